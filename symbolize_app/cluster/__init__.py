@@ -1,0 +1,1 @@
+"""Questions about all nodes at once: which profiles count, merge, top, diff, goroutines."""

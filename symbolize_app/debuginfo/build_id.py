@@ -1,0 +1,29 @@
+"""Build IDs as profiles spell them. Only a cleaned one may reach a path or a URL."""
+
+from __future__ import annotations
+
+import re
+
+_GNU = re.compile(r"(?:[0-9a-f]{2}){8,32}")
+_GO = re.compile(r"[\w-]+(?:/[\w-]+){1,3}", re.ASCII)
+
+
+def gnu_build_id(field: str) -> str | None:
+    """Lowercase hex, or None where the field holds anything else."""
+    cleaned = _trim(field).lower()
+    return cleaned if _GNU.fullmatch(cleaned) and cleaned.strip("0") else None
+
+
+def go_build_id(field: str) -> str | None:
+    """Go's own ID, plain or in hex as Parca writes it. Only ever compared, never looked up."""
+    cleaned = _trim(field)
+    if "/" not in cleaned:
+        try:
+            cleaned = bytes.fromhex(cleaned).decode("ascii")
+        except ValueError:
+            return None
+    return cleaned if _GO.fullmatch(cleaned) else None
+
+
+def _trim(field: str) -> str:
+    return field.strip("\0 \t\r\n")

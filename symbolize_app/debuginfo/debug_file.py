@@ -1,0 +1,22 @@
+"""A file that passed the build-ID check, or the reason why there is none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from symbolize_app.errors import SymbolizeError
+from symbolize_app.frames import Detail
+
+
+@dataclass(frozen=True)
+class DebugFile:
+    path: Path
+    detail: Detail  # the most that it can give
+    source: str = "local"  # for the run record, so never a local path or a credential
+    scope: str | None = None  # where in the cache its answers may be remembered; None: nowhere
+    supplement: Path | None = None  # dwz's second file
+
+
+class Unavailable(SymbolizeError):
+    """No source has the file. The message gives the cause and the next step, and no local path."""

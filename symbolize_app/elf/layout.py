@@ -1,0 +1,39 @@
+"""Where a binary's bytes lie in its file and in its address space."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+
+class Segment(NamedTuple):
+    """One PT_LOAD program header."""
+
+    file_offset: int
+    elf_address: int
+    file_size: int
+    memory_size: int
+    executable: bool
+
+
+class Layout(NamedTuple):
+    machine: str  # "x86_64", "aarch64", or ELF's own name for any other
+    segments: tuple[Segment, ...]
+
+    @property
+    def code(self) -> list[Segment]:
+        return [segment for segment in self.segments if segment.executable]
+
+    def to_json(self) -> dict[str, object]:
+        return {"machine": self.machine, "segments": [each._asdict() for each in self.segments]}
+
+    @classmethod
+    def from_json(cls, value: Any) -> Layout:
+        """Raises `ValueError` for anything but what `to_json` gives."""
+        try:
+            machine = str(value["machine"])
+            rows = [[each[name] for name in Segment._fields] for each in value["segments"]]
+        except (KeyError, TypeError) as error:
+            raise ValueError("program headers lack a field") from error
+        if not all(isinstance(cell, int) and 0 <= cell < 1 << 64 for row in rows for cell in row):
+            raise ValueError("program headers hold something other than addresses")
+        return cls(machine, tuple(Segment(*row) for row in rows))

@@ -1,0 +1,1 @@
+"""Engines turn the ELF addresses of one binary into frames."""

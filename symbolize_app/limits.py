@@ -1,0 +1,24 @@
+"""Bounds on untrusted input, each well above what real dumps hold."""
+
+from symbolize_app.errors import SymbolizeError
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+PROFILE_BYTES = 256 * MIB  # a file, a zip member, and each inflated gzip layer
+MANIFEST_BYTES = 64 * MIB
+GZIP_LAYERS = 4
+ZIP_ENTRIES = 500_000
+STACK_DEPTH = 100_000
+SECTION_BYTES = 16 * GIB  # one inflated ELF section
+
+
+class OverLimit(SymbolizeError):
+    """An input is past one of the bounds above. Only that input is refused."""
+
+    def __init__(self, what: str, limit: str) -> None:
+        super().__init__(what, limit)
+
+    def __str__(self) -> str:
+        what, limit = self.args
+        return f"{what} is over the limit of {limit}; it is probably damaged, so get it again"

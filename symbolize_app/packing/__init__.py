@@ -1,0 +1,1 @@
+"""Building the zipapp, and writing it into a dump."""

@@ -1,0 +1,42 @@
+"""How the library tells what it is doing. The command line draws it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+
+class Progress(Protocol):
+    """Safe to call from any thread."""
+
+    def step(self, message: str) -> None:
+        """Something that the user waits for. Hidden by `-q`."""
+
+    def detail(self, message: str) -> None:
+        """A decision or a rejection. Shown by `-v`."""
+
+    def warn(self, message: str) -> None:
+        """Something is off, and the run goes on."""
+
+    def transfer(
+        self, label: str, total: int | None, done: int = 0
+    ) -> AbstractContextManager[Callable[[int], None]]:
+        """A download of `total` bytes, resumed at `done`. Call the result with each new count."""
+
+
+class Silent:
+    def step(self, message: str) -> None:
+        pass
+
+    def detail(self, message: str) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        pass
+
+    @contextmanager
+    def transfer(
+        self, label: str, total: int | None, done: int = 0
+    ) -> Iterator[Callable[[int], None]]:
+        yield lambda count: None

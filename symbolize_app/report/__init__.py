@@ -1,0 +1,1 @@
+"""Views of a run: the terminal, the HTML report and the ticket."""

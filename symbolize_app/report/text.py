@@ -1,0 +1,43 @@
+"""Plain text for a terminal. Whatever came from a dump passes through `printable`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Container, Sequence
+
+
+def printable(text: str) -> str:
+    """One line that a terminal cannot take for a command: controls and bad UTF-8 are escaped."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else _escape(ord(each)) for each in text)
+
+
+def _escape(code: int) -> str:
+    if 0xDC80 <= code <= 0xDCFF:  # a byte that was not UTF-8
+        code -= 0xDC00
+    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
+
+
+def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
+    """Aligned, printable lines. `right` holds the columns of numbers."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return [
+        "  ".join(
+            cell.rjust(width) if column in right else cell.ljust(width)
+            for column, (cell, width) in enumerate(zip(row, widths))
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def percent(share: float) -> str:
+    """Never rounds up to all or down to none."""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=2)
