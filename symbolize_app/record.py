@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any
 
 SCHEMA = 1
+NOT_SELECTED = "not selected"  # the reason of a profile that a command's filter left out
 
 
 class Status(str, Enum):
