@@ -10,6 +10,12 @@ MANIFEST_BYTES = 64 * MIB
 GZIP_LAYERS = 4
 ZIP_ENTRIES = 500_000
 STACK_DEPTH = 100_000
+GZIP_MEMBERS = 100_000
+PROFILE_RECORDS = 2_000_000  # samples, locations, functions, mappings and strings together
+PROFILE_FRAMES = 30_000_000  # over all stacks, inlined calls included
+PROFILE_PARTS = 10_000_000  # the labels, values and source lines inside the records
+RECORD_BYTES = 4 * MIB  # one sample or location, or one line of a text profile
+TEXT_LINES = 10_000_000
 SECTION_BYTES = 16 * GIB  # one inflated ELF section
 
 
