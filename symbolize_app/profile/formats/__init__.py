@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from symbolize_app.profile.formats import gzip_layers, pprof
+from symbolize_app.profile.formats import (
+    go_counts,
+    goroutines,
+    gzip_layers,
+    jemalloc,
+    legacy_contention,
+    legacy_cpu,
+    legacy_heap,
+    mzfg,
+    pprof,
+)
 from symbolize_app.profile.formats.lookalikes import looks_like
 from symbolize_app.profile.formats.reading import HEAD_BYTES, DamagedProfile, NotAProfile, Reading
 
@@ -22,7 +32,16 @@ class Format(Protocol):
 
 
 # pprof is last because it alone has no signature.
-FORMATS: tuple[Format, ...] = (pprof,)
+FORMATS: tuple[Format, ...] = (
+    goroutines,
+    go_counts,
+    mzfg,
+    jemalloc,
+    legacy_heap,
+    legacy_contention,
+    legacy_cpu,
+    pprof,
+)
 
 
 def could_be_profile(head: bytes) -> bool:

@@ -10,6 +10,7 @@ from symbolize_app.profile.formats.reading import (
     HEAD_BYTES,
     DamagedProfile,
     check_count,
+    check_size,
     corrupt,
     truncated,
 )
@@ -44,7 +45,7 @@ def inner_head(data: bytes) -> bytes | None:
 
 def inflate(data: bytes) -> bytes:
     """The content under all layers. Raises `DamagedProfile` or `OverLimit`."""
-    _check_size(len(data), "the file's size")
+    check_size(len(data), limits.PROFILE_BYTES, "the file's size")
     layers = 0
     while is_gzip(data):
         layers += 1
@@ -52,15 +53,10 @@ def inflate(data: bytes) -> bytes:
         pieces, size = [], 0
         for piece in _pieces(data, _INPUT_STEP):
             size += len(piece)
-            _check_size(size, "the inflated size")
+            check_size(size, limits.PROFILE_BYTES, "the inflated size")
             pieces.append(piece)
         data = b"".join(pieces)
     return data
-
-
-def _check_size(size: int, what: str) -> None:
-    if size > limits.PROFILE_BYTES:
-        raise limits.OverLimit(what, f"{limits.PROFILE_BYTES // limits.MIB} MiB")
 
 
 def _pieces(data: bytes, step: int) -> Iterator[bytes]:

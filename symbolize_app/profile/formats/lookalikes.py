@@ -24,6 +24,7 @@ _TEXTS = [
     (r"(?i)<(!doctype html|html|head|body)", "an HTML page"),
     (r"<[?a-zA-Z]", "XML"),
     (r'\{\s*["}]|\[\s*[\[\]{"]', "JSON"),
+    (r"--- (heapz|threadz|contentionz|Thread) ", "a Java or threadz profile (use `pprof -proto`)"),
     (r"# (HELP|TYPE) ", "Prometheus metrics"),
     (r'[\w" ]+(,[\w" ]+)+\n', "CSV"),
 ]

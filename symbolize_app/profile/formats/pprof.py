@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
-from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError
 
 from symbolize_app import limits
@@ -17,6 +17,7 @@ from symbolize_app.profile.formats.reading import (
     DamagedProfile,
     Reading,
     check_count,
+    check_size,
     corrupt,
     truncated,
 )
@@ -53,8 +54,8 @@ def recognizes(head: bytes) -> bool:
     return evidence > 0
 
 
-def _fits(field: wire.Field, content: bytes, message: Descriptor) -> bool:
-    """Whether `message` has such a field. Its content may be cut."""
+def _fits(field: wire.Field, content: bytes, message: Any) -> bool:
+    """Whether the descriptor `message` has such a field. Its content may be cut."""
     declared = message.fields_by_number.get(field.number)
     if declared is None:
         return False
@@ -101,9 +102,7 @@ def _pieces(data: bytes) -> Iterator[bytes]:
         if count > limits.PROFILE_RECORDS:
             check_count(count, limits.PROFILE_RECORDS, "records")
         if field.end - start > limits.MIB and field.end <= len(data):
-            if field.end - field.start > limits.RECORD_BYTES:
-                size = f"{limits.RECORD_BYTES // limits.MIB} MiB"
-                raise limits.OverLimit(f"the size of {_name(field)}", size)
+            check_size(field.end - field.start, limits.RECORD_BYTES, f"the size of {_name(field)}")
             yield data[start : field.end]
             start = field.end
     yield data[start:]

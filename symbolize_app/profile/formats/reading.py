@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from symbolize_app.errors import SymbolizeError
-from symbolize_app.limits import OverLimit
+from symbolize_app.limits import MIB, OverLimit
 from symbolize_app.profile.model import Profile
 from symbolize_app.record import NodeError
 
@@ -39,3 +39,8 @@ def corrupt(what: str) -> DamagedProfile:
 def check_count(count: int, limit: int, things: str) -> None:
     if count > limit:
         raise OverLimit(f"the number of {things}", f"{limit:,}")
+
+
+def check_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise OverLimit(what, f"{limit // MIB} MiB")

@@ -1,0 +1,168 @@
+"""Building a profile from text, within the limits and with every ID resolving."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Union
+
+from symbolize_app import limits
+from symbolize_app.frames import Chain, Frame
+from symbolize_app.profile.formats.reading import check_count, corrupt
+from symbolize_app.profile.formats.validate import check_depth, check_stack_depth
+from symbolize_app.profile.model import Location, Profile, Strings
+
+ValueType = tuple[str, str]  # type and unit
+Label = Union[tuple[str, str], tuple[str, int, str]]  # key and text, or key, number and unit
+
+IN_USE = (("inuse_objects", "count"), ("inuse_space", "bytes"))
+ALLOCATED = (("alloc_objects", "count"), ("alloc_space", "bytes"))
+SPACE = ("space", "bytes")
+_INT64 = range(-(1 << 63), 1 << 63)
+
+
+class Region(NamedTuple):
+    """A line of a memory map."""
+
+    start: int
+    limit: int
+    offset: int
+    path: str
+    build_id: str
+
+
+class Builder:
+    """Every method may raise `DamagedProfile` or `OverLimit`."""
+
+    def __init__(
+        self, types: Sequence[ValueType], period_type: ValueType | None = None, period: int = 1
+    ) -> None:
+        self.profile = Profile()
+        self._index = Strings(self.profile).index
+        self._bare: dict[int, int] = {}
+        self._named: dict[tuple[int, Frame], int] = {}
+        self._functions: dict[tuple[str, str], int] = {}
+        self._frames = self._parts = 0
+        for name, unit in types:
+            self.profile.sample_type.add(type=self._index(name), unit=self._index(unit))
+        if period_type:
+            self.profile.period_type.type, self.profile.period_type.unit = map(
+                self._index, period_type
+            )
+            self.profile.period = int64(period)
+
+    def bare(self, addresses: Sequence[int]) -> list[int]:
+        """The location of each address."""
+        check_stack_depth(len(addresses))
+        known = self._bare
+        for address in addresses:
+            if address not in known:
+                known[address] = self._new_location(address).id
+        return [known[address] for address in addresses]
+
+    def callers(self, return_addresses: Iterable[int]) -> list[int]:
+        """The location of each call, which lies just before its return address. 0 is padding."""
+        return self.bare([address - 1 for address in return_addresses if address])
+
+    def named(self, frame: Frame, address: int = 0) -> int:
+        key = (address, frame)
+        if key not in self._named:
+            location = self._new_location(address)
+            self._add_lines(location, (frame,))
+            self._named[key] = location.id
+        return self._named[key]
+
+    def name(self, address: int, chain: Chain) -> None:
+        """Names the bare location at `address`, if there is one."""
+        if address in self._bare:
+            location = self.profile.location[self._bare[address] - 1]
+            if not location.line:
+                self._add_lines(location, chain)
+
+    def sample(
+        self, locations: Sequence[int], values: Sequence[int], labels: Sequence[Label] = ()
+    ) -> None:
+        """`locations` are leaf first."""
+        self._frames += len(locations)
+        self._check_counts(parts=len(values) + len(labels))
+        sample = self.profile.sample.add(location_id=locations, value=list(map(int64, values)))
+        for label in labels:
+            added = sample.label.add(key=self._index(label[0]))
+            if len(label) == 2:
+                added.str = self._index(label[1])
+            else:
+                added.num, added.num_unit = int64(label[1]), self._index(label[2])
+
+    def comment(self, comment: str) -> None:
+        self._check_counts(parts=1)
+        self.profile.comment.append(self._index(comment))
+
+    def map(self, regions: Iterable[Region]) -> None:
+        """Adds the regions as they are, and puts each location in the one that holds it."""
+        for region in regions:
+            self._check_counts()
+            self.profile.mapping.add(
+                id=len(self.profile.mapping) + 1,
+                memory_start=region.start,
+                memory_limit=region.limit,
+                file_offset=region.offset,
+                filename=self._index(region.path),
+                build_id=self._index(region.build_id),
+            )
+        ranges = sorted((m.memory_start, m.memory_limit, m.id) for m in self.profile.mapping)
+        starts = [start for start, _, _ in ranges]
+        for location in self.profile.location:
+            after = bisect_right(starts, location.address)
+            if after and location.address < ranges[after - 1][1]:
+                location.mapping_id = ranges[after - 1][2]
+
+    def finish(self) -> Profile:
+        check_depth(self.profile)
+        return self.profile
+
+    def _new_location(self, address: int) -> Location:
+        self._check_counts()
+        return self.profile.location.add(id=len(self.profile.location) + 1, address=address)
+
+    def _add_lines(self, location: Location, chain: Chain) -> None:
+        self._check_counts(parts=len(chain))
+        for frame in chain:
+            location.line.add(function_id=self._function(frame), line=int64(frame.line))
+
+    def _function(self, frame: Frame) -> int:
+        key = (frame.linkage_name, frame.file)
+        if key not in self._functions:
+            self._functions[key] = len(self._functions) + 1
+            # No system name: pprof cuts `<...>` and `(...)` out of a name that equals it.
+            self.profile.function.add(
+                id=self._functions[key], name=self._index(key[0]), filename=self._index(key[1])
+            )
+        return self._functions[key]
+
+    def _check_counts(self, parts: int = 0) -> None:
+        self._parts += parts
+        held = self.profile
+        records = len(held.sample) + len(held.location) + len(held.function) + len(held.mapping)
+        check_count(records + len(held.string_table), limits.PROFILE_RECORDS, "records")
+        check_count(self._frames, limits.PROFILE_FRAMES, "frames")
+        check_count(self._parts, limits.PROFILE_PARTS, "labels, values and lines")
+
+
+class Rounder:
+    """Rounds a column of weights, carrying each remainder on so that the total stays right."""
+
+    def __init__(self) -> None:
+        self._remainder = 0.0
+
+    def __call__(self, weight: float) -> int:
+        if weight == int(weight):  # also keeps integers that a float cannot hold
+            return int(weight)
+        whole = round(weight + self._remainder)
+        self._remainder += weight - whole
+        return whole
+
+
+def int64(value: int) -> int:
+    if value not in _INT64:
+        raise corrupt(f"the number {value} does not fit in 64 bits")
+    return value

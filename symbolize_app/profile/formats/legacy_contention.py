@@ -1,0 +1,44 @@
+"""The contention text of C++ servers, and Go's `block?debug=1` and `mutex?debug=1`."""
+
+from __future__ import annotations
+
+import re
+
+from symbolize_app.profile.formats.builder import Builder, int64
+from symbolize_app.profile.formats.lines import NUMBER, Lines, head_text
+from symbolize_app.profile.formats.memory_map import finish_with_map
+from symbolize_app.profile.formats.reading import Reading
+from symbolize_app.profile.formats.stack_records import StackRecords
+
+_START = re.compile(r"--- (contention:|mutex:|contentionz [0-9]+ ---)[ \t]*\n(?!format *= *java)")
+_SETTING = re.compile(rf"([a-z/ ]*[a-z]) *= *({NUMBER})")
+_CYCLES_AND_COUNT = re.compile(rf"({NUMBER})\s+({NUMBER})")
+_CONTENTIONS = ("contentions", "count")
+
+
+def recognizes(head: bytes) -> bool:
+    return bool(_START.match(head_text(head)))
+
+
+def read(data: bytes) -> Reading:
+    lines = Lines(data)
+    lines.take()
+    settings = _read_settings(lines)
+    period, hertz = settings.get("sampling period", 1), settings.get("cycles/second", 0)
+    builder = Builder([_CONTENTIONS, ("delay", "nanoseconds")], _CONTENTIONS, period)
+    builder.profile.duration_nanos = int64(settings.get("ms since reset", 0) * 1_000_000)
+    for (delay, count), locations, _ in StackRecords(lines, builder, _CYCLES_AND_COUNT):
+        if period and hertz:
+            delay = int(float(delay) * period / (hertz / 1e9))
+        builder.sample(locations, [count * (period or 1), delay])
+    return finish_with_map(builder, lines, "legacy", "contention")
+
+
+def _read_settings(lines: Lines) -> dict[str, int]:
+    settings = {}
+    while (setting := _SETTING.fullmatch(lines.take())) and not lines.unfinished:
+        settings[setting[1]] = int(setting[2])
+    lines.put_back()
+    if not settings and not lines.peek():
+        raise lines.cut("after its first line")
+    return settings

@@ -1,0 +1,164 @@
+"""Materialize's flame graph text: a header, stacks and symbols, with blank lines between.
+
+mz_fg_version: 1
+
+0x10;0x20; 12.5 worker-1
+
+0x20 outer;inlined;
+"""
+
+from __future__ import annotations
+
+import re
+from itertools import count, takewhile
+
+from symbolize_app import limits
+from symbolize_app.frames import Frame, encode
+from symbolize_app.profile import model
+from symbolize_app.profile.formats.builder import Builder, Label, Rounder, ValueType
+from symbolize_app.profile.formats.kinds import kind_of
+from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
+from symbolize_app.profile.formats.named_stacks import names_by_location, one_line, weight
+from symbolize_app.profile.formats.reading import NotAProfile, Reading, check_count
+from symbolize_app.profile.formats.validate import check_stack_depth
+from symbolize_app.profile.model import Profile, Sample
+
+UNNAMEABLE = (
+    "an .mzfg file has no mappings or build IDs; export it with symbols, or take a pprof profile"
+)
+_VERSION, _BYTES, _TYPE, _WRITER = "mz_fg_version", "display_bytes", "sample_type", "written_by"
+_US = "symbolize"
+_OUR_COMMENT = re.compile(r"comment [0-9]+")
+_ANNOTATION = "annotation"
+
+_START = re.compile(rf"(?:[^:\n]+: .*\n)*{_VERSION}: ")
+_STACK = re.compile(rf"((?:{ADDRESS};)*) ?(-?{NUMBER})(\.[0-9]*)?(?: (.*))?")
+_SYMBOL = re.compile(rf"({ADDRESS}) (.*;)")
+_NAME = re.compile(r"([^\\;]*(?:\\.[^\\;]*)*);")
+_ESCAPE = re.compile(r"\\([\\;])")
+
+
+def recognizes(head: bytes) -> bool:
+    return bool(_START.match(head_text(head)))
+
+
+def read(data: bytes) -> Reading:
+    lines = Lines(data)
+    header = _read_header(lines)
+    builder = Builder([_value_type(header)])
+    for key, value in header.items():
+        if key not in (_VERSION, _BYTES, _TYPE, _WRITER):
+            builder.comment(value if _OUR_COMMENT.fullmatch(key) else f"{key}: {value}")
+    _read_stacks(lines, builder)
+    _read_symbols(lines, builder)
+    profile = builder.finish()
+    if header.get(_WRITER) == _US:
+        model.mark_as_output(profile)
+    return Reading(profile, "mzfg", kind_of(profile), unnameable=UNNAMEABLE)
+
+
+def _read_header(lines: Lines) -> dict[str, str]:
+    header = {}
+    lines.peek()
+    for line in lines:
+        if not line:
+            break
+        key, colon, value = line.partition(":")
+        if not colon:
+            raise lines.unexpected("a header line")
+        header[key] = value.strip()
+        check_count(len(header), limits.PROFILE_RECORDS, "records")
+    else:
+        raise lines.cut("inside its header")
+    if header.get(_VERSION) != "1":
+        raise NotAProfile("an .mzfg file of a version other than 1; look for a newer symbolize")
+    return header
+
+
+def _value_type(header: dict[str, str]) -> ValueType:
+    if _TYPE in header:
+        name, _, unit = header[_TYPE].rpartition("/")
+        return name, unit
+    # Materialize's downloaded heap profiles have the allocator's statistics, but no display_bytes.
+    is_heap = _BYTES in header or "Allocated" in header
+    return ("inuse_space", "bytes") if is_heap else ("samples", "count")
+
+
+def _read_stacks(lines: Lines, builder: Builder) -> None:
+    rounded = Rounder()
+    for line in takewhile(bool, lines):
+        match = _STACK.fullmatch(line)
+        if not match or lines.unfinished:  # the weight may have lost digits
+            raise lines.unexpected("a stack")
+        stack, whole, fraction, annotation = match.groups()
+        addresses = [int(word, 16) for word in stack.split(";")[-2::-1]]
+        value = rounded(float(whole + fraction)) if fraction else int(whole)
+        labels: list[Label] = [(_ANNOTATION, annotation)] if annotation else []
+        builder.sample(builder.bare(addresses), [value], labels)
+
+
+def _read_symbols(lines: Lines, builder: Builder) -> None:
+    while lines.peek():
+        address, escaped = lines.expect(_SYMBOL, "an address and its names").groups()
+        names, position = [], 0
+        while name := _NAME.match(escaped, position):
+            names.append(_ESCAPE.sub(r"\1", name[1]))
+            check_stack_depth(len(names))
+            position = name.end()
+        if position != len(escaped):
+            raise lines.unexpected("an address and its names")
+        builder.name(int(address, 16), tuple(Frame(each) for each in reversed(names) if each))
+
+
+def write(profile: Profile, column: int | None) -> bytes:
+    """One column, with the `annotation` label. The format has no room for other labels."""
+    names = names_by_location(profile)
+    addresses = _distinct_addresses(profile, names)
+    frames = {location: f"{address:#x};" for location, address in addresses.items()}
+    stacks = [
+        f"{''.join(map(frames.__getitem__, sample.location_id[::-1]))} {value}"
+        + _annotation(profile, sample)
+        for sample in profile.sample
+        if (value := weight(sample, column))
+    ]
+    symbols = [
+        f"{address:#x} " + "".join(f"{_escaped(name)};" for name in chain)
+        for address, chain in sorted({addresses[each]: names[each] for each in names}.items())
+        if chain
+    ]
+    lines = [*_header(profile, column), "", *stacks, *([""] if symbols else []), *symbols]
+    return encode("".join(f"{line}\n" for line in lines))
+
+
+def _header(profile: Profile, column: int | None) -> list[str]:
+    name, unit = ("samples", "count") if column is None else model.sample_types(profile)[column]
+    header = {_VERSION: "1", _WRITER: _US, _TYPE: f"{name}/{unit}"}
+    if unit == "bytes":
+        header[_BYTES] = "1"
+    for number, comment in enumerate(profile.comment, 1):
+        header[f"comment {number}"] = model.text(profile, comment)
+    return [f"{key}: {one_line(value)}" for key, value in header.items()]
+
+
+def _distinct_addresses(profile: Profile, names: dict[int, list[str]]) -> dict[int, int]:
+    """Symbols go by address, which binaries can share. A named location then gets a spare one."""
+    owners = {each.address: names[each.id] for each in profile.location if not names[each.id]}
+    taken = {each.address for each in profile.location}
+    spare = (address for address in count(1) if address not in taken)
+    return {
+        each.id: each.address
+        if owners.setdefault(each.address, names[each.id]) == names[each.id]
+        else next(spare)
+        for each in profile.location
+    }
+
+
+def _annotation(profile: Profile, sample: Sample) -> str:
+    for label in sample.label:
+        if label.str and model.text(profile, label.key) == _ANNOTATION:
+            return f" {one_line(model.text(profile, label.str))}"
+    return ""
+
+
+def _escaped(name: str) -> str:
+    return name.replace("\\", "\\\\").replace(";", "\\;")
