@@ -1,0 +1,11 @@
+"""The formats of jemalloc, gperftools and Go's debug=1."""
+
+from __future__ import annotations
+
+from tools.fuzz_targets._profiles import read_and_write, samples
+
+run = read_and_write
+
+
+def seeds() -> list[bytes]:
+    return samples("legacy*") + samples("jemalloc*")

@@ -1,0 +1,11 @@
+"""Materialize's flame graph text."""
+
+from __future__ import annotations
+
+from tools.fuzz_targets._profiles import read_and_write, samples
+
+run = read_and_write
+
+
+def seeds() -> list[bytes]:
+    return samples("*.mzfg")

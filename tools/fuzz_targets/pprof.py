@@ -1,0 +1,11 @@
+"""pprof's protobuf, bare and under gzip."""
+
+from __future__ import annotations
+
+from tools.fuzz_targets._profiles import read_and_write, samples
+
+run = read_and_write
+
+
+def seeds() -> list[bytes]:
+    return samples("*.pb*")
