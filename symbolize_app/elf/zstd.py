@@ -1,0 +1,99 @@
+"""A zstd decoder, from wherever this Python can get one."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+_MODULES = ("compression.zstd", "backports.zstd")
+_LIBRARIES = (
+    "libzstd.so.1",
+    # Whole paths, because macOS looks for a bare name in the current folder, which may be a dump.
+    "/opt/homebrew/lib/libzstd.1.dylib",
+    "/usr/local/lib/libzstd.1.dylib",
+    "/opt/local/lib/libzstd.1.dylib",
+    "/home/linuxbrew/.linuxbrew/lib/libzstd.so.1",
+)
+
+
+class Decoder(NamedTuple):
+    """`inflate(blocks, chunk_size)` takes any number of frames, as lld writes several in a row.
+
+    It yields chunks of at most `chunk_size` bytes, and raises `ValueError` for damage.
+    """
+
+    name: str
+    inflate: Callable[[Iterable[bytes], int], Iterator[bytes]]
+
+
+@cache
+def find_decoder() -> Decoder | None:
+    for name in _MODULES:
+        try:
+            return Decoder(name, partial(_inflate_with_module, importlib.import_module(name)))
+        except ImportError:
+            continue
+    library = _load_library()
+    return Decoder("libzstd", partial(_inflate_with_library, library)) if library else None
+
+
+def _inflate_with_module(module: Any, blocks: Iterable[bytes], chunk_size: int) -> Iterator[bytes]:
+    frame = module.ZstdDecompressor()
+    for block in blocks:
+        while block or not frame.needs_input:
+            try:
+                yield frame.decompress(block, chunk_size)
+            except module.ZstdError as error:
+                raise ValueError(str(error)) from error
+            block = b""
+            if frame.eof:
+                block, frame = frame.unused_data, module.ZstdDecompressor()
+
+
+def _load_library() -> Any:
+    try:
+        import ctypes
+    except ImportError:  # a Python built without libffi
+        return None
+    for name in _LIBRARIES:
+        try:
+            library = ctypes.CDLL(name)
+        except OSError:
+            continue
+        library.ZSTD_createDStream.restype = ctypes.c_void_p
+        library.ZSTD_freeDStream.argtypes = [ctypes.c_void_p]
+        library.ZSTD_decompressStream.argtypes = [ctypes.c_void_p] * 3
+        library.ZSTD_decompressStream.restype = ctypes.c_size_t
+        library.ZSTD_isError.argtypes = [ctypes.c_size_t]
+        return library
+    return None
+
+
+def _inflate_with_library(
+    library: Any, blocks: Iterable[bytes], chunk_size: int
+) -> Iterator[bytes]:
+    import ctypes
+
+    class Buffer(ctypes.Structure):  # both ZSTD_inBuffer and ZSTD_outBuffer
+        _fields_ = (("data", ctypes.c_void_p), ("size", ctypes.c_size_t), ("used", ctypes.c_size_t))
+
+    chunk = ctypes.create_string_buffer(chunk_size)
+    stream = library.ZSTD_createDStream()
+    if not stream:
+        raise MemoryError
+    try:
+        for block in blocks:
+            source = Buffer(ctypes.cast(ctypes.c_char_p(block), ctypes.c_void_p), len(block), 0)
+            target = Buffer(ctypes.addressof(chunk), chunk_size, 0)
+            while source.used < source.size or target.used == chunk_size:
+                target.used = 0
+                code = library.ZSTD_decompressStream(
+                    stream, ctypes.byref(target), ctypes.byref(source)
+                )
+                if library.ZSTD_isError(code):
+                    raise ValueError("libzstd refuses the data")
+                yield ctypes.string_at(chunk, target.used)
+    finally:
+        library.ZSTD_freeDStream(stream)

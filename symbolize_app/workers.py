@@ -1,0 +1,136 @@
+"""Spreads pure-Python work over the cores.
+
+A worker is a new interpreter that is given our `sys.path` and speaks pickle over its pipes.
+`multiprocessing` would either fork beside the download threads, or run the zipapp's `__main__`
+again in every child.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import IO, TypeVar, cast
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_MOST_WORKERS = 8
+_WAITING_TASKS = 2  # made ahead, so that no worker waits for the next
+# The path is set before any import, because `-c` puts the current folder on it.
+_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as w; w.serve()"
+
+
+def worker_count(size: int, size_per_worker: int) -> int:
+    """How many workers a job of that size repays: 0, or from 2 up to the usable cores."""
+    affinity = getattr(os, "sched_getaffinity", None)  # not on macOS
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    count = min(cores, _MOST_WORKERS, size // size_per_worker)
+    return count if count > 1 else 0
+
+
+def map_unordered(
+    function: Callable[[Task], Result], tasks: Iterable[Task], workers: int
+) -> Iterator[Result]:
+    """`function(task)` for each task, in the order that they finish.
+
+    `function` is pickled once for each worker, so a callable object keeps its state from task
+    to task. Tasks are drawn only as workers come free. With no workers, or where one cannot
+    start, dies or raises, the task runs in the calling thread, and so raises there.
+    """
+    if not workers:
+        yield from map(function, tasks)
+        return
+
+    from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+    from queue import SimpleQueue
+
+    idle: SimpleQueue[_Worker] = SimpleQueue()
+    running: dict[Future[Result], Task] = {}
+
+    def run_in_worker(task: Task) -> Result:
+        worker = idle.get()
+        try:
+            return cast(Result, worker.run(task))
+        finally:
+            idle.put(worker)
+
+    def finish_some() -> Iterator[Result]:
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            task = running.pop(future)
+            yield function(task) if future.exception() else future.result()
+
+    started: list[_Worker] = []
+    threads = ThreadPoolExecutor(workers)
+    try:
+        for _ in range(workers):
+            started.append(_Worker(pickle.dumps(function)))
+            idle.put(started[-1])
+        for task in tasks:
+            running[threads.submit(run_in_worker, task)] = task
+            if len(running) >= workers + _WAITING_TASKS:
+                yield from finish_some()
+        while running:
+            yield from finish_some()
+    finally:
+        for worker in started:
+            worker.kill()
+        threads.shutdown(cancel_futures=True)
+        for worker in started:
+            worker.close()
+
+
+class _Worker:
+    """One process. Once it has failed, `run` raises at once."""
+
+    def __init__(self, pickled_function: bytes) -> None:
+        import subprocess
+
+        self._unsent = pickled_function
+        self._process: subprocess.Popen[bytes] | None = None
+        with suppress(OSError):
+            self._process = subprocess.Popen(
+                [sys.executable or "", "-S", "-c", _PROGRAM, *map(str, sys.path)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,  # a failed task fails again here, where it is reported
+            )
+
+    def run(self, task: object) -> object:
+        process = self._process
+        if not (process and process.stdin and process.stdout) or process.poll() is not None:
+            raise ChildProcessError
+        try:
+            process.stdin.write(self._unsent)
+            self._unsent = b""
+            _send(task, process.stdin)
+            return pickle.load(process.stdout)
+        except BaseException:
+            process.kill()  # its pipes may hold half a message
+            process.wait()
+            raise
+
+    def kill(self) -> None:
+        if self._process:
+            self._process.kill()
+
+    def close(self) -> None:
+        if self._process:
+            with suppress(OSError), self._process:  # closes the pipes
+                self._process.wait()
+
+
+def serve() -> None:
+    """A worker's whole life. Ctrl-C ends it, and so does the end of its parent's pipe."""
+    tasks, results = sys.stdin.buffer, sys.stdout.buffer
+    sys.stdout = sys.stderr
+    function = pickle.load(tasks)
+    while True:
+        _send(function(pickle.load(tasks)), results)
+
+
+def _send(message: object, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()
