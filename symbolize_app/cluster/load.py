@@ -1,0 +1,155 @@
+"""From a run's profiles to a `Cluster`, reading one profile at a time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+
+from symbolize_app.cluster import selection, spanning
+from symbolize_app.cluster.model import Cluster, Node, SampleType, Source, Tag, Tags
+from symbolize_app.cluster.sites import Segment, Sites, Stack
+from symbolize_app.cluster.waits import with_waits
+from symbolize_app.profile.model import Profile, Sample, default_column, sample_types, text
+from symbolize_app.record import NodeError
+from symbolize_app.run import NamedProfile, Run
+
+_UNCOUNTED = SampleType("samples", "count")  # for a profile without sample types
+_LIBRARY = re.compile(r"\.so(\.|$)|^\[|^$")
+_SIZES = ("byte b", "kilobyte kb", "megabyte mb", "gigabyte gb", "terabyte tb")
+_TIMES = ("nanosecond ns", "microsecond us", "millisecond ms", "second sec s")
+_BASE_UNITS = {
+    spelling: (base, step**power)
+    for base, step, ladder in (("bytes", 1024, _SIZES), ("nanoseconds", 1000, _TIMES))
+    for power, names in enumerate(ladder)
+    for spelling in (*names.split(), names.split()[0] + "s")
+}
+
+
+def load_cluster(run: Run, kind: str, sites: Sites | None = None) -> Cluster:
+    """Each node once. Clusters that are to be written into one profile share `sites`."""
+    sites = sites or Sites()
+    nodes: dict[str, Node] = {}
+    errors = list(run.record.errors)
+    for choice in selection.choose(run, kind):
+        node = _read(run, choice.profile, sites)
+        if choice.waits:
+            node = with_waits(node, _read(run, choice.waits, sites), sites)
+        if node.name != spanning.ALL_NODES:
+            nodes[node.name] = replace(node, source=node.source._replace(why=choice.why))
+            continue
+        parts = {part.name: part for part in _split(node, sites) if part.name not in nodes}
+        errors += _news(spanning.lacking(node.source.comments), nodes, errors)
+        nodes.update(parts)
+    paths = {node.source.path for node in nodes.values()}
+    record = replace(run.record, errors=errors)
+    absent, caveats = selection.what_is_missing(record, kind, nodes, paths)
+    return Cluster(
+        kind, sites, [nodes[name] for name in selection.in_order(nodes)], absent, caveats
+    )
+
+
+def _news(
+    lacking: list[NodeError], counted: dict[str, Node], known: list[NodeError]
+) -> list[NodeError]:
+    """What an earlier merge lacked matters only for the nodes that nothing else speaks of."""
+    spoken_of = {*counted, *(error.node for error in known)}
+    return [error for error in lacking if error.node not in spoken_of]
+
+
+def _read(run: Run, named: NamedProfile, sites: Sites) -> Node:
+    profile = named.load()
+    site_of = sites.add_all(profile, cache(partial(run.why_bare, profile))).__getitem__
+    read_tags = _tag_reader(profile, named.record.node == spanning.ALL_NODES)
+    stacks: list[Stack] = []
+    rows, tags = [], []
+    for sample in profile.sample:
+        stacks.append(tuple(map(site_of, sample.location_id[:])))
+        rows.append(sample.value[:])
+        tags.append(read_tags(sample) if sample.label else ())
+    program = _program(sites.segment(profile, mapping) for mapping in profile.mapping)
+    source = _source(profile, named.record.path)
+    return Node(named.record.node, program, source, stacks, tags, _weights(profile, rows))
+
+
+def _tag_reader(profile: Profile, spans_nodes: bool) -> Callable[[Sample], Tags]:
+    """The function empties each sample that it is given."""
+    known: dict[bytes, Tags] = {}
+    renamed = {} if spans_nodes else {spanning.NODE_LABEL: spanning.OWN_NODE_LABEL}
+
+    def read(sample: Sample) -> Tags:
+        # pprof_util repeats its label for each frame, so labels are decoded once for each set.
+        sample.ClearField("location_id")
+        sample.ClearField("value")
+        encoded = sample.SerializeToString()
+        if encoded not in known:
+            distinct = dict.fromkeys((e.key, e.str, e.num, e.num_unit) for e in sample.label)
+            known[encoded] = tuple(dict.fromkeys(tag(*each) for each in distinct))
+        return known[encoded]
+
+    def tag(key_index: int, string: int, number: int, unit: int) -> Tag:
+        key = text(profile, key_index)
+        value = text(profile, string) if string or not (number or unit) else number
+        return Tag(renamed.get(key, key), value, text(profile, unit))
+
+    return read
+
+
+def _weights(profile: Profile, rows: list[list[int]]) -> dict[SampleType, list[int]]:
+    weights: dict[SampleType, list[int]] = {}
+    for column, (name, unit) in enumerate(sample_types(profile)):
+        sample_type, factor = _in_base_unit(name, unit)
+        weights.setdefault(sample_type, [row[column] * factor for row in rows])
+    return weights or {_UNCOUNTED: [1] * len(rows)}
+
+
+def _in_base_unit(name: str, unit: str) -> tuple[SampleType, int]:
+    base, factor = _BASE_UNITS.get(unit.lower(), (unit, 1))
+    return SampleType(name, base), factor
+
+
+def _source(profile: Profile, path: str) -> Source:
+    column = default_column(profile)
+    period = profile.period_type
+    period_type, factor = _in_base_unit(text(profile, period.type), text(profile, period.unit))
+    return Source(
+        path,
+        default_type=None if column is None else _in_base_unit(*sample_types(profile)[column])[0],
+        period_type=period_type if any(period_type) else None,
+        period=profile.period * factor,
+        time_nanos=profile.time_nanos,
+        duration_nanos=profile.duration_nanos,
+        comments=tuple(text(profile, comment) for comment in profile.comment),
+    )
+
+
+def _program(segments: Iterable[Segment]) -> str:
+    """The first mapping that is no library: some profilers put the vDSO before the program."""
+    return next((each.binary for each in segments if not _LIBRARY.search(each.binary)), "")
+
+
+def _split(whole: Node, sites: Sites) -> Iterator[Node]:
+    """The nodes of a profile that spans several."""
+    comments = whole.source.comments
+    own_comments = tuple(each for each in comments if not spanning.is_description(each))
+    rows: dict[str, list[int]] = {name: [] for name in spanning.counted(comments)}
+    untagged = {}
+    for row, tags in enumerate(whole.tags):
+        name = next((str(tag.value) for tag in tags if tag.key == spanning.NODE_LABEL), "unknown")
+        rows.setdefault(name, []).append(row)
+        if tags not in untagged:
+            untagged[tags] = tuple(tag for tag in tags if tag.key != spanning.NODE_LABEL)
+    duration = whole.source.duration_nanos // max(len(rows), 1)
+    source = whole.source._replace(comments=own_comments, duration_nanos=duration)
+    for name, own in rows.items():
+        stacks = [whole.stacks[row] for row in own]
+        segments = {sites[site_id].segment for site_id in set[int]().union(*stacks)}
+        yield Node(
+            name,
+            _program(sorted(filter(None, segments))),
+            source,
+            stacks,
+            [untagged[whole.tags[row]] for row in own],
+            {each: [column[row] for row in own] for each, column in whole.weights.items()},
+        )

@@ -1,0 +1,142 @@
+"""Which profile counts for each node, and why the other nodes are absent."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from symbolize_app.cluster.spanning import ALL_NODES
+from symbolize_app.record import NOT_SELECTED, NodeError, ProfileRecord, RunRecord, Status
+from symbolize_app.run import NamedProfile, Run
+
+KINDS = ("heap", "cpu", "goroutine", "contention", "threadcreate", "other")  # the default first
+
+_SNAPSHOT_FOLDERS = {"heapprof", "cpuprof", "goroutines"}  # CockroachDB's
+_DATE = re.compile(r"\d{4}-\d\d-\d\dT")
+_KIND_WORDS = {
+    "heap": re.compile(r"\b(heap|memprof)"),
+    "cpu": re.compile(r"\bcpu"),
+    "goroutine": re.compile(r"\b(goroutine|stacks)"),
+}
+
+
+class Choice(NamedTuple):
+    profile: NamedProfile
+    why: str  # empty where there was nothing to choose from
+    waits: NamedProfile | None = None  # the debug=2 goroutines taken beside `profile`
+
+
+def kinds(run: Run) -> list[str]:
+    """The kinds that have a readable profile. The first is the default."""
+    present = {profile.record.kind for profile in run.profiles}
+    return [kind for kind in KINDS if kind in present]
+
+
+def choose(run: Run, kind: str) -> list[Choice]:
+    """One choice for each node, then the profiles that span nodes, best first."""
+    by_node = defaultdict(list)
+    for profile in sorted(run.profiles, key=_rank, reverse=True):
+        if profile.record.kind == kind:
+            by_node[profile.record.node].append(profile)
+    spanning = [Choice(profile, "") for profile in by_node.pop(ALL_NODES, [])]
+    return [_choose(by_node[node]) for node in in_order(by_node)] + spanning
+
+
+def known_nodes(record: RunRecord) -> list[str]:
+    """Every node that the dump speaks of, with or without a profile."""
+    names = {profile.node for profile in record.profiles} | {error.node for error in record.errors}
+    return in_order(name for name in names if name and name != ALL_NODES)
+
+
+def what_is_missing(
+    record: RunRecord, kind: str, counted: Collection[str], paths: Collection[str]
+) -> tuple[list[NodeError], list[NodeError]]:
+    """Why each node outside `counted` is absent, and what else of this kind is lost.
+
+    `paths` are the profiles that count.
+    """
+    problems: dict[str | None, list[str]] = defaultdict(list)
+    for profile in record.profiles:
+        if profile.kind in (kind, None) and (problem := _problem(profile, paths)):
+            problems[None if profile.node == ALL_NODES else profile.node].append(problem)
+    for error in record.errors:
+        if _may_concern(error.message, kind):
+            problems[error.node or None].append(error.message)
+    absent = [
+        NodeError(node, "; ".join(dict.fromkeys(problems.pop(node, [f"no {kind} profile"]))))
+        for node in known_nodes(record)
+        if node not in counted
+    ]
+    caveats = [
+        NodeError(node, message)
+        for node, messages in problems.items()
+        for message in dict.fromkeys(messages)
+    ]
+    return absent, caveats
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Sorted with node 2 before node 10."""
+    return sorted(names, key=natural)
+
+
+def natural(name: str) -> list[str]:
+    return [part.zfill(24) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]
+
+
+def _choose(ranked: Sequence[NamedProfile]) -> Choice:
+    best, others = ranked[0], ranked[1:]
+    if _is_snapshot(best):
+        return Choice(best, "the newest snapshot" if others else "the only snapshot")
+    if not others:
+        return Choice(best, "")
+    waits = next((each for each in others if _is_debug2(each) and not _is_snapshot(each)), None)
+    if waits and not _is_debug2(best):
+        return Choice(best, f"with wait times from {PurePosixPath(waits.record.path).name}", waits)
+    if _has_plain_name(best) or all(map(_is_snapshot, others)):
+        return Choice(best, "the current profile")
+    return Choice(best, f"the newest of {len(ranked)}")
+
+
+def _rank(profile: NamedProfile) -> tuple[bool, bool, bool, int, list[str]]:
+    current = not _is_snapshot(profile)
+    return (
+        current,
+        current and not _is_debug2(profile),  # which has no pprof labels
+        current and _has_plain_name(profile),
+        profile.time_nanos,
+        natural(PurePosixPath(profile.record.path).name),
+    )
+
+
+def _is_snapshot(profile: NamedProfile) -> bool:
+    path = PurePosixPath(profile.record.path)
+    return path.parent.name in _SNAPSHOT_FOLDERS or _DATE.search(path.name) is not None
+
+
+def _has_plain_name(profile: NamedProfile) -> bool:
+    name = PurePosixPath(profile.record.path).name
+    return name.startswith((f"{profile.record.kind}.pprof", f"{profile.record.kind}.symbolized."))
+
+
+def _is_debug2(profile: NamedProfile) -> bool:
+    converted = PurePosixPath(profile.record.path).name.startswith("stacks.symbolized.")
+    return profile.format == "goroutine-debug2" or converted
+
+
+def _problem(profile: ProfileRecord, paths: Collection[str]) -> str | None:
+    if profile.status is Status.OK or profile.reason == NOT_SELECTED:
+        return None
+    if profile.status is Status.PARTIAL and profile.path not in paths:
+        return None
+    reason = f": {profile.reason}" if profile.reason else ""
+    return f"{PurePosixPath(profile.path).name} is {profile.status.value}{reason}"
+
+
+def _may_concern(message: str, kind: str) -> bool:
+    """An error has no kind of its own, but one about `cpu.pprof` is no news of the heap."""
+    named = {each for each, words in _KIND_WORDS.items() if words.search(message.lower())}
+    return not named or kind in named

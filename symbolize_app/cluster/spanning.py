@@ -1,0 +1,60 @@
+"""Profiles that hold many nodes: our own merges, and CockroachDB's cluster-wide goroutines."""
+
+from __future__ import annotations
+
+from symbolize_app.cluster.model import Cluster
+from symbolize_app.profile.model import Profile, text
+from symbolize_app.record import NodeError
+
+ALL_NODES = "all nodes"  # such a profile's node in the run record
+NODE_LABEL = "node"
+OWN_NODE_LABEL = "exported_node"  # what a program's own `node` label becomes, as in Prometheus
+
+_MERGED = "symbolize merge: "
+_COUNTED, _ABSENT, _CAVEAT = "counted ", "absent ", "incomplete "
+
+
+def spans_nodes(profile: Profile, kind: str | None) -> bool:
+    """Whether the samples' `node` labels say where they were taken."""
+    if any(text(profile, comment).startswith(_MERGED) for comment in profile.comment):
+        return True
+    # A program's own label is never on every goroutine: those of the runtime have none.
+    return (
+        kind == "goroutine"
+        and len(profile.sample) > 0
+        and all(
+            any(text(profile, label.key) == NODE_LABEL for label in sample.label)
+            for sample in profile.sample
+        )
+    )
+
+
+def describe(cluster: Cluster, what: str) -> list[str]:
+    """Comments that say what a merge holds and lacks. `counted` and `lacking` read them back."""
+    return [
+        f"{_MERGED}{what}, {cluster.coverage}",
+        *(f"{_ABSENT}{error.node}: {error.message}" for error in cluster.absent),
+        *(f"{_CAVEAT}{error.node or ALL_NODES}: {error.message}" for error in cluster.caveats),
+        *(f"{_COUNTED}{node.name}: {node.source.path}" for node in cluster.nodes),
+    ]
+
+
+def counted(comments: tuple[str, ...]) -> list[str]:
+    """The nodes of a merge, those without samples too."""
+    return [name for name, _ in _entries(comments, _COUNTED)]
+
+
+def lacking(comments: tuple[str, ...]) -> list[NodeError]:
+    return [
+        NodeError(None if name == ALL_NODES else name, message)
+        for name, message in _entries(comments, _ABSENT) + _entries(comments, _CAVEAT)
+    ]
+
+
+def is_description(comment: str) -> bool:
+    return comment.startswith((_MERGED, _COUNTED, _ABSENT, _CAVEAT))
+
+
+def _entries(comments: tuple[str, ...], prefix: str) -> list[tuple[str, str]]:
+    parts = (each[len(prefix) :].partition(": ") for each in comments if each.startswith(prefix))
+    return [(name, rest) for name, _, rest in parts]
