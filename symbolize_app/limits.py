@@ -10,6 +10,7 @@ MANIFEST_BYTES = 64 * MIB
 GZIP_LAYERS = 4
 ZIP_ENTRIES = 500_000
 STACK_DEPTH = 100_000
+LINKAGE_NAME_CHARACTERS = 65_536  # a longer name is shown as it is
 GZIP_MEMBERS = 100_000
 PROFILE_RECORDS = 2_000_000  # samples, locations, functions, mappings and strings together
 PROFILE_FRAMES = 30_000_000  # over all stacks, inlined calls included
