@@ -1,0 +1,36 @@
+"""Running the program as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+
+from tests.support.tools import ROOT
+
+PROGRAM = [sys.executable, "-m", "symbolize_app"]
+
+
+def environment(extra=None):
+    return {**os.environ, "PYTHONPATH": str(ROOT), **{k: str(v) for k, v in (extra or {}).items()}}
+
+
+def symbolize(*args, cwd=None, env=None):
+    """`env` adds to the test's environment. A traceback fails any test."""
+    result = subprocess.run(
+        [*PROGRAM, *map(str, args)],
+        cwd=cwd,
+        env=environment(env),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert "Traceback (most recent call last)" not in result.stderr, result.stderr
+    return result
+
+
+def record_of(*args, **options):
+    """The run record of a run without a report, with its `exit_code` and `stderr` added."""
+    result = symbolize(*args, "--json", "--no-report", **options)
+    assert result.stdout, result.stderr
+    return {**json.loads(result.stdout), "exit_code": result.returncode, "stderr": result.stderr}
