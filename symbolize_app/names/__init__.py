@@ -1,4 +1,8 @@
-"""Display names: one readable name for a function, whichever engine or machine named it."""
+"""Display names: one readable name for a function, whichever engine or machine named it.
+
+A display name is the function's qualified name, without hashes, generic arguments, parameters or
+what the compiler adds to a copy of it. docs/names.md has examples.
+"""
 
 from __future__ import annotations
 
@@ -6,26 +10,60 @@ import importlib.util
 import re
 from collections.abc import Iterable
 
-_RUST = re.compile(r"_R[A-Z]|_ZN.*17h[0-9a-f]{16}E")
+from symbolize_app import limits
+from symbolize_app.names import cpp, rust_legacy, rust_v0
+
+_UNREADABLE = (ValueError, LookupError, RecursionError)
+_COPY = r"\.(?:cold|localalias|(?:cold|isra|part|constprop|lto_priv|llvm|specialized|__uniq)\.\d+)"
+# A C function, or a C++ one for which DWARF holds only the source's name.
+_UNMANGLED = re.compile(
+    r"(?!main\.cold$)"  # also what Go calls the function `cold` of package main
+    rf"(operator(?:\(\)|\[\])|~?(?!operator\b)\w+)(?:<.*>|(?:{_COPY})*(?:@@?[A-Z][\w.]*)?)",
+    re.ASCII,
+)
 
 
 def display_name(linkage_name: str) -> str:
-    """The qualified name without hashes. What cannot be read comes back as it went in."""
-    if not linkage_name.startswith(("_Z", "_R")) or limitation():
+    """Never raises: what cannot be read comes back as it went in."""
+    if len(linkage_name) > limits.LINKAGE_NAME_CHARACTERS:
         return linkage_name
-    import demangle
-
-    language = "rust" if _RUST.match(linkage_name) else "itanium"
-    return demangle.demangle(linkage_name, language=language)
+    try:
+        return _read(linkage_name) or linkage_name
+    except _UNREADABLE:
+        return linkage_name
 
 
 def display_names(linkage_names: Iterable[str]) -> dict[str, str]:
     """`display_name` of each distinct name."""
-    return {name: display_name(name) for name in set(linkage_names)}
+    return {name: display_name(name) for name in dict.fromkeys(linkage_names)}
 
 
 def limitation() -> str | None:
     """What stays mangled on this Python, if anything."""
     if importlib.util.find_spec("demangle"):
         return None
-    return "names stay mangled on this Python; use symbolize.pyz, or Python 3.11 or later"
+    return (
+        "a few C++ names, such as thunks and conversion operators, stay mangled;"
+        " symbolize.pyz reads them, as does an installation on Python 3.11 or later"
+    )
+
+
+def _read(linkage_name: str) -> str:
+    if linkage_name.startswith(("_RN", "_RI")):
+        return rust_v0.read(linkage_name)
+    if linkage_name.startswith("_Z"):
+        legacy = rust_legacy.SHAPE.fullmatch(linkage_name)
+        return rust_legacy.read(legacy[1]) if legacy else _read_cpp(linkage_name)
+    unmangled = _UNMANGLED.fullmatch(linkage_name)
+    return unmangled[1] if unmangled else linkage_name
+
+
+def _read_cpp(linkage_name: str) -> str:
+    try:
+        return cpp.read(linkage_name)
+    except _UNREADABLE:
+        if limitation():
+            raise
+    from symbolize_app.names import cpp_general  # a tenth of a second that most runs save
+
+    return cpp_general.read(linkage_name)
