@@ -2,7 +2,7 @@
 
     python tools/fuzz.py                       every target in turn
     python tools/fuzz.py pprof --seconds 600
-    python tools/fuzz.py pprof --replay build/fuzz/pprof/crash-...
+    python tools/fuzz.py pprof --replay .work/fuzz/pprof/crash-...
 
 A target is a module in tools/fuzz_targets/ with `run(data: bytes) -> None`, which raises only
 for a bug, and `seeds() -> Iterable[bytes]`, a few small valid inputs.
@@ -37,7 +37,7 @@ def main() -> int:
     )
     parser.add_argument("target", nargs="?", choices=TARGETS)
     parser.add_argument("--seconds", type=int, default=30, help="for each target (default: 30)")
-    parser.add_argument("--work", type=Path, default=TOOLS.parent / "build" / "fuzz")
+    parser.add_argument("--work", type=Path, default=TOOLS.parent / ".work" / "fuzz")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="run one input, unfuzzed")
     args = parser.parse_args()
     if args.replay:

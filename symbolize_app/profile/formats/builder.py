@@ -149,17 +149,15 @@ class Builder:
 
 
 class Rounder:
-    """Rounds a column of weights, carrying each remainder on so that the total stays right."""
+    """Rounds a column of weights down, carrying each remainder on so that the total stays right."""
 
     def __init__(self) -> None:
         self._remainder = 0.0
 
     def __call__(self, weight: float) -> int:
-        if weight == int(weight):  # also keeps integers that a float cannot hold
-            return int(weight)
-        whole = round(weight + self._remainder)
-        self._remainder += weight - whole
-        return whole
+        whole, fraction = divmod(weight, 1)
+        carried, self._remainder = divmod(self._remainder + fraction, 1)
+        return int(whole) + int(carried)
 
 
 def int64(value: int) -> int:

@@ -32,6 +32,7 @@ _C_UNNAMED = "non-Go function"
 _C_BARE = re.compile(f"{_C_UNNAMED} at pc=({ADDRESS})")
 _NO_STACK = "goroutine running on other thread; stack unavailable"
 _CREATED_BY = "created by "
+_LOCKED = ("locked_to_thread", "true")
 _ANCESTOR = "[originating from goroutine "
 
 
@@ -43,7 +44,7 @@ def read_goroutines(
     groups: Counter[tuple[tuple[int, ...], tuple[Label, ...]]] = Counter()
     while (line := lines.take()) and not line.startswith(ends):
         labels, status = _read_header(line, lines)
-        locations, creator = stacks.read()
+        locations, creator = stacks.read(is_locked=_LOCKED in status)
         if creator:
             status.append(("created_by", creator))
         groups[tuple(locations), tuple(with_own(labels, status + own))] += 1
@@ -64,7 +65,7 @@ def _read_header(line: str, lines: Lines) -> tuple[list[Label], list[Label]]:
     if wait := next(filter(None, map(_WAIT.fullmatch, notes)), None):
         status.append(("wait", int(wait[1]), "minutes"))
     if "locked to thread" in notes:
-        status.append(("locked_to_thread", "true"))
+        status.append(_LOCKED)
     return read_labels(match[2] or match[3] or "{}", lines), status
 
 
@@ -74,7 +75,7 @@ class _Stacks:
         self._ends = (*ends, "goroutine ")
         self._known: dict[tuple[str, str], int] = {}
 
-    def read(self) -> tuple[list[int], str]:
+    def read(self, is_locked: bool) -> tuple[list[int], str]:
         """One goroutine's locations, leaf first, and the function that started it."""
         locations: list[int] = []
         creator = name = ""
@@ -96,8 +97,9 @@ class _Stacks:
                 name, location = self._call(line)
                 locations.append(location)
                 check_stack_depth(len(locations))
-        # Only the main goroutine and the runtime's have no creator.
-        if not creator and name not in ("main.main", "runtime.goexit"):
+        # Only main, the runtime's goroutines and calls from C (which are locked) have no creator.
+        has_root = name.startswith(("main.main", "runtime.")) or (is_locked and bool(locations))
+        if not (creator or has_root):
             raise self._lines.cut("in the middle of a goroutine's stack")
         return locations, creator
 

@@ -47,6 +47,7 @@ class StackRecords:
         self.has_names = False
         self._lines, self._builder, self._numbers, self._ends = lines, builder, numbers, ends
         self._frames: dict[str, tuple[int, int]] = {}  # a line's address and location
+        self._goexit: int | None = None  # the one return address that gets no `#` line
 
     def __iter__(self) -> Iterator[StackRecord]:
         for line in filter(None, self._lines):
@@ -63,7 +64,7 @@ class StackRecords:
         numbers = self._numbers.fullmatch(before.rstrip())
         if not (at and numbers and _ADDRESSES.fullmatch(stack)) or self._lines.unfinished:
             raise self._lines.unexpected("a stack")
-        addresses = [int(word, 16) for word in stack.split()]
+        addresses = [address for word in stack.split() if (address := int(word, 16))]
         labels, named = self._annotations(addresses)
         locations = named or self._builder.callers(addresses)
         return StackRecord(list(map(int, numbers.groups())), locations, labels)
@@ -71,25 +72,32 @@ class StackRecords:
     def _annotations(self, addresses: list[int]) -> tuple[list[Label], list[int]]:
         labels: list[Label] = []
         locations: list[int] = []
-        address = None
+        root = None
         for line in self._lines:
             if line.startswith(_LABELS):
                 labels = read_labels(line[len(_LABELS) :], self._lines)
             elif frame := self._frames.get(line) or self._frame(line):
-                address, location = frame
-                if address:
+                root, location = frame
+                if root:
                     locations.append(location)
                     check_stack_depth(len(locations))
             elif self._lines.unfinished and line.startswith("#"):
                 raise self._lines.unexpected("a frame")
             else:
                 self._lines.put_back()
+                if root and addresses and root + 1 != addresses[-1]:
+                    self._goexit = addresses[-1]
                 return labels, locations
-        # No blank line closed the record. It is whole if it got to its root, runtime.goexit aside.
-        is_whole = address == 0 or (address is not None and address + 1 in addresses[-2:])
-        if (self.has_names or labels) and not is_whole:
+        # No blank line closed the last record, which an editor's trimming also explains.
+        if (self.has_names or labels) and not self._is_root(root, addresses):
             raise self._lines.cut("in the middle of a stack")
         return labels, locations
+
+    def _is_root(self, address: int | None, addresses: list[int]) -> bool:
+        if not address or not addresses:
+            return address is not None
+        roots = addresses[-2:] if self._goexit in (None, addresses[-1]) else addresses[-1:]
+        return address + 1 in roots
 
     def _frame(self, line: str) -> tuple[int, int] | None:
         match = _FRAME.fullmatch(line)
@@ -97,6 +105,8 @@ class StackRecords:
             return None
         address = int(match[1], 16)
         if not match[2]:  # C code, or the 0 that Go prints for an empty stack
+            if address and self._lines.unfinished:
+                raise self._lines.unexpected("a frame")
             location = self._builder.bare([address])[0] if address else 0
         else:
             name, *rest = _OFFSET.split(match[2], maxsplit=1)
@@ -104,6 +114,6 @@ class StackRecords:
             if not place:
                 raise self._lines.unexpected("a frame")
             location = self._builder.named(Frame(name, place[1], int(place[2])), address)
-            self.has_names = True
+        self.has_names = True
         self._frames[line] = (address, location)
         return address, location
