@@ -1,0 +1,89 @@
+"""The flame graph report: one HTML file that needs nothing else. Equal runs give equal bytes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta, timezone
+
+from symbolize_app.cluster import selection
+from symbolize_app.cluster.hidden import without_hidden
+from symbolize_app.cluster.load import load_cluster
+from symbolize_app.cluster.model import Cluster, SampleType
+from symbolize_app.cluster.top import top
+from symbolize_app.record import NOT_SELECTED, BinaryRecord, ProfileRecord, Status
+from symbolize_app.report.html import tables
+from symbolize_app.report.html.graph_data import Side, graph_data
+from symbolize_app.report.html.markup import Markup, join
+from symbolize_app.report.html.page import Section, page
+from symbolize_app.report.weights import format_change, format_weight
+from symbolize_app.run import Run
+from symbolize_app.units import plural
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+def render(run: Run) -> bytes:
+    """Every kind that the run has, with the numbers and the hidden frames of `top`."""
+    records = [each for each in run.record.profiles if each.reason != NOT_SELECTED]
+    present = {each.kind for each in records}
+    kinds = [kind for kind in selection.KINDS if kind in present] or selection.KINDS[:1]
+    sections = [_section(run, kind) for kind in kinds]
+    binaries = tables.binaries(run.record.binaries)
+    return page(run.title, _summary(run, records), sections, binaries, tables.profiles(records))
+
+
+def render_diff(
+    base: Cluster,
+    new: Cluster,
+    *,
+    titles: tuple[str, str],
+    sample_type: SampleType,
+    binaries: Sequence[BinaryRecord] = (),
+) -> bytes:
+    """The stacks as they are: filter and hide first. `titles` are the base's and the new one's.
+
+    The clusters share their sites, and each has a node with `sample_type`.
+    """
+    before, after = top(base, sample_type), top(new, sample_type)
+    sides = [
+        Side("new", f"New ({titles[1]})", after.cluster),
+        Side("base", f"Base ({titles[0]})", before.cluster),
+    ]
+    section = Section(
+        new.kind,
+        notice=join(tables.notice(side.cluster, side.title) for side in sides),
+        nodes=join(tables.nodes(side, sample_type) for side in sides),
+        top=tables.top_changes(before, after),
+        total=format_change(after.overall.total - before.overall.total, sample_type.unit),
+        data=graph_data(sides, sample_type),
+    )
+    summary = f"{new.kind} · {base.coverage} before, {new.coverage} after"
+    return page(" → ".join(titles), summary, [section], tables.binaries(binaries), Markup())
+
+
+def _section(run: Run, kind: str) -> Section:
+    cluster = without_hidden(load_cluster(run, kind))
+    if not cluster.nodes:
+        nodes = tables.nodes(Side("all", "", cluster), None)
+        return Section(kind, tables.notice(cluster, f"No {kind} profile could be used"), nodes)
+    sample_type = cluster.sample_type()
+    heaviest = top(cluster, sample_type)
+    counted = Side("all", "", heaviest.cluster)
+    return Section(
+        kind,
+        notice=tables.notice(counted.cluster, f"Incomplete {kind} data"),
+        nodes=tables.nodes(counted, sample_type, run.record.profiles, heaviest.outliers),
+        top=tables.top_functions(heaviest),
+        total=format_weight(heaviest.overall.total, sample_type.unit),
+        data=graph_data([Side("all", "", cluster)], sample_type),
+    )
+
+
+def _summary(run: Run, records: Sequence[ProfileRecord]) -> str:
+    counts = Counter(each.status for each in records)
+    statuses = ", ".join(f"{counts[each]:,} {each.value}" for each in Status if counts[each])
+    parts = [f"{plural(len(records), 'profile')}: {statuses}"]
+    if (taken := max((each.time_nanos for each in run.profiles), default=0)) > 0:
+        parts.append(f"taken {_EPOCH + timedelta(seconds=taken // 10**9):%Y-%m-%d %H:%M} UTC")
+    return " · ".join(parts)

@@ -1,0 +1,99 @@
+"""What the script needs to draw one kind: the samples, and the choices that its toolbar offers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from symbolize_app.cluster.model import Cluster, Node, SampleType
+from symbolize_app.report.html.columns import pack
+from symbolize_app.report.html.stacks import LEFT_OUT, numbered, stack_table
+from symbolize_app.report.text import printable
+from symbolize_app.units import plural
+
+
+class Side(NamedTuple):
+    """A cluster on the page. A diff has two, which share their sites."""
+
+    id: str
+    title: str  # empty for a lone side
+    cluster: Cluster
+
+    @property
+    def label(self) -> str:
+        return self.title or "All nodes"
+
+    def node_id(self, node: Node) -> str:
+        return f"{self.id}.{printable(node.name)}"
+
+
+def graph_data(sides: Sequence[Side], default: SampleType) -> str:
+    """The first side is shown at first, against the second if there is one."""
+    nodes = [node for side in sides for node in side.cluster.nodes]
+    header, columns, shortened = stack_table(nodes, sides[0].cluster.sites)
+    label_sets = numbered(chain.from_iterable(node.tags for node in nodes))
+    columns["sampleLabels"] = [label_sets[tags] for node in nodes for tags in node.tags]
+    columns["sampleSource"] = [source for source, node in enumerate(nodes) for _ in node.stacks]
+    types = numbered(each for node in nodes for each in node.weights)
+    for each, index in types.items():
+        values = (node.weights.get(each, [0] * len(node.stacks)) for node in nodes)
+        columns[f"value{index}"] = list(chain.from_iterable(values))
+    header.update(
+        subjects=list(_subjects(sides)),
+        defaultBaseline=sides[1].id if sides[1:] else "",
+        types=list(_types(types, nodes)),
+        defaultType=types[default],
+        labelSets=[
+            [(printable(tag.key), printable(str(tag.value))) for tag in tags] for tags in label_sets
+        ],
+        leftOut=_left_out(shortened),
+    )
+    return pack(header, columns)
+
+
+def _subjects(sides: Sequence[Side]) -> Iterator[dict[str, object]]:
+    """What can be shown or compared with. A source is a node's index among all the sides'."""
+    first = 0
+    for side in sides:
+        nodes = side.cluster.nodes
+        sources = list(range(first, first + len(nodes)))
+        first += len(nodes)
+        whole: dict[str, object] = {
+            "id": side.id,
+            "label": printable(side.label),
+            "sources": sources,
+        }
+        if len(nodes) > 1 and not side.title:
+            yield {**whole, "meanLabel": "Cluster mean"}  # a node is no match for the sum
+        elif side.title:
+            yield whole
+        if len(nodes) > 1 or not side.title:
+            for source, node in zip(sources, nodes):
+                label = printable(f"{side.title}: {node.name}" if side.title else node.name)
+                yield {"id": side.node_id(node), "label": label, "sources": [source]}
+
+
+def _types(types: dict[SampleType, int], nodes: Sequence[Node]) -> Iterator[dict[str, object]]:
+    uses = Counter(each.name for each in types)
+    for each, index in types.items():
+        lacking = {
+            source: node.name for source, node in enumerate(nodes) if each not in node.weights
+        }
+        yield {
+            "name": printable(each.name if uses[each.name] == 1 else "/".join(each)),
+            "unit": each.unit,
+            "column": f"value{index}",
+            "lacking": {source: printable(name) for source, name in lacking.items()},
+        }
+
+
+def _left_out(shortened: int) -> str:
+    if not shortened:
+        return ""
+    return (
+        f"To keep this file small, the {plural(shortened, 'lightest stack')} stand under "
+        f"{LEFT_OUT}. Flat weights are exact; cumulative ones can be low. "
+        "The top command has them all."
+    )
