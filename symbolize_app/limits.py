@@ -18,6 +18,7 @@ PROFILE_PARTS = 10_000_000  # the labels, values and source lines inside the rec
 RECORD_BYTES = 4 * MIB  # one sample or location, or one line of a text profile
 TEXT_LINES = 10_000_000
 SECTION_BYTES = 16 * GIB  # one inflated ELF section
+DOWNLOAD_BYTES = 32 * GIB  # one file from a server, unless $DEBUGINFOD_MAXSIZE says otherwise
 UNIT_BYTES = 512 * MIB  # what is inflated whole: a DWARF unit or line table, .gnu_debugdata
 
 

@@ -10,12 +10,20 @@ from symbolize_app.frames import Detail
 
 
 @dataclass(frozen=True)
+class Wanted:
+    build_id: str  # cleaned by `gnu_build_id`
+    name: str  # the mapping's base name
+    system: bool = False  # a system library, which is not worth a long wait
+
+
+@dataclass(frozen=True)
 class DebugFile:
     path: Path
     detail: Detail  # the most that it can give
     source: str = "local"  # for the run record, so never a local path or a credential
     scope: str | None = None  # where in the cache its answers may be remembered; None: nowhere
     supplement: Path | None = None  # dwz's second file
+    shortfall: str = ""  # why nothing better was to be had, where less than was asked for
 
 
 class Unavailable(SymbolizeError):

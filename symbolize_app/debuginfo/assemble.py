@@ -1,0 +1,193 @@
+"""A small, valid ELF file from the parts of a large one that symbolization reads.
+
+It is shaped like the output of `objcopy --only-keep-debug`: every program header and section
+keeps its addresses, its size in memory and its index, and what is left out holds no bytes.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Union
+
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_TYPE
+
+from symbolize_app.debuginfo.transport import Span
+from symbolize_app.elf.file import BadElf, ElfFile, Section
+from symbolize_app.frames import Detail
+
+Piece = Union[bytes, Span]
+"""Bytes to write, or a span of the original to copy."""
+
+BUILD_ID_NOTE = ".note.gnu.build-id"
+SYMBOL = struct.Struct("<IBBHQQ")
+
+_DWARF = "abbrev addr aranges info line line_str ranges rnglists str str_offsets sup"
+_DWARF_SECTIONS = {f".{kind}_{name}" for kind in ("debug", "zdebug") for name in _DWARF.split()}
+_FILE_HEADER_SIZE, _PROGRAM_HEADER_SIZE = 64, 56
+_ROW = struct.Struct("<IIQQQQIIQQ")
+_TYPES: dict[str, Any] = ENUM_SH_TYPE_BASE
+_ALIGNMENT = 64
+_SMALL_GAP = 4096  # cheaper to fetch than to ask around
+_LARGEST_NOTE = 65536
+_RESERVED_INDEXES = 0xFF00
+
+
+class _Row(NamedTuple):
+    """A section header."""
+
+    name: int = 0
+    type: int = 0
+    flags: int = 0
+    elf_address: int = 0
+    file_offset: int = 0
+    size: int = 0
+    link: int = 0
+    info: int = 0
+    alignment: int = 0
+    entry_size: int = 0
+
+
+def plan_slim_copy(elf: ElfFile, detail: Detail) -> list[Piece]:
+    """The pieces, in order, of a file that gives `detail`. Raises `BadElf`."""
+    table = elf.read(elf.header.e_shoff, len(elf.sections) * _ROW.size)
+    rows = [_Row(*fields) for fields in _ROW.iter_unpack(table)]
+    kept = _needed_sections(elf, detail)
+    kept.add(rows[0].link if elf.header.e_shstrndx == 0xFFFF else elf.header.e_shstrndx)
+
+    pieces: list[Piece] = []
+    position = headers_size(elf)
+    offsets = {}
+    for run, members in _runs({at: Span(rows[at].file_offset, rows[at].size) for at in kept}):
+        padding = (run.offset - position) % _ALIGNMENT
+        pieces += [bytes(padding), run]
+        position += padding
+        offsets.update({at: position + rows[at].file_offset - run.offset for at in members})
+        position += run.size
+    padding = -position % 8
+    rows = [
+        row._replace(file_offset=offsets[at]) if at in offsets else _emptied(row)
+        for at, row in enumerate(rows)
+    ]
+    front = _headers(elf, position + padding, elf.header.e_shnum, elf.header.e_shstrndx)
+    return [front, *pieces, bytes(padding) + _pack(rows)]
+
+
+def headers_size(elf: ElfFile) -> int:
+    return _FILE_HEADER_SIZE + int(elf.header.e_phnum) * _PROGRAM_HEADER_SIZE
+
+
+def piece_size(piece: Piece) -> int:
+    return piece.size if isinstance(piece, Span) else len(piece)
+
+
+def _needed_sections(elf: ElfFile, detail: Detail) -> set[int]:
+    names = {".gnu_debugaltlink", ".symtab", ".symtab_shndx"}
+    if not elf.section(".symtab"):
+        names |= {".dynsym", ".gnu_debugdata"}
+    if detail is Detail.INLINES:
+        names |= _DWARF_SECTIONS
+    kept = set()
+    for index, section in enumerate(elf.sections):
+        if section.has_bytes and (section.name in names or _is_small_note(section)):
+            kept.add(index)
+            if section.type in ("SHT_SYMTAB", "SHT_DYNSYM") and section.link < len(elf.sections):
+                kept.add(section.link)
+    return kept
+
+
+def _is_small_note(section: Section) -> bool:
+    return section.type == "SHT_NOTE" and section.size <= _LARGEST_NOTE
+
+
+def _runs(spans: dict[int, Span]) -> list[tuple[Span, list[int]]]:
+    """Neighbouring sections joined, so that each run costs one request."""
+    runs: list[tuple[Span, list[int]]] = []
+    for index, span in sorted(spans.items(), key=lambda item: item[1]):
+        if runs and span.offset <= runs[-1][0].end + _SMALL_GAP:
+            last, members = runs.pop()
+            members.append(index)
+            runs.append((Span(last.offset, max(last.end, span.end) - last.offset), members))
+        else:
+            runs.append((span, [index]))
+    return runs
+
+
+def _emptied(row: _Row) -> _Row:
+    if row.type == _TYPES["SHT_NULL"]:
+        return row
+    return row._replace(
+        type=_TYPES["SHT_NOBITS"],
+        flags=row.flags & ~(SH_FLAGS.SHF_COMPRESSED | SH_FLAGS.SHF_GROUP),
+        file_offset=0,
+        size=row.size if row.flags & SH_FLAGS.SHF_ALLOC else 0,
+    )
+
+
+def _headers(elf: ElfFile, table_offset: int, section_count: int, names_index: int) -> bytes:
+    count = elf.header.e_phnum
+    front = bytearray(elf.read(0, _FILE_HEADER_SIZE))
+    struct.pack_into("<QQ", front, 32, _FILE_HEADER_SIZE if count else 0, table_offset)
+    struct.pack_into("<HHH", front, 58, _ROW.size, section_count, names_index)
+    front += elf.read(elf.header.e_phoff, count * _PROGRAM_HEADER_SIZE)
+    for start in range(_FILE_HEADER_SIZE, len(front), _PROGRAM_HEADER_SIZE):
+        struct.pack_into("<Q", front, start + 32, 0)  # p_filesz
+    return bytes(front)
+
+
+def _pack(rows: Iterable[_Row]) -> bytes:
+    return b"".join(_ROW.pack(*row) for row in rows)
+
+
+def frame_symbol_table(
+    elf: ElfFile, placed: dict[str, Span], symbols: Iterable[tuple[int, ...]]
+) -> tuple[bytes, bytes]:
+    """The start and the end of a file around the note, .symtab and .strtab that lie at `placed`.
+
+    Of `elf` only the first bytes are known. The sections that the symbols refer to are made up
+    from the symbols, as engines look an address up by its section. Raises `BadElf`.
+    """
+    note, table, strings = (placed[name] for name in (BUILD_ID_NOTE, ".symtab", ".strtab"))
+    rows, local_count = _sections_behind(symbols, strings.size)
+    names = b"\0"
+
+    def add(name: str, kind: str, span: Span, *rest: int) -> None:
+        nonlocal names
+        rows.append(_Row(len(names), _TYPES[kind], 0, 0, span.offset, span.size, *rest))
+        names += name.encode() + b"\0"
+
+    code = [at for at, row in enumerate(rows) if row.flags & SH_FLAGS.SHF_EXECINSTR]
+    if code:
+        largest = max(code, key=lambda at: rows[at].size)
+        rows[largest] = rows[largest]._replace(name=len(names))
+        names += b".text\0"
+    add(BUILD_ID_NOTE, "SHT_NOTE", note, 0, 0, 4)
+    add(".symtab", "SHT_SYMTAB", table, len(rows) + 1, local_count, 8, SYMBOL.size)
+    add(".strtab", "SHT_STRTAB", strings)
+    add(".shstrtab", "SHT_STRTAB", Span(strings.end, len(names) + len(".shstrtab\0")))
+    names += bytes(-(strings.end + len(names)) % 8)
+    return _headers(elf, strings.end + len(names), len(rows), len(rows) - 1), names + _pack(rows)
+
+
+def _sections_behind(
+    symbols: Iterable[tuple[int, ...]], strings_size: int
+) -> tuple[list[_Row], int]:
+    """A header for each section index up to the last in use, and the count of local symbols."""
+    functions = (ENUM_ST_INFO_TYPE["STT_FUNC"], ENUM_ST_INFO_TYPE["STT_LOOS"])  # LOOS: IFUNC
+    extents: dict[int, tuple[int, int]] = {}
+    last_index = local_count = 0
+    for name, info, _, index, start, size in symbols:
+        if name >= strings_size or _RESERVED_INDEXES - 8 <= index < _RESERVED_INDEXES:
+            raise BadElf("a symbol table that does not fit its names")
+        local_count += info >> 4 == 0
+        if 0 < index < _RESERVED_INDEXES:
+            last_index = max(last_index, index)
+            if info & 15 in functions:
+                low, high = extents.get(index, (start, start))
+                extents[index] = min(low, start), min(max(high, start + size), (1 << 64) - 1)
+    rows = [_Row(), *[_Row(type=_TYPES["SHT_NOBITS"], flags=SH_FLAGS.SHF_ALLOC)] * last_index]
+    for index, (low, high) in extents.items():
+        flags = SH_FLAGS.SHF_ALLOC | SH_FLAGS.SHF_EXECINSTR
+        rows[index] = rows[index]._replace(flags=flags, elf_address=low, size=high - low)
+    return rows, local_count

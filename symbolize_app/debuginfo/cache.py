@@ -1,0 +1,194 @@
+"""The cache folder: one entry per scope and build ID, holding files, notes and locks.
+
+A scope says whom an entry's contents came from, so that a dump's server reaches no other dump.
+"""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+import re
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+from filelock import BaseFileLock, FileLock, Timeout
+
+from symbolize_app.errors import UsageError
+from symbolize_app.files import cause, is_disk_full, write_atomically
+from symbolize_app.units import parse_size
+
+TRUSTED_SCOPE = "trusted"
+SCOPE = re.compile(rf"{TRUSTED_SCOPE}|server-[0-9a-f]+")
+BUILD_ID = re.compile(r"[0-9a-f]+")
+NOTE_SUFFIX = ".note"
+LAST_USED = "used"
+
+_LAYOUT_VERSION = "builds-v1"
+_NOTE_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+_DIGEST_BYTES = 32
+_LEASE_SUFFIX = ".lease"
+
+
+class Cache:
+    """Safe for several threads and processes. Raises `UsageError` if a named folder is unusable."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        named = folder or os.environ.get("SYMBOLIZE_CACHE")
+        self.limit = _size_limit()
+        self.folder = _named_folder(Path(named)) if named else _default_folder()
+        self.root = self.folder / _LAYOUT_VERSION
+
+    def entry(self, scope: str, build_id: str) -> Path:
+        """The entry's folder, which need not exist."""
+        if not (SCOPE.fullmatch(scope) and BUILD_ID.fullmatch(build_id)):
+            raise ValueError(f"{scope!r} and {build_id!r} do not name a cache entry")
+        return self.root / scope / build_id
+
+    def read_note(self, scope: str, build_id: str, name: str) -> bytes | None:
+        """None for a note that is absent or damaged. Counts as a use of the entry."""
+        path = self._note(scope, build_id, name)
+        try:
+            stored = path.read_bytes()
+        except OSError:
+            return None
+        _mark_used(path.parent)
+        digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        return data if hashlib.sha256(data).digest() == digest else None
+
+    def write_note(self, scope: str, build_id: str, name: str, data: bytes) -> None:
+        """Atomic. A note that cannot be written is dropped, as it only saves time."""
+        path = self._note(scope, build_id, name)
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, hashlib.sha256(data).digest() + data)
+            _mark_used(path.parent)
+
+    @contextmanager
+    def locked(self, scope: str, build_id: str) -> Iterator[None]:
+        """One writer of notes at a time. Where no lock can be made, no note can be either."""
+        with ExitStack() as stack:
+            with suppress(OSError):
+                stack.enter_context(self.exclusive(scope, build_id, "notes"))
+            yield
+
+    @contextmanager
+    def exclusive(
+        self, scope: str, build_id: str, purpose: str, on_wait: Callable[[], None] = lambda: None
+    ) -> Iterator[Path]:
+        """The entry's folder, with one holder per purpose. Raises `OSError`."""
+        with self.in_use(scope, build_id) as entry:
+            lock = _lock(entry / f"{purpose}.lock")
+            if not _try_lock(lock):
+                on_wait()
+                lock.acquire()
+            try:
+                yield entry
+            finally:
+                lock.release()
+
+    @contextmanager
+    def in_use(self, scope: str, build_id: str) -> Iterator[Path]:
+        """The entry's folder, safe from pruning. A killed holder's lease ends with its process.
+
+        Raises `OSError`.
+        """
+        entry = self.entry(scope, build_id)
+        path = entry / f"{os.urandom(8).hex()}{_LEASE_SUFFIX}"
+        lease = _lock(path)
+        with self.leases_frozen():
+            entry.mkdir(parents=True, exist_ok=True)
+            lease.acquire()
+        try:
+            _mark_used(entry)
+            yield entry
+        finally:
+            lease.release()
+            with suppress(OSError):
+                path.unlink()
+
+    @contextmanager
+    def leases_frozen(self) -> Iterator[None]:
+        """No entry comes into use meanwhile. Raises `OSError`."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        with _lock(self.root / "leases.lock"):
+            yield
+
+    def _note(self, scope: str, build_id: str, name: str) -> Path:
+        if not _NOTE_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} cannot name a note")
+        return self.entry(scope, build_id) / f"{name}{NOTE_SUFFIX}"
+
+
+def is_in_use(entry: Path) -> bool:
+    """Call it under `leases_frozen`."""
+    for path in entry.glob(f"*{_LEASE_SUFFIX}"):
+        lease = _lock(path)
+        if not _try_lock(lease):
+            return True
+        lease.release()
+    return False
+
+
+def _lock(path: Path) -> BaseFileLock:
+    return FileLock(path, thread_local=False)  # a lease outlives the thread that took it
+
+
+def _try_lock(lock: BaseFileLock) -> bool:
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        return False
+    return True
+
+
+def _mark_used(entry: Path) -> None:
+    with suppress(OSError):
+        (entry / LAST_USED).touch()
+
+
+def _size_limit() -> int:
+    try:
+        return parse_size(os.environ.get("SYMBOLIZE_CACHE_SIZE") or "20GB")
+    except ValueError as error:
+        raise UsageError(f"$SYMBOLIZE_CACHE_SIZE: {error}") from error
+
+
+def _named_folder(folder: Path) -> Path:
+    try:
+        return _writable(folder.absolute())
+    except OSError as error:
+        raise UsageError(
+            f"cannot use {folder} as the cache: {cause(error)}; name another folder with --cache"
+        ) from error
+
+
+def _default_folder() -> Path:
+    with suppress(OSError, RuntimeError):
+        folder = platformdirs.user_cache_path("symbolize")
+        if folder.is_absolute():  # without a home, `~` stays as it is
+            return _writable(folder)
+    with suppress(OSError, AttributeError):
+        folder = Path(tempfile.gettempdir(), f"symbolize-cache-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()  # anyone could have made it first, to plant names
+        if found.st_uid == os.getuid() and found.st_mode == stat.S_IFDIR | 0o700:
+            return _writable(folder)
+    return Path(tempfile.mkdtemp(prefix="symbolize-cache-"))
+
+
+def _writable(folder: Path) -> Path:
+    root = folder / _LAYOUT_VERSION
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        if is_disk_full(error):  # local files still work, and a download will say so itself
+            return folder
+        raise
+    if not os.access(root, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    return folder

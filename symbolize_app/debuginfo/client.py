@@ -1,0 +1,117 @@
+"""One server for the length of a run: retries, giving up on it, counting bytes, cancelling."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TypeVar
+
+from symbolize_app.debuginfo import faults
+from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
+from symbolize_app.debuginfo.transport import Reply, Span, Transport, Version
+from symbolize_app.progress import Progress
+
+FIRST_BACKOFF = 0.5  # seconds; it doubles
+_LONGEST_WAIT = 120.0
+_UNWIND_SECONDS = 1.0
+
+T = TypeVar("T")
+
+
+class Client:
+    def __init__(self, server: Server, settings: Settings, progress: Progress) -> None:
+        self.server, self.settings, self.progress = server, settings, progress
+        self.received: Counter[str] = Counter()  # bytes, by build ID
+        self._transport: Transport | None = None
+        self._given_up: str | None = None
+        self._cancelled = threading.Event()
+        self._replies: list[Reply] = []
+        self._state = threading.Condition()
+
+    @contextmanager
+    def open(
+        self, build_id: str, what: str, span: Span | None = None, version: Version | None = None
+    ) -> Iterator[Reply]:
+        """One try at `buildid/<build_id>/<what>`. Raises `Fault` or `Cancelled`."""
+        try:
+            with self._connect().open(f"buildid/{build_id}/{what}", span, version) as reply:
+                with self._state:
+                    self._replies.append(reply)
+                try:
+                    self.check_cancelled()
+                    yield replace(reply, chunks=self._until_cancelled(reply.chunks))
+                finally:
+                    with self._state:
+                        self.received[build_id] += reply.received()
+                        self._replies.remove(reply)
+                        self._state.notify_all()
+        except faults.Fault as fault:
+            self.check_cancelled()
+            if isinstance(fault, faults.Unreachable):
+                self._given_up = str(fault)
+            raise
+
+    def retrying(self, attempt: Callable[[], T]) -> T:
+        failures = 0
+        while True:
+            try:
+                return attempt()
+            except faults.Transient as fault:
+                failures += 1
+                self.back_off(fault, failures)
+
+    def back_off(self, fault: faults.Transient, failures: int) -> None:
+        """Wait before the next try, or raise a `Fault` that is not tried again."""
+        if (fault.retry_after or 0) > min(self.settings.timeout or _LONGEST_WAIT, _LONGEST_WAIT):
+            self._given_up = f"{fault} (it asks for {fault.retry_after:.0f} s)"
+            raise faults.Unreachable(self._given_up)
+        if failures > self.settings.retries:
+            raise faults.Fault(str(fault))
+        seconds = max(fault.retry_after or 0, FIRST_BACKOFF * 2 ** min(failures - 1, 6))
+        tell = self.progress.step if seconds > 2 else self.progress.detail
+        tell(f"{str(fault).partition(';')[0]}; trying again in {seconds:.1f} s")
+        self._cancelled.wait(seconds)
+
+    def check_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise faults.Cancelled("the run has ended")
+
+    def cancel(self) -> None:
+        """End every transfer. A thread that still waits for a reply is left to time out."""
+        self._cancelled.set()
+        with self._state:
+            for reply in self._replies:
+                reply.abort()
+            self._state.wait_for(lambda: not self._replies, _UNWIND_SECONDS)
+            if self._transport:
+                self._transport.close()
+
+    def _until_cancelled(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self.check_cancelled()
+            yield chunk
+        self.check_cancelled()  # an aborted reply of unknown length looks complete
+
+    def _connect(self) -> Transport:
+        with self._state:
+            self.check_cancelled()
+            if self._given_up:
+                raise faults.Unreachable(self._given_up)
+            if self._transport is None:
+                whose = ", which the dump names" if self.server.named_by is NamedBy.MANIFEST else ""
+                self.progress.step(f"asking {self.server.label}{whose}")
+                self._transport = self._new_transport()
+            return self._transport
+
+    def _new_transport(self) -> Transport:
+        """Imported here, so that a run from the cache does not load urllib3."""
+        if self.server.scheme == "s3":
+            from symbolize_app.debuginfo.s3_transport import S3Transport
+
+            return S3Transport(self.server, self.settings, self.progress)
+        from symbolize_app.debuginfo.http_transport import HttpTransport
+
+        return HttpTransport(self.server, self.settings)

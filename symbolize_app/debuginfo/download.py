@@ -1,0 +1,157 @@
+"""The three ways to bring a server's file to disk: by Range, by `/section/`, or whole.
+
+Each raises `Fault`, `BadElf` or `OSError`, and holds about a megabyte in memory.
+"""
+
+from __future__ import annotations
+
+import errno
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from symbolize_app import limits
+from symbolize_app.debuginfo import assemble, faults, partial
+from symbolize_app.debuginfo.client import Client
+from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.remote_file import RemoteFile, read_head
+from symbolize_app.debuginfo.transport import Span
+from symbolize_app.elf.file import BadElf, ElfFile, parse_notes
+from symbolize_app.units import format_size
+
+
+class NoRoom(OSError):
+    """A full disk that was seen coming. `strerror` says how much is needed."""
+
+
+class Download:
+    def __init__(self, client: Client, wanted: Wanted, path: Path) -> None:
+        self._client, self._wanted, self._path = client, wanted, path
+        self._label = client.server.label
+        self._began = time.monotonic()
+
+    def pieces(self, remote: RemoteFile, plan: list[assemble.Piece]) -> None:
+        """Goes on from where any earlier try at the same plan and version stopped."""
+        total = sum(map(assemble.piece_size, plan))
+        identity = repr((self._client.server.key, remote.version, plan))
+        self._check_size(total)
+        with (
+            partial.resuming(self._path, identity) as output,
+            self._metered(total, output.size) as count,
+            closing(remote.assemble(plan, skip=output.size)) as chunks,
+        ):
+            for chunk in chunks:
+                output.append(chunk)
+                count(len(chunk))
+
+    def whole(self, chunks: Iterable[bytes], size: int | None) -> None:
+        with self._fresh_file() as output:
+            self._copy(chunks, size, output)
+
+    def symbol_table(self, start: ElfFile) -> bool:
+        """False where the server has no `/section/`, or what it gives there does not add up."""
+        try:
+            note, validator = self._build_id_note()
+        except faults.Unreachable:
+            raise
+        except (faults.Fault, BadElf) as error:  # elfutils before 0.188 answers 503
+            self._client.progress.detail(f"{self._wanted.name}: no sections from {error}")
+            return False
+        try:
+            with self._fresh_file() as output:
+                self._write_symbol_table(start, note, validator, output)
+        except (faults.Declined, faults.Changed, BadElf) as error:
+            self._client.progress.detail(f"{self._wanted.name}: no symbol table from {error}")
+            return False
+        return True
+
+    def _build_id_note(self) -> tuple[bytes, str]:
+        build_id = self._wanted.build_id
+        with self._client.open(build_id, f"section/{assemble.BUILD_ID_NOTE}") as reply:
+            note = read_head(reply)
+        if parse_notes(note).get((b"GNU", 3), b"").hex() != build_id:
+            raise faults.wrong_file(self._label, "the note of another build")
+        return note, reply.version.validator
+
+    def _write_symbol_table(
+        self, start: ElfFile, note: bytes, validator: str, output: BinaryIO
+    ) -> None:
+        output.write(bytes(assemble.headers_size(start)))
+        placed = {assemble.BUILD_ID_NOTE: Span(output.tell(), output.write(note))}
+        for name in (".symtab", ".strtab"):
+            output.write(bytes(-output.tell() % 8))
+            with self._client.open(self._wanted.build_id, f"section/{name}") as reply:
+                if reply.version.validator != validator:
+                    raise faults.changed(self._label)
+                placed[name] = Span(
+                    output.tell(), self._copy(reply.chunks, reply.version.size, output)
+                )
+        symbols = _read_symbols(output, placed[".symtab"])
+        front, back = assemble.frame_symbol_table(start, placed, symbols)
+        output.seek(placed[".strtab"].end - 1)
+        if output.read(1) != b"\0":
+            raise BadElf("a table of names that is cut short")
+        output.write(back)
+        output.seek(0)
+        output.write(front)
+
+    @contextmanager
+    def _fresh_file(self) -> Iterator[BinaryIO]:
+        """For what cannot be resumed, and so is of no use half done."""
+        partial.discard(self._path)
+        try:
+            with self._path.open("w+b") as output:
+                yield output
+        except BaseException:
+            partial.discard(self._path)
+            raise
+
+    def _copy(self, chunks: Iterable[bytes], size: int | None, output: BinaryIO) -> int:
+        self._check_size(size or 0)
+        copied = 0
+        with self._metered(size, 0) as count:
+            for chunk in chunks:
+                copied += output.write(chunk)
+                self._check_size(copied)
+                count(len(chunk))
+        if size is not None and copied < size:
+            raise faults.cut(self._label)
+        return copied
+
+    @contextmanager
+    def _metered(self, total: int | None, done: int) -> Iterator[Callable[[int], None]]:
+        if total and total - done > shutil.disk_usage(self._path.parent).free:
+            raise NoRoom(errno.ENOSPC, f"it needs {format_size(total - done)}")
+        max_time = self._client.settings.max_time
+        with self._client.progress.transfer(self._wanted.name, total, done) as advance:
+
+            def count(size: int) -> None:
+                advance(size)
+                if max_time and time.monotonic() - self._began > max_time:
+                    raise faults.Fault(
+                        f"the download from {self._label} took over {max_time:g} s; "
+                        "raise $DEBUGINFOD_MAXTIME or use --quick"
+                    )
+
+            yield count
+
+    def _check_size(self, size: int) -> None:
+        chosen = self._client.settings.max_size
+        limit = chosen or limits.DOWNLOAD_BYTES
+        if size > limit:
+            raise faults.Declined(
+                f"the file on {self._label} is too large ({format_size(size)}, over the limit of "
+                f"{format_size(limit)}); raise $DEBUGINFOD_MAXSIZE or use --quick"
+            )
+
+
+def _read_symbols(stream: BinaryIO, table: Span) -> Iterator[tuple[int, ...]]:
+    if not table.size or table.size % assemble.SYMBOL.size:
+        raise BadElf("a symbol table that is cut short")
+    step = assemble.SYMBOL.size << 15
+    stream.seek(table.offset)
+    for offset in range(table.offset, table.end, step):
+        yield from assemble.SYMBOL.iter_unpack(stream.read(min(step, table.end - offset)))

@@ -1,0 +1,100 @@
+"""The one check that every file passes before it is cached or used, whatever proposed it."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from symbolize_app.elf.file import MAGIC, BadElf, ElfFile, open_elf
+from symbolize_app.frames import Detail
+
+
+class Symbols(IntEnum):
+    NONE = 0
+    EXPORTED = 1  # .dynsym
+    COMPACT = 2  # .gnu_debugdata
+    ALL = 3  # .symtab
+
+
+class Contents(NamedTuple):
+    dwarf: bool = False
+    symbols: Symbols = Symbols.NONE
+    code: bool = False
+
+    def worth(self, detail: Detail) -> tuple[bool, Symbols]:
+        """Orders files by what they give towards `detail`."""
+        return self.dwarf and detail is Detail.INLINES, self.symbols
+
+    def suffices(self, detail: Detail) -> bool:
+        return self.dwarf if detail is Detail.INLINES else self.symbols is Symbols.ALL
+
+    def improves_on(self, other: Contents, detail: Detail) -> bool:
+        return self.worth(detail) > other.worth(detail)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    path: Path
+    contents: Contents
+    supplement_id: str | None
+    source: str
+    scope: str
+
+
+def admit(path: Path, build_id: str, source: str, scope: str) -> Candidate:
+    """Raises `OSError`, or `BadElf` that says what the file is instead."""
+    with path.open("rb") as stream:
+        _check_magic(stream.read(256))
+    with open_elf(path) as elf:
+        return Candidate(path, check(elf, build_id), elf.supplement_id, source, scope)
+
+
+def check(elf: ElfFile, build_id: str) -> Contents:
+    """What a whole file of that build holds. Raises `BadElf`."""
+    _check_build_id(elf, build_id)
+    stored = [each.file_offset + each.size for each in elf.sections if each.has_bytes]
+    if max(stored, default=0) > elf.size:
+        raise BadElf("the ELF file is cut short")
+    tables = {
+        ".symtab": Symbols.ALL,
+        ".gnu_debugdata": Symbols.COMPACT,
+        ".dynsym": Symbols.EXPORTED,
+    }
+    symbols = next((kind for name, kind in tables.items() if elf.section(name)), Symbols.NONE)
+    # dwz's second file may hold nothing but strings.
+    is_supplement = not elf.layout.segments and bool(elf.section(".debug_str"))
+    return Contents(elf.detail is Detail.INLINES or is_supplement, symbols, elf.has_code)
+
+
+def check_start(head: bytes, build_id: str) -> ElfFile | None:
+    """Refuse a download by its first bytes, with `BadElf`. None where they prove nothing."""
+    _check_magic(head)
+    elf = ElfFile(io.BytesIO(head))
+    try:
+        if elf.build_id is None:
+            return None
+    except BadElf:  # the program headers lie further on
+        return None
+    _check_build_id(elf, build_id)
+    return elf
+
+
+def best_of(candidates: Iterable[Candidate], detail: Detail) -> Candidate | None:
+    """The first of the best."""
+    return max(candidates, key=lambda each: each.contents.worth(detail), default=None)
+
+
+def _check_magic(head: bytes) -> None:
+    if not head:
+        raise BadElf("an empty file")
+    if not head.startswith(MAGIC):
+        raise BadElf("a web page" if head.lstrip().startswith(b"<") else "not an ELF file")
+
+
+def _check_build_id(elf: ElfFile, build_id: str) -> None:
+    if elf.build_id != build_id:
+        raise BadElf(f"build {elf.build_id[:64]}" if elf.build_id else "a file with no build ID")

@@ -1,0 +1,178 @@
+"""Requests to a debuginfod server: redirects, headers, and what each status means."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from urllib.parse import urljoin, urlsplit
+
+from symbolize_app import network
+from symbolize_app.debuginfo import faults
+from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
+from symbolize_app.debuginfo.transport import Reply, Span, Version
+from symbolize_app.limits import MIB
+from symbolize_app.urls import basic_credentials, without_userinfo
+
+_MOST_REDIRECTS = 10
+_SHORT_BODY = 4096
+_CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-\d+/(\d{1,18}|\*)")
+
+
+class HttpTransport:
+    def __init__(self, server: Server, settings: Settings) -> None:
+        self._label = server.label
+        self._base = urlsplit(without_userinfo(server.url))
+        self._timeout = settings.timeout
+        self._credentials = basic_credentials(server.url, "Authorization")
+        if server.named_by is NamedBy.USER:
+            self._credentials.update(settings.headers)
+        self._network = network.Network()
+
+    @contextmanager
+    def open(self, key: str, span: Span | None, version: Version | None) -> Iterator[Reply]:
+        # Offsets into a compressed reply would not be offsets into the file.
+        headers = {"Accept-Encoding": "identity" if span else "gzip"}
+        if span:
+            headers["Range"] = span.header
+        if version:
+            headers["If-Range"] = version.validator
+        url = self._base._replace(path=f"{self._base.path.rstrip('/')}/{key}", fragment="")
+        response = self._follow(url.geturl(), headers)
+        try:
+            if span and not version and _is_useless_part(response):
+                _finish(response)
+                response = self._follow(url.geturl(), {"Accept-Encoding": "gzip"})
+            self._check_status(response)
+            yield self._reply(response, span)
+        finally:
+            _finish(response)
+
+    def close(self) -> None:
+        self._network.close()
+
+    def _follow(self, url: str, headers: dict[str, str]) -> network.Response:
+        at_home = True
+        for _ in range(_MOST_REDIRECTS):
+            sent = {**self._credentials, **headers} if at_home else headers
+            with self._translated():
+                response = self._network.request("GET", url, headers=sent, timeout=self._timeout)
+            location = response.get_redirect_location()
+            if not location:
+                return response
+            _finish(response)
+            url, stays = self._redirect(url, location)
+            at_home = at_home and stays
+        raise faults.Fault(f"{self._label} redirects without end; check the URL and any login")
+
+    def _redirect(self, url: str, location: str) -> tuple[str, bool]:
+        """The next URL, and whether it is the same server's."""
+        with suppress(ValueError):
+            old, new = urlsplit(url), urlsplit(urljoin(url, location))
+            if new.hostname and new.scheme in ("https", old.scheme):
+                same_port = old.port == new.port and (old.scheme == new.scheme or not old.port)
+                return new.geturl(), old.hostname == new.hostname and same_port
+        raise faults.Fault(
+            f"{self._label} redirects to an insecure or non-HTTP address; tell its owner"
+        )
+
+    def _check_status(self, response: network.Response) -> None:
+        label, status = self._label, response.status
+        if status in (200, 206):
+            return
+        if status == 404:
+            raise faults.NotFound(label)
+        if status in (401, 403):
+            raise faults.Declined(
+                f"{label} refused access ({status}); name it with --server and give credentials "
+                "in $DEBUGINFOD_HEADERS_FILE"
+            )
+        if status in (406, 413):
+            raise faults.Declined(
+                f"the file is too large for {label} to send ({status}); pass a copy with --symbols"
+            )
+        if status == 407:
+            raise faults.Unreachable(
+                f"the proxy for {label} wants a login (407); put user:password@ in $HTTP_PROXY"
+            )
+        if status in (408, 429) or status >= 500:
+            state = "is limiting requests" if status == 429 else "is failing"
+            raise faults.Transient(f"{label} {state} ({status}); try later", _retry_after(response))
+        raise faults.Declined(f"{label} answered {status}; check that it is a debuginfod server")
+
+    def _reply(self, response: network.Response, span: Span | None) -> Reply:
+        headers = response.headers
+        size = headers.get("X-Debuginfod-Size", "")
+        if response.status == 206:
+            match = _CONTENT_RANGE.fullmatch(headers.get("Content-Range", ""))
+            if not (match and span and int(match[1]) == span.offset) or _is_encoded(response):
+                raise faults.changed(self._label)
+            size = match[2]
+        elif not _is_encoded(response):
+            size = headers.get("Content-Length", size)
+        tag = headers.get("ETag", "")
+        validator = tag if tag and not tag.startswith("W/") else headers.get("Last-Modified", "")
+        return Reply(
+            Version(validator, int(size) if re.fullmatch("[0-9]{1,18}", size) else None),
+            is_part=response.status == 206,
+            chunks=self._chunks(response),
+            received=response.tell,
+            abort=lambda: _abort(response),
+            compressible="accept-encoding" in headers.get("Vary", "").lower()
+            and not _is_encoded(response),
+        )
+
+    def _chunks(self, response: network.Response) -> Iterator[bytes]:
+        with self._translated():
+            # `read` would wait for a full buffer, and drop it when the connection is cut.
+            while chunk := response.read1(MIB, decode_content=True):
+                yield chunk
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except network.RequestError as error:
+            if network.is_cut(error):
+                raise faults.cut(self._label) from error
+            if network.is_stalled(error):
+                raise faults.stalled(self._label, self._timeout) from error
+            reason = network.describe(error)
+            if network.is_undecodable(error):
+                raise faults.wrong_file(self._label, reason) from error
+            advice = "" if "$" in reason else "; check the URL, the network and any VPN"
+            raise faults.Unreachable(f"cannot reach {self._label}: {reason}{advice}") from error
+
+
+def _is_encoded(response: network.Response) -> bool:
+    return response.headers.get("Content-Encoding", "identity").lower() != "identity"
+
+
+def _is_useless_part(response: network.Response) -> bool:
+    """An empty file has no first bytes, and S3 gives ranges of an object as it was compressed."""
+    return response.status == 416 or (response.status == 206 and _is_encoded(response))
+
+
+def _retry_after(response: network.Response) -> float | None:
+    value = response.headers.get("Retry-After", "").strip()
+    with suppress(TypeError, ValueError, OverflowError):
+        if value.isdigit():
+            return float(value)
+        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
+    return None
+
+
+def _finish(response: network.Response) -> None:
+    """Hang up on a body that is still coming. A connection that is done with is used again."""
+    if response.status >= 300 and 0 <= (response.length_remaining or -1) <= _SHORT_BODY:
+        response.drain_conn()
+    if not response.isclosed():  # type: ignore[attr-defined]
+        response.close()
+    response.release_conn()
+
+
+def _abort(response: network.Response) -> None:
+    with suppress(OSError, ValueError, RuntimeError):  # it ended meanwhile
+        response.shutdown()

@@ -1,0 +1,110 @@
+"""One version of a file on a server that honours Range, as a seekable stream."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Generator, Iterator
+from typing import IO, cast
+
+from symbolize_app.debuginfo import faults
+from symbolize_app.debuginfo.assemble import Piece, piece_size
+from symbolize_app.debuginfo.client import Client
+from symbolize_app.debuginfo.transport import Reply, Span, Version
+from symbolize_app.elf.file import BadElf, ElfFile
+from symbolize_app.limits import MIB
+
+HEAD = Span(0, 16384)  # holds the program headers and notes of nearly every binary
+_BLOCK = HEAD.size
+_MOST_HELD = 16 * MIB  # of headers and notes, in memory
+
+
+class RemoteFile(io.RawIOBase):
+    """Reading raises `Fault`: `Changed` if the server's file is no longer this version."""
+
+    def __init__(
+        self, client: Client, build_id: str, artifact: str, version: Version, head: bytes
+    ) -> None:
+        self.version = version
+        self.size = version.size or 0
+        self._client, self._build_id, self._artifact = client, build_id, artifact
+        self._blocks = {0: head[:_BLOCK]} if len(head) >= min(_BLOCK, self.size) else {}
+        self._position = 0
+
+    def as_elf(self) -> ElfFile:
+        return ElfFile(cast("IO[bytes]", self))
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        """In whole blocks, which are kept: an ELF file's tables lie close together."""
+        start, self._position = self._position, min(self._position + size, self.size)
+        numbers = _block_numbers(Span(start, self._position - start))
+        if (len(self._blocks) + len(numbers)) * _BLOCK > _MOST_HELD:
+            raise BadElf("its ELF headers are too large")
+        if missing := [number for number in numbers if number not in self._blocks]:
+            first, end = missing[0] * _BLOCK, min((missing[-1] + 1) * _BLOCK, self.size)
+            data = b"".join(self._fetch(Span(first, end - first)))
+            for at in range(0, len(data), _BLOCK):
+                self._blocks[(first + at) // _BLOCK] = data[at : at + _BLOCK]
+        held = b"".join(self._blocks[number] for number in numbers)
+        return held[start % _BLOCK :][: self._position - start]
+
+    def stream(self, span: Span) -> Iterator[bytes]:
+        """Exactly those bytes, or as many of them as the file has."""
+        span = Span(span.offset, max(min(span.end, self.size) - span.offset, 0))
+        if all(number in self._blocks for number in _block_numbers(span)):
+            self.seek(span.offset)
+            yield self.read(span.size)
+        else:
+            yield from self._fetch(span)
+
+    def assemble(self, plan: list[Piece], skip: int) -> Generator[bytes]:
+        """The file that `plan` describes, without its first `skip` bytes."""
+        for piece in plan:
+            if skip < piece_size(piece):
+                if isinstance(piece, Span):
+                    yield from self.stream(Span(piece.offset + skip, piece.size - skip))
+                else:
+                    yield piece[skip:]
+            skip = max(skip - piece_size(piece), 0)
+
+    def _fetch(self, span: Span) -> Iterator[bytes]:
+        """Resumes after a cut. Only tries that bring nothing count against the retry limit."""
+        label, failures = self._client.server.label, 0
+        while span.size:
+            try:
+                with self._client.open(self._build_id, self._artifact, span, self.version) as reply:
+                    if not reply.is_part or reply.version != self.version:
+                        raise faults.changed(label)
+                    before = span
+                    for chunk in reply.chunks:
+                        if len(chunk) > span.size:
+                            raise faults.changed(label)
+                        span, failures = Span(span.offset + len(chunk), span.size - len(chunk)), 0
+                        yield chunk
+                    if span == before:
+                        raise faults.cut(label)
+            except faults.Transient as fault:
+                failures += 1
+                self._client.back_off(fault, failures)
+
+
+def can_be_read_in_parts(reply: Reply) -> bool:
+    """Without a validator, nothing would show that two parts are of one file."""
+    return reply.is_part and bool(reply.version.validator and reply.version.size)
+
+
+def read_head(reply: Reply) -> bytes:
+    """At least `HEAD`, if the file is that long. The rest stays in `reply.chunks`."""
+    head = b""
+    for chunk in reply.chunks:
+        head += chunk
+        if len(head) >= HEAD.size + reply.is_part:  # a part is read to its end, for reuse
+            break
+    return head
+
+
+def _block_numbers(span: Span) -> range:
+    return range(span.offset // _BLOCK, (span.end - 1) // _BLOCK + 1) if span.size > 0 else range(0)

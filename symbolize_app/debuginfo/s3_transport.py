@@ -1,0 +1,165 @@
+"""Requests to a private bucket through the user's own `aws`, which alone sees the credentials."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import selectors
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+from urllib.parse import urlsplit
+
+from symbolize_app.debuginfo import faults
+from symbolize_app.debuginfo.settings import Server, Settings
+from symbolize_app.debuginfo.transport import Reply, Span, Version
+from symbolize_app.limits import MIB
+from symbolize_app.progress import Progress
+
+_START_SECONDS = 15  # on top of the timeout, as `aws` is slow to load
+
+
+class S3Transport:
+    def __init__(self, server: Server, settings: Settings, progress: Progress) -> None:
+        parts = urlsplit(server.url)
+        self._label = server.label
+        self._bucket, self._prefix = parts.netloc, parts.path.strip("/")
+        self._timeout = settings.timeout
+        self._progress = progress
+        self._running: set[subprocess.Popen[bytes]] = set()
+
+    @contextmanager
+    def open(self, key: str, span: Span | None, version: Version | None) -> Iterator[Reply]:
+        if version is None:  # `aws` tells the version only after the body
+            with self._get(key, span or Span(0, 1), None) as call:
+                head = b"".join(self._chunks(call))
+                version = self._version(call)
+            if span:
+                yield Reply(version, True, iter([head]), lambda: len(head), lambda: None)
+                return
+        with self._get(key, span, version) as call:
+            chunks = self._chunks(call)
+            yield Reply(version, bool(span), chunks, lambda: call.received, call.process.kill)
+
+    def close(self) -> None:
+        for process in list(self._running):
+            process.kill()
+
+    @contextmanager
+    def _get(self, key: str, span: Span | None, version: Version | None) -> Iterator[_Call]:
+        program = shutil.which("aws")
+        if program is None:
+            raise faults.Unreachable(f"{self._label} needs the aws command; install the AWS CLI")
+        seconds = max(round(self._timeout), 1) if self._timeout else 0
+        command = [program, "s3api", "get-object", "--output=json", f"--bucket={self._bucket}"]
+        command.append(f"--key={self._prefix}/{key}" if self._prefix else f"--key={key}")
+        command += [f"--cli-read-timeout={seconds}", f"--cli-connect-timeout={seconds}"]
+        command += [f"--range={span.header}"] if span else []
+        command += [f"--if-match={version.validator}"] if version else []
+        with _started(command) as call:
+            self._running.add(call.process)
+            try:
+                yield call
+            finally:
+                self._running.discard(call.process)
+
+    def _chunks(self, call: _Call) -> Iterator[bytes]:
+        with selectors.DefaultSelector() as selector:
+            selector.register(call.body, selectors.EVENT_READ)
+            while True:
+                if not selector.select(self._timeout and self._timeout + _START_SECONDS):
+                    raise faults.stalled(self._label, self._timeout)
+                chunk = call.body.read(MIB)
+                if not chunk:
+                    break
+                call.received += len(chunk)
+                yield chunk
+        if call.process.wait() > 0:
+            said = call.said()
+            self._progress.detail(f"aws: {said}")
+            raise self._fault(said)
+        if call.process.returncode:
+            raise faults.cut(self._label)
+
+    def _version(self, call: _Call) -> Version:
+        try:
+            call.output.seek(0)
+            answer = json.load(call.output)
+            return Version(answer["ETag"], int(answer["ContentRange"].rpartition("/")[2]))
+        except (ValueError, KeyError, TypeError) as error:
+            raise faults.Fault(f"aws did not describe the file on {self._label}") from error
+
+    def _fault(self, said: str) -> faults.Fault:
+        """What `aws` said is not quoted: it may name the user's account and files."""
+        label = self._label
+        login = "run `aws sso login` or set new ones, and check $AWS_PROFILE"
+        meanings: dict[str, faults.Fault] = {
+            r"\(NoSuchKey\)": faults.NotFound(label),
+            r"\(PreconditionFailed\)": faults.changed(label),
+            r"\(InvalidRange\)": faults.wrong_file(label, "an empty file"),
+            r"\(NoSuchBucket\)": faults.Unreachable(f"{label}: no such bucket; check the URL"),
+            r"(?i)expired|TokenRefreshRequired": faults.Unreachable(
+                f"the AWS credentials for {label} have expired; {login}"
+            ),
+            r"locate credentials|profile .* not be found|SSO Token|InvalidAccessKeyId"
+            r"|InvalidToken|SignatureDoesNotMatch": faults.Unreachable(
+                f"there are no valid AWS credentials for {label}; {login}"
+            ),
+            r"\((AccessDenied|403)\)": faults.Declined(
+                f"{label} refused access, as S3 also does for a missing build unless you may list "
+                "the bucket; check $AWS_PROFILE"
+            ),
+            r"\((SlowDown|InternalError|ServiceUnavailable|429|5\d\d)\)": faults.Transient(
+                f"{label} is failing; try later"
+            ),
+            r"Read timeout": faults.stalled(label, self._timeout),
+            r"Connection (was closed|broken)|Incomplete|expected is": faults.cut(label),
+            r"(not|Failed to) connect|Connect timeout|SSL validation": faults.Unreachable(
+                f"cannot reach {label}; check the network and any VPN"
+            ),
+        }
+        other = faults.Fault(f"aws could not read {label}; -v shows what it said")
+        return next((fault for words, fault in meanings.items() if re.search(words, said)), other)
+
+
+class _Call:
+    def __init__(
+        self, process: subprocess.Popen[bytes], body: IO[bytes], output: IO[bytes], log: IO[bytes]
+    ) -> None:
+        self.process, self.body, self.output, self._log = process, body, output, log
+        self.received = 0
+
+    def said(self) -> str:
+        self._log.seek(0)
+        return " ".join(self._log.read().decode(errors="replace").split())
+
+
+@contextmanager
+def _started(command: list[str]) -> Iterator[_Call]:
+    """The body comes through a pipe of its own, as standard output carries the metadata."""
+    environment = {**os.environ, "AWS_MAX_ATTEMPTS": "1", "AWS_PAGER": ""}  # we do the retrying
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
+        read_end, write_end = os.pipe()
+        with os.fdopen(read_end, "rb", buffering=0) as body:
+            try:
+                process = subprocess.Popen(
+                    [*command, f"/dev/fd/{write_end}"],
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=log,
+                    pass_fds=[write_end],
+                    env=environment,
+                )
+            except OSError as error:
+                raise faults.Unreachable("the aws command does not start; reinstall it") from error
+            finally:
+                os.close(write_end)
+            try:
+                yield _Call(process, body, output, log)
+            finally:
+                process.kill()
+                process.wait()

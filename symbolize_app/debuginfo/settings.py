@@ -1,0 +1,179 @@
+"""Which servers to ask, in what order, how far to trust each, and the `DEBUGINFOD_*` settings."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from symbolize_app.debuginfo.cache import TRUSTED_SCOPE
+from symbolize_app.errors import UsageError
+from symbolize_app.files import cause
+from symbolize_app.urls import without_credentials
+
+MATERIALIZE_SERVER = "https://debuginfo.dev.materialize.com"
+MATERIALIZE_BINARIES = ("environmentd", "clusterd", "balancerd", "materialized")
+
+_WEB = ("http", "https")
+_SCHEMES = (*_WEB, "s3", "file")
+_HEADER = re.compile(r"([\w-]+):\s*([\t -~]*)", re.ASCII)
+
+
+class NamedBy(Enum):
+    USER = auto()
+    MANIFEST = auto()
+    DEFAULT = auto()
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str = field(repr=False)  # may hold credentials
+    named_by: NamedBy
+
+    @property
+    def scheme(self) -> str:
+        return urlsplit(self.url).scheme
+
+    @property
+    def label(self) -> str:
+        return without_credentials(self.url).rstrip("/")
+
+    @property
+    def key(self) -> str:
+        """Stands for the server in file names."""
+        return hashlib.sha256(os.fsencode(self.url)).hexdigest()[:32]
+
+    @property
+    def scope(self) -> str:
+        return f"server-{self.key}" if self.named_by is NamedBy.MANIFEST else TRUSTED_SCOPE
+
+
+class Settings:
+    """Raises `UsageError` for a bad `--server`, `--symbols` or $MZ_DEBUGINFO_URL.
+
+    What other programs share, or the dump chose, is left out with a line in `warnings` instead.
+    """
+
+    def __init__(
+        self,
+        servers: Sequence[str] = (),
+        manifest_servers: Sequence[str] = (),
+        symbols: Sequence[str | Path] = (),
+        offline: bool = False,
+    ) -> None:
+        self.warnings: list[str] = []
+        self.offline = offline
+        self.symbols = [_existing(Path(each)) for each in symbols]
+        self.timeout = self._number("DEBUGINFOD_TIMEOUT", 90) or None  # seconds without progress
+        self.max_time = self._number("DEBUGINFOD_MAXTIME", 0) or None  # seconds for one download
+        self.max_size = int(self._number("DEBUGINFOD_MAXSIZE", 0)) or None
+        self.retries = int(self._number("DEBUGINFOD_RETRY_LIMIT", 2))
+        self.headers = self._read_headers()
+
+        chosen = [_required(url, "--server") for url in servers]
+        chosen += [_required(url, "$MZ_DEBUGINFO_URL") for url in _words("MZ_DEBUGINFO_URL")]
+        # Fedora lists signature policies, such as `ima:enforcing`, among the URLs.
+        preset = [url for url in _words("DEBUGINFOD_URLS") if not url.startswith("ima:")]
+        self._use_default = not chosen and not manifest_servers
+        self._first = chosen or self._usable(manifest_servers, _WEB, "the manifest")
+        self._added = self._usable(preset, _SCHEMES, "$DEBUGINFOD_URLS")
+        self._named_by_user = {*chosen, *self._added}
+
+    def servers(self, binary_name: str = "") -> list[Server]:
+        """In the order to ask them for that binary."""
+        if self._use_default and binary_name in MATERIALIZE_BINARIES:
+            return self._listed([MATERIALIZE_SERVER], NamedBy.DEFAULT)
+        return self._listed(self._first, NamedBy.MANIFEST)
+
+    def describe(self) -> list[str]:
+        """The servers in order, without credentials."""
+        remarks = {
+            NamedBy.USER: "",
+            NamedBy.MANIFEST: " (named by the dump)",
+            NamedBy.DEFAULT: f" (only for {', '.join(MATERIALIZE_BINARIES)})",
+        }
+        servers = self.servers(MATERIALIZE_BINARIES[0])
+        return [server.label + remarks[server.named_by] for server in servers]
+
+    def _listed(self, first: list[str], otherwise: NamedBy) -> list[Server]:
+        return [
+            Server(url, NamedBy.USER if url in self._named_by_user else otherwise)
+            for url in dict.fromkeys(first + self._added)
+        ]
+
+    def _usable(self, urls: Iterable[str], schemes: Sequence[str], origin: str) -> list[str]:
+        usable = []
+        for url in urls:
+            if _is_server(url, schemes):
+                usable.append(url.rstrip("/"))
+            else:
+                self.warnings.append(f"ignoring a server: {_complaint(url, schemes, origin)}")
+        return usable
+
+    def _number(self, variable: str, default: float) -> float:
+        """Zero or less gives 0, which elfutils takes for no limit."""
+        text = os.environ.get(variable, "").strip()
+        if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text):
+            return max(float(text), 0)
+        if text:
+            self.warnings.append(f"ignoring ${variable}: {text!r} is not a number")
+        return default
+
+    def _read_headers(self) -> dict[str, str]:
+        path = os.environ.get("DEBUGINFOD_HEADERS_FILE")
+        try:
+            lines = Path(path).read_text("latin-1").splitlines() if path else []
+        except OSError as error:
+            self.warnings.append(f"ignoring $DEBUGINFOD_HEADERS_FILE: {cause(error)}")
+            return {}
+        headers = {}
+        for number, line in enumerate(map(str.strip, lines), 1):
+            if match := _HEADER.fullmatch(line):
+                headers[match[1]] = match[2]
+            elif line:  # not quoted, as it may hold a token
+                self.warnings.append(
+                    f"ignoring line {number} of $DEBUGINFOD_HEADERS_FILE: write it as Name: value"
+                )
+        return headers
+
+
+def _words(variable: str) -> list[str]:
+    return os.environ.get(variable, "").split()
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise UsageError(f"--symbols {path}: no such file or folder")
+    return path.absolute()
+
+
+def _required(url: str, origin: str) -> str:
+    if not _is_server(url, _SCHEMES):
+        raise UsageError(_complaint(url, _SCHEMES, origin))
+    return url.rstrip("/")
+
+
+def _is_server(url: str, schemes: Sequence[str]) -> bool:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in schemes or not url.isprintable():
+            return False
+        if parts.scheme == "file":
+            return parts.netloc in ("", "localhost") and parts.path.startswith("/")
+        # After the host, an @ would make the label show another host than the one that is asked.
+        return (
+            bool(parts.hostname) and parts.port != 0 and url.count("@") == parts.netloc.count("@")
+        )
+    except ValueError:
+        return False
+
+
+def _complaint(url: str, schemes: Sequence[str], origin: str) -> str:
+    forms = [{"file": "file:///FOLDER", "s3": "s3://BUCKET"}.get(s, f"{s}://HOST") for s in schemes]
+    choices = f"{', '.join(forms[:-1])} or {forms[-1]}"
+    return f"{origin} names {without_credentials(url)!r}, which is not of the form {choices}"

@@ -1,0 +1,119 @@
+"""The ELF files in the cache. Each is named by its checksum, so damage shows."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import threading
+import zlib
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from symbolize_app.debuginfo.cache import Cache
+from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.gate import Candidate, Contents, admit
+from symbolize_app.elf.file import BadElf
+from symbolize_app.files import write_atomically
+from symbolize_app.limits import MIB
+from symbolize_app.progress import Progress
+
+STORED_FILE = re.compile(r"(?P<kind>debuginfo|executable|symbols)-(?P<checksum>[0-9a-f]{8})\.elf")
+
+
+class Origin(NamedTuple):
+    """Kept beside a stored file."""
+
+    name: str
+    source: str
+    stamp: str  # of the file when its checksum last held; while it stands, the file is not read
+
+
+class Store:
+    """One run's view of the stored files. What it has handed out stays until `release`."""
+
+    def __init__(self, cache: Cache, progress: Progress) -> None:
+        self.cache = cache
+        self._progress = progress
+        self._held: set[tuple[str, str]] = set()
+        self._leases = ExitStack()
+        self._lock = threading.Lock()
+
+    def files(self, scope: str, wanted: Wanted) -> list[Candidate]:
+        """The entry's sound files. A damaged one is removed."""
+        entry = self.cache.entry(scope, wanted.build_id)
+        paths = sorted(each for each in entry.glob("*.elf") if STORED_FILE.fullmatch(each.name))
+        if paths:
+            self._hold(scope, wanted.build_id)
+        sound = []
+        for path in paths:
+            with suppress(OSError):  # pruned before it was held
+                try:
+                    sound.append(admit(path, wanted.build_id, _verify(path, wanted).source, scope))
+                except BadElf:
+                    path.unlink()
+                    _origin_path(path).unlink(missing_ok=True)
+                    self._progress.warn(f"dropped a damaged file of {wanted.name} from the cache")
+        return sound
+
+    def add(self, download: Path, scope: str, wanted: Wanted, source: str) -> Contents:
+        """Move a finished download into its entry. Raises `BadElf` or `OSError`."""
+        contents = admit(download, wanted.build_id, source, scope).contents
+        kind = "debuginfo" if contents.dwarf else "executable" if contents.code else "symbols"
+        with download.open("r+b") as stream:
+            os.fsync(stream.fileno())
+            path = download.with_name(f"{kind}-{checksum(stream):08x}.elf")
+        self._hold(scope, wanted.build_id)
+        download.replace(path)
+        _write_origin(path, Origin(wanted.name, source, _stamp(path)))
+        return contents
+
+    def release(self) -> None:
+        with self._lock:
+            self._leases.close()
+
+    def _hold(self, scope: str, build_id: str) -> None:
+        with self._lock, suppress(OSError):  # on a full disk, cached files still work
+            if (scope, build_id) not in self._held:
+                self._leases.enter_context(self.cache.in_use(scope, build_id))
+                self._held.add((scope, build_id))
+
+
+def checksum(stream: IO[bytes]) -> int:
+    """CRC-32 from the stream's position on. It guards against accidents, not against forgery."""
+    value = 0
+    while chunk := stream.read(MIB):
+        value = zlib.crc32(chunk, value)
+    return value
+
+
+def read_origin(path: Path) -> Origin | None:
+    try:
+        return Origin(*map(str, json.loads(_origin_path(path).read_bytes())))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _verify(path: Path, wanted: Wanted) -> Origin:
+    origin, stamp = read_origin(path) or Origin(wanted.name, "cache", ""), _stamp(path)
+    if origin.stamp != stamp:
+        with path.open("rb") as stream:
+            if not path.stem.endswith(f"{checksum(stream):08x}"):
+                raise BadElf("its checksum differs")
+        _write_origin(path, origin._replace(stamp=stamp))
+    return origin
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _write_origin(path: Path, origin: Origin) -> None:
+    with suppress(OSError):
+        write_atomically(_origin_path(path), json.dumps(origin).encode())
+
+
+def _origin_path(path: Path) -> Path:
+    return path.with_suffix(".json")

@@ -1,0 +1,111 @@
+"""Listing, pruning and clearing the cache. Only folders that are named as ours are touched."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from symbolize_app.debuginfo.cache import BUILD_ID, LAST_USED, NOTE_SUFFIX, SCOPE, Cache, is_in_use
+from symbolize_app.debuginfo.offers import OFFER_PREFIX, REMEMBERED_SECONDS
+from symbolize_app.debuginfo.partial import PARTIAL_SUFFIX
+from symbolize_app.debuginfo.store import STORED_FILE, read_origin
+
+
+@dataclass(frozen=True)
+class Entry:
+    scope: str
+    build_id: str
+    name: str | None  # the binary's, where a file of it was downloaded
+    source: str | None
+    holds: list[str]  # empty where it only remembers what a server lacks
+    size: int
+    last_used: float  # seconds since the epoch
+
+
+@dataclass(frozen=True)
+class Removal:
+    removed: list[Entry]
+    in_use: list[Entry]  # would have gone, but a running command needs them
+
+
+def entries(cache: Cache) -> list[Entry]:
+    """Most recently used first."""
+    found = []
+    for folder in _entry_folders(cache):
+        with suppress(OSError):  # another run removed it meanwhile
+            found.append(_read_entry(folder))
+    return sorted(found, key=lambda entry: entry.last_used, reverse=True)
+
+
+def prune(cache: Cache) -> Removal:
+    """Remove the least recently used entries until the cache fits its limit."""
+    removal = Removal([], [])
+    found = entries(cache)
+    excess = sum(entry.size for entry in found) - cache.limit
+    for entry in reversed(found):
+        expired = not entry.holds and entry.last_used < time.time() - REMEMBERED_SECONDS
+        if (excess > 0 or expired) and _remove(cache, entry, removal):
+            excess -= entry.size
+    return removal
+
+
+def clear(cache: Cache) -> Removal:
+    removal = Removal([], [])
+    for entry in entries(cache):
+        _remove(cache, entry, removal)
+    return removal
+
+
+def _remove(cache: Cache, entry: Entry, removal: Removal) -> bool:
+    folder = cache.entry(entry.scope, entry.build_id)
+    with cache.leases_frozen():
+        if is_in_use(folder):
+            removal.in_use.append(entry)
+            return False
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+        with suppress(OSError):
+            folder.parent.rmdir()
+    removal.removed.append(entry)
+    return True
+
+
+def _entry_folders(cache: Cache) -> Iterator[Path]:
+    for scope in cache.root.glob("*"):
+        if SCOPE.fullmatch(scope.name) and not scope.is_symlink():
+            with suppress(OSError):
+                for folder in scope.iterdir():
+                    if BUILD_ID.fullmatch(folder.name) and not folder.is_symlink():
+                        yield folder
+
+
+def _read_entry(folder: Path) -> Entry:
+    files = {}
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            files[path.name] = path.lstat()
+    origins = (read_origin(folder / name) for name in sorted(files) if STORED_FILE.fullmatch(name))
+    origin = next(filter(None, origins), None)
+    return Entry(
+        scope=folder.parent.name,
+        build_id=folder.name,
+        name=origin.name if origin else None,
+        source=origin.source if origin else None,
+        holds=sorted({kind for kind in map(_kind, files) if kind}),
+        size=sum(each.st_size for each in files.values()),
+        last_used=(files.get(LAST_USED) or folder.stat()).st_mtime,
+    )
+
+
+def _kind(file_name: str) -> str | None:
+    if stored := STORED_FILE.fullmatch(file_name):
+        return stored["kind"]
+    if file_name.endswith(PARTIAL_SUFFIX):
+        return "partial"
+    if file_name.endswith(NOTE_SUFFIX) and not file_name.startswith(OFFER_PREFIX):
+        return "results"
+    return None
