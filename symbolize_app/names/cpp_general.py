@@ -11,12 +11,13 @@ import demangle
 # the arguments of std::string and the streams.
 _NOT_SHOWN = re.compile(r"\[abi:\w+\]|(?<=^\{lambda)[<(].*\)(?=#\d+\}$)")
 _ABBREVIATION = re.compile(r"^(std::basic_\w+)<.*")
+_LIMITS = demangle.Limits(max_input=8192)  # its time can grow with the square of the length
 
 
 def read(linkage_name: str) -> str:
     """Raises `ValueError` or `RecursionError` for a name that is not C++, or is too large."""
     try:
-        return _spell(demangle.parse(linkage_name, language="itanium", style="gnu"))
+        return _spell(demangle.parse(linkage_name, language="itanium", style="gnu", limits=_LIMITS))
     except demangle.DemanglingError as error:
         raise ValueError("not a C++ name") from error
 

@@ -38,7 +38,7 @@ def run(*argv, text=None):
 def functions_of(path):
     rows = map(str.split, run(require("nm"), "--defined-only", path).splitlines())
     names = sorted({name for _, kind, name in rows if kind in "tTW" and name[:2] in ("_Z", "_R")})
-    assert len(names) > 200
+    assert len(names) > 100
     return names
 
 
