@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 
 from symbolize_app.cluster import selection, spanning
-from symbolize_app.cluster.model import Cluster, Node, SampleType, Source, Tag, Tags
+from symbolize_app.cluster.model import Cluster, Node, SampleType, Source
 from symbolize_app.cluster.sites import Segment, Sites, Stack
+from symbolize_app.cluster.tags import tag_reader
 from symbolize_app.cluster.waits import with_waits
-from symbolize_app.profile.model import Profile, Sample, default_column, sample_types, text
+from symbolize_app.profile.model import Profile, default_column, sample_types, text
 from symbolize_app.record import NodeError
 from symbolize_app.run import NamedProfile, Run
 
@@ -61,7 +62,9 @@ def _news(
 def _read(run: Run, named: NamedProfile, sites: Sites) -> Node:
     profile = named.load()
     site_of = sites.add_all(profile, cache(partial(run.why_bare, profile))).__getitem__
-    read_tags = _tag_reader(profile, named.record.node == spanning.ALL_NODES)
+    spans_nodes = named.record.node == spanning.ALL_NODES
+    renamed_keys = {} if spans_nodes else {spanning.NODE_LABEL: spanning.OWN_NODE_LABEL}
+    read_tags = tag_reader(profile, renamed_keys)
     stacks: list[Stack] = []
     rows, tags = [], []
     for sample in profile.sample:
@@ -71,29 +74,6 @@ def _read(run: Run, named: NamedProfile, sites: Sites) -> Node:
     program = _program(sites.segment(profile, mapping) for mapping in profile.mapping)
     source = _source(profile, named.record.path)
     return Node(named.record.node, program, source, stacks, tags, _weights(profile, rows))
-
-
-def _tag_reader(profile: Profile, spans_nodes: bool) -> Callable[[Sample], Tags]:
-    """The function empties each sample that it is given."""
-    known: dict[bytes, Tags] = {}
-    renamed = {} if spans_nodes else {spanning.NODE_LABEL: spanning.OWN_NODE_LABEL}
-
-    def read(sample: Sample) -> Tags:
-        # pprof_util repeats its label for each frame, so labels are decoded once for each set.
-        sample.ClearField("location_id")
-        sample.ClearField("value")
-        encoded = sample.SerializeToString()
-        if encoded not in known:
-            distinct = dict.fromkeys((e.key, e.str, e.num, e.num_unit) for e in sample.label)
-            known[encoded] = tuple(dict.fromkeys(tag(*each) for each in distinct))
-        return known[encoded]
-
-    def tag(key_index: int, string: int, number: int, unit: int) -> Tag:
-        key = text(profile, key_index)
-        value = text(profile, string) if string or not (number or unit) else number
-        return Tag(renamed.get(key, key), value, text(profile, unit))
-
-    return read
 
 
 def _weights(profile: Profile, rows: list[list[int]]) -> dict[SampleType, list[int]]:
@@ -131,9 +111,7 @@ def _program(segments: Iterable[Segment]) -> str:
 
 def _split(whole: Node, sites: Sites) -> Iterator[Node]:
     """The nodes of a profile that spans several."""
-    comments = whole.source.comments
-    own_comments = tuple(each for each in comments if not spanning.is_description(each))
-    rows: dict[str, list[int]] = {name: [] for name in spanning.counted(comments)}
+    rows: dict[str, list[int]] = {name: [] for name in spanning.counted(whole.source.comments)}
     untagged = {}
     for row, tags in enumerate(whole.tags):
         name = next((str(tag.value) for tag in tags if tag.key == spanning.NODE_LABEL), "unknown")
@@ -141,7 +119,7 @@ def _split(whole: Node, sites: Sites) -> Iterator[Node]:
         if tags not in untagged:
             untagged[tags] = tuple(tag for tag in tags if tag.key != spanning.NODE_LABEL)
     duration = whole.source.duration_nanos // max(len(rows), 1)
-    source = whole.source._replace(comments=own_comments, duration_nanos=duration)
+    source = whole.source._replace(duration_nanos=duration)
     for name, own in rows.items():
         stacks = [whole.stacks[row] for row in own]
         segments = {sites[site_id].segment for site_id in set[int]().union(*stacks)}

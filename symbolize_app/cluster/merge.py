@@ -3,29 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from symbolize_app.cluster import spanning
 from symbolize_app.cluster.model import Cluster, Node, SampleType, Tag, Tags
 from symbolize_app.cluster.sites import Segment, Sites, Stack, StackFrame
+from symbolize_app.cluster.tags import encode_tags
 from symbolize_app.errors import SymbolizeError
-from symbolize_app.profile.model import Profile, Sample, Strings
+from symbolize_app.profile.model import Profile, Strings
 
+_ANNOTATION = "annotation"
 _INT64 = range(-(1 << 63), 1 << 63)
-# pprof_util pairs these with its mappings by position, and a merge has other mappings.
-_POSITIONAL_COMMENT = "executableInfo="
+# pprof_util pairs its comments with its mappings by position, and a merge has other mappings.
+_STALE_COMMENTS = ("executableInfo=", *spanning.DESCRIPTIONS)
 
 
-def merged_profile(
-    cluster: Cluster, sample_type: SampleType | None = None, notes: Sequence[str] = ()
-) -> Profile:
+def merged_profile(cluster: Cluster, sample_type: SampleType | None = None) -> Profile:
     """With whole stacks, and every sample type that the nodes with `sample_type` share.
 
-    The cluster needs a node. `notes` become comments.
+    The cluster needs a node.
     """
     sample_type = sample_type or cluster.sample_type()
     cluster = cluster.having(sample_type)
-    comments = [*spanning.describe(cluster, cluster.kind), *notes]
-    return write_profile(cluster.nodes, cluster.sites, sample_type, comments)
+    return write_profile(cluster.nodes, cluster.sites, sample_type, spanning.describe(cluster))
+
+
+def annotated_with_nodes(cluster: Cluster) -> Cluster:
+    """For .mzfg, whose one label is the annotation: it becomes `NODE` or `NODE: THREAD`."""
+
+    def annotated(node: Node) -> Node:
+        threads = ([str(tag.value) for tag in tags if tag.key == _ANNOTATION] for tags in node.tags)
+        tags: list[Tags] = [(Tag(_ANNOTATION, ": ".join([node.name, *own])),) for own in threads]
+        return replace(node, tags=tags)
+
+    return replace(cluster, nodes=list(map(annotated, cluster.nodes)))
 
 
 def write_profile(
@@ -59,8 +70,8 @@ def _write_header(
     profile.time_nanos = min((each.time_nanos for each in sources if each.time_nanos), default=0)
     profile.duration_nanos = _or_zero(sum(source.duration_nanos for source in sources))
     inherited = dict.fromkeys(comment for source in sources for comment in source.comments)
-    kept = [comment for comment in inherited if not comment.startswith(_POSITIONAL_COMMENT)]
-    profile.comment.extend(map(strings.index, [*comments, *kept]))
+    kept = [comment for comment in inherited if not comment.startswith(_STALE_COMMENTS)]
+    profile.comment.extend(map(strings.index, dict.fromkeys([*comments, *kept])))
 
 
 def _or_zero(number: int) -> int:
@@ -74,7 +85,7 @@ def _write_samples(profile: Profile, strings: Strings, node: Node, types: list[S
         earlier = merged.get(key)
         merged[key] = tuple(map(sum, zip(earlier, values))) if earlier else values
     own = Tag(spanning.NODE_LABEL, node.name)
-    labels = {tags: _encode_labels(strings, (own, *tags)) for tags in dict.fromkeys(node.tags)}
+    labels = {tags: encode_tags(strings, (own, *tags)) for tags in dict.fromkeys(node.tags)}
     try:
         for (stack, tags), values in merged.items():
             profile.sample.add(location_id=stack, value=values).MergeFromString(labels[tags])
@@ -83,16 +94,6 @@ def _write_samples(profile: Profile, strings: Strings, node: Node, types: list[S
             f"{node.source.path} has a weight that does not fit in 64 bits; it is probably "
             "damaged, so choose the other nodes with --node"
         ) from None
-
-
-def _encode_labels(strings: Strings, tags: Tags) -> bytes:
-    sample = Sample()
-    for key, value, unit in tags:
-        if isinstance(value, str):
-            sample.label.add(key=strings.index(key), str=strings.index(value))
-        else:
-            sample.label.add(key=strings.index(key), num=value, num_unit=strings.index(unit))
-    return sample.SerializeToString()
 
 
 def _write_sites(profile: Profile, strings: Strings, sites: Sites, site_ids: list[int]) -> None:

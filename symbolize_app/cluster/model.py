@@ -72,6 +72,7 @@ class Cluster:
     nodes: list[Node]
     absent: list[NodeError] = field(default_factory=list)  # one for each node that is not counted
     caveats: list[NodeError] = field(default_factory=list)  # what else is missing
+    filtered_by: str = ""  # the label filters, as the user wrote them
 
     @property
     def errors(self) -> list[NodeError]:

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from symbolize_app.cluster.spanning import ALL_NODES
+from symbolize_app.dump.contents import natural_order
 from symbolize_app.record import NOT_SELECTED, NodeError, ProfileRecord, RunRecord, Status
 from symbolize_app.run import NamedProfile, Run
 
@@ -80,11 +81,7 @@ def what_is_missing(
 
 def in_order(names: Iterable[str]) -> list[str]:
     """Sorted with node 2 before node 10."""
-    return sorted(names, key=natural)
-
-
-def natural(name: str) -> list[str]:
-    return [part.zfill(24) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]
+    return sorted(names, key=natural_order)
 
 
 def _choose(ranked: Sequence[NamedProfile]) -> Choice:
@@ -101,14 +98,14 @@ def _choose(ranked: Sequence[NamedProfile]) -> Choice:
     return Choice(best, f"the newest of {len(ranked)}")
 
 
-def _rank(profile: NamedProfile) -> tuple[bool, bool, bool, int, list[str]]:
+def _rank(profile: NamedProfile) -> tuple[bool, bool, bool, int, list[tuple[int, str]]]:
     current = not _is_snapshot(profile)
     return (
         current,
         current and not _is_debug2(profile),  # which has no pprof labels
         current and _has_plain_name(profile),
         profile.time_nanos,
-        natural(PurePosixPath(profile.record.path).name),
+        natural_order(PurePosixPath(profile.record.path).name),
     )
 
 

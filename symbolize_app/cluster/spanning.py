@@ -11,30 +11,29 @@ NODE_LABEL = "node"
 OWN_NODE_LABEL = "exported_node"  # what a program's own `node` label becomes, as in Prometheus
 
 _MERGED = "symbolize merge: "
-_COUNTED, _ABSENT, _CAVEAT = "counted ", "absent ", "incomplete "
+_NO_NODE = "(any)"
+_COUNTED, _ABSENT, _CAVEAT = "counted node ", "absent node ", "incomplete node "
+DESCRIPTIONS = (_MERGED, _COUNTED, _ABSENT, _CAVEAT)
+FILTERED = "only samples with "
 
 
 def spans_nodes(profile: Profile, kind: str | None) -> bool:
     """Whether the samples' `node` labels say where they were taken."""
-    if any(text(profile, comment).startswith(_MERGED) for comment in profile.comment):
-        return True
+    is_merge = any(text(profile, comment).startswith(_MERGED) for comment in profile.comment)
     # A program's own label is never on every goroutine: those of the runtime have none.
-    return (
-        kind == "goroutine"
-        and len(profile.sample) > 0
-        and all(
-            any(text(profile, label.key) == NODE_LABEL for label in sample.label)
-            for sample in profile.sample
-        )
-    )
+    if not is_merge and not (kind == "goroutine" and profile.sample):
+        return False
+    keys = {index for index, raw in enumerate(profile.string_table) if raw == NODE_LABEL.encode()}
+    return all(any(label.key in keys for label in sample.label) for sample in profile.sample)
 
 
-def describe(cluster: Cluster, what: str) -> list[str]:
+def describe(cluster: Cluster) -> list[str]:
     """Comments that say what a merge holds and lacks. `counted` and `lacking` read them back."""
     return [
-        f"{_MERGED}{what}, {cluster.coverage}",
+        f"{_MERGED}{cluster.kind}, {cluster.coverage}",
+        *([FILTERED + cluster.filtered_by] if cluster.filtered_by else []),
         *(f"{_ABSENT}{error.node}: {error.message}" for error in cluster.absent),
-        *(f"{_CAVEAT}{error.node or ALL_NODES}: {error.message}" for error in cluster.caveats),
+        *(f"{_CAVEAT}{error.node or _NO_NODE}: {error.message}" for error in cluster.caveats),
         *(f"{_COUNTED}{node.name}: {node.source.path}" for node in cluster.nodes),
     ]
 
@@ -46,13 +45,9 @@ def counted(comments: tuple[str, ...]) -> list[str]:
 
 def lacking(comments: tuple[str, ...]) -> list[NodeError]:
     return [
-        NodeError(None if name == ALL_NODES else name, message)
+        NodeError(None if name == _NO_NODE else name, message)
         for name, message in _entries(comments, _ABSENT) + _entries(comments, _CAVEAT)
     ]
-
-
-def is_description(comment: str) -> bool:
-    return comment.startswith((_MERGED, _COUNTED, _ABSENT, _CAVEAT))
 
 
 def _entries(comments: tuple[str, ...], prefix: str) -> list[tuple[str, str]]:

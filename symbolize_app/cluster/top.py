@@ -26,16 +26,14 @@ class Weights:
     """By function name. The flat weights add up to `total`."""
 
     total: int
+    magnitude: int  # what shares are of: the total with every sample taken as positive
     flat: dict[str, int]
     cumulative: dict[str, int]  # a function counts once in a stack, however often it recurs
 
-    def rows(self, limit: int | None = None, by_cumulative: bool = False) -> list[Row]:
-        """Heaviest first, whatever the sign; then by name."""
-        first, second = (
-            (self.cumulative, self.flat) if by_cumulative else (self.flat, self.cumulative)
-        )
+    def rows(self, limit: int | None = None) -> list[Row]:
+        """By flat weight, then cumulative, whatever their signs; then by name."""
         keys = [
-            (-abs(first.get(name, 0)), -abs(second.get(name, 0)), name)
+            (-abs(self.flat.get(name, 0)), -abs(weight), name)
             for name, weight in self.cumulative.items()
             if weight or self.flat.get(name)
         ]
@@ -68,6 +66,7 @@ def top(cluster: Cluster, sample_type: SampleType) -> Top:
     }
     overall = Weights(
         sum(each.total for each in by_node.values()),
+        sum(each.magnitude for each in by_node.values()),
         _add_up(each.flat for each in by_node.values()),
         _add_up(each.cumulative for each in by_node.values()),
     )
@@ -98,7 +97,7 @@ def _weigh(
     for name, site_ids in sites_of.items():
         if samples := set[int]().union(*map(samples_at.__getitem__, site_ids)):
             cumulative[name] = sum(map(weights.__getitem__, samples))
-    return Weights(sum(weights), dict(flat), cumulative)
+    return Weights(sum(weights), sum(map(abs, weights)), dict(flat), cumulative)
 
 
 def _add_up(tables: Iterable[dict[str, int]]) -> dict[str, int]:

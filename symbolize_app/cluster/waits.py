@@ -11,6 +11,7 @@ from symbolize_app.cluster.sites import Sites, Stack
 
 STATE = "state"
 WAIT = "wait"  # one goroutine's, in minutes
+CREATED_BY = "created_by"
 LONGEST_WAIT = "longest_wait"  # of the goroutines with one stack, in minutes
 
 # The two forms disagree on which of the runtime's frames they print, and on their names.
@@ -49,7 +50,8 @@ def _calls(stack: Stack, sites: Sites) -> _Calls:
 
 
 def _summary(seen: set[Tag]) -> Tags:
-    states = [tag for tag in seen if tag.key == STATE]
+    """What all the goroutines with one stack agree on, and their longest wait."""
+    found = ([tag for tag in seen if tag.key == key] for key in (STATE, CREATED_BY))
+    summary = [tags[0] for tags in found if len(tags) == 1]
     waits = [tag.value for tag in seen if tag.key == WAIT and isinstance(tag.value, int)]
-    summary = states if len(states) == 1 else []
     return (*summary, Tag(LONGEST_WAIT, max(waits), "minutes")) if any(waits) else tuple(summary)

@@ -1,0 +1,82 @@
+"""The ticket attachment: a summary, the report, the run record and the named profiles."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from symbolize_app.cluster import selection
+from symbolize_app.cluster.hidden import without_hidden
+from symbolize_app.cluster.load import load_cluster
+from symbolize_app.cluster.merge import merged_profile
+from symbolize_app.cluster.top import Top, top
+from symbolize_app.dump import paths
+from symbolize_app.profile.model import to_gzip
+from symbolize_app.report import html
+from symbolize_app.report.text import as_json
+from symbolize_app.report.ticket import archive
+from symbolize_app.report.ticket.summary import Findings, summary
+from symbolize_app.run import NamedProfile, Run
+
+SUMMARY = "SUMMARY.md"
+RECORD = "run.json"
+_GZIP_LEVEL = 6
+_UNPORTABLE = re.compile(r'[\x00-\x1f\x7f<>:"\\|?*\ud800-\udfff]|(?<![^/])\.\.?(?![^/])|^/')
+
+
+class Ticket(NamedTuple):
+    zip: bytes
+    summary: str
+
+
+def build_ticket(run: Run, max_size: int, redacted: bool) -> Ticket:
+    """From a run that is fit to share. Raises `UsageError` where not even the summary fits."""
+    findings = Findings(run, redacted)
+    overview = [archive.Entry(paths.REPORT_NAME, html.render(run))]
+    for kind in selection.kinds(run):
+        cluster = load_cluster(run, kind)
+        if cluster.nodes:
+            merged = to_gzip(merged_profile(cluster), _GZIP_LEVEL)
+            overview.append(archive.Entry(f"merged/{kind}.pprof.gz", merged))
+            findings.tops.append(top(without_hidden(cluster), cluster.sample_type()))
+    members = _member_names(run)
+    per_node = (
+        archive.Entry(members[each.record.path], to_gzip(each.load(), _GZIP_LEVEL))
+        for each in _most_telling_first(run, findings.tops)
+    )
+    entries, left_out = archive.choose(overview, per_node, max_size)
+    describe = partial(_descriptions, findings, members, max_size)
+    data, descriptions = archive.fit(entries, left_out, describe, max_size)
+    return Ticket(data, descriptions[0].data.decode())
+
+
+def _descriptions(
+    findings: Findings, members: dict[str, str], max_size: int, held: list[str], left_out: list[str]
+) -> Iterator[archive.Entry]:
+    yield archive.Entry(SUMMARY, summary(findings, held, left_out, max_size).encode())
+    present = set(held)
+    outputs = {path: member for path, member in members.items() if member in present}
+    record = findings.run.record
+    profiles = [replace(each, output=outputs.get(each.path)) for each in record.profiles]
+    content = {**replace(record, profiles=profiles).to_json(), "left_out": left_out}
+    yield archive.Entry(RECORD, f"{as_json(content)}\n".encode())
+
+
+def _member_names(run: Run) -> dict[str, str]:
+    """Each profile's name in the zip: as in the dump, so that its node can be read back."""
+    inputs = [each.record.path for each in run.profiles]
+    portable = [_UNPORTABLE.sub("_", path.removeprefix(f"{paths.PROFILES}/")) for path in inputs]
+    outputs = paths.output_paths(portable)
+    return {path: f"{paths.PROFILES}/{output}" for path, output in zip(inputs, outputs)}
+
+
+def _most_telling_first(run: Run, tops: list[Top]) -> list[NamedProfile]:
+    """The nodes that stand out, then the other profiles that count, then the snapshots."""
+    rank = {}
+    for each in tops:
+        odd = {outlier.node for outlier in each.outliers}
+        rank.update({node.source.path: int(node.name not in odd) for node in each.cluster.nodes})
+    return sorted(run.profiles, key=lambda each: rank.get(each.record.path, 2))

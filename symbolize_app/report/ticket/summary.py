@@ -1,0 +1,163 @@
+"""SUMMARY.md: what a reader with no tools needs first."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from string import Template
+
+from symbolize_app import __version__
+from symbolize_app.cluster import selection
+from symbolize_app.cluster.top import Top
+from symbolize_app.dump import paths
+from symbolize_app.record import BinaryRecord, NodeError, Status
+from symbolize_app.report import cluster as view
+from symbolize_app.report.outliers import describe
+from symbolize_app.report.shorten import shorten
+from symbolize_app.report.text import percent, printable, table
+from symbolize_app.report.ticket.markdown import block, code
+from symbolize_app.report.top import function_lines, outlier_lines
+from symbolize_app.report.weights import format_weight
+from symbolize_app.resources import template
+from symbolize_app.run import Run
+from symbolize_app.units import format_size, plural
+
+_WIDTH = 100
+_FUNCTIONS = 10
+_HEADLINES = 3  # outliers of each kind, before their own section
+_LEFT_OUT_LISTED = 20
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_DETAIL = {"inlines": "functions and lines", "names": "functions", "none": "nothing"}
+
+
+@dataclass(frozen=True)
+class Findings:
+    run: Run
+    redacted: bool
+    tops: list[Top] = field(default_factory=list)  # one for each kind that has a usable profile
+
+
+def summary(findings: Findings, held: list[str], left_out: list[str], max_size: int) -> str:
+    """`held` and `left_out` name the files of the attachment."""
+    return Template(template("SUMMARY.md")).substitute(
+        title=code(findings.run.title),
+        headlines="\n".join(f"- {line}" for line in _headlines(findings)),
+        nodes=_nodes(findings),
+        builds=_builds(findings.run.record.binaries),
+        kinds="".join(f"{_kind(each)}\n\n" for each in findings.tops),
+        files="\n".join(_files(held, left_out, max_size)),
+        version=__version__,
+    )
+
+
+def _headlines(findings: Findings) -> Iterator[str]:
+    run = findings.run
+    counts = Counter(each.status for each in run.record.profiles)
+    statuses = ", ".join(f"{counts[each]:,} {each.value}" for each in Status if counts[each])
+    taken = max((each.time_nanos for each in run.profiles), default=0) // 10**9
+    when = f", taken {_EPOCH + timedelta(seconds=taken):%Y-%m-%d %H:%M} UTC" if taken > 0 else ""
+    yield f"{plural(len(run.record.profiles), 'profile')}{when}: {statuses}."
+    present, absent = _present(findings), _absent(findings)
+    if absent:
+        coverage = f"{len(present):,} of {plural(len(present) + len(absent), 'node')}"
+        yield f"**{coverage}** can be read. Nothing from {', '.join(map(code, absent))}."
+    else:
+        yield f"{plural(len(present), 'node')}, none absent altogether."
+    for top in findings.tops:
+        for outlier in top.outliers[:_HEADLINES]:
+            # The program's name comes from the dump, and the sentence is not in a code block.
+            sentence = describe(outlier._replace(program=""), top.sample_type.unit)
+            causes = [f", most of all in {code(shorten(c.name, 70))}" for c in outlier.causes]
+            kind = top.cluster.kind
+            yield f"**{kind.capitalize()}:** node {code(outlier.node)} {sentence}{''.join(causes[:1])}."
+    if findings.redacted:
+        yield "Node names and label values are replaced by aliases, the same ones in every file."
+
+
+def _present(findings: Findings) -> dict[str, str]:
+    """The program of each node that has any usable profile."""
+    programs: dict[str, str] = {}
+    for node in (node for top in findings.tops for node in top.cluster.nodes):
+        programs[node.name] = programs.get(node.name) or node.program
+    return programs
+
+
+def _absent(findings: Findings) -> list[str]:
+    known = set(selection.known_nodes(findings.run.record))
+    known.update(error.node for top in findings.tops for error in top.cluster.absent if error.node)
+    return selection.in_order(known - set(_present(findings)))
+
+
+def _nodes(findings: Findings) -> str:
+    tops, programs = findings.tops, _present(findings)
+    shares: dict[str, list[float]] = {}
+    named = {each.path: each.named_share for each in findings.run.record.profiles}
+    for node in (node for top in tops for node in top.cluster.nodes):
+        shares.setdefault(node.name, []).append(named.get(node.source.path) or 0)
+    rows = [["NODE", "PROGRAM", *(top.cluster.kind.upper() for top in tops), "NAMED"]]
+    for name in selection.in_order([*programs, *_absent(findings)]):
+        share = percent(min(shares[name])) if name in shares else "-"
+        rows.append([name, programs.get(name) or "-", *(_total(t, name) for t in tops), share])
+    lines = table(rows, right=range(2, len(rows[0])))
+    if problems := view.error_lines(_problems(findings), _WIDTH):
+        lines += ["", "Missing or incomplete", *problems]
+    return block(lines)
+
+
+def _total(top: Top, node: str) -> str:
+    weights = top.by_node.get(node)
+    return "-" if weights is None else format_weight(weights.total, top.sample_type.unit)
+
+
+def _problems(findings: Findings) -> list[NodeError]:
+    record = findings.run.record
+    errors = [error for top in findings.tops for error in top.cluster.errors]
+    shown = {top.cluster.kind for top in findings.tops}
+    for kind in sorted({each.kind or "other" for each in record.profiles} - shown):
+        everyone = selection.known_nodes(record)
+        errors += selection.what_is_missing(record, kind, counted=everyone, paths=())[1]
+    said = "\n".join(error.message for error in errors)
+    unsaid = [error for error in record.errors if error.message not in said]
+    return list(dict.fromkeys([*errors, *unsaid]))
+
+
+def _builds(binaries: list[BinaryRecord]) -> str:
+    quiet = [each for each in binaries if each.status is Status.SKIPPED and each.system]
+    listed = [each for each in binaries if each not in quiet]
+    rows = [("BINARY", "BUILD ID", "STATUS", "NAMED")]
+    rows += [
+        (each.name, each.build_id or "-", each.status.value, _DETAIL.get(each.detail, each.detail))
+        for each in listed
+    ]
+    lines = table(rows) if listed else ["The profiles name no binary."]
+    notes = [NodeError(each.name, each.reason) for each in listed if each.reason]
+    notes += [NodeError(each.name, "system code, left unnamed") for each in quiet]
+    return block(
+        lines + ([""] if notes else []) + view.error_lines(list(dict.fromkeys(notes)), _WIDTH)
+    )
+
+
+def _kind(top: Top) -> str:
+    indented = function_lines(top, _FUNCTIONS, _WIDTH)
+    lines = [view.heading(top.cluster, top.sample_type, top.overall.total), "", *indented]
+    if top.outliers:
+        lines += ["", "Stands out", *outlier_lines(top, _WIDTH)]
+    title = "CPU" if top.cluster.kind == "cpu" else top.cluster.kind.capitalize()
+    return f"## {title}\n\n{block(lines)}"
+
+
+def _files(held: list[str], left_out: list[str], max_size: int) -> Iterator[str]:
+    if paths.REPORT_NAME in held:
+        yield f"- `{paths.REPORT_NAME}`: flame graphs. Open it in a browser; it needs no network."
+    if merged := [code(name) for name in held if name.startswith("merged/")]:
+        yield f"- {', '.join(merged)}: all nodes in one profile, for pprof."
+    if count := sum(name.startswith(f"{paths.PROFILES}/") for name in held):
+        yield f"- `{paths.PROFILES}/`: {plural(count, 'symbolized profile')} of single nodes."
+    yield "- `run.json`: the status of every profile and binary."
+    if left_out:
+        lines = list(map(printable, left_out[:_LEFT_OUT_LISTED]))
+        if more := len(left_out) - len(lines):
+            lines.append(f"and {more:,} more, listed in run.json")
+        yield f"\nLeft out to stay under {format_size(max_size)}:\n\n{block(lines)}"
