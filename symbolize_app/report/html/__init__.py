@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
 
 from symbolize_app.cluster import selection
+from symbolize_app.cluster.diff import Diff
 from symbolize_app.cluster.hidden import without_hidden
 from symbolize_app.cluster.load import load_cluster
 from symbolize_app.cluster.model import Cluster, SampleType
 from symbolize_app.cluster.top import top
 from symbolize_app.record import NOT_SELECTED, BinaryRecord, ProfileRecord, Status
+from symbolize_app.report.cluster import subject
 from symbolize_app.report.html import tables
 from symbolize_app.report.html.graph_data import Side, graph_data
 from symbolize_app.report.html.markup import Markup, join
@@ -45,20 +47,20 @@ def render_diff(
 
     The clusters share their sites, and each has a node with `sample_type`.
     """
-    before, after = top(base, sample_type), top(new, sample_type)
+    diff = Diff(top(base, sample_type), top(new, sample_type))
     sides = [
-        Side("new", f"New ({titles[1]})", after.cluster),
-        Side("base", f"Base ({titles[0]})", before.cluster),
+        Side("new", f"New ({titles[1]})", diff.new.cluster),
+        Side("base", f"Base ({titles[0]})", diff.base.cluster),
     ]
     section = Section(
         new.kind,
         notice=join(tables.notice(side.cluster, side.title) for side in sides),
         nodes=join(tables.nodes(side, sample_type) for side in sides),
-        top=tables.top_changes(before, after),
-        total=format_change(after.overall.total - before.overall.total, sample_type.unit),
+        top=tables.top_changes(diff),
+        total=format_change(diff.total.change, sample_type.unit),
         data=graph_data(sides, sample_type),
     )
-    summary = f"{new.kind} · {base.coverage} before, {new.coverage} after"
+    summary = f"What changed in {subject(new, sample_type)}"
     return page(" → ".join(titles), summary, [section], tables.binaries(binaries), Markup())
 
 

@@ -41,6 +41,7 @@ def graph_data(sides: Sequence[Side], default: SampleType) -> str:
         values = (node.weights.get(each, [0] * len(node.stacks)) for node in nodes)
         columns[f"value{index}"] = list(chain.from_iterable(values))
     header.update(
+        nodeNames=[printable(node.name) for node in nodes],
         subjects=list(_subjects(sides)),
         defaultBaseline=sides[1].id if sides[1:] else "",
         types=list(_types(types, nodes)),
@@ -78,14 +79,11 @@ def _subjects(sides: Sequence[Side]) -> Iterator[dict[str, object]]:
 def _types(types: dict[SampleType, int], nodes: Sequence[Node]) -> Iterator[dict[str, object]]:
     uses = Counter(each.name for each in types)
     for each, index in types.items():
-        lacking = {
-            source: node.name for source, node in enumerate(nodes) if each not in node.weights
-        }
         yield {
             "name": printable(each.name if uses[each.name] == 1 else "/".join(each)),
             "unit": each.unit,
             "column": f"value{index}",
-            "lacking": {source: printable(name) for source, name in lacking.items()},
+            "lacking": [source for source, node in enumerate(nodes) if each not in node.weights],
         }
 
 

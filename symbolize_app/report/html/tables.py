@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import urlencode
 
+from symbolize_app.cluster.diff import Diff
 from symbolize_app.cluster.model import Cluster, SampleType
 from symbolize_app.cluster.outliers import Outlier
 from symbolize_app.cluster.top import Top
 from symbolize_app.record import BinaryRecord, ProfileRecord, Status
 from symbolize_app.report.html.graph_data import Side
 from symbolize_app.report.html.markup import Markup, join, tag
+from symbolize_app.report.outliers import describe
+from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change, format_weight
 from symbolize_app.units import plural
 
 TOP_FUNCTIONS = 20
 
+_CAUSE_WIDTH = 60
 _DETAILS = {"inlines": "lines and inlines", "names": "function names only"}
 
 
@@ -79,33 +84,44 @@ def _node_rows(
     totals = {node.name: sum(node.weights[sample_type]) for node in side.cluster.nodes}
     largest = max(map(abs, totals.values()), default=0) or 1
     records = {profile.path: profile for profile in profiles}
-    remarks = {each.node: _stands_out(each, sample_type.unit) for each in outliers}
+    unusual = {each.node: each for each in outliers}
     if len(totals) > 1:
         yield row(side.id, tag("b", "All nodes"), sum(totals.values()), None)
     for node in side.cluster.nodes:
         record, source = records.get(node.source.path), node.source
+        outlier = unusual.get(node.name)
+        comparison = urlencode(
+            {"kind": side.cluster.kind, "show": side.node_id(node), "vs": side.id}
+        )
         yield row(
             side.id if side.title and len(totals) == 1 else side.node_id(node),
             node.name,
             totals[node.name],
             _status(record.status.value) if record else None,
             _bar(abs(totals[node.name]) / largest),
-            remarks.get(node.name),
+            _stands_out(outlier, sample_type.unit, comparison) if outlier else None,
             tag("small", source.path, ": ", source.why) if "snapshot" in source.why else None,
         )
 
 
-def _stands_out(outlier: Outlier, unit: str) -> Markup:
-    return tag(
-        "small.stands-out",
-        f"{format_change(outlier.total - outlier.median, unit)} from the median",
-    )
+def _stands_out(outlier: Outlier, unit: str, comparison: str) -> Markup:
+    distance = f"{format_change(outlier.total - outlier.median, unit)} from the median"
+    causes = [
+        tag(
+            "small",
+            f"{format_change(flat - median, unit)} {shorten(name, _CAUSE_WIDTH)}",
+            title=name,
+        )
+        for name, flat, median in outlier.causes[:1]
+    ]
+    title = f"{outlier.node} {describe(outlier, unit)}"
+    return tag("a.stands-out", distance, *causes, href=f"#{comparison}", title=title)
 
 
 def top_functions(top: Top) -> Markup:
     def share(weight: int) -> Markup:
-        total = top.overall.total
-        return tag("td.number.share", percent(weight / total) if total else "")
+        whole = top.overall.magnitude
+        return tag("td.number.share", percent(weight / whole) if whole else "")
 
     unit = top.sample_type.unit
     rows = [
@@ -124,23 +140,20 @@ def top_functions(top: Top) -> Markup:
     return _functions("Top functions", top, head, rows)
 
 
-def top_changes(base: Top, new: Top) -> Markup:
-    before, after = base.overall.flat, new.overall.flat
-    changes = {name: after.get(name, 0) - before.get(name, 0) for name in sorted({*before, *after})}
-    largest = sorted(filter(changes.get, changes), key=lambda name: -abs(changes[name]))
-    unit = new.sample_type.unit
+def top_changes(diff: Diff) -> Markup:
+    unit = diff.new.sample_type.unit
     rows = [
         tag(
             "tr",
-            _function(name, new),
-            tag("td.number", format_change(changes[name], unit)),
-            _weight(before.get(name, 0), unit),
-            _weight(after.get(name, 0), unit),
+            _function(name, diff.new),
+            tag("td.number", format_change(flat.change, unit)),
+            _weight(flat.base, unit),
+            _weight(flat.new, unit),
         )
-        for name in largest[:TOP_FUNCTIONS]
+        for name, flat, _ in diff.changes()[:TOP_FUNCTIONS]
     ]
-    head = [tag("th.number", title) for title in ("Δ Flat", "Before", "After")]
-    return _functions("Largest changes", new, head, rows)
+    head = [tag("th.number", title) for title in ("Δ Flat", "Base", "New")]
+    return _functions("Largest changes", diff.new, head, rows)
 
 
 def binaries(records: Sequence[BinaryRecord]) -> Markup:

@@ -1,24 +1,24 @@
 // A frame's colour: its module's hue, or in a comparison how much it changed.
 
-const HUES = [30, 168, 262, 44, 204, 96, 16, 186];
+const HUES = [58, 185, 295, 85, 240, 140, 40, 210];
 // These recede, so that the program's own code stands out.
 const RUNTIME = /^(?:std|core|alloc|runtime|__gnu_cxx|_.*|start_thread|clone3?)$/;
-const GREW = 6;
-const SHRANK = 212;
-const NEUTRAL = 222;
+const GREW = 27;
+const SHRANK = 252;
+const NEUTRAL = 260;
 
-const LIGHT = { saturation: 78, lightness: 75, inlined: 8, quiet: 88, strong: 66 };
-const DARK = { saturation: 44, lightness: 33, inlined: -6, quiet: 22, strong: 42 };
+const LIGHT = { chroma: 0.095, lightness: 84, inlined: 5, quiet: 91, strong: 71 };
+const DARK = { chroma: 0.075, lightness: 46, inlined: -5, quiet: 33, strong: 52 };
 
 export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 
 export function moduleColor(module, fn, isInlined) {
   const tone = darkScheme.matches ? DARK : LIGHT;
-  const shift = ((fn * 7) % 5) - 2 + (isInlined ? tone.inlined : 0); // tells neighbours apart
-  if (RUNTIME.test(module)) {
-    return hsl(NEUTRAL, 18, (tone.quiet * 2 + tone.lightness) / 3 + shift / 2);
-  }
-  return hsl(HUES[hash(module) % HUES.length] + shift, tone.saturation, tone.lightness + shift);
+  const shift = (fn % 5) - 2; // tells neighbours apart
+  const lightness = tone.lightness + shift / 2 + (isInlined ? tone.inlined : 0);
+  if (RUNTIME.test(module)) return oklch((tone.quiet + lightness) / 2, 0.015, NEUTRAL);
+  const chroma = tone.chroma * (isInlined ? 0.75 : 1);
+  return oklch(lightness, chroma, HUES[hash(module) % HUES.length] + 2 * shift);
 }
 
 export function changeColor(value, base) {
@@ -27,15 +27,16 @@ export function changeColor(value, base) {
   if (!(change > 0.005)) return quietColor();
   const strength = Math.min(1, change) ** 0.7;
   const lightness = tone.quiet + (tone.strong - tone.quiet) * strength;
-  return hsl(value > base ? GREW : SHRANK, tone.saturation * (0.5 + 0.6 * strength), lightness);
+  return oklch(lightness, 0.015 + 0.15 * strength, value > base ? GREW : SHRANK);
 }
 
 export function quietColor() {
-  return hsl(NEUTRAL, 14, (darkScheme.matches ? DARK : LIGHT).quiet);
+  return oklch((darkScheme.matches ? DARK : LIGHT).quiet, 0.01, NEUTRAL);
 }
 
-function hsl(hue, saturation, lightness) {
-  return `hsl(${hue} ${saturation}% ${lightness}%)`;
+/** In this space equal lightness looks equal, so text reads as well on every hue. */
+function oklch(lightness, chroma, hue) {
+  return `oklch(${lightness}% ${chroma} ${hue})`;
 }
 
 function hash(text) {

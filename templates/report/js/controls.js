@@ -23,6 +23,7 @@ export function wireControls(change) {
   wireLabelField(change);
   for (const row of all("tr[data-node]")) {
     row.addEventListener("click", (event) => {
+      if (event.target.closest(".stands-out")) return;
       event.preventDefault();
       change({ show: row.dataset.node });
     });
@@ -86,8 +87,7 @@ function showChoices({ data, subject, baseline, type }) {
   byId("vs").disabled = !others.length;
   const choices = labelChoices(data);
   byId("label-choices").replaceChildren(...choices.map((choice) => new Option(choice)));
-  byId("label").disabled = !choices.length;
-  byId("label").placeholder = choices.length ? "key=value, key~regex" : "No labels";
+  byId("label").placeholder = choices.length ? "key=value, key~regex" : "node~regex";
 }
 
 function showTotal({ weights: { total, baseTotal }, type, baseline, baseTitle }) {
@@ -111,11 +111,11 @@ function chips({ data, view, fn }, change) {
 
 function matched({ data, weights, matches, type }) {
   const weight = matchedWeight(data, weights.value, matches);
-  return `Matched ${percent(weight, weights.total)} (${amount(weight, type.unit)})`;
+  return `Matched ${percent(weight, weights.magnitude)} (${amount(weight, type.unit)})`;
 }
 
 function caveats(scene) {
-  const lacking = Object.values(scene.type.lacking).join(", ");
+  const lacking = scene.type.lacking.map((source) => scene.data.nodeNames[source]).join(", ");
   return [
     !scene.tree.root.width && whyEmpty(scene),
     lacking && `Not counted, for lack of ${scene.type.name}: ${lacking}.`,

@@ -8,6 +8,8 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
 
 // How many of a zoomed frame's ancestors stay in view, as a way back.
 const ROWS_OF_CONTEXT = 3;
+const PAUSE_MS = 100;
+const SLICE_MS = 15;
 
 export class Graph {
   constructor(change) {
@@ -59,11 +61,21 @@ export class Graph {
   #lay() {
     this.width = this.scroller.clientWidth;
     this.layout = new Layout(this.scene.tree, this.scene.zoomed, this.width);
+    setTimeout(() => this.#layRest(), PAUSE_MS);
   }
 
-  /** Makes the box scroll as far as the rows that are placed, and a screen past `top` at least. */
+  /** The rows out of sight are placed in slices, so that the page stays responsive. */
+  #layRest() {
+    const { layout } = this;
+    const deadline = performance.now() + SLICE_MS;
+    while (!layout.complete && performance.now() < deadline) layout.reach(layout.rows.length);
+    this.#extend(0);
+    if (!layout.complete) setTimeout(() => layout === this.layout && this.#layRest());
+  }
+
+  /** Makes the box scroll as far as the rows that are placed, at least those seen from `top`. */
   #extend(top) {
-    this.layout.reach((top + 2 * this.scroller.clientHeight) / ROW_HEIGHT);
+    this.layout.reach((top + this.scroller.clientHeight) / ROW_HEIGHT);
     byId("rows").style.height = `${this.layout.rows.length * ROW_HEIGHT}px`;
   }
 

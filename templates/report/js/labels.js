@@ -2,16 +2,27 @@
 
 import { compile } from "./totals.js";
 
+const NODE_LABEL = "node";
 const MAX_CHOICES = 500;
 
 export function isLabelFilter(text) {
-  return labelTest(text) !== null;
+  return parseFilter(text) !== null;
 }
 
-/** For each set of labels, whether it passes every filter. */
+/** Whether each source and each set of labels passes: for every key, one of that key's filters. */
 export function labelFilter(data, filters) {
-  const tests = filters.map(labelTest);
-  return data.labelSets.map((labels) => tests.every((test) => test && labels.some(test)));
+  const byKey = new Map();
+  for (const { key, accepts } of filters.map(parseFilter).filter(Boolean)) {
+    byKey.set(key, [...(byKey.get(key) ?? []), accepts]);
+  }
+  const passes = (key, value) => byKey.get(key).some((accepts) => accepts(value));
+  const keys = [...byKey.keys()].filter((key) => key !== NODE_LABEL);
+  return {
+    sources: data.nodeNames.map((name) => !byKey.has(NODE_LABEL) || passes(NODE_LABEL, name)),
+    labelSets: data.labelSets.map((labels) =>
+      keys.every((wanted) => labels.some(([key, value]) => key === wanted && passes(key, value))),
+    ),
+  };
 }
 
 /** The filters to offer. Where there are too many, the keys with the fewest values come first. */
@@ -30,9 +41,9 @@ export function labelChoices(data) {
   return data.labelChoices;
 }
 
-function labelTest(text) {
-  const [, wantedKey, operator, wanted] = text.match(/^([^=~]+)([=~])(.*)$/) ?? [];
-  if (operator === "=") return ([key, value]) => key === wantedKey && value === wanted;
+function parseFilter(text) {
+  const [, key, operator, wanted] = text.match(/^([^=~]+)([=~])(.*)$/) ?? [];
+  if (operator === "=") return { key, accepts: (value) => value === wanted };
   const pattern = operator && compile(wanted);
-  return pattern ? ([key, value]) => key === wantedKey && pattern.test(value) : null;
+  return pattern ? { key, accepts: (value) => pattern.test(value) } : null;
 }

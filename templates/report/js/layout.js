@@ -1,8 +1,5 @@
 // Places the tree's nodes in rows, leaving out what is under a pixel wide.
 
-// Rows far below the viewport wait for a scroll once this many boxes are placed.
-const BOXES_AHEAD = 5000;
-
 /** `rows[depth]` holds boxes `{node, x, width}` from left to right, in CSS pixels. */
 export class Layout {
   constructor(tree, zoomed, width) {
@@ -13,15 +10,13 @@ export class Layout {
     for (let node = zoomed; node; node = node.parent) this.rows.push([{ node, x: 0, width }]);
     this.rows.reverse();
     this.complete = false;
-    this.boxCount = 0;
   }
 
-  /** Places at least the rows down to `depth`. */
+  /** Places the rows down to `depth`. */
   reach(depth) {
-    while (!this.complete && (this.rows.length <= depth || this.boxCount < BOXES_AHEAD)) {
+    while (!this.complete && this.rows.length <= depth) {
       const row = this.rows.at(-1).flatMap((box) => this.#below(box));
       this.complete = !row.length;
-      this.boxCount += row.length - 1; // so that a lone deep stack is always placed whole
       if (row.length) this.rows.push(row);
     }
   }

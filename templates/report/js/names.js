@@ -29,7 +29,8 @@ function parseName(name) {
 function goParts(name) {
   const bare = name.replace(/\[.*\]/, "[…]");
   if (bare.includes(" ")) return [];
-  return splitOutside(bare.slice(bare.lastIndexOf("/") + 1), ".").filter(Boolean);
+  const path = bare.replace(/\/v\d+\./, "."); // a major version is no package name
+  return splitOutside(path.slice(path.lastIndexOf("/") + 1), ".").filter(Boolean);
 }
 
 function pathParts(name, nesting) {

@@ -40,25 +40,40 @@ function choices(data, view) {
 }
 
 /** By stack: `value`, `base` (zeros unless comparing) and the `width` to draw; and their sums. */
-function weigh({ data, view, subject, baseline, type }) {
-  const passes = labelFilter(data, view.labels);
-  const values = data[type.column];
-  const byStack = (side) => {
-    const sums = new Float64Array(data.stackCount);
-    const sources = new Set(side?.sources.filter((source) => !(source in type.lacking)));
-    for (let sample = 0; sample < values.length; sample++) {
-      if (sources.has(data.sampleSource[sample]) && passes[data.sampleLabels[sample]]) {
-        sums[data.sampleStack[sample]] += values[sample];
-      }
-    }
-    return baseline && side.meanLabel ? sums.map((each) => each / (sources.size || 1)) : sums;
+function weigh(scene) {
+  const passing = labelFilter(scene.data, scene.view.labels);
+  const [now, before] = [scene.subject, scene.baseline].map((side) =>
+    weighSide(scene, side, passing),
+  );
+  return {
+    value: now.sums,
+    base: before.sums,
+    width: now.sums.map((each, stack) => Math.abs(each) + Math.abs(before.sums[stack])),
+    total: now.total,
+    baseTotal: before.total,
+    magnitude: now.magnitude,
+    baseMagnitude: before.magnitude,
   };
-  const value = byStack(subject);
-  const base = byStack(baseline);
-  const width = value.map((each, stack) => Math.abs(each) + Math.abs(base[stack]));
-  return { value, base, width, total: sum(value), baseTotal: sum(base) };
 }
 
-function sum(values) {
-  return values.reduce((total, each) => total + each, 0);
+/** Shares are of `magnitude`: the total with every sample taken as positive. */
+function weighSide({ data, type, baseline }, side, passing) {
+  const { sampleSource, sampleLabels, sampleStack, [type.column]: values } = data;
+  const counts = (source) => passing.sources[source] && !type.lacking.includes(source);
+  const sources = new Set(side?.sources.filter(counts));
+  const sums = new Float64Array(data.stackCount);
+  let total = 0;
+  let magnitude = 0;
+  for (let sample = 0; sources.size && sample < values.length; sample++) {
+    if (!sources.has(sampleSource[sample]) || !passing.labelSets[sampleLabels[sample]]) continue;
+    sums[sampleStack[sample]] += values[sample];
+    total += values[sample];
+    magnitude += Math.abs(values[sample]);
+  }
+  const divisor = (baseline && side.meanLabel && sources.size) || 1;
+  return {
+    sums: sums.map((each) => each / divisor),
+    total: total / divisor,
+    magnitude: magnitude / divisor,
+  };
 }

@@ -101,7 +101,7 @@ function columns({ data, weights, baseline, type }) {
     const share = ({ values }) => ({
       title: "%",
       style: "number share",
-      cell: (fn) => percent(values[fn], weights.total),
+      cell: (fn) => percent(values[fn], weights.magnitude),
     });
     return [name, flat, share(flat), cumulative, share(cumulative)];
   }

@@ -44,18 +44,18 @@ function source(data, { frame, severalLines }) {
 }
 
 function figures({ type, weights, baseline, tree, title, baseTitle }, node) {
-  const weight = (value, total) => `${amount(value, type.unit)} (${percent(value, total)})`;
+  const weight = (value, whole) => `${amount(value, type.unit)} (${percent(value, whole)})`;
   if (baseline) {
     return [
-      [title, weight(node.value, weights.total)],
-      [baseTitle, weight(node.base, weights.baseTotal)],
+      [title, weight(node.value, weights.magnitude)],
+      [baseTitle, weight(node.base, weights.baseMagnitude)],
       ["Change", changeText(node.value, node.base, type.unit)],
     ];
   }
-  const total = ["Cumulative", weight(node.value, weights.total)];
+  const total = ["Cumulative", weight(node.value, weights.magnitude)];
   if (tree.callers || !node.parent) return [total];
   const flat = tree.children(node).reduce((rest, child) => rest - child.value, node.value);
-  return [total, ["Flat", weight(flat, weights.total)]];
+  return [total, ["Flat", weight(flat, weights.magnitude)]];
 }
 
 function remarks(data, node) {

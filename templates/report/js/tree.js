@@ -110,6 +110,8 @@ export class Tree {
 
   /** Gives each child its stretch of `order`. The stacks that end in `node` go last. */
   #partition(node) {
+    const { order, walk, childOf } = this;
+    const { frameFunction } = this.data;
     let next = node.start;
     for (const child of node.children) {
       const count = child.end;
@@ -117,15 +119,17 @@ export class Tree {
       child.end = next;
       next += count;
     }
-    for (const stack of this.order.slice(node.start, node.end)) {
-      const frame = this.walk.frame[stack];
+    const stacks = order.slice(node.start, node.end);
+    for (let i = 0; i < stacks.length; i++) {
+      const stack = stacks[i];
+      const frame = walk.frame[stack];
       if (frame === END) {
-        this.order[next++] = stack;
+        order[next++] = stack;
       } else {
-        this.order[this.childOf[this.data.frameFunction[frame]].end++] = stack;
-        this.walk.advance(stack);
+        order[childOf[frameFunction[frame]].end++] = stack;
+        walk.advance(stack);
       }
     }
-    for (const child of node.children) this.childOf[child.fn] = null;
+    for (const child of node.children) childOf[child.fn] = null;
   }
 }
