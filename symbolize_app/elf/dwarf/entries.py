@@ -1,0 +1,75 @@
+"""Stepping over entries. A large program has tens of millions, so these loops avoid calls."""
+
+from __future__ import annotations
+
+from symbolize_app.elf.dwarf.abbreviations import Abbreviation
+from symbolize_app.elf.dwarf.encoding import BadDwarf, read_uleb
+from symbolize_app.elf.dwarf.forms import Values
+from symbolize_app.elf.dwarf.units import Unit
+
+
+def next_function(unit: Unit, position: int, use_siblings: bool) -> int | None:
+    """The position of the next function with code, at any depth; None at the unit's end.
+
+    With `use_siblings`, the children of an entry that has a sibling pointer are passed over.
+    """
+    data, table = unit.data, unit.abbreviations
+    sizes, shortcuts = table.sizes, table.shortcuts
+    try:
+        while True:
+            while size := sizes[data[position]]:
+                position += size
+            if shortcut := shortcuts[data[position]]:
+                at, size, scale = shortcut
+                byte = data[position + at]
+                if byte < 0x80:
+                    position += size + scale * byte
+                    continue
+            code, start = read_uleb(data, position)
+            entry = table[code]
+            if entry.is_function:
+                return position
+            if use_siblings and entry.sibling is not None:
+                position = sibling(entry, *entry.read(data, start))
+            else:
+                position = entry.skip(data, start)
+    except IndexError:
+        if position != len(data):
+            raise
+        return None
+
+
+def skip_children(unit: Unit, position: int, depth: int = 1) -> int:
+    """The position past the end of `depth` open lists of children."""
+    data, table = unit.data, unit.abbreviations
+    sizes, shortcuts, nesting = table.sizes, table.shortcuts, table.nesting
+    while depth:
+        code = data[position]
+        if size := sizes[code]:
+            position += size
+            depth += nesting[code]
+            continue
+        if shortcut := shortcuts[code]:
+            at, size, scale = shortcut
+            byte = data[position + at]
+            if byte < 0x80:
+                position += size + scale * byte
+                depth += nesting[code]
+                continue
+        code, position = read_uleb(data, position)
+        entry = table[code]
+        if entry.sibling is None:
+            position = entry.skip(data, position)
+            depth += entry.has_children
+        else:
+            position = sibling(entry, *entry.read(data, position))
+    return position
+
+
+def sibling(entry: Abbreviation, values: Values, end: int) -> int:
+    """Where the sibling pointer leads, of an entry whose own values stop at `end`."""
+    assert entry.sibling is not None
+    target: int = values[entry.sibling]
+    if target < end:
+        raise BadDwarf("a sibling pointer leads backward")
+    return target
