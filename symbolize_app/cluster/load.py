@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -17,7 +16,6 @@ from symbolize_app.record import NodeError
 from symbolize_app.run import NamedProfile, Run
 
 _UNCOUNTED = SampleType("samples", "count")  # for a profile without sample types
-_LIBRARY = re.compile(r"\.so(\.|$)|^\[|^$")
 _SIZES = ("byte b", "kilobyte kb", "megabyte mb", "gigabyte gb", "terabyte tb")
 _TIMES = ("nanosecond ns", "microsecond us", "millisecond ms", "second sec s")
 _BASE_UNITS = {
@@ -71,9 +69,9 @@ def _read(run: Run, named: NamedProfile, sites: Sites) -> Node:
         stacks.append(tuple(map(site_of, sample.location_id[:])))
         rows.append(sample.value[:])
         tags.append(read_tags(sample) if sample.label else ())
-    program = _program(sites.segment(profile, mapping) for mapping in profile.mapping)
+    main = _main_segment(sites.segment(profile, mapping) for mapping in profile.mapping)
     source = _source(profile, named.record.path)
-    return Node(named.record.node, program, source, stacks, tags, _weights(profile, rows))
+    return Node(named.record.node, main, source, stacks, tags, _weights(profile, rows))
 
 
 def _weights(profile: Profile, rows: list[list[int]]) -> dict[SampleType, list[int]]:
@@ -104,9 +102,9 @@ def _source(profile: Profile, path: str) -> Source:
     )
 
 
-def _program(segments: Iterable[Segment]) -> str:
+def _main_segment(segments: Iterable[Segment]) -> Segment | None:
     """The first mapping that is no library: some profilers put the vDSO before the program."""
-    return next((each.binary for each in segments if not _LIBRARY.search(each.binary)), "")
+    return next((each for each in segments if not each.is_library), None)
 
 
 def _split(whole: Node, sites: Sites) -> Iterator[Node]:
@@ -125,7 +123,7 @@ def _split(whole: Node, sites: Sites) -> Iterator[Node]:
         segments = {sites[site_id].segment for site_id in set[int]().union(*stacks)}
         yield Node(
             name,
-            _program(sorted(filter(None, segments))),
+            _main_segment(sorted(filter(None, segments))),
             source,
             stacks,
             [untagged[whole.tags[row]] for row in own],

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple
 
-from symbolize_app.cluster.sites import Sites, Stack
+from symbolize_app.cluster.sites import Segment, Sites, Stack
 from symbolize_app.errors import UsageError
 from symbolize_app.record import NodeError
 from symbolize_app.units import plural
@@ -50,11 +50,15 @@ class Node:
     """`stacks`, `tags` and each of `weights` run in parallel, one entry to a sample."""
 
     name: str
-    program: str  # the main binary's name; empty where the profile has no mappings
+    main: Segment | None  # None where the profile has no mappings
     source: Source
     stacks: list[Stack]
     tags: list[Tags]  # each tag once; never `node`
     weights: dict[SampleType, list[int]]
+
+    @property
+    def program(self) -> str:
+        return self.main.binary if self.main else ""
 
     def only(self, kept: Sequence[bool]) -> Node:
         return replace(

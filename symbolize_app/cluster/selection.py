@@ -17,6 +17,7 @@ KINDS = ("heap", "cpu", "goroutine", "contention", "threadcreate", "other")  # t
 
 _SNAPSHOT_FOLDERS = {"heapprof", "cpuprof", "goroutines"}  # CockroachDB's
 _DATE = re.compile(r"\d{4}-\d\d-\d\dT")
+_VERBS = {Status.PARTIAL: "is partly named", Status.FAILED: "failed", Status.SKIPPED: "was skipped"}
 _KIND_WORDS = {
     "heap": re.compile(r"\b(heap|memprof)"),
     "cpu": re.compile(r"\bcpu"),
@@ -129,8 +130,11 @@ def _problem(profile: ProfileRecord, paths: Collection[str]) -> str | None:
         return None
     if profile.status is Status.PARTIAL and profile.path not in paths:
         return None
-    reason = f": {profile.reason}" if profile.reason else ""
-    return f"{PurePosixPath(profile.path).name} is {profile.status.value}{reason}"
+    reason = f": {'; '.join(profile.reason.splitlines())}" if profile.reason else ""
+    # Without its pod's name, so that the nodes with one problem share one message.
+    name = PurePosixPath(profile.path).name.removeprefix(f"{profile.node}.")
+    name = name if "." in name.removesuffix(".gz") else PurePosixPath(profile.path).name
+    return f"{name} {_VERBS[profile.status]}{reason}"
 
 
 def _may_concern(message: str, kind: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from symbolize_app.frames import decode
 from symbolize_app.profile.model import Function, Location, Mapping, Profile, text
 
 _ADDRESS_SPACE = 1 << 64
+_LIBRARY = re.compile(r"\.so(\.|$)|^\[|^$")
 
 
 class StackFrame(NamedTuple):
@@ -37,6 +39,11 @@ class Segment(NamedTuple):
     @property
     def binary(self) -> str:
         return posixpath.basename(self.path).removesuffix(" (deleted)")
+
+    @property
+    def is_library(self) -> bool:
+        """Or the kernel, the vDSO or anonymous code: anything but a program."""
+        return _LIBRARY.search(self.binary) is not None
 
 
 class Site(NamedTuple):

@@ -6,11 +6,12 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 from symbolize_app.cluster.model import Cluster, Node, SampleType
 from symbolize_app.cluster.outliers import Outlier, find_outliers
-from symbolize_app.cluster.sites import Sites, StackFrame
+from symbolize_app.cluster.sites import Sites, Stack
 
 NO_STACK = "[no stack]"
 
@@ -52,25 +53,30 @@ class Top:
     unnamed: dict[str, str]  # the rows that stand for a binary's unnamed frames, with the reason
 
 
-def top(cluster: Cluster, sample_type: SampleType) -> Top:
-    """Of the stacks as they are: apply `hidden.without_hidden` first for the default view."""
+def top(cluster: Cluster, sample_type: SampleType, limit: int | None = None) -> Top:
+    """Of the stacks as they are: apply `hidden.without_hidden` first for the default view.
+
+    With `limit`, only that many rows of each table can be asked for, at a fraction of the cost.
+    """
     cluster = cluster.having(sample_type)
-    sites_of: dict[str, list[int]] = defaultdict(list)
-    frames: list[StackFrame] = []
-    for site_id, site in cluster.sites.by_id.items():
-        frames += site.frames
-        for name in {frame.name for frame in site.frames}:
-            sites_of[name].append(site_id)
-    by_node = {
-        node.name: _weigh(node, sample_type, cluster.sites, sites_of) for node in cluster.nodes
-    }
+    flat = {node.name: _flat(node, sample_type, cluster.sites) for node in cluster.nodes}
+    overall_flat = _add_up(flat.values())
+    sites_of = _sites_by_function(cluster.sites, _contenders([overall_flat, *flat.values()], limit))
+    by_node = {}
+    for node in cluster.nodes:
+        weights = node.weights[sample_type]
+        cumulative = _cumulative(node.stacks, weights, sites_of)
+        if NO_STACK in flat[node.name]:
+            cumulative[NO_STACK] = flat[node.name][NO_STACK]
+        magnitude = sum(map(abs, weights))
+        by_node[node.name] = Weights(sum(weights), magnitude, flat[node.name], cumulative)
     overall = Weights(
         sum(each.total for each in by_node.values()),
         sum(each.magnitude for each in by_node.values()),
-        _add_up(each.flat for each in by_node.values()),
+        overall_flat,
         _add_up(each.cumulative for each in by_node.values()),
     )
-    flat = {name: weights.flat for name, weights in by_node.items()}
+    frames = [frame for site in cluster.sites.by_id.values() for frame in site.frames]
     return Top(
         cluster,
         sample_type,
@@ -82,22 +88,50 @@ def top(cluster: Cluster, sample_type: SampleType) -> Top:
     )
 
 
-def _weigh(
-    node: Node, sample_type: SampleType, sites: Sites, sites_of: dict[str, list[int]]
-) -> Weights:
-    weights = node.weights[sample_type]
+def _flat(node: Node, sample_type: SampleType, sites: Sites) -> dict[str, int]:
     flat: dict[str, int] = defaultdict(int)
-    samples_at: list[list[int]] = [[] for _ in range(len(sites.by_id) + 1)]
-    for sample, (stack, weight) in enumerate(zip(node.stacks, weights)):
+    for stack, weight in zip(node.stacks, node.weights[sample_type]):
         if weight:
             flat[sites[stack[0]].frames[0].name if stack else NO_STACK] += weight
-            for site_id in stack:
-                samples_at[site_id].append(sample)
-    cumulative = {NO_STACK: flat[NO_STACK]} if NO_STACK in flat else {}
+    return dict(flat)
+
+
+def _contenders(tables: list[dict[str, int]], limit: int | None) -> set[str] | None:
+    """The functions that can be among any table's first rows. None where all can."""
+    if limit is None:
+        return None
+    names: set[str] = set()
+    for flat in tables:
+        heaviest = heapq.nlargest(limit, filter(None, map(abs, flat.values())))
+        if len(heaviest) < limit:
+            return None
+        names.update(name for name, weight in flat.items() if abs(weight) >= heaviest[-1])
+    return names
+
+
+def _sites_by_function(sites: Sites, names: set[str] | None) -> dict[str, list[int]]:
+    sites_of = defaultdict(list)
+    for site_id, site in sites.by_id.items():
+        for name in {frame.name for frame in site.frames}:
+            if names is None or name in names:
+                sites_of[name].append(site_id)
+    return sites_of
+
+
+def _cumulative(
+    stacks: list[Stack], weights: list[int], sites_of: dict[str, list[int]]
+) -> dict[str, int]:
+    """By sets of samples, since a step for each frame would be too slow."""
+    wanted = set[int]().union(*sites_of.values())
+    samples_at: dict[int, list[int]] = {site_id: [] for site_id in wanted}
+    for sample, stack in compress(enumerate(stacks), weights):
+        for site_id in wanted.intersection(stack):
+            samples_at[site_id].append(sample)
+    cumulative = {}
     for name, site_ids in sites_of.items():
         if samples := set[int]().union(*map(samples_at.__getitem__, site_ids)):
             cumulative[name] = sum(map(weights.__getitem__, samples))
-    return Weights(sum(weights), sum(map(abs, weights)), dict(flat), cumulative)
+    return cumulative
 
 
 def _add_up(tables: Iterable[dict[str, int]]) -> dict[str, int]:

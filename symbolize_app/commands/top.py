@@ -28,10 +28,11 @@ def run(args: argparse.Namespace) -> int:
     with questions.open_selected(args, args.paths) as dump:
         cluster, sample_type = questions.ask(args, dump)
     questions.tell_choices(args, cluster)
-    result = top(questions.visible(args, cluster), sample_type)
+    limit = args.limit or (None if args.json else ROWS)
+    result = top(questions.visible(args, cluster), sample_type, limit)
     questions.show(
         args,
-        text=lambda: top_text(result, args.limit or ROWS, terminal_width()),
-        json=lambda: top_json(result, args.limit),
+        text=lambda: top_text(result, limit, terminal_width()),
+        json=lambda: top_json(result, limit),
     )
     return questions.exit_code(dump, cluster.kind)

@@ -20,7 +20,7 @@ def top_text(top: Top, limit: int | None, width: int | None) -> list[str]:
     if heaviest := function_lines(top, limit, width):
         lines += ["", *heaviest]
     if len(top.by_node) > 1:
-        lines += _node_lines(top, width)
+        lines += _node_lines(top, min(limit or ROWS, _ROWS_PER_NODE), width)
     if top.outliers:
         lines += ["", "Stands out", *outlier_lines(top, width)]
     return lines + common.missing(top.cluster, width)
@@ -81,10 +81,10 @@ def top_json(top: Top, limit: int | None) -> dict[str, Any]:
     return {**envelope, "functions": functions, "outliers": outliers, **coverage}
 
 
-def _node_lines(top: Top, width: int | None) -> list[str]:
+def _node_lines(top: Top, count: int, width: int | None) -> list[str]:
     """A block for each node, all from one table so that their columns line up."""
     rows = {
-        name: [_cells(top, weights, row) for row in weights.rows(_ROWS_PER_NODE) if row.flat]
+        name: [_cells(top, weights, row) for row in weights.rows(count) if row.flat]
         for name, weights in top.by_node.items()
     }
     every = [row for own in rows.values() for row in own]

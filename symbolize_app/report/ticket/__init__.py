@@ -18,7 +18,7 @@ from symbolize_app.profile.model import to_gzip
 from symbolize_app.report import html
 from symbolize_app.report.text import as_json
 from symbolize_app.report.ticket import archive
-from symbolize_app.report.ticket.summary import Findings, summary
+from symbolize_app.report.ticket.summary import FUNCTIONS, Findings, summary
 from symbolize_app.run import NamedProfile, Run
 
 SUMMARY = "SUMMARY.md"
@@ -41,7 +41,7 @@ def build_ticket(run: Run, max_size: int, redacted: bool) -> Ticket:
         if cluster.nodes:
             merged = to_gzip(merged_profile(cluster), _GZIP_LEVEL)
             overview.append(archive.Entry(f"merged/{kind}.pprof.gz", merged))
-            findings.tops.append(top(without_hidden(cluster), cluster.sample_type()))
+            findings.tops.append(top(without_hidden(cluster), cluster.sample_type(), FUNCTIONS))
     members = _member_names(run)
     per_node = (
         archive.Entry(members[each.record.path], to_gzip(each.load(), _GZIP_LEVEL))

@@ -23,7 +23,9 @@ def choose(
 
     No per-node file is taken once one of the overview is left out.
     """
-    chosen, left_out, room = [], [], max_size
+    chosen: list[Entry] = []
+    left_out: list[str] = []
+    room = max_size
     for entries in (overview, per_node):
         is_closed = bool(left_out)
         for entry in entries:

@@ -14,7 +14,7 @@ from symbolize_app.run import NamedProfile, Run
 from symbolize_app.urls import without_credentials
 
 _URL = re.compile(r"\b(?:https?|s3)://\S+?(?=[,;:.)]*(?:\s|$))", re.IGNORECASE)
-_FOLDERS = re.compile(r"(?:file://|(?<![^\s'\"(=]))~?/(?:[^\s/]+/)+")
+_FOLDERS = re.compile(r"(?:file://|(?<![^\s'\"`(\[=]))(?:~/|/[^\s/]+/)(?:[^\s/]+/)*")
 
 
 class Rewriter:

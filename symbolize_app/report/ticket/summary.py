@@ -11,8 +11,9 @@ from string import Template
 from symbolize_app import __version__
 from symbolize_app.cluster import selection
 from symbolize_app.cluster.top import Top
+from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.dump import paths
-from symbolize_app.record import BinaryRecord, NodeError, Status
+from symbolize_app.record import NodeError, Status
 from symbolize_app.report import cluster as view
 from symbolize_app.report.outliers import describe
 from symbolize_app.report.shorten import shorten
@@ -25,11 +26,12 @@ from symbolize_app.run import Run
 from symbolize_app.units import format_size, plural
 
 _WIDTH = 100
-_FUNCTIONS = 10
+_NAME_IN_PROSE = 70
+FUNCTIONS = 10
 _HEADLINES = 3  # outliers of each kind, before their own section
 _LEFT_OUT_LISTED = 20
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_DETAIL = {"inlines": "functions and lines", "names": "functions", "none": "nothing"}
+_DETAIL = {"inlines": "functions and lines", "names": "functions only", "none": "none"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def summary(findings: Findings, held: list[str], left_out: list[str], max_size: 
         title=code(findings.run.title),
         headlines="\n".join(f"- {line}" for line in _headlines(findings)),
         nodes=_nodes(findings),
-        builds=_builds(findings.run.record.binaries),
+        builds=_builds(findings),
         kinds="".join(f"{_kind(each)}\n\n" for each in findings.tops),
         files="\n".join(_files(held, left_out, max_size)),
         version=__version__,
@@ -69,9 +71,11 @@ def _headlines(findings: Findings) -> Iterator[str]:
         for outlier in top.outliers[:_HEADLINES]:
             # The program's name comes from the dump, and the sentence is not in a code block.
             sentence = describe(outlier._replace(program=""), top.sample_type.unit)
-            causes = [f", most of all in {code(shorten(c.name, 70))}" for c in outlier.causes]
-            kind = top.cluster.kind
-            yield f"**{kind.capitalize()}:** node {code(outlier.node)} {sentence}{''.join(causes[:1])}."
+            if outlier.causes:
+                sentence += (
+                    f", most of all in {code(shorten(outlier.causes[0].name, _NAME_IN_PROSE))}"
+                )
+            yield f"**{_title(top)}:** node {code(outlier.node)} {sentence}."
     if findings.redacted:
         yield "Node names and label values are replaced by aliases, the same ones in every file."
 
@@ -123,29 +127,41 @@ def _problems(findings: Findings) -> list[NodeError]:
     return list(dict.fromkeys([*errors, *unsaid]))
 
 
-def _builds(binaries: list[BinaryRecord]) -> str:
-    quiet = [each for each in binaries if each.status is Status.SKIPPED and each.system]
-    listed = [each for each in binaries if each not in quiet]
-    rows = [("BINARY", "BUILD ID", "STATUS", "NAMED")]
-    rows += [
-        (each.name, each.build_id or "-", each.status.value, _DETAIL.get(each.detail, each.detail))
-        for each in listed
-    ]
-    lines = table(rows) if listed else ["The profiles name no binary."]
-    notes = [NodeError(each.name, each.reason) for each in listed if each.reason]
-    notes += [NodeError(each.name, "system code, left unnamed") for each in quiet]
-    return block(
-        lines + ([""] if notes else []) + view.error_lines(list(dict.fromkeys(notes)), _WIDTH)
-    )
+def _builds(findings: Findings) -> str:
+    """The run record has the binaries that needed names. Go's programs came with theirs."""
+    running: dict[tuple[str, str | None], set[str]] = {}
+    for node in (node for top in findings.tops for node in top.cluster.nodes):
+        if node.main:
+            build = node.program, gnu_build_id(node.main.build_id)
+            running.setdefault(build, set()).add(node.name)
+    rows, notes = [], []
+    for each in findings.run.record.binaries:
+        if each.status is Status.SKIPPED and each.system:
+            notes.append(NodeError(each.name, "system code, left unnamed"))
+            continue
+        count = len(running.pop((each.name, each.build_id), ())) or "-"
+        names = f"{each.status.value}: {_DETAIL[each.detail]}"
+        rows.append((each.name, each.build_id or "-", str(count), names))
+        notes += [NodeError(each.name, line) for line in (each.reason or "").splitlines()]
+    for (name, build_id), nodes in running.items():
+        rows.append((name, build_id or "-", str(len(nodes)), "came with the profiles"))
+    header = "BINARY", "BUILD ID", "NODES", "NAMES"
+    lines = table([header, *rows], right=[2]) if rows else ["The profiles name no binary."]
+    if notes:
+        lines += ["", *view.error_lines(list(dict.fromkeys(notes)), _WIDTH)]
+    return block(lines)
 
 
 def _kind(top: Top) -> str:
-    indented = function_lines(top, _FUNCTIONS, _WIDTH)
+    indented = function_lines(top, FUNCTIONS, _WIDTH)
     lines = [view.heading(top.cluster, top.sample_type, top.overall.total), "", *indented]
     if top.outliers:
         lines += ["", "Stands out", *outlier_lines(top, _WIDTH)]
-    title = "CPU" if top.cluster.kind == "cpu" else top.cluster.kind.capitalize()
-    return f"## {title}\n\n{block(lines)}"
+    return f"## {_title(top)}\n\n{block(lines)}"
+
+
+def _title(top: Top) -> str:
+    return {"cpu": "CPU", "goroutine": "Goroutines"}.get(top.cluster.kind, top.cluster.kind.title())
 
 
 def _files(held: list[str], left_out: list[str], max_size: int) -> Iterator[str]:
