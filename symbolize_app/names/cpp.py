@@ -48,6 +48,11 @@ def read(linkage_name: str) -> str:
     return spelled
 
 
+def closure_name(is_lambda: bool, digits: str) -> str:
+    """Numbered from 1, as gcc does. The mangling has no digits for the first, then 0."""
+    return f"{{{'lambda' if is_lambda else 'unnamed type'}#{int(digits or -1) + 2}}}"
+
+
 class _Reader:
     def __init__(self, text: str) -> None:
         self._text = text + "\0"  # so that there is always a next character to look at
@@ -74,7 +79,7 @@ class _Reader:
     def _nested_name(self) -> str:
         self._take(_QUALIFIERS)
         text, parts = self._text, [""]
-        while (tag := text[self._at]) != "E":
+        while (tag := text[self._at]) != "E" and len(parts) < _MOST_PARTS:
             if tag == "I":
                 self._skip_list()
             elif tag == "B":
@@ -110,14 +115,14 @@ class _Reader:
             return self._closure(code)
         if code in ("C1", "C2", "C3", "C4", "C5", "D0", "D1", "D2", "D4", "D5"):
             owner = scope.rpartition("::")[2]
-            return "~" * (code[0] == "D") + owner if owner.isidentifier() else _NOT_SPELLED
+            is_class = owner.isidentifier() or owner.startswith("{")
+            return "~" * (code[0] == "D") + owner if is_class else _NOT_SPELLED
         return "operator" + _OPERATORS[code]
 
     def _closure(self, code: str) -> str:
         if code == "Ul":
             self._skip_list(opening=0)
-        number = int(self._take(_CLOSURE_NUMBER)[1] or -1) + 2
-        return f"{{{'lambda' if code == 'Ul' else 'unnamed type'}#{number}}}"
+        return closure_name(code == "Ul", self._take(_CLOSURE_NUMBER)[1])
 
     def _source_name(self) -> str:
         length = int(self._take(_LENGTH)[1])

@@ -7,24 +7,29 @@ from typing import Any
 
 import demangle
 
-# What the package has already put into one piece of text: ABI tags, a lambda's parameters, and
-# the arguments of std::string and the streams.
-_NOT_SHOWN = re.compile(r"\[abi:\w+\]|(?<=^\{lambda)[<(].*\)(?=#\d+\}$)")
-_ABBREVIATION = re.compile(r"^(std::basic_\w+)<.*")
+from symbolize_app.names.cpp import closure_name
+
+# What the package has already put into one piece of text.
+_ABI_TAG = re.compile(r"\[abi:\w+\]")
+_CLOSURE = re.compile(r"'(lambda|unnamed)(\d{0,9})'")
+_ABBREVIATION = re.compile(r"std::(?:basic_)?(string|istream|ostream|iostream)(?:<.*)?")
 _LIMITS = demangle.Limits(max_input=8192)  # its time can grow with the square of the length
 
 
 def read(linkage_name: str) -> str:
     """Raises `ValueError` or `RecursionError` for a name that is not C++, or is too large."""
     try:
-        return _spell(demangle.parse(linkage_name, language="itanium", style="gnu", limits=_LIMITS))
+        return _spell(demangle.parse(linkage_name, language="itanium", limits=_LIMITS))
     except demangle.DemanglingError as error:
         raise ValueError("not a C++ name") from error
 
 
 def _spell(node: Any) -> str:
     if node.kind == "qualified":
-        return "::".join(map(_spell, node.parts))
+        *scopes, last = map(_spell, node.parts)
+        if scopes and last in ("", "~"):  # LLVM's style leaves a closure's constructor nameless
+            last += scopes[-1].rpartition("::")[2]
+        return "::".join((*scopes, last))
     if node.kind == "template":
         return _spell(node.base)
     if node.kind == "function" and node.name is not None:
@@ -33,4 +38,11 @@ def _spell(node: Any) -> str:
         return _spell(node.inner)
     if node.kind == "special":
         return f"{node.label}{_spell(node.inner)}"
-    return _ABBREVIATION.sub(r"\1", _NOT_SHOWN.sub("", node.spell()))
+    return _spell_text(_ABI_TAG.sub("", node.spell()))
+
+
+def _spell_text(text: str) -> str:
+    if closure := _CLOSURE.match(text):
+        return closure_name(closure[1] == "lambda", closure[2])
+    abbreviation = _ABBREVIATION.fullmatch(text)
+    return f"std::basic_{abbreviation[1]}" if abbreviation else text

@@ -39,6 +39,7 @@ NAMES = {
     "_ZN1AlsIiEEvT_": "A::operator<<",
     "_ZNSsC1Ev": "std::basic_string::basic_string",
     "_ZZNK1AIiE1fEiENKUliE0_clEi": "A::f::{lambda#2}::operator()",
+    "_ZZ1fvENUl4listE_D2Ev": "f::{lambda#1}::~{lambda#1}",
     # C, and C++ that DWARF names as the source does
     "malloc.part.0.constprop.0.cold": "malloc",
     "pthread_cond_wait@@GLIBC_2.3.2": "pthread_cond_wait",
@@ -72,6 +73,7 @@ def test_uncommon_cpp_forms_are_spelled_like_the_rest():
     pytest.importorskip("demangle")
     assert limitation() is None
     assert display_name(THUNK + ".cold") == "non-virtual thunk to A::f"
+    assert display_name("_ZThn8_Z1fvENUl4listE_D2Ev").endswith(" f::{lambda#1}::~{lambda#1}")
     assert display_name("_ZNK1AIiEcvbEv") == "A::operator bool"
 
 

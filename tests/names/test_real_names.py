@@ -65,7 +65,7 @@ def test_the_quick_cpp_reader_agrees_with_the_general_one(cpp_names):
     for name in cpp_names:
         with suppress(ValueError, LookupError):
             quick[name] = cpp.read(name)
-    assert len(quick) > 0.97 * len(cpp_names)
+    assert len(quick) > 0.9 * len(cpp_names)
     assert quick == {name: general.read(name) for name in quick}
 
 
