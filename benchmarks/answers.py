@@ -64,8 +64,12 @@ def from_addr2line(printed: str) -> Answers:
     return answers
 
 
+def load(path: Path) -> Profile:
+    return Profile.FromString(gzip.decompress(path.read_bytes()))
+
+
 def from_profile(path: Path) -> Answers:
-    profile = Profile.FromString(gzip.decompress(path.read_bytes()))
+    profile = load(path)
     functions = {
         each.id: (text(profile, each.system_name), text(profile, each.filename))
         for each in profile.function

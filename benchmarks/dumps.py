@@ -27,8 +27,8 @@ def all_call_sites(executable: Path) -> list[int]:
     return [int(return_address, 16) - 1 for return_address in _AFTER_CALL.findall(listing)]
 
 
-def choose(call_sites: Sequence[int], count: int) -> list[int]:
-    return sorted(random.Random(SEED).sample(call_sites, min(count, len(call_sites))))
+def choose(call_sites: Sequence[int], count: int, seed: int) -> list[int]:
+    return sorted(random.Random(seed).sample(call_sites, min(count, len(call_sites))))
 
 
 def write_dump(folder: Path, program: Program, addresses: Sequence[int], pods: int) -> Path:

@@ -12,13 +12,13 @@ from symbolize_app.files import replacing, write_atomically
 
 
 class Inputs:
-    def __init__(self, work: Path, name: str, address_count: int) -> None:
+    def __init__(self, work: Path, name: str, address_count: int, seed: int = dumps.SEED) -> None:
         home = work / name
         home.mkdir(parents=True, exist_ok=True)
         self.program = PROGRAMS[name](home)
-        self._address_count = address_count
+        self._choice = (address_count, seed)
         self._build = home / self.program.build_id[:8]
-        self.folder = self._build / str(address_count)
+        self.folder = self._build / f"{address_count}-sites-seed-{seed}"
         self.folder.mkdir(parents=True, exist_ok=True)
         self._dumps: dict[int, Path] = {}
 
@@ -28,7 +28,7 @@ class Inputs:
         if not kept.exists():
             _write_addresses(kept, dumps.all_call_sites(self.program.executable))
         call_sites = [int(line, 16) for line in kept.read_text().split()]
-        return dumps.choose(call_sites, self._address_count)
+        return dumps.choose(call_sites, *self._choice)
 
     @cached_property
     def address_list(self) -> Path:

@@ -82,6 +82,16 @@ PROGRAMS: dict[str, Callable[[Path], Program]] = {
 }
 
 
+def unstripped(program: Program, folder: Path) -> Program:
+    """The same build with its debug info put back into the executable, still compressed."""
+    executable, partial = folder / f"{program.build_id[:8]}.unstripped", folder / "unstripping"
+    if not executable.exists():
+        partial.unlink(missing_ok=True)
+        output("eu-unstrip", "-o", partial, program.executable, program.debug)
+        partial.rename(executable)
+    return program._replace(executable=executable)
+
+
 def inflated_dwarf_bytes(path: Path) -> int:
     with open_elf(path) as elf:
         return sum(

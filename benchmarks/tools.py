@@ -24,9 +24,7 @@ def tool(name: str) -> str:
     return path
 
 
-def output(
-    *argv: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
-) -> str:
+def output(*argv: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
     """Runs a command, with `env` added to ours. Raises `BenchmarkError` if it fails."""
     done = subprocess.run(
         [tool(str(argv[0])), *argv[1:]],

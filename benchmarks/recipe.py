@@ -1,0 +1,50 @@
+"""What people do without symbolize: download both files, then run pprof on each profile."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+
+from benchmarks import answers, measure
+from benchmarks.bench import Bench, Outcome
+from benchmarks.programs import Program
+from benchmarks.server import Server, serving
+from benchmarks.tools import fresh, say, tool
+from symbolize_app.elf.file import open_elf
+
+
+@cache
+def follow(bench: Bench, name: str) -> Outcome:
+    """Once per program and run, because it takes minutes."""
+    say(f"following the recipe on {name}")
+    inputs = bench.inputs(name)
+    with serving(inputs.program) as server:
+        costs = download(bench, inputs.program, server)
+    env = {**bench.env, "PPROF_BINARY_PATH": str(bench.scratch / "binaries")}
+    named = fresh(bench.scratch / "recipe")
+    for profile in sorted(inputs.dump(bench.scale.pods).glob("profiles/*")):
+        options = ["-proto", "-symbolize=local", f"-output={named / profile.name}"]
+        costs.append(measure.run([tool("pprof"), *options, profile], env)[0])
+    cost = measure.median(costs)._replace(seconds=sum(each.seconds for each in costs))
+    found = map(answers.from_profile, named.iterdir())
+    return Outcome(cost, answers.compare(inputs.expected, found))
+
+
+def download(bench: Bench, program: Program, server: Server) -> list[measure.Cost]:
+    folder = fresh(bench.scratch / "binaries" / program.build_id)
+    files = {"executable": program.name, "debuginfo": _debug_link(program)}
+    curl = [tool("curl"), "--fail", "--silent", "--show-error", "--output"]
+    url = f"{server.url}/buildid/{program.build_id}"
+    return [
+        measure.run([*curl, folder / name, f"{url}/{artifact}"], bench.env)[0]
+        for artifact, name in files.items()
+    ]
+
+
+def _debug_link(program: Program) -> str:
+    """Under any other name the debug file is ignored, and pprof gives wrong names."""
+    with open_elf(program.executable) as elf:
+        link = elf.section(".gnu_debuglink")
+        if link is None:
+            return f"{program.name}.debug"
+        return os.fsdecode(elf.read(link.file_offset, link.size).partition(b"\0")[0])
