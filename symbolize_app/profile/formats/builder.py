@@ -117,7 +117,7 @@ class Builder:
                 location.mapping_id = ranges[after - 1][2]
 
     def finish(self) -> Profile:
-        check_depth(self.profile)
+        check_depth(self.profile, has_lines=bool(self._functions))
         return self.profile
 
     def _new_location(self, address: int) -> Location:

@@ -20,11 +20,19 @@ from symbolize_app.profile.formats.reading import (
 NUMBER = r"[0-9]{1,19}"
 ADDRESS = r"0x[0-9a-fA-F]{1,16}"
 _QUOTED_CHARACTERS = 60
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def head_text(head: bytes) -> str:
     """The start of a file from its first word on, with `\\n` for every line ending."""
-    return _open(head).read().lstrip()
+    return _plain(_open(head).read()).lstrip()
+
+
+def _plain(text: str) -> str:
+    """Undoes what a terminal or a chat adds to pasted text. Go itself would escape both."""
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    return text.replace("\xa0", " ")
 
 
 def _open(data: bytes) -> io.TextIOWrapper:
@@ -83,7 +91,7 @@ class Lines:
             if line[-1] != "\n":
                 check_size(len(line), limits.RECORD_BYTES, f"the length of line {self.number:,}")
                 self.unfinished = True
-            self._current = line = line.strip(" \t\n")
+            self._current = line = _plain(line).strip(" \t\n")
             yield line
             while self._again:
                 self._again = False

@@ -6,7 +6,7 @@ import re
 
 from symbolize_app.profile.model import Profile, Sample, text
 
-_CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029]")
+_CONTROL = re.compile("[\0-\x1f\x7f-\xa0\u2028\u2029]")
 
 
 def one_line(name: str) -> str:

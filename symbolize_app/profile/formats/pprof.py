@@ -39,18 +39,16 @@ def recognizes(head: bytes) -> bool:
     try:
         for field in islice(wire.fields(head), _RECORDS_TO_JUDGE):
             content = head[field.start : field.end]
-            if not _fits(field, content, Profile.DESCRIPTOR):
-                return evidence > 1
-            if field.number == _STRING_TABLE and not has_strings:
-                if content:
-                    return evidence > 1
-                has_strings = True
+            is_first_string = field.number == _STRING_TABLE and not has_strings
+            if not _fits(field, content, Profile.DESCRIPTOR) or (is_first_string and content):
+                return False
+            has_strings = has_strings or is_first_string
+            if is_first_string or (_RECORDS[field.number].message_type and len(content) > 1):
                 evidence += 1
-            elif _RECORDS[field.number].message_type and len(content) > 1:
-                evidence += 1
+            if evidence > 1:  # whatever is wrong from here on is damage
+                return True
     except wire.BadField as error:
-        if not error.cut:
-            return evidence > 1
+        return error.cut and evidence > 0
     return evidence > 0
 
 

@@ -22,18 +22,19 @@ def validate(profile: Profile) -> None:
     mappings = _ids("mapping", used.mapping.id, len(profile.mapping))
     _check_references("a sample", "location", used.sample.location_id, locations)
     _check_references("a location", "function", used.location.line.function_id, functions)
-    if len(used.location.line.function_id) != len(columns.parts(data).location.line):
+    lines = len(columns.parts(data).location.line)
+    if len(used.location.line.function_id) != lines:
         raise corrupt("a location has a line without a function")
     if not mappings.issuperset(used.location.mapping_id[:]):
         _detach_from_missing_mappings(profile, mappings)
     _check_values(profile)
-    check_depth(profile)
+    check_depth(profile, has_lines=lines > 0)
 
 
-def check_depth(profile: Profile) -> None:
+def check_depth(profile: Profile, has_lines: bool) -> None:
     """Inlined calls count: a few bytes can name one location of many lines over and over."""
     depths = [len(sample.location_id) for sample in profile.sample]
-    most_lines = max([1] + [len(location.line) for location in profile.location])
+    most_lines = max([len(location.line) for location in profile.location]) if has_lines else 1
     if (
         max(depths, default=0) * most_lines > limits.STACK_DEPTH
         or sum(depths) * most_lines > limits.PROFILE_FRAMES

@@ -51,6 +51,8 @@ def fields(data: bytes) -> Iterator[Field]:
 
 
 def _varint(data: bytes, start: int) -> tuple[int, int]:
+    if start < len(data) and data[start] < 0x80:  # nearly every tag and size
+        return data[start], start + 1
     value = 0
     for count, byte in enumerate(data[start : start + _LONGEST_VARINT]):
         value |= (byte & 0x7F) << 7 * count

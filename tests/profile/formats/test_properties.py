@@ -12,7 +12,7 @@ from tests.support.readings import SAMPLES, rows, weight_by_stack
 from tools.fuzz_targets._profiles import read_and_write
 
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
-printable = st.text(st.characters(exclude_categories=["C", "Zl", "Zp"]), min_size=1, max_size=6)
+printable = st.text(st.characters(exclude_categories=["C", "Z"]), min_size=1, max_size=6)
 names = printable | st.sampled_from([";", "\\", "\\;", "a b", "\udcff", " "])
 weights = st.integers(-(2**62), 2**62)
 addresses = st.lists(st.integers(2, 2**64 - 1), min_size=1, max_size=5, unique=True)

@@ -9,9 +9,11 @@ from tests.support.readings import SAMPLES, pprof_totals, totals
 from tests.support.tools import public_profiles, require
 
 
-def jeprof_total(path, column):
+def jeprof_total(path, column, folder):
     program = binary("cpp-lld").path  # it wants one, though totals do not depend on it
-    command = [require("jeprof"), "--text", "--show_bytes", f"--{column}", program, path]
+    unmapped = folder / "unmapped.heap"  # or it spends seconds on this machine's libraries
+    unmapped.write_bytes(path.read_bytes().partition(b"MAPPED_LIBRARIES")[0])
+    command = [require("jeprof"), "--text", "--show_bytes", f"--{column}", program, unmapped]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return int(re.match(r"Total: (\d+)", output)[1])
 
@@ -27,12 +29,12 @@ def test_totals_equal_pprofs_wherever_it_reads_the_file():
     assert unread == {"jemalloc.heap", "haskell-simple.prof"}
 
 
-def test_heap_v2_totals_equal_jeprofs():
+def test_heap_v2_totals_equal_jeprofs(tmp_path):
     path = SAMPLES / "jemalloc.txt"
-    expected = [jeprof_total(path, "inuse_objects"), jeprof_total(path, "inuse_space")]
+    expected = [jeprof_total(path, each, tmp_path) for each in ("inuse_objects", "inuse_space")]
     assert totals(read(path.read_bytes()).profile) == expected
 
 
-def test_a_large_heap_v2_total_equals_jeprofs():
+def test_a_large_heap_v2_total_equals_jeprofs(tmp_path):
     path = public_profiles() / "pprofutils" / "jemalloc.heap"
-    assert totals(read(path.read_bytes()).profile)[1] == jeprof_total(path, "inuse_space")
+    assert totals(read(path.read_bytes()).profile)[1] == jeprof_total(path, "inuse_space", tmp_path)

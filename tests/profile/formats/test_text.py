@@ -21,6 +21,8 @@ SAVED_AS = {
     "no last line ending": lambda data: data.rstrip(),
     "trailing spaces": lambda data: data.replace(b"\n", b" \n"),
     "tabs as spaces": lambda data: data.expandtabs(),
+    "no-break spaces": lambda data: data.replace(b" ", "\xa0".encode()),
+    "coloured": lambda data: re.sub(rb".+", lambda line: b"\x1b[32m%s\x1b[0m" % line[0], data),
     "gzipped": gzip.compress,
 }
 every_text = pytest.mark.parametrize("path", TEXTS, ids=lambda path: path.name)

@@ -1,0 +1,1 @@
+"""Taking profiles from running processes into a dump."""
