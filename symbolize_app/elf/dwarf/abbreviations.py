@@ -12,12 +12,16 @@ from symbolize_app.elf.dwarf.forms import UNIT_REFERENCES, Encoding, Field, Row
 from symbolize_app.elf.dwarf.sections import SectionReader
 
 _ATTRIBUTES = frozenset(value for name, value in vars(dw).items() if name.startswith("AT_"))
+_FIRST_BLOCK_BYTES = 128  # often only a unit's own entry is wanted, and LLVM declares it first
 _BLOCK_BYTES = 1 << 14
-# A code; then a tag, a children flag and (attribute, form) pairs up to two zeros. The common
-# pair, of two single bytes, comes first; DW_FORM_implicit_const (0x21) brings a third number.
+# A code; then a tag, a children flag and (attribute, form) pairs; then two zeros. There is a
+# third where the last pair is DW_FORM_implicit_const (0x21) and its value ends in a zero byte.
+# What is no declaration goes whole into the last group.
 _DECLARATION = re.compile(
-    rb"(?!\x00)(N)(N[\x00\x01](?:[\x01-\x7f][\x01-\x20\x22-\x7f]|(?![\x01-\x7f][\x01-\x20\x22-\x7f])"
-    rb"(?!\x00)N(?:\x21N|(?!\x21)N))*)\x00\x00".replace(b"N", LEB_PATTERN)
+    rb"(?!\0)(N)(N[\0\x01][^\0]*(?:\0[^\0]+)*)(?:(?<=[\x21\x80-\xff])\0)?\0\0(?=.)|(.+)".replace(
+        b"N", LEB_PATTERN
+    ),
+    re.DOTALL,
 )
 
 
@@ -25,12 +29,14 @@ class Abbreviation(Row):
     def __init__(self, declaration: bytes, encoding: Encoding) -> None:
         self.tag, position = read_uleb(declaration, 0)
         self.has_children = declaration[position]
-        super().__init__(_fields(declaration, position + 1), _ATTRIBUTES, encoding)
+        super().__init__(_fields(declaration + b"\0", position + 1), _ATTRIBUTES, encoding)
         self.has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
         self.is_function = self.has_code and self.tag == dw.TAG_SUBPROGRAM
         sibling = self.slots.get(dw.AT_SIBLING)
         usable = sibling and self.has_children and sibling.form in UNIT_REFERENCES
-        self.sibling = sibling.position if sibling and usable else None
+        self.sibling = sibling.position if sibling and usable else None  # among the values
+        is_ref4 = usable and sibling and sibling.form == dw.FORM_REF4
+        self.sibling_at = self.offsets.get(dw.AT_SIBLING) if is_ref4 else None  # among the bytes
 
 
 # Units repeat one another's declarations under other codes.
@@ -47,20 +53,19 @@ class AbbreviationTable(dict[int, Abbreviation]):
     def __init__(self, section: SectionReader, offset: int, encoding: Encoding) -> None:
         self._encoding = encoding
         self._unread = _declarations(section, offset)
-        self._declarations: dict[int, bytes] = {}
+        self._declarations: dict[bytes, bytes] = {}  # by the code as it is stored
         self.sizes = [1] + [0] * 255  # of the whole entry, if that is fixed
         self.shortcuts: list[tuple[int, int, int] | None] = [None] * 256  # see `Row.shortcut`
         self.nesting = [-1] + [0] * 255  # the change of depth; a zero byte ends a list of children
 
     def __missing__(self, code: int) -> Abbreviation:
-        if code not in self._declarations:
-            for next_code, declaration in self._unread:
-                self._declarations[next_code] = declaration
-                if next_code == code:
-                    break
-            else:
+        stored_code = _uleb(code)
+        while stored_code not in self._declarations:
+            more = next(self._unread, None)
+            if more is None:
                 raise BadDwarf(f"abbreviation {code} is not declared")
-        found = self[code] = _abbreviation(self._declarations[code], self._encoding)
+            self._declarations = more | self._declarations
+        found = self[code] = _abbreviation(self._declarations[stored_code], self._encoding)
         if code < 0x80 and not found.is_function and found.sibling is None:
             self.nesting[code] = found.has_children
             if found.size is not None:
@@ -71,20 +76,27 @@ class AbbreviationTable(dict[int, Abbreviation]):
         return found
 
 
-def _declarations(section: SectionReader, offset: int) -> Iterator[tuple[int, bytes]]:
+def _declarations(section: SectionReader, offset: int) -> Iterator[dict[bytes, bytes]]:
     """Nothing states a table's size, so it is read by blocks until one holds no declaration."""
+    size = _FIRST_BLOCK_BYTES
     while offset < section.size:
-        block, position = section.read(offset, _BLOCK_BYTES), 0
-        while match := _DECLARATION.match(block, position):
-            yield read_uleb(block, position)[0], match[2]
-            position = match.end()
-        if not position:
+        block = section.read(offset, size)
+        if len(block) < size:
+            block += b"\0"  # the last table need not have its end
+        *found, (_, _, rest) = _DECLARATION.findall(block)
+        yield {code: declaration for code, declaration, _ in reversed(found)}
+        if rest.startswith(b"\0") or not found and size == _BLOCK_BYTES:
             return
-        offset += position
+        offset += len(block) - len(rest)
+        size = _BLOCK_BYTES
+
+
+def _uleb(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _uleb(value >> 7)
 
 
 def _fields(declaration: bytes, position: int) -> Iterator[Field]:
-    while position < len(declaration):
+    while position < len(declaration) and declaration[position]:
         attribute, position = read_uleb(declaration, position)
         form, position = read_uleb(declaration, position)
         constant = 0

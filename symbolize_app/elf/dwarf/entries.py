@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import struct
+
 from symbolize_app.elf.dwarf.abbreviations import Abbreviation
 from symbolize_app.elf.dwarf.encoding import BadDwarf, read_uleb
 from symbolize_app.elf.dwarf.forms import Values
 from symbolize_app.elf.dwarf.units import Unit
+
+_REF4 = struct.Struct("<I").unpack_from
+_BACKWARD = "a sibling pointer leads backward"
 
 
 def next_function(unit: Unit, position: int, use_siblings: bool) -> int | None:
@@ -25,14 +30,20 @@ def next_function(unit: Unit, position: int, use_siblings: bool) -> int | None:
                 if byte < 0x80:
                     position += size + scale * byte
                     continue
-            code, start = read_uleb(data, position)
+            code, start = data[position], position + 1
+            if code >= 0x80:
+                code, start = read_uleb(data, position)
             entry = table[code]
             if entry.is_function:
                 return position
-            if use_siblings and entry.sibling is not None:
+            if entry.sibling is None or not use_siblings:
+                position = entry.skip(data, start)
+            elif entry.sibling_at is None:
                 position = sibling(entry, *entry.read(data, start))
             else:
-                position = entry.skip(data, start)
+                position = _REF4(data, start + entry.sibling_at)[0]
+                if position < start:
+                    raise BadDwarf(_BACKWARD)
     except IndexError:
         if position != len(data):
             raise
@@ -71,5 +82,5 @@ def sibling(entry: Abbreviation, values: Values, end: int) -> int:
     assert entry.sibling is not None
     target: int = values[entry.sibling]
     if target < end:
-        raise BadDwarf("a sibling pointer leads backward")
+        raise BadDwarf(_BACKWARD)
     return target

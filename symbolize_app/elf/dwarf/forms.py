@@ -95,6 +95,7 @@ class Row:
         self.slots = {each.name: Slot(at, each.form) for at, each in enumerate(implicit)}
         self._steps: list[tuple[struct.Struct, _Reader]] = []  # a fixed run, then a varying field
         self._varying: list[int] = []
+        self.offsets: dict[int, int] = {}  # of the wanted fields that precede all varying ones
         count, run = len(implicit), "<"
         for name, form, _ in fields:
             size = encoding.size_of(form)
@@ -104,6 +105,8 @@ class Row:
                 run += f"{size}x"
                 continue
             if size in _STRUCT_CODES:
+                if not self._steps:
+                    self.offsets[name] = struct.calcsize(run)
                 run += _STRUCT_CODES[size]
             else:
                 self._steps.append((struct.Struct(run), _reader(form, encoding)))

@@ -15,8 +15,8 @@ from symbolize_app.elf.dwarf.units import Unit, number
 Range = tuple[int, int]  # the start, and the first address past it
 
 PAIR = struct.Struct("<QQ")
-_SETS_BASE = (1 << 64) - 1
-_DISCARDED = 1 << 64  # a base that puts its ranges beyond every address
+_ALL_ONES = (1 << 64) - 1
+_TOMBSTONES = (_ALL_ONES, _ALL_ONES - 1)
 _BLOCK_BYTES = 256
 _LONGEST_ENTRY = 41
 
@@ -57,27 +57,28 @@ def entry_ranges(unit: Unit, entry: Abbreviation, values: Values) -> Iterable[Ra
 
 def _address_pairs(unit: Unit, offset: int) -> Iterator[Range]:
     """A list in .debug_ranges, of DWARF 2 to 4."""
-    base = unit.base_address
+    base: int | None = unit.base_address
     while True:
         for start, end in PAIR.iter_unpack(unit.sections.ranges.read(offset, _BLOCK_BYTES)):
-            if start == _SETS_BASE:
+            if start == _ALL_ONES:
                 base = _live(unit, end) if end else 0  # LLVM sets 0 before absolute pairs
-            elif start or end:
-                yield base + start, base + end
-            else:
+            elif not (start or end):
                 return
+            elif base is not None:
+                yield base + start, base + end
         offset += _BLOCK_BYTES
 
 
 def _range_list(unit: Unit, offset: int) -> Iterator[Range]:
     """A list in .debug_rnglists, of DWARF 5."""
-    base = unit.base_address
+    base: int | None = unit.base_address
     data, position = unit.sections.rnglists.read(offset, _BLOCK_BYTES), 0
     while (kind := data[position]) != dw.RLE_END_OF_LIST:
         if kind == dw.RLE_OFFSET_PAIR:
             start, position = read_uleb(data, position + 1)
             end, position = read_uleb(data, position)
-            yield base + start, base + end
+            if base is not None:  # Go 1.26 reaches below the base by wrapping around
+                yield base + start & _ALL_ONES, base + end & _ALL_ONES
         elif kind > dw.RLE_START_LENGTH:
             raise BadDwarf(f"range list entry {kind:#x} is unknown")
         else:
@@ -103,5 +104,6 @@ def _read_address(unit: Unit, data: bytes, position: int, indexed: bool) -> tupl
     return unit.indexed_address(index), position
 
 
-def _live(unit: Unit, base: int) -> int:
-    return base if base >= unit.sections.code_start else _DISCARDED
+def _live(unit: Unit, base: int) -> int | None:
+    """None for the base of discarded code."""
+    return None if base < unit.sections.code_start or base in _TOMBSTONES else base
