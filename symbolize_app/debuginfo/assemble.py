@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Union
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_TYPE
 
-from symbolize_app.debuginfo.transport import Span
+from symbolize_app.debuginfo.transport import SMALL_GAP, Span, join_spans
 from symbolize_app.elf.file import BadElf, ElfFile, Section
 from symbolize_app.frames import Detail
 
@@ -29,8 +29,8 @@ _FILE_HEADER_SIZE, _PROGRAM_HEADER_SIZE = 64, 56
 _ROW = struct.Struct("<IIQQQQIIQQ")
 _TYPES: dict[str, Any] = ENUM_SH_TYPE_BASE
 _ALIGNMENT = 64
-_SMALL_GAP = 4096  # cheaper to fetch than to ask around
 _LARGEST_NOTE = 65536
+_MOST_SECTIONS = 1000
 _RESERVED_INDEXES = 0xFF00
 
 
@@ -56,18 +56,21 @@ def plan_slim_copy(elf: ElfFile, detail: Detail) -> list[Piece]:
     kept = _needed_sections(elf, detail)
     kept.add(rows[0].link if elf.header.e_shstrndx == 0xFFFF else elf.header.e_shstrndx)
 
+    spans = {index: Span(rows[index].file_offset, rows[index].size) for index in kept}
     pieces: list[Piece] = []
     position = headers_size(elf)
     offsets = {}
-    for run, members in _runs({at: Span(rows[at].file_offset, rows[at].size) for at in kept}):
+    for run in join_spans(spans.values(), SMALL_GAP):
         padding = (run.offset - position) % _ALIGNMENT
         pieces += [bytes(padding), run]
         position += padding
-        offsets.update({at: position + rows[at].file_offset - run.offset for at in members})
+        for span in spans.values():
+            if run.offset <= span.offset <= run.end:
+                offsets[span] = position + span.offset - run.offset
         position += run.size
     padding = -position % 8
     rows = [
-        row._replace(file_offset=offsets[at]) if at in offsets else _emptied(row)
+        row._replace(file_offset=offsets[spans[at]]) if at in kept else _emptied(row)
         for at, row in enumerate(rows)
     ]
     front = _headers(elf, position + padding, elf.header.e_shnum, elf.header.e_shstrndx)
@@ -94,24 +97,13 @@ def _needed_sections(elf: ElfFile, detail: Detail) -> set[int]:
             kept.add(index)
             if section.type in ("SHT_SYMTAB", "SHT_DYNSYM") and section.link < len(elf.sections):
                 kept.add(section.link)
+    if len(kept) > _MOST_SECTIONS:
+        raise BadElf("too many sections of one name")
     return kept
 
 
 def _is_small_note(section: Section) -> bool:
     return section.type == "SHT_NOTE" and section.size <= _LARGEST_NOTE
-
-
-def _runs(spans: dict[int, Span]) -> list[tuple[Span, list[int]]]:
-    """Neighbouring sections joined, so that each run costs one request."""
-    runs: list[tuple[Span, list[int]]] = []
-    for index, span in sorted(spans.items(), key=lambda item: item[1]):
-        if runs and span.offset <= runs[-1][0].end + _SMALL_GAP:
-            last, members = runs.pop()
-            members.append(index)
-            runs.append((Span(last.offset, max(last.end, span.end) - last.offset), members))
-        else:
-            runs.append((span, [index]))
-    return runs
 
 
 def _emptied(row: _Row) -> _Row:

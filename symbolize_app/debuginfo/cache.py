@@ -131,6 +131,7 @@ def is_in_use(entry: Path) -> bool:
         if not _try_lock(lease):
             return True
         lease.release()
+        path.unlink(missing_ok=True)  # its holder was killed
     return False
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from symbolize_app.debuginfo.transport import Reply, Span, Transport, Version
 from symbolize_app.progress import Progress
 
 FIRST_BACKOFF = 0.5  # seconds; it doubles
-_LONGEST_WAIT = 120.0
+_LEAST_PATIENCE = 30.0
 _UNWIND_SECONDS = 1.0
 
 T = TypeVar("T")
@@ -27,6 +28,7 @@ class Client:
         self.received: Counter[str] = Counter()  # bytes, by build ID
         self._transport: Transport | None = None
         self._given_up: str | None = None
+        self._failing_since: float | None = None
         self._cancelled = threading.Event()
         self._replies: list[Reply] = []
         self._state = threading.Condition()
@@ -40,6 +42,7 @@ class Client:
             with self._connect().open(f"buildid/{build_id}/{what}", span, version) as reply:
                 with self._state:
                     self._replies.append(reply)
+                    self._failing_since = None
                 try:
                     self.check_cancelled()
                     yield replace(reply, chunks=self._until_cancelled(reply.chunks))
@@ -52,6 +55,8 @@ class Client:
             self.check_cancelled()
             if isinstance(fault, faults.Unreachable):
                 self._given_up = str(fault)
+            elif isinstance(fault, faults.Declined):
+                self._failing_since = None
             raise
 
     def retrying(self, attempt: Callable[[], T]) -> T:
@@ -65,12 +70,15 @@ class Client:
 
     def back_off(self, fault: faults.Transient, failures: int) -> None:
         """Wait before the next try, or raise a `Fault` that is not tried again."""
-        if (fault.retry_after or 0) > min(self.settings.timeout or _LONGEST_WAIT, _LONGEST_WAIT):
-            self._given_up = f"{fault} (it asks for {fault.retry_after:.0f} s)"
+        seconds = max(fault.retry_after or 0, FIRST_BACKOFF * 2 ** min(failures - 1, 6))
+        # However many builds are asked for, a server that only fails costs about one timeout.
+        self._failing_since = since = self._failing_since or time.monotonic()
+        if time.monotonic() + seconds - since > max(self.settings.timeout or 0, _LEAST_PATIENCE):
+            asked = f" (it asks for {fault.retry_after:.0f} s)" if fault.retry_after else ""
+            self._given_up = f"{fault}{asked}"
             raise faults.Unreachable(self._given_up)
         if failures > self.settings.retries:
             raise faults.Fault(str(fault))
-        seconds = max(fault.retry_after or 0, FIRST_BACKOFF * 2 ** min(failures - 1, 6))
         tell = self.progress.step if seconds > 2 else self.progress.detail
         tell(f"{str(fault).partition(';')[0]}; trying again in {seconds:.1f} s")
         self._cancelled.wait(seconds)

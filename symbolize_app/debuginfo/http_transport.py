@@ -27,7 +27,8 @@ class HttpTransport:
         self._base = urlsplit(without_userinfo(server.url))
         self._timeout = settings.timeout
         self._credentials = basic_credentials(server.url, "Authorization")
-        if server.named_by is NamedBy.USER:
+        self._is_users = server.named_by is NamedBy.USER
+        if self._is_users:
             self._credentials.update(settings.headers)
         self._network = network.Network()
 
@@ -85,10 +86,10 @@ class HttpTransport:
         if status == 404:
             raise faults.NotFound(label)
         if status in (401, 403):
-            raise faults.Declined(
-                f"{label} refused access ({status}); name it with --server and give credentials "
-                "in $DEBUGINFOD_HEADERS_FILE"
-            )
+            advice = "put credentials in $DEBUGINFOD_HEADERS_FILE, or check those"
+            if not self._is_users:
+                advice = "it gets your credentials only if you name it with --server"
+            raise faults.Declined(f"{label} refused access ({status}); {advice}")
         if status in (406, 413):
             raise faults.Declined(
                 f"the file is too large for {label} to send ({status}); pass a copy with --symbols"

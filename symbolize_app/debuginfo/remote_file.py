@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import IO, cast
 
 from symbolize_app.debuginfo import faults
 from symbolize_app.debuginfo.assemble import Piece, piece_size
 from symbolize_app.debuginfo.client import Client
-from symbolize_app.debuginfo.transport import Reply, Span, Version
+from symbolize_app.debuginfo.transport import SMALL_GAP, Reply, Span, Version, join_spans
 from symbolize_app.elf.file import BadElf, ElfFile
 from symbolize_app.limits import MIB
 
 HEAD = Span(0, 16384)  # holds the program headers and notes of nearly every binary
 _BLOCK = HEAD.size
+_GAP_ON_S3 = 2 * MIB  # each request starts `aws`, which takes about a second
 _MOST_HELD = 16 * MIB  # of headers and notes, in memory
 
 
@@ -51,7 +52,7 @@ class RemoteFile(io.RawIOBase):
         held = b"".join(self._blocks[number] for number in numbers)
         return held[start % _BLOCK :][: self._position - start]
 
-    def stream(self, span: Span) -> Iterator[bytes]:
+    def _stream(self, span: Span) -> Iterator[bytes]:
         """Exactly those bytes, or as many of them as the file has."""
         span = Span(span.offset, max(min(span.end, self.size) - span.offset, 0))
         if all(number in self._blocks for number in _block_numbers(span)):
@@ -60,12 +61,24 @@ class RemoteFile(io.RawIOBase):
         else:
             yield from self._fetch(span)
 
+    def read_spans(self, spans: Sequence[Span]) -> list[bytes]:
+        gap = _GAP_ON_S3 if self._client.server.scheme == "s3" else SMALL_GAP
+        found = dict.fromkeys(spans, b"")
+        for run in join_spans(spans, gap):
+            position = run.offset
+            for chunk in self._stream(run):
+                for span in found:
+                    if span.end > position:
+                        found[span] += chunk[max(span.offset - position, 0) : span.end - position]
+                position += len(chunk)
+        return [found[span] for span in spans]
+
     def assemble(self, plan: list[Piece], skip: int) -> Generator[bytes]:
         """The file that `plan` describes, without its first `skip` bytes."""
         for piece in plan:
             if skip < piece_size(piece):
                 if isinstance(piece, Span):
-                    yield from self.stream(Span(piece.offset + skip, piece.size - skip))
+                    yield from self._stream(Span(piece.offset + skip, piece.size - skip))
                 else:
                     yield piece[skip:]
             skip = max(skip - piece_size(piece), 0)

@@ -25,7 +25,7 @@ _START_SECONDS = 15  # on top of the timeout, as `aws` is slow to load
 
 class S3Transport:
     def __init__(self, server: Server, settings: Settings, progress: Progress) -> None:
-        parts = urlsplit(server.url)
+        parts = urlsplit(server.label)
         self._label = server.label
         self._bucket, self._prefix = parts.netloc, parts.path.strip("/")
         self._timeout = settings.timeout

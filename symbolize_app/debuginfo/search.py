@@ -53,12 +53,12 @@ class Search:
         return self._with_supplement(found, best, supplement_id) if supplement_id else found
 
     def layout(self) -> Layout:
-        for notes in self._code_notes():
-            if layout := notes.read_layout():
-                return layout
         if executable := self._executable_at_hand():
             with open_elf(executable.path) as elf:
                 return elf.layout
+        for notes in self._code_notes():
+            if layout := notes.read_layout():
+                return layout
         return self._from_executable(ServerFile.layout)
 
     def code(self, spans: Sequence[Span]) -> list[bytes]:

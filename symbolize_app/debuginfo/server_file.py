@@ -71,10 +71,7 @@ class ServerFile:
 
     def code(self, spans: Sequence[Span]) -> list[bytes]:
         with self._explained(), self._executable() as elf:
-            if isinstance(elf.stream, RemoteFile):
-                found = [b"".join(elf.stream.stream(span)) for span in spans]
-            else:
-                found = read_spans(elf, spans)
+            found = read_spans(elf, spans)
             self._notes.write_code(dict(zip(spans, found)))
             return found
 
@@ -248,6 +245,8 @@ class ServerFile:
 
 def read_spans(elf: ElfFile, spans: Sequence[Span]) -> list[bytes]:
     """What lies past the end of the file is left off."""
+    if isinstance(elf.stream, RemoteFile):
+        return elf.stream.read_spans(spans)
     return [
         elf.read(span.offset, min(span.size, elf.size - span.offset))
         if span.offset < elf.size

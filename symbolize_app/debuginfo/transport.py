@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
+
+SMALL_GAP = 4096  # bytes that are cheaper to fetch than to ask around
 
 
 class Span(NamedTuple):
@@ -19,6 +21,17 @@ class Span(NamedTuple):
     @property
     def header(self) -> str:
         return f"bytes={self.offset}-{self.end - 1}"
+
+
+def join_spans(spans: Iterable[Span], gap: int) -> list[Span]:
+    """In order, with those at most `gap` bytes apart made one, to save requests."""
+    runs: list[Span] = []
+    for span in sorted(spans):
+        if runs and span.offset <= runs[-1].end + gap:
+            runs[-1] = Span(runs[-1].offset, max(runs[-1].end, span.end) - runs[-1].offset)
+        else:
+            runs.append(span)
+    return runs
 
 
 class Version(NamedTuple):

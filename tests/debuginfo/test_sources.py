@@ -1,0 +1,223 @@
+"""Which source answers, and how little the others are asked."""
+
+import shutil
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from symbolize_app.debuginfo import local, offers
+from symbolize_app.debuginfo.debug_file import Unavailable
+from symbolize_app.elf.file import open_elf
+from symbolize_app.frames import Detail
+from tests.support.cli import environment
+from tests.support.fetching import Recorder, cached, cut, find, locator, publish, wanted, why_not
+from tests.support.fixtures import binary
+from tests.support.tools import require
+
+CPP, RUST, HEAP = binary("cpp-lld"), binary("rust-lld"), binary("heap")
+SPANS = [(CPP.layout.code[0].file_offset + at, 8) for at in (0, 64, 3000)] + [(1 << 40, 8)]
+CODE = [CPP.path.read_bytes()[offset : offset + size] for offset, size in SPANS]
+
+
+def place(source, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return shutil.copy(source, path)
+
+
+def in_tree(root, build_id):
+    return root / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug"
+
+
+@pytest.fixture
+def symbols_only(tmp_path):
+    path = tmp_path / "symbols-only"
+    subprocess.run([require("objcopy"), "--strip-debug", CPP.path, path], check=True)
+    return path
+
+
+def test_a_symbols_tree_is_searched_by_build_id(tmp_path, server):
+    path = place(CPP.debug, in_tree(tmp_path, CPP.build_id))
+    place(CPP.stripped, tmp_path / "a-stripped-copy")
+    place(RUST.debug, tmp_path / "old" / "cpp-lld")
+    (tmp_path / "old" / "loop").symlink_to(tmp_path)
+    (tmp_path / "dangling").symlink_to("nowhere")
+    (tmp_path / "notes.txt").write_text("not ELF")
+    progress = Recorder()
+    with locator(server.url, symbols=[tmp_path], progress=progress) as run:
+        found = run.debug_file(wanted(CPP), Detail.INLINES)
+        assert len(run.local_binaries) == 3
+        assert (run.layout(wanted(CPP)), run.code(wanted(CPP), SPANS)) == (CPP.layout, CODE)
+    assert (found.path, found.source) == (path, "--symbols")
+    assert progress.details == [f"cpp-lld: rejected {tmp_path}/old/cpp-lld: build {RUST.build_id}"]
+    assert not progress.warnings and not server.requests
+
+
+def test_a_named_file_that_is_not_elf_gets_a_warning(tmp_path):
+    (path := tmp_path / "notes.txt").write_text("not ELF")
+    progress = Recorder()
+    message = why_not(CPP, symbols=[path], progress=progress)
+    assert progress.warnings == [f"--symbols {path}: not an ELF file"]
+    assert "under --symbols" in message and str(tmp_path) not in message
+
+
+def test_the_system_debug_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "SYSTEM_DEBUG_FOLDER", tmp_path)
+    path = place(CPP.debug, in_tree(tmp_path, CPP.build_id))
+    assert find(CPP).path == path
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_the_elfutils_cache_is_read_and_left_alone(private_home, monkeypatch, named):
+    root = private_home / ("elsewhere" if named else ".cache/debuginfod_client")
+    if named:
+        monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(root))
+    path = place(CPP.path, root / CPP.build_id / "executable")
+    path.with_name("debuginfo").touch()  # how elfutils marks a miss
+    before = {each: each.stat().st_mtime_ns for each in root.rglob("*")}
+    with locator() as run:
+        found = run.debug_file(wanted(CPP), Detail.INLINES)
+        assert run.code(wanted(CPP), SPANS) == CODE
+    assert (found.path, found.source) == (path, "elfutils cache")
+    assert {each: each.stat().st_mtime_ns for each in root.rglob("*")} == before
+
+
+def test_offline_uses_the_cache_and_file_urls_only(tmp_path, server):
+    server.offer(CPP, debuginfo=CPP.debug)
+    folder = publish(tmp_path / "with space", RUST.build_id, debuginfo=RUST.debug).as_uri()
+    assert "run without --offline" in why_not(CPP, server.url, folder, offline=True)
+    assert find(RUST, server.url, folder, offline=True).source == "file://"
+    assert not server.requests
+    path = find(CPP, server.url).path
+    assert find(CPP, offline=True).path == path
+
+
+def test_servers_are_asked_in_order_and_the_executable_last(server, other_server):
+    server.offer(CPP, executable=CPP.path)
+    other_server.offer(CPP, debuginfo=CPP.debug, executable=CPP.path)
+    assert find(CPP, server.url, other_server.url).source == other_server.url
+    assert set(server.asked + other_server.asked) == {"debuginfo"}
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_lesser_file_hides_no_better_one(server, other_server, symbols_only, ranges):
+    server.ranges = other_server.ranges = ranges
+    server.offer(CPP, debuginfo=symbols_only)
+    other_server.offer(CPP, debuginfo=CPP.debug)
+    assert find(CPP, server.url, symbols=[CPP.stripped]).source == server.url
+    found = find(CPP, server.url, other_server.url, symbols=[symbols_only])
+    assert (found.source, found.detail, found.shortfall) == (other_server.url, Detail.INLINES, "")
+
+
+def test_a_lesser_file_is_used_when_nothing_is_better(server, symbols_only):
+    found = find(CPP, server.url, symbols=[CPP.stripped, symbols_only])
+    assert (found.path, found.detail) == (symbols_only, Detail.NAMES)
+    assert "may have expired" in found.shortfall
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_lesser_file_is_fetched_once_and_replaced_when_the_server_has_more(
+    server, symbols_only, monkeypatch, ranges
+):
+    server.ranges = ranges
+    server.offer(CPP, debuginfo=symbols_only, executable=CPP.stripped)
+    assert "stripped" in find(CPP, server.url).shortfall
+    asked = server.asked
+    find(CPP, server.url)
+    assert server.asked == asked and "executable" not in asked
+
+    monkeypatch.setattr(offers, "time", SimpleNamespace(time=lambda: time.time() + 601))
+    progress = Recorder()
+    assert find(CPP, server.url, progress=progress).detail is Detail.NAMES
+    assert len(server.asked) > len(asked) and not progress.transfers
+
+    monkeypatch.setattr(offers, "time", SimpleNamespace(time=lambda: time.time() + 1202))
+    server.offer(CPP, debuginfo=CPP.debug)
+    assert find(CPP, server.url).detail is Detail.INLINES
+
+
+def test_program_headers_cost_one_short_read_even_without_range(server):
+    server.ranges = False
+    server.offer(HEAP, executable=HEAP.path)
+    server.script[1] = cut(20_000, stall=True)
+    for _ in range(2):
+        with locator(server.url) as run:
+            assert run.layout(wanted(HEAP)) == HEAP.layout
+    assert server.asked == ["executable"] and cached() == []
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("name", ["cpp-ld", "cpp-aarch64"])
+def test_a_debug_file_never_passes_for_the_executable(server, ranges, name):
+    built, server.ranges = binary(name), ranges
+    server.offer(built, debuginfo=built.debug, executable=built.debug)
+    with locator(server.url) as run:
+        run.debug_file(wanted(built), Detail.INLINES)
+        with pytest.raises(Unavailable, match="a debug file in place of the executable"):
+            run.layout(wanted(built))
+
+
+def test_a_missing_executable_is_named(server):
+    server.offer(CPP, debuginfo=CPP.debug)
+    with locator(server.url) as run, pytest.raises(Unavailable, match="no executable on"):
+        run.layout(wanted(CPP))
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("artifact", ["executable", "debuginfo"])
+def test_code_is_read_once(server, ranges, artifact):
+    server.ranges = ranges
+    server.offer(CPP, **{artifact: CPP.path if artifact == "debuginfo" else CPP.stripped})
+    with locator(server.url) as run:
+        if artifact == "debuginfo":
+            run.debug_file(wanted(CPP), Detail.INLINES)
+        assert run.code(wanted(CPP), SPANS) == CODE
+    assert any(path.name.startswith("executable") for path in cached()) == (
+        artifact == "executable" and not ranges
+    )
+    with locator(server.url, offline=True) as run:
+        assert run.code(wanted(CPP), SPANS) == CODE
+
+
+@pytest.fixture
+def dwz(tmp_path):
+    """A binary whose shared DWARF is in a second file, and that file."""
+    (tmp_path / "one.c").write_text("#include <stdio.h>\nint main() { return fileno(stdin); }")
+    subprocess.run(
+        [require("gcc"), "-g", "-Wl,--build-id", "one.c", "-oone"], cwd=tmp_path, check=True
+    )
+    shutil.copy(tmp_path / "one", tmp_path / "two")
+    subprocess.run([require("dwz"), "-m", "common", "-r", "one", "two"], cwd=tmp_path, check=True)
+    built = []
+    for path in (tmp_path / "one", tmp_path / "common"):
+        with open_elf(path) as elf:
+            built.append(SimpleNamespace(path=path, build_id=elf.build_id))
+    return built
+
+
+def test_the_dwz_file_is_found_and_its_origin_taints_the_answer(dwz, server, other_server):
+    main, common = dwz
+    assert find(main, symbols=[main.path]).supplement == common.path
+
+    server.offer(main, debuginfo=main.path)
+    found = find(main, server.url)
+    assert found.supplement is None and f"dwz file {common.build_id}" in found.shortfall
+    assert found.scope == "trusted"
+
+    other_server.offer(common, debuginfo=common.path)
+    found = find(main, manifest_servers=[other_server.url])
+    assert found.scope.startswith("server-") and not found.shortfall
+    with open_elf(found.supplement) as elf:
+        assert elf.build_id == common.build_id and elf.section(".debug_str")
+
+
+def test_a_run_from_the_cache_does_not_load_urllib3(server):
+    server.offer(CPP, debuginfo=CPP.debug)
+    find(CPP, server.url)
+    script = (
+        "import sys; from tests.support.fetching import find; from tests.support.fixtures import *;"
+        f"find(binary('cpp-lld'), '{server.url}'); sys.exit('urllib3' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], env=environment(), check=True)
