@@ -15,6 +15,10 @@ class EngineError(SymbolizeError):
     """The engine is absent, or lost the whole batch. The next one is tried."""
 
 
+class NotInstalled(EngineError):
+    """The engine's tool is not on this machine, which is no fault."""
+
+
 @dataclass(frozen=True)
 class Answer:
     chains: dict[int, Chain]  # by ELF address; an unknown address is left out

@@ -1,0 +1,40 @@
+# The real tools that the tests run against. Go, Rust, Node.js and micromamba must be on PATH.
+TOOLS=${SYMBOLIZE_CI_TOOLS:-/var/tmp/symbolize-ci}
+
+DEBIAN_PACKAGES=(
+  binutils chromium clang-19 debootstrap debuginfod docker.io dwz fonts-dejavu-core g++
+  g++-aarch64-linux-gnu git graphviz iptables libc6-dbg libgoogle-perftools4 libjemalloc-dev
+  libjemalloc2 lld llvm llvm-19 nginx-light openssl tinyproxy unzip zip zstd
+)
+
+install_tools() {
+  mkdir -p "$TOOLS/bin"
+  export PATH="$TOOLS/bin:$PATH"
+
+  if dpkg-query --show --showformat='${db:Status-Status}\n' "${DEBIAN_PACKAGES[@]}" 2>&1 |
+    grep -vx installed >/dev/null; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends \
+      "${DEBIAN_PACKAGES[@]}" >/dev/null
+  fi
+
+  local pprof_version
+  pprof_version=$(sed -n 's/^ARG PPROF_VERSION=//p' templates/Dockerfile)
+  GOBIN="$TOOLS/bin" go install "github.com/google/pprof@$pprof_version"
+
+  if [ ! -x "$TOOLS/bin/aws" ]; then
+    python3 -m venv "$TOOLS/s3"
+    "$TOOLS/s3/bin/pip" install --quiet awscli 'moto[server]'
+    ln -sf "$TOOLS/s3/bin/moto_server" "$TOOLS/s3/bin/aws" "$TOOLS/bin/"
+  fi
+
+  install_python oldest python=3.9
+  install_python newest 'python>=3.15'
+  export SYMBOLIZE_OLDEST_PYTHON="$TOOLS/oldest/bin/python3"
+  export SYMBOLIZE_NEWEST_PYTHON="$TOOLS/newest/bin/python3"
+}
+
+install_python() {
+  [ -x "$TOOLS/$1/bin/python3" ] ||
+    micromamba create --yes --quiet --prefix "$TOOLS/$1" --channel conda-forge "$2" pip
+}

@@ -1,0 +1,32 @@
+"""The arguments that build.py shares. It runs before any dependency is there, so this has none."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+
+def add_dump_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
+    add = parser.add_argument
+    add(
+        "dump", metavar="DUMP", type=Path, nargs="?" if optional else None, help="a folder or a zip"
+    )
+    add("-o", dest="out", metavar="OUT", type=Path, help="write here, and leave DUMP as it is")
+    add_packing_options(parser)
+    add_verbosity(parser)
+
+
+def add_packing_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("packing").add_argument
+    server_help = "a debuginfod server that has these builds; repeatable"
+    add("--server", action="append", default=[], metavar="URL", help=server_help)
+    binary_help = "a profiled binary, for profiles without a build ID; repeatable"
+    add("--binary", action="append", default=[], metavar="FILE", type=Path, help=binary_help)
+    add("--sysroot", metavar="DIR", type=Path, help="the root under which those binaries lie")
+    add("--app", metavar="PYZ", type=Path, help="pack this symbolize.pyz")
+
+
+def add_verbosity(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-v", "--verbose", action="store_true", help="show each decision and rejected file")
+    add("-q", "--quiet", action="store_true", help="show no progress")

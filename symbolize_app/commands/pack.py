@@ -1,0 +1,43 @@
+"""Add this program, a manifest and a README to a dump's profiles/ folder.
+
+The zipapp copies itself, so it needs no pip and no network.
+
+example:
+  symbolize pack dump.zip --server https://debuginfo.example.com
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from symbolize_app.commands.arguments import add_dump_arguments
+from symbolize_app.commands.options import progress_for
+from symbolize_app.packing.pack import pack_dump
+from symbolize_app.report.text import printable
+from symbolize_app.units import plural
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_dump_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    progress = progress_for(args)
+    packed = pack_dump(
+        args.dump,
+        out=args.out,
+        servers=args.server,
+        binaries=args.binary,
+        sysroot=args.sysroot,
+        app=args.app,
+        progress=progress,
+    )
+    profiles, binaries = packed.manifest.profiles, packed.manifest.binaries
+    for profile in profiles:
+        if profile.error:
+            progress.warn(f"{profile.path}: {profile.error}")
+    if not profiles:
+        progress.warn(f"{args.dump} holds no profile")
+    held = f"{plural(len(profiles), 'profile')} of {plural(len(binaries), 'binary', 'binaries')}"
+    print(printable(f"Packed {packed.dump}: {held}. To name them, run {packed.app}"))
+    return 0

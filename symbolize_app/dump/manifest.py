@@ -1,0 +1,149 @@
+"""`profiles/manifest.json`: what the packer knew. It is untrusted, and the profiles outrank it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from symbolize_app import __version__
+from symbolize_app.debuginfo.build_id import gnu_build_id
+from symbolize_app.elf.layout import Layout
+from symbolize_app.errors import SymbolizeError
+from symbolize_app.record import NodeError
+
+SCHEMA = 1
+_T = TypeVar("_T")
+
+
+class BadManifest(SymbolizeError):
+    """Costs a warning; the run goes on without the manifest."""
+
+
+@dataclass(frozen=True)
+class ListedProfile:
+    path: str  # relative to the folder that holds `profiles/`
+    node: str
+    kind: str | None
+    size: int
+    sha256: str
+    build_ids: tuple[str, ...]
+    error: str | None = None  # why it could not be read
+
+
+@dataclass(frozen=True)
+class ListedBinary:
+    build_id: str | None
+    path: str  # as the profiles' mappings spell it
+    go_build_id: str | None = None
+    layout: Layout | None = None  # where the packer had the binary itself
+    matched_by_path: bool = False  # the profiles give no ID, so the packer's binary supplies it
+
+
+@dataclass(frozen=True)
+class Manifest:
+    servers: tuple[str, ...] = ()
+    profiles: tuple[ListedProfile, ...] = ()
+    binaries: tuple[ListedBinary, ...] = ()
+    errors: tuple[NodeError, ...] = ()  # what could not be collected
+
+    def to_bytes(self) -> bytes:
+        document = {
+            "schema": SCHEMA,
+            "version": __version__,
+            "servers": self.servers,
+            "profiles": [asdict(each) for each in self.profiles],
+            "binaries": [_binary_to_json(each) for each in self.binaries],
+            "errors": [asdict(each) for each in self.errors],
+        }
+        return (json.dumps(document, indent=2) + "\n").encode()
+
+
+def is_allowed_server(url: str) -> bool:
+    """A dump may name http and https servers only, and carries no password."""
+    try:
+        parts = urlsplit(url)
+        is_web = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return is_web and "@" not in parts.netloc and url.isprintable() and " " not in url
+
+
+def parse(data: bytes) -> Manifest:
+    """Raises `BadManifest`. Unknown fields are passed over; `servers` is not yet filtered."""
+    try:
+        document = _typed(json.loads(data), dict)
+        schema = _typed(document["schema"], int)
+        if schema > SCHEMA:
+            raise BadManifest(
+                f"it has schema {schema}, and this version reads {SCHEMA}; "
+                "use the dump's own symbolize.pyz or a newer one"
+            )
+        servers, profiles, binaries, errors = (
+            _typed(document.get(key, []), list)
+            for key in ("servers", "profiles", "binaries", "errors")
+        )
+        return Manifest(
+            tuple(_typed(each, str) for each in servers),
+            tuple(_profile(_typed(each, dict)) for each in profiles),
+            tuple(_binary(_typed(each, dict)) for each in binaries),
+            tuple(_error(_typed(each, dict)) for each in errors),
+        )
+    except KeyError as error:
+        raise BadManifest(f"it lacks the field {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise BadManifest(f"it is damaged ({error})") from error
+
+
+def _profile(row: dict[str, Any]) -> ListedProfile:
+    return ListedProfile(
+        _typed(row["path"], str),
+        _typed(row["node"], str),
+        _optional_text(row, "kind"),
+        _typed(row["size"], int),
+        _typed(row["sha256"], str),
+        tuple(_typed(each, str) for each in _typed(row.get("build_ids", []), list)),
+        _optional_text(row, "error"),
+    )
+
+
+def _binary(row: dict[str, Any]) -> ListedBinary:
+    layout = None
+    if row.get("segments"):
+        layout = Layout.from_json({"machine": row["architecture"], "segments": row["segments"]})
+    return ListedBinary(
+        gnu_build_id(_optional_text(row, "build_id") or ""),
+        _typed(row["path"], str),
+        _optional_text(row, "go_build_id"),
+        layout,
+        row.get("matched_by_path") is True,
+    )
+
+
+def _binary_to_json(binary: ListedBinary) -> dict[str, object]:
+    layout = binary.layout.to_json() if binary.layout else {}
+    return {
+        "build_id": binary.build_id,
+        "path": binary.path,
+        "architecture": layout.get("machine"),
+        "go_build_id": binary.go_build_id,
+        "segments": layout.get("segments"),
+        "matched_by_path": binary.matched_by_path,
+    }
+
+
+def _error(row: dict[str, Any]) -> NodeError:
+    return NodeError(_optional_text(row, "node"), _typed(row["message"], str))
+
+
+def _optional_text(row: dict[str, Any], key: str) -> str | None:
+    return None if row.get(key) is None else _typed(row[key], str)
+
+
+def _typed(value: object, kind: type[_T]) -> _T:
+    if not isinstance(value, kind):
+        raise ValueError(f"expected {kind.__name__}, found {type(value).__name__}")
+    if isinstance(value, str):
+        value.encode("utf-8", "surrogateescape")  # JSON can spell what no file or profile can
+    return value

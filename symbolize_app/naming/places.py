@@ -1,0 +1,53 @@
+"""From any engine's chains to places, by one rule, so that all engines agree."""
+
+from __future__ import annotations
+
+from symbolize_app import names
+from symbolize_app.elf.symbols import SymbolTable
+from symbolize_app.frames import Chain, Frame
+from symbolize_app.profile.apply import Place, SourceFunction
+
+
+def to_places(
+    chains: dict[int, Chain], elf_addresses: list[int], symbols: SymbolTable
+) -> dict[int, Place]:
+    """An address that lies in no function is left out."""
+    checked: dict[int, tuple[Chain, list[str]]] = {}
+    for address in elf_addresses:
+        symbol = symbols.at(address)
+        chain = _vouched_for(chains.get(address, ()), symbol.name if symbol else None)
+        if chain:
+            checked[address] = chain, symbols.aliases(symbol) if symbol else []
+    spelled = names.display_names(
+        name
+        for chain, aliases in checked.values()
+        for name in (*aliases, *(frame.linkage_name for frame in chain))
+    )
+
+    def place(chain: Chain, aliases: list[str]) -> Place:
+        frames = tuple((SourceFunction(spelled[name], name, file), n) for name, file, n in chain)
+        return Place(frames, _is_shared({spelled[each] for each in aliases}))
+
+    return {address: place(*found) for address, found in checked.items()}
+
+
+def _vouched_for(chain: Chain, symbol: str | None) -> Chain:
+    """The symbol table names the outermost frame, as it alone knows which folded function to pick.
+
+    Outside every symbol, only a line shows that DWARF covers the address. Without one the name is
+    the nearest symbol's, which addr2line and llvm-symbolizer both offer.
+    """
+    if symbol is None:
+        is_covered = any(frame.line for frame in chain) and bool(chain[-1].linkage_name)
+        return tuple(each for each in chain if each.linkage_name) if is_covered else ()
+    *inlined, outermost = chain or (Frame(symbol),)
+    if not inlined and not outermost.line and "/" not in outermost.file:
+        outermost = Frame(symbol)  # LLVM adds the symbol table's STT_FILE; the others do not
+    inlined = [each for each in inlined if each.linkage_name]
+    return (*inlined, outermost._replace(linkage_name=symbol))
+
+
+def _is_shared(aliases: set[str]) -> bool:
+    """By display name, so a constructor's two symbols are one. So are `free` and `__libc_free`."""
+    shortest = min(aliases, key=len, default="")
+    return any(each != shortest and not each.endswith(f"_{shortest}") for each in aliases)

@@ -1,0 +1,152 @@
+"""Resolving each binary once, for all the profiles that use it."""
+
+from __future__ import annotations
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from symbolize_app.debuginfo.cache import Cache
+from symbolize_app.debuginfo.locator import Locator
+from symbolize_app.engines.lineup import Lineup
+from symbolize_app.errors import SymbolizeError
+from symbolize_app.files import cause
+from symbolize_app.frames import Detail
+from symbolize_app.naming.build import Build
+from symbolize_app.naming.conversion import choose_conversion
+from symbolize_app.naming.identity import Binary, identify
+from symbolize_app.naming.memory import Known, Origin
+from symbolize_app.naming.places import to_places
+from symbolize_app.naming.survey import Survey, Usage
+from symbolize_app.once import Once
+from symbolize_app.profile.addresses import convert
+from symbolize_app.profile.apply import Place
+from symbolize_app.units import plural
+
+_NOWHERE = 0  # an address that did not convert; no code lies at ELF address 0
+
+
+@dataclass
+class Resolution:
+    """What became of one binary."""
+
+    binary: Binary
+    known: dict[int, Known] = field(default_factory=dict)  # by ELF address; only those in use
+    problem: str = ""  # why some addresses could not be asked about
+    notes: list[str] = field(default_factory=list)  # engines that were passed over, and why
+    bytes_downloaded: int = 0
+
+
+@dataclass
+class Use:
+    """One profile's use of one binary."""
+
+    usage: Usage
+    resolution: Resolution
+    elf_addresses: array[int] = field(default_factory=lambda: array("Q"))  # as usage.addresses
+    problem: str = ""  # why they could not be converted
+
+    def places(self) -> Iterator[Place | None]:
+        """One for each bare location, or none at all where there is a problem."""
+        return (
+            known and known.place for known in map(self.resolution.known.get, self.elf_addresses)
+        )
+
+
+@dataclass(frozen=True)
+class Resolver:
+    locator: Locator
+    cache: Cache
+    engines: Lineup
+    detail: Detail
+    stated_addresses: str | None
+
+    def resolve(self, surveys: Sequence[Survey]) -> list[list[Use]]:
+        """The uses of each survey. A binary's failure goes into its resolution."""
+        local_binaries = Once(lambda: self.locator.local_binaries)
+        resolutions: dict[Binary, Resolution] = {}
+        users: defaultdict[Binary, list[Use]] = defaultdict(list)
+        uses: list[list[Use]] = [[] for _ in surveys]
+        for survey, its_uses in zip(surveys, uses):
+            for usage in survey.usages:
+                binary = identify(usage.mapped, survey.entry.manifest, local_binaries)
+                use = Use(usage, resolutions.setdefault(binary, Resolution(binary)))
+                use.problem = survey.unnameable or binary.problem
+                its_uses.append(use)
+                if usage.addresses and not use.problem:
+                    users[binary].append(use)
+
+        in_order = sorted(users, key=lambda binary: binary.system)
+        builds = [Build(binary, self.detail, self.locator, self.cache) for binary in in_order]
+        for build in builds:
+            build.prefetch()
+        while builds:  # dropped one by one, as each holds a symbol table
+            build = builds.pop(0)
+            self._resolve_build(build, users[build.binary], resolutions[build.binary])
+        return uses
+
+    def _resolve_build(self, build: Build, uses: list[Use], resolution: Resolution) -> None:
+        needed: set[int] = set()
+        for use in uses:
+            try:
+                conversion = choose_conversion(use.usage, build, self.stated_addresses)
+            except (SymbolizeError, OSError) as error:
+                use.problem = _reason(error)
+            else:
+                converted = convert(conversion, use.usage.addresses)
+                use.elf_addresses.extend(
+                    each if each and 0 < each < 1 << 64 else _NOWHERE for each in converted
+                )
+                needed.update(use.elf_addresses)
+        needed.discard(_NOWHERE)
+
+        remembered = build.memory.addresses
+        usable = {
+            o for o in {k.origin for k in remembered.values()} if self.engines.allows(o.engine)
+        }
+        resolution.known = {
+            address: remembered[address]
+            for address in needed & remembered.keys()
+            if remembered[address].origin in usable
+        }
+        try:
+            self._ask_engines(build, needed, resolution)
+        except (SymbolizeError, OSError) as error:
+            resolution.problem = _reason(error)
+        build.save()
+        if build.binary.build_id:
+            resolution.bytes_downloaded = self.locator.bytes_downloaded(build.binary.build_id)
+
+    def _ask_engines(self, build: Build, needed: set[int], resolution: Resolution) -> None:
+        known = resolution.known
+        if not _short_of(self.detail, needed, known):
+            return
+        debug_file = build.debug_file()
+        if debug_file.shortfall:
+            resolution.notes.append(debug_file.shortfall)
+        asked = _short_of(min(self.detail, debug_file.detail), needed, known)
+        if not asked:
+            return
+        subject = f"{plural(len(asked), 'address', 'addresses')} of {build.binary.name}"
+        engine, answer = self.engines.resolve(debug_file, asked, subject, resolution.notes)
+        places = to_places(answer.chains, asked, build.symbols)
+        origin = Origin(engine, answer.detail, debug_file.source, answer.loss)
+        for address in asked:
+            if address not in known or origin.quality >= known[address].origin.quality:
+                known[address] = build.news.addresses[address] = Known(origin, places.get(address))
+
+
+def _short_of(detail: Detail, needed: set[int], known: dict[int, Known]) -> list[int]:
+    """The addresses with no answer, or with less than `detail` can give."""
+    origins = {each.origin for each in known.values()}
+    good = {each for each in origins if each.quality >= (detail, detail is Detail.INLINES)}
+    return sorted(each for each in needed if each not in known or known[each].origin not in good)
+
+
+def _reason(error: SymbolizeError | OSError) -> str:
+    return (
+        f"its debug info cannot be used: {cause(error)}"
+        if isinstance(error, OSError)
+        else str(error)
+    )
