@@ -16,12 +16,14 @@ from symbolize_app.record import NOT_SELECTED, BinaryRecord, ProfileRecord, Stat
 from symbolize_app.report.cluster import subject
 from symbolize_app.report.html import tables
 from symbolize_app.report.html.graph_data import Side, graph_data
-from symbolize_app.report.html.markup import Markup, join
+from symbolize_app.report.html.markup import join
+from symbolize_app.report.html.nodes import node_list, notice, outlier_list
 from symbolize_app.report.html.page import Section, page
 from symbolize_app.report.weights import format_change, format_weight
 from symbolize_app.run import Run
 from symbolize_app.units import plural
 
+_HIDDEN = "Frames of the allocator and the profiler are hidden here; the saved profiles keep them."
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
@@ -32,7 +34,9 @@ def render(run: Run) -> bytes:
     kinds = [kind for kind in selection.KINDS if kind in present] or selection.KINDS[:1]
     sections = [_section(run, kind) for kind in kinds]
     binaries = tables.binaries(run.record.binaries)
-    return page(run.title, _summary(run, records), sections, binaries, tables.profiles(records))
+    return page(
+        run.title, _summary(run, records), sections, binaries, tables.profiles(records), _HIDDEN
+    )
 
 
 def render_diff(
@@ -54,31 +58,30 @@ def render_diff(
     ]
     section = Section(
         new.kind,
-        notice=join(tables.notice(side.cluster, side.title) for side in sides),
-        nodes=join(tables.nodes(side, sample_type) for side in sides),
+        notice=join(notice(side.cluster, side.title) for side in sides),
+        nodes=join(node_list(side, sample_type) for side in sides),
         top=tables.top_changes(diff),
         total=format_change(diff.total.change, sample_type.unit),
         data=graph_data(sides, sample_type),
     )
     summary = f"What changed in {subject(new, sample_type)}"
-    return page(" → ".join(titles), summary, [section], tables.binaries(binaries), Markup())
+    return page(" → ".join(titles), summary, [section], tables.binaries(binaries))
 
 
 def _section(run: Run, kind: str) -> Section:
-    cluster = without_hidden(load_cluster(run, kind))
-    if not cluster.nodes:
-        nodes = tables.nodes(Side("all", "", cluster), None)
-        return Section(kind, tables.notice(cluster, f"No {kind} profile could be used"), nodes)
-    sample_type = cluster.sample_type()
-    heaviest = top(cluster, sample_type)
-    counted = Side("all", "", heaviest.cluster)
+    side = Side("all", "", without_hidden(load_cluster(run, kind)))
+    if not side.cluster.nodes:
+        return Section(kind, notice(side.cluster, f"No {kind} data"), node_list(side, None))
+    sample_type = side.cluster.sample_type()
+    heaviest = top(side.cluster, sample_type, tables.TOP_FUNCTIONS)
+    nodes = node_list(side, sample_type, run.record.profiles)
     return Section(
         kind,
-        notice=tables.notice(counted.cluster, f"Incomplete {kind} data"),
-        nodes=tables.nodes(counted, sample_type, run.record.profiles, heaviest.outliers),
+        notice=notice(heaviest.cluster, f"Incomplete {kind} data"),
+        nodes=join([outlier_list(side, heaviest), nodes]),
         top=tables.top_functions(heaviest),
         total=format_weight(heaviest.overall.total, sample_type.unit),
-        data=graph_data([Side("all", "", cluster)], sample_type),
+        data=graph_data([side], sample_type),
     )
 
 

@@ -21,12 +21,9 @@ class Side(NamedTuple):
     title: str  # empty for a lone side
     cluster: Cluster
 
-    @property
-    def label(self) -> str:
-        return self.title or "All nodes"
-
-    def node_id(self, node: Node) -> str:
-        return f"{self.id}.{printable(node.name)}"
+    def node_id(self, name: str) -> str:
+        """A lone node is the whole side."""
+        return f"{self.id}.{printable(name)}" if len(self.cluster.nodes) > 1 else self.id
 
 
 def graph_data(sides: Sequence[Side], default: SampleType) -> str:
@@ -61,19 +58,19 @@ def _subjects(sides: Sequence[Side]) -> Iterator[dict[str, object]]:
         nodes = side.cluster.nodes
         sources = list(range(first, first + len(nodes)))
         first += len(nodes)
-        whole: dict[str, object] = {
-            "id": side.id,
-            "label": printable(side.label),
-            "sources": sources,
-        }
-        if len(nodes) > 1 and not side.title:
-            yield {**whole, "meanLabel": "Cluster mean"}  # a node is no match for the sum
-        elif side.title:
-            yield whole
-        if len(nodes) > 1 or not side.title:
-            for source, node in zip(sources, nodes):
-                label = printable(f"{side.title}: {node.name}" if side.title else node.name)
-                yield {"id": side.node_id(node), "label": label, "sources": [source]}
+        if len(nodes) > 1 and side.title:
+            yield {"id": side.id, "label": printable(side.title), "sources": sources}
+        elif len(nodes) > 1:
+            # A node is compared with the mean, as it is no match for the sum.
+            yield {
+                "id": side.id,
+                "label": "All nodes",
+                "sources": sources,
+                "meanLabel": "Cluster mean",
+            }
+        for source, node in zip(sources, nodes):
+            label = printable(f"{side.title}: {node.name}" if side.title else node.name)
+            yield {"id": side.node_id(node.name), "label": label, "sources": [source]}
 
 
 def _types(types: dict[SampleType, int], nodes: Sequence[Node]) -> Iterator[dict[str, object]]:

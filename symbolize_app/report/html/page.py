@@ -27,7 +27,12 @@ class Section(NamedTuple):
 
 
 def page(
-    title: str, summary: str, sections: Sequence[Section], binaries: Markup, profiles: Markup
+    title: str,
+    summary: str,
+    sections: Sequence[Section],
+    binaries: Markup,
+    profiles: Markup | None = None,
+    footnote: str = "",
 ) -> bytes:
     drawn = [section for section in sections if section.data]
     script, style = assets.script() if drawn else "", assets.style()
@@ -41,7 +46,8 @@ def page(
         "no_graph": _NO_SCRIPT if drawn else _NO_PROFILE,
         "explorer": template("report/explorer.html") if drawn else "",
         "binaries": binaries,
-        "profiles": profiles,
+        "profiles": join([profiles]),
+        "footnote": join([footnote if drawn else None]),
         "data": join(
             tag("script", Markup(each.data), type="text/plain", data_kind=each.kind)
             for each in drawn

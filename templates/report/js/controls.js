@@ -23,7 +23,6 @@ export function wireControls(change) {
   wireLabelField(change);
   for (const row of all("tr[data-node]")) {
     row.addEventListener("click", (event) => {
-      if (event.target.closest(".stands-out")) return;
       event.preventDefault();
       change({ show: row.dataset.node });
     });

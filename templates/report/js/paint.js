@@ -37,6 +37,7 @@ export class Painter {
     this.canvas.height = Math.round(height * devicePixelRatio);
     this.context.scale(devicePixelRatio, devicePixelRatio);
     this.context.textBaseline = "middle";
+    this.context.letterSpacing = "0.01px"; // turns off ligatures, which redraw "->" and "<="
     const style = getComputedStyle(this.canvas);
     this.font = `12px ${style.fontFamily}`;
     this.ink = style.color;

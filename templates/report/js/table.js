@@ -4,6 +4,7 @@ import { byId, element } from "./dom.js";
 import { amount, percent, signed } from "./format.js";
 import { parsedName } from "./names.js";
 import { functionTotals } from "./totals.js";
+import { SHARED } from "./tree.js";
 
 const FIRST_ROWS = 20;
 const MORE_ROWS = 200;
@@ -86,6 +87,7 @@ export class FunctionTable {
 }
 
 function columns({ data, weights, baseline, type }) {
+  const shared = new Set(data.frameFunction.filter((_, frame) => data.frameFlags[frame] & SHARED));
   const now = functionTotals(data, weights.value);
   const weight = (key, title, values) => ({
     key,
@@ -94,7 +96,11 @@ function columns({ data, weights, baseline, type }) {
     style: "number",
     cell: (fn) => exactly(values[fn], amount(values[fn], type.unit)),
   });
-  const name = { key: "name", title: "Function", cell: (fn) => nameButton(data, fn) };
+  const name = {
+    key: "name",
+    title: "Function",
+    cell: (fn) => nameButton(data, fn, shared.has(fn)),
+  };
   const flat = weight("flat", "Flat", now.flat);
   const cumulative = weight("cumulative", "Cumulative", now.cumulative);
   if (!baseline) {
@@ -123,14 +129,14 @@ function exactly(value, text) {
   return element("data", { value, title: value.toLocaleString("en") }, text);
 }
 
-function nameButton(data, fn) {
+function nameButton(data, fn, isShared) {
   const name = data.names[fn];
   const { short } = parsedName(data, fn);
   const reason = data.reasons[fn];
   return element(
     "button",
-    { id: `function-${fn}`, title: name },
-    element("b", { className: reason ? "no-name" : "" }, short),
+    { id: `function-${fn}`, title: isShared ? `${name} (shared code)` : name },
+    element("b", { className: reason ? "no-name" : "" }, isShared && "≡ ", short),
     element("span", { className: "muted" }, reason ?? (short !== name && name)),
   );
 }

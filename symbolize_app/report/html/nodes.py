@@ -1,0 +1,112 @@
+"""Which nodes are there, which are not, and which stand out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from urllib.parse import urlencode
+
+from symbolize_app.cluster.model import Cluster, Node, SampleType
+from symbolize_app.cluster.outliers import Outlier
+from symbolize_app.cluster.top import Top
+from symbolize_app.record import ProfileRecord
+from symbolize_app.report.html.graph_data import Side
+from symbolize_app.report.html.markup import Markup, join, tag
+from symbolize_app.report.html.widgets import badge, bar, card, table, weight_cell
+from symbolize_app.report.outliers import describe
+from symbolize_app.report.shorten import shorten
+from symbolize_app.report.weights import format_change
+from symbolize_app.units import plural
+
+_CAUSE_WIDTH = 40
+
+
+def notice(cluster: Cluster, title: str) -> Markup:
+    """Who is absent, and what else is lost. Empty where nothing is."""
+    if not cluster.errors:
+        return Markup()
+    absent = ", ".join(error.node or "" for error in cluster.absent)
+    summary = tag(
+        "summary",
+        tag("strong", f"{title}: {cluster.coverage}."),
+        f" Missing: {absent}." if absent else None,
+        f" {plural(len(cluster.caveats), 'warning')}." if cluster.caveats else None,
+    )
+    lines = [tag("li", e.node and tag("b", e.node, ": "), e.message) for e in cluster.errors]
+    return tag("details.notice", summary, tag("ul", *lines))
+
+
+def node_list(
+    side: Side, sample_type: SampleType | None, profiles: Sequence[ProfileRecord] = ()
+) -> Markup:
+    """The absent come first, so that a long list does not hide them. Without a type, only they."""
+    cluster = side.cluster.having(sample_type) if sample_type else side.cluster
+    rows = [
+        tag(
+            "tr",
+            tag("td", error.node, tag("small", error.message), colspan="2"),
+            tag("td.number", badge("MISSING")),
+        )
+        for error in cluster.absent
+    ]
+    if sample_type:
+        rows += _counted_rows(side, cluster.nodes, sample_type, profiles)
+    measure = sample_type.name if sample_type else ""
+    head = [
+        tag("th", "Node"),
+        tag("th.number", measure),
+        tag("th.number", "Status" if profiles or cluster.absent else ""),
+    ]
+    detail = f"{cluster.kind} · {cluster.coverage}"
+    return card(side.title or "Nodes", detail, tag("div.scrolls", table(head, rows)))
+
+
+def outlier_list(side: Side, top: Top) -> Markup:
+    """Each links to its comparison with the cluster. Empty where no node stands out."""
+    entries = [_outlier(side, each, top.sample_type.unit) for each in top.outliers]
+    return card("Stands out", "", tag("div.scrolls.outliers", *entries)) if entries else Markup()
+
+
+def _counted_rows(
+    side: Side, nodes: list[Node], sample_type: SampleType, profiles: Sequence[ProfileRecord]
+) -> Iterator[Markup]:
+    def row(target: str, name: str, total: int, status: str | None, *below: str | None) -> Markup:
+        link = tag("a", name, href=_link(side, show=target))
+        cells = tag("td", link, *below), weight_cell(total, sample_type.unit)
+        return tag("tr", *cells, tag("td.number", status), data_node=target)
+
+    totals = {node.name: sum(node.weights[sample_type]) for node in nodes}
+    largest = max(map(abs, totals.values())) or 1
+    badges = {profile.path: badge(profile.status.value) for profile in profiles}
+    if len(totals) > 1:
+        yield row(side.id, tag("b", "All nodes"), sum(totals.values()), None)
+    for node in nodes:
+        total, source = totals[node.name], node.source
+        yield row(
+            side.node_id(node.name),
+            node.name,
+            total,
+            badges.get(source.path),
+            bar(abs(total) / largest),
+            tag("small", f"{source.path}: {source.why}") if "snapshot" in source.why else None,
+        )
+
+
+def _outlier(side: Side, outlier: Outlier, unit: str) -> Markup:
+    causes = join(
+        tag(
+            "small",
+            tag(
+                "span.grew" if flat > median else "span.shrank", format_change(flat - median, unit)
+            ),
+            f" {shorten(name, _CAUSE_WIDTH)}",
+            title=name,
+        )
+        for name, flat, median in outlier.causes
+    )
+    comparison = _link(side, show=side.node_id(outlier.node), vs=side.id)
+    return tag("a", tag("b", outlier.node), " ", describe(outlier, unit), causes, href=comparison)
+
+
+def _link(side: Side, **view: str) -> str:
+    """The fields are those of view.js."""
+    return f"#{urlencode({'kind': side.cluster.kind, **view})}"

@@ -1,0 +1,28 @@
+"""The small pieces that the report's tables are made of."""
+
+from __future__ import annotations
+
+from symbolize_app.report.html.markup import Markup, tag
+from symbolize_app.report.weights import format_weight
+
+
+def card(title: str, detail: str, *content: str | None) -> Markup:
+    return tag("section.card", tag("h2", title, " ", tag("span.muted", detail)), *content)
+
+
+def table(head: list[Markup], rows: list[Markup], selector: str = "table") -> Markup:
+    return tag(selector, tag("thead", tag("tr", *head)), tag("tbody", *rows))
+
+
+def weight_cell(weight: int, unit: str) -> Markup:
+    return tag("td.number", tag("data", format_weight(weight, unit), value=str(weight)))
+
+
+def badge(status: str) -> Markup:
+    return tag(f"span.status.{status.lower()}", status)
+
+
+def bar(share: float) -> Markup:
+    """SVG, as the page's policy allows no `style` attribute."""
+    filled = tag("rect", width=f"{share:.1%}", height="3", rx="1.5")
+    return tag("svg.bar", filled, aria_hidden="true")
