@@ -8,8 +8,8 @@ from symbolize_app.frames import decode, encode
 from symbolize_app.profile.formats.builder import Label
 from symbolize_app.profile.formats.lines import Lines
 
-_QUOTED = r'"([^"\\]*(?:\\.[^"\\]*)*)"'
-_PAIR = re.compile(rf"{_QUOTED}: ?{_QUOTED}(?:, ?|(?=\}}\Z))")
+_TEXT = r'("[^"\\]*(?:\\.[^"\\]*)*"|[^\s"\\:,{}]*)'  # quoted, or a plain word
+_PAIR = re.compile(rf"{_TEXT}: ?{_TEXT}(?:, ?|(?=\}}\Z))")
 _ESCAPE = re.compile(rb"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4}|.)")
 _CONTROLS = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v"))
 
@@ -35,6 +35,8 @@ def with_own(labels: list[Label], own: list[Label]) -> list[Label]:
 
 
 def _unquote(text: str) -> str:
+    if text.startswith('"'):
+        text = text[1:-1]
     return decode(_ESCAPE.sub(_unescape, encode(text))) if "\\" in text else text
 
 

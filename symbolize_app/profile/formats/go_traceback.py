@@ -24,7 +24,7 @@ START = rf"goroutine {NUMBER}(?: (?:gp|m|mp)=\w+)* \["
 HEADER = re.compile(START)
 ELIDED = "...frames elided..."  # one name whatever their number, so that equal stacks group
 
-_STATUS = re.compile(r"([^\]{]*?)(?:(?: labels:(\{.*\}))?\]|\] (\{.*\})):")
+_STATUS = re.compile(r"([^\]{]*?)(?:(?: labels:(\{.*\}))?\]|\] (?:labels: ?)?(\{.*\})):")
 _WAIT = re.compile(f"({NUMBER}) minutes?")
 _GO_PLACE = re.compile(rf"(.*):({NUMBER})( \+{ADDRESS})?(?: fp=\w+ sp=\w+ pc=\w+)?")
 _C_PLACE = re.compile(rf"(?:(.*):({NUMBER}) )?pc=({ADDRESS})")

@@ -71,7 +71,7 @@ def _read_process(lines: Lines, builder: Builder, own: list[Label], ends: tuple[
         total = int(header[2])
         lines.take()
     is_labelled = True
-    for record in StackRecords(lines, builder, go_counts.COUNT, ends):
+    for record in StackRecords(lines, builder, go_counts.COUNT, ends, of_goroutines=True):
         builder.sample(record.locations, record.numbers, with_own(record.labels, own))
         found += record.numbers[0]
         is_labelled = is_labelled and bool(record.labels)

@@ -43,8 +43,10 @@ class StackRecords:
         builder: Builder,
         numbers: re.Pattern[str],
         ends: tuple[str, ...] = ("---", *HEADINGS),
+        of_goroutines: bool = False,
     ) -> None:
         self.has_names = False
+        self._of_goroutines = of_goroutines
         self._lines, self._builder, self._numbers, self._ends = lines, builder, numbers, ends
         self._frames: dict[str, tuple[int, int]] = {}  # a line's address and location
         self._goexit: int | None = None  # the one return address that gets no `#` line
@@ -66,6 +68,8 @@ class StackRecords:
             raise self._lines.unexpected("a stack")
         addresses = [address for word in stack.split() if (address := int(word, 16))]
         labels, named = self._annotations(addresses)
+        if self._of_goroutines and len(addresses) == 1 and not named:  # it has not started yet
+            named = [self._builder.named(Frame("runtime.goexit"), addresses[0] - 1)]
         locations = named or self._builder.callers(addresses)
         return StackRecord(list(map(int, numbers.groups())), locations, labels)
 
@@ -95,7 +99,7 @@ class StackRecords:
 
     def _is_root(self, address: int | None, addresses: list[int]) -> bool:
         if not address or not addresses:
-            return address is not None
+            return address is not None or len(addresses) <= 1
         roots = addresses[-2:] if self._goexit in (None, addresses[-1]) else addresses[-1:]
         return address + 1 in roots
 

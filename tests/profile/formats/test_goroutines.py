@@ -25,6 +25,12 @@ def test_debug1_has_names_lines_and_labels():
     assert text(profile, profile.function[0].filename) == "example.com/service/main.go"
 
 
+@pytest.mark.parametrize("ending", [b"\n", b"\n\n"])
+def test_a_goroutine_that_has_not_started_is_not_left_unnamed(ending):
+    data = b'goroutine profile: total 1\n1 @ 0x491281\n# labels: {"a":"b"}' + ending
+    assert rows(read(data).profile) == [(["runtime.goexit"], [1], {"a": "b"})]
+
+
 def test_debug2_groups_equal_goroutines_and_keeps_their_status():
     reading = sample("goroutine-debug2.txt")
     assert (reading.format, totals(reading.profile)) == ("goroutine-debug2", [8])
@@ -41,6 +47,7 @@ def test_debug2_groups_equal_goroutines_and_keeps_their_status():
     [
         ("goroutine 7 [chan receive (nil chan)]:", {"state": "chan receive (nil chan)"}),
         ("goroutine 7 gp=0xc0 m=nil [select, 90 minutes]:", {"state": "select", "wait": 90}),
+        ('goroutine 7 [select] {a: b/1, c: "d e"}:', {"state": "select", "a": "b/1", "c": "d e"}),
         ("goroutine 7 [sleep, synctest bubble 1]:", {"state": "sleep"}),
         ('goroutine 7 [select labels:{"a": "]:, "}]:', {"state": "select", "a": "]:, "}),
         ('goroutine 7 [select labels:{"state": "x"}]:', {"state": "select", "go.state": "x"}),

@@ -15,7 +15,7 @@ quick = settings(derandomize=True, max_examples=40, deadline=None, database=None
 printable = st.text(st.characters(exclude_categories=["C", "Z"]), min_size=1, max_size=6)
 names = printable | st.sampled_from([";", "\\", "\\;", "a b", "\udcff", " "])
 weights = st.integers(-(2**62), 2**62)
-addresses = st.lists(st.integers(2, 2**64 - 1), min_size=1, max_size=5, unique=True)
+addresses = st.lists(st.integers(2, 2**64 - 1), min_size=2, max_size=5, unique=True)
 counted_stacks = st.lists(st.tuples(st.integers(1, 10**6), addresses), min_size=1, max_size=5)
 MAP = "MAPPED_LIBRARIES:\n1000-2000 r-xp 00000000 00:00 0 /bin/a\n"
 

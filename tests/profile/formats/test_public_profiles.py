@@ -4,7 +4,9 @@ import re
 import subprocess
 
 from symbolize_app.profile.formats import read
+from tests.support.cli import record_of
 from tests.support.fixtures import binary
+from tests.support.profiles import read as read_output
 from tests.support.readings import SAMPLES, pprof_totals, totals
 from tests.support.tools import public_profiles, require
 
@@ -38,3 +40,25 @@ def test_heap_v2_totals_equal_jeprofs(tmp_path):
 def test_a_large_heap_v2_total_equals_jeprofs(tmp_path):
     path = public_profiles() / "pprofutils" / "jemalloc.heap"
     assert totals(read(path.read_bytes()).profile)[1] == jeprof_total(path, "inuse_space", tmp_path)
+
+
+def test_every_file_gets_its_status_and_keeps_its_totals(tmp_path):
+    """Their binaries are not to be had, so only what is already named is written."""
+    not_ok = {
+        "node-profile.pb.gz": "PARTIAL",
+        "haskell-simple.prof": "SKIPPED",
+        **dict.fromkeys(["normal-cpu.stripped.pprof", "profile.pb.gz", "jemalloc.heap"], "FAILED"),
+        **dict.fromkeys(["cppbench.contention", "cppbench.cpu", "cppbench.heap"], "FAILED"),
+        **dict.fromkeys(["go.godoc.thread", "gobench.heap"], "FAILED"),
+    }
+    folder = public_profiles()
+    record = record_of(folder, "--offline", "--out", tmp_path)
+    assert {each["path"]: each["status"] for each in record["profiles"]} == {
+        path.relative_to(folder).as_posix(): not_ok.get(path.name, "OK")
+        for path in folder.glob("*/*")
+    }
+    for each in record["profiles"]:
+        assert each["status"] == "OK" or each["reason"]
+        if each["output"]:
+            original = read((folder / each["path"]).read_bytes()).profile
+            assert totals(read_output(tmp_path / each["output"])) == totals(original)
