@@ -7,11 +7,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.tools import LLVM_SYMBOLIZER, tool
 from symbolize_app.frames import Chain, Frame
+from symbolize_app.names import display_name
 from symbolize_app.profile.model import Profile, text
 
 LEAST_AGREEMENT = 0.999
@@ -93,6 +95,19 @@ def compare(expected: Mapping[int, Chain], results: Iterable[Mapping[int, Chain]
             if found.get(address, ()) != chain
         )
     return Agreement(checked, differences)
+
+
+def compare_loosely(expected: Answers, results: Iterable[Answers]) -> Agreement:
+    """By display name, for tools that say `f` where the symbol table says `f.cold`."""
+    shown = cache(display_name)
+
+    def loosen(found: Answers) -> Answers:
+        return {
+            address: tuple(Frame(shown(name), file, line) for name, file, line in chain)
+            for address, chain in found.items()
+        }
+
+    return compare(loosen(expected), map(loosen, results))
 
 
 def _chain(frames: Iterable[Frame]) -> Chain:

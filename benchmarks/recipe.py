@@ -27,7 +27,7 @@ def follow(bench: Bench, name: str) -> Outcome:
         costs.append(measure.run([tool("pprof"), *options, profile], env)[0])
     cost = measure.median(costs)._replace(seconds=sum(each.seconds for each in costs))
     found = map(answers.from_profile, named.iterdir())
-    return Outcome(cost, answers.compare(inputs.expected, found))
+    return Outcome(cost, answers.compare_loosely(inputs.expected, found))
 
 
 def download(bench: Bench, program: Program, server: Server) -> list[measure.Cost]:

@@ -37,6 +37,12 @@ def test_a_wrong_answer_fails_the_check(found, kind):
     assert str(agreement) == f"75.00% (1 {kind})"
 
 
+def test_the_loose_check_forgives_only_the_suffix_of_a_copy():
+    expected = {1: (Frame("_Z1fv.cold", "a.cc", 1),)}
+    assert answers.compare_loosely(expected, [{1: (Frame("_Z1fv", "a.cc", 1),)}]).right
+    assert not answers.compare_loosely(expected, [{1: (Frame("_Z1gv", "a.cc", 1),)}]).right
+
+
 def test_no_output_fails_the_check():
     assert not answers.compare({1: CHAIN}, []).right
 

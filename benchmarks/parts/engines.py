@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from functools import partial
 
 from benchmarks import answers, measure
@@ -12,7 +11,7 @@ from benchmarks.inputs import Inputs
 from benchmarks.parts import OUTCOME_HEADER, cells
 from benchmarks.tools import BenchmarkError, tool
 
-NATIVE_TOOL_SECONDS = 90
+MOST_ADDR2LINE_SECONDS = 90
 
 
 def measure_part(bench: Bench) -> None:
@@ -47,9 +46,9 @@ def build_image(bench: Bench) -> None:
 
 def _race(bench: Bench, inputs: Inputs, table: Table) -> None:
     """In turns, so that a change in the machine's load falls on both."""
-    name, command = inputs.program.name, answers.llvm_command(inputs.program.debug)
+    name = inputs.program.name
     turns = [
-        (_native(bench, inputs, command, answers.from_llvm), cold_run(bench, inputs, "builtin"))
+        (_llvm_symbolizer(bench, inputs), cold_run(bench, inputs, "builtin"))
         for _ in range(bench.scale.repeats)
     ]
     llvm, builtin = map(median, zip(*turns))
@@ -63,13 +62,14 @@ def _race(bench: Bench, inputs: Inputs, table: Table) -> None:
         bench.findings.at_most(measured, bound, ratio, TIMES, builtin.agreement.right)
 
 
+def _llvm_symbolizer(bench: Bench, inputs: Inputs) -> Outcome:
+    command = answers.llvm_command(inputs.program.debug)
+    cost, printed = measure.run(command, bench.env, inputs.address_list)
+    return Outcome(cost, answers.compare(inputs.expected, [answers.from_llvm(printed)]))
+
+
 def _addr2line(bench: Bench, inputs: Inputs) -> Outcome:
     command = [tool("addr2line"), "-aif", "-e", str(inputs.program.debug)]
-    return _native(bench, inputs, command, answers.from_addr2line)
-
-
-def _native(
-    bench: Bench, inputs: Inputs, command: Sequence[str], read: Callable[[str], answers.Answers]
-) -> Outcome:
-    cost, printed = measure.run(command, bench.env, inputs.address_list, NATIVE_TOOL_SECONDS)
-    return Outcome(cost, answers.compare(inputs.expected, [read(printed)]))
+    cost, printed = measure.run(command, bench.env, inputs.address_list, MOST_ADDR2LINE_SECONDS)
+    found = answers.from_addr2line(printed)
+    return Outcome(cost, answers.compare_loosely(inputs.expected, [found]))
