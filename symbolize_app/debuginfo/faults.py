@@ -47,7 +47,8 @@ def cut(label: str) -> Transient:
 def stalled(label: str, seconds: float | None) -> Unreachable:
     waited = f" for {seconds:g} s" if seconds else ""
     return Unreachable(
-        f"{label} sent nothing{waited}; check the network or VPN, or raise $DEBUGINFOD_TIMEOUT"
+        f"{label} sent nothing{waited}; check the network and run again, "
+        "or raise $DEBUGINFOD_TIMEOUT"
     )
 
 

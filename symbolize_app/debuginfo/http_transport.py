@@ -133,13 +133,15 @@ class HttpTransport:
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
+        began = time.monotonic()
         try:
             yield
         except network.RequestError as error:
             if network.is_cut(error):
                 raise faults.cut(self._label) from error
             if network.is_stalled(error):
-                raise faults.stalled(self._label, self._timeout) from error
+                waited = max(int(time.monotonic() - began), 1)  # a TLS handshake gets less time
+                raise faults.stalled(self._label, min(self._timeout or waited, waited)) from error
             reason = network.describe(error)
             if network.is_undecodable(error):
                 raise faults.wrong_file(self._label, reason) from error

@@ -2,6 +2,7 @@
 
 import errno
 import gzip
+import random
 import shutil
 import time
 from email.utils import formatdate
@@ -342,3 +343,25 @@ def test_quick_falls_back_to_the_whole_file_and_says_so(server, mishap):
     assert found.path.read_bytes() == CPP.debug.read_bytes()
     (warning,) = progress.warnings
     assert f"the whole file of cpp-lld ({CPP.debug.stat().st_size / 1000:.1f} kB)" in warning
+
+
+@pytest.mark.parametrize("route", ["ranges", "whole", "sections"])
+def test_damaged_headers_give_a_file_or_a_reason(server, tmp_path, monkeypatch, route):
+    server.ranges, server.validators = route == "ranges", route != "sections"
+    detail = Detail.NAMES if route == "sections" else Detail.INLINES
+    chance, outcomes = random.Random(route), set()
+    for attempt in range(15):
+        monkeypatch.setenv("SYMBOLIZE_CACHE", str(tmp_path / str(attempt)))
+        files = {"debuginfo": CPP.debug.read_bytes(), **sections_of(CPP)}
+        for name, data in files.items():
+            damaged = bytearray(data)
+            for _ in range(chance.randrange(4)):
+                at = chance.choice([chance.randrange(64), chance.randrange(-2500, 800)])
+                damaged[at % len(damaged)] = chance.choice([0, 1, 0x80, 0xFF])
+            server.offer(CPP, **{name: bytes(damaged)})
+        try:
+            with open_elf(find(CPP, server.url, detail=detail).path) as elf:
+                outcomes.add(elf.build_id)
+        except Unavailable:
+            outcomes.add(None)
+    assert outcomes - {None} == {CPP.build_id}

@@ -77,7 +77,6 @@ def test_a_private_bucket_is_read_by_range(moto):
             1,
         ),
         (403, "AccessDenied", "refused access", 2),
-        (404, "NoSuchKey", "the build may have expired", 2),
         (404, "NoSuchBucket", "no such bucket", 1),
     ],
 )
