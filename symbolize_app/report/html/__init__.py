@@ -53,8 +53,8 @@ def render_diff(
     """
     diff = Diff(top(base, sample_type), top(new, sample_type))
     sides = [
-        Side("new", f"New ({titles[1]})", diff.new.cluster),
-        Side("base", f"Base ({titles[0]})", diff.base.cluster),
+        Side("new", "New", diff.new.cluster),
+        Side("base", "Base", diff.base.cluster),
     ]
     section = Section(
         new.kind,

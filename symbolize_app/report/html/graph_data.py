@@ -59,7 +59,7 @@ def _subjects(sides: Sequence[Side]) -> Iterator[dict[str, object]]:
         sources = list(range(first, first + len(nodes)))
         first += len(nodes)
         if len(nodes) > 1 and side.title:
-            yield {"id": side.id, "label": printable(side.title), "sources": sources}
+            yield {"id": side.id, "label": side.title, "sources": sources}
         elif len(nodes) > 1:
             # A node is compared with the mean, as it is no match for the sum.
             yield {

@@ -8,12 +8,13 @@ from urllib.parse import urlencode
 from symbolize_app.cluster.model import Cluster, Node, SampleType
 from symbolize_app.cluster.outliers import Outlier
 from symbolize_app.cluster.top import Top
-from symbolize_app.record import ProfileRecord
+from symbolize_app.record import ProfileRecord, Status
 from symbolize_app.report.html.graph_data import Side
 from symbolize_app.report.html.markup import Markup, join, tag
-from symbolize_app.report.html.widgets import badge, bar, card, table, weight_cell
+from symbolize_app.report.html.widgets import badge, bar, card, entry, table, weight_cell
 from symbolize_app.report.outliers import describe
 from symbolize_app.report.shorten import shorten
+from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change
 from symbolize_app.units import plural
 
@@ -41,11 +42,7 @@ def node_list(
     """The absent come first, so that a long list does not hide them. Without a type, only they."""
     cluster = side.cluster.having(sample_type) if sample_type else side.cluster
     rows = [
-        tag(
-            "tr",
-            tag("td", error.node, tag("small", error.message), colspan="2"),
-            tag("td.number", badge("MISSING")),
-        )
+        entry(error.node, "MISSING", tag("small", error.message), columns=3)
         for error in cluster.absent
     ]
     if sample_type:
@@ -77,6 +74,11 @@ def _counted_rows(
     totals = {node.name: sum(node.weights[sample_type]) for node in nodes}
     largest = max(map(abs, totals.values())) or 1
     badges = {profile.path: badge(profile.status.value) for profile in profiles}
+    partly_named = {
+        profile.path: tag("small", f"{percent(profile.named_share)} named")
+        for profile in profiles
+        if profile.status is Status.PARTIAL and profile.named_share is not None
+    }
     if len(totals) > 1:
         yield row(side.id, tag("b", "All nodes"), sum(totals.values()), None)
     for node in nodes:
@@ -87,6 +89,7 @@ def _counted_rows(
             total,
             badges.get(source.path),
             bar(abs(total) / largest),
+            partly_named.get(source.path),
             tag("small", f"{source.path}: {source.why}") if "snapshot" in source.why else None,
         )
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from symbolize_app.cluster.diff import Diff
 from symbolize_app.cluster.top import Top
 from symbolize_app.record import BinaryRecord, ProfileRecord, Status
-from symbolize_app.report.html.markup import Markup, join, tag
-from symbolize_app.report.html.widgets import badge, card, table, weight_cell
+from symbolize_app.report.html.markup import Markup, tag
+from symbolize_app.report.html.widgets import badge, card, entry, table, weight_cell
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change
 from symbolize_app.units import plural
@@ -72,15 +72,13 @@ def binaries(records: Sequence[BinaryRecord]) -> Markup:
 
 def _binary(binary: BinaryRecord) -> Markup:
     facts = (_DETAILS.get(binary.detail), binary.engine, binary.source)
-    about = join(
-        [
-            tag("b", binary.name),
-            tag("small", tag("code", binary.build_id) if binary.build_id else "no build ID"),
-            tag("small", " · ".join(filter(None, facts))),
-            tag("small.reason", binary.reason),
-        ]
+    return entry(
+        tag("b", binary.name),
+        binary.status.value,
+        tag("small", tag("code", binary.build_id) if binary.build_id else "no build ID"),
+        tag("small", " · ".join(filter(None, facts))),
+        tag("small.reason", binary.reason),
     )
-    return tag("tr", tag("td", about), tag("td.number", badge(binary.status.value)))
 
 
 def profiles(records: Sequence[ProfileRecord]) -> Markup:

@@ -14,6 +14,11 @@ def table(head: list[Markup], rows: list[Markup], selector: str = "table") -> Ma
     return tag(selector, tag("thead", tag("tr", *head)), tag("tbody", *rows))
 
 
+def entry(name: str | None, status: str, *lines: str, columns: int = 1) -> Markup:
+    """A row whose lines of detail run under its status."""
+    return tag("tr", tag("td.entry", badge(status), name, *lines, colspan=str(columns)))
+
+
 def weight_cell(weight: int, unit: str) -> Markup:
     return tag("td.number", tag("data", format_weight(weight, unit), value=str(weight)))
 

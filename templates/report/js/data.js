@@ -52,7 +52,8 @@ function restorePrefixes({ stackStart, stackPrefix, stackTail }) {
   const locations = new stackTail.constructor(stackStart.at(-1));
   for (let stack = 0, tail = 0, to = 0; stack < stackPrefix.length; stack++) {
     const previous = stack ? stackStart[stack - 1] : 0;
-    for (let i = 0; i < stackPrefix[stack]; i++) locations[to++] = locations[previous + i];
+    locations.copyWithin(to, previous, previous + stackPrefix[stack]);
+    to += stackPrefix[stack];
     while (to < stackStart[stack + 1]) locations[to++] = stackTail[tail++];
   }
   return locations;

@@ -19,3 +19,8 @@ export function fillSelect(select, options, chosen) {
   select.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
   select.value = chosen;
 }
+
+/** Resolves once what has changed is on the screen. */
+export function painted() {
+  return new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+}

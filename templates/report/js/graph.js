@@ -1,14 +1,13 @@
 // The flame graph: a viewport-sized canvas over a scrolling box, for pointer and keyboard.
 
 import { darkScheme } from "./colors.js";
-import { byId } from "./dom.js";
+import { byId, painted } from "./dom.js";
 import { Layout } from "./layout.js";
 import { Painter, ROW_HEIGHT } from "./paint.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
 // How many of a zoomed frame's ancestors stay in view, as a way back.
 const ROWS_OF_CONTEXT = 3;
-const PAUSE_MS = 100;
 const SLICE_MS = 15;
 
 export class Graph {
@@ -61,7 +60,7 @@ export class Graph {
   #lay() {
     this.width = this.scroller.clientWidth;
     this.layout = new Layout(this.scene.tree, this.scene.zoomed, this.width);
-    setTimeout(() => this.#layRest(), PAUSE_MS);
+    painted().then(() => setTimeout(() => this.#layRest()));
   }
 
   /** The rows out of sight are placed in slices, so that the page stays responsive. */

@@ -2,7 +2,7 @@
 
 import { showControls, showKind, wireControls } from "./controls.js";
 import { unpack } from "./data.js";
-import { all, byId } from "./dom.js";
+import { all, byId, painted } from "./dom.js";
 import { Graph } from "./graph.js";
 import { makeScene } from "./scene.js";
 import { FunctionTable } from "./table.js";
@@ -36,10 +36,6 @@ async function update() {
   if (!document.documentElement.hasAttribute("data-drawn")) performance.mark("first-flame-graph");
   table.show(scene);
   document.documentElement.dataset.drawn = fragment;
-}
-
-function painted() {
-  return new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 }
 
 /** Falls back to the static tables. */
