@@ -98,8 +98,11 @@ def compare(expected: Mapping[int, Chain], results: Iterable[Mapping[int, Chain]
 
 
 def compare_loosely(expected: Answers, results: Iterable[Answers]) -> Agreement:
-    """By display name, for tools that say `f` where the symbol table says `f.cold`."""
-    shown = cache(display_name)
+    """By unqualified name, for tools that say `f` where the symbol table says `a::f.cold`."""
+
+    @cache
+    def shown(linkage_name: str) -> str:
+        return display_name(linkage_name).rpartition("::")[2]
 
     def loosen(found: Answers) -> Answers:
         return {

@@ -10,7 +10,7 @@ from benchmarks.tools import LLVM_SYMBOLIZER, BenchmarkError, output
 from symbolize_app.units import format_size
 
 # How a target's figures are written.
-TIMES = "{:,.2f} times"
+TIMES = "{:,.2f}x"
 SHARE = "{:.2%}"
 SECONDS = "{:,.2f} s"
 MEGABYTES = "{:,.1f} MB"

@@ -37,10 +37,10 @@ def test_a_wrong_answer_fails_the_check(found, kind):
     assert str(agreement) == f"75.00% (1 {kind})"
 
 
-def test_the_loose_check_forgives_only_the_suffix_of_a_copy():
-    expected = {1: (Frame("_Z1fv.cold", "a.cc", 1),)}
-    assert answers.compare_loosely(expected, [{1: (Frame("_Z1fv", "a.cc", 1),)}]).right
-    assert not answers.compare_loosely(expected, [{1: (Frame("_Z1gv", "a.cc", 1),)}]).right
+def test_the_loose_check_forgives_a_scope_and_a_suffix_but_no_other_name():
+    expected = {1: (Frame("_ZN1a1fEv.cold", "a.cc", 1),)}
+    assert answers.compare_loosely(expected, [{1: (Frame("f", "a.cc", 1),)}]).right
+    assert not answers.compare_loosely(expected, [{1: (Frame("_ZN1a1gEv", "a.cc", 1),)}]).right
 
 
 def test_no_output_fails_the_check():
@@ -59,7 +59,7 @@ def test_a_profile_left_bare_fails_the_check(tmp_path):
 def test_a_target_is_met_only_by_right_answers(value, right, verdict):
     findings = Findings()
     findings.at_least("Faster", 10, value, TIMES, right)
-    assert f"| Faster | at least 10 times | {value}.00 times | {verdict} |" in str(findings)
+    assert f"| Faster | at least 10x | {value}.00x | {verdict} |" in str(findings)
     assert findings.all_met == (verdict == "yes")
 
 

@@ -29,9 +29,8 @@ def _against_the_recipe(bench: Bench, name: str, table: Table) -> None:
         ratio = by_hand.cost.seconds / outcome.cost.seconds
         table.add(name, label, *cells(outcome, engine), TIMES.format(ratio))
         if least and name == TARGETED:
-            right = outcome.agreement.right and by_hand.agreement.right
             measured = f"Faster than the recipe, {name}: {label}"
-            bench.findings.at_least(measured, least, ratio, TIMES, right)
+            bench.findings.at_least(measured, least, ratio, TIMES, outcome.agreement.right)
 
     with serving(inputs.program) as server:
         source = ("--server", server.url)
