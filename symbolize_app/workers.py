@@ -69,7 +69,10 @@ def map_unordered(
             started.append(_Worker(pickle.dumps(function)))
             idle.put(started[-1])
         for task in tasks:
-            running[threads.submit(run_in_worker, task)] = task
+            try:
+                running[threads.submit(run_in_worker, task)] = task
+            except RuntimeError:  # no thread can start
+                yield function(task)
             if len(running) >= workers + _WAITING_TASKS:
                 yield from finish_some()
         while running:

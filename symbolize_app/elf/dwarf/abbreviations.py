@@ -85,7 +85,7 @@ def _declarations(section: SectionReader, offset: int) -> Iterator[dict[bytes, b
             block += b"\0"  # the last table need not have its end
         *found, (_, _, rest) = _DECLARATION.findall(block)
         yield {code: declaration for code, declaration, _ in reversed(found)}
-        if rest.startswith(b"\0") or not found and size == _BLOCK_BYTES:
+        if rest.startswith(b"\0") or (not found and size == _BLOCK_BYTES):
             return
         offset += len(block) - len(rest)
         size = _BLOCK_BYTES

@@ -60,7 +60,7 @@ def read_string(data: bytes, position: int) -> tuple[bytes, int]:
 
 
 def read_length(data: bytes, position: int = 0) -> tuple[int, int, int]:
-    """The length that opens a unit or a table: its end, its offset size and the position past it."""
+    """What opens a unit or a table: its end, its offset size, and the position past the length."""
     if data.startswith(_IS_64_BIT, position):
         length, position = read_uint(data, position + 4, 8)
         return position + length, 8, position

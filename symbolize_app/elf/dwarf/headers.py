@@ -10,12 +10,15 @@ from symbolize_app.elf.dwarf import constants as dw
 from symbolize_app.elf.dwarf.encoding import ADDRESS_SIZE, BadDwarf, read_length, read_uint
 from symbolize_app.elf.dwarf.forms import Encoding
 from symbolize_app.elf.dwarf.sections import SectionReader
+from symbolize_app.limits import MIB
 
 _LONGEST_HEADER = 40
-_SEARCH_BYTES = 1 << 20
-# What follows the length in a 32-bit header of DWARF 2 to 4, or of DWARF 5.
-_LOOKS_LIKE_HEADER = re.compile(
-    rb"(?=....(?:[\x02-\x04]\x00....\x08|\x05\x00[\x01-\x04]\x08))", re.DOTALL
+_SEARCH_BYTES = MIB
+_LARGEST_LIKELY_UNIT = 64 * MIB
+# A 32-bit header of DWARF 2 to 4, or of DWARF 5, found by its address size: a search for one
+# literal byte is fast.
+_HEADER_SO_FAR = re.compile(
+    rb"\x08(?<=(....)[\x02-\x04]\0.....)|\x08(?<=(....)\x05\0[\x01-\x04].)", re.DOTALL
 )
 
 
@@ -77,11 +80,11 @@ def _header_at(info: SectionReader, offset: int) -> Header | None:
 
 def _find_header(info: SectionReader, start: int) -> int:
     """The next header whose length leads to another or to the end; else the section's end."""
-    for offset in range(start, info.size, _SEARCH_BYTES):
-        for match in _LOOKS_LIKE_HEADER.finditer(
-            info.read(offset, _SEARCH_BYTES + _LONGEST_HEADER)
-        ):
-            header = _header_at(info, offset + match.start())
-            if header and (header.end == info.size or _header_at(info, header.end)):
+    for offset in range(start, min(info.size, start + _LARGEST_LIKELY_UNIT), _SEARCH_BYTES):
+        for match in _HEADER_SO_FAR.finditer(info.read(offset, _SEARCH_BYTES + _LONGEST_HEADER)):
+            header = _header_at(info, offset + max(match.start(1), match.start(2)))
+            if not header or header.size > _LARGEST_LIKELY_UNIT:
+                continue
+            if header.end == info.size or _header_at(info, header.end):
                 return header.offset
     return info.size

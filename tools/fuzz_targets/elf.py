@@ -1,0 +1,50 @@
+"""ELF headers, symbol tables, compressed sections and DWARF, through the builtin engine."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from symbolize_app.debuginfo.debug_file import DebugFile
+from symbolize_app.elf.compression import is_zstd
+from symbolize_app.elf.dwarf.split import has_skeleton_units
+from symbolize_app.elf.file import BadElf, open_elf
+from symbolize_app.engines.builtin import BuiltinEngine
+from symbolize_app.engines.protocol import EngineError
+from symbolize_app.frames import Detail
+from symbolize_app.progress import Silent
+
+_BUILT = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "dwarf" / "built"
+_COMPILED = ("gcc-5", "gcc-5-lto", "clang-2", "clang-5", "clang-5-64bit", "clang-5-lto")
+_CONVERTED = ("dwz.debug", "zlib.debug", "zlib-gnu.debug", "zstd.debug", "gnu-debugdata.so")
+_ADDRESSES = sorted(
+    {
+        first
+        for name in _COMPILED
+        for first, _, _ in json.loads((_BUILT / f"{name}.json").read_bytes())[::3]
+    }
+)
+
+
+def run(data: bytes) -> None:
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        path = Path(file.name)
+        with suppress(BadElf), open_elf(path) as elf:
+            _ = elf.build_id, elf.layout, has_skeleton_units(elf), is_zstd(elf)
+        debug_file = DebugFile(path, Detail.INLINES, supplement=_BUILT / "dwz-supplement.debug")
+        try:
+            answer = BuiltinEngine(Silent()).resolve(debug_file, _ADDRESSES)
+        except EngineError:
+            return
+    for chain in answer.chains.values():
+        assert chain
+        assert all(frame.linkage_name and 0 <= frame.line < 1 << 32 for frame in chain)
+
+
+def seeds() -> list[bytes]:
+    names = [*(f"{name}.debug" for name in _COMPILED), *_CONVERTED]
+    return [(_BUILT / name).read_bytes() for name in names]
