@@ -28,13 +28,14 @@ _ALLOCATOR = re.compile(
       | runtime\.mallocgc""",
     re.VERBOSE,
 )
+# Whoever calls a standard container asked for its memory: `Vec::push` explains no heap.
+_STANDARD = r"""(std|__gnu_cxx|hashbrown
+    | alloc::(alloc|borrow|boxed|collections|ffi|fmt|raw_vec|rc|slice|str|string|sync|vec)
+    | core::(array|clone|convert|fmt|iter|ops|option|result|slice|str))::"""
 _ALLOCATOR_WRAPPER = re.compile(
-    r"""<?alloc::(alloc|raw_vec|vec|string|boxed|slice|str|sync|rc)::
-      | <[^<>]*\ as\ alloc::(vec|slice|string|borrow):: | <(\[.*\]>::(to_vec|repeat))
-      | <?hashbrown::raw::
-      | (\S+\ )?(std::|__gnu_cxx::)(__1::)?
-        (__)?(new_allocator|allocator|allocator_traits|libcpp_allocate|libcpp_operator_new)\b
-      | std::_Vector_base<
+    rf"""(<(&|&mut\ |dyn\ )? | [\w:*&]+\ )? {_STANDARD}    # after a C++ return type too
+      | <[^:<>]*(>::|\ as\ (<\[|{_STANDARD}))              # a method of a Rust primitive
+      | <[^<>]*\ as\ alloc::(vec|slice|string)::
       | runtime\.(newobject|newarray|makeslice|growslice|makemap|makechan|rawstring)""",
     re.VERBOSE,
 )

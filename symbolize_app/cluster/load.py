@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
+from operator import itemgetter
 
 from symbolize_app.cluster import selection, spanning
 from symbolize_app.cluster.model import Cluster, Node, SampleType, Source
@@ -30,23 +31,37 @@ def load_cluster(run: Run, kind: str, sites: Sites | None = None) -> Cluster:
     """Each node once. Clusters that are to be written into one profile share `sites`."""
     sites = sites or Sites()
     nodes: dict[str, Node] = {}
+    chosen: dict[str, NamedProfile] = {}
     errors = list(run.record.errors)
-    for choice in selection.choose(run, kind):
-        node = _read(run, choice.profile, sites)
-        if choice.waits:
-            node = with_waits(node, _read(run, choice.waits, sites), sites)
+    for profile, why, waits in selection.choose(run, kind):
+        node = _read(run, profile, sites)
+        if waits:
+            node = with_waits(node, _read(run, waits, sites), sites)
         if node.name != spanning.ALL_NODES:
-            nodes[node.name] = replace(node, source=node.source._replace(why=choice.why))
+            nodes[node.name], chosen[node.name] = node.chosen_as(why), profile
             continue
-        parts = {part.name: part for part in _split(node, sites) if part.name not in nodes}
         errors += _news(spanning.lacking(node.source.comments), nodes, errors)
-        nodes.update(parts)
+        for part in _split(node, sites):
+            own = chosen.setdefault(part.name, profile)
+            if own is profile:
+                nodes[part.name] = part
+            elif selection.gives_way(own, to=profile):
+                nodes[part.name], chosen[part.name] = (
+                    _in_place_of(nodes[part.name], own, part, sites),
+                    profile,
+                )
     paths = {node.source.path for node in nodes.values()}
     record = replace(run.record, errors=errors)
     absent, caveats = selection.what_is_missing(record, kind, nodes, paths)
     return Cluster(
         kind, sites, [nodes[name] for name in selection.in_order(nodes)], absent, caveats
     )
+
+
+def _in_place_of(node: Node, own: NamedProfile, part: Node, sites: Sites) -> Node:
+    if selection.is_snapshot(own):
+        return part.chosen_as("the current profile")
+    return with_waits(part, node, sites).chosen_as(f"with wait times from {own.record.path}")
 
 
 def _news(
@@ -59,14 +74,18 @@ def _news(
 
 def _read(run: Run, named: NamedProfile, sites: Sites) -> Node:
     profile = named.load()
-    site_of = sites.add_all(profile, cache(partial(run.why_bare, profile))).__getitem__
+    site_of = sites.add_all(profile, cache(partial(run.why_bare, profile)))
     spans_nodes = named.record.node == spanning.ALL_NODES
     renamed_keys = {} if spans_nodes else {spanning.NODE_LABEL: spanning.OWN_NODE_LABEL}
     read_tags = tag_reader(profile, renamed_keys)
     stacks: list[Stack] = []
     rows, tags = [], []
     for sample in profile.sample:
-        stacks.append(tuple(map(site_of, sample.location_id[:])))
+        ids = sample.location_id[:]
+        # itemgetter is the fastest way, but gives no tuple for fewer than two.
+        stacks.append(
+            itemgetter(*ids)(site_of) if ids[1:2] else tuple(map(site_of.__getitem__, ids))
+        )
         rows.append(sample.value[:])
         tags.append(read_tags(sample) if sample.label else ())
     main = _main_segment(sites.segment(profile, mapping) for mapping in profile.mapping)

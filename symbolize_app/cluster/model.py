@@ -60,6 +60,9 @@ class Node:
     def program(self) -> str:
         return self.main.binary if self.main else ""
 
+    def chosen_as(self, why: str) -> Node:
+        return replace(self, source=self.source._replace(why=why))
+
     def only(self, kept: Sequence[bool]) -> Node:
         return replace(
             self,

@@ -47,6 +47,17 @@ def choose(run: Run, kind: str) -> list[Choice]:
     return [_choose(by_node[node]) for node in in_order(by_node)] + spanning
 
 
+def is_snapshot(profile: NamedProfile) -> bool:
+    path = PurePosixPath(profile.record.path)
+    return path.parent.name in _SNAPSHOT_FOLDERS or _DATE.search(path.name) is not None
+
+
+def gives_way(own: NamedProfile, to: NamedProfile) -> bool:
+    """Whether a cluster-wide goroutine file says more of a node than the node's own best file."""
+    is_current_with_labels = to.format == "goroutine-debug1" and not is_snapshot(to)
+    return is_current_with_labels and (is_snapshot(own) or _is_debug2(own))
+
+
 def known_nodes(record: RunRecord) -> list[str]:
     """Every node that the dump speaks of, with or without a profile."""
     names = {profile.node for profile in record.profiles} | {error.node for error in record.errors}
@@ -87,20 +98,20 @@ def in_order(names: Iterable[str]) -> list[str]:
 
 def _choose(ranked: Sequence[NamedProfile]) -> Choice:
     best, others = ranked[0], ranked[1:]
-    if _is_snapshot(best):
+    if is_snapshot(best):
         return Choice(best, "the newest snapshot" if others else "the only snapshot")
     if not others:
         return Choice(best, "")
-    waits = next((each for each in others if _is_debug2(each) and not _is_snapshot(each)), None)
+    waits = next((each for each in others if _is_debug2(each) and not is_snapshot(each)), None)
     if waits and not _is_debug2(best):
         return Choice(best, f"with wait times from {PurePosixPath(waits.record.path).name}", waits)
-    if _has_plain_name(best) or all(map(_is_snapshot, others)):
+    if _has_plain_name(best) or all(map(is_snapshot, others)):
         return Choice(best, "the current profile")
     return Choice(best, f"the newest of {len(ranked)}")
 
 
 def _rank(profile: NamedProfile) -> tuple[bool, bool, bool, int, list[tuple[int, str]]]:
-    current = not _is_snapshot(profile)
+    current = not is_snapshot(profile)
     return (
         current,
         current and not _is_debug2(profile),  # which has no pprof labels
@@ -108,11 +119,6 @@ def _rank(profile: NamedProfile) -> tuple[bool, bool, bool, int, list[tuple[int,
         profile.time_nanos,
         natural_order(PurePosixPath(profile.record.path).name),
     )
-
-
-def _is_snapshot(profile: NamedProfile) -> bool:
-    path = PurePosixPath(profile.record.path)
-    return path.parent.name in _SNAPSHOT_FOLDERS or _DATE.search(path.name) is not None
 
 
 def _has_plain_name(profile: NamedProfile) -> bool:

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from symbolize_app.frames import decode
-from symbolize_app.profile.model import Function, Location, Mapping, Profile, text
+from symbolize_app.profile.model import Location, Mapping, Profile, text
 
 _ADDRESS_SPACE = 1 << 64
+_NO_NAMES = ("", "??")  # the second is addr2line's
 _LIBRARY = re.compile(r"\.so(\.|$)|^\[|^$")
 
 
@@ -87,8 +88,7 @@ class Sites:
 
     def add_all(self, profile: Profile, why_bare: Callable[[int], str]) -> dict[int, int]:
         """The site ID for each of the profile's location IDs. `why_bare` takes a mapping ID."""
-        strings = profile.string_table[:]
-        functions = {function.id: function for function in profile.function}
+        code = _Code(profile, why_bare)
         placed: dict[int, tuple[Segment | None, int]] = {0: (None, 0)}
         for mapping in profile.mapping:
             found = self.segment(profile, mapping)
@@ -104,47 +104,51 @@ class Sites:
             if segment and segment.build_id and address and lines:
                 # Nodes of one build repeat each other, so the innermost frame stands for the rest.
                 line = lines[0]
-                function = functions.get(line.function_id)
-                name = strings[function.name] if function else b""
-                key = segment.id, address, len(lines), line.line, name
+                key = segment.id, address, len(lines), line.line, code.raw_name(line.function_id)
                 site_id = self._in_builds.get(key)
             if site_id is None:
-                frames = _frames(location, segment, functions, strings, why_bare)
-                site_id = self.add(Site(frames, segment, address))
+                site_id = self.add(Site(code.frames(location, segment), segment, address))
                 if key:
                     self._in_builds[key] = site_id
             ids[location.id] = site_id
         return ids
 
 
-def _frames(
-    location: Location,
-    segment: Segment | None,
-    functions: dict[int, Function],
-    strings: list[bytes],
-    why_bare: Callable[[int], str],
-) -> tuple[StackFrame, ...]:
-    frames = []
-    outermost = len(location.line) - 1
-    for depth, line in enumerate(location.line):
-        function = functions.get(line.function_id)
-        if function is None or not (strings[function.name] or strings[function.system_name]):
-            frames.append(_unnamed(segment, why_bare(location.mapping_id)))
-            continue
+class _Code:
+    """A profile's functions, each decoded when it is first needed."""
+
+    def __init__(self, profile: Profile, why_bare: Callable[[int], str]) -> None:
+        self._strings = profile.string_table
+        self._functions = profile.function
+        self._why_bare = why_bare
+        self._positions = {each.id: position for position, each in enumerate(profile.function)}
+        self._decoded: dict[int, tuple[str, str, str, int]] = {}
+
+    def raw_name(self, function_id: int) -> bytes:
+        return self._strings[self._functions[self._positions[function_id]].name]
+
+    def frames(self, location: Location, segment: Segment | None) -> tuple[StackFrame, ...]:
+        frames = []
+        outermost = len(location.line) - 1
+        for depth, line in enumerate(location.line):
+            function = self._decoded.get(line.function_id) or self._decode(line.function_id)
+            if function[0] in _NO_NAMES:
+                frames.append(_unnamed(segment, self._why_bare(location.mapping_id)))
+                continue
+            inlined = depth < outermost
+            shared = not inlined and location.is_folded
+            frames.append(StackFrame(*function, line.line, line.column, inlined, shared))
+        return tuple(frames) or (_unnamed(segment, self._why_bare(location.mapping_id)),)
+
+    def _decode(self, function_id: int) -> tuple[str, str, str, int]:
+        function, strings = self._functions[self._positions[function_id]], self._strings
         system_name = decode(strings[function.system_name])
-        frames.append(
-            StackFrame(
-                decode(strings[function.name]) or system_name,
-                system_name,
-                decode(strings[function.filename]),
-                function.start_line,
-                line.line,
-                line.column,
-                depth < outermost,
-                depth == outermost and location.is_folded,
-            )
+        name, file = (
+            decode(strings[function.name]) or system_name,
+            decode(strings[function.filename]),
         )
-    return tuple(frames) or (_unnamed(segment, why_bare(location.mapping_id)),)
+        decoded = self._decoded[function_id] = name, system_name, file, function.start_line
+        return decoded
 
 
 def _unnamed(segment: Segment | None, reason: str) -> StackFrame:

@@ -45,8 +45,10 @@ def with_waits(counted: Node, debug2: Node, sites: Sites) -> Node:
 
 
 def _calls(stack: Stack, sites: Sites) -> _Calls:
-    calls = [(frame.name, frame.line) for frame in sites.frames(stack)]
-    return tuple([call for call in calls if not _RUNTIME.match(call[0])] or calls)
+    """By source line, since the forms spell a generic function differently."""
+    frames = sites.frames(stack)
+    own = [frame for frame in frames if not _RUNTIME.match(frame.name)]
+    return tuple((frame.file or frame.name, frame.line) for frame in own or frames)
 
 
 def _summary(seen: set[Tag]) -> Tags:

@@ -74,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
         binaries = binaries + [each for each in new_run.record.binaries if each not in binaries]
         data = _encode(args, base, new, sample_type, binaries)
         write_destination(args.output, data, base_run, new_run)
-        progress_for(args).step(f"Wrote {args.output}")
+        progress_for(args).step(f"wrote {args.output}")
     diff = Diff(*(top(questions.visible(args, each), sample_type) for each in (base, new)))
     questions.show(
         args,

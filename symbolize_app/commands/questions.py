@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from itertools import takewhile
 
 from symbolize_app.cluster import filters, selection
 from symbolize_app.cluster.hidden import without_hidden
@@ -15,7 +16,7 @@ from symbolize_app.cluster.spanning import ALL_NODES
 from symbolize_app.commands.options import add_source_options, open_run, progress_for
 from symbolize_app.errors import SymbolizeError, UsageError
 from symbolize_app.record import ProfileRecord, RunRecord, Status
-from symbolize_app.report.cluster import error_lines
+from symbolize_app.report.cluster import node_error_lines
 from symbolize_app.report.text import as_json, table
 from symbolize_app.run import Run
 
@@ -78,23 +79,23 @@ def open_selected(
 
 def choose_kind(args: argparse.Namespace, *runs: Run) -> str:
     """--kind, else the first kind that all the runs can show. Says what else there is."""
-    each_has = [{p.kind for p in run.record.profiles} for run in runs]
-    present = [kind for kind in selection.KINDS if all(kind in own for own in each_has)]
-    if args.kind is None and not present and len(runs) > 1 and all(map(any, each_has)):
-        own = (filters.listing(filter(None, kinds)) for kinds in each_has)
-        raise UsageError("these cannot be compared: {} against {}".format(*own))
+    listed = [{each.kind for each in run.record.profiles if each.kind} for run in runs]
     if args.kind:
-        for kinds in each_has:
-            if args.kind not in kinds and any(kinds):
-                there_is = filters.listing(filter(None, kinds))
+        for kinds in filter(None, listed):
+            if args.kind not in kinds:
+                there_is = filters.listing(kinds)
                 raise UsageError(f"there is no {args.kind} profile; --kind can be {there_is}")
         return str(args.kind)
+    present = [kind for kind in selection.KINDS if all(kind in kinds for kinds in listed)]
+    if not present and all(listed):
+        raise UsageError(f"cannot compare {' with '.join(map(filters.listing, listed))} profiles")
     readable = [kind for kind in present if all(kind in selection.kinds(run) for run in runs)]
     kind = (readable or present or selection.KINDS)[0]
-    if others := [
-        each if each in readable else f"{each} (unreadable)" for each in present if each != kind
-    ]:
-        progress_for(args).step(f"Showing {kind}; --kind also takes {', '.join(others)}")
+    progress = progress_for(args)
+    for better in takewhile(kind.__ne__, present):
+        progress.warn(f"no {better} profile can be used; --kind {better} says why")
+    if readable[1:]:
+        progress.step(f"showing {kind}; --kind also takes {', '.join(readable[1:])}")
     return kind
 
 
@@ -110,7 +111,7 @@ def require_nodes(cluster: Cluster, run: Run) -> Cluster:
     if cluster.nodes:
         return cluster
     failed = any(p.status is Status.FAILED for p in _of_kind(run, cluster.kind))
-    lines = [f"no {cluster.kind} profile could be used", *error_lines(cluster.errors, None)]
+    lines = [f"no {cluster.kind} profile could be used", *node_error_lines(cluster.errors, None)]
     raise (SymbolizeError if failed else UsageError)("\n".join(lines))
 
 

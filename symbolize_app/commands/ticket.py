@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         ticket = build_ticket(shareable, args.max_size, args.redact)
     write_destination(args.output, ticket.zip, dump)
     print(ticket.summary, end="")
-    progress.step(f"Wrote {args.output} ({format_size(len(ticket.zip))})")
+    progress.step(f"wrote {args.output} ({format_size(len(ticket.zip))})")
     return dump.record.exit_code
 
 

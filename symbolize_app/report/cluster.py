@@ -6,7 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from symbolize_app.cluster.model import Cluster, Node, SampleType
@@ -34,7 +34,9 @@ def heading(cluster: Cluster, sample_type: SampleType, total: int) -> str:
 def subject(cluster: Cluster, sample_type: SampleType) -> str:
     name, unit = sample_type
     measure = name if unit in ("bytes", "nanoseconds", "count", "") else f"{name} in {unit}"
-    measured = cluster.kind if measure == cluster.kind else f"{cluster.kind} ({measure})"
+    measured = f"{cluster.kind} ({measure})"
+    if cluster.kind == measure.removesuffix("s") == "goroutine":
+        measured = "goroutines"
     return f"{measured} with {cluster.filtered_by}" if cluster.filtered_by else measured
 
 
@@ -64,12 +66,20 @@ def missing(cluster: Cluster, width: int | None, side: str = "") -> list[str]:
     lines = []
     for title, errors in (("Absent", cluster.absent), ("Incomplete", cluster.caveats)):
         if errors:
-            lines += ["", f"{title} in {side}" if side else title, *error_lines(errors, width)]
+            lines += ["", f"{title} in {side}" if side else title, *node_error_lines(errors, width)]
     return lines
 
 
+def node_error_lines(errors: Sequence[NodeError], width: int | None) -> list[str]:
+    """A node that is only a number is called one."""
+    named = [
+        replace(e, node=f"node {e.node}") if e.node and e.node.isdigit() else e for e in errors
+    ]
+    return error_lines(named, width)
+
+
 def error_lines(errors: Sequence[NodeError], width: int | None) -> list[str]:
-    """Nodes that have the same message share a line."""
+    """Those with the same message share a line."""
     nodes: dict[str, list[str]] = {}
     for error in errors:
         nodes.setdefault(error.message, []).extend([error.node] if error.node else [])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+from itertools import groupby
 from typing import Any
 
 from symbolize_app.cluster.goroutines import Group, group_by_stack
@@ -84,13 +86,20 @@ def _label_lines(group: Group, unit: str, width: int | None) -> list[str]:
 
 
 def _written(tags: Tags) -> str:
-    return " ".join(f"{tag.key}={tag.value}" for tag in tags)
+    pairs = ((tag.key, str(tag.value)) for tag in tags)
+    return " ".join(
+        f"{key}={shlex.quote(value) if ' ' in value else value}" for key, value in pairs
+    )
 
 
 def _stack_lines(group: Group, width: int | None) -> list[str]:
-    places = [printable(_place(frame, whole=width is None)) for frame in group.frames]
+    runs = [(frame, len(list(same))) for frame, same in groupby(group.frames)]
+    places = [
+        printable(_place(frame, whole=width is None)) + (f" ({count:,} times)" if count > 1 else "")
+        for frame, count in runs
+    ]
     room = width and max(width - len(_MARGIN) - 2 - max(map(len, places), default=0), 30)
-    names = [shorten(frame.name, room) for frame in group.frames]
+    names = [shorten(frame.name, room) for frame, _ in runs]
     column = min(max(map(len, names), default=0), _WIDEST_ALIGNED)
     lines = [f"{name:{column}}  {place}".rstrip() for name, place in zip(names, places)]
     lines += [f"created by {shorten(name, room)}" for name in sorted(group.created_by)]

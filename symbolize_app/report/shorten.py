@@ -53,4 +53,4 @@ def _opens_arguments(name: str, position: int) -> bool:
     before = name[max(position - 3, 0) : position]
     if before.endswith("::"):
         return name[position] == "<" and not name.startswith("<impl ", position)
-    return before != "" and (before[-1].isalnum() or before[-1] in "_>)]=")
+    return before != "" and (before[-1].isalnum() or before[-1] in "_<>)]=")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -43,26 +43,31 @@ def build_ticket(run: Run, max_size: int, redacted: bool) -> Ticket:
             overview.append(archive.Entry(f"merged/{kind}.pprof.gz", merged))
             findings.tops.append(top(without_hidden(cluster), cluster.sample_type(), FUNCTIONS))
     members = _member_names(run)
-    per_node = (
-        archive.Entry(members[each.record.path], to_gzip(each.load(), _GZIP_LEVEL))
+    per_node: dict[str, Callable[[], bytes]] = {
+        members[each.record.path]: partial(_encoded, each)
         for each in _most_telling_first(run, findings.tops)
-    )
-    entries, left_out = archive.choose(overview, per_node, max_size)
+    }
     describe = partial(_descriptions, findings, members, max_size)
-    data, descriptions = archive.fit(entries, left_out, describe, max_size)
+    data, descriptions = archive.pack(overview, per_node, describe, max_size)
     return Ticket(data, descriptions[0].data.decode())
+
+
+def _encoded(profile: NamedProfile) -> bytes:
+    return to_gzip(profile.load(), _GZIP_LEVEL)
 
 
 def _descriptions(
     findings: Findings, members: dict[str, str], max_size: int, held: list[str], left_out: list[str]
-) -> Iterator[archive.Entry]:
-    yield archive.Entry(SUMMARY, summary(findings, held, left_out, max_size).encode())
+) -> list[archive.Entry]:
     present = set(held)
     outputs = {path: member for path, member in members.items() if member in present}
     record = findings.run.record
     profiles = [replace(each, output=outputs.get(each.path)) for each in record.profiles]
     content = {**replace(record, profiles=profiles).to_json(), "left_out": left_out}
-    yield archive.Entry(RECORD, f"{as_json(content)}\n".encode())
+    return [
+        archive.Entry(SUMMARY, summary(findings, held, left_out, max_size).encode()),
+        archive.Entry(RECORD, f"{as_json(content)}\n".encode()),
+    ]
 
 
 def _member_names(run: Run) -> dict[str, str]:

@@ -16,52 +16,46 @@ class Entry(NamedTuple):
     data: bytes
 
 
-def choose(
-    overview: Iterable[Entry], per_node: Iterable[Entry], max_size: int
-) -> tuple[list[Entry], list[str]]:
-    """The entries that fit, most wanted first, and the names of the others.
-
-    No per-node file is taken once one of the overview is left out.
-    """
-    chosen: list[Entry] = []
-    left_out: list[str] = []
-    room = max_size
-    for entries in (overview, per_node):
-        is_closed = bool(left_out)
-        for entry in entries:
-            size = len(_zip([entry]))
-            if size <= room and not is_closed:
-                chosen.append(entry)
-                room -= size
-            else:
-                left_out.append(entry.name)
-    return chosen, left_out
+Describe = Callable[[list[str], list[str]], list[Entry]]
+"""Makes the entries that are always there, from the names that are held and left out."""
 
 
-def fit(
-    entries: Sequence[Entry],
-    left_out: Sequence[str],
-    describe: Callable[[list[str], list[str]], Iterable[Entry]],
+def pack(
+    overview: Sequence[Entry],
+    per_node: dict[str, Callable[[], bytes]],
+    describe: Describe,
     max_size: int,
 ) -> tuple[bytes, list[Entry]]:
-    """The zip, and the entries that `describe` made from the names held and left out.
+    """The zip, and what `describe` made for it. Both groups come most wanted first.
 
-    Those need room too, and grow with each file that they displace. Raises `UsageError`.
+    No per-node file is held once one of the overview is left out. Raises `UsageError`.
     """
-    held, dropped = list(entries), list(left_out)
+    names = [*(entry.name for entry in overview), *per_node]
+    room = max_size - len(_zip(describe(names, names)))  # they are never longer than that
+    held, room = _take(overview, room)
+    if len(held) == len(overview):
+        held += _take((Entry(name, make()) for name, make in per_node.items()), room)[0]
     while True:
-        descriptions = list(describe([each.name for each in held], dropped))
+        held_names = dict.fromkeys(entry.name for entry in held)
+        descriptions = describe(list(held_names), [n for n in names if n not in held_names])
         data = _zip([*descriptions, *held])
-        excess = len(data) - max_size
-        if excess <= 0:
+        if len(data) <= max_size:
             return data, descriptions
         if not held:
             needed = format_size(len(data) + 100)  # so that rounding never suggests too little
             raise UsageError(f"the summary and the run record alone need --max-size '{needed}'")
-        while held and excess > 0:
-            entry = held.pop()
-            dropped.insert(0, entry.name)
-            excess -= len(_zip([entry]))
+        held.pop()  # a shorter text can compress worse
+
+
+def _take(entries: Iterable[Entry], room: int) -> tuple[list[Entry], int]:
+    """Those that fit, and the room that is left."""
+    taken = []
+    for entry in entries:
+        size = len(_zip([entry]))
+        if size <= room:
+            taken.append(entry)
+            room -= size
+    return taken, room
 
 
 def _zip(entries: Iterable[Entry]) -> bytes:

@@ -66,8 +66,10 @@ def _headlines(findings: Findings) -> Iterator[str]:
         coverage = f"{len(present):,} of {plural(len(present) + len(absent), 'node')}"
         yield f"**{coverage}** can be read. Nothing from {', '.join(map(code, absent))}."
     else:
-        yield f"{plural(len(present), 'node')}, none absent altogether."
+        yield f"{len(present):,} of {plural(len(present), 'node')} can be read."
     for top in findings.tops:
+        if len(top.cluster.nodes) < len(present):
+            yield f"**{_title(top)}:** only {top.cluster.coverage}."
         for outlier in top.outliers[:_HEADLINES]:
             # The program's name comes from the dump, and the sentence is not in a code block.
             sentence = describe(outlier._replace(program=""), top.sample_type.unit)
@@ -105,7 +107,7 @@ def _nodes(findings: Findings) -> str:
         share = percent(min(shares[name])) if name in shares else "-"
         rows.append([name, programs.get(name) or "-", *(_total(t, name) for t in tops), share])
     lines = table(rows, right=range(2, len(rows[0])))
-    if problems := view.error_lines(_problems(findings), _WIDTH):
+    if problems := view.node_error_lines(_problems(findings), _WIDTH):
         lines += ["", "Missing or incomplete", *problems]
     return block(lines)
 
@@ -153,7 +155,8 @@ def _builds(findings: Findings) -> str:
 
 
 def _kind(top: Top) -> str:
-    indented = function_lines(top, FUNCTIONS, _WIDTH)
+    own_weight = sum(1 for row in top.overall.rows(FUNCTIONS) if row.flat)
+    indented = function_lines(top, own_weight, _WIDTH)
     lines = [view.heading(top.cluster, top.sample_type, top.overall.total), "", *indented]
     if top.outliers:
         lines += ["", "Stands out", *outlier_lines(top, _WIDTH)]

@@ -1,0 +1,162 @@
+import pytest
+
+from symbolize_app.profile.model import Strings
+from tests.support.clusters import CPU, answer, ask, flat, loaded, pods, put, totals
+from tests.support.fixtures import HEAP_PROGRAM, SAMPLE_DUMP
+from tests.support.profiles import named_profile
+
+
+def cumulative(report):
+    return {row["name"]: row["cumulative"] for row in report["functions"]}
+
+
+def test_recursion_counts_once(tmp_path):
+    report = answer("top", pods(tmp_path, {"a": {"main;f;g;f;f": 10, "main;g": 1}}))
+    assert cumulative(report) == {"main": 11, "f": 10, "g": 11}
+    assert flat(report) == {"f": 10, "g": 1}
+
+
+def test_a_stack_5000_deep(tmp_path):
+    dump = pods(tmp_path, {"a": {tuple(f"f{depth}" for depth in range(5000)): 8}})
+    assert set(cumulative(answer("top", dump)).values()) == {8}
+
+
+def test_negative_weights_rank_by_size_and_shares_are_of_their_magnitude(tmp_path):
+    dump = pods(tmp_path, {"a": {"main;freed": -3072, "main;taken": 1024}})
+    assert list(flat(answer("top", dump)).items()) == [("freed", -3072), ("taken", 1024)]
+    assert "-3.0 KiB  -75.0%" in ask("top", dump).out
+
+
+def test_samples_without_a_stack_or_a_name_keep_their_weight(tmp_path):
+    profile = named_profile({"main;f": 1000, (): 5})
+    profile.location.add(id=9, address=0x99)
+    profile.sample.add(location_id=[9, 1], value=[2])
+    report = answer("top", pods(tmp_path, {"a": profile}))
+    assert flat(report) == {"f": 1000, "[no stack]": 5, "[unknown]": 2}
+    assert [row["name"] for row in report["functions"] if row["unnamed"]] == ["[unknown]"]
+    assert "[unknown] is unnamed code: " in ask("top", tmp_path).out
+
+
+def test_folded_code_is_marked_as_shared(tmp_path):
+    profile = named_profile({"main;twin": 1})
+    profile.location[1].is_folded = True
+    report = answer("top", pods(tmp_path, {"a": profile}))
+    assert [row["name"] for row in report["functions"] if row["shared"]] == ["twin"]
+    assert "twin (shared)" in ask("top", tmp_path).out
+
+
+def test_a_heap_defaults_to_inuse_space(tmp_path):
+    profile = named_profile({"f": 1})
+    strings = Strings(profile)
+    profile.sample_type.add(type=strings.index("alloc_space"), unit=strings.index("bytes"))
+    profile.default_sample_type = strings.index("alloc_space")
+    profile.sample[0].value.append(50)
+    dump = pods(tmp_path, {"go": profile, "rust": {"f": 2}})
+    assert totals(answer("top", dump)) == {"go": 1, "rust": 2}
+    allocated = answer("top", dump, "--sample-type", "alloc_space")
+    assert (totals(allocated), allocated["absent"]) == ({"go": 50}, ["rust"])
+    assert "there is inuse_space, alloc_space" in ask("top", dump, "--sample-type", "x").err
+
+
+def test_a_limit_gives_the_first_rows_of_the_whole_table(tmp_path):
+    stacks = {"main;a;b": 5, "main;a": 5, "main;c": 5, "main;c;d": 9, "main;e": 1}
+    dump = pods(tmp_path, {"x": stacks, "y": {**stacks, "main;e": 7}})
+    whole = answer("top", dump)
+    for limit in (1, 2, 3, 6):
+        first = answer("top", dump, "--limit", limit)
+        assert first["functions"] == whole["functions"][:limit]
+        assert first["nodes"][1]["functions"] == whole["nodes"][1]["functions"][:limit]
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        "__rust_alloc;_rjem_malloc;imalloc_body;some_static_helper;prof_backtrace_impl",
+        "alloc::vec::Vec::push;alloc::raw_vec::finish_grow;__rustc::__rust_realloc;do_rallocx",
+        "<u8 as alloc::vec::spec_from_elem::SpecFromElem>::from_elem;calloc",
+        "std::vector::push_back;__gnu_cxx::new_allocator::allocate;operator new;tc_new",
+        "runtime.makeslice;runtime.mallocgc;runtime.profilealloc",
+    ],
+)
+def test_the_allocator_is_hidden_unless_asked_for(tmp_path, hidden):
+    dump = pods(tmp_path, {"a": {f"std::rt::lang_start;app::load;{hidden}": 4}})
+    assert cumulative(answer("top", dump)) == {"app::load": 4, "std::rt::lang_start": 4}
+    assert flat(answer("top", dump, "--all-frames")) == {hidden.split(";")[-1]: 4}
+
+
+@pytest.mark.parametrize(
+    "stack",
+    [
+        "main;app::malloc",
+        "main;mallocator",
+        "main;core::Engine::load",
+        "main;<app::Row as core::clone::Clone>::clone",
+        "malloc;imalloc",
+    ],
+)
+def test_lookalikes_and_stacks_with_nothing_else_stay(tmp_path, stack):
+    assert flat(answer("top", pods(tmp_path, {"a": {stack: 1}}))) == {stack.split(";")[-1]: 1}
+
+
+def test_time_in_the_allocator_is_real_but_the_profilers_handler_is_not(tmp_path):
+    profile = named_profile({"main;malloc;__restore_rt;perf_signal_handler;unwind": 3}, CPU)
+    assert flat(answer("top", put(tmp_path / "cpu.pprof", profile))) == {"malloc": 3}
+
+
+def test_real_jemalloc_stacks_rank_the_programs_own_functions():
+    report = answer("top", SAMPLE_DUMP, "--symbols", HEAP_PROGRAM, "--engine", "builtin")
+    assert all(name.startswith("shop::store::") for name in flat(report))
+    (outlier,) = report["outliers"]
+    assert outlier["node"] == "cluster-u1-replica-u1-gen-0-3"
+    assert [cause["name"] for cause in outlier["causes"]] == ["shop::store::SessionCache::remember"]
+
+
+def running(program, weight, leak=0):
+    profile = named_profile({"main;work": weight, "main;leak": leak})
+    return loaded(loaded(profile, "[vdso]", "", start=0x900000), f"/bin/{program}")
+
+
+@pytest.mark.parametrize(
+    ("weights", "odd"),
+    [
+        ([100, 100, 150], ["2"]),
+        ([100, 100, 149], []),
+        ([100, 100, 50], ["2"]),
+        ([100, 100, 51], []),
+        ([100, 1000], []),
+        ([10, 50, 100, 150, 200], []),
+        ([100, 101, 99, 100, 400, 900], ["5", "4"]),
+    ],
+)
+def test_the_rule_for_standing_out(tmp_path, weights, odd):
+    dump = pods(tmp_path, {str(n): running("db", each) for n, each in enumerate(weights)})
+    assert [each["node"] for each in answer("top", dump)["outliers"]] == odd
+
+
+def test_nodes_stand_out_only_among_those_with_the_same_program(tmp_path):
+    heaps = {f"worker-{number}": running("clusterd", 1000) for number in range(3)}
+    heaps["worker-3"] = running("clusterd", 1100, leak=2900)
+    heaps["coordinator"] = running("environmentd", 90_000)
+    assert answer("top", pods(tmp_path, heaps))["outliers"] == [
+        {
+            "node": "worker-3",
+            "program": "clusterd",
+            "peers": 4,
+            "total": 4000,
+            "median": 1000,
+            "causes": [{"name": "leak", "flat": 2900, "median": 0}],
+        }
+    ]
+    assert "worker-3 has 3.9 KiB, 4.0 times the median (1000 B)" in ask("top", tmp_path).out
+
+
+@pytest.mark.parametrize("command", ["top", "diff", "goroutines"])
+def test_names_stay_text_on_a_terminal_and_whole_in_json(tmp_path, command):
+    name = "a;b<script>`\x1b[2J\n\udcff"
+    dump = pods(tmp_path / "new", {"p\x1bq": named_profile({(name,): 1}, labels={"k": name})})
+    base = [pods(tmp_path / "base", {"a": {"f": 1}})] if command == "diff" else []
+    arguments = [command, *base, dump, "--kind", "heap", "-v"]
+    result = ask(*arguments)
+    assert r"a;b<script>`\x1b[2J\x0a\xff" in result.out
+    assert "\x1b" not in result.out + result.err
+    assert repr(name) in repr(answer(*arguments))

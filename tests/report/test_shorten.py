@@ -1,0 +1,33 @@
+import pytest
+
+from symbolize_app.report.shorten import shorten
+from symbolize_app.report.weights import format_change, format_weight
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "expected"),
+    [
+        ("a::new", 6, "a::new"),
+        ("a::very::long::name", None, "a::very::long::name"),
+        ("github.com/cockroachdb/cockroach/pkg/kv.(*Txn).Run", 30, "kv.(*Txn).Run"),
+        ("main.(*queue[go.shape.struct { a int }]).take", 30, "main.(*queue[...]).take"),
+        ("std::map<int, std::less<int> >::find(int const&)", 30, "std::map<...>::find(...)"),
+        ("Log<std::pair<int, int> >::operator<<(char const*)", 30, "Log<...>::operator<<(...)"),
+        (
+            "<app::io::Reader<app::io::File> as core::fmt::Debug>::fmt",
+            30,
+            "<Reader<...> as Debug>::fmt",
+        ),
+        ("one::two::three::four::five::run", 15, "...r::five::run"),
+        ("bad\x1b", None, r"bad\x1b"),
+    ],
+)
+def test_the_function_stays_visible(name, width, expected):
+    assert shorten(name, width) == expected
+
+
+def test_weights():
+    assert format_weight(1536, "bytes") == "1.5 KiB"
+    assert format_weight(-3 << 30, "bytes") == "-3.0 GiB"
+    assert format_weight(2_500_000, "nanoseconds") == "2.5 ms"
+    assert format_change(12345, "count") == "+12,345"

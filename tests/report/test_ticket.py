@@ -1,0 +1,196 @@
+import base64
+import gzip
+import json
+import random
+import re
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+
+import pytest
+
+from symbolize_app.profile.model import Profile, Strings, text
+from symbolize_app.report.ticket.rewrite import Scrubber
+from tests.support.cli import symbolize
+from tests.support.clusters import (
+    CPU,
+    answer,
+    ask,
+    files,
+    labelled,
+    labels_of,
+    loaded,
+    pods,
+    totals,
+)
+from tests.support.fixtures import FIXTURES, HEAP_PROGRAM, SAMPLE_DUMP, binary
+from tests.support.profiles import named_profile
+from tests.support.servers import debuginfod
+
+REPORT = "symbolize-report.html"
+
+
+def members(file):
+    with zipfile.ZipFile(file) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def ticket(dump, *options):
+    output = dump.parent / "ticket.zip"
+    result = ask("ticket", dump, "-o", output, *options)
+    assert result.out, result.err
+    held = members(output)
+    assert held["SUMMARY.md"].decode() == result.out
+    return held
+
+
+def everything(held):
+    """All that a reader can get at: names, contents, and what is compressed inside those."""
+    parts = [name.encode() for name in held]
+    parts += [
+        gzip.decompress(data) if name.endswith(".gz") else data for name, data in held.items()
+    ]
+    packed = re.findall(rb">([A-Za-z0-9+/=]{100,})<", held[REPORT])
+    assert packed
+    parts += [zlib.decompress(base64.b64decode(each), wbits=47) for each in packed]
+    return b"\n".join(parts).decode(errors="replace")
+
+
+def profile_in(held, name):
+    return Profile.FromString(gzip.decompress(held[name]))
+
+
+def test_the_ticket_holds_the_findings_and_nothing_of_this_machine(tmp_path):
+    dump = Path(shutil.copytree(SAMPLE_DUMP, tmp_path / "engineer's files" / "dump"))
+    files(dump, {"logs/pod.log": "a private line", "profiles/gone.memprof.pprof.gz": b""})
+    symbols = shutil.copy(HEAP_PROGRAM, dump.parent)
+    held = ticket(dump, "--symbols", symbols, "--engine", "builtin")
+    pod = "profiles/cluster-u1-replica-u1-gen-0-{}.memprof.symbolized.pprof.gz".format
+    overview = ["SUMMARY.md", "run.json", REPORT, "merged/heap.pprof.gz"]
+    assert list(held) == [*overview, pod(3), pod(0), pod(1), pod(2)]
+    summary = held["SUMMARY.md"].decode()
+    assert "**4 of 5 nodes** can be read. Nothing from `gone`." in summary
+    assert re.search(r"gen-0-3` has .* in `shop::store::SessionCache::remember`", summary)
+    assert re.search(r"shop +[0-9a-f]{40} +4  OK: functions and lines", summary)
+    outputs = [each["output"] for each in json.loads(held["run.json"])["profiles"]]
+    assert outputs == [*map(pod, range(4)), None]
+    for secret in (tmp_path.name, "engineer's", "a private line"):
+        assert secret not in everything(held)
+    again = answer("top", dump.parent / "ticket.zip")
+    assert again["functions"][0]["name"] == "shop::store::SessionCache::remember"
+
+
+def test_a_servers_credentials_stay_out(tmp_path):
+    dump = Path(shutil.copytree(SAMPLE_DUMP, tmp_path / "dump"))
+    files(tmp_path, {"served/another.debug": binary("cpp-ld").debug.read_bytes()})
+    with debuginfod(tmp_path / "served") as url:
+        server = url.replace("//", "//someone:hunter2@") + "/?token=opensesame"
+        result = symbolize("ticket", dump, "--server", server, "-o", tmp_path / "t.zip")
+    assert result.returncode == 1
+    assert "127.0.0.1" in result.stdout
+    for name, data in members(tmp_path / "t.zip").items():
+        assert not re.search(rb"someone|hunter2|opensesame", data), name
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("pprof: open /Users/ann/Library/x.debug: denied", "pprof: open .../x.debug: denied"),
+        ("asked https://u:p@h/a?k=v, in vain", "asked https://h/a, in vain"),
+        ("not in file:///srv/ann/store", "not in .../store"),
+        ("nodes/1/heap.pprof and/or bytes/s", "nodes/1/heap.pprof and/or bytes/s"),
+    ],
+)
+def test_what_another_program_said_is_scrubbed(message, expected):
+    assert Scrubber().message(message) == expected
+
+
+def test_a_home_folder_with_spaces_is_scrubbed(monkeypatch):
+    monkeypatch.setenv("HOME", "/Users/Ann Lee")
+    assert Scrubber().message("no /Users/Ann Lee/.cache/x here") == "no .../x here"
+
+
+def test_redaction_reaches_every_file(tmp_path):
+    heap = labelled([("main;f", 5, [("tenant", "acme-corp"), ("thread", "main"), ("id", 987654)])])
+    heap = loaded(heap, "/pods/billing-db/bin/server")
+    strings = Strings(heap)
+    heap.comment.append(strings.index("taken on billing-db for acme-corp"))
+    strings.index("left over by someone")
+    dump = pods(
+        tmp_path / "billing-db-dump", {"billing-db": heap, "billing-db-2": heap, "lost": b""}
+    )
+    files(dump, {"profiles/lost.cpuprof.pprof.gz.err.txt": "lost: no route to billing-db"})
+    cpu = labelled([("spin", 1, [("tenant", "globex"), ("customer", "acme-corp")])], CPU)
+    files(dump, {"profiles/billing-db.cpuprof.pprof.gz": cpu})
+    secrets = ["billing", "acme", "globex", "987654", "left over", "lost"]
+    plain = everything(ticket(dump))
+    assert all(secret in plain for secret in secrets)
+
+    held = ticket(dump, "--redact")
+    assert [secret for secret in secrets if secret in everything(held)] == []
+    heap, cpu = (profile_in(held, f"merged/{kind}.pprof.gz") for kind in ("heap", "cpu"))
+    in_heap, in_cpu = (dict(labels_of(each, each.sample[0])) for each in (heap, cpu))
+    assert in_heap["node"] == in_cpu["node"] == "node-1"
+    assert in_heap["tenant"] == in_cpu["customer"] != in_cpu["tenant"]
+    assert {text(heap, each.name) for each in heap.function} == {"main", "f"}
+    assert "node-3: no route to node-1" in held["SUMMARY.md"].decode()
+    assert totals(answer("top", tmp_path / "ticket.zip")) == {"node-1": 5, "node-2": 5}
+
+
+def test_redaction_of_numbered_nodes_leaves_other_numbers_alone(tmp_path):
+    cluster_wide = (FIXTURES / "formats" / "goroutine-cluster.txt").read_text()
+    dump = {"nodes/4/heap.pprof": {"f": 4}, "nodes/77.skipped": "", "all.txt": cluster_wide}
+    held = ticket(files(tmp_path / "dump", dump), "--redact")
+    assert "profiles/nodes/node-4/heap.symbolized.pprof.gz" in held
+    assert "**2 of 5 nodes**" in held["SUMMARY.md"].decode()
+    assert not re.search(
+        r"nodes?[ /]77|\"77\"|mine", held["SUMMARY.md"].decode() + held["run.json"].decode()
+    )
+    assert totals(answer("goroutines", tmp_path / "ticket.zip")) == {"node-1": 3, "node-4": 5}
+
+
+@pytest.fixture
+def bulky(tmp_path):
+    rng = random.Random(1)
+    names = [rng.randbytes(20).hex() for _ in range(300)]
+    return pods(tmp_path / "dump", {f"pod-{n}": dict.fromkeys(names, 1) for n in range(4)})
+
+
+def test_per_node_files_go_first_then_the_rest(bulky):
+    output = bulky.parent / "ticket.zip"
+    whole = list(ticket(bulky))
+    size, outcomes = output.stat().st_size - 1, []
+    while not outcomes or len(outcomes[-1]) > 2:
+        held = ticket(bulky, "--max-size", size)
+        assert output.stat().st_size <= size
+        left_out = json.loads(held["run.json"])["left_out"]
+        assert sorted([*held, *left_out]) == sorted(whole)
+        assert all(name in held["SUMMARY.md"].decode() for name in left_out)
+        if any(name.startswith("profiles/") for name in held):
+            assert set(whole[:4]) <= set(held)
+        outcomes.append(list(held))
+        size = output.stat().st_size - 1
+    assert outcomes[0] == whole[:-1]
+    assert ["SUMMARY.md", "run.json", "merged/heap.pprof.gz"] in outcomes
+
+
+def test_a_size_that_nothing_fits_says_what_would(bulky):
+    result = ask("ticket", bulky, "--max-size", "100", "-o", bulky.parent / "ticket.zip")
+    assert result.code == 2
+    assert not (bulky.parent / "ticket.zip").exists()
+    assert "SUMMARY.md" in ticket(bulky, "--max-size", result.err.split("'")[1])
+
+
+def test_names_stay_text_in_the_markdown(tmp_path):
+    name = "```\n# <script>`[x](y)\x1b[2J"
+    heaps = {pod: {(name,): 1} for pod in "abc"}
+    heaps["`<b>"] = loaded(named_profile({(name,): 1}), "/bin/<i>")
+    heaps["c"], heaps["<u>\n"] = {(name,): 90}, b""
+    held = ticket(pods(tmp_path / "<em>`", heaps))
+    summary = held["SUMMARY.md"].decode()
+    assert r"```\x0a# <script>`[x](y)\x1b[2J" in summary
+    outside_blocks = re.sub(r"(?ms)^(`{3,})\n.*?\n\1$", "", summary)
+    prose = re.sub(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", "", outside_blocks)
+    assert not re.search(r"[<`\[\x1b]", prose)
+    assert not re.search(r"[<\n]", "".join(held))
