@@ -51,7 +51,7 @@ def test_several_frames_in_a_row(decoder, block_size, chunk_size):
 
 
 def test_damage(decoder):
-    with pytest.raises(ValueError, match="zstd|Unknown frame"):
+    with pytest.raises(ValueError, match=r"zstd|Unknown frame"):
         list(decoder.inflate([b"not a zstd frame"], 100))
 
 

@@ -21,6 +21,7 @@ from symbolize_app.elf.dwarf.constants import (
     LNS_COPY,
     LNS_EXTENDED,
     LNS_FIXED_ADVANCE_PC,
+    LNS_NEGATE_STMT,
     LNS_SET_COLUMN,
     LNS_SET_FILE,
 )
@@ -30,6 +31,7 @@ from symbolize_app.elf.dwarf.line_header import LineTable
 Line = tuple[int, int]  # the file's index and the line's number
 
 _NEVER = 1 << 200
+_SIGNED = [*range(0x40), *range(-0x40, 0)]  # the value of a signed LEB128 number's last byte
 # Opcodes that set the file, the column or a flag, and then DW_LNE_set_address.
 _OPENING = rb"(?:[\x04\x05]N|[\x06\x07\x0a\x0b]|\x00\x02\x04.){0,8}\x00\x09\x02(.{8})".replace(
     b"N", LEB_PATTERN
@@ -54,10 +56,11 @@ def find_lines(table: LineTable, addresses: Sequence[int], code_start: int) -> d
         if inside and start >= code_start:
             _run_sequence(table, iter(program[starts[start] :]), inside, code_start, found)
     # A sequence that opens in an unusual way is found only by running all those before it.
-    missing = [each for each in addresses if each not in found]
-    opcodes = iter(program[table.program_start :])
-    while missing and _run_sequence(table, opcodes, [*missing, _NEVER], code_start, found):
-        pass
+    if missing := [each for each in addresses if each not in found]:
+        opcodes = iter(program[table.program_start :])
+        missing.append(_NEVER)  # so that each sequence runs to its end
+        while _run_sequence(table, opcodes, missing, code_start, found):
+            pass
     return found
 
 
@@ -85,7 +88,7 @@ def _run_sequence(
     address, file, line = 0, 1, 1
     row_file, row_line = 0, 0
     index, target, ended = -1, -1, False  # the first row chooses the first target
-    for opcode in opcodes:
+    for opcode in opcodes:  # tested in the order of how often each occurs
         if opcode >= opcode_base:
             address += advances[opcode]
             line += line_steps[opcode]
@@ -94,27 +97,33 @@ def _run_sequence(
                 pass
             continue
         elif opcode == LNS_ADVANCE_LINE:
-            step = next(opcodes)
-            line += step if step < 0x40 else _signed(step, opcodes)
+            if (low := next(opcodes)) < 0x80:
+                line += _SIGNED[low]
+            elif (high := next(opcodes)) < 0x80:
+                line += low - 0x80 + _SIGNED[high] * 0x80
+            else:
+                line += low - 0x80 + _signed(high, opcodes) * 0x80
+            continue
+        elif opcode == LNS_NEGATE_STMT:
             continue
         elif opcode == LNS_SET_FILE:
-            file = next(opcodes)
-            if file >= 0x80:
+            if (file := next(opcodes)) >= 0x80:
                 file = _unsigned(file, opcodes)[0]
             continue
         elif opcode == LNS_COPY:
             pass
+        elif opcode == LNS_CONST_ADD_PC:
+            address += advances[255]
+            continue
         elif opcode == LNS_EXTENDED:
             operation = bytes(islice(opcodes, _unsigned(next(opcodes), opcodes)[0] & 0xFFFF))
             if operation[0] == LNE_SET_ADDRESS:
                 address = int.from_bytes(operation[1:], "little")
-            ended = operation[0] == LNE_END_SEQUENCE
-            if not ended:
+            if operation[0] != LNE_END_SEQUENCE:
                 continue
+            ended, target = True, -1
         else:
-            if opcode == LNS_CONST_ADD_PC:
-                address += advances[255]
-            elif table.operand_counts[opcode]:
+            if table.operand_counts[opcode]:
                 address += _other_advance(table, opcode, opcodes)
             continue
 
@@ -125,10 +134,8 @@ def _run_sequence(
             while index < len(addresses) and (target := addresses[index]) < address:
                 found.setdefault(target, (row_file, row_line))
                 index += 1
-            if index == len(addresses):
+            if ended or index == len(addresses):
                 return ended
-        if ended:
-            return True
         row_file, row_line = file, line
     return False
 
@@ -166,7 +173,5 @@ def _unsigned(byte: int, opcodes: Iterator[int]) -> tuple[int, int]:
 
 
 def _signed(byte: int, opcodes: Iterator[int]) -> int:
-    if byte < 0x80:
-        return byte - (byte << 1 & 0x80)
     value, bits = _unsigned(byte, opcodes)
     return value - (value << 1 & 1 << bits)
