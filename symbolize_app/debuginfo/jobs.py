@@ -33,33 +33,42 @@ class Jobs:
     def __init__(self) -> None:
         self._needed, self._optional = _Lane(4), _Lane(4)
         self._state = threading.Condition()
-        self._grace_from = 0.0
-        self._has_optional = self._closed = False
+        self._optional_since: dict[Future[Any], float] = {}
+        self._needed_until = self._held_up = 0.0
+        self._closed = False
 
     def submit(self, work: Callable[[], T], optional: bool) -> Future[T]:
         future: Future[T] = Future()
         lane = self._optional if optional else self._needed
         with self._state:
-            if optional and not self._has_optional:
-                self._has_optional, self._grace_from = True, time.monotonic()
+            if optional:
+                self._optional_since[future] = time.monotonic()
             lane.queue.append((work, future))
             if lane.threads < lane.width:
                 lane.threads += 1
                 threading.Thread(target=self._work, args=(lane,), daemon=True).start()
         return future
 
-    def wait(self, future: Future[Any], optional: bool) -> bool:
-        """False if an optional job outlasts the needed ones by `GRACE_SECONDS`."""
+    def wait(self, future: Future[Any]) -> bool:
+        """False if an optional job is not worth a longer wait.
+
+        Each has `GRACE_SECONDS` from its own start or the end of the needed jobs, whichever is
+        later, and all together hold up the caller for no longer than that.
+        """
         with self._state:
             while not future.done():
                 if self._closed:
                     raise Cancelled("the run has ended")
-                left = None
-                if optional and not self._needed.threads:
-                    left = self._grace_from + GRACE_SECONDS - time.monotonic()
-                    if left <= 0:
-                        return False
+                if future not in self._optional_since or self._needed.threads:
+                    self._state.wait()
+                    continue
+                now = time.monotonic()
+                since = max(self._optional_since[future], self._needed_until)
+                left = GRACE_SECONDS - max(now - since, self._held_up)
+                if left <= 0:
+                    return False
                 self._state.wait(left)
+                self._held_up += time.monotonic() - now
         return True
 
     def close(self) -> None:
@@ -82,5 +91,5 @@ class Jobs:
                 return lane.queue.popleft()
             lane.threads -= 1
             if lane is self._needed:
-                self._grace_from = time.monotonic()
+                self._needed_until = time.monotonic()
             return None

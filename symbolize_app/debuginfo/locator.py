@@ -73,7 +73,7 @@ class Locator:
     def debug_file(self, wanted: Wanted, detail: Detail) -> DebugFile:
         """The best file to be had, up to `detail`. Raises `Unavailable`."""
         future = self._start(wanted, detail)
-        if self._jobs.wait(future, wanted.system):
+        if self._jobs.wait(future):
             return future.result()
         with suppress(Unavailable):
             return replace(self._search(wanted).debug_file(detail), shortfall=_TOO_SLOW)
@@ -104,7 +104,7 @@ class Locator:
 
     def _get(self, wanted: Wanted, ask: Callable[[Search], T]) -> T:
         future = self._submit(wanted, ask, lambda _: True)
-        if not self._jobs.wait(future, wanted.system):
+        if not self._jobs.wait(future):
             raise Unavailable(_TOO_SLOW)
         return future.result()
 

@@ -89,7 +89,8 @@ class Search:
         best = best_of(self._at_hand(), detail)
         if best and best.contents.suffices(detail):
             return best, ""
-        reason = self._explain(failures, "debug file", has_lesser=best is not None)
+        has_lesser = best is not None or len(failures) < len(self.clients)
+        reason = self._explain(failures, "debug file", has_lesser)
         if best is None or not any(best.contents.worth(detail)):
             raise Unavailable(reason)
         return best, reason

@@ -274,6 +274,16 @@ def test_stalled_system_libraries_hold_nothing_up(heap_server, monkeypatch):
                 run.debug_file(each, Detail.INLINES)
 
 
+def test_a_system_library_that_is_asked_about_late_still_gets_its_time(server, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr(jobs, "time", clock)
+    server.offer(CPP, debuginfo=CPP.debug, executable=CPP.stripped)
+    with locator(server.url) as run:
+        run.debug_file(wanted(CPP, system=True), Detail.INLINES)
+        clock.monotonic = lambda: 1000.0  # an engine ran meanwhile
+        assert run.layout(wanted(CPP, system=True)) == CPP.layout
+
+
 def test_the_end_of_a_run_stops_a_stalled_download(heap_server):
     heap_server.script["rest"] = cut(300_000, stall=True)
     with locator(heap_server.url) as run:

@@ -138,6 +138,13 @@ def test_a_lesser_file_is_fetched_once_and_replaced_when_the_server_has_more(
     assert find(CPP, server.url).detail is Detail.INLINES
 
 
+def test_a_file_with_no_symbols_at_all_is_called_stripped(server, tmp_path):
+    remove = ["--strip-all", "-R", ".dynsym"]
+    subprocess.run([require("objcopy"), *remove, CPP.debug, tmp_path / "bare"], check=True)
+    server.offer(CPP, debuginfo=tmp_path / "bare", executable=tmp_path / "bare")
+    assert "only a stripped file was found" in why_not(CPP, server.url)
+
+
 def test_program_headers_cost_one_short_read_even_without_range(server):
     server.ranges = False
     server.offer(HEAP, executable=HEAP.path)
