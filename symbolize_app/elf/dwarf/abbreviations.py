@@ -14,14 +14,17 @@ from symbolize_app.elf.dwarf.sections import SectionReader
 _ATTRIBUTES = frozenset(value for name, value in vars(dw).items() if name.startswith("AT_"))
 _FIRST_BLOCK_BYTES = 128  # often only a unit's own entry is wanted, and LLVM declares it first
 _BLOCK_BYTES = 1 << 14
-# A code; then a tag, a children flag and (attribute, form) pairs; then two zeros. There is a
-# third where the last pair is DW_FORM_implicit_const (0x21) and its value ends in a zero byte.
-# What is no declaration goes whole into the last group.
 _DECLARATION = re.compile(
-    rb"(?!\0)(N)(N[\0\x01][^\0]*(?:\0[^\0]+)*)(?:(?<=[\x21\x80-\xff])\0)?\0\0(?=.)|(.+)".replace(
-        b"N", LEB_PATTERN
-    ),
-    re.DOTALL,
+    rb"""
+    (?!\0) (%(number)s)                                 # the code
+    (%(number)s [\0\x01] [^\0]* (?: \0 [^\0]+ )*)       # tag, children flag, (attribute, form)...
+    # The value of a last DW_FORM_implicit_const (0x21) may itself end in a zero.
+    (?: (?<=[\x21\x80-\xff]) \0 | (?<![\x21\x80-\xff]) | (?!\0\0\0) )
+    \0\0 (?=.)
+    | (.+)                                              # or all the rest, if that is no declaration
+    """
+    % {b"number": LEB_PATTERN},
+    re.DOTALL | re.VERBOSE,
 )
 
 
