@@ -79,16 +79,22 @@ class _Visit:
         return self._result
 
     def _start(self, plans: list[Plan]) -> Plan:
-        """Makes each plan's first request until one finds its route. Returns that plan's rest."""
-        answers = []
+        """Makes each plan's first request until one works, and returns the rest of that plan.
+
+        Where none works, the plan is the first whose route is at least there.
+        """
+        answers, refusals = [], []
         for first, *rest in plans:
             try:
                 self._take(first)
+                return rest
             except NoRoute as error:
                 answers.append(str(error))
-                continue
             except Refused as error:
-                self._result.fail(first, error)
+                refusals.append((first, error, rest))
+        if refusals:
+            first, refusal, rest = refusals[0]
+            self._result.fail(first, refusal)
             return rest
         why = "; ".join(dict.fromkeys(answers))
         if len(plans) > 1:

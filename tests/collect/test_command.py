@@ -9,15 +9,15 @@ from contextlib import ExitStack
 
 import pytest
 
-from symbolize_app.packing.zipapp import built_app
 from symbolize_app.profile.formats import read
+from tests.support.apps import app, execute
 from tests.support.cli import PROGRAM, environment, symbolize
 from tests.support.fixtures import HEAP_PROGRAM
 from tests.support.go_service import ODD_LABEL, build_go_service, serving
 from tests.support.profiles import read as read_output
 from tests.support.readings import pprof_totals, rows, totals
 from tests.support.servers import free_port, get, wait_until
-from tests.support.tools import ROOT, missing
+from tests.support.tools import missing
 
 GO_FILES = {
     "heap.pprof": "heap",
@@ -38,12 +38,7 @@ def node(go_service):
         yield service
 
 
-@pytest.fixture(scope="module")
-def app():
-    return built_app(ROOT / ".work" / "app", print)
-
-
-def test_from_running_processes_to_labelled_goroutines(go_service, node, app, tmp_path):
+def test_from_running_processes_to_labelled_goroutines(go_service, node, tmp_path):
     if sys.platform != "linux":
         missing("Linux, to run the Rust fixture")
     with ExitStack() as stack:
@@ -55,7 +50,7 @@ def test_from_running_processes_to_labelled_goroutines(go_service, node, app, tm
         collected = symbolize(
             *("collect", f"go-1={node.url}", f"go-2={second.url}/debug/pprof/"),
             *("--targets", "targets", "--seconds", 1, "--timeout", 5),
-            *("--app", app, "-o", "dump.zip"),
+            *("--app", app(), "-o", "dump.zip"),
             cwd=tmp_path,
         )
     assert collected.returncode == 1, collected.stderr
@@ -72,8 +67,8 @@ def test_from_running_processes_to_labelled_goroutines(go_service, node, app, tm
 
     def run_packed(*args):
         packed = [sys.executable, dump / "profiles" / "symbolize.pyz", *args]
-        options = ["--symbols", HEAP_PROGRAM, "--offline", "--json"]
-        return json.loads(subprocess.run([*packed, *options], stdout=subprocess.PIPE).stdout)
+        options = ["--symbols", HEAP_PROGRAM, "--offline", "--engine", "builtin", "--json"]
+        return json.loads(execute(*packed, *options).stdout)
 
     record = run_packed()
     assert {each["path"]: (each["node"], each["kind"]) for each in record["profiles"]} == {
@@ -82,7 +77,7 @@ def test_from_running_processes_to_labelled_goroutines(go_service, node, app, tm
     }
     # An idle process's CPU profile may have no samples.
     assert {each["status"] for each in record["profiles"] if each["kind"] != "cpu"} == {"OK"}
-    assert "go-3" in {each["node"] for each in record["errors"]}
+    assert {"go-3", "shop"} == {each["node"] for each in record["errors"]}
     shop = rows(read_output(dump / "nodes" / "shop" / "heap.symbolized.pprof.gz"))
     assert any("Shop" in str(frame) for frames, *_ in shop for frame in frames)
 

@@ -64,6 +64,12 @@ def test_materializes_routes(prefix):
     assert seen[-1].headers["Content-Type"] == "application/json"
 
 
+def test_a_gateway_that_forbids_other_paths_hides_no_route():
+    with serving({"GET /debug/pprof/heap": (403, b""), "GET /prof/heap": HEAP}) as (url, _):
+        result = collect(url, seconds=0)
+    assert (result.files, result.failures) == ({"heap.pprof": HEAP}, [])
+
+
 @pytest.mark.parametrize(
     ("reply", "why"),
     [
