@@ -23,7 +23,10 @@ from symbolize_app.report.weights import format_change, format_weight
 from symbolize_app.run import Run
 from symbolize_app.units import plural
 
-_HIDDEN = "Frames of the allocator and the profiler are hidden here; the saved profiles keep them."
+_HIDDEN = (
+    "Where a stack ends in the allocator, a standard container or the profiler, those frames are "
+    "hidden here. The saved profiles keep them."
+)
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
