@@ -20,6 +20,7 @@ def pinned_environment():
         for name in list(os.environ):
             if name.startswith(INHERITED_SETTINGS) or name.lower().endswith("_proxy"):
                 patch.delenv(name)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # each run would compile again
         for name, folder in TOOL_HOMES.items():
             patch.setenv(name, os.environ.get(name, str(Path.home() / folder)))
         yield

@@ -1,4 +1,4 @@
-"""The whole story on a sample dump: pack it, unzip it, serve its debug file, run the packed file."""
+"""The whole story: pack a sample dump, unzip it, serve its debug file, run the packed file."""
 
 from __future__ import annotations
 
@@ -56,7 +56,6 @@ def main() -> None:
         shutil.copy(FIXTURES / "binaries" / "heap", folder / "debuginfo")
         app = dump / "profiles" / "symbolize.pyz"
         run(app, cwd=dump)
-        run(app, "top", "-q", cwd=dump)
         server.shutdown()
     print(
         f"\nThe results are in {(dump / 'profiles').relative_to(ROOT)}; open symbolize-report.html."

@@ -14,9 +14,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from symbolize_app.commands.arguments import add_dump_arguments
 from symbolize_app.errors import SymbolizeError
 from symbolize_app.files import cause, write_atomically
-from symbolize_app.commands.arguments import add_dump_arguments
 from symbolize_app.packing.zipapp import EXECUTABLE, built_app
 from symbolize_app.resources import PACKAGE
 
@@ -44,11 +44,10 @@ def main() -> int:
                 return _become([sys.executable, str(app), "pack", *sys.argv[1:]], folder == kept)
             out = args.out or Path("symbolize.pyz")
             write_atomically(out, app.read_bytes(), EXECUTABLE)
-    except (SymbolizeError, OSError) as error:
-        _say(
-            f"build.py: {f'{error.filename}: {cause(error)}' if isinstance(error, OSError) else error}"
-        )
-        return 1
+    except SymbolizeError as error:
+        sys.exit(f"build.py: {error}")
+    except OSError as error:
+        sys.exit(f"build.py: {error.filename}: {cause(error)}")
     except KeyboardInterrupt:
         return 130
     sys.stdout.write(f"{out}\n")

@@ -60,7 +60,7 @@ class Member:
 
 
 def file_member(file: Path, path: str, refusal: str = "") -> Member:
-    return Member(path, partial(file.open, "rb"), refusal)
+    return Member(path, lambda: file.open("rb"), refusal)
 
 
 def folder_members(folder: Path, warn: Callable[[str], None], prefix: str = "") -> Iterator[Member]:

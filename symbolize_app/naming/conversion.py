@@ -1,4 +1,4 @@
-"""Choosing how a profile's addresses become ELF addresses, from the least evidence that proves it."""
+"""How a profile's addresses become ELF addresses, on the least evidence that proves it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class _Score(NamedTuple):
 
 
 def choose_conversion(usage: Usage, build: Build, stated: str | None) -> Conversion:
-    """`stated` is --addresses, which the symbols outrank. Raises `Uncertain`, or what `build` raises."""
+    """Raises `Uncertain`, or as `build` does. `stated` is --addresses; the symbols outrank it."""
     region = usage.region
     assert region is not None  # a location without a mapping has no binary
     if region.form is Form.ELF:

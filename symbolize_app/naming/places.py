@@ -26,7 +26,7 @@ def to_places(
 
     def place(chain: Chain, aliases: list[str]) -> Place:
         frames = tuple((SourceFunction(spelled[name], name, file), n) for name, file, n in chain)
-        return Place(frames, _is_shared({spelled[each] for each in aliases}))
+        return Place(frames, _is_shared(aliases, spelled))
 
     return {address: place(*found) for address, found in checked.items()}
 
@@ -47,7 +47,14 @@ def _vouched_for(chain: Chain, symbol: str | None) -> Chain:
     return (*inlined, outermost._replace(linkage_name=symbol))
 
 
-def _is_shared(aliases: set[str]) -> bool:
-    """By display name, so a constructor's two symbols are one. So are `free` and `__libc_free`."""
-    shortest = min(aliases, key=len, default="")
-    return any(each != shortest and not each.endswith(f"_{shortest}") for each in aliases)
+def _is_shared(aliases: list[str], spelled: dict[str, str]) -> bool:
+    """Several symbols at one address are not always several functions.
+
+    A constructor's two have one display name, and C's aliases contain each other, as `free` and
+    `__libc_free` do.
+    """
+    distinct = {spelled[each] for each in aliases}
+    if any(each.startswith(("_Z", "_R")) for each in aliases):
+        return len(distinct) > 1
+    shortest = min((each.strip("_") for each in distinct), key=len, default="")
+    return any(f"_{shortest}_" not in f"_{each}_" for each in distinct)

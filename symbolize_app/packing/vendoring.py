@@ -42,7 +42,8 @@ def _unpack(pin: Pin, path: Path) -> Iterator[tuple[str, bytes]]:
                 yield f"licences/{pin.project}/{licence[1]}", wheel.read(name)
             elif not _UNUSED.fullmatch(name):
                 data = wheel.read(name)
-                yield _place(name, pin), _backport(data) if pin.project == "demangle" else data
+                is_too_new = pin.project == "demangle" and name.endswith(".py")
+                yield _place(name, pin), _backport(data) if is_too_new else data
 
 
 def _place(name: str, pin: Pin) -> str:
@@ -59,4 +60,4 @@ def _place(name: str, pin: Pin) -> str:
 def _backport(source: bytes) -> bytes:
     for old, new in _BACKPORTS:
         source = source.replace(old, new)
-    return source
+    return b"from __future__ import annotations\n" + source

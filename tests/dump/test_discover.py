@@ -1,0 +1,194 @@
+"""Which files count, which node each is, and where outputs go."""
+
+import io
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from symbolize_app import limits
+from symbolize_app.dump import paths
+from symbolize_app.dump.contents import sort_out
+from symbolize_app.dump.discover import discover
+from symbolize_app.dump.manifest import ListedProfile
+from symbolize_app.dump.members import Member, open_zip
+from symbolize_app.profile.formats import HEAD_BYTES
+from tests.support import apps, dumps, profiles
+from tests.support.apps import execute
+from tests.support.cli import record_of, symbolize
+from tests.support.fixtures import binary
+
+NAMED = profiles.named_profile({"main;work": 3})
+HEAP = ("--engine", "builtin", "--symbols", binary("heap").path)
+
+
+def make(folder, *names):
+    return [profiles.write(folder / name, NAMED) for name in names]
+
+
+def found(*targets):
+    with discover(targets, pytest.fail) as inputs:
+        return inputs
+
+
+@pytest.mark.parametrize(
+    ("inputs", "stems"),
+    [
+        (["x.memprof.pprof.gz", "cpu.pprof", "stacks.txt"], ["x.memprof", "cpu", "stacks"]),
+        (["a.heap", "a.cpu", "b/a.cpu"], ["a.heap", "a.cpu", "b/a"]),
+        (["Heap.pprof", "heap.pprof"], ["Heap.pprof", "heap.pprof.2"]),
+        (["heap.0001", "heap", ".pprof"], ["heap.0001", "heap", ".pprof"]),
+    ],
+)
+def test_output_names(inputs, stems):
+    assert paths.output_paths(inputs) == [f"{each}.symbolized.pprof.gz" for each in stems]
+
+
+def test_a_named_file_leaves_its_namesakes_output_alone(tmp_path):
+    heap, _ = make(tmp_path, "a.heap", "a.cpu")
+    assert [each.output for each in found(heap).entries] == ["a.heap.symbolized.pprof.gz"]
+
+
+def test_nodes(tmp_path):
+    nodes = {
+        "a/cpu.pprof": "a",
+        "a/heapprof/memprof.1.pprof": "a",
+        "debug/nodes/2/heapprof/memprof.2026-01-02T03_04_05.000.99.pprof": "2",
+        "debug/nodes/10/heap.pprof": "10",
+        "heap.pprof": "dump",
+        "profiles/before.pb.gz": "before",
+        "profiles/pod-0.cpuprof.pprof.gz": "pod-0",
+    }
+    make(tmp_path / "dump", *nodes)
+    assert [(e.path, e.node) for e in found(tmp_path / "dump").entries] == list(nodes.items())
+    assert found(tmp_path / "dump/debug/nodes/10").entries[0].node == "10"
+
+
+def test_what_cockroachdb_could_not_collect_is_an_error(tmp_path):
+    make(tmp_path, "debug/nodes/1/heap.pprof")
+    nodes = tmp_path / "debug" / "nodes"
+    (nodes / "1" / "cpu.pprof.err.txt").write_text("context deadline exceeded\nstack...")
+    (nodes / "1" / "ranges.json.err.txt").write_text("no profile of ours")
+    (nodes / "2.skipped").touch()
+    (nodes / "3").mkdir()
+    (nodes / "3" / "status.json").write_text("{}")
+    inputs = found(tmp_path)
+    assert [(each.node, each.message) for each in inputs.errors] == [
+        ("1", "cpu.pprof was not collected: context deadline exceeded"),
+        ("2", "skipped when the dump was taken"),
+        ("3", "its folder holds no profile"),
+    ]
+    assert inputs.report_file == tmp_path / "debug/profiles/symbolize-report.html"
+
+
+def test_a_log_costs_one_look():
+    log = io.BytesIO(b"2026-01-02 INFO started\n" * 100_000)
+    log.close = lambda: None
+    assert sort_out([Member("logs/a.log", lambda: log)]).candidates == []
+    assert log.tell() <= HEAD_BYTES
+
+
+def test_outputs_are_never_inputs(tmp_path):
+    (file,) = make(tmp_path, "heap.pprof")
+    first = record_of(tmp_path)
+    shutil.copy(tmp_path / "heap.symbolized.pprof.gz", tmp_path / "renamed.pb.gz")
+    assert record_of(tmp_path) == first
+
+    record = record_of(file, tmp_path / "heap.symbolized.pprof.gz")
+    assert [each["status"] for each in record["profiles"]] == ["OK", "SKIPPED"]
+
+
+def test_a_zip_gets_a_folder_beside_it_and_out_mirrors_it(tmp_path):
+    dump_zip = dumps.zip_of(dumps.sample_dump(tmp_path), tmp_path / "my dump: 1.zip")
+    before = dump_zip.read_bytes()
+    assert symbolize(dump_zip, *HEAP).returncode == 0
+    assert symbolize(tmp_path / dumps.TOP, *HEAP, "--out", tmp_path / "out").returncode == 0
+
+    beside = dumps.files_under(tmp_path / "my dump: 1.symbolized")
+    assert beside == dumps.files_under(tmp_path / "out")
+    assert (len(beside), {Path(each).parent.name for each in beside}) == (5, {"profiles"})
+    assert dump_zip.read_bytes() == before
+    assert not list((tmp_path / dumps.TOP).rglob("*symbolize*"))
+
+
+def test_a_bad_path_stops_no_other(tmp_path):
+    (good,) = make(tmp_path / "a", "heap.pprof")
+    (tmp_path / "cut.zip").write_bytes(
+        dumps.zip_of(tmp_path / "a", tmp_path / "z").read_bytes()[:99]
+    )
+    record = record_of(tmp_path / "cut.zip", tmp_path / "typo.pprof", good)
+    assert [each["status"] for each in record["profiles"]] == ["FAILED", "FAILED", "OK"]
+    assert "cut short" in record["profiles"][0]["reason"]
+    assert "no such file" in record["profiles"][1]["reason"]
+
+
+def test_too_many_zip_entries(tmp_path, monkeypatch):
+    make(tmp_path / "dump", "a.pprof", "b.pprof", "c.pprof")
+    monkeypatch.setattr(limits, "ZIP_ENTRIES", 2)
+    with pytest.raises(limits.OverLimit, match="limit of 2 entries"):
+        open_zip(dumps.zip_of(tmp_path / "dump", tmp_path / "dump.zip"))
+
+
+def test_a_damaged_zip_member_costs_only_itself(tmp_path):
+    make(tmp_path / "dump", "a.pprof", "b.pprof")
+    dump_zip = dumps.zip_of(tmp_path / "dump", tmp_path / "dump.zip")
+    data = bytearray(dump_zip.read_bytes())
+    data[60] ^= 0xFF
+    dump_zip.write_bytes(data)
+    assert [each["status"] for each in record_of(dump_zip)["profiles"]] == ["FAILED", "OK"]
+
+
+def test_the_profiles_outrank_the_manifest(tmp_path):
+    make(tmp_path, "profiles/a.pprof", "profiles/unlisted.pprof")
+    listed = [ListedProfile(f"profiles/{n}.pprof", n, "heap", 1, "0" * 64, ()) for n in ("a", "b")]
+    dumps.write_manifest(tmp_path, profiles=tuple(listed))
+    record = record_of(tmp_path)
+    assert [(each["node"], each["status"]) for each in record["profiles"]] == [
+        ("a", "OK"),
+        ("unlisted", "OK"),
+        ("b", "FAILED"),
+    ]
+    assert "warning: 1 profile changed since the dump was packed" in record["stderr"]
+    assert record_of(tmp_path / "profiles" / "a.pprof")["exit_code"] == 0
+
+
+@pytest.mark.parametrize(
+    ("manifest", "warning"),
+    [(None, "is gone"), ('{"schema": 2}', "schema 2"), ("{", "damaged"), ("[" * 9999, "damaged")],
+    ids=["lost", "newer", "cut", "deep"],
+)
+def test_a_bad_manifest_costs_a_warning(manifest, warning, tmp_path):
+    make(tmp_path, "profiles/a.pprof")
+    (tmp_path / paths.APP).touch()
+    if manifest:
+        (tmp_path / paths.MANIFEST).write_text(manifest)
+    record = record_of(tmp_path)
+    assert record["exit_code"] == 0
+    assert warning in record["stderr"]
+
+
+@pytest.mark.parametrize("system", ["macOS", "Windows"])
+def test_a_dump_zipped_again_gives_the_same_result(system, tmp_path):
+    dump = dumps.sample_dump(tmp_path)
+    make(dump, "profiles/at 03:04.pprof")
+    assert execute(apps.BASE_PYTHON, apps.app(), "pack", dump).returncode == 0
+    original = dumps.zip_of(dump, tmp_path / "original.zip")
+    with zipfile.ZipFile(tmp_path / "again.zip", "w") as again:
+        for name, data in dumps.files_under(dump).items():
+            path = f"{dumps.TOP}/{name}"
+            if system == "macOS":
+                folder, _, file = path.rpartition("/")
+                for litter in (f"__MACOSX/{folder}/._{file}", f"{folder}/._{file}"):
+                    again.writestr(litter, b"\0\5\26\7Mac OS X")
+            else:
+                path = path.replace(":", "_").replace("/", "\\")
+            again.writestr(zipfile.ZipInfo(path), data)
+
+    records = [record_of(each, *HEAP) for each in (original, tmp_path / "again.zip")]
+    assert [each["exit_code"] for each in records] == [0, 0]
+    assert "warning" not in records[1]["stderr"]
+    first, second = (dumps.files_under(tmp_path / f"{n}.symbolized") for n in ("original", "again"))
+    assert {name.replace(":", "_"): data for name, data in first.items()} == {
+        name.replace(":", "_"): data for name, data in second.items()
+    }

@@ -1,0 +1,86 @@
+"""Remembered frames: an engine runs only for what is new, or can be had better."""
+
+import shutil
+
+from tests.support import apps, dumps, profiles
+from tests.support.cli import record_of
+from tests.support.fixtures import binary
+from tests.support.tools import path_with
+
+LLD = binary("cpp-lld")
+LOCAL = ("--symbols", LLD.debug, "--engine", "builtin")
+
+
+def how(record):
+    return record["binaries"][0]["engine"], record["binaries"][0]["detail"]
+
+
+def test_only_new_addresses_are_resolved(tmp_path):
+    dumps.one_pod(tmp_path / "first", addresses=LLD.call_sites[:20])
+    file = dumps.one_pod(tmp_path / "next", addresses=LLD.call_sites[:25], form="real")
+    assert "resolving 20 addresses" in record_of(tmp_path / "first", *LOCAL)["stderr"]
+    assert "resolving 5 addresses" in record_of(tmp_path / "next", *LOCAL)["stderr"]
+    cold = dumps.output_of(file).read_bytes()
+
+    dumps.output_of(file).unlink()
+    warm = record_of(tmp_path / "next", "--offline")  # no debug file at all
+    assert (warm["exit_code"], warm["stderr"], how(warm)) == (0, "", ("builtin", "inlines"))
+    assert dumps.output_of(file).read_bytes() == cold
+
+
+def test_an_explicit_engine_is_honoured(tmp_path):
+    environment = {"PATH": path_with(tmp_path / "bin", **apps.tools_for("pprof"))}
+    dumps.one_pod(tmp_path)
+    record_of(tmp_path, *LOCAL)
+    assert how(record_of(tmp_path, *LOCAL[:2], env=environment))[0] == "builtin"
+    assert how(record_of(tmp_path, *LOCAL[:2], "--engine=pprof", env=environment))[0] == "pprof"
+
+
+def test_a_full_run_upgrades_a_quick_one_and_never_the_reverse(tmp_path):
+    file = dumps.one_pod(tmp_path)
+    assert how(record_of(tmp_path, *LOCAL, "--quick")) == ("builtin", "names")
+    quick = profiles.chains(profiles.read(dumps.output_of(file)))
+    assert [chain[0].linkage_name for chain in quick] == [
+        LLD.expected[each][-1].linkage_name for each in LLD.call_sites
+    ]
+    assert how(record_of(tmp_path, *LOCAL)) == ("builtin", "inlines")
+    full = dumps.output_of(file).read_bytes()
+
+    record = record_of(tmp_path, *LOCAL, "--quick", "--cache", tmp_path / "another cache")
+    assert dumps.output_of(file).read_bytes() == full
+    assert "kept the output of an earlier run" in record["profiles"][0]["reason"]
+
+
+def test_quick_replaces_the_output_of_another_input(tmp_path):
+    dumps.one_pod(tmp_path)
+    record_of(tmp_path, *LOCAL)
+    file = dumps.one_pod(tmp_path, addresses=LLD.call_sites[:3])
+    record_of(tmp_path, *LOCAL, "--quick", "--cache", tmp_path / "another cache")
+    assert len(profiles.read(dumps.output_of(file)).sample) == 3
+
+
+def test_a_lesser_answer_serves_until_a_better_file_comes(tmp_path):
+    dumps.one_pod(tmp_path)
+    record_of(tmp_path, *LOCAL, "--quick")
+    record = record_of(tmp_path, "--offline")
+    assert (record["exit_code"], how(record)) == (0, ("builtin", "names"))
+    assert "--symbols" in record["binaries"][0]["reason"]
+
+
+def test_damaged_frames_are_resolved_again(tmp_path, private_home):
+    file = dumps.one_pod(tmp_path)
+    record_of(tmp_path, *LOCAL)
+    right = dumps.output_of(file).read_bytes()
+    (note,) = private_home.rglob("frames-*.note")
+    note.write_bytes(note.read_bytes().replace(b"shop", b"chop"))
+
+    assert "resolving" in record_of(tmp_path, *LOCAL)["stderr"]
+    assert dumps.output_of(file).read_bytes() == right
+
+
+def test_a_namesake_of_another_build_is_refused(tmp_path):
+    dumps.one_pod(tmp_path / "dump", form="real", build_id="")
+    other = shutil.copy(binary("heap").path, tmp_path / "cpp-lld")
+    record = record_of(tmp_path / "dump", "--symbols", other, "--engine", "builtin")
+    assert record["profiles"][0]["status"] == "FAILED"
+    assert "another build" in record["profiles"][0]["reason"]
