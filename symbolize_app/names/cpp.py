@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import re
 
+from symbolize_app.names.cursor import Cursor
+
 _OPERATORS = {
     "nw": " new", "na": " new[]", "dl": " delete", "da": " delete[]", "ps": "+", "ng": "-",
     "ad": "&", "de": "*", "co": "~", "pl": "+", "mi": "-", "ml": "*", "dv": "/", "rm": "%",
@@ -42,7 +44,8 @@ def read(linkage_name: str) -> str:
     """Raises `ValueError`, `LookupError` or `RecursionError` where it gives up."""
     if not linkage_name.isascii():
         raise ValueError("lengths count bytes, not characters")
-    spelled = _Reader(linkage_name).name(is_last=True)
+    # With a NUL at the end, there is always a next character to look at.
+    spelled = _Reader(linkage_name + "\0").name(is_last=True)
     if _NOT_SPELLED in spelled:
         raise ValueError("the name refers to an earlier part")
     return spelled
@@ -53,11 +56,7 @@ def closure_name(is_lambda: bool, digits: str) -> str:
     return f"{{{'lambda' if is_lambda else 'unnamed type'}#{int(digits or -1) + 2}}}"
 
 
-class _Reader:
-    def __init__(self, text: str) -> None:
-        self._text = text + "\0"  # so that there is always a next character to look at
-        self._at = len("_Z")
-
+class _Reader(Cursor):
     def name(self, is_last: bool = False) -> str:
         """With `is_last`, stops reading as soon as the spelling is known."""
         text = self._text
@@ -125,12 +124,7 @@ class _Reader:
         return closure_name(code == "Ul", self._take(_CLOSURE_NUMBER)[1])
 
     def _source_name(self) -> str:
-        length = int(self._take(_LENGTH)[1])
-        start = self._at
-        self._at += length
-        if self._at >= len(self._text):
-            raise ValueError("the name is cut short")
-        return self._text[start : self._at]
+        return self._take_characters(int(self._take(_LENGTH)[1]))
 
     def _skip_abi_tags(self) -> None:
         while self._text[self._at] == "B":
@@ -175,10 +169,3 @@ class _Reader:
             self._take(_LITERAL_VALUE)
         else:
             raise ValueError("an uncommon type")
-
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str]:
-        match = pattern.match(self._text, self._at)
-        if match is None:
-            raise ValueError("unexpected text")
-        self._at = match.end()
-        return match

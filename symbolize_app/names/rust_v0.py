@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import re
 
+from symbolize_app.names.cursor import PREFIX_LENGTH, Cursor
+
 _BASIC_TYPES = {
     "a": "i8", "b": "bool", "c": "char", "d": "f64", "e": "str", "f": "f32", "h": "u8",
     "i": "isize", "j": "usize", "l": "i32", "m": "u32", "n": "i128", "o": "u128", "p": "_",
@@ -19,7 +21,6 @@ _DIGITS = {digit: value for value, digit in enumerate(_BASE_62)}
 _NUMBER = re.compile(r"([0-9a-zA-Z]{0,20})_")
 _IDENTIFIER = re.compile(r"(?:s([0-9a-zA-Z]{0,20}_))?(u?)(0|[1-9][0-9]{0,5})_?")
 _SCALAR = re.compile(r"[a-z]n?([0-9a-f]*)_")
-_PATH_START = len("_R")  # back-references count from here
 _LONGEST_TYPE = 1000
 _LONGEST_PATH = 4000
 
@@ -32,10 +33,9 @@ def read(linkage_name: str) -> str:
     return _Reader(linkage_name).path(is_last=True)
 
 
-class _Reader:
+class _Reader(Cursor):
     def __init__(self, text: str) -> None:
-        self._text = text
-        self._at = _PATH_START
+        super().__init__(text)
         self._spelled: dict[int, str] = {}  # by where each began, for back-references
 
     def path(self, is_last: bool = False) -> str:
@@ -171,17 +171,13 @@ class _Reader:
     def _identifier(self) -> tuple[str | None, str]:
         """Its disambiguator, undecoded, and its name."""
         disambiguator, is_punycode, length = self._take(_IDENTIFIER).groups()
-        start = self._at
-        self._at = start + int(length)
-        if self._at > len(self._text):
-            raise ValueError("the name is cut short")
-        name = self._text[start : self._at]
+        name = self._take_characters(int(length))
         if is_punycode:
             name = "-".join(name.rsplit("_", 1)).encode("ascii").decode("punycode")
         return disambiguator, name
 
     def _back_reference(self) -> str:
-        return self._spelled[_PATH_START + self._number()]
+        return self._spelled[PREFIX_LENGTH + self._number()]
 
     def _number(self) -> int:
         return _base_62(self._take(_NUMBER)[1])
@@ -194,13 +190,6 @@ class _Reader:
         found = self._text[self._at] == tag
         self._at += found
         return found
-
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str]:
-        match = pattern.match(self._text, self._at)
-        if match is None:
-            raise ValueError("unexpected text")
-        self._at = match.end()
-        return match
 
 
 def _base_62(digits: str) -> int:

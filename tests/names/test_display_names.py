@@ -50,7 +50,16 @@ NAMES = {
 UNCHANGED = [
     *("", "main", "_start", "_RC4_init", "_GLOBAL__sub_I_Log.cc", "operator<=>", "<lambda>"),
     *("main.cold", "main.init.0", "main.part.func1", "net/http.(*conn).serve", "main.F[...]"),
-    *("type:.eq.struct { c chan<- int }", "_Z", "_ZN", "_ZN3ab", "_ZNE", "_RNv", "_RNvC9a1f"),
+    *(
+        "type:.eq.struct { c chan<- int }",
+        "_Z",
+        "_ZN",
+        "_ZN3ab",
+        "_Z3ab",
+        "_ZNE",
+        "_RNv",
+        "_RNvC9a1f",
+    ),
     *("_RNvB_1f", f"_ZN9a{HASH}", f"_ZN4$XY${HASH}", f"_ZN5$u1b${HASH}", "\udcff"),
 ]
 
