@@ -55,14 +55,16 @@ def symbolize(
         not each.system and (each.status, each.detail) != (Status.OK, Detail.INLINES.label)
         for each in record.binaries
     )
-    profiles = []
     for survey, uses in resolved:
         judge.judge_profile(survey, uses)
-        if write and survey.is_readable and not survey.is_output:
-            outputs.write(survey, uses, may_be_lesser=is_short)
-        if survey.is_readable:
-            load = partial(outputs.load, survey, uses)
-            profiles.append(NamedProfile(survey.record, survey.format, survey.time_nanos, load))
+    if write:
+        unwritten = [(s, uses) for s, uses in resolved if s.is_readable and not s.is_output]
+        outputs.write_all(unwritten, may_be_lesser=is_short)
+    profiles = [
+        NamedProfile(s.record, s.format, s.time_nanos, partial(outputs.load, s, uses))
+        for s, uses in resolved
+        if s.is_readable
+    ]
     return Run(inputs.title, record, profiles, judge.explainer(all_uses))
 
 

@@ -56,7 +56,10 @@ def test_killing_the_packing_leaves_the_original_or_the_result(tmp_path):
         killed_at(step, tmp_path, *pack)
         assert dump_zip.read_bytes() in (original, packed)
     assert symbolize(*pack).returncode == 0
-    assert (dump_zip.read_bytes(), sorted(os.listdir(tmp_path))) == (packed, ["dump.zip", "in"])
+    assert (dump_zip.read_bytes(), sorted(each.name for each in tmp_path.iterdir())) == (
+        packed,
+        ["dump.zip", "in"],
+    )
 
 
 def test_killing_a_run_leaves_no_half_output(tmp_path):
@@ -82,7 +85,10 @@ def test_a_write_that_fails_half_way_leaves_the_zip(tmp_path):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20)),
     )
     assert (result.returncode, "cannot write" in result.stderr) == (1, True)
-    assert (dump_zip.read_bytes(), sorted(os.listdir(tmp_path))) == (original, ["dump.zip", "in"])
+    assert (dump_zip.read_bytes(), sorted(each.name for each in tmp_path.iterdir())) == (
+        original,
+        ["dump.zip", "in"],
+    )
 
 
 @pytest.fixture

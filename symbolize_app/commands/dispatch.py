@@ -7,6 +7,7 @@ A command module has a docstring (its help, with an example), `add_arguments(par
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -37,6 +38,7 @@ def dispatch(arguments: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # names need not fit the locale
             stream.reconfigure(errors="backslashreplace")
+    gc.set_threshold(200_000)  # we make millions of tuples and no cycles; the default costs a third
     # So that a closed terminal or a plain `kill` cleans up as Ctrl-C does.
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from symbolize_app import files
 from symbolize_app.dump.members import file_member
 from symbolize_app.errors import SymbolizeError
 from symbolize_app.naming.resolve import Use
-from symbolize_app.naming.survey import Survey
+from symbolize_app.naming.survey import TOO_LARGE, Survey
 from symbolize_app.profile import formats
 from symbolize_app.profile.apply import apply_places
 from symbolize_app.profile.model import Profile, to_gzip
@@ -22,31 +24,49 @@ def load(survey: Survey, uses: list[Use]) -> Profile:
     data = survey.entry.member.read()
     if hashlib.sha256(data).hexdigest() != survey.sha256:
         raise SymbolizeError(f"{survey.record.path} changed during the run; run it again")
-    profile = formats.read(data).profile
-    places = (pair for use in uses for pair in zip(use.usage.positions, use.places()))
-    apply_places(profile, ((position, place) for position, place in places if place))
+    profile = formats.read_again(data, survey.format)
+    pairs = (pair for use in uses for pair in zip(use.usage.positions, use.places()))
+    apply_places(profile, [(position, place) for position, place in pairs if place])
     return profile
 
 
-def write(survey: Survey, uses: list[Use], may_be_lesser: bool) -> None:
-    """Sets the record's output, or its failure. A lesser result leaves a fuller one in place."""
+def write_all(resolved: Iterable[tuple[Survey, list[Use]]], may_be_lesser: bool) -> None:
+    """Sets each record's output, or its failure. A lesser result leaves a fuller one in place."""
+    with ThreadPoolExecutor(1) as writer:  # zlib and fsync let the next profile load meanwhile
+        writing: Future[None] | None = None
+        for survey, uses in resolved:
+            with _failing(survey):
+                profile = load(survey, uses)
+                if writing:
+                    writing.result()
+                writing = writer.submit(_write, survey, profile, may_be_lesser)
+        if writing:
+            writing.result()
+
+
+def _write(survey: Survey, profile: Profile, may_be_lesser: bool) -> None:
     record, file = survey.record, survey.entry.output_file
-    try:
-        profile = load(survey, uses)
+    with _failing(survey):
         if may_be_lesser and _holds_more(file, profile):
             kept = "kept the output of an earlier run, which has more names or lines"
             record.reason = f"{record.reason}\n{kept}" if record.reason else kept
         else:
             file.parent.mkdir(parents=True, exist_ok=True)
             files.write_atomically(file, to_gzip(profile))
+        record.output = survey.entry.output
+
+
+@contextmanager
+def _failing(survey: Survey) -> Iterator[None]:
+    """What goes wrong in the block fails this profile and no other."""
+    try:
+        yield
     except SymbolizeError as error:
         survey.give_up(Status.FAILED, str(error))
     except MemoryError:
-        survey.give_up(Status.FAILED, "too large for this machine's memory")
+        survey.give_up(Status.FAILED, TOO_LARGE)
     except OSError as error:
         survey.give_up(Status.FAILED, cannot_write("its output", error))
-    else:
-        record.output = survey.entry.output
 
 
 def cannot_write(what: str, error: OSError) -> str:

@@ -14,9 +14,11 @@ from symbolize_app.dump.discover import Entry
 from symbolize_app.errors import SymbolizeError
 from symbolize_app.profile import formats
 from symbolize_app.profile.addresses import Region, regions
-from symbolize_app.profile.apply import named_function_ids
+from symbolize_app.profile.apply import named_positions
 from symbolize_app.profile.model import Profile, default_column, is_output, text
 from symbolize_app.record import NodeError, ProfileRecord, Status
+
+TOO_LARGE = "too large for this machine's memory"
 
 
 class Mapped(NamedTuple):
@@ -74,7 +76,7 @@ def survey(entry: Entry) -> Survey:
         is_other |= bool(entry.member.refusal) and not entry.named
         result.give_up(Status.SKIPPED if is_other else Status.FAILED, str(error))
     except MemoryError:
-        result.give_up(Status.FAILED, "too large for this machine's memory")
+        result.give_up(Status.FAILED, TOO_LARGE)
     else:
         record.kind = reading.kind
         if spans_nodes(profile, reading.kind):
@@ -96,26 +98,26 @@ def mapped_files(profile: Profile) -> dict[int, Mapped]:
 
 
 def _usages(profile: Profile) -> list[Usage]:
-    weights = _location_weights(profile)
-    named = named_function_ids(profile)
     files, spans = mapped_files(profile), regions(profile)
-    usages: dict[int, Usage] = {}
-    for position, location in enumerate(profile.location):
-        weight = weights.get(location.id)
-        if weight is None:
-            continue
-        mapping_id = location.mapping_id
-        usage = usages.get(mapping_id)
-        if usage is None:
-            usage = Usage(files.get(mapping_id, Mapped()), spans.get(mapping_id))
-            usages[mapping_id] = usage
-        if named and any(line.function_id in named for line in location.line):
-            usage.named_weight += weight
-        else:
-            usage.positions.append(position)
-            usage.addresses.append(location.address)
-            usage.weights.append(weight)
-    return list(usages.values())
+    by_mapping: defaultdict[int, list[int]] = defaultdict(list)
+    locations = profile.location[:]
+    for position, location in enumerate(locations):
+        by_mapping[location.mapping_id].append(position)
+    usages = {key: Usage(files.get(key, Mapped()), spans.get(key)) for key in by_mapping}
+
+    named = named_positions(profile)
+    if len(named) == len(locations):  # Go's profiles: nothing to weigh against
+        return list(usages.values())
+    weight_by_id = _location_weights(profile)
+    weights = [weight_by_id.get(location.id) for location in locations]
+    for key, positions in by_mapping.items():
+        usage = usages[key]
+        usage.named_weight = sum(weights[each] or 0 for each in named.intersection(positions))
+        bare = [each for each in positions if weights[each] is not None and each not in named]
+        usage.positions.extend(bare)
+        usage.addresses.extend([locations[each].address for each in bare])
+        usage.weights.extend([weights[each] or 0 for each in bare])
+    return [each for each in usages.values() if each.addresses or each.named_weight]
 
 
 def _location_weights(profile: Profile) -> dict[int, int]:

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain, count, filterfalse
 from typing import NamedTuple
 
-from symbolize_app.profile.model import Profile, Strings
+from symbolize_app.frames import encode
+from symbolize_app.profile.model import Profile
+
+# Wire format, as adding a million lines through protobuf's Python API takes three times as long.
+_LINE = b"\x22\x0c\x08%b\x10%b"  # Location.line: function_id, line
+_FUNCTION = b"\x2a\x18\x08%b\x10%b\x18%b\x20%b"  # Profile.function: id and its three strings
 
 
 class SourceFunction(NamedTuple):
@@ -21,43 +28,65 @@ class Place(NamedTuple):
     shared: bool = False  # the linker folded several functions into this code
 
 
-def apply_places(profile: Profile, places: Iterable[tuple[int, Place]]) -> None:
+def apply_places(profile: Profile, places: Sequence[tuple[int, Place]]) -> None:
     """`places` pairs a position in `profile.location` with its frames."""
-    strings = Strings(profile)
-    taken = {function.id for function in profile.function}
-    free_ids = (each for each in range(1, 1 << 62) if each not in taken)
-    ids: dict[SourceFunction, int] = {}
-    named_mappings = set()
+    functions = dict.fromkeys([function for _, place in places for function, _ in place.frames])
+    ids = _add_functions(profile, list(functions))
+    has_lines: dict[int, bool] = {}  # by mapping ID
     locations = profile.location
-    for position, place in places:
+    for position, (frames, shared) in places:
         location = locations[position]
         location.ClearField("line")  # pprof leaves a nameless line at an address that it missed
-        for function, line in place.frames:
-            if function not in ids:
-                ids[function] = next(free_ids)
-            location.line.add(function_id=ids[function], line=line)
-        if place.shared:
+        lines = [_LINE % (ids[function], _varint(line)) for function, line in frames]
+        location.MergeFromString(b"".join(lines))
+        if shared:
             location.is_folded = True
-        named_mappings.add((location.mapping_id, bool(place.frames[-1][1])))
-    for function, function_id in ids.items():
-        profile.function.add(
-            id=function_id,
-            name=strings.index(function.name),
-            system_name=strings.index(function.linkage_name),
-            filename=strings.index(function.file),
-        )
+        if not has_lines.get(mapping_id := location.mapping_id):
+            has_lines[mapping_id] = frames[-1][1] > 0
     for mapping in profile.mapping:
-        if (mapping.id, True) in named_mappings:
+        if mapping.id in has_lines:
+            mapping.has_functions = True
+        if has_lines.get(mapping.id):
             mapping.has_filenames = mapping.has_line_numbers = mapping.has_inline_frames = True
-            mapping.has_functions = True
-        elif (mapping.id, False) in named_mappings:
-            mapping.has_functions = True
 
 
-def named_function_ids(profile: Profile) -> set[int]:
+def _add_functions(
+    profile: Profile, functions: list[SourceFunction]
+) -> dict[SourceFunction, bytes]:
+    """Their encoded IDs, which leave no gap: Parca refuses a profile with one."""
     table = profile.string_table
+    strings = dict.fromkeys(chain.from_iterable(functions))
+    strings.pop("", None)
+    indexes = {"": _varint(0), **dict(zip(strings, map(_varint, count(len(table)))))}
+    table.extend(list(map(encode, strings)))
+
+    taken = {function.id for function in profile.function}
+    ids = dict(zip(functions, map(_varint, filterfalse(taken.__contains__, count(1)))))
+    records = [
+        _FUNCTION % (function_id, indexes[name], indexes[linkage_name], indexes[file])
+        for (name, linkage_name, file), function_id in ids.items()
+    ]
+    profile.MergeFromString(b"".join(records))
+    return ids
+
+
+@cache
+def _varint(value: int) -> bytes:
+    """The low 35 bits, padded to five bytes so that each record has one length."""
+    more = 0x80
+    low = (more | value & 127, more | value >> 7 & 127, more | value >> 14 & 127)
+    return bytes((*low, more | value >> 21 & 127, value >> 28 & 127))
+
+
+def named_positions(profile: Profile) -> set[int]:
+    """Where in `profile.location` there is a name. No `has_functions` flag is believed."""
+    if not profile.function:
+        return set()
+    blank = {index for index, raw in enumerate(profile.string_table[:]) if raw in (b"", b"??")}
+    nameless = {f.id for f in profile.function if f.name in blank and f.system_name in blank}
     return {
-        function.id
-        for function in profile.function
-        if (table[function.name] or table[function.system_name]) not in (b"", b"??")
+        position
+        for position, location in enumerate(profile.location)
+        if location.line
+        and (not nameless or any(line.function_id not in nameless for line in location.line))
     }

@@ -21,7 +21,7 @@ from symbolize_app.profile.formats.reading import (
     corrupt,
     truncated,
 )
-from symbolize_app.profile.formats.validate import validate
+from symbolize_app.profile.formats.validate import detach_from_missing_mappings, validate
 from symbolize_app.profile.model import Profile
 
 _RECORDS = Profile.DESCRIPTOR.fields_by_number
@@ -79,6 +79,14 @@ def read(data: bytes) -> Reading:
         raise _damage(data) from None
     validate(profile)
     return Reading(profile, "pprof", kind_of(profile))
+
+
+def read_again(data: bytes) -> Profile:
+    """Makes the changes that `validate` does, without its checks."""
+    profile = Profile.FromString(data)
+    profile.DiscardUnknownFields()
+    detach_from_missing_mappings(profile, {mapping.id for mapping in profile.mapping})
+    return profile
 
 
 def _check_counts(data: bytes) -> None:

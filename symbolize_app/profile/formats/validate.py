@@ -26,7 +26,7 @@ def validate(profile: Profile) -> None:
     if len(used.location.line.function_id) != lines:
         raise corrupt("a location has a line without a function")
     if not mappings.issuperset(used.location.mapping_id[:]):
-        _detach_from_missing_mappings(profile, mappings)
+        detach_from_missing_mappings(profile, mappings)
     _check_values(profile)
     check_depth(profile, has_lines=lines > 0)
 
@@ -90,7 +90,7 @@ def _check_references(holder: str, what: str, column: Sequence[int], ids: set[in
         raise corrupt(f"{holder} refers to {what} {missing}, which is not in the file")
 
 
-def _detach_from_missing_mappings(profile: Profile, mappings: set[int]) -> None:
+def detach_from_missing_mappings(profile: Profile, mappings: set[int]) -> None:
     """A named location needs no mapping, and pprof reads it. A bare one has lost its binary."""
     for location in profile.location:
         if location.mapping_id and location.mapping_id not in mappings:
