@@ -46,7 +46,7 @@ def node_matches(name: str, globs: Sequence[str]) -> bool:
 
 def only_nodes(cluster: Cluster, globs: Sequence[str]) -> Cluster:
     """Raises `UsageError` for a glob that matches no node, present or absent."""
-    names = _all_nodes(cluster)
+    names = cluster.names
     for glob in globs:
         if not any(node_matches(name, [glob]) for name in names):
             raise UsageError(f"no node matches {glob}; there is {listing(names)}")
@@ -63,7 +63,7 @@ def only_labels(clusters: Sequence[Cluster], filters: Sequence[LabelFilter]) -> 
     kind = clusters[0].kind
     tag_sets = {tags for cluster in clusters for node in cluster.nodes for tags in node.tags}
     values = _values(tag_sets)
-    values[NODE_LABEL] = {name for cluster in clusters for name in _all_nodes(cluster)}
+    values[NODE_LABEL] = {name for cluster in clusters for name in cluster.names}
     by_key = defaultdict(list)
     for each in filters:
         by_key[each.key].append(each)
@@ -112,10 +112,6 @@ def _passes(tags: Tags, accepted: dict[str, set[str]]) -> bool:
 def _keep_samples(cluster: Cluster, passing: set[Tags], written: str) -> Cluster:
     nodes = [node.only([tags in passing for tags in node.tags]) for node in cluster.nodes]
     return replace(cluster, nodes=nodes, filtered_by=written)
-
-
-def _all_nodes(cluster: Cluster) -> list[str]:
-    return [node.name for node in cluster.nodes] + [e.node for e in cluster.absent if e.node]
 
 
 def _keep_nodes(cluster: Cluster, names: set[str]) -> Cluster:

@@ -118,6 +118,7 @@ def _source(profile: Profile, path: str) -> Source:
         time_nanos=profile.time_nanos,
         duration_nanos=profile.duration_nanos,
         comments=tuple(text(profile, comment) for comment in profile.comment),
+        pruning=(text(profile, profile.drop_frames), text(profile, profile.keep_frames)),
     )
 
 

@@ -67,6 +67,8 @@ def _write_header(
         profile.period_type.type = strings.index(period_type.name)
         profile.period_type.unit = strings.index(period_type.unit)
         profile.period = _or_zero(max(source.period for source in sources))
+    if len({source.pruning for source in sources}) == 1:
+        profile.drop_frames, profile.keep_frames = map(strings.index, sources[0].pruning)
     profile.time_nanos = min((each.time_nanos for each in sources if each.time_nanos), default=0)
     profile.duration_nanos = _or_zero(sum(source.duration_nanos for source in sources))
     inherited = dict.fromkeys(comment for source in sources for comment in source.comments)

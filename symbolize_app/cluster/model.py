@@ -43,6 +43,7 @@ class Source(NamedTuple):
     time_nanos: int = 0
     duration_nanos: int = 0
     comments: tuple[str, ...] = ()
+    pruning: tuple[str, str] = ("", "")  # pprof's drop_frames and keep_frames
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,11 @@ class Cluster:
     @property
     def errors(self) -> list[NodeError]:
         return [*self.absent, *self.caveats]
+
+    @property
+    def names(self) -> list[str]:
+        """Of the nodes, the absent ones too."""
+        return [node.name for node in self.nodes] + [e.node for e in self.absent if e.node]
 
     @property
     def coverage(self) -> str:

@@ -79,7 +79,7 @@ def what_is_missing(
         if _may_concern(error.message, kind):
             problems[error.node or None].append(error.message)
     absent = [
-        NodeError(node, "; ".join(dict.fromkeys(problems.pop(node, [f"no {kind} profile"]))))
+        NodeError(node, "; ".join(dict.fromkeys(problems.pop(node, [none_taken(kind)]))))
         for node in known_nodes(record)
         if node not in counted
     ]
@@ -89,6 +89,11 @@ def what_is_missing(
         for message in dict.fromkeys(messages)
     ]
     return absent, caveats
+
+
+def none_taken(kind: str) -> str:
+    """The reason for an absence that nothing in the dump explains."""
+    return f"no {kind} profile"
 
 
 def in_order(names: Iterable[str]) -> list[str]:

@@ -24,6 +24,7 @@ from symbolize_app.cluster.top import top
 from symbolize_app.commands import questions
 from symbolize_app.commands.destination import check_destination, write_destination
 from symbolize_app.commands.options import progress_for
+from symbolize_app.dump.paths import is_named_like_profile
 from symbolize_app.errors import UsageError
 from symbolize_app.profile.model import to_gzip
 from symbolize_app.record import BinaryRecord
@@ -81,13 +82,15 @@ def run(args: argparse.Namespace) -> int:
         text=lambda: diff_text(diff, (args.base, args.new), args.limit or ROWS, terminal_width()),
         json=lambda: diff_json(diff, args.limit),
     )
-    return max(questions.exit_code(each, kind) for each in (base_run, new_run))
+    return max(questions.exit_code(base_run, base), questions.exit_code(new_run, new))
 
 
 def _locate(written: str) -> _Side:
     path = Path(written)
     if path.exists():
         return _Side(written, [written])
+    if path.suffix == ".zip" or is_named_like_profile(written):
+        raise UsageError(f"{written}: no such file")
     if written == path.name:
         return _Side(written, [], path.name)
     holder = next((folder for folder in path.parents if folder.exists()), path.parent)

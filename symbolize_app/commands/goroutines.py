@@ -33,4 +33,4 @@ def run(args: argparse.Namespace) -> int:
         text=lambda: goroutines_text(cluster, sample_type, args.limit, terminal_width()),
         json=lambda: goroutines_json(cluster, sample_type, args.limit),
     )
-    return questions.exit_code(dump, cluster.kind)
+    return questions.exit_code(dump, cluster)

@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
             **coverage,
         },
     )
-    return questions.exit_code(dump, cluster.kind)
+    return questions.exit_code(dump, cluster)
 
 
 def _encode(cluster: Cluster, sample_type: SampleType, chosen: str) -> bytes:

@@ -110,7 +110,7 @@ def require_nodes(cluster: Cluster, run: Run) -> Cluster:
     """Raises, with each node's reason, where none is left."""
     if cluster.nodes:
         return cluster
-    failed = any(p.status is Status.FAILED for p in _of_kind(run, cluster.kind))
+    failed = any(p.status is Status.FAILED for p in _concerned(run, cluster))
     lines = [f"no {cluster.kind} profile could be used", *node_error_lines(cluster.errors, None)]
     raise (SymbolizeError if failed else UsageError)("\n".join(lines))
 
@@ -141,13 +141,14 @@ def show(
     print(as_json(json()) if args.json else "\n".join(text()))
 
 
-def exit_code(run: Run, kind: str) -> int:
-    """Profiles of other kinds are no part of the answer."""
-    return RunRecord(_of_kind(run, kind)).exit_code
+def exit_code(run: Run, cluster: Cluster) -> int:
+    return RunRecord(_concerned(run, cluster)).exit_code
 
 
-def _of_kind(run: Run, kind: str) -> list[ProfileRecord]:
-    return [profile for profile in run.record.profiles if profile.kind in (kind, None)]
+def _concerned(run: Run, cluster: Cluster) -> list[ProfileRecord]:
+    """The profiles of other kinds and other nodes are no part of the answer."""
+    nodes = {ALL_NODES, *cluster.names}
+    return [p for p in run.record.profiles if p.kind in (cluster.kind, None) and p.node in nodes]
 
 
 def _label(written: str) -> filters.LabelFilter:

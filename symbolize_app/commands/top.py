@@ -35,4 +35,4 @@ def run(args: argparse.Namespace) -> int:
         text=lambda: top_text(result, limit, terminal_width()),
         json=lambda: top_json(result, limit),
     )
-    return questions.exit_code(dump, cluster.kind)
+    return questions.exit_code(dump, cluster)

@@ -39,6 +39,7 @@ def test_pods_by_name_and_names_that_are_nothing(tmp_path):
     result = ask("diff", dump / "db-1", dump / "db-2")
     assert result.code == 2
     assert "db-2 is not a file, a folder or a node" in result.err
+    assert "typo.pprof: no such file" in ask("diff", "typo.pprof", dump).err
 
 
 def test_unequal_node_counts_are_called_out(tmp_path):

@@ -70,10 +70,12 @@ def test_a_programs_own_node_label_is_kept_apart_and_repeats_are_dropped(tmp_pat
     assert labels_of(profile, profile.sample[0]) == expected
 
 
-def test_comments_are_kept_but_not_those_tied_to_a_mapping(tmp_path):
+def test_the_header_is_kept_but_not_comments_tied_to_a_mapping(tmp_path):
     heap = named_profile({"f": 1})
     heap.comment.extend(map(Strings(heap).index, ["hello", "executableInfo=3;0;0"]))
+    heap.drop_frames = Strings(heap).index("malloc")
     profile = merged(pods(tmp_path / "d", {"a": heap, "b": heap}))
+    assert text(profile, profile.drop_frames) == "malloc"
     assert [text(profile, each) for each in profile.comment][3:] == ["hello"]
 
 

@@ -93,7 +93,8 @@ def test_a_merge_left_in_the_dump_is_not_counted_and_can_be_written_again(tmp_pa
         assert answer("merge", dump, "-o", dump / "profiles" / "all.pprof.gz")["total"] == 3
 
 
-def test_the_failure_of_another_kind_does_not_change_the_exit_code(with_gaps):
+def test_the_failure_of_another_kind_or_node_does_not_change_the_exit_code(with_gaps):
+    assert ask("top", with_gaps, "--node", "1").code == 0
     result = ask("top", with_gaps, "--kind", "cpu")
     assert result.code == 0
     assert "node 1: cpu.pprof was not collected: busy" in result.out

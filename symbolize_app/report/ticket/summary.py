@@ -29,6 +29,7 @@ _WIDTH = 100
 _NAME_IN_PROSE = 70
 FUNCTIONS = 10
 _HEADLINES = 3  # outliers of each kind, before their own section
+_ABSENT_NAMED = 5  # before the table, which has them all
 _LEFT_OUT_LISTED = 20
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _DETAIL = {"inlines": "functions and lines", "names": "functions only", "none": "none"}
@@ -64,7 +65,9 @@ def _headlines(findings: Findings) -> Iterator[str]:
     present, absent = _present(findings), _absent(findings)
     if absent:
         coverage = f"{len(present):,} of {plural(len(present) + len(absent), 'node')}"
-        yield f"**{coverage}** can be read. Nothing from {', '.join(map(code, absent))}."
+        names = ", ".join(map(code, absent[:_ABSENT_NAMED]))
+        more = f" and {len(absent) - _ABSENT_NAMED:,} more" if absent[_ABSENT_NAMED:] else ""
+        yield f"**{coverage}** can be read. Nothing from {names}{more}."
     else:
         yield f"{len(present):,} of {plural(len(present), 'node')} can be read."
     for top in findings.tops:
@@ -92,7 +95,7 @@ def _present(findings: Findings) -> dict[str, str]:
 
 def _absent(findings: Findings) -> list[str]:
     known = set(selection.known_nodes(findings.run.record))
-    known.update(error.node for top in findings.tops for error in top.cluster.absent if error.node)
+    known.update(name for top in findings.tops for name in top.cluster.names)
     return selection.in_order(known - set(_present(findings)))
 
 
@@ -119,7 +122,12 @@ def _total(top: Top, node: str) -> str:
 
 def _problems(findings: Findings) -> list[NodeError]:
     record = findings.run.record
-    errors = [error for top in findings.tops for error in top.cluster.errors]
+    errors = [
+        error
+        for top in findings.tops
+        for error in top.cluster.errors
+        if error.message != selection.none_taken(top.cluster.kind)  # the table shows that
+    ]
     shown = {top.cluster.kind for top in findings.tops}
     for kind in sorted({each.kind or "other" for each in record.profiles} - shown):
         everyone = selection.known_nodes(record)
@@ -148,7 +156,11 @@ def _builds(findings: Findings) -> str:
     for (name, build_id), nodes in running.items():
         rows.append((name, build_id or "-", str(len(nodes)), "came with the profiles"))
     header = "BINARY", "BUILD ID", "NODES", "NAMES"
-    lines = table([header, *rows], right=[2]) if rows else ["The profiles name no binary."]
+    lines = (
+        table([header, *dict.fromkeys(rows)], right=[2])
+        if rows
+        else ["The profiles name no binary."]
+    )
     if notes:
         lines += ["", *view.error_lines(list(dict.fromkeys(notes)), _WIDTH)]
     return block(lines)
