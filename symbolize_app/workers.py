@@ -7,6 +7,7 @@ again in every child.
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import sys
@@ -130,6 +131,9 @@ def serve() -> None:
     tasks, results = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
     function = pickle.load(tasks)
+    gc.set_threshold(
+        100_000
+    )  # at the default of 700, a tenth of the time goes to finding no cycles
     while True:
         _send(function(pickle.load(tasks)), results)
 

@@ -6,6 +6,7 @@ import io
 import struct
 from array import array
 from bisect import bisect_left, bisect_right
+from itertools import compress
 from typing import NamedTuple
 
 from symbolize_app import limits
@@ -13,8 +14,9 @@ from symbolize_app.elf.file import BadElf, ElfFile, Section
 from symbolize_app.frames import decode
 from symbolize_app.units import format_size
 
-_SYMBOL = struct.Struct("<IBxHQQ")  # Elf64_Sym: name, type and binding, section, address, size
-_FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
+_SYMBOL = struct.Struct("<I2xHQQ")  # Elf64_Sym: name, section, address, size
+_KIND_AT = 4
+_IS_FUNCTION = bytes(kind & 0xF in (2, 10) for kind in range(256))  # STT_FUNC, STT_GNU_IFUNC
 
 _Row = tuple[int, int, int]  # start, size, the name's offset
 
@@ -95,10 +97,11 @@ def _read_table(elf: ElfFile, table: Section) -> tuple[list[_Row], bytes]:
     if not names.endswith(b"\0"):
         raise BadElf("its names are cut short")
     symbols = elf.read(table.file_offset, table.size - table.size % _SYMBOL.size)
+    is_function = symbols[_KIND_AT :: _SYMBOL.size].translate(_IS_FUNCTION)
     rows = [
         (start, size, name)
-        for name, kind, section, start, size in _SYMBOL.iter_unpack(symbols)
-        if size and section and kind & 0xF in _FUNCTION_TYPES and 0 < name < strings.size
+        for name, section, start, size in compress(_SYMBOL.iter_unpack(symbols), is_function)
+        if size and section and 0 < name < len(names)
     ]
     return rows, names
 

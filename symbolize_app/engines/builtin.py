@@ -87,8 +87,8 @@ class BuiltinEngine:
         with ExitStack() as stack:
             files = (elf, contents), _open_supplement(debug_file.supplement, stack)
 
-            def open_sections(in_supplement: bool) -> Sections | None:
-                file = files[in_supplement]
+            def open_sections(origin: int) -> Sections | None:
+                file = files[bool(origin)]
                 return Sections(file[0].stream, file[1]) if file else None
 
             chains = spell_out(findings.chains, open_sections)

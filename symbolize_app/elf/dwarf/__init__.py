@@ -4,7 +4,7 @@ Read it from the top down:
 
     batches       which units hold the addresses (aranges), cut into pieces of work
     lookup        one batch, from addresses to frames
-      functions   the function and the inlined calls at an address (entries, ranges)
+      functions   the function and the inlined calls at an address (entries, signatures, ranges)
       names       a function's name, through the entries that it refers to
       lines       the line at an address (line_header)
     strings       the text of names and paths, fetched last in one pass

@@ -12,6 +12,7 @@ from symbolize_app.elf.dwarf.forms import UNIT_REFERENCES, Encoding, Field, Row
 from symbolize_app.elf.dwarf.sections import SectionReader
 
 _ATTRIBUTES = frozenset(value for name, value in vars(dw).items() if name.startswith("AT_"))
+_BLOCKS = (dw.TAG_LEXICAL_BLOCK, dw.TAG_TRY_BLOCK, dw.TAG_CATCH_BLOCK)
 _FIRST_BLOCK_BYTES = 128  # often only a unit's own entry is wanted, and LLVM declares it first
 _BLOCK_BYTES = 1 << 14
 _DECLARATION = re.compile(
@@ -35,6 +36,8 @@ class Abbreviation(Row):
         super().__init__(_fields(declaration + b"\0", position + 1), _ATTRIBUTES, encoding)
         self.has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
         self.is_function = self.has_code and self.tag == dw.TAG_SUBPROGRAM
+        is_leaf = not self.has_children and self.tag != dw.TAG_INLINED_SUBROUTINE
+        self.is_transparent = is_leaf or self.tag in _BLOCKS  # to a search for inlined calls
         sibling = self.slots.get(dw.AT_SIBLING)
         usable = sibling and self.has_children and sibling.form in UNIT_REFERENCES
         self.sibling = sibling.position if sibling and usable else None  # among the values
@@ -49,7 +52,7 @@ _abbreviation = lru_cache(maxsize=1 << 13)(Abbreviation)
 class AbbreviationTable(dict[int, Abbreviation]):
     """By code, each parsed when it is first met.
 
-    The three lists are indexed by an entry's first byte, and let a loop step over most entries
+    The lists are indexed by an entry's first byte, and let a loop step over most entries
     without a call. They leave out functions and entries with a sibling pointer.
     """
 
@@ -60,6 +63,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
         self.sizes = [1] + [0] * 255  # of the whole entry, if that is fixed
         self.shortcuts: list[tuple[int, int, int] | None] = [None] * 256  # see `Row.shortcut`
         self.nesting = [-1] + [0] * 255  # the change of depth; a zero byte ends a list of children
+        self.transparent = [True] + [False] * 255
 
     def __missing__(self, code: int) -> Abbreviation:
         stored_code = _uleb(code)
@@ -71,6 +75,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
         found = self[code] = _abbreviation(self._declarations[stored_code], self._encoding)
         if code < 0x80 and not found.is_function and found.sibling is None:
             self.nesting[code] = found.has_children
+            self.transparent[code] = found.is_transparent
             if found.size is not None:
                 self.sizes[code] = 1 + found.size
             elif shortcut := found.shortcut():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 
 from symbolize_app.elf.dwarf.abbreviations import Abbreviation
+from symbolize_app.elf.dwarf.constants import TAG_INLINED_SUBROUTINE
 from symbolize_app.elf.dwarf.encoding import BadDwarf, read_uleb
 from symbolize_app.elf.dwarf.forms import Values
 from symbolize_app.elf.dwarf.units import Unit
@@ -48,6 +49,33 @@ def next_function(unit: Unit, position: int, use_siblings: bool) -> int | None:
         if position != len(data):
             raise
         return None
+
+
+def next_call(unit: Unit, position: int, depth: int) -> tuple[Abbreviation | None, int, int]:
+    """The next inlined call in `depth` open lists of children, or in their lexical blocks.
+
+    Returns its kind, the position of its values and the depth; None once the lists have ended.
+    """
+    data, table = unit.data, unit.abbreviations
+    sizes, nesting, transparent = table.sizes, table.nesting, table.transparent
+    while depth:
+        code = data[position]
+        if transparent[code] and (size := sizes[code]):
+            position += size
+            depth += nesting[code]
+            continue
+        position += 1
+        if code >= 0x80:
+            code, position = read_uleb(data, position - 1)
+        entry = table[code]
+        if entry.tag == TAG_INLINED_SUBROUTINE:
+            return entry, position, depth
+        position = entry.skip(data, position)
+        if entry.is_transparent:
+            depth += entry.has_children
+        else:
+            position = skip_children(unit, position)
+    return None, position, 0
 
 
 def skip_children(unit: Unit, position: int, depth: int = 1) -> int:

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from symbolize_app.elf.dwarf import constants as dw
 from symbolize_app.elf.dwarf.abbreviations import Abbreviation
-from symbolize_app.elf.dwarf.encoding import read_uleb
-from symbolize_app.elf.dwarf.entries import next_function, sibling, skip_children
+from symbolize_app.elf.dwarf.entries import next_call, next_function, sibling, skip_children
 from symbolize_app.elf.dwarf.forms import Values
 from symbolize_app.elf.dwarf.ranges import covered, entry_ranges
+from symbolize_app.elf.dwarf.signatures import spot_functions
 from symbolize_app.elf.dwarf.units import Unit
 
-_BLOCKS = frozenset({dw.TAG_LEXICAL_BLOCK, dw.TAG_TRY_BLOCK, dw.TAG_CATCH_BLOCK})
+
+class Scope:
+    """The entry of a function, or of a call that was inlined into `caller`."""
+
+    __slots__ = ("caller", "entry", "values")
+
+    def __init__(self, entry: Abbreviation, values: Values, caller: Scope | None) -> None:
+        self.entry = entry
+        self.values = values
+        self.caller = caller
 
 
-class Scope(NamedTuple):
-    """The entry of a function or of an inlined call."""
-
-    position: int
-    entry: Abbreviation
-    values: Values
-    caller: Scope | None  # what it was inlined into
-
-
-def find_scopes(unit: Unit, addresses: Sequence[int]) -> dict[int, Scope]:
+def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, Scope]:
     """The innermost scope at each of the sorted addresses that has one."""
     found: dict[int, Scope] = {}
+    for position, inside in spot_functions(unit, addresses):
+        entry, values, end = unit.entry_at(position)
+        _search_scope(unit, Scope(entry, values, None), end, inside, found)
     # gcc puts nearly all functions at the top, so sibling pointers spare us most entries.
     # The rest (a local class's methods; with LTO, a namespace's functions) need a second look.
     for use_siblings in (True, False):
@@ -40,16 +39,13 @@ def _search_unit(
 ) -> None:
     position = unit.first_child
     while addresses and (start := next_function(unit, position, use_siblings)) is not None:
-        entry, values, end = unit.entry_at(start)
+        entry, values, position = unit.entry_at(start)
         inside = covered(entry_ranges(unit, entry, values), addresses, unit.sections.code_start)
-        position = end
         if inside:
             addresses = _without(addresses, inside)
-            position, _ = _search_scope(unit, Scope(start, entry, values, None), end, inside, found)
-        if entry.sibling is not None and use_siblings:
-            position = sibling(entry, values, end)
-        elif not use_siblings:
-            position = end
+            _search_scope(unit, Scope(entry, values, None), position, inside, found)
+        if use_siblings and entry.sibling is not None:
+            position = sibling(entry, values, position)
 
 
 def _search_scope(
@@ -59,27 +55,17 @@ def _search_scope(
 
     Stops when none is left for another call, and returns the position and the depth reached.
     """
-    data, table, code_start = unit.data, unit.abbreviations, unit.sections.code_start
+    data, code_start = unit.data, unit.sections.code_start
     depth = scope.entry.has_children
     while depth and addresses:
-        start = position
-        code, position = read_uleb(data, position)
-        if not code:
-            depth -= 1
-            continue
-        entry = table[code]
-        is_call = entry.tag == dw.TAG_INLINED_SUBROUTINE
-        if not is_call and (entry.tag in _BLOCKS or not entry.has_children):
-            position = entry.skip(data, position)
-            depth += entry.has_children
-            continue
+        entry, position, depth = next_call(unit, position, depth)
+        if entry is None:
+            break
         values, end = entry.read(data, position)
         position, open_lists = end, entry.has_children
-        if is_call and (
-            inside := covered(entry_ranges(unit, entry, values), addresses, code_start)
-        ):
+        if inside := covered(entry_ranges(unit, entry, values), addresses, code_start):
             addresses = _without(addresses, inside)
-            call = Scope(start, entry, values, scope)
+            call = Scope(entry, values, scope)
             position, open_lists = _search_scope(unit, call, end, inside, found)
         if entry.sibling is not None:
             position = sibling(entry, values, end)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from dataclasses import dataclass, field
 
 from symbolize_app.elf.dwarf import constants as dw
 from symbolize_app.elf.dwarf.batches import Part
@@ -11,18 +10,17 @@ from symbolize_app.elf.dwarf.encoding import DAMAGE
 from symbolize_app.elf.dwarf.functions import Scope, find_scopes
 from symbolize_app.elf.dwarf.line_header import LineTable, PathParts
 from symbolize_app.elf.dwarf.lines import find_lines
-from symbolize_app.elf.dwarf.names import Name, entry_name, follow
+from symbolize_app.elf.dwarf.names import NAMELESS, Name, entry_name, follow
 from symbolize_app.elf.dwarf.units import Place, Unit, UnitFile, number
 
 RawFrame = tuple[Name, PathParts, int]  # the last is the line
-_NAMELESS = Name(None)
 
 
-@dataclass
 class Findings:
-    chains: dict[int, list[RawFrame]] = field(default_factory=dict)  # innermost first
-    split: int = 0  # how many of them lie in skeleton units
-    damaged: bool = False
+    def __init__(self) -> None:
+        self.chains: dict[int, list[RawFrame]] = {}  # innermost first
+        self.split = 0  # how many addresses lie in skeleton units
+        self.damaged = False
 
     def add(self, other: Findings) -> None:
         self.chains.update(other.chains)
@@ -39,11 +37,10 @@ def look_up(file: UnitFile, batch: list[Part]) -> Findings:
             continue
         try:
             unit = units.open(index)
-            chains = _chains(unit, part.addresses, units)
+            findings.chains.update(_Frames(unit, units).chains(part.addresses))
+            findings.split += len(part.addresses) if unit.is_skeleton else 0
         except DAMAGE:
             findings.damaged = True
-            continue
-        findings.add(Findings(chains, len(part.addresses) if unit.is_skeleton else 0))
     return findings
 
 
@@ -54,6 +51,7 @@ class _Units:
         self._file = file
         self._batch = batch
         self._offsets = [part.header.offset for part in batch]
+        self._ends = [part.header.end for part in batch]
         self._opened: dict[int, Unit] = {}
         self._names: dict[Name, Name] = {}
 
@@ -65,46 +63,52 @@ class _Units:
 
     def name(self, unit: Unit, scope: Scope) -> Name:
         own = entry_name(unit, scope.entry, scope.values)
-        if own not in self._names:
+        name = self._names.get(own)
+        if name is None:
             try:
-                self._names[own] = follow(own, self._holding)
+                name = follow(own, self._holding)
             except DAMAGE:  # perhaps in another unit, which must not cost this one
-                self._names[own] = _NAMELESS
-        return self._names[own]
+                name = NAMELESS
+            self._names[own] = name
+        return name
 
     def _holding(self, place: Place) -> Unit | None:
-        index = bisect_right(self._offsets, place.offset) - 1
-        if place.in_supplement or index < 0 or place.offset >= self._batch[index].header.end:
-            return None
-        return self.open(index)
+        index = bisect_right(self._offsets, place) - 1
+        return self.open(index) if index >= 0 and place < self._ends[index] else None
 
 
-def _chains(unit: Unit, addresses: list[int], units: _Units) -> dict[int, list[RawFrame]]:
-    scopes = find_scopes(unit, addresses)
-    offset = unit.root_number(dw.AT_STMT_LIST)
-    table = None if offset is None else LineTable(unit, offset)
-    lines = find_lines(table, addresses, unit.sections.code_start) if table else {}
-    described: dict[int, tuple[Name, list[RawFrame]]] = {}
+class _Frames:
+    """Puts one unit's scopes and lines together."""
 
-    def frame(name: Name, file_index: int | None, line: int | None) -> RawFrame:
-        path = table.path(file_index) if table and file_index is not None else ()
-        return name, path, (line or 0) & 0xFFFFFFFF
+    def __init__(self, unit: Unit, units: _Units) -> None:
+        self._unit = unit
+        self._units = units
+        offset = unit.root_number(dw.AT_STMT_LIST)
+        self._table = None if offset is None else LineTable(unit, offset)
+        self._described: dict[Scope | None, tuple[Name, list[RawFrame]]] = {None: (NAMELESS, [])}
 
-    def describe(scope: Scope) -> tuple[Name, list[RawFrame]]:
+    def chains(self, addresses: list[int]) -> dict[int, list[RawFrame]]:
+        scopes = find_scopes(self._unit, addresses)
+        code_start = self._unit.sections.code_start
+        lines = find_lines(self._table, addresses, code_start) if self._table else {}
+        chains = {}
+        for address in scopes.keys() | lines.keys():
+            name, callers = self._describe(scopes.get(address))
+            chains[address] = [self._frame(name, *lines.get(address, (None, 0))), *callers]
+        return chains
+
+    def _describe(self, scope: Scope | None) -> tuple[Name, list[RawFrame]]:
         """A scope's name, and its callers' frames: each stands at the call that it inlined."""
-        if scope.position not in described:
+        if scope and scope not in self._described:
             callers = []
             if scope.caller:
-                name, above = describe(scope.caller)
+                name, above = self._describe(scope.caller)
                 file_index = number(scope.entry, scope.values, dw.AT_CALL_FILE)
                 line = number(scope.entry, scope.values, dw.AT_CALL_LINE)
-                callers = [frame(name, file_index, line), *above]
-            described[scope.position] = units.name(unit, scope), callers
-        return described[scope.position]
+                callers = [self._frame(name, file_index, line), *above]
+            self._described[scope] = self._units.name(self._unit, scope), callers
+        return self._described[scope]
 
-    chains = {}
-    for address in addresses:
-        if address in scopes or address in lines:
-            name, callers = describe(scopes[address]) if address in scopes else (_NAMELESS, [])
-            chains[address] = [frame(name, *lines.get(address, (None, 0))), *callers]
-    return chains
+    def _frame(self, name: Name, file_index: int | None, line: int | None) -> RawFrame:
+        path = self._table.path(file_index) if self._table and file_index is not None else ()
+        return name, path, (line or 0) & 0xFFFFFFFF

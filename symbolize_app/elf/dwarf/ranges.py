@@ -38,7 +38,8 @@ def covered(ranges: Iterable[Range], addresses: Sequence[int], code_start: int) 
 def entry_ranges(unit: Unit, entry: Abbreviation, values: Values) -> Iterable[Range]:
     slots = entry.slots
     if dw.AT_HIGH_PC in slots and dw.AT_LOW_PC in slots:
-        start = unit.address(entry, values, dw.AT_LOW_PC)
+        at, form = slots[dw.AT_LOW_PC]
+        start = values[at] if form == dw.FORM_ADDR else unit.address(entry, values, dw.AT_LOW_PC)
         at, form = slots[dw.AT_HIGH_PC]
         if form in CONSTANTS:
             return ((start, start + values[at]),)

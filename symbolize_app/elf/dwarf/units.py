@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple, Union
+from typing import Union
 
 from symbolize_app.elf.dwarf import constants as dw
 from symbolize_app.elf.dwarf import forms
@@ -17,12 +17,9 @@ _UNIT_TAGS = (dw.TAG_COMPILE_UNIT, dw.TAG_PARTIAL_UNIT, dw.TAG_TYPE_UNIT, dw.TAG
 _NUMBERS = forms.CONSTANTS | {dw.FORM_SEC_OFFSET}
 
 
-class Place(NamedTuple):
-    """An offset in a section of the debug file, or of the supplement that dwz made for it."""
-
-    in_supplement: bool
-    offset: int
-
+Place = int
+"""An offset in a section of the debug file; plus `IN_SUPPLEMENT`, of the file that dwz made."""
+IN_SUPPLEMENT = 1 << 80
 
 Text = Union[bytes, Place]
 """A string, or its place in .debug_str, which is too large to consult as we go."""
@@ -35,7 +32,8 @@ class Unit:
         self.header = header
         self.data = data
         self.sections = file.sections
-        self.in_supplement = file.is_supplement
+        self._origin = file.origin
+        self.start: Place = file.origin + header.offset
         self.abbreviations = file.table(header)
         self.root, self.root_values, self.first_child = self.entry_at(header.root)
         if self.root.tag not in _UNIT_TAGS:
@@ -47,6 +45,9 @@ class Unit:
         abbreviation = self.abbreviations[code]
         values, position = abbreviation.read(self.data, position)
         return abbreviation, values, position
+
+    def holds(self, place: Place) -> bool:
+        return self.start <= place < self.start + self.header.size
 
     @property
     def is_skeleton(self) -> bool:
@@ -79,19 +80,19 @@ class Unit:
         if attribute not in row.slots:
             return None
         at, form = row.slots[attribute]
-        value = values[at]
+        value: int = values[at]
         if form == dw.FORM_STRP:
-            return Place(self.in_supplement, value)
+            return self._origin + value
         if form == dw.FORM_STRING:
-            return bytes(value)
+            return bytes(values[at])
         if form == dw.FORM_LINE_STRP:
             return self.sections.line_str.string(value)
         if form in forms.SUPPLEMENT_STRINGS:
-            return Place(True, value)
+            return IN_SUPPLEMENT + value
         if form in forms.STRING_INDEXES:
             size = self.header.encoding.offset_size
             offset = self.table_base(dw.AT_STR_OFFSETS_BASE) + value * size
-            return Place(self.in_supplement, self.sections.str_offsets.number(offset, size))
+            return self._origin + self.sections.str_offsets.number(offset, size)
         raise BadDwarf("a string has the wrong form")
 
     def reference(self, row: Row, values: Values, attribute: int) -> Place | None:
@@ -99,14 +100,15 @@ class Unit:
         if attribute not in row.slots:
             return None
         at, form = row.slots[attribute]
+        value: int = values[at]
         if form in forms.UNIT_REFERENCES:
-            if values[at] >= self.header.size:
+            if value >= self.header.size:
                 raise BadDwarf("a reference leaves its unit")
-            return Place(self.in_supplement, self.header.offset + values[at])
+            return self.start + value
         if form == dw.FORM_REF_ADDR:
-            return Place(self.in_supplement, values[at])
+            return self._origin + value
         if form in forms.SUPPLEMENT_REFERENCES:
-            return Place(True, values[at])
+            return IN_SUPPLEMENT + value
         raise BadDwarf("a reference has the wrong form")
 
     def table_base(self, attribute: int) -> int:
@@ -125,9 +127,9 @@ class Unit:
 class UnitFile:
     """Makes the units of one file. Neighbours often share their abbreviations."""
 
-    def __init__(self, sections: Sections, is_supplement: bool = False) -> None:
+    def __init__(self, sections: Sections, origin: Place = 0) -> None:
         self.sections = sections
-        self.is_supplement = is_supplement
+        self.origin = origin
         self._last_table: tuple[tuple[int, Encoding], AbbreviationTable] | None = None
 
     def read(self, header: Header) -> Unit:
