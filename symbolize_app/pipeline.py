@@ -61,7 +61,7 @@ def symbolize(
         unwritten = [(s, uses) for s, uses in resolved if s.is_readable and not s.is_output]
         outputs.write_all(unwritten, may_be_lesser=is_short)
     profiles = [
-        NamedProfile(s.record, s.format, s.time_nanos, partial(outputs.load, s, uses))
+        NamedProfile(s.record, s.format, s.time_nanos, partial(outputs.read, s, uses))
         for s, uses in resolved
         if s.is_readable
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from symbolize_app.profile.apply import Place, apply_places
 from symbolize_app.profile.model import Profile
 from symbolize_app.record import ProfileRecord, RunRecord
 
@@ -16,7 +17,13 @@ class NamedProfile:
     record: ProfileRecord
     format: str  # as `Reading.format`
     time_nanos: int  # when it was taken; 0 where it does not say
-    load: Callable[[], Profile]  # a fresh, symbolized copy
+    read: Callable[[], tuple[Profile, dict[int, Place]]]  # a fresh copy, and its new frames
+
+    def load(self) -> Profile:
+        """A fresh copy with the frames written into it, which only a file needs."""
+        profile, places = self.read()
+        apply_places(profile, places)
+        return profile
 
 
 @dataclass(frozen=True)

@@ -73,8 +73,8 @@ def _news(
 
 
 def _read(run: Run, named: NamedProfile, sites: Sites) -> Node:
-    profile = named.load()
-    site_of = sites.add_all(profile, cache(partial(run.why_bare, profile)))
+    profile, places = named.read()
+    site_of = sites.add_all(profile, places, cache(partial(run.why_bare, profile)))
     spans_nodes = named.record.node == spanning.ALL_NODES
     renamed_keys = {} if spans_nodes else {spanning.NODE_LABEL: spanning.OWN_NODE_LABEL}
     read_tags = tag_reader(profile, renamed_keys)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from symbolize_app.frames import decode
+from symbolize_app.profile.apply import Place
 from symbolize_app.profile.model import Location, Mapping, Profile, text
 
 _ADDRESS_SPACE = 1 << 64
@@ -66,6 +67,7 @@ class Sites:
         self.by_id: dict[int, Site] = {}
         self._ids: dict[Site, int] = {}
         self._segments: dict[tuple[str, str, int, int], Segment] = {}
+        self._placed: dict[tuple[Segment | None, int], tuple[Place, int]] = {}
         self._in_builds: dict[tuple[int, int, int, int, bytes], int] = {}
 
     def __getitem__(self, site_id: int) -> Site:
@@ -86,32 +88,49 @@ class Sites:
         new = Segment(len(self._segments) + 1, path, build_id, start, limit, offset)
         return self._segments.setdefault((path, build_id, offset, limit - start), new)
 
-    def add_all(self, profile: Profile, why_bare: Callable[[int], str]) -> dict[int, int]:
-        """The site ID for each of the profile's location IDs. `why_bare` takes a mapping ID."""
+    def add_all(
+        self, profile: Profile, places: dict[int, Place], why_bare: Callable[[int], str]
+    ) -> dict[int, int]:
+        """The site ID for each location ID, with the frames that `places` has for its position.
+
+        `why_bare` takes a mapping ID.
+        """
         code = _Code(profile, why_bare)
-        placed: dict[int, tuple[Segment | None, int]] = {0: (None, 0)}
+        moves: dict[int, tuple[Segment | None, int]] = {}
         for mapping in profile.mapping:
             found = self.segment(profile, mapping)
-            placed[mapping.id] = found, found.start - mapping.memory_start
+            moves[mapping.id] = found, found.start - mapping.memory_start
         ids = {}
-        for location in profile.location:
-            segment, shift = placed[location.mapping_id]
+        for position, location in enumerate(profile.location):
+            segment, shift = moves.get(location.mapping_id, (None, 0))
             address = location.address
             if shift and address:
                 address = (address + shift) % _ADDRESS_SPACE
-            lines = location.line
-            key = site_id = None
-            if segment and segment.build_id and address and lines:
-                # Nodes of one build repeat each other, so the innermost frame stands for the rest.
-                line = lines[0]
-                key = segment.id, address, len(lines), line.line, code.raw_name(line.function_id)
-                site_id = self._in_builds.get(key)
-            if site_id is None:
-                site_id = self.add(Site(code.frames(location, segment), segment, address))
-                if key:
-                    self._in_builds[key] = site_id
-            ids[location.id] = site_id
+            if position in places:
+                ids[location.id] = self._add_place(places[position], segment, address)
+            else:
+                ids[location.id] = self._add_location(location, code, segment, address)
         return ids
+
+    def _add_place(self, place: Place, segment: Segment | None, address: int) -> int:
+        known = self._placed.get((segment, address))
+        if known is None or known[0] is not place:
+            site_id = self.add(Site(_frames_of(place), segment, address))
+            known = self._placed[segment, address] = place, site_id
+        return known[1]
+
+    def _add_location(
+        self, location: Location, code: _Code, segment: Segment | None, address: int
+    ) -> int:
+        lines = location.line
+        if not (segment and segment.build_id and address and lines):
+            return self.add(Site(code.frames(location, segment), segment, address))
+        # Nodes of one build repeat each other, so the innermost frame stands for the rest.
+        line = lines[0]
+        key = segment.id, address, len(lines), line.line, code.raw_name(line.function_id)
+        if key not in self._in_builds:
+            self._in_builds[key] = self.add(Site(code.frames(location, segment), segment, address))
+        return self._in_builds[key]
 
 
 class _Code:
@@ -149,6 +168,14 @@ class _Code:
         )
         decoded = self._decoded[function_id] = name, system_name, file, function.start_line
         return decoded
+
+
+def _frames_of(place: Place) -> tuple[StackFrame, ...]:
+    *inlined, (function, line) = place.frames
+    return (
+        *(StackFrame(*each, line=number, inlined=True) for each, number in inlined),
+        StackFrame(*function, line=line, shared=place.shared),
+    )
 
 
 def _unnamed(segment: Segment | None, reason: str) -> StackFrame:

@@ -91,7 +91,7 @@ def _by_symbols(
 
     def score(reading: Conversion) -> _Score:
         converted = convert(reading, witnesses)
-        return _Score(sum(not (each and build.symbols.at(each)) for each in converted), reading)
+        return _Score(sum(not build.symbols.at(each) for each in converted), reading)
 
     best, second = sorted(map(score, distinct))[:2]
     # A few may miss under the right reading too: the PLT and assembly have no sized symbols.

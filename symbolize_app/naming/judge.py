@@ -39,7 +39,7 @@ def why_bare(use: Use) -> str:
     resolution = use.resolution
     if use.problem or resolution.problem:
         return use.problem or resolution.problem
-    if 0 in use.elf_addresses:
+    if use.has_strays:
         return "some addresses lie outside its code, so the stacks were probably unwound wrongly"
     if any(known.origin.detail < Detail.INLINES for known in resolution.known.values()):
         return "some addresses lie outside every symbol; its full debug file may name them"
@@ -51,7 +51,7 @@ def explainer(uses: Iterable[Use]) -> Callable[[Profile, int], str]:
     reasons = {
         use.usage.mapped: why_bare(use)
         for use in uses
-        if use.usage.addresses and (use.problem or not all(use.places()))
+        if use.usage.addresses and (use.problem or not all(use.places))
     }
 
     def explain(profile: Profile, mapping_id: int) -> str:
@@ -97,7 +97,7 @@ def _judge_binary(resolution: Resolution, uses: list[Use]) -> BinaryRecord:
 def _weigh(use: Use) -> tuple[float, float]:
     """The named weight and the whole."""
     usage = use.usage
-    newly_named = sum(compress(usage.weights, use.places()))
+    newly_named = sum(compress(usage.weights, use.places))
     return usage.named_weight + newly_named, usage.named_weight + sum(usage.weights)
 
 

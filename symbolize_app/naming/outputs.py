@@ -14,20 +14,23 @@ from symbolize_app.errors import SymbolizeError
 from symbolize_app.naming.resolve import Use
 from symbolize_app.naming.survey import TOO_LARGE, Survey
 from symbolize_app.profile import formats
-from symbolize_app.profile.apply import apply_places
+from symbolize_app.profile.apply import Place, apply_places
 from symbolize_app.profile.model import Profile, to_gzip
 from symbolize_app.record import Status
 
 
-def load(survey: Survey, uses: list[Use]) -> Profile:
-    """Reads the input again, so that a run holds one profile at a time."""
+def read(survey: Survey, uses: list[Use]) -> tuple[Profile, dict[int, Place]]:
+    """The input again, so that a run holds one at a time, and its places by location position."""
     data = survey.entry.member.read()
     if hashlib.sha256(data).hexdigest() != survey.sha256:
         raise SymbolizeError(f"{survey.record.path} changed during the run; run it again")
-    profile = formats.read_again(data, survey.format)
-    pairs = (pair for use in uses for pair in zip(use.usage.positions, use.places()))
-    apply_places(profile, [(position, place) for position, place in pairs if place])
-    return profile
+    places = {
+        position: place
+        for use in uses
+        for position, place in zip(use.usage.positions, use.places)
+        if place
+    }
+    return formats.read_again(data, survey.format), places
 
 
 def write_all(resolved: Iterable[tuple[Survey, list[Use]]], may_be_lesser: bool) -> None:
@@ -36,7 +39,8 @@ def write_all(resolved: Iterable[tuple[Survey, list[Use]]], may_be_lesser: bool)
         writing: Future[None] | None = None
         for survey, uses in resolved:
             with _failing(survey):
-                profile = load(survey, uses)
+                profile, places = read(survey, uses)
+                apply_places(profile, places)
                 if writing:
                     writing.result()
                 writing = writer.submit(_write, survey, profile, may_be_lesser)

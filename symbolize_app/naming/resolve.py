@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from symbolize_app.debuginfo.cache import Cache
@@ -20,11 +19,9 @@ from symbolize_app.naming.memory import Known, Origin
 from symbolize_app.naming.places import to_places
 from symbolize_app.naming.survey import Survey, Usage
 from symbolize_app.once import Once
-from symbolize_app.profile.addresses import convert
+from symbolize_app.profile.addresses import NOWHERE, convert
 from symbolize_app.profile.apply import Place
 from symbolize_app.units import plural
-
-_NOWHERE = 0  # an address that did not convert; no code lies at ELF address 0
 
 
 @dataclass
@@ -44,14 +41,9 @@ class Use:
 
     usage: Usage
     resolution: Resolution
-    elf_addresses: array[int] = field(default_factory=lambda: array("Q"))  # as usage.addresses
-    problem: str = ""  # why they could not be converted
-
-    def places(self) -> Iterator[Place | None]:
-        """One for each bare location, or none at all where there is a problem."""
-        return (
-            known and known.place for known in map(self.resolution.known.get, self.elf_addresses)
-        )
+    places: list[Place | None] = field(default_factory=list)  # as `usage.addresses`, or empty
+    problem: str = ""  # why the addresses could not be converted
+    has_strays: bool = False  # some lie outside the binary's code
 
 
 @dataclass(frozen=True)
@@ -87,20 +79,8 @@ class Resolver:
         return uses
 
     def _resolve_build(self, build: Build, uses: list[Use], resolution: Resolution) -> None:
-        needed: set[int] = set()
-        for use in uses:
-            try:
-                conversion = choose_conversion(use.usage, build, self.stated_addresses)
-            except (SymbolizeError, OSError) as error:
-                use.problem = _reason(error)
-            else:
-                converted = convert(conversion, use.usage.addresses)
-                use.elf_addresses.extend(
-                    each if each and 0 < each < 1 << 64 else _NOWHERE for each in converted
-                )
-                needed.update(use.elf_addresses)
-        needed.discard(_NOWHERE)
-
+        converted = [self._convert(use, build) for use in uses]
+        needed = set().union(*converted) - {NOWHERE}
         remembered = build.memory.addresses
         usable = {
             o for o in {k.origin for k in remembered.values()} if self.engines.allows(o.engine)
@@ -114,9 +94,21 @@ class Resolver:
             self._ask_engines(build, needed, resolution)
         except (SymbolizeError, OSError) as error:
             resolution.problem = _reason(error)
+        places = {address: known.place for address, known in resolution.known.items()}
+        for use, elf_addresses in zip(uses, converted):
+            use.places = list(map(places.get, elf_addresses))
+            use.has_strays = NOWHERE in elf_addresses
         build.save()
         if build.binary.build_id:
             resolution.bytes_downloaded = self.locator.bytes_downloaded(build.binary.build_id)
+
+    def _convert(self, use: Use, build: Build) -> Sequence[int]:
+        try:
+            conversion = choose_conversion(use.usage, build, self.stated_addresses)
+        except (SymbolizeError, OSError) as error:
+            use.problem = _reason(error)
+            return ()
+        return convert(conversion, use.usage.addresses)
 
     def _ask_engines(self, build: Build, needed: set[int], resolution: Resolution) -> None:
         known = resolution.known

@@ -8,7 +8,8 @@ mixing them up gives plausible wrong names.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from symbolize_app.elf.layout import Layout, Segment
 from symbolize_app.profile.model import Profile, text
 
 ADDRESS_SPACE_END = (1 << 64) - 1
+NOWHERE = 0  # no code lies at ELF address 0
 _SMALLEST_PAGE = 0x1000
 _PAGE_SIZES = {"x86_64": (0x1000,)}
 _OTHER_PAGE_SIZES = (0x1000, 0x4000, 0x10000)
@@ -56,15 +58,17 @@ Conversion = tuple[Window, ...]
 UNCHANGED: Conversion = (Window(0, ADDRESS_SPACE_END, 0),)
 
 
-def convert(conversion: Conversion, addresses: Iterable[int]) -> list[int | None]:
-    """None for an address outside every window."""
-    if len(conversion) == 1:  # nearly always, and several times faster
-        ((start, limit, shift),) = conversion
-        return [each + shift if start <= each < limit else None for each in addresses]
-    return [
-        next((each + w.shift for w in conversion if w.start <= each < w.limit), None)
-        for each in addresses
-    ]
+def convert(conversion: Conversion, addresses: Sequence[int]) -> Sequence[int]:
+    """`NOWHERE` for an address outside every window."""
+    if conversion == UNCHANGED:
+        return addresses
+    converted = array("Q", [NOWHERE]) * len(addresses)
+    for start, limit, shift in conversion:
+        start, limit = max(start, -shift), min(limit, ADDRESS_SPACE_END - shift)
+        for index, address in enumerate(addresses):
+            if start <= address < limit:
+                converted[index] = address + shift
+    return converted
 
 
 def regions(profile: Profile) -> dict[int, Region]:

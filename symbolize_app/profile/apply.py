@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cache
 from itertools import chain, count, filterfalse
 from typing import NamedTuple
@@ -28,13 +27,13 @@ class Place(NamedTuple):
     shared: bool = False  # the linker folded several functions into this code
 
 
-def apply_places(profile: Profile, places: Sequence[tuple[int, Place]]) -> None:
-    """`places` pairs a position in `profile.location` with its frames."""
-    functions = dict.fromkeys([function for _, place in places for function, _ in place.frames])
+def apply_places(profile: Profile, places: dict[int, Place]) -> None:
+    """`places` is by position in `profile.location`."""
+    functions = dict.fromkeys([each for frames, _ in places.values() for each, _ in frames])
     ids = _add_functions(profile, list(functions))
     has_lines: dict[int, bool] = {}  # by mapping ID
     locations = profile.location
-    for position, (frames, shared) in places:
+    for position, (frames, shared) in places.items():
         location = locations[position]
         location.ClearField("line")  # pprof leaves a nameless line at an address that it missed
         lines = [_LINE % (ids[function], _varint(line)) for function, line in frames]

@@ -37,7 +37,10 @@ def cluster_of(dump, sites=None):
                 labelled(dump[node]), build_id=f"{int(node) % 2}1" * 20, start=int(node) << 24
             )
 
-        return NamedProfile(ProfileRecord(node, node, "heap", Status.OK), "pprof", 0, load)
+        def read():
+            return load(), {}
+
+        return NamedProfile(ProfileRecord(node, node, "heap", Status.OK), "pprof", 0, read)
 
     profiles = list(map(named, dump))
     record = RunRecord([each.record for each in profiles])

@@ -11,6 +11,7 @@ from symbolize_app.cluster.diff import BASE_TAG
 from symbolize_app.cluster.model import Tag, Tags
 from symbolize_app.cluster.tags import encode_tags, tag_reader
 from symbolize_app.dump import paths
+from symbolize_app.profile.apply import Place
 from symbolize_app.profile.model import Profile, Strings, text
 from symbolize_app.report.ticket.rewrite import Rewriter
 from symbolize_app.run import NamedProfile, Run
@@ -36,7 +37,7 @@ class Redactor(Rewriter):
         values: dict[str, None] = {}
         public = _LAYOUT_WORDS | {each.name for each in run.record.binaries}
         for named in run.profiles:
-            profile = named.load()
+            profile, _ = named.read()
             comments = tuple(text(profile, each) for each in profile.comment)
             nodes.update(spanning.counted(comments))
             nodes.update(each.node for each in spanning.lacking(comments) if each.node)
@@ -69,9 +70,9 @@ class Redactor(Rewriter):
             self._messages[text] = re.sub(pattern, lambda m: self._aliases.get(m[0], m[0]), text)
         return self._messages[text]
 
-    def profile(self, named: NamedProfile) -> Profile:
+    def profile(self, named: NamedProfile) -> tuple[Profile, dict[int, Place]]:
         """A new string table too: the old one may hold strings that nothing refers to."""
-        old, new = named.load(), Profile()
+        (old, places), new = named.read(), Profile()
         strings = Strings(new)
         _copy_code(old, new, strings)
         new.mapping.extend(old.mapping)
@@ -90,7 +91,7 @@ class Redactor(Rewriter):
             if tags not in encoded:
                 encoded[tags] = encode_tags(strings, tuple(self._tag(t, named) for t in tags))
             copy.MergeFromString(encoded[tags])
-        return new
+        return new, places
 
     def _tag(self, tag: Tag, named: NamedProfile) -> Tag:
         return Tag(tag.key, self._aliases[str(tag.value)]) if _is_private(tag, named) else tag

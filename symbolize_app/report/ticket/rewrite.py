@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from symbolize_app.profile.apply import Place
 from symbolize_app.profile.model import Profile
 from symbolize_app.record import NodeError, ProfileRecord, RunRecord
 from symbolize_app.run import NamedProfile, Run
@@ -30,8 +31,8 @@ class Rewriter:
     def message(self, text: str) -> str:
         return text
 
-    def profile(self, named: NamedProfile) -> Profile:
-        return named.load()
+    def profile(self, named: NamedProfile) -> tuple[Profile, dict[int, Place]]:
+        return named.read()
 
 
 def rewritten(run: Run, rewriter: Rewriter) -> Run:
@@ -54,7 +55,7 @@ def rewritten(run: Run, rewriter: Rewriter) -> Run:
         ],
     )
     profiles = [
-        replace(each, record=profile_record(each.record), load=partial(rewriter.profile, each))
+        replace(each, record=profile_record(each.record), read=partial(rewriter.profile, each))
         for each in run.profiles
     ]
     return Run(
