@@ -43,18 +43,25 @@ def find_outliers(nodes: Sequence[Node], flat: Mapping[str, Mapping[str, int]]) 
         totals = {name: sum(flat[name].values()) for name in names}
         middle = round(median(totals.values()))
         spread = median(abs(total - middle) for total in totals.values())
-        for name, total in totals.items():
-            is_far = not LOW * abs(middle) < abs(total) < HIGH * abs(middle) or total * middle < 0
-            if is_far and abs(total - middle) > DEVIATIONS * spread:
-                causes = _causes(flat[name], [flat[peer] for peer in names], total - middle)
-                outliers.append(Outlier(name, program, len(names), total, middle, causes))
+        odd = [name for name, total in totals.items() if _stands_out(total, middle, spread)]
+        usual = _medians([flat[name] for name in names]) if odd else {}
+        for name in odd:
+            causes = _causes(flat[name], usual, totals[name] - middle)
+            outliers.append(Outlier(name, program, len(names), totals[name], middle, causes))
     return sorted(outliers, key=lambda each: -abs(each.total - each.median))
 
 
-def _causes(own: Mapping[str, int], peers: list[Mapping[str, int]], gap: int) -> list[Cause]:
-    candidates = (
-        Cause(name, own.get(name, 0), round(median(peer.get(name, 0) for peer in peers)))
-        for name in sorted(set[str]().union(*peers))
-    )
+def _stands_out(total: int, middle: int, spread: float) -> bool:
+    is_near = middle != 0 and LOW < total / middle < HIGH
+    return not is_near and abs(total - middle) > DEVIATIONS * spread
+
+
+def _medians(tables: list[Mapping[str, int]]) -> dict[str, int]:
+    names = sorted(set[str]().union(*tables))
+    return {name: round(median(table.get(name, 0) for table in tables)) for name in names}
+
+
+def _causes(own: Mapping[str, int], usual: dict[str, int], gap: int) -> list[Cause]:
+    candidates = (Cause(name, own.get(name, 0), weight) for name, weight in usual.items())
     causes = [each for each in candidates if (each.flat - each.median) / gap >= MIN_CAUSE_SHARE]
     return sorted(causes, key=lambda each: -abs(each.flat - each.median))[:MAX_CAUSES]

@@ -14,6 +14,7 @@ from symbolize_app.record import NOT_SELECTED, NodeError, ProfileRecord, RunReco
 from symbolize_app.run import NamedProfile, Run
 
 KINDS = ("heap", "cpu", "goroutine", "contention", "threadcreate", "other")  # the default first
+CURRENT = "the current profile"
 
 _SNAPSHOT_FOLDERS = {"heapprof", "cpuprof", "goroutines"}  # CockroachDB's
 _DATE = re.compile(r"\d{4}-\d\d-\d\dT")
@@ -111,7 +112,7 @@ def _choose(ranked: Sequence[NamedProfile]) -> Choice:
     if waits and not _is_debug2(best):
         return Choice(best, f"with wait times from {PurePosixPath(waits.record.path).name}", waits)
     if _has_plain_name(best) or all(map(is_snapshot, others)):
-        return Choice(best, "the current profile")
+        return Choice(best, CURRENT)
     return Choice(best, f"the newest of {len(ranked)}")
 
 

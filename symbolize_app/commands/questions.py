@@ -124,11 +124,11 @@ def ask(args: argparse.Namespace, run: Run) -> tuple[Cluster, SampleType]:
 
 
 def tell_choices(args: argparse.Namespace, cluster: Cluster, always: bool = False) -> None:
-    """Which profile counts for each node: by default only where there was a choice."""
+    """Which profile counts for each node: by default only where it is not the obvious one."""
     rows = [(node.name, node.source.path, node.source.why) for node in cluster.nodes]
     progress = progress_for(args)
     for line, (_, _, why) in zip(table([(f"node {row[0]}", *row[1:]) for row in rows]), rows):
-        (progress.step if always or why else progress.detail)(line)
+        (progress.step if always or why not in ("", selection.CURRENT) else progress.detail)(line)
 
 
 def visible(args: argparse.Namespace, cluster: Cluster) -> Cluster:
