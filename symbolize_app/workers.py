@@ -19,6 +19,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 8
+_F_SETPIPE_SZ = 1031  # `fcntl` names it from Python 3.10
 _WAITING_TASKS = 2  # made ahead, so that no worker waits for the next
 # The path is set before any import, because `-c` puts the current folder on it.
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as w; w.serve()"
@@ -130,6 +131,11 @@ def serve() -> None:
     """A worker's whole life. Ctrl-C ends it, and so does the end of its parent's pipe."""
     tasks, results = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
+    if sys.platform == "linux":  # a task of megabytes takes fewer turns through a wider pipe
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(tasks, _F_SETPIPE_SZ, 1 << 20)
     function = pickle.load(tasks)
     gc.set_threshold(
         100_000

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from symbolize_app.elf.dwarf import constants as dw
 from symbolize_app.elf.dwarf.encoding import LEB_PATTERN, BadDwarf, read_sleb, read_uleb
-from symbolize_app.elf.dwarf.forms import UNIT_REFERENCES, Encoding, Field, Row
+from symbolize_app.elf.dwarf.forms import CONSTANTS, UNIT_REFERENCES, Encoding, Field, Row
 from symbolize_app.elf.dwarf.sections import SectionReader
 
 _ATTRIBUTES = frozenset(value for name, value in vars(dw).items() if name.startswith("AT_"))
@@ -34,8 +34,12 @@ class Abbreviation(Row):
         self.tag, position = read_uleb(declaration, 0)
         self.has_children = declaration[position]
         super().__init__(_fields(declaration + b"\0", position + 1), _ATTRIBUTES, encoding)
-        self.has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
-        self.is_function = self.has_code and self.tag == dw.TAG_SUBPROGRAM
+        has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
+        self.is_function = has_code and self.tag == dw.TAG_SUBPROGRAM
+        # The usual way to cover code, an address and a size, as positions among the values.
+        low, high = self.slots.get(dw.AT_LOW_PC), self.slots.get(dw.AT_HIGH_PC)
+        is_usual = low and high and low.form == dw.FORM_ADDR and high.form in CONSTANTS
+        self.extent = (low.position, high.position) if low and high and is_usual else None
         is_leaf = not self.has_children and self.tag != dw.TAG_INLINED_SUBROUTINE
         self.is_transparent = is_leaf or self.tag in _BLOCKS  # to a search for inlined calls
         sibling = self.slots.get(dw.AT_SIBLING)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from symbolize_app.elf.dwarf.aranges import listed_addresses
 from symbolize_app.elf.dwarf.encoding import DAMAGE
 from symbolize_app.elf.dwarf.headers import Header, read_headers
-from symbolize_app.elf.dwarf.ranges import covered, entry_ranges
+from symbolize_app.elf.dwarf.ranges import held_by
 from symbolize_app.elf.dwarf.sections import Sections
 from symbolize_app.elf.dwarf.units import Unit, UnitFile
 from symbolize_app.limits import MIB
@@ -87,8 +87,7 @@ class Batches:
             return []
         try:
             unit = Unit(self._file, header, data)
-            ranges = entry_ranges(unit, unit.root, unit.root_values)
-            inside = covered(ranges, self._unlisted, unit.sections.code_start)
+            inside = held_by(unit, unit.root, unit.root_values, self._unlisted)
         except DAMAGE:
             self.damaged = True
             return []

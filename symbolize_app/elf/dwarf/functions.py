@@ -5,7 +5,7 @@ from __future__ import annotations
 from symbolize_app.elf.dwarf.abbreviations import Abbreviation
 from symbolize_app.elf.dwarf.entries import next_call, next_function, sibling, skip_children
 from symbolize_app.elf.dwarf.forms import Values
-from symbolize_app.elf.dwarf.ranges import covered, entry_ranges
+from symbolize_app.elf.dwarf.ranges import held_by
 from symbolize_app.elf.dwarf.signatures import spot_functions
 from symbolize_app.elf.dwarf.units import Unit
 
@@ -40,7 +40,7 @@ def _search_unit(
     position = unit.first_child
     while addresses and (start := next_function(unit, position, use_siblings)) is not None:
         entry, values, position = unit.entry_at(start)
-        inside = covered(entry_ranges(unit, entry, values), addresses, unit.sections.code_start)
+        inside = held_by(unit, entry, values, addresses)
         if inside:
             addresses = _without(addresses, inside)
             _search_scope(unit, Scope(entry, values, None), position, inside, found)
@@ -55,15 +55,14 @@ def _search_scope(
 
     Stops when none is left for another call, and returns the position and the depth reached.
     """
-    data, code_start = unit.data, unit.sections.code_start
     depth = scope.entry.has_children
     while depth and addresses:
         entry, position, depth = next_call(unit, position, depth)
         if entry is None:
             break
-        values, end = entry.read(data, position)
+        values, end = entry.read(unit.data, position)
         position, open_lists = end, entry.has_children
-        if inside := covered(entry_ranges(unit, entry, values), addresses, code_start):
+        if inside := held_by(unit, entry, values, addresses):
             addresses = _without(addresses, inside)
             call = Scope(entry, values, scope)
             position, open_lists = _search_scope(unit, call, end, inside, found)

@@ -35,11 +35,21 @@ def covered(ranges: Iterable[Range], addresses: Sequence[int], code_start: int) 
     return sorted(set(found)) if len(found) > 1 else found
 
 
+def held_by(unit: Unit, entry: Abbreviation, values: Values, addresses: list[int]) -> list[int]:
+    """Those of the sorted addresses that an entry covers."""
+    if entry.extent is None:
+        return covered(entry_ranges(unit, entry, values), addresses, unit.sections.code_start)
+    start = values[entry.extent[0]]
+    end = start + values[entry.extent[1]]
+    if end <= addresses[0] or not unit.sections.code_start <= start <= addresses[-1]:
+        return []
+    return addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
+
+
 def entry_ranges(unit: Unit, entry: Abbreviation, values: Values) -> Iterable[Range]:
     slots = entry.slots
     if dw.AT_HIGH_PC in slots and dw.AT_LOW_PC in slots:
-        at, form = slots[dw.AT_LOW_PC]
-        start = values[at] if form == dw.FORM_ADDR else unit.address(entry, values, dw.AT_LOW_PC)
+        start = unit.address(entry, values, dw.AT_LOW_PC)
         at, form = slots[dw.AT_HIGH_PC]
         if form in CONSTANTS:
             return ((start, start + values[at]),)
