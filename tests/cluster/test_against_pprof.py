@@ -34,6 +34,10 @@ def test_top_and_merge(real_heaps, tmp_path):
     assert pprof_top("-tagfocus=node=gen-0-3", tmp_path / "m.pb.gz") == pprof_top(real_heaps[3])
 
 
+def test_bare_profiles_give_the_same_rows_as_their_symbolized_files(real_heaps):
+    assert rows(SAMPLE_DUMP, "--symbols", HEAP_PROGRAM, "--engine", "builtin") == rows(*real_heaps)
+
+
 def test_diff(real_heaps, tmp_path):
     base, new = real_heaps[0], real_heaps[3]
     expected = pprof_top("-diff_base", base, new)

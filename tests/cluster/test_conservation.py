@@ -32,13 +32,9 @@ def cluster_of(dump, sites=None):
     """Odd and even nodes run different builds, and each has its own load address."""
 
     def named(node):
-        def load():
-            return loaded(
-                labelled(dump[node]), build_id=f"{int(node) % 2}1" * 20, start=int(node) << 24
-            )
-
         def read():
-            return load(), {}
+            build_id = f"{int(node) % 2}1" * 20
+            return loaded(labelled(dump[node]), build_id=build_id, start=int(node) << 24), {}
 
         return NamedProfile(ProfileRecord(node, node, "heap", Status.OK), "pprof", 0, read)
 
