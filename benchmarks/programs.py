@@ -49,7 +49,7 @@ def rust(folder: Path) -> Program:
     """Built as Materialize is: the executable is not stripped, and its DWARF is in zstd."""
     executable, debug = folder / "bin/jj", folder / "jj.debug"
     if not executable.exists():
-        say("building jj (about 20 minutes on 2 cores)")
+        say("building jj, which takes tens of minutes on a small machine")
         output("cargo", "install", *RUST_CRATE, "--locked", "--root", folder, env=RUST_SETTINGS)
     if not debug.exists():
         output("llvm-objcopy-19", "--only-keep-debug", executable, debug)

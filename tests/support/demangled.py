@@ -5,7 +5,7 @@ import re
 _OPERATOR = re.compile(r"\boperator(<=>|<<=|<<(?![\w(])|<=|<|>>=|>>|>=|>|->\*?|\(\))")
 _LLVM_CLOSURE = re.compile(r"'(lambda|unnamed)(\d*)'")
 _CPP_BRACKETS = re.compile(r"<[^<>()]*>|\([^()]*\)( const)?( &&?)?")
-_RUST_NOISE = re.compile(r"for<[^>]*> |(?<=&)'\w+ | \+ '\w+|(\.\w+)+$")
+_RUST_NOISE = re.compile(r"\bfor<[^>]*> |(?<=&)'\w+ | \+ '\w+|(\.\w+)+$")
 
 
 def masked(name):
