@@ -45,7 +45,7 @@ def test_the_web_ui_answers(engine, tmp_path):
     profile = next(dumps.sample_dump(tmp_path).glob("profiles/*"))
     with serving(profile, path=path) as served:
         assert FUNCTION in get(served["url"])
-        assert b"<svg" in get(served["url"].replace("flamegraph", ""))
+        assert b"<svg" in get(served["url"].replace("flamegraph", "graph"))
     if engine == "docker":
         assert f"symbolize-{served['pid']}-" not in apps.execute("docker", "ps", "-a").stdout
 
