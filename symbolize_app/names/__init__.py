@@ -10,9 +10,11 @@ import importlib.util
 import re
 from collections.abc import Iterable
 
-from symbolize_app import limits
+from symbolize_app import limits, workers
 from symbolize_app.names import cpp, rust_legacy, rust_v0
 
+_CHARACTERS_PER_WORKER = 1_000_000  # a fifth of a second, a few times what a worker costs to start
+_BATCH = 2000
 _UNREADABLE = (ValueError, LookupError, RecursionError)
 _COPY = r"\.(?:cold|localalias|(?:cold|isra|part|constprop|lto_priv|llvm|specialized|__uniq)\.\d+)"
 # A C function, or a C++ one for which DWARF holds only the source's name.
@@ -34,8 +36,12 @@ def display_name(linkage_name: str) -> str:
 
 
 def display_names(linkage_names: Iterable[str]) -> dict[str, str]:
-    """`display_name` of each distinct name."""
-    return {name: display_name(name) for name in dict.fromkeys(linkage_names)}
+    """`display_name` of each distinct name, in no order. Many names are spread over the cores."""
+    names = list(dict.fromkeys(linkage_names))
+    count = workers.worker_count(sum(map(len, names)), _CHARACTERS_PER_WORKER)
+    batches = (names[at : at + _BATCH] for at in range(0, len(names), _BATCH))
+    done = workers.map_unordered(_display_batch, batches, count)
+    return {name: shown for batch in done for name, shown in batch.items()}
 
 
 def limitation() -> str | None:
@@ -46,6 +52,10 @@ def limitation() -> str | None:
         "a few C++ names, such as thunks and conversion operators, stay mangled;"
         " symbolize.pyz reads them, as does an installation on Python 3.11 or later"
     )
+
+
+def _display_batch(linkage_names: list[str]) -> dict[str, str]:
+    return {name: display_name(name) for name in linkage_names}
 
 
 def _read(linkage_name: str) -> str:

@@ -78,6 +78,12 @@ def test_names_in_bulk():
     assert display_names([*NAMES, *NAMES]) == NAMES
 
 
+def test_enough_names_to_spread_over_the_cores():
+    functions = [f"f{number:0299}" for number in range(7000)]
+    expected = {f"_RNvC1a300{function}": f"a::{function}" for function in functions}
+    assert display_names(expected) == expected
+
+
 def test_uncommon_cpp_forms_are_spelled_like_the_rest():
     pytest.importorskip("demangle")
     assert limitation() is None
