@@ -82,13 +82,10 @@ class Resolver:
         converted = [self._convert(use, build) for use in uses]
         needed = set().union(*converted) - {NOWHERE}
         remembered = build.memory.addresses
-        usable = {
-            o for o in {k.origin for k in remembered.values()} if self.engines.allows(o.engine)
-        }
         resolution.known = {
             address: remembered[address]
             for address in needed & remembered.keys()
-            if remembered[address].origin in usable
+            if self.engines.allows(remembered[address].origin.engine)
         }
         try:
             self._ask_engines(build, needed, resolution)
@@ -131,9 +128,14 @@ class Resolver:
 
 def _short_of(detail: Detail, needed: set[int], known: dict[int, Known]) -> list[int]:
     """The addresses with no answer, or with less than `detail` can give."""
-    origins = {each.origin for each in known.values()}
-    good = {each for each in origins if each.quality >= (detail, detail is Detail.INLINES)}
-    return sorted(each for each in needed if each not in known or known[each].origin not in good)
+    enough = (detail, detail is Detail.INLINES)
+    settled = {
+        address
+        for address, (origin, place) in known.items()
+        # What one symbol table lacks another may have: a stripped file keeps only its exports.
+        if origin.quality >= enough and (place or origin.detail is Detail.INLINES)
+    }
+    return sorted(needed - settled)
 
 
 def _reason(error: SymbolizeError | OSError) -> str:

@@ -5,7 +5,7 @@ import shutil
 from tests.support import apps, dumps, profiles
 from tests.support.cli import record_of
 from tests.support.fixtures import binary
-from tests.support.tools import path_with
+from tests.support.tools import path_with, require
 
 LLD = binary("cpp-lld")
 LOCAL = ("--symbols", LLD.debug, "--engine", "builtin")
@@ -65,6 +65,16 @@ def test_a_lesser_answer_serves_until_a_better_file_comes(tmp_path):
     record = record_of(tmp_path, "--offline")
     assert (record["exit_code"], how(record)) == (0, ("builtin", "names"))
     assert "--symbols" in record["binaries"][0]["reason"]
+
+
+def test_a_miss_in_a_stripped_file_is_tried_again_in_a_full_symbol_table(tmp_path):
+    dumps.one_pod(tmp_path / "dump")
+    exports = tmp_path / "exports"
+    keep = ("--strip-all", "--keep-symbol=main")
+    apps.execute(require("objcopy"), *keep, LLD.path, exports)
+    first = record_of(tmp_path / "dump", "--symbols", exports, "--quick")
+    assert first["profiles"][0]["status"] == "PARTIAL"
+    assert record_of(tmp_path / "dump", *LOCAL, "--quick")["profiles"][0]["status"] == "OK"
 
 
 def test_damaged_frames_are_resolved_again(tmp_path, private_home):

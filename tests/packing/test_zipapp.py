@@ -63,7 +63,7 @@ def test_each_platform_finds_native_code_for_its_processor(system, machine, tmp_
     pretend = (
         f"import os, sys, types; sys.platform = {system!r}; sys.version_info = (3, 9);"
         f"os.uname = lambda: types.SimpleNamespace(machine={machine!r});"
-        "import backports, google._upb; print(*backports.__path__, *google._upb.__path__, sep='\\n')"
+        "import backports, google._upb as upb; print(*backports.__path__, *upb.__path__, sep='\\n')"
     )
     folders = execute(BASE_PYTHON, "-S", "-c", pretend, cwd=tmp_path / "site-packages").stdout
     libraries = [f for each in folders.splitlines() for f in (tmp_path / each).rglob("*.so")]

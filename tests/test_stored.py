@@ -1,0 +1,71 @@
+"""What a released version stored opens, whole, in this one. See fixtures/store.py."""
+
+import json
+import shutil
+import zipfile
+
+import pytest
+
+from symbolize_app.dump import manifest, paths
+from tests.support import dumps, profiles
+from tests.support.cli import record_of, symbolize
+from tests.support.fixtures import FIXTURES
+
+
+@pytest.fixture(params=["format-1"])
+def stored(request, tmp_path):
+    return shutil.copytree(FIXTURES / "stored" / request.param, tmp_path / "stored")
+
+
+def assert_holds(new, old):
+    """Fields may be added, never removed or changed."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds(new[key], value)
+    elif isinstance(old, list):
+        assert len(new) == len(old)
+        for each, value in zip(new, old):
+            assert_holds(each, value)
+    else:
+        assert new == old
+
+
+def test_the_manifest_loses_nothing(stored):
+    with zipfile.ZipFile(stored / "dump.zip") as archive:
+        data = archive.read(f"{dumps.TOP}/{paths.MANIFEST}")
+    old = json.loads(data)
+    del old["version"], old["schema"]
+    assert_holds(json.loads(manifest.parse(data).to_bytes()), old)
+
+
+def test_the_dump_and_the_cache_give_the_same_record_and_frames(stored):
+    record = record_of(
+        stored / "dump.zip", "--offline", "--cache", stored / "cache", "--engine=builtin"
+    )
+    old = json.loads((stored / "run.json").read_text())
+    for row in old["profiles"] + old["binaries"]:
+        del row["reason"]  # its wording is not promised
+    for row in old["binaries"]:
+        row["bytes_downloaded"] = 0
+    assert_holds(record, old)
+    # The one build comes from its cached debug file, the other from its remembered frames.
+    assert record["stderr"] == "resolving 20 addresses of cpp-lld with builtin\n"
+    for row in filter(lambda each: each["output"], old["profiles"]):
+        folders = (stored / "dump.symbolized", stored / "outputs")
+        now, then = (profiles.chains(profiles.read(each / row["output"])) for each in folders)
+        assert now == then
+
+
+def test_outputs_are_still_known_as_ours_and_read(stored):
+    assert symbolize(stored / "outputs").returncode == 2
+    assert "shop::step" in symbolize("top", stored / "outputs").stdout
+
+
+def test_the_cache_can_be_listed_and_cleared(stored):
+    build_ids = [
+        each["build_id"] for each in json.loads((stored / "run.json").read_text())["binaries"]
+    ]
+    listing = symbolize("cache", "list", "--json", "--cache", stored / "cache").stdout
+    assert [each in listing for each in build_ids] == [True, True]
+    assert symbolize("cache", "clear", "--cache", stored / "cache").returncode == 0
+    assert not any(path.stat().st_size for path in (stored / "cache").rglob("*") if path.is_file())
