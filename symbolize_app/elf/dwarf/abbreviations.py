@@ -68,6 +68,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
         self.shortcuts: list[tuple[int, int, int] | None] = [None] * 256  # see `Row.shortcut`
         self.nesting = [-1] + [0] * 255  # the change of depth; a zero byte ends a list of children
         self.transparent = [True] + [False] * 255
+        self.has_siblings = False  # whether any entry met so far has a sibling pointer
 
     def __missing__(self, code: int) -> Abbreviation:
         stored_code = _uleb(code)
@@ -77,6 +78,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
                 raise BadDwarf(f"abbreviation {code} is not declared")
             self._declarations = more | self._declarations
         found = self[code] = _abbreviation(self._declarations[stored_code], self._encoding)
+        self.has_siblings |= found.sibling is not None
         if code < 0x80 and not found.is_function and found.sibling is None:
             self.nesting[code] = found.has_children
             self.transparent[code] = found.is_transparent

@@ -20,7 +20,10 @@ class BadDwarf(SymbolizeError):
 
 
 # The hot loops check no bounds, so data that ends early shows as one of Python's own errors.
-DAMAGE = (BadDwarf, BadSection, OverLimit, IndexError, StopIteration, struct.error, RecursionError)
+DAMAGE = (
+    *(BadDwarf, BadSection, OverLimit),
+    *(IndexError, StopIteration, struct.error, OverflowError, RecursionError),
+)
 
 
 def read_uleb(data: bytes, position: int) -> tuple[int, int]:

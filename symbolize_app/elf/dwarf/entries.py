@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Container
 
 from symbolize_app.elf.dwarf.abbreviations import Abbreviation
 from symbolize_app.elf.dwarf.constants import TAG_INLINED_SUBROUTINE
@@ -14,10 +15,10 @@ _REF4 = struct.Struct("<I").unpack_from
 _BACKWARD = "a sibling pointer leads backward"
 
 
-def next_function(unit: Unit, position: int, use_siblings: bool) -> int | None:
+def next_function(unit: Unit, position: int, entered: Container[int]) -> int | None:
     """The position of the next function with code, at any depth; None at the unit's end.
 
-    With `use_siblings`, the children of an entry that has a sibling pointer are passed over.
+    An entry with a sibling pointer is passed over with its children, unless its tag is `entered`.
     """
     data, table = unit.data, unit.abbreviations
     sizes, shortcuts = table.sizes, table.shortcuts
@@ -37,8 +38,8 @@ def next_function(unit: Unit, position: int, use_siblings: bool) -> int | None:
             entry = table[code]
             if entry.is_function:
                 return position
-            if entry.sibling is None or not use_siblings:
-                position = entry.skip(data, start)
+            if entry.sibling is None or entry.tag in entered:
+                position = entry.skip(data, start) if entry.size is None else start + entry.size
             elif entry.sibling_at is None:
                 position = sibling(entry, *entry.read(data, start))
             else:
@@ -70,7 +71,10 @@ def next_call(unit: Unit, position: int, depth: int) -> tuple[Abbreviation | Non
         entry = table[code]
         if entry.tag == TAG_INLINED_SUBROUTINE:
             return entry, position, depth
-        position = entry.skip(data, position)
+        if entry.sibling is not None and not entry.is_transparent:
+            position = sibling(entry, *entry.read(data, position))
+            continue
+        position = entry.skip(data, position) if entry.size is None else position + entry.size
         if entry.is_transparent:
             depth += entry.has_children
         else:

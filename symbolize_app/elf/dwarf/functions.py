@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
+from symbolize_app.elf.dwarf import constants as dw
 from symbolize_app.elf.dwarf.abbreviations import Abbreviation
 from symbolize_app.elf.dwarf.entries import next_call, next_function, sibling, skip_children
 from symbolize_app.elf.dwarf.forms import Values
 from symbolize_app.elf.dwarf.ranges import held_by
 from symbolize_app.elf.dwarf.signatures import spot_functions
 from symbolize_app.elf.dwarf.units import Unit
+
+# Which entries each pass goes into, where gcc's sibling pointers offer a way around. Nearly all
+# functions are at the top; a lambda is in a class within a function; with LTO, in a namespace.
+_PASSES: tuple[Container[int], ...] = (
+    frozenset(),
+    frozenset({dw.TAG_SUBPROGRAM, dw.TAG_LEXICAL_BLOCK, dw.TAG_STRUCTURE_TYPE, dw.TAG_CLASS_TYPE}),
+    range(1 << 16),
+)
 
 
 class Scope:
@@ -27,24 +38,24 @@ def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, Scope]:
     for position, inside in spot_functions(unit, addresses):
         entry, values, end = unit.entry_at(position)
         _search_scope(unit, Scope(entry, values, None), end, inside, found)
-    # gcc puts nearly all functions at the top, so sibling pointers spare us most entries.
-    # The rest (a local class's methods; with LTO, a namespace's functions) need a second look.
-    for use_siblings in (True, False):
-        _search_unit(unit, [each for each in addresses if each not in found], use_siblings, found)
+    for entered in _PASSES:
+        _search_unit(unit, [each for each in addresses if each not in found], entered, found)
+        if len(found) == len(addresses) or not unit.abbreviations.has_siblings:
+            break
     return found
 
 
 def _search_unit(
-    unit: Unit, addresses: list[int], use_siblings: bool, found: dict[int, Scope]
+    unit: Unit, addresses: list[int], entered: Container[int], found: dict[int, Scope]
 ) -> None:
     position = unit.first_child
-    while addresses and (start := next_function(unit, position, use_siblings)) is not None:
+    while addresses and (start := next_function(unit, position, entered)) is not None:
         entry, values, position = unit.entry_at(start)
         inside = held_by(unit, entry, values, addresses)
         if inside:
             addresses = _without(addresses, inside)
             _search_scope(unit, Scope(entry, values, None), position, inside, found)
-        if use_siblings and entry.sibling is not None:
+        if entry.sibling is not None and entry.tag not in entered:
             position = sibling(entry, values, position)
 
 

@@ -98,6 +98,13 @@ def test_a_bad_origin_costs_the_inlined_frames_only(target, tmp_path):
     assert "damaged" in answer.loss
 
 
+def test_a_block_longer_than_any_memory(tmp_path):
+    located = [each.attributes.get("DW_AT_frame_base") for each in entries("DW_TAG_subprogram")]
+    changes = {attribute.offset: b"\xff" * 11 + b"\1" for attribute in filter(None, located)}
+    answer = resolve(patched(tmp_path, ".debug_info", changes), CHAINS)
+    assert answer.chains == FIRST_UNIT_LOST
+
+
 def test_damaged_aranges_cost_nothing(tmp_path):
     answer = resolve(patched(tmp_path, ".debug_aranges", {0: b"\xff" * 20}), CHAINS)
     assert (answer.chains, answer.loss) == (CHAINS, "")
