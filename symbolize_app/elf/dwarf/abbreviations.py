@@ -33,20 +33,27 @@ class Abbreviation(Row):
     def __init__(self, declaration: bytes, encoding: Encoding) -> None:
         self.tag, position = read_uleb(declaration, 0)
         self.has_children = declaration[position]
-        super().__init__(_fields(declaration + b"\0", position + 1), _ATTRIBUTES, encoding)
+        fields = _fields(declaration + b"\0", position + 1)  # see `_DECLARATION` for the zero
+        super().__init__(fields, _ATTRIBUTES, encoding)
         has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
         self.is_function = has_code and self.tag == dw.TAG_SUBPROGRAM
-        # The usual way to cover code, an address and a size, as positions among the values.
-        low, high = self.slots.get(dw.AT_LOW_PC), self.slots.get(dw.AT_HIGH_PC)
-        is_usual = low and high and low.form == dw.FORM_ADDR and high.form in CONSTANTS
-        self.extent = (low.position, high.position) if low and high and is_usual else None
+        # Whether a search for inlined calls goes on right after the entry's own values.
         is_leaf = not self.has_children and self.tag != dw.TAG_INLINED_SUBROUTINE
-        self.is_transparent = is_leaf or self.tag in _BLOCKS  # to a search for inlined calls
-        sibling = self.slots.get(dw.AT_SIBLING)
-        usable = sibling and self.has_children and sibling.form in UNIT_REFERENCES
-        self.sibling = sibling.position if sibling and usable else None  # among the values
-        is_ref4 = usable and sibling and sibling.form == dw.FORM_REF4
-        self.sibling_at = self.offsets.get(dw.AT_SIBLING) if is_ref4 else None  # among the bytes
+        self.is_transparent = is_leaf or self.tag in _BLOCKS
+
+        # The usual way to cover code, an address and a size, as positions among the values.
+        self.extent: tuple[int, int] | None = None
+        low, high = self.slots.get(dw.AT_LOW_PC), self.slots.get(dw.AT_HIGH_PC)
+        if low and high and low.form == dw.FORM_ADDR and high.form in CONSTANTS:
+            self.extent = low.position, high.position
+
+        self.sibling: int | None = None  # the pointer's position among the values
+        self.sibling_at: int | None = None  # and among the bytes, if that is fixed
+        slot = self.slots.get(dw.AT_SIBLING)
+        if slot and self.has_children and slot.form in UNIT_REFERENCES:
+            self.sibling = slot.position
+            if slot.form == dw.FORM_REF4:
+                self.sibling_at = self.offsets.get(dw.AT_SIBLING)
 
 
 # Units repeat one another's declarations under other codes.
@@ -76,7 +83,8 @@ class AbbreviationTable(dict[int, Abbreviation]):
             more = next(self._unread, None)
             if more is None:
                 raise BadDwarf(f"abbreviation {code} is not declared")
-            self._declarations = more | self._declarations
+            for other_code, declaration, _ in more:
+                self._declarations.setdefault(other_code, declaration)
         found = self[code] = _abbreviation(self._declarations[stored_code], self._encoding)
         self.has_siblings |= found.sibling is not None
         if code < 0x80 and not found.is_function and found.sibling is None:
@@ -90,7 +98,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
         return found
 
 
-def _declarations(section: SectionReader, offset: int) -> Iterator[dict[bytes, bytes]]:
+def _declarations(section: SectionReader, offset: int) -> Iterator[list[tuple[bytes, ...]]]:
     """Nothing states a table's size, so it is read by blocks until one holds no declaration."""
     size = _FIRST_BLOCK_BYTES
     while offset < section.size:
@@ -98,7 +106,7 @@ def _declarations(section: SectionReader, offset: int) -> Iterator[dict[bytes, b
         if len(block) < size:
             block += b"\0"  # the last table need not have its end
         *found, (_, _, rest) = _DECLARATION.findall(block)
-        yield {code: declaration for code, declaration, _ in reversed(found)}
+        yield found
         if rest.startswith(b"\0") or (not found and size == _BLOCK_BYTES):
             return
         offset += len(block) - len(rest)

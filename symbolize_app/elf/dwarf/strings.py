@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
-from operator import itemgetter
 from typing import Optional
 
 from symbolize_app.elf.dwarf.encoding import DAMAGE
@@ -27,14 +26,16 @@ _ORIGINS = (0, IN_SUPPLEMENT)
 
 def spell_out(chains: dict[int, list[RawFrame]], open_sections: OpenSections) -> dict[int, Chain]:
     """A name or a path that cannot be had is left empty."""
-    raw_frames = set(chain.from_iterable(chains.values()))
+    raw_frames = list(chain.from_iterable(chains.values()))
     names = _finish_names({name for name, _, _ in raw_frames}, open_sections)
     paths = {path for _, path, _ in raw_frames}
     texts = _fetch({*names.values(), *chain.from_iterable(paths)}, open_sections)
     spelled = {name: texts.get(text, "") for name, text in names.items()}
-    joined = {path: _join(tuple(texts.get(part, "") for part in path)) for path in paths}
-    frames = {raw: Frame(spelled[raw[0]], joined[raw[1]], raw[2]) for raw in raw_frames}
-    return {address: tuple(map(frames.__getitem__, raws)) for address, raws in chains.items()}
+    joined = {path: _join(tuple([texts.get(part, "") for part in path])) for path in paths}
+    return {
+        address: tuple([Frame(spelled[name], joined[path], line) for name, path, line in raws])
+        for address, raws in chains.items()
+    }
 
 
 @lru_cache(maxsize=1 << 12)
@@ -57,36 +58,33 @@ def _fetch(texts: set[Text | None], open_sections: OpenSections) -> dict[Text | 
 
 def _finish_names(names: set[Name], open_sections: OpenSections) -> dict[Name, Text | None]:
     """Follows references that left their batch, as those of gcc's LTO, dwz and Go do."""
-    finished = {name: name[0] for name in names if name[1] is None}
-    reached = {name: name for name in names if name[1] is not None}
+    reached = {name: name for name in names}
     for _ in range(MOST_REFERENCES):
-        further: dict[Name, Name] = {}
+        waiting = {name for name in reached.values() if name[1] is not None}
+        if not waiting:
+            break
+        further = dict.fromkeys(waiting, NAMELESS)
         for origin in _ORIGINS:
-            waiting = {
-                name for name in reached.values() if 0 <= _offset(name, origin) < IN_SUPPLEMENT
-            }
-            if waiting and (sections := open_sections(origin)):
+            if sections := open_sections(origin):
                 further.update(_follow_all(UnitFile(sections, origin), waiting))
-        reached = {name: further.get(last, NAMELESS) for name, last in reached.items()}
-        finished.update((name, None if rest else text) for name, (text, rest) in reached.items())
-        reached = {name: last for name, last in reached.items() if last[1] is not None}
-    return finished
-
-
-def _offset(name: Name, origin: Place) -> int:
-    return (name[1] or 0) - origin
+        reached = {name: further.get(last, last) for name, last in reached.items()}
+    return {name: text if rest is None else None for name, (text, rest) in reached.items()}
 
 
 def _follow_all(file: UnitFile, names: set[Name]) -> dict[Name, Name]:
-    """One pass over the units, as far as the last that is referred to."""
-    waiting = sorted(names, key=itemgetter(1))
-    offsets = [_offset(name, file.origin) for name in waiting]
+    """One pass over a file's units, as far as the last that is referred to."""
+    by_offset: dict[int, list[Name]] = {}
+    for text, place in names:
+        if place is not None and 0 <= place - file.origin < file.sections.info.size:
+            by_offset.setdefault(place - file.origin, []).append((text, place))
+    offsets = sorted(by_offset)
     further = {}
     with suppress(*DAMAGE):
-        for header in filter(None, read_headers(file.sections.info)):
-            inside = waiting[bisect_left(offsets, header.offset) : bisect_left(offsets, header.end)]
+        for header in filter(None, read_headers(file.sections.info) if offsets else ()):
+            inside = offsets[bisect_left(offsets, header.offset) : bisect_left(offsets, header.end)]
             if inside:
-                further.update(_follow_within(file, header, inside))
+                waiting = [name for offset in inside for name in by_offset[offset]]
+                further.update(_follow_within(file, header, waiting))
             if header.end > offsets[-1]:
                 break
     return further
