@@ -7,7 +7,7 @@ import pytest
 
 from symbolize_app import workers
 from symbolize_app.elf import compression
-from symbolize_app.elf.dwarf import batches, sections
+from symbolize_app.elf.dwarf import batches, functions, sections
 from symbolize_app.elf.dwarf.split import has_skeleton_units
 from symbolize_app.elf.file import open_elf
 from symbolize_app.elf.symbols import read_symbols
@@ -61,6 +61,13 @@ def test_references_that_leave_a_batch_are_followed(name, monkeypatch):
     monkeypatch.setattr(batches, "_GROUP_BYTES", 1)
     chains = expected(name)
     assert_complete(resolve(debug_file(name), chains), chains)
+
+
+def test_rust_functions_are_found_without_a_walk(monkeypatch):
+    monkeypatch.delattr(functions, "next_function")
+    assert resolve(debug_file("rust-4-lto"), expected("rust-4-lto")).chains == expected(
+        "rust-4-lto"
+    )
 
 
 @pytest.mark.parametrize("kept", ["the first unit", "one range of the first unit"])

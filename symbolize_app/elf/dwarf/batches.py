@@ -29,11 +29,12 @@ class Batches:
     def __init__(self, sections: Sections, addresses: Sequence[int]) -> None:
         self.damaged = False  # whether a unit that may have held an address was lost
         self._file = UnitFile(sections)
-        self._listed = listed_addresses(sections, addresses)
-        listed = {address for inside in self._listed.values() for address in inside}
-        self._unlisted = [each for each in addresses if each not in listed]
+        self._unlisted = list(addresses)
+        self._listed: dict[int, list[int]] = {}  # by unit
 
     def __iter__(self) -> Iterator[list[Part]]:
+        self._listed = listed_addresses(self._file.sections, self._unlisted)
+        self._unlisted = sorted(set(self._unlisted).difference(*self._listed.values()))
         batch: list[Part] = []
         size = 0
         for group in self._groups():

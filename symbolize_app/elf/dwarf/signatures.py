@@ -13,6 +13,7 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from symbolize_app.elf.dwarf import constants as dw
 from symbolize_app.elf.dwarf.encoding import BadDwarf, read_uleb
@@ -20,8 +21,12 @@ from symbolize_app.elf.dwarf.ranges import entry_ranges
 from symbolize_app.elf.dwarf.units import Unit
 
 _EXTENT = struct.Struct("<QI")
-# A one-byte expression (rbp or rsp; x29 or sp), after an extent that is not huge.
-_FRAME_BASE = re.compile(rb"\x01[\x56\x57\x6d\x6f](?<=(.....\0\0\0...\0)..)", re.DOTALL)
+# A one-byte expression (rbp or rsp; x29 or sp), after an extent that is not huge. One pattern
+# each, because the search is fastest when it starts from a single rare byte.
+_FRAME_BASES = [
+    re.compile(rb"\x%x(?<=(.....\0\0\0...\0)\x01.)" % register, re.DOTALL)
+    for register in (0x56, 0x57, 0x6D, 0x6F)
+]
 
 
 def spot_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[int]]]:
@@ -33,7 +38,8 @@ def spot_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
         inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
         if inside and start >= unit.sections.code_start and end - start < 1 << 32:
             wanted[_EXTENT.pack(start, end - start)] = inside
-    for match in _FRAME_BASE.finditer(unit.data, unit.first_child):
+    searches = (pattern.finditer(unit.data, unit.first_child) for pattern in _FRAME_BASES)
+    for match in chain.from_iterable(searches):
         if match[1] in wanted and (position := _function_before(unit, match.start(1))):
             yield position, wanted.pop(match[1])
         if not wanted:
