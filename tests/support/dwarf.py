@@ -39,8 +39,9 @@ def resolve(path, addresses, supplement=None, **options):
     return BuiltinEngine(Silent(), **options).resolve(file, sorted(addresses))
 
 
-def function_addresses(path, nm="llvm-nm-19"):
-    listing = subprocess.check_output([nm, "--print-size", "--defined-only", path], text=True)
+def function_addresses(path):
+    command = ["llvm-nm-19", "--print-size", "--defined-only", path]
+    listing = subprocess.check_output(command, text=True)
     rows = [row for row in map(str.split, listing.splitlines()) if len(row) >= 4]
     spans = [(int(row[0], 16), int(row[1], 16)) for row in rows if row[2] in "tTW"]
     return sorted({address for start, size in spans for address in range(start, start + size)})

@@ -17,7 +17,7 @@ from symbolize_app.frames import Detail
 from symbolize_app.progress import Silent
 
 _BUILT = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "dwarf" / "built"
-_COMPILED = ("gcc-5", "gcc-5-lto", "clang-2", "clang-5", "clang-5-64bit", "clang-5-lto")
+_COMPILED = ("gcc-5", "gcc-5-lto", "clang-2", "clang-5", "clang-5-64bit", "rust-4-lto")
 _CONVERTED = ("dwz.debug", "zlib.debug", "zlib-gnu.debug", "zstd.debug", "gnu-debugdata.so")
 _ADDRESSES = sorted(
     {
