@@ -51,15 +51,10 @@ def symbolize(
     resolved = list(_resolve([s for s in surveys if s.is_readable], options, progress))
     all_uses = [use for _, uses in resolved for use in uses]
     record.binaries = judge.judge_binaries(all_uses)
-    is_short = options.quick or any(
-        not each.system and (each.status, each.detail) != (Status.OK, Detail.INLINES.label)
-        for each in record.binaries
-    )
     for survey, uses in resolved:
         judge.judge_profile(survey, uses)
     if write:
-        unwritten = [(s, uses) for s, uses in resolved if s.is_readable and not s.is_output]
-        outputs.write_all(unwritten, may_be_lesser=is_short)
+        outputs.write_all((s, uses) for s, uses in resolved if s.is_readable and not s.is_output)
     profiles = [
         NamedProfile(s.record, s.format, s.time_nanos, partial(outputs.read, s, uses))
         for s, uses in resolved

@@ -163,3 +163,18 @@ def test_a_closed_stdout_loses_nothing(command, tmp_path):
         assert zipfile.is_zipfile(next(dump.rglob("*.zip")))
     elif command != ["top"]:
         assert len(list(dump.glob("profiles/*symbolize*"))) == 5
+
+
+def test_a_closed_stderr_leaves_the_json_whole(tmp_path):
+    command = (
+        "sh",
+        "-c",
+        '"$@" 2>&-',
+        "sh",
+        *PROGRAM,
+        dumps.sample_dump(tmp_path),
+        *HEAP,
+        "--json",
+    )
+    result = apps.execute(*command, env={"PYTHONPATH": environment()["PYTHONPATH"]})
+    assert (result.returncode, json.loads(result.stdout)["schema"]) == (0, 1)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from symbolize_app.cluster.model import Cluster, Tags
 from symbolize_app.cluster.selection import in_order
-from symbolize_app.cluster.spanning import NODE_LABEL
 from symbolize_app.errors import UsageError
+from symbolize_app.profile.nodes import NODE_LABEL
 
 _LISTED = 30
 

@@ -13,6 +13,7 @@ from symbolize_app.cluster.sites import Segment, Sites, Stack
 from symbolize_app.cluster.tags import tag_reader
 from symbolize_app.cluster.waits import with_waits
 from symbolize_app.profile.model import Profile, default_column, sample_types, text
+from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL
 from symbolize_app.record import NodeError
 from symbolize_app.run import NamedProfile, Run
 
@@ -37,7 +38,7 @@ def load_cluster(run: Run, kind: str, sites: Sites | None = None) -> Cluster:
         node = _read(run, profile, sites)
         if waits:
             node = with_waits(node, _read(run, waits, sites), sites)
-        if node.name != spanning.ALL_NODES:
+        if node.name != ALL_NODES:
             nodes[node.name], chosen[node.name] = node.chosen_as(why), profile
             continue
         errors += _news(spanning.lacking(node.source.comments), nodes, errors)
@@ -75,8 +76,8 @@ def _news(
 def _read(run: Run, named: NamedProfile, sites: Sites) -> Node:
     profile, places = named.read()
     site_of = sites.add_all(profile, places, cache(partial(run.why_bare, profile)))
-    spans_nodes = named.record.node == spanning.ALL_NODES
-    renamed_keys = {} if spans_nodes else {spanning.NODE_LABEL: spanning.OWN_NODE_LABEL}
+    spans_nodes = named.record.node == ALL_NODES
+    renamed_keys = {} if spans_nodes else {NODE_LABEL: spanning.OWN_NODE_LABEL}
     read_tags = tag_reader(profile, renamed_keys)
     stacks: list[Stack] = []
     rows, tags = [], []
@@ -132,10 +133,10 @@ def _split(whole: Node, sites: Sites) -> Iterator[Node]:
     rows: dict[str, list[int]] = {name: [] for name in spanning.counted(whole.source.comments)}
     untagged = {}
     for row, tags in enumerate(whole.tags):
-        name = next((str(tag.value) for tag in tags if tag.key == spanning.NODE_LABEL), "unknown")
+        name = next((str(tag.value) for tag in tags if tag.key == NODE_LABEL), "unknown")
         rows.setdefault(name, []).append(row)
         if tags not in untagged:
-            untagged[tags] = tuple(tag for tag in tags if tag.key != spanning.NODE_LABEL)
+            untagged[tags] = tuple(tag for tag in tags if tag.key != NODE_LABEL)
     duration = whole.source.duration_nanos // max(len(rows), 1)
     source = whole.source._replace(duration_nanos=duration)
     for name, own in rows.items():

@@ -11,6 +11,7 @@ from symbolize_app.cluster.sites import Segment, Sites, Stack, StackFrame
 from symbolize_app.cluster.tags import encode_tags
 from symbolize_app.errors import SymbolizeError
 from symbolize_app.profile.model import Profile, Strings
+from symbolize_app.profile.nodes import NODE_LABEL
 
 _ANNOTATION = "annotation"
 _INT64 = range(-(1 << 63), 1 << 63)
@@ -86,7 +87,7 @@ def _write_samples(profile: Profile, strings: Strings, node: Node, types: list[S
     for key, values in zip(zip(node.stacks, node.tags), zip(*columns)):
         earlier = merged.get(key)
         merged[key] = tuple(map(sum, zip(earlier, values))) if earlier else values
-    own = Tag(spanning.NODE_LABEL, node.name)
+    own = Tag(NODE_LABEL, node.name)
     labels = {tags: encode_tags(strings, (own, *tags)) for tags in dict.fromkeys(node.tags)}
     try:
         for (stack, tags), values in merged.items():

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from symbolize_app.cluster.spanning import ALL_NODES
 from symbolize_app.dump.contents import natural_order
+from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.record import NOT_SELECTED, NodeError, ProfileRecord, RunRecord, Status
 from symbolize_app.run import NamedProfile, Run
 

@@ -1,36 +1,23 @@
-"""Profiles that hold many nodes: our own merges, and CockroachDB's cluster-wide goroutines."""
+"""The comments in which a merged profile says which nodes it holds and lacks."""
 
 from __future__ import annotations
 
 from symbolize_app.cluster.model import Cluster
-from symbolize_app.profile.model import Profile, text
+from symbolize_app.profile.nodes import MERGED
 from symbolize_app.record import NodeError
 
-ALL_NODES = "all nodes"  # such a profile's node in the run record
-NODE_LABEL = "node"
 OWN_NODE_LABEL = "exported_node"  # what a program's own `node` label becomes, as in Prometheus
 
-_MERGED = "symbolize merge: "
 _NO_NODE = "(any)"
 _COUNTED, _ABSENT, _CAVEAT = "counted node ", "absent node ", "incomplete node "
-DESCRIPTIONS = (_MERGED, _COUNTED, _ABSENT, _CAVEAT)
+DESCRIPTIONS = (MERGED, _COUNTED, _ABSENT, _CAVEAT)
 FILTERED = "only samples with "
-
-
-def spans_nodes(profile: Profile, kind: str | None) -> bool:
-    """Whether the samples' `node` labels say where they were taken."""
-    is_merge = any(text(profile, comment).startswith(_MERGED) for comment in profile.comment)
-    # A program's own label is never on every goroutine: those of the runtime have none.
-    if not is_merge and not (kind == "goroutine" and profile.sample):
-        return False
-    keys = {index for index, raw in enumerate(profile.string_table) if raw == NODE_LABEL.encode()}
-    return all(any(label.key in keys for label in sample.label) for sample in profile.sample)
 
 
 def describe(cluster: Cluster) -> list[str]:
     """Comments that say what a merge holds and lacks. `counted` and `lacking` read them back."""
     return [
-        f"{_MERGED}{cluster.kind}, {cluster.coverage}",
+        f"{MERGED}{cluster.kind}, {cluster.coverage}",
         *([FILTERED + cluster.filtered_by] if cluster.filtered_by else []),
         *(f"{_ABSENT}{error.node}: {error.message}" for error in cluster.absent),
         *(f"{_CAVEAT}{error.node or _NO_NODE}: {error.message}" for error in cluster.caveats),

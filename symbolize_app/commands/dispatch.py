@@ -14,6 +14,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 from symbolize_app.errors import SymbolizeError
 from symbolize_app.files import cause
@@ -35,6 +36,9 @@ CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
 
 
 def dispatch(arguments: list[str]) -> int:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller, as with `2>&-`
+            setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # names need not fit the locale
             stream.reconfigure(errors="backslashreplace")

@@ -12,9 +12,9 @@ from symbolize_app.cluster.hidden import without_hidden
 from symbolize_app.cluster.load import load_cluster
 from symbolize_app.cluster.model import Cluster, SampleType
 from symbolize_app.cluster.sites import Sites
-from symbolize_app.cluster.spanning import ALL_NODES
 from symbolize_app.commands.options import add_source_options, open_run, progress_for
 from symbolize_app.errors import SymbolizeError, UsageError
+from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.record import ProfileRecord, RunRecord, Status
 from symbolize_app.report.cluster import node_error_lines
 from symbolize_app.report.text import as_json, table

@@ -18,7 +18,7 @@ from symbolize_app.commands import options
 from symbolize_app.dump.discover import Inputs, discover
 from symbolize_app.dump.paths import OUTPUT_SUFFIX
 from symbolize_app.errors import SymbolizeError, UsageError
-from symbolize_app.naming.outputs import cannot_write
+from symbolize_app.naming.outputs import KEPT, cannot_write
 from symbolize_app.progress import Progress
 from symbolize_app.report import terminal
 from symbolize_app.report.text import as_json
@@ -65,6 +65,10 @@ def run(args: argparse.Namespace) -> int:
 def _write_report(result: Run, file: Path, progress: Progress) -> bool:
     from symbolize_app.report import html
 
+    is_lesser = not result.profiles or any(KEPT in (p.reason or "") for p in result.record.profiles)
+    if is_lesser and os.path.isfile(file):
+        progress.step("kept the report of an earlier run")
+        return False
     try:
         page = html.render(result)
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -139,8 +139,12 @@ def _zip_dump(file: Path, stack: ExitStack) -> _Dump:
 def _root_of(target: Path) -> Path:
     """The packed dump that the target is part of, else its own folder."""
     folder = target if target.is_dir() else target.parent
-    above = [folder, *folder.parents][:_FOLDERS_ABOVE_A_PROFILE]
-    return next((each for each in above if os.path.isfile(each / paths.MANIFEST)), folder)
+    for each in [folder, *folder.parents][:_FOLDERS_ABOVE_A_PROFILE]:
+        # Any other folder below a dump may be another dump, unzipped there.
+        is_part = folder.relative_to(each).parts[:1] in ((), (paths.PROFILES,), ("nodes",))
+        if is_part and os.path.isfile(each / paths.MANIFEST):
+            return each
+    return folder
 
 
 def _namesakes(file: Path, path: str) -> Iterator[tuple[str, Member]]:

@@ -61,13 +61,13 @@ class Manifest:
 
 
 def is_allowed_server(url: str) -> bool:
-    """A dump may name http and https servers only, and carries no password."""
+    """A dump may name http and https servers only, and carries no password or token."""
     try:
         parts = urlsplit(url)
         is_web = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
-    return is_web and "@" not in parts.netloc and url.isprintable() and " " not in url
+    return is_web and url.isprintable() and set(url).isdisjoint("@?# ")
 
 
 def parse(data: bytes) -> Manifest:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import lzma
 import os
+import re
 import stat
 import struct
 import zipfile
@@ -21,7 +21,7 @@ from symbolize_app.files import cause
 from symbolize_app.units import format_size
 
 # zipfile reports encryption as RuntimeError, and an unknown method as NotImplementedError.
-_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _DIRECTORY_BYTES_PER_ENTRY = 300
 
 
@@ -96,8 +96,11 @@ def zip_members(archive: zipfile.ZipFile) -> Iterator[Member]:
 
 
 def zip_path(info: zipfile.ZipInfo) -> str:
-    """PowerShell 5 writes backslashes, and `tar -a` writes `./`."""
-    return info.filename.replace("\\", "/").removeprefix("./")
+    """PowerShell 5 writes backslashes, and `tar -a` writes `./`.
+
+    Doubled slashes go, or `top//etc` would be absolute once its top folder is taken off.
+    """
+    return re.sub(r"[/\\]+", "/", info.filename).removeprefix("./")
 
 
 def is_zip(file: Path) -> bool:

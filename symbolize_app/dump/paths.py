@@ -38,7 +38,9 @@ def is_litter(path: str) -> bool:
 
 
 def escapes(path: str) -> bool:
-    return path.startswith("/") or ".." in path.split("/") or bool(re.match(r"[A-Za-z]:/", path))
+    return (
+        path.startswith("/") or ".." in path.split("/") or bool(re.search(r"(^|/)[A-Za-z]:/", path))
+    )
 
 
 def top_folder(paths: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+CALL_MACHINES = ("x86_64", "aarch64")
 LONGEST_CALL = 7  # bytes, without prefixes
 
 

@@ -14,8 +14,6 @@ _KILLED = 137
 
 
 class DockerEngine:
-    name = "docker"
-
     def __init__(self, client: str) -> None:
         """`client` is from `docker_image.prepare`."""
         self._client = client

@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from symbolize_app.debuginfo.debug_file import DebugFile
+from symbolize_app.elf.compression import is_zstd
+from symbolize_app.elf.file import open_elf
 from symbolize_app.engines.protocol import Answer, Engine, EngineError, NotInstalled
+from symbolize_app.files import cause
 from symbolize_app.frames import Detail
 from symbolize_app.once import Once
 from symbolize_app.progress import Progress
@@ -57,10 +60,15 @@ class Lineup:
         def ask(name: str) -> Answer:
             engine = self._engines[name]()
             self._progress.step(f"resolving {subject} with {name}")
-            answers.append((name, engine.resolve(debug_file, elf_addresses)))
+            try:
+                answers.append((name, engine.resolve(debug_file, elf_addresses)))
+            except OSError as error:
+                raise EngineError(cause(error)) from error
             return answers[-1][1]
 
         for name in earlier:
+            if answers and not _is_zstd(debug_file):
+                break  # the image's symbolizer would give the same, after minutes of building
             try:
                 if not (loss := ask(name).loss):
                     return answers[-1]
@@ -109,3 +117,8 @@ class Lineup:
         from symbolize_app.engines.builtin import BuiltinEngine
 
         return BuiltinEngine(self._progress, names_only=self._options.quick)
+
+
+def _is_zstd(debug_file: DebugFile) -> bool:
+    with open_elf(debug_file.path) as elf:
+        return is_zstd(elf)

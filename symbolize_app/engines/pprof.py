@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from symbolize_app.debuginfo.debug_file import DebugFile
@@ -18,8 +20,6 @@ _LLVM_SYMBOLIZER = re.compile(r"llvm-symbolizer(?:-(\d+))?")
 
 
 class PprofEngine:
-    name = "pprof"
-
     def __init__(self) -> None:
         """Raises `EngineError` where a tool is missing."""
         self.pprof, self.symbolizer = find_pprof(), _find_symbolizer()
@@ -45,7 +45,7 @@ def find_pprof() -> Path:
     if found is None:
         go = "; `go tool pprof` refuses files with a build ID" if shutil.which("go") else ""
         raise NotInstalled(f"not installed{go}")
-    with Path(found).open("rb") as stream:
+    with suppress(OSError), Path(found).open("rb") as stream:
         if b"perl" in stream.readline(100):
             raise NotInstalled("not installed; the pprof on PATH is gperftools' Perl script")
     return Path(os.path.abspath(found))
@@ -55,7 +55,8 @@ def _find_symbolizer() -> Path:
     """The newest llvm-symbolizer on PATH, as old ones cannot read zstd; else addr2line."""
     versions: dict[int, Path] = {}
     for folder in reversed(os.get_exec_path()):
-        for path in Path(folder).absolute().glob("llvm-symbolizer*"):
+        for name in glob.glob(f"{glob.escape(os.path.abspath(folder))}/llvm-symbolizer*"):
+            path = Path(name)
             match = _LLVM_SYMBOLIZER.fullmatch(path.name)
             if match and os.access(path, os.X_OK):
                 in_target = re.search(r"llvm\D{0,12}(\d+)", str(path.resolve()))

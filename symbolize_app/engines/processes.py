@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -62,4 +63,6 @@ def finished(command: Sequence[str], seconds: float, feed: bytes = b"", **option
 
 def _without_folders(complaint: str) -> str:
     """It may reach a ticket, so of each local path only the last part stays."""
+    for folder in (os.path.expanduser("~"), tempfile.gettempdir()):  # these may hold spaces
+        complaint = complaint.replace(f"{folder}/", "/x/") if len(folder) > 1 else complaint
     return re.sub(r"(?<![\w./])/+(?:[^\s/'\"]+/)+", ".../", complaint)[:300]

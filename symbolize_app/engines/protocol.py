@@ -27,7 +27,5 @@ class Answer:
 
 
 class Engine(Protocol):
-    name: str
-
     def resolve(self, debug_file: DebugFile, elf_addresses: Sequence[int]) -> Answer:
         """The frames at each of the sorted, distinct addresses. Raises `EngineError`."""

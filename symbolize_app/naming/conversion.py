@@ -7,17 +7,18 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from symbolize_app.debuginfo.debug_file import Unavailable
-from symbolize_app.elf.calls import LONGEST_CALL, ends_in_call
+from symbolize_app.elf.calls import CALL_MACHINES, LONGEST_CALL, ends_in_call
 from symbolize_app.elf.layout import Layout
 from symbolize_app.errors import SymbolizeError
 from symbolize_app.naming.build import Build
-from symbolize_app.naming.survey import Usage
+from symbolize_app.naming.survey import Survey, Usage
 from symbolize_app.profile import addresses
 from symbolize_app.profile.addresses import UNCHANGED, Conversion, Form, Region, convert
 
 ELF, FILE_OFFSET = "elf", "file-offset"  # the values of --addresses
 _SYMBOL_WITNESSES = 2000
 _CODE_WITNESSES = 24  # each costs a request per reading
+_ANOTHER_BUILD = "the file of that name is another build"
 
 
 class Uncertain(SymbolizeError):
@@ -29,34 +30,56 @@ class _Score(NamedTuple):
     conversion: Conversion
 
 
-def choose_conversion(usage: Usage, build: Build, stated: str | None) -> Conversion:
+def choose_conversion(survey: Survey, usage: Usage, build: Build, stated: str | None) -> Conversion:
     """Raises `Uncertain`, or as `build` does. `stated` is --addresses; the symbols outrank it."""
     region = usage.region
     assert region is not None  # a location without a mapping has no binary
     if region.form is Form.ELF:
-        return UNCHANGED
-    if region.elf_address is not None:
-        return addresses.anchored(region, region.elf_address)
-    if region.form is Form.RUNTIME:
-        return _runtime(region, build)
-    return _unmarked(usage, build, stated)
+        conversion = UNCHANGED
+    elif region.form is Form.RUNTIME:
+        conversion = _runtime(region, build)
+    else:
+        weighed = zip(survey.weights[usage.mapping_id].chosen, usage.addresses)
+        conversion = _unmarked([each for _, each in sorted(weighed, reverse=True)], build, stated)
+    if build.binary.unproven and not build.binary.layout:
+        _check_callers(convert(conversion, _callers(survey, usage)), build)
+    return conversion
 
 
 def _runtime(region: Region, build: Build) -> Conversion:
+    if region.elf_address is not None and not build.binary.unproven:
+        return addresses.anchored(region, region.elf_address)
     layout = build.binary.layout or build.debug_layout()
     if proven := addresses.proven_by_size(region, layout):
         return proven
     if build.binary.unproven and len(layout.code) == 1:
-        raise Uncertain("the file of that name is another build: its code has another size")
+        raise Uncertain(f"{_ANOTHER_BUILD}: its code has another size")
     possible = addresses.possible_code(layout)
     if len(possible) == 1 and not build.binary.layout:
         return addresses.from_runtime(region, possible)
     return addresses.from_runtime(region, _true_layout(build, "to convert its addresses").code)
 
 
-def _unmarked(usage: Usage, build: Build, stated: str | None) -> Conversion:
+def _callers(survey: Survey, usage: Usage) -> list[int]:
+    """Some of the bare addresses that are not only ever a stack's leaf."""
+    profile = survey.read_again()
+    ids = {each for sample in profile.sample for each in sample.location_id[1:]}
+    found = zip(usage.positions, usage.addresses)
+    return [at for position, at in found if profile.location[position].id in ids][:_CODE_WITNESSES]
+
+
+def _check_callers(callers: Sequence[int], build: Build) -> None:
+    """A file's name is no proof of its build, but the right one has a call at every caller."""
+    with suppress(Unavailable):
+        layout = build.true_layout()
+        if layout.machine in CALL_MACHINES and len(set(callers)) > 2:
+            calls = _call_sites(set(callers), layout, build)
+            if len(calls) < len(set(callers)) / 2:
+                raise Uncertain(f"{_ANOTHER_BUILD}: it has no calls where the stacks have them")
+
+
+def _unmarked(heaviest: list[int], build: Build, stated: str | None) -> Conversion:
     """pprof_util 0.8.0 wrote file offsets and 0.8.1 ELF addresses, under the same empty mapping."""
-    heaviest = [address for _, address in sorted(zip(usage.weights, usage.addresses), reverse=True)]
     witnesses = heaviest[:_SYMBOL_WITNESSES]
     possible = addresses.possible_code(build.debug_layout())
     readings = [UNCHANGED, *(addresses.from_file_offsets([code]) for code in possible)]
@@ -95,8 +118,7 @@ def _by_symbols(
 
     best, second = sorted(map(score, distinct))[:2]
     # A few may miss under the right reading too: the PLT and assembly have no sized symbols.
-    margin = min(3, (len(witnesses) + 1) // 2)
-    is_clear = best.misses <= len(witnesses) // 50 and second.misses >= 3 * best.misses + margin
+    is_clear = best.misses <= len(witnesses) // 50 and second.misses >= 3 * (best.misses + 1)
     return best.conversion if is_clear else None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.debuginfo.locator import LocalBinary
-from symbolize_app.dump.manifest import ListedBinary, Manifest
+from symbolize_app.dump.manifest import ListedBinary
 from symbolize_app.elf.layout import Layout
 from symbolize_app.naming.survey import Mapped
 
@@ -41,7 +41,9 @@ def base_name(path: str) -> str:
 
 
 def identify(
-    mapped: Mapped, manifest: Manifest, local_binaries: Callable[[], Sequence[LocalBinary]]
+    mapped: Mapped,
+    listed_binaries: Sequence[ListedBinary],
+    local_binaries: Callable[[], Sequence[LocalBinary]],
 ) -> Binary:
     """`local_binaries` is called only for a mapping without a GNU ID, as it scans folders."""
     name = base_name(mapped.path) or "(no mapping)"
@@ -54,7 +56,7 @@ def identify(
         problem = "the profile does not say which binary these addresses belong to"
         return Binary("", name, problem=problem)
 
-    listed = next((b for b in manifest.binaries if is_listed_as(b, mapped)), None)
+    listed = next((b for b in listed_binaries if is_listed_as(b, mapped)), None)
     layout = listed.layout if listed else None
     if build_id:
         return Binary(build_id, base_name(mapped.path) or build_id, build_id, system, layout=layout)

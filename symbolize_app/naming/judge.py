@@ -17,19 +17,15 @@ _MOST_REASONS = 5
 
 def judge_profile(survey: Survey, uses: list[Use]) -> None:
     """Fills in the survey's record."""
-    weighed = [(use, *_weigh(use)) for use in uses]
-    own = [row for row in weighed if not row[0].resolution.binary.system]
-    record = survey.record
-    record.named_share = _share(weighed)
-    if _share(own) >= ENOUGH_NAMED:
+    own = [use for use in uses if not use.resolution.binary.system]
+    record, own_share = survey.record, _share(own)
+    record.named_share = _share(uses)
+    if own_share >= ENOUGH_NAMED:
         return
     is_conversion = survey.format == "mzfg"  # worth writing even bare, as pprof cannot read it
-    record.status = Status.PARTIAL if _share(own) or is_conversion else Status.FAILED
-    own.sort(key=lambda row: row[1] - row[2])
-    reasons = [
-        f"{use.resolution.binary.name}: {why_bare(use)}" for use, n, total in own if n < total
-    ]
-    reasons = list(dict.fromkeys(reasons))
+    record.status = Status.PARTIAL if own_share or is_conversion else Status.FAILED
+    short = sorted((use for use in own if not use.is_named), key=_bare_weight, reverse=True)
+    reasons = list(dict.fromkeys(f"{u.resolution.binary.name}: {why_bare(u)}" for u in short))
     if len(reasons) > _MOST_REASONS:
         reasons[_MOST_REASONS:] = [f"and {len(reasons) - _MOST_REASONS} more binaries"]
     record.reason = survey.unnameable or "\n".join(reasons)
@@ -48,11 +44,7 @@ def why_bare(use: Use) -> str:
 
 def explainer(uses: Iterable[Use]) -> Callable[[Profile, int], str]:
     """Gives the reason for the unnamed frames of a profile's mapping, by the mapping's ID."""
-    reasons = {
-        use.usage.mapped: why_bare(use)
-        for use in uses
-        if use.usage.addresses and (use.problem or not all(use.places))
-    }
+    reasons = {use.usage.mapped: why_bare(use) for use in uses if not use.is_named}
 
     def explain(profile: Profile, mapping_id: int) -> str:
         mapped = mapped_files(profile).get(mapping_id, Mapped())
@@ -83,24 +75,23 @@ def _judge_binary(resolution: Resolution, uses: list[Use]) -> BinaryRecord:
         record.engine, record.source = least.engine, least.source
         record.detail = (least.detail if is_named else Detail.NONE).label
         reasons += [origin.loss for origin in origins]
-    weighed = [(use, *_weigh(use)) for use in uses]
-    if not is_named or _share(weighed) < ENOUGH_NAMED:
+    if not is_named or _share(uses) < ENOUGH_NAMED:
         unnamed = Status.SKIPPED if binary.system else Status.FAILED
         record.status = Status.PARTIAL if is_named else unnamed
-        reasons += [why_bare(use) for use, named, total in weighed if named < total or not is_named]
+        reasons += [why_bare(use) for use in uses if not use.is_named]
     elif resolution.problem:
         reasons.append(resolution.problem)
     record.reason = "\n".join(dict.fromkeys(filter(None, reasons))) or None
     return record
 
 
-def _weigh(use: Use) -> tuple[float, float]:
-    """The named weight and the whole."""
-    usage = use.usage
-    newly_named = sum(compress(usage.weights, use.places))
-    return usage.named_weight + newly_named, usage.named_weight + sum(usage.weights)
+def _share(uses: list[Use]) -> float:
+    if all(use.is_named for use in uses):
+        return 1.0
+    total = sum(use.weights().total for use in uses)
+    return max(0.0, total - sum(map(_bare_weight, uses))) / total if total else 1.0
 
 
-def _share(weighed: list[tuple[Use, float, float]]) -> float:
-    total = sum(row[2] for row in weighed)
-    return sum(row[1] for row in weighed) / total if total else 1.0
+def _bare_weight(use: Use) -> float:
+    weights = use.weights().chosen
+    return sum(weights) - sum(compress(weights, use.places))

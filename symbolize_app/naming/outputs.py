@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -18,22 +17,21 @@ from symbolize_app.profile.apply import Place, apply_places
 from symbolize_app.profile.model import Profile, to_gzip
 from symbolize_app.record import Status
 
+KEPT = "kept the output of an earlier run, which has more names or lines"
+
 
 def read(survey: Survey, uses: list[Use]) -> tuple[Profile, dict[int, Place]]:
-    """The input again, so that a run holds one at a time, and its places by location position."""
-    data = survey.entry.member.read()
-    if hashlib.sha256(data).hexdigest() != survey.sha256:
-        raise SymbolizeError(f"{survey.record.path} changed during the run; run it again")
+    """A fresh copy of the input, and its places by position in `profile.location`."""
     places = {
         position: place
         for use in uses
         for position, place in zip(use.usage.positions, use.places)
         if place
     }
-    return formats.read_again(data, survey.format), places
+    return survey.read_again(), places
 
 
-def write_all(resolved: Iterable[tuple[Survey, list[Use]]], may_be_lesser: bool) -> None:
+def write_all(resolved: Iterable[tuple[Survey, list[Use]]]) -> None:
     """Sets each record's output, or its failure. A lesser result leaves a fuller one in place."""
     with ThreadPoolExecutor(1) as writer:  # zlib and fsync let the next profile load meanwhile
         writing: Future[None] | None = None
@@ -43,20 +41,20 @@ def write_all(resolved: Iterable[tuple[Survey, list[Use]]], may_be_lesser: bool)
                 apply_places(profile, places)
                 if writing:
                     writing.result()
-                writing = writer.submit(_write, survey, profile, may_be_lesser)
+                writing = writer.submit(_write, survey, profile)
         if writing:
             writing.result()
 
 
-def _write(survey: Survey, profile: Profile, may_be_lesser: bool) -> None:
+def _write(survey: Survey, profile: Profile) -> None:
     record, file = survey.record, survey.entry.output_file
     with _failing(survey):
-        if may_be_lesser and _holds_more(file, profile):
-            kept = "kept the output of an earlier run, which has more names or lines"
-            record.reason = f"{record.reason}\n{kept}" if record.reason else kept
+        data = to_gzip(profile)
+        if _holds_more(file, profile, len(data)):
+            record.reason = f"{record.reason}\n{KEPT}" if record.reason else KEPT
         else:
             file.parent.mkdir(parents=True, exist_ok=True)
-            files.write_atomically(file, to_gzip(profile))
+            files.write_atomically(file, data)
         record.output = survey.entry.output
 
 
@@ -78,18 +76,24 @@ def cannot_write(what: str, error: OSError) -> str:
     return f"cannot write {what}: {files.cause(error)}; {advice} --out DIR to write elsewhere"
 
 
-def _holds_more(file: Path, profile: Profile) -> bool:
-    if file.is_symlink() or not file.is_file():
+def _holds_more(file: Path, profile: Profile, size: int) -> bool:
+    """Whether the file is this profile with the same names and more. If so, it is larger."""
+    if file.is_symlink() or not file.is_file() or file.stat().st_size <= size:
         return False
     with suppress(SymbolizeError):
         earlier = formats.read(file_member(file, file.name).read()).profile
-        addresses = [[each.address for each in p.location] for p in (earlier, profile)]
-        if addresses[0] == addresses[1] and earlier.sample == profile.sample:
-            return any(old > new for old, new in zip(_fullness(earlier), _fullness(profile)))
+        old, new = _outermost_frames(earlier), _outermost_frames(profile)
+        if earlier.sample == profile.sample and new.keys() <= old.keys():
+            is_agreed = all(old[key][0] == name for key, (name, _) in new.items())
+            return is_agreed and old != new and all(old[key] >= new[key] for key in new)
     return False
 
 
-def _fullness(profile: Profile) -> tuple[int, int]:
-    """The locations with a name, and those with a line number."""
-    named = [location.line for location in profile.location if location.line]
-    return len(named), sum(any(each.line for each in lines) for lines in named)
+def _outermost_frames(profile: Profile) -> dict[tuple[int, int], tuple[bytes, bool]]:
+    """By location ID and address: the linkage name, and whether there is a line number."""
+    names = {each.id: profile.string_table[each.system_name] for each in profile.function}
+    return {
+        (each.id, each.address): (names[each.line[-1].function_id], each.line[-1].line > 0)
+        for each in profile.location
+        if each.line
+    }

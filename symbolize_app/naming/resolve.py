@@ -21,6 +21,7 @@ from symbolize_app.naming.survey import Survey, Usage
 from symbolize_app.once import Once
 from symbolize_app.profile.addresses import NOWHERE, convert
 from symbolize_app.profile.apply import Place
+from symbolize_app.profile.weights import Weights
 from symbolize_app.units import plural
 
 
@@ -39,11 +40,19 @@ class Resolution:
 class Use:
     """One profile's use of one binary."""
 
+    survey: Survey
     usage: Usage
     resolution: Resolution
     places: list[Place | None] = field(default_factory=list)  # as `usage.addresses`, or empty
     problem: str = ""  # why the addresses could not be converted
     has_strays: bool = False  # some lie outside the binary's code
+
+    @property
+    def is_named(self) -> bool:
+        return len(self.places) == len(self.usage.addresses) and all(self.places)
+
+    def weights(self) -> Weights:
+        return self.survey.weights[self.usage.mapping_id]
 
 
 @dataclass(frozen=True)
@@ -62,8 +71,8 @@ class Resolver:
         uses: list[list[Use]] = [[] for _ in surveys]
         for survey, its_uses in zip(surveys, uses):
             for usage in survey.usages:
-                binary = identify(usage.mapped, survey.entry.manifest, local_binaries)
-                use = Use(usage, resolutions.setdefault(binary, Resolution(binary)))
+                binary = identify(usage.mapped, survey.listed_binaries, local_binaries)
+                use = Use(survey, usage, resolutions.setdefault(binary, Resolution(binary)))
                 use.problem = survey.unnameable or binary.problem
                 its_uses.append(use)
                 if usage.addresses and not use.problem:
@@ -89,7 +98,7 @@ class Resolver:
         }
         try:
             self._ask_engines(build, needed, resolution)
-        except (SymbolizeError, OSError) as error:
+        except (SymbolizeError, OSError, MemoryError) as error:
             resolution.problem = _reason(error)
         places = {address: known.place for address, known in resolution.known.items()}
         for use, elf_addresses in zip(uses, converted):
@@ -101,8 +110,8 @@ class Resolver:
 
     def _convert(self, use: Use, build: Build) -> Sequence[int]:
         try:
-            conversion = choose_conversion(use.usage, build, self.stated_addresses)
-        except (SymbolizeError, OSError) as error:
+            conversion = choose_conversion(use.survey, use.usage, build, self.stated_addresses)
+        except (SymbolizeError, OSError, MemoryError) as error:
             use.problem = _reason(error)
             return ()
         return convert(conversion, use.usage.addresses)
@@ -138,9 +147,9 @@ def _short_of(detail: Detail, needed: set[int], known: dict[int, Known]) -> list
     return sorted(needed - settled)
 
 
-def _reason(error: SymbolizeError | OSError) -> str:
-    return (
-        f"its debug info cannot be used: {cause(error)}"
-        if isinstance(error, OSError)
-        else str(error)
-    )
+def _reason(error: SymbolizeError | OSError | MemoryError) -> str:
+    if isinstance(error, MemoryError):
+        return "its debug info is too large for this machine's memory; try --quick"
+    if isinstance(error, OSError):
+        return f"its debug info cannot be used: {cause(error)}"
+    return str(error)

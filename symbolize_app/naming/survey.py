@@ -1,21 +1,25 @@
-"""One read of a profile, keeping only what naming it needs: its bare addresses and their weight."""
+"""One read of a profile, keeping only what naming it needs: its bare addresses."""
 
 from __future__ import annotations
 
 import hashlib
 from array import array
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
-from symbolize_app.cluster.spanning import ALL_NODES, spans_nodes
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import Entry
+from symbolize_app.dump.manifest import ListedBinary
 from symbolize_app.errors import SymbolizeError
 from symbolize_app.profile import formats
 from symbolize_app.profile.addresses import Region, regions
 from symbolize_app.profile.apply import named_positions
-from symbolize_app.profile.model import Profile, default_column, is_output, text
+from symbolize_app.profile.model import Profile, is_output, text
+from symbolize_app.profile.nodes import ALL_NODES, spans_nodes
+from symbolize_app.profile.weights import Weights, weigh
 from symbolize_app.record import NodeError, ProfileRecord, Status
 
 TOO_LARGE = "too large for this machine's memory"
@@ -28,16 +32,14 @@ class Mapped(NamedTuple):
     build_id: str = ""
 
 
-@dataclass
-class Usage:
-    """The locations of one mapping that samples refer to. The arrays hold the bare ones."""
+class Usage(NamedTuple):
+    """A mapping that samples refer to, and its bare locations among theirs."""
 
+    mapping_id: int
     mapped: Mapped
     region: Region | None
-    named_weight: float = 0
-    positions: array[int] = field(default_factory=lambda: array("I"))  # in `profile.location`
-    addresses: array[int] = field(default_factory=lambda: array("Q"))
-    weights: array[float] = field(default_factory=lambda: array("d"))
+    positions: array[int]  # in `profile.location`
+    addresses: array[int]
 
 
 @dataclass
@@ -57,8 +59,32 @@ class Survey:
     def is_readable(self) -> bool:
         return self.record.status in (Status.OK, Status.PARTIAL)
 
+    @property
+    def listed_binaries(self) -> Sequence[ListedBinary]:
+        """A match by path holds only for the very profiles that were packed."""
+        manifest = self.entry.manifest
+        if any(each.sha256 == self.sha256 for each in manifest.profiles):
+            return manifest.binaries
+        return [each for each in manifest.binaries if not each.matched_by_path]
+
     def give_up(self, status: Status, reason: str) -> None:
         self.record.status, self.record.reason = status, reason
+
+    def read_again(self) -> Profile:
+        """A run holds one profile at a time. Raises `SymbolizeError`."""
+        data = self.entry.member.read()
+        if hashlib.sha256(data).hexdigest() != self.sha256:
+            raise SymbolizeError(f"{self.record.path} changed during the run; run it again")
+        return formats.read_again(data, self.format)
+
+    @cached_property
+    def weights(self) -> dict[int, Weights]:
+        """By mapping ID. On demand, as it is slow and a wholly named profile needs none."""
+        bare = {usage.mapping_id: usage.positions for usage in self.usages}
+        try:
+            return weigh(self.read_again(), bare)
+        except SymbolizeError:  # writing it will fail for the same reason, and say so
+            return {key: Weights([1] * len(each), len(each)) for key, each in bare.items()}
 
 
 def survey(entry: Entry) -> Survey:
@@ -83,6 +109,7 @@ def survey(entry: Entry) -> Survey:
             record.node = ALL_NODES
         result.format, result.unnameable = reading.format, reading.unnameable
         result.time_nanos, result.is_output = profile.time_nanos, is_output(profile)
+        result.is_output |= entry.path.endswith(paths.OUTPUT_SUFFIX)  # or it would overwrite itself
         result.errors = reading.errors
         if not profile.sample:
             result.give_up(Status.SKIPPED, "empty: a profile with no samples")
@@ -98,36 +125,15 @@ def mapped_files(profile: Profile) -> dict[int, Mapped]:
 
 
 def _usages(profile: Profile) -> list[Usage]:
-    files, spans = mapped_files(profile), regions(profile)
-    by_mapping: defaultdict[int, list[int]] = defaultdict(list)
-    locations = profile.location[:]
-    for position, location in enumerate(locations):
-        by_mapping[location.mapping_id].append(position)
-    usages = {key: Usage(files.get(key, Mapped()), spans.get(key)) for key in by_mapping}
-
-    named = named_positions(profile)
-    if len(named) == len(locations):  # Go's profiles: nothing to weigh against
-        return list(usages.values())
-    weight_by_id = _location_weights(profile)
-    weights = [weight_by_id.get(location.id) for location in locations]
-    for key, positions in by_mapping.items():
-        usage = usages[key]
-        usage.named_weight = sum(weights[each] or 0 for each in named.intersection(positions))
-        bare = [each for each in positions if weights[each] is not None and each not in named]
-        usage.positions.extend(bare)
-        usage.addresses.extend([locations[each].address for each in bare])
-        usage.weights.extend([weights[each] or 0 for each in bare])
-    return [each for each in usages.values() if each.addresses or each.named_weight]
-
-
-def _location_weights(profile: Profile) -> dict[int, int]:
-    """Each frame counts its sample's absolute default value, or 1 where none has any."""
-    column = default_column(profile)
-    values = [] if column is None else [abs(sample.value[column]) for sample in profile.sample]
-    if not any(values):
-        values = [1] * len(profile.sample)
-    weights: defaultdict[int, int] = defaultdict(int)
-    for sample, value in zip(profile.sample, values):
-        for location_id in sample.location_id[:]:  # a slice is a list, and much faster to walk
-            weights[location_id] += value
-    return weights
+    files, spans, named = mapped_files(profile), regions(profile), named_positions(profile)
+    sampled = set(chain.from_iterable([sample.location_id[:] for sample in profile.sample]))
+    usages: dict[int, Usage] = {}
+    for position, location in enumerate(profile.location):
+        if location.id in sampled:
+            if (key := location.mapping_id) not in usages:
+                mapped = files.get(key, Mapped())
+                usages[key] = Usage(key, mapped, spans.get(key), array("I"), array("Q"))
+            if position not in named:
+                usages[key].positions.append(position)
+                usages[key].addresses.append(location.address)
+    return list(usages.values())

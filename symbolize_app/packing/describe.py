@@ -48,10 +48,11 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
         ]
         found_errors = inputs.errors
     mapped_files = (usage.mapped for each in surveys for usage in each.usages)
+    still_true = [b for b in earlier.binaries if all(b in s.listed_binaries for s in surveys)]
     return Manifest(
         tuple(dict.fromkeys(facts.servers or filter(is_allowed_server, earlier.servers))),
         tuple(map(_listed, surveys)),
-        list_binaries(mapped_files, facts.binaries, facts.sysroot, earlier.binaries, progress),
+        list_binaries(mapped_files, facts.binaries, facts.sysroot, still_true, progress),
         tuple(dict.fromkeys([*earlier.errors, *facts.errors, *found_errors])),
     )
 

@@ -99,6 +99,13 @@ def test_outputs_are_never_inputs(tmp_path):
     assert [each["status"] for each in record["profiles"]] == ["OK", "SKIPPED"]
 
 
+def test_a_file_with_an_outputs_name_is_never_overwritten(tmp_path):
+    (file,) = make(tmp_path, "saved-by-pprof.symbolized.pprof.gz")
+    before = file.read_bytes()
+    assert record_of(file)["profiles"][0]["status"] == "SKIPPED"
+    assert file.read_bytes() == before
+
+
 def test_a_zip_gets_a_folder_beside_it_and_out_mirrors_it(tmp_path):
     dump_zip = dumps.zip_of(dumps.sample_dump(tmp_path), tmp_path / "my dump: 1.zip")
     before = dump_zip.read_bytes()

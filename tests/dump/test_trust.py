@@ -50,6 +50,25 @@ def test_zip_entries_cannot_lead_outside(tmp_path):
     }
 
 
+def test_a_doubled_slash_under_the_top_folder_is_not_absolute(tmp_path):
+    with zipfile.ZipFile(tmp_path / "dump.zip", "w") as archive:
+        for name in ("top/profiles/a.pprof", f"top/{tmp_path}/outside/x.pprof"):
+            archive.writestr(zipfile.ZipInfo(name), NAMED.SerializeToString())
+    assert record_of(tmp_path / "dump.zip")["exit_code"] == 0
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["dump.symbolized", "dump.zip"]
+
+
+def test_a_dump_unzipped_inside_another_takes_nothing_from_it(tmp_path):
+    dumps.one_pod(tmp_path / "acme")
+    (tmp_path / "profiles").mkdir()
+    dumps.write_manifest(tmp_path, servers=("http://127.0.0.1:1",))
+    record = record_of(tmp_path / "acme")
+    assert (record["profiles"][0]["path"], record["stderr"]) == (
+        "profiles/pod-0.memprof.pprof.gz",
+        "",
+    )
+
+
 def test_links_in_a_folder_are_neither_read_nor_written_through(tmp_path):
     outside, dump = tmp_path / "outside", tmp_path / "dump"
     secret = profiles.write(outside / "secret.pprof", NAMED)
@@ -103,7 +122,14 @@ def test_one_dumps_server_names_nothing_for_another(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "url", ["file:///etc", "s3://bucket", "https://user:secret@example.com", "http://", "http://["]
+    "url",
+    [
+        "file:///etc",
+        "s3://bucket",
+        "https://user:secret@example.com",
+        "http://a/?token=x",
+        "http://[",
+    ],
 )
 def test_servers_that_a_dump_may_not_name(url):
     assert not manifest.is_allowed_server(url)

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from symbolize_app.elf.file import open_elf
 from symbolize_app.engines import docker_image
 from tests.support import apps, dumps
 from tests.support.cli import record_of
@@ -93,6 +94,24 @@ def test_a_failed_build(tmp_path):
     record = run_with(tmp_path, env=unbuildable, docker=apps.docker())
     assert_builtin_because(record, "its image did not build")
     assert "building the Docker image" in record["stderr"]
+
+
+def test_code_without_dwarf_builds_no_image(tmp_path):
+    with open_elf(LLD.path) as elf:
+        dumps.one_pod(tmp_path, addresses=[elf.header.e_entry + 4])
+    docker = script(tmp_path / "docker", f"echo >{tmp_path}/asked")
+    path = path_with(tmp_path / "bin", docker=docker, **apps.tools_for("pprof"))
+    record = record_of(tmp_path, "--symbols", LLD.debug, env={"PATH": path})
+    assert_builtin_because(record, "found no DWARF")
+    assert not (tmp_path / "asked").exists()
+
+
+def test_a_tools_complaint_keeps_no_local_folder(tmp_path):
+    home = tmp_path / "First Last"
+    failing = script(tmp_path / "failing", f"echo 'open {home}/cache/x.elf: denied' >&2; exit 1")
+    tools = {"pprof": failing, "addr2line": failing}
+    record = run_with(tmp_path, env={"HOME": home}, **tools)
+    assert record["binaries"][0]["reason"].endswith("open .../x.elf: denied")
 
 
 def test_offline_never_builds(tmp_path):

@@ -103,6 +103,17 @@ def test_where_nothing_decides_the_user_does(stated, shift, tmp_path):
         assert outermost.linkage_name == read_symbols(elf).at(addresses[0] + shift).name
 
 
+def test_one_address_in_the_plt_does_not_decide(tmp_path):
+    lld = binary("cpp-lld")
+    with open_elf(lld.path) as elf:
+        in_plt = elf.section(".plt").elf_address + 0x10
+    call = both_readings_fit(lld, as_calls=False)[0]
+    profile = profiles.bare_profile(lld, "B", [in_plt, call])
+    assert name(profile, tmp_path, "--symbols", lld.path)[1] is None
+    _, chains = name(profile, tmp_path, "--symbols", lld.path, "--addresses", "file-offset")
+    assert chains == [(), lld.expected[call]]
+
+
 def test_the_symbols_outrank_a_wrong_flag(tmp_path):
     lld = binary("cpp-lld")
     profile = profiles.bare_profile(lld, "B")

@@ -2,8 +2,10 @@
 
 import shutil
 
+import pytest
+
 from tests.support import apps, dumps, profiles
-from tests.support.cli import record_of
+from tests.support.cli import record_of, symbolize
 from tests.support.fixtures import binary
 from tests.support.tools import path_with, require
 
@@ -88,9 +90,32 @@ def test_damaged_frames_are_resolved_again(tmp_path, private_home):
     assert dumps.output_of(file).read_bytes() == right
 
 
-def test_a_namesake_of_another_build_is_refused(tmp_path):
-    dumps.one_pod(tmp_path / "dump", form="real", build_id="")
-    other = shutil.copy(binary("heap").path, tmp_path / "cpp-lld")
-    record = record_of(tmp_path / "dump", "--symbols", other, "--engine", "builtin")
+@pytest.mark.parametrize("form", ["real", "A", "D"])
+@pytest.mark.parametrize("other", ["heap", "cpp-ld", "rust-lld"])
+def test_a_namesake_of_another_build_is_refused(form, other, tmp_path):
+    dumps.one_pod(tmp_path / "dump", form=form, build_id="")
+    namesake = shutil.copy(binary(other).path, tmp_path / "cpp-lld")
+    record = record_of(tmp_path / "dump", "--symbols", namesake, "--engine", "builtin")
     assert record["profiles"][0]["status"] == "FAILED"
     assert "another build" in record["profiles"][0]["reason"]
+
+
+def test_an_earlier_output_with_other_names_is_not_kept(tmp_path):
+    file = dumps.one_pod(tmp_path)
+    record_of(tmp_path, *LOCAL)
+    wrong = profiles.read(dumps.output_of(file))
+    wrong.string_table[wrong.function[-1].system_name] = b"another_builds_function"
+    wrong.function[0].system_name = wrong.function[-1].system_name
+    profiles.write(dumps.output_of(file), wrong)
+    record_of(tmp_path, *LOCAL, "--quick", "--cache", tmp_path / "another cache")
+    assert b"another_builds_function" not in profiles.read(dumps.output_of(file)).string_table
+
+
+@pytest.mark.parametrize("lesser", [("--offline",), (*LOCAL, "--quick")], ids=["failed", "quick"])
+def test_a_lesser_run_leaves_the_report(lesser, tmp_path):
+    dumps.one_pod(tmp_path / "dump")
+    symbolize(tmp_path / "dump", *LOCAL)
+    before = dumps.files_under(tmp_path / "dump")
+    result = symbolize(tmp_path / "dump", *lesser, "--cache", tmp_path / "another cache")
+    assert "kept the report" in result.stderr
+    assert dumps.files_under(tmp_path / "dump") == before

@@ -179,6 +179,14 @@ def test_a_sysroot_supplies_the_build_id_and_the_headers(tmp_path):
     assert chains == [LLD.expected[each] for each in LLD.call_sites]
 
 
+def test_a_match_by_path_does_not_hold_for_a_replaced_profile(tmp_path):
+    file = dumps.one_pod(tmp_path, build_id="")
+    pack(tmp_path, binaries=[LLD.path])
+    dumps.one_pod(tmp_path, build_id="", addresses=binary("cpp-ld").call_sites)
+    url = dumps.server_folder(tmp_path / "server", LLD.build_id, debuginfo=LLD.debug)
+    assert record_of(file, "--server", url)["profiles"][0]["status"] == "FAILED"
+
+
 def test_a_link_out_of_the_sysroot_is_not_this_machines_file(tmp_path):
     dumps.one_pod(tmp_path / "dump", form="real", build_id="")
     (tmp_path / "root/usr/local/bin").mkdir(parents=True)

@@ -19,7 +19,15 @@ from symbolize_app.profile.formats.lookalikes import looks_like
 from symbolize_app.profile.formats.reading import HEAD_BYTES, DamagedProfile, NotAProfile, Reading
 from symbolize_app.profile.model import Profile
 
-__all__ = ["HEAD_BYTES", "DamagedProfile", "NotAProfile", "Reading", "could_be_profile", "read", "read_again"]
+__all__ = [
+    "HEAD_BYTES",
+    "DamagedProfile",
+    "NotAProfile",
+    "Reading",
+    "could_be_profile",
+    "read",
+    "read_again",
+]
 
 
 class Format(Protocol):
@@ -66,7 +74,9 @@ def read(data: bytes) -> Reading:
 
 def read_again(data: bytes, its_format: str) -> Profile:
     """The profile of bytes that `read` has accepted, without checking them twice."""
-    return pprof.read_again(gzip_layers.inflate(data)) if its_format == "pprof" else read(data).profile
+    return (
+        pprof.read_again(gzip_layers.inflate(data)) if its_format == "pprof" else read(data).profile
+    )
 
 
 def _format_of(head: bytes) -> Format | None:

@@ -13,6 +13,7 @@ from symbolize_app.cluster.tags import encode_tags, tag_reader
 from symbolize_app.dump import paths
 from symbolize_app.profile.apply import Place
 from symbolize_app.profile.model import Profile, Strings, text
+from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL
 from symbolize_app.report.ticket.rewrite import Rewriter
 from symbolize_app.run import NamedProfile, Run
 
@@ -42,7 +43,7 @@ class Redactor(Rewriter):
             nodes.update(spanning.counted(comments))
             nodes.update(each.node for each in spanning.lacking(comments) if each.node)
             for tag in _private_tags(profile, named):
-                if tag.key == spanning.NODE_LABEL and named.record.node == spanning.ALL_NODES:
+                if tag.key == NODE_LABEL and named.record.node == ALL_NODES:
                     nodes.add(str(tag.value))
                 else:
                     values[str(tag.value)] = None
