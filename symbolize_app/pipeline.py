@@ -56,7 +56,9 @@ def symbolize(
     if write:
         outputs.write_all((s, uses) for s, uses in resolved if s.is_readable and not s.is_output)
     profiles = [
-        NamedProfile(s.record, s.format, s.time_nanos, partial(outputs.read, s, uses))
+        NamedProfile(
+            s.record, s.outline.format, s.outline.time_nanos, partial(outputs.read, s, uses)
+        )
         for s, uses in resolved
         if s.is_readable
     ]

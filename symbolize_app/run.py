@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from symbolize_app.profile.apply import Place, apply_places
+from symbolize_app.profile.apply import FrameWriter
 from symbolize_app.profile.model import Profile
+from symbolize_app.profile.places import Place
 from symbolize_app.record import ProfileRecord, RunRecord
 
 
@@ -22,7 +23,7 @@ class NamedProfile:
     def load(self) -> Profile:
         """A fresh copy with the frames written into it, which only a file needs."""
         profile, places = self.read()
-        apply_places(profile, places)
+        FrameWriter().write(profile, places)
         return profile
 
 

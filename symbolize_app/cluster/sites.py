@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from symbolize_app.frames import decode
-from symbolize_app.profile.apply import Place
 from symbolize_app.profile.model import Location, Mapping, Profile, text
+from symbolize_app.profile.places import Place
 
 _ADDRESS_SPACE = 1 << 64
 _NO_NAMES = ("", "??")  # the second is addr2line's

@@ -61,6 +61,7 @@ def dispatch(arguments: list[str]) -> int:
         return _fail(f"{error.filename}: {cause(error)}" if error.filename else cause(error), 1)
     except MemoryError:
         return _fail("out of memory; name fewer profiles, or use --quick or --no-report", 1)
+    gc.freeze()  # or Python walks every object once more on its way out
     return exit_code
 
 

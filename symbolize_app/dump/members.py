@@ -9,6 +9,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -34,6 +35,7 @@ class Member:
     path: str  # relative, with slashes
     open: Callable[[], IO[bytes]]
     refusal: str = ""  # why it must not be opened
+    size: int = 0  # as its folder or zip claims
 
     def head(self, count: int) -> bytes:
         """At most `count` bytes. Raises `Unreadable`."""
@@ -60,7 +62,10 @@ class Member:
 
 
 def file_member(file: Path, path: str, refusal: str = "") -> Member:
-    return Member(path, lambda: file.open("rb"), refusal)
+    size = 0
+    with suppress(OSError):  # reading it will say why
+        size = file.lstat().st_size
+    return Member(path, lambda: file.open("rb"), refusal, size)
 
 
 def folder_members(folder: Path, warn: Callable[[str], None], prefix: str = "") -> Iterator[Member]:
@@ -92,7 +97,7 @@ def zip_members(archive: zipfile.ZipFile) -> Iterator[Member]:
             elif info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 # zipfile inflates the others with no bound on memory.
                 refusal = "not compressed with deflate; unzip the dump and name the folder"
-            yield Member(path, partial(archive.open, info), refusal)
+            yield Member(path, partial(archive.open, info), refusal, info.file_size)
 
 
 def zip_path(info: zipfile.ZipInfo) -> str:

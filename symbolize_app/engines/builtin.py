@@ -49,8 +49,6 @@ class _Dwarf(NamedTuple):
 
 
 class BuiltinEngine:
-    name = "builtin"
-
     def __init__(self, progress: Progress, names_only: bool = False) -> None:
         self._progress = progress
         self._names_only = names_only

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import Inputs
-from symbolize_app.naming.survey import Survey, survey
+from symbolize_app.naming.survey import Survey, survey_all
 from symbolize_app.progress import Progress
 from symbolize_app.record import ProfileRecord, RunRecord, Status
 from symbolize_app.units import plural
@@ -12,7 +12,7 @@ from symbolize_app.units import plural
 
 def take_census(inputs: Inputs, progress: Progress) -> tuple[list[Survey], RunRecord]:
     """The surveys of what is worth listing, and a run record that shares their records."""
-    surveys = [each for each in map(survey, inputs.entries) if is_worth_listing(each)]
+    surveys = [each for each in survey_all(inputs.entries) if is_worth_listing(each)]
     for each in surveys:
         if each.is_output and not inputs.with_outputs:
             each.give_up(Status.SKIPPED, "already written by symbolize; name its input instead")
@@ -32,7 +32,7 @@ def take_census(inputs: Inputs, progress: Progress) -> tuple[list[Survey], RunRe
         for each in inputs.unseen
         if each.sha256 not in renamed
     ]
-    errors = [*inputs.errors, *(error for each in surveys for error in each.errors)]
+    errors = [*inputs.errors, *(error for each in surveys for error in each.outline.errors)]
     return surveys, RunRecord([each.record for each in surveys] + gone, errors=errors)
 
 
@@ -41,5 +41,5 @@ def is_worth_listing(found: Survey) -> bool:
     entry = found.entry
     if entry.named or entry.listed or entry.path.endswith(paths.OUTPUT_SUFFIX):
         return True
-    is_no_profile = found.record.status is Status.SKIPPED and not found.format
+    is_no_profile = found.record.status is Status.SKIPPED and not found.outline.format
     return not found.is_output and (not is_no_profile or paths.is_named_like_profile(entry.path))

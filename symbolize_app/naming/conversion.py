@@ -11,9 +11,10 @@ from symbolize_app.elf.calls import CALL_MACHINES, LONGEST_CALL, ends_in_call
 from symbolize_app.elf.layout import Layout
 from symbolize_app.errors import SymbolizeError
 from symbolize_app.naming.build import Build
-from symbolize_app.naming.survey import Survey, Usage
+from symbolize_app.naming.survey import Survey
 from symbolize_app.profile import addresses
 from symbolize_app.profile.addresses import UNCHANGED, Conversion, Form, Region, convert
+from symbolize_app.profile.outline import Usage
 
 ELF, FILE_OFFSET = "elf", "file-offset"  # the values of --addresses
 _SYMBOL_WITNESSES = 2000

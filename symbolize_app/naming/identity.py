@@ -11,7 +11,7 @@ from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.debuginfo.locator import LocalBinary
 from symbolize_app.dump.manifest import ListedBinary
 from symbolize_app.elf.layout import Layout
-from symbolize_app.naming.survey import Mapped
+from symbolize_app.profile.outline import Mapped
 
 _SYSTEM = re.compile(
     r"(lib(c|m|dl|rt|pthread|resolv|util|nss_\w+|gcc_s|stdc\+\+)|ld|ld-linux[\w-]*|ld-musl[\w-]*)"

@@ -7,8 +7,9 @@ from itertools import compress
 
 from symbolize_app.frames import Detail
 from symbolize_app.naming.resolve import Resolution, Use
-from symbolize_app.naming.survey import Mapped, Survey, mapped_files
+from symbolize_app.naming.survey import Survey
 from symbolize_app.profile.model import Profile
+from symbolize_app.profile.outline import Mapped, mapped_files
 from symbolize_app.record import BinaryRecord, Status
 
 ENOUGH_NAMED = 0.99
@@ -22,13 +23,15 @@ def judge_profile(survey: Survey, uses: list[Use]) -> None:
     record.named_share = _share(uses)
     if own_share >= ENOUGH_NAMED:
         return
-    is_conversion = survey.format == "mzfg"  # worth writing even bare, as pprof cannot read it
+    is_conversion = (
+        survey.outline.format == "mzfg"
+    )  # worth writing even bare, as pprof cannot read it
     record.status = Status.PARTIAL if own_share or is_conversion else Status.FAILED
     short = sorted((use for use in own if not use.is_named), key=_bare_weight, reverse=True)
     reasons = list(dict.fromkeys(f"{u.resolution.binary.name}: {why_bare(u)}" for u in short))
     if len(reasons) > _MOST_REASONS:
         reasons[_MOST_REASONS:] = [f"and {len(reasons) - _MOST_REASONS} more binaries"]
-    record.reason = survey.unnameable or "\n".join(reasons)
+    record.reason = survey.outline.unnameable or "\n".join(reasons)
 
 
 def why_bare(use: Use) -> str:

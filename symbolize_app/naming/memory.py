@@ -11,7 +11,7 @@ from symbolize_app import __version__, names
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.elf.layout import Layout
 from symbolize_app.frames import Detail
-from symbolize_app.profile.apply import Place, SourceFunction
+from symbolize_app.profile.places import Place, SourceFunction
 
 _NOTE = "frames-1"  # the number is the format's
 

@@ -11,10 +11,12 @@ from symbolize_app import files
 from symbolize_app.dump.members import file_member
 from symbolize_app.errors import SymbolizeError
 from symbolize_app.naming.resolve import Use
-from symbolize_app.naming.survey import TOO_LARGE, Survey
+from symbolize_app.naming.survey import Survey
 from symbolize_app.profile import formats
-from symbolize_app.profile.apply import Place, apply_places
+from symbolize_app.profile.apply import FrameWriter
 from symbolize_app.profile.model import Profile, to_gzip
+from symbolize_app.profile.outline import TOO_LARGE
+from symbolize_app.profile.places import Place
 from symbolize_app.record import Status
 
 KEPT = "kept the output of an earlier run, which has more names or lines"
@@ -33,12 +35,13 @@ def read(survey: Survey, uses: list[Use]) -> tuple[Profile, dict[int, Place]]:
 
 def write_all(resolved: Iterable[tuple[Survey, list[Use]]]) -> None:
     """Sets each record's output, or its failure. A lesser result leaves a fuller one in place."""
+    frames = FrameWriter()
     with ThreadPoolExecutor(1) as writer:  # zlib and fsync let the next profile load meanwhile
         writing: Future[None] | None = None
         for survey, uses in resolved:
             with _failing(survey):
                 profile, places = read(survey, uses)
-                apply_places(profile, places)
+                frames.write(profile, places)
                 if writing:
                     writing.result()
                 writing = writer.submit(_write, survey, profile)

@@ -16,11 +16,12 @@ from symbolize_app.naming.build import Build
 from symbolize_app.naming.conversion import choose_conversion
 from symbolize_app.naming.identity import Binary, identify
 from symbolize_app.naming.memory import Known, Origin
-from symbolize_app.naming.places import to_places
-from symbolize_app.naming.survey import Survey, Usage
+from symbolize_app.naming.survey import Survey
+from symbolize_app.naming.vetting import to_places
 from symbolize_app.once import Once
 from symbolize_app.profile.addresses import NOWHERE, convert
-from symbolize_app.profile.apply import Place
+from symbolize_app.profile.outline import Usage
+from symbolize_app.profile.places import Place
 from symbolize_app.profile.weights import Weights
 from symbolize_app.units import plural
 
@@ -70,10 +71,10 @@ class Resolver:
         users: defaultdict[Binary, list[Use]] = defaultdict(list)
         uses: list[list[Use]] = [[] for _ in surveys]
         for survey, its_uses in zip(surveys, uses):
-            for usage in survey.usages:
+            for usage in survey.outline.usages:
                 binary = identify(usage.mapped, survey.listed_binaries, local_binaries)
                 use = Use(survey, usage, resolutions.setdefault(binary, Resolution(binary)))
-                use.problem = survey.unnameable or binary.problem
+                use.problem = survey.outline.unnameable or binary.problem
                 its_uses.append(use)
                 if usage.addresses and not use.problem:
                     users[binary].append(use)

@@ -1,45 +1,25 @@
-"""One read of a profile, keeping only what naming it needs: its bare addresses."""
+"""The first read of each input, which keeps its outline so that a run holds no profile."""
 
 from __future__ import annotations
 
 import hashlib
-from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
-from typing import NamedTuple
 
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import Entry
 from symbolize_app.dump.manifest import ListedBinary
 from symbolize_app.errors import SymbolizeError
 from symbolize_app.profile import formats
-from symbolize_app.profile.addresses import Region, regions
-from symbolize_app.profile.apply import named_positions
-from symbolize_app.profile.model import Profile, is_output, text
-from symbolize_app.profile.nodes import ALL_NODES, spans_nodes
+from symbolize_app.profile.model import Profile
+from symbolize_app.profile.nodes import ALL_NODES
+from symbolize_app.profile.outline import Outline, try_outline
 from symbolize_app.profile.weights import Weights, weigh
-from symbolize_app.record import NodeError, ProfileRecord, Status
+from symbolize_app.record import ProfileRecord, Status
+from symbolize_app.workers import map_unordered, worker_count
 
-TOO_LARGE = "too large for this machine's memory"
-
-
-class Mapped(NamedTuple):
-    """A mapping's file, as the profile spells it. Both are empty for an address with no mapping."""
-
-    path: str = ""
-    build_id: str = ""
-
-
-class Usage(NamedTuple):
-    """A mapping that samples refer to, and its bare locations among theirs."""
-
-    mapping_id: int
-    mapped: Mapped
-    region: Region | None
-    positions: array[int]  # in `profile.location`
-    addresses: array[int]
+_BYTES_PER_WORKER = 1_000_000  # of files, most of them gzipped
 
 
 @dataclass
@@ -48,12 +28,12 @@ class Survey:
     record: ProfileRecord  # FAILED or SKIPPED if unreadable, else OK until it is judged
     size: int = 0
     sha256: str = ""
-    format: str = ""
-    time_nanos: int = 0
-    is_output: bool = False
-    unnameable: str = ""
-    errors: tuple[NodeError, ...] = ()
-    usages: list[Usage] = field(default_factory=list)
+    outline: Outline = field(default_factory=Outline)
+
+    @property
+    def is_output(self) -> bool:
+        """By name as well, or a file that pprof saved under that name would overwrite itself."""
+        return self.outline.is_output or self.entry.path.endswith(paths.OUTPUT_SUFFIX)
 
     @property
     def is_readable(self) -> bool:
@@ -75,65 +55,51 @@ class Survey:
         data = self.entry.member.read()
         if hashlib.sha256(data).hexdigest() != self.sha256:
             raise SymbolizeError(f"{self.record.path} changed during the run; run it again")
-        return formats.read_again(data, self.format)
+        return formats.read_again(data, self.outline.format)
 
     @cached_property
     def weights(self) -> dict[int, Weights]:
         """By mapping ID. On demand, as it is slow and a wholly named profile needs none."""
-        bare = {usage.mapping_id: usage.positions for usage in self.usages}
+        bare = {usage.mapping_id: usage.positions for usage in self.outline.usages}
         try:
             return weigh(self.read_again(), bare)
         except SymbolizeError:  # writing it will fail for the same reason, and say so
             return {key: Weights([1] * len(each), len(each)) for key, each in bare.items()}
 
 
-def survey(entry: Entry) -> Survey:
-    """Never raises for a bad file: its record says what is wrong."""
-    record = ProfileRecord(entry.path, entry.node, paths.kind_of(entry.path), Status.OK)
-    result = Survey(entry, record)
-    try:
-        data = entry.member.read()
-        result.size, result.sha256 = len(data), hashlib.sha256(data).hexdigest()
-        reading = formats.read(data)
-        profile = reading.profile
-        result.usages = _usages(profile)
-    except SymbolizeError as error:
-        is_other = isinstance(error, formats.NotAProfile)
-        is_other |= bool(entry.member.refusal) and not entry.named
-        result.give_up(Status.SKIPPED if is_other else Status.FAILED, str(error))
-    except MemoryError:
-        result.give_up(Status.FAILED, TOO_LARGE)
-    else:
-        record.kind = reading.kind
-        if spans_nodes(profile, reading.kind):
-            record.node = ALL_NODES
-        result.format, result.unnameable = reading.format, reading.unnameable
-        result.time_nanos, result.is_output = profile.time_nanos, is_output(profile)
-        result.is_output |= entry.path.endswith(paths.OUTPUT_SUFFIX)  # or it would overwrite itself
-        result.errors = reading.errors
-        if not profile.sample:
-            result.give_up(Status.SKIPPED, "empty: a profile with no samples")
-    return result
+def survey_all(entries: Sequence[Entry]) -> list[Survey]:
+    """In order. Never raises for a bad file: its record says what is wrong."""
+    surveys = [
+        Survey(each, ProfileRecord(each.path, each.node, paths.kind_of(each.path), Status.OK))
+        for each in entries
+    ]
+    sizes = sorted(each.member.size for each in entries)
+    workers = worker_count(sum(sizes[:-1]), _BYTES_PER_WORKER)  # one file cannot be shared out
+    for index, found in map_unordered(try_outline, _contents(surveys), workers):
+        _take(surveys[index], found)
+    return surveys
 
 
-def mapped_files(profile: Profile) -> dict[int, Mapped]:
-    """By mapping ID."""
-    return {
-        each.id: Mapped(text(profile, each.filename), text(profile, each.build_id))
-        for each in profile.mapping
-    }
+def _contents(surveys: list[Survey]) -> Iterator[tuple[int, bytes]]:
+    for index, survey in enumerate(surveys):
+        member = survey.entry.member
+        try:
+            data = member.read()
+        except SymbolizeError as error:
+            is_other = member.refusal and not survey.entry.named
+            survey.give_up(Status.SKIPPED if is_other else Status.FAILED, str(error))
+        else:
+            survey.size, survey.sha256 = len(data), hashlib.sha256(data).hexdigest()
+            yield index, data
 
 
-def _usages(profile: Profile) -> list[Usage]:
-    files, spans, named = mapped_files(profile), regions(profile), named_positions(profile)
-    sampled = set(chain.from_iterable([sample.location_id[:] for sample in profile.sample]))
-    usages: dict[int, Usage] = {}
-    for position, location in enumerate(profile.location):
-        if location.id in sampled:
-            if (key := location.mapping_id) not in usages:
-                mapped = files.get(key, Mapped())
-                usages[key] = Usage(key, mapped, spans.get(key), array("I"), array("Q"))
-            if position not in named:
-                usages[key].positions.append(position)
-                usages[key].addresses.append(location.address)
-    return list(usages.values())
+def _take(survey: Survey, found: Outline | SymbolizeError) -> None:
+    if isinstance(found, SymbolizeError):
+        is_other = isinstance(found, formats.NotAProfile)
+        survey.give_up(Status.SKIPPED if is_other else Status.FAILED, str(found))
+        return
+    survey.outline, survey.record.kind = found, found.kind
+    if found.spans_nodes:
+        survey.record.node = ALL_NODES
+    if found.is_empty:
+        survey.give_up(Status.SKIPPED, "empty: a profile with no samples")

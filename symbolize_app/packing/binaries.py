@@ -14,7 +14,7 @@ from symbolize_app.elf.layout import Layout
 from symbolize_app.errors import UsageError
 from symbolize_app.files import cause
 from symbolize_app.naming.identity import base_name, is_listed_as
-from symbolize_app.naming.survey import Mapped
+from symbolize_app.profile.outline import Mapped
 from symbolize_app.progress import Progress
 
 

@@ -12,7 +12,7 @@ from symbolize_app.dump.discover import discover
 from symbolize_app.dump.manifest import ListedProfile, Manifest, is_allowed_server
 from symbolize_app.errors import UsageError
 from symbolize_app.naming.census import is_worth_listing
-from symbolize_app.naming.survey import Survey, survey
+from symbolize_app.naming.survey import Survey, survey_all
 from symbolize_app.packing.binaries import list_binaries
 from symbolize_app.progress import Progress
 from symbolize_app.record import NodeError
@@ -43,11 +43,11 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
     with discover([dump], progress.detail, alone=True) as inputs:
         surveys = [
             each
-            for each in map(survey, inputs.entries)
+            for each in survey_all(inputs.entries)
             if is_worth_listing(each) and not paths.escapes(each.record.path)
         ]
         found_errors = inputs.errors
-    mapped_files = (usage.mapped for each in surveys for usage in each.usages)
+    mapped_files = (usage.mapped for each in surveys for usage in each.outline.usages)
     still_true = [b for b in earlier.binaries if all(b in s.listed_binaries for s in surveys)]
     return Manifest(
         tuple(dict.fromkeys(facts.servers or filter(is_allowed_server, earlier.servers))),
@@ -59,7 +59,9 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
 
 def _listed(found: Survey) -> ListedProfile:
     record = found.record
-    build_ids = filter(None, (gnu_build_id(usage.mapped.build_id) for usage in found.usages))
+    build_ids = filter(
+        None, (gnu_build_id(usage.mapped.build_id) for usage in found.outline.usages)
+    )
     return ListedProfile(
         record.path,
         record.node,

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import random
+from functools import reduce
 
 import pytest
 
@@ -130,6 +132,22 @@ def test_bad_files_get_their_statuses_and_the_rest_go_on(tmp_path):
     by_node = {row["node"]: row for row in record["profiles"]}
     assert (by_node["cut"]["kind"], by_node["empty"]["kind"]) == ("heap", "cpu")
     assert "HTML" in by_node["page"]["reason"]
+
+
+def test_a_dump_large_enough_for_workers_gives_the_same_statuses(tmp_path):
+    profile = profiles.bare_profile(LLD)
+    profile.comment.append(Strings(profile).index(random.Random(1).randbytes(1_100_000)))
+    for pod in "abc":
+        good = profiles.write(tmp_path / f"{pod}.pprof", profile).read_bytes()
+    (tmp_path / "cut.pprof").write_bytes(good[:-100])
+    (tmp_path / "layers.pprof").write_bytes(
+        reduce(lambda data, _: gzip.compress(data), "1234", good)
+    )
+    (tmp_path / "page.pprof").write_bytes(b"<html>")
+    rows = record_of(tmp_path, *LOCAL)["profiles"]
+    assert [each["status"] for each in rows] == ["OK"] * 3 + ["FAILED", "FAILED", "SKIPPED"]
+    for row, words in zip(rows[3:], ("truncated", "over the limit", "HTML")):
+        assert words in row["reason"]
 
 
 def test_one_missing_binary_stops_no_other(tmp_path):

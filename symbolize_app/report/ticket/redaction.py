@@ -11,9 +11,9 @@ from symbolize_app.cluster.diff import BASE_TAG
 from symbolize_app.cluster.model import Tag, Tags
 from symbolize_app.cluster.tags import encode_tags, tag_reader
 from symbolize_app.dump import paths
-from symbolize_app.profile.apply import Place
 from symbolize_app.profile.model import Profile, Strings, text
 from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL
+from symbolize_app.profile.places import Place
 from symbolize_app.report.ticket.rewrite import Rewriter
 from symbolize_app.run import NamedProfile, Run
 

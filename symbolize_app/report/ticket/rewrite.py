@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from symbolize_app.profile.apply import Place
 from symbolize_app.profile.model import Profile
+from symbolize_app.profile.places import Place
 from symbolize_app.record import NodeError, ProfileRecord, RunRecord
 from symbolize_app.run import NamedProfile, Run
 from symbolize_app.urls import without_credentials

@@ -5,7 +5,7 @@ from __future__ import annotations
 from symbolize_app import names
 from symbolize_app.elf.symbols import SymbolTable
 from symbolize_app.frames import Chain, Frame
-from symbolize_app.profile.apply import Place, SourceFunction
+from symbolize_app.profile.places import Place, SourceFunction
 
 
 def to_places(

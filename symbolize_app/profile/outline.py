@@ -1,0 +1,98 @@
+"""The little of a profile that naming it needs: its bare addresses, by mapping."""
+
+from __future__ import annotations
+
+from array import array
+from itertools import chain
+from typing import NamedTuple
+
+from symbolize_app.errors import SymbolizeError
+from symbolize_app.profile import formats
+from symbolize_app.profile.addresses import Region, regions
+from symbolize_app.profile.model import Profile, is_output, text
+from symbolize_app.profile.nodes import spans_nodes
+from symbolize_app.profile.places import named_positions
+from symbolize_app.record import NodeError
+
+TOO_LARGE = "too large for this machine's memory"
+
+
+class Mapped(NamedTuple):
+    """A mapping's file, as the profile spells it. Both are empty for an address with no mapping."""
+
+    path: str = ""
+    build_id: str = ""
+
+
+class Usage(NamedTuple):
+    """A mapping that samples refer to, and its bare locations among theirs."""
+
+    mapping_id: int
+    mapped: Mapped
+    region: Region | None
+    positions: array[int]  # in `profile.location`
+    addresses: array[int]
+
+
+class Outline(NamedTuple):
+    """The first four are as in `Reading`. The default is that of a file that was not read."""
+
+    format: str = ""
+    kind: str = ""
+    errors: tuple[NodeError, ...] = ()
+    unnameable: str = ""
+    time_nanos: int = 0
+    is_empty: bool = False
+    is_output: bool = False
+    spans_nodes: bool = False
+    usages: tuple[Usage, ...] = ()
+
+
+def try_outline(numbered: tuple[int, bytes]) -> tuple[int, Outline | SymbolizeError]:
+    """A worker's task: the number comes back, with the file's outline or what is wrong with it."""
+    number, data = numbered
+    try:
+        return number, _outline(data)
+    except SymbolizeError as error:
+        return number, error.with_traceback(None)  # whose frames hold the inflated file
+    except MemoryError:
+        return number, SymbolizeError(TOO_LARGE)
+
+
+def _outline(data: bytes) -> Outline:
+    reading = formats.read(data)
+    profile = reading.profile
+    return Outline(
+        reading.format,
+        reading.kind,
+        reading.errors,
+        reading.unnameable,
+        profile.time_nanos,
+        is_empty=not profile.sample,
+        is_output=is_output(profile),
+        spans_nodes=spans_nodes(profile, reading.kind),
+        usages=_usages(profile),
+    )
+
+
+def mapped_files(profile: Profile) -> dict[int, Mapped]:
+    """By mapping ID."""
+    return {
+        each.id: Mapped(text(profile, each.filename), text(profile, each.build_id))
+        for each in profile.mapping
+    }
+
+
+def _usages(profile: Profile) -> tuple[Usage, ...]:
+    files, spans, named = mapped_files(profile), regions(profile), named_positions(profile)
+    sampled = set(chain.from_iterable([sample.location_id[:] for sample in profile.sample]))
+    usages: dict[int, Usage] = {}
+    for position, location in enumerate(profile.location):
+        if location.id in sampled:
+            if (key := location.mapping_id) not in usages:
+                mapped = files.get(key, Mapped())
+                usages[key] = Usage(key, mapped, spans.get(key), array("I"), array("Q"))
+            if position not in named:
+                usages[key].positions.append(position)
+                usages[key].addresses.append(location.address)
+    return tuple(usages.values())
