@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -10,7 +11,6 @@ from typing import Any, NamedTuple
 _MODULES = ("compression.zstd", "backports.zstd")
 _LIBRARIES = (
     "libzstd.so.1",
-    # Whole paths, because macOS looks for a bare name in the current folder, which may be a dump.
     "/opt/homebrew/lib/libzstd.1.dylib",
     "/usr/local/lib/libzstd.1.dylib",
     "/opt/local/lib/libzstd.1.dylib",
@@ -58,6 +58,8 @@ def _load_library() -> Any:
     except ImportError:  # a Python built without libffi
         return None
     for name in _LIBRARIES:
+        if sys.platform != "linux" and not name.startswith("/"):
+            continue  # macOS looks for a bare name in the current folder, which may be a dump
         try:
             library = ctypes.CDLL(name)
         except OSError:

@@ -1,5 +1,6 @@
 """Each place that a zstd decoder can come from, with the others hidden."""
 
+import ctypes
 import importlib
 import random
 import sys
@@ -67,3 +68,17 @@ def test_with_no_decoder_symbols_answer_and_the_loss_says_what_to_install(hide):
 def test_is_zstd(name):
     with open_elf(debug_file(name)) as elf:
         assert is_zstd(elf) == (name == "zstd")
+
+
+def test_macos_is_never_asked_for_a_library_that_a_dump_could_hold(hide, monkeypatch):
+    asked = []
+
+    def refuse(name):
+        asked.append(name)
+        raise OSError
+
+    hide("_MODULES")
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(ctypes, "CDLL", refuse)
+    assert zstd_decoder_name() is None
+    assert {name[0] for name in asked} == {"/"}
