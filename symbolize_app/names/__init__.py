@@ -19,7 +19,7 @@ _UNREADABLE = (ValueError, LookupError, RecursionError)
 _COPY = r"\.(?:cold|localalias|(?:cold|isra|part|constprop|lto_priv|llvm|specialized|__uniq)\.\d+)"
 # A C function, or a C++ one for which DWARF holds only the source's name.
 _UNMANGLED = re.compile(
-    r"(?!main\.cold$)"  # also what Go calls the function `cold` of package main
+    r"(?!\w+\.cold$)"  # also what Go calls the function `cold` of a package
     rf"(operator(?:\(\)|\[\])|~?(?!operator\b)\w+)(?:<.*>|(?:{_COPY})*(?:@@?[A-Z][\w.]*)?)",
     re.ASCII,
 )

@@ -174,6 +174,8 @@ class _Reader(Cursor):
         name = self._take_characters(int(length))
         if is_punycode:
             name = "-".join(name.rsplit("_", 1)).encode("ascii").decode("punycode")
+            if not name.isprintable():  # half a surrogate pair could not even be written
+                raise ValueError("no identifier has such a character")
         return disambiguator, name
 
     def _back_reference(self) -> str:

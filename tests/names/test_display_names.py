@@ -49,7 +49,8 @@ NAMES = {
 }
 UNCHANGED = [
     *("", "main", "_start", "_RC4_init", "_GLOBAL__sub_I_Log.cc", "operator<=>", "<lambda>"),
-    *("main.cold", "main.init.0", "main.part.func1", "net/http.(*conn).serve", "main.F[...]"),
+    *("main.cold", "app.cold", "_RNvC1au4ib9b"),  # the last would decode to half a character
+    *("main.init.0", "main.part.func1", "net/http.(*conn).serve", "main.F[...]"),
     *(
         "type:.eq.struct { c chan<- int }",
         "_Z",
