@@ -24,6 +24,7 @@ with warnings.catch_warnings():  # Apple's Python has LibreSSL, which works but 
     warnings.filterwarnings("ignore", message=".*only supports OpenSSL")
     import urllib3
     from urllib3 import exceptions
+    from urllib3.util.ssl_match_hostname import CertificateError
 
 Response = urllib3.BaseHTTPResponse
 RequestError = exceptions.HTTPError
@@ -181,5 +182,7 @@ def _describe_tls(error: object) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         reason = error.verify_message.rstrip(".")
         return f"its TLS certificate is not trusted ({reason}); name its CA in $SSL_CERT_FILE"
+    if isinstance(error, CertificateError):  # under LibreSSL, urllib3 checks the name itself
+        return "its TLS certificate is not trusted (it is for another host)"
     reason = getattr(error, "reason", None) or "no secure connection"
     return f"TLS failed ({reason.lower().replace('_', ' ')})"

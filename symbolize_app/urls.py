@@ -15,6 +15,8 @@ def without_userinfo(url: str) -> str:
 
 def without_credentials(url: str) -> str:
     """Fit to show, however malformed: no user, password or query."""
+    # An @ after a ? may end a password or lie in a token, so neither side of it is safe.
+    url = re.sub(r"^(\w+://)?[^?#]*[?#].*@.*", r"\1...", url, flags=re.DOTALL)
     return re.split("[?#]", re.sub(r"^(\w+://)?.*@", r"\1", url, flags=re.DOTALL))[0]
 
 

@@ -5,15 +5,16 @@ A scope says whom an entry's contents came from, so that a dump's server reaches
 
 from __future__ import annotations
 
-import errno
 import hashlib
 import os
 import re
 import stat
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import platformdirs
 from filelock import BaseFileLock, FileLock, Timeout
@@ -186,10 +187,20 @@ def _writable(folder: Path) -> Path:
     root = folder / _LAYOUT_VERSION
     try:
         root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=root) as probe:
+            _check_locks(probe)
     except OSError as error:
-        if is_disk_full(error):  # local files still work, and a download will say so itself
-            return folder
-        raise
-    if not os.access(root, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        if not is_disk_full(error):  # local files still work, and a download will say so itself
+            raise
     return folder
+
+
+def _check_locks(probe: IO[bytes]) -> None:
+    """Some network file systems have none, and filelock 3.19 waits for ever on those."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            raise OSError(error.errno, "its file system has no locks") from error

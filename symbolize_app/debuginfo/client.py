@@ -109,8 +109,10 @@ class Client:
             if self._given_up:
                 raise faults.Unreachable(self._given_up)
             if self._transport is None:
-                whose = ", which the dump names" if self.server.named_by is NamedBy.MANIFEST else ""
-                self.progress.step(f"asking {self.server.label}{whose}")
+                if self.server.named_by is NamedBy.MANIFEST:  # a warning, which -q does not hide
+                    self.progress.warn(f"asking {self.server.label}, which the dump names")
+                else:
+                    self.progress.step(f"asking {self.server.label}")
                 self._transport = self._new_transport()
             return self._transport
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import io
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from symbolize_app.elf.dwarf.supplement import Link, file_id, find_link
 from symbolize_app.elf.file import MAGIC, BadElf, ElfFile, open_elf
 from symbolize_app.frames import Detail
 
@@ -40,7 +42,7 @@ class Contents(NamedTuple):
 class Candidate:
     path: Path
     contents: Contents
-    supplement_id: str | None
+    supplement: Link | None
     source: str
     scope: str
 
@@ -50,7 +52,7 @@ def admit(path: Path, build_id: str, source: str, scope: str) -> Candidate:
     with path.open("rb") as stream:
         _check_magic(stream.read(256))
     with open_elf(path) as elf:
-        return Candidate(path, check(elf, build_id), elf.supplement_id, source, scope)
+        return Candidate(path, check(elf, build_id), find_link(elf), source, scope)
 
 
 def check(elf: ElfFile, build_id: str) -> Contents:
@@ -75,8 +77,8 @@ def check_start(head: bytes, build_id: str) -> ElfFile | None:
     _check_magic(head)
     elf = ElfFile(io.BytesIO(head))
     try:
-        if elf.build_id is None:
-            return None
+        if elf.build_id is None:  # Go's linker lists no program header for the GNU note
+            return elf if _note(build_id) in head else None
     except BadElf:  # the program headers lie further on
         return None
     _check_build_id(elf, build_id)
@@ -88,6 +90,10 @@ def best_of(candidates: Iterable[Candidate], detail: Detail) -> Candidate | None
     return max(candidates, key=lambda each: each.contents.worth(detail), default=None)
 
 
+def _note(build_id: str) -> bytes:
+    return struct.pack("<III4s", 4, len(build_id) // 2, 3, b"GNU") + bytes.fromhex(build_id)
+
+
 def _check_magic(head: bytes) -> None:
     if not head:
         raise BadElf("an empty file")
@@ -96,5 +102,5 @@ def _check_magic(head: bytes) -> None:
 
 
 def _check_build_id(elf: ElfFile, build_id: str) -> None:
-    if elf.build_id != build_id:
-        raise BadElf(f"build {elf.build_id[:64]}" if elf.build_id else "a file with no build ID")
+    if (found := file_id(elf)) != build_id:
+        raise BadElf(f"build {found[:64]}" if found else "a file with no build ID")

@@ -18,6 +18,7 @@ from symbolize_app.urls import basic_credentials, without_userinfo
 
 _MOST_REDIRECTS = 10
 _SHORT_BODY = 4096
+_SHORT_BODY_SECONDS = 0.5
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-\d+/(\d{1,18}|\*)")
 
 
@@ -169,7 +170,9 @@ def _retry_after(response: network.Response) -> float | None:
 
 def _finish(response: network.Response) -> None:
     """Hang up on a body that is still coming. A connection that is done with is used again."""
-    if response.status >= 300 and 0 <= (response.length_remaining or -1) <= _SHORT_BODY:
+    socket, left = getattr(response.connection, "sock", None), response.length_remaining
+    if response.status >= 300 and socket and left is not None and left <= _SHORT_BODY:
+        socket.settimeout(_SHORT_BODY_SECONDS)  # the next request sets its own
         response.drain_conn()
     if not response.isclosed():  # type: ignore[attr-defined]
         response.close()

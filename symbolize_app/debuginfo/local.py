@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -14,9 +13,9 @@ from symbolize_app.debuginfo.cache import TRUSTED_SCOPE
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.gate import Candidate, admit
 from symbolize_app.debuginfo.settings import Settings
+from symbolize_app.elf.dwarf.supplement import file_id
 from symbolize_app.elf.file import BadElf, open_elf
 from symbolize_app.files import cause
-from symbolize_app.frames import decode
 from symbolize_app.progress import Progress
 
 SYSTEM_DEBUG_FOLDER = Path("/usr/lib/debug")
@@ -53,13 +52,9 @@ class LocalFiles:
                 self._found[wanted.build_id] = list(filter(None, admitted))
             return self._found[wanted.build_id]
 
-    def linked_supplement(self, main: Candidate, wanted: Wanted) -> Candidate | None:
+    def linked_supplement(self, main: Candidate, path: str, wanted: Wanted) -> Candidate | None:
         """dwz's second file at the path that the first gives: Debian lists it nowhere else."""
-        with suppress(OSError, BadElf), open_elf(main.path) as elf:
-            if link := elf.section(".gnu_debugaltlink"):
-                named = decode(elf.read(link.file_offset, link.size).partition(b"\0")[0])
-                return self._admit(main.path.resolve().parent / named, main.source, wanted)
-        return None
+        return self._admit(main.path.resolve().parent / path, main.source, wanted)
 
     def _proposals(self, wanted: Wanted) -> Iterator[tuple[Path, str]]:
         build_id = wanted.build_id
@@ -90,7 +85,7 @@ class LocalFiles:
         for path in _files_under(root):
             try:
                 with open_elf(path) as elf:
-                    yield LocalBinary(path, elf.build_id, elf.go_build_id)
+                    yield LocalBinary(path, file_id(elf), elf.go_build_id)
             except (OSError, BadElf) as error:
                 if path == root:
                     self._progress.warn(f"--symbols {path}: {_reason(error)}")

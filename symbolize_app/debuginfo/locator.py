@@ -40,6 +40,7 @@ class Locator:
         self._jobs = Jobs()
         self._clients: dict[Server, Client] = {}
         self._started: dict[tuple[Wanted, Detail], Future[DebugFile]] = {}
+        self._supplement_users: dict[str, str] = {}
         self._lock = threading.RLock()
 
     def __enter__(self) -> Locator:
@@ -91,8 +92,10 @@ class Locator:
         return self._get(wanted, lambda search: search.code([Span(*each) for each in spans]))
 
     def bytes_downloaded(self, build_id: str) -> int:
-        """In this run, as they came over the network."""
-        return sum(client.received[build_id] for client in list(self._clients.values()))
+        """In this run, as they came over the network. A dwz file counts for its first user."""
+        users = self._supplement_users.copy()
+        files = {build_id, *(each for each in users if users[each] == build_id)}
+        return sum(each.received[file] for each in list(self._clients.values()) for file in files)
 
     def _start(self, wanted: Wanted, detail: Detail) -> Future[DebugFile]:
         with self._lock:
@@ -125,7 +128,15 @@ class Locator:
         return self._jobs.submit(lambda: ask(replace(search, clients=clients)), wanted.system)
 
     def _search(self, wanted: Wanted) -> Search:
-        return Search(wanted, self._settings, self._local, self._store, self.scopes, self._progress)
+        return Search(
+            wanted,
+            self._settings,
+            self._local,
+            self._store,
+            self.scopes,
+            self._progress,
+            self._supplement_users,
+        )
 
     def _clients_for(self, wanted: Wanted) -> list[Client]:
         servers = [] if self._settings.offline else self._settings.servers(wanted.name)

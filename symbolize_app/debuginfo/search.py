@@ -36,6 +36,7 @@ class Search:
     store: Store
     scopes: Sequence[str]
     progress: Progress
+    supplement_users: dict[str, str]  # filled in: the first build to need each of dwz's files
     clients: Sequence[Client] = ()
 
     def debug_file(self, detail: Detail) -> DebugFile:
@@ -49,8 +50,7 @@ class Search:
             best.scope,
             shortfall=shortfall,
         )
-        supplement_id = gnu_build_id(best.supplement_id or "") if has_dwarf else None
-        return self._with_supplement(found, best, supplement_id) if supplement_id else found
+        return self._with_supplement(found, best) if has_dwarf else found
 
     def layout(self) -> Layout:
         if executable := self._executable_at_hand():
@@ -144,10 +144,14 @@ class Search:
         if client not in failures or isinstance(failures[client], faults.NotFound):
             failures[client] = fault
 
-    def _with_supplement(self, found: DebugFile, main: Candidate, build_id: str) -> DebugFile:
+    def _with_supplement(self, found: DebugFile, main: Candidate) -> DebugFile:
+        link = main.supplement
+        if link is None or not (build_id := gnu_build_id(link.file_id)):
+            return found
+        self.supplement_users.setdefault(build_id, self.wanted.build_id)
         wanted = replace(self.wanted, build_id=build_id)
         is_local = main in self.local.files(self.wanted)  # a server may not choose a local path
-        supplement = self.local.linked_supplement(main, wanted) if is_local else None
+        supplement = self.local.linked_supplement(main, link.path, wanted) if is_local else None
         try:
             supplement = supplement or replace(self, wanted=wanted)._best(Detail.INLINES)[0]
         except Unavailable as error:

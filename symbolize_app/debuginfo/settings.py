@@ -19,6 +19,7 @@ from symbolize_app.urls import without_credentials
 MATERIALIZE_SERVER = "https://debuginfo.dev.materialize.com"
 MATERIALIZE_BINARIES = ("environmentd", "clusterd", "balancerd", "materialized")
 
+_LONGEST_TIMEOUT = 1_000_000  # seconds; sockets and selectors overflow on much more
 _WEB = ("http", "https")
 _SCHEMES = (*_WEB, "s3", "file")
 _HEADER = re.compile(r"([\w-]+):\s*([\t -~]*)", re.ASCII)
@@ -69,7 +70,8 @@ class Settings:
         self.warnings: list[str] = []
         self.offline = offline
         self.symbols = [_existing(Path(each)) for each in symbols]
-        self.timeout = self._number("DEBUGINFOD_TIMEOUT", 90) or None  # seconds without progress
+        timeout = self._number("DEBUGINFOD_TIMEOUT", 90)
+        self.timeout = min(timeout, _LONGEST_TIMEOUT) or None  # seconds without progress
         self.max_time = self._number("DEBUGINFOD_MAXTIME", 0) or None  # seconds for one download
         self.max_size = int(self._number("DEBUGINFOD_MAXSIZE", 0)) or None
         self.retries = int(self._number("DEBUGINFOD_RETRY_LIMIT", 2))
@@ -161,7 +163,7 @@ def _required(url: str, origin: str) -> str:
 def _is_server(url: str, schemes: Sequence[str]) -> bool:
     try:
         parts = urlsplit(url)
-        if parts.scheme not in schemes or not url.isprintable():
+        if parts.scheme not in schemes or not url.isprintable() or " " in parts.netloc:
             return False
         if parts.scheme == "file":
             return parts.netloc in ("", "localhost") and parts.path.startswith("/")

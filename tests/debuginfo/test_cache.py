@@ -1,5 +1,7 @@
 """The cache: damage, size, sharing between runs, and the `cache` command."""
 
+import errno
+import fcntl
 import json
 import os
 import random
@@ -89,6 +91,16 @@ def test_an_unwritable_home_falls_back_to_a_private_temporary_folder(tmp_path, m
     assert folder.parent == tmp_path and Cache(None).folder == folder
     folder.chmod(0o777)
     assert Cache(None).folder != folder
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_is_refused_and_not_waited_for(monkeypatch, number):
+    def refuse(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with pytest.raises(UsageError, match="its file system has no locks"):
+        Cache(None)
 
 
 @pytest.mark.parametrize("damage", ["flipped", "truncated", "emptied"])

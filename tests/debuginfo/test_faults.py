@@ -255,6 +255,18 @@ def test_twenty_builds_cost_a_silent_server_one_round_of_requests(
     assert 1 <= len(server.requests) <= 4
 
 
+def test_the_body_of_a_404_is_not_waited_for(server, other_server, monkeypatch):
+    monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "0")
+    server.script["rest"] = lambda h: (h.answer(404, headers={"Content-Length": 9}), h.stall())
+    other_server.offer(CPP, debuginfo=CPP.debug)
+    assert find(CPP, server.url, other_server.url).source == other_server.url
+
+
+def test_a_timeout_too_long_for_a_socket(heap_server, monkeypatch):
+    monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "99999999999")
+    assert find(HEAP, heap_server.url).source == heap_server.url
+
+
 def test_an_unreachable_server_gives_way_to_the_next(heap_server):
     closed = f"http://127.0.0.1:{free_port()}"
     assert f"cannot reach {closed}: connection refused" in why_not(HEAP, closed)

@@ -61,6 +61,13 @@ def test_tls_is_verified(secure, certificate, monkeypatch):
     assert find(CPP, secure).detail is Detail.INLINES
 
 
+def test_the_host_name_is_verified_under_libressl(secure, certificate, monkeypatch):
+    monkeypatch.setattr("urllib3.util.ssl_.HAS_NEVER_CHECK_COMMON_NAME", False)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert "is for another host" in why_not(CPP, secure.replace("127.0.0.1", "localhost"))
+    assert find(CPP, secure).detail is Detail.INLINES
+
+
 def test_certifi_stands_in_for_a_missing_ca_store(secure, certificate, monkeypatch):
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     monkeypatch.setattr(certifi, "where", lambda: str(certificate))

@@ -62,7 +62,11 @@ def test_credentials_are_never_described():
 
 
 @pytest.mark.parametrize(
-    "url", ["host:8002", "/a/folder", "me:secret@host", "http://me:se/cret@host"]
+    "url",
+    [
+        *("host:8002", "/a/folder", "http://one.invalid http://two.invalid", "me:secret@host"),
+        *("http://me:se/cret@host", "http://me:secret?@host", "http://host?token=se@cret"),
+    ],
 )
 def test_a_bad_server_is_a_usage_error(url):
     with pytest.raises(UsageError, match=r"--server names .* https://HOST") as caught:

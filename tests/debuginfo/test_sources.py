@@ -1,5 +1,6 @@
 """Which source answers, and how little the others are asked."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -9,12 +10,16 @@ from types import SimpleNamespace
 import pytest
 
 from symbolize_app.debuginfo import local, offers
-from symbolize_app.debuginfo.debug_file import Unavailable
+from symbolize_app.debuginfo.debug_file import Unavailable, Wanted
+from symbolize_app.elf.dwarf import supplement
 from symbolize_app.elf.file import open_elf
+from symbolize_app.elf.symbols import read_symbols
 from symbolize_app.frames import Detail
+from tests.support import dwarf
 from tests.support.cli import environment
 from tests.support.fetching import Recorder, cached, cut, find, locator, publish, wanted, why_not
 from tests.support.fixtures import binary
+from tests.support.servers import debuginfod
 from tests.support.tools import require
 
 CPP, RUST, HEAP = binary("cpp-lld"), binary("rust-lld"), binary("heap")
@@ -155,6 +160,21 @@ def test_program_headers_cost_one_short_read_even_without_range(server):
     assert server.asked == ["executable"] and cached() == []
 
 
+def test_a_go_program_is_not_downloaded_for_its_headers_or_symbols(tmp_path):
+    path = tmp_path / "program"
+    build = [require("go"), "build", "-ldflags=-B=gobuildid", "-o", path, dwarf.SOURCES / "main.go"]
+    subprocess.run(build, check=True, env={**os.environ, "GOOS": "linux", "CGO_ENABLED": "0"})
+    progress = Recorder()
+    with open_elf(path) as elf, debuginfod(tmp_path) as url, locator(url, progress=progress) as run:
+        program = Wanted(elf.build_id, "program")
+        assert (run.layout(program), cached()) == (elf.layout, [])
+        found = run.debug_file(program, Detail.NAMES)
+        assert found.path.name.startswith("symbols") and not progress.warnings
+        with open_elf(found.path) as slim:
+            entry = elf.header.e_entry
+            assert read_symbols(slim).at(entry).name == read_symbols(elf).at(entry).name
+
+
 @pytest.mark.parametrize("ranges", [True, False])
 @pytest.mark.parametrize("name", ["cpp-ld", "cpp-aarch64"])
 def test_a_debug_file_never_passes_for_the_executable(server, ranges, name):
@@ -188,19 +208,17 @@ def test_code_is_read_once(server, ranges, artifact):
         assert run.code(wanted(CPP), SPANS) == CODE
 
 
-@pytest.fixture
-def dwz(tmp_path):
-    """A binary whose shared DWARF is in a second file, and that file."""
-    (tmp_path / "one.c").write_text("#include <stdio.h>\nint main() { return fileno(stdin); }")
-    subprocess.run(
-        [require("gcc"), "-g", "-Wl,--build-id", "one.c", "-oone"], cwd=tmp_path, check=True
-    )
-    shutil.copy(tmp_path / "one", tmp_path / "two")
-    subprocess.run([require("dwz"), "-m", "common", "-r", "one", "two"], cwd=tmp_path, check=True)
+@pytest.fixture(params=[[], ["--dwarf-5"]], ids=[".gnu_debugaltlink", ".debug_sup"])
+def dwz(tmp_path, request):
+    """The file gcc-5 with its shared DWARF moved to a second file, and that file."""
+    for name in ("one", "two"):
+        shutil.copy(dwarf.debug_file("gcc-5"), tmp_path / name)
+    command = [require("dwz"), *request.param, "-m", "common", "-r", "one", "two"]
+    subprocess.run(command, cwd=tmp_path, check=True)
     built = []
     for path in (tmp_path / "one", tmp_path / "common"):
         with open_elf(path) as elf:
-            built.append(SimpleNamespace(path=path, build_id=elf.build_id))
+            built.append(SimpleNamespace(path=path, build_id=supplement.file_id(elf)))
     return built
 
 
@@ -217,7 +235,19 @@ def test_the_dwz_file_is_found_and_its_origin_taints_the_answer(dwz, server, oth
     found = find(main, manifest_servers=[other_server.url])
     assert found.scope.startswith("server-") and not found.shortfall
     with open_elf(found.supplement) as elf:
-        assert elf.build_id == common.build_id and elf.section(".debug_str")
+        assert supplement.file_id(elf) == common.build_id and elf.section(".debug_str")
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_the_dwz_file_gives_the_names_and_counts_as_its_binarys_bytes(dwz, server, ranges):
+    server.ranges, chains = ranges, dwarf.expected("gcc-5")
+    for each in dwz:
+        server.offer(each, debuginfo=each.path)
+    with locator(server.url) as run:
+        found = run.debug_file(wanted(dwz[0]), Detail.INLINES)
+        assert run.bytes_downloaded(dwz[0].build_id) == server.sent
+    answer = dwarf.resolve(found.path, chains, found.supplement)
+    assert (answer.chains, answer.loss) == (chains, "")
 
 
 def test_a_run_from_the_cache_does_not_load_urllib3(server):

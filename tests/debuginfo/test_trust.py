@@ -43,10 +43,10 @@ def test_no_message_holds_a_credential(server, status):
     assert "cret" not in why_not(CPP, f"{with_login(server.url)}?key=secret")
 
 
-def test_a_manifests_server_is_shown_first_and_gets_no_headers(server):
+def test_a_manifests_server_is_shown_first_even_when_quiet_and_gets_no_headers(server):
     progress, shown = Recorder(), []
     server.offer(CPP, debuginfo=CPP.debug)
-    server.script[1] = lambda handler: (shown.extend(progress.steps), handler.serve())
+    server.script[1] = lambda handler: (shown.extend(progress.warnings), handler.serve())
     find(CPP, manifest_servers=[server.url], progress=progress)
     assert shown == [f"asking {server.url}, which the dump names"]
     assert tokens(server) == {None}

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from symbolize_app.elf.dwarf.encoding import ADDRESS_SIZE, DAMAGE, read_length, read_uint
+from symbolize_app.elf.dwarf.encoding import (
+    ADDRESS_SIZE,
+    DAMAGE,
+    LONGEST_LENGTH,
+    read_length,
+    read_uint,
+)
 from symbolize_app.elf.dwarf.ranges import PAIR, covered
 from symbolize_app.elf.dwarf.sections import SectionReader, Sections
-
-_LONGEST_LENGTH = 12
 
 
 def listed_addresses(sections: Sections, addresses: Sequence[int]) -> dict[int, list[int]]:
@@ -32,7 +36,7 @@ def listed_addresses(sections: Sections, addresses: Sequence[int]) -> dict[int, 
 def _sets(aranges: SectionReader) -> Iterator[tuple[int, bytes]]:
     offset = 0
     while offset < aranges.size:
-        size, offset_size, position = read_length(aranges.read(offset, _LONGEST_LENGTH))
+        size, offset_size, position = read_length(aranges.read(offset, LONGEST_LENGTH))
         data = aranges.read(offset, size)
         unit_offset, position = read_uint(data, position + 2, offset_size)  # past the version
         if data[position] == ADDRESS_SIZE:

@@ -9,6 +9,7 @@ from symbolize_app.errors import SymbolizeError
 from symbolize_app.limits import OverLimit
 
 ADDRESS_SIZE = 8  # we read 64-bit ELF only
+LONGEST_LENGTH = 12  # the bytes that `read_length` may need
 LEB_PATTERN = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 
 _LONGEST_LEB_BITS = 140  # gcc writes 128-bit constants

@@ -8,6 +8,7 @@ import struct
 from symbolize_app.elf.dwarf import constants as dw
 from symbolize_app.elf.dwarf.encoding import (
     LEB_PATTERN,
+    LONGEST_LENGTH,
     BadDwarf,
     read_length,
     read_string,
@@ -20,7 +21,6 @@ from symbolize_app.elf.dwarf.units import Text, Unit, number
 PathParts = tuple[Text, ...]
 """Folders and a file name, to be joined; an absolute part drops those before it."""
 
-_LONGEST_LENGTH = 12
 _CODING = struct.Struct("<xbBB")  # default_is_stmt, line_base, line_range, opcode_base
 _OLD_FILE = re.compile(rb"([^\x00]+)\x00(N)NN".replace(b"N", LEB_PATTERN))  # then a time and a size
 
@@ -28,7 +28,7 @@ _OLD_FILE = re.compile(rb"([^\x00]+)\x00(N)NN".replace(b"N", LEB_PATTERN))  # th
 class LineTable:
     def __init__(self, unit: Unit, offset: int) -> None:
         self._unit = unit
-        size, offset_size, position = read_length(unit.sections.line.read(offset, _LONGEST_LENGTH))
+        size, offset_size, position = read_length(unit.sections.line.read(offset, LONGEST_LENGTH))
         self.data = data = unit.sections.line.read(offset, size)
         version, position = read_uint(data, position, 2)
         if not 2 <= version <= 5 or len(data) < size:

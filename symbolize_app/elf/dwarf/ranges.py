@@ -100,7 +100,7 @@ def _range_list(unit: Unit, offset: int) -> Iterator[Range]:
             elif kind in (dw.RLE_START_LENGTH, dw.RLE_STARTX_LENGTH):
                 size, position = read_uleb(data, position)
                 yield start, start + size
-            else:
+            else:  # DW_RLE_start_end or DW_RLE_startx_endx
                 end, position = _read_address(unit, data, position, indexed)
                 yield start, end
         if position > _BLOCK_BYTES - _LONGEST_ENTRY:
