@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 from symbolize_app.collect.nodes import Collected
 from symbolize_app.dump.contents import natural_order
+from symbolize_app.dump.manifest import Manifest
+from symbolize_app.dump.paths import MANIFEST
 from symbolize_app.progress import Progress
 from symbolize_app.record import NodeError
 from symbolize_app.units import plural
 
 
 class Summary(NamedTuple):
+    top: str  # the folder that holds it all
     profiles: int
     nodes: int  # those that gave at least one
     errors: list[NodeError]  # by node
@@ -38,4 +41,11 @@ def write_archive(path: Path, results: Iterable[Collected], progress: Progress) 
             nodes += bool(result.files)
             errors += [NodeError(result.node, failure) for failure in result.failures]
     errors.sort(key=lambda error: natural_order(error.node or ""))
-    return Summary(profiles, nodes, errors)
+    return Summary(top, profiles, nodes, errors)
+
+
+def record_errors(path: Path, summary: Summary) -> None:
+    """For a zip that could not be packed. Packing it later keeps them."""
+    with zipfile.ZipFile(path, "a") as archive:
+        manifest = Manifest(errors=tuple(summary.errors))
+        archive.writestr(f"{summary.top}/{MANIFEST}", manifest.to_bytes())

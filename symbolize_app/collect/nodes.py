@@ -98,7 +98,7 @@ class _Visit:
             return rest
         why = "; ".join(dict.fromkeys(answers))
         if len(plans) > 1:
-            why = f"no profiles under /debug/pprof/, /prof/ or /: {why}; check the port"
+            why = f"no profiles under debug/pprof/, prof/ or the URL itself: {why}; check the port"
         self._result.failures.append(why)
         return []
 

@@ -13,7 +13,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from symbolize_app.collect.archive import Summary, write_archive
+from symbolize_app.collect.archive import Summary, record_errors, write_archive
 from symbolize_app.collect.nodes import collect_nodes
 from symbolize_app.collect.targets import read_targets
 from symbolize_app.commands.arguments import add_packing_options, add_verbosity
@@ -91,7 +91,8 @@ def _pack(unpacked: Path, summary: Summary, args: argparse.Namespace, progress: 
             errors=summary.errors,
             progress=progress,
         )
-    except SymbolizeError as error:
+    except (SymbolizeError, OSError) as error:
+        record_errors(unpacked, summary)
         unpacked.replace(args.out)
         raise SymbolizeError(
             f"{error}\nThe profiles are saved in {args.out}; finish with `symbolize pack` on it"

@@ -129,12 +129,13 @@ def test_with_no_profile_an_earlier_dump_is_kept(tmp_path):
     assert [(each, each.read_bytes()) for each in tmp_path.iterdir()] == [(out, b"earlier")]
 
 
-def test_profiles_outlive_a_failure_to_pack(node, tmp_path):
-    out = tmp_path / "dump.zip"
-    result = symbolize("collect", f"a={node.url}", "--seconds", 0, "--app", __file__, "-o", out)
+def test_profiles_and_missing_nodes_outlive_a_failure_to_pack(node, tmp_path):
+    out, targets = tmp_path / "dump.zip", [f"a={node.url}", f"b=http://127.0.0.1:{free_port()}"]
+    result = symbolize("collect", *targets, "--seconds", 0, "--app", __file__, "-o", out)
     assert result.returncode == 1 and "symbolize pack" in result.stderr
-    with zipfile.ZipFile(out) as archive:
-        assert len(archive.namelist()) == 3
+    assert symbolize("pack", out, "--app", app()).returncode == 0
+    found = json.loads(symbolize("goroutines", out, "--offline", "--json").stdout)
+    assert ([each["node"] for each in found["nodes"]], found["absent"]) == (["a"], ["b"])
 
 
 def test_an_interrupt_waits_for_no_cpu_profile_and_leaves_nothing(go_service, tmp_path):

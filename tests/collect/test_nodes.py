@@ -101,7 +101,7 @@ def test_full_urls_are_named_by_their_content():
 def test_a_server_with_no_profiles_says_what_was_tried():
     with serving({"GET /heap": (302, b"")}) as (url, seen):
         (failure,) = collect(url).failures
-    assert "/debug/pprof/, /prof/ or /" in failure and "redirects (302)" in failure
+    assert "debug/pprof/, prof/ or the URL itself" in failure and "redirects (302)" in failure
     assert "/elsewhere" not in [each.path for each in seen]
 
 
