@@ -61,8 +61,8 @@ def load_cluster(run: Run, kind: str, sites: Sites | None = None) -> Cluster:
 
 def _in_place_of(node: Node, own: NamedProfile, part: Node, sites: Sites) -> Node:
     if selection.is_snapshot(own):
-        return part.chosen_as("the current profile")
-    return with_waits(part, node, sites).chosen_as(f"with wait times from {own.record.path}")
+        return part.chosen_as(selection.CURRENT)
+    return with_waits(part, node, sites).chosen_as(selection.WITH_WAITS + own.record.path)
 
 
 def _news(
@@ -97,12 +97,13 @@ def _read(run: Run, named: NamedProfile, sites: Sites) -> Node:
 def _weights(profile: Profile, rows: list[list[int]]) -> dict[SampleType, list[int]]:
     weights: dict[SampleType, list[int]] = {}
     for column, (name, unit) in enumerate(sample_types(profile)):
-        sample_type, factor = _in_base_unit(name, unit)
+        sample_type, factor = in_base_unit(name, unit)
         weights.setdefault(sample_type, [row[column] * factor for row in rows])
     return weights or {_UNCOUNTED: [1] * len(rows)}
 
 
-def _in_base_unit(name: str, unit: str) -> tuple[SampleType, int]:
+def in_base_unit(name: str, unit: str) -> tuple[SampleType, int]:
+    """With the factor that converts to it."""
     base, factor = _BASE_UNITS.get(unit.lower(), (unit, 1))
     return SampleType(name, base), factor
 
@@ -110,10 +111,10 @@ def _in_base_unit(name: str, unit: str) -> tuple[SampleType, int]:
 def _source(profile: Profile, path: str) -> Source:
     column = default_column(profile)
     period = profile.period_type
-    period_type, factor = _in_base_unit(text(profile, period.type), text(profile, period.unit))
+    period_type, factor = in_base_unit(text(profile, period.type), text(profile, period.unit))
     return Source(
         path,
-        default_type=None if column is None else _in_base_unit(*sample_types(profile)[column])[0],
+        default_type=None if column is None else in_base_unit(*sample_types(profile)[column])[0],
         period_type=period_type if any(period_type) else None,
         period=profile.period * factor,
         time_nanos=profile.time_nanos,

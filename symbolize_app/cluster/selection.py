@@ -9,12 +9,14 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from symbolize_app.dump.contents import natural_order
+from symbolize_app.dump.paths import is_named_like_profile, kind_of
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.record import NOT_SELECTED, NodeError, ProfileRecord, RunRecord, Status
 from symbolize_app.run import NamedProfile, Run
 
 KINDS = ("heap", "cpu", "goroutine", "contention", "threadcreate", "other")  # the default first
 CURRENT = "the current profile"
+WITH_WAITS = "with wait times from "
 
 _SNAPSHOT_FOLDERS = {"heapprof", "cpuprof", "goroutines"}  # CockroachDB's
 _DATE = re.compile(r"\d{4}-\d\d-\d\dT")
@@ -23,6 +25,8 @@ _KIND_WORDS = {
     "heap": re.compile(r"\b(heap|memprof)"),
     "cpu": re.compile(r"\bcpu"),
     "goroutine": re.compile(r"\b(goroutine|stacks)"),
+    "contention": re.compile(r"\bcontention"),
+    "threadcreate": re.compile(r"\bthreadcreate"),
 }
 
 
@@ -46,6 +50,11 @@ def choose(run: Run, kind: str) -> list[Choice]:
             by_node[profile.record.node].append(profile)
     spanning = [Choice(profile, "") for profile in by_node.pop(ALL_NODES, [])]
     return [_choose(by_node[node]) for node in in_order(by_node)] + spanning
+
+
+def is_notable(why: str) -> bool:
+    """Whether a reader could take another file for the one that was chosen for this reason."""
+    return why not in ("", CURRENT) and not why.startswith(WITH_WAITS)
 
 
 def is_snapshot(profile: NamedProfile) -> bool:
@@ -108,12 +117,19 @@ def _choose(ranked: Sequence[NamedProfile]) -> Choice:
         return Choice(best, "the newest snapshot" if others else "the only snapshot")
     if not others:
         return Choice(best, "")
-    waits = next((each for each in others if _is_debug2(each) and not is_snapshot(each)), None)
-    if waits and not _is_debug2(best):
-        return Choice(best, f"with wait times from {PurePosixPath(waits.record.path).name}", waits)
-    if _has_plain_name(best) or all(map(is_snapshot, others)):
-        return Choice(best, CURRENT)
-    return Choice(best, f"the newest of {len(ranked)}")
+    current = [each for each in others if not is_snapshot(each)]
+    waits = next((each for each in current if _has_waits_for(best, each)), None)
+    notes = [WITH_WAITS + PurePosixPath(waits.record.path).name] if waits else []
+    if rivals := [each.record.path for each in current if each is not waits]:
+        more = f" and {len(rivals) - 1:,} more" if rivals[1:] else ""
+        notes.insert(0, f"in place of {rivals[0]}{more}")
+    return Choice(best, ", ".join(notes) or CURRENT, waits)
+
+
+def _has_waits_for(counted: NamedProfile, other: NamedProfile) -> bool:
+    """In another folder it may be from another dump."""
+    folders = {PurePosixPath(each.record.path).parent for each in (counted, other)}
+    return len(folders) == 1 and _is_debug2(other) and not _is_debug2(counted)
 
 
 def _rank(profile: NamedProfile) -> tuple[bool, bool, bool, int, list[tuple[int, str]]]:
@@ -151,5 +167,9 @@ def _problem(profile: ProfileRecord, paths: Collection[str]) -> str | None:
 
 def _may_concern(message: str, kind: str) -> bool:
     """An error has no kind of its own, but one about `cpu.pprof` is no news of the heap."""
-    named = {each for each, words in _KIND_WORDS.items() if words.search(message.lower())}
+    first_word = message.partition(" ")[0]
+    if is_named_like_profile(first_word) and (own := kind_of(first_word)):
+        return own == kind
+    subject = message.partition(": ")[0].lower()  # the cause may quote a host named `cpu-1`
+    named = {each for each, words in _KIND_WORDS.items() if words.search(subject)}
     return not named or kind in named

@@ -69,9 +69,10 @@ def open_selected(
     args: argparse.Namespace, paths: Sequence[str], node: str | None = None
 ) -> AbstractContextManager[Run]:
     """A run that spends nothing on what --kind, --node and `node` leave out."""
+    side = [node] if node else []
 
     def keep(profile: ProfileRecord) -> bool:
-        is_node = filters.node_matches(profile.node, args.node) and node in (None, profile.node)
+        is_node = all(filters.node_matches(profile.node, each) for each in (args.node, side))
         return args.kind in (None, profile.kind) and (is_node or profile.node == ALL_NODES)
 
     return open_run(args, paths, keep)
@@ -128,7 +129,7 @@ def tell_choices(args: argparse.Namespace, cluster: Cluster, always: bool = Fals
     rows = [(node.name, node.source.path, node.source.why) for node in cluster.nodes]
     progress = progress_for(args)
     for line, (_, _, why) in zip(table([(f"node {row[0]}", *row[1:]) for row in rows]), rows):
-        (progress.step if always or why not in ("", selection.CURRENT) else progress.detail)(line)
+        (progress.step if always or selection.is_notable(why) else progress.detail)(line)
 
 
 def visible(args: argparse.Namespace, cluster: Cluster) -> Cluster:

@@ -34,7 +34,7 @@ def heading(cluster: Cluster, sample_type: SampleType, total: int) -> str:
 def subject(cluster: Cluster, sample_type: SampleType) -> str:
     name, unit = sample_type
     measure = name if unit in ("bytes", "nanoseconds", "count", "") else f"{name} in {unit}"
-    measured = f"{cluster.kind} ({measure})"
+    measured = measure if measure == cluster.kind else f"{cluster.kind} ({measure})"
     if cluster.kind == measure.removesuffix("s") == "goroutine":
         measured = "goroutines"
     return f"{measured} with {cluster.filtered_by}" if cluster.filtered_by else measured
@@ -70,12 +70,13 @@ def missing(cluster: Cluster, width: int | None, side: str = "") -> list[str]:
     return lines
 
 
-def node_error_lines(errors: Sequence[NodeError], width: int | None) -> list[str]:
+def node_title(name: str) -> str:
     """A node that is only a number is called one."""
-    named = [
-        replace(e, node=f"node {e.node}") if e.node and e.node.isdigit() else e for e in errors
-    ]
-    return error_lines(named, width)
+    return f"node {name}" if name.isdigit() else name
+
+
+def node_error_lines(errors: Sequence[NodeError], width: int | None) -> list[str]:
+    return error_lines([replace(e, node=e.node and node_title(e.node)) for e in errors], width)
 
 
 def error_lines(errors: Sequence[NodeError], width: int | None) -> list[str]:

@@ -19,4 +19,6 @@ def describe(outlier: Outlier, unit: str) -> str:
         relation = f"{outlier.total / outlier.median:,.1f} times"
     else:
         relation = f"{percent(outlier.total / outlier.median)} of"
+    if total[-1].isdigit():  # or two numbers in a row would read as one
+        total += " in all"
     return f"has {total}, {relation} the median ({median}) of {peers}"

@@ -6,16 +6,15 @@ import os
 import shutil
 import sys
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from symbolize_app.record import BinaryRecord, ProfileRecord, RunRecord, Status
 from symbolize_app.report.text import percent, printable, table
-from symbolize_app.units import format_size, plural
+from symbolize_app.report.wording import DETAILS, tally
+from symbolize_app.units import format_size
 
 _MOST_OK_ROWS = 20
 _COLOURS = {Status.OK: 32, Status.PARTIAL: 33, Status.FAILED: 31, Status.SKIPPED: 2}
-_DETAILS = {"inlines": "names, lines and inlined calls", "names": "function names only"}
 
 
 def render(record: RunRecord, places: Sequence[tuple[str, str]], *, every_row: bool) -> str:
@@ -28,7 +27,7 @@ def render(record: RunRecord, places: Sequence[tuple[str, str]], *, every_row: b
             for e in record.errors
             for line in _wrap(f"node {e.node or '?'}: {e.message}", "Missing: ")
         ],
-        iter([_tally(record.profiles), *table([(f"{what}:", path) for what, path in places])]),
+        iter([tally(record.profiles), *table([(f"{what}:", path) for what, path in places])]),
     ]
     return "\n\n".join(filter(None, ("\n".join(block) for block in blocks)))
 
@@ -57,7 +56,7 @@ def _binaries(binaries: Sequence[BinaryRecord]) -> Iterator[str]:
         if binary not in quiet and binary not in binaries[:index]:
             build = f" ({binary.build_id})" if binary.build_id else ""
             yield printable(f"{binary.name}{build}")
-            if binary.detail in _DETAILS:
+            if binary.detail in DETAILS:
                 yield from _wrap(_how(binary), "  ")
             for reason in _lines(binary.reason):
                 yield from _wrap(reason, "  ")
@@ -68,13 +67,7 @@ def _binaries(binaries: Sequence[BinaryRecord]) -> Iterator[str]:
 
 def _how(binary: BinaryRecord) -> str:
     fetched = f", {format_size(binary.bytes_downloaded)} fetched" if binary.bytes_downloaded else ""
-    return f"{_DETAILS[binary.detail]}, by {binary.engine}; source: {binary.source}{fetched}"
-
-
-def _tally(profiles: Sequence[ProfileRecord]) -> str:
-    counts = Counter(each.status for each in profiles)
-    parts = ", ".join(f"{counts[status]} {status.value}" for status in Status if counts[status])
-    return f"{plural(len(profiles), 'profile')}: {parts}"
+    return f"{DETAILS[binary.detail]}, by {binary.engine}; source: {binary.source}{fetched}"
 
 
 def _named(profile: ProfileRecord) -> str:

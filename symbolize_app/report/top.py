@@ -28,7 +28,7 @@ def top_text(top: Top, limit: int | None, width: int | None) -> list[str]:
 
 def function_lines(top: Top, limit: int | None, width: int | None) -> list[str]:
     """The cluster's heaviest functions, and what the marks among them mean."""
-    rows = top.overall.rows(limit)
+    rows = _with_own_weight(top.overall, limit)
     if not rows:
         return []
     lines = common.function_table([_HEADER, *(_cells(top, top.overall, r) for r in rows)], width)
@@ -53,7 +53,8 @@ def outlier_lines(top: Top, width: int | None) -> list[str]:
     unit = top.sample_type.unit
     lines = []
     for outlier in top.outliers:
-        lines += common.wrapped(f"{outlier.node} {describe(outlier, unit)}", width, common.INDENT)
+        sentence = f"{common.node_title(outlier.node)} {describe(outlier, unit)}"
+        lines += common.wrapped(sentence, width, common.INDENT)
         causes = [
             (common.INDENT + format_change(flat - median, unit), marked(top, name))
             for name, flat, median in outlier.causes
@@ -81,10 +82,15 @@ def top_json(top: Top, limit: int | None) -> dict[str, Any]:
     return {**envelope, "functions": functions, "outliers": outliers, **coverage}
 
 
+def _with_own_weight(weights: Weights, limit: int | None) -> list[Row]:
+    """Mere callers, such as a runtime's start-up code, would bury the few that matter."""
+    return [row for row in weights.rows(limit) if row.flat]
+
+
 def _node_lines(top: Top, count: int, width: int | None) -> list[str]:
     """A block for each node, all from one table so that their columns line up."""
     rows = {
-        name: [_cells(top, weights, row) for row in weights.rows(count) if row.flat]
+        name: [_cells(top, weights, row) for row in _with_own_weight(weights, count)]
         for name, weights in top.by_node.items()
     }
     every = [row for own in rows.values() for row in own]

@@ -74,3 +74,8 @@ def test_the_page_names_both_sides_but_no_folder_of_this_machine(tmp_path):
     page = (tmp_path / "d.html").read_text(encoding="utf-8")
     assert "mon → tue" in page
     assert tmp_path.name not in page
+
+
+def test_a_side_may_be_a_glob_of_nodes(tmp_path, monkeypatch):
+    monkeypatch.chdir(pods(tmp_path, {"a-1": {"f": 1}, "a-2": {"f": 2}, "b-1": {"f": 10}}))
+    assert changes("a-*", "b-*") == {"f": 7}

@@ -62,6 +62,13 @@ def test_labels_come_from_debug1_and_waits_from_debug2_and_nothing_is_added_up(d
     assert "3 goroutines [chan receive, up to 90 minutes]\n    2 with job=7\n" in out
 
 
+def test_waits_do_not_come_from_another_dump(dump, tmp_path):
+    (dump / "nodes/1/stacks.txt").unlink()
+    other = files(tmp_path / "other", {"nodes/1/stacks.txt": debug2(90)})
+    (node,) = answer("goroutines", dump, other)["nodes"]
+    assert [each["longest_wait_minutes"] for each in node["groups"]] == [None, None]
+
+
 def test_the_merge_has_both(dump, tmp_path):
     ask("merge", dump, "-o", tmp_path / "m.pb.gz", "--label", "job=7")
     profile = read(tmp_path / "m.pb.gz")

@@ -131,3 +131,19 @@ def test_a_default_kind_that_is_passed_over_is_mentioned(with_gaps):
 def test_unrelated_files_are_nodes_of_their_own(tmp_path, names):
     files(tmp_path, dict(zip(names, [{"f": 1}, {"f": 2}])))
     assert sorted(totals(answer("top", *(tmp_path / name for name in names))).values()) == [1, 2]
+
+
+def test_a_current_profile_that_does_not_count_is_named(tmp_path):
+    dumps = [
+        files(tmp_path / day, {"nodes/1/heap.pprof": taken_at(seconds, {day: seconds})})
+        for seconds, day in enumerate(("mon", "tue"), 1)
+    ]
+    result = ask("top", *dumps)
+    assert "2 B on 1 of 1 node" in result.out
+    assert "tue/nodes/1/heap.pprof  in place of mon/nodes/1/heap.pprof" in result.err
+
+
+def test_an_error_belongs_to_the_kind_of_its_file_whatever_its_cause_says(tmp_path):
+    dump = pods(tmp_path, {"heap-1": {"f": 1}})
+    files(dump, {"profiles/heap-1.cpuprof.pprof.gz.err.txt": "the heap profiler is running"})
+    assert answer("top", dump)["errors"] == []

@@ -160,3 +160,16 @@ def test_names_stay_text_on_a_terminal_and_whole_in_json(tmp_path, command):
     assert r"a;b<script>`\x1b[2J\x0a\xff" in result.out
     assert "\x1b" not in result.out + result.err
     assert repr(name) in repr(answer(*arguments))
+
+
+def test_the_text_leaves_out_functions_that_only_call(tmp_path):
+    out = ask("top", pods(tmp_path, {"a": {"start;main;work": 7, "start;main": 1}})).out
+    assert [line.split()[-1] for line in out.splitlines()[3:]] == ["work", "main"]
+
+
+def test_a_numbered_node_and_a_bare_count_read_as_a_sentence(tmp_path):
+    counts = {"1": 1, "2": 1, "3": 9}
+    profiles = {node: named_profile({"f": n}, ("cpu", "count")) for node, n in counts.items()}
+    out = ask("top", pods(tmp_path, profiles)).out
+    assert out.startswith("cpu: 11 on 3 of 3 nodes")
+    assert "  node 3 has 9 in all, 9.0 times the median (1)" in out

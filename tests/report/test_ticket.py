@@ -25,10 +25,11 @@ from tests.support.clusters import (
     totals,
 )
 from tests.support.fixtures import FIXTURES, HEAP_PROGRAM, SAMPLE_DUMP, binary
-from tests.support.profiles import named_profile
+from tests.support.profiles import bare_profile, named_profile
 from tests.support.servers import debuginfod
 
 REPORT = "symbolize-report.html"
+GAPS = "profiles/manifest.json"
 
 
 def members(file):
@@ -67,18 +68,26 @@ def test_the_ticket_holds_the_findings_and_nothing_of_this_machine(tmp_path):
     symbols = shutil.copy(HEAP_PROGRAM, dump.parent)
     held = ticket(dump, "--symbols", symbols, "--engine", "builtin")
     pod = "profiles/cluster-u1-replica-u1-gen-0-{}.memprof.symbolized.pprof.gz".format
-    overview = ["SUMMARY.md", "run.json", REPORT, "merged/heap.pprof.gz"]
+    overview = ["SUMMARY.md", "run.json", GAPS, REPORT, "merged/heap.pprof.gz"]
     assert list(held) == [*overview, pod(3), pod(0), pod(1), pod(2)]
     summary = held["SUMMARY.md"].decode()
     assert "**4 of 5 nodes** can be read. Nothing from `gone`." in summary
     assert re.search(r"gen-0-3` has .* in `shop::store::SessionCache::remember`", summary)
-    assert re.search(r"shop +[0-9a-f]{40} +4  OK: functions and lines", summary)
+    assert re.search(r"shop +[0-9a-f]{40} +4  OK: names, lines and inlined calls", summary)
     outputs = [each["output"] for each in json.loads(held["run.json"])["profiles"]]
     assert outputs == [*map(pod, range(4)), None]
     for secret in (tmp_path.name, "engineer's", "a private line"):
         assert secret not in everything(held)
     again = answer("top", dump.parent / "ticket.zip")
     assert again["functions"][0]["name"] == "shop::store::SessionCache::remember"
+    assert (len(again["nodes"]), again["absent"]) == (4, ["gone"])
+
+
+def test_a_build_that_the_profile_does_not_identify_is_listed_once(tmp_path):
+    program = binary("cpp-lld")
+    dump = pods(tmp_path / "dump", {"a": bare_profile(program, "real", build_id="")})
+    summary = ticket(dump, "--symbols", program.path, "--engine", "builtin")["SUMMARY.md"].decode()
+    assert re.findall(r"(?m)^cpp-lld +(\S+) +(\S+)", summary) == [(program.build_id, "1")]
 
 
 def test_a_servers_credentials_stay_out(tmp_path):
@@ -164,6 +173,7 @@ def test_per_node_files_go_first_then_the_rest(bulky):
     while not outcomes or len(outcomes[-1]) > 2:
         held = ticket(bulky, "--max-size", size)
         assert output.stat().st_size <= size
+        del held[GAPS]
         left_out = json.loads(held["run.json"])["left_out"]
         assert sorted([*held, *left_out]) == sorted(whole)
         assert all(name in held["SUMMARY.md"].decode() for name in left_out)
@@ -173,6 +183,30 @@ def test_per_node_files_go_first_then_the_rest(bulky):
         size = output.stat().st_size - 1
     assert outcomes[0] == whole[:-1]
     assert ["SUMMARY.md", "run.json", "merged/heap.pprof.gz"] in outcomes
+
+
+def test_nodes_that_were_left_out_are_absent_when_the_ticket_is_read(bulky):
+    output = bulky.parent / "ticket.zip"
+    ticket(bulky)
+    ticket(bulky, "--max-size", output.stat().st_size - 1)
+    out = ask("top", output).out
+    assert "3 of 4 nodes" in out
+    assert "pod-3: its heap profile was left out of the ticket" in out
+
+
+def test_the_summary_says_where_a_snapshot_counts(tmp_path):
+    snapshot = "nodes/2/heapprof/memprof.2026-01-02T03_00_00.pprof"
+    held = ticket(files(tmp_path / "dump", {"nodes/1/heap.pprof": {"f": 1}, snapshot: {"f": 2}}))
+    assert f"node 2: {snapshot}: the only snapshot" in held["SUMMARY.md"].decode()
+
+
+@pytest.mark.parametrize(("unit", "shown"), [("id", "value-1"), ("kilobytes", 987654)])
+def test_redaction_keeps_a_number_only_if_it_is_a_size_or_a_time(tmp_path, unit, shown):
+    heap = labelled([("f", 1, [("request", 987654)])])
+    heap.sample[0].label[0].num_unit = Strings(heap).index(unit)
+    held = ticket(pods(tmp_path / "dump", {"db": heap}), "--redact")
+    merged = profile_in(held, "merged/heap.pprof.gz")
+    assert dict(labels_of(merged, merged.sample[0]))["request"] == shown
 
 
 def test_a_size_that_nothing_fits_says_what_would(bulky):

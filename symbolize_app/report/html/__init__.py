@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime, timedelta, timezone
 
 from symbolize_app.cluster import selection
 from symbolize_app.cluster.diff import Diff
@@ -12,7 +10,8 @@ from symbolize_app.cluster.hidden import without_hidden
 from symbolize_app.cluster.load import load_cluster
 from symbolize_app.cluster.model import Cluster, SampleType
 from symbolize_app.cluster.top import top
-from symbolize_app.record import NOT_SELECTED, BinaryRecord, ProfileRecord, Status
+from symbolize_app.record import BinaryRecord
+from symbolize_app.report.builds import Builds
 from symbolize_app.report.cluster import subject
 from symbolize_app.report.html import tables
 from symbolize_app.report.html.graph_data import Side, graph_data
@@ -20,26 +19,23 @@ from symbolize_app.report.html.markup import join
 from symbolize_app.report.html.nodes import node_list, notice, outlier_list
 from symbolize_app.report.html.page import Section, page
 from symbolize_app.report.weights import format_change, format_weight
+from symbolize_app.report.wording import overview
 from symbolize_app.run import Run
-from symbolize_app.units import plural
 
 _HIDDEN = (
     "Where a stack ends in the allocator, a standard container or the profiler, those frames are "
     "hidden here. The saved profiles keep them."
 )
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
 def render(run: Run) -> bytes:
     """Every kind that the run has, with the numbers and the hidden frames of `top`."""
-    records = [each for each in run.record.profiles if each.reason != NOT_SELECTED]
-    present = {each.kind for each in records}
+    present = {each.kind for each in run.record.profiles}
     kinds = [kind for kind in selection.KINDS if kind in present] or selection.KINDS[:1]
-    sections = [_section(run, kind) for kind in kinds]
-    binaries = tables.binaries(run.record.binaries)
-    return page(
-        run.title, _summary(run, records), sections, binaries, tables.profiles(records), _HIDDEN
-    )
+    builds = Builds(run.record.binaries)
+    sections = [_section(run, kind, builds) for kind in kinds]
+    binaries, profiles = tables.binaries(builds.binaries()), tables.profiles(run.record.profiles)
+    return page(run.title, overview(run), sections, binaries, profiles, _HIDDEN)
 
 
 def render_diff(
@@ -68,11 +64,14 @@ def render_diff(
         data=graph_data(sides, sample_type),
     )
     summary = f"What changed in {subject(new, sample_type)}"
-    return page(" → ".join(titles), summary, [section], tables.binaries(binaries))
+    builds = Builds(binaries)
+    builds.add([*base.nodes, *new.nodes])
+    return page(" → ".join(titles), summary, [section], tables.binaries(builds.binaries()))
 
 
-def _section(run: Run, kind: str) -> Section:
+def _section(run: Run, kind: str, builds: Builds) -> Section:
     side = Side("all", "", without_hidden(load_cluster(run, kind)))
+    builds.add(side.cluster.nodes)
     if not side.cluster.nodes:
         return Section(kind, notice(side.cluster, f"No {kind} data"), node_list(side, None))
     sample_type = side.cluster.sample_type()
@@ -86,12 +85,3 @@ def _section(run: Run, kind: str) -> Section:
         total=format_weight(heaviest.overall.total, sample_type.unit),
         data=graph_data([side], sample_type),
     )
-
-
-def _summary(run: Run, records: Sequence[ProfileRecord]) -> str:
-    counts = Counter(each.status for each in records)
-    statuses = ", ".join(f"{counts[each]:,} {each.value}" for each in Status if counts[each])
-    parts = [f"{plural(len(records), 'profile')}: {statuses}"]
-    if (taken := max((each.time_nanos for each in run.profiles), default=0)) > 0:
-        parts.append(f"taken {_EPOCH + timedelta(seconds=taken // 10**9):%Y-%m-%d %H:%M} UTC")
-    return " · ".join(parts)

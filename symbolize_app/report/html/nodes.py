@@ -7,8 +7,10 @@ from urllib.parse import urlencode
 
 from symbolize_app.cluster.model import Cluster, Node, SampleType
 from symbolize_app.cluster.outliers import Outlier
+from symbolize_app.cluster.selection import is_notable
 from symbolize_app.cluster.top import Top
 from symbolize_app.record import ProfileRecord, Status
+from symbolize_app.report.cluster import node_title
 from symbolize_app.report.html.graph_data import Side
 from symbolize_app.report.html.markup import Markup, join, tag
 from symbolize_app.report.html.widgets import badge, bar, card, entry, table, weight_cell
@@ -25,12 +27,12 @@ def notice(cluster: Cluster, title: str) -> Markup:
     """Who is absent, and what else is lost. Empty where nothing is."""
     if not cluster.errors:
         return Markup()
-    absent = ", ".join(error.node or "" for error in cluster.absent)
+    absent = ", ".join(node_title(error.node or "") for error in cluster.absent)
     summary = tag(
         "summary",
         tag("strong", f"{title}: {cluster.coverage}."),
         f" Missing: {absent}." if absent else None,
-        f" {plural(len(cluster.caveats), 'warning')}." if cluster.caveats else None,
+        f" See {plural(len(cluster.caveats), 'warning')}." if cluster.caveats else None,
     )
     lines = [tag("li", e.node and tag("b", e.node, ": "), e.message) for e in cluster.errors]
     return tag("details.notice", summary, tag("ul", *lines))
@@ -60,7 +62,8 @@ def node_list(
 def outlier_list(side: Side, top: Top) -> Markup:
     """Each links to its comparison with the cluster. Empty where no node stands out."""
     entries = [_outlier(side, each, top.sample_type.unit) for each in top.outliers]
-    return card("Stands out", "", tag("div.scrolls.outliers", *entries)) if entries else Markup()
+    listed = tag("div.scrolls.outliers", *entries)
+    return card("Stands out", top.sample_type.name, listed) if entries else Markup()
 
 
 def _counted_rows(
@@ -90,7 +93,7 @@ def _counted_rows(
             badges.get(source.path),
             bar(abs(total) / largest),
             partly_named.get(source.path),
-            tag("small", f"{source.path}: {source.why}") if "snapshot" in source.why else None,
+            tag("small", f"{source.path}: {source.why}") if is_notable(source.why) else None,
         )
 
 
@@ -107,7 +110,8 @@ def _outlier(side: Side, outlier: Outlier, unit: str) -> Markup:
         for name, flat, median in outlier.causes
     )
     comparison = _link(side, show=side.node_id(outlier.node), vs=side.id)
-    return tag("a", tag("b", outlier.node), " ", describe(outlier, unit), causes, href=comparison)
+    title = tag("b", node_title(outlier.node))
+    return tag("a", title, " ", describe(outlier, unit), causes, href=comparison)
 
 
 def _link(side: Side, **view: str) -> str:

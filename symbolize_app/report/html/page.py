@@ -9,6 +9,7 @@ from typing import NamedTuple
 from symbolize_app import __version__
 from symbolize_app.report.html import assets
 from symbolize_app.report.html.markup import Markup, join, tag
+from symbolize_app.report.wording import kind_title
 from symbolize_app.resources import template
 
 _NO_SCRIPT = "The flame graph needs JavaScript. The tables on this page do not."
@@ -61,7 +62,7 @@ def page(
 
 
 def _tab(section: Section) -> Markup:
-    name = "CPU" if section.kind == "cpu" else section.kind.capitalize()
+    name = kind_title(section.kind)
     total = tag("span.muted", section.total)
     return tag("a", name, " ", total, href=f"#kind={section.kind}", data_kind=section.kind)
 

@@ -11,11 +11,10 @@ from symbolize_app.report.html.markup import Markup, tag
 from symbolize_app.report.html.widgets import badge, card, entry, table, weight_cell
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change
+from symbolize_app.report.wording import DETAILS
 from symbolize_app.units import plural
 
 TOP_FUNCTIONS = 20
-
-_DETAILS = {"inlines": "lines and inlines", "names": "function names only"}
 
 
 def top_functions(top: Top) -> Markup:
@@ -71,7 +70,7 @@ def binaries(records: Sequence[BinaryRecord]) -> Markup:
 
 
 def _binary(binary: BinaryRecord) -> Markup:
-    facts = (_DETAILS.get(binary.detail), binary.engine, binary.source)
+    facts = (DETAILS.get(binary.detail), binary.engine, binary.source)
     return entry(
         tag("b", binary.name),
         binary.status.value,

@@ -14,11 +14,13 @@ from symbolize_app.cluster.load import load_cluster
 from symbolize_app.cluster.merge import merged_profile
 from symbolize_app.cluster.top import Top, top
 from symbolize_app.dump import paths
+from symbolize_app.dump.manifest import Manifest
 from symbolize_app.profile.model import to_gzip
+from symbolize_app.record import NodeError
 from symbolize_app.report import html
 from symbolize_app.report.text import as_json
 from symbolize_app.report.ticket import archive
-from symbolize_app.report.ticket.summary import FUNCTIONS, Findings, summary
+from symbolize_app.report.ticket.summary import FUNCTIONS, Findings, problems, summary
 from symbolize_app.run import NamedProfile, Run
 
 SUMMARY = "SUMMARY.md"
@@ -64,10 +66,20 @@ def _descriptions(
     record = findings.run.record
     profiles = [replace(each, output=outputs.get(each.path)) for each in record.profiles]
     content = {**replace(record, profiles=profiles).to_json(), "left_out": left_out}
-    return [
+    entries = [
         archive.Entry(SUMMARY, summary(findings, held, left_out, max_size).encode()),
         archive.Entry(RECORD, f"{as_json(content)}\n".encode()),
     ]
+    omitted = set(left_out)
+    gaps = problems(findings) + [
+        NodeError(node.name, f"its {each.cluster.kind} profile was left out of the ticket")
+        for each in findings.tops
+        for node in each.cluster.nodes
+        if members[node.source.path] in omitted
+    ]
+    if gaps:  # or a command that reads the ticket would take the nodes in it for all there are
+        entries.append(archive.Entry(paths.MANIFEST, Manifest(errors=tuple(gaps)).to_bytes()))
+    return entries
 
 
 def _member_names(run: Run) -> dict[str, str]:

@@ -43,7 +43,7 @@ def pack(
             return data, descriptions
         if not held:
             needed = format_size(len(data) + 100)  # so that rounding never suggests too little
-            raise UsageError(f"the summary and the run record alone need --max-size '{needed}'")
+            raise UsageError(f"the summary and the records alone need --max-size '{needed}'")
         held.pop()  # a shorter text can compress worse
 
 

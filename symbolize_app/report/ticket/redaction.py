@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from symbolize_app.cluster import selection, spanning, waits
 from symbolize_app.cluster.diff import BASE_TAG
+from symbolize_app.cluster.load import in_base_unit
 from symbolize_app.cluster.model import Tag, Tags
 from symbolize_app.cluster.tags import encode_tags, tag_reader
 from symbolize_app.dump import paths
@@ -18,6 +19,7 @@ from symbolize_app.report.ticket.rewrite import Rewriter
 from symbolize_app.run import NamedProfile, Run
 
 _MEASUREMENTS = {"bytes", waits.WAIT, waits.LONGEST_WAIT}
+_MEASURING_UNITS = {"bytes", "nanoseconds", "minutes", "hours"}
 _GO_RUNTIME_KEYS = {waits.STATE, waits.CREATED_BY, "locked_to_thread"}
 # A label may happen to hold a word that every dump has. It is replaced as a label only.
 _LAYOUT_WORDS = {
@@ -106,7 +108,8 @@ def _private_tags(profile: Profile, named: NamedProfile) -> list[Tag]:
 def _is_private(tag: Tag, named: NamedProfile) -> bool:
     """Sizes, times and what Go's runtime says of a goroutine are not the customer's words."""
     if isinstance(tag.value, int):
-        return not tag.unit and tag.key not in _MEASUREMENTS
+        measure, _ = in_base_unit(tag.key, tag.unit)
+        return measure.unit not in _MEASURING_UNITS and tag.key not in _MEASUREMENTS
     from_runtime = named.format == "goroutine-debug2" and tag.key in _GO_RUNTIME_KEYS
     return tag.value != "" and tag != BASE_TAG and not from_runtime
 

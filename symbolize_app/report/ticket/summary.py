@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta, timezone
 from string import Template
 
 from symbolize_app import __version__
 from symbolize_app.cluster import selection
 from symbolize_app.cluster.top import Top
-from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.dump import paths
 from symbolize_app.record import NodeError, Status
 from symbolize_app.report import cluster as view
+from symbolize_app.report.builds import CAME_NAMED, Builds
 from symbolize_app.report.outliers import describe
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import percent, printable, table
 from symbolize_app.report.ticket.markdown import block, code
 from symbolize_app.report.top import function_lines, outlier_lines
 from symbolize_app.report.weights import format_weight
+from symbolize_app.report.wording import DETAILS, kind_title, overview
 from symbolize_app.resources import template
 from symbolize_app.run import Run
 from symbolize_app.units import format_size, plural
@@ -31,8 +30,6 @@ FUNCTIONS = 10
 _HEADLINES = 3  # outliers of each kind, before their own section
 _ABSENT_NAMED = 5  # before the table, which has them all
 _LEFT_OUT_LISTED = 20
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_DETAIL = {"inlines": "functions and lines", "names": "functions only", "none": "none"}
 
 
 @dataclass(frozen=True)
@@ -56,12 +53,7 @@ def summary(findings: Findings, held: list[str], left_out: list[str], max_size: 
 
 
 def _headlines(findings: Findings) -> Iterator[str]:
-    run = findings.run
-    counts = Counter(each.status for each in run.record.profiles)
-    statuses = ", ".join(f"{counts[each]:,} {each.value}" for each in Status if counts[each])
-    taken = max((each.time_nanos for each in run.profiles), default=0) // 10**9
-    when = f", taken {_EPOCH + timedelta(seconds=taken):%Y-%m-%d %H:%M} UTC" if taken > 0 else ""
-    yield f"{plural(len(run.record.profiles), 'profile')}{when}: {statuses}."
+    yield f"{overview(findings.run)}."
     present, absent = _present(findings), _absent(findings)
     if absent:
         coverage = f"{len(present):,} of {plural(len(present) + len(absent), 'node')}"
@@ -71,8 +63,9 @@ def _headlines(findings: Findings) -> Iterator[str]:
     else:
         yield f"{len(present):,} of {plural(len(present), 'node')} can be read."
     for top in findings.tops:
+        title = kind_title(top.cluster.kind)
         if len(top.cluster.nodes) < len(present):
-            yield f"**{_title(top)}:** only {top.cluster.coverage}."
+            yield f"**{title}:** only {top.cluster.coverage}."
         for outlier in top.outliers[:_HEADLINES]:
             # The program's name comes from the dump, and the sentence is not in a code block.
             sentence = describe(outlier._replace(program=""), top.sample_type.unit)
@@ -80,7 +73,7 @@ def _headlines(findings: Findings) -> Iterator[str]:
                 sentence += (
                     f", most of all in {code(shorten(outlier.causes[0].name, _NAME_IN_PROSE))}"
                 )
-            yield f"**{_title(top)}:** node {code(outlier.node)} {sentence}."
+            yield f"**{title}:** node {code(outlier.node)} {sentence}."
     if findings.redacted:
         yield "Node names and label values are replaced by aliases, the same ones in every file."
 
@@ -110,8 +103,15 @@ def _nodes(findings: Findings) -> str:
         share = percent(min(shares[name])) if name in shares else "-"
         rows.append([name, programs.get(name) or "-", *(_total(t, name) for t in tops), share])
     lines = table(rows, right=range(2, len(rows[0])))
-    if problems := view.node_error_lines(_problems(findings), _WIDTH):
-        lines += ["", "Missing or incomplete", *problems]
+    choices = [
+        NodeError(node.name, f"{node.source.path}: {node.source.why}")
+        for top in tops
+        for node in top.cluster.nodes
+        if selection.is_notable(node.source.why)
+    ]
+    for title, notes in (("Missing or incomplete", problems(findings)), ("Counted", choices)):
+        if notes:
+            lines += ["", title, *view.node_error_lines(notes, _WIDTH)]
     return block(lines)
 
 
@@ -120,7 +120,8 @@ def _total(top: Top, node: str) -> str:
     return "-" if weights is None else format_weight(weights.total, top.sample_type.unit)
 
 
-def _problems(findings: Findings) -> list[NodeError]:
+def problems(findings: Findings) -> list[NodeError]:
+    """What is missing or incomplete, of every kind."""
     record = findings.run.record
     errors = [
         error
@@ -138,23 +139,17 @@ def _problems(findings: Findings) -> list[NodeError]:
 
 
 def _builds(findings: Findings) -> str:
-    """The run record has the binaries that needed names. Go's programs came with theirs."""
-    running: dict[tuple[str, str | None], set[str]] = {}
-    for node in (node for top in findings.tops for node in top.cluster.nodes):
-        if node.main:
-            build = node.program, gnu_build_id(node.main.build_id)
-            running.setdefault(build, set()).add(node.name)
+    builds = Builds(findings.run.record.binaries)
+    builds.add(node for top in findings.tops for node in top.cluster.nodes)
     rows, notes = [], []
-    for each in findings.run.record.binaries:
+    for each in builds.binaries():
         if each.status is Status.SKIPPED and each.system:
             notes.append(NodeError(each.name, "system code, left unnamed"))
             continue
-        count = len(running.pop((each.name, each.build_id), ())) or "-"
-        names = f"{each.status.value}: {_DETAIL[each.detail]}"
-        rows.append((each.name, each.build_id or "-", str(count), names))
+        detail = CAME_NAMED if each.source == CAME_NAMED else DETAILS.get(each.detail, "none")
+        count = str(builds.node_count(each) or "-")
+        rows.append((each.name, each.build_id or "-", count, f"{each.status.value}: {detail}"))
         notes += [NodeError(each.name, line) for line in (each.reason or "").splitlines()]
-    for (name, build_id), nodes in running.items():
-        rows.append((name, build_id or "-", str(len(nodes)), "came with the profiles"))
     header = "BINARY", "BUILD ID", "NODES", "NAMES"
     lines = (
         table([header, *dict.fromkeys(rows)], right=[2])
@@ -167,16 +162,11 @@ def _builds(findings: Findings) -> str:
 
 
 def _kind(top: Top) -> str:
-    own_weight = sum(1 for row in top.overall.rows(FUNCTIONS) if row.flat)
-    indented = function_lines(top, own_weight, _WIDTH)
+    indented = function_lines(top, FUNCTIONS, _WIDTH)
     lines = [view.heading(top.cluster, top.sample_type, top.overall.total), "", *indented]
     if top.outliers:
         lines += ["", "Stands out", *outlier_lines(top, _WIDTH)]
-    return f"## {_title(top)}\n\n{block(lines)}"
-
-
-def _title(top: Top) -> str:
-    return {"cpu": "CPU", "goroutine": "Goroutines"}.get(top.cluster.kind, top.cluster.kind.title())
+    return f"## {kind_title(top.cluster.kind)}\n\n{block(lines)}"
 
 
 def _files(held: list[str], left_out: list[str], max_size: int) -> Iterator[str]:

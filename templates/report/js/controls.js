@@ -4,6 +4,7 @@ import { all, byId, element, fillSelect } from "./dom.js";
 import { amount, changeText, percent } from "./format.js";
 import { isLabelFilter, labelChoices } from "./labels.js";
 import { parsedName } from "./names.js";
+import { showNodeTotals } from "./nodes.js";
 import { matchedWeight } from "./totals.js";
 import { readView } from "./view.js";
 
@@ -64,6 +65,7 @@ export function showControls(scene, change) {
   const { view } = scene;
   showChoices(scene);
   showTotal(scene);
+  showNodeTotals(scene);
   byId("chips").replaceChildren(...chips(scene, change));
   byId("matched").textContent = scene.matches ? matched(scene) : "";
   byId("remark").textContent = caveats(scene).join(" ");

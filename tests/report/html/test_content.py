@@ -10,6 +10,7 @@ from symbolize_app.cli import main
 from symbolize_app.profile.model import Strings
 from symbolize_app.report.html import stacks
 from tests.support import fixtures
+from tests.support.clusters import loaded
 from tests.support.profiles import bare_profile, named_profile, write
 from tests.support.tools import ROOT, public_profiles
 
@@ -90,6 +91,11 @@ def test_real_go_heaps_have_tops_numbers(make_report, run_offline, open_report):
     assert open_report(path).functions() == top_rows(top)
 
 
+def test_a_program_that_came_with_its_names_is_listed_with_its_build_id(make_report, open_report):
+    path = make_report({"a.heap.pprof": loaded(named_profile({"main": 1}), "/bin/db", "cd" * 20)})
+    assert open_report(path).text(".binaries").split()[1:4] == ["OK", "db", "cd" * 20]
+
+
 def test_long_names_are_shortened_to_their_function(make_report, open_report):
     path = make_report({"a.heap.pprof": named_profile({(name,): 1 for name in SHORT_NAMES})})
     buttons = open_report(path).page.locator("#functions tbody button")
@@ -138,6 +144,7 @@ def test_negative_and_huge_weights_and_a_node_without_the_sample_type(make_repor
     assert "Missing: b." in report.text(".notice")
     report.choose(type="alloc_space")
     assert report.text("#remark") == "Not counted, for lack of alloc_space: a."
+    assert report.text('tr[data-node="all.a"] data') == "\N{EN DASH}"
 
 
 def test_a_run_that_named_nothing_says_why(make_report, open_report):

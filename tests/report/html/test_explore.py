@@ -71,6 +71,16 @@ def test_the_cluster_a_node_a_sample_type_and_a_kind_have_tops_numbers(report, a
     assert report.text("#total") == "3.0 s cpu"
 
 
+def test_the_table_of_nodes_follows_the_sample_type(report):
+    def shown():
+        return " ".join(report.text(".nodes table:visible").split())
+
+    assert "All nodes 5.9 MiB a 1,000.0 KiB OK b 1,000.0 KiB OK c 3.9 MiB OK" in shown()
+    report.choose(type="inuse_objects")
+    assert "inuse_objects" in shown().lower()
+    assert "All nodes 30 a 10 OK b 10 OK c 10 OK" in shown()
+
+
 def test_label_filters_have_tops_numbers(report, assert_equals_top):
     report.add_label("job=read")
     assert report.total() == 3 * 500 * KIB

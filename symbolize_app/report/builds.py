@@ -1,0 +1,41 @@
+"""Which builds the nodes run. The run record has only the binaries that needed names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from symbolize_app.cluster.model import Node
+from symbolize_app.debuginfo.build_id import gnu_build_id
+from symbolize_app.record import BinaryRecord, Status
+
+CAME_NAMED = "names came with the profiles"
+
+
+class Builds:
+    def __init__(self, recorded: Sequence[BinaryRecord]) -> None:
+        self._recorded = recorded
+        self._running: dict[tuple[str, str | None], set[str]] = {}
+
+    def add(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if node.main:
+                build = self._identify(node.program, gnu_build_id(node.main.build_id))
+                self._running.setdefault(build, set()).add(node.name)
+
+    def binaries(self) -> list[BinaryRecord]:
+        """The recorded ones, then the programs that came with their names, as Go's do."""
+        known = {(each.name, each.build_id) for each in self._recorded}
+        others = [
+            BinaryRecord(build_id, name, Status.OK, source=CAME_NAMED)
+            for name, build_id in self._running
+            if (name, build_id) not in known
+        ]
+        return [*self._recorded, *others]
+
+    def node_count(self, binary: BinaryRecord) -> int:
+        return len(self._running.get((binary.name, binary.build_id), ()))
+
+    def _identify(self, name: str, build_id: str | None) -> tuple[str, str | None]:
+        """A profile without a build ID gets that of the binary that named it."""
+        namesakes = {each.build_id for each in self._recorded if each.name == name}
+        return name, namesakes.pop() if build_id is None and len(namesakes) == 1 else build_id
