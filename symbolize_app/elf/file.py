@@ -149,14 +149,6 @@ class ElfFile:
     def go_build_id(self) -> str | None:
         return decode(self._notes.get(_GO_BUILD_ID, b"").rstrip(b"\0")) or None
 
-    @property
-    def supplement_id(self) -> str | None:
-        """The build ID of the second file that dwz moved shared DWARF into."""
-        link = self.section(".gnu_debugaltlink")
-        if link is None:
-            return None
-        return self.read(link.file_offset, link.size).partition(b"\0")[2].hex() or None
-
     @cached_property
     def _program_headers(self) -> list[Any]:
         return self._table(self.structs.Elf_Phdr, self.header.e_phoff, self.header.e_phnum)

@@ -14,6 +14,7 @@ from symbolize_app.elf.dwarf.lookup import Findings
 from symbolize_app.elf.dwarf.sections import Contents, Sections, find_contents
 from symbolize_app.elf.dwarf.split import SPLIT_LOSS
 from symbolize_app.elf.dwarf.strings import spell_out
+from symbolize_app.elf.dwarf.supplement import find_link
 from symbolize_app.elf.file import BadElf, ElfFile, open_elf
 from symbolize_app.elf.symbols import SymbolTable, read_symbols
 from symbolize_app.engines.builtin_worker import BatchReader
@@ -93,8 +94,8 @@ class BuiltinEngine:
 
         losses = [SPLIT_LOSS] if findings.split else []
         lacks_names = any(not each.linkage_name for chain in chains.values() for each in chain[:-1])
-        if elf.supplement_id and not files[1]:
-            losses.append(_NO_SUPPLEMENT.format(elf.supplement_id))
+        if not files[1] and (link := find_link(elf)):
+            losses.append(_NO_SUPPLEMENT.format(link.file_id))
         elif lacks_names:
             findings.damaged = True
         if findings.damaged:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.elf.compression import is_zstd
 from symbolize_app.elf.dwarf.split import has_skeleton_units
+from symbolize_app.elf.dwarf.supplement import find_link
 from symbolize_app.elf.file import open_elf
 from symbolize_app.engines.protocol import Answer, EngineError
 from symbolize_app.errors import SymbolizeError
@@ -24,7 +25,7 @@ _UNKNOWN = ("??", "")
 def obstacle(debug_file: DebugFile) -> str:
     """Why pprof's symbolizers would lose frames of this file and not say so, if they would."""
     with open_elf(debug_file.path) as elf:
-        if elf.supplement_id:
+        if find_link(elf):
             return "its symbolizer cannot follow DWARF into dwz's second file"
         if has_skeleton_units(elf):
             return (

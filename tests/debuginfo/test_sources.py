@@ -14,6 +14,7 @@ from symbolize_app.debuginfo.debug_file import Unavailable, Wanted
 from symbolize_app.elf.dwarf import supplement
 from symbolize_app.elf.file import open_elf
 from symbolize_app.elf.symbols import read_symbols
+from symbolize_app.engines.query import obstacle
 from symbolize_app.frames import Detail
 from tests.support import dwarf
 from tests.support.cli import environment
@@ -248,6 +249,8 @@ def test_the_dwz_file_gives_the_names_and_counts_as_its_binarys_bytes(dwz, serve
         assert run.bytes_downloaded(dwz[0].build_id) == server.sent
     answer = dwarf.resolve(found.path, chains, found.supplement)
     assert (answer.chains, answer.loss) == (chains, "")
+    assert dwz[1].build_id in dwarf.resolve(found.path, chains).loss
+    assert "dwz" in obstacle(found)
 
 
 def test_a_run_from_the_cache_does_not_load_urllib3(server):
