@@ -87,6 +87,20 @@ def map_unordered(
             worker.close()
 
 
+def one_ahead(steps: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """Each step's result, in order. The next runs in a thread, which pays where zlib is at work."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        due = None
+        for step in steps:
+            due, ready = thread.submit(step), due
+            if ready:
+                yield ready.result()
+        if due:
+            yield due.result()
+
+
 class _Worker:
     """One process. Once it has failed, `run` raises at once."""
 

@@ -14,8 +14,10 @@ from symbolize_app.cluster.tags import tag_reader
 from symbolize_app.cluster.waits import with_waits
 from symbolize_app.profile.model import Profile, default_column, sample_types, text
 from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL
+from symbolize_app.profile.places import Place
 from symbolize_app.record import NodeError
 from symbolize_app.run import NamedProfile, Run
+from symbolize_app.workers import one_ahead
 
 _UNCOUNTED = SampleType("samples", "count")  # for a profile without sample types
 _SIZES = ("byte b", "kilobyte kb", "megabyte mb", "gigabyte gb", "terabyte tb")
@@ -34,10 +36,11 @@ def load_cluster(run: Run, kind: str, sites: Sites | None = None) -> Cluster:
     nodes: dict[str, Node] = {}
     chosen: dict[str, NamedProfile] = {}
     errors = list(run.record.errors)
-    for profile, why, waits in selection.choose(run, kind):
-        node = _read(run, profile, sites)
+    choices = selection.choose(run, kind)
+    for (profile, why, waits), read in zip(choices, one_ahead(c.profile.read for c in choices)):
+        node = _node(run, profile, *read, sites)
         if waits:
-            node = with_waits(node, _read(run, waits, sites), sites)
+            node = with_waits(node, _node(run, waits, *waits.read(), sites), sites)
         if node.name != ALL_NODES:
             nodes[node.name], chosen[node.name] = node.chosen_as(why), profile
             continue
@@ -73,8 +76,9 @@ def _news(
     return [error for error in lacking if error.node not in spoken_of]
 
 
-def _read(run: Run, named: NamedProfile, sites: Sites) -> Node:
-    profile, places = named.read()
+def _node(
+    run: Run, named: NamedProfile, profile: Profile, places: dict[int, Place], sites: Sites
+) -> Node:
     site_of = sites.add_all(profile, places, cache(partial(run.why_bare, profile)))
     spans_nodes = named.record.node == ALL_NODES
     renamed_keys = {} if spans_nodes else {NODE_LABEL: spanning.OWN_NODE_LABEL}

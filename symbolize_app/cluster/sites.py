@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 from symbolize_app.frames import decode
@@ -68,7 +69,7 @@ class Sites:
         self._ids: dict[Site, int] = {}
         self._segments: dict[tuple[str, str, int, int], Segment] = {}
         self._placed: dict[tuple[Segment | None, int], tuple[Place, int]] = {}
-        self._in_builds: dict[tuple[int, int, int, int, bytes], int] = {}
+        self._in_builds: dict[tuple[int, int, int, int | bytes], int] = {}
 
     def __getitem__(self, site_id: int) -> Site:
         return self.by_id[site_id]
@@ -127,7 +128,7 @@ class Sites:
             return self.add(Site(code.frames(location, segment), segment, address))
         # Nodes of one build repeat each other, so the innermost frame stands for the rest.
         line = lines[0]
-        key = segment.id, address, len(lines), line.line, code.raw_name(line.function_id)
+        key = segment.id, address, len(lines), line.line or code.raw_name(line.function_id)
         if key not in self._in_builds:
             self._in_builds[key] = self.add(Site(code.frames(location, segment), segment, address))
         return self._in_builds[key]
@@ -140,8 +141,11 @@ class _Code:
         self._strings = profile.string_table
         self._functions = profile.function
         self._why_bare = why_bare
-        self._positions = {each.id: position for position, each in enumerate(profile.function)}
         self._decoded: dict[int, tuple[str, str, str, int]] = {}
+
+    @cached_property
+    def _positions(self) -> dict[int, int]:
+        return {each.id: position for position, each in enumerate(self._functions)}
 
     def raw_name(self, function_id: int) -> bytes:
         return self._strings[self._functions[self._positions[function_id]].name]

@@ -19,10 +19,11 @@ from symbolize_app.collect.targets import read_targets
 from symbolize_app.commands.arguments import add_packing_options, add_verbosity
 from symbolize_app.commands.destination import check_destination
 from symbolize_app.commands.options import progress_for
+from symbolize_app.commands.pack import pack_as_asked
 from symbolize_app.errors import SymbolizeError, UsageError
 from symbolize_app.files import cause
 from symbolize_app.packing.describe import check_servers
-from symbolize_app.packing.pack import Packed, pack_dump
+from symbolize_app.packing.pack import Packed
 from symbolize_app.progress import Progress
 from symbolize_app.report.text import printable
 from symbolize_app.units import plural
@@ -81,16 +82,7 @@ def _pack(unpacked: Path, summary: Summary, args: argparse.Namespace, progress: 
     if not summary.profiles:
         raise UsageError(f"no node gave a profile, so {args.out} was not written")
     try:
-        return pack_dump(
-            unpacked,
-            out=args.out,
-            servers=args.server,
-            binaries=args.binary,
-            sysroot=args.sysroot,
-            app=args.app,
-            errors=summary.errors,
-            progress=progress,
-        )
+        return pack_as_asked(unpacked, args, summary.errors)
     except (SymbolizeError, OSError) as error:
         record_errors(unpacked, summary)
         unpacked.replace(args.out)

@@ -31,6 +31,7 @@ COMMANDS = {
     "doctor": "what is here, what is missing and how to get it",
     "cache": "list, prune or clear the cache",
 }
+_OPEN_FILES = 4096
 INTERRUPTED = 130
 CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
 
@@ -43,6 +44,7 @@ def dispatch(arguments: list[str]) -> int:
         if isinstance(stream, io.TextIOWrapper):  # names need not fit the locale
             stream.reconfigure(errors="backslashreplace")
     gc.set_threshold(200_000)  # we make millions of tuples and no cycles; the default costs a third
+    _allow_more_open_files()
     # So that a closed terminal or a plain `kill` cleans up as Ctrl-C does.
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) == signal.SIG_DFL:
@@ -83,6 +85,16 @@ def _run(arguments: list[str]) -> int:
         args = parser.parse_intermixed_args(arguments[:split])
         args.pprof_arguments = arguments[split + 1 :] if split < len(arguments) else None
     return int(command.run(args))
+
+
+def _allow_more_open_files() -> None:
+    """Each cached build in use holds a lock, and macOS starts a process with only 256 files."""
+    with suppress(ImportError, OSError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES, hard))
 
 
 def _command_list() -> str:

@@ -9,10 +9,13 @@ example:
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
+from pathlib import Path
 
 from symbolize_app.commands.arguments import add_dump_arguments
 from symbolize_app.commands.options import progress_for
-from symbolize_app.packing.pack import pack_dump
+from symbolize_app.packing.pack import Packed, pack_dump
+from symbolize_app.record import NodeError
 from symbolize_app.report.text import printable
 from symbolize_app.units import plural
 
@@ -23,15 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     progress = progress_for(args)
-    packed = pack_dump(
-        args.dump,
-        out=args.out,
-        servers=args.server,
-        binaries=args.binary,
-        sysroot=args.sysroot,
-        app=args.app,
-        progress=progress,
-    )
+    packed = pack_as_asked(args.dump, args)
     profiles, binaries = packed.manifest.profiles, packed.manifest.binaries
     for profile in profiles:
         if profile.error:
@@ -41,3 +36,17 @@ def run(args: argparse.Namespace) -> int:
     held = f"{plural(len(profiles), 'profile')} of {plural(len(binaries), 'binary', 'binaries')}"
     print(printable(f"Packed {packed.dump}: {held}. To name them, run {packed.app}"))
     return 0
+
+
+def pack_as_asked(dump: Path, args: argparse.Namespace, errors: Sequence[NodeError] = ()) -> Packed:
+    """By `-o` and the options of `add_packing_options`."""
+    return pack_dump(
+        dump,
+        out=args.out,
+        servers=args.server,
+        binaries=args.binary,
+        sysroot=args.sysroot,
+        app=args.app,
+        errors=errors,
+        progress=progress_for(args),
+    )

@@ -76,7 +76,7 @@ def _choose(result: Run, progress: Progress) -> Profile:
     more = f"; for {' or '.join(others)}, name a profile or use `merge --kind`" if others else ""
     progress.step(f"showing the merged {first} profiles of {cluster.coverage}{more}")
     for error in cluster.errors:
-        progress.warn(f"{error.node}: {error.message}")
+        progress.warn(f"{error.node}: {error.message}" if error.node else error.message)
     return merged_profile(cluster)
 
 

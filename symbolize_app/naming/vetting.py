@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from symbolize_app import names
 from symbolize_app.elf.symbols import SymbolTable
 from symbolize_app.frames import Chain, Frame
@@ -19,16 +21,21 @@ def to_places(
         if chain:
             checked[address] = chain, symbols.aliases(symbol) if symbol else []
     spelled = names.display_names(
-        name
-        for chain, aliases in checked.values()
-        for name in (*aliases, *(frame.linkage_name for frame in chain))
+        [frame.linkage_name for chain, _ in checked.values() for frame in chain]
+        + [name for _, aliases in checked.values() for name in aliases]
     )
 
-    def place(chain: Chain, aliases: list[str]) -> Place:
-        frames = tuple((SourceFunction(spelled[name], name, file), n) for name, file, n in chain)
-        return Place(frames, _is_shared(aliases, spelled))
+    @cache  # one object for each function, which later steps then compare by identity
+    def function(linkage_name: str, file: str) -> SourceFunction:
+        return SourceFunction(spelled[linkage_name], linkage_name, file)
 
-    return {address: place(*found) for address, found in checked.items()}
+    return {
+        address: Place(
+            tuple([(function(name, file), line) for name, file, line in chain]),
+            len(aliases) > 1 and _is_shared(aliases, spelled),
+        )
+        for address, (chain, aliases) in checked.items()
+    }
 
 
 def _vouched_for(chain: Chain, symbol: str | None) -> Chain:
@@ -44,7 +51,7 @@ def _vouched_for(chain: Chain, symbol: str | None) -> Chain:
     if not inlined and not outermost.line and "/" not in outermost.file:
         outermost = Frame(symbol)  # LLVM adds the symbol table's STT_FILE; the others do not
     inlined = [each for each in inlined if each.linkage_name]
-    return (*inlined, outermost._replace(linkage_name=symbol))
+    return (*inlined, Frame(symbol, outermost.file, outermost.line))
 
 
 def _is_shared(aliases: list[str], spelled: dict[str, str]) -> bool:

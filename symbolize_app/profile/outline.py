@@ -85,13 +85,19 @@ def mapped_files(profile: Profile) -> dict[int, Mapped]:
 
 def _usages(profile: Profile) -> tuple[Usage, ...]:
     files, spans, named = mapped_files(profile), regions(profile), named_positions(profile)
+
+    def empty_usage(key: int) -> Usage:
+        return Usage(key, files.get(key, Mapped()), spans.get(key), array("I"), array("Q"))
+
+    if len(named) == len(profile.location):  # as Go's are; then no stack need be walked
+        used = dict.fromkeys([location.mapping_id for location in profile.location])
+        return tuple(map(empty_usage, used))
     sampled = set(chain.from_iterable([sample.location_id[:] for sample in profile.sample]))
     usages: dict[int, Usage] = {}
     for position, location in enumerate(profile.location):
         if location.id in sampled:
             if (key := location.mapping_id) not in usages:
-                mapped = files.get(key, Mapped())
-                usages[key] = Usage(key, mapped, spans.get(key), array("I"), array("Q"))
+                usages[key] = empty_usage(key)
             if position not in named:
                 usages[key].positions.append(position)
                 usages[key].addresses.append(location.address)

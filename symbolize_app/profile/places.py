@@ -24,8 +24,11 @@ def named_positions(profile: Profile) -> set[int]:
     """Where in `profile.location` there is a name. No `has_functions` flag is believed."""
     if not profile.function:
         return set()
-    blank = {index for index, raw in enumerate(profile.string_table[:]) if raw in (b"", b"??")}
-    nameless = {f.id for f in profile.function if f.name in blank and f.system_name in blank}
+    strings = profile.string_table[:]
+    nameless = set()
+    if strings.count(b"") > 1 or b"??" in strings or not all(f.name for f in profile.function):
+        blank = {index for index, raw in enumerate(strings) if raw in (b"", b"??")}
+        nameless = {f.id for f in profile.function if f.name in blank and f.system_name in blank}
     return {
         position
         for position, location in enumerate(profile.location)
