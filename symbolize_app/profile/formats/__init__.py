@@ -75,7 +75,9 @@ def read(data: bytes) -> Reading:
 def read_again(data: bytes, its_format: str) -> Profile:
     """The profile of bytes that `read` has accepted, without checking them twice."""
     return (
-        pprof.read_again(gzip_layers.inflate(data)) if its_format == "pprof" else read(data).profile
+        pprof.read_again(gzip_layers.inflate(data, accepted=True))
+        if its_format == "pprof"
+        else read(data).profile
     )
 
 

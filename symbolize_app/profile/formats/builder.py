@@ -9,7 +9,7 @@ from typing import NamedTuple, Union
 from symbolize_app import limits
 from symbolize_app.frames import Chain, Frame
 from symbolize_app.profile.formats.reading import check_count, corrupt
-from symbolize_app.profile.formats.validate import check_depth, check_stack_depth
+from symbolize_app.profile.formats.validate import check_depth, check_stack_depth, line_counts
 from symbolize_app.profile.model import Location, Profile, Strings
 
 ValueType = tuple[str, str]  # type and unit
@@ -117,7 +117,7 @@ class Builder:
                 location.mapping_id = ranges[after - 1][2]
 
     def finish(self) -> Profile:
-        check_depth(self.profile, has_lines=bool(self._functions))
+        check_depth(self.profile, line_counts(self.profile))
         return self.profile
 
     def _new_location(self, address: int) -> Location:

@@ -43,15 +43,18 @@ def inner_head(data: bytes) -> bytes | None:
     return None if is_gzip(data) else data[:HEAD_BYTES]
 
 
-def inflate(data: bytes) -> bytes:
-    """The content under all layers. Raises `DamagedProfile` or `OverLimit`."""
+def inflate(data: bytes, *, accepted: bool = False) -> bytes:
+    """The content under all layers. Raises `DamagedProfile` or `OverLimit`.
+
+    What was `accepted` before goes in large steps, as a thread waits for its turn after each.
+    """
     check_size(len(data), limits.PROFILE_BYTES, "the file's size")
     layers = 0
     while is_gzip(data):
         layers += 1
         check_count(layers, limits.GZIP_LAYERS, "gzip layers")
         pieces, size = [], 0
-        for piece in _pieces(data, _INPUT_STEP):
+        for piece in _pieces(data, 4 * limits.MIB if accepted else _INPUT_STEP):
             size += len(piece)
             check_size(size, limits.PROFILE_BYTES, "the inflated size")
             pieces.append(piece)

@@ -22,19 +22,23 @@ def validate(profile: Profile) -> None:
     mappings = _ids("mapping", used.mapping.id, len(profile.mapping))
     _check_references("a sample", "location", used.sample.location_id, locations)
     _check_references("a location", "function", used.location.line.function_id, functions)
-    lines = len(columns.parts(data).location.line)
-    if len(used.location.line.function_id) != lines:
+    lines = line_counts(profile)
+    if len(used.location.line.function_id) != sum(lines):
         raise corrupt("a location has a line without a function")
     if not mappings.issuperset(used.location.mapping_id[:]):
         detach_from_missing_mappings(profile, mappings)
     _check_values(profile)
-    check_depth(profile, has_lines=lines > 0)
+    check_depth(profile, lines)
 
 
-def check_depth(profile: Profile, has_lines: bool) -> None:
+def line_counts(profile: Profile) -> list[int]:
+    return [len(location.line) for location in profile.location]
+
+
+def check_depth(profile: Profile, lines: list[int]) -> None:
     """Inlined calls count: a few bytes can name one location of many lines over and over."""
     depths = [len(sample.location_id) for sample in profile.sample]
-    most_lines = max([len(location.line) for location in profile.location]) if has_lines else 1
+    most_lines = max([1, *lines])
     if (
         max(depths, default=0) * most_lines > limits.STACK_DEPTH
         or sum(depths) * most_lines > limits.PROFILE_FRAMES
