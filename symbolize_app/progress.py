@@ -16,6 +16,9 @@ class Progress(Protocol):
     def detail(self, message: str) -> None:
         """A decision or a rejection. Shown by `-v`."""
 
+    def notice(self, message: str) -> None:
+        """Nothing is off, but the user must know. Shown even with `-q`."""
+
     def warn(self, message: str) -> None:
         """Something is off, and the run goes on."""
 
@@ -30,6 +33,9 @@ class Silent:
         pass
 
     def detail(self, message: str) -> None:
+        pass
+
+    def notice(self, message: str) -> None:
         pass
 
     def warn(self, message: str) -> None:

@@ -110,7 +110,7 @@ class Client:
                 raise faults.Unreachable(self._given_up)
             if self._transport is None:
                 if self.server.named_by is NamedBy.MANIFEST:  # a warning, which -q does not hide
-                    self.progress.warn(f"asking {self.server.label}, which the dump names")
+                    self.progress.notice(f"asking {self.server.label}, which the dump names")
                 else:
                     self.progress.step(f"asking {self.server.label}")
                 self._transport = self._new_transport()

@@ -19,7 +19,7 @@ _BAR = "{desc} {percentage:3.0f}% |{bar:20}| {n_fmt}B of {total_fmt}B, {rate_fmt
 
 class TerminalProgress:
     def __init__(self, verbosity: int) -> None:
-        """Below 0 only warnings are shown, and above 0 details too."""
+        """Below 0 only notices and warnings are shown, and above 0 details too."""
         self._verbosity = verbosity
         self._lock = threading.Lock()
         self._write: Callable[[str], None] = lambda line: print(line, file=sys.stderr)
@@ -31,6 +31,9 @@ class TerminalProgress:
     def detail(self, message: str) -> None:
         if self._verbosity > 0:
             self._say(f"  {message}")
+
+    def notice(self, message: str) -> None:
+        self._say(message)
 
     def warn(self, message: str) -> None:
         self._say(f"warning: {message}")

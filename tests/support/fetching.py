@@ -25,7 +25,7 @@ class Recorder:
     def __init__(self):
         self.steps, self.details, self.warnings, self.transfers = [], [], [], []
         self.step, self.detail = self.steps.append, self.details.append
-        self.warn = self.warnings.append
+        self.warn = self.notice = self.warnings.append
 
     @contextmanager
     def transfer(self, label, total, done=0):
