@@ -7,7 +7,7 @@ keeps its addresses, its size in memory and its index, and what is left out hold
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Union
 
 from elftools.elf.constants import SH_FLAGS
@@ -27,7 +27,7 @@ _DWARF = "abbrev addr aranges info line line_str ranges rnglists str str_offsets
 _DWARF_SECTIONS = {f".{kind}_{name}" for kind in ("debug", "zdebug") for name in _DWARF.split()}
 _FILE_HEADER_SIZE, _PROGRAM_HEADER_SIZE = 64, 56
 _ROW = struct.Struct("<IIQQQQIIQQ")
-_TYPES: dict[str, Any] = ENUM_SH_TYPE_BASE
+_TYPES: Mapping[str, Any] = ENUM_SH_TYPE_BASE
 _ALIGNMENT = 64
 _LARGEST_NOTE = 65536
 _MOST_SECTIONS = 1000

@@ -5,7 +5,10 @@ import { END, Walk } from "./walk.js";
 export const INLINED = 1;
 export const SHARED = 2;
 
-/** A node owns the stacks `order[start..end)`, whose cursors stand just past its frame. */
+/**
+ * A node owns the stacks `order[start..end)`, whose cursors stand just past its frame. Where all go
+ * on to one frame, `next` says so, and the cursors may lag within that frame's location.
+ */
 class TreeNode {
   constructor(parent, fn) {
     this.parent = parent;
@@ -21,6 +24,7 @@ class TreeNode {
     this.flagsOfAny = 0;
     this.flagsOfAll = INLINED | SHARED;
     this.severalLines = false;
+    this.next = END;
     this.children = null;
   }
 }
@@ -44,9 +48,12 @@ export class Tree {
 
   /** Widest first. */
   children(node) {
-    if (!node.children) {
+    if (node.children) return node.children;
+    if (node.next === END) {
       node.children = this.#group(node);
       this.#partition(node);
+    } else {
+      node.children = [this.#onlyChild(node)];
     }
     return node.children;
   }
@@ -78,6 +85,28 @@ export class Tree {
     node.width += this.weights.width[stack];
     node.value += this.weights.value[stack];
     node.base += this.weights.base[stack];
+  }
+
+  /** Most frames are inlined ones that no stack leaves, and those cost no pass over the stacks. */
+  #onlyChild(node) {
+    const { order, walk } = this;
+    const { start, end, width, value, base, next: frame } = node;
+    const child = new TreeNode(node, this.data.frameFunction[frame]);
+    Object.assign(child, { start, end, width, value, base });
+    this.#describe(child, frame, width);
+    child.next = walk.nextInLocation(order[start], frame);
+    if (child.next === END) {
+      for (let i = start; i < end; i++) walk.leaveLocation(order[i]);
+      child.next = this.#commonFrame(child);
+    }
+    return child;
+  }
+
+  #commonFrame({ start, end }) {
+    const { order, walk } = this;
+    const frame = walk.frame[order[start]];
+    for (let i = start + 1; i < end; i++) if (walk.frame[order[i]] !== frame) return END;
+    return frame;
   }
 
   #group(node) {
@@ -130,6 +159,9 @@ export class Tree {
         walk.advance(stack);
       }
     }
-    for (const child of node.children) childOf[child.fn] = null;
+    for (const child of node.children) {
+      childOf[child.fn] = null;
+      child.next = this.#commonFrame(child);
+    }
   }
 }

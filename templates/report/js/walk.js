@@ -23,14 +23,21 @@ export class Walk {
   }
 
   advance(stack) {
+    const next = this.nextInLocation(stack, this.frame[stack]);
+    if (next === END) this.leaveLocation(stack);
+    else this.frame[stack] = next;
+  }
+
+  /** The frame after `frame` in the location where the stack stands, or END. */
+  nextInLocation(stack, frame) {
     const { stackLocation, locationStart } = this.data;
     const location = stackLocation[this.position[stack]];
-    const next = this.frame[stack] + this.step;
-    if (next >= locationStart[location] && next < locationStart[location + 1]) {
-      this.frame[stack] = next;
-    } else {
-      this.#enter(stack, this.position[stack] + this.step);
-    }
+    const next = frame + this.step;
+    return next >= locationStart[location] && next < locationStart[location + 1] ? next : END;
+  }
+
+  leaveLocation(stack) {
+    this.#enter(stack, this.position[stack] + this.step);
   }
 
   #enter(stack, position) {
