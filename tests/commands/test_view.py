@@ -24,8 +24,10 @@ def serving(*arguments, path):
     """Yields the printed URL. Afterwards, Ctrl-C must leave nothing behind."""
     port = free_port()
     command = [*PROGRAM, "--http", "--port", str(port), *map(str, (*arguments, *LOCAL))]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=environment({"PATH": path}), **pipes) as process:
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # A test run in the background ignores SIGINT, and so would this child.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, env=environment({"PATH": path}), **options) as process:
         try:
             line = process.stdout.readline()
             assert line, process.stderr.read()
