@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from symbolize_app.workers import map_unordered, worker_count
-from tests.support.tools import ROOT
+from tests.support.tools import ROOT, require
 
 JOBS = """
 import os, time
@@ -37,7 +37,9 @@ def jobs(tmp_path, monkeypatch):
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    state = subprocess.run(
+        [require("ps"), "-o", "stat=", "-p", str(pid)], capture_output=True
+    ).stdout
     return state.strip()[:1] not in (b"", b"Z")
 
 
