@@ -2,8 +2,8 @@
 TOOLS=${SYMBOLIZE_CI_TOOLS:-/var/tmp/symbolize-ci}
 
 DEBIAN_PACKAGES=(
-  binutils chromium clang-19 debootstrap debuginfod docker.io dwz fonts-dejavu-core g++
-  g++-aarch64-linux-gnu git graphviz iptables libc6-dbg libgoogle-perftools4 libjemalloc-dev
+  binutils chromium clang-19 curl debootstrap debuginfod docker.io dwz elfutils fonts-dejavu-core
+  g++ g++-aarch64-linux-gnu git graphviz iptables libc6-dbg libgoogle-perftools4 libjemalloc-dev
   libjemalloc2 lld llvm llvm-19 nginx-light openssl procps tinyproxy unzip zip zstd
 )
 
@@ -11,12 +11,9 @@ install_tools() {
   mkdir -p "$TOOLS/bin"
   export PATH="$TOOLS/bin:$PATH"
 
-  if dpkg-query --show --showformat='${db:Status-Status}\n' "${DEBIAN_PACKAGES[@]}" 2>&1 |
-    grep -vx installed >/dev/null; then
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends \
-      "${DEBIAN_PACKAGES[@]}" >/dev/null
-  fi
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends \
+    "${DEBIAN_PACKAGES[@]}" >/dev/null
 
   local pprof_version
   pprof_version=$(sed -n 's/^ARG PPROF_VERSION=//p' templates/Dockerfile)
