@@ -45,10 +45,6 @@ def is_disk_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def is_read_only(error: OSError) -> bool:
-    return error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
-
-
 def cause(error: OSError) -> str:
     """The reason without the path, which would leak this machine's folders into a run record."""
     return "the disk is full" if is_disk_full(error) else (error.strerror or str(error)).lower()

@@ -28,7 +28,7 @@ def python(which):
     return os.environ.get(variable) or missing(f"the {which} Python in ${variable}")
 
 
-def execute(*command, cwd=None, env=None, **options):
+def execute(*command, cwd=None, env=None, timeout=1200, **options):
     """Without this checkout on Python's path. A traceback fails any test."""
     environment = {**os.environ, **{key: str(value) for key, value in (env or {}).items()}}
     if "PYTHONPATH" not in (env or {}):
@@ -40,7 +40,7 @@ def execute(*command, cwd=None, env=None, **options):
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=1200,
+        timeout=timeout,
         **options,
     )
     assert "Traceback (most recent call last)" not in result.stderr, result.stderr

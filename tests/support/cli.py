@@ -2,9 +2,9 @@
 
 import json
 import os
-import subprocess
 import sys
 
+from tests.support.apps import execute
 from tests.support.tools import ROOT
 
 PROGRAM = [sys.executable, "-m", "symbolize_app"]
@@ -16,17 +16,7 @@ def environment(extra=None):
 
 def symbolize(*args, cwd=None, env=None):
     """`env` adds to the test's environment. A traceback fails any test."""
-    result = subprocess.run(
-        [*PROGRAM, *map(str, args)],
-        cwd=cwd,
-        env=environment(env),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert "Traceback (most recent call last)" not in result.stderr, result.stderr
-    return result
+    return execute(*PROGRAM, *args, cwd=cwd, env=environment(env), timeout=600)
 
 
 def record_of(*args, **options):
