@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.tools import LLVM_SYMBOLIZER, tool
-from symbolize_app.frames import Chain, Frame
-from symbolize_app.names import display_name
+from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.profile.model import Profile, text
+from symbolize_app.symbolizer.demangle import display_name
 
 LEAST_AGREEMENT = 0.999
 Answers = dict[int, Chain]

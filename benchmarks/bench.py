@@ -15,7 +15,7 @@ from benchmarks import answers, dumps, measure
 from benchmarks.findings import Findings
 from benchmarks.inputs import Inputs
 from benchmarks.tools import LLVM_SYMBOLIZER, ROOT, BenchmarkError, fresh, output, say, tool
-from symbolize_app.frames import Frame
+from symbolize_app.binary.frames import Frame
 
 
 class Scale(NamedTuple):

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from benchmarks.tools import LLVM_SYMBOLIZER, BenchmarkError, output
-from symbolize_app.units import format_size
+from symbolize_app.util.units import format_size
 
 # How a target's figures are written.
 TIMES = "{:,.2f}x"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import answers, dumps
 from benchmarks.programs import PROGRAMS
-from symbolize_app.files import replacing, write_atomically
+from symbolize_app.util.files import replacing, write_atomically
 
 
 class Inputs:

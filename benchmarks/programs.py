@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.tools import BenchmarkError, output, say
-from symbolize_app.elf.file import open_elf
-from symbolize_app.units import format_size
+from symbolize_app.binary.elf import open_elf
+from symbolize_app.util.units import format_size
 
 RUST_CRATE = ("jj-cli", "--version", "0.35.0", "--bin", "jj")
 RUST_SETTINGS = {

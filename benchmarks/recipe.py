@@ -10,7 +10,7 @@ from benchmarks.bench import Bench, Outcome
 from benchmarks.programs import Program
 from benchmarks.server import Server, serving
 from benchmarks.tools import fresh, say, tool
-from symbolize_app.elf.file import open_elf
+from symbolize_app.binary.elf import open_elf
 
 
 @cache

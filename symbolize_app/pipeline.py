@@ -11,19 +11,19 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.locator import Locator
 from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.dump.discover import Inputs
-from symbolize_app.engines.lineup import EngineOptions, Lineup
-from symbolize_app.frames import Detail
 from symbolize_app.naming import judge, outputs
 from symbolize_app.naming.census import take_census
 from symbolize_app.naming.resolve import Resolver, Use
 from symbolize_app.naming.survey import Survey
-from symbolize_app.progress import Progress
 from symbolize_app.record import NOT_SELECTED, ProfileRecord, Status
 from symbolize_app.run import NamedProfile, Run
+from symbolize_app.symbolizer.engines.select import EngineOptions, Lineup
+from symbolize_app.util.progress import Progress
 
 
 @dataclass(frozen=True)

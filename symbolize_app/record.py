@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from enum import Enum
 from typing import Any
+
+from symbolize_app.util.problems import Status as Status
 
 SCHEMA = 1
 NOT_SELECTED = "not selected"  # the reason of a profile that a command's filter left out
-
-
-class Status(str, Enum):
-    OK = "OK"
-    PARTIAL = "PARTIAL"
-    FAILED = "FAILED"
-    SKIPPED = "SKIPPED"
 
 
 @dataclass

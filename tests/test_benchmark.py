@@ -10,7 +10,7 @@ from benchmarks.findings import TIMES, Findings
 from benchmarks.programs import Program
 from benchmarks.server import serving
 from benchmarks.tools import BenchmarkError
-from symbolize_app.frames import Frame
+from symbolize_app.binary.frames import Frame
 from tests.support.servers import get
 from tests.support.tools import require
 

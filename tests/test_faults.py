@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 from pyfakefs import helpers
 
-from symbolize_app import files
 from symbolize_app.cli import main
+from symbolize_app.util import files
 from tests.support import apps, dumps, profiles
 from tests.support.cli import PROGRAM, environment, record_of, symbolize
 from tests.support.fixtures import binary

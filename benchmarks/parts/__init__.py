@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from benchmarks.bench import Outcome
 from benchmarks.findings import SECONDS
-from symbolize_app.units import format_size
+from symbolize_app.util.units import format_size
 
 OUTCOME_HEADER = ("Time", "Peak memory", "Chains equal to llvm-symbolizer's")
 

@@ -7,7 +7,7 @@ from benchmarks.bench import Bench
 from benchmarks.findings import SHARE
 from benchmarks.parts.engines import cold_run
 from benchmarks.programs import inflated_dwarf_bytes
-from symbolize_app.units import format_size
+from symbolize_app.util.units import format_size
 
 
 def measure_part(bench: Bench) -> None:

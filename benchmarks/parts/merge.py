@@ -10,7 +10,7 @@ from benchmarks.bench import Bench
 from benchmarks.findings import SECONDS, TIMES
 from benchmarks.tools import tool
 from symbolize_app.profile.model import text
-from symbolize_app.units import format_size
+from symbolize_app.util.units import format_size
 
 
 def measure_part(bench: Bench) -> None:

@@ -11,7 +11,7 @@ from benchmarks.bench import Bench
 from benchmarks.findings import TIMES
 from benchmarks.tools import fresh, output
 from symbolize_app import __version__
-from symbolize_app.units import format_size
+from symbolize_app.util.units import format_size
 
 STARTS = 21
 

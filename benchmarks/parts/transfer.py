@@ -9,7 +9,7 @@ from benchmarks.findings import BYTES, MEGABYTES, SECONDS, SHARE, Table
 from benchmarks.inputs import Inputs
 from benchmarks.programs import Program, unstripped
 from benchmarks.server import serving
-from symbolize_app.units import format_size
+from symbolize_app.util.units import format_size
 
 
 def measure_part(bench: Bench) -> None:

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, Union
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_TYPE
 
+from symbolize_app.binary.elf import BadElf, ElfFile, Section
+from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.transport import SMALL_GAP, Span, join_spans
-from symbolize_app.elf.file import BadElf, ElfFile, Section
-from symbolize_app.frames import Detail
 
 Piece = Union[bytes, Span]
 """Bytes to write, or a span of the original to copy."""

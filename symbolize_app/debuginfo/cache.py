@@ -19,9 +19,9 @@ from typing import IO
 import platformdirs
 from filelock import BaseFileLock, FileLock, Timeout
 
-from symbolize_app.errors import UsageError
-from symbolize_app.files import cause, is_disk_full, write_atomically
-from symbolize_app.units import parse_size
+from symbolize_app.util.errors import UsageError
+from symbolize_app.util.files import cause, is_disk_full, write_atomically
+from symbolize_app.util.units import parse_size
 
 TRUSTED_SCOPE = "trusted"
 SCOPE = re.compile(rf"{TRUSTED_SCOPE}|server-[0-9a-f]+")

@@ -13,7 +13,7 @@ from typing import TypeVar
 from symbolize_app.debuginfo import faults
 from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
 from symbolize_app.debuginfo.transport import Reply, Span, Transport, Version
-from symbolize_app.progress import Progress
+from symbolize_app.util.progress import Progress
 
 FIRST_BACKOFF = 0.5  # seconds; it doubles
 _LEAST_PATIENCE = 30.0

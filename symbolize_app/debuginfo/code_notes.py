@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 
+from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.transport import Span
-from symbolize_app.elf.layout import Layout
 
 _MOST_SPANS = 10_000
 

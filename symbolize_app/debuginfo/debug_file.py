@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from symbolize_app.errors import SymbolizeError
-from symbolize_app.frames import Detail
+from symbolize_app.binary.frames import Detail
+from symbolize_app.util.errors import SymbolizeError
 
 
 @dataclass(frozen=True)

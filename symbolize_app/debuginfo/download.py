@@ -13,14 +13,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from symbolize_app import limits
+from symbolize_app.binary.elf import BadElf, ElfFile, parse_notes
 from symbolize_app.debuginfo import assemble, faults, partial
 from symbolize_app.debuginfo.client import Client
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.remote_file import RemoteFile, read_head
 from symbolize_app.debuginfo.transport import Span
-from symbolize_app.elf.file import BadElf, ElfFile, parse_notes
-from symbolize_app.units import format_size
+from symbolize_app.util import limits
+from symbolize_app.util.units import format_size
 
 
 class NoRoom(OSError):

@@ -5,7 +5,7 @@ A message is one clause for the run record: it names the server, and no credenti
 
 from __future__ import annotations
 
-from symbolize_app.errors import SymbolizeError
+from symbolize_app.util.errors import SymbolizeError
 
 
 class Fault(SymbolizeError):

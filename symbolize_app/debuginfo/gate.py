@@ -10,9 +10,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from symbolize_app.elf.dwarf.supplement import Link, file_id, find_link
-from symbolize_app.elf.file import MAGIC, BadElf, ElfFile, open_elf
-from symbolize_app.frames import Detail
+from symbolize_app.binary.dwarf.supplement import Link, file_id, find_link
+from symbolize_app.binary.elf import MAGIC, BadElf, ElfFile, open_elf
+from symbolize_app.binary.frames import Detail
 
 
 class Symbols(IntEnum):

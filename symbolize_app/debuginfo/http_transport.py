@@ -9,12 +9,12 @@ from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from urllib.parse import urljoin, urlsplit
 
-from symbolize_app import network
 from symbolize_app.debuginfo import faults
 from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
 from symbolize_app.debuginfo.transport import Reply, Span, Version
-from symbolize_app.limits import MIB
-from symbolize_app.urls import basic_credentials, without_userinfo
+from symbolize_app.util import http
+from symbolize_app.util.limits import MIB
+from symbolize_app.util.urls import basic_credentials, without_userinfo
 
 _MOST_REDIRECTS = 10
 _SHORT_BODY = 4096
@@ -31,7 +31,7 @@ class HttpTransport:
         self._is_users = server.named_by is NamedBy.USER
         if self._is_users:
             self._credentials.update(settings.headers)
-        self._network = network.Network()
+        self._network = http.Network()
 
     @contextmanager
     def open(self, key: str, span: Span | None, version: Version | None) -> Iterator[Reply]:
@@ -55,7 +55,7 @@ class HttpTransport:
     def close(self) -> None:
         self._network.close()
 
-    def _follow(self, url: str, headers: dict[str, str]) -> network.Response:
+    def _follow(self, url: str, headers: dict[str, str]) -> http.Response:
         at_home = True
         for _ in range(_MOST_REDIRECTS):
             sent = {**self._credentials, **headers} if at_home else headers
@@ -80,7 +80,7 @@ class HttpTransport:
             f"{self._label} redirects to an insecure or non-HTTP address; tell its owner"
         )
 
-    def _check_status(self, response: network.Response) -> None:
+    def _check_status(self, response: http.Response) -> None:
         label, status = self._label, response.status
         if status in (200, 206):
             return
@@ -104,7 +104,7 @@ class HttpTransport:
             raise faults.Transient(f"{label} {state} ({status}); try later", _retry_after(response))
         raise faults.Declined(f"{label} answered {status}; check that it is a debuginfod server")
 
-    def _reply(self, response: network.Response, span: Span | None) -> Reply:
+    def _reply(self, response: http.Response, span: Span | None) -> Reply:
         headers = response.headers
         size = headers.get("X-Debuginfod-Size", "")
         if response.status == 206:
@@ -126,7 +126,7 @@ class HttpTransport:
             and not _is_encoded(response),
         )
 
-    def _chunks(self, response: network.Response) -> Iterator[bytes]:
+    def _chunks(self, response: http.Response) -> Iterator[bytes]:
         with self._translated():
             # `read` would wait for a full buffer, and drop it when the connection is cut.
             while chunk := response.read1(MIB, decode_content=True):
@@ -137,29 +137,29 @@ class HttpTransport:
         began = time.monotonic()
         try:
             yield
-        except network.RequestError as error:
-            if network.is_cut(error):
+        except http.RequestError as error:
+            if http.is_cut(error):
                 raise faults.cut(self._label) from error
-            if network.is_stalled(error):
+            if http.is_stalled(error):
                 waited = max(int(time.monotonic() - began), 1)  # a TLS handshake gets less time
                 raise faults.stalled(self._label, min(self._timeout or waited, waited)) from error
-            reason = network.describe(error)
-            if network.is_undecodable(error):
+            reason = http.describe(error)
+            if http.is_undecodable(error):
                 raise faults.wrong_file(self._label, reason) from error
             advice = "" if "$" in reason else "; check the URL, the network and any VPN"
             raise faults.Unreachable(f"cannot reach {self._label}: {reason}{advice}") from error
 
 
-def _is_encoded(response: network.Response) -> bool:
+def _is_encoded(response: http.Response) -> bool:
     return response.headers.get("Content-Encoding", "identity").lower() != "identity"
 
 
-def _is_useless_part(response: network.Response) -> bool:
+def _is_useless_part(response: http.Response) -> bool:
     """An empty file has no first bytes, and S3 gives ranges of an object as it was compressed."""
     return response.status == 416 or (response.status == 206 and _is_encoded(response))
 
 
-def _retry_after(response: network.Response) -> float | None:
+def _retry_after(response: http.Response) -> float | None:
     value = response.headers.get("Retry-After", "").strip()
     with suppress(TypeError, ValueError, OverflowError):
         if value.isdigit():
@@ -168,7 +168,7 @@ def _retry_after(response: network.Response) -> float | None:
     return None
 
 
-def _finish(response: network.Response) -> None:
+def _finish(response: http.Response) -> None:
     """Hang up on a body that is still coming. A connection that is done with is used again."""
     socket, left = getattr(response.connection, "sock", None), response.length_remaining
     if response.status >= 300 and socket and left is not None and left <= _SHORT_BODY:
@@ -179,6 +179,6 @@ def _finish(response: network.Response) -> None:
     response.release_conn()
 
 
-def _abort(response: network.Response) -> None:
+def _abort(response: http.Response) -> None:
     with suppress(OSError, ValueError, RuntimeError):  # it ended meanwhile
         response.shutdown()

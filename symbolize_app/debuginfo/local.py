@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from symbolize_app.binary.dwarf.supplement import file_id
+from symbolize_app.binary.elf import BadElf, open_elf
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.gate import Candidate, admit
 from symbolize_app.debuginfo.settings import Settings
-from symbolize_app.elf.dwarf.supplement import file_id
-from symbolize_app.elf.file import BadElf, open_elf
-from symbolize_app.files import cause
-from symbolize_app.progress import Progress
+from symbolize_app.util.files import cause
+from symbolize_app.util.progress import Progress
 
 SYSTEM_DEBUG_FOLDER = Path("/usr/lib/debug")
 SYMBOLS_SOURCE = "--symbols"

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
+from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo import upkeep
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache
 from symbolize_app.debuginfo.client import Client
@@ -19,9 +21,7 @@ from symbolize_app.debuginfo.search import Search
 from symbolize_app.debuginfo.settings import Server, Settings
 from symbolize_app.debuginfo.store import Store
 from symbolize_app.debuginfo.transport import Span
-from symbolize_app.elf.layout import Layout
-from symbolize_app.frames import Detail
-from symbolize_app.progress import Progress
+from symbolize_app.util.progress import Progress
 
 __all__ = ["LocalBinary", "Locator", "Wanted"]
 

@@ -6,12 +6,12 @@ import io
 from collections.abc import Generator, Iterator, Sequence
 from typing import IO, cast
 
+from symbolize_app.binary.elf import BadElf, ElfFile
 from symbolize_app.debuginfo import faults
 from symbolize_app.debuginfo.assemble import Piece, piece_size
 from symbolize_app.debuginfo.client import Client
 from symbolize_app.debuginfo.transport import SMALL_GAP, Reply, Span, Version, join_spans
-from symbolize_app.elf.file import BadElf, ElfFile
-from symbolize_app.limits import MIB
+from symbolize_app.util.limits import MIB
 
 HEAD = Span(0, 16384)  # holds the program headers and notes of nearly every binary
 _BLOCK = HEAD.size

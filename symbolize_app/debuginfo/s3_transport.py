@@ -17,8 +17,8 @@ from urllib.parse import urlsplit
 from symbolize_app.debuginfo import faults
 from symbolize_app.debuginfo.settings import Server, Settings
 from symbolize_app.debuginfo.transport import Reply, Span, Version
-from symbolize_app.limits import MIB
-from symbolize_app.progress import Progress
+from symbolize_app.util.limits import MIB
+from symbolize_app.util.progress import Progress
 
 _START_SECONDS = 15  # on top of the timeout, as `aws` is slow to load
 

@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo import faults
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE
@@ -18,10 +21,7 @@ from symbolize_app.debuginfo.server_file import DEBUGINFO, EXECUTABLE, ServerFil
 from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.debuginfo.store import Store
 from symbolize_app.debuginfo.transport import Span
-from symbolize_app.elf.file import open_elf
-from symbolize_app.elf.layout import Layout
-from symbolize_app.frames import Detail
-from symbolize_app.progress import Progress
+from symbolize_app.util.progress import Progress
 
 T = TypeVar("T")
 

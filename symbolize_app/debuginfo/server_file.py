@@ -8,6 +8,9 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
+from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
+from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo import faults, gate, partial
 from symbolize_app.debuginfo.assemble import plan_slim_copy
 from symbolize_app.debuginfo.client import Client
@@ -19,11 +22,8 @@ from symbolize_app.debuginfo.offers import OfferNote
 from symbolize_app.debuginfo.remote_file import HEAD, RemoteFile, can_be_read_in_parts, read_head
 from symbolize_app.debuginfo.store import Store
 from symbolize_app.debuginfo.transport import Reply, Span, Version
-from symbolize_app.elf.file import BadElf, ElfFile, open_elf
-from symbolize_app.elf.layout import Layout
-from symbolize_app.files import cause, is_disk_full
-from symbolize_app.frames import Detail
-from symbolize_app.units import format_size
+from symbolize_app.util.files import cause, is_disk_full
+from symbolize_app.util.units import format_size
 
 DEBUGINFO, EXECUTABLE = "debuginfo", "executable"
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE
-from symbolize_app.errors import UsageError
-from symbolize_app.files import cause
-from symbolize_app.urls import without_credentials
+from symbolize_app.util.errors import UsageError
+from symbolize_app.util.files import cause
+from symbolize_app.util.urls import without_credentials
 
 MATERIALIZE_SERVER = "https://debuginfo.dev.materialize.com"
 MATERIALIZE_BINARIES = ("environmentd", "clusterd", "balancerd", "materialized")

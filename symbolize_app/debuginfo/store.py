@@ -11,13 +11,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from symbolize_app.binary.elf import BadElf
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.gate import Candidate, Contents, admit
-from symbolize_app.elf.file import BadElf
-from symbolize_app.files import write_atomically
-from symbolize_app.limits import MIB
-from symbolize_app.progress import Progress
+from symbolize_app.util.files import write_atomically
+from symbolize_app.util.limits import MIB
+from symbolize_app.util.progress import Progress
 
 STORED_FILE = re.compile(r"(?P<kind>debuginfo|executable|symbols)-(?P<checksum>[0-9a-f]{8})\.elf")
 

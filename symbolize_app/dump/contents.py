@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from symbolize_app import limits
 from symbolize_app.dump import manifest, paths
 from symbolize_app.dump.manifest import Manifest
 from symbolize_app.dump.members import Member, Unreadable
-from symbolize_app.errors import SymbolizeError
 from symbolize_app.profile.formats import HEAD_BYTES, could_be_profile
 from symbolize_app.record import NodeError
+from symbolize_app.util import limits
+from symbolize_app.util.errors import SymbolizeError
 
 _SKIPPED_NODE = re.compile(r"(?:.*/)?nodes/([^/]+)\.skipped")
 _ERROR_SUFFIX = ".err.txt"  # CockroachDB writes one in place of a file that it could not get

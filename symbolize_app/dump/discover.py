@@ -12,8 +12,8 @@ from symbolize_app.dump import members, paths
 from symbolize_app.dump.contents import Contents, read_manifests, sort_out
 from symbolize_app.dump.manifest import ListedProfile, Manifest
 from symbolize_app.dump.members import Member
-from symbolize_app.errors import SymbolizeError, UsageError
 from symbolize_app.record import NodeError
+from symbolize_app.util.errors import SymbolizeError, UsageError
 
 _FOLDERS_ABOVE_A_PROFILE = 4  # nodes/<N>/heapprof/<file> is the deepest that dumps go
 

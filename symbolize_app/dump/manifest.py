@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from symbolize_app import __version__
+from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id
-from symbolize_app.elf.layout import Layout
-from symbolize_app.errors import SymbolizeError
 from symbolize_app.record import NodeError
+from symbolize_app.util.errors import SymbolizeError
 
 SCHEMA = 1
 _T = TypeVar("_T")

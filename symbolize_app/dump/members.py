@@ -15,11 +15,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from symbolize_app import limits
 from symbolize_app.dump.paths import escapes
-from symbolize_app.errors import SymbolizeError
-from symbolize_app.files import cause
-from symbolize_app.units import format_size
+from symbolize_app.util import limits
+from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.files import cause
+from symbolize_app.util.units import format_size
 
 # zipfile reports encryption as RuntimeError, and an unknown method as NotImplementedError.
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)

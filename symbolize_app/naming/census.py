@@ -5,9 +5,9 @@ from __future__ import annotations
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import Inputs
 from symbolize_app.naming.survey import Survey, survey_all
-from symbolize_app.progress import Progress
 from symbolize_app.record import ProfileRecord, RunRecord, Status
-from symbolize_app.units import plural
+from symbolize_app.util.progress import Progress
+from symbolize_app.util.units import plural
 
 
 def take_census(inputs: Inputs, progress: Progress) -> tuple[list[Survey], RunRecord]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from itertools import compress
 
-from symbolize_app.frames import Detail
+from symbolize_app.binary.frames import Detail
 from symbolize_app.naming.resolve import Resolution, Use
 from symbolize_app.naming.survey import Survey
 from symbolize_app.profile.model import Profile

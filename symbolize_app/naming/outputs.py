@@ -7,9 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from symbolize_app import files
 from symbolize_app.dump.members import file_member
-from symbolize_app.errors import SymbolizeError
 from symbolize_app.naming.resolve import Use
 from symbolize_app.naming.survey import Survey
 from symbolize_app.profile import formats
@@ -18,6 +16,8 @@ from symbolize_app.profile.model import Profile, to_gzip
 from symbolize_app.profile.outline import TOO_LARGE
 from symbolize_app.profile.places import Place
 from symbolize_app.record import Status
+from symbolize_app.util import files
+from symbolize_app.util.errors import SymbolizeError
 
 KEPT = "kept the output of an earlier run, which has more names or lines"
 

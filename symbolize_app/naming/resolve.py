@@ -6,24 +6,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.locator import Locator
-from symbolize_app.engines.lineup import Lineup
-from symbolize_app.errors import SymbolizeError
-from symbolize_app.files import cause
-from symbolize_app.frames import Detail
-from symbolize_app.naming.build import Build
-from symbolize_app.naming.conversion import choose_conversion
-from symbolize_app.naming.identity import Binary, identify
-from symbolize_app.naming.memory import Known, Origin
 from symbolize_app.naming.survey import Survey
-from symbolize_app.naming.vetting import to_places
-from symbolize_app.once import Once
-from symbolize_app.profile.addresses import NOWHERE, convert
 from symbolize_app.profile.outline import Usage
 from symbolize_app.profile.places import Place
 from symbolize_app.profile.weights import Weights
-from symbolize_app.units import plural
+from symbolize_app.symbolizer.addresses import NOWHERE, convert
+from symbolize_app.symbolizer.build import Build
+from symbolize_app.symbolizer.engines.select import Lineup
+from symbolize_app.symbolizer.frame_cache import Known, Origin
+from symbolize_app.symbolizer.identity import Binary, identify
+from symbolize_app.symbolizer.normalize import choose_conversion
+from symbolize_app.symbolizer.verify import to_places
+from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.files import cause
+from symbolize_app.util.once import Once
+from symbolize_app.util.units import plural
 
 
 @dataclass

@@ -10,14 +10,14 @@ from functools import cached_property
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import Entry
 from symbolize_app.dump.manifest import ListedBinary
-from symbolize_app.errors import SymbolizeError
 from symbolize_app.profile import formats
 from symbolize_app.profile.model import Profile
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.outline import Outline, try_outline
 from symbolize_app.profile.weights import Weights, weigh
 from symbolize_app.record import ProfileRecord, Status
-from symbolize_app.workers import map_unordered, worker_count
+from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.workers import map_unordered, worker_count
 
 _BYTES_PER_WORKER = 1_000_000  # of files, most of them gzipped
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import chain, count, filterfalse
 
-from symbolize_app.frames import encode
 from symbolize_app.profile.model import Profile
 from symbolize_app.profile.places import Place, SourceFunction
+from symbolize_app.util.utf8 import encode
 
 _LINE = b"\x22\x0c\x08%b\x10%b"  # Location.line: function_id, line
 _LINE_BYTES = 14

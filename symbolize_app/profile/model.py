@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 
-from symbolize_app.frames import decode, encode
 from symbolize_app.profile.profile_pb2 import (
     Function,
     Label,
@@ -15,6 +14,7 @@ from symbolize_app.profile.profile_pb2 import (
     Sample,
     ValueType,
 )
+from symbolize_app.util.utf8 import decode, encode
 
 __all__ = ["Function", "Label", "Line", "Location", "Mapping", "Profile", "Sample", "ValueType"]
 

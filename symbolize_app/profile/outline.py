@@ -6,13 +6,13 @@ from array import array
 from itertools import chain
 from typing import NamedTuple
 
-from symbolize_app.errors import SymbolizeError
 from symbolize_app.profile import formats
-from symbolize_app.profile.addresses import Region, regions
 from symbolize_app.profile.model import Profile, is_output, text
 from symbolize_app.profile.nodes import spans_nodes
 from symbolize_app.profile.places import named_positions
 from symbolize_app.record import NodeError
+from symbolize_app.symbolizer.addresses import Region, regions
+from symbolize_app.util.errors import SymbolizeError
 
 TOO_LARGE = "too large for this machine's memory"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from symbolize_app.cluster.model import Node
+from symbolize_app.analysis.model import Node
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.record import BinaryRecord, Status
 

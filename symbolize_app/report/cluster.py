@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from symbolize_app.cluster.model import Cluster, Node, SampleType
+from symbolize_app.analysis.model import Cluster, Node, SampleType
 from symbolize_app.record import SCHEMA, NodeError
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import printable, table

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from symbolize_app.cluster.diff import Change, Diff, Pair
+from symbolize_app.analysis.diff import Change, Diff, Pair
 from symbolize_app.report import cluster as common
 from symbolize_app.report.text import printable, table
 from symbolize_app.report.top import footnotes, marked

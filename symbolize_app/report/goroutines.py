@@ -6,15 +6,15 @@ import shlex
 from itertools import groupby
 from typing import Any
 
-from symbolize_app.cluster.goroutines import Group, group_by_stack
-from symbolize_app.cluster.model import Cluster, SampleType, Tags
-from symbolize_app.cluster.sites import StackFrame
-from symbolize_app.cluster.top import NO_STACK
+from symbolize_app.analysis.goroutines import Group, group_by_stack
+from symbolize_app.analysis.model import Cluster, SampleType, Tags
+from symbolize_app.analysis.sites import StackFrame
+from symbolize_app.analysis.top import NO_STACK
 from symbolize_app.report import cluster as common
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import printable, table
 from symbolize_app.report.weights import format_weight
-from symbolize_app.units import plural
+from symbolize_app.util.units import plural
 
 _LABEL_SETS = 8
 _MARGIN = 3 * common.INDENT

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from symbolize_app.cluster.outliers import Outlier
+from symbolize_app.analysis.outliers import Outlier
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_weight
 

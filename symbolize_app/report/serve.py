@@ -10,8 +10,8 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
-from symbolize_app.errors import SymbolizeError
-from symbolize_app.files import cause
+from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.files import cause
 
 _ADDRESS = "127.0.0.1"
 # A web page can point a name of its own at this address, and then read what is served here.

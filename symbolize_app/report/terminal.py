@@ -9,9 +9,9 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from symbolize_app.record import BinaryRecord, ProfileRecord, RunRecord, Status
+from symbolize_app.report.overview import DETAILS, tally
 from symbolize_app.report.text import percent, printable, table
-from symbolize_app.report.wording import DETAILS, tally
-from symbolize_app.units import format_size
+from symbolize_app.util.units import format_size
 
 _MOST_OK_ROWS = 20
 _COLOURS = {Status.OK: 32, Status.PARTIAL: 33, Status.FAILED: 31, Status.SKIPPED: 2}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from symbolize_app.cluster.top import Row, Top, Weights
+from symbolize_app.analysis.top import Row, Top, Weights
 from symbolize_app.report import cluster as common
 from symbolize_app.report.outliers import describe
 from symbolize_app.report.text import percent, printable

@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from symbolize_app.elf.file import open_elf
-from symbolize_app.elf.symbols import read_symbols
-from symbolize_app.engines.pprof import PprofEngine
-from symbolize_app.frames import Detail, Frame
+from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.frames import Detail, Frame
+from symbolize_app.binary.symbols import read_symbols
+from symbolize_app.symbolizer.engines.pprof import PprofEngine
 from tests.support.fetching import Recorder, find, locator, nginx, publish, wanted
 from tests.support.fixtures import SMALL, binary
 from tests.support.servers import debuginfod

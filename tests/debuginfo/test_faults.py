@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo import jobs, offers, partial
 from symbolize_app.debuginfo.debug_file import Unavailable, Wanted
-from symbolize_app.elf.file import open_elf
-from symbolize_app.frames import Detail
 from tests.support.fetching import (
     Recorder,
     answer,

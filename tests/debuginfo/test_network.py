@@ -6,8 +6,8 @@ import subprocess
 import certifi
 import pytest
 
-from symbolize_app import network
-from symbolize_app.frames import Detail
+from symbolize_app.binary.frames import Detail
+from symbolize_app.util import http
 from tests.support.fetching import find, locator, nginx, publish, wanted, why_not
 from tests.support.fixtures import binary
 from tests.support.servers import free_port, running
@@ -133,4 +133,4 @@ def test_a_dead_proxy_is_blamed_and_no_proxy_avoids_it(server, monkeypatch):
 def test_no_proxy_takes_domains_and_networks(monkeypatch, url, direct):
     monkeypatch.setenv("HTTP_PROXY", "proxy.invalid:3128")
     monkeypatch.setenv("NO_PROXY", ".corp.invalid, 10.0.0.0/8")
-    assert network.proxy_for(url) == ("" if direct else "http://proxy.invalid:3128")
+    assert http.proxy_for(url) == ("" if direct else "http://proxy.invalid:3128")

@@ -4,8 +4,8 @@ import urllib.request
 
 import pytest
 
-from symbolize_app.elf.file import open_elf
-from symbolize_app.frames import Detail
+from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.frames import Detail
 from tests.support.fetching import answer, find, locator, wanted, why_not
 from tests.support.fixtures import binary
 from tests.support.servers import free_port, running

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from symbolize_app.binary.dwarf import supplement
+from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo import local, offers
 from symbolize_app.debuginfo.debug_file import Unavailable, Wanted
-from symbolize_app.elf.dwarf import supplement
-from symbolize_app.elf.file import open_elf
-from symbolize_app.elf.symbols import read_symbols
-from symbolize_app.engines.query import obstacle
-from symbolize_app.frames import Detail
+from symbolize_app.symbolizer.engines.query import obstacle
 from tests.support import dwarf
 from tests.support.cli import environment
 from tests.support.fetching import Recorder, cached, cut, find, locator, publish, wanted, why_not

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from symbolize_app import limits
 from symbolize_app.dump import paths
 from symbolize_app.dump.contents import sort_out
 from symbolize_app.dump.discover import discover
 from symbolize_app.dump.manifest import ListedProfile
 from symbolize_app.dump.members import Member, open_zip
 from symbolize_app.profile.formats import HEAD_BYTES
+from symbolize_app.util import limits
 from tests.support import apps, dumps, profiles
 from tests.support.apps import execute
 from tests.support.cli import record_of, symbolize

@@ -8,7 +8,7 @@ from functools import cache
 
 from filelock import FileLock
 
-from symbolize_app.packing.zipapp import built_app
+from symbolize_app.dump.pack.zipapp import built_app
 from tests.support.tools import ROOT, missing, require
 
 APP_FOLDER = ROOT / ".work" / "app"  # where `make test` has built it

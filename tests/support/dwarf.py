@@ -5,11 +5,11 @@ import struct
 import subprocess
 from pathlib import Path
 
+from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.frames import Detail, Frame
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.elf.file import open_elf
-from symbolize_app.engines.builtin import BuiltinEngine
-from symbolize_app.frames import Detail, Frame
-from symbolize_app.progress import Silent
+from symbolize_app.symbolizer.engines.builtin import BuiltinEngine
+from symbolize_app.util.progress import Silent
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "dwarf"
 SOURCES = FIXTURES / "sources"

@@ -10,11 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
+from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.debug_file import Unavailable, Wanted
 from symbolize_app.debuginfo.locator import Locator
 from symbolize_app.debuginfo.settings import Settings
-from symbolize_app.frames import Detail
 from tests.support.servers import free_port, running
 from tests.support.tools import require
 

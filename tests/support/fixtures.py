@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from symbolize_app.elf.file import open_elf
-from symbolize_app.elf.layout import Layout
-from symbolize_app.frames import Frame
+from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.frames import Frame
+from symbolize_app.binary.layout import Layout
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 SAMPLE_DUMP = FIXTURES / "sample-dump"

@@ -2,7 +2,7 @@
 
 import gzip
 
-from symbolize_app.frames import Frame
+from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.model import Profile, Strings, text
 
 FORMS = ("real", "A", "B", "C", "D")

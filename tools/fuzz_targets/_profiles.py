@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from symbolize_app.limits import OverLimit
 from symbolize_app.profile import formats, model
 from symbolize_app.profile.formats import folded, mzfg, validate
+from symbolize_app.util.limits import OverLimit
 
 SAMPLES = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "formats"
 

@@ -7,14 +7,14 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from symbolize_app.binary.compression import is_zstd
+from symbolize_app.binary.dwarf.split import has_skeleton_units
+from symbolize_app.binary.elf import BadElf, open_elf
+from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.elf.compression import is_zstd
-from symbolize_app.elf.dwarf.split import has_skeleton_units
-from symbolize_app.elf.file import BadElf, open_elf
-from symbolize_app.engines.builtin import BuiltinEngine
-from symbolize_app.engines.protocol import EngineError
-from symbolize_app.frames import Detail
-from symbolize_app.progress import Silent
+from symbolize_app.symbolizer.engines.builtin import BuiltinEngine
+from symbolize_app.symbolizer.engines.protocol import EngineError
+from symbolize_app.util.progress import Silent
 
 _BUILT = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "dwarf" / "built"
 _COMPILED = ("gcc-5", "gcc-5-lto", "clang-2", "clang-5", "clang-5-64bit", "rust-4-lto")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from symbolize_app.binary.elf import open_elf
 from symbolize_app.dump import manifest
 from symbolize_app.dump.manifest import ListedBinary, ListedProfile, Manifest
-from symbolize_app.elf.file import open_elf
 from symbolize_app.record import NodeError
 from tools.fuzz_targets._profiles import SAMPLES
 

@@ -6,11 +6,11 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Union
 
-from symbolize_app import limits
-from symbolize_app.frames import Chain, Frame
+from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.profile.formats.reading import check_count, corrupt
 from symbolize_app.profile.formats.validate import check_depth, check_stack_depth, line_counts
 from symbolize_app.profile.model import Location, Profile, Strings
+from symbolize_app.util import limits
 
 ValueType = tuple[str, str]  # type and unit
 Label = Union[tuple[str, str], tuple[str, int, str]]  # key and text, or key, number and unit

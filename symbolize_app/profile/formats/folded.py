@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from symbolize_app.frames import encode
 from symbolize_app.profile.formats.named_stacks import names_by_location, weight
 from symbolize_app.profile.model import Profile
+from symbolize_app.util.utf8 import encode
 
 NO_STACK = "[no stack]"
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from symbolize_app.frames import decode, encode
 from symbolize_app.profile.formats.builder import Label
 from symbolize_app.profile.formats.lines import Lines
+from symbolize_app.util.utf8 import decode, encode
 
 _TEXT = r'("[^"\\]*(?:\\.[^"\\]*)*"|[^\s"\\:,{}]*)'  # quoted, or a plain word
 _PAIR = re.compile(rf"{_TEXT}: ?{_TEXT}(?:, ?|(?=\}}\Z))")

@@ -12,13 +12,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from symbolize_app import limits
-from symbolize_app.frames import Frame
+from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.formats.builder import Builder, Label
 from symbolize_app.profile.formats.go_labels import read_labels, with_own
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines
 from symbolize_app.profile.formats.reading import check_count
 from symbolize_app.profile.formats.validate import check_stack_depth
+from symbolize_app.util import limits
 
 START = rf"goroutine {NUMBER}(?: (?:gp|m|mp)=\w+)* \["
 HEADER = re.compile(START)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from symbolize_app import limits
 from symbolize_app.profile.formats import go_counts, go_traceback
 from symbolize_app.profile.formats.builder import Builder, Label
 from symbolize_app.profile.formats.go_labels import with_own
@@ -13,6 +12,7 @@ from symbolize_app.profile.formats.memory_map import HEADINGS, finish_with_map
 from symbolize_app.profile.formats.reading import Reading, check_count
 from symbolize_app.profile.formats.stack_records import StackRecords
 from symbolize_app.record import NodeError
+from symbolize_app.util import limits
 
 _STACKS = "Stacks for node: "
 _BANNERS = (_STACKS, "No goroutines collected for node ", "Failed to collect goroutines for node ")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterator
 
-from symbolize_app import limits
 from symbolize_app.profile.formats.reading import (
     HEAD_BYTES,
     DamagedProfile,
@@ -14,6 +13,7 @@ from symbolize_app.profile.formats.reading import (
     corrupt,
     truncated,
 )
+from symbolize_app.util import limits
 
 _MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS

@@ -7,7 +7,6 @@ import io
 import re
 from collections.abc import Iterator
 
-from symbolize_app import limits
 from symbolize_app.profile.formats.reading import (
     DamagedProfile,
     check_count,
@@ -15,6 +14,7 @@ from symbolize_app.profile.formats.reading import (
     corrupt,
     truncated,
 )
+from symbolize_app.util import limits
 
 # Pieces of patterns. Their bounds keep `int` quick, and an address within 64 bits.
 NUMBER = r"[0-9]{1,19}"

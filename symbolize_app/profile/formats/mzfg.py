@@ -12,8 +12,7 @@ from __future__ import annotations
 import re
 from itertools import count, takewhile
 
-from symbolize_app import limits
-from symbolize_app.frames import Frame, encode
+from symbolize_app.binary.frames import Frame
 from symbolize_app.profile import model
 from symbolize_app.profile.formats.builder import Builder, Label, Rounder, ValueType
 from symbolize_app.profile.formats.kinds import kind_of
@@ -22,6 +21,8 @@ from symbolize_app.profile.formats.named_stacks import names_by_location, one_li
 from symbolize_app.profile.formats.reading import NotAProfile, Reading, check_count
 from symbolize_app.profile.formats.validate import check_stack_depth
 from symbolize_app.profile.model import Profile, Sample
+from symbolize_app.util import limits
+from symbolize_app.util.utf8 import encode
 
 UNNAMEABLE = (
     "an .mzfg file has no mappings or build IDs; export it with symbols, or take a pprof profile"

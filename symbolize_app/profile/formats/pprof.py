@@ -10,7 +10,6 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from symbolize_app import limits
 from symbolize_app.profile.formats import columns, wire
 from symbolize_app.profile.formats.kinds import kind_of
 from symbolize_app.profile.formats.reading import (
@@ -23,6 +22,7 @@ from symbolize_app.profile.formats.reading import (
 )
 from symbolize_app.profile.formats.validate import detach_from_missing_mappings, validate
 from symbolize_app.profile.model import Profile
+from symbolize_app.util import limits
 
 _RECORDS = Profile.DESCRIPTOR.fields_by_number
 _STRING_TABLE = Profile.STRING_TABLE_FIELD_NUMBER

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from symbolize_app.errors import SymbolizeError
-from symbolize_app.limits import MIB, OverLimit
 from symbolize_app.profile.model import Profile
 from symbolize_app.record import NodeError
+from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.limits import MIB, OverLimit
 
 HEAD_BYTES = 4096  # a format is recognized from this much
 

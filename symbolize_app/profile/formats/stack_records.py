@@ -14,7 +14,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from symbolize_app.frames import Frame
+from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.formats.builder import Builder, Label
 from symbolize_app.profile.formats.go_labels import read_labels
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines

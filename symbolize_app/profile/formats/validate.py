@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from symbolize_app import limits
 from symbolize_app.profile.formats import columns
 from symbolize_app.profile.formats.reading import check_count, corrupt, truncated
 from symbolize_app.profile.model import Profile
+from symbolize_app.util import limits
 
 
 def validate(profile: Profile) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from symbolize_app.cluster import selection
-from symbolize_app.cluster.diff import Diff
-from symbolize_app.cluster.hidden import without_hidden
-from symbolize_app.cluster.load import load_cluster
-from symbolize_app.cluster.model import Cluster, SampleType
-from symbolize_app.cluster.top import top
+from symbolize_app.analysis import selection
+from symbolize_app.analysis.diff import Diff
+from symbolize_app.analysis.hidden import without_hidden
+from symbolize_app.analysis.load import load_cluster
+from symbolize_app.analysis.model import Cluster, SampleType
+from symbolize_app.analysis.top import top
 from symbolize_app.record import BinaryRecord
 from symbolize_app.report.builds import Builds
 from symbolize_app.report.cluster import subject
@@ -18,8 +18,8 @@ from symbolize_app.report.html.graph_data import Side, graph_data
 from symbolize_app.report.html.markup import join
 from symbolize_app.report.html.nodes import node_list, notice, outlier_list
 from symbolize_app.report.html.page import Section, page
+from symbolize_app.report.overview import overview
 from symbolize_app.report.weights import format_change, format_weight
-from symbolize_app.report.wording import overview
 from symbolize_app.run import Run
 
 _HIDDEN = (

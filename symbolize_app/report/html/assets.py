@@ -7,7 +7,7 @@ import hashlib
 import re
 from graphlib import TopologicalSorter
 
-from symbolize_app.resources import template
+from symbolize_app.util.resources import template
 
 _STYLE_SHEETS = ("base", "page", "tables", "explorer")  # later ones override earlier ones
 _IMPORT = re.compile(r'^import \{[\w\s,]+\} from "\./(\w+)\.js";\n', re.MULTILINE)

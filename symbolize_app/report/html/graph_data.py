@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from symbolize_app.cluster.model import Cluster, Node, SampleType
+from symbolize_app.analysis.model import Cluster, Node, SampleType
 from symbolize_app.report.html.columns import pack
 from symbolize_app.report.html.stacks import LEFT_OUT, numbered, stack_table
 from symbolize_app.report.text import printable
-from symbolize_app.units import plural
+from symbolize_app.util.units import plural
 
 
 class Side(NamedTuple):

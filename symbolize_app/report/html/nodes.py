@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlencode
 
-from symbolize_app.cluster.model import Cluster, Node, SampleType
-from symbolize_app.cluster.outliers import Outlier
-from symbolize_app.cluster.selection import is_notable
-from symbolize_app.cluster.top import Top
+from symbolize_app.analysis.model import Cluster, Node, SampleType
+from symbolize_app.analysis.outliers import Outlier
+from symbolize_app.analysis.selection import is_notable
+from symbolize_app.analysis.top import Top
 from symbolize_app.record import ProfileRecord, Status
 from symbolize_app.report.cluster import node_title
 from symbolize_app.report.html.graph_data import Side
@@ -18,7 +18,7 @@ from symbolize_app.report.outliers import describe
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change
-from symbolize_app.units import plural
+from symbolize_app.util.units import plural
 
 _CAUSE_WIDTH = 40
 

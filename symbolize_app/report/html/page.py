@@ -9,8 +9,8 @@ from typing import NamedTuple
 from symbolize_app import __version__
 from symbolize_app.report.html import assets
 from symbolize_app.report.html.markup import Markup, join, tag
-from symbolize_app.report.wording import kind_title
-from symbolize_app.resources import template
+from symbolize_app.report.overview import kind_title
+from symbolize_app.util.resources import template
 
 _NO_SCRIPT = "The flame graph needs JavaScript. The tables on this page do not."
 _NO_PROFILE = "No profile could be named, so there is no flame graph. The tables say why."

@@ -8,9 +8,9 @@ from itertools import accumulate, chain, compress, count
 from operator import ne
 from typing import NamedTuple, TypeVar
 
-from symbolize_app.cluster.model import Node
-from symbolize_app.cluster.sites import Site, Sites, Stack, StackFrame
-from symbolize_app.cluster.top import NO_STACK
+from symbolize_app.analysis.model import Node
+from symbolize_app.analysis.sites import Site, Sites, Stack, StackFrame
+from symbolize_app.analysis.top import NO_STACK
 from symbolize_app.report.text import printable
 
 # For one kind. At worst a location takes two bytes of the file, and as many in the browser.

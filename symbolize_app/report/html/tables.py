@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from symbolize_app.cluster.diff import Diff
-from symbolize_app.cluster.top import Top
+from symbolize_app.analysis.diff import Diff
+from symbolize_app.analysis.top import Top
 from symbolize_app.record import BinaryRecord, ProfileRecord, Status
 from symbolize_app.report.html.markup import Markup, tag
 from symbolize_app.report.html.widgets import badge, card, entry, table, weight_cell
+from symbolize_app.report.overview import DETAILS
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change
-from symbolize_app.report.wording import DETAILS
-from symbolize_app.units import plural
+from symbolize_app.util.units import plural
 
 TOP_FUNCTIONS = 20
 

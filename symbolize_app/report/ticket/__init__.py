@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from symbolize_app.cluster import selection
-from symbolize_app.cluster.hidden import without_hidden
-from symbolize_app.cluster.load import load_cluster
-from symbolize_app.cluster.merge import merged_profile
-from symbolize_app.cluster.top import Top, top
+from symbolize_app.analysis import selection
+from symbolize_app.analysis.hidden import without_hidden
+from symbolize_app.analysis.load import load_cluster
+from symbolize_app.analysis.merge import merged_profile
+from symbolize_app.analysis.top import Top, top
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import Manifest
 from symbolize_app.profile.model import to_gzip

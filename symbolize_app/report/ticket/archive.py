@@ -7,8 +7,8 @@ import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from symbolize_app.errors import UsageError
-from symbolize_app.units import format_size
+from symbolize_app.util.errors import UsageError
+from symbolize_app.util.units import format_size
 
 
 class Entry(NamedTuple):

@@ -6,11 +6,11 @@ import posixpath
 import re
 from collections.abc import Iterable
 
-from symbolize_app.cluster import selection, spanning, waits
-from symbolize_app.cluster.diff import BASE_TAG
-from symbolize_app.cluster.load import in_base_unit
-from symbolize_app.cluster.model import Tag, Tags
-from symbolize_app.cluster.tags import encode_tags, tag_reader
+from symbolize_app.analysis import selection, spanning, waits
+from symbolize_app.analysis.diff import BASE_TAG
+from symbolize_app.analysis.load import in_base_unit
+from symbolize_app.analysis.model import Tag, Tags
+from symbolize_app.analysis.tags import encode_tags, tag_reader
 from symbolize_app.dump import paths
 from symbolize_app.profile.model import Profile, Strings, text
 from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL

@@ -12,7 +12,7 @@ from symbolize_app.profile.model import Profile
 from symbolize_app.profile.places import Place
 from symbolize_app.record import NodeError, ProfileRecord, RunRecord
 from symbolize_app.run import NamedProfile, Run
-from symbolize_app.urls import without_credentials
+from symbolize_app.util.urls import without_credentials
 
 _URL = re.compile(r"\b(?:https?|s3)://\S+?(?=[,;:.)]*(?:\s|$))", re.IGNORECASE)
 _FOLDERS = re.compile(r"(?:file://|(?<![^\s'\"`(\[=]))(?:~/|/[^\s/]+/)(?:[^\s/]+/)*")

@@ -7,22 +7,22 @@ from dataclasses import dataclass, field
 from string import Template
 
 from symbolize_app import __version__
-from symbolize_app.cluster import selection
-from symbolize_app.cluster.top import Top
+from symbolize_app.analysis import selection
+from symbolize_app.analysis.top import Top
 from symbolize_app.dump import paths
 from symbolize_app.record import NodeError, Status
 from symbolize_app.report import cluster as view
 from symbolize_app.report.builds import CAME_NAMED, Builds
 from symbolize_app.report.outliers import describe
+from symbolize_app.report.overview import DETAILS, kind_title, overview
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import percent, printable, table
 from symbolize_app.report.ticket.markdown import block, code
 from symbolize_app.report.top import function_lines, outlier_lines
 from symbolize_app.report.weights import format_weight
-from symbolize_app.report.wording import DETAILS, kind_title, overview
-from symbolize_app.resources import template
 from symbolize_app.run import Run
-from symbolize_app.units import format_size, plural
+from symbolize_app.util.resources import template
+from symbolize_app.util.units import format_size, plural
 
 _WIDTH = 100
 _NAME_IN_PROSE = 70

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from symbolize_app import limits
 from symbolize_app.profile.formats import read
+from symbolize_app.util import limits
 from tests.support.cli import PROGRAM, environment
 from tests.support.profiles import named_profile, write
 from tests.support.readings import SAMPLES

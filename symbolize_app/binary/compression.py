@@ -1,0 +1,120 @@
+"""How a debug section is stored, and inflating it a chunk at a time."""
+
+from __future__ import annotations
+
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+from symbolize_app.util import limits, zstd
+from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.units import format_size
+
+if TYPE_CHECKING:  # worker processes start sooner without pyelftools
+    from symbolize_app.binary.elf import ElfFile
+
+CHUNK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 16
+_ELF_HEADER = struct.Struct("<I4xQ8x")  # Elf64_Chdr: the codec and the inflated size
+_GNU_HEADER = struct.Struct(">4sQ")  # of a .zdebug_* section: "ZLIB" and the inflated size
+
+
+class BadSection(SymbolizeError):
+    """A section cannot be inflated."""
+
+
+class NoZstdDecoder(BadSection):
+    """The section is sound, but nothing on this machine reads zstd."""
+
+
+class Codec(Enum):
+    NONE = 0
+    ZLIB = 1  # ELFCOMPRESS_ZLIB
+    ZSTD = 2  # ELFCOMPRESS_ZSTD
+
+
+class StoredSection(NamedTuple):
+    name: str
+    codec: Codec
+    file_offset: int  # past any compression header
+    stored_size: int
+    size: int  # once inflated, as the header claims
+
+
+def is_zstd(elf: ElfFile) -> bool:
+    """Whether any debug section is compressed with zstd."""
+    return any(
+        elf.read(section.file_offset, 4) == Codec.ZSTD.value.to_bytes(4, "little")
+        for section in elf.sections
+        if section.name.startswith(".debug_") and section.compressed and section.has_bytes
+    )
+
+
+def zstd_decoder_name() -> str | None:
+    """What reads zstd here: `compression.zstd`, `backports.zstd`, `libzstd`, or nothing."""
+    decoder = zstd.find_decoder()
+    return decoder.name if decoder else None
+
+
+def find_stored(elf: ElfFile, name: str) -> StoredSection | None:
+    """A `.debug_*` section, under either of its names. Raises `BadSection` or `OverLimit`."""
+    section = elf.section(name) or elf.section(".z" + name[1:])
+    if section is None:
+        return None
+    if section.file_offset + section.size > elf.size:
+        raise BadSection(f"{name} is cut short")
+    codec, size, header_size = Codec.NONE, section.size, 0
+    if section.compressed:
+        header_size = _ELF_HEADER.size
+        number, size = _ELF_HEADER.unpack(elf.read(section.file_offset, header_size))
+        if number not in (Codec.ZLIB.value, Codec.ZSTD.value):
+            raise BadSection(f"{name} is compressed in an unknown way (type {number})")
+        codec = Codec(number)
+    elif section.name != name and elf.read(section.file_offset, 4) == b"ZLIB":
+        codec, header_size = Codec.ZLIB, _GNU_HEADER.size
+        _, size = _GNU_HEADER.unpack(elf.read(section.file_offset, header_size))
+    if size > limits.SECTION_BYTES:
+        raise limits.OverLimit(f"the inflated size of {name}", format_size(limits.SECTION_BYTES))
+    if codec is Codec.ZSTD and not zstd.find_decoder():
+        raise NoZstdDecoder(f"{name} is compressed with zstd")
+    start = section.file_offset + header_size
+    return StoredSection(name, codec, start, section.size - header_size, size)
+
+
+def inflate(stream: IO[bytes], section: StoredSection) -> Iterator[bytes]:
+    """A compressed section's bytes, in chunks of at most `CHUNK_BYTES`. Raises `BadSection`.
+
+    Others may move the stream between chunks.
+    """
+    decoder = zstd.find_decoder() if section.codec is Codec.ZSTD else None
+    inflater = decoder.inflate if decoder else _inflate_zlib
+    size = 0
+    try:
+        for chunk in inflater(_blocks(stream, section), CHUNK_BYTES):
+            size += len(chunk)
+            if size > section.size:
+                break
+            yield chunk
+    except (zlib.error, ValueError) as error:
+        raise BadSection(f"{section.name} does not inflate") from error
+    if size != section.size:
+        raise BadSection(f"{section.name} does not inflate to the size that it states")
+
+
+def _blocks(stream: IO[bytes], section: StoredSection) -> Iterator[bytes]:
+    for done in range(0, section.stored_size, _BLOCK_BYTES):
+        stream.seek(section.file_offset + done)
+        yield stream.read(min(_BLOCK_BYTES, section.stored_size - done))
+
+
+def _inflate_zlib(blocks: Iterable[bytes], chunk_size: int) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    for block in blocks:
+        while not inflater.eof:
+            chunk = inflater.decompress(block, chunk_size)
+            yield chunk
+            block = inflater.unconsumed_tail
+            if not block and len(chunk) < chunk_size:
+                break

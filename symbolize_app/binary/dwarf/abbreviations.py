@@ -1,0 +1,127 @@
+"""Abbreviations: each entry opens with a code that stands for its tag and its fields."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from symbolize_app.binary.dwarf import constants as dw
+from symbolize_app.binary.dwarf.encoding import LEB_PATTERN, BadDwarf, read_sleb, read_uleb
+from symbolize_app.binary.dwarf.forms import CONSTANTS, UNIT_REFERENCES, Encoding, Field, Row
+from symbolize_app.binary.dwarf.sections import SectionReader
+
+_ATTRIBUTES = frozenset(value for name, value in vars(dw).items() if name.startswith("AT_"))
+_BLOCKS = (dw.TAG_LEXICAL_BLOCK, dw.TAG_TRY_BLOCK, dw.TAG_CATCH_BLOCK)
+_FIRST_BLOCK_BYTES = 128  # often only a unit's own entry is wanted, and LLVM declares it first
+_BLOCK_BYTES = 1 << 14
+_DECLARATION = re.compile(
+    rb"""
+    (?!\0) (%(number)s)                                 # the code
+    (%(number)s [\0\x01] [^\0]* (?: \0 [^\0]+ )*)       # tag, children flag, (attribute, form)...
+    # The value of a last DW_FORM_implicit_const (0x21) may itself end in a zero.
+    (?: (?<=[\x21\x80-\xff]) \0 | (?<![\x21\x80-\xff]) | (?!\0\0\0) )
+    \0\0 (?=.)
+    | (.+)                                              # or all the rest, if that is no declaration
+    """
+    % {b"number": LEB_PATTERN},
+    re.DOTALL | re.VERBOSE,
+)
+
+
+class Abbreviation(Row):
+    def __init__(self, declaration: bytes, encoding: Encoding) -> None:
+        self.tag, position = read_uleb(declaration, 0)
+        self.has_children = declaration[position]
+        fields = _fields(declaration + b"\0", position + 1)  # see `_DECLARATION` for the zero
+        super().__init__(fields, _ATTRIBUTES, encoding)
+        has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
+        self.is_function = has_code and self.tag == dw.TAG_SUBPROGRAM
+        # Whether a search for inlined calls goes on right after the entry's own values.
+        is_leaf = not self.has_children and self.tag != dw.TAG_INLINED_SUBROUTINE
+        self.is_transparent = is_leaf or self.tag in _BLOCKS
+
+        # The usual way to cover code, an address and a size, as positions among the values.
+        self.extent: tuple[int, int] | None = None
+        low, high = self.slots.get(dw.AT_LOW_PC), self.slots.get(dw.AT_HIGH_PC)
+        if low and high and low.form == dw.FORM_ADDR and high.form in CONSTANTS:
+            self.extent = low.position, high.position
+
+        self.sibling: int | None = None  # the pointer's position among the values
+        self.sibling_at: int | None = None  # and among the bytes, if that is fixed
+        slot = self.slots.get(dw.AT_SIBLING)
+        if slot and self.has_children and slot.form in UNIT_REFERENCES:
+            self.sibling = slot.position
+            if slot.form == dw.FORM_REF4:
+                self.sibling_at = self.offsets.get(dw.AT_SIBLING)
+
+
+# Units repeat one another's declarations under other codes.
+_abbreviation = lru_cache(maxsize=1 << 13)(Abbreviation)
+
+
+class AbbreviationTable(dict[int, Abbreviation]):
+    """By code, each parsed when it is first met.
+
+    The lists are indexed by an entry's first byte, and let a loop step over most entries
+    without a call. They leave out functions and entries with a sibling pointer.
+    """
+
+    def __init__(self, section: SectionReader, offset: int, encoding: Encoding) -> None:
+        self._encoding = encoding
+        self._unread = _declarations(section, offset)
+        self._declarations: dict[bytes, bytes] = {}  # by the code as it is stored
+        self.sizes = [1] + [0] * 255  # of the whole entry, if that is fixed
+        self.shortcuts: list[tuple[int, int, int] | None] = [None] * 256  # see `Row.shortcut`
+        self.nesting = [-1] + [0] * 255  # the change of depth; a zero byte ends a list of children
+        self.transparent = [True] + [False] * 255
+        self.has_siblings = False  # whether any entry met so far has a sibling pointer
+
+    def __missing__(self, code: int) -> Abbreviation:
+        stored_code = _uleb(code)
+        while stored_code not in self._declarations:
+            more = next(self._unread, None)
+            if more is None:
+                raise BadDwarf(f"abbreviation {code} is not declared")
+            for other_code, declaration, _ in more:
+                self._declarations.setdefault(other_code, declaration)
+        found = self[code] = _abbreviation(self._declarations[stored_code], self._encoding)
+        self.has_siblings |= found.sibling is not None
+        if code < 0x80 and not found.is_function and found.sibling is None:
+            self.nesting[code] = found.has_children
+            self.transparent[code] = found.is_transparent
+            if found.size is not None:
+                self.sizes[code] = 1 + found.size
+            elif shortcut := found.shortcut():
+                at, size, scale = shortcut
+                self.shortcuts[code] = 1 + at, 1 + size, scale
+        return found
+
+
+def _declarations(section: SectionReader, offset: int) -> Iterator[list[tuple[bytes, ...]]]:
+    """Nothing states a table's size, so it is read by blocks until one holds no declaration."""
+    size = _FIRST_BLOCK_BYTES
+    while offset < section.size:
+        block = section.read(offset, size)
+        if len(block) < size:
+            block += b"\0"  # the last table need not have its end
+        *found, (_, _, rest) = _DECLARATION.findall(block)
+        yield found
+        if rest.startswith(b"\0") or (not found and size == _BLOCK_BYTES):
+            return
+        offset += len(block) - len(rest)
+        size = _BLOCK_BYTES
+
+
+def _uleb(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _uleb(value >> 7)
+
+
+def _fields(declaration: bytes, position: int) -> Iterator[Field]:
+    while position < len(declaration) and declaration[position]:
+        attribute, position = read_uleb(declaration, position)
+        form, position = read_uleb(declaration, position)
+        constant = 0
+        if form == dw.FORM_IMPLICIT_CONST:
+            constant, position = read_sleb(declaration, position)
+        yield Field(attribute, form, constant)

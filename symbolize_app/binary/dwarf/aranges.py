@@ -1,0 +1,45 @@
+""".debug_aranges: an index from addresses to units, which may be absent or leave some out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from symbolize_app.binary.dwarf.encoding import (
+    ADDRESS_SIZE,
+    DAMAGE,
+    LONGEST_LENGTH,
+    read_length,
+    read_uint,
+)
+from symbolize_app.binary.dwarf.ranges import PAIR, covered
+from symbolize_app.binary.dwarf.sections import SectionReader, Sections
+
+
+def listed_addresses(sections: Sections, addresses: Sequence[int]) -> dict[int, list[int]]:
+    """The addresses in each unit, by the unit's offset. Damage only shortens the index.
+
+    GNU ld lists a function in every unit that had a copy of it; as in LLVM, the first gets it.
+    """
+    owners: dict[int, int] = {}
+    with suppress(*DAMAGE):
+        for unit_offset, pairs in _sets(sections.aranges):
+            ranges = ((start, start + size) for start, size in PAIR.iter_unpack(pairs))
+            for address in covered(ranges, addresses, sections.code_start):
+                owners[address] = min(unit_offset, owners.get(address, unit_offset))
+    listed: dict[int, list[int]] = {}
+    for address in sorted(owners):
+        listed.setdefault(owners[address], []).append(address)
+    return listed
+
+
+def _sets(aranges: SectionReader) -> Iterator[tuple[int, bytes]]:
+    offset = 0
+    while offset < aranges.size:
+        size, offset_size, position = read_length(aranges.read(offset, LONGEST_LENGTH))
+        data = aranges.read(offset, size)
+        unit_offset, position = read_uint(data, position + 2, offset_size)  # past the version
+        if data[position] == ADDRESS_SIZE:
+            position += 2  # the sizes of an address and of a segment
+            yield unit_offset, data[position + -position % PAIR.size :]
+        offset += size

@@ -1,0 +1,72 @@
+"""DWARF's numbers, and what counts as damage. A reader returns a value and the position past it."""
+
+from __future__ import annotations
+
+import struct
+
+from symbolize_app.binary.compression import BadSection
+from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.limits import OverLimit
+
+ADDRESS_SIZE = 8  # we read 64-bit ELF only
+LONGEST_LENGTH = 12  # the bytes that `read_length` may need
+LEB_PATTERN = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+
+_LONGEST_LEB_BITS = 140  # gcc writes 128-bit constants
+_IS_64_BIT = b"\xff\xff\xff\xff"
+
+
+class BadDwarf(SymbolizeError):
+    """The data contradicts the format."""
+
+
+# The hot loops check no bounds, so data that ends early shows as one of Python's own errors.
+DAMAGE = (
+    *(BadDwarf, BadSection, OverLimit),
+    *(IndexError, StopIteration, struct.error, OverflowError, RecursionError),
+)
+
+
+def read_uleb(data: bytes, position: int) -> tuple[int, int]:
+    value = data[position]
+    if value < 0x80:
+        return value, position + 1
+    byte = data[position + 1]
+    if byte < 0x80:
+        return value & 0x7F | byte << 7, position + 2
+    value &= 0x7F
+    for shift in range(7, _LONGEST_LEB_BITS, 7):
+        position += 1
+        byte = data[position]
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value, position + 1
+    raise BadDwarf("a number does not end")
+
+
+def read_sleb(data: bytes, position: int) -> tuple[int, int]:
+    value, end = read_uleb(data, position)
+    return value - (1 << 7 * (end - position)) if data[end - 1] & 0x40 else value, end
+
+
+def read_uint(data: bytes, position: int, size: int) -> tuple[int, int]:
+    end = position + size
+    if end > len(data):
+        raise BadDwarf("a number is cut short")
+    return int.from_bytes(data[position:end], "little"), end
+
+
+def read_string(data: bytes, position: int) -> tuple[bytes, int]:
+    end = data.find(0, position) if position < len(data) else -1
+    if end < 0:
+        raise BadDwarf("a string does not end")
+    return data[position:end], end + 1
+
+
+def read_length(data: bytes, position: int = 0) -> tuple[int, int, int]:
+    """What opens a unit or a table: its end, its offset size, and the position past the length."""
+    if data.startswith(_IS_64_BIT, position):
+        length, position = read_uint(data, position + 4, 8)
+        return position + length, 8, position
+    length, position = read_uint(data, position, 4)
+    return position + length, 4, position

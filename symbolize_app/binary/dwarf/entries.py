@@ -1,0 +1,118 @@
+"""Stepping over entries. A large program has tens of millions, so these loops avoid calls."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Container
+
+from symbolize_app.binary.dwarf.abbreviations import Abbreviation
+from symbolize_app.binary.dwarf.constants import TAG_INLINED_SUBROUTINE
+from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
+from symbolize_app.binary.dwarf.forms import Values
+from symbolize_app.binary.dwarf.units import Unit
+
+_REF4 = struct.Struct("<I").unpack_from
+_BACKWARD = "a sibling pointer leads backward"
+
+
+def next_function(unit: Unit, position: int, entered: Container[int]) -> int | None:
+    """The position of the next function with code, at any depth; None at the unit's end.
+
+    An entry with a sibling pointer is passed over with its children, unless its tag is `entered`.
+    """
+    data, table = unit.data, unit.abbreviations
+    sizes, shortcuts = table.sizes, table.shortcuts
+    try:
+        while True:
+            while size := sizes[data[position]]:
+                position += size
+            if shortcut := shortcuts[data[position]]:
+                at, size, scale = shortcut
+                byte = data[position + at]
+                if byte < 0x80:
+                    position += size + scale * byte
+                    continue
+            code, start = data[position], position + 1
+            if code >= 0x80:
+                code, start = read_uleb(data, position)
+            entry = table[code]
+            if entry.is_function:
+                return position
+            if entry.sibling is None or entry.tag in entered:
+                position = entry.skip(data, start) if entry.size is None else start + entry.size
+            elif entry.sibling_at is None:
+                position = sibling(entry, *entry.read(data, start))
+            else:
+                position = _REF4(data, start + entry.sibling_at)[0]
+                if position < start:
+                    raise BadDwarf(_BACKWARD)
+    except IndexError:
+        if position != len(data):
+            raise
+        return None
+
+
+def next_call(unit: Unit, position: int, depth: int) -> tuple[Abbreviation | None, int, int]:
+    """The next inlined call in `depth` open lists of children, or in their lexical blocks.
+
+    Returns its kind, the position of its values and the depth; None once the lists have ended.
+    """
+    data, table = unit.data, unit.abbreviations
+    sizes, nesting, transparent = table.sizes, table.nesting, table.transparent
+    while depth:
+        code = data[position]
+        if transparent[code] and (size := sizes[code]):
+            position += size
+            depth += nesting[code]
+            continue
+        position += 1
+        if code >= 0x80:
+            code, position = read_uleb(data, position - 1)
+        entry = table[code]
+        if entry.tag == TAG_INLINED_SUBROUTINE:
+            return entry, position, depth
+        if entry.sibling is not None and not entry.is_transparent:
+            position = sibling(entry, *entry.read(data, position))
+            continue
+        position = entry.skip(data, position) if entry.size is None else position + entry.size
+        if entry.is_transparent:
+            depth += entry.has_children
+        else:
+            position = skip_children(unit, position)
+    return None, position, 0
+
+
+def skip_children(unit: Unit, position: int, depth: int = 1) -> int:
+    """The position past the end of `depth` open lists of children."""
+    data, table = unit.data, unit.abbreviations
+    sizes, shortcuts, nesting = table.sizes, table.shortcuts, table.nesting
+    while depth:
+        code = data[position]
+        if size := sizes[code]:
+            position += size
+            depth += nesting[code]
+            continue
+        if shortcut := shortcuts[code]:
+            at, size, scale = shortcut
+            byte = data[position + at]
+            if byte < 0x80:
+                position += size + scale * byte
+                depth += nesting[code]
+                continue
+        code, position = read_uleb(data, position)
+        entry = table[code]
+        if entry.sibling is None:
+            position = entry.skip(data, position)
+            depth += entry.has_children
+        else:
+            position = sibling(entry, *entry.read(data, position))
+    return position
+
+
+def sibling(entry: Abbreviation, values: Values, end: int) -> int:
+    """Where the sibling pointer leads, of an entry whose own values stop at `end`."""
+    assert entry.sibling is not None
+    target: int = values[entry.sibling]
+    if target < end:
+        raise BadDwarf(_BACKWARD)
+    return target

@@ -1,0 +1,95 @@
+"""The function that holds an address, and the calls that were inlined into it there."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from symbolize_app.binary.dwarf import constants as dw
+from symbolize_app.binary.dwarf.abbreviations import Abbreviation
+from symbolize_app.binary.dwarf.entries import next_call, next_function, sibling, skip_children
+from symbolize_app.binary.dwarf.forms import Values
+from symbolize_app.binary.dwarf.ranges import held_by
+from symbolize_app.binary.dwarf.signatures import spot_functions
+from symbolize_app.binary.dwarf.units import Unit
+
+# Which entries each pass goes into, where gcc's sibling pointers offer a way around. Nearly all
+# functions are at the top; a lambda is in a class within a function; with LTO, in a namespace.
+_PASSES: tuple[Container[int], ...] = (
+    frozenset(),
+    frozenset({dw.TAG_SUBPROGRAM, dw.TAG_LEXICAL_BLOCK, dw.TAG_STRUCTURE_TYPE, dw.TAG_CLASS_TYPE}),
+    range(1 << 16),
+)
+
+
+class Scope:
+    """The entry of a function, or of a call that was inlined into `caller`."""
+
+    __slots__ = ("caller", "entry", "values")
+
+    def __init__(self, entry: Abbreviation, values: Values, caller: Scope | None) -> None:
+        self.entry = entry
+        self.values = values
+        self.caller = caller
+
+
+def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, Scope]:
+    """The innermost scope at each of the sorted addresses that has one."""
+    found: dict[int, Scope] = {}
+    for position, inside in spot_functions(unit, addresses):
+        entry, values, end = unit.entry_at(position)
+        _search_scope(unit, Scope(entry, values, None), end, inside, found)
+    for entered in _PASSES:
+        _search_unit(unit, [each for each in addresses if each not in found], entered, found)
+        if len(found) == len(addresses) or not unit.abbreviations.has_siblings:
+            break
+    return found
+
+
+def _search_unit(
+    unit: Unit, addresses: list[int], entered: Container[int], found: dict[int, Scope]
+) -> None:
+    position = unit.first_child
+    while addresses and (start := next_function(unit, position, entered)) is not None:
+        entry, values, position = unit.entry_at(start)
+        inside = held_by(unit, entry, values, addresses)
+        if inside:
+            addresses = _without(addresses, inside)
+            _search_scope(unit, Scope(entry, values, None), position, inside, found)
+        if entry.sibling is not None and entry.tag not in entered:
+            position = sibling(entry, values, position)
+
+
+def _search_scope(
+    unit: Unit, scope: Scope, position: int, addresses: list[int], found: dict[int, Scope]
+) -> tuple[int, int]:
+    """Gives each address to the scope, or to a call inlined into it.
+
+    Stops when none is left for another call, and returns the position and the depth reached.
+    """
+    depth = scope.entry.has_children
+    while depth and addresses:
+        entry, position, depth = next_call(unit, position, depth)
+        if entry is None:
+            break
+        values, end = entry.read(unit.data, position)
+        position, open_lists = end, entry.has_children
+        if inside := held_by(unit, entry, values, addresses):
+            addresses = _without(addresses, inside)
+            call = Scope(entry, values, scope)
+            position, open_lists = _search_scope(unit, call, end, inside, found)
+        if entry.sibling is not None:
+            position = sibling(entry, values, end)
+        elif not addresses:
+            depth += open_lists
+        elif open_lists:
+            position = skip_children(unit, position, open_lists)
+    for address in addresses:
+        found[address] = scope
+    return position, depth
+
+
+def _without(addresses: list[int], inside: list[int]) -> list[int]:
+    if len(inside) == len(addresses):
+        return []
+    taken = set(inside)
+    return [each for each in addresses if each not in taken]

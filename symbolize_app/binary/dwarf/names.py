@@ -1,0 +1,47 @@
+"""A function's name, which its entry often leaves to an abstract origin or a declaration."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Optional
+
+from symbolize_app.binary.dwarf import constants as dw
+from symbolize_app.binary.dwarf.abbreviations import Abbreviation
+from symbolize_app.binary.dwarf.encoding import BadDwarf
+from symbolize_app.binary.dwarf.forms import Values
+from symbolize_app.binary.dwarf.units import Place, Text, Unit
+
+MOST_REFERENCES = 16  # real chains have up to three; a loop has no end
+_FUNCTION_TAGS = (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE)
+
+
+Name = tuple[Optional[Text], Optional[Place]]
+"""The linkage name if there is one, else the first plain name; and an entry yet to be read."""
+
+NAMELESS: Name = None, None
+
+
+def entry_name(unit: Unit, entry: Abbreviation, values: Values, plain: Text | None = None) -> Name:
+    """What one entry says, given the plain name that was found before it."""
+    slots = entry.slots
+    if entry.tag not in _FUNCTION_TAGS:
+        raise BadDwarf("a function refers to something that is no function")
+    if dw.AT_LINKAGE_NAME in slots:
+        return unit.text(entry, values, dw.AT_LINKAGE_NAME), None
+    if dw.AT_MIPS_LINKAGE_NAME in slots:
+        return unit.text(entry, values, dw.AT_MIPS_LINKAGE_NAME), None
+    if plain is None and dw.AT_NAME in slots:
+        plain = unit.text(entry, values, dw.AT_NAME)
+    refers_by = dw.AT_SPECIFICATION if dw.AT_SPECIFICATION in slots else dw.AT_ABSTRACT_ORIGIN
+    return plain, unit.reference(entry, values, refers_by)
+
+
+def follow(name: Name, unit_holding: Callable[[Place], Unit | None]) -> Name:
+    """Follows references for as long as they lead to units at hand."""
+    for _ in range(MOST_REFERENCES):
+        text, place = name
+        if place is None or not (unit := unit_holding(place)):
+            return name
+        entry, values, _ = unit.entry_at(place - unit.start)
+        name = entry_name(unit, entry, values, text)
+    raise BadDwarf("a function's references form a loop")

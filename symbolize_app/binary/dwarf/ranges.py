@@ -1,0 +1,120 @@
+"""The addresses that an entry covers: a low and a high address, or a range list."""
+
+from __future__ import annotations
+
+import struct
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+
+from symbolize_app.binary.dwarf import constants as dw
+from symbolize_app.binary.dwarf.abbreviations import Abbreviation
+from symbolize_app.binary.dwarf.encoding import ADDRESS_SIZE, BadDwarf, read_uint, read_uleb
+from symbolize_app.binary.dwarf.forms import CONSTANTS, Values
+from symbolize_app.binary.dwarf.units import Unit, number
+
+Range = tuple[int, int]  # the start, and the first address past it
+
+PAIR = struct.Struct("<QQ")
+_ALL_ONES = (1 << 64) - 1
+_TOMBSTONES = (_ALL_ONES, _ALL_ONES - 1)
+_BLOCK_BYTES = 256
+_LONGEST_ENTRY = 41
+
+
+def covered(ranges: Iterable[Range], addresses: Sequence[int], code_start: int) -> list[int]:
+    """Those of the sorted addresses that lie in the ranges, sorted.
+
+    A linker leaves the ranges of discarded code at 0 or 1, from where a long one would reach
+    into real code, or at a tombstone near 2^64, which reaches nothing.
+    """
+    found: list[int] = []
+    lowest, highest = addresses[0], addresses[-1]
+    for start, end in ranges:
+        if end > lowest and code_start <= start <= highest:
+            found += addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
+    return sorted(set(found)) if len(found) > 1 else found
+
+
+def held_by(unit: Unit, entry: Abbreviation, values: Values, addresses: list[int]) -> list[int]:
+    """Those of the sorted addresses that an entry covers."""
+    if entry.extent is None:
+        return covered(entry_ranges(unit, entry, values), addresses, unit.sections.code_start)
+    start = values[entry.extent[0]]
+    end = start + values[entry.extent[1]]
+    if end <= addresses[0] or not unit.sections.code_start <= start <= addresses[-1]:
+        return []
+    return addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
+
+
+def entry_ranges(unit: Unit, entry: Abbreviation, values: Values) -> Iterable[Range]:
+    slots = entry.slots
+    if dw.AT_HIGH_PC in slots and dw.AT_LOW_PC in slots:
+        start = unit.address(entry, values, dw.AT_LOW_PC)
+        at, form = slots[dw.AT_HIGH_PC]
+        if form in CONSTANTS:
+            return ((start, start + values[at]),)
+        return ((start, unit.address(entry, values, dw.AT_HIGH_PC)),)
+    if dw.AT_RANGES not in slots:
+        return ()
+    at, form = slots[dw.AT_RANGES]
+    if form == dw.FORM_RNGLISTX:
+        base, size = unit.table_base(dw.AT_RNGLISTS_BASE), unit.header.encoding.offset_size
+        return _range_list(
+            unit, base + unit.sections.rnglists.number(base + values[at] * size, size)
+        )
+    read = _range_list if unit.header.encoding.version >= 5 else _address_pairs
+    return read(unit, number(entry, values, dw.AT_RANGES) or 0)
+
+
+def _address_pairs(unit: Unit, offset: int) -> Iterator[Range]:
+    """A list in .debug_ranges, of DWARF 2 to 4."""
+    base: int | None = unit.base_address
+    while True:
+        for start, end in PAIR.iter_unpack(unit.sections.ranges.read(offset, _BLOCK_BYTES)):
+            if start == _ALL_ONES:
+                base = _live(unit, end) if end else 0  # LLVM sets 0 before absolute pairs
+            elif not (start or end):
+                return
+            elif base is not None:
+                yield base + start, base + end
+        offset += _BLOCK_BYTES
+
+
+def _range_list(unit: Unit, offset: int) -> Iterator[Range]:
+    """A list in .debug_rnglists, of DWARF 5."""
+    base: int | None = unit.base_address
+    data, position = unit.sections.rnglists.read(offset, _BLOCK_BYTES), 0
+    while (kind := data[position]) != dw.RLE_END_OF_LIST:
+        if kind == dw.RLE_OFFSET_PAIR:
+            start, position = read_uleb(data, position + 1)
+            end, position = read_uleb(data, position)
+            if base is not None:  # Go 1.26 reaches below the base by wrapping around
+                yield base + start & _ALL_ONES, base + end & _ALL_ONES
+        elif kind > dw.RLE_START_LENGTH:
+            raise BadDwarf(f"range list entry {kind:#x} is unknown")
+        else:
+            indexed = kind < dw.RLE_OFFSET_PAIR
+            start, position = _read_address(unit, data, position + 1, indexed)
+            if kind in (dw.RLE_BASE_ADDRESS, dw.RLE_BASE_ADDRESSX):
+                base = _live(unit, start)
+            elif kind in (dw.RLE_START_LENGTH, dw.RLE_STARTX_LENGTH):
+                size, position = read_uleb(data, position)
+                yield start, start + size
+            else:  # DW_RLE_start_end or DW_RLE_startx_endx
+                end, position = _read_address(unit, data, position, indexed)
+                yield start, end
+        if position > _BLOCK_BYTES - _LONGEST_ENTRY:
+            offset += position
+            data, position = unit.sections.rnglists.read(offset, _BLOCK_BYTES), 0
+
+
+def _read_address(unit: Unit, data: bytes, position: int, indexed: bool) -> tuple[int, int]:
+    if not indexed:
+        return read_uint(data, position, ADDRESS_SIZE)
+    index, position = read_uleb(data, position)
+    return unit.indexed_address(index), position
+
+
+def _live(unit: Unit, base: int) -> int | None:
+    """None for the base of discarded code."""
+    return None if base < unit.sections.code_start or base in _TOMBSTONES else base

@@ -1,0 +1,131 @@
+"""The debug sections of one file, read by offset without holding any of them whole."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+from symbolize_app.binary.compression import BadSection, Codec, StoredSection, find_stored, inflate
+from symbolize_app.binary.dwarf.encoding import BadDwarf, read_string, read_uint
+from symbolize_app.util import limits
+from symbolize_app.util.units import format_size
+
+if TYPE_CHECKING:
+    from symbolize_app.binary.elf import ElfFile
+
+_NAMES = (
+    *("info", "abbrev", "aranges", "ranges", "rnglists", "addr"),
+    *("line", "line_str", "str", "str_offsets"),
+)
+_FIRST_WINDOW_BYTES = 2 * limits.MIB
+_USUAL_STRING_BYTES = 512
+_SHF_EXECINSTR = 4
+
+
+class Contents(NamedTuple):
+    """Where a file's DWARF lies: all that another process needs to read it."""
+
+    stored: dict[str, StoredSection]  # by name, less ".debug_"
+    code_start: int  # what lies below this address was discarded by the linker
+
+
+def find_contents(elf: ElfFile) -> Contents:
+    """Raises `BadElf`, `BadSection` or `OverLimit`."""
+    stored = {name: found for name in _NAMES if (found := find_stored(elf, f".debug_{name}"))}
+    starts = [each.elf_address for each in elf.sections if each.flags & _SHF_EXECINSTR]
+    return Contents(stored, min(starts, default=0))
+
+
+class SectionReader:
+    """Inflates forward, and keeps a window of what lies behind the last read.
+
+    Linkers lay out every section in the order of the units, so reads seldom go back. One that
+    does starts the section again with a wider window, which bounds how often that happens.
+    """
+
+    def __init__(self, stream: IO[bytes], section: StoredSection) -> None:
+        self.size = section.size
+        self._stream = stream
+        self._section = section
+        self._window = _FIRST_WINDOW_BYTES
+        self._start_again()
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Fewer bytes only at the section's end. Raises `BadDwarf` for an offset outside it."""
+        position = offset - self._last_start
+        if position >= 0 and position + size <= len(self._last):
+            return self._last[position : position + size]
+        if not 0 <= offset < self.size:
+            raise BadDwarf(f"an offset lies outside {self._section.name}")
+        size = min(size, self.size - offset)
+        if size > limits.UNIT_BYTES:
+            raise limits.OverLimit(
+                f"a part of {self._section.name}", format_size(limits.UNIT_BYTES)
+            )
+        if self._section.codec is Codec.NONE:
+            self._stream.seek(self._section.file_offset + offset)
+            return self._stream.read(size)
+        self._cover(offset, offset + size)
+        return self._gather(offset, offset + size)
+
+    def number(self, offset: int, size: int) -> int:
+        return read_uint(self.read(offset, size), 0, size)[0]
+
+    def string(self, offset: int) -> bytes:
+        size = _USUAL_STRING_BYTES
+        while 0 not in (data := self.read(offset, size)) and len(data) == size < limits.MIB:
+            size *= 4
+        return read_string(data, 0)[0]
+
+    def _start_again(self) -> None:
+        self._source: Iterator[bytes] = inflate(self._stream, self._section)
+        self._chunks: list[bytes] = []
+        self._starts = [0]  # of each chunk, and of the one to come
+        self._last, self._last_start = b"", 0
+
+    def _cover(self, start: int, end: int) -> None:
+        if start < self._starts[0]:
+            self._window *= 4
+            self._start_again()
+        chunks, starts = self._chunks, self._starts
+        while starts[-1] < end:
+            chunk = next(self._source, None)
+            if chunk is None:
+                raise BadSection(f"{self._section.name} does not inflate")
+            if chunk:
+                chunks.append(chunk)
+                starts.append(starts[-1] + len(chunk))
+            while chunks and starts[1] + self._window < start:
+                del chunks[0], starts[0]
+
+    def _gather(self, start: int, end: int) -> bytes:
+        first = bisect_right(self._starts, start) - 1
+        last = bisect_right(self._starts, end - 1) - 1
+        self._last, self._last_start = self._chunks[last], self._starts[last]
+        if first == last:
+            return self._last[start - self._last_start : end - self._last_start]
+        head = self._chunks[first][start - self._starts[first] :]
+        tail = self._last[: end - self._last_start]
+        return b"".join([head, *self._chunks[first + 1 : last], tail])
+
+
+class Sections:
+    """A reader for each section. One that the file lacks is empty."""
+
+    def __init__(self, stream: IO[bytes], contents: Contents) -> None:
+        def reader(name: str) -> SectionReader:
+            absent = StoredSection(f".debug_{name}", Codec.NONE, 0, 0, 0)
+            return SectionReader(stream, contents.stored.get(name, absent))
+
+        self.code_start = contents.code_start
+        self.info = reader("info")
+        self.abbrev = reader("abbrev")
+        self.aranges = reader("aranges")
+        self.ranges = reader("ranges")
+        self.rnglists = reader("rnglists")
+        self.addr = reader("addr")
+        self.line = reader("line")
+        self.line_str = reader("line_str")
+        self.str = reader("str")
+        self.str_offsets = reader("str_offsets")

@@ -1,0 +1,99 @@
+"""Turns what the batches found into frames, with one ordered pass over each section needed."""
+
+from __future__ import annotations
+
+import posixpath
+from bisect import bisect_left
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
+from typing import Optional
+
+from symbolize_app.binary.dwarf.encoding import DAMAGE
+from symbolize_app.binary.dwarf.headers import Header, read_headers
+from symbolize_app.binary.dwarf.lookup import RawFrame
+from symbolize_app.binary.dwarf.names import MOST_REFERENCES, NAMELESS, Name, follow
+from symbolize_app.binary.dwarf.sections import Sections
+from symbolize_app.binary.dwarf.units import IN_SUPPLEMENT, Place, Text, UnitFile
+from symbolize_app.binary.frames import Chain, Frame
+from symbolize_app.util.utf8 import decode
+
+OpenSections = Callable[[Place], Optional[Sections]]
+"""New readers for the debug file (0), or for its supplement (`IN_SUPPLEMENT`) if at hand."""
+
+_ORIGINS = (0, IN_SUPPLEMENT)
+
+
+def spell_out(chains: dict[int, list[RawFrame]], open_sections: OpenSections) -> dict[int, Chain]:
+    """A name or a path that cannot be had is left empty."""
+    raw_frames = list(chain.from_iterable(chains.values()))
+    names = _finish_names({name for name, _, _ in raw_frames}, open_sections)
+    paths = {path for _, path, _ in raw_frames}
+    texts = _fetch({*names.values(), *chain.from_iterable(paths)}, open_sections)
+    spelled = {name: texts.get(text, "") for name, text in names.items()}
+    joined = {path: _join(tuple([texts.get(part, "") for part in path])) for path in paths}
+    return {
+        address: tuple([Frame(spelled[name], joined[path], line) for name, path, line in raws])
+        for address, raws in chains.items()
+    }
+
+
+@lru_cache(maxsize=1 << 12)
+def _join(parts: tuple[str, ...]) -> str:
+    return posixpath.join("", *parts)
+
+
+def _fetch(texts: set[Text | None], open_sections: OpenSections) -> dict[Text | None, str]:
+    fetched: dict[Text | None, str] = {each: decode(each) for each in texts if type(each) is bytes}
+    files = [open_sections(origin) for origin in _ORIGINS]
+    for place in sorted(each for each in texts if isinstance(each, int)):
+        in_supplement, offset = divmod(place, IN_SUPPLEMENT)
+        try:
+            if sections := files[in_supplement]:
+                fetched[place] = decode(sections.str.string(offset))
+        except DAMAGE:
+            continue
+    return fetched
+
+
+def _finish_names(names: set[Name], open_sections: OpenSections) -> dict[Name, Text | None]:
+    """Follows references that left their batch, as those of gcc's LTO, dwz and Go do."""
+    reached = {name: name for name in names}
+    for _ in range(MOST_REFERENCES):
+        waiting = {name for name in reached.values() if name[1] is not None}
+        if not waiting:
+            break
+        further = dict.fromkeys(waiting, NAMELESS)
+        for origin in _ORIGINS:
+            if sections := open_sections(origin):
+                further.update(_follow_all(UnitFile(sections, origin), waiting))
+        reached = {name: further.get(last, last) for name, last in reached.items()}
+    return {name: text if rest is None else None for name, (text, rest) in reached.items()}
+
+
+def _follow_all(file: UnitFile, names: set[Name]) -> dict[Name, Name]:
+    """One pass over a file's units, as far as the last that is referred to."""
+    by_offset: dict[int, list[Name]] = {}
+    for text, place in names:
+        if place is not None and 0 <= place - file.origin < file.sections.info.size:
+            by_offset.setdefault(place - file.origin, []).append((text, place))
+    offsets = sorted(by_offset)
+    further = {}
+    with suppress(*DAMAGE):
+        for header in filter(None, read_headers(file.sections.info) if offsets else ()):
+            inside = offsets[bisect_left(offsets, header.offset) : bisect_left(offsets, header.end)]
+            if inside:
+                waiting = [name for offset in inside for name in by_offset[offset]]
+                further.update(_follow_within(file, header, waiting))
+            if header.end > offsets[-1]:
+                break
+    return further
+
+
+def _follow_within(file: UnitFile, header: Header, names: list[Name]) -> dict[Name, Name]:
+    try:
+        unit = file.read(header)
+        return {name: follow(name, lambda at: unit if unit.holds(at) else None) for name in names}
+    except DAMAGE:
+        return {}

@@ -1,0 +1,153 @@
+"""A unit's entries, and the meaning of their attribute values."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Union
+
+from symbolize_app.binary.dwarf import constants as dw
+from symbolize_app.binary.dwarf import forms
+from symbolize_app.binary.dwarf.abbreviations import Abbreviation, AbbreviationTable
+from symbolize_app.binary.dwarf.encoding import ADDRESS_SIZE, BadDwarf, read_uleb
+from symbolize_app.binary.dwarf.forms import Encoding, Row, Values
+from symbolize_app.binary.dwarf.headers import Header
+from symbolize_app.binary.dwarf.sections import Sections
+
+_UNIT_TAGS = (dw.TAG_COMPILE_UNIT, dw.TAG_PARTIAL_UNIT, dw.TAG_TYPE_UNIT, dw.TAG_SKELETON_UNIT)
+_NUMBERS = forms.CONSTANTS | {dw.FORM_SEC_OFFSET}
+
+
+Place = int
+"""An offset in a section of the debug file; plus `IN_SUPPLEMENT`, of the file that dwz made."""
+IN_SUPPLEMENT = 1 << 80
+
+Text = Union[bytes, Place]
+"""A string, or its place in .debug_str, which is too large to consult as we go."""
+
+
+class Unit:
+    """Positions count from the start of the header, as references within a unit do."""
+
+    def __init__(self, file: UnitFile, header: Header, data: bytes) -> None:
+        self.header = header
+        self.data = data
+        self.sections = file.sections
+        self._origin = file.origin
+        self.start: Place = file.origin + header.offset
+        self.abbreviations = file.table(header)
+        self.root, self.root_values, self.first_child = self.entry_at(header.root)
+        if self.root.tag not in _UNIT_TAGS:
+            raise BadDwarf("a unit does not start with a unit's entry")
+
+    def entry_at(self, position: int) -> tuple[Abbreviation, Values, int]:
+        """An entry's kind and values, and the position past them."""
+        code, position = read_uleb(self.data, position)
+        abbreviation = self.abbreviations[code]
+        values, position = abbreviation.read(self.data, position)
+        return abbreviation, values, position
+
+    def holds(self, place: Place) -> bool:
+        return self.start <= place < self.start + self.header.size
+
+    @property
+    def is_skeleton(self) -> bool:
+        """Whether split DWARF moved the unit's functions into a .dwo file."""
+        return dw.AT_DWO_NAME in self.root.slots or dw.AT_GNU_DWO_NAME in self.root.slots
+
+    @cached_property
+    def base_address(self) -> int:
+        """What the unit's range lists count from."""
+        if dw.AT_LOW_PC not in self.root.slots:
+            return 0
+        return self.address(self.root, self.root_values, dw.AT_LOW_PC)
+
+    def root_number(self, attribute: int) -> int | None:
+        return number(self.root, self.root_values, attribute)
+
+    def address(self, row: Row, values: Values, attribute: int) -> int:
+        at, form = row.slots[attribute]
+        value: int = values[at]
+        if form == dw.FORM_ADDR:
+            return value
+        if form in forms.ADDRESS_INDEXES:
+            return self.indexed_address(value)
+        raise BadDwarf("an address has the wrong form")
+
+    def indexed_address(self, index: int) -> int:
+        return self.sections.addr.number(self._addresses + index * ADDRESS_SIZE, ADDRESS_SIZE)
+
+    def text(self, row: Row, values: Values, attribute: int) -> Text | None:
+        if attribute not in row.slots:
+            return None
+        at, form = row.slots[attribute]
+        value: int = values[at]
+        if form == dw.FORM_STRP:
+            return self._origin + value
+        if form == dw.FORM_STRING:
+            return bytes(values[at])
+        if form == dw.FORM_LINE_STRP:
+            return self.sections.line_str.string(value)
+        if form in forms.SUPPLEMENT_STRINGS:
+            return IN_SUPPLEMENT + value
+        if form in forms.STRING_INDEXES:
+            size = self.header.encoding.offset_size
+            offset = self.table_base(dw.AT_STR_OFFSETS_BASE) + value * size
+            return self._origin + self.sections.str_offsets.number(offset, size)
+        raise BadDwarf("a string has the wrong form")
+
+    def reference(self, row: Row, values: Values, attribute: int) -> Place | None:
+        """The place in .debug_info of the entry that an attribute refers to."""
+        if attribute not in row.slots:
+            return None
+        at, form = row.slots[attribute]
+        value: int = values[at]
+        if form in forms.UNIT_REFERENCES:
+            if value >= self.header.size:
+                raise BadDwarf("a reference leaves its unit")
+            return self.start + value
+        if form == dw.FORM_REF_ADDR:
+            return self._origin + value
+        if form in forms.SUPPLEMENT_REFERENCES:
+            return IN_SUPPLEMENT + value
+        raise BadDwarf("a reference has the wrong form")
+
+    def table_base(self, attribute: int) -> int:
+        """Where the unit's part of a section starts, for the indexed forms of DWARF 5."""
+        base = self.root_number(attribute)
+        if base is None:
+            raise BadDwarf("a unit uses an index but names no table")
+        return base
+
+    @cached_property
+    def _addresses(self) -> int:
+        is_gnu = dw.AT_GNU_ADDR_BASE in self.root.slots
+        return self.table_base(dw.AT_GNU_ADDR_BASE if is_gnu else dw.AT_ADDR_BASE)
+
+
+class UnitFile:
+    """Makes the units of one file. Neighbours often share their abbreviations."""
+
+    def __init__(self, sections: Sections, origin: Place = 0) -> None:
+        self.sections = sections
+        self.origin = origin
+        self._last_table: tuple[tuple[int, Encoding], AbbreviationTable] | None = None
+
+    def read(self, header: Header) -> Unit:
+        return Unit(self, header, self.sections.info.read(header.offset, header.size))
+
+    def table(self, header: Header) -> AbbreviationTable:
+        key = header.abbreviations, header.encoding
+        if self._last_table is None or self._last_table[0] != key:
+            self._last_table = key, AbbreviationTable(self.sections.abbrev, *key)
+        return self._last_table[1]
+
+
+def number(row: Row, values: Values, attribute: int) -> int | None:
+    """A constant or a section offset."""
+    if attribute not in row.slots:
+        return None
+    at, form = row.slots[attribute]
+    if form not in _NUMBERS:
+        raise BadDwarf("a number has the wrong form")
+    value: int = values[at]
+    return value

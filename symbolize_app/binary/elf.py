@@ -1,0 +1,201 @@
+"""An ELF file's headers and notes, read on demand from any seekable stream."""
+
+from __future__ import annotations
+
+import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from elftools.common.exceptions import ELFError
+from elftools.construct import ConstructError
+from elftools.elf.constants import P_FLAGS, SH_FLAGS
+from elftools.elf.structs import ELFStructs
+
+from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.layout import Layout, Segment
+from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.utf8 import decode
+
+MAGIC = b"\x7fELF"
+_MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
+_GNU_BUILD_ID = (b"GNU", 3)
+_GO_BUILD_ID = (b"Go", 4)
+_LARGEST_NOTE = 1 << 16
+_IN_FIRST_SECTION = 0xFFFF  # SHN_XINDEX
+
+
+class BadElf(SymbolizeError):
+    """Not a 64-bit little-endian ELF file, or a damaged one."""
+
+
+class Section(NamedTuple):
+    name: str
+    type: str | int  # "SHT_PROGBITS" and so on; a number where the type has no name
+    flags: int
+    elf_address: int
+    file_offset: int
+    size: int  # as stored, so compressed where the section is
+    link: int
+
+    @property
+    def has_bytes(self) -> bool:
+        """False for what a debug file keeps only the header of."""
+        return self.type not in ("SHT_NOBITS", "SHT_NULL") and self.size > 0
+
+    @property
+    def compressed(self) -> bool:
+        return bool(self.flags & SH_FLAGS.SHF_COMPRESSED)
+
+
+class ElfFile:
+    """Any member may raise `BadElf`. `layout` needs only the file's first few kilobytes.
+
+    pyelftools' `ELFFile` is not used: it imports a DWARF reader and seeks to the section table.
+    """
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.stream = stream
+        self.size = stream.seek(0, io.SEEK_END)
+        identity = self.read(0, min(6, self.size))
+        if not identity.startswith(MAGIC):
+            raise BadElf("not an ELF file")
+        if identity[4:] != b"\x02\x01":
+            raise BadElf("not a 64-bit little-endian ELF file")
+        self.structs: Any = ELFStructs(little_endian=True, elfclass=64)
+        self.structs.create_basic_structs()
+        self.structs.create_advanced_structs()
+        (self.header,) = self._table(self.structs.Elf_Ehdr, 0, 1)
+
+    def read(self, file_offset: int, size: int) -> bytes:
+        if file_offset + size > self.size:
+            raise BadElf("the ELF file is cut short")
+        self.stream.seek(file_offset)
+        data = self.stream.read(size)
+        if len(data) != size:
+            raise BadElf("the ELF file is cut short")
+        return data
+
+    @cached_property
+    def layout(self) -> Layout:
+        """In a debug file only the addresses and memory sizes hold: see `has_code`."""
+        segments = tuple(
+            Segment(
+                each.p_offset,
+                each.p_vaddr,
+                each.p_filesz,
+                each.p_memsz,
+                bool(each.p_flags & P_FLAGS.PF_X),
+            )
+            for each in self._program_headers
+            if each.p_type == "PT_LOAD"
+        )
+        return Layout(_MACHINES.get(self.header.e_machine, str(self.header.e_machine)), segments)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        """In file order, so that a section's index is its position."""
+        header, row = self.header, self.structs.Elf_Shdr
+        if not header.e_shoff:
+            return []
+        # Past 65,279 sections, their count and the name table's index move into the first one.
+        (first,) = self._table(row, header.e_shoff, 1)
+        rows = self._table(row, header.e_shoff, header.e_shnum or first.sh_size)
+        names_at = first.sh_link if header.e_shstrndx == _IN_FIRST_SECTION else header.e_shstrndx
+        if names_at >= len(rows):
+            raise BadElf("the ELF file has no table of section names")
+        names = self.read(rows[names_at].sh_offset, rows[names_at].sh_size)
+        return [
+            Section(
+                decode(names[each.sh_name : names.find(b"\0", each.sh_name)]),
+                each.sh_type,
+                each.sh_flags,
+                each.sh_addr,
+                each.sh_offset,
+                each.sh_size,
+                each.sh_link,
+            )
+            for each in rows
+        ]
+
+    def section(self, name: str) -> Section | None:
+        """The section of that name, if this file holds its bytes."""
+        return next((each for each in self.sections if each.name == name and each.has_bytes), None)
+
+    @property
+    def has_code(self) -> bool:
+        """True for an executable or library; false for a debug file, whose file offsets lie."""
+        code = [each for each in self.sections if each.flags & SH_FLAGS.SHF_EXECINSTR]
+        if code:
+            return any(each.has_bytes for each in code)
+        return any(segment.file_size for segment in self.layout.code)
+
+    @property
+    def detail(self) -> Detail:
+        """The most that an engine could get from this file."""
+        if self.section(".debug_info") or self.section(".zdebug_info"):
+            return Detail.INLINES
+        tables = (".symtab", ".gnu_debugdata", ".dynsym")
+        return Detail.NAMES if any(map(self.section, tables)) else Detail.NONE
+
+    @property
+    def build_id(self) -> str | None:
+        """The GNU build ID, in lowercase hex."""
+        return self._notes.get(_GNU_BUILD_ID, b"").hex() or None
+
+    @property
+    def go_build_id(self) -> str | None:
+        return decode(self._notes.get(_GO_BUILD_ID, b"").rstrip(b"\0")) or None
+
+    @cached_property
+    def _program_headers(self) -> list[Any]:
+        return self._table(self.structs.Elf_Phdr, self.header.e_phoff, self.header.e_phnum)
+
+    @cached_property
+    def _notes(self) -> dict[tuple[bytes, int], bytes]:
+        try:
+            spans = [(s.file_offset, s.size) for s in self.sections if s.type == "SHT_NOTE"]
+        except BadElf:  # only the start of the file is at hand
+            spans = []
+        spans = spans or [
+            (each.p_offset, each.p_filesz)
+            for each in self._program_headers
+            if each.p_type == "PT_NOTE"
+        ]
+        notes: dict[tuple[bytes, int], bytes] = {}
+        for file_offset, size in spans:
+            if size <= _LARGEST_NOTE and file_offset + size <= self.size:
+                notes.update(parse_notes(self.read(file_offset, size)))
+        return notes
+
+    def _table(self, row: Any, file_offset: int, count: int) -> list[Any]:
+        stream = io.BytesIO(self.read(file_offset, count * row.sizeof()))
+        try:
+            return [row.parse_stream(stream) for _ in range(count)]
+        except (ELFError, ConstructError) as error:
+            raise BadElf("the ELF headers are damaged") from error
+
+
+def parse_notes(data: bytes) -> dict[tuple[bytes, int], bytes]:
+    """The notes of one section, by (owner, type). Stops at the first that is cut short."""
+    notes = {}
+    position = 0
+    while position + 12 <= len(data):
+        owner_size, size, note_type = struct.unpack_from("<III", data, position)
+        start = position + 12 + (owner_size + 3 & ~3)
+        if start + size > len(data):
+            break
+        owner = data[position + 12 : position + 12 + owner_size].rstrip(b"\0")
+        notes[owner, note_type] = data[start : start + size]
+        position = start + (size + 3 & ~3)
+    return notes
+
+
+@contextmanager
+def open_elf(path: Path) -> Iterator[ElfFile]:
+    """Raises `OSError` or `BadElf`."""
+    with path.open("rb") as stream:
+        yield ElfFile(stream)

@@ -1,0 +1,85 @@
+"""The options that several commands share, and the run that they describe."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from symbolize_app import pipeline
+from symbolize_app.cli.arguments import add_verbosity
+from symbolize_app.cli.progress import TerminalProgress
+from symbolize_app.dump import paths as dump_paths
+from symbolize_app.dump.discover import discover
+from symbolize_app.record import ProfileRecord
+from symbolize_app.run import Run
+from symbolize_app.symbolizer.engines.select import AUTO, ENGINES
+from symbolize_app.symbolizer.normalize import ELF, FILE_OFFSET
+from symbolize_app.util.errors import UsageError
+from symbolize_app.util.progress import Progress
+from symbolize_app.util.resources import running_zipapp
+
+
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("finding debug info").add_argument
+    server_help = "a debuginfod server, file:// or s3://; repeatable"
+    add("--server", action="append", default=[], metavar="URL", help=server_help)
+    symbols_help = "a local binary, debug file or folder of them; repeatable"
+    add("--symbols", action="append", default=[], metavar="PATH", type=Path, help=symbols_help)
+    add("--engine", choices=[AUTO, *ENGINES], default=AUTO, help="default: the first that works")
+    add("--rebuild", action="store_true", help="rebuild the Docker image")
+    add("--offline", action="store_true", help="use no network at all")
+    add("--quick", action="store_true", help="function names only, from symbol tables")
+    cache_help = "default: $SYMBOLIZE_CACHE, or your cache folder"
+    add("--cache", metavar="DIR", type=Path, help=cache_help)
+    addresses_help = "what an unmarked profile's addresses are, where the evidence does not say"
+    add("--addresses", choices=[ELF, FILE_OFFSET], help=addresses_help)
+    add_verbosity(parser)
+
+
+def progress_for(args: argparse.Namespace) -> Progress:
+    return TerminalProgress(args.verbose - args.quiet)
+
+
+def options_from(args: argparse.Namespace) -> pipeline.Options:
+    if args.rebuild and (args.offline or args.quick):
+        raise UsageError("--offline and --quick never build the image; leave them or --rebuild out")
+    return pipeline.Options(
+        engine=args.engine,
+        rebuild=args.rebuild,
+        offline=args.offline,
+        quick=args.quick,
+        servers=tuple(args.server),
+        symbols=tuple(args.symbols),
+        cache=args.cache,
+        addresses=args.addresses,
+    )
+
+
+def targets(paths: Sequence[str]) -> list[Path]:
+    """Without paths: the dump that the zipapp lies in, else the current folder."""
+    if paths:
+        return list(map(Path, paths))
+    app = running_zipapp()
+    return [app.parent.parent if app and app.parent.name == dump_paths.PROFILES else Path()]
+
+
+def require_profiles(run: Run, paths: Sequence[str]) -> None:
+    if not run.record.profiles:
+        where = ", ".join(str(each.absolute()) for each in targets(paths))
+        raise UsageError(f"no profile found in {where}; name a profile, a folder or a dump zip")
+
+
+@contextmanager
+def open_run(
+    args: argparse.Namespace,
+    paths: Sequence[str],
+    keep: Callable[[ProfileRecord], bool] | None = None,
+) -> Iterator[Run]:
+    """Symbolizes the profiles that `keep` takes, and writes nothing into the dump."""
+    progress = progress_for(args)
+    with discover(targets(paths), progress.warn, with_outputs=True) as inputs:
+        run = pipeline.symbolize(inputs, options_from(args), progress, write=False, keep=keep)
+        require_profiles(run, paths)
+        yield run

@@ -1,0 +1,52 @@
+"""Add this program, a manifest and a README to a dump's profiles/ folder.
+
+The zipapp copies itself, so it needs no pip and no network.
+
+example:
+  symbolize pack dump.zip --server https://debuginfo.example.com
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from symbolize_app.cli.arguments import add_dump_arguments
+from symbolize_app.cli.options import progress_for
+from symbolize_app.dump.pack.pack import Packed, pack_dump
+from symbolize_app.record import NodeError
+from symbolize_app.report.text import printable
+from symbolize_app.util.units import plural
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_dump_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    progress = progress_for(args)
+    packed = pack_as_asked(args.dump, args)
+    profiles, binaries = packed.manifest.profiles, packed.manifest.binaries
+    for profile in profiles:
+        if profile.error:
+            progress.warn(f"{profile.path}: {profile.error}")
+    if not profiles:
+        progress.warn(f"{args.dump} holds no profile")
+    held = f"{plural(len(profiles), 'profile')} of {plural(len(binaries), 'binary', 'binaries')}"
+    print(printable(f"Packed {packed.dump}: {held}. To name them, run {packed.app}"))
+    return 0
+
+
+def pack_as_asked(dump: Path, args: argparse.Namespace, errors: Sequence[NodeError] = ()) -> Packed:
+    """By `-o` and the options of `add_packing_options`."""
+    return pack_dump(
+        dump,
+        out=args.out,
+        servers=args.server,
+        binaries=args.binary,
+        sysroot=args.sysroot,
+        app=args.app,
+        errors=errors,
+        progress=progress_for(args),
+    )

@@ -1,0 +1,90 @@
+"""Progress on stderr: bars on a terminal, plain lines elsewhere."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from symbolize_app.report.text import printable
+from symbolize_app.util.progress import Silent
+from symbolize_app.util.units import format_size
+
+_SECONDS_BETWEEN_LINES = 5
+_DRAWING = threading.RLock()
+_BAR = "{desc} {percentage:3.0f}% |{bar:20}| {n_fmt}B of {total_fmt}B, {rate_fmt}, {remaining} left"
+
+
+class TerminalProgress:
+    def __init__(self, verbosity: int) -> None:
+        """Below 0 only notices and warnings are shown, and above 0 details too."""
+        self._verbosity = verbosity
+        self._lock = threading.Lock()
+        self._write: Callable[[str], None] = lambda line: print(line, file=sys.stderr)
+
+    def step(self, message: str) -> None:
+        if self._verbosity >= 0:
+            self._say(message)
+
+    def detail(self, message: str) -> None:
+        if self._verbosity > 0:
+            self._say(f"  {message}")
+
+    def notice(self, message: str) -> None:
+        self._say(message)
+
+    def warn(self, message: str) -> None:
+        self._say(f"warning: {message}")
+
+    def transfer(
+        self, label: str, total: int | None, done: int = 0
+    ) -> AbstractContextManager[Callable[[int], None]]:
+        if self._verbosity < 0:
+            return Silent().transfer(label, total, done)
+        draw = self._bar if sys.stderr.isatty() else self._lines
+        return draw(printable(label), total, done)
+
+    def _say(self, message: str) -> None:
+        with self._lock, suppress(OSError):  # a closed stderr is no reason to lose the results
+            self._write(printable(message))
+
+    @contextmanager
+    def _bar(self, label: str, total: int | None, done: int) -> Iterator[Callable[[int], None]]:
+        from tqdm import tqdm
+
+        tqdm.set_lock(_DRAWING)  # its own lock starts a multiprocessing helper on macOS
+        self._write = lambda line: tqdm.write(line, file=sys.stderr)
+        with tqdm(
+            desc=label,
+            total=total,
+            initial=done,
+            unit="B",
+            unit_scale=True,
+            leave=False,
+            bar_format=_BAR if total else None,
+        ) as bar:
+
+            def advance(count: int) -> None:
+                bar.update(count)
+
+            yield advance
+        self.step(f"fetched {label}, {format_size(bar.n)}")
+
+    @contextmanager
+    def _lines(self, label: str, total: int | None, done: int) -> Iterator[Callable[[int], None]]:
+        size = format_size(total) if total else "size unknown"
+        self.step(f"fetching {label}, {size}" + (f", from {format_size(done)}" if done else ""))
+        started = said = time.monotonic()
+        received = 0
+
+        def advance(count: int) -> None:
+            nonlocal received, said
+            received += count
+            if (now := time.monotonic()) - said >= _SECONDS_BETWEEN_LINES:
+                said, rate = now, max(received, 1) / (now - started)
+                left = f" of {size}, {(total - done - received) / rate:.0f} s left" if total else ""
+                self.step(f"  {label}: {format_size(rate)}/s, {format_size(done + received)}{left}")
+
+        yield advance

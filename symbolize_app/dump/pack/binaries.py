@@ -1,0 +1,94 @@
+"""The manifest's binaries: what the profiles say, and what the files at hand add."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from symbolize_app.binary.elf import BadElf, open_elf
+from symbolize_app.binary.layout import Layout
+from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
+from symbolize_app.dump.manifest import ListedBinary
+from symbolize_app.profile.outline import Mapped
+from symbolize_app.symbolizer.identity import base_name, is_listed_as
+from symbolize_app.util.errors import UsageError
+from symbolize_app.util.files import cause
+from symbolize_app.util.progress import Progress
+
+
+class _AtHand(NamedTuple):
+    path: Path
+    build_id: str | None
+    go_build_id: str | None
+    layout: Layout | None  # None for a debug file
+
+
+def list_binaries(
+    mapped_files: Iterable[Mapped],
+    binaries: Sequence[Path],
+    sysroot: Path | None,
+    earlier: Sequence[ListedBinary],
+    progress: Progress,
+) -> tuple[ListedBinary, ...]:
+    """What an `earlier` manifest read from the binaries is kept, as they may be gone by now."""
+    if sysroot and not sysroot.is_dir():
+        raise UsageError(f"--sysroot {sysroot}: no such folder")
+    named = list(map(_read_named, binaries))
+    listed: dict[ListedBinary, None] = {}
+    used = set()
+    for mapped in dict.fromkeys(mapped_files):
+        by_name = [each for each in named if each.path.name == base_name(mapped.path)]
+        match = _match(mapped, named, by_name + _under_sysroot(sysroot, mapped.path))
+        build_id, go_id = gnu_build_id(mapped.build_id), go_build_id(mapped.build_id)
+        if match:
+            used.add(match.path)
+            by_path = not (build_id or go_id)
+            row = ListedBinary(match.build_id, mapped.path, *match[2:], matched_by_path=by_path)
+        else:
+            known = (each for each in earlier if is_listed_as(each, mapped))
+            row = next(known, ListedBinary(build_id, mapped.path, go_id))
+        if row.path or row.build_id:
+            listed[row] = None
+    for each in named:
+        if each.path not in used:
+            progress.warn(f"--binary {each.path} matches no profile, by build ID or by file name")
+        elif not each.build_id:
+            progress.warn(f"{each.path} has no GNU build ID, so the run will need --symbols for it")
+    return tuple(listed)
+
+
+def _match(mapped: Mapped, named: list[_AtHand], namesakes: list[_AtHand]) -> _AtHand | None:
+    """By name only where the profile has no ID to contradict it."""
+    if build_id := gnu_build_id(mapped.build_id):
+        return next((each for each in named + namesakes if each.build_id == build_id), None)
+    if go_id := go_build_id(mapped.build_id):
+        return next((each for each in named + namesakes if each.go_build_id == go_id), None)
+    if len({each.build_id for each in namesakes if each in named}) > 1:
+        raise UsageError(f"--binary names several builds of {base_name(mapped.path)}; name one")
+    return next(iter(namesakes), None)
+
+
+def _under_sysroot(sysroot: Path | None, path: str) -> list[_AtHand]:
+    """Neither the profile's path nor an absolute link may lead to this machine's own file."""
+    if sysroot is None or not path.startswith("/"):
+        return []
+    try:
+        file = Path(os.path.realpath(sysroot / path.lstrip("/")))
+        return [_read(file)] if file.is_relative_to(sysroot.resolve()) and file.is_file() else []
+    except (OSError, ValueError, BadElf):
+        return []
+
+
+def _read_named(file: Path) -> _AtHand:
+    try:
+        return _read(file)
+    except (OSError, BadElf) as error:
+        why = cause(error) if isinstance(error, OSError) else error
+        raise UsageError(f"--binary {file}: {why}") from error
+
+
+def _read(file: Path) -> _AtHand:
+    with open_elf(file) as elf:
+        return _AtHand(file, elf.build_id, elf.go_build_id, elf.layout if elf.has_code else None)

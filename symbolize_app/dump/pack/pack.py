@@ -1,0 +1,162 @@
+"""Adding the zipapp, a manifest and a README to a dump, and changing nothing else in it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import string
+import tempfile
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from symbolize_app import __version__
+from symbolize_app.debuginfo.cache import Cache
+from symbolize_app.dump import manifest, members, paths
+from symbolize_app.dump.manifest import Manifest
+from symbolize_app.dump.members import Member
+from symbolize_app.dump.pack.describe import Facts, check_servers, describe
+from symbolize_app.dump.pack.zip_rewrite import NewFile, copy_with
+from symbolize_app.dump.pack.zipapp import EXECUTABLE, built_app
+from symbolize_app.record import NodeError
+from symbolize_app.util import files, limits
+from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.progress import Progress
+from symbolize_app.util.resources import running_zipapp, template
+
+
+class Packed(NamedTuple):
+    dump: Path
+    app: str  # the zipapp's path in the dump
+    manifest: Manifest
+
+
+def pack_dump(
+    dump: Path,
+    *,
+    out: Path | None = None,
+    servers: Sequence[str] = (),
+    binaries: Sequence[Path] = (),
+    sysroot: Path | None = None,
+    app: Path | None = None,
+    errors: Sequence[NodeError] = (),
+    progress: Progress,
+) -> Packed:
+    """Packs in place unless `out` is given. On any failure the dump is as it was."""
+    check_servers(servers)
+    if not dump.is_dir() and not (dump.is_file() and members.is_zip(dump)):
+        what = "neither a folder nor a zip" if dump.exists() else "no such file or folder"
+        raise UsageError(f"{dump}: {what}; name the dump's folder or zip")
+    facts = Facts(servers, list(map(Path, binaries)), sysroot and Path(sysroot), errors)
+    packer = _Packer(facts, _app_bytes(app, progress), progress)
+    target = Path(os.path.realpath(out or dump))
+    try:
+        if not dump.is_dir():
+            top, described = packer.pack_zip(dump, target)
+        elif target == dump.resolve():
+            top, described = packer.pack_folder(dump)
+        else:
+            top, described = packer.pack_copy(dump, target)
+    except OSError as error:
+        raise SymbolizeError(
+            f"cannot write {out or dump}: {files.cause(error)}; use -o to write elsewhere"
+        ) from error
+    return Packed(out or dump, top + paths.APP, described)
+
+
+class _Packer(NamedTuple):
+    """Each method gives the dump's top folder and its manifest."""
+
+    facts: Facts
+    app: bytes
+    progress: Progress
+
+    def pack_zip(self, dump: Path, target: Path) -> tuple[str, Manifest]:
+        with members.open_zip(dump) as source:
+            found = list(members.zip_members(source))
+            top = paths.top_folder(each.path for each in found)
+            described, new = self._additions(dump, top, found)
+            with files.replacing(target, dump.stat().st_mode & 0o777) as stream:
+                copy_with(source, stream, new)
+        return top, described
+
+    def pack_folder(self, dump: Path) -> tuple[str, Manifest]:
+        found = list(members.folder_members(dump, self.progress.warn))
+        top = paths.top_folder(each.path for each in found)
+        folder = dump / top / paths.PROFILES
+        if folder.is_symlink():
+            raise SymbolizeError(f"{folder} is a symbolic link; replace it with a folder")
+        described, new = self._additions(dump / top, top, found)
+        folder.mkdir(exist_ok=True)
+        for name, file in new.items():
+            files.write_atomically(dump / name, file.data, file.mode)
+        return top, described
+
+    def pack_copy(self, dump: Path, target: Path) -> tuple[str, Manifest]:
+        """A folder, into a new zip or a new folder."""
+        as_zip = target.suffix.lower() == ".zip"
+        if target.is_relative_to(dump.resolve()) or (target.exists() and not as_zip):
+            raise UsageError(f"-o {target}: name a zip or a new folder, outside the dump")
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
+            copy = Path(scratch, dump.resolve().name)
+            if as_zip:
+                _zip_folder(dump.resolve(), copy, self.progress)
+                return self.pack_zip(copy, target)
+            result = self.pack_folder(shutil.copytree(dump, copy, symlinks=True))
+            copy.rename(target)
+            return result
+
+    def _additions(
+        self, dump: Path, top: str, found: Iterable[Member]
+    ) -> tuple[Manifest, dict[str, NewFile]]:
+        present = {each.path: each for each in found}
+        earlier = _earlier_manifest(present.get(top + paths.MANIFEST))
+        described = describe(dump, self.facts, earlier, self.progress)
+        readme = string.Template(template("README.txt")).substitute(
+            version=__version__, sha256=hashlib.sha256(self.app).hexdigest()
+        )
+        new = {
+            top + paths.MANIFEST: NewFile(described.to_bytes()),
+            top + paths.APP: NewFile(self.app, EXECUTABLE),
+        }
+        theirs = present.get(top + paths.README)
+        if theirs is None or (not theirs.refusal and b"symbolize.pyz" in theirs.head(1000)):
+            new[top + paths.README] = NewFile(readme.encode())
+        return described, new
+
+
+def _app_bytes(app: Path | None, progress: Progress) -> bytes:
+    if app and not zipfile.is_zipfile(app):
+        raise UsageError(f"--app {app}: not a zipapp; build one with build.py --app-only")
+    return Path(
+        app or running_zipapp() or built_app(Cache().folder / "app", progress.step)
+    ).read_bytes()
+
+
+def _earlier_manifest(member: Member | None) -> Manifest:
+    if member is None:
+        return Manifest()
+    try:
+        return manifest.parse(member.read(limits.MANIFEST_BYTES))
+    except SymbolizeError as error:
+        raise SymbolizeError(
+            f"packing would overwrite {member.path}, which this version cannot read: {error}; "
+            "rename or remove that file"
+        ) from error
+
+
+def _zip_folder(folder: Path, target: Path, progress: Progress) -> None:
+    """Under one top folder, unless it has one. Links stay links."""
+    found = sorted(members.folder_members(folder, progress.warn), key=lambda each: each.path)
+    top = "" if paths.top_folder(each.path for each in found) else f"{folder.name}/"
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for member in found:
+            file = folder / member.path
+            if file.is_symlink():
+                link = zipfile.ZipInfo(top + member.path)
+                link.external_attr = file.lstat().st_mode << 16
+                archive.writestr(link, str(file.readlink()))
+            elif not member.refusal:
+                archive.write(file, top + member.path)

@@ -1,0 +1,60 @@
+"""Copying a zip with some files added. The other entries are not recompressed or re-encoded."""
+
+from __future__ import annotations
+
+import copy
+import zipfile
+from collections.abc import Mapping
+from typing import IO, NamedTuple
+
+from symbolize_app.dump.members import Unreadable, zip_path
+from symbolize_app.dump.pack.zipapp import new_entry
+from symbolize_app.util.limits import MIB
+
+_UTF8_NAME = 0x800
+
+
+class NewFile(NamedTuple):
+    data: bytes
+    mode: int = 0o644
+
+
+class _KeptEntry(zipfile.ZipInfo):
+    __slots__ = ()
+
+    def _encodeFilenameFlags(self) -> tuple[bytes, int]:
+        """zipfile would turn a name that is not ASCII into UTF-8, here but not at the data."""
+        encoding = "utf-8" if self.flag_bits & _UTF8_NAME else "cp437"
+        return self.orig_filename.encode(encoding), self.flag_bits
+
+
+def copy_with(source: zipfile.ZipFile, target: IO[bytes], new: Mapping[str, NewFile]) -> None:
+    """Entries of `source` with the names in `new` are left out."""
+    kept = [copy.copy(each) for each in source.infolist() if zip_path(each) not in new]
+    starts = sorted({each.header_offset for each in source.infolist()})
+    ends = dict(zip(starts, [*starts[1:], source.start_dir]))
+    moved = {}
+    for start in sorted({each.header_offset for each in kept}):
+        moved[start] = target.tell()
+        _copy_range(source, target, start, ends[start])
+    with zipfile.ZipFile(target, "w") as archive:
+        archive.comment = source.comment
+        for entry in kept:
+            entry.__class__, entry.header_offset = _KeptEntry, moved[entry.header_offset]
+            archive.filelist.append(entry)
+        # The dump's own time, so that packing twice gives the same bytes.
+        time = max((each.date_time for each in kept), default=(1980, 1, 1, 0, 0, 0))
+        for name, file in new.items():
+            archive.writestr(new_entry(name, file.mode, time), file.data)
+
+
+def _copy_range(source: zipfile.ZipFile, target: IO[bytes], start: int, end: int) -> None:
+    assert source.fp is not None
+    if not 0 <= start < end:
+        raise Unreadable("the zip's directory is damaged; download it again")
+    source.fp.seek(start)
+    while start < end:
+        chunk = source.fp.read(min(end - start, MIB))
+        if not chunk:
+            raise Unreadable("the zip is cut short; download it again")
+        start += target.write(chunk)

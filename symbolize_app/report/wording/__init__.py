@@ -1,0 +1,25 @@
+"""Problems in words. Each module here has the sentences for one package's codes."""
+
+from __future__ import annotations
+
+from symbolize_app.report.wording import debuginfo, dump, profiles, symbolizer
+from symbolize_app.util.problems import Problem
+
+_SENTENCES = {**debuginfo.SENTENCES, **dump.SENTENCES, **profiles.SENTENCES, **symbolizer.SENTENCES}
+
+
+def describe(problem: Problem) -> str:
+    """The cause and the next step, on one line, without the node.
+
+    A sentence is a format string over `details`, `{file}` (the base name of `path`), `{causes}`
+    and `{quote}`. Where it is a pair, the second is for a problem that has a quote.
+    """
+    sentence = _SENTENCES[problem.code]
+    if not isinstance(sentence, str):
+        sentence = sentence[bool(problem.quote)]
+    return sentence.format(
+        **problem.details,
+        file=(problem.path or "").rpartition("/")[2],
+        causes="; ".join(dict.fromkeys(map(describe, problem.causes))),
+        quote=problem.quote,
+    )

@@ -1,0 +1,1 @@
+"""From the addresses of one binary to frames. Knows nothing of profiles."""

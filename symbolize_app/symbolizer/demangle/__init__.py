@@ -1,0 +1,81 @@
+"""Display names: one readable name for a function, whichever engine or machine named it.
+
+A display name is the function's qualified name, without hashes, generic arguments, parameters or
+what the compiler adds to a copy of it. docs/names.md has examples.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import re
+from collections.abc import Iterable
+
+from symbolize_app.symbolizer.demangle import cpp, rust_legacy, rust_v0
+from symbolize_app.util import limits, workers
+
+_CHARACTERS_PER_WORKER = 1_000_000  # a fifth of a second, a few times what a worker costs to start
+_BATCH = 2000
+_UNREADABLE = (ValueError, LookupError, RecursionError)
+_COPY = r"\.(?:cold|localalias|(?:cold|isra|part|constprop|lto_priv|llvm|specialized|__uniq)\.\d+)"
+# A C function, or a C++ one for which DWARF holds only the source's name.
+_UNMANGLED = re.compile(
+    r"(?!\w+\.cold$)"  # also what Go calls the function `cold` of a package
+    rf"(operator(?:\(\)|\[\])|~?(?!operator\b)\w+)(?:<.*>|(?:{_COPY})*(?:@@?[A-Z][\w.]*)?)",
+    re.ASCII,
+)
+
+
+def display_name(linkage_name: str) -> str:
+    """Never raises: what cannot be read comes back as it went in."""
+    if len(linkage_name) > limits.LINKAGE_NAME_CHARACTERS:
+        return linkage_name
+    try:
+        return _read(linkage_name) or linkage_name
+    except _UNREADABLE:
+        return linkage_name
+
+
+def display_names(linkage_names: Iterable[str]) -> dict[str, str]:
+    """`display_name` of each distinct name, in no order. Many names are spread over the cores."""
+    names = list(dict.fromkeys(linkage_names))
+    count = workers.worker_count(sum(map(len, names)), _CHARACTERS_PER_WORKER)
+    batches = (names[at : at + _BATCH] for at in range(0, len(names), _BATCH))
+    done = workers.map_unordered(_display_batch, batches, count)
+    return {name: shown for batch in done for name, shown in batch.items()}
+
+
+def limitation() -> str | None:
+    """What stays mangled on this Python, if anything."""
+    if importlib.util.find_spec("demangle"):
+        return None
+    return (
+        "a few C++ names, such as thunks and conversion operators, stay mangled;"
+        " symbolize.pyz reads them, as does an installation on Python 3.11 or later"
+    )
+
+
+def _display_batch(linkage_names: list[str]) -> dict[str, str]:
+    return {name: display_name(name) for name in linkage_names}
+
+
+def _read(linkage_name: str) -> str:
+    if linkage_name.startswith(("_RN", "_RI")):
+        return rust_v0.read(linkage_name)
+    if linkage_name.startswith("_Z"):
+        legacy = rust_legacy.SHAPE.fullmatch(linkage_name)
+        return rust_legacy.read(legacy[1]) if legacy else _read_cpp(linkage_name)
+    unmangled = _UNMANGLED.fullmatch(linkage_name)
+    return unmangled[1] if unmangled else linkage_name
+
+
+def _read_cpp(linkage_name: str) -> str:
+    try:
+        return cpp.read(linkage_name)
+    except _UNREADABLE:
+        if limitation():
+            raise
+    from symbolize_app.symbolizer.demangle import (
+        cpp_general,  # a tenth of a second that most runs save
+    )
+
+    return cpp_general.read(linkage_name)

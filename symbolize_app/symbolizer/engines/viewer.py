@@ -1,0 +1,68 @@
+"""pprof as a viewer of symbolized profiles: the machine's own, or the one in the image."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+
+from symbolize_app.symbolizer.engines import docker_image
+from symbolize_app.symbolizer.engines.container import container, mount
+from symbolize_app.symbolizer.engines.pprof import find_pprof
+from symbolize_app.symbolizer.engines.protocol import EngineError
+from symbolize_app.symbolizer.engines.select import AUTO, EngineOptions
+from symbolize_app.util.progress import Progress
+
+Viewer = Callable[[Sequence[Path], Sequence[str], "int | None"], AbstractContextManager[list[str]]]
+"""From profiles, pprof's arguments and a port for its web UI, to the command to run."""
+
+_CONTAINER_PORT = 8080
+
+
+def find_viewer(options: EngineOptions, progress: Progress, *, for_web: bool) -> Viewer:
+    """Raises `EngineError` with every reason."""
+    reasons = []
+    if options.engine != "docker":
+        try:
+            return partial(_local, [str(find_pprof())])
+        except EngineError as error:
+            reasons.append(f"pprof: {error}")
+    if options.engine in (AUTO, "docker"):
+        try:
+            return partial(_in_container, docker_image.prepare(progress, options.may_build))
+        except EngineError as error:
+            reasons.append(f"docker: {error}")
+    go = shutil.which("go")
+    if go and options.engine != "docker" and not for_web:
+        return partial(_local, [go, "tool", "pprof"])  # it cannot symbolize, but it can show
+    raise EngineError("; ".join(reasons))
+
+
+@contextmanager
+def _local(
+    program: list[str], profiles: Sequence[Path], arguments: Sequence[str], port: int | None
+) -> Iterator[list[str]]:
+    web = [f"-http=127.0.0.1:{port}", "-no_browser"] if port else []
+    yield [*program, "-symbolize=none", *web, *arguments, *map(str, profiles)]
+
+
+def _in_container(
+    client: str, profiles: Sequence[Path], arguments: Sequence[str], port: int | None
+) -> AbstractContextManager[list[str]]:
+    inside = [f"/input/{index}/{each.name}" for index, each in enumerate(profiles)]
+    options = list(map(mount, profiles, inside))
+    if arguments and (here := Path.cwd()) != here.parent:
+        # So that the paths of -output and -diff_base mean what they do outside.
+        inside_here = str(here) if len(here.parts) > 2 else "/work"
+        options += [mount(here, inside_here, writable=not port), f"--workdir={inside_here}"]
+    if port:
+        options.append(f"--publish=127.0.0.1:{port}:{_CONTAINER_PORT}")
+        arguments = [f"-http=0.0.0.0:{_CONTAINER_PORT}", "-no_browser", *arguments]
+    else:
+        options.append("--network=none")
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            options.append("--tty")
+    return container(client, options, ["pprof", "-symbolize=none", *arguments, *inside])

@@ -1,0 +1,188 @@
+"""urllib3 set up as users expect: proxy variables, the system's CA store, errors in plain words.
+
+Importing this module imports urllib3, so do it only when a request is about to be made.
+"""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+import socket
+import ssl
+import threading
+import warnings
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from symbolize_app import __version__
+from symbolize_app.util.urls import basic_credentials, without_userinfo
+
+with warnings.catch_warnings():  # Apple's Python has LibreSSL, which works but makes urllib3 warn
+    warnings.filterwarnings("ignore", message=".*only supports OpenSSL")
+    import urllib3
+    from urllib3 import exceptions
+    from urllib3.util.ssl_match_hostname import CertificateError
+
+Response = urllib3.BaseHTTPResponse
+RequestError = exceptions.HTTPError
+"""What a request, or reading its body, raises."""
+
+_LONGEST_CONNECT = 20.0
+_IDLE_CONNECTIONS = 8
+
+
+class _SetupError(exceptions.HTTPError):
+    """A variable or a URL is unusable. The message is fit to show."""
+
+
+class Network:
+    """Connections kept open between requests. Thread-safe. TLS is always verified."""
+
+    def __init__(self) -> None:
+        self._pools: dict[tuple[str, bool], urllib3.PoolManager] = {}
+        self._lock = threading.Lock()
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        timeout: float | None,
+        headers: dict[str, str] | None = None,
+        body: bytes | None = None,
+    ) -> Response:
+        """One request, neither retried nor redirected, with its body unread.
+
+        `timeout` is in seconds without progress. A user and password in `url` are sent as Basic
+        authorization. Raises `RequestError`.
+        """
+        connect = min(timeout or _LONGEST_CONNECT, _LONGEST_CONNECT)
+        try:
+            sent = urllib3.HTTPHeaderDict({"User-Agent": f"symbolize/{__version__}"})
+            sent.update(basic_credentials(url, "Authorization"))
+            sent.update(headers or {})
+            return self._pool(url).urlopen(
+                method,
+                without_userinfo(url),
+                headers=sent,
+                body=body,
+                timeout=urllib3.Timeout(connect=connect, read=timeout),
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+        except ValueError as error:  # its text may quote a password
+            raise _SetupError("its URL, or the proxy's, is not valid") from error
+
+    def close(self) -> None:
+        with self._lock:
+            for pool in self._pools.values():
+                pool.clear()
+
+    def _pool(self, url: str) -> urllib3.PoolManager:
+        proxy = proxy_for(url)
+        secure = any(each.lower().startswith("https:") for each in (url, proxy))
+        with self._lock:
+            if (proxy, secure) not in self._pools:
+                self._pools[proxy, secure] = _new_pool(proxy, self._tls if secure else None)
+            return self._pools[proxy, secure]
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        named = os.environ.get("SSL_CERT_FILE")
+        try:
+            return ssl.create_default_context(cafile=named or _fallback_authorities())
+        except OSError as error:
+            raise _SetupError("$SSL_CERT_FILE is not a readable file of certificates") from error
+
+
+def _new_pool(proxy: str, tls: ssl.SSLContext | None) -> urllib3.PoolManager:
+    if not proxy:
+        return urllib3.PoolManager(maxsize=_IDLE_CONNECTIONS, ssl_context=tls)
+    if urlsplit(proxy).scheme not in ("http", "https"):
+        raise _SetupError("only http and https proxies work; check $HTTPS_PROXY and $HTTP_PROXY")
+    return urllib3.ProxyManager(
+        without_userinfo(proxy),
+        proxy_headers=basic_credentials(proxy, "Proxy-Authorization"),
+        proxy_ssl_context=tls,
+        maxsize=_IDLE_CONNECTIONS,
+        ssl_context=tls,
+    )
+
+
+def _fallback_authorities() -> str | None:
+    """certifi's file where the system has no CA store, as with python.org's builds for macOS."""
+    paths = ssl.get_default_verify_paths()
+    with suppress(OSError):
+        if paths.cafile or (paths.capath and any(Path(paths.capath).iterdir())):
+            return None
+    import certifi
+
+    return certifi.where()
+
+
+def proxy_for(url: str) -> str:
+    """The proxy's URL, or an empty string for a direct connection."""
+    parts, proxies = urlsplit(without_userinfo(url)), getproxies()
+    proxy = proxies.get(parts.scheme, "")
+    if not proxy or proxy_bypass(parts.netloc) or _in_networks(parts.hostname, proxies.get("no")):
+        return ""
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _in_networks(host: str | None, no_proxy: str | None) -> bool:
+    """The standard library reads names in $NO_PROXY, but not `10.0.0.0/8`."""
+    for entry in (no_proxy or "").split(","):
+        with suppress(ValueError):
+            if ipaddress.ip_address(host or "") in ipaddress.ip_network(entry.strip(), False):
+                return True
+    return False
+
+
+def is_cut(error: Exception) -> bool:
+    """Whether a working connection broke, so that trying again may help."""
+    if isinstance(error, exceptions.SSLError):
+        return any(isinstance(each, ssl.SSLEOFError) for each in error.args)
+    return isinstance(error, exceptions.ProtocolError)
+
+
+def is_stalled(error: Exception) -> bool:
+    return isinstance(error, exceptions.ReadTimeoutError)
+
+
+def is_undecodable(error: Exception) -> bool:
+    return isinstance(error, exceptions.DecodeError)
+
+
+def describe(error: Exception) -> str:
+    """The cause of a `RequestError` in a few words, with no URL or credential."""
+    if isinstance(error, _SetupError):
+        return str(error)
+    if isinstance(error, exceptions.ProxyError):
+        return f"the proxy failed ({describe(error.original_error)}); see $HTTPS_PROXY, $HTTP_PROXY"
+    if isinstance(error, exceptions.NameResolutionError):
+        return "the host name is not known"
+    if isinstance(error, exceptions.NewConnectionError):  # before its base, a timeout
+        return (getattr(error.__cause__, "strerror", None) or "no connection").lower()
+    if isinstance(error, (exceptions.TimeoutError, socket.timeout)):
+        return "it timed out"
+    if is_cut(error):
+        return "the connection was cut"
+    if isinstance(error, exceptions.SSLError):
+        return _describe_tls(error.args[0])
+    if is_undecodable(error):
+        return "its compressed reply is damaged"
+    return str(error).partition("Tunnel connection failed: ")[2] or "the request failed"
+
+
+def _describe_tls(error: object) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        reason = error.verify_message.rstrip(".")
+        return f"its TLS certificate is not trusted ({reason}); name its CA in $SSL_CERT_FILE"
+    if isinstance(error, CertificateError):  # under LibreSSL, urllib3 checks the name itself
+        return "its TLS certificate is not trusted (it is for another host)"
+    reason = getattr(error, "reason", None) or "no secure connection"
+    return f"TLS failed ({reason.lower().replace('_', ' ')})"

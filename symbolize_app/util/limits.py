@@ -1,0 +1,33 @@
+"""Bounds on untrusted input, each well above what real dumps hold."""
+
+from symbolize_app.util.errors import SymbolizeError
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+PROFILE_BYTES = 256 * MIB  # a file, a zip member, and each inflated gzip layer
+MANIFEST_BYTES = 64 * MIB
+GZIP_LAYERS = 4
+ZIP_ENTRIES = 500_000
+STACK_DEPTH = 100_000
+LINKAGE_NAME_CHARACTERS = 65_536  # a longer name is shown as it is
+GZIP_MEMBERS = 100_000
+PROFILE_RECORDS = 2_000_000  # samples, locations, functions, mappings and strings together
+PROFILE_FRAMES = 30_000_000  # over all stacks, inlined calls included
+PROFILE_PARTS = 10_000_000  # the labels, values and source lines inside the records
+RECORD_BYTES = 4 * MIB  # one sample or location, or one line of a text profile
+TEXT_LINES = 10_000_000
+SECTION_BYTES = 16 * GIB  # one inflated ELF section
+DOWNLOAD_BYTES = 32 * GIB  # one file from a server, unless $DEBUGINFOD_MAXSIZE says otherwise
+UNIT_BYTES = 512 * MIB  # what is inflated whole: a DWARF unit or line table, .gnu_debugdata
+
+
+class OverLimit(SymbolizeError):
+    """An input is past one of the bounds above. Only that input is refused."""
+
+    def __init__(self, what: str, limit: str) -> None:
+        super().__init__(what, limit)
+
+    def __str__(self) -> str:
+        what, limit = self.args
+        return f"{what} is over the limit of {limit}; it is probably damaged, so get it again"

@@ -1,0 +1,28 @@
+"""Doing a costly thing at most once, whether it works or not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from symbolize_app.util.errors import SymbolizeError
+
+_T = TypeVar("_T")
+
+
+class Once(Generic[_T]):
+    """Unlike `functools.cache`, keeps a failure too, so that 16 pods cost one look-up."""
+
+    def __init__(self, attempt: Callable[[], _T]) -> None:
+        self._attempt = attempt
+        self._outcome: tuple[_T] | SymbolizeError | None = None
+
+    def __call__(self) -> _T:
+        if self._outcome is None:
+            try:
+                self._outcome = (self._attempt(),)
+            except SymbolizeError as error:
+                self._outcome = error
+        if isinstance(self._outcome, SymbolizeError):
+            raise self._outcome
+        return self._outcome[0]

@@ -1,0 +1,157 @@
+"""Routes and faults that the real servers in test_command.py cannot be made to show."""
+
+import gzip
+import json
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from symbolize_app.dump.collect import nodes
+from symbolize_app.util import limits
+from tests.support.profiles import named_profile
+from tests.support.readings import SAMPLES
+
+HEAP = gzip.compress(named_profile({"main": 1}).SerializeToString())
+CPU = gzip.compress(named_profile({"main": 1}, ("samples", "count")).SerializeToString())
+
+
+@contextmanager
+def serving(routes):
+    """A route is a body, a (status, body) or a function of the handler. Yields URL and requests."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            seen.append(self)
+            reply = routes.get(f"{self.command} {self.path}", (404, b"not found"))
+            reply = reply(self) if callable(reply) else reply
+            if reply is not None:
+                status, body = reply if isinstance(reply, tuple) else (200, reply)
+                self.send_response(status)
+                self.send_header("Content-Type", "text/plain")
+                self.send_header("Location", "/elsewhere")
+                self.end_headers()
+                self.wfile.write(body)
+
+        do_GET = do_POST = answer
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", seen
+        finally:
+            server.shutdown()
+
+
+def collect(*urls, seconds=7, timeout=60):
+    (result,) = nodes.collect_nodes({"n": list(urls)}, seconds, timeout)
+    return result
+
+
+@pytest.mark.parametrize("prefix", ["/prof", ""], ids=["environmentd", "clusterd"])
+def test_materializes_routes(prefix):
+    page = {"GET /debug/pprof/heap": b"<!DOCTYPE html>"}
+    with serving({**page, f"GET {prefix}/heap": HEAP, f"POST {prefix}/cpu": CPU}) as (url, seen):
+        result = collect(url)
+    assert (result.files, result.failures) == ({"heap.pprof": HEAP, "cpu.pprof": CPU}, [])
+    assert json.loads(seen[-1].body) == {"seconds": 7, "hz": 99}
+    assert seen[-1].headers["Content-Type"] == "application/json"
+
+
+def test_a_gateway_that_forbids_other_paths_hides_no_route():
+    with serving({"GET /debug/pprof/heap": (403, b""), "GET /prof/heap": HEAP}) as (url, _):
+        result = collect(url, seconds=0)
+    assert (result.files, result.failures) == ({"heap.pprof": HEAP}, [])
+
+
+@pytest.mark.parametrize(
+    ("reply", "why"),
+    [
+        ((403, b"heap profiling not activated\nmore"), "403; heap profiling not activated"),
+        ((409, b""), "409; another capture is running, so try again later"),
+        (HEAP[:-9], "copy or collect it again"),
+        (lambda handler: None, "the connection was cut"),
+    ],
+    ids=["forbidden", "busy", "truncated", "hung up"],
+)
+def test_one_failed_profile_costs_no_other(reply, why):
+    with serving({"GET /heap": reply, "POST /cpu": CPU}) as (url, _):
+        result = collect(url)
+    (failure,) = result.failures
+    assert failure.startswith("heap.pprof was not collected") and failure.endswith(why)
+    assert result.files == {"cpu.pprof": CPU}
+
+
+def test_full_urls_are_named_by_their_content():
+    stacks = (SAMPLES / "goroutine-debug2.txt").read_bytes()
+    jemalloc = (SAMPLES / "jemalloc.txt").read_bytes()
+    routes = {"GET /a": HEAP, "GET /b": HEAP, "GET /c": stacks, "GET /d": jemalloc, "GET /e": b"{}"}
+    with serving(routes) as (url, _):
+        result = collect(*(f"{url}/{path}" for path in "abcde"))
+    assert list(result.files) == ["heap.pprof", "heap.2.pprof", "stacks.txt", "heap.prof"]
+    assert result.failures == ["not a profile: it looks like JSON"]
+
+
+def test_a_server_with_no_profiles_says_what_was_tried():
+    with serving({"GET /heap": (302, b"")}) as (url, seen):
+        (failure,) = collect(url).failures
+    assert "debug/pprof/, prof/ or the URL itself" in failure and "redirects (302)" in failure
+    assert "/elsewhere" not in [each.path for each in seen]
+
+
+def test_credentials_are_sent_and_never_recorded():
+    def echo(handler):
+        return 500, f"secret {handler.path} {handler.headers['Authorization']}".encode()
+
+    with serving({"GET /a": echo, "GET /b?token=secret": echo}) as (url, seen):
+        result = collect(url.replace("//", "//me:secret@") + "/a", f"{url}/b?token=secret")
+    assert seen[0].headers["Authorization"] == "Basic bWU6c2VjcmV0"
+    assert result.failures == ["a profile was not collected: it answered 500"] * 2
+
+
+def stall(handler):
+    handler.rfile.read(1)  # until the client hangs up
+
+
+def trickle(handler):
+    handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+    with suppress(OSError):
+        while not threading.Event().wait(0.02):
+            handler.wfile.write(b"x")
+
+
+@pytest.mark.parametrize("slow", [stall, trickle])
+def test_a_slow_node_costs_one_timeout(slow):
+    with serving({"GET /debug/pprof/heap": slow}) as (url, seen):
+        result = collect(url, f"{url}/other", timeout=0.5)
+    assert [each.path for each in seen] == ["/debug/pprof/heap"]
+    assert result.failures == ["no whole answer in 0.5 s; if it is only slow, raise --timeout"]
+
+
+def test_an_endless_reply_stops_at_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "PROFILE_BYTES", 10)
+    with serving({"GET /a": trickle}) as (url, _):
+        assert "the reply's size is over the limit" in collect(f"{url}/a").failures[0]
+
+
+def test_nodes_go_in_parallel_up_to_the_bound(monkeypatch):
+    monkeypatch.setattr(nodes, "NODES_AT_ONCE", 3)
+    together, inside, counts = threading.Barrier(3, timeout=60), [], []
+
+    def meet(handler):
+        inside.append(handler)
+        counts.append(len(inside))
+        together.wait()
+        inside.remove(handler)
+        return HEAP
+
+    with serving({"GET /a": meet}) as (url, _):
+        results = list(nodes.collect_nodes({str(n): [f"{url}/a"] for n in range(9)}, 0, 60))
+    assert [each.files for each in results] == [{"heap.pprof": HEAP}] * 9
+    assert max(counts) == 3
