@@ -22,7 +22,7 @@ from symbolize_app.naming.resolve import Resolver, Use
 from symbolize_app.naming.survey import Survey
 from symbolize_app.record import NOT_SELECTED, ProfileRecord, Status
 from symbolize_app.run import NamedProfile, Run
-from symbolize_app.symbolizer.engines.select import EngineOptions, Lineup
+from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
 from symbolize_app.util.progress import Progress
 
 
@@ -69,7 +69,7 @@ def _resolve(
     surveys: list[Survey], options: Options, progress: Progress
 ) -> Iterator[tuple[Survey, list[Use]]]:
     cache = Cache(options.cache)
-    engines = Lineup(options, progress)
+    engines = Engines(options, progress)
     detail = Detail.NAMES if options.quick else Detail.INLINES
     # Apart for each manifest's servers, so that one dump cannot affect another's names.
     for servers in dict.fromkeys(each.entry.manifest.servers for each in surveys):

@@ -1,7 +1,8 @@
 # google/pprof with a symbolizer that reads zstd (LLVM 16 or later), and Graphviz.
 # Behind a company registry, set $SYMBOLIZE_GO_IMAGE and $SYMBOLIZE_BASE_IMAGE.
-ARG GO_IMAGE=golang:1.26-bookworm
-ARG BASE_IMAGE=debian:bookworm-slim
+# The names are in full because Podman has no default registry.
+ARG GO_IMAGE=docker.io/library/golang:1.26-bookworm
+ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
 
 FROM ${GO_IMAGE} AS build
 ARG PPROF_VERSION=v0.0.0-20261207092506-5fc685c84086

@@ -29,6 +29,17 @@ class NoZstdDecoder(BadSection):
     """The section is sound, but nothing on this machine reads zstd."""
 
 
+class SectionOverLimit(BadSection):
+    """`what` is larger than `limit` bytes. It may well be sound."""
+
+    def __init__(self, what: str, limit: int) -> None:
+        super().__init__(what, limit)
+        self.what, self.limit = what, limit
+
+    def __str__(self) -> str:
+        return f"{self.what} is over the limit of {format_size(self.limit)}"
+
+
 class Codec(Enum):
     NONE = 0
     ZLIB = 1  # ELFCOMPRESS_ZLIB
@@ -59,7 +70,7 @@ def zstd_decoder_name() -> str | None:
 
 
 def find_stored(elf: ElfFile, name: str) -> StoredSection | None:
-    """A `.debug_*` section, under either of its names. Raises `BadSection` or `OverLimit`."""
+    """A `.debug_*` section, under either of its names. Raises `BadSection`."""
     section = elf.section(name) or elf.section(".z" + name[1:])
     if section is None:
         return None
@@ -76,7 +87,7 @@ def find_stored(elf: ElfFile, name: str) -> StoredSection | None:
         codec, header_size = Codec.ZLIB, _GNU_HEADER.size
         _, size = _GNU_HEADER.unpack(elf.read(section.file_offset, header_size))
     if size > limits.SECTION_BYTES:
-        raise limits.OverLimit(f"the inflated size of {name}", format_size(limits.SECTION_BYTES))
+        raise SectionOverLimit(f"the inflated size of {name}", limits.SECTION_BYTES)
     if codec is Codec.ZSTD and not zstd.find_decoder():
         raise NoZstdDecoder(f"{name} is compressed with zstd")
     start = section.file_offset + header_size

@@ -127,7 +127,7 @@ class ElfFile:
 
     @property
     def has_code(self) -> bool:
-        """True for an executable or library; false for a debug file, whose file offsets lie."""
+        """True for an executable or library. A debug file has no code, and wrong file offsets."""
         code = [each for each in self.sections if each.flags & SH_FLAGS.SHF_EXECINSTR]
         if code:
             return any(each.has_bytes for each in code)

@@ -45,3 +45,10 @@ class Line(NamedTuple):
     function: Function
     line: int = 0
     column: int = 0
+
+
+class Resolved(NamedTuple):
+    """The frames shown at one address, innermost first."""
+
+    lines: tuple[Line, ...]
+    is_folded: bool = False  # the linker merged several functions into this code

@@ -9,9 +9,9 @@ from bisect import bisect_left, bisect_right
 from itertools import compress
 from typing import NamedTuple
 
+from symbolize_app.binary.compression import SectionOverLimit
 from symbolize_app.binary.elf import BadElf, ElfFile, Section
 from symbolize_app.util import limits
-from symbolize_app.util.units import format_size
 from symbolize_app.util.utf8 import decode
 
 _SYMBOL = struct.Struct("<I2xHQQ")  # Elf64_Sym: name, section, address, size
@@ -77,7 +77,7 @@ def read_symbols(elf: ElfFile) -> SymbolTable:
         read = _read_embedded_table if name == ".gnu_debugdata" else _read_table
         try:
             new_rows, new_names = read(elf, section)
-        except (BadElf, limits.OverLimit) as error:
+        except (BadElf, SectionOverLimit) as error:
             damage = f"{name} cannot be read: {error}"
             continue
         if rows:
@@ -120,7 +120,7 @@ def _read_embedded_table(elf: ElfFile, section: Section) -> tuple[list[_Row], by
             inflated.write(inflater.decompress(block, limits.MIB))
             block = b""
             if inflated.tell() > limits.UNIT_BYTES:
-                raise limits.OverLimit("its inflated size", format_size(limits.UNIT_BYTES))
+                raise SectionOverLimit("its inflated size", limits.UNIT_BYTES)
     except lzma.LZMAError as error:
         raise BadElf("it does not inflate") from error
     embedded = ElfFile(inflated)

@@ -24,12 +24,13 @@ from symbolize_app.dump import paths
 from symbolize_app.dump.contents import read_manifests
 from symbolize_app.dump.members import file_member
 from symbolize_app.report.text import table
+from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.engines import docker_image
 from symbolize_app.symbolizer.engines.pprof import PprofEngine
-from symbolize_app.symbolizer.engines.protocol import EngineError
+from symbolize_app.symbolizer.engines.problems import EngineError
 
-Row = tuple[str, str, str]
+_Check = tuple[str, str, str]  # what, whether it is ready, and a remark
 _GET_PPROF = "`go install github.com/google/pprof@latest`, with LLVM's llvm-symbolizer on PATH"
 
 
@@ -60,11 +61,11 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _engine(name: str, describe: Callable[[], str], remedy: str) -> list[Row]:
+def _engine(name: str, probe: Callable[[], str], remedy: str) -> list[_Check]:
     try:
-        return [(name, "ready", describe())]
+        return [(name, "ready", probe())]
     except EngineError as error:
-        return [(name, "missing", str(error)), ("", "", f"to get it: {remedy}")]
+        return [(name, "missing", describe(error.problem)), ("", "", f"to get it: {remedy}")]
 
 
 def _describe_pprof() -> str:
@@ -75,11 +76,11 @@ def _describe_pprof() -> str:
 def _describe_docker() -> str:
     client = docker_image.find_client()
     state = "is built" if docker_image.has_image(client) else "will be built on first use"
-    return f"{client}; the image {docker_image.image_tag()} {state}"
+    return f"{client.command}; the image {docker_image.image_tag()} {state}"
 
 
-def _parts() -> list[Row]:
-    def row(name: str, found: str | None, remedy: str) -> Row:
+def _parts() -> list[_Check]:
+    def row(name: str, found: str | None, remedy: str) -> _Check:
         return (name, "ready", found) if found else (name, "missing", remedy)
 
     is_native = api_implementation.Type() != "python"

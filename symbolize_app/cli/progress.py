@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from symbolize_app.report.text import printable
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Silent
 from symbolize_app.util.units import format_size
 
@@ -24,19 +25,19 @@ class TerminalProgress:
         self._lock = threading.Lock()
         self._write: Callable[[str], None] = lambda line: print(line, file=sys.stderr)
 
-    def step(self, message: str) -> None:
+    def step(self, message: str | Problem) -> None:
         if self._verbosity >= 0:
             self._say(message)
 
-    def detail(self, message: str) -> None:
+    def detail(self, message: str | Problem) -> None:
         if self._verbosity > 0:
-            self._say(f"  {message}")
+            self._say(message, "  ")
 
-    def notice(self, message: str) -> None:
+    def notice(self, message: str | Problem) -> None:
         self._say(message)
 
-    def warn(self, message: str) -> None:
-        self._say(f"warning: {message}")
+    def warn(self, message: str | Problem) -> None:
+        self._say(message, "warning: ")
 
     def transfer(
         self, label: str, total: int | None, done: int = 0
@@ -46,9 +47,13 @@ class TerminalProgress:
         draw = self._bar if sys.stderr.isatty() else self._lines
         return draw(printable(label), total, done)
 
-    def _say(self, message: str) -> None:
+    def _say(self, message: str | Problem, prefix: str = "") -> None:
+        if isinstance(message, Problem):
+            from symbolize_app.report.wording import describe
+
+            message = describe(message)
         with self._lock, suppress(OSError):  # a closed stderr is no reason to lose the results
-            self._write(printable(message))
+            self._write(printable(prefix + message))
 
     @contextmanager
     def _bar(self, label: str, total: int | None, done: int) -> Iterator[Callable[[int], None]]:

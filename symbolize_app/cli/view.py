@@ -22,9 +22,10 @@ from symbolize_app.dump.discover import discover
 from symbolize_app.profile.model import Profile, to_gzip
 from symbolize_app.record import Status
 from symbolize_app.report import html, serve, terminal
+from symbolize_app.report.wording import describe
 from symbolize_app.run import Run
+from symbolize_app.symbolizer.engines.problems import EngineError
 from symbolize_app.symbolizer.engines.processes import child_environment, started
-from symbolize_app.symbolizer.engines.protocol import EngineError
 from symbolize_app.symbolizer.engines.viewer import Viewer, find_viewer
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.progress import Progress
@@ -47,8 +48,8 @@ def run(args: argparse.Namespace) -> int:
             viewer = find_viewer(settings, progress, for_web=args.http)
         except EngineError as error:
             if port is None or args.pprof_arguments:
-                raise SymbolizeError(f"nothing here runs pprof ({error}); see `doctor`") from error
-            progress.step(f"serving the report, as nothing here runs pprof ({error})")
+                raise SymbolizeError(f"{describe(error.problem)}; see `doctor`") from error
+            progress.step(f"serving the report, as {describe(error.problem)}")
             _choose(result, progress)
             serve.serve(html.render(result), port, _announce)
             return 0

@@ -10,7 +10,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from symbolize_app.binary.dwarf.supplement import Link, file_id, find_link
+from symbolize_app.binary.dwarf.supplement import SupplementLink, file_id, find_link
 from symbolize_app.binary.elf import MAGIC, BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
 
@@ -42,7 +42,7 @@ class Contents(NamedTuple):
 class Candidate:
     path: Path
     contents: Contents
-    supplement: Link | None
+    supplement: SupplementLink | None
     source: str
     scope: str
 

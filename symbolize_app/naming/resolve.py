@@ -11,18 +11,19 @@ from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.locator import Locator
 from symbolize_app.naming.survey import Survey
 from symbolize_app.profile.outline import Usage
-from symbolize_app.profile.places import Place
+from symbolize_app.profile.places import Place, SourceFunction
 from symbolize_app.profile.weights import Weights
+from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.addresses import NOWHERE, convert
 from symbolize_app.symbolizer.build import Build
-from symbolize_app.symbolizer.engines.select import Lineup
+from symbolize_app.symbolizer.engines.select import Engines
 from symbolize_app.symbolizer.frame_cache import Known, Origin
 from symbolize_app.symbolizer.identity import Binary, identify
 from symbolize_app.symbolizer.normalize import choose_conversion
-from symbolize_app.symbolizer.verify import to_places
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.files import cause
 from symbolize_app.util.once import Once
+from symbolize_app.util.problems import ProblemError
 from symbolize_app.util.units import plural
 
 
@@ -60,7 +61,7 @@ class Use:
 class Resolver:
     locator: Locator
     cache: Cache
-    engines: Lineup
+    engines: Engines
     detail: Detail
     stated_addresses: str | None
 
@@ -128,9 +129,14 @@ class Resolver:
         if not asked:
             return
         subject = f"{plural(len(asked), 'address', 'addresses')} of {build.binary.name}"
-        engine, answer = self.engines.resolve(debug_file, asked, subject, resolution.notes)
-        places = to_places(answer.chains, asked, build.symbols)
-        origin = Origin(engine, answer.detail, debug_file.source, answer.loss)
+        answer = self.engines.resolve(debug_file, asked, lambda: build.symbols, subject)
+        resolution.notes += map(describe, answer.passed_over)
+        places = {
+            address: Place(tuple((SourceFunction(*n.function[:3]), n.line) for n in lines), folded)
+            for address, (lines, folded) in answer.frames.items()
+        }
+        loss = "; ".join(map(describe, answer.losses))
+        origin = Origin(answer.engine, answer.detail, debug_file.source, loss)
         for address in asked:
             if address not in known or origin.quality >= known[address].origin.quality:
                 known[address] = build.news.addresses[address] = Known(origin, places.get(address))
@@ -153,4 +159,4 @@ def _reason(error: SymbolizeError | OSError | MemoryError) -> str:
         return "its debug info is too large for this machine's memory; try --quick"
     if isinstance(error, OSError):
         return f"its debug info cannot be used: {cause(error)}"
-    return str(error)
+    return describe(error.problem) if isinstance(error, ProblemError) else str(error)

@@ -6,20 +6,22 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
+from symbolize_app.util.problems import Problem
+
 
 class Progress(Protocol):
-    """Safe to call from any thread."""
+    """Safe to call from any thread. A `Problem` is shown in words."""
 
-    def step(self, message: str) -> None:
+    def step(self, message: str | Problem) -> None:
         """Something that the user waits for. Hidden by `-q`."""
 
-    def detail(self, message: str) -> None:
+    def detail(self, message: str | Problem) -> None:
         """A decision or a rejection. Shown by `-v`."""
 
-    def notice(self, message: str) -> None:
+    def notice(self, message: str | Problem) -> None:
         """Nothing is off, but the user must know. Shown even with `-q`."""
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: str | Problem) -> None:
         """Something is off, and the run goes on."""
 
     def transfer(
@@ -29,16 +31,16 @@ class Progress(Protocol):
 
 
 class Silent:
-    def step(self, message: str) -> None:
+    def step(self, message: str | Problem) -> None:
         pass
 
-    def detail(self, message: str) -> None:
+    def detail(self, message: str | Problem) -> None:
         pass
 
-    def notice(self, message: str) -> None:
+    def notice(self, message: str | Problem) -> None:
         pass
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: str | Problem) -> None:
         pass
 
     @contextmanager

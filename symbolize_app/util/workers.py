@@ -11,6 +11,7 @@ import gc
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import IO, TypeVar, cast
@@ -87,6 +88,34 @@ def map_unordered(
             worker.close()
 
 
+def in_background(step: Callable[[], Result]) -> Callable[[], Result]:
+    """Starts `step` in a thread. Call the result to wait for its value, or its exception.
+
+    Nothing else waits for the thread, so it does not hold up Ctrl-C.
+    """
+    values: list[Result] = []
+    errors: list[BaseException] = []
+
+    def run() -> None:
+        try:
+            values.append(step())
+        except BaseException as error:
+            errors.append(error)
+
+    def wait() -> Result:
+        thread.join()
+        if errors:
+            raise errors[0]
+        return values[0]
+
+    thread = threading.Thread(target=run, daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:  # no thread can start
+        return step
+    return wait
+
+
 def one_ahead(steps: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     """Each step's result, in order. The next runs in a thread, which pays where zlib is at work."""
     from concurrent.futures import ThreadPoolExecutor
@@ -142,7 +171,7 @@ class _Worker:
 
 
 def serve() -> None:
-    """A worker's whole life. Ctrl-C ends it, and so does the end of its parent's pipe."""
+    """A worker's main loop. It ends with Ctrl-C, or when its parent closes the pipe."""
     tasks, results = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
     if sys.platform == "linux":  # a task of megabytes takes fewer turns through a wider pipe
@@ -151,9 +180,7 @@ def serve() -> None:
         with suppress(OSError):
             fcntl.fcntl(tasks, _F_SETPIPE_SZ, 1 << 20)
     function = pickle.load(tasks)
-    gc.set_threshold(
-        100_000
-    )  # at the default of 700, a tenth of the time goes to finding no cycles
+    gc.set_threshold(100_000)  # at the default of 700, the collector takes a tenth of the time
     while True:
         _send(function(pickle.load(tasks)), results)
 

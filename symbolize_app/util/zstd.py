@@ -18,7 +18,7 @@ _LIBRARIES = (
 )
 
 
-class Decoder(NamedTuple):
+class ZstdDecoder(NamedTuple):
     """`inflate(blocks, chunk_size)` takes any number of frames, as lld writes several in a row.
 
     It yields chunks of at most `chunk_size` bytes, and raises `ValueError` for damage.
@@ -29,14 +29,14 @@ class Decoder(NamedTuple):
 
 
 @cache
-def find_decoder() -> Decoder | None:
+def find_decoder() -> ZstdDecoder | None:
     for name in _MODULES:
         try:
-            return Decoder(name, partial(_inflate_with_module, importlib.import_module(name)))
+            return ZstdDecoder(name, partial(_inflate_with_module, importlib.import_module(name)))
         except ImportError:
             continue
     library = _load_library()
-    return Decoder("libzstd", partial(_inflate_with_library, library)) if library else None
+    return ZstdDecoder("libzstd", partial(_inflate_with_library, library)) if library else None
 
 
 def _inflate_with_module(module: Any, blocks: Iterable[bytes], chunk_size: int) -> Iterator[bytes]:

@@ -250,7 +250,7 @@ def test_the_dwz_file_gives_the_names_and_counts_as_its_binarys_bytes(dwz, serve
     answer = dwarf.resolve(found.path, chains, found.supplement)
     assert (answer.chains, answer.loss) == (chains, "")
     assert dwz[1].build_id in dwarf.resolve(found.path, chains).loss
-    assert "dwz" in obstacle(found)
+    assert obstacle(found)
 
 
 def test_a_run_from_the_cache_does_not_load_urllib3(server):

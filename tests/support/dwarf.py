@@ -4,11 +4,14 @@ import json
 import struct
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail, Frame
+from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.symbolizer.engines.builtin import BuiltinEngine
+from symbolize_app.report.wording import describe
+from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
 from symbolize_app.util.progress import Silent
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "dwarf"
@@ -34,9 +37,27 @@ def names_only(chains):
     return {address: (Frame(chain[-1].linkage_name),) for address, chain in chains.items()}
 
 
-def resolve(path, addresses, supplement=None, **options):
+class Answer(NamedTuple):
+    chains: dict
+    detail: Detail
+    loss: str
+
+
+def resolve(path, addresses, supplement=None, engine="builtin", names_only=False):
+    """What the engine gives, checked against the symbol table, as linkage names."""
     file = DebugFile(path, Detail.INLINES, supplement=supplement)
-    return BuiltinEngine(Silent(), **options).resolve(file, sorted(addresses))
+    engines = Engines(EngineOptions(engine, quick=names_only), Silent())
+    found = engines.resolve(file, sorted(addresses), lambda: symbols_of(path), "addresses")
+    chains = {
+        address: tuple(Frame(n.function.system_name, n.function.filename, n.line) for n in lines)
+        for address, (lines, _) in found.frames.items()
+    }
+    return Answer(chains, found.detail, "; ".join(map(describe, found.losses)))
+
+
+def symbols_of(path):
+    with open_elf(path) as elf:
+        return read_symbols(elf)
 
 
 def function_addresses(path):

@@ -11,14 +11,16 @@ from symbolize_app.binary.compression import is_zstd
 from symbolize_app.binary.dwarf.split import has_skeleton_units
 from symbolize_app.binary.elf import BadElf, open_elf
 from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.symbols import SymbolTable, read_symbols
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.symbolizer.engines.builtin import BuiltinEngine
-from symbolize_app.symbolizer.engines.protocol import EngineError
+from symbolize_app.symbolizer.engines.problems import EngineError
+from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
 from symbolize_app.util.progress import Silent
 
 _BUILT = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "dwarf" / "built"
 _COMPILED = ("gcc-5", "gcc-5-lto", "clang-2", "clang-5", "clang-5-64bit", "rust-4-lto")
 _CONVERTED = ("dwz.debug", "zlib.debug", "zlib-gnu.debug", "zstd.debug", "gnu-debugdata.so")
+_ENGINES = Engines(EngineOptions("builtin"), Silent())
 _ADDRESSES = sorted(
     {
         first
@@ -37,12 +39,17 @@ def run(data: bytes) -> None:
             _ = elf.build_id, elf.layout, has_skeleton_units(elf), is_zstd(elf)
         debug_file = DebugFile(path, Detail.INLINES, supplement=_BUILT / "dwz-supplement.debug")
         try:
-            answer = BuiltinEngine(Silent()).resolve(debug_file, _ADDRESSES)
-        except EngineError:
+            found = _ENGINES.resolve(debug_file, _ADDRESSES, lambda: _symbols(path), "")
+        except (EngineError, BadElf):
             return
-    for chain in answer.chains.values():
-        assert chain
-        assert all(frame.linkage_name and 0 <= frame.line < 1 << 32 for frame in chain)
+    for lines, _ in found.frames.values():
+        assert lines
+        assert all(each.function.name and 0 <= each.line < 1 << 32 for each in lines)
+
+
+def _symbols(path: Path) -> SymbolTable:
+    with open_elf(path) as elf:
+        return read_symbols(elf)
 
 
 def seeds() -> list[bytes]:

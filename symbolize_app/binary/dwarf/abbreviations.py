@@ -1,4 +1,4 @@
-"""Abbreviations: each entry opens with a code that stands for its tag and its fields."""
+"""Abbreviations: each entry opens with a code that stands for its tag and its attributes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,13 @@ from functools import lru_cache
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.encoding import LEB_PATTERN, BadDwarf, read_sleb, read_uleb
-from symbolize_app.binary.dwarf.forms import CONSTANTS, UNIT_REFERENCES, Encoding, Field, Row
+from symbolize_app.binary.dwarf.forms import (
+    CONSTANTS,
+    UNIT_REFERENCES,
+    AttributeSpec,
+    EntryFormat,
+    UnitEncoding,
+)
 from symbolize_app.binary.dwarf.sections import SectionReader
 
 _ATTRIBUTES = frozenset(value for name, value in vars(dw).items() if name.startswith("AT_"))
@@ -29,8 +35,8 @@ _DECLARATION = re.compile(
 )
 
 
-class Abbreviation(Row):
-    def __init__(self, declaration: bytes, encoding: Encoding) -> None:
+class Abbreviation(EntryFormat):
+    def __init__(self, declaration: bytes, encoding: UnitEncoding) -> None:
         self.tag, position = read_uleb(declaration, 0)
         self.has_children = declaration[position]
         fields = _fields(declaration + b"\0", position + 1)  # see `_DECLARATION` for the zero
@@ -67,12 +73,14 @@ class AbbreviationTable(dict[int, Abbreviation]):
     without a call. They leave out functions and entries with a sibling pointer.
     """
 
-    def __init__(self, section: SectionReader, offset: int, encoding: Encoding) -> None:
+    def __init__(self, section: SectionReader, offset: int, encoding: UnitEncoding) -> None:
         self._encoding = encoding
         self._unread = _declarations(section, offset)
         self._declarations: dict[bytes, bytes] = {}  # by the code as it is stored
         self.sizes = [1] + [0] * 255  # of the whole entry, if that is fixed
-        self.shortcuts: list[tuple[int, int, int] | None] = [None] * 256  # see `Row.shortcut`
+        self.shortcuts: list[tuple[int, int, int] | None] = [
+            None
+        ] * 256  # see `EntryFormat.shortcut`
         self.nesting = [-1] + [0] * 255  # the change of depth; a zero byte ends a list of children
         self.transparent = [True] + [False] * 255
         self.has_siblings = False  # whether any entry met so far has a sibling pointer
@@ -117,11 +125,11 @@ def _uleb(value: int) -> bytes:
     return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _uleb(value >> 7)
 
 
-def _fields(declaration: bytes, position: int) -> Iterator[Field]:
+def _fields(declaration: bytes, position: int) -> Iterator[AttributeSpec]:
     while position < len(declaration) and declaration[position]:
         attribute, position = read_uleb(declaration, position)
         form, position = read_uleb(declaration, position)
         constant = 0
         if form == dw.FORM_IMPLICIT_CONST:
             constant, position = read_sleb(declaration, position)
-        yield Field(attribute, form, constant)
+        yield AttributeSpec(attribute, form, constant)

@@ -13,10 +13,10 @@ from symbolize_app.binary.dwarf.encoding import (
     read_uint,
 )
 from symbolize_app.binary.dwarf.ranges import PAIR, covered
-from symbolize_app.binary.dwarf.sections import SectionReader, Sections
+from symbolize_app.binary.dwarf.sections import DwarfSections, SectionReader
 
 
-def listed_addresses(sections: Sections, addresses: Sequence[int]) -> dict[int, list[int]]:
+def listed_addresses(sections: DwarfSections, addresses: Sequence[int]) -> dict[int, list[int]]:
     """The addresses in each unit, by the unit's offset. Damage only shortens the index.
 
     GNU ld lists a function in every unit that had a copy of it; as in LLVM, the first gets it.

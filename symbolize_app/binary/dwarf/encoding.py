@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import struct
 
-from symbolize_app.binary.compression import BadSection
+from symbolize_app.binary.compression import BadSection, SectionOverLimit
 from symbolize_app.util.errors import SymbolizeError
-from symbolize_app.util.limits import OverLimit
 
 ADDRESS_SIZE = 8  # we read 64-bit ELF only
 LONGEST_LENGTH = 12  # the bytes that `read_length` may need
@@ -22,9 +21,28 @@ class BadDwarf(SymbolizeError):
 
 # The hot loops check no bounds, so data that ends early shows as one of Python's own errors.
 DAMAGE = (
-    *(BadDwarf, BadSection, OverLimit),
+    *(BadDwarf, BadSection),
     *(IndexError, StopIteration, struct.error, OverflowError, RecursionError),
 )
+
+
+class DwarfFaults:
+    """Why some addresses were lost."""
+
+    def __init__(self) -> None:
+        self.damaged = False
+        self.over_limit: SectionOverLimit | None = None
+
+    def note(self, error: BaseException) -> None:
+        """`error` is one of `DAMAGE`."""
+        if isinstance(error, SectionOverLimit):
+            self.over_limit = error
+        else:
+            self.damaged = True
+
+    def add(self, other: DwarfFaults) -> None:
+        self.damaged |= other.damaged
+        self.over_limit = self.over_limit or other.over_limit
 
 
 def read_uleb(data: bytes, position: int) -> tuple[int, int]:

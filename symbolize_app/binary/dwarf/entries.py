@@ -8,9 +8,10 @@ from collections.abc import Container
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.constants import TAG_INLINED_SUBROUTINE
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
-from symbolize_app.binary.dwarf.forms import Values
+from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.units import Unit
 
+ALL_TAGS = range(1 << 16)
 _REF4 = struct.Struct("<I").unpack_from
 _BACKWARD = "a sibling pointer leads backward"
 
@@ -109,7 +110,7 @@ def skip_children(unit: Unit, position: int, depth: int = 1) -> int:
     return position
 
 
-def sibling(entry: Abbreviation, values: Values, end: int) -> int:
+def sibling(entry: Abbreviation, values: AttributeValues, end: int) -> int:
     """Where the sibling pointer leads, of an entry whose own values stop at `end`."""
     assert entry.sibling is not None
     target: int = values[entry.sibling]

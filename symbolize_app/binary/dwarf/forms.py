@@ -1,4 +1,4 @@
-"""Forms: how attribute values are stored, and reading a whole row of them in few steps."""
+"""Forms: how attribute values are stored, and reading all those of an entry in few steps."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from symbolize_app.binary.dwarf.encoding import (
     read_uleb,
 )
 
-Values = tuple[Any, ...]  # an `int` each, but `bytes` for DW_FORM_string
+AttributeValues = tuple[Any, ...]  # an `int` each, but `bytes` for DW_FORM_string
 _Reader = Callable[[bytes, int], tuple[Any, int]]
 
 CONSTANTS = frozenset(
@@ -57,7 +57,7 @@ _ULEBS = (
 _BLOCKS_WITH_BYTE_LENGTH = (dw.FORM_EXPRLOC, dw.FORM_BLOCK, dw.FORM_BLOCK1)
 
 
-class Encoding(NamedTuple):
+class UnitEncoding(NamedTuple):
     """What a unit's header decides about the size of forms."""
 
     version: int
@@ -72,27 +72,32 @@ class Encoding(NamedTuple):
         return _SIZES.get(form)
 
 
-class Field(NamedTuple):
+class AttributeSpec(NamedTuple):
     name: int  # an attribute, or in a line table a content type
     form: int
     constant: int = 0  # the value of DW_FORM_implicit_const, which takes no room in the row
 
 
-class Slot(NamedTuple):
-    """Where `Row.read` puts a field's value."""
+class ValueSlot(NamedTuple):
+    """Where `EntryFormat.read` puts a field's value."""
 
     position: int
     form: int
 
 
-class Row:
-    """A list of fields. Each run of fixed-size ones is read by one `struct` call."""
+class EntryFormat:
+    """The fields of an entry, or of a row in a line table's list of files.
 
-    def __init__(self, fields: Iterable[Field], wanted: Container[int], encoding: Encoding) -> None:
+    Each run of fixed-size fields is read by one `struct` call.
+    """
+
+    def __init__(
+        self, fields: Iterable[AttributeSpec], wanted: Container[int], encoding: UnitEncoding
+    ) -> None:
         fields = list(fields)
         implicit = [each for each in fields if each.form == dw.FORM_IMPLICIT_CONST]
-        self._constants: Values = tuple(each.constant for each in implicit)
-        self.slots = {each.name: Slot(at, each.form) for at, each in enumerate(implicit)}
+        self._constants: AttributeValues = tuple(each.constant for each in implicit)
+        self.slots = {each.name: ValueSlot(at, each.form) for at, each in enumerate(implicit)}
         self._steps: list[tuple[struct.Struct, _Reader]] = []  # a fixed run, then a varying field
         self._varying: list[int] = []
         self.offsets: dict[int, int] = {}  # of the wanted fields that precede all varying ones
@@ -112,12 +117,12 @@ class Row:
                 self._steps.append((struct.Struct(run), _reader(form, encoding)))
                 self._varying.append(form)
                 run = "<"
-            self.slots[name] = Slot(count, form)
+            self.slots[name] = ValueSlot(count, form)
             count += 1
         self._tail = struct.Struct(run)
         self.size = None if self._steps else self._tail.size
 
-    def read(self, data: bytes, position: int) -> tuple[Values, int]:
+    def read(self, data: bytes, position: int) -> tuple[AttributeValues, int]:
         values = self._constants
         if self.size is not None:
             return values + self._tail.unpack_from(data, position), position + self.size
@@ -147,7 +152,7 @@ class Row:
         return at, at + 1 + self._tail.size, int(is_block)
 
 
-def _reader(form: int, encoding: Encoding) -> _Reader:
+def _reader(form: int, encoding: UnitEncoding) -> _Reader:
     size = encoding.size_of(form)
     if size is not None:
         return partial(read_uint, size=size)
@@ -158,7 +163,7 @@ def _reader(form: int, encoding: Encoding) -> _Reader:
     return _READERS[form]
 
 
-def _read_indirect(data: bytes, position: int, encoding: Encoding) -> tuple[Any, int]:
+def _read_indirect(data: bytes, position: int, encoding: UnitEncoding) -> tuple[Any, int]:
     form, position = read_uleb(data, position)
     return _reader(form, encoding)(data, position)
 

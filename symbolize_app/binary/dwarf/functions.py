@@ -6,8 +6,14 @@ from collections.abc import Container
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
-from symbolize_app.binary.dwarf.entries import next_call, next_function, sibling, skip_children
-from symbolize_app.binary.dwarf.forms import Values
+from symbolize_app.binary.dwarf.entries import (
+    ALL_TAGS,
+    next_call,
+    next_function,
+    sibling,
+    skip_children,
+)
+from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.ranges import held_by
 from symbolize_app.binary.dwarf.signatures import spot_functions
 from symbolize_app.binary.dwarf.units import Unit
@@ -17,27 +23,29 @@ from symbolize_app.binary.dwarf.units import Unit
 _PASSES: tuple[Container[int], ...] = (
     frozenset(),
     frozenset({dw.TAG_SUBPROGRAM, dw.TAG_LEXICAL_BLOCK, dw.TAG_STRUCTURE_TYPE, dw.TAG_CLASS_TYPE}),
-    range(1 << 16),
+    ALL_TAGS,
 )
 
 
-class Scope:
+class CodeScope:
     """The entry of a function, or of a call that was inlined into `caller`."""
 
     __slots__ = ("caller", "entry", "values")
 
-    def __init__(self, entry: Abbreviation, values: Values, caller: Scope | None) -> None:
+    def __init__(
+        self, entry: Abbreviation, values: AttributeValues, caller: CodeScope | None
+    ) -> None:
         self.entry = entry
         self.values = values
         self.caller = caller
 
 
-def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, Scope]:
+def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, CodeScope]:
     """The innermost scope at each of the sorted addresses that has one."""
-    found: dict[int, Scope] = {}
+    found: dict[int, CodeScope] = {}
     for position, inside in spot_functions(unit, addresses):
         entry, values, end = unit.entry_at(position)
-        _search_scope(unit, Scope(entry, values, None), end, inside, found)
+        _search_scope(unit, CodeScope(entry, values, None), end, inside, found)
     for entered in _PASSES:
         _search_unit(unit, [each for each in addresses if each not in found], entered, found)
         if len(found) == len(addresses) or not unit.abbreviations.has_siblings:
@@ -46,7 +54,7 @@ def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, Scope]:
 
 
 def _search_unit(
-    unit: Unit, addresses: list[int], entered: Container[int], found: dict[int, Scope]
+    unit: Unit, addresses: list[int], entered: Container[int], found: dict[int, CodeScope]
 ) -> None:
     position = unit.first_child
     while addresses and (start := next_function(unit, position, entered)) is not None:
@@ -54,13 +62,13 @@ def _search_unit(
         inside = held_by(unit, entry, values, addresses)
         if inside:
             addresses = _without(addresses, inside)
-            _search_scope(unit, Scope(entry, values, None), position, inside, found)
+            _search_scope(unit, CodeScope(entry, values, None), position, inside, found)
         if entry.sibling is not None and entry.tag not in entered:
             position = sibling(entry, values, position)
 
 
 def _search_scope(
-    unit: Unit, scope: Scope, position: int, addresses: list[int], found: dict[int, Scope]
+    unit: Unit, scope: CodeScope, position: int, addresses: list[int], found: dict[int, CodeScope]
 ) -> tuple[int, int]:
     """Gives each address to the scope, or to a call inlined into it.
 
@@ -75,7 +83,7 @@ def _search_scope(
         position, open_lists = end, entry.has_children
         if inside := held_by(unit, entry, values, addresses):
             addresses = _without(addresses, inside)
-            call = Scope(entry, values, scope)
+            call = CodeScope(entry, values, scope)
             position, open_lists = _search_scope(unit, call, end, inside, found)
         if entry.sibling is not None:
             position = sibling(entry, values, end)

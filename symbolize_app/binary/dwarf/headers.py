@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.encoding import ADDRESS_SIZE, BadDwarf, read_length, read_uint
-from symbolize_app.binary.dwarf.forms import Encoding
+from symbolize_app.binary.dwarf.forms import UnitEncoding
 from symbolize_app.binary.dwarf.sections import SectionReader
 from symbolize_app.util.limits import MIB
 
@@ -22,10 +22,10 @@ _HEADER_SO_FAR = re.compile(
 )
 
 
-class Header(NamedTuple):
+class UnitHeader(NamedTuple):
     offset: int  # in .debug_info
     size: int  # of the whole unit
-    encoding: Encoding
+    encoding: UnitEncoding
     abbreviations: int  # the table's offset in .debug_abbrev
     root: int  # the position of the first entry in the unit
 
@@ -34,7 +34,7 @@ class Header(NamedTuple):
         return self.offset + self.size
 
 
-def read_headers(info: SectionReader) -> Iterator[Header | None]:
+def read_headers(info: SectionReader) -> Iterator[UnitHeader | None]:
     """In order, with None for each stretch that is no unit. Raises if `info` does not inflate.
 
     Read a unit before asking for the next, as a compressed section is slow to go back in.
@@ -51,7 +51,7 @@ def read_headers(info: SectionReader) -> Iterator[Header | None]:
             offset = search_from = _find_header(info, search_from)
 
 
-def _header_at(info: SectionReader, offset: int) -> Header | None:
+def _header_at(info: SectionReader, offset: int) -> UnitHeader | None:
     data = info.read(offset, _LONGEST_HEADER)
     try:
         size, offset_size, position = read_length(data)
@@ -74,7 +74,7 @@ def _header_at(info: SectionReader, offset: int) -> Header | None:
         and address_size == ADDRESS_SIZE
         and position <= size <= info.size - offset
     ):
-        return Header(offset, size, Encoding(version, offset_size), abbreviations, position)
+        return UnitHeader(offset, size, UnitEncoding(version, offset_size), abbreviations, position)
     return None
 
 

@@ -15,10 +15,15 @@ from symbolize_app.binary.dwarf.encoding import (
     read_uint,
     read_uleb,
 )
-from symbolize_app.binary.dwarf.forms import Encoding, Field, Row, Values
-from symbolize_app.binary.dwarf.units import Text, Unit, number
+from symbolize_app.binary.dwarf.forms import (
+    AttributeSpec,
+    AttributeValues,
+    EntryFormat,
+    UnitEncoding,
+)
+from symbolize_app.binary.dwarf.units import RawString, Unit, number
 
-PathParts = tuple[Text, ...]
+PathParts = tuple[RawString, ...]
 """Folders and a file name, to be joined; an absolute part drops those before it."""
 
 _CODING = struct.Struct("<xbBB")  # default_is_stmt, line_base, line_range, opcode_base
@@ -47,7 +52,7 @@ class LineTable:
         position += self.opcode_base - 1
         names = data[position : self.program_start]
         self._files = (
-            _Files(unit, names, Encoding(version, offset_size))
+            _Files(unit, names, UnitEncoding(version, offset_size))
             if version == 5
             else _OldFiles(names)
         )
@@ -76,7 +81,7 @@ class _OldFiles:
             self._files.append((match[1], match[2]))
             position = match.end()
 
-    def path(self, index: int, compiled_in: Text) -> PathParts:
+    def path(self, index: int, compiled_in: RawString) -> PathParts:
         if not 1 <= index <= len(self._files):
             return ()
         name, folder = self._files[index - 1]
@@ -86,12 +91,12 @@ class _OldFiles:
 class _Files:
     """DWARF 5: two tables that describe their own rows. Both count from 0."""
 
-    def __init__(self, unit: Unit, data: bytes, encoding: Encoding) -> None:
+    def __init__(self, unit: Unit, data: bytes, encoding: UnitEncoding) -> None:
         self._unit = unit
         self._folder_row, self._folders, position = _read_table(data, 0, encoding)
         self._file_row, self._files, _ = _read_table(data, position, encoding)
 
-    def path(self, index: int, compiled_in: Text) -> PathParts:
+    def path(self, index: int, compiled_in: RawString) -> PathParts:
         if not 0 <= index < len(self._files):
             return ()
         file = self._files[index]
@@ -102,14 +107,16 @@ class _Files:
         return compiled_in if folder_index else b"", folder or b"", name or b""
 
 
-def _read_table(data: bytes, position: int, encoding: Encoding) -> tuple[Row, list[Values], int]:
+def _read_table(
+    data: bytes, position: int, encoding: UnitEncoding
+) -> tuple[EntryFormat, list[AttributeValues], int]:
     fields = []
     field_count, position = read_uint(data, position, 1)
     for _ in range(field_count):
         content, position = read_uleb(data, position)
         form, position = read_uleb(data, position)
-        fields.append(Field(content, form))
-    row = Row(fields, (dw.LNCT_PATH, dw.LNCT_DIRECTORY_INDEX), encoding)
+        fields.append(AttributeSpec(content, form))
+    row = EntryFormat(fields, (dw.LNCT_PATH, dw.LNCT_DIRECTORY_INDEX), encoding)
     count, position = read_uleb(data, position)
     if count > len(data):
         raise BadDwarf("a line table has more files than bytes")

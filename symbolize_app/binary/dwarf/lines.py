@@ -28,7 +28,7 @@ from symbolize_app.binary.dwarf.constants import (
 from symbolize_app.binary.dwarf.encoding import LEB_PATTERN, BadDwarf
 from symbolize_app.binary.dwarf.line_header import LineTable
 
-Line = tuple[int, int]  # the file's index and the line's number
+LineRow = tuple[int, int]  # the file's index and the line's number
 
 _NEVER = 1 << 200
 _SIGNED = [*range(0x40), *range(-0x40, 0)]  # the value of a signed LEB128 number's last byte
@@ -45,9 +45,9 @@ _LATER_SEQUENCE = re.compile(
 )
 
 
-def find_lines(table: LineTable, addresses: Sequence[int], code_start: int) -> dict[int, Line]:
+def find_lines(table: LineTable, addresses: Sequence[int], code_start: int) -> dict[int, LineRow]:
     """The row at each of the sorted addresses that has one."""
-    found: dict[int, Line] = {}
+    found: dict[int, LineRow] = {}
     program = memoryview(table.data)
     starts = _sequence_starts(table)
     bounds = [*sorted(starts), _NEVER]
@@ -78,7 +78,7 @@ def _run_sequence(
     opcodes: Iterator[int],
     addresses: Sequence[int],
     code_start: int,
-    found: dict[int, Line],
+    found: dict[int, LineRow],
 ) -> bool:
     """Runs until the last address is passed. True if it reached the sequence's end instead."""
     opcode_base, instruction_size = table.opcode_base, table.instruction_size

@@ -1,59 +1,59 @@
-"""One batch of units, from addresses to frames whose strings are not yet fetched."""
+"""Finds the frames at the addresses of one batch of units. Their strings are fetched later."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
 
 from symbolize_app.binary.dwarf import constants as dw
-from symbolize_app.binary.dwarf.batches import Part
-from symbolize_app.binary.dwarf.encoding import DAMAGE
-from symbolize_app.binary.dwarf.functions import Scope, find_scopes
+from symbolize_app.binary.dwarf.batches import UnitTask
+from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults
+from symbolize_app.binary.dwarf.functions import CodeScope, find_scopes
 from symbolize_app.binary.dwarf.line_header import LineTable, PathParts
 from symbolize_app.binary.dwarf.lines import find_lines
-from symbolize_app.binary.dwarf.names import NAMELESS, Name, entry_name, follow
-from symbolize_app.binary.dwarf.units import Place, Unit, UnitFile, number
+from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, follow
+from symbolize_app.binary.dwarf.units import SectionOffset, Unit, UnitFile, number
 
-RawFrame = tuple[Name, PathParts, int]  # the last is the line
+RawFrame = tuple[RawName, PathParts, int]  # the last is the line
 
 
-class Findings:
+class SearchResult:
     def __init__(self) -> None:
         self.chains: dict[int, list[RawFrame]] = {}  # innermost first
         self.split = 0  # how many addresses lie in skeleton units
-        self.damaged = False
+        self.faults = DwarfFaults()
 
-    def add(self, other: Findings) -> None:
+    def add(self, other: SearchResult) -> None:
         self.chains.update(other.chains)
         self.split += other.split
-        self.damaged |= other.damaged
+        self.faults.add(other.faults)
 
 
-def look_up(file: UnitFile, batch: list[Part]) -> Findings:
+def look_up(file: UnitFile, batch: list[UnitTask]) -> SearchResult:
     """A damaged unit's addresses are left out."""
-    findings = Findings()
+    result = SearchResult()
     units = _Units(file, batch)
-    for index, part in enumerate(batch):
-        if not part.addresses:
+    for index, task in enumerate(batch):
+        if not task.addresses:
             continue
         try:
             unit = units.open(index)
-            findings.chains.update(_Frames(unit, units).chains(part.addresses))
-            findings.split += len(part.addresses) if unit.is_skeleton else 0
-        except DAMAGE:
-            findings.damaged = True
-    return findings
+            result.chains.update(_Frames(unit, units).chains(task.addresses))
+            result.split += len(task.addresses) if unit.is_skeleton else 0
+        except DAMAGE as error:
+            result.faults.note(error)
+    return result
 
 
 class _Units:
     """The units of a batch, each opened when first needed, and the names found in them."""
 
-    def __init__(self, file: UnitFile, batch: list[Part]) -> None:
+    def __init__(self, file: UnitFile, batch: list[UnitTask]) -> None:
         self._file = file
         self._batch = batch
-        self._offsets = [part.header.offset for part in batch]
-        self._ends = [part.header.end for part in batch]
+        self._offsets = [task.header.offset for task in batch]
+        self._ends = [task.header.end for task in batch]
         self._opened: dict[int, Unit] = {}
-        self._names: dict[Name, Name] = {}
+        self._names: dict[RawName, RawName] = {}
 
     def open(self, index: int) -> Unit:
         if index not in self._opened:
@@ -61,7 +61,7 @@ class _Units:
             self._opened[index] = Unit(self._file, header, data)
         return self._opened[index]
 
-    def name(self, unit: Unit, scope: Scope) -> Name:
+    def name(self, unit: Unit, scope: CodeScope) -> RawName:
         own = entry_name(unit, scope.entry, scope.values)
         name = self._names.get(own)
         if name is None:
@@ -72,7 +72,7 @@ class _Units:
             self._names[own] = name
         return name
 
-    def _holding(self, place: Place) -> Unit | None:
+    def _holding(self, place: SectionOffset) -> Unit | None:
         index = bisect_right(self._offsets, place) - 1
         return self.open(index) if index >= 0 and place < self._ends[index] else None
 
@@ -85,7 +85,9 @@ class _Frames:
         self._units = units
         offset = unit.root_number(dw.AT_STMT_LIST)
         self._table = None if offset is None else LineTable(unit, offset)
-        self._described: dict[Scope | None, tuple[Name, list[RawFrame]]] = {None: (NAMELESS, [])}
+        self._described: dict[CodeScope | None, tuple[RawName, list[RawFrame]]] = {
+            None: (NAMELESS, [])
+        }
 
     def chains(self, addresses: list[int]) -> dict[int, list[RawFrame]]:
         scopes = find_scopes(self._unit, addresses)
@@ -97,7 +99,7 @@ class _Frames:
             chains[address] = [self._frame(name, *lines.get(address, (None, 0))), *callers]
         return chains
 
-    def _describe(self, scope: Scope | None) -> tuple[Name, list[RawFrame]]:
+    def _describe(self, scope: CodeScope | None) -> tuple[RawName, list[RawFrame]]:
         """A scope's name, and its callers' frames: each stands at the call that it inlined."""
         if scope and scope not in self._described:
             callers = []
@@ -109,6 +111,6 @@ class _Frames:
             self._described[scope] = self._units.name(self._unit, scope), callers
         return self._described[scope]
 
-    def _frame(self, name: Name, file_index: int | None, line: int | None) -> RawFrame:
+    def _frame(self, name: RawName, file_index: int | None, line: int | None) -> RawFrame:
         path = self._table.path(file_index) if self._table and file_index is not None else ()
         return name, path, (line or 0) & 0xFFFFFFFF

@@ -8,20 +8,22 @@ from typing import Optional
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.encoding import BadDwarf
-from symbolize_app.binary.dwarf.forms import Values
-from symbolize_app.binary.dwarf.units import Place, Text, Unit
+from symbolize_app.binary.dwarf.forms import AttributeValues
+from symbolize_app.binary.dwarf.units import RawString, SectionOffset, Unit
 
 MOST_REFERENCES = 16  # real chains have up to three; a loop has no end
 _FUNCTION_TAGS = (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE)
 
 
-Name = tuple[Optional[Text], Optional[Place]]
-"""The linkage name if there is one, else the first plain name; and an entry yet to be read."""
+RawName = tuple[Optional[RawString], Optional[SectionOffset]]
+"""The best name so far, and the entry that may have a better one. A linkage name is the best."""
 
-NAMELESS: Name = None, None
+NAMELESS: RawName = None, None
 
 
-def entry_name(unit: Unit, entry: Abbreviation, values: Values, plain: Text | None = None) -> Name:
+def entry_name(
+    unit: Unit, entry: Abbreviation, values: AttributeValues, plain: RawString | None = None
+) -> RawName:
     """What one entry says, given the plain name that was found before it."""
     slots = entry.slots
     if entry.tag not in _FUNCTION_TAGS:
@@ -36,7 +38,7 @@ def entry_name(unit: Unit, entry: Abbreviation, values: Values, plain: Text | No
     return plain, unit.reference(entry, values, refers_by)
 
 
-def follow(name: Name, unit_holding: Callable[[Place], Unit | None]) -> Name:
+def follow(name: RawName, unit_holding: Callable[[SectionOffset], Unit | None]) -> RawName:
     """Follows references for as long as they lead to units at hand."""
     for _ in range(MOST_REFERENCES):
         text, place = name

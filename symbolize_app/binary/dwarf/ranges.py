@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.encoding import ADDRESS_SIZE, BadDwarf, read_uint, read_uleb
-from symbolize_app.binary.dwarf.forms import CONSTANTS, Values
+from symbolize_app.binary.dwarf.forms import CONSTANTS, AttributeValues
 from symbolize_app.binary.dwarf.units import Unit, number
 
-Range = tuple[int, int]  # the start, and the first address past it
+AddressRange = tuple[int, int]  # the start, and the first address past it
 
 PAIR = struct.Struct("<QQ")
 _ALL_ONES = (1 << 64) - 1
@@ -21,7 +21,7 @@ _BLOCK_BYTES = 256
 _LONGEST_ENTRY = 41
 
 
-def covered(ranges: Iterable[Range], addresses: Sequence[int], code_start: int) -> list[int]:
+def covered(ranges: Iterable[AddressRange], addresses: Sequence[int], code_start: int) -> list[int]:
     """Those of the sorted addresses that lie in the ranges, sorted.
 
     A linker leaves the ranges of discarded code at 0 or 1, from where a long one would reach
@@ -35,7 +35,9 @@ def covered(ranges: Iterable[Range], addresses: Sequence[int], code_start: int) 
     return sorted(set(found)) if len(found) > 1 else found
 
 
-def held_by(unit: Unit, entry: Abbreviation, values: Values, addresses: list[int]) -> list[int]:
+def held_by(
+    unit: Unit, entry: Abbreviation, values: AttributeValues, addresses: list[int]
+) -> list[int]:
     """Those of the sorted addresses that an entry covers."""
     if entry.extent is None:
         return covered(entry_ranges(unit, entry, values), addresses, unit.sections.code_start)
@@ -46,7 +48,9 @@ def held_by(unit: Unit, entry: Abbreviation, values: Values, addresses: list[int
     return addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
 
 
-def entry_ranges(unit: Unit, entry: Abbreviation, values: Values) -> Iterable[Range]:
+def entry_ranges(
+    unit: Unit, entry: Abbreviation, values: AttributeValues
+) -> Iterable[AddressRange]:
     slots = entry.slots
     if dw.AT_HIGH_PC in slots and dw.AT_LOW_PC in slots:
         start = unit.address(entry, values, dw.AT_LOW_PC)
@@ -66,7 +70,7 @@ def entry_ranges(unit: Unit, entry: Abbreviation, values: Values) -> Iterable[Ra
     return read(unit, number(entry, values, dw.AT_RANGES) or 0)
 
 
-def _address_pairs(unit: Unit, offset: int) -> Iterator[Range]:
+def _address_pairs(unit: Unit, offset: int) -> Iterator[AddressRange]:
     """A list in .debug_ranges, of DWARF 2 to 4."""
     base: int | None = unit.base_address
     while True:
@@ -80,7 +84,7 @@ def _address_pairs(unit: Unit, offset: int) -> Iterator[Range]:
         offset += _BLOCK_BYTES
 
 
-def _range_list(unit: Unit, offset: int) -> Iterator[Range]:
+def _range_list(unit: Unit, offset: int) -> Iterator[AddressRange]:
     """A list in .debug_rnglists, of DWARF 5."""
     base: int | None = unit.base_address
     data, position = unit.sections.rnglists.read(offset, _BLOCK_BYTES), 0

@@ -6,10 +6,16 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING, NamedTuple
 
-from symbolize_app.binary.compression import BadSection, Codec, StoredSection, find_stored, inflate
+from symbolize_app.binary.compression import (
+    BadSection,
+    Codec,
+    SectionOverLimit,
+    StoredSection,
+    find_stored,
+    inflate,
+)
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_string, read_uint
 from symbolize_app.util import limits
-from symbolize_app.util.units import format_size
 
 if TYPE_CHECKING:
     from symbolize_app.binary.elf import ElfFile
@@ -23,18 +29,18 @@ _USUAL_STRING_BYTES = 512
 _SHF_EXECINSTR = 4
 
 
-class Contents(NamedTuple):
+class StoredDwarf(NamedTuple):
     """Where a file's DWARF lies: all that another process needs to read it."""
 
     stored: dict[str, StoredSection]  # by name, less ".debug_"
     code_start: int  # what lies below this address was discarded by the linker
 
 
-def find_contents(elf: ElfFile) -> Contents:
-    """Raises `BadElf`, `BadSection` or `OverLimit`."""
+def find_dwarf(elf: ElfFile) -> StoredDwarf:
+    """Raises `BadElf` or `BadSection`."""
     stored = {name: found for name in _NAMES if (found := find_stored(elf, f".debug_{name}"))}
     starts = [each.elf_address for each in elf.sections if each.flags & _SHF_EXECINSTR]
-    return Contents(stored, min(starts, default=0))
+    return StoredDwarf(stored, min(starts, default=0))
 
 
 class SectionReader:
@@ -60,9 +66,7 @@ class SectionReader:
             raise BadDwarf(f"an offset lies outside {self._section.name}")
         size = min(size, self.size - offset)
         if size > limits.UNIT_BYTES:
-            raise limits.OverLimit(
-                f"a part of {self._section.name}", format_size(limits.UNIT_BYTES)
-            )
+            raise SectionOverLimit(f"a unit in {self._section.name}", limits.UNIT_BYTES)
         if self._section.codec is Codec.NONE:
             self._stream.seek(self._section.file_offset + offset)
             return self._stream.read(size)
@@ -110,15 +114,15 @@ class SectionReader:
         return b"".join([head, *self._chunks[first + 1 : last], tail])
 
 
-class Sections:
+class DwarfSections:
     """A reader for each section. One that the file lacks is empty."""
 
-    def __init__(self, stream: IO[bytes], contents: Contents) -> None:
+    def __init__(self, stream: IO[bytes], dwarf: StoredDwarf) -> None:
         def reader(name: str) -> SectionReader:
             absent = StoredSection(f".debug_{name}", Codec.NONE, 0, 0, 0)
-            return SectionReader(stream, contents.stored.get(name, absent))
+            return SectionReader(stream, dwarf.stored.get(name, absent))
 
-        self.code_start = contents.code_start
+        self.code_start = dwarf.code_start
         self.info = reader("info")
         self.abbrev = reader("abbrev")
         self.aranges = reader("aranges")

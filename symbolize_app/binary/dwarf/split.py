@@ -7,22 +7,18 @@ from itertools import takewhile
 
 from symbolize_app.binary.dwarf.encoding import DAMAGE
 from symbolize_app.binary.dwarf.headers import read_headers
-from symbolize_app.binary.dwarf.sections import Sections, find_contents
+from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
 from symbolize_app.binary.dwarf.units import UnitFile
 from symbolize_app.binary.elf import BadElf, ElfFile
 from symbolize_app.util.limits import MIB
 
-SPLIT_LOSS = (
-    "it was built with split DWARF, so inlined calls are in .dwo files, which are not read;"
-    " build without -gsplit-dwarf (Rust: split-debuginfo=off) to get them"
-)
 _SEARCHED_BYTES = 8 * MIB
 
 
 def has_skeleton_units(elf: ElfFile) -> bool:
     """Judges by the units in the first few megabytes. False for what cannot be read."""
     with suppress(BadElf, *DAMAGE):
-        file = UnitFile(Sections(elf.stream, find_contents(elf)))
+        file = UnitFile(DwarfSections(elf.stream, find_dwarf(elf)))
         if not file.sections.addr.size:  # every skeleton has its addresses there
             return False
         headers = filter(None, read_headers(file.sections.info))

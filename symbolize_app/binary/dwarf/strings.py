@@ -1,4 +1,4 @@
-"""Turns what the batches found into frames, with one ordered pass over each section needed."""
+"""Fetches the names and paths of the frames found, reading each section once and in order."""
 
 from __future__ import annotations
 
@@ -11,21 +11,23 @@ from itertools import chain
 from typing import Optional
 
 from symbolize_app.binary.dwarf.encoding import DAMAGE
-from symbolize_app.binary.dwarf.headers import Header, read_headers
+from symbolize_app.binary.dwarf.headers import UnitHeader, read_headers
 from symbolize_app.binary.dwarf.lookup import RawFrame
-from symbolize_app.binary.dwarf.names import MOST_REFERENCES, NAMELESS, Name, follow
-from symbolize_app.binary.dwarf.sections import Sections
-from symbolize_app.binary.dwarf.units import IN_SUPPLEMENT, Place, Text, UnitFile
+from symbolize_app.binary.dwarf.names import MOST_REFERENCES, NAMELESS, RawName, follow
+from symbolize_app.binary.dwarf.sections import DwarfSections
+from symbolize_app.binary.dwarf.units import IN_SUPPLEMENT, RawString, SectionOffset, UnitFile
 from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.util.utf8 import decode
 
-OpenSections = Callable[[Place], Optional[Sections]]
+OpenSections = Callable[[SectionOffset], Optional[DwarfSections]]
 """New readers for the debug file (0), or for its supplement (`IN_SUPPLEMENT`) if at hand."""
 
 _ORIGINS = (0, IN_SUPPLEMENT)
 
 
-def spell_out(chains: dict[int, list[RawFrame]], open_sections: OpenSections) -> dict[int, Chain]:
+def fetch_strings(
+    chains: dict[int, list[RawFrame]], open_sections: OpenSections
+) -> dict[int, Chain]:
     """A name or a path that cannot be had is left empty."""
     raw_frames = list(chain.from_iterable(chains.values()))
     names = _finish_names({name for name, _, _ in raw_frames}, open_sections)
@@ -44,8 +46,12 @@ def _join(parts: tuple[str, ...]) -> str:
     return posixpath.join("", *parts)
 
 
-def _fetch(texts: set[Text | None], open_sections: OpenSections) -> dict[Text | None, str]:
-    fetched: dict[Text | None, str] = {each: decode(each) for each in texts if type(each) is bytes}
+def _fetch(
+    texts: set[RawString | None], open_sections: OpenSections
+) -> dict[RawString | None, str]:
+    fetched: dict[RawString | None, str] = {
+        each: decode(each) for each in texts if type(each) is bytes
+    }
     files = [open_sections(origin) for origin in _ORIGINS]
     for place in sorted(each for each in texts if isinstance(each, int)):
         in_supplement, offset = divmod(place, IN_SUPPLEMENT)
@@ -57,7 +63,9 @@ def _fetch(texts: set[Text | None], open_sections: OpenSections) -> dict[Text | 
     return fetched
 
 
-def _finish_names(names: set[Name], open_sections: OpenSections) -> dict[Name, Text | None]:
+def _finish_names(
+    names: set[RawName], open_sections: OpenSections
+) -> dict[RawName, RawString | None]:
     """Follows references that left their batch, as those of gcc's LTO, dwz and Go do."""
     reached = {name: name for name in names}
     for _ in range(MOST_REFERENCES):
@@ -72,9 +80,9 @@ def _finish_names(names: set[Name], open_sections: OpenSections) -> dict[Name, T
     return {name: text if rest is None else None for name, (text, rest) in reached.items()}
 
 
-def _follow_all(file: UnitFile, names: set[Name]) -> dict[Name, Name]:
+def _follow_all(file: UnitFile, names: set[RawName]) -> dict[RawName, RawName]:
     """One pass over a file's units, as far as the last that is referred to."""
-    by_offset: dict[int, list[Name]] = {}
+    by_offset: dict[int, list[RawName]] = {}
     for text, place in names:
         if place is not None and 0 <= place - file.origin < file.sections.info.size:
             by_offset.setdefault(place - file.origin, []).append((text, place))
@@ -91,7 +99,9 @@ def _follow_all(file: UnitFile, names: set[Name]) -> dict[Name, Name]:
     return further
 
 
-def _follow_within(file: UnitFile, header: Header, names: list[Name]) -> dict[Name, Name]:
+def _follow_within(
+    file: UnitFile, header: UnitHeader, names: list[RawName]
+) -> dict[RawName, RawName]:
     try:
         unit = file.read(header)
         return {name: follow(name, lambda at: unit if unit.holds(at) else None) for name in names}

@@ -1,4 +1,4 @@
-"""The link to dwz's second file: GNU's .gnu_debugaltlink, or DWARF 5's .debug_sup."""
+"""The link to a supplementary file (dwz): GNU's .gnu_debugaltlink, or DWARF 5's .debug_sup."""
 
 from __future__ import annotations
 
@@ -9,36 +9,38 @@ from symbolize_app.binary.dwarf.encoding import DAMAGE, read_string, read_uleb
 from symbolize_app.binary.elf import ElfFile
 from symbolize_app.util.utf8 import decode
 
-# .debug_sup opens with its version, and whether this file is the second one.
-_IN_FIRST_FILE, _IN_SECOND_FILE = b"\5\0\0", b"\5\0\1"
+# .debug_sup opens with its version, and whether this file is the supplementary one.
+_IN_MAIN_FILE, _IN_SUPPLEMENT = b"\5\0\0", b"\5\0\1"
 
 
-class Link(NamedTuple):
+class SupplementLink(NamedTuple):
     path: str
     file_id: str  # in lowercase hex
 
 
-def find_link(elf: ElfFile) -> Link | None:
+def find_link(elf: ElfFile) -> SupplementLink | None:
     """Raises `BadElf`."""
     path, _, build_id = _contents(elf, ".gnu_debugaltlink").partition(b"\0")
-    return Link(decode(path), build_id.hex()) if build_id else _read_sup(elf, _IN_FIRST_FILE)
+    return (
+        SupplementLink(decode(path), build_id.hex()) if build_id else _read_sup(elf, _IN_MAIN_FILE)
+    )
 
 
 def file_id(elf: ElfFile) -> str | None:
     """The GNU build ID, or the checksum that a DWARF 5 supplement has instead. Raises `BadElf`."""
     if elf.build_id:
         return elf.build_id
-    own = _read_sup(elf, _IN_SECOND_FILE)
+    own = _read_sup(elf, _IN_SUPPLEMENT)
     return own.file_id if own else None
 
 
-def _read_sup(elf: ElfFile, opening: bytes) -> Link | None:
+def _read_sup(elf: ElfFile, opening: bytes) -> SupplementLink | None:
     data = _contents(elf, ".debug_sup")
     if data.startswith(opening):
         with suppress(*DAMAGE):
             path, position = read_string(data, len(opening))
             size, position = read_uleb(data, position)
-            return Link(decode(path), data[position : position + size].hex())
+            return SupplementLink(decode(path), data[position : position + size].hex())
     return None
 
 

@@ -9,44 +9,44 @@ from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf import forms
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation, AbbreviationTable
 from symbolize_app.binary.dwarf.encoding import ADDRESS_SIZE, BadDwarf, read_uleb
-from symbolize_app.binary.dwarf.forms import Encoding, Row, Values
-from symbolize_app.binary.dwarf.headers import Header
-from symbolize_app.binary.dwarf.sections import Sections
+from symbolize_app.binary.dwarf.forms import AttributeValues, EntryFormat, UnitEncoding
+from symbolize_app.binary.dwarf.headers import UnitHeader
+from symbolize_app.binary.dwarf.sections import DwarfSections
 
 _UNIT_TAGS = (dw.TAG_COMPILE_UNIT, dw.TAG_PARTIAL_UNIT, dw.TAG_TYPE_UNIT, dw.TAG_SKELETON_UNIT)
 _NUMBERS = forms.CONSTANTS | {dw.FORM_SEC_OFFSET}
 
 
-Place = int
-"""An offset in a section of the debug file; plus `IN_SUPPLEMENT`, of the file that dwz made."""
+SectionOffset = int
+"""An offset in a section. One in the supplementary file (dwz) has `IN_SUPPLEMENT` added."""
 IN_SUPPLEMENT = 1 << 80
 
-Text = Union[bytes, Place]
-"""A string, or its place in .debug_str, which is too large to consult as we go."""
+RawString = Union[bytes, SectionOffset]
+"""A string, or its offset in .debug_str, which is large and so is read last, in one pass."""
 
 
 class Unit:
     """Positions count from the start of the header, as references within a unit do."""
 
-    def __init__(self, file: UnitFile, header: Header, data: bytes) -> None:
+    def __init__(self, file: UnitFile, header: UnitHeader, data: bytes) -> None:
         self.header = header
         self.data = data
         self.sections = file.sections
         self._origin = file.origin
-        self.start: Place = file.origin + header.offset
+        self.start: SectionOffset = file.origin + header.offset
         self.abbreviations = file.table(header)
         self.root, self.root_values, self.first_child = self.entry_at(header.root)
         if self.root.tag not in _UNIT_TAGS:
             raise BadDwarf("a unit does not start with a unit's entry")
 
-    def entry_at(self, position: int) -> tuple[Abbreviation, Values, int]:
+    def entry_at(self, position: int) -> tuple[Abbreviation, AttributeValues, int]:
         """An entry's kind and values, and the position past them."""
         code, position = read_uleb(self.data, position)
         abbreviation = self.abbreviations[code]
         values, position = abbreviation.read(self.data, position)
         return abbreviation, values, position
 
-    def holds(self, place: Place) -> bool:
+    def holds(self, place: SectionOffset) -> bool:
         return self.start <= place < self.start + self.header.size
 
     @property
@@ -64,7 +64,7 @@ class Unit:
     def root_number(self, attribute: int) -> int | None:
         return number(self.root, self.root_values, attribute)
 
-    def address(self, row: Row, values: Values, attribute: int) -> int:
+    def address(self, row: EntryFormat, values: AttributeValues, attribute: int) -> int:
         at, form = row.slots[attribute]
         value: int = values[at]
         if form == dw.FORM_ADDR:
@@ -76,7 +76,7 @@ class Unit:
     def indexed_address(self, index: int) -> int:
         return self.sections.addr.number(self._addresses + index * ADDRESS_SIZE, ADDRESS_SIZE)
 
-    def text(self, row: Row, values: Values, attribute: int) -> Text | None:
+    def text(self, row: EntryFormat, values: AttributeValues, attribute: int) -> RawString | None:
         if attribute not in row.slots:
             return None
         at, form = row.slots[attribute]
@@ -95,7 +95,9 @@ class Unit:
             return self._origin + self.sections.str_offsets.number(offset, size)
         raise BadDwarf("a string has the wrong form")
 
-    def reference(self, row: Row, values: Values, attribute: int) -> Place | None:
+    def reference(
+        self, row: EntryFormat, values: AttributeValues, attribute: int
+    ) -> SectionOffset | None:
         """The place in .debug_info of the entry that an attribute refers to."""
         if attribute not in row.slots:
             return None
@@ -127,22 +129,22 @@ class Unit:
 class UnitFile:
     """Makes the units of one file. Neighbours often share their abbreviations."""
 
-    def __init__(self, sections: Sections, origin: Place = 0) -> None:
+    def __init__(self, sections: DwarfSections, origin: SectionOffset = 0) -> None:
         self.sections = sections
         self.origin = origin
-        self._last_table: tuple[tuple[int, Encoding], AbbreviationTable] | None = None
+        self._last_table: tuple[tuple[int, UnitEncoding], AbbreviationTable] | None = None
 
-    def read(self, header: Header) -> Unit:
+    def read(self, header: UnitHeader) -> Unit:
         return Unit(self, header, self.sections.info.read(header.offset, header.size))
 
-    def table(self, header: Header) -> AbbreviationTable:
+    def table(self, header: UnitHeader) -> AbbreviationTable:
         key = header.abbreviations, header.encoding
         if self._last_table is None or self._last_table[0] != key:
             self._last_table = key, AbbreviationTable(self.sections.abbrev, *key)
         return self._last_table[1]
 
 
-def number(row: Row, values: Values, attribute: int) -> int | None:
+def number(row: EntryFormat, values: AttributeValues, attribute: int) -> int | None:
     """A constant or a section offset."""
     if attribute not in row.slots:
         return None

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from symbolize_app.report.wording import debuginfo, dump, profiles, symbolizer
+from symbolize_app.report.wording import debuginfo, dump, engines, profiles, symbolizer
 from symbolize_app.util.problems import Problem
 
-_SENTENCES = {**debuginfo.SENTENCES, **dump.SENTENCES, **profiles.SENTENCES, **symbolizer.SENTENCES}
+_SENTENCES = {
+    **debuginfo.SENTENCES,
+    **dump.SENTENCES,
+    **engines.SENTENCES,
+    **profiles.SENTENCES,
+    **symbolizer.SENTENCES,
+}
 
 
 def describe(problem: Problem) -> str:

@@ -16,21 +16,30 @@ from symbolize_app.util import limits, workers
 _CHARACTERS_PER_WORKER = 1_000_000  # a fifth of a second, a few times what a worker costs to start
 _BATCH = 2000
 _UNREADABLE = (ValueError, LookupError, RecursionError)
-_COPY = r"\.(?:cold|localalias|(?:cold|isra|part|constprop|lto_priv|llvm|specialized|__uniq)\.\d+)"
+_NUMBERED_COPIES = "cold|isra|part|constprop|lto_priv|llvm|specialized|__uniq|__part"
+_COPY = rf"\.(?:cold|localalias|(?:{_NUMBERED_COPIES})\.\d+)"
 # A C function, or a C++ one for which DWARF holds only the source's name.
 _UNMANGLED = re.compile(
     r"(?!\w+\.cold$)"  # also what Go calls the function `cold` of a package
     rf"(operator(?:\(\)|\[\])|~?(?!operator\b)\w+)(?:<.*>|(?:{_COPY})*(?:@@?[A-Z][\w.]*)?)",
     re.ASCII,
 )
+# An operator, or what else gcc writes for a lambda: its constructor, destructor and static invoker.
+# The operators of the global scope, such as `operator new` and `operator==`, are left alone.
+_NEEDS_SCOPE = re.compile(r"(?:operator(?:\(\)|\[\]|->|=)|_FUN|~?<lambda>)$")
 
 
-def display_name(linkage_name: str) -> str:
-    """Never raises: what cannot be read comes back as it went in."""
+def is_mangled(name: str) -> bool:
+    """Whether it opens as a C++ or Rust linkage name does. It may still be unreadable."""
+    return name.startswith(("_Z", "_RN", "_RI"))
+
+
+def display_name(linkage_name: str, file: str = "") -> str:
+    """Never raises: what cannot be read comes back as it went in. See `with_file` for `file`."""
     if len(linkage_name) > limits.LINKAGE_NAME_CHARACTERS:
         return linkage_name
     try:
-        return _read(linkage_name) or linkage_name
+        return with_file(_read(linkage_name) or linkage_name, file)
     except _UNREADABLE:
         return linkage_name
 
@@ -42,6 +51,17 @@ def display_names(linkage_names: Iterable[str]) -> dict[str, str]:
     batches = (names[at : at + _BATCH] for at in range(0, len(names), _BATCH))
     done = workers.map_unordered(_display_batch, batches, count)
     return {name: shown for batch in done for name, shown in batch.items()}
+
+
+def with_file(shown: str, file: str) -> str:
+    """Adds the source file's base name to a display name that says nothing without its scope.
+
+    gcc records no linkage name for an inlined function with internal linkage, so every lambda is
+    just `operator()`. Its file is all that every engine knows of it.
+    """
+    if file and _NEEDS_SCOPE.match(shown):
+        return f"{shown} [{file.rpartition('/')[2]}]"
+    return shown
 
 
 def limitation() -> str | None:
@@ -74,8 +94,7 @@ def _read_cpp(linkage_name: str) -> str:
     except _UNREADABLE:
         if limitation():
             raise
-    from symbolize_app.symbolizer.demangle import (
-        cpp_general,  # a tenth of a second that most runs save
-    )
+    # Imported late: it takes a tenth of a second, and most runs do not need it.
+    from symbolize_app.symbolizer.demangle import cpp_general
 
     return cpp_general.read(linkage_name)

@@ -13,8 +13,9 @@ from pathlib import Path
 
 from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.symbolizer.engines import query
-from symbolize_app.symbolizer.engines.processes import ENGINE_SECONDS, child_environment, finished
-from symbolize_app.symbolizer.engines.protocol import Answer, EngineError, NotInstalled
+from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
+from symbolize_app.symbolizer.engines.processes import ENGINE_SECONDS, child_environment, run_tool
+from symbolize_app.symbolizer.engines.protocol import EngineResult
 
 _LLVM_SYMBOLIZER = re.compile(r"llvm-symbolizer(?:-(\d+))?")
 
@@ -24,7 +25,7 @@ class PprofEngine:
         """Raises `EngineError` where a tool is missing."""
         self.pprof, self.symbolizer = find_pprof(), _find_symbolizer()
 
-    def resolve(self, debug_file: DebugFile, elf_addresses: Sequence[int]) -> Answer:
+    def resolve(self, debug_file: DebugFile, elf_addresses: Sequence[int]) -> EngineResult:
         with tempfile.TemporaryDirectory(prefix="symbolize-") as name:
             folder = Path(name)
             (folder / query.QUERY).write_bytes(query.query_for(debug_file, elf_addresses))
@@ -34,20 +35,22 @@ class PprofEngine:
             (folder / plain).symlink_to(self.symbolizer)
             environment = child_environment(PPROF_TOOLS=name, PPROF_BINARY_PATH=".")
             command = [str(self.pprof), *query.ARGUMENTS]
-            result = finished(command, ENGINE_SECONDS, cwd=folder, env=environment)
+            result = run_tool(command, ENGINE_SECONDS, cwd=folder, env=environment)
         if result.exit_code:
-            raise EngineError(f"failed with exit code {result.exit_code}: {result.complaint}")
+            raise EngineError.of(
+                EngineProblem.PPROF_FAILED, result.complaint, exit_code=result.exit_code
+            )
         return query.read_reply(result.output, result.complaint, debug_file)
 
 
 def find_pprof() -> Path:
     found = shutil.which("pprof")
     if found is None:
-        go = "; `go tool pprof` refuses files with a build ID" if shutil.which("go") else ""
-        raise NotInstalled(f"not installed{go}")
+        has_go = shutil.which("go")
+        raise EngineError.of(EngineProblem.ONLY_GO_PPROF if has_go else EngineProblem.NOT_INSTALLED)
     with suppress(OSError), Path(found).open("rb") as stream:
         if b"perl" in stream.readline(100):
-            raise NotInstalled("not installed; the pprof on PATH is gperftools' Perl script")
+            raise EngineError.of(EngineProblem.ONLY_PERL_PPROF)
     return Path(os.path.abspath(found))
 
 
@@ -65,5 +68,5 @@ def _find_symbolizer() -> Path:
         return versions[max(versions)]
     addr2line = shutil.which("addr2line") or shutil.which("gaddr2line")
     if addr2line is None:
-        raise EngineError("it has no symbolizer; install llvm-symbolizer or addr2line")
+        raise EngineError.of(EngineProblem.NO_SYMBOLIZER)
     return Path(os.path.abspath(addr2line))

@@ -1,4 +1,4 @@
-"""Running other programs so that none outlives us or reaches for a server."""
+"""Running other programs so that none outlives this one or contacts a debuginfod server."""
 
 from __future__ import annotations
 
@@ -12,17 +12,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from symbolize_app.symbolizer.engines.protocol import EngineError
+from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
 from symbolize_app.util.files import cause
 
 ENGINE_SECONDS = 1800
+_ERROR_LINE = re.compile(r"error\b", re.IGNORECASE)
+_HINT_LINE = re.compile(r"--help'|^View build details")
 _MISLEADING = ("DEBUGINFOD_", "PPROF_BINARY_PATH", "LLVM_SYMBOLIZER_OPTS")
 
 
-class Finished(NamedTuple):
+class ToolResult(NamedTuple):
     exit_code: int
     output: bytes
-    complaint: str  # the last line on stderr
+    complaint: str  # the line of stderr that says what went wrong
 
 
 def child_environment(**extra: str) -> dict[str, str]:
@@ -37,32 +39,45 @@ def started(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen
     try:
         process = subprocess.Popen(command, start_new_session=True, **options)
     except OSError as error:
-        raise EngineError(f"{Path(command[0]).name} cannot be run: {cause(error)}") from error
+        tool = Path(command[0]).name
+        raise EngineError.of(EngineProblem.CANNOT_START, tool=tool, cause=cause(error)) from error
     with process:
         try:
             yield process
         finally:
             if process.poll() is None:
                 with suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                    if hasattr(os, "killpg"):
+                        os.killpg(process.pid, signal.SIGKILL)
+                    else:  # Windows
+                        process.kill()
 
 
-def finished(command: Sequence[str], seconds: float, feed: bytes = b"", **options: Any) -> Finished:
+def run_tool(
+    command: Sequence[str], seconds: float, feed: bytes = b"", **options: Any
+) -> ToolResult:
     """Raises `EngineError` if it cannot start or takes too long."""
     pipe = subprocess.PIPE
     with started(command, stdin=pipe, stdout=pipe, stderr=pipe, **options) as process:
         try:
             output, errors = process.communicate(feed, timeout=seconds)
         except subprocess.TimeoutExpired as error:
-            name = " ".join([Path(command[0]).name, *command[1:2]])
-            raise EngineError(f"`{name}` did not finish in {seconds:.0f} s") from error
-    lines = errors.decode(errors="replace").splitlines()
-    said = [each.strip() for each in lines if each.strip() and "--help'" not in each]
-    return Finished(process.returncode, output, _without_folders(said[-1]) if said else "")
+            tool = " ".join([Path(command[0]).name, *command[1:2]])
+            raise EngineError.of(
+                EngineProblem.TIMED_OUT, tool=tool, seconds=round(seconds)
+            ) from error
+    return ToolResult(process.returncode, output, _complaint(errors.decode(errors="replace")))
+
+
+def _complaint(stderr: str) -> str:
+    """The last line that opens with "error", else the last one: Docker adds hints after it."""
+    lines = [line for line in map(str.strip, stderr.splitlines()) if line]
+    said = list(filter(_ERROR_LINE.match, lines)) or [n for n in lines if not _HINT_LINE.search(n)]
+    return _without_folders(said[-1]) if said else ""
 
 
 def _without_folders(complaint: str) -> str:
-    """It may reach a ticket, so of each local path only the last part stays."""
+    """Cuts each local path down to its last part, as the text may reach a ticket."""
     for folder in (os.path.expanduser("~"), tempfile.gettempdir()):  # these may hold spaces
         complaint = complaint.replace(f"{folder}/", "/x/") if len(folder) > 1 else complaint
     return re.sub(r"(?<![\w./])/+(?:[^\s/'\"]+/)+", ".../", complaint)[:300]

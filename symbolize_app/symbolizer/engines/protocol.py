@@ -1,31 +1,25 @@
-"""The one question that an engine answers."""
+"""What an engine is asked, and what it answers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from symbolize_app.binary.frames import Chain, Detail
-from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import Problem
+
+if TYPE_CHECKING:
+    from symbolize_app.debuginfo.debug_file import DebugFile
 
 
-class EngineError(SymbolizeError):
-    """The engine is absent, or lost the whole batch. The next one is tried."""
+class EngineResult(NamedTuple):
+    """Not yet checked against the symbol table: see `verify`. An unknown name is empty."""
 
-
-class NotInstalled(EngineError):
-    """The engine's tool is not on this machine, which is no fault."""
-
-
-@dataclass(frozen=True)
-class Answer:
-    chains: dict[int, Chain]  # by ELF address; an unknown address is left out
+    chains: dict[int, Chain]  # by ELF address; an unknown address may be left out
     detail: Detail
-    loss: str = ""  # what the file promises and this answer lacks, and how to get it
+    losses: tuple[Problem, ...] = ()  # why it has less than the file holds
 
 
 class Engine(Protocol):
-    def resolve(self, debug_file: DebugFile, elf_addresses: Sequence[int]) -> Answer:
+    def resolve(self, debug_file: DebugFile, elf_addresses: Sequence[int]) -> EngineResult:
         """The frames at each of the sorted, distinct addresses. Raises `EngineError`."""

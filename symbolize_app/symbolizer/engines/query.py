@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
+
+from google.protobuf.message import DecodeError
 
 from symbolize_app.binary.compression import is_zstd
 from symbolize_app.binary.dwarf.split import has_skeleton_units
@@ -10,50 +13,48 @@ from symbolize_app.binary.dwarf.supplement import find_link
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail, Frame
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.profile import formats
 from symbolize_app.profile.model import Profile
-from symbolize_app.symbolizer.addresses import ADDRESS_SPACE_END
-from symbolize_app.symbolizer.engines.protocol import Answer, EngineError
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
+from symbolize_app.symbolizer.engines.protocol import EngineResult
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import decode
 
 # Relative, because pprof passes the path unquoted and splits its search path at colons.
 BINARY, QUERY = "binary", "query.pb"
 ARGUMENTS = ("-proto", "-symbolize=local:demangle=none", QUERY)
+_GZIP = 16 + zlib.MAX_WBITS
 _UNKNOWN = ("??", "")
 
 
-def obstacle(debug_file: DebugFile) -> str:
-    """Why pprof's symbolizers would lose frames of this file and not say so, if they would."""
+def obstacle(debug_file: DebugFile) -> Problem | None:
+    """Why pprof's symbolizers would silently lose frames of this file, if they would."""
     with open_elf(debug_file.path) as elf:
         if find_link(elf):
-            return "its symbolizer cannot follow DWARF into dwz's second file"
+            return Problem(EngineProblem.CANNOT_READ_SUPPLEMENT)
         if has_skeleton_units(elf):
-            return (
-                "the DWARF is split, and its symbolizer would look for .dwo files on this machine"
-            )
-    return ""
+            return Problem(EngineProblem.CANNOT_READ_SPLIT)
+    return None
 
 
 def query_for(debug_file: DebugFile, elf_addresses: Sequence[int]) -> bytes:
-    """Under a mapping of all addresses pprof converts nothing, so it needs no executable."""
+    """One mapping spans all addresses, so pprof converts none and needs no executable."""
     if why := obstacle(debug_file):
         raise EngineError(why)
     profile = Profile(string_table=[b"", b"samples", b"count", BINARY.encode()])
     profile.sample_type.add(type=1, unit=2)
-    profile.mapping.add(id=1, memory_limit=ADDRESS_SPACE_END, filename=3)
+    profile.mapping.add(id=1, memory_limit=2**64 - 1, filename=3)
     for number, address in enumerate(elf_addresses, 1):
         profile.location.add(id=number, mapping_id=1, address=address)
         profile.sample.add(location_id=[number], value=[1])
     return profile.SerializeToString()
 
 
-def read_reply(reply: bytes, complaint: str, debug_file: DebugFile) -> Answer:
+def read_reply(reply: bytes, complaint: str, debug_file: DebugFile) -> EngineResult:
     """pprof exits 0 whatever happened, so the reply is judged by what it names."""
     try:
-        profile = formats.read(reply).profile
-    except SymbolizeError as error:
-        raise EngineError(f"gave no profile: {complaint or error}") from error
+        profile = Profile.FromString(zlib.decompress(reply, _GZIP))
+    except (zlib.error, DecodeError) as error:
+        raise EngineError.of(EngineProblem.NO_REPLY, complaint) from error
     table = ["" if each in _UNKNOWN else each for each in map(decode, profile.string_table)]
     functions = {f.id: (table[f.system_name], table[f.filename]) for f in profile.function}
     chains = {
@@ -64,11 +65,16 @@ def read_reply(reply: bytes, complaint: str, debug_file: DebugFile) -> Answer:
     # An address that the symbolizer does not know still gets a line, so none means that it died.
     if len(chains) < len(profile.location):
         unanswered = len(profile.location) - len(chains)
-        raise EngineError(f"its symbolizer left {unanswered:,} addresses unanswered: {complaint}")
+        raise EngineError.of(EngineProblem.UNANSWERED, complaint, count=unanswered)
     if debug_file.detail < Detail.INLINES:
-        return Answer(chains, Detail.NAMES)
+        return EngineResult(chains, Detail.NAMES)
     if any(frame.line for chain in chains.values() for frame in chain):
-        return Answer(chains, Detail.INLINES)
+        return EngineResult(chains, Detail.INLINES)
     with open_elf(debug_file.path) as elf:
-        why = "cannot read zstd sections" if is_zstd(elf) else "found no DWARF for these addresses"
-    return Answer(chains, Detail.NAMES, f"no lines or inlined calls, as its symbolizer {why}")
+        lacks_zstd = is_zstd(elf)
+    why = (
+        EngineProblem.SYMBOLIZER_LACKS_ZSTD
+        if lacks_zstd
+        else EngineProblem.SYMBOLIZER_FOUND_NO_DWARF
+    )
+    return EngineResult(chains, Detail.NAMES, (Problem(why),))

@@ -12,12 +12,13 @@ from pathlib import Path
 from symbolize_app.symbolizer.engines import docker_image
 from symbolize_app.symbolizer.engines.container import container, mount
 from symbolize_app.symbolizer.engines.pprof import find_pprof
-from symbolize_app.symbolizer.engines.protocol import EngineError
+from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem, of_engine
 from symbolize_app.symbolizer.engines.select import AUTO, EngineOptions
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
 Viewer = Callable[[Sequence[Path], Sequence[str], "int | None"], AbstractContextManager[list[str]]]
-"""From profiles, pprof's arguments and a port for its web UI, to the command to run."""
+"""Takes profiles, pprof's arguments and a port for its web UI, and gives the command to run."""
 
 _CONTAINER_PORT = 8080
 
@@ -29,16 +30,16 @@ def find_viewer(options: EngineOptions, progress: Progress, *, for_web: bool) ->
         try:
             return partial(_local, [str(find_pprof())])
         except EngineError as error:
-            reasons.append(f"pprof: {error}")
+            reasons.append(of_engine(EngineProblem.FAILED, "pprof", error.problem))
     if options.engine in (AUTO, "docker"):
         try:
             return partial(_in_container, docker_image.prepare(progress, options.may_build))
         except EngineError as error:
-            reasons.append(f"docker: {error}")
+            reasons.append(of_engine(EngineProblem.FAILED, "docker", error.problem))
     go = shutil.which("go")
     if go and options.engine != "docker" and not for_web:
         return partial(_local, [go, "tool", "pprof"])  # it cannot symbolize, but it can show
-    raise EngineError("; ".join(reasons))
+    raise EngineError(Problem(EngineProblem.NO_VIEWER, causes=tuple(reasons)))
 
 
 @contextmanager
@@ -50,7 +51,10 @@ def _local(
 
 
 def _in_container(
-    client: str, profiles: Sequence[Path], arguments: Sequence[str], port: int | None
+    client: docker_image.ContainerClient,
+    profiles: Sequence[Path],
+    arguments: Sequence[str],
+    port: int | None,
 ) -> AbstractContextManager[list[str]]:
     inside = [f"/input/{index}/{each.name}" for index, each in enumerate(profiles)]
     options = list(map(mount, profiles, inside))

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from symbolize_app.binary.compression import Codec
 from symbolize_app.binary.frames import Detail
 from symbolize_app.util import limits
+from symbolize_app.util.units import format_size
 from tests.support import dwarf
 from tests.support.dwarf import debug_file, expected, names_only, resolve
 from tests.support.tools import ROOT
@@ -146,7 +147,17 @@ def test_a_bomb_within_the_limit_needs_little_memory(opening, tmp_path):
         "print(len(answer.chains), answer.loss)"
     )
     printed = subprocess.check_output([sys.executable, "-c", program, path], cwd=ROOT, text=True)
-    assert printed.startswith(f"{len(CHAINS)} part of its DWARF is damaged")
+    assert printed.startswith(f"{len(CHAINS)} {'a unit' if opening else 'part of its DWARF is'}")
+
+
+@pytest.mark.parametrize("source", [SOUND, debug_file("no-aranges")], ids=["aranges", "none"])
+def test_a_unit_over_the_limit_names_the_limit_and_costs_only_itself(source, monkeypatch):
+    first_size = dwarf.unit_offsets(dwarf.section_bytes(SOUND, ".debug_info"))[1]
+    monkeypatch.setattr(limits, "UNIT_BYTES", first_size - 1)
+    answer = resolve(source, CHAINS)
+    assert all(answer.chains[at] == CHAINS[at] for at in IN_SECOND_UNIT)
+    assert f"over the builtin engine's limit of {format_size(first_size - 1)}" in answer.loss
+    assert "damaged" not in answer.loss
 
 
 SEEDS = fuzz_target.seeds()

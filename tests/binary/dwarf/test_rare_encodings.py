@@ -12,11 +12,11 @@ from symbolize_app.binary.compression import Codec, StoredSection
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import AbbreviationTable
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_sleb, read_uleb
-from symbolize_app.binary.dwarf.forms import Encoding, Field, Row
+from symbolize_app.binary.dwarf.forms import AttributeSpec, EntryFormat, UnitEncoding
 from symbolize_app.binary.dwarf.headers import read_headers
 from symbolize_app.binary.dwarf.lines import find_lines
 from symbolize_app.binary.dwarf.ranges import entry_ranges
-from symbolize_app.binary.dwarf.sections import Contents, Sections
+from symbolize_app.binary.dwarf.sections import DwarfSections, StoredDwarf
 from symbolize_app.binary.dwarf.units import UnitFile
 
 CODE_START = 0x1000
@@ -40,7 +40,7 @@ def sections(**contents):
     for name, data in contents.items():
         stored[name] = StoredSection(name, Codec.NONE, stream.tell(), len(data), len(data))
         stream.write(data)
-    return Sections(stream, Contents(stored, CODE_START))
+    return DwarfSections(stream, StoredDwarf(stored, CODE_START))
 
 
 @seeded
@@ -70,7 +70,9 @@ def test_a_number_without_end():
 )
 @pytest.mark.parametrize("wanted", [(1, 2), (2,)])
 def test_the_field_after_a_rare_form(form, stored, wanted):
-    row = Row([Field(1, form), Field(2, dw.FORM_DATA1)], wanted, Encoding(5, 4))
+    row = EntryFormat(
+        [AttributeSpec(1, form), AttributeSpec(2, dw.FORM_DATA1)], wanted, UnitEncoding(5, 4)
+    )
     values, end = row.read(stored + b"\x07", 0)
     assert values[row.slots[2].position] == 7
     assert end == row.skip(stored + b"\x07", 0) == len(stored) + 1
@@ -85,7 +87,7 @@ def test_implicit_constants_that_look_like_the_end_of_a_declaration(lines):
     )
     next_table = b"\x01" + opening + b"\x09\0\0\0"
     reader = sections(abbrev=declared + b"\0" + next_table).abbrev
-    table = AbbreviationTable(reader, 0, Encoding(5, 4))
+    table = AbbreviationTable(reader, 0, UnitEncoding(5, 4))
     found = [table[code].read(b"", 0)[0] for code in range(len(lines), 0, -1)]
     assert found == [(line,) for line in reversed(lines)]
 

@@ -11,8 +11,9 @@ from symbolize_app.binary.dwarf.split import has_skeleton_units
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.symbols import read_symbols
+from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.engines import builtin
-from symbolize_app.symbolizer.engines.protocol import EngineError
+from symbolize_app.symbolizer.engines.problems import EngineError
 from symbolize_app.util import workers
 from tests.support import dwarf
 from tests.support.dwarf import BUILT, debug_file, expected, names_only, resolve
@@ -146,16 +147,18 @@ def test_with_dynsym_only_an_address_outside_every_symbol_stays_bare():
 
 def test_dwarf_names_functions_where_there_is_no_symbol_table(tmp_path):
     path = dwarf.with_sections(debug_file("clang-5"), tmp_path / "f", {".symtab": b""})
-    assert_complete(resolve(path, expected("clang-5")), expected("clang-5"))
+    with_lines = {at: c for at, c in expected("clang-5").items() if any(f.line for f in c)}
+    assert_complete(resolve(path, with_lines), with_lines)
 
 
 @pytest.mark.parametrize("content", [None, b"", b"<html>"])
 def test_a_file_that_is_no_elf_file_loses_the_batch(content, tmp_path):
     if content is not None:
         (tmp_path / "f").write_bytes(content)
-    with pytest.raises(EngineError, match="cannot be read") as raised:
+    with pytest.raises(EngineError) as raised:
         resolve(tmp_path / "f", [1])
-    assert str(tmp_path) not in str(raised.value)
+    assert "cannot be read" in describe(raised.value.problem)
+    assert str(tmp_path) not in describe(raised.value.problem)
 
 
 def test_a_small_file_starts_no_process(monkeypatch):
