@@ -7,31 +7,19 @@ discover -> survey -> addresses per binary -> remembered frames -> debug file ->
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-from symbolize_app.binary.frames import Detail
-from symbolize_app.debuginfo.cache import Cache
-from symbolize_app.debuginfo.locator import Locator
-from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.dump.discover import Inputs
 from symbolize_app.naming import judge, outputs
 from symbolize_app.naming.census import take_census
-from symbolize_app.naming.resolve import Resolver, Use
+from symbolize_app.naming.resolve import Use, resolve
 from symbolize_app.naming.survey import Survey
 from symbolize_app.record import NOT_SELECTED, ProfileRecord, Status
 from symbolize_app.run import NamedProfile, Run
-from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
+from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from symbolize_app.util.progress import Progress
 
-
-@dataclass(frozen=True)
-class Options(EngineOptions):
-    servers: tuple[str, ...] = ()
-    symbols: tuple[Path, ...] = ()
-    cache: Path | None = None
-    addresses: str | None = None
+__all__ = ["Options", "symbolize"]
 
 
 def symbolize(
@@ -68,13 +56,8 @@ def symbolize(
 def _resolve(
     surveys: list[Survey], options: Options, progress: Progress
 ) -> Iterator[tuple[Survey, list[Use]]]:
-    cache = Cache(options.cache)
-    engines = Engines(options, progress)
-    detail = Detail.NAMES if options.quick else Detail.INLINES
-    # Apart for each manifest's servers, so that one dump cannot affect another's names.
-    for servers in dict.fromkeys(each.entry.manifest.servers for each in surveys):
-        group = [each for each in surveys if each.entry.manifest.servers == servers]
-        settings = Settings(options.servers, servers, options.symbols, options.offline)
-        with Locator(settings, cache, progress) as locator:
-            uses = Resolver(locator, cache, engines, detail, options.addresses).resolve(group)
-        yield from zip(group, uses)
+    with Symbolizer(options, progress) as symbolizer:
+        uses = resolve(surveys, symbolizer)
+        for problem in symbolizer.unused_files():
+            progress.warn(problem)
+    return zip(surveys, uses)

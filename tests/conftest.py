@@ -3,7 +3,14 @@ from pathlib import Path
 
 import pytest
 
-INHERITED_SETTINGS = ("DEBUGINFOD_", "MZ_DEBUGINFO_URL", "PPROF_", "SHIV_", "AWS_PROFILE")
+INHERITED_SETTINGS = (
+    "DEBUGINFOD_",
+    "MZ_DEBUGINFO_URL",
+    "PPROF_",
+    "SHIV_",
+    "SYMBOLIZE_ENGINE",
+    "AWS_PROFILE",
+)
 TOOL_HOMES = {
     "CARGO_HOME": ".cargo",
     "RUSTUP_HOME": ".rustup",

@@ -48,8 +48,8 @@ def test_the_dump_and_the_cache_give_the_same_record_and_frames(stored):
     for row in old["binaries"]:
         row["bytes_downloaded"] = 0
     assert_holds(record, old)
-    # The one build comes from its cached debug file, the other from its remembered frames.
-    assert record["stderr"] == "resolving 20 addresses of cpp-lld with builtin\n"
+    # Both debug files are in the cache, so the frames of an older version are resolved again.
+    assert record["stderr"].count("resolving 20 addresses") == 2
     for row in filter(lambda each: each["output"], old["profiles"]):
         folders = (stored / "dump.symbolized", stored / "outputs")
         now, then = (profiles.chains(profiles.read(each / row["output"])) for each in folders)

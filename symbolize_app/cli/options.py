@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,7 +28,10 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add("--server", action="append", default=[], metavar="URL", help=server_help)
     symbols_help = "a local binary, debug file or folder of them; repeatable"
     add("--symbols", action="append", default=[], metavar="PATH", type=Path, help=symbols_help)
-    add("--engine", choices=[AUTO, *ENGINES], default=AUTO, help="default: the first that works")
+    map_help = "the mapped file of that name or path is this binary; repeatable"
+    add("--map", action="append", default=[], metavar="NAME=FILE", type=_mapping, help=map_help)
+    engine_help = "default: $SYMBOLIZE_ENGINE, else the first that works"
+    add("--engine", choices=[AUTO, *ENGINES], help=engine_help)
     add("--rebuild", action="store_true", help="rebuild the Docker image")
     add("--offline", action="store_true", help="use no network at all")
     add("--quick", action="store_true", help="function names only, from symbol tables")
@@ -38,6 +42,20 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add_verbosity(parser)
 
 
+def _mapping(text: str) -> tuple[str, Path]:
+    name, _, file = text.partition("=")
+    if not (name and file):
+        raise argparse.ArgumentTypeError("write it as NAME=FILE, such as server=out/server.debug")
+    return name, Path(file).expanduser()  # a shell leaves ~ after = as it is
+
+
+def default_engine() -> str:
+    engine = os.environ.get("SYMBOLIZE_ENGINE") or AUTO
+    if engine not in (AUTO, *ENGINES):
+        raise UsageError(f"$SYMBOLIZE_ENGINE is {engine!r}; use {AUTO}, {' or '.join(ENGINES)}")
+    return engine
+
+
 def progress_for(args: argparse.Namespace) -> Progress:
     return TerminalProgress(args.verbose - args.quiet)
 
@@ -46,12 +64,13 @@ def options_from(args: argparse.Namespace) -> pipeline.Options:
     if args.rebuild and (args.offline or args.quick):
         raise UsageError("--offline and --quick never build the image; leave them or --rebuild out")
     return pipeline.Options(
-        engine=args.engine,
+        engine=args.engine or default_engine(),
         rebuild=args.rebuild,
         offline=args.offline,
         quick=args.quick,
         servers=tuple(args.server),
         symbols=tuple(args.symbols),
+        maps=tuple(args.map),
         cache=args.cache,
         addresses=args.addresses,
     )

@@ -11,7 +11,16 @@ _GO = re.compile(r"[\w-]+(?:/[\w-]+){1,3}", re.ASCII)
 def gnu_build_id(field: str) -> str | None:
     """Lowercase hex, or None where the field holds anything else."""
     cleaned = _trim(field).lower()
-    return cleaned if _GNU.fullmatch(cleaned) and cleaned.strip("0") else None
+    return unpadded(cleaned) if _GNU.fullmatch(cleaned) and cleaned.strip("0") else None
+
+
+def unpadded(build_id: str) -> str:
+    """perf and simpleperf pad an ID of 8 bytes (lld's) or 16 (md5, uuid) with zeros to 20."""
+    if len(build_id) == 40:
+        for digits in (16, 32):
+            if not build_id[digits:].strip("0"):
+                return build_id[:digits]
+    return build_id
 
 
 def go_build_id(field: str) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from symbolize_app.binary.frames import Detail
 from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import Problem
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Wanted:
     build_id: str  # cleaned by `gnu_build_id`
     name: str  # the mapping's base name
     system: bool = False  # a system library, which is not worth a long wait
+    files: tuple[Path, ...] = ()  # the user's, for a build that has no ID
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,13 @@ class DebugFile:
     source: str = "local"  # for the run record, so never a local path or a credential
     scope: str | None = None  # where in the cache its answers may be remembered; None: nowhere
     supplement: Path | None = None  # dwz's second file
-    shortfall: str = ""  # why nothing better was to be had, where less than was asked for
+    shortfall: tuple[
+        Problem, ...
+    ] = ()  # why nothing better was to be had, where less than was asked for
+
+    @property
+    def is_given(self) -> bool:
+        return self.source == "--symbols"
 
 
 class Unavailable(SymbolizeError):

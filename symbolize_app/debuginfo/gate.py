@@ -13,6 +13,7 @@ from typing import NamedTuple
 from symbolize_app.binary.dwarf.supplement import SupplementLink, file_id, find_link
 from symbolize_app.binary.elf import MAGIC, BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
+from symbolize_app.debuginfo.build_id import unpadded
 
 
 class Symbols(IntEnum):
@@ -102,5 +103,5 @@ def _check_magic(head: bytes) -> None:
 
 
 def _check_build_id(elf: ElfFile, build_id: str) -> None:
-    if (found := file_id(elf)) != build_id:
+    if (found := file_id(elf)) is None or unpadded(found) != build_id:
         raise BadElf(f"build {found[:64]}" if found else "a file with no build ID")

@@ -6,14 +6,14 @@ import os
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from symbolize_app.binary.dwarf.supplement import file_id
-from symbolize_app.binary.elf import BadElf, open_elf
+from symbolize_app.binary.elf import BadElf
+from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.gate import Candidate, admit
+from symbolize_app.debuginfo.given import GivenFiles
 from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.util.files import cause
 from symbolize_app.util.progress import Progress
@@ -22,28 +22,11 @@ SYSTEM_DEBUG_FOLDER = Path("/usr/lib/debug")
 SYMBOLS_SOURCE = "--symbols"
 
 
-class LocalBinary(NamedTuple):
-    path: Path
-    build_id: str | None
-    go_build_id: str | None
-
-
 class LocalFiles:
-    def __init__(self, settings: Settings, progress: Progress) -> None:
-        self._settings, self._progress = settings, progress
-        self._binaries: list[LocalBinary] | None = None
+    def __init__(self, settings: Settings, given: GivenFiles, progress: Progress) -> None:
+        self._settings, self.given, self._progress = settings, given, progress
         self._found: dict[str, list[Candidate]] = {}
         self._lock = threading.RLock()
-
-    @property
-    def binaries(self) -> list[LocalBinary]:
-        """The ELF files under `--symbols`."""
-        with self._lock:
-            if self._binaries is None:
-                self._binaries = [
-                    each for root in self._settings.symbols for each in self._scan(root)
-                ]
-            return self._binaries
 
     def files(self, wanted: Wanted) -> list[Candidate]:
         with self._lock:
@@ -58,10 +41,10 @@ class LocalFiles:
 
     def _proposals(self, wanted: Wanted) -> Iterator[tuple[Path, str]]:
         build_id = wanted.build_id
-        for binary in self.binaries:
-            # A namesake of another build is proposed too, so that -v tells why it is not used.
-            if binary.build_id == build_id or wanted.name in (binary.path.name, binary.path.stem):
-                yield binary.path, SYMBOLS_SOURCE
+        for file in self.given.with_id(build_id):
+            yield file.path, SYMBOLS_SOURCE
+            if file.detail < Detail.INLINES:
+                yield from ((each.path, SYMBOLS_SOURCE) for each in self.given.linked(file))
         in_tree = SYSTEM_DEBUG_FOLDER / ".build-id" / build_id[:2] / build_id[2:]
         yield in_tree.with_suffix(".debug"), "system debug folder"
         yield in_tree, "system debug folder"
@@ -80,32 +63,6 @@ class LocalFiles:
         except (OSError, BadElf) as error:
             self._progress.detail(f"{wanted.name}: rejected {path}: {_reason(error)}")
         return None
-
-    def _scan(self, root: Path) -> Iterator[LocalBinary]:
-        for path in _files_under(root):
-            try:
-                with open_elf(path) as elf:
-                    yield LocalBinary(path, file_id(elf), elf.go_build_id)
-            except (OSError, BadElf) as error:
-                if path == root:
-                    self._progress.warn(f"--symbols {path}: {_reason(error)}")
-
-
-def _files_under(root: Path) -> Iterator[Path]:
-    """Follows links, as build systems' output trees are made of them, but no folder twice."""
-    if not root.is_dir():
-        yield from filter(Path.is_file, [root])
-    seen = set()
-    for folder, subfolders, names in os.walk(root, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
-        subfolders.sort()
-        # An object file has no build ID, and a build folder holds thousands.
-        paths = (Path(folder, name) for name in sorted(names) if not name.endswith((".o", ".dwo")))
-        yield from filter(os.path.isfile, paths)
 
 
 def _elfutils_caches() -> list[Path]:

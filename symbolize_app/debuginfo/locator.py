@@ -7,23 +7,26 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
+from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo import upkeep
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache
 from symbolize_app.debuginfo.client import Client
 from symbolize_app.debuginfo.debug_file import DebugFile, Unavailable, Wanted
+from symbolize_app.debuginfo.given import GivenFiles, read_given
 from symbolize_app.debuginfo.jobs import Jobs
-from symbolize_app.debuginfo.local import LocalBinary, LocalFiles
-from symbolize_app.debuginfo.search import Search
+from symbolize_app.debuginfo.local import LocalFiles
+from symbolize_app.debuginfo.search import Search, said
 from symbolize_app.debuginfo.settings import Server, Settings
 from symbolize_app.debuginfo.store import Store
 from symbolize_app.debuginfo.transport import Span
 from symbolize_app.util.progress import Progress
 
-__all__ = ["LocalBinary", "Locator", "Wanted"]
+__all__ = ["Locator", "Wanted"]
 
 _TOO_SLOW = "its download was too slow to wait for; run again, or pass the file with --symbols"
 
@@ -33,9 +36,12 @@ T = TypeVar("T")
 class Locator:
     """Thread-safe. The files that it gives stay in place until its `with` block ends."""
 
-    def __init__(self, settings: Settings, cache: Cache, progress: Progress) -> None:
+    def __init__(
+        self, settings: Settings, given: GivenFiles, cache: Cache, progress: Progress
+    ) -> None:
         self._settings, self._cache, self._progress = settings, cache, progress
-        self._local = LocalFiles(settings, progress)
+        self.given = given
+        self._local = LocalFiles(settings, given, progress)
         self._store = Store(cache, progress)
         self._jobs = Jobs()
         self._clients: dict[Server, Client] = {}
@@ -62,10 +68,27 @@ class Locator:
         servers = self._settings.servers()
         return list(dict.fromkeys([TRUSTED_SCOPE, *(server.scope for server in servers)]))
 
-    @property
-    def local_binaries(self) -> list[LocalBinary]:
-        """The ELF files under `--symbols`."""
-        return self._local.binaries
+    def debug_file_at_hand(self, wanted: Wanted, detail: Detail) -> DebugFile | None:
+        with suppress(Unavailable):
+            return self._search(wanted).debug_file(detail)
+        return None
+
+    def executable_at_hand(self, wanted: Wanted) -> Path | None:
+        return next(iter(self._executables(wanted)), None)
+
+    def _executables(self, wanted: Wanted) -> list[Path]:
+        if wanted.files:
+            return [each for each in wanted.files if read_given(each).has_code]
+        return [each.path for each in self._search(wanted)._at_hand() if each.contents.code]
+
+    def layouts(self, wanted: Wanted) -> list[Layout]:
+        layouts = []
+        for path in self._executables(wanted):
+            with open_elf(path) as elf:
+                layouts.append(elf.layout)
+        if wanted.files and not layouts:
+            raise Unavailable("--symbols names only its debug file")
+        return layouts or [self.layout(wanted)]
 
     def start(self, wanted: Wanted, detail: Detail) -> None:
         """Begin what `debug_file` will wait for."""
@@ -73,11 +96,16 @@ class Locator:
 
     def debug_file(self, wanted: Wanted, detail: Detail) -> DebugFile:
         """The best file to be had, up to `detail`. Raises `Unavailable`."""
+        if wanted.files:
+            best = max(
+                map(read_given, wanted.files), key=lambda f: (f.detail, f.path.stat().st_size)
+            )
+            return DebugFile(best.path, best.detail, "--symbols")
         future = self._start(wanted, detail)
         if self._jobs.wait(future):
             return future.result()
         with suppress(Unavailable):
-            return replace(self._search(wanted).debug_file(detail), shortfall=_TOO_SLOW)
+            return replace(self._search(wanted).debug_file(detail), shortfall=said(_TOO_SLOW))
         raise Unavailable(_TOO_SLOW)
 
     def layout(self, wanted: Wanted) -> Layout:
@@ -89,6 +117,9 @@ class Locator:
 
         Raises `Unavailable`.
         """
+        if wanted.files:
+            with open_elf(self._executables(wanted)[0]) as elf:
+                return [elf.read(*span) for span in spans]
         return self._get(wanted, lambda search: search.code([Span(*each) for each in spans]))
 
     def bytes_downloaded(self, build_id: str) -> int:

@@ -17,13 +17,19 @@ from symbolize_app.debuginfo.code_notes import CodeNotes
 from symbolize_app.debuginfo.debug_file import DebugFile, Unavailable, Wanted
 from symbolize_app.debuginfo.gate import Candidate, Contents, Symbols, best_of
 from symbolize_app.debuginfo.local import LocalFiles
+from symbolize_app.debuginfo.problems import Fault
 from symbolize_app.debuginfo.server_file import DEBUGINFO, EXECUTABLE, ServerFile, read_spans
 from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.debuginfo.store import Store
 from symbolize_app.debuginfo.transport import Span
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
 T = TypeVar("T")
+
+
+def said(text: str) -> tuple[Problem, ...]:
+    return (Problem(Fault.SAID, quote=text),) if text else ()
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Search:
             Detail.INLINES if has_dwarf else Detail.NAMES,
             best.source,
             best.scope,
-            shortfall=shortfall,
+            shortfall=said(shortfall),
         )
         return self._with_supplement(found, best) if has_dwarf else found
 
@@ -155,7 +161,7 @@ class Search:
         try:
             supplement = supplement or replace(self, wanted=wanted)._best(Detail.INLINES)[0]
         except Unavailable as error:
-            return replace(found, shortfall=f"its dwz file {build_id} is missing: {error}")
+            return replace(found, shortfall=said(f"its dwz file {build_id} is missing: {error}"))
         # Answers that rest on a dump's server are remembered only under that server.
         doubtful = {main.scope, supplement.scope} - {TRUSTED_SCOPE}
         scope = None if len(doubtful) > 1 else next(iter(doubtful), TRUSTED_SCOPE)
@@ -177,7 +183,7 @@ class Search:
         elif not reasons and has_lesser:
             reasons.append(f"only a stripped file was found; pass the {what} with --symbols")
         elif not reasons:
-            places = ["under --symbols"] if self.settings.symbols else []
+            places = ["under --symbols"] if self.local.given else []
             places += ["in the file:// folder"] if servers else []
             reasons.append(
                 f"no {what} with this build ID {' or '.join(places) or 'on this machine'}; "

@@ -55,7 +55,7 @@ class Server:
 
 
 class Settings:
-    """Raises `UsageError` for a bad `--server`, `--symbols` or $MZ_DEBUGINFO_URL.
+    """Raises `UsageError` for a bad `--server` or $MZ_DEBUGINFO_URL.
 
     What other programs share, or the dump chose, is left out with a line in `warnings` instead.
     """
@@ -64,12 +64,10 @@ class Settings:
         self,
         servers: Sequence[str] = (),
         manifest_servers: Sequence[str] = (),
-        symbols: Sequence[str | Path] = (),
         offline: bool = False,
     ) -> None:
         self.warnings: list[str] = []
         self.offline = offline
-        self.symbols = [_existing(Path(each)) for each in symbols]
         timeout = self._number("DEBUGINFOD_TIMEOUT", 90)
         self.timeout = min(timeout, _LONGEST_TIMEOUT) or None  # seconds without progress
         self.max_time = self._number("DEBUGINFOD_MAXTIME", 0) or None  # seconds for one download
@@ -146,12 +144,6 @@ class Settings:
 
 def _words(variable: str) -> list[str]:
     return os.environ.get(variable, "").split()
-
-
-def _existing(path: Path) -> Path:
-    if not path.exists():
-        raise UsageError(f"--symbols {path}: no such file or folder")
-    return path.absolute()
 
 
 def _required(url: str, origin: str) -> str:

@@ -11,6 +11,7 @@ from symbolize_app import __version__
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.record import NodeError
+from symbolize_app.symbolizer.module import ListedBinary as ListedBinary
 from symbolize_app.util.errors import SymbolizeError
 
 SCHEMA = 1
@@ -30,15 +31,6 @@ class ListedProfile:
     sha256: str
     build_ids: tuple[str, ...]
     error: str | None = None  # why it could not be read
-
-
-@dataclass(frozen=True)
-class ListedBinary:
-    build_id: str | None
-    path: str  # as the profiles' mappings spell it
-    go_build_id: str | None = None
-    layout: Layout | None = None  # where the packer had the binary itself
-    matched_by_path: bool = False  # the profiles give no ID, so the packer's binary supplies it
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from itertools import compress
 
-from symbolize_app.binary.frames import Detail
-from symbolize_app.naming.resolve import Resolution, Use
+from symbolize_app.naming.resolve import Use
 from symbolize_app.naming.survey import Survey
 from symbolize_app.profile.model import Profile
 from symbolize_app.profile.outline import Mapped, mapped_files
 from symbolize_app.record import BinaryRecord, Status
+from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import Problem
 
 ENOUGH_NAMED = 0.99
 _MOST_REASONS = 5
@@ -18,7 +19,7 @@ _MOST_REASONS = 5
 
 def judge_profile(survey: Survey, uses: list[Use]) -> None:
     """Fills in the survey's record."""
-    own = [use for use in uses if not use.resolution.binary.system]
+    own = [use for use in uses if not use.result.binary.system]
     record, own_share = survey.record, _share(own)
     record.named_share = _share(uses)
     if own_share >= ENOUGH_NAMED:
@@ -28,21 +29,15 @@ def judge_profile(survey: Survey, uses: list[Use]) -> None:
     )  # worth writing even bare, as pprof cannot read it
     record.status = Status.PARTIAL if own_share or is_conversion else Status.FAILED
     short = sorted((use for use in own if not use.is_named), key=_bare_weight, reverse=True)
-    reasons = list(dict.fromkeys(f"{u.resolution.binary.name}: {why_bare(u)}" for u in short))
+    reasons = list(dict.fromkeys(f"{u.result.binary.name}: {why_bare(u)}" for u in short))
     if len(reasons) > _MOST_REASONS:
         reasons[_MOST_REASONS:] = [f"and {len(reasons) - _MOST_REASONS} more binaries"]
     record.reason = survey.outline.unnameable or "\n".join(reasons)
 
 
 def why_bare(use: Use) -> str:
-    resolution = use.resolution
-    if use.problem or resolution.problem:
-        return use.problem or resolution.problem
-    if use.has_strays:
-        return "some addresses lie outside its code, so the stacks were probably unwound wrongly"
-    if any(known.origin.detail < Detail.INLINES for known in resolution.known.values()):
-        return "some addresses lie outside every symbol; its full debug file may name them"
-    return "some addresses lie outside every function in its debug info"
+    reason = next(each for each in use.result.frames if isinstance(each, Problem))
+    return use.survey.outline.unnameable or describe(reason)
 
 
 def explainer(uses: Iterable[Use]) -> Callable[[Profile, int], str]:
@@ -61,29 +56,23 @@ def judge_binaries(uses: Iterable[Use]) -> list[BinaryRecord]:
     by_binary: dict[int, list[Use]] = {}
     for use in uses:
         if use.usage.addresses:
-            by_binary.setdefault(id(use.resolution), []).append(use)
-    records = [_judge_binary(each[0].resolution, each) for each in by_binary.values()]
+            by_binary.setdefault(id(use.result.binary), []).append(use)
+    records = [_judge_binary(each) for each in by_binary.values()]
     return sorted(records, key=lambda record: record.system)
 
 
-def _judge_binary(resolution: Resolution, uses: list[Use]) -> BinaryRecord:
-    binary = resolution.binary
+def _judge_binary(uses: list[Use]) -> BinaryRecord:
+    binary = uses[0].result.binary
     record = BinaryRecord(binary.build_id, binary.name, Status.OK, system=binary.system)
-    record.bytes_downloaded = resolution.bytes_downloaded
-    reasons = [binary.unproven, *resolution.notes]
-    origins = sorted({known.origin for known in resolution.known.values()}, key=lambda o: o[1:])
-    is_named = any(known.place for known in resolution.known.values())
-    if origins:
-        least = origins[0]
-        record.engine, record.source = least.engine, least.source
-        record.detail = (least.detail if is_named else Detail.NONE).label
-        reasons += [origin.loss for origin in origins]
+    record.bytes_downloaded, record.detail = binary.bytes_downloaded, binary.detail.label
+    record.engine, record.source = binary.engine, binary.source
+    doubts = [each for use in uses for each in use.result.doubts]
+    reasons = list(map(describe, doubts + binary.problems))
+    is_named = any(any(use.places) for use in uses)
     if not is_named or _share(uses) < ENOUGH_NAMED:
         unnamed = Status.SKIPPED if binary.system else Status.FAILED
         record.status = Status.PARTIAL if is_named else unnamed
         reasons += [why_bare(use) for use in uses if not use.is_named]
-    elif resolution.problem:
-        reasons.append(resolution.problem)
     record.reason = "\n".join(dict.fromkeys(filter(None, reasons))) or None
     return record
 

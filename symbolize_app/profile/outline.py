@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from array import array
 from itertools import chain
 from typing import NamedTuple
@@ -11,7 +12,6 @@ from symbolize_app.profile.model import Profile, is_output, text
 from symbolize_app.profile.nodes import spans_nodes
 from symbolize_app.profile.places import named_positions
 from symbolize_app.record import NodeError
-from symbolize_app.symbolizer.addresses import Region, regions
 from symbolize_app.util.errors import SymbolizeError
 
 TOO_LARGE = "too large for this machine's memory"
@@ -22,6 +22,33 @@ class Mapped(NamedTuple):
 
     path: str = ""
     build_id: str = ""
+
+
+_SEGMENT_COMMENT = re.compile(r"executableInfo=[0-9a-f]+;([0-9a-f]{1,16});([0-9a-f]{1,16})")
+
+
+class Region(NamedTuple):
+    """A mapping's numbers."""
+
+    start: int
+    limit: int
+    file_offset: int
+    elf_address: int | None = None  # of `start`, where a comment gives it
+
+
+def regions(profile: Profile) -> dict[int, Region]:
+    """By mapping ID."""
+    found = [Region(m.memory_start, m.memory_limit, m.file_offset) for m in profile.mapping]
+    matches = (_SEGMENT_COMMENT.fullmatch(text(profile, index)) for index in profile.comment)
+    segments = [(int(match[1], 16), int(match[2], 16)) for match in matches if match]
+    # pprof_util up to 0.7 writes one comment per mapping, in order. A merge by pprof drops and
+    # reorders both, so they count only while every pair agrees.
+    if len(segments) == len(found) and all(
+        file_offset == region.file_offset and (region.start - elf_address) % 0x1000 == 0
+        for region, (file_offset, elf_address) in zip(found, segments)
+    ):
+        found = [r._replace(elf_address=segment[1]) for r, segment in zip(found, segments)]
+    return {mapping.id: region for mapping, region in zip(profile.mapping, found)}
 
 
 class Usage(NamedTuple):

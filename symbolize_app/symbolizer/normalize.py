@@ -1,4 +1,7 @@
-"""How a profile's addresses become ELF addresses, on the least evidence that proves it."""
+"""From a module's addresses to ELF addresses of one build, where the evidence proves the way.
+
+Every conversion and every match by name is checked here, whichever way the build was chosen.
+"""
 
 from __future__ import annotations
 
@@ -6,24 +9,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from symbolize_app.binary.calls import CALL_MACHINES, LONGEST_CALL, ends_in_call
+from symbolize_app.binary.calls import CALL_MACHINES
+from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.debug_file import Unavailable
-from symbolize_app.naming.survey import Survey
-from symbolize_app.profile.outline import Usage
 from symbolize_app.symbolizer import addresses
-from symbolize_app.symbolizer.addresses import UNCHANGED, Conversion, Form, Region, convert
-from symbolize_app.symbolizer.build import Build
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.symbolizer.addresses import NOWHERE, UNCHANGED, Conversion, convert
+from symbolize_app.symbolizer.build_files import BuildFiles
+from symbolize_app.symbolizer.module import Module, Query, without_signature
+from symbolize_app.symbolizer.problems import Evidence, Reason, failure, reason_for
+from symbolize_app.util.problems import Problem, ProblemError
 
 ELF, FILE_OFFSET = "elf", "file-offset"  # the values of --addresses
-_SYMBOL_WITNESSES = 2000
-_CODE_WITNESSES = 24  # each costs a request per reading
-_ANOTHER_BUILD = "the file of that name is another build"
+_MOST_CHECKED = 2000
+_MOST_FETCHED = 24  # each costs a request
+_CONFIRMING_CALLS = 3  # one byte in twenty looks like the end of a call by chance
 
 
-class Uncertain(SymbolizeError):
-    """The addresses stay bare, because a guess could give wrong names."""
+class Normalized(NamedTuple):
+    elf_addresses: Sequence[int]  # as the query's; `NOWHERE` for one outside the code
+    is_confirmed: bool = True  # by a build ID, or by calls in the code
+    not_calls: frozenset[int] = frozenset()  # ELF addresses that speak against a match by name
 
 
 class _Score(NamedTuple):
@@ -31,130 +37,190 @@ class _Score(NamedTuple):
     conversion: Conversion
 
 
-def choose_conversion(survey: Survey, usage: Usage, build: Build, stated: str | None) -> Conversion:
-    """Raises `Uncertain`, or as `build` does. `stated` is --addresses; the symbols outrank it."""
-    region = usage.region
-    assert region is not None  # a location without a mapping has no binary
-    if region.form is Form.ELF:
-        conversion = UNCHANGED
-    elif region.form is Form.RUNTIME:
-        conversion = _runtime(region, build)
-    else:
-        weighed = zip(survey.weights[usage.mapping_id].chosen, usage.addresses)
-        conversion = _unmarked([each for _, each in sorted(weighed, reverse=True)], build, stated)
-    if build.binary.unproven and not build.binary.layout:
-        _check_callers(convert(conversion, _callers(survey, usage)), build)
-    return conversion
+class Normalizer(NamedTuple):
+    query: Query
+    files: BuildFiles
+    listed_layout: Layout | None  # the executable's program headers, as the manifest has them
+    stated: str | None  # --addresses
+    is_by_name: bool  # no build ID says that the module is this build
 
+    def normalize(self) -> Normalized:
+        """Raises `ProblemError` where a guess could give wrong names, or as `files` does."""
+        module = self.query.module
+        is_piece = False
+        if module.has_range:
+            conversion, is_piece = self._runtime_conversion(module)
+        else:
+            conversion = UNCHANGED if module.limit else self._unmarked_conversion()
+        elf_addresses = self._convert(conversion, self.query.addresses)
+        if not self.is_by_name:
+            return Normalized(elf_addresses)
+        return self._checked(conversion, elf_addresses, is_piece)
 
-def _runtime(region: Region, build: Build) -> Conversion:
-    if region.elf_address is not None and not build.binary.unproven:
-        return addresses.anchored(region, region.elf_address)
-    layout = build.binary.layout or build.debug_layout()
-    if proven := addresses.proven_by_size(region, layout):
-        return proven
-    if build.binary.unproven and len(layout.code) == 1:
-        raise Uncertain(f"{_ANOTHER_BUILD}: its code has another size")
-    possible = addresses.possible_code(layout)
-    if len(possible) == 1 and not build.binary.layout:
-        return addresses.from_runtime(region, possible)
-    return addresses.from_runtime(region, _true_layout(build, "to convert its addresses").code)
+    def _convert(self, conversion: Conversion, raw: Sequence[int]) -> Sequence[int]:
+        module, converted = self.query.module, convert(conversion, raw)
+        if module.has_range and NOWHERE in converted and self._any_layout().machine == "aarch64":
+            return convert(conversion, [without_signature(each, module) or each for each in raw])
+        return converted
 
+    def _runtime_conversion(self, module: Module) -> tuple[Conversion, bool]:
+        """Also whether the mapping is not as long as the code, so that its size proves nothing."""
+        try:
+            layout = self._any_layout()
+        except Unavailable:
+            if module.elf_address is None or self.is_by_name:
+                raise
+            return addresses.anchored(module, module.elf_address), False  # for cached frames
+        size = module.limit - module.start
+        if any(
+            (s.elf_address, s.memory_size) == (module.elf_address, size) for s in layout.segments
+        ):
+            return addresses.anchored(module, module.elf_address or 0), False
+        if conversion := addresses.by_size(module, layout):
+            return conversion, False
 
-def _callers(survey: Survey, usage: Usage) -> list[int]:
-    """Some of the bare addresses that are not only ever a stack's leaf."""
-    profile = survey.read_again()
-    ids = {each for sample in profile.sample for each in sample.location_id[1:]}
-    found = zip(usage.positions, usage.addresses)
-    return [at for position, at in found if profile.location[position].id in ids][:_CODE_WITNESSES]
+        has_one_segment = len(layout.code) == 1
+        if self.is_by_name and has_one_segment and size > layout.code[0].memory_size:
+            raise _another_build(Evidence.CODE_SIZE)
+        possible = addresses.possible_code(layout)
+        is_certain = len(possible) == 1 and not self.listed_layout
+        if is_certain and not self.is_by_name and not self.files.has_executable_at_hand:
+            conversion = addresses.by_offset(module, layout, possible, may_be_longer=True)
+        return conversion or self._by_executable(module, layout), has_one_segment
 
+    def _by_executable(self, module: Module, layout: Layout) -> Conversion:
+        """Copies of one build can differ in their offsets. Those that fit must agree."""
 
-def _check_callers(callers: Sequence[int], build: Build) -> None:
-    """A file's name is no proof of its build, but the right one has a call at every caller."""
-    with suppress(Unavailable):
-        layout = build.true_layout()
-        if layout.machine in CALL_MACHINES and len(set(callers)) > 2:
-            calls = _call_sites(set(callers), layout, build)
-            if len(calls) < len(set(callers)) / 2:
-                raise Uncertain(f"{_ANOTHER_BUILD}: it has no calls where the stacks have them")
+        def fitting(executables: Sequence[Layout]) -> set[Conversion]:
+            found = (
+                addresses.by_offset(module, each, each.code, may_be_longer=not self.is_by_name)
+                for each in executables
+                if _has_same_code(each, layout)
+            )
+            return set(filter(None, found))
 
+        conversions = fitting([self.listed_layout] if self.listed_layout else [])
+        if not conversions or self.files.has_executable_at_hand:
+            purpose = "to convert its addresses"
+            if self.is_by_name:
+                purpose = "to tell a piece of its code from another build"
+            conversions |= fitting(self._executable_layouts(purpose))
+        if self.is_by_name and not conversions:
+            raise _another_build(Evidence.CODE_SIZE)
+        if len({tuple(window.shift for window in each) for each in conversions}) != 1:
+            other = "each other" if conversions else "the mapping"
+            raise failure(Reason.HEADERS_CONFLICT, other=other)
+        return min(conversions)
 
-def _unmarked(heaviest: list[int], build: Build, stated: str | None) -> Conversion:
-    """pprof_util 0.8.0 wrote file offsets and 0.8.1 ELF addresses, under the same empty mapping."""
-    witnesses = heaviest[:_SYMBOL_WITNESSES]
-    possible = addresses.possible_code(build.debug_layout())
-    readings = [UNCHANGED, *(addresses.from_file_offsets([code]) for code in possible)]
-    if possible and (decided := _by_symbols(readings, witnesses, build)):
+    def _unmarked_conversion(self) -> Conversion:
+        """pprof_util 0.8.0 wrote file offsets and 0.8.1 ELF addresses, both with empty mappings."""
+        possible = addresses.possible_code(self.files.debug_layout())
+        readings = [UNCHANGED, *(addresses.from_file_offsets([code]) for code in possible)]
+        if possible and (decided := self._by_symbols(readings)):
+            return decided
+        if self.stated == ELF:
+            return UNCHANGED
+        flags = "" if self.stated else " (or pass --addresses elf or --addresses file-offset)"
+        purpose = "to tell file offsets from ELF addresses"
+        layout = self.listed_layout or self._executable_layouts(purpose, flags)[0]
+        if not _has_same_code(layout, self.files.debug_layout()):
+            raise failure(Reason.HEADERS_CONFLICT, other="those of its debug file")
+        readings = [UNCHANGED, addresses.from_file_offsets(layout.code)]
+        decided = self._by_symbols(readings)
+        if not decided and self.stated == FILE_OFFSET:
+            return readings[1]
+        with suppress(Unavailable):
+            decided = decided or self._by_calls(readings)
+        if not decided:
+            raise failure(Reason.UNMARKED)
         return decided
-    if stated == ELF:
-        return UNCHANGED
-    advice = "" if stated else "; or say which with --addresses elf or --addresses file-offset"
-    layout = _true_layout(build, "to tell file offsets from ELF addresses", advice)
-    readings = [UNCHANGED, addresses.from_file_offsets(layout.code)]
-    decided = _by_symbols(readings, witnesses, build)
-    if not decided and stated == FILE_OFFSET:
-        return readings[1]
-    with suppress(Unavailable):
-        # The heaviest are callers, so they are call sites, and all pods share them.
-        decided = decided or _by_code(readings, heaviest[:_CODE_WITNESSES], layout, build)
-    if not decided:
-        raise Uncertain(
-            "its addresses could be ELF addresses (pprof_util 0.8.1) or file offsets (0.8.0); "
-            "say which with --addresses elf or --addresses file-offset"
+
+    def _by_symbols(self, readings: list[Conversion]) -> Conversion | None:
+        """The right reading puts nearly every address in a function. It must be the only one to."""
+        distinct = [UNCHANGED, *(each for each in readings if any(w.shift for w in each))]
+        if len(distinct) == 1:
+            return UNCHANGED
+        sample, symbol_at = _spread(self.query.addresses), self.files.symbols().at
+        best, second = sorted(
+            _Score(sum(not symbol_at(at) for at in convert(reading, sample)), reading)
+            for reading in distinct
+        )[:2]
+        # A few may miss under the right reading too, as the PLT has no symbols.
+        is_clear = best.misses <= len(sample) // 50 and second.misses >= 3 * (best.misses + 1)
+        return best.conversion if is_clear else None
+
+    def _by_calls(self, readings: list[Conversion]) -> Conversion | None:
+        """Under the right reading, a call site is the last byte of a call."""
+        sample = self.query.call_sites()[:_MOST_FETCHED]  # all pods share the heaviest
+        converted = [convert(reading, sample) for reading in readings]
+        calls = self.files.calls_among({each for row in converted for each in row})
+        best, second = sorted(
+            _Score(sum(each not in calls for each in row), reading)
+            for row, reading in zip(converted, readings)
         )
-    return decided
+        margin = max(2, len(sample) // 8)
+        is_clear = best.misses <= 0.3 * len(sample) and second.misses >= best.misses + margin
+        return best.conversion if is_clear else None
+
+    def _checked(
+        self, conversion: Conversion, elf_addresses: Sequence[int], is_piece: bool
+    ) -> Normalized:
+        """A name proves no build. The right one has a call at each call site."""
+        sites: set[int] = set()
+        not_calls: set[int] = set()
+        with suppress(Unavailable):
+            if self._any_layout().machine in CALL_MACHINES:
+                sample = self.query.call_sites()
+                sample = sample if self.files.has_executable_at_hand else sample[:_MOST_FETCHED]
+                converted = set(self._convert(conversion, sample))
+                not_calls = converted - self.files.calls_among(converted)
+                sites = converted
+        # Signal handlers and coroutines leave a few return addresses that follow no call.
+        if len(not_calls) > max(len(sites) // 20, len(sites) >= 8):
+            raise _another_build(Evidence.CALLS, misses=len(not_calls), count=len(sites))
+        is_confirmed = len(sites) >= _CONFIRMING_CALLS
+        if is_piece and not is_confirmed:
+            raise _another_build(Evidence.CODE_SIZE)
+        if not is_confirmed:
+            self._check_functions(_spread(elf_addresses))
+        return Normalized(elf_addresses, is_confirmed, frozenset(not_calls - {NOWHERE}))
+
+    def _check_functions(self, sample: Sequence[int]) -> None:
+        """Weaker than calls, and only for a file whose symbols cover all of its code."""
+        with suppress(Unavailable):
+            if self.files.debug_file().detail >= Detail.INLINES:
+                inside = self.files.functions_among(sample)
+                misses = sum(each not in inside for each in sample)
+                if misses > max(len(sample) // 10, 1):
+                    raise _another_build(Evidence.FUNCTIONS, misses=misses, count=len(sample))
+
+    def _any_layout(self) -> Layout:
+        """For addresses and sizes. The debug file's counts first, as the names come from it."""
+        try:
+            return self.files.debug_layout()
+        except Unavailable:
+            if self.listed_layout is None:
+                raise
+            return self.listed_layout
+
+    def _executable_layouts(self, purpose: str, alternative: str = "") -> list[Layout]:
+        try:
+            return self.files.executable_layouts()
+        except Unavailable as error:
+            raise failure(
+                Reason.NEEDS_EXECUTABLE, reason_for(error), purpose=purpose, alternative=alternative
+            ) from error
 
 
-def _by_symbols(
-    readings: list[Conversion], witnesses: Sequence[int], build: Build
-) -> Conversion | None:
-    """The right reading puts nearly every address in a function. It must be the only one to."""
-    distinct = [UNCHANGED, *(each for each in readings if any(window.shift for window in each))]
-    if len(distinct) == 1:
-        return UNCHANGED
-
-    def score(reading: Conversion) -> _Score:
-        converted = convert(reading, witnesses)
-        return _Score(sum(not build.symbols.at(each) for each in converted), reading)
-
-    best, second = sorted(map(score, distinct))[:2]
-    # A few may miss under the right reading too: the PLT and assembly have no sized symbols.
-    is_clear = best.misses <= len(witnesses) // 50 and second.misses >= 3 * (best.misses + 1)
-    return best.conversion if is_clear else None
+def _another_build(evidence: Evidence, **details: int) -> ProblemError:
+    return failure(Reason.ANOTHER_BUILD, Problem(evidence, details=details), origin="of that name")
 
 
-def _by_code(
-    readings: list[Conversion], witnesses: Sequence[int], layout: Layout, build: Build
-) -> Conversion | None:
-    """Under the right reading, an address is the last byte of a call."""
-    converted = [convert(reading, witnesses) for reading in readings]
-    calls = _call_sites({each for row in converted for each in row if each}, layout, build)
-    best, second = sorted(
-        _Score(sum(each not in calls for each in row), reading)
-        for row, reading in zip(converted, readings)
-    )
-    # A CPU profile's leaves are not calls, and one byte in twenty looks like one by chance.
-    margin = max(2, len(witnesses) // 8)
-    is_clear = best.misses <= 0.3 * len(witnesses) and second.misses >= best.misses + margin
-    return best.conversion if is_clear else None
+def _has_same_code(executable: Layout, debug: Layout) -> bool:
+    """By where the code ends, as patchelf may move the headers that share its segment."""
+    ends = [{s.elf_address + s.memory_size for s in each.code} for each in (executable, debug)]
+    return ends[1] <= ends[0]
 
 
-def _call_sites(elf_addresses: set[int], layout: Layout, build: Build) -> set[int]:
-    spans = {
-        address: (address + 1 - LONGEST_CALL - code.elf_address + code.file_offset, LONGEST_CALL)
-        for address in sorted(elf_addresses)
-        for code in layout.code
-        if code.elf_address + LONGEST_CALL <= address + 1 <= code.elf_address + code.file_size
-    }
-    code_bytes = build.code(list(spans.values())) if spans else []
-    return {at for at, each in zip(spans, code_bytes) if ends_in_call(layout.machine, each)}
-
-
-def _true_layout(build: Build, purpose: str, advice: str = "") -> Layout:
-    try:
-        return build.true_layout()
-    except Unavailable as error:
-        raise Uncertain(
-            f"the executable is needed {purpose}, and only its debug file is here: "
-            f"name it with --symbols{advice} ({error})"
-        ) from error
+def _spread(values: Sequence[int]) -> Sequence[int]:
+    return values[:: len(values) // _MOST_CHECKED + 1]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from symbolize_app.debuginfo.given import GivenFiles
 from symbolize_app.debuginfo.settings import MATERIALIZE_SERVER, NamedBy, Settings
 from symbolize_app.util.errors import UsageError
 
@@ -76,7 +77,7 @@ def test_a_bad_server_is_a_usage_error(url):
 
 def test_a_missing_symbols_path_is_a_usage_error(tmp_path):
     with pytest.raises(UsageError, match="no such file or folder"):
-        Settings(symbols=[tmp_path / "typo"])
+        GivenFiles([tmp_path / "typo"])
 
 
 def test_bad_shared_settings_cost_only_a_warning(monkeypatch, tmp_path):

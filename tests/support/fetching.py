@@ -13,6 +13,7 @@ from typing import NamedTuple
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.debug_file import Unavailable, Wanted
+from symbolize_app.debuginfo.given import GivenFiles
 from symbolize_app.debuginfo.locator import Locator
 from symbolize_app.debuginfo.settings import Settings
 from tests.support.servers import free_port, running
@@ -38,8 +39,10 @@ def wanted(binary, system=False):
     return Wanted(binary.build_id, binary.path.name, system)
 
 
-def locator(*servers, progress=None, **settings):
-    return Locator(Settings(servers, **settings), Cache(None), progress or Recorder())
+def locator(*servers, progress=None, symbols=(), **settings):
+    return Locator(
+        Settings(servers, **settings), GivenFiles(symbols), Cache(None), progress or Recorder()
+    )
 
 
 def find(binary, *servers, detail=Detail.INLINES, **options):

@@ -4,6 +4,7 @@ import pytest
 
 from symbolize_app.binary.calls import LONGEST_CALL, ends_in_call
 from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.frames import Frame
 from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.symbolizer.addresses import possible_code
 from tests.support import dumps, profiles
@@ -111,7 +112,7 @@ def test_one_address_in_the_plt_does_not_decide(tmp_path):
     profile = profiles.bare_profile(lld, "B", [in_plt, call])
     assert name(profile, tmp_path, "--symbols", lld.path)[1] is None
     _, chains = name(profile, tmp_path, "--symbols", lld.path, "--addresses", "file-offset")
-    assert chains == [(), lld.expected[call]]
+    assert chains == [(Frame("__cxa_finalize@plt"),), lld.expected[call]]
 
 
 def test_the_symbols_outrank_a_wrong_flag(tmp_path):

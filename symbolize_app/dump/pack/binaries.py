@@ -12,7 +12,7 @@ from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.dump.manifest import ListedBinary
 from symbolize_app.profile.outline import Mapped
-from symbolize_app.symbolizer.identity import base_name, is_listed_as
+from symbolize_app.symbolizer.module import base_name, is_listed_as
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause
 from symbolize_app.util.progress import Progress
@@ -47,7 +47,7 @@ def list_binaries(
             by_path = not (build_id or go_id)
             row = ListedBinary(match.build_id, mapped.path, *match[2:], matched_by_path=by_path)
         else:
-            known = (each for each in earlier if is_listed_as(each, mapped))
+            known = (each for each in earlier if is_listed_as(each, *mapped))
             row = next(known, ListedBinary(build_id, mapped.path, go_id))
         if row.path or row.build_id:
             listed[row] = None

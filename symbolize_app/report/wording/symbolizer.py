@@ -1,5 +1,72 @@
 """Why an address has no name, or its name is in doubt."""
 
 from symbolize_app.report.wording.sentences import Sentences
+from symbolize_app.symbolizer.problems import Doubt, Evidence, Reason, Unused
 
-SENTENCES: Sentences = {}
+_NO_ID = "the profile has no usable build ID"
+_GO_ID = "the profile has only a Go build ID"
+
+
+def _unused(why: str) -> tuple[str, str]:
+    """The quote is the path as the user gave it."""
+    return f"{{option}} {{name}} was not used: {why}", f"{{option}} {{quote}} was not used: {why}"
+
+
+SENTENCES: Sentences = {
+    Reason.NO_MAPPING: "the profile does not say which binary these addresses belong to",
+    Reason.ANONYMOUS: "these addresses lie in memory that has no file, as generated code does",
+    Reason.KERNEL: "the kernel moves at each boot, and the profile does not say where to",
+    Reason.VDSO: "the kernel supplies this code, and the profile has no build ID for it",
+    Reason.NO_BUILD_ID: f"{_NO_ID}; name the binary with --symbols, or pack with --binary",
+    Reason.NO_NAMESAKE: f"{_NO_ID}, and none of the given files is known to be {{name}}; "
+    "say which it is with --map {name}=FILE",
+    Reason.DELETED: f"{_NO_ID}, and the file was replaced while it ran; "
+    "name the build that ran with --map {name}=FILE",
+    Reason.GO_BUILD_ID: f"{_GO_ID}, which servers do not know; "
+    "name the binary with --symbols, or pack with --binary",
+    Reason.NO_GO_BUILD: f"{_GO_ID}, and none of the given files has it; get the binary that ran",
+    Reason.SEVERAL_BUILDS: f"{_NO_ID}, and several builds of that name fit it; "
+    "say which ran with --map {name}=FILE",
+    Reason.ANOTHER_BUILD: "the file {origin} is another build: {causes}; get the binary that ran",
+    Reason.NO_DEBUG_INFO: ("{causes}", "{quote}"),
+    Reason.NEEDS_EXECUTABLE: "the executable is needed {purpose}, and a stripped one will do"
+    "{alternative}: {causes}",
+    Reason.HEADERS_CONFLICT: "its program headers contradict {other}, as after patchelf or "
+    "prelink; get the executable from the machine that ran it, and add it to --symbols",
+    Reason.UNMARKED: "its addresses could be ELF addresses (pprof_util 0.8.1) or file offsets "
+    "(0.8.0); say which with --addresses elf or --addresses file-offset",
+    Reason.OUTSIDE_CODE: "some addresses lie outside its code, "
+    "so the stacks were probably unwound wrongly",
+    Reason.NOT_A_CALL: "it was matched by name, and has no call at a few of the return addresses",
+    Reason.OUTSIDE_SYMBOLS: "some addresses lie outside every symbol; "
+    "its full debug file may name them",
+    Reason.OUTSIDE_FUNCTIONS: "some addresses lie outside every function in its debug info",
+    Reason.ENGINE_FAILED: "{causes}",
+    Reason.UNREADABLE: "its debug info cannot be used: {why}",
+    Reason.TOO_LARGE: "its debug info is too large for this machine's memory; try --quick",
+    Evidence.CODE_SIZE: "its code has another size than the mapping",
+    Evidence.CALLS: "it has no call at {misses} of {count} return addresses",
+    Evidence.FUNCTIONS: "{misses} of {count} addresses lie outside its functions",
+    Doubt.MATCHED_BY_NAME: "matched by file name alone, so check that it is the same build",
+    Doubt.MATCHED_AT_PACKING: "matched by its path when the dump was packed, "
+    "so check that it is the same build",
+    Doubt.MATCHED_BY_CODE: "matched to {name}, whose code fits the stacks; no build ID confirms it",
+    Doubt.MATCHED_BY_MAP: "matched by --map; no build ID confirms it",
+    Doubt.EARLIER_LOSS: ("its cached frames lack some detail", "{quote}"),
+    Unused.NOT_ELF: _unused("{why}"),
+    Unused.EMPTY_FOLDER: _unused("it holds no ELF file"),
+    Unused.NO_MATCH_IN_FOLDER: _unused(
+        "no file in it has the build ID or the name of a binary with unnamed frames"
+    ),
+    Unused.NO_SUCH_MAPPING: _unused("no mapping with unnamed frames is called {mapped}"),
+    Unused.OTHER_BUILD_ID: _unused("its build ID is {found}, and {mapped} has {wanted}"),
+    Unused.LACKS_BUILD_ID: _unused("it has no build ID, and {mapped} has {wanted}"),
+    Unused.REFUSED: _unused("it is not the {mapped} that ran: {causes}"),
+    Unused.OUTRANKED: _unused("another file fits {mapped} better"),
+    Unused.TIED: _unused("another build fits {mapped} as well"),
+    Unused.UNCONFIRMED: _unused(
+        "nothing confirms that it is {mapped}; if it is, say so with --map {mapped}=FILE"
+    ),
+    Unused.WRONG_CRC: _unused("its checksum is not the one in the .gnu_debuglink of {linked_by}"),
+    Unused.UNRELATED: _unused("no binary with unnamed frames has its build ID, name or code"),
+}

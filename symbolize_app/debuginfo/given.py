@@ -1,0 +1,187 @@
+"""The ELF files that the user gave with --symbols and --map, found once and indexed."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from symbolize_app.binary.dwarf.supplement import file_id
+from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
+from symbolize_app.binary.frames import Detail
+from symbolize_app.debuginfo.build_id import unpadded
+from symbolize_app.util.errors import UsageError
+from symbolize_app.util.files import cause
+from symbolize_app.util.limits import MIB
+from symbolize_app.util.utf8 import decode
+
+SYSTEM_DEBUG_FOLDER = Path("/usr/lib/debug")
+_DEBUG_SUFFIX = re.compile(r"\.(debug|dbg|unstripped|stripped)$")
+
+
+class DebugLink(NamedTuple):
+    """A .gnu_debuglink section: the name and checksum of the file that holds the debug info."""
+
+    name: str
+    crc: int
+
+
+@dataclass(frozen=True, eq=False)
+class GivenFile:
+    path: Path
+    build_id: str | None
+    go_build_id: str | None
+    has_code: bool
+    detail: Detail
+    is_supplement: bool  # dwz's, or another file that is no binary's own
+    link: DebugLink | None
+
+    @property
+    def names(self) -> set[str]:
+        """The names that it may have been mapped under: its own, and that of a link's target."""
+        names = {self.path.name, Path(os.path.realpath(self.path)).name}
+        return names | {_DEBUG_SUFFIX.sub("", name) for name in names}
+
+
+@dataclass(eq=False)
+class Argument:
+    """One --symbols PATH or --map NAME=FILE."""
+
+    path: Path  # as the user spelled it
+    mapped_name: str | None = None
+    files: list[GivenFile] = field(default_factory=list)
+    error: str = ""  # why the file that it names is no ELF file
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path.is_dir()
+
+
+class GivenFiles:
+    """Thread-safe. Raises `UsageError` for a path that is not there. Folders are read on need."""
+
+    def __init__(self, symbols: Sequence[Path] = (), maps: Sequence[tuple[str, Path]] = ()) -> None:
+        self._arguments = [Argument(path, name) for name, path in maps]
+        self._arguments += [Argument(Path(path)) for path in dict.fromkeys(symbols)]
+        for each in self._arguments:
+            if each.mapped_name and not each.path.is_file():
+                raise UsageError(f"--map {each.mapped_name}={each.path}: no such file")
+            if not each.path.exists():
+                raise UsageError(f"--symbols {each.path}: no such file or folder")
+        self._by_id: defaultdict[str, list[GivenFile]] = defaultdict(list)
+        self._by_name: defaultdict[str, list[GivenFile]] = defaultdict(list)
+        self._is_scanned = False
+        self._lock = threading.Lock()
+
+    def __bool__(self) -> bool:
+        return bool(self._arguments)
+
+    @property
+    def arguments(self) -> list[Argument]:
+        self._scan()
+        return self._arguments
+
+    def with_id(self, build_id: str) -> list[GivenFile]:
+        """By GNU or Go build ID."""
+        self._scan()
+        return self._by_id.get(build_id, [])
+
+    def named(self, name: str) -> list[GivenFile]:
+        self._scan()
+        return self._by_name.get(name, [])
+
+    def mapped_as(self, name: str) -> list[GivenFile]:
+        """Those that --map gives for this name."""
+        return [file for each in self.arguments if each.mapped_name == name for file in each.files]
+
+    def linked(self, file: GivenFile) -> list[GivenFile]:
+        """The files that its .gnu_debuglink may mean, where gdb looks and among the given ones."""
+        if file.link is None:
+            return []
+        found = [each for each in self.named(file.link.name) if each.path.name == file.link.name]
+        folder = Path(os.path.realpath(file.path)).parent
+        for place in (folder, folder / ".debug", Path(f"{SYSTEM_DEBUG_FOLDER}{folder}")):
+            with suppress(OSError, ValueError, BadElf):
+                if (path := place / file.link.name).is_file():
+                    found.append(read_given(path))
+        return [each for each in found if not each.path.samefile(file.path)]
+
+    def _scan(self) -> None:
+        with self._lock:
+            if self._is_scanned:
+                return
+            for argument in self._arguments:
+                _read_argument(argument)
+                for file in argument.files:
+                    for key in filter(None, (file.build_id, file.go_build_id)):
+                        self._by_id[key].append(file)
+                    for name in file.names:
+                        self._by_name[name].append(file)
+            self._is_scanned = True
+
+
+def read_given(path: Path) -> GivenFile:
+    """Raises `OSError` or `BadElf`."""
+    with open_elf(path) as elf:
+        build_id = file_id(elf)
+        return GivenFile(
+            path.absolute(),
+            build_id and unpadded(build_id),
+            elf.go_build_id,
+            elf.has_code,
+            elf.detail,
+            not elf.layout.segments,
+            _debug_link(elf),
+        )
+
+
+def checksum(stream: IO[bytes]) -> int:
+    """CRC-32 from the stream's position on. It guards against accidents, not against forgery."""
+    value = 0
+    while chunk := stream.read(MIB):
+        value = zlib.crc32(chunk, value)
+    return value
+
+
+def _debug_link(elf: ElfFile) -> DebugLink | None:
+    section = elf.section(".gnu_debuglink")
+    if section is None or section.size > 4096:
+        return None
+    data = elf.read(section.file_offset, section.size)
+    name = Path(decode(data.partition(b"\0")[0])).name
+    return DebugLink(name, int.from_bytes(data[-4:], "little")) if name else None
+
+
+def _read_argument(argument: Argument) -> None:
+    is_folder = argument.is_folder
+    if not is_folder and not argument.path.is_file():
+        argument.error = "it is not a regular file"
+        return
+    for path in _files_under(argument.path) if is_folder else [argument.path]:
+        try:
+            argument.files.append(read_given(path))
+        except (OSError, BadElf) as error:
+            if not is_folder:
+                argument.error = cause(error) if isinstance(error, OSError) else str(error)
+
+
+def _files_under(root: Path) -> Iterator[Path]:
+    """Follows links, as build systems' output trees are made of them, but no folder twice."""
+    seen = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders.sort()
+        # An object file has no build ID, and a build folder holds thousands.
+        paths = (Path(folder, name) for name in sorted(names) if not name.endswith((".o", ".dwo")))
+        yield from filter(os.path.isfile, paths)

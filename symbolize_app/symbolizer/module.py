@@ -1,0 +1,172 @@
+"""A binary as one process mapped it, and what can be told of it without any file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from symbolize_app.binary.layout import Layout
+from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
+
+ADDRESS_SPACE_END = (1 << 64) - 1
+DELETED = " (deleted)"  # Linux adds it to the path of a file that was removed or replaced
+
+_KERNEL_START = 1 << 63
+_KERNEL_FILE = re.compile(r"vmlinu[xz](-\d.*)?|.*\.ko(\.\w+)?")
+_ARM64_ADDRESS_BITS = (48, 47, 42, 39)  # the sizes that Linux can give a process
+_ANONYMOUS = re.compile(r"|//anon|\[anon.*|/anon_hugepage.*|.*/libhugetlbfs\.tmp\..*")
+_ALLOCATOR = re.compile(r"lib(jemalloc|tcmalloc|mimalloc)([-_][\w-]+)?\.so(\.[\d.]+)?")
+_SYSTEM_ANYWHERE = re.compile(
+    r"""lib(c|m)\.so\.6 | libpthread\.so\.0 | lib(c|m|pthread)-2\.[\d.]+\.so
+      | lib(stdc\+\+|c\+\+|c\+\+abi|gcc_s)([-.][\d.]*\d)?\.so(\.[\d.]+)?
+      | (ld-linux|ld-musl|libc\.musl)[\w-]*\.so\.\d | ld-2\.[\d.]+\.so
+      | linux-(vdso|gate)\.so.* | \[(vdso|vsyscall|vectors)\]""",
+    re.VERBOSE,
+)
+# Projects have a libutil.so or a librt.so of their own, so these count only in a system folder.
+_SYSTEM_IN_FOLDER = re.compile(
+    r"""( (/usr)?/lib(32|64)?(/\w+-linux-\w+)? | /nix/store/\w+-glibc-[^/]+/lib ) /
+        (lib(c|m|dl|rt|pthread|resolv|util|nss_\w+)|ld) (-[\d.]+)? \.so (\.\d+)?""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class ListedBinary:
+    """A binary as a dump's manifest describes it."""
+
+    build_id: str | None
+    path: str  # as the profiles' mappings spell it
+    go_build_id: str | None = None
+    layout: Layout | None = None  # where the packer had the binary itself
+    matched_by_path: bool = False  # the profiles give no ID, so the packer's binary supplies it
+
+
+@dataclass(frozen=True)
+class Module:
+    """With the default range, its addresses are ELF addresses. `Module("", "")` is no mapping."""
+
+    path: str  # this and the build ID are as the profile or log spells them, and may be empty
+    build_id: str
+    start: int = 0
+    limit: int = ADDRESS_SPACE_END
+    offset: int = 0
+    elf_address: int | None = None  # of `start`, where pprof_util's comment gives it
+    servers: tuple[str, ...] = ()  # that its dump's manifest names
+    listed: tuple[ListedBinary, ...] = field(default=(), hash=False)  # the manifest's binaries
+
+    @property
+    def name(self) -> str:
+        return base_name(self.path)
+
+    @property
+    def has_range(self) -> bool:
+        """Whether it is a real mapping. pprof_util 0.8 writes a placeholder instead."""
+        return bool(self.start or self.offset) or self.limit not in (0, ADDRESS_SPACE_END)
+
+
+class Query(NamedTuple):
+    module: Module
+    addresses: Sequence[int]  # distinct, as the process had them, 1 already off return addresses
+    # Those that must be the last byte of a call, heaviest first. Costly, so only for evidence.
+    call_sites: Callable[[], Sequence[int]] = tuple
+
+
+def base_name(path: str) -> str:
+    """`DELETED` stays, so that the file now at that path, another build, is no match."""
+    return path.rpartition("/")[2]
+
+
+def listing_key(path: str, build_id: str) -> str:
+    """What a mapping is known by in a manifest: its build ID, else its path."""
+    return gnu_build_id(build_id) or go_build_id(build_id) or f"path:{path}"
+
+
+def listing_keys(listed: ListedBinary) -> list[str]:
+    """The `listing_key` of each mapping that this entry says something about."""
+    keys = [
+        gnu_build_id(listed.build_id or "") if listed.layout else None,
+        listed.go_build_id,
+        f"path:{listed.path}" if listed.matched_by_path else None,
+    ]
+    return [key for key in keys if key]
+
+
+def is_listed_as(listed: ListedBinary, path: str, build_id: str) -> bool:
+    return listing_key(path, build_id) in listing_keys(listed)
+
+
+def is_kernel(module: Module) -> bool:
+    if module.name.startswith("[kernel"):
+        return True
+    if module.start:
+        return module.start >= _KERNEL_START
+    return bool(_KERNEL_FILE.fullmatch(module.name))
+
+
+def is_system(module: Module) -> bool:
+    """Whether it is the C or C++ runtime, the dynamic loader, the vDSO or the kernel."""
+    path = module.path.removesuffix(DELETED)
+    is_library = _SYSTEM_ANYWHERE.fullmatch(base_name(path)) or _SYSTEM_IN_FOLDER.fullmatch(path)
+    return bool(is_library) or is_kernel(module)
+
+
+def is_allocator(module: Module) -> bool:
+    """Whether it is a shared jemalloc, tcmalloc or mimalloc."""
+    return bool(_ALLOCATOR.fullmatch(module.name.removesuffix(DELETED)))
+
+
+def is_anonymous(module: Module) -> bool:
+    return not module.build_id and bool(_ANONYMOUS.fullmatch(module.path))
+
+
+def join_pieces(modules: Sequence[Module]) -> list[Module]:
+    """One process's mappings, in the same order, with code that was moved to huge pages rejoined.
+
+    Such a move leaves anonymous memory between two pieces of a file. All three become the one
+    mapping that they were before.
+    """
+    joined = list(modules)
+    run: list[int] = []  # touching mappings, from a piece of a file on
+    runs = [run]
+    for index in sorted(range(len(modules)), key=lambda index: modules[index].start):
+        module = modules[index]
+        if run and modules[run[-1]].limit == module.start:
+            follows_gap = is_anonymous(modules[run[-1]])
+            if is_anonymous(module) or (follows_gap and _continues(modules[run[0]], module)):
+                run.append(index)
+                continue
+        run = [index] if module.has_range and not is_anonymous(module) else []
+        runs.append(run)
+    for run in runs:
+        while run and is_anonymous(modules[run[-1]]):
+            run.pop()
+        if len(run) > 1:
+            whole = replace(modules[run[0]], limit=modules[run[-1]].limit)
+            for index in run:
+                joined[index] = whole
+    return joined
+
+
+def _continues(first: Module, piece: Module) -> bool:
+    is_same_file = (first.path, first.build_id) == (piece.path, piece.build_id)
+    return is_same_file and first.start - first.offset == piece.start - piece.offset
+
+
+def without_signature(address: int, module: Module) -> int | None:
+    """The address in `module` that is left without arm64's pointer authentication bits."""
+    for bits in _ARM64_ADDRESS_BITS:
+        if module.start <= (plain := address & (1 << bits) - 1) < module.limit:
+            return plain
+    return None
+
+
+def find_signed(address: int, modules: Sequence[Module]) -> int | None:
+    """The index of the module of an address that no mapping holds, if it may be a signed one."""
+    if address >> min(_ARM64_ADDRESS_BITS) and not address >> 55 & 1:  # that bit is the kernel's
+        for index, module in enumerate(modules):
+            if module.has_range and without_signature(address, module) is not None:
+                return index
+    return None

@@ -1,0 +1,209 @@
+"""One build's frames by ELF address: from the frame cache, else from an engine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from symbolize_app.binary.frames import Detail, Function, Line, Resolved
+from symbolize_app.debuginfo.debug_file import DebugFile
+from symbolize_app.symbolizer.build_files import BuildFiles
+from symbolize_app.symbolizer.engines.problems import EngineError
+from symbolize_app.symbolizer.engines.select import Engines
+from symbolize_app.symbolizer.frame_cache import (
+    STUB_SUFFIX,
+    FrameCache,
+    Frames,
+    Provenance,
+    display_name,
+    merged,
+)
+from symbolize_app.symbolizer.problems import FAILURES, Reason, reason_for
+from symbolize_app.symbolizer.verify import FRAMES_VERSION
+from symbolize_app.util.problems import Problem
+from symbolize_app.util.units import plural
+
+_NO_FUNCTION = Resolved(())
+_OUTSIDE_SYMBOLS, _OUTSIDE_FUNCTIONS = map(
+    Problem, (Reason.OUTSIDE_SYMBOLS, Reason.OUTSIDE_FUNCTIONS)
+)
+
+
+@dataclass(eq=False)
+class Binary:
+    """What became of one build, for the run record."""
+
+    name: str
+    build_id: str | None = None
+    system: bool = False
+    engine: str | None = None  # this, `detail` and `source` are of its least detailed frames
+    detail: Detail = Detail.NONE
+    source: str | None = None
+    bytes_downloaded: int = 0
+    problems: list[Problem] = field(default_factory=list)  # engines passed over, detail lost
+
+
+@dataclass(eq=False)
+class Resolver:
+    binary: Binary
+    files: BuildFiles
+    cache: FrameCache | None  # None for a build without a GNU ID
+    engines: Engines
+    detail: Detail  # that the run asks for
+    functions: dict[Function, Function]  # shared by a run's builds, so that equal ones are one
+    _frames: Frames = field(default_factory=dict)
+
+    def prefetch(self) -> None:
+        """Starts the download, unless the cached frames will probably do."""
+        if self.cache and self.cache.least_detail < self.detail:
+            self.files.prefetch()
+
+    def resolve(self, elf_addresses: set[int]) -> dict[int, Resolved | Problem]:
+        """Never raises for this build's failure: that becomes the answer where there is none."""
+        new = elf_addresses - self._frames.keys()
+        if self.cache and new:
+            cached = self.cache.load(new, self.functions)
+            barred = {p.engine for p in _provenances(cached) if p.engine}
+            if barred := {engine for engine in barred if not self.engines.allows(engine)}:
+                cached = {at: row for at, row in cached.items() if row[0].engine not in barred}
+            self._frames.update(cached)
+        answers: dict[int, Resolved | Problem] = {}
+        try:
+            self._complete(new)
+        except FAILURES as error:
+            reason = reason_for(error)
+            if isinstance(error, EngineError):
+                reason = Problem(Reason.ENGINE_FAILED, causes=(error.problem,))
+            self._note([reason])
+            answers = dict.fromkeys(elf_addresses, reason)
+        for address in elf_addresses & self._frames.keys():
+            provenance, resolved = self._frames[address]
+            if resolved.lines:
+                answers[address] = resolved
+            elif provenance.detail >= Detail.INLINES:
+                answers[address] = _OUTSIDE_FUNCTIONS
+            else:
+                answers.setdefault(address, _OUTSIDE_SYMBOLS)
+        self._summarize()
+        return answers
+
+    def _complete(self, addresses: set[int]) -> None:
+        """Resolves those that have no frames yet, or for which better ones can be had."""
+        if self._lacking(addresses, self.detail):
+            debug_file = self.files.debug_file()
+            self._note(debug_file.shortfall)
+        elif at_hand := self._file_for_refreshing():
+            debug_file = at_hand
+        else:
+            return
+        detail = min(self.detail, debug_file.detail)
+        asked = self._lacking(addresses, detail) | self._outdated(addresses, debug_file, detail)
+        if not asked:
+            return
+        self.files.use(debug_file)
+        frames = self._from_file(sorted(asked))
+        news = {at: row for at, row in frames.items() if self._frames.get(at) != row}
+        self._frames = merged(self._frames, news)
+        if self.cache and news and (scope := self.files.debug_file().scope):
+            self.cache.save(scope, news, self.files.debug_layout())
+
+    def _lacking(self, addresses: set[int], detail: Detail) -> set[int]:
+        """Those without an answer, or with less than `detail` can give."""
+        enough = (detail, detail >= Detail.INLINES)
+        good = {id(each) for each in _provenances(self._frames) if each.quality >= enough}
+        return addresses - {
+            address
+            for address, (provenance, resolved) in self._frames.items()
+            # What one symbol table lacks another may have: a stripped file keeps only its exports.
+            if id(provenance) in good and (resolved.lines or provenance.detail >= Detail.INLINES)
+        }
+
+    def _file_for_refreshing(self) -> DebugFile | None:
+        """Cached frames give way to a newer version of this code and to a file of the user's."""
+        is_older = any(each.version < FRAMES_VERSION for each in _provenances(self._frames))
+        if self.cache and self._frames and (is_older or self.files.is_given):
+            return self.files.debug_file_at_hand()
+        return None
+
+    def _outdated(self, addresses: set[int], debug_file: DebugFile, detail: Detail) -> set[int]:
+        stamp = _stamp(debug_file)
+        outdated = {
+            id(each)
+            for each in _provenances(self._frames)
+            if each.version < FRAMES_VERSION or (stamp and each.file != stamp)
+            if each.detail <= detail or not each.engine
+        }
+        if not outdated:
+            return set()
+        return addresses & {at for at, row in self._frames.items() if id(row[0]) in outdated}
+
+    def _from_file(self, addresses: Sequence[int]) -> Frames:
+        stubs = self.files.stubs_among(addresses)
+        frames = self._name_stubs(stubs) if stubs else {}
+        if rest := [each for each in addresses if each not in frames]:
+            frames.update(self._ask_engines(rest))
+        return frames
+
+    def _ask_engines(self, addresses: Sequence[int]) -> Frames:
+        debug_file = self.files.debug_file()
+        subject = f"{plural(len(addresses), 'address', 'addresses')} of {self.binary.name}"
+        answer = self.engines.resolve(debug_file, addresses, self.files.symbols, subject)
+        self._note(answer.passed_over)
+        provenance = Provenance(
+            answer.engine,
+            answer.detail,
+            debug_file.source,
+            answer.losses,
+            FRAMES_VERSION,
+            _stamp(debug_file),
+        )
+        found = answer.frames
+        return {at: (provenance, self._shared(found.get(at, _NO_FUNCTION))) for at in addresses}
+
+    def _name_stubs(self, addresses: Sequence[int]) -> Frames:
+        """Without the executable all are `@plt`, and count as outdated, so it is tried again."""
+        debug_file, targets = self.files.debug_file(), self.files.stub_targets(addresses)
+        version = 0 if targets is None else FRAMES_VERSION
+        provenance = Provenance(
+            "", Detail.INLINES, debug_file.source, (), version, _stamp(debug_file)
+        )
+        frames = {}
+        for address in addresses:
+            name = (targets or {}).get(address, "") + STUB_SUFFIX
+            resolved = Resolved((Line(Function(display_name(name), name)),))
+            frames[address] = provenance, self._shared(resolved)
+        return frames
+
+    def _shared(self, resolved: Resolved) -> Resolved:
+        shared = self.functions.setdefault
+        if all(shared(each.function, each.function) is each.function for each in resolved.lines):
+            return resolved
+        lines = [each._replace(function=shared(each[0], each[0])) for each in resolved.lines]
+        return resolved._replace(lines=tuple(lines))
+
+    def _note(self, problems: Iterable[Problem]) -> None:
+        self.binary.problems += [each for each in problems if each not in self.binary.problems]
+
+    def _summarize(self) -> None:
+        binary, provenances = self.binary, _provenances(self._frames)
+        self._note(dict.fromkeys(loss for each in provenances for loss in each.losses))
+        if provenances:
+            least = min(provenances, key=lambda p: (not p.engine, p.detail, p.source, p.engine))
+            is_named = any(resolved.lines for _, resolved in self._frames.values())
+            binary.engine, binary.source = least.engine or "builtin", least.source
+            binary.detail = least.detail if is_named else Detail.NONE
+
+
+def _provenances(frames: Frames) -> Collection[Provenance]:
+    """The few that there are, told apart by identity, as hashing one for each address is slow."""
+    return {id(provenance): provenance for provenance, _ in frames.values()}.values()
+
+
+def _stamp(debug_file: DebugFile) -> str:
+    """Empty unless the user named the file."""
+    if debug_file.is_given:
+        with suppress(OSError):
+            status = debug_file.path.stat()
+            return f"{status.st_size} {status.st_mtime_ns}"
+    return ""

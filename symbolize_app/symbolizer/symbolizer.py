@@ -1,0 +1,202 @@
+"""The Symbolizer: frames for a module's addresses, or the reason why there are none.
+
+    module -> build (matching) -> ELF addresses (normalize) -> frames (resolver)
+
+Loading debug info is nearly all the cost, so each build is resolved once for all its modules.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from symbolize_app.binary.frames import Detail, Function, Resolved
+from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
+from symbolize_app.debuginfo.cache import Cache
+from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.given import GivenFiles
+from symbolize_app.debuginfo.locator import Locator
+from symbolize_app.debuginfo.settings import Settings
+from symbolize_app.symbolizer.addresses import NOWHERE
+from symbolize_app.symbolizer.build_files import BuildFiles
+from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
+from symbolize_app.symbolizer.frame_cache import FrameCache
+from symbolize_app.symbolizer.matching import Match, Matcher
+from symbolize_app.symbolizer.module import Module, Query, is_allocator, is_system
+from symbolize_app.symbolizer.normalize import Normalized, Normalizer
+from symbolize_app.symbolizer.problems import FAILURES, Reason, reason_for
+from symbolize_app.symbolizer.resolver import Binary, Resolver
+from symbolize_app.util.once import Once
+from symbolize_app.util.problems import Problem
+from symbolize_app.util.progress import Progress
+
+__all__ = [
+    "Binary",
+    "Options",
+    "Query",
+    "Resolved",
+    "Symbolized",
+    "Symbolizer",
+    "is_allocator",
+    "is_system",
+]
+
+_OUTSIDE_CODE, _NOT_A_CALL = Problem(Reason.OUTSIDE_CODE), Problem(Reason.NOT_A_CALL)
+
+
+@dataclass(frozen=True)
+class Options(EngineOptions):
+    servers: tuple[str, ...] = ()
+    symbols: tuple[Path, ...] = ()
+    maps: tuple[tuple[str, Path], ...] = ()  # a mapping's path or base name, and its file
+    cache: Path | None = None
+    addresses: str | None = None
+
+
+class Symbolized(NamedTuple):
+    frames: list[Resolved | Problem]  # one for each address; a problem's code is a `Reason`
+    binary: Binary  # one object for each build
+    doubts: tuple[Problem, ...] = ()  # what makes this module's names less certain
+
+
+class _Job(NamedTuple):
+    position: int  # of its query
+    match: Match
+    normalized: Normalized | None = None
+
+
+class Symbolizer:
+    """A context manager. It raises `UsageError` for bad options, and never for one binary."""
+
+    def __init__(self, options: Options, progress: Progress) -> None:
+        self._options, self._progress = options, progress
+        self._detail = Detail.NAMES if options.quick else Detail.INLINES
+        self._given = GivenFiles(options.symbols, options.maps)
+        self._matcher = Matcher(self._given)
+        self._cache = Cache(options.cache)
+        self._engines = Engines(options, progress)
+        self._functions: dict[Function, Function] = {}
+        # By the manifest's servers too, so that one dump cannot affect another's names.
+        self._locators: dict[tuple[str, ...], Locator] = {}
+        self._resolvers: dict[tuple[tuple[str, ...], str], Resolver] = {}
+        self._unmatched: dict[str, Binary] = {}
+        self._open = ExitStack()
+        Settings(options.servers)  # so that a bad --server fails even where no name is missing
+
+    def __enter__(self) -> Symbolizer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+        self._resolvers.clear()  # they hold the symbol tables
+
+    def symbolize(self, module: Module, addresses: Sequence[int]) -> Symbolized:
+        return self.symbolize_all([Query(module, addresses)])[0]
+
+    def symbolize_all(self, queries: Sequence[Query]) -> list[Symbolized]:
+        """In the order of the queries. Downloads overlap with each other and with the engines."""
+        results: dict[int, Symbolized] = {}
+        jobs: defaultdict[Resolver, list[_Job]] = defaultdict(list)
+        without_id = []
+        for position, query in sorted(enumerate(queries), key=lambda q: is_system(q[1].module)):
+            try:
+                match = self._matcher.by_id(query.module)
+            except FAILURES as error:
+                results[position] = self._bare(query, error)
+                continue
+            if match is None:
+                without_id.append(position)
+                continue
+            resolver = self._resolver(query.module, match)
+            if query.addresses and resolver not in jobs:
+                resolver.prefetch()
+            jobs[resolver].append(_Job(position, match))
+
+        for position in without_id:
+            try:
+                job = self._match_by_name(position, queries[position])
+                jobs[self._resolver(queries[position].module, job.match)].append(job)
+            except FAILURES as error:
+                results[position] = self._bare(queries[position], error)
+
+        for resolver in sorted(jobs, key=lambda each: each.binary.system):
+            results.update(self._resolve(resolver, jobs[resolver], queries))
+        return [results[position] for position in range(len(queries))]
+
+    def unused_files(self) -> list[Problem]:
+        """Each file of --symbols and --map that no query so far has used, with the reason."""
+        return self._matcher.usage.unused()
+
+    def _match_by_name(self, position: int, query: Query) -> _Job:
+        query = query._replace(call_sites=Once(query.call_sites))
+        chosen = self._matcher.by_name(query.module, lambda match: self._normalize(query, match))
+        return _Job(position, *chosen)
+
+    def _normalize(self, query: Query, match: Match) -> Normalized:
+        files, stated = self._resolver(query.module, match).files, self._options.addresses
+        return Normalizer(query, files, match.layout, stated, bool(match.doubt)).normalize()
+
+    def _resolve(
+        self, resolver: Resolver, jobs: list[_Job], queries: Sequence[Query]
+    ) -> dict[int, Symbolized]:
+        binary, results, ready = resolver.binary, {}, []
+        if not binary.name:
+            module = queries[jobs[0].position].module
+            binary.name, binary.system = _name(module), is_system(module)
+        for position, match, normalized in jobs:
+            query = queries[position]
+            try:
+                if normalized is None:
+                    normalized = (
+                        self._normalize(query, match) if query.addresses else Normalized(())
+                    )
+                ready.append((position, match, normalized))
+            except FAILURES as error:
+                results[position] = Symbolized([reason_for(error)] * len(query.addresses), binary)
+        needed = set().union(*(normalized.elf_addresses for _, _, normalized in ready))
+        needed.discard(NOWHERE)
+        answers = resolver.resolve(needed)
+        answers[NOWHERE] = _OUTSIDE_CODE
+        for position, match, (elf_addresses, _, not_calls) in ready:
+            own = {**answers, **dict.fromkeys(not_calls, _NOT_A_CALL)} if not_calls else answers
+            frames = list(map(own.__getitem__, elf_addresses))
+            results[position] = Symbolized(frames, binary, match.doubts())
+        binary.bytes_downloaded = resolver.files.bytes_downloaded()
+        return results
+
+    def _bare(self, query: Query, error: BaseException) -> Symbolized:
+        module = query.module
+        build_id = gnu_build_id(module.build_id)
+        key = build_id or go_build_id(module.build_id) or module.path
+        if key not in self._unmatched:
+            self._unmatched[key] = Binary(_name(module), build_id, is_system(module))
+        return Symbolized([reason_for(error)] * len(query.addresses), self._unmatched[key])
+
+    def _resolver(self, module: Module, match: Match) -> Resolver:
+        """Its binary gets a name only when a module proves to be that build."""
+        key = module.servers, match.key
+        if key not in self._resolvers:
+            locator, build_id = self._locator(module.servers), match.build_id
+            paths = () if build_id else tuple(each.path for each in match.files)
+            wanted = Wanted(build_id or "", _name(module), is_system(module), paths)
+            cache = FrameCache(self._cache, locator.scopes, build_id) if build_id else None
+            files = BuildFiles(wanted, self._detail, locator, cache.debug_layout if cache else None)
+            self._resolvers[key] = Resolver(
+                Binary("", build_id), files, cache, self._engines, self._detail, self._functions
+            )
+        return self._resolvers[key]
+
+    def _locator(self, manifest_servers: tuple[str, ...]) -> Locator:
+        if manifest_servers not in self._locators:
+            settings = Settings(self._options.servers, manifest_servers, self._options.offline)
+            locator = Locator(settings, self._given, self._cache, self._progress)
+            self._locators[manifest_servers] = self._open.enter_context(locator)
+        return self._locators[manifest_servers]
+
+
+def _name(module: Module) -> str:
+    return module.name or gnu_build_id(module.build_id) or "(no mapping)"
