@@ -14,14 +14,13 @@ from urllib.parse import urlsplit
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause
-from symbolize_app.util.urls import without_credentials
+from symbolize_app.util.urls import WEB, is_server, without_credentials
 
 MATERIALIZE_SERVER = "https://debuginfo.dev.materialize.com"
 MATERIALIZE_BINARIES = ("environmentd", "clusterd", "balancerd", "materialized")
 
 _LONGEST_TIMEOUT = 1_000_000  # seconds; sockets and selectors overflow on much more
-_WEB = ("http", "https")
-_SCHEMES = (*_WEB, "s3", "file")
+_SCHEMES = (*WEB, "s3", "file")
 _HEADER = re.compile(r"([\w-]+):\s*([\t -~]*)", re.ASCII)
 
 
@@ -80,7 +79,7 @@ class Settings:
         # Fedora lists signature policies, such as `ima:enforcing`, among the URLs.
         preset = [url for url in _words("DEBUGINFOD_URLS") if not url.startswith("ima:")]
         self._use_default = not chosen and not manifest_servers
-        self._first = chosen or self._usable(manifest_servers, _WEB, "the manifest")
+        self._first = chosen or self._usable(manifest_servers, WEB, "the manifest")
         self._added = self._usable(preset, _SCHEMES, "$DEBUGINFOD_URLS")
         self._named_by_user = {*chosen, *self._added}
 
@@ -109,7 +108,7 @@ class Settings:
     def _usable(self, urls: Iterable[str], schemes: Sequence[str], origin: str) -> list[str]:
         usable = []
         for url in urls:
-            if _is_server(url, schemes):
+            if is_server(url, schemes):
                 usable.append(url.rstrip("/"))
             else:
                 self.warnings.append(f"ignoring a server: {_complaint(url, schemes, origin)}")
@@ -147,24 +146,9 @@ def _words(variable: str) -> list[str]:
 
 
 def _required(url: str, origin: str) -> str:
-    if not _is_server(url, _SCHEMES):
+    if not is_server(url, _SCHEMES):
         raise UsageError(_complaint(url, _SCHEMES, origin))
     return url.rstrip("/")
-
-
-def _is_server(url: str, schemes: Sequence[str]) -> bool:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme not in schemes or not url.isprintable() or " " in parts.netloc:
-            return False
-        if parts.scheme == "file":
-            return parts.netloc in ("", "localhost") and parts.path.startswith("/")
-        # After the host, an @ would make the label show another host than the one that is asked.
-        return (
-            bool(parts.hostname) and parts.port != 0 and url.count("@") == parts.netloc.count("@")
-        )
-    except ValueError:
-        return False
 
 
 def _complaint(url: str, schemes: Sequence[str], origin: str) -> str:

@@ -1,10 +1,39 @@
-"""Keeping the credentials in a URL apart from the rest of it."""
+"""Checking URLs, and keeping their credentials apart from the rest."""
 
 from __future__ import annotations
 
 import base64
 import re
+from collections.abc import Collection
 from urllib.parse import unquote_to_bytes, urlsplit
+
+WEB = ("http", "https")
+
+
+def is_url(url: str, schemes: Collection[str] = WEB) -> bool:
+    """Whether it is well formed, has one of the schemes, and names a host or a local folder."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in schemes or not url.isprintable() or " " in parts.netloc:
+            return False
+        if parts.scheme == "file":
+            return parts.netloc in ("", "localhost") and parts.path.startswith("/")
+        return bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def is_server(url: str, schemes: Collection[str] = WEB) -> bool:
+    """As `is_url`, with no @ after the host: it would be shown as another host than it is."""
+    if not is_url(url, schemes):
+        return False
+    parts = urlsplit(url)
+    return parts.scheme == "file" or url.count("@") == parts.netloc.count("@")
+
+
+def is_shareable_server(url: str) -> bool:
+    """Whether a dump may name it: http or https, with no place for a password or a token."""
+    return is_url(url) and set(url).isdisjoint("@?# ")
 
 
 def without_userinfo(url: str) -> str:
