@@ -47,6 +47,10 @@ class Section(NamedTuple):
         return self.type not in ("SHT_NOBITS", "SHT_NULL") and self.size > 0
 
     @property
+    def is_code(self) -> bool:
+        return bool(self.flags & SH_FLAGS.SHF_EXECINSTR)
+
+    @property
     def compressed(self) -> bool:
         return bool(self.flags & SH_FLAGS.SHF_COMPRESSED)
 
@@ -128,7 +132,7 @@ class ElfFile:
     @property
     def has_code(self) -> bool:
         """True for an executable or library. A debug file has no code, and wrong file offsets."""
-        code = [each for each in self.sections if each.flags & SH_FLAGS.SHF_EXECINSTR]
+        code = [each for each in self.sections if each.is_code]
         if code:
             return any(each.has_bytes for each in code)
         return any(segment.file_size for segment in self.layout.code)

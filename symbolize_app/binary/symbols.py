@@ -6,7 +6,9 @@ import io
 import struct
 from array import array
 from bisect import bisect_left, bisect_right
-from itertools import compress
+from collections.abc import Iterator
+from itertools import accumulate, compress
+from operator import itemgetter
 from typing import NamedTuple
 
 from symbolize_app.binary.compression import SectionOverLimit
@@ -15,10 +17,15 @@ from symbolize_app.util import limits
 from symbolize_app.util.utf8 import decode
 
 _SYMBOL = struct.Struct("<I2xHQQ")  # Elf64_Sym: name, section, address, size
-_KIND_AT = 4
-_IS_FUNCTION = bytes(kind & 0xF in (2, 10) for kind in range(256))  # STT_FUNC, STT_GNU_IFUNC
+_INFO_AT, _VISIBILITY_AT = 4, 5
+# Tables by st_info, whose high half is the binding and whose low half is the type.
+_IS_FUNCTION = bytes(info & 0xF in (2, 10) for info in range(256))  # STT_FUNC, STT_GNU_IFUNC
+_HAS_NO_TYPE = bytes(info & 0xF == 0 for info in range(256))
+_MAY_START_CODE = bytes(_IS_FUNCTION[info] or info in (0x10, 0x20) for info in range(256))
+_IS_LOCAL_FUNCTION = bytes(info == 2 for info in range(256))
+_SECTION_MARKERS = (b"__start_", b"__stop_")
 
-_Row = tuple[int, int, int]  # start, size, the name's offset
+_Extent = tuple[int, int, int]  # start, size, the name's offset
 
 
 class Symbol(NamedTuple):
@@ -30,11 +37,12 @@ class Symbol(NamedTuple):
 class SymbolTable:
     """Columns, sorted by start and then size. A name is decoded only when it is asked for."""
 
-    def __init__(self, rows: list[_Row], names: bytes, damage: str = "") -> None:
+    def __init__(self, extents: list[_Extent], names: bytes, damage: str = "") -> None:
         self.damage = damage  # why a table of the file was left out, if one was
-        rows = sorted(rows, key=lambda row: row[0] << 64 | row[1])
+        extents = sorted(extents, key=itemgetter(1))
+        extents.sort(key=itemgetter(0))
         self._starts, self._sizes, self._name_offsets = (
-            array("Q", [row[column] for row in rows]) for column in range(3)
+            array("Q", map(itemgetter(column), extents)) for column in range(3)
         )
         self._names = names
 
@@ -55,8 +63,10 @@ class SymbolTable:
     def aliases(self, symbol: Symbol) -> list[str]:
         """Every distinct name with the symbol's start, its own included."""
         first = bisect_left(self._starts, symbol.start)
-        names = map(self._name, range(first, bisect_right(self._starts, symbol.start, first)))
-        return list(dict.fromkeys(filter(None, names)))
+        end = bisect_right(self._starts, symbol.start, first)
+        if end == first + 1:
+            return [symbol.name]
+        return list(dict.fromkeys(filter(None, map(self._name, range(first, end)))))
 
     def _name(self, index: int) -> str:
         start = self._name_offsets[index]
@@ -68,28 +78,32 @@ def read_symbols(elf: ElfFile) -> SymbolTable:
 
     A damaged table is left out and named in `damage`. Raises `BadElf` for damaged headers.
     """
-    rows: list[_Row] = []
+    extents: list[_Extent] = []
     names, damage = b"", ""
     for name in (".symtab", ".gnu_debugdata", ".dynsym"):
         section = elf.section(name)
         if section is None:
             continue
-        read = _read_embedded_table if name == ".gnu_debugdata" else _read_table
         try:
-            new_rows, new_names = read(elf, section)
+            if name == ".gnu_debugdata":
+                more, more_names = _read_embedded_table(elf, section)
+            else:
+                more, more_names = _read_table(elf, section, may_be_full=name == ".symtab")
         except (BadElf, SectionOverLimit) as error:
             damage = f"{name} cannot be read: {error}"
             continue
-        if rows:
-            known = {row[0] for row in rows}
-            new_rows = [(a, size, at + len(names)) for a, size, at in new_rows if a not in known]
-        if new_rows:
-            rows += new_rows
-            names += new_names
-    return SymbolTable(rows, names, damage)
+        if extents:
+            known = set(map(itemgetter(0), extents))
+            more = [
+                (start, size, at + len(names)) for start, size, at in more if start not in known
+            ]
+        if more:
+            extents += more
+            names += more_names
+    return SymbolTable(extents, names, damage)
 
 
-def _read_table(elf: ElfFile, table: Section) -> tuple[list[_Row], bytes]:
+def _read_table(elf: ElfFile, table: Section, may_be_full: bool) -> tuple[list[_Extent], bytes]:
     strings = elf.sections[table.link] if table.link < len(elf.sections) else None
     if strings is None or strings.type != "SHT_STRTAB":
         raise BadElf("its names are missing")
@@ -97,16 +111,54 @@ def _read_table(elf: ElfFile, table: Section) -> tuple[list[_Row], bytes]:
     if not names.endswith(b"\0"):
         raise BadElf("its names are cut short")
     symbols = elf.read(table.file_offset, table.size - table.size % _SYMBOL.size)
-    is_function = symbols[_KIND_AT :: _SYMBOL.size].translate(_IS_FUNCTION)
-    rows = [
+    infos, rows = symbols[_INFO_AT :: _SYMBOL.size], list(_SYMBOL.iter_unpack(symbols))
+    code = {index: each for index, each in enumerate(elf.sections) if each.is_code}
+    extents = [
         (start, size, name)
-        for name, section, start, size in compress(_SYMBOL.iter_unpack(symbols), is_function)
+        for name, section, start, size in compress(rows, infos.translate(_IS_FUNCTION))
         if size and section and 0 < name < len(names)
     ]
-    return rows, names
+    # clang's -fbasic-block-sections gives the parts of a function a size and no type.
+    untyped = [
+        (start, size, name)
+        for name, section, start, size in compress(rows, infos.translate(_HAS_NO_TYPE))
+        if size and section in code and 0 < name < len(names)
+    ]
+    # Without its static functions, a table cannot tell where a function with no size ends.
+    visibilities = symbols[_VISIBILITY_AT :: _SYMBOL.size]
+    if may_be_full and 0 in compress(visibilities, infos.translate(_IS_LOCAL_FUNCTION)):
+        sizeless = [
+            (start, code[section], name)
+            for name, section, start, size in compress(rows, infos.translate(_MAY_START_CODE))
+            if not size and section in code and 0 < name < len(names)
+            if not names.startswith(_SECTION_MARKERS, name)
+        ]
+    else:
+        sizeless = []
+    return extents + list(_in_the_gaps(extents, untyped, sizeless)), names
 
 
-def _read_embedded_table(elf: ElfFile, section: Section) -> tuple[list[_Row], bytes]:
+def _in_the_gaps(
+    functions: list[_Extent], untyped: list[_Extent], sizeless: list[tuple[int, Section, int]]
+) -> Iterator[_Extent]:
+    """Those of the other symbols that start outside every function, as a label does not.
+
+    One with no size, as assembly often has, reaches to the next symbol or its section's end.
+    """
+    if not (untyped or sizeless):
+        return
+    functions = sorted(functions, key=itemgetter(0))
+    starts = list(map(itemgetter(0), functions))
+    ends = list(accumulate((start + size for start, size, _ in functions), max, initial=0))
+    yield from (each for each in untyped if ends[bisect_right(starts, each[0])] <= each[0])
+    bounds = sorted([*starts, *(each[0] for each in (*untyped, *sizeless)), 1 << 64])
+    for start, section, name in sizeless:
+        end = min(bounds[bisect_right(bounds, start)], section.elf_address + section.size)
+        if section.elf_address <= start < end and ends[bisect_right(starts, start)] <= start:
+            yield start, end - start, name
+
+
+def _read_embedded_table(elf: ElfFile, section: Section) -> tuple[list[_Extent], bytes]:
     """Fedora's and RHEL's "MiniDebugInfo": an xz-compressed ELF file that holds a .symtab."""
     try:
         import lzma
@@ -125,4 +177,4 @@ def _read_embedded_table(elf: ElfFile, section: Section) -> tuple[list[_Row], by
         raise BadElf("it does not inflate") from error
     embedded = ElfFile(inflated)
     table = embedded.section(".symtab")
-    return _read_table(embedded, table) if table else ([], b"")
+    return _read_table(embedded, table, may_be_full=False) if table else ([], b"")

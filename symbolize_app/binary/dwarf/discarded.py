@@ -1,15 +1,17 @@
-"""Finds the addresses at which the DWARF of discarded code overlaps real code.
+"""Where the DWARF of discarded code overlaps real code.
 
 With --gc-sections a linker drops unused code and keeps its DWARF, at address 0. A long enough
 piece reaches into real code, where llvm-symbolizer and addr2line then report it.
+Most linkers put every address of that code at 0. gold puts only its section there, and so leaves
+the functions within it at addresses that look real.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from symbolize_app.binary.dwarf.encoding import DAMAGE
 from symbolize_app.binary.dwarf.entries import ALL_TAGS, next_function
@@ -17,39 +19,80 @@ from symbolize_app.binary.dwarf.headers import read_headers
 from symbolize_app.binary.dwarf.ranges import AddressRange, covered, entry_ranges
 from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
 from symbolize_app.binary.dwarf.units import Unit, UnitFile
-from symbolize_app.binary.elf import BadElf, open_elf
 from symbolize_app.util.limits import MIB
+
+if TYPE_CHECKING:
+    from symbolize_app.binary.elf import ElfFile
 
 _LARGEST_SECTION = 16 * MIB  # of one object file's code
 _LARGEST_FUNCTION = MIB
 
 
-def under_discarded_code(path: Path, addresses: Sequence[int]) -> Sequence[int]:
-    """Those of the sorted addresses, as far as the file can be read. Raises `OSError`."""
-    reach = 0
+def under_discarded_code(elf: ElfFile, addresses: Sequence[int]) -> Sequence[int]:
+    """Those of the sorted addresses, as far as the DWARF can be read. Raises `BadElf`."""
+    end = 0
     if addresses and addresses[0] < _LARGEST_SECTION:
-        in_reach_of_a_function = addresses[: bisect_left(addresses, _LARGEST_FUNCTION)]
-        with suppress(BadElf, *DAMAGE), open_elf(path) as elf:
+        low_addresses = addresses[: bisect_left(addresses, _LARGEST_FUNCTION)]
+        with suppress(*DAMAGE):
             file = UnitFile(DwarfSections(elf.stream, find_dwarf(elf)))
             for header in filter(None, read_headers(file.sections.info)):
                 with suppress(*DAMAGE):
-                    reach = max(reach, _reach(file.read(header), in_reach_of_a_function))
-    return addresses[: bisect_left(addresses, reach)]
+                    unit = file.read(header)
+                    end = max(end, _discarded_end(unit, _all_ranges(unit, low_addresses)))
+    return addresses[: bisect_left(addresses, end)]
 
 
-def _reach(unit: Unit, low_addresses: Sequence[int]) -> int:
-    """The first address past all the unit's discarded code."""
-    code_start = unit.sections.code_start
-    ranges = list(entry_ranges(unit, unit.root, unit.root_values))
+def split_at_discarded_end(unit: Unit, addresses: list[int]) -> tuple[list[int], list[int]]:
+    """The sorted addresses at which one of the unit's functions may only look real; the others."""
+    if not unit.sections.is_gold:
+        return [], addresses
+    count = bisect_left(addresses, _discarded_end(unit, _unit_ranges(unit)))
+    return addresses[:count], addresses[count:]
+
+
+def live_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[int]]]:
+    """The position of the real function at each address, where it can be told from the others.
+
+    A real function lies within one of the unit's live ranges. Of several that do, it is the one
+    that shares the most ends with that range.
+    """
+    if not addresses:
+        return
+    live = [each for each in _unit_ranges(unit) if each[0] >= unit.sections.code_start]
+    candidates: dict[int, dict[AddressRange, tuple[int, int]]] = {}
+    for position, (start, end) in _function_ranges(unit):
+        for address in covered([(start, end)], addresses, unit.sections.code_start):
+            for low, high in live:
+                if low <= start and end <= high:
+                    fit = (low == start) + (end == high), position
+                    candidates.setdefault(address, {}).setdefault((start, end), fit)
+    for address, fits in candidates.items():
+        best, *others = sorted(fits.values(), reverse=True)
+        if not others or others[0][0] < best[0]:
+            yield best[1], [address]
+
+
+def _all_ranges(unit: Unit, low_addresses: Sequence[int]) -> list[AddressRange]:
+    ranges = _unit_ranges(unit)
     # GNU ld and lld empty a discarded range of the unit, so only its functions have the size.
     # These mislead a symbolizer only about the addresses that it looks up in this unit.
-    if low_addresses and covered(ranges, low_addresses, code_start):
-        ranges += _function_ranges(unit)
-    return max((end for start, end in ranges if start < code_start), default=0)
+    if low_addresses and covered(ranges, low_addresses, unit.sections.code_start):
+        ranges += [each for _, each in _function_ranges(unit)]
+    return ranges
 
 
-def _function_ranges(unit: Unit) -> Iterator[AddressRange]:
+def _discarded_end(unit: Unit, ranges: Iterable[AddressRange]) -> int:
+    return max((end for start, end in ranges if start < unit.sections.code_start), default=0)
+
+
+def _unit_ranges(unit: Unit) -> list[AddressRange]:
+    return list(entry_ranges(unit, unit.root, unit.root_values))
+
+
+def _function_ranges(unit: Unit) -> Iterator[tuple[int, AddressRange]]:
+    """Each range of each function, with the position of the function's entry."""
     position = unit.first_child
     while (start := next_function(unit, position, ALL_TAGS)) is not None:
         entry, values, position = unit.entry_at(start)
-        yield from entry_ranges(unit, entry, values)
+        for each in entry_ranges(unit, entry, values):
+            yield start, each

@@ -173,10 +173,18 @@ def _skip_block(read_size: _Reader, data: bytes, position: int) -> tuple[int, in
     return size, position + size
 
 
+def _read_index_and_offset(data: bytes, position: int) -> tuple[int, int]:
+    """As one number, with the index above the offset's 32 bits."""
+    index, position = read_uleb(data, position)
+    offset, position = read_uint(data, position, 4)
+    return index << 32 | offset, position
+
+
 _READERS: dict[int, _Reader] = {
     **dict.fromkeys(_ULEBS, read_uleb),
     dw.FORM_SDATA: read_sleb,
     dw.FORM_STRING: read_string,
+    dw.FORM_LLVM_ADDRX_OFFSET: _read_index_and_offset,
     dw.FORM_EXPRLOC: partial(_skip_block, read_uleb),
     dw.FORM_BLOCK: partial(_skip_block, read_uleb),
     dw.FORM_BLOCK1: partial(_skip_block, partial(read_uint, size=1)),

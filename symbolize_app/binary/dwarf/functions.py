@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Container
+from itertools import chain
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
+from symbolize_app.binary.dwarf.discarded import live_functions, split_at_discarded_end
 from symbolize_app.binary.dwarf.entries import (
     ALL_TAGS,
     next_call,
@@ -43,12 +45,15 @@ class CodeScope:
 def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, CodeScope]:
     """The innermost scope at each of the sorted addresses that has one."""
     found: dict[int, CodeScope] = {}
-    for position, inside in spot_functions(unit, addresses):
+    overlapped, addresses = split_at_discarded_end(unit, addresses)
+    for position, inside in chain(
+        live_functions(unit, overlapped), spot_functions(unit, addresses)
+    ):
         entry, values, end = unit.entry_at(position)
         _search_scope(unit, CodeScope(entry, values, None), end, inside, found)
     for entered in _PASSES:
         _search_unit(unit, [each for each in addresses if each not in found], entered, found)
-        if len(found) == len(addresses) or not unit.abbreviations.has_siblings:
+        if all(map(found.__contains__, addresses)) or not unit.abbreviations.has_siblings:
             break
     return found
 

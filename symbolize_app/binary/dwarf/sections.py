@@ -26,7 +26,6 @@ _NAMES = (
 )
 _FIRST_WINDOW_BYTES = 2 * limits.MIB
 _USUAL_STRING_BYTES = 512
-_SHF_EXECINSTR = 4
 
 
 class StoredDwarf(NamedTuple):
@@ -34,13 +33,15 @@ class StoredDwarf(NamedTuple):
 
     stored: dict[str, StoredSection]  # by name, less ".debug_"
     code_start: int  # what lies below this address was discarded by the linker
+    is_gold: bool = False  # which leaves discarded code above that address too
 
 
 def find_dwarf(elf: ElfFile) -> StoredDwarf:
     """Raises `BadElf` or `BadSection`."""
     stored = {name: found for name in _NAMES if (found := find_stored(elf, f".debug_{name}"))}
-    starts = [each.elf_address for each in elf.sections if each.flags & _SHF_EXECINSTR]
-    return StoredDwarf(stored, min(starts, default=0))
+    starts = [each.elf_address for each in elf.sections if each.is_code]
+    is_gold = any(each.name == ".note.gnu.gold-version" for each in elf.sections)
+    return StoredDwarf(stored, min(starts, default=0), is_gold)
 
 
 class SectionReader:
@@ -123,6 +124,7 @@ class DwarfSections:
             return SectionReader(stream, dwarf.stored.get(name, absent))
 
         self.code_start = dwarf.code_start
+        self.is_gold = dwarf.is_gold
         self.info = reader("info")
         self.abbrev = reader("abbrev")
         self.aranges = reader("aranges")

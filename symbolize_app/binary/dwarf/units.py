@@ -71,6 +71,8 @@ class Unit:
             return value
         if form in forms.ADDRESS_INDEXES:
             return self.indexed_address(value)
+        if form == dw.FORM_LLVM_ADDRX_OFFSET:
+            return self.indexed_address(value >> 32) + (value & 0xFFFFFFFF)
         raise BadDwarf("an address has the wrong form")
 
     def indexed_address(self, index: int) -> int:

@@ -120,7 +120,23 @@ class _Reader(Cursor):
         if tag == "L":
             self._number()
             return "'_"
+        if tag == "w":  # a #[splat] parameter
+            return self._type()
+        if tag == "W":  # a pattern type, as `u32 is 1..=9`; only its base is shown
+            base = self._type()
+            self._skip_pattern()
+            return base
         return {"F": self._function_pointer, "D": self._trait_object, "K": self._constant}[tag]()
+
+    def _skip_pattern(self) -> None:
+        if self._accept("R"):
+            self._constant()
+            self._constant()
+        elif self._accept("O"):
+            while not self._accept("E"):
+                self._skip_pattern()
+        elif not (self._accept("N") or self._accept("u")):  # `!null`, for which rustc 1.95 has u
+            raise ValueError("not a pattern")
 
     def _function_pointer(self) -> str:
         self._skip_number("G")

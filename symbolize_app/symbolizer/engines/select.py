@@ -141,9 +141,7 @@ class Engines:
         self, engine: Engine, debug_file: DebugFile, addresses: Sequence[int]
     ) -> EngineResult:
         """pprof's symbolizers take discarded code for real, so builtin answers where it lies."""
-        from symbolize_app.binary.dwarf.discarded import under_discarded_code
-
-        find_doubtful = in_background(lambda: under_discarded_code(debug_file.path, addresses))
+        find_doubtful = in_background(lambda: _under_discarded_code(debug_file, addresses))
         result = engine.resolve(debug_file, addresses)
         if result.detail is Detail.INLINES and (doubtful := find_doubtful()):
             self._progress.detail(
@@ -182,6 +180,13 @@ class Engines:
         from symbolize_app.symbolizer.engines.builtin import BuiltinEngine
 
         return BuiltinEngine(self._progress, names_only=self._options.quick)
+
+
+def _under_discarded_code(debug_file: DebugFile, addresses: Sequence[int]) -> Sequence[int]:
+    from symbolize_app.binary.dwarf.discarded import under_discarded_code
+
+    with open_elf(debug_file.path) as elf:
+        return under_discarded_code(elf, addresses)
 
 
 def _is_zstd(debug_file: DebugFile) -> bool:

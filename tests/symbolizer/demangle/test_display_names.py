@@ -24,6 +24,8 @@ NAMES = {
     "_RNSNvC1a1f6vtable": "a::f::{shim:vtable#0}",
     "_RINvNtC4core3ptr13drop_in_placeINtC1a3VechEE": "core::ptr::drop_in_place<a::Vec>",
     "_RNvC1au8gdel_5qa": "a::gödel",
+    "_RNvYFwThmEEuNtC1a5Trait1f": "<fn((u8, u32)) as a::Trait>::f",
+    "_RNvYWPhNNtC1a5Trait1f": "<*const u8 as a::Trait>::f",
     # Rust, legacy
     f"_ZN1a3new{HASH}": "a::new",
     f"_ZN1b3new{HASH}.llvm.123": "b::new",

@@ -80,3 +80,32 @@ def test_rust_names_agree_with_the_demangle_package(flags, tmp_path):
     assert display_names(names) == {
         name: demangled.from_rust(demangle.demangle_strict(name, language="rust")) for name in names
     }
+
+
+PATTERN_TYPES = """
+#![feature(pattern_types, pattern_type_macro)]
+#![allow(internal_features, incomplete_features)]
+use std::pat::pattern_type;
+pub trait Size { fn size() -> usize; }
+impl<T> Size for T { fn size() -> usize { size_of::<T>() } }
+pub fn total() -> usize {
+    <pattern_type!(u32 is 1..=9)>::size()
+        + <pattern_type!(i8 is -5..=-1 | 1..=5)>::size()
+        + <pattern_type!(*const u8 is !null)>::size()
+}
+"""
+
+
+def test_rusts_pattern_types(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")  # only the standard library may use them so far
+    options = [
+        "--edition=2021",
+        "--crate-name=a",
+        "--crate-type=lib",
+        "--emit=obj",
+        "-Csymbol-mangling-version=v0",
+    ]
+    run(require("rustc"), *options, "-", "-o", tmp_path / "names.o", text=PATTERN_TYPES)
+    names = run(require("nm"), "-j", "--defined-only", tmp_path / "names.o").split()
+    wanted = {f"<{base} as a::Size>::size" for base in ("u32", "i8", "*const u8")}
+    assert wanted <= set(display_names(names).values())
