@@ -31,6 +31,20 @@ make_base_images() {
   rm -rf "$root"
 }
 
+# Podman gets a store of its own, and Docker's base images.
+prepare_podman() {
+  local folder="$TOOLS/podman"
+  mkdir -p "$folder"
+  export CONTAINERS_STORAGE_CONF="$folder/storage.conf" CONTAINERS_CONF="$folder/containers.conf"
+  printf '[storage]\ndriver = "overlay"\ngraphroot = "%s/images"\nrunroot = "%s/run"\n' \
+    "$folder" "$folder" >"$CONTAINERS_STORAGE_CONF"
+  # By default it asks for more open files than a CI job may have.
+  printf '[containers]\ndefault_ulimits = []\n' >"$CONTAINERS_CONF"
+  for image in "$SYMBOLIZE_BASE_IMAGE" "$SYMBOLIZE_GO_IMAGE"; do
+    podman image exists "$image" || docker save "$image" | podman load --quiet
+  done
+}
+
 stop_docker() {
   if [ -n "${DOCKERD:-}" ] && kill "$DOCKERD"; then wait "$DOCKERD" || true; fi
 }

@@ -87,11 +87,11 @@ PATTERN_TYPES = """
 #![allow(internal_features, incomplete_features)]
 use std::pat::pattern_type;
 pub trait Size { fn size() -> usize; }
-impl<T> Size for T { fn size() -> usize { size_of::<T>() } }
+impl<T> Size for T { fn size() -> usize { 1 } }
 pub fn total() -> usize {
-    <pattern_type!(u32 is 1..=9)>::size()
-        + <pattern_type!(i8 is -5..=-1 | 1..=5)>::size()
-        + <pattern_type!(*const u8 is !null)>::size()
+    <pattern_type!(u32 is 1..=9) as Size>::size()
+        + <pattern_type!(i8 is -5..=-1 | 1..=5) as Size>::size()
+        + <pattern_type!(*const u8 is !null) as Size>::size()
 }
 """
 
