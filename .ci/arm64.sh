@@ -13,7 +13,8 @@ install_arm64_python() {
     -o Dir::State="$root/apt" -o Dir::State::status="$root/apt/status" -o Dir::Cache="$root/apt"
   )
   "${apt[@]}" update
-  "${apt[@]}" install --yes --download-only --no-install-recommends python3 >/dev/null
+  # Any Debian has libstdc++6, since apt needs it. So does protobuf's native code.
+  "${apt[@]}" install --yes --download-only --no-install-recommends python3 libstdc++6 >/dev/null
   for package in "$root"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$root"; done
   rm -rf "$root/apt"
 

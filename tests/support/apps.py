@@ -23,7 +23,7 @@ def app():
 
 
 def python(which):
-    """`which` is oldest or newest."""
+    """`which` is oldest, newest or arm64."""
     variable = f"SYMBOLIZE_{which.upper()}_PYTHON"
     return os.environ.get(variable) or missing(f"the {which} Python in ${variable}")
 
