@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from symbolize_app.dump.contents import natural_order
-from symbolize_app.dump.paths import is_named_like_profile, kind_of
+from symbolize_app.dump.paths import is_named_like_profile, natural_order
+from symbolize_app.profile.kinds import family, kind_by_name
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.record import NOT_SELECTED, NodeError, ProfileRecord, RunRecord, Status
 from symbolize_app.run import NamedProfile, Run
@@ -168,8 +168,8 @@ def _problem(profile: ProfileRecord, paths: Collection[str]) -> str | None:
 def _may_concern(message: str, kind: str) -> bool:
     """An error has no kind of its own, but one about `cpu.pprof` is no news of the heap."""
     first_word = message.partition(" ")[0]
-    if is_named_like_profile(first_word) and (own := kind_of(first_word)):
-        return own == kind
+    if is_named_like_profile(first_word) and (own := kind_by_name(first_word)):
+        return family(own) == kind
     subject = message.partition(": ")[0].lower()  # the cause may quote a host named `cpu-1`
     named = {each for each, words in _KIND_WORDS.items() if words.search(subject)}
     return not named or kind in named

@@ -10,7 +10,6 @@ example:
 from __future__ import annotations
 
 import argparse
-import tempfile
 from pathlib import Path
 
 from symbolize_app.cli.arguments import add_packing_options, add_verbosity
@@ -23,8 +22,10 @@ from symbolize_app.dump.collect.targets import read_targets
 from symbolize_app.dump.pack.describe import check_servers
 from symbolize_app.dump.pack.pack import Packed
 from symbolize_app.report.text import printable
+from symbolize_app.report.wording import describe
 from symbolize_app.util.errors import SymbolizeError, UsageError
-from symbolize_app.util.files import cause
+from symbolize_app.util.files import cause, scratch_folder
+from symbolize_app.util.problems import ProblemError
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
 
@@ -49,8 +50,8 @@ def run(args: argparse.Namespace) -> int:
     _check_options(args)
     progress = progress_for(args)
     try:
-        with tempfile.TemporaryDirectory(dir=args.out.parent, prefix=".collecting-") as scratch:
-            unpacked = Path(scratch, "dump.zip")
+        with scratch_folder(args.out) as scratch:
+            unpacked = scratch / "dump.zip"
             progress.step(f"collecting from {plural(len(targets), 'node')}")
             results = collect_nodes(targets, args.seconds, args.timeout)
             summary = write_archive(unpacked, results, progress)
@@ -86,6 +87,7 @@ def _pack(unpacked: Path, summary: Summary, args: argparse.Namespace, progress: 
     except (SymbolizeError, OSError) as error:
         record_errors(unpacked, summary)
         unpacked.replace(args.out)
+        why = describe(error.problem) if isinstance(error, ProblemError) else error
         raise SymbolizeError(
-            f"{error}\nThe profiles are saved in {args.out}; finish with `symbolize pack` on it"
+            f"{why}\nThe profiles are saved in {args.out}; finish with `symbolize pack` on it"
         ) from error

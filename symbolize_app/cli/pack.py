@@ -14,9 +14,10 @@ from pathlib import Path
 
 from symbolize_app.cli.arguments import add_dump_arguments
 from symbolize_app.cli.options import progress_for
+from symbolize_app.dump.manifest import ListedError
 from symbolize_app.dump.pack.pack import Packed, pack_dump
-from symbolize_app.record import NodeError
 from symbolize_app.report.text import printable
+from symbolize_app.report.wording import describe
 from symbolize_app.util.units import plural
 
 
@@ -38,7 +39,9 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def pack_as_asked(dump: Path, args: argparse.Namespace, errors: Sequence[NodeError] = ()) -> Packed:
+def pack_as_asked(
+    dump: Path, args: argparse.Namespace, errors: Sequence[ListedError] = ()
+) -> Packed:
     """By `-o` and the options of `add_packing_options`."""
     return pack_dump(
         dump,
@@ -48,5 +51,6 @@ def pack_as_asked(dump: Path, args: argparse.Namespace, errors: Sequence[NodeErr
         sysroot=args.sysroot,
         app=args.app,
         errors=errors,
+        wording=describe,
         progress=progress_for(args),
     )

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from symbolize_app.dump import members, paths
-from symbolize_app.dump.contents import Contents, read_manifests, sort_out
+from symbolize_app.dump import layouts, paths, stale
+from symbolize_app.dump.contents import read_manifests, sort_out
+from symbolize_app.dump.layouts import Placement, cockroachdb
 from symbolize_app.dump.manifest import ListedProfile, Manifest
-from symbolize_app.dump.members import Member
-from symbolize_app.record import NodeError
-from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.dump.members import Member, file_member, refused_member
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.dump.targets import Dump, folders_of, open_targets
+from symbolize_app.util.files import local_name
+from symbolize_app.util.problems import Problem
 
-_FOLDERS_ABOVE_A_PROFILE = 4  # nodes/<N>/heapprof/<file> is the deepest that dumps go
+_NO_MANIFEST = Manifest()
 
 
 @dataclass(frozen=True)
@@ -24,12 +29,23 @@ class Entry:
 
     member: Member
     path: str  # as the run record gives it
-    node: str
+    placement: Placement
     output: str  # as the run record gives it
     output_file: Path
     manifest: Manifest
     listed: ListedProfile | None
     named: bool  # on the command line, and not just found
+    earlier_output: Member | None = None  # it may be of an older input of the same name
+
+    @property
+    def node(self) -> str:
+        return self.placement.node
+
+
+class Log(NamedTuple):
+    member: Member  # `formats.Content(member.chunks())` inflates it
+    path: str  # as the run record gives it
+    node: str
 
 
 @dataclass
@@ -37,24 +53,13 @@ class Inputs:
     title: str
     report_file: Path
     with_outputs: bool  # our own outputs count as inputs
+    is_whole: bool = True  # false where only some files or folders of a dump were named
     entries: list[Entry] = field(default_factory=list)
-    unseen: list[ListedProfile] = field(default_factory=list)  # in a manifest, not under that path
-    errors: list[NodeError] = field(default_factory=list)
-
-
-@dataclass
-class _Dump:
-    """One folder or zip, and the parts of it that were asked for."""
-
-    location: Path
-    title: str
-    default_out: Path
-    members: dict[str, Member] = field(default_factory=dict)
-    prefixes: list[str] = field(default_factory=list)  # folders to take whole
-    named: dict[str, Member] = field(default_factory=dict)
-
-    def covers(self, path: str) -> bool:
-        return path.startswith(tuple(self.prefixes))
+    unseen: list[Entry] = field(default_factory=list)  # in a manifest, and not under that path
+    logs: list[Log] = field(default_factory=list)  # by name, and any file that was named
+    problems: list[Problem] = field(default_factory=list)  # what is not there to be read
+    input_files: set[Path] = field(default_factory=set)  # `scan` takes out those that are none
+    stale_outputs: list[Path] = field(default_factory=list)  # see `stale.set_aside`
 
 
 @contextmanager
@@ -71,168 +76,189 @@ def discover(
     `with_outputs` also takes our own outputs, where their inputs are gone. With `alone`, a target
     is a dump of its own even inside a packed one.
     """
-    absent = [str(target) for target in targets if not target.exists()]
-    if len(absent) == len(targets):
-        raise UsageError(f"{', '.join(absent)}: no such file or folder; see symbolize --help")
     with ExitStack() as stack:
-        dumps: dict[Path, _Dump] = {}
-        for target in targets:
-            _add_target(Path(os.path.abspath(target)), alone, dumps, stack, warn)
-        first = next(iter(dumps.values()))
-        title = ", ".join(dict.fromkeys(each.title for each in dumps.values()))
-        inputs = Inputs(title, Path(), with_outputs)
-        for dump, label in zip(dumps.values(), _labels(list(dumps.values()))):
-            folder = out / label if out else dump.default_out
-            _add_entries(inputs, dump, label, folder, warn)
-            if dump is first:
-                inputs.report_file = (
-                    folder / _report_folder(dump, inputs.entries) / paths.REPORT_NAME
-                )
+        dumps = open_targets(targets, alone, stack)
+        inputs = Inputs(
+            ", ".join(dict.fromkeys(each.title for each in dumps)), Path(), with_outputs
+        )
+        for dump, label in zip(dumps, _labels(dumps)):
+            folder = out / local_name(label) if out else dump.default_out
+            _Lister(dump, label, folder, warn).add_to(inputs)
+            if dump is dumps[0]:
+                below = local_name(_report_folder(dump, inputs.entries))
+                inputs.report_file = folder / below / paths.REPORT_NAME
         yield inputs
 
 
-def _add_target(
-    target: Path,
-    alone: bool,
-    dumps: dict[Path, _Dump],
-    stack: ExitStack,
-    warn: Callable[[str], None],
-) -> None:
-    refusal = ""
-    try:
-        if target.is_file() and members.is_zip(target):
-            dumps[target] = _zip_dump(target, stack)
-            return
-    except SymbolizeError as error:
-        refusal = str(error)
-    except OSError:
-        pass  # reading it as a profile will say why
-    root = target if alone else _root_of(target)
-    is_home = root == Path(os.path.expanduser("~"))
-    title = "home" if is_home else root.name  # it goes on tickets, so never the user's name
-    dump = dumps.setdefault(root, _Dump(root, title, root))
-    path = target.relative_to(root).as_posix()
-    if target.is_dir():
-        prefix = "" if target == root else f"{path}/"
-        dump.prefixes.append(prefix)
-        dump.members.update((m.path, m) for m in members.folder_members(root, warn, prefix))
-    else:
-        if target.exists() and not target.is_file():
-            refusal = "not a regular file; save it to one first"
-        dump.named[path] = members.file_member(target, path, refusal)
-        dump.members.update(_namesakes(target, path))
-    manifest = root / paths.MANIFEST
-    if manifest.is_file() and not manifest.is_symlink() and not manifest.parent.is_symlink():
-        dump.members[paths.MANIFEST] = members.file_member(manifest, paths.MANIFEST)
-
-
-def _zip_dump(file: Path, stack: ExitStack) -> _Dump:
-    found = list(members.zip_members(stack.enter_context(members.open_zip(file))))
-    top = paths.top_folder(each.path for each in found)
-    inside = [replace(each, path=each.path.removeprefix(top)) for each in found]
-    if len({each.path for each in inside}) < len({each.path for each in found}):
-        inside = found  # a file beside the top folder has a namesake in it
-    beside = file.with_name(f"{file.stem}.symbolized")
-    return _Dump(file, top[:-1] or file.stem, beside, {m.path: m for m in inside}, [""])
-
-
-def _root_of(target: Path) -> Path:
-    """The packed dump that the target is part of, else its own folder."""
-    folder = target if target.is_dir() else target.parent
-    for each in [folder, *folder.parents][:_FOLDERS_ABOVE_A_PROFILE]:
-        # Any other folder below a dump may be another dump, unzipped there.
-        is_part = folder.relative_to(each).parts[:1] in ((), (paths.PROFILES,), ("nodes",))
-        if is_part and os.path.isfile(each / paths.MANIFEST):
-            return each
-    return folder
-
-
-def _namesakes(file: Path, path: str) -> Iterator[tuple[str, Member]]:
-    """Files beside a named one that would share its output, so that neither overwrites it."""
-    folder = path.removesuffix(file.name)
-    for sibling in file.parent.glob("*"):
-        if paths.stem(sibling.name) == paths.stem(file.name) and not sibling.is_symlink():
-            refusal = "" if sibling.is_file() else "not a regular file"
-            yield (
-                folder + sibling.name,
-                members.file_member(sibling, folder + sibling.name, refusal),
-            )
-
-
-def _labels(dumps: list[_Dump]) -> list[str]:
+def _labels(dumps: list[Dump]) -> list[str]:
     """What sets one dump's paths apart from another's, without this machine's folders."""
     if len(dumps) == 1:
         return [""]
-    names = [dump.title for dump in dumps]
+    uses = Counter(dump.title for dump in dumps)
     return [
-        f"{name}-{index + 1}/" if names.count(name) > 1 else f"{name}/"
-        for index, name in enumerate(names)
+        f"{dump.title}-{number}/" if uses[dump.title] > 1 else f"{dump.title}/"
+        for number, dump in enumerate(dumps, 1)
     ]
 
 
-def _add_entries(
-    inputs: Inputs,
-    dump: _Dump,
-    label: str,
-    out: Path,
-    warn: Callable[[str], None],
-) -> None:
-    contents = sort_out(dump.members.values())
-    manifests = read_manifests(dump.members.values(), warn)
-    if paths.APP in dump.members and paths.MANIFEST not in dump.members:
-        warn(f"{paths.MANIFEST} is gone, so its servers are unknown; name one with --server")
-    listed = {top + each.path: each for top, m in manifests.items() for each in m.profiles}
+class _Lister:
+    """Lists one dump's files. Paths are the dump's own until `label` goes in front."""
 
-    chosen = _choose(dump, contents, inputs.with_outputs)
-    for member, output in chosen:
-        top = max((each for each in manifests if member.path.startswith(each)), key=len, default="")
-        inputs.entries.append(
-            Entry(
+    def __init__(self, dump: Dump, label: str, out: Path, warn: Callable[[str], None]) -> None:
+        self._dump, self._label, self._out = dump, label, out
+        self._contents = sort_out(dump.members.values())
+        self._manifests = read_manifests(dump.members.values(), warn)
+        if paths.APP in dump.members and paths.MANIFEST not in dump.members:
+            warn(f"{paths.MANIFEST} is gone, so its servers are unknown; name one with --server")
+        self._listed = {
+            top + each.path: each
+            for top, manifest in self._manifests.items()
+            for each in manifest.profiles
+        }
+
+    def add_to(self, inputs: Inputs) -> None:
+        dump, contents = self._dump, self._contents
+        visible = {
+            self._in_layout(path): member
+            for path, member in contents.everything.items()
+            if dump.covers(path)
+        }
+        profiles = {self._in_layout(path) for path in (*contents.candidates, *contents.outputs)}
+        profiles &= visible.keys()
+        missing = layouts.missing(visible, profiles)
+        entries = self._inputs(cockroachdb.left_by_older_dump(visible, profiles))
+        current = stale.CurrentDump(self._outputs_of(entries), missing, dump.above)
+        if inputs.with_outputs:
+            entries = self._with_outputs(entries, current)
+        elif dump.covers(""):
+            inputs.stale_outputs += stale.outputs_in(self._out, dump, current)
+        logs = self._logs({each.node for each in entries})
+
+        inputs.is_whole = inputs.is_whole and dump.covers("")
+        inputs.entries += entries
+        inputs.unseen += self._unseen(entries, inputs.with_outputs)
+        inputs.logs += logs
+        inputs.problems += self._problems(missing)
+        manifests = [dump.members[top + paths.MANIFEST] for top in self._manifests]
+        used = [*(each.member for each in entries), *(each.member for each in logs), *manifests]
+        inputs.input_files.update(dump.archive_files, (each.file for each in used if each.file))
+
+    def _inputs(self, outdated: set[str]) -> list[Entry]:
+        dump = self._dump
+        known = {**self._contents.candidates, **dump.named}
+        outputs = self._output_paths([p for p in known if not p.endswith(paths.OUTPUT_SUFFIX)])
+        entries = []
+        for path, member in known.items():
+            if path not in dump.named and self._in_layout(path) in outdated:
+                member = replace(member, refusal=Problem(DumpProblem.FROM_OLDER_DUMP))
+            if path in dump.named or dump.covers(path):
+                entries.append(self._entry(member, outputs.get(path, path)))
+        return entries
+
+    def _with_outputs(self, entries: list[Entry], current: stale.CurrentDump) -> list[Entry]:
+        """Adds the outputs whose inputs are gone, and drops those whose inputs are there."""
+        dump, superseded = self._dump, self._outputs_of(entries)
+        listed = set(self._output_paths(list(self._listed)).values())
+        result = [each for each in entries if each.member.path not in superseded]
+        for path, member in self._contents.outputs.items():
+            if dump.covers(path) and path not in dump.named and path not in superseded:
+                if current.is_denied(path) or (current.is_left_out(path) and path not in listed):
+                    member = replace(member, refusal=Problem(DumpProblem.STALE_OUTPUT))
+                # Inside an archive in a dump, such as a ticket, it is a copy of what is here.
+                if not (superseded and dump.unpacked(path) != path):
+                    result.append(self._entry(member, path))
+        return result
+
+    def _outputs_of(self, entries: list[Entry]) -> set[str]:
+        outputs = {each.output[len(self._label) :] for each in entries if each.output != each.path}
+        # An archive may hold the outputs of its profiles too.
+        inside = [each.member.path for each in entries if each.output != each.path]
+        return outputs | set(paths.output_paths(inside) if self._dump.inner_archives else ())
+
+    def _unseen(self, entries: list[Entry], with_outputs: bool) -> Iterator[Entry]:
+        seen = {each.member.path for each in entries}
+        for path, output in self._output_paths(list(self._listed)).items():
+            is_seen = path in seen or (with_outputs and output in seen)
+            if not is_seen and self._dump.covers(path):
+                entry = self._entry(refused_member(path, Problem(DumpProblem.GONE)), output)
+                placement = entry.placement._replace(node=self._listed[path].node)
+                yield replace(entry, placement=placement)
+
+    def _logs(self, nodes: set[str]) -> list[Log]:
+        dump = self._dump
+        found = {path: each for path, each in self._contents.logs.items() if dump.covers(path)}
+        for path, member in dump.named.items():
+            if not (path in self._contents.candidates or member.refusal):
+                found[path] = member
+        nodes = nodes | {""} if dump.title in nodes else nodes
+        return [
+            Log(
                 member,
-                label + member.path,
-                _node(dump, label, member.path),
-                label + output,
-                out / output,
-                manifests.get(top, Manifest()),
-                listed.get(member.path),
-                member.path in dump.named,
+                self._label + path,
+                layouts.log_node(self._labelled(path), nodes) or dump.title,
             )
+            for path, member in found.items()
+        ]
+
+    def _problems(self, missing: list[Problem]) -> list[Problem]:
+        """Packing copies the layout's problems into the manifest, so they may be there twice."""
+        found = {(each.node, each.kind, each.code.value) for each in missing}
+        listed = [
+            error.as_problem()
+            for top, manifest in self._manifests.items()
+            for error in manifest.errors
+            if self._dump.covers(top) and (error.node, error.kind, error.code) not in found
+        ]
+        own = [
+            replace(each, path=each.path and self._label + each.path.removeprefix(self._dump.above))
+            for each in (*missing, *self._dump.problems)
+        ]
+        return list(dict.fromkeys(listed + own))
+
+    def _entry(self, member: Member, output: str) -> Entry:
+        dump, path = self._dump, member.path
+        placement = layouts.place(self._labelled(path))
+        manifests = (self._manifests.get(top) for top in reversed(folders_of(path)))
+        file = self._out / local_name(output)
+        return Entry(
+            member,
+            self._label + path,
+            placement._replace(node=placement.node or dump.title),
+            self._label + output,
+            file,
+            next(filter(None, manifests), _NO_MANIFEST),
+            self._listed.get(path),
+            path in dump.named,
+            None if member.refusal or output == path else self._earlier_output(file, output),
         )
-    seen = {member.path for member, _ in chosen} | {output for _, output in chosen}
-    for (path, each), output in zip(listed.items(), paths.output_paths(list(listed))):
-        if dump.covers(path) and path not in seen and not (inputs.with_outputs and output in seen):
-            inputs.unseen.append(replace(each, path=label + path))
-    errors = [error for top, m in manifests.items() if dump.covers(top) for error in m.errors]
-    if dump.prefixes:
-        inputs.errors += dict.fromkeys(errors + contents.errors)
+
+    def _earlier_output(self, file: Path, output: str) -> Member | None:
+        if os.path.isfile(file) and not file.is_symlink():
+            return file_member(file, output)
+        member = self._dump.members.get(output)
+        return member if member and not member.refusal else None
+
+    def _output_paths(self, inputs: list[str]) -> dict[str, str]:
+        unpacked = [self._dump.unpacked(path, paths.OUTPUT_FOLDER_SUFFIX) for path in inputs]
+        return dict(zip(inputs, paths.output_paths(unpacked)))
+
+    def _in_layout(self, path: str) -> str:
+        return self._dump.above + self._dump.unpacked(path)
+
+    def _labelled(self, path: str) -> str:
+        """A loose file's node starts with its dump's label, so that two dumps' stay apart."""
+        return self._in_layout(path) if self._dump.above else self._label + self._in_layout(path)
 
 
-def _node(dump: _Dump, label: str, path: str) -> str:
-    stated = paths.stated_node(f"{dump.location.as_posix()}/{path}")  # nodes/1 may be the target
-    return stated or paths.loose_node(label + path) or dump.title
-
-
-def _choose(dump: _Dump, contents: Contents, with_outputs: bool) -> list[tuple[Member, str]]:
-    """The members to read, each with its output's path."""
-    known = {**{each.path: each for each in contents.candidates}, **dump.named}
-    plain = [path for path in known if not path.endswith(paths.OUTPUT_SUFFIX)]
-    outputs = dict(zip(plain, paths.output_paths(plain)))
-    wanted = [path for path in known if path in dump.named or dump.covers(path)]
-    chosen = [(known[path], outputs.get(path, path)) for path in wanted]
-    if not with_outputs:
-        return chosen
-    superseded = {outputs[path] for path in wanted if path in outputs}
-    orphans = [m for m in contents.outputs if dump.covers(m.path) and m.path not in dump.named]
-    chosen += [(each, each.path) for each in orphans]
-    return [pair for pair in chosen if pair[0].path not in superseded]
-
-
-def _report_folder(dump: _Dump, entries: list[Entry]) -> str:
+def _report_folder(dump: Dump, entries: list[Entry]) -> str:
     """The dump's `profiles/`; for loose profiles, the folder that they share."""
-    found = [each.member.path for each in entries if not paths.escapes(each.member.path)]
-    folders = {path.rpartition("/")[0] for path in found}
-    is_dump = paths.APP in dump.members or any(map(paths.node_folder, found))
+    found = [each for each in entries if not paths.escapes(each.member.path)]
+    inside = [dump.unpacked(each.member.path, paths.OUTPUT_FOLDER_SUFFIX) for each in found]
+    folders = {path.rpartition("/")[0] for path in inside}
+    is_dump = paths.APP in dump.members or any(map(cockroachdb.place, inside))
     if len(folders) == 1 and not (is_dump and dump.covers("")):
         return folders.pop()
-    folder = (paths.top_folder(dump.members) if dump.covers("") else "") + paths.PROFILES
-    return "" if (dump.default_out / folder).is_symlink() else folder
+    unpacked = (dump.unpacked(path, paths.OUTPUT_FOLDER_SUFFIX) for path in dump.members)
+    others = (path for path in unpacked if path not in dump.inner_archives)
+    folder = (paths.top_folder(others) if dump.covers("") else "") + paths.PROFILES
+    return "" if (dump.default_out / local_name(folder)).is_symlink() else folder

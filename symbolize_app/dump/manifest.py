@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from symbolize_app import __version__
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id
-from symbolize_app.record import NodeError
+from symbolize_app.dump.paths import is_named_like_profile
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.profile.kinds import KINDS, kind_by_name
 from symbolize_app.symbolizer.module import ListedBinary as ListedBinary
+from symbolize_app.util import limits
 from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import Problem
 
 SCHEMA = 1
 _T = TypeVar("_T")
+# How the first version worded its errors, which had neither a kind nor a code.
+_FIRST_WORDING = {
+    DumpProblem.NOT_COLLECTED: re.compile(r"\S+ was not collected: "),
+    DumpProblem.NODE_SKIPPED: re.compile("skipped when the dump was taken"),
+    DumpProblem.NODE_WITHOUT_PROFILES: re.compile("its folder holds no profile"),
+}
+_KIND_WORD = re.compile(r"\b(?:heap|memprof|cpu|goroutine|stacks|contention|threadcreate)")
 
 
 class BadManifest(SymbolizeError):
@@ -34,11 +47,36 @@ class ListedProfile:
 
 
 @dataclass(frozen=True)
+class ListedError:
+    """Something that could not be collected. It is in words, since other programs read it too."""
+
+    node: str | None
+    message: str
+    kind: str | None = None  # None: it concerns every kind
+    code: str | None = None  # the value of the `Problem`'s code, where it was one
+
+    def as_problem(self) -> Problem:
+        return Problem(DumpProblem.IN_MANIFEST, self.node or None, self.kind, quote=self.message)
+
+
+@dataclass(frozen=True)
 class Manifest:
     servers: tuple[str, ...] = ()
     profiles: tuple[ListedProfile, ...] = ()
     binaries: tuple[ListedBinary, ...] = ()
-    errors: tuple[NodeError, ...] = ()  # what could not be collected
+    errors: tuple[ListedError, ...] = ()
+
+    def binaries_for(self, sha256: str) -> tuple[ListedBinary, ...]:
+        """A match by path holds only for the very profiles that were packed."""
+        return self.binaries if sha256 in self._digests else self._binaries_by_id
+
+    @cached_property
+    def _digests(self) -> frozenset[str]:
+        return frozenset(each.sha256 for each in self.profiles)
+
+    @cached_property
+    def _binaries_by_id(self) -> tuple[ListedBinary, ...]:
+        return tuple(each for each in self.binaries if not each.matched_by_path)
 
     def to_bytes(self) -> bytes:
         document = {
@@ -64,6 +102,8 @@ def is_allowed_server(url: str) -> bool:
 
 def parse(data: bytes) -> Manifest:
     """Raises `BadManifest`. Unknown fields are passed over; `servers` is not yet filtered."""
+    if sum(map(data.count, (b",", b"[", b"{"))) > limits.MANIFEST_VALUES:
+        raise BadManifest(f"it is over the limit of {limits.MANIFEST_VALUES:,} values")
     try:
         document = _typed(json.loads(data), dict)
         schema = _typed(document["schema"], int)
@@ -125,8 +165,22 @@ def _binary_to_json(binary: ListedBinary) -> dict[str, object]:
     }
 
 
-def _error(row: dict[str, Any]) -> NodeError:
-    return NodeError(_optional_text(row, "node"), _typed(row["message"], str))
+def _error(row: dict[str, Any]) -> ListedError:
+    node, message = _optional_text(row, "node"), _typed(row["message"], str)
+    if "kind" not in row:
+        codes = (code.value for code, words in _FIRST_WORDING.items() if words.match(message))
+        return ListedError(node, message, _kind_in(message), next(codes, None))
+    kind = _optional_text(row, "kind")
+    return ListedError(node, message, kind if kind in KINDS else None, _optional_text(row, "code"))
+
+
+def _kind_in(message: str) -> str | None:
+    """Only its subject counts: the cause may quote a host named `cpu-1`."""
+    first_word = message.partition(" ")[0]
+    if is_named_like_profile(first_word) and (kind := kind_by_name(first_word)):
+        return kind
+    named = set(map(kind_by_name, set(_KIND_WORD.findall(message.partition(": ")[0].lower()))))
+    return named.pop() if len(named) == 1 else None
 
 
 def _optional_text(row: dict[str, Any], key: str) -> str | None:

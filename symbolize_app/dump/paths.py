@@ -1,11 +1,10 @@
-"""What a path inside a dump says: its node, its kind, its output's name. Paths use `/`."""
+"""Paths inside a dump, whatever its layout: our own files, and what a name says. They use `/`."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import PurePosixPath
 
 PROFILES = "profiles"
 APP = f"{PROFILES}/symbolize.pyz"
@@ -13,21 +12,23 @@ MANIFEST = f"{PROFILES}/manifest.json"
 README = f"{PROFILES}/README.txt"
 REPORT_NAME = "symbolize-report.html"
 OUTPUT_SUFFIX = ".symbolized.pprof.gz"
+OUTPUT_FOLDER_SUFFIX = ".symbolized"  # of the folder beside an archive
 
+_COMPRESSED = r"\.(?:gz|zst|zstd|bz2|xz|lz4|br|sz)"
+_COMPRESSION = re.compile(rf"(?<=[^/]){_COMPRESSED}$", re.IGNORECASE)
+_EXTENSION = re.compile(r"(?<=[^/])\.[A-Za-z][A-Za-z0-9]*$")
 _PROFILE_NAME = re.compile(
-    r"(\.(pprof|prof|heap|mzfg)(\.gz)?|\.pb\.gz|(^|/)stacks(_with_labels)?\.txt)$", re.IGNORECASE
+    rf"(?:\.(?:pprof|prof|heap|mzfg|folded|collapsed)|\.pb{_COMPRESSED}"
+    rf"|(?:^|/)stacks(?:_with_labels)?\.txt|(?:^|[/.])perf\.data)(?:{_COMPRESSED})*$",
+    re.IGNORECASE,
 )
-_POD = re.compile(r"(?:^|/)([^/]+?)\.(?:mem|cpu)prof\.[^/]*$")
-_NODE_FOLDER = re.compile(r"(?:.*/)?nodes/([^/]+)/(?:[^/]+/)?[^/]+$")
-_GENERIC_NAME = re.compile(
-    r"(^|/)(heap|cpu|allocs|block|mutex|threadcreate|goroutines?|stacks(_with_labels)?"
-    r"|(heapprof|goroutines)/[^/]+)$"
+_ARCHIVE = re.compile(rf"(?<=[^/])\.(?:zip|tgz|tzst|tbz2|txz|tar(?:{_COMPRESSED})?)$", re.I)
+_LOG_NAME = re.compile(
+    r"(?:^|/)(?:logs?|crash(?:es)?)/"
+    r"|(?:\.(?:log|out)|(?:^|[/._-])(?:logs?|syslog|messages|std(?:err|out)|crash|panic|backtrace)"
+    rf"(?:[._-][^/]{{0,80}}\.txt|\.txt|\.jsonl?)?)(?:[._-][0-9][0-9T:_.-]{{0,40}})?(?:{_COMPRESSED})?$",
+    re.IGNORECASE,
 )
-_KINDS = {
-    "heap": re.compile(r"memprof|heap"),
-    "cpu": re.compile(r"cpu"),
-    "goroutine": re.compile(r"stacks|goroutine"),
-}
 
 
 def is_litter(path: str) -> bool:
@@ -38,9 +39,9 @@ def is_litter(path: str) -> bool:
 
 
 def escapes(path: str) -> bool:
-    return (
-        path.startswith("/") or ".." in path.split("/") or bool(re.search(r"(^|/)[A-Za-z]:/", path))
-    )
+    """Whether it could name a file outside its folder, on any system."""
+    has_drive = re.search(r"(^|/)[A-Za-z]:/|^[A-Za-z]:", path) is not None
+    return path.startswith("/") or ".." in path.split("/") or has_drive or "\0" in path
 
 
 def top_folder(paths: Iterable[str]) -> str:
@@ -59,46 +60,29 @@ def is_named_like_profile(path: str) -> bool:
     return bool(_PROFILE_NAME.search(path))
 
 
-def node_folder(path: str) -> str | None:
-    match = _NODE_FOLDER.match(path)
-    return match[1] if match else None
+def is_named_like_archive(path: str) -> bool:
+    return bool(_ARCHIVE.search(path))
 
 
-def stated_node(path: str) -> str | None:
-    """The pod in the file's name, else the N of `nodes/<N>/`."""
-    pod = _POD.search(path)
-    return pod[1] if pod else node_folder(path)
-
-
-def loose_node(path: str) -> str:
-    """Where no node is stated: the folder of a file such as `heap.pprof`, else the file itself.
-
-    Empty for such a file at the top.
-    """
-    return _GENERIC_NAME.sub("", stem(path).removeprefix(f"{PROFILES}/"))
-
-
-def kind_of(path: str) -> str | None:
-    """For a file whose content cannot tell."""
-    name = PurePosixPath(path).name.lower()
-    last_seen = {kind: m.start() for kind, word in _KINDS.items() for m in word.finditer(name)}
-    return max(last_seen, key=last_seen.__getitem__, default=None)  # a pod's name comes first
+def is_named_like_log(path: str) -> bool:
+    return bool(_LOG_NAME.search(path))
 
 
 def stem(path: str) -> str:
-    """The path without its format's extension, and without `.gz`."""
+    """The path without the extensions of its format and its compression."""
     if path.endswith(OUTPUT_SUFFIX):
         return path.removesuffix(OUTPUT_SUFFIX)
-    return re.sub(r"(?<=[^/])\.[A-Za-z][A-Za-z0-9]*$", "", re.sub(r"(?<=[^/])\.gz$", "", path))
+    return _EXTENSION.sub("", _COMPRESSION.sub("", path))
 
 
 def output_paths(paths: Sequence[str]) -> list[str]:
     """A distinct output for each input, even where the file system ignores case."""
-    stems = Counter(stem(path).casefold() for path in paths)
+    stems = list(map(stem, paths))
+    uses = Counter(each.casefold() for each in stems)
     taken: set[str] = set()
     outputs = []
-    for path in paths:
-        base = candidate = stem(path) if stems[stem(path).casefold()] == 1 else path
+    for path, its_stem in zip(paths, stems):
+        base = candidate = its_stem if uses[its_stem.casefold()] == 1 else path
         number = 1
         while candidate.casefold() in taken:
             number += 1
@@ -106,3 +90,8 @@ def output_paths(paths: Sequence[str]) -> list[str]:
         taken.add(candidate.casefold())
         outputs.append(candidate + OUTPUT_SUFFIX)
     return outputs
+
+
+def natural_order(text: str) -> list[tuple[int, str]]:
+    """A sort key that puts node 2 before node 10."""
+    return [(len(digits), digits + rest) for digits, rest in re.findall(r"(\d*)(\D*)", text)]

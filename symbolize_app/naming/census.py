@@ -1,45 +1,35 @@
-"""Surveying every input, and holding what is there against what the manifest lists."""
+"""The scan, in the terms of the run record."""
 
 from __future__ import annotations
 
-from symbolize_app.dump import paths
 from symbolize_app.dump.discover import Inputs
-from symbolize_app.naming.survey import Survey, survey_all
-from symbolize_app.record import ProfileRecord, RunRecord, Status
+from symbolize_app.dump.scan import scan
+from symbolize_app.naming.survey import Survey
+from symbolize_app.profile.kinds import family
+from symbolize_app.profile.outline import outline_of
+from symbolize_app.record import NodeError, ProfileRecord, RunRecord, Status
+from symbolize_app.report.wording import describe
 from symbolize_app.util.progress import Progress
-from symbolize_app.util.units import plural
 
 
 def take_census(inputs: Inputs, progress: Progress) -> tuple[list[Survey], RunRecord]:
-    """The surveys of what is worth listing, and a run record that shares their records."""
-    surveys = [each for each in survey_all(inputs.entries) if is_worth_listing(each)]
-    for each in surveys:
-        if each.is_output and not inputs.with_outputs:
-            each.give_up(Status.SKIPPED, "already written by symbolize; name its input instead")
-
-    stale = [s for s in surveys if s.entry.listed and s.sha256 not in ("", s.entry.listed.sha256)]
-    if stale:
-        progress.warn(
-            f"{plural(len(stale), 'profile')} changed since the dump was packed "
-            f"(first: {stale[0].record.path}); using what is here"
+    surveys = []
+    errors = [NodeError(each.node, describe(each)) for each in inputs.problems]
+    for file, reading in scan(inputs):
+        record = ProfileRecord(
+            file.entry.path, file.node, file.kind and family(file.kind), file.status
         )
-
-    # Unzipping on Windows renames files with colons, so a listed file may be here all the same.
-    renamed = {each.sha256 for each in surveys if not each.entry.listed}
-    reason = "the manifest lists it, but it is gone; unzip the dump again"
-    gone = [
-        ProfileRecord(each.path, each.node, each.kind, Status.FAILED, reason=reason)
-        for each in inputs.unseen
-        if each.sha256 not in renamed
-    ]
-    errors = [*inputs.errors, *(error for each in surveys for error in each.outline.errors)]
-    return surveys, RunRecord([each.record for each in surveys] + gone, errors=errors)
-
-
-def is_worth_listing(found: Survey) -> bool:
-    """Not a file that only began like a profile, nor a merge that we left in the dump."""
-    entry = found.entry
-    if entry.named or entry.listed or entry.path.endswith(paths.OUTPUT_SUFFIX):
-        return True
-    is_no_profile = found.record.status is Status.SKIPPED and not found.outline.format
-    return not found.is_output and (not is_no_profile or paths.is_named_like_profile(entry.path))
+        record.reason = "\n".join(map(describe, file.problems)) or None
+        survey = Survey(
+            file.entry, record, file.size, file.sha256, file.is_output, file.listed_binaries
+        )
+        surveys.append(survey)
+        if reading:
+            if record.reason:
+                progress.warn(f"{record.path}: {record.reason}")
+            errors += [NodeError(p.node, describe(p)) for p in reading.problems if p.node]
+            unnameable = "".join(describe(p) for p in reading.problems if not p.node)
+            survey.outline = outline_of(reading, (), unnameable)
+            if not reading.profile.sample:
+                survey.give_up(Status.SKIPPED, "empty: a profile with no samples")
+    return surveys, RunRecord([each.record for each in surveys], errors=errors)

@@ -8,11 +8,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from symbolize_app.profile import formats
-from symbolize_app.profile.model import Profile, is_output, text
-from symbolize_app.profile.nodes import spans_nodes
+from symbolize_app.profile.model import Profile, text
 from symbolize_app.profile.places import named_positions
 from symbolize_app.record import NodeError
-from symbolize_app.util.errors import SymbolizeError
 
 TOO_LARGE = "too large for this machine's memory"
 
@@ -75,29 +73,14 @@ class Outline(NamedTuple):
     usages: tuple[Usage, ...] = ()
 
 
-def try_outline(numbered: tuple[int, bytes]) -> tuple[int, Outline | SymbolizeError]:
-    """A worker's task: the number comes back, with the file's outline or what is wrong with it."""
-    number, data = numbered
-    try:
-        return number, _outline(data)
-    except SymbolizeError as error:
-        return number, error.with_traceback(None)  # whose frames hold the inflated file
-    except MemoryError:
-        return number, SymbolizeError(TOO_LARGE)
-
-
-def _outline(data: bytes) -> Outline:
-    reading = formats.read(data)
+def outline_of(reading: formats.Reading, errors: tuple[NodeError, ...], unnameable: str) -> Outline:
     profile = reading.profile
     return Outline(
         reading.format,
         reading.kind,
-        reading.errors,
-        reading.unnameable,
+        errors,
+        unnameable,
         profile.time_nanos,
-        is_empty=not profile.sample,
-        is_output=is_output(profile),
-        spans_nodes=spans_nodes(profile, reading.kind),
         usages=_usages(profile),
     )
 

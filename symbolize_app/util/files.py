@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import errno
-import glob
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
+from symbolize_app.util import utf8
+
 PARTIAL_SUFFIX = ".partial"
+_PARTIAL = re.compile(rf"(\..*\.)(\d{{1,9}})\.[0-9a-f]{{8}}{re.escape(PARTIAL_SUFFIX)}", re.DOTALL)
 
 
 @contextmanager
@@ -20,9 +24,7 @@ def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
 
     A symbolic link at `path` is replaced, not followed. Raises `OSError`.
     """
-    prefix = f".{path.name[:50]}."  # short enough for any file system, at four bytes a character
-    _remove_abandoned(path.parent, prefix)
-    partial = path.with_name(f"{prefix}{os.getpid()}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+    partial = _new_partial(path)
     try:
         with partial.open("x+b") as stream:
             yield stream
@@ -32,8 +34,18 @@ def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
             partial.chmod(mode)
         partial.replace(path)
     finally:
-        with suppress(OSError):
-            partial.unlink()
+        _remove(partial)
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """A hidden folder beside `path`, for what will take its place. Raises `OSError`."""
+    folder = _new_partial(path)
+    folder.mkdir(0o700)
+    try:
+        yield folder
+    finally:
+        _remove(folder)
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
@@ -50,12 +62,41 @@ def cause(error: OSError) -> str:
     return "the disk is full" if is_disk_full(error) else (error.strerror or str(error)).lower()
 
 
-def _remove_abandoned(folder: Path, prefix: str) -> None:
+def local_name(name: str) -> str:
+    """A member's name as a file name: its UTF-8 bytes, where the locale cannot spell it."""
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        return os.fsdecode(utf8.encode(name))
+    return re.sub(r'[:*?"<>|]', "_", name) if sys.platform == "win32" else name
+
+
+def _new_partial(path: Path) -> Path:
     """A killed writer cannot clean up, so the next writer of that name does."""
-    for partial in folder.glob(f"{glob.escape(prefix)}*{PARTIAL_SUFFIX}"):
-        with suppress(OSError, ValueError, OverflowError):
-            if not _is_running(int(partial.name.split(".")[-3])):
-                partial.unlink()
+    prefix = f".{path.name[:50]}."  # short enough for any file system, at four bytes a character
+    for name, pid in _partials_in(path.parent).pop(prefix, ()):
+        if not _is_running(pid):
+            _remove(path.with_name(name))
+    return path.with_name(f"{prefix}{os.getpid()}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+
+
+@lru_cache(maxsize=1024)
+def _partials_in(folder: Path) -> dict[str, list[tuple[str, int]]]:
+    """Names and writers by prefix. Listed once, as a folder may get thousands of outputs."""
+    partials: dict[str, list[tuple[str, int]]] = {}
+    with suppress(OSError), os.scandir(folder) as scan:
+        for match in filter(None, (_PARTIAL.fullmatch(each.name) for each in scan)):
+            partials.setdefault(match[1], []).append((match[0], int(match[2])))
+    return partials
+
+
+def _remove(partial: Path) -> None:
+    try:
+        partial.unlink(missing_ok=True)
+    except OSError:
+        import shutil
+
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _is_running(pid: int) -> bool:
@@ -65,4 +106,6 @@ def _is_running(pid: int) -> bool:
         os.kill(pid, 0)
     except ProcessLookupError:
         return False
+    except PermissionError:  # another user's
+        pass
     return True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ _LIBRARIES = (
     "/home/linuxbrew/.linuxbrew/lib/libzstd.so.1",
 )
 
+Inflating = Generator[bytes, None, bool]  # returns whether the last frame was whole
+
 
 class ZstdDecoder(NamedTuple):
     """`inflate(blocks, chunk_size)` takes any number of frames, as lld writes several in a row.
@@ -25,7 +27,7 @@ class ZstdDecoder(NamedTuple):
     """
 
     name: str
-    inflate: Callable[[Iterable[bytes], int], Iterator[bytes]]
+    inflate: Callable[[Iterable[bytes], int], Inflating]
 
 
 @cache
@@ -39,17 +41,18 @@ def find_decoder() -> ZstdDecoder | None:
     return ZstdDecoder("libzstd", partial(_inflate_with_library, library)) if library else None
 
 
-def _inflate_with_module(module: Any, blocks: Iterable[bytes], chunk_size: int) -> Iterator[bytes]:
-    frame = module.ZstdDecompressor()
+def _inflate_with_module(module: Any, blocks: Iterable[bytes], chunk_size: int) -> Inflating:
+    frame, is_whole = module.ZstdDecompressor(), True
     for block in blocks:
-        while block or not frame.needs_input:
+        while block or not (is_whole or frame.needs_input):
             try:
                 yield frame.decompress(block, chunk_size)
             except module.ZstdError as error:
                 raise ValueError(str(error)) from error
-            block = b""
+            block, is_whole = b"", frame.eof
             if frame.eof:
                 block, frame = frame.unused_data, module.ZstdDecompressor()
+    return is_whole
 
 
 def _load_library() -> Any:
@@ -73,9 +76,7 @@ def _load_library() -> Any:
     return None
 
 
-def _inflate_with_library(
-    library: Any, blocks: Iterable[bytes], chunk_size: int
-) -> Iterator[bytes]:
+def _inflate_with_library(library: Any, blocks: Iterable[bytes], chunk_size: int) -> Inflating:
     import ctypes
 
     class Buffer(ctypes.Structure):  # both ZSTD_inBuffer and ZSTD_outBuffer
@@ -85,17 +86,21 @@ def _inflate_with_library(
     stream = library.ZSTD_createDStream()
     if not stream:
         raise MemoryError
+    is_whole = True
     try:
         for block in blocks:
             source = Buffer(ctypes.cast(ctypes.c_char_p(block), ctypes.c_void_p), len(block), 0)
             target = Buffer(ctypes.addressof(chunk), chunk_size, 0)
             while source.used < source.size or target.used == chunk_size:
-                target.used = 0
+                target.used, used = 0, source.used
                 code = library.ZSTD_decompressStream(
                     stream, ctypes.byref(target), ctypes.byref(source)
                 )
                 if library.ZSTD_isError(code):
                     raise ValueError("libzstd refuses the data")
+                if target.used or source.used > used:
+                    is_whole = code == 0
                 yield ctypes.string_at(chunk, target.used)
+        return is_whole
     finally:
         library.ZSTD_freeDStream(stream)

@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from symbolize_app.dump import paths
+from symbolize_app.dump.archives import open_zip
 from symbolize_app.dump.contents import sort_out
 from symbolize_app.dump.discover import discover
 from symbolize_app.dump.manifest import ListedProfile
-from symbolize_app.dump.members import Member, open_zip
+from symbolize_app.dump.members import Member
 from symbolize_app.profile.formats import HEAD_BYTES
+from symbolize_app.report.wording import describe
 from symbolize_app.util import limits
 from tests.support import apps, dumps, profiles
 from tests.support.apps import execute
@@ -74,7 +76,7 @@ def test_what_cockroachdb_could_not_collect_is_an_error(tmp_path):
     (nodes / "3").mkdir()
     (nodes / "3" / "status.json").write_text("{}")
     inputs = found(tmp_path)
-    assert [(each.node, each.message) for each in inputs.errors] == [
+    assert [(each.node, describe(each)) for each in inputs.problems] == [
         ("1", "cpu.pprof was not collected: context deadline exceeded"),
         ("2", "skipped when the dump was taken"),
         ("3", "its folder holds no profile"),
@@ -85,7 +87,7 @@ def test_what_cockroachdb_could_not_collect_is_an_error(tmp_path):
 def test_a_log_costs_one_look():
     log = io.BytesIO(b"2026-01-02 INFO started\n" * 100_000)
     log.close = lambda: None
-    assert sort_out([Member("logs/a.log", lambda: log)]).candidates == []
+    assert sort_out([Member("logs/a.log", lambda: log)]).candidates == {}
     assert log.tell() <= HEAD_BYTES
 
 
@@ -132,9 +134,9 @@ def test_a_bad_path_stops_no_other(tmp_path):
 
 def test_too_many_zip_entries(tmp_path, monkeypatch):
     make(tmp_path / "dump", "a.pprof", "b.pprof", "c.pprof")
-    monkeypatch.setattr(limits, "ZIP_ENTRIES", 2)
-    with pytest.raises(limits.OverLimit, match="limit of 2 entries"):
-        open_zip(dumps.zip_of(tmp_path / "dump", tmp_path / "dump.zip"))
+    monkeypatch.setattr(limits, "ARCHIVE_ENTRIES", 2)
+    with pytest.raises(limits.OverLimit, match="entries in the zip is over the limit of 2"):
+        open_zip(io.BytesIO(dumps.zip_of(tmp_path / "dump", tmp_path / "dump.zip").read_bytes()))
 
 
 def test_a_damaged_zip_member_costs_only_itself(tmp_path):
@@ -156,7 +158,7 @@ def test_the_profiles_outrank_the_manifest(tmp_path):
         ("unlisted", "OK"),
         ("b", "FAILED"),
     ]
-    assert "warning: 1 profile changed since the dump was packed" in record["stderr"]
+    assert "changed since the dump was packed" in record["profiles"][0]["reason"]
     assert record_of(tmp_path / "profiles" / "a.pprof")["exit_code"] == 0
 
 

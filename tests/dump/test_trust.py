@@ -11,9 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symbolize_app.dump import manifest
-from symbolize_app.dump.manifest import BadManifest, ListedBinary, ListedProfile, Manifest
+from symbolize_app.dump.manifest import (
+    BadManifest,
+    ListedBinary,
+    ListedError,
+    ListedProfile,
+    Manifest,
+)
 from symbolize_app.profile.model import Strings
-from symbolize_app.record import NodeError
 from tests.support import apps, dumps, profiles
 from tests.support.cli import record_of, symbolize
 from tests.support.fixtures import binary
@@ -25,7 +30,7 @@ FULL = Manifest(
     ("https://debuginfo.example.com",),
     (ListedProfile("profiles/a.pprof", "a", "heap", 1, "0" * 64, (LLD.build_id,), "cut"),),
     (ListedBinary(LLD.build_id, "/bin/a", "a/b/c/d", LLD.layout, matched_by_path=True),),
-    (NodeError("b", "connection refused"),),
+    (ListedError("b", "connection refused"),),
 )
 
 

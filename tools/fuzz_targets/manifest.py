@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.dump import manifest
-from symbolize_app.dump.manifest import ListedBinary, ListedProfile, Manifest
-from symbolize_app.record import NodeError
+from symbolize_app.dump.manifest import ListedBinary, ListedError, ListedProfile, Manifest
 from tools.fuzz_targets._profiles import SAMPLES
 
 
@@ -24,5 +23,5 @@ def seeds() -> list[bytes]:
     with open_elf(SAMPLES.parent / "binaries" / "cpp-lld") as elf:
         binary = ListedBinary(elf.build_id, "/bin/a", "a/b/c/d", elf.layout, matched_by_path=True)
     profile = ListedProfile("nodes/1/heap.pprof", "1", "heap", 9, "ab", ("cd",))
-    full = Manifest(("https://[::1]:8/a",), (profile,), (binary,), (NodeError("2", "gone"),))
+    full = Manifest(("https://[::1]:8/a",), (profile,), (binary,), (ListedError("2", "gone"),))
     return [Manifest().to_bytes(), b"".join(full.to_bytes().split())]

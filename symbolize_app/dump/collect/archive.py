@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from symbolize_app.dump.collect.nodes import Collected
-from symbolize_app.dump.contents import natural_order
-from symbolize_app.dump.manifest import Manifest
-from symbolize_app.dump.paths import MANIFEST
-from symbolize_app.record import NodeError
+from symbolize_app.dump.manifest import ListedError, Manifest
+from symbolize_app.dump.paths import MANIFEST, natural_order
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
 
@@ -22,7 +20,7 @@ class Summary(NamedTuple):
     top: str  # the folder that holds it all
     profiles: int
     nodes: int  # those that gave at least one
-    errors: list[NodeError]  # by node
+    errors: list[ListedError]  # by node
 
 
 def write_archive(path: Path, results: Iterable[Collected], progress: Progress) -> Summary:
@@ -39,7 +37,7 @@ def write_archive(path: Path, results: Iterable[Collected], progress: Progress) 
             progress.step(f"{result.node}: {plural(len(result.files), 'profile')}")
             profiles += len(result.files)
             nodes += bool(result.files)
-            errors += [NodeError(result.node, failure) for failure in result.failures]
+            errors += result.failures
     errors.sort(key=lambda error: natural_order(error.node or ""))
     return Summary(top, profiles, nodes, errors)
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from symbolize_app.dump.collect.routes import Request, file_for
 from symbolize_app.profile import formats
-from symbolize_app.profile.formats.reading import check_size
+from symbolize_app.profile.formats.reading import FormatError, check_size
 from symbolize_app.util import http, limits
 from symbolize_app.util.errors import SymbolizeError
 
@@ -44,7 +44,7 @@ def download(connections: http.Network, request: Request, timeout: float) -> tup
         raise NodeDown(f"cannot reach it: {http.describe(error)}") from error
     except formats.NotAProfile as error:
         raise NoRoute(str(error)) from error
-    except (formats.DamagedProfile, limits.OverLimit) as error:
+    except (FormatError, limits.OverLimit) as error:
         raise Refused(str(error)) from error
     return request.file or file_for(reading), data
 

@@ -11,6 +11,8 @@ from queue import Empty, SimpleQueue
 from symbolize_app.dump.collect.download import NodeDown, NoRoute, Refused, download
 from symbolize_app.dump.collect.routes import Plan, Request, plans_for
 from symbolize_app.dump.collect.targets import Targets
+from symbolize_app.dump.manifest import ListedError
+from symbolize_app.profile.kinds import kind_by_name
 from symbolize_app.util.http import Network
 
 NODES_AT_ONCE = 32  # enough that most clusters' CPU profiles cover the same seconds
@@ -20,7 +22,7 @@ NODES_AT_ONCE = 32  # enough that most clusters' CPU profiles cover the same sec
 class Collected:
     node: str
     files: dict[str, bytes] = field(default_factory=dict)
-    failures: list[str] = field(default_factory=list)
+    failures: list[ListedError] = field(default_factory=list)
 
     def add(self, name: str, data: bytes) -> None:
         stem, _, extension = name.partition(".")
@@ -31,7 +33,8 @@ class Collected:
         self.files[name] = data
 
     def fail(self, request: Request, why: object) -> None:
-        self.failures.append(f"{request.file or 'a profile'} was not collected: {why}")
+        message = f"{request.file or 'a profile'} was not collected: {why}"
+        self.failures.append(ListedError(self.node, message, kind_by_name(request.file)))
 
 
 def collect_nodes(targets: Targets, seconds: int, timeout: float) -> Iterator[Collected]:
@@ -75,7 +78,7 @@ class _Visit:
                         self._result.fail(request, error)
         except NodeDown as error:
             after = "the rest was not collected: " if self._result.files else ""
-            self._result.failures.append(f"{after}{error}")
+            self._result.failures.append(ListedError(self._result.node, f"{after}{error}"))
         return self._result
 
     def _start(self, plans: list[Plan]) -> Plan:
@@ -99,7 +102,7 @@ class _Visit:
         why = "; ".join(dict.fromkeys(answers))
         if len(plans) > 1:
             why = f"no profiles under debug/pprof/, prof/ or the URL itself: {why}; check the port"
-        self._result.failures.append(why)
+        self._result.failures.append(ListedError(self._result.node, why))
         return []
 
     def _take(self, request: Request) -> None:

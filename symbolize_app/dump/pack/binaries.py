@@ -11,14 +11,20 @@ from symbolize_app.binary.elf import BadElf, open_elf
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.dump.manifest import ListedBinary
-from symbolize_app.profile.outline import Mapped
 from symbolize_app.symbolizer.module import base_name, is_listed_as
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause
 from symbolize_app.util.progress import Progress
 
 
-class _AtHand(NamedTuple):
+class MappedFile(NamedTuple):
+    """As a profile spells it."""
+
+    path: str
+    build_id: str
+
+
+class _LocalFile(NamedTuple):
     path: Path
     build_id: str | None
     go_build_id: str | None
@@ -26,7 +32,7 @@ class _AtHand(NamedTuple):
 
 
 def list_binaries(
-    mapped_files: Iterable[Mapped],
+    mapped_files: Iterable[MappedFile],
     binaries: Sequence[Path],
     sysroot: Path | None,
     earlier: Sequence[ListedBinary],
@@ -59,7 +65,9 @@ def list_binaries(
     return tuple(listed)
 
 
-def _match(mapped: Mapped, named: list[_AtHand], namesakes: list[_AtHand]) -> _AtHand | None:
+def _match(
+    mapped: MappedFile, named: list[_LocalFile], namesakes: list[_LocalFile]
+) -> _LocalFile | None:
     """By name only where the profile has no ID to contradict it."""
     if build_id := gnu_build_id(mapped.build_id):
         return next((each for each in named + namesakes if each.build_id == build_id), None)
@@ -70,7 +78,7 @@ def _match(mapped: Mapped, named: list[_AtHand], namesakes: list[_AtHand]) -> _A
     return next(iter(namesakes), None)
 
 
-def _under_sysroot(sysroot: Path | None, path: str) -> list[_AtHand]:
+def _under_sysroot(sysroot: Path | None, path: str) -> list[_LocalFile]:
     """Neither the profile's path nor an absolute link may lead to this machine's own file."""
     if sysroot is None or not path.startswith("/"):
         return []
@@ -81,7 +89,7 @@ def _under_sysroot(sysroot: Path | None, path: str) -> list[_AtHand]:
         return []
 
 
-def _read_named(file: Path) -> _AtHand:
+def _read_named(file: Path) -> _LocalFile:
     try:
         return _read(file)
     except (OSError, BadElf) as error:
@@ -89,6 +97,6 @@ def _read_named(file: Path) -> _AtHand:
         raise UsageError(f"--binary {file}: {why}") from error
 
 
-def _read(file: Path) -> _AtHand:
+def _read(file: Path) -> _LocalFile:
     with open_elf(file) as elf:
-        return _AtHand(file, elf.build_id, elf.go_build_id, elf.layout if elf.has_code else None)
+        return _LocalFile(file, elf.build_id, elf.go_build_id, elf.layout if elf.has_code else None)

@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import discover
-from symbolize_app.dump.manifest import ListedProfile, Manifest, is_allowed_server
-from symbolize_app.dump.pack.binaries import list_binaries
-from symbolize_app.naming.census import is_worth_listing
-from symbolize_app.naming.survey import Survey, survey_all
-from symbolize_app.record import NodeError
+from symbolize_app.dump.manifest import ListedError, ListedProfile, Manifest, is_allowed_server
+from symbolize_app.dump.pack.binaries import MappedFile, list_binaries
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.dump.scan import ScannedFile, scan
+from symbolize_app.profile.kinds import family
+from symbolize_app.profile.model import Profile, text
 from symbolize_app.util.errors import UsageError
+from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.urls import without_credentials
+
+Wording = Callable[[Problem], str]
 
 
 @dataclass(frozen=True)
 class Facts:
     """What the dump itself does not say."""
 
+    wording: Wording  # the manifest holds its problems in words
     servers: Sequence[str] = ()
     binaries: Sequence[Path] = ()
     sysroot: Path | None = None
-    errors: Sequence[NodeError] = ()  # what could not be collected
+    errors: Sequence[ListedError] = ()
 
 
 def check_servers(servers: Sequence[str]) -> None:
@@ -40,34 +45,45 @@ def check_servers(servers: Sequence[str]) -> None:
 
 def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) -> Manifest:
     """`dump` is a zip, or the folder that holds `profiles/`. Packing again loses no fact."""
+    profiles, mapped_files = [], dict[MappedFile, None]()
     with discover([dump], progress.detail, alone=True) as inputs:
-        surveys = [
-            each
-            for each in survey_all(inputs.entries)
-            if is_worth_listing(each) and not paths.escapes(each.record.path)
-        ]
-        found_errors = inputs.errors
-    mapped_files = (usage.mapped for each in surveys for usage in each.outline.usages)
-    still_true = [b for b in earlier.binaries if all(b in s.listed_binaries for s in surveys)]
+        for file, reading in scan(replace(inputs, unseen=[])):
+            if not paths.escapes(file.entry.path):
+                mapped = _mapped_files(reading.profile) if reading else []
+                mapped_files.update(dict.fromkeys(mapped))
+                profiles.append(_listed(file, mapped, facts.wording))
+    found_errors = [
+        ListedError(each.node, facts.wording(each), each.kind, each.code.value)
+        for each in inputs.problems
+        if each.code is not DumpProblem.IN_MANIFEST
+    ]
+    # A match by path was made for the profiles of that time, and may not hold for a new one.
+    still_true = min(
+        (earlier.binaries_for(each.sha256) for each in profiles), key=len, default=earlier.binaries
+    )
     return Manifest(
         tuple(dict.fromkeys(facts.servers or filter(is_allowed_server, earlier.servers))),
-        tuple(map(_listed, surveys)),
+        tuple(profiles),
         list_binaries(mapped_files, facts.binaries, facts.sysroot, still_true, progress),
         tuple(dict.fromkeys([*earlier.errors, *facts.errors, *found_errors])),
     )
 
 
-def _listed(found: Survey) -> ListedProfile:
-    record = found.record
-    build_ids = filter(
-        None, (gnu_build_id(usage.mapped.build_id) for usage in found.outline.usages)
-    )
+def _mapped_files(profile: Profile) -> list[MappedFile]:
+    """Those that hold a location."""
+    by_id = {mapping.id: mapping for mapping in profile.mapping}
+    used = dict.fromkeys([location.mapping_id for location in profile.location])
+    mappings = (by_id[each] for each in used if each in by_id)
+    return [MappedFile(text(profile, m.filename), text(profile, m.build_id)) for m in mappings]
+
+
+def _listed(file: ScannedFile, mapped: list[MappedFile], wording: Wording) -> ListedProfile:
     return ListedProfile(
-        record.path,
-        record.node,
-        record.kind,
-        found.size,
-        found.sha256,
-        tuple(dict.fromkeys(build_ids)),
-        record.reason,
+        file.entry.path,
+        file.node,
+        file.kind and family(file.kind),
+        file.size,
+        file.sha256,
+        tuple(dict.fromkeys(filter(None, (gnu_build_id(each.build_id) for each in mapped)))),
+        None if file.status is Status.OK else wording(file.problems[-1]),
     )

@@ -6,7 +6,6 @@ import hashlib
 import os
 import shutil
 import string
-import tempfile
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,14 +13,14 @@ from typing import NamedTuple
 
 from symbolize_app import __version__
 from symbolize_app.debuginfo.cache import Cache
-from symbolize_app.dump import manifest, members, paths
-from symbolize_app.dump.manifest import Manifest
+from symbolize_app.dump import archives, members, paths
+from symbolize_app.dump.contents import read_manifest
+from symbolize_app.dump.manifest import BadManifest, ListedError, Manifest
 from symbolize_app.dump.members import Member
-from symbolize_app.dump.pack.describe import Facts, check_servers, describe
-from symbolize_app.dump.pack.zip_rewrite import NewFile, copy_with
+from symbolize_app.dump.pack.describe import Facts, Wording, check_servers, describe
+from symbolize_app.dump.pack.zip_rewrite import NewFile, copy_with, keeping_name_bytes
 from symbolize_app.dump.pack.zipapp import EXECUTABLE, built_app
-from symbolize_app.record import NodeError
-from symbolize_app.util import files, limits
+from symbolize_app.util import files, utf8
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.resources import running_zipapp, template
@@ -41,15 +40,16 @@ def pack_dump(
     binaries: Sequence[Path] = (),
     sysroot: Path | None = None,
     app: Path | None = None,
-    errors: Sequence[NodeError] = (),
+    errors: Sequence[ListedError] = (),
+    wording: Wording,
     progress: Progress,
 ) -> Packed:
     """Packs in place unless `out` is given. On any failure the dump is as it was."""
     check_servers(servers)
-    if not dump.is_dir() and not (dump.is_file() and members.is_zip(dump)):
+    if not dump.is_dir() and not (dump.is_file() and _is_zip(dump)):
         what = "neither a folder nor a zip" if dump.exists() else "no such file or folder"
         raise UsageError(f"{dump}: {what}; name the dump's folder or zip")
-    facts = Facts(servers, list(map(Path, binaries)), sysroot and Path(sysroot), errors)
+    facts = Facts(wording, servers, list(map(Path, binaries)), sysroot and Path(sysroot), errors)
     packer = _Packer(facts, _app_bytes(app, progress), progress)
     target = Path(os.path.realpath(out or dump))
     try:
@@ -74,8 +74,8 @@ class _Packer(NamedTuple):
     progress: Progress
 
     def pack_zip(self, dump: Path, target: Path) -> tuple[str, Manifest]:
-        with members.open_zip(dump) as source:
-            found = list(members.zip_members(source))
+        with dump.open("rb") as file, archives.open_zip(file) as source:
+            found = list(archives.zip_members(source))
             top = paths.top_folder(each.path for each in found)
             described, new = self._additions(dump, top, found)
             with files.replacing(target, dump.stat().st_mode & 0o777) as stream:
@@ -99,8 +99,8 @@ class _Packer(NamedTuple):
         as_zip = target.suffix.lower() == ".zip"
         if target.is_relative_to(dump.resolve()) or (target.exists() and not as_zip):
             raise UsageError(f"-o {target}: name a zip or a new folder, outside the dump")
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
-            copy = Path(scratch, dump.resolve().name)
+        with files.scratch_folder(target) as scratch:
+            copy = scratch / dump.resolve().name
             if as_zip:
                 _zip_folder(dump.resolve(), copy, self.progress)
                 return self.pack_zip(copy, target)
@@ -127,6 +127,11 @@ class _Packer(NamedTuple):
         return described, new
 
 
+def _is_zip(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return archives.is_zip(stream.read(4))
+
+
 def _app_bytes(app: Path | None, progress: Progress) -> bytes:
     if app and not zipfile.is_zipfile(app):
         raise UsageError(f"--app {app}: not a zipapp; build one with build.py --app-only")
@@ -139,8 +144,8 @@ def _earlier_manifest(member: Member | None) -> Manifest:
     if member is None:
         return Manifest()
     try:
-        return manifest.parse(member.read(limits.MANIFEST_BYTES))
-    except SymbolizeError as error:
+        return read_manifest(member)
+    except BadManifest as error:
         raise SymbolizeError(
             f"packing would overwrite {member.path}, which this version cannot read: {error}; "
             "rename or remove that file"
@@ -151,12 +156,15 @@ def _zip_folder(folder: Path, target: Path, progress: Progress) -> None:
     """Under one top folder, unless it has one. Links stay links."""
     found = sorted(members.folder_members(folder, progress.warn), key=lambda each: each.path)
     top = "" if paths.top_folder(each.path for each in found) else f"{folder.name}/"
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+    with zipfile.ZipFile(target, "w") as archive:
         for member in found:
-            file = folder / member.path
+            file, name = folder / member.path, utf8.decode(os.fsencode(top + member.path))
             if file.is_symlink():
-                link = zipfile.ZipInfo(top + member.path)
+                link = zipfile.ZipInfo(name)
                 link.external_attr = file.lstat().st_mode << 16
-                archive.writestr(link, str(file.readlink()))
+                archive.writestr(keeping_name_bytes(link), os.fsencode(file.readlink()))
             elif not member.refusal:
-                archive.write(file, top + member.path)
+                entry = zipfile.ZipInfo.from_file(file, name, strict_timestamps=False)
+                entry.compress_type = zipfile.ZIP_DEFLATED
+                with member.open() as source, archive.open(keeping_name_bytes(entry), "w") as copy:
+                    shutil.copyfileobj(source, copy)

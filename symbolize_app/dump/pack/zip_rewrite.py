@@ -7,11 +7,13 @@ import zipfile
 from collections.abc import Mapping
 from typing import IO, NamedTuple
 
-from symbolize_app.dump.members import Unreadable, zip_path
+from symbolize_app.dump.archives import UTF8_NAME, zip_path
+from symbolize_app.dump.members import Unreadable
 from symbolize_app.dump.pack.zipapp import new_entry
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.util import utf8
 from symbolize_app.util.limits import MIB
-
-_UTF8_NAME = 0x800
+from symbolize_app.util.problems import Problem
 
 
 class NewFile(NamedTuple):
@@ -20,12 +22,22 @@ class NewFile(NamedTuple):
 
 
 class _KeptEntry(zipfile.ZipInfo):
+    """zipfile writes every name that is not ASCII as UTF-8, and has no public way to keep one."""
+
     __slots__ = ()
 
     def _encodeFilenameFlags(self) -> tuple[bytes, int]:
-        """zipfile would turn a name that is not ASCII into UTF-8, here but not at the data."""
-        encoding = "utf-8" if self.flag_bits & _UTF8_NAME else "cp437"
+        encoding = "utf-8" if self.flag_bits & UTF8_NAME else "cp437"
         return self.orig_filename.encode(encoding), self.flag_bits
+
+
+def keeping_name_bytes(entry: zipfile.ZipInfo) -> zipfile.ZipInfo:
+    """A name that is not UTF-8, such as one in Latin-1, is stored as its bytes, as `zip` does."""
+    raw = utf8.encode(entry.filename)
+    if raw.decode(errors="replace") != entry.filename:
+        entry.filename = entry.orig_filename = raw.decode("cp437")
+        entry.__class__ = _KeptEntry
+    return entry
 
 
 def copy_with(source: zipfile.ZipFile, target: IO[bytes], new: Mapping[str, NewFile]) -> None:
@@ -45,16 +57,16 @@ def copy_with(source: zipfile.ZipFile, target: IO[bytes], new: Mapping[str, NewF
         # The dump's own time, so that packing twice gives the same bytes.
         time = max((each.date_time for each in kept), default=(1980, 1, 1, 0, 0, 0))
         for name, file in new.items():
-            archive.writestr(new_entry(name, file.mode, time), file.data)
+            archive.writestr(keeping_name_bytes(new_entry(name, file.mode, time)), file.data)
 
 
 def _copy_range(source: zipfile.ZipFile, target: IO[bytes], start: int, end: int) -> None:
     assert source.fp is not None
     if not 0 <= start < end:
-        raise Unreadable("the zip's directory is damaged; download it again")
+        raise Unreadable(Problem(DumpProblem.DAMAGED_ARCHIVE))
     source.fp.seek(start)
     while start < end:
         chunk = source.fp.read(min(end - start, MIB))
         if not chunk:
-            raise Unreadable("the zip is cut short; download it again")
+            raise Unreadable(Problem(DumpProblem.DAMAGED_ARCHIVE))
         start += target.write(chunk)

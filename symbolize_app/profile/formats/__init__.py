@@ -1,13 +1,14 @@
-"""Reading any profile into the one model. The content decides the format, never the name."""
+"""Reading any profile into pprof's model. The content decides the format, never the name."""
 
 from __future__ import annotations
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple
 
 from symbolize_app.profile.formats import (
     go_counts,
+    goroutine_pprof,
     goroutines,
-    gzip_layers,
     jemalloc,
     legacy_contention,
     legacy_cpu,
@@ -15,77 +16,75 @@ from symbolize_app.profile.formats import (
     mzfg,
     pprof,
 )
+from symbolize_app.profile.formats.content import Content
 from symbolize_app.profile.formats.lookalikes import looks_like
 from symbolize_app.profile.formats.reading import HEAD_BYTES, DamagedProfile, NotAProfile, Reading
-from symbolize_app.profile.model import Profile
 
 __all__ = [
     "HEAD_BYTES",
+    "Content",
     "DamagedProfile",
     "NotAProfile",
     "Reading",
     "could_be_profile",
+    "is_recognized",
     "read",
-    "read_again",
 ]
 
-
-class Format(Protocol):
-    """What the module of a format offers."""
-
-    def recognizes(self, head: bytes) -> bool:
-        """Judges the first `HEAD_BYTES` inflated bytes. Never raises."""
-
-    def read(self, data: bytes) -> Reading:
-        """Reads inflated data that it recognized. Raises `DamagedProfile` or `OverLimit`."""
+_ENOUGH_TO_JUDGE = 64  # bytes before a fault
 
 
-# pprof is last because it alone has no signature.
-FORMATS: tuple[Format, ...] = (
-    goroutines,
-    go_counts,
-    mzfg,
-    jemalloc,
-    legacy_heap,
-    legacy_contention,
-    legacy_cpu,
-    pprof,
+class Format(NamedTuple):
+    recognizes: Callable[[bytes], bool]  # judges the first `HEAD_BYTES`; never raises
+    read: Callable[[Content], Reading]  # raises `FormatError` or `OverLimit`
+
+
+def _whole(read_bytes: Callable[[bytes], Reading]) -> Callable[[Content], Reading]:
+    return lambda content: read_bytes(content.whole())
+
+
+def _read_pprof(data: bytes) -> Reading:
+    return goroutine_pprof.grouped(pprof.read(data))
+
+
+FORMATS = (
+    Format(goroutines.recognizes, goroutines.read_stream),
+    Format(go_counts.recognizes, _whole(go_counts.read)),
+    Format(mzfg.recognizes, _whole(mzfg.read)),
+    Format(jemalloc.recognizes, _whole(jemalloc.read)),
+    Format(legacy_heap.recognizes, _whole(legacy_heap.read)),
+    Format(legacy_contention.recognizes, _whole(legacy_contention.read)),
+    Format(legacy_cpu.recognizes, _whole(legacy_cpu.read)),
+    Format(pprof.recognizes, _whole(_read_pprof)),  # last, as it has no signature
 )
 
 
 def could_be_profile(head: bytes) -> bool:
     """Whether a file that starts with these `HEAD_BYTES` raw bytes is worth reading."""
-    inner = gzip_layers.inner_head(head)
-    return inner is None or _format_of(inner) is not None
+    content = Content([head])
+    return _is_hidden(content) or is_recognized(content)
 
 
-def read(data: bytes) -> Reading:
-    """Raises `NotAProfile`, `DamagedProfile` or `limits.OverLimit`."""
-    head = gzip_layers.inner_head(data)
-    if head and not _format_of(head) and looks_like(head):
-        raise _not_a_profile(head)  # before inflating: a log may be cut, or past the limits
-    data = gzip_layers.inflate(data)
-    head = data[:HEAD_BYTES]
-    found = _format_of(head)
-    if not found:
-        raise _not_a_profile(head)
-    return found.read(data)
+def is_recognized(content: Content) -> bool:
+    return _format_of(content) is not None
 
 
-def read_again(data: bytes, its_format: str) -> Profile:
-    """The profile of bytes that `read` has accepted, without checking them twice."""
-    return (
-        pprof.read_again(gzip_layers.inflate(data, accepted=True))
-        if its_format == "pprof"
-        else read(data).profile
-    )
+def read(file: bytes | Content) -> Reading:
+    """Raises `reading.FormatError` or `limits.OverLimit`."""
+    content = Content([file]) if isinstance(file, bytes) else file
+    if found := _format_of(content):
+        return found.read(content)
+    other = looks_like(content.head)
+    if _is_hidden(content) or not other:  # a log may be cut or past the limits, and is still a log
+        content.whole()
+    if not content.head:
+        raise NotAProfile("the file is empty")
+    raise NotAProfile(f"not a profile: it looks like {other or 'other binary data'}")
 
 
-def _format_of(head: bytes) -> Format | None:
-    return next((each for each in FORMATS if each.recognizes(head)), None)
+def _is_hidden(content: Content) -> bool:
+    return content.has_fault and len(content.head) < _ENOUGH_TO_JUDGE
 
 
-def _not_a_profile(head: bytes) -> NotAProfile:
-    if not head:
-        return NotAProfile("the file is empty")
-    return NotAProfile(f"not a profile: it looks like {looks_like(head) or 'other binary data'}")
+def _format_of(content: Content) -> Format | None:
+    return next((each for each in FORMATS if each.recognizes(content.head)), None)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Union
 
 from symbolize_app.binary.frames import Chain, Frame
-from symbolize_app.profile.formats.reading import check_count, corrupt
+from symbolize_app.profile.formats.reading import Corrupt, check_count
 from symbolize_app.profile.formats.validate import check_depth, check_stack_depth, line_counts
-from symbolize_app.profile.model import Location, Profile, Strings
+from symbolize_app.profile.model import Location, Profile, Sample, Strings
 from symbolize_app.util import limits
 
 ValueType = tuple[str, str]  # type and unit
@@ -86,12 +86,7 @@ class Builder:
         self._frames += len(locations)
         self._check_counts(parts=len(values) + len(labels))
         sample = self.profile.sample.add(location_id=locations, value=list(map(int64, values)))
-        for label in labels:
-            added = sample.label.add(key=self._index(label[0]))
-            if len(label) == 2:
-                added.str = self._index(label[1])
-            else:
-                added.num, added.num_unit = int64(label[1]), self._index(label[2])
+        add_labels(sample, labels, self._index)
 
     def comment(self, comment: str) -> None:
         self._check_counts(parts=1)
@@ -160,7 +155,16 @@ class Rounder:
         return int(whole) + int(carried)
 
 
+def add_labels(sample: Sample, labels: Sequence[Label], index: Callable[[str], int]) -> None:
+    for label in labels:
+        added = sample.label.add(key=index(label[0]))
+        if len(label) == 2:
+            added.str = index(label[1])
+        else:
+            added.num, added.num_unit = int64(label[1]), index(label[2])
+
+
 def int64(value: int) -> int:
     if value not in _INT64:
-        raise corrupt(f"the number {value} does not fit in 64 bits")
+        raise Corrupt(f"the number {value} does not fit in 64 bits")
     return value

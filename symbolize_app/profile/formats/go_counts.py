@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from symbolize_app.profile.formats.builder import Builder
-from symbolize_app.profile.formats.kinds import kind_of
 from symbolize_app.profile.formats.lines import NUMBER, Lines, head_text
 from symbolize_app.profile.formats.memory_map import finish_with_map
 from symbolize_app.profile.formats.reading import Reading
 from symbolize_app.profile.formats.stack_records import StackRecords
+from symbolize_app.profile.kinds import kind_of
 
 HEADER = re.compile(rf"(\S+) profile: total ({NUMBER})[ \t]*$", re.MULTILINE)
 COUNT = re.compile(f"({NUMBER})")

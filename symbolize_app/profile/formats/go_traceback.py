@@ -16,7 +16,7 @@ from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.formats.builder import Builder, Label
 from symbolize_app.profile.formats.go_labels import read_labels, with_own
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines
-from symbolize_app.profile.formats.reading import check_count
+from symbolize_app.profile.formats.reading import DamagedProfile, check_count
 from symbolize_app.profile.formats.validate import check_stack_depth
 from symbolize_app.util import limits
 
@@ -38,20 +38,39 @@ _ANCESTOR = "[originating from goroutine "
 
 def read_goroutines(
     lines: Lines, builder: Builder, own: list[Label], ends: tuple[str, ...]
-) -> None:
-    """Adds a sample for each group of equal goroutines, up to a line that starts with `ends`."""
+) -> bool:
+    """Adds a sample for each group of equal goroutines, up to a line that starts with `ends`.
+
+    Returns whether Go itself cut the text. The goroutine that the cut fell in is then left out.
+    """
     stacks = _Stacks(lines, builder, ends)
     groups: Counter[tuple[tuple[int, ...], tuple[Label, ...]]] = Counter()
     while (line := lines.take()) and not line.startswith(ends):
-        labels, status = _read_header(line, lines)
-        locations, creator = stacks.read(is_locked=_LOCKED in status)
+        try:
+            labels, status = _read_header(line, lines)
+            locations, creator = stacks.read(is_locked=_LOCKED in status)
+        except DamagedProfile:
+            if not _is_cut_by_go(lines):
+                raise
+        if _is_cut_by_go(lines):
+            break
         if creator:
             status.append(("created_by", creator))
         groups[tuple(locations), tuple(with_own(labels, status + own))] += 1
         check_count(len(groups), limits.PROFILE_RECORDS, "records")
-    lines.put_back()
+    if _is_cut_by_go(lines):
+        lines.skip_rest()
+    else:
+        lines.put_back()
     for (stack, group_labels), count in groups.items():
         builder.sample(stack, [count], group_labels)
+    return _is_cut_by_go(lines)
+
+
+def _is_cut_by_go(lines: Lines) -> bool:
+    """Go prints into a buffer that it doubles up to 64 MiB. Other callers pick a power of two."""
+    size = lines.size
+    return lines.is_at_end and size >= limits.MIB and size & (size - 1) == 0
 
 
 def _read_header(line: str, lines: Lines) -> tuple[list[Label], list[Label]]:

@@ -14,7 +14,8 @@ from symbolize_app.profile.formats.sampling import heap_scale
 _HEADER = re.compile(f"heap_v2/({NUMBER})")
 _STACK = re.compile(rf"@((?:\s+{ADDRESS})*)")
 _ALL_THREADS = re.compile(rf"t\*:\s*({NUMBER}):\s*({NUMBER})\s*\[\s*({NUMBER}):\s*({NUMBER})\]")
-_DETAIL = re.compile(r"t[0-9]+:|f:")  # one thread's share, or one live allocation
+# One thread's share, one live allocation, or the use of one size class's slabs.
+_DETAIL = re.compile(r"t[0-9]+:|f:|frag_util:")
 
 
 def recognizes(head: bytes) -> bool:

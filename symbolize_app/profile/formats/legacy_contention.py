@@ -22,16 +22,20 @@ def recognizes(head: bytes) -> bool:
 
 def read(data: bytes) -> Reading:
     lines = Lines(data)
-    lines.take()
+    title = lines.take()
     settings = _read_settings(lines)
     period, hertz = settings.get("sampling period", 1), settings.get("cycles/second", 0)
     builder = Builder([_CONTENTIONS, ("delay", "nanoseconds")], _CONTENTIONS, period)
     builder.profile.duration_nanos = int64(settings.get("ms since reset", 0) * 1_000_000)
-    for (delay, count), locations, _ in StackRecords(lines, builder, _CYCLES_AND_COUNT):
+    records = StackRecords(lines, builder, _CYCLES_AND_COUNT)
+    for (delay, count), locations, _ in records:
         if period and hertz:
             delay = int(float(delay) * period / (hertz / 1e9))
         builder.sample(locations, [count * (period or 1), delay])
-    return finish_with_map(builder, lines, "legacy", "contention")
+    # Go's block profile shares its title with C++ servers, which print no names.
+    is_block = title == "--- contention:" and records.has_names
+    kind = "mutex" if title == "--- mutex:" else "block" if is_block else "contention"
+    return finish_with_map(builder, lines, "legacy", kind)
 
 
 def _read_settings(lines: Lines) -> dict[str, int]:

@@ -11,7 +11,7 @@ import struct
 from symbolize_app.profile.formats.builder import Builder
 from symbolize_app.profile.formats.lines import Lines
 from symbolize_app.profile.formats.memory_map import finish_with_map
-from symbolize_app.profile.formats.reading import Reading, truncated
+from symbolize_app.profile.formats.reading import Reading, Truncated
 from symbolize_app.profile.formats.validate import check_stack_depth
 
 _CPU = ("cpu", "nanoseconds")
@@ -57,7 +57,7 @@ def read(data: bytes) -> Reading:
                 break
             builder.sample(_locations(builder, stack), [count, count * period])
     except struct.error:
-        raise truncated(f"it ends at byte {len(data):,}, before its last sample") from None
+        raise Truncated(f"it ends at byte {len(data):,}, before its last sample") from None
     return finish_with_map(builder, Lines(data[words.position :]), "legacy", "cpu")
 
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 from symbolize_app.profile.formats.builder import Builder, Region
 from symbolize_app.profile.formats.lines import Lines
+from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.formats.reading import Reading
+from symbolize_app.util.problems import Problem
 
 HEADINGS = ("MAPPED_LIBRARIES:", "--- Memory map: ---")
-NO_MAP = "the file has no memory map, so nothing says which binary its addresses are in"
 
 _HEX = r"[0-9a-fA-F]{1,16}"
 _RANGE = rf"(?:0x)?(?P<start>{_HEX})-(?:0x)?(?P<limit>{_HEX}):?"
@@ -29,7 +30,9 @@ def finish_with_map(builder: Builder, lines: Lines, format_name: str, kind: str)
     """Reads the rest of `lines` as the memory map."""
     builder.map(_executable_regions(lines))
     profile = builder.finish()
-    return Reading(profile, format_name, kind, unnameable="" if profile.mapping else NO_MAP)
+    is_nameable = profile.mapping or all(location.line for location in profile.location)
+    problems = () if is_nameable else (Problem(FormatProblem.NO_MEMORY_MAP),)
+    return Reading(profile, format_name, kind, problems)
 
 
 def _executable_regions(lines: Lines) -> Iterator[Region]:

@@ -15,18 +15,17 @@ from itertools import count, takewhile
 from symbolize_app.binary.frames import Frame
 from symbolize_app.profile import model
 from symbolize_app.profile.formats.builder import Builder, Label, Rounder, ValueType
-from symbolize_app.profile.formats.kinds import kind_of
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
 from symbolize_app.profile.formats.named_stacks import names_by_location, one_line, weight
+from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.formats.reading import NotAProfile, Reading, check_count
 from symbolize_app.profile.formats.validate import check_stack_depth
+from symbolize_app.profile.kinds import kind_of
 from symbolize_app.profile.model import Profile, Sample
 from symbolize_app.util import limits
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import encode
 
-UNNAMEABLE = (
-    "an .mzfg file has no mappings or build IDs; export it with symbols, or take a pprof profile"
-)
 _VERSION, _BYTES, _TYPE, _WRITER = "mz_fg_version", "display_bytes", "sample_type", "written_by"
 _US = "symbolize"
 _OUR_COMMENT = re.compile(r"comment [0-9]+")
@@ -55,7 +54,7 @@ def read(data: bytes) -> Reading:
     profile = builder.finish()
     if header.get(_WRITER) == _US:
         model.mark_as_output(profile)
-    return Reading(profile, "mzfg", kind_of(profile), unnameable=UNNAMEABLE)
+    return Reading(profile, "mzfg", kind_of(profile), (Problem(FormatProblem.NO_MAPPINGS),))
 
 
 def _read_header(lines: Lines) -> dict[str, str]:

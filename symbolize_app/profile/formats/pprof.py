@@ -11,16 +11,16 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from symbolize_app.profile.formats import columns, wire
-from symbolize_app.profile.formats.kinds import kind_of
 from symbolize_app.profile.formats.reading import (
+    Corrupt,
     DamagedProfile,
     Reading,
+    Truncated,
     check_count,
     check_size,
-    corrupt,
-    truncated,
 )
-from symbolize_app.profile.formats.validate import detach_from_missing_mappings, validate
+from symbolize_app.profile.formats.validate import validate
+from symbolize_app.profile.kinds import kind_of
 from symbolize_app.profile.model import Profile
 from symbolize_app.util import limits
 
@@ -81,14 +81,6 @@ def read(data: bytes) -> Reading:
     return Reading(profile, "pprof", kind_of(profile))
 
 
-def read_again(data: bytes) -> Profile:
-    """Makes the changes that `validate` does, without its checks."""
-    profile = Profile.FromString(data)
-    profile.DiscardUnknownFields()
-    detach_from_missing_mappings(profile, {mapping.id for mapping in profile.mapping})
-    return profile
-
-
 def _check_counts(data: bytes) -> None:
     """Counts a piece at a time, since parsing the whole could take 40 times its size."""
     frames = parts = 0
@@ -120,14 +112,14 @@ def _damage(data: bytes) -> DamagedProfile:
     try:
         for field in wire.fields(data):
             if field.end > len(data):
-                return truncated(f"it ends at byte {len(data):,}, inside {_name(field)}")
+                return Truncated(f"it ends at byte {len(data):,}, inside {_name(field)}")
             if not _parses(data[start : field.end]):
-                return corrupt(f"{_name(field)} at byte {start:,} cannot be read")
+                return Corrupt(f"{_name(field)} at byte {start:,} cannot be read")
             start = field.end
     except wire.BadField as error:
         if error.cut:
-            return truncated(f"it ends at byte {len(data):,}, inside a record")
-    return corrupt(f"no record starts at byte {start:,}")
+            return Truncated(f"it ends at byte {len(data):,}, inside a record")
+    return Corrupt(f"no record starts at byte {start:,}")
 
 
 def _parses(record: bytes) -> bool:

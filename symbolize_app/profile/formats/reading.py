@@ -5,35 +5,56 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from symbolize_app.profile.model import Profile
-from symbolize_app.record import NodeError
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.limits import MIB, OverLimit
+from symbolize_app.util.problems import Problem
 
 HEAD_BYTES = 4096  # a format is recognized from this much
 
 
 class Reading(NamedTuple):
+    """A problem with a node is a node that a cluster-wide file lacks. The others concern the file.
+
+    Those in `problems.UNNAMEABLE` say why its bare addresses can never be named.
+    """
+
     profile: Profile  # every ID and string index in it resolves
-    format: str  # pprof, mzfg, goroutine-debug1, goroutine-debug2, jemalloc or legacy
-    kind: str  # heap, cpu, goroutine, contention, threadcreate or other
-    errors: tuple[NodeError, ...] = ()  # the nodes that a cluster-wide file lacks
-    unnameable: str = ""  # why its bare addresses can never be named
+    format: str  # as docs/formats.md lists them
+    kind: str  # one of `kinds.KINDS`
+    problems: tuple[Problem, ...] = ()
 
 
-class NotAProfile(SymbolizeError):
-    """The file is empty or something else. The message says what it looks like."""
+class FormatError(SymbolizeError):
+    """`what` is in our own words. Text from the file goes in `quote`, which redaction drops."""
+
+    prefix = ""
+
+    def __init__(self, what: str, quote: str = "") -> None:
+        super().__init__(what, quote)
+        self.what, self.quote = what, quote
+
+    def __str__(self) -> str:
+        return self.prefix + self.what + (f", but is {self.quote}" if self.quote else "")
 
 
-class DamagedProfile(SymbolizeError):
-    """A profile, but cut or corrupt. The message says where."""
+class NotAProfile(FormatError):
+    """The file is empty or something else. `what` says what it looks like."""
 
 
-def truncated(where: str) -> DamagedProfile:
-    return DamagedProfile(f"truncated: {where}; copy or collect it again")
+class Unsupported(FormatError):
+    """A profile in a form that cannot be read here. `what` includes the next step."""
 
 
-def corrupt(what: str) -> DamagedProfile:
-    return DamagedProfile(f"corrupt: {what}; copy or collect it again")
+class DamagedProfile(FormatError):
+    """A profile, but cut or corrupt. `what` says where."""
+
+
+class Truncated(DamagedProfile):
+    prefix = "truncated: "
+
+
+class Corrupt(DamagedProfile):
+    prefix = "corrupt: "
 
 
 def check_count(count: int, limit: int, things: str) -> None:
@@ -43,4 +64,4 @@ def check_count(count: int, limit: int, things: str) -> None:
 
 def check_size(size: int, limit: int, what: str) -> None:
     if size > limit:
-        raise OverLimit(what, f"{limit // MIB} MiB")
+        raise OverLimit(what, f"{limit // MIB:,} MiB")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from symbolize_app.profile.formats import columns
-from symbolize_app.profile.formats.reading import check_count, corrupt, truncated
+from symbolize_app.profile.formats.reading import Corrupt, Truncated, check_count
 from symbolize_app.profile.model import Profile
 from symbolize_app.util import limits
 
@@ -24,7 +24,7 @@ def validate(profile: Profile) -> None:
     _check_references("a location", "function", used.location.line.function_id, functions)
     lines = line_counts(profile)
     if len(used.location.line.function_id) != sum(lines):
-        raise corrupt("a location has a line without a function")
+        raise Corrupt("a location has a line without a function")
     if not mappings.issuperset(used.location.mapping_id[:]):
         detach_from_missing_mappings(profile, mappings)
     _check_values(profile)
@@ -57,9 +57,9 @@ def check_stack_depth(depth: int) -> None:
 def _check_strings(profile: Profile, used: Any) -> None:
     count = len(profile.string_table)
     if not count:
-        raise truncated("it ends before its string table")
+        raise Truncated("it ends before its string table")
     if profile.string_table[0]:
-        raise corrupt("its string table does not start with the empty string")
+        raise Corrupt("its string table does not start with the empty string")
     indexes = {profile.drop_frames, profile.keep_frames, profile.default_sample_type}
     indexes.add(profile.doc_url)
     for each in (*profile.sample_type, profile.period_type):
@@ -72,26 +72,26 @@ def _check_strings(profile: Profile, used: Any) -> None:
     ):
         indexes.update(column[:])
     if min(indexes) < 0:
-        raise corrupt(f"it refers to string {min(indexes):,}")
+        raise Corrupt(f"it refers to string {min(indexes):,}")
     if max(indexes) >= count:
-        raise truncated(
+        raise Truncated(
             f"it refers to string {max(indexes):,}, but its table ends at {count - 1:,}"
         )
 
 
 def _ids(what: str, column: Sequence[int], count: int) -> set[int]:
     if len(column) != count:
-        raise corrupt(f"a {what} has no ID")
+        raise Corrupt(f"a {what} has no ID")
     ids = set(column[:])
     if len(ids) != count:
-        raise corrupt(f"two {what}s have one ID, as when profiles are joined with `cat`")
+        raise Corrupt(f"two {what}s have one ID, as when profiles are joined with `cat`")
     return ids
 
 
 def _check_references(holder: str, what: str, column: Sequence[int], ids: set[int]) -> None:
     if not ids.issuperset(column[:]):
         missing = min(set(column) - ids)
-        raise corrupt(f"{holder} refers to {what} {missing}, which is not in the file")
+        raise Corrupt(f"{holder} refers to {what} {missing}, which is not in the file")
 
 
 def detach_from_missing_mappings(profile: Profile, mappings: set[int]) -> None:
@@ -107,6 +107,6 @@ def _check_values(profile: Profile) -> None:
     types = len(profile.sample_type)
     widths = {len(sample.value) for sample in profile.sample} - {types}
     if widths:
-        raise corrupt(
+        raise Corrupt(
             f"a sample has {min(widths)} values, but the profile's types call for {types}"
         )

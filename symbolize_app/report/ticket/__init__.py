@@ -14,7 +14,7 @@ from symbolize_app.analysis.load import load_cluster
 from symbolize_app.analysis.merge import merged_profile
 from symbolize_app.analysis.top import Top, top
 from symbolize_app.dump import paths
-from symbolize_app.dump.manifest import Manifest
+from symbolize_app.dump.manifest import ListedError, Manifest
 from symbolize_app.profile.model import to_gzip
 from symbolize_app.record import NodeError
 from symbolize_app.report import html
@@ -78,7 +78,14 @@ def _descriptions(
         if members[node.source.path] in omitted
     ]
     if gaps:  # or a command that reads the ticket would take the nodes in it for all there are
-        entries.append(archive.Entry(paths.MANIFEST, Manifest(errors=tuple(gaps)).to_bytes()))
+        entries.append(
+            archive.Entry(
+                paths.MANIFEST,
+                Manifest(
+                    errors=tuple(ListedError(each.node, each.message) for each in gaps)
+                ).to_bytes(),
+            )
+        )
     return entries
 
 

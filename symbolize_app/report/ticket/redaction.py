@@ -11,7 +11,7 @@ from symbolize_app.analysis.diff import BASE_TAG
 from symbolize_app.analysis.load import in_base_unit
 from symbolize_app.analysis.model import Tag, Tags
 from symbolize_app.analysis.tags import encode_tags, tag_reader
-from symbolize_app.dump import paths
+from symbolize_app.dump import layouts
 from symbolize_app.profile.model import Profile, Strings, text
 from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL
 from symbolize_app.profile.places import Place
@@ -60,7 +60,7 @@ class Redactor(Rewriter):
         return self.nodes.get(name, name)
 
     def path(self, path: str) -> str:
-        node = paths.stated_node(path) or paths.loose_node(path)
+        node = layouts.place(path).node
         if not (node.isdigit() and node in self.nodes):
             return self.message(path)
         parts = re.split(rf"(?<![^/]){node}(?![^/.])", path, maxsplit=1)

@@ -11,8 +11,9 @@ import zipfile
 import pytest
 
 from symbolize_app.dump import paths
+from symbolize_app.dump.manifest import ListedError
 from symbolize_app.dump.pack.pack import pack_dump
-from symbolize_app.record import NodeError
+from symbolize_app.report.wording import describe
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.progress import Silent
 from tests.support import apps, dumps, profiles
@@ -26,7 +27,7 @@ LLD = binary("cpp-lld")
 
 
 def pack(dump, **options):
-    return pack_dump(dump, app=apps.app(), progress=Silent(), **options)
+    return pack_dump(dump, app=apps.app(), wording=describe, progress=Silent(), **options)
 
 
 def entries(dump_zip):
@@ -143,7 +144,7 @@ def test_out_leaves_the_dump_alone(source, out, tmp_path):
 
 def test_packing_again_loses_no_fact(tmp_path):
     dumps.one_pod(tmp_path, form="real", build_id="")
-    errors = [NodeError("pod-1", "connection refused")]
+    errors = [ListedError("pod-1", "connection refused")]
     first = pack(tmp_path, servers=["https://example.com"], binaries=[LLD.path], errors=errors)
     assert pack(tmp_path).manifest == first.manifest
 

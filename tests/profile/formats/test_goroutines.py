@@ -3,7 +3,7 @@ import pytest
 from symbolize_app.profile.formats import DamagedProfile, read
 from symbolize_app.profile.formats.go_traceback import ELIDED
 from symbolize_app.profile.model import text
-from symbolize_app.record import NodeError
+from symbolize_app.report.wording import describe
 from tests.support.readings import SAMPLES, rows, totals
 
 TAKE = "main.(*queue[...]).take"
@@ -91,9 +91,9 @@ def test_the_cluster_wide_form_labels_nodes_and_names_the_missing():
         (["main.g"], [1], {"node": "1"}),
         (["main.f"], [5], {"job": "7", "node": "4"}),
     ]
-    assert reading.errors == (
-        NodeError("2", "no goroutines collected"),
-        NodeError("3", "failed to collect goroutines: rpc error: connection refused"),
+    assert tuple((each.node, describe(each)) for each in reading.problems) == (
+        ("2", "no goroutines collected"),
+        ("3", "failed to collect goroutines: rpc error: connection refused"),
     )
 
 
@@ -106,7 +106,7 @@ def test_the_cluster_wide_form_of_debug2():
 
 def test_a_cluster_where_every_node_failed():
     reading = read(b"No goroutines collected for node 2\n")
-    assert (rows(reading.profile), len(reading.errors)) == ([], 1)
+    assert (rows(reading.profile), len(reading.problems)) == ([], 1)
 
 
 def test_filtering_by_label_may_drop_the_total_or_leave_it_stale():

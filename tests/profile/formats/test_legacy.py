@@ -4,6 +4,7 @@ import pytest
 
 from symbolize_app.profile.formats import DamagedProfile, read
 from symbolize_app.profile.model import sample_types, text
+from symbolize_app.report.wording import describe
 from tests.support.readings import SAMPLES, pprof_totals, rows, totals
 
 MAPS = b"""\
@@ -47,7 +48,7 @@ def cpu_profile(layout, *stacks):
         ("legacy-cpu.bin", "cpu"),
         ("legacy-tcmalloc.txt", "heap"),
         ("legacy-go-heap.txt", "heap"),
-        ("legacy-go-mutex.txt", "contention"),
+        ("legacy-go-mutex.txt", "mutex"),
         ("legacy-go-threadcreate.txt", "threadcreate"),
     ],
 )
@@ -76,13 +77,13 @@ def test_the_brief_memory_map_has_variables_offsets_and_build_ids():
     )
     assert mappings(reading.profile) == [(0x400000, 0x500000, 0x1000, "/srv/a")]
     assert text(reading.profile, reading.profile.mapping[0].build_id) == "abcd"
-    assert not reading.unnameable
+    assert not reading.problems
 
 
 def test_without_a_memory_map_nothing_can_be_named():
     reading = read(b"threadcreate profile: total 1\n1 @ 0x11 0x21\n")
     assert rows(reading.profile) == [([0x10, 0x20], [1], {})]
-    assert "no memory map" in reading.unnameable
+    assert "no memory map" in describe(*reading.problems)
 
 
 def test_jemalloc_is_corrected_for_sampling():

@@ -54,7 +54,11 @@ def bombs():
     return [
         ("size", repeated(START, b"\0", 4096), "inflated size is over the limit of 256 MiB"),
         ("zeros", repeated(b"", b"\0", 4096), "inflated size"),
-        ("layers", layered(limits.GZIP_LAYERS + 1), "gzip layers is over the limit of 4"),
+        (
+            "layers",
+            layered(limits.COMPRESSION_LAYERS + 1),
+            "compression layers is over the limit of 4",
+        ),
         ("members", gzip.compress(START) + gzip.compress(b"") * limits.GZIP_MEMBERS, "members"),
         ("depth", stack_of(too_deep), "depth is over the limit of 100,000 frames"),
         ("inlined-depth", stack_of(1000, inlined=1000), "depth"),
@@ -91,7 +95,7 @@ def test_each_bomb_is_refused_for_its_limit_and_the_rest_goes_on(tmp_path):
 
 
 def test_the_limits_themselves_are_allowed():
-    assert len(read(layered(limits.GZIP_LAYERS)).profile.sample) == 1
+    assert len(read(layered(limits.COMPRESSION_LAYERS)).profile.sample) == 1
     assert len(read(stack_of(limits.STACK_DEPTH)).profile.sample) == 2
 
 

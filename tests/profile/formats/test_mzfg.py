@@ -2,6 +2,7 @@ import pytest
 
 from symbolize_app.profile import model
 from symbolize_app.profile.formats import NotAProfile, folded, mzfg, read
+from symbolize_app.report.wording import describe
 from tests.support.profiles import named_profile
 from tests.support.readings import SAMPLES, rows, totals
 
@@ -33,7 +34,7 @@ def test_kind_without_display_bytes(header, kind):
 
 def test_one_without_symbols_says_why_it_has_no_names():
     reading = read(b"mz_fg_version: 1\n\n" + b"0x10;0x20; 0.25\n" * 100)
-    assert "no mappings or build IDs" in reading.unnameable
+    assert "no mappings or build IDs" in describe(*reading.problems)
     assert totals(reading.profile) == [25]
 
 

@@ -1,0 +1,84 @@
+"""Materialize's `mz-debug`: `profiles/<pod>.memprof.pprof.gz` and `<pod>.cpuprof.pprof.gz`.
+
+A pod that could not be profiled leaves no file, only a warning in `tracing.log`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from symbolize_app.dump import paths
+from symbolize_app.dump.layouts.placement import Placement
+from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.profile.kinds import kind_by_name
+from symbolize_app.util import limits
+from symbolize_app.util.problems import Problem
+
+_TRACING_LOG = "tracing.log"
+_TRACING_BYTES = 16 * limits.MIB
+_EMULATOR = "environmentd"  # the emulator's one process, which its warnings do not name
+_KINDS = ("heap", "cpu")
+
+_PROFILE = re.compile(r"((?:.*/)?)([^/]+?)\.(?:mem|cpu)prof\.[^/]*")
+_POD_LOG = re.compile(r"(?:^|/)logs/[^/]+/([^/]+)\.(?:current|previous)\.log[^/]*$")
+_EMULATOR_LOG = re.compile(r"(?:^|/)docker/[^/]+/logs-std(?:out|err)\.txt$")
+# The last number tells the processes of one replica apart. Services, named before it, have none.
+_REPLICA = re.compile(r"((?:.*-)?cluster-\w+-replica-\w+(?:-gen-\d+)?)(?:-\d+)?")
+# From src/mz-debug/src/internal_http_dumper.rs. Older versions profile services and not pods.
+_FAILURE = re.compile(
+    r"Failed to (?:dump (?P<kind>heap|CPU) profile"
+    r"|(?P<step>spawn port forwarder|find HTTP port)(?: `[^`\n]{0,80}`)?"
+    r"(?: for (?P<for_cpu>CPU) profiling)?)"
+    r"(?: (?:for|of) (?:pod|service) (?P<pod>[\w.-]{1,253}))?(?:[:,] |\r?$)(?P<why>[^\r\n]{0,300})",
+    re.MULTILINE,
+)
+
+
+def place(path: str) -> Placement | None:
+    match = _PROFILE.fullmatch(path)
+    if not match:
+        return None
+    folder, pod = match.groups()
+    replica = _REPLICA.fullmatch(pod)
+    return Placement(pod, peers=replica[1] if replica else "", cluster=folder)
+
+
+def log_node(path: str) -> str | None:
+    if match := _POD_LOG.search(path):
+        return match[1]
+    return _EMULATOR if _EMULATOR_LOG.search(path) else None
+
+
+def missing(members: Mapping[str, Member], profiles: Collection[str]) -> Iterator[Problem]:
+    logs = [each for path, each in members.items() if path.rpartition("/")[2] == _TRACING_LOG]
+    present = {
+        (placed.cluster, placed.node, kind_by_name(path))
+        for path in (profiles if logs else ())
+        if (placed := place(path)) and not path.endswith(paths.OUTPUT_SUFFIX)
+    }
+    for log in logs:
+        folder = f"{log.path.removesuffix(_TRACING_LOG)}{paths.PROFILES}/"
+        for (pod, kind), why in _failures(log).items():
+            lacking = [each for each in _KINDS if (folder, pod, each) not in present]
+            if kind or len(lacking) == len(_KINDS):
+                yield Problem(DumpProblem.NOT_PROFILED, pod, kind, quote=why)
+            elif lacking:  # it could not be reached once, and gave the other kind
+                yield Problem(DumpProblem.NOT_PROFILED, pod, lacking[0], quote=why)
+
+
+def _failures(log: Member) -> dict[tuple[str, str | None], str]:
+    """The first reason for each pod and kind. No kind means that the pod was not reached."""
+    try:
+        text = log.head(_TRACING_BYTES).decode(errors="replace")
+    except Unreadable:
+        return {}
+    failures: dict[tuple[str, str | None], str] = {}
+    for match in _FAILURE.finditer(text):
+        if match["pod"] or match["kind"]:
+            kind = (match["kind"] or match["for_cpu"] or "").lower() or None
+            step = f"failed to {match['step']}" if match["step"] else ""
+            why = ": ".join(filter(None, (step, match["why"].strip())))
+            failures.setdefault((match["pod"] or _EMULATOR, kind), why)
+    return failures

@@ -1,0 +1,182 @@
+"""Reading each of a dump's files once: its profile, or why it has none."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from symbolize_app.dump import paths
+from symbolize_app.dump.discover import Entry, Inputs
+from symbolize_app.dump.manifest import ListedBinary
+from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.profile import formats, kinds, model
+from symbolize_app.profile.formats import Content, Reading, goroutines
+from symbolize_app.profile.formats.problems import UNNAMEABLE, FormatProblem, as_problem
+from symbolize_app.profile.formats.reading import FormatError
+from symbolize_app.profile.nodes import ALL_NODES, spans_nodes
+from symbolize_app.util import limits
+from symbolize_app.util.problems import Problem, Status
+from symbolize_app.util.workers import one_ahead
+
+_BYTES_AHEAD = 32 * limits.MIB
+# A file that was only found, and that we chose not to open. It is no failure.
+_PASSED_OVER = {
+    *(DumpProblem.LINK, DumpProblem.NOT_A_FILE, DumpProblem.LEADS_OUTSIDE, DumpProblem.ZIP_METHOD),
+    *(DumpProblem.STALE_OUTPUT, DumpProblem.FROM_OLDER_DUMP),
+}
+
+
+@dataclass
+class ScannedFile:
+    """Each problem has this file's kind and path, and its node unless it spans nodes."""
+
+    entry: Entry
+    node: str  # `ALL_NODES` for a profile that spans nodes
+    kind: str | None  # one of `kinds.KINDS`; None where neither content nor name tells
+    status: Status = Status.OK  # OK if it was read, even with no samples; else FAILED or SKIPPED
+    problems: list[Problem] = field(default_factory=list)  # why not, or doubts of its numbers
+    peers: str = ""  # these four are as in `Placement`
+    is_snapshot: bool = False
+    time_nanos: int = 0  # from the profile, else from its name
+    sequence: tuple[int, ...] = ()
+    is_output: bool = False  # written by symbolize
+    size: int = 0
+    sha256: str = ""
+    listed_binaries: tuple[ListedBinary, ...] = ()  # the manifest's that hold for this very file
+
+    def add(self, problem: Problem, status: Status | None = None) -> None:
+        node = None if self.node == ALL_NODES else self.node
+        self.problems.append(problem.about(node, self.kind, self.entry.path))
+        self.status = status or self.status
+
+
+def scan(inputs: Inputs) -> Iterator[tuple[ScannedFile, Reading | None]]:
+    """Each file that is worth a row, in order, then those that a manifest lists and that are gone.
+
+    There is a reading where the status is OK. Its `problems` are those that are not the file's:
+    the nodes that a cluster-wide file lacks, and why bare addresses can never be named.
+    """
+    unlisted = set()
+    for opened in one_ahead(partial(_OpenedFile, each) for each in inputs.entries):
+        entry = opened.entry
+        file, reading = _read(opened)
+        if not _is_worth_a_row(file):
+            if file.is_output and entry.member.file:  # an earlier merge, which -o may replace
+                inputs.input_files.discard(entry.member.file)
+            continue
+        file.size, file.sha256 = opened.fingerprint()
+        file.listed_binaries = entry.manifest.binaries_for(file.sha256)
+        if not entry.listed:
+            unlisted.add(file.sha256)
+        elif reading and entry.listed.sha256 not in ("", file.sha256):
+            sizes = {"packed": entry.listed.size, "found": file.size}
+            file.add(Problem(DumpProblem.CHANGED, details=sizes))
+        if file.is_output and not inputs.with_outputs:
+            file.problems.clear()
+            file.add(Problem(DumpProblem.ALREADY_OUTPUT), Status.SKIPPED)
+            reading = None
+        yield file, reading
+
+    for entry in inputs.unseen:
+        # Unzipping on Windows renames files with colons, so it may be here all the same.
+        if entry.listed and entry.listed.sha256 not in unlisted:
+            file = _unread(entry)
+            if entry.listed.kind in kinds.KINDS:
+                file.kind = _finer_kind(entry.listed.kind, file.kind)
+            file.add(Problem(DumpProblem.GONE), Status.FAILED)
+            yield file, None
+
+
+class _OpenedFile:
+    """Made in a thread, so that inflating overlaps with the parsing of the file before."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry = entry
+        self._digest, self._size, self._is_whole = hashlib.sha256(), 0, False
+        self._raw = self._hashed(entry.member)
+        self.content = Content(self._raw)
+        if formats.is_recognized(self.content):
+            self.content.load(_BYTES_AHEAD)
+
+    def fingerprint(self) -> tuple[int, str]:
+        """Its size and SHA-256, or 0 and "" where it cannot be read to its end."""
+        with suppress(Unreadable):
+            while self._size <= limits.PROFILE_BYTES and next(self._raw, None):
+                pass
+            next(self._raw, None)
+        return (self._size, self._digest.hexdigest()) if self._is_whole else (0, "")
+
+    def _hashed(self, member: Member) -> Iterator[bytes]:
+        for chunk in member.chunks():
+            self._digest.update(chunk)
+            self._size += len(chunk)
+            yield chunk
+        self._is_whole = True
+
+
+def _unread(entry: Entry) -> ScannedFile:
+    placement = entry.placement
+    return ScannedFile(
+        entry,
+        placement.node,
+        kinds.kind_by_name(entry.path),
+        peers=placement.peers,
+        is_snapshot=placement.is_snapshot,
+        time_nanos=placement.time_nanos,
+        sequence=placement.sequence,
+        # By name as well, or a file that pprof saved under that name would overwrite itself.
+        is_output=entry.path.endswith(paths.OUTPUT_SUFFIX),
+    )
+
+
+def _read(opened: _OpenedFile) -> tuple[ScannedFile, Reading | None]:
+    file = _unread(opened.entry)
+    try:
+        reading = formats.read(opened.content)
+    except Unreadable as error:
+        is_passed_over = error.problem.code in _PASSED_OVER and not opened.entry.named
+        file.add(error.problem, Status.SKIPPED if is_passed_over else Status.FAILED)
+    except (FormatError, limits.OverLimit) as error:
+        is_other = isinstance(error, formats.NotAProfile)
+        file.add(as_problem(error), Status.SKIPPED if is_other else Status.FAILED)
+    except MemoryError:
+        file.add(Problem(DumpProblem.OUT_OF_MEMORY), Status.FAILED)
+    else:
+        return file, _take(file, reading)
+    return file, None
+
+
+def _take(file: ScannedFile, reading: Reading) -> Reading:
+    if file.kind == "goroutineleak":
+        reading = goroutines.only_leaked(reading)
+    profile = reading.profile
+    file.kind = _finer_kind(reading.kind, file.kind)
+    file.time_nanos = profile.time_nanos or file.time_nanos
+    file.is_output = file.is_output or model.is_output(profile)
+    if spans_nodes(profile, kinds.family(file.kind)):
+        file.node, file.peers = ALL_NODES, ""
+    others = []
+    for problem in reading.problems:
+        if problem.node or problem.code in UNNAMEABLE:
+            others.append(problem)
+        else:
+            file.add(problem)
+    return reading._replace(kind=file.kind, problems=tuple(others))
+
+
+def _finer_kind(kind: str, by_name: str | None) -> str:
+    """The name may tell mutex from block where the content does not, as in an empty profile."""
+    return by_name if kind == "contention" and by_name in ("mutex", "block") else kind
+
+
+def _is_worth_a_row(file: ScannedFile) -> bool:
+    """Not a file that only began like a profile, nor a merge that we left in the dump."""
+    entry = file.entry
+    if entry.named or entry.listed or entry.path.endswith(paths.OUTPUT_SUFFIX):
+        return True
+    is_other = any(each.code is FormatProblem.NOT_A_PROFILE for each in file.problems)
+    return not file.is_output and (not is_other or paths.is_named_like_profile(entry.path))

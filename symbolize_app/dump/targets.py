@@ -1,0 +1,230 @@
+"""From the paths on a command line to dumps: folders, archives and their named parts."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from symbolize_app.dump import archives, members, paths
+from symbolize_app.dump.layouts import cockroachdb
+from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.profile.formats.problems import as_problem
+from symbolize_app.profile.formats.reading import FormatError, check_count, check_size
+from symbolize_app.util import limits
+from symbolize_app.util.errors import UsageError
+from symbolize_app.util.problems import Problem
+
+STDIN = Path("-")
+_STDIN_NAME = "stdin"
+_FOLDERS_ABOVE_A_PROFILE = 4  # nodes/<N>/heapprof/<file> is the deepest that dumps go
+
+
+@dataclass
+class Dump:
+    """One folder or archive, and the parts of it that were asked for."""
+
+    title: str
+    default_out: Path
+    is_archive: bool = False
+    above: str = ""  # the layout's own folders that lead to it, where a part of a dump was named
+    members: dict[str, Member] = field(default_factory=dict)
+    prefixes: set[str] = field(default_factory=set)  # folders to take whole
+    named: dict[str, Member] = field(default_factory=dict)
+    inner_archives: set[str] = field(default_factory=set)  # their members lie below their paths
+    archive_files: list[Path] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    def covers(self, path: str) -> bool:
+        return not self.prefixes.isdisjoint(folders_of(path))
+
+    def unpacked(self, path: str, suffix: str = "") -> str:
+        """The path as it would be if each inner archive were a folder, its name ending so."""
+        for folder in reversed(folders_of(path)) if self.inner_archives else ():
+            if folder[:-1] in self.inner_archives:
+                path = f"{paths.stem(folder[:-1])}{suffix}/{path[len(folder) :]}"
+        return path
+
+
+def folders_of(path: str) -> list[str]:
+    """The prefixes that hold the path, from "" down, each with its slash."""
+    return ["", *(path[: index + 1] for index, each in enumerate(path) if each == "/")]
+
+
+def open_targets(targets: Sequence[Path], alone: bool, stack: ExitStack) -> list[Dump]:
+    """Raises `UsageError` if no target exists."""
+    absent = [str(target) for target in targets if target != STDIN and not target.exists()]
+    if len(absent) == len(targets):
+        raise UsageError(f"{', '.join(absent)}: no such file or folder; see symbolize --help")
+    opener = _Opener(alone, stack)
+    for target in dict.fromkeys(targets):
+        if target == STDIN and not target.exists():
+            opener.add_stdin()
+        else:
+            opener.add(Path(os.path.abspath(target)))
+    return list(opener.dumps.values())
+
+
+class _Opener:
+    def __init__(self, alone: bool, stack: ExitStack) -> None:
+        self.dumps: dict[Path, Dump] = {}
+        self._alone, self._stack = alone, stack
+        self._roots: dict[Path, Path] = {}
+        self._names_by_stem: dict[Path, dict[str, list[str]]] = {}
+        self._inner_bytes = self._inner_entries = 0
+
+    def add(self, target: Path) -> None:
+        if target.is_dir():
+            dump, path = self._dump_around(target, target)
+            prefix = "" if path == "." else f"{path}/"
+            dump.prefixes.add(prefix)
+            found = members.folder_members(dump.default_out, dump.problems.append, prefix)
+            self._add_members(dump, found, depth=0)
+            return
+        refusal = members.refusal_for(
+            is_link=False, is_file=target.is_file() or not target.exists()
+        )
+        member = self._unless_archive(members.file_member(target, target.name, refusal), target)
+        if member:
+            dump, path = self._dump_around(target, target.parent)
+            dump.named[path] = replace(member, path=path)
+            dump.members.update(self._namesakes(target, path))
+
+    def add_stdin(self) -> None:
+        if sys.stdin.isatty():
+            raise UsageError("- reads standard input, which is a terminal; pipe a profile into it")
+        try:
+            member = archives.spooled_member(_STDIN_NAME, _stdin_chunks(), self._stack)
+        except (Unreadable, limits.OverLimit) as error:
+            member = members.refused_member(_STDIN_NAME, _problem_of(error))
+        if profile := self._unless_archive(member, Path.cwd() / _STDIN_NAME):
+            self.dumps[STDIN] = Dump(_STDIN_NAME, Path.cwd(), named={_STDIN_NAME: profile})
+
+    def _unless_archive(self, member: Member, file: Path) -> Member | None:
+        """Adds an archive as a dump. Any other file comes back, to be read as a profile."""
+        try:
+            archive = archives.open_archive(member, self._stack)
+        except (Unreadable, FormatError, limits.OverLimit) as error:
+            return replace(member, refusal=_problem_of(error))
+        if not archive:
+            return member
+        name = paths.stem(file.name)
+        top, inside = _without_top_folder(archive.members)
+        beside = file.with_name(name + paths.OUTPUT_FOLDER_SUFFIX)
+        dump = self.dumps[file] = Dump(top or name, beside, is_archive=True, prefixes={""})
+        dump.archive_files += [file] if member.file else []
+        if archive.is_cut:
+            dump.problems.append(Problem(DumpProblem.CUT_ARCHIVE, path=file.name))
+        self._add_members(dump, inside, depth=1)
+        return None
+
+    def _add_members(self, dump: Dump, found: Iterable[Member], depth: int) -> None:
+        new = {each.path: each for each in found}
+        dump.members.update(new)
+        for path, member in new.items():
+            is_archive = paths.is_named_like_archive(path) and not paths.is_litter(path)
+            if is_archive and not member.refusal and path not in dump.inner_archives:
+                try:
+                    self._add_inner_archive(dump, member, depth + 1)
+                except (Unreadable, FormatError, limits.OverLimit) as error:
+                    cause = (_problem_of(error),)
+                    dump.problems.append(
+                        Problem(DumpProblem.INNER_ARCHIVE, path=path, causes=cause)
+                    )
+
+    def _add_inner_archive(self, dump: Dump, member: Member, depth: int) -> None:
+        """The limits hold for all inner archives together, as a small one can hold many more."""
+        check_count(depth, limits.ARCHIVE_DEPTH, "archives inside one another")
+        check_count(len(dump.inner_archives) + 1, limits.INNER_ARCHIVES, "archives in the dump")
+        archive = archives.open_archive(member, self._stack, self._count_inner_bytes)
+        if not archive:
+            return
+        self._inner_entries += len(archive.members)
+        check_count(self._inner_entries, limits.ARCHIVE_ENTRIES, "entries in inner archives")
+        dump.archive_files += [member.file] if member.file else []
+        _, inside = _without_top_folder(archive.members)
+        if _is_unpacked(dump, member.path, archive.members, inside):
+            return
+        dump.inner_archives.add(member.path)
+        if archive.is_cut:
+            dump.problems.append(Problem(DumpProblem.CUT_ARCHIVE, path=member.path))
+        self._add_members(dump, (replace(m, path=f"{member.path}/{m.path}") for m in inside), depth)
+
+    def _count_inner_bytes(self, count: int) -> None:
+        self._inner_bytes += count
+        check_size(self._inner_bytes, limits.ARCHIVE_BYTES, "the size of the inner archives")
+
+    def _dump_around(self, target: Path, folder: Path) -> tuple[Dump, str]:
+        """With the target's path in it."""
+        if folder not in self._roots:
+            self._roots[folder] = folder if self._alone else _root_of(folder)
+        root = self._roots[folder]
+        if root not in self.dumps:
+            is_home = root == Path(os.path.expanduser("~"))
+            title = "home" if is_home else root.name  # it goes on tickets, so never the user's name
+            dump = self.dumps[root] = Dump(title, root, above=cockroachdb.path_from_top(root))
+            manifest = root / paths.MANIFEST
+            if os.path.isfile(manifest) and not any(
+                map(os.path.islink, (manifest, manifest.parent))
+            ):
+                dump.members[paths.MANIFEST] = members.file_member(manifest, paths.MANIFEST)
+        return self.dumps[root], target.relative_to(root).as_posix()
+
+    def _namesakes(self, file: Path, path: str) -> Iterator[tuple[str, Member]]:
+        """Files beside a named one that would share its output, so that neither overwrites it."""
+        if file.parent not in self._names_by_stem:
+            by_stem = self._names_by_stem[file.parent] = {}
+            with suppress(OSError), os.scandir(file.parent) as scan:
+                for each in scan:
+                    if each.is_file(follow_symlinks=False):
+                        by_stem.setdefault(paths.stem(each.name), []).append(each.name)
+        for name in self._names_by_stem[file.parent].get(paths.stem(file.name), ()):
+            sibling = path.removesuffix(file.name) + name
+            yield sibling, members.file_member(file.with_name(name), sibling)
+
+
+def _stdin_chunks() -> Iterator[bytes]:
+    size = 0
+    while chunk := sys.stdin.buffer.read(limits.MIB):
+        size += len(chunk)
+        check_size(size, limits.ARCHIVE_BYTES, "the size of standard input")
+        yield chunk
+
+
+def _problem_of(error: Unreadable | FormatError | limits.OverLimit) -> Problem:
+    return error.problem if isinstance(error, Unreadable) else as_problem(error)
+
+
+def _without_top_folder(found: list[Member]) -> tuple[str, list[Member]]:
+    top = paths.top_folder(each.path for each in found)
+    inside = [replace(each, path=each.path.removeprefix(top)) for each in found]
+    if len({each.path for each in inside}) < len({each.path for each in found}):
+        inside = found  # a file beside the top folder has a namesake in it
+    return top[:-1], inside
+
+
+def _is_unpacked(dump: Dump, path: str, as_stored: list[Member], inside: list[Member]) -> bool:
+    """Whether the archive's profiles also lie beside it, where they would count twice."""
+    beside, own_folder = path[: path.rfind("/") + 1], f"{paths.stem(path)}/"
+    for folder, found in ((beside, as_stored), (own_folder, as_stored), (own_folder, inside)):
+        wanted = [each for each in found if not paths.is_litter(each.path) and not each.refusal]
+        wanted = [each for each in wanted if paths.is_named_like_profile(each.path)] or wanted
+        copies = (dump.members.get(folder + each.path) for each in wanted)
+        if all(copy and copy.size == each.size for copy, each in zip(copies, wanted)):
+            return True
+    return False
+
+
+def _root_of(folder: Path) -> Path:
+    """The packed dump that the folder is part of, else the folder."""
+    for each in [folder, *folder.parents][:_FOLDERS_ABOVE_A_PROFILE]:
+        # Any other folder below a dump may be another dump, unzipped there.
+        first = folder.relative_to(each).parts[:1]
+        is_part = first in ((), (paths.PROFILES,), (cockroachdb.NODES,))
+        if is_part and os.path.isfile(each / paths.MANIFEST):
+            return each
+    return folder

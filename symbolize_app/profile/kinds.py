@@ -1,0 +1,81 @@
+"""What a profile measures. Its content decides, and its name only where the content cannot."""
+
+from __future__ import annotations
+
+import re
+
+from symbolize_app.profile.model import Profile, sample_types, text
+
+# In the order in which a command picks its default. "contention" is mutex or block, unknown which.
+KINDS = (
+    *("heap", "cpu", "goroutine", "goroutineleak"),
+    *("mutex", "block", "contention", "threadcreate", "other"),
+)
+
+_FAMILIES = {"mutex": "contention", "block": "contention", "goroutineleak": "goroutine"}
+_SAMPLE_TYPES = {
+    "heap": {
+        *("inuse_space", "inuse_objects", "alloc_space", "alloc_objects"),
+        *("space", "objects", "allocations", "memory", "heap"),
+    },
+    "contention": {"contentions", "delay"},
+    "goroutine": {"goroutine", "goroutines"},
+    "goroutineleak": {"goroutineleak"},
+    "threadcreate": {"threadcreate"},
+    "cpu": {"cpu"},
+}
+_WORDS = {
+    "heap": re.compile(r"memprof|heap|jeprof|allocs"),
+    "cpu": re.compile(r"cpu|perf\.data"),
+    "goroutine": re.compile(r"stacks|goroutine(?!s?[-_.]?leak)"),
+    "goroutineleak": re.compile(r"goroutines?[-_.]?leak"),
+    "mutex": re.compile(r"mutex"),
+    "block": re.compile(r"(?<![a-z])block"),
+    "contention": re.compile(r"contention"),
+    "threadcreate": re.compile(r"threadcreate"),
+}
+# Go gives both profiles the same sample types. It records a mutex event where a lock is released,
+# and a block event where a goroutine waited.
+_GO_LEAVES = {
+    "mutex": re.compile(
+        r"(internal/)?sync\.\(\*(RW)?Mutex\)\.[rR]?[uU]nlock.*"
+        r"|runtime\.(unlock.*|_LostContendedRuntimeLock)"
+    ),
+    "block": re.compile(
+        r"(internal/)?sync\.\(\*\w+\)\.(R?Lock|lockSlow|Wait)"
+        r"|runtime\.(chanrecv|chansend|select).*"
+    ),
+}
+
+
+def family(kind: str) -> str:
+    """The `kind` of the JSON outputs, which does not tell a kind from its close relatives."""
+    return _FAMILIES.get(kind, kind)
+
+
+def kind_of(profile: Profile) -> str:
+    names = {name for name, _ in sample_types(profile)}
+    period = text(profile, profile.period_type.type)
+    for evidence in (names, {period}):
+        for kind, known in _SAMPLE_TYPES.items():
+            if evidence & known:
+                return _kind_of_contention(profile) if kind == "contention" else kind
+    # pprof_util's CPU profiles say no more than this. Wall-clock profilers add a type or a period.
+    return "cpu" if names == {"samples"} and period in ("", "samples") else "other"
+
+
+def kind_by_name(path: str) -> str | None:
+    """The last word for a kind in the file's name, as a pod's name comes before it."""
+    name = path.rpartition("/")[2].lower()
+    last_seen = {kind: m.start() for kind, word in _WORDS.items() for m in word.finditer(name)}
+    return max(last_seen, key=last_seen.__getitem__, default=None)
+
+
+def _kind_of_contention(profile: Profile) -> str:
+    leaves = {sample.location_id[0] for sample in profile.sample if sample.location_id}
+    functions = {
+        each.line[0].function_id for each in profile.location if each.id in leaves and each.line
+    }
+    names = [text(profile, each.name) for each in profile.function if each.id in functions]
+    found = [kind for kind, leaf in _GO_LEAVES.items() if any(map(leaf.fullmatch, names))]
+    return found[0] if len(found) == 1 else "contention"

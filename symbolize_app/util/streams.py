@@ -1,0 +1,47 @@
+"""Reading bytes that arrive in chunks of any size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class ChunkReader:
+    """Holds little more than one chunk. A result is short only at the end."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._held, self._start = b"", 0
+        self.position = 0
+
+    def peek(self, count: int) -> bytes:
+        if len(self._held) - self._start < count:
+            parts = [self._held[self._start :]]
+            size = len(parts[0])
+            while size < count and (chunk := next(self._chunks, None)) is not None:
+                parts.append(chunk)
+                size += len(chunk)
+            self._held, self._start = b"".join(parts), 0
+        return self._held[self._start : self._start + count]
+
+    def read(self, count: int) -> bytes:
+        data = self.peek(count)
+        self._start += len(data)
+        self.position += len(data)
+        return data
+
+    def read_some(self, count: int) -> bytes:
+        """Takes the next chunk only when nothing is held, so that its fault hides nothing."""
+        self.peek(1)
+        return self.read(min(count, len(self._held) - self._start))
+
+    def skip(self, count: int) -> None:
+        while count > 0 and (data := self.read(min(count, 1 << 20))):
+            count -= len(data)
+
+    def put_back(self, data: bytes) -> None:
+        """`data` is the end of what was read."""
+        if len(data) <= self._start:
+            self._start -= len(data)
+        else:
+            self._held, self._start = data + self._held[self._start :], 0
+        self.position -= len(data)
