@@ -93,8 +93,8 @@ def test_from_running_processes_to_labelled_goroutines(go_service, node, tmp_pat
     [
         ("heap", "heap"),
         ("allocs", "heap"),
-        ("block", "contention"),
-        ("mutex", "contention"),
+        ("block", "block"),
+        ("mutex", "mutex"),
         ("goroutine", "goroutine"),
         ("threadcreate", "threadcreate"),
     ],

@@ -49,6 +49,10 @@ def serving(routes):
             server.shutdown()
 
 
+def failures(result):
+    return [each.message for each in result.failures]
+
+
 def collect(*urls, seconds=7, timeout=60):
     (result,) = nodes.collect_nodes({"n": list(urls)}, seconds, timeout)
     return result
@@ -59,7 +63,7 @@ def test_materializes_routes(prefix):
     page = {"GET /debug/pprof/heap": b"<!DOCTYPE html>"}
     with serving({**page, f"GET {prefix}/heap": HEAP, f"POST {prefix}/cpu": CPU}) as (url, seen):
         result = collect(url)
-    assert (result.files, result.failures) == ({"heap.pprof": HEAP, "cpu.pprof": CPU}, [])
+    assert (result.files, failures(result)) == ({"heap.pprof": HEAP, "cpu.pprof": CPU}, [])
     assert json.loads(seen[-1].body) == {"seconds": 7, "hz": 99}
     assert seen[-1].headers["Content-Type"] == "application/json"
 
@@ -67,7 +71,7 @@ def test_materializes_routes(prefix):
 def test_a_gateway_that_forbids_other_paths_hides_no_route():
     with serving({"GET /debug/pprof/heap": (403, b""), "GET /prof/heap": HEAP}) as (url, _):
         result = collect(url, seconds=0)
-    assert (result.files, result.failures) == ({"heap.pprof": HEAP}, [])
+    assert (result.files, failures(result)) == ({"heap.pprof": HEAP}, [])
 
 
 @pytest.mark.parametrize(
@@ -75,7 +79,7 @@ def test_a_gateway_that_forbids_other_paths_hides_no_route():
     [
         ((403, b"heap profiling not activated\nmore"), "403; heap profiling not activated"),
         ((409, b""), "409; another capture is running, so try again later"),
-        (HEAP[:-9], "copy or collect it again"),
+        (HEAP[:-9], "at byte 65"),
         (lambda handler: None, "the connection was cut"),
     ],
     ids=["forbidden", "busy", "truncated", "hung up"],
@@ -83,7 +87,7 @@ def test_a_gateway_that_forbids_other_paths_hides_no_route():
 def test_one_failed_profile_costs_no_other(reply, why):
     with serving({"GET /heap": reply, "POST /cpu": CPU}) as (url, _):
         result = collect(url)
-    (failure,) = result.failures
+    (failure,) = failures(result)
     assert failure.startswith("heap.pprof was not collected") and failure.endswith(why)
     assert result.files == {"cpu.pprof": CPU}
 
@@ -95,12 +99,12 @@ def test_full_urls_are_named_by_their_content():
     with serving(routes) as (url, _):
         result = collect(*(f"{url}/{path}" for path in "abcde"))
     assert list(result.files) == ["heap.pprof", "heap.2.pprof", "stacks.txt", "heap.prof"]
-    assert result.failures == ["not a profile: it looks like JSON"]
+    assert failures(result) == ["not a profile: it looks like JSON"]
 
 
 def test_a_server_with_no_profiles_says_what_was_tried():
     with serving({"GET /heap": (302, b"")}) as (url, seen):
-        (failure,) = collect(url).failures
+        (failure,) = failures(collect(url))
     assert "debug/pprof/, prof/ or the URL itself" in failure and "redirects (302)" in failure
     assert "/elsewhere" not in [each.path for each in seen]
 
@@ -112,7 +116,7 @@ def test_credentials_are_sent_and_never_recorded():
     with serving({"GET /a": echo, "GET /b?token=secret": echo}) as (url, seen):
         result = collect(url.replace("//", "//me:secret@") + "/a", f"{url}/b?token=secret")
     assert seen[0].headers["Authorization"] == "Basic bWU6c2VjcmV0"
-    assert result.failures == ["a profile was not collected: it answered 500"] * 2
+    assert failures(result) == ["a profile was not collected: it answered 500"] * 2
 
 
 def stall(handler):
@@ -131,13 +135,13 @@ def test_a_slow_node_costs_one_timeout(slow):
     with serving({"GET /debug/pprof/heap": slow}) as (url, seen):
         result = collect(url, f"{url}/other", timeout=0.5)
     assert [each.path for each in seen] == ["/debug/pprof/heap"]
-    assert result.failures == ["no whole answer in 0.5 s; if it is only slow, raise --timeout"]
+    assert failures(result) == ["no whole answer in 0.5 s; if it is only slow, raise --timeout"]
 
 
 def test_an_endless_reply_stops_at_the_limit(monkeypatch):
     monkeypatch.setattr(limits, "PROFILE_BYTES", 10)
     with serving({"GET /a": trickle}) as (url, _):
-        assert "the reply's size is over the limit" in collect(f"{url}/a").failures[0]
+        assert "the reply's size is over the limit" in failures(collect(f"{url}/a"))[0]
 
 
 def test_nodes_go_in_parallel_up_to_the_bound(monkeypatch):
