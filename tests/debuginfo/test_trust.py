@@ -34,7 +34,9 @@ def test_the_users_server_gets_the_credentials_and_nothing_stored_holds_them(ser
     assert server.requests[0].path == f"{PATH}?key=secret"
     assert found.source == server.url
     assert "cret" not in str(vars(progress))
-    assert not any(b"cret" in path.read_bytes() for path in cached("*.json") + cached("*.note"))
+    stored = [path.read_bytes() for path in cached("*") if path.is_file()]
+    assert any(server.url.encode() in each for each in stored)
+    assert not any(b"cret" in each for each in stored)
 
 
 @pytest.mark.parametrize("status", [403, 404, 500])

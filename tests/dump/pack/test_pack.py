@@ -71,7 +71,8 @@ def test_a_folder(tmp_path):
     }
 
 
-@pytest.mark.parametrize("zip_options", ["-r", "-rD", "-r -fz", "-r -fd", "-r -0"])
+# Debian's zip 3.0-13 refuses to store a link (-y) with data descriptors (-fd).
+@pytest.mark.parametrize("zip_options", ["-ry", "-ryD", "-ry -fz", "-r -fd", "-ry -0"])
 def test_a_zip_keeps_every_other_entry(zip_options, tmp_path):
     dump = dumps.sample_dump(tmp_path / "in")
     (dump / "run.sh").write_text("#!/bin/sh\n")
@@ -79,7 +80,8 @@ def test_a_zip_keeps_every_other_entry(zip_options, tmp_path):
     (dump / "données.txt").write_text("é")
     (dump / "link").symlink_to("run.sh")
     dump_zip = tmp_path / "dump.zip"
-    execute(require("zip"), "-qy", *zip_options.split(), dump_zip, dumps.TOP, cwd=dump.parent)
+    command = (require("zip"), "-q", *zip_options.split(), dump_zip, dumps.TOP)
+    execute(*command, cwd=dump.parent, check=True)
     dump_zip.chmod(0o640)
     before = entries(dump_zip)
 

@@ -87,13 +87,15 @@ def test_every_python_writes_the_same_outputs(which, packed, tmp_path):
     thunk = "_ZThn8_N4shop4CartD1Ev"  # only the vendored demangler reads it
     assert_does_the_job(BASE_PYTHON, packed, "--out", tmp_path / "here")
     assert_does_the_job(apps.python(which), "-S", packed, "--cache", tmp_path / "new cache")
-    for file in (tmp_path / "here").rglob("*.gz"):
+    outputs = list((tmp_path / "here").rglob("*.gz"))
+    assert len(outputs) == 4
+    for file in outputs:
         assert profiles.read(file) == profiles.read(dump / "profiles" / file.name)
     for command in (["top"], ["merge", "-o", tmp_path / "m.gz"], ["ticket"], ["diff", dump, dump]):
         assert execute(apps.python(which), packed, *command, *HEAP[:2], cwd=dump).returncode == 0
 
     (site,) = (tmp_path.parent / os.environ["HOME"]).glob(".shiv/*/site-packages")
-    ask = f"from symbolize_app.names import display_name; print(display_name({thunk!r}))"
+    ask = f"import symbolize_app.symbolizer.demangle as d; print(d.display_name({thunk!r}))"
     assert "shop::Cart::~Cart" in execute(apps.python(which), "-S", "-c", ask, cwd=site).stdout
 
 

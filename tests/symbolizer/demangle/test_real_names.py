@@ -60,9 +60,9 @@ def test_cpp_names_agree_with_llvm(cpp_names):
 
 
 def test_the_quick_cpp_reader_agrees_with_the_general_one(cpp_names):
-    general = pytest.importorskip(
-        "symbolize_app.symbolizer.demangle.cpp_general", exc_type=ImportError
-    )
+    pytest.importorskip("demangle")
+    from symbolize_app.symbolizer.demangle import cpp_general as general
+
     quick = {}
     for name in cpp_names:
         with suppress(ValueError, LookupError):
