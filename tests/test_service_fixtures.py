@@ -9,8 +9,10 @@ import pytest
 
 from tests.fixtures.services.build import describe
 from tests.fixtures.services.plans import PLANS
+from tests.support import profiles
 from tests.support.apps import execute
-from tests.support.services import DUMPS, HEALTHY, SERVICES, SYMBOLS
+from tests.support.cli import record_of
+from tests.support.services import DUMPS, HEALTHY, INCIDENTS, SERVICES, SYMBOLS
 from tests.support.tools import require
 
 LOCAL_PATH = re.compile(rb"(?<![\w.])/(?:home|root|work|var/tmp|tmp(?!/go-build\0))/[\w/.-]+")
@@ -40,3 +42,16 @@ def test_a_binary_has_no_local_path_even_in_its_debug_sections(name, tmp_path):
     execute(require("objcopy"), "--decompress-debug-sections", SYMBOLS / name, inflated, check=True)
     assert inflated.stat().st_size > (SYMBOLS / name).stat().st_size
     assert LOCAL_PATH.findall(inflated.read_bytes()) == []
+
+
+@pytest.mark.parametrize("dump", [each for each in INCIDENTS if each.incident.places], ids=str)
+def test_the_marked_lines_are_in_the_faulty_nodes_profiles(dump, tmp_path):
+    top = dump.copy_to(tmp_path)
+    record = record_of(top, "--symbols", SYMBOLS, "--engine", "builtin")
+    for node in dump.incident.nodes:
+        outputs = [top / row["output"] for row in record["profiles"] if row["node"] == node]
+        chains = [chain for each in outputs for chain in profiles.chains(profiles.read(each))]
+        frames = {frame for chain in chains for frame in chain}
+        for function, file, line in dump.incident.places:
+            names = [name for name, path, at in frames if at == line and path.endswith(file)]
+            assert any(function in name for name in names), (node, file, line)
