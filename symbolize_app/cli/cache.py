@@ -15,9 +15,8 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 
-from symbolize_app.debuginfo import upkeep
-from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache
-from symbolize_app.debuginfo.upkeep import Entry
+from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, upkeep
+from symbolize_app.debuginfo.cache.upkeep import CachedBuild
 from symbolize_app.record import SCHEMA
 from symbolize_app.report.text import as_json, printable, table
 from symbolize_app.util.units import format_size, plural
@@ -60,15 +59,15 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _shown(entries: Sequence[Entry]) -> list[Entry]:
+def _shown(entries: Sequence[CachedBuild]) -> list[CachedBuild]:
     return [entry for entry in entries if entry.holds]
 
 
-def _amount(entries: Sequence[Entry]) -> str:
+def _amount(entries: Sequence[CachedBuild]) -> str:
     return f"{plural(len(entries), 'build')} ({format_size(sum(each.size for each in entries))})"
 
 
-def _table(entries: Sequence[Entry]) -> list[str]:
+def _table(entries: Sequence[CachedBuild]) -> list[str]:
     rows = [("BUILD ID", "BINARY", "SIZE", "LAST USED", "HOLDS", "SOURCE")]
     for entry in entries:
         whose = "" if entry.scope == TRUSTED_SCOPE else " (named by a dump)"
@@ -85,7 +84,9 @@ def _table(entries: Sequence[Entry]) -> list[str]:
     return table(rows, right={2})
 
 
-def _to_json(cache: Cache, entries: Sequence[Entry], removed: Sequence[Entry]) -> dict[str, object]:
+def _to_json(
+    cache: Cache, entries: Sequence[CachedBuild], removed: Sequence[CachedBuild]
+) -> dict[str, object]:
     return {
         "schema": SCHEMA,
         "folder": str(cache.folder),
@@ -96,7 +97,7 @@ def _to_json(cache: Cache, entries: Sequence[Entry], removed: Sequence[Entry]) -
     }
 
 
-def _entry_json(entry: Entry) -> dict[str, object]:
+def _entry_json(entry: CachedBuild) -> dict[str, object]:
     last_used = datetime.fromtimestamp(entry.last_used, timezone.utc)
     return {
         "build_id": entry.build_id,

@@ -1,1 +1,1 @@
-"""Getting debug info by build ID: the sources, the HTTP client and the cache."""
+"""Getting a build's debug file and executable. `locator` is the way in."""

@@ -1,4 +1,4 @@
-"""A file that passed the build-ID check, or the reason why there is none."""
+"""What is asked of the locator, and what it gives."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from symbolize_app.binary.frames import Detail
-from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.problems import Problem
+
+GIVEN_SOURCE = "--symbols"
 
 
 @dataclass(frozen=True)
 class Wanted:
-    build_id: str  # cleaned by `gnu_build_id`
+    build_id: str  # cleaned by `gnu_build_id`; empty for a build that has none
     name: str  # the mapping's base name
     system: bool = False  # a system library, which is not worth a long wait
     files: tuple[Path, ...] = ()  # the user's, for a build that has no ID
@@ -23,16 +24,10 @@ class DebugFile:
     path: Path
     detail: Detail  # the most that it can give
     source: str = "local"  # for the run record, so never a local path or a credential
-    scope: str | None = None  # where in the cache its answers may be remembered; None: nowhere
-    supplement: Path | None = None  # dwz's second file
-    shortfall: tuple[
-        Problem, ...
-    ] = ()  # why nothing better was to be had, where less than was asked for
+    scope: str | None = None  # of the cache, where its frames may be saved; None: nowhere
+    supplement: Path | None = None  # the supplementary file (dwz)
+    shortfall: tuple[Problem, ...] = ()  # why nothing better was found, if it gives too little
 
     @property
     def is_given(self) -> bool:
-        return self.source == "--symbols"
-
-
-class Unavailable(SymbolizeError):
-    """No source has the file. The message gives the cause and the next step, and no local path."""
+        return self.source == GIVEN_SOURCE

@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from symbolize_app.debuginfo.faults import Cancelled
+from symbolize_app.debuginfo.problems import Cancelled
 
 GRACE_SECONDS = 5.0
 

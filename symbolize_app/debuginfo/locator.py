@@ -1,8 +1,7 @@
-"""The way in: debug files, program headers and code by build ID, from wherever they are."""
+"""The way in: a build's debug file, program headers and code, from wherever they are."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -10,170 +9,227 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.elf import ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import Layout
-from symbolize_app.debuginfo import upkeep
-from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache
-from symbolize_app.debuginfo.client import Client
-from symbolize_app.debuginfo.debug_file import DebugFile, Unavailable, Wanted
-from symbolize_app.debuginfo.given import GivenFiles, read_given
+from symbolize_app.debuginfo.build_id import gnu_build_id
+from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, upkeep
+from symbolize_app.debuginfo.cache.notes import Notes
+from symbolize_app.debuginfo.cache.store import Store
+from symbolize_app.debuginfo.check import Candidate
+from symbolize_app.debuginfo.debug_file import DebugFile, Wanted
 from symbolize_app.debuginfo.jobs import Jobs
-from symbolize_app.debuginfo.local import LocalFiles
-from symbolize_app.debuginfo.search import Search, said
-from symbolize_app.debuginfo.settings import Server, Settings
-from symbolize_app.debuginfo.store import Store
-from symbolize_app.debuginfo.transport import Span
+from symbolize_app.debuginfo.problems import Missing, Unavailable
+from symbolize_app.debuginfo.search import Search
+from symbolize_app.debuginfo.settings import Settings
+from symbolize_app.debuginfo.sources.client import Client, cancel_all
+from symbolize_app.debuginfo.sources.given import GivenFiles
+from symbolize_app.debuginfo.sources.local import CachedFiles, LocalFiles, local_paths
+from symbolize_app.debuginfo.sources.remote_file import read_spans
+from symbolize_app.debuginfo.sources.server import DEBUGINFO, EXECUTABLE, ServerFile
+from symbolize_app.debuginfo.sources.source import Source
+from symbolize_app.debuginfo.spans import Span
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
-__all__ = ["Locator", "Wanted"]
-
-_TOO_SLOW = "its download was too slow to wait for; run again, or pass the file with --symbols"
-
 T = TypeVar("T")
+_TOO_SLOW = Problem(Missing.TOO_SLOW)
 
 
 class Locator:
-    """Thread-safe. The files that it gives stay in place until its `with` block ends."""
+    """Call it from one thread. The files that it gives stay in place until its `with` block ends.
+
+    What needs a file raises `Unavailable` without it.
+    """
 
     def __init__(
         self, settings: Settings, given: GivenFiles, cache: Cache, progress: Progress
     ) -> None:
-        self._settings, self._cache, self._progress = settings, cache, progress
         self.given = given
-        self._local = LocalFiles(settings, given, progress)
-        self._store = Store(cache, progress)
-        self._jobs = Jobs()
-        self._clients: dict[Server, Client] = {}
-        self._started: dict[tuple[Wanted, Detail], Future[DebugFile]] = {}
-        self._supplement_users: dict[str, str] = {}
-        self._lock = threading.RLock()
+        self.scopes = list(dict.fromkeys([TRUSTED_SCOPE, *(s.scope for s in settings.servers())]))
+        """The cache scopes that this run may trust, best first."""
+        self._settings, self._cache, self._progress = settings, cache, progress
+        self._store, self._jobs = Store(cache, progress), Jobs()
+        self._clients = {
+            server: Client(server, settings, progress)
+            for server in settings.all_servers()
+            if server.scheme != "file" and not settings.offline
+        }
+        self._searches: dict[Wanted, Search] = {}
+        self._downloads: dict[tuple[Wanted, Detail], Future[None] | None] = {}
+        self._supplements: dict[tuple[Wanted, Path], Search] = {}
+        self._first_users: dict[str, str] = {}  # by a supplement's ID, the first build to need it
 
     def __enter__(self) -> Locator:
         for warning in self._settings.warnings:
             self._progress.warn(warning)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error_type: object, *_: object) -> None:
         self._jobs.close()
-        for client in list(self._clients.values()):
-            client.cancel()
+        cancel_all(self._clients.values())
         self._store.release()
-        with suppress(OSError):
-            upkeep.prune(self._cache)
-
-    @property
-    def scopes(self) -> list[str]:
-        """The cache scopes that this run may trust, best first."""
-        servers = self._settings.servers()
-        return list(dict.fromkeys([TRUSTED_SCOPE, *(server.scope for server in servers)]))
-
-    def debug_file_at_hand(self, wanted: Wanted, detail: Detail) -> DebugFile | None:
-        with suppress(Unavailable):
-            return self._search(wanted).debug_file(detail)
-        return None
-
-    def executable_at_hand(self, wanted: Wanted) -> Path | None:
-        return next(iter(self._executables(wanted)), None)
-
-    def _executables(self, wanted: Wanted) -> list[Path]:
-        if wanted.files:
-            return [each for each in wanted.files if read_given(each).has_code]
-        return [each.path for each in self._search(wanted)._at_hand() if each.contents.code]
-
-    def layouts(self, wanted: Wanted) -> list[Layout]:
-        layouts = []
-        for path in self._executables(wanted):
-            with open_elf(path) as elf:
-                layouts.append(elf.layout)
-        if wanted.files and not layouts:
-            raise Unavailable("--symbols names only its debug file")
-        return layouts or [self.layout(wanted)]
+        if error_type is None:  # not after Ctrl-C, as a large cache takes a while
+            with suppress(OSError):
+                upkeep.prune(self._cache)
 
     def start(self, wanted: Wanted, detail: Detail) -> None:
-        """Begin what `debug_file` will wait for."""
-        self._start(wanted, detail)
+        """Begins the download that `debug_file` will wait for, if one is needed."""
+        if (wanted, detail) not in self._downloads:
+            search, job = self._search(wanted), None
+            supplement = self._supplement(search, detail) if search.has_enough(detail) else search
+            if supplement and supplement.remote and not supplement.has_enough(detail):
+                job = self._jobs.submit(lambda: self._download(search, detail), wanted.system)
+            self._downloads[wanted, detail] = job
 
     def debug_file(self, wanted: Wanted, detail: Detail) -> DebugFile:
-        """The best file to be had, up to `detail`. Raises `Unavailable`."""
-        if wanted.files:
-            best = max(
-                map(read_given, wanted.files), key=lambda f: (f.detail, f.path.stat().st_size)
-            )
-            return DebugFile(best.path, best.detail, "--symbols")
-        future = self._start(wanted, detail)
-        if self._jobs.wait(future):
-            return future.result()
-        with suppress(Unavailable):
-            return replace(self._search(wanted).debug_file(detail), shortfall=said(_TOO_SLOW))
-        raise Unavailable(_TOO_SLOW)
+        """The best file to be had, up to `detail`."""
+        self.start(wanted, detail)
+        job = self._downloads[wanted, detail]
+        if job and not self._jobs.wait(job):
+            if found := self.debug_file_at_hand(wanted, detail):
+                return replace(found, shortfall=(_TOO_SLOW,))
+            raise Unavailable(_TOO_SLOW)
+        if job:
+            job.result()
+        if found := self.debug_file_at_hand(wanted, detail):
+            return found
+        raise Unavailable(self._search(wanted).shortfall())
 
-    def layout(self, wanted: Wanted) -> Layout:
-        """The executable's program headers, whose file offsets are true. Raises `Unavailable`."""
-        return self._get(wanted, Search.layout)
+    def debug_file_at_hand(self, wanted: Wanted, detail: Detail) -> DebugFile | None:
+        """The best that needs no more downloading."""
+        search = self._search(wanted)
+        best = search.best(detail)
+        if best is None:
+            return None
+        has_dwarf, _ = best.contents.worth(detail)
+        shortfall = () if search.has_enough(detail) else (search.shortfall(),)
+        given_detail = Detail.INLINES if has_dwarf else Detail.NAMES
+        found = DebugFile(best.path, given_detail, best.source, best.scope, shortfall=shortfall)
+        supplement = self._supplement(search, detail)
+        return _with_supplement(found, supplement) if supplement else found
+
+    def replace_damaged(self, wanted: Wanted, detail: Detail, damaged: DebugFile) -> bool:
+        """Looks for another copy, on the servers too. If there is one, `debug_file` gives it."""
+        search = self._search(wanted)
+        before = search.found
+        search.found = [each for each in before if each.path != damaged.path]
+        self._store.distrust(damaged.path)
+        self._downloads.pop((wanted, detail), None)
+        with suppress(Unavailable):
+            other = self.debug_file(wanted, detail)
+            if other.path == damaged.path:  # the same checksum, so the server's own file is damaged
+                for source in search.remote:
+                    if source.client.server.label == other.source and any(source.offered):
+                        source.note_as_damaged()
+            elif other.detail >= damaged.detail:
+                self._store.remove_distrusted(damaged.path)
+                return True
+        search.found = before
+        return False
+
+    def executables_at_hand(self, wanted: Wanted) -> list[Path]:
+        return [each.path for each in self._search(wanted).found if each.contents.code]
+
+    def layouts(self, wanted: Wanted) -> list[Layout]:
+        """The program headers of each copy of the executable. `code` reads from the first."""
+        if paths := self.executables_at_hand(wanted):
+            return [_read(path, lambda elf: elf.layout) for path in paths]
+        noted = next(filter(None, map(Notes.layout, self._notes(wanted))), None)
+        return [noted or self._ask(wanted, ServerFile.layout)]
 
     def code(self, wanted: Wanted, spans: Sequence[tuple[int, int]]) -> list[bytes]:
-        """The executable's bytes at each (file offset, size), cut short at the end of the file.
+        """The executable's bytes at each (file offset, size), cut short at the end of the file."""
+        asked = [Span(*each) for each in spans]
+        if paths := self.executables_at_hand(wanted):
+            return _read(paths[0], lambda elf: read_spans(elf, asked))
+        for noted in map(Notes.code, self._notes(wanted)):
+            if all(span in noted for span in asked):
+                return [noted[span] for span in asked]
+        return self._ask(wanted, lambda source: source.code(asked))
 
-        Raises `Unavailable`.
-        """
-        if wanted.files:
-            with open_elf(self._executables(wanted)[0]) as elf:
-                return [elf.read(*span) for span in spans]
-        return self._get(wanted, lambda search: search.code([Span(*each) for each in spans]))
+    def read_executable(self, wanted: Wanted, read: Callable[[ElfFile], T]) -> T | None:
+        """For a few small sections. None where they would cost a download of the whole file."""
+        if paths := self.executables_at_hand(wanted):
+            return _read(paths[0], read)
+        return self._ask(wanted, lambda source: source.read_in_place(read))
 
     def bytes_downloaded(self, build_id: str) -> int:
         """In this run, as they came over the network. A dwz file counts for its first user."""
-        users = self._supplement_users.copy()
+        users = self._first_users.copy()
         files = {build_id, *(each for each in users if users[each] == build_id)}
-        return sum(each.received[file] for each in list(self._clients.values()) for file in files)
+        return sum(client.received[file] for client in self._clients.values() for file in files)
 
-    def _start(self, wanted: Wanted, detail: Detail) -> Future[DebugFile]:
-        with self._lock:
-            if (wanted, detail) not in self._started:
-                self._started[wanted, detail] = self._submit(
-                    wanted, lambda search: search.debug_file(detail), lambda got: not got.shortfall
-                )
-            return self._started[wanted, detail]
+    def _download(self, search: Search, detail: Detail) -> None:
+        search.download(detail)
+        if supplement := self._supplement(search, detail):
+            supplement.download(detail)
 
-    def _get(self, wanted: Wanted, ask: Callable[[Search], T]) -> T:
-        future = self._submit(wanted, ask, lambda _: True)
-        if not self._jobs.wait(future):
+    def _ask(self, wanted: Wanted, read: Callable[[ServerFile], T]) -> T:
+        search = self._search(wanted)
+        if not search.remote:
+            return search.ask(read)  # which says why
+        job = self._jobs.submit(lambda: search.ask(read), wanted.system)
+        if not self._jobs.wait(job):
             raise Unavailable(_TOO_SLOW)
-        return future.result()
+        return job.result()
 
-    def _submit(
-        self, wanted: Wanted, ask: Callable[[Search], T], is_final: Callable[[T], bool]
-    ) -> Future[T]:
-        """What is on this machine is answered at once, so that it waits behind no download."""
-        search, clients = self._search(wanted), self._clients_for(wanted)
-        future: Future[T] = Future()
-        try:
-            future.set_result(ask(search))
-            if is_final(future.result()):
-                return future
-        except Unavailable as error:
-            future.set_exception(error)
-        if not clients:
-            return future
-        return self._jobs.submit(lambda: ask(replace(search, clients=clients)), wanted.system)
+    def _notes(self, wanted: Wanted) -> list[Notes]:
+        scopes = self.scopes if wanted.build_id else []
+        return [Notes(self._cache, scope, wanted.build_id) for scope in scopes]
 
     def _search(self, wanted: Wanted) -> Search:
-        return Search(
-            wanted,
-            self._settings,
-            self._local,
-            self._store,
-            self.scopes,
-            self._progress,
-            self._supplement_users,
-        )
+        if wanted not in self._searches:
+            self._searches[wanted] = self._new_search(wanted)
+        return self._searches[wanted]
 
-    def _clients_for(self, wanted: Wanted) -> list[Client]:
-        servers = [] if self._settings.offline else self._settings.servers(wanted.name)
-        with self._lock:
-            return [
-                self._clients.setdefault(server, Client(server, self._settings, self._progress))
+    def _new_search(self, wanted: Wanted, *first: tuple[str, Sequence[Path]]) -> Search:
+        places = [*first, *local_paths(wanted, self.given, self._settings)]
+        local: list[Source] = [LocalFiles(wanted, *place, self._progress) for place in places]
+        remote = []
+        if wanted.build_id:
+            local.append(CachedFiles(wanted, self._store, self.scopes))
+            servers = self._settings.servers(wanted.name)
+            remote = [
+                ServerFile(self._clients[server], self._store, wanted, artifact)
+                for artifact in (DEBUGINFO, EXECUTABLE)
                 for server in servers
-                if server.scheme != "file"
+                if server in self._clients
             ]
+        return Search(wanted, local, remote, self._settings, bool(self.given))
+
+    def _supplement(self, search: Search, detail: Detail) -> Search | None:
+        """The search for the supplementary file (dwz) of the best file so far, if it needs one."""
+        main = search.best(detail)
+        if main is None or main.supplement is None or not main.contents.worth(detail)[0]:
+            return None
+        key, build_id = (search.wanted, main.path), gnu_build_id(main.supplement.file_id)
+        if build_id and key not in self._supplements:
+            self._first_users.setdefault(build_id, search.wanted.build_id)
+            wanted = replace(search.wanted, build_id=build_id, files=())
+            self._supplements[key] = self._new_search(wanted, (main.source, _linked_path(main)))
+        return self._supplements.get(key)
+
+
+def _linked_path(main: Candidate) -> list[Path]:
+    """Debian's supplements lie only at the path in the link. A server may not choose a path."""
+    if main.is_cached or main.supplement is None:
+        return []
+    return [main.path.resolve().parent / main.supplement.path]
+
+
+def _with_supplement(found: DebugFile, search: Search) -> DebugFile:
+    supplement = search.best(Detail.INLINES)
+    if supplement is None:
+        details = {"build_id": search.wanted.build_id}
+        problem = Problem(Missing.NO_SUPPLEMENT, details=details, causes=(search.shortfall(),))
+        return replace(found, shortfall=(problem,))
+    # Frames that rest on a dump's server are cached only under that server.
+    untrusted = {found.scope, supplement.scope} - {TRUSTED_SCOPE}
+    scope = None if len(untrusted) > 1 else next(iter(untrusted), TRUSTED_SCOPE)
+    return replace(found, supplement=supplement.path, scope=scope)
+
+
+def _read(path: Path, read: Callable[[ElfFile], T]) -> T:
+    with open_elf(path) as elf:
+        return read(elf)

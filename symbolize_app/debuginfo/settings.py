@@ -56,7 +56,7 @@ class Server:
 class Settings:
     """Raises `UsageError` for a bad `--server` or $MZ_DEBUGINFO_URL.
 
-    What other programs share, or the dump chose, is left out with a line in `warnings` instead.
+    A bad value that other programs also read, or that a dump chose, is only a line in `warnings`.
     """
 
     def __init__(
@@ -89,6 +89,10 @@ class Settings:
             return self._listed([MATERIALIZE_SERVER], NamedBy.DEFAULT)
         return self._listed(self._first, NamedBy.MANIFEST)
 
+    def all_servers(self) -> list[Server]:
+        """Those that any binary may be asked of."""
+        return self.servers(MATERIALIZE_BINARIES[0])
+
     def describe(self) -> list[str]:
         """The servers in order, without credentials."""
         remarks = {
@@ -96,8 +100,7 @@ class Settings:
             NamedBy.MANIFEST: " (named by the dump)",
             NamedBy.DEFAULT: f" (only for {', '.join(MATERIALIZE_BINARIES)})",
         }
-        servers = self.servers(MATERIALIZE_BINARIES[0])
-        return [server.label + remarks[server.named_by] for server in servers]
+        return [server.label + remarks[server.named_by] for server in self.all_servers()]
 
     def _listed(self, first: list[str], otherwise: NamedBy) -> list[Server]:
         return [

@@ -47,6 +47,13 @@ class BuildFiles:
         """Makes it the `debug_file`, so that no better one is looked for."""
         self.debug_file = Once(lambda: debug_file)
 
+    def replace_damaged(self) -> bool:
+        """Whether there is another copy of the debug file, which then takes its place."""
+        is_replaced = self._locator.replace_damaged(self.wanted, self._detail, self.debug_file())
+        if is_replaced:
+            self._forget_debug_file()
+        return is_replaced
+
     def debug_layout(self) -> Layout:
         """The debug file's program headers, of which only addresses and memory sizes hold."""
         if self.known_debug_layout is None:
@@ -61,7 +68,7 @@ class BuildFiles:
 
     @property
     def has_executable_at_hand(self) -> bool:
-        return self._locator.executable_at_hand(self.wanted) is not None
+        return bool(self._locator.executables_at_hand(self.wanted))
 
     def calls_among(self, elf_addresses: Collection[int]) -> set[int]:
         """Those that are the last byte of a call instruction in the executable."""
@@ -90,9 +97,9 @@ class BuildFiles:
     def stub_targets(self, elf_addresses: Sequence[int]) -> dict[int, str] | None:
         """The symbols that PLT stubs jump to. None where the executable is not to be had."""
         with suppress(SymbolizeError, OSError):
-            if path := self._locator.executable_at_hand(self.wanted):
-                with open_elf(path) as elf:
-                    return stub_targets(elf, elf_addresses)
+            return self._locator.read_executable(
+                self.wanted, lambda elf: stub_targets(elf, elf_addresses)
+            )
         return None
 
     def functions_among(self, elf_addresses: Sequence[int]) -> set[int]:

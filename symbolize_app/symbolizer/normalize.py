@@ -12,7 +12,7 @@ from typing import NamedTuple
 from symbolize_app.binary.calls import CALL_MACHINES
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import Layout
-from symbolize_app.debuginfo.debug_file import Unavailable
+from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.symbolizer import addresses
 from symbolize_app.symbolizer.addresses import NOWHERE, UNCHANGED, Conversion, convert
 from symbolize_app.symbolizer.build_files import BuildFiles

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from symbolize_app.binary.elf import BadElf
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.files import cause
 from symbolize_app.util.problems import Code, Problem, ProblemError
@@ -86,7 +85,5 @@ def reason_for(error: BaseException) -> Problem:
         return Problem(Reason.NO_DEBUG_INFO, causes=(error.problem,))
     if isinstance(error, MemoryError):
         return Problem(Reason.TOO_LARGE)
-    if isinstance(error, (OSError, BadElf)):
-        why = cause(error) if isinstance(error, OSError) else str(error)
-        return Problem(Reason.UNREADABLE, details={"why": why})
-    return Problem(Reason.NO_DEBUG_INFO, quote=str(error))
+    why = cause(error) if isinstance(error, OSError) else str(error)
+    return Problem(Reason.UNREADABLE, details={"why": why})

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from symbolize_app.binary.frames import Detail, Function, Line, Resolved
 from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.symbolizer.build_files import BuildFiles
-from symbolize_app.symbolizer.engines.problems import EngineError
-from symbolize_app.symbolizer.engines.select import Engines
+from symbolize_app.symbolizer.engines.problems import DAMAGED_FILE, EngineError
+from symbolize_app.symbolizer.engines.select import Engines, Resolution
 from symbolize_app.symbolizer.frame_cache import (
     STUB_SUFFIX,
     FrameCache,
@@ -111,7 +111,11 @@ class Resolver:
     def _lacking(self, addresses: set[int], detail: Detail) -> set[int]:
         """Those without an answer, or with less than `detail` can give."""
         enough = (detail, detail >= Detail.INLINES)
-        good = {id(each) for each in _provenances(self._frames) if each.quality >= enough}
+        good = {
+            id(each)
+            for each in _provenances(self._frames)
+            if each.quality >= enough and not _shows_damage(each.losses)
+        }
         return addresses - {
             address
             for address, (provenance, resolved) in self._frames.items()
@@ -146,9 +150,8 @@ class Resolver:
         return frames
 
     def _ask_engines(self, addresses: Sequence[int]) -> Frames:
+        answer = self._answer(addresses)
         debug_file = self.files.debug_file()
-        subject = f"{plural(len(addresses), 'address', 'addresses')} of {self.binary.name}"
-        answer = self.engines.resolve(debug_file, addresses, self.files.symbols, subject)
         self._note(answer.passed_over)
         provenance = Provenance(
             answer.engine,
@@ -160,6 +163,22 @@ class Resolver:
         )
         found = answer.frames
         return {at: (provenance, self._shared(found.get(at, _NO_FUNCTION))) for at in addresses}
+
+    def _answer(self, addresses: Sequence[int]) -> Resolution:
+        """Where an engine finds the debug file damaged, one other copy is tried."""
+        subject = f"{plural(len(addresses), 'address', 'addresses')} of {self.binary.name}"
+
+        def ask() -> Resolution:
+            files = self.files
+            return self.engines.resolve(files.debug_file(), addresses, files.symbols, subject)
+
+        try:
+            answer = ask()
+        except EngineError as error:
+            if _shows_damage(error.problem.causes) and self.files.replace_damaged():
+                return ask()
+            raise
+        return ask() if _shows_damage(answer.losses) and self.files.replace_damaged() else answer
 
     def _name_stubs(self, addresses: Sequence[int]) -> Frames:
         """Without the executable all are `@plt`, and count as outdated, so it is tried again."""
@@ -198,6 +217,10 @@ class Resolver:
 def _provenances(frames: Frames) -> Collection[Provenance]:
     """The few that there are, told apart by identity, as hashing one for each address is slow."""
     return {id(provenance): provenance for provenance, _ in frames.values()}.values()
+
+
+def _shows_damage(problems: Iterable[Problem]) -> bool:
+    return any(each.code in DAMAGED_FILE for each in problems)
 
 
 def _stamp(debug_file: DebugFile) -> str:

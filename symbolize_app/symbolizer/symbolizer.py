@@ -12,15 +12,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from symbolize_app.binary.frames import Detail, Function, Resolved
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.debug_file import Wanted
-from symbolize_app.debuginfo.given import GivenFiles
 from symbolize_app.debuginfo.locator import Locator
 from symbolize_app.debuginfo.settings import Settings
+from symbolize_app.debuginfo.sources.given import GivenFiles
 from symbolize_app.symbolizer.addresses import NOWHERE
 from symbolize_app.symbolizer.build_files import BuildFiles
 from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
@@ -90,8 +90,8 @@ class Symbolizer:
     def __enter__(self) -> Symbolizer:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._open.close()
+    def __exit__(self, *error: Any) -> None:
+        self._open.__exit__(*error)
         self._resolvers.clear()  # they hold the symbol tables
 
     def symbolize(self, module: Module, addresses: Sequence[int]) -> Symbolized:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from symbolize_app.debuginfo.given import Argument, GivenFile, GivenFiles
+from symbolize_app.debuginfo.sources.given import Argument, GivenFile, GivenFiles
 from symbolize_app.symbolizer.module import Module, base_name
 from symbolize_app.symbolizer.problems import Unused
 from symbolize_app.util.problems import Problem

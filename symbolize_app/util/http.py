@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ipaddress
 import os
+import re
 import socket
 import ssl
 import threading
@@ -14,6 +15,7 @@ import warnings
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -32,10 +34,18 @@ RequestError = exceptions.HTTPError
 
 _LONGEST_CONNECT = 20.0
 _IDLE_CONNECTIONS = 8
+_CHECK_PROXY = "check $HTTPS_PROXY and $HTTP_PROXY"
+
+
+class Diagnosis(NamedTuple):
+    """Why a request failed, in our own words, with no URL or credential."""
+
+    cause: str
+    advice: str = ""  # where the cause points to a setting
 
 
 class _SetupError(exceptions.HTTPError):
-    """A variable or a URL is unusable. The message is fit to show."""
+    """A variable or a URL is unusable. Its arguments are a `Diagnosis`."""
 
 
 class Network:
@@ -75,7 +85,7 @@ class Network:
                 preload_content=False,
             )
         except ValueError as error:  # its text may quote a password
-            raise _SetupError("its URL, or the proxy's, is not valid") from error
+            raise _SetupError("its URL, or the proxy's, is not valid", _CHECK_PROXY) from error
 
     def close(self) -> None:
         with self._lock:
@@ -96,14 +106,16 @@ class Network:
         try:
             return ssl.create_default_context(cafile=named or _fallback_authorities())
         except OSError as error:
-            raise _SetupError("$SSL_CERT_FILE is not a readable file of certificates") from error
+            raise _SetupError(
+                "$SSL_CERT_FILE is not a readable file of certificates", "correct or unset it"
+            ) from error
 
 
 def _new_pool(proxy: str, tls: ssl.SSLContext | None) -> urllib3.PoolManager:
     if not proxy:
         return urllib3.PoolManager(maxsize=_IDLE_CONNECTIONS, ssl_context=tls)
     if urlsplit(proxy).scheme not in ("http", "https"):
-        raise _SetupError("only http and https proxies work; check $HTTPS_PROXY and $HTTP_PROXY")
+        raise _SetupError("only http and https proxies work", _CHECK_PROXY)
     return urllib3.ProxyManager(
         without_userinfo(proxy),
         proxy_headers=basic_credentials(proxy, "Proxy-Authorization"),
@@ -158,31 +170,38 @@ def is_undecodable(error: Exception) -> bool:
 
 
 def describe(error: Exception) -> str:
-    """The cause of a `RequestError` in a few words, with no URL or credential."""
+    return "; ".join(filter(None, diagnose(error)))
+
+
+def diagnose(error: Exception) -> Diagnosis:
+    """Of a `RequestError`."""
     if isinstance(error, _SetupError):
-        return str(error)
+        return Diagnosis(*error.args)
     if isinstance(error, exceptions.ProxyError):
-        return f"the proxy failed ({describe(error.original_error)}); see $HTTPS_PROXY, $HTTP_PROXY"
+        return Diagnosis(f"the proxy failed ({diagnose(error.original_error).cause})", _CHECK_PROXY)
     if isinstance(error, exceptions.NameResolutionError):
-        return "the host name is not known"
+        return Diagnosis("the host name is not known")
     if isinstance(error, exceptions.NewConnectionError):  # before its base, a timeout
-        return (getattr(error.__cause__, "strerror", None) or "no connection").lower()
+        return Diagnosis((getattr(error.__cause__, "strerror", None) or "no connection").lower())
     if isinstance(error, (exceptions.TimeoutError, socket.timeout)):
-        return "it timed out"
+        return Diagnosis("it timed out")
     if is_cut(error):
-        return "the connection was cut"
+        return Diagnosis("the connection was cut")
     if isinstance(error, exceptions.SSLError):
-        return _describe_tls(error.args[0])
+        return _diagnose_tls(error.args[0])
     if is_undecodable(error):
-        return "its compressed reply is damaged"
-    return str(error).partition("Tunnel connection failed: ")[2] or "the request failed"
+        return Diagnosis("its compressed reply is damaged")
+    # http.client gives a proxy's status nowhere else.
+    refusal = re.search(r"Tunnel connection failed: (\d{3})", str(error))
+    return Diagnosis(refusal[1] if refusal else "the request failed")
 
 
-def _describe_tls(error: object) -> str:
+def _diagnose_tls(error: object) -> Diagnosis:
+    untrusted = "its TLS certificate is not trusted"
     if isinstance(error, ssl.SSLCertVerificationError):
         reason = error.verify_message.rstrip(".")
-        return f"its TLS certificate is not trusted ({reason}); name its CA in $SSL_CERT_FILE"
+        return Diagnosis(f"{untrusted} ({reason})", "name its CA in $SSL_CERT_FILE")
     if isinstance(error, CertificateError):  # under LibreSSL, urllib3 checks the name itself
-        return "its TLS certificate is not trusted (it is for another host)"
+        return Diagnosis(f"{untrusted} (it is for another host)")
     reason = getattr(error, "reason", None) or "no secure connection"
-    return f"TLS failed ({reason.lower().replace('_', ' ')})"
+    return Diagnosis(f"TLS failed ({reason.lower().replace('_', ' ')})")

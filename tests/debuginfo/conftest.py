@@ -1,6 +1,6 @@
 import pytest
 
-from symbolize_app.debuginfo import client
+from symbolize_app.debuginfo.sources import client
 from tests.support.fetching import scripted_server
 
 

@@ -138,7 +138,7 @@ def test_bytes_fall_with_what_is_asked_for(ranges):
     for detail in (Detail.NAMES, Detail.INLINES, Detail.INLINES, Detail.NAMES):
         with locator(f"{ranges}/unstripped") as run:
             assert run.debug_file(wanted(built), detail).detail is detail
-            assert run.layout(wanted(built)) == built.layout
+            assert run.layouts(wanted(built))[0] == built.layout
             counts.append(run.bytes_downloaded(built.build_id))
     size = built.path.stat().st_size
     assert 0 < counts[0] < size * 0.3 < counts[1] < size * 0.8

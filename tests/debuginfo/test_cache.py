@@ -14,8 +14,7 @@ from pathlib import Path
 import pytest
 
 from symbolize_app.binary.frames import Detail
-from symbolize_app.debuginfo import store, upkeep
-from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache
+from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, store, upkeep
 from symbolize_app.util.errors import UsageError
 from tests.support.cli import environment, symbolize
 from tests.support.fetching import Recorder, cached, cut, find, locator, wanted, why_not

@@ -12,8 +12,10 @@ import pytest
 
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
-from symbolize_app.debuginfo import jobs, offers, partial
-from symbolize_app.debuginfo.debug_file import Unavailable, Wanted
+from symbolize_app.debuginfo import jobs
+from symbolize_app.debuginfo.cache import notes, partial
+from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.problems import Unavailable
 from tests.support.fetching import (
     Recorder,
     answer,
@@ -22,6 +24,7 @@ from tests.support.fetching import (
     find,
     locator,
     never_answer,
+    unavailable,
     wanted,
     why_not,
 )
@@ -102,7 +105,7 @@ def test_a_404_is_remembered_for_ten_minutes_per_server(server, other_server, mo
     assert other_server.requests
 
     server.offer(CPP, debuginfo=CPP.debug)
-    monkeypatch.setattr(offers, "time", SimpleNamespace(time=lambda: time.time() + 601))
+    monkeypatch.setattr(notes, "time", SimpleNamespace(time=lambda: time.time() + 601))
     assert find(CPP, server.url).source == server.url
 
 
@@ -132,7 +135,7 @@ def test_a_long_retry_after_ends_the_asking(server, as_date):
     server.script["rest"] = answer(503, Retry_After=when)
     with locator(server.url) as run:
         for each in TWENTY:
-            with pytest.raises(Unavailable, match=r"asks for 3\d\d\d s"):
+            with unavailable(r"asks for 3\d\d\d s"):
                 run.debug_file(each, Detail.INLINES)
     assert len(server.requests) == 1
 
@@ -250,7 +253,7 @@ def test_twenty_builds_cost_a_silent_server_one_round_of_requests(
             run.start(each, Detail.INLINES)
         assert run.debug_file(wanted(CPP), Detail.INLINES).source == other_server.url
         for each in TWENTY:
-            with pytest.raises(Unavailable, match="sent nothing"):
+            with unavailable("sent nothing"):
                 run.debug_file(each, Detail.INLINES)
     assert 1 <= len(server.requests) <= 4
 
@@ -282,7 +285,7 @@ def test_stalled_system_libraries_hold_nothing_up(heap_server, monkeypatch):
             run.start(each, Detail.INLINES)
         assert run.debug_file(wanted(HEAP), Detail.INLINES).detail is Detail.INLINES
         for each in libraries:
-            with pytest.raises(Unavailable, match="too slow to wait for"):
+            with unavailable("too slow to wait for"):
                 run.debug_file(each, Detail.INLINES)
 
 
@@ -293,7 +296,7 @@ def test_a_system_library_that_is_asked_about_late_still_gets_its_time(server, m
     with locator(server.url) as run:
         run.debug_file(wanted(CPP, system=True), Detail.INLINES)
         clock.monotonic = lambda: 1000.0  # an engine ran meanwhile
-        assert run.layout(wanted(CPP, system=True)) == CPP.layout
+        assert run.layouts(wanted(CPP, system=True))[0] == CPP.layout
 
 
 def test_the_end_of_a_run_stops_a_stalled_download(heap_server):

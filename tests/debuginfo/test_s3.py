@@ -56,7 +56,7 @@ def s3_error(status, code):
 def test_a_private_bucket_is_read_by_range(moto):
     with locator(BUCKET) as run:
         found = run.debug_file(wanted(CPP), Detail.INLINES)
-        assert run.layout(wanted(CPP)) == CPP.layout
+        assert run.layouts(wanted(CPP))[0] == CPP.layout
         assert run.bytes_downloaded(CPP.build_id) > 0
     assert found.source == BUCKET
     with open_elf(found.path) as copy, open_elf(CPP.path) as original:

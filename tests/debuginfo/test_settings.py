@@ -2,8 +2,8 @@
 
 import pytest
 
-from symbolize_app.debuginfo.given import GivenFiles
 from symbolize_app.debuginfo.settings import MATERIALIZE_SERVER, NamedBy, Settings
+from symbolize_app.debuginfo.sources.given import GivenFiles
 from symbolize_app.util.errors import UsageError
 
 FLAG, MZ, DUMP, PRESET = (f"https://{name}.invalid" for name in ("flag", "mz", "dump", "preset"))

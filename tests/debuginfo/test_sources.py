@@ -13,12 +13,24 @@ from symbolize_app.binary.dwarf import supplement
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.symbols import read_symbols
-from symbolize_app.debuginfo import local, offers
-from symbolize_app.debuginfo.debug_file import Unavailable, Wanted
+from symbolize_app.debuginfo.cache import notes
+from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.sources import given
+from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.engines.query import obstacle
 from tests.support import dwarf
 from tests.support.cli import environment
-from tests.support.fetching import Recorder, cached, cut, find, locator, publish, wanted, why_not
+from tests.support.fetching import (
+    Recorder,
+    cached,
+    cut,
+    find,
+    locator,
+    publish,
+    unavailable,
+    wanted,
+    why_not,
+)
 from tests.support.fixtures import binary
 from tests.support.servers import debuginfod
 from tests.support.tools import require
@@ -54,23 +66,19 @@ def test_a_symbols_tree_is_searched_by_build_id(tmp_path, server):
     progress = Recorder()
     with locator(server.url, symbols=[tmp_path], progress=progress) as run:
         found = run.debug_file(wanted(CPP), Detail.INLINES)
-        assert len(run.local_binaries) == 3
-        assert (run.layout(wanted(CPP)), run.code(wanted(CPP), SPANS)) == (CPP.layout, CODE)
+        assert (run.layouts(wanted(CPP))[0], run.code(wanted(CPP), SPANS)) == (CPP.layout, CODE)
     assert (found.path, found.source) == (path, "--symbols")
-    assert progress.details == [f"cpp-lld: rejected {tmp_path}/old/cpp-lld: build {RUST.build_id}"]
     assert not progress.warnings and not server.requests
 
 
-def test_a_named_file_that_is_not_elf_gets_a_warning(tmp_path):
+def test_a_named_file_that_is_not_elf_is_no_source(tmp_path):
     (path := tmp_path / "notes.txt").write_text("not ELF")
-    progress = Recorder()
-    message = why_not(CPP, symbols=[path], progress=progress)
-    assert progress.warnings == [f"--symbols {path}: not an ELF file"]
+    message = why_not(CPP, symbols=[path])
     assert "under --symbols" in message and str(tmp_path) not in message
 
 
 def test_the_system_debug_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(local, "SYSTEM_DEBUG_FOLDER", tmp_path)
+    monkeypatch.setattr(given, "SYSTEM_DEBUG_FOLDER", tmp_path)
     path = place(CPP.debug, in_tree(tmp_path, CPP.build_id))
     assert find(CPP).path == path
 
@@ -114,13 +122,13 @@ def test_a_lesser_file_hides_no_better_one(server, other_server, symbols_only, r
     other_server.offer(CPP, debuginfo=CPP.debug)
     assert find(CPP, server.url, symbols=[CPP.stripped]).source == server.url
     found = find(CPP, server.url, other_server.url, symbols=[symbols_only])
-    assert (found.source, found.detail, found.shortfall) == (other_server.url, Detail.INLINES, "")
+    assert (found.source, found.detail, found.shortfall) == (other_server.url, Detail.INLINES, ())
 
 
 def test_a_lesser_file_is_used_when_nothing_is_better(server, symbols_only):
     found = find(CPP, server.url, symbols=[CPP.stripped, symbols_only])
     assert (found.path, found.detail) == (symbols_only, Detail.NAMES)
-    assert "may have expired" in found.shortfall
+    assert "may have expired" in describe(*found.shortfall)
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -129,17 +137,17 @@ def test_a_lesser_file_is_fetched_once_and_replaced_when_the_server_has_more(
 ):
     server.ranges = ranges
     server.offer(CPP, debuginfo=symbols_only, executable=CPP.stripped)
-    assert "stripped" in find(CPP, server.url).shortfall
+    assert "stripped" in describe(*find(CPP, server.url).shortfall)
     asked = server.asked
     find(CPP, server.url)
     assert server.asked == asked and "executable" not in asked
 
-    monkeypatch.setattr(offers, "time", SimpleNamespace(time=lambda: time.time() + 601))
+    monkeypatch.setattr(notes, "time", SimpleNamespace(time=lambda: time.time() + 601))
     progress = Recorder()
     assert find(CPP, server.url, progress=progress).detail is Detail.NAMES
     assert len(server.asked) > len(asked) and not progress.transfers
 
-    monkeypatch.setattr(offers, "time", SimpleNamespace(time=lambda: time.time() + 1202))
+    monkeypatch.setattr(notes, "time", SimpleNamespace(time=lambda: time.time() + 1202))
     server.offer(CPP, debuginfo=CPP.debug)
     assert find(CPP, server.url).detail is Detail.INLINES
 
@@ -157,7 +165,7 @@ def test_program_headers_cost_one_short_read_even_without_range(server):
     server.script[1] = cut(20_000, stall=True)
     for _ in range(2):
         with locator(server.url) as run:
-            assert run.layout(wanted(HEAP)) == HEAP.layout
+            assert run.layouts(wanted(HEAP))[0] == HEAP.layout
     assert server.asked == ["executable"] and cached() == []
 
 
@@ -168,7 +176,7 @@ def test_a_go_program_is_not_downloaded_for_its_headers_or_symbols(tmp_path):
     progress = Recorder()
     with open_elf(path) as elf, debuginfod(tmp_path) as url, locator(url, progress=progress) as run:
         program = Wanted(elf.build_id, "program")
-        assert (run.layout(program), cached()) == (elf.layout, [])
+        assert (run.layouts(program)[0], cached()) == (elf.layout, [])
         found = run.debug_file(program, Detail.NAMES)
         assert found.path.name.startswith("symbols") and not progress.warnings
         with open_elf(found.path) as slim:
@@ -183,14 +191,14 @@ def test_a_debug_file_never_passes_for_the_executable(server, ranges, name):
     server.offer(built, debuginfo=built.debug, executable=built.debug)
     with locator(server.url) as run:
         run.debug_file(wanted(built), Detail.INLINES)
-        with pytest.raises(Unavailable, match="a debug file in place of the executable"):
-            run.layout(wanted(built))
+        with unavailable("a debug file in place of the executable"):
+            run.layouts(wanted(built))[0]
 
 
 def test_a_missing_executable_is_named(server):
     server.offer(CPP, debuginfo=CPP.debug)
-    with locator(server.url) as run, pytest.raises(Unavailable, match="no executable on"):
-        run.layout(wanted(CPP))
+    with locator(server.url) as run, unavailable("no executable on"):
+        run.layouts(wanted(CPP))[0]
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -229,7 +237,7 @@ def test_the_dwz_file_is_found_and_its_origin_taints_the_answer(dwz, server, oth
 
     server.offer(main, debuginfo=main.path)
     found = find(main, server.url)
-    assert found.supplement is None and f"dwz file {common.build_id}" in found.shortfall
+    assert found.supplement is None and f"dwz file {common.build_id}" in describe(*found.shortfall)
     assert found.scope == "trusted"
 
     other_server.offer(common, debuginfo=common.path)

@@ -10,12 +10,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.cache import Cache
-from symbolize_app.debuginfo.debug_file import Unavailable, Wanted
-from symbolize_app.debuginfo.given import GivenFiles
+from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.locator import Locator
+from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.debuginfo.settings import Settings
+from symbolize_app.debuginfo.sources.given import GivenFiles
+from symbolize_app.report.wording import describe
 from tests.support.servers import free_port, running
 from tests.support.tools import require
 
@@ -55,8 +59,15 @@ def why_not(binary, *servers, **options):
     try:
         found = find(binary, *servers, **options)
     except Unavailable as error:
-        return str(error)
+        return describe(error.problem)
     raise AssertionError(f"found {found}")
+
+
+@contextmanager
+def unavailable(words):
+    with pytest.raises(Unavailable) as caught:
+        yield
+    assert re.search(words, describe(caught.value.problem))
 
 
 def cached(pattern="*.elf"):

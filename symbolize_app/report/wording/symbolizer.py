@@ -28,7 +28,7 @@ SENTENCES: Sentences = {
     Reason.SEVERAL_BUILDS: f"{_NO_ID}, and several builds of that name fit it; "
     "say which ran with --map {name}=FILE",
     Reason.ANOTHER_BUILD: "the file {origin} is another build: {causes}; get the binary that ran",
-    Reason.NO_DEBUG_INFO: ("{causes}", "{quote}"),
+    Reason.NO_DEBUG_INFO: "{causes}",
     Reason.NEEDS_EXECUTABLE: "the executable is needed {purpose}, and a stripped one will do"
     "{alternative}: {causes}",
     Reason.HEADERS_CONFLICT: "its program headers contradict {other}, as after patchelf or "

@@ -5,19 +5,28 @@ from __future__ import annotations
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
-from symbolize_app.debuginfo import faults
+from symbolize_app.debuginfo.problems import (
+    Cancelled,
+    Declined,
+    Fault,
+    SourceError,
+    Transient,
+    Unreachable,
+)
 from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
-from symbolize_app.debuginfo.transport import Reply, Span, Transport, Version
+from symbolize_app.debuginfo.sources.transport import Reply, Transport
+from symbolize_app.debuginfo.spans import Span, Version
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
 FIRST_BACKOFF = 0.5  # seconds; it doubles
 _LEAST_PATIENCE = 30.0
-_UNWIND_SECONDS = 1.0
+_UNWIND_SECONDS = 0.3
 
 T = TypeVar("T")
 
@@ -27,7 +36,7 @@ class Client:
         self.server, self.settings, self.progress = server, settings, progress
         self.received: Counter[str] = Counter()  # bytes, by build ID
         self._transport: Transport | None = None
-        self._given_up: str | None = None
+        self._given_up: Problem | None = None
         self._failing_since: float | None = None
         self._cancelled = threading.Event()
         self._replies: list[Reply] = []
@@ -37,7 +46,7 @@ class Client:
     def open(
         self, build_id: str, what: str, span: Span | None = None, version: Version | None = None
     ) -> Iterator[Reply]:
-        """One try at `buildid/<build_id>/<what>`. Raises `Fault` or `Cancelled`."""
+        """One try at `buildid/<build_id>/<what>`. Raises `SourceError` or `Cancelled`."""
         try:
             with self._connect().open(f"buildid/{build_id}/{what}", span, version) as reply:
                 with self._state:
@@ -51,49 +60,57 @@ class Client:
                         self.received[build_id] += reply.received()
                         self._replies.remove(reply)
                         self._state.notify_all()
-        except faults.Fault as fault:
+        except SourceError as fault:
             self.check_cancelled()
-            if isinstance(fault, faults.Unreachable):
-                self._given_up = str(fault)
-            elif isinstance(fault, faults.Declined):
+            if isinstance(fault, Unreachable):
+                self._given_up = fault.problem
+            elif isinstance(fault, Declined):
                 self._failing_since = None
             raise
 
-    def retrying(self, attempt: Callable[[], T]) -> T:
+    def retrying(self, attempt: Callable[..., T], *arguments: object) -> T:
         failures = 0
         while True:
             try:
-                return attempt()
-            except faults.Transient as fault:
+                return attempt(*arguments)
+            except Transient as fault:
                 failures += 1
                 self.back_off(fault, failures)
 
-    def back_off(self, fault: faults.Transient, failures: int) -> None:
-        """Wait before the next try, or raise a `Fault` that is not tried again."""
+    def back_off(self, fault: Transient, failures: int) -> None:
+        """Wait before the next try, or raise a `SourceError` that is not tried again."""
         seconds = max(fault.retry_after or 0, FIRST_BACKOFF * 2 ** min(failures - 1, 6))
         # However many builds are asked for, a server that only fails costs about one timeout.
         self._failing_since = since = self._failing_since or time.monotonic()
         if time.monotonic() + seconds - since > max(self.settings.timeout or 0, _LEAST_PATIENCE):
-            asked = f" (it asks for {fault.retry_after:.0f} s)" if fault.retry_after else ""
-            self._given_up = f"{fault}{asked}"
-            raise faults.Unreachable(self._given_up)
+            self._given_up = fault.problem
+            if fault.retry_after:
+                details = {"seconds": fault.retry_after}
+                self._given_up = Problem(Fault.LONG_WAIT, details=details, causes=(fault.problem,))
+            raise Unreachable(self._given_up)
         if failures > self.settings.retries:
-            raise faults.Fault(str(fault))
+            raise SourceError(fault.problem)
+        status = fault.problem.details.get("status")
+        what = f"it is busy or failing ({status})" if status else "the connection was cut"
         tell = self.progress.step if seconds > 2 else self.progress.detail
-        tell(f"{str(fault).partition(';')[0]}; trying again in {seconds:.1f} s")
+        tell(f"{self.server.label}: {what}; trying again in {seconds:.1f} s")
         self._cancelled.wait(seconds)
 
     def check_cancelled(self) -> None:
         if self._cancelled.is_set():
-            raise faults.Cancelled("the run has ended")
+            raise Cancelled("the run has ended")
 
     def cancel(self) -> None:
-        """End every transfer. A thread that still waits for a reply is left to time out."""
+        """Aborts every transfer. A thread that still waits for a reply is left to time out."""
         self._cancelled.set()
         with self._state:
             for reply in self._replies:
                 reply.abort()
-            self._state.wait_for(lambda: not self._replies, _UNWIND_SECONDS)
+
+    def close(self, deadline: float) -> None:
+        """Gives the aborted transfers until then to release their locks."""
+        with self._state:
+            self._state.wait_for(lambda: not self._replies, max(deadline - time.monotonic(), 0))
             if self._transport:
                 self._transport.close()
 
@@ -107,9 +124,9 @@ class Client:
         with self._state:
             self.check_cancelled()
             if self._given_up:
-                raise faults.Unreachable(self._given_up)
+                raise Unreachable(self._given_up)
             if self._transport is None:
-                if self.server.named_by is NamedBy.MANIFEST:  # a warning, which -q does not hide
+                if self.server.named_by is NamedBy.MANIFEST:  # shown even with -q
                     self.progress.notice(f"asking {self.server.label}, which the dump names")
                 else:
                     self.progress.step(f"asking {self.server.label}")
@@ -119,9 +136,18 @@ class Client:
     def _new_transport(self) -> Transport:
         """Imported here, so that a run from the cache does not load urllib3."""
         if self.server.scheme == "s3":
-            from symbolize_app.debuginfo.s3_transport import S3Transport
+            from symbolize_app.debuginfo.sources.s3 import S3Transport
 
             return S3Transport(self.server, self.settings, self.progress)
-        from symbolize_app.debuginfo.http_transport import HttpTransport
+        from symbolize_app.debuginfo.sources.http import HttpTransport
 
         return HttpTransport(self.server, self.settings)
+
+
+def cancel_all(clients: Collection[Client]) -> None:
+    """Returns within a fraction of a second, so that Ctrl-C is answered."""
+    for client in clients:
+        client.cancel()
+    deadline = time.monotonic() + _UNWIND_SECONDS
+    for client in clients:
+        client.close(deadline)

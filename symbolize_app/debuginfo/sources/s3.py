@@ -14,9 +14,18 @@ from contextlib import contextmanager
 from typing import IO
 from urllib.parse import urlsplit
 
-from symbolize_app.debuginfo import faults
+from symbolize_app.debuginfo.problems import (
+    Changed,
+    Declined,
+    Fault,
+    NotFound,
+    SourceError,
+    Transient,
+    Unreachable,
+)
 from symbolize_app.debuginfo.settings import Server, Settings
-from symbolize_app.debuginfo.transport import Reply, Span, Version
+from symbolize_app.debuginfo.sources.transport import Reply
+from symbolize_app.debuginfo.spans import Span, Version
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.progress import Progress
 
@@ -53,14 +62,14 @@ class S3Transport:
     def _get(self, key: str, span: Span | None, version: Version | None) -> Iterator[_Call]:
         program = shutil.which("aws")
         if program is None:
-            raise faults.Unreachable(f"{self._label} needs the aws command; install the AWS CLI")
+            raise Unreachable.of(Fault.NO_AWS, self._label)
         seconds = max(round(self._timeout), 1) if self._timeout else 0
         command = [program, "s3api", "get-object", "--output=json", f"--bucket={self._bucket}"]
         command.append(f"--key={self._prefix}/{key}" if self._prefix else f"--key={key}")
         command += [f"--cli-read-timeout={seconds}", f"--cli-connect-timeout={seconds}"]
         command += [f"--range={span.header}"] if span else []
         command += [f"--if-match={version.validator}"] if version else []
-        with _started(command) as call:
+        with _started(command, self._label) as call:
             self._running.add(call.process)
             try:
                 yield call
@@ -72,7 +81,7 @@ class S3Transport:
             selector.register(call.body, selectors.EVENT_READ)
             while True:
                 if not selector.select(self._timeout and self._timeout + _START_SECONDS):
-                    raise faults.stalled(self._label, self._timeout)
+                    raise Unreachable.of(Fault.STALLED, self._label, seconds=self._timeout or 0)
                 chunk = call.body.read(MIB)
                 if not chunk:
                     break
@@ -81,9 +90,9 @@ class S3Transport:
         if call.process.wait() > 0:
             said = call.said()
             self._progress.detail(f"aws: {said}")
-            raise self._fault(said)
+            raise self._error(said)
         if call.process.returncode:
-            raise faults.cut(self._label)
+            raise Transient.of(Fault.CUT, self._label)
 
     def _version(self, call: _Call) -> Version:
         try:
@@ -91,39 +100,34 @@ class S3Transport:
             answer = json.load(call.output)
             return Version(answer["ETag"], int(answer["ContentRange"].rpartition("/")[2]))
         except (ValueError, KeyError, TypeError) as error:
-            raise faults.Fault(f"aws did not describe the file on {self._label}") from error
+            raise SourceError.of(Fault.AWS_FAILED, self._label) from error
 
-    def _fault(self, said: str) -> faults.Fault:
-        """What `aws` said is not quoted: it may name the user's account and files."""
-        label = self._label
-        login = "run `aws sso login` or set new ones, and check $AWS_PROFILE"
-        meanings: dict[str, faults.Fault] = {
-            r"\(NoSuchKey\)": faults.NotFound(label),
-            r"\(PreconditionFailed\)": faults.changed(label),
-            r"\(InvalidRange\)": faults.wrong_file(label, "an empty file"),
-            r"\(NoSuchBucket\)": faults.Unreachable(f"{label}: no such bucket; check the URL"),
-            r"(?i)expired|TokenRefreshRequired": faults.Unreachable(
-                f"the AWS credentials for {label} have expired; {login}"
-            ),
+    def _error(self, said: str) -> SourceError:
+        """`aws` has only its output to say why. That is not quoted, as it may name an account."""
+        label, advice = self._label, "check the network and any VPN"
+        meanings = {
+            r"\(NoSuchKey\)": NotFound.of(Fault.NOT_FOUND, label),
+            r"\(PreconditionFailed\)": Changed.of(Fault.CHANGED, label),
+            r"\(InvalidRange\)": Declined.of(Fault.WRONG_FILE, label, what="an empty file"),
+            r"\(NoSuchBucket\)": Unreachable.of(Fault.NO_BUCKET, label),
+            r"(?i)expired|TokenRefreshRequired": Unreachable.of(Fault.AWS_EXPIRED, label),
             r"locate credentials|profile .* not be found|SSO Token|InvalidAccessKeyId"
-            r"|InvalidToken|SignatureDoesNotMatch": faults.Unreachable(
-                f"there are no valid AWS credentials for {label}; {login}"
+            r"|InvalidToken|SignatureDoesNotMatch": Unreachable.of(Fault.AWS_NO_CREDENTIALS, label),
+            r"\((AccessDenied|403)\)": Declined.of(Fault.AWS_REFUSED, label),
+            r"\((SlowDown|429)\)": Transient.of(Fault.RATE_LIMITED, label, status="SlowDown"),
+            r"\((InternalError|ServiceUnavailable|5\d\d)\)": Transient.of(
+                Fault.FAILING, label, status="5xx"
             ),
-            r"\((AccessDenied|403)\)": faults.Declined(
-                f"{label} refused access, as S3 also does for a missing build unless you may list "
-                "the bucket; check $AWS_PROFILE"
+            r"Read timeout": Unreachable.of(Fault.STALLED, label, seconds=self._timeout or 0),
+            r"Connection (was closed|broken)|Incomplete|expected is": Transient.of(
+                Fault.CUT, label
             ),
-            r"\((SlowDown|InternalError|ServiceUnavailable|429|5\d\d)\)": faults.Transient(
-                f"{label} is failing; try later"
-            ),
-            r"Read timeout": faults.stalled(label, self._timeout),
-            r"Connection (was closed|broken)|Incomplete|expected is": faults.cut(label),
-            r"(not|Failed to) connect|Connect timeout|SSL validation": faults.Unreachable(
-                f"cannot reach {label}; check the network and any VPN"
+            r"(not|Failed to) connect|Connect timeout|SSL validation": Unreachable.of(
+                Fault.UNREACHABLE, label, cause="aws cannot connect", advice=advice
             ),
         }
-        other = faults.Fault(f"aws could not read {label}; -v shows what it said")
-        return next((fault for words, fault in meanings.items() if re.search(words, said)), other)
+        found = (error for pattern, error in meanings.items() if re.search(pattern, said))
+        return next(found, SourceError.of(Fault.AWS_FAILED, label))
 
 
 class _Call:
@@ -139,7 +143,7 @@ class _Call:
 
 
 @contextmanager
-def _started(command: list[str]) -> Iterator[_Call]:
+def _started(command: list[str], label: str) -> Iterator[_Call]:
     """The body comes through a pipe of its own, as standard output carries the metadata."""
     environment = {**os.environ, "AWS_MAX_ATTEMPTS": "1", "AWS_PAGER": ""}  # we do the retrying
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
@@ -155,7 +159,7 @@ def _started(command: list[str]) -> Iterator[_Call]:
                     env=environment,
                 )
             except OSError as error:
-                raise faults.Unreachable("the aws command does not start; reinstall it") from error
+                raise Unreachable.of(Fault.AWS_BROKEN, label) from error
             finally:
                 os.close(write_end)
             try:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import re
 import threading
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from symbolize_app.binary.dwarf.supplement import file_id
 from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
@@ -19,7 +18,6 @@ from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.build_id import unpadded
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause
-from symbolize_app.util.limits import MIB
 from symbolize_app.util.utf8 import decode
 
 SYSTEM_DEBUG_FOLDER = Path("/usr/lib/debug")
@@ -140,14 +138,6 @@ def read_given(path: Path) -> GivenFile:
             not elf.layout.segments,
             _debug_link(elf),
         )
-
-
-def checksum(stream: IO[bytes]) -> int:
-    """CRC-32 from the stream's position on. It guards against accidents, not against forgery."""
-    value = 0
-    while chunk := stream.read(MIB):
-        value = zlib.crc32(chunk, value)
-    return value
 
 
 def _debug_link(elf: ElfFile) -> DebugLink | None:

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple, Union
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_TYPE
 
-from symbolize_app.binary.elf import BadElf, ElfFile, Section
+from symbolize_app.binary.elf import BadElf, ElfFile
 from symbolize_app.binary.frames import Detail
-from symbolize_app.debuginfo.transport import SMALL_GAP, Span, join_spans
+from symbolize_app.debuginfo.sections import needed_sections
+from symbolize_app.debuginfo.spans import SMALL_GAP, Span, join_spans
 
 Piece = Union[bytes, Span]
 """Bytes to write, or a span of the original to copy."""
@@ -23,20 +24,15 @@ Piece = Union[bytes, Span]
 BUILD_ID_NOTE = ".note.gnu.build-id"
 SYMBOL = struct.Struct("<IBBHQQ")
 
-_DWARF = "abbrev addr aranges info line line_str ranges rnglists str str_offsets sup"
-_DWARF_SECTIONS = {f".{kind}_{name}" for kind in ("debug", "zdebug") for name in _DWARF.split()}
 _FILE_HEADER_SIZE, _PROGRAM_HEADER_SIZE = 64, 56
 _ROW = struct.Struct("<IIQQQQIIQQ")
 _TYPES: Mapping[str, Any] = ENUM_SH_TYPE_BASE
 _ALIGNMENT = 64
-_LARGEST_NOTE = 65536
 _MOST_SECTIONS = 1000
 _RESERVED_INDEXES = 0xFF00
 
 
-class _Row(NamedTuple):
-    """A section header."""
-
+class _SectionHeader(NamedTuple):
     name: int = 0
     type: int = 0
     flags: int = 0
@@ -52,8 +48,10 @@ class _Row(NamedTuple):
 def plan_slim_copy(elf: ElfFile, detail: Detail) -> list[Piece]:
     """The pieces, in order, of a file that gives `detail`. Raises `BadElf`."""
     table = elf.read(elf.header.e_shoff, len(elf.sections) * _ROW.size)
-    rows = [_Row(*fields) for fields in _ROW.iter_unpack(table)]
-    kept = _needed_sections(elf, detail)
+    rows = [_SectionHeader(*fields) for fields in _ROW.iter_unpack(table)]
+    kept = needed_sections(elf, detail)
+    if len(kept) > _MOST_SECTIONS:
+        raise BadElf("too many sections of one name")
     kept.add(rows[0].link if elf.header.e_shstrndx == 0xFFFF else elf.header.e_shstrndx)
 
     spans = {index: Span(rows[index].file_offset, rows[index].size) for index in kept}
@@ -85,28 +83,7 @@ def piece_size(piece: Piece) -> int:
     return piece.size if isinstance(piece, Span) else len(piece)
 
 
-def _needed_sections(elf: ElfFile, detail: Detail) -> set[int]:
-    names = {".gnu_debugaltlink", ".symtab", ".symtab_shndx"}
-    if not elf.section(".symtab"):
-        names |= {".dynsym", ".gnu_debugdata"}
-    if detail is Detail.INLINES:
-        names |= _DWARF_SECTIONS
-    kept = set()
-    for index, section in enumerate(elf.sections):
-        if section.has_bytes and (section.name in names or _is_small_note(section)):
-            kept.add(index)
-            if section.type in ("SHT_SYMTAB", "SHT_DYNSYM") and section.link < len(elf.sections):
-                kept.add(section.link)
-    if len(kept) > _MOST_SECTIONS:
-        raise BadElf("too many sections of one name")
-    return kept
-
-
-def _is_small_note(section: Section) -> bool:
-    return section.type == "SHT_NOTE" and section.size <= _LARGEST_NOTE
-
-
-def _emptied(row: _Row) -> _Row:
+def _emptied(row: _SectionHeader) -> _SectionHeader:
     if row.type == _TYPES["SHT_NULL"]:
         return row
     return row._replace(
@@ -128,11 +105,11 @@ def _headers(elf: ElfFile, table_offset: int, section_count: int, names_index: i
     return bytes(front)
 
 
-def _pack(rows: Iterable[_Row]) -> bytes:
+def _pack(rows: Iterable[_SectionHeader]) -> bytes:
     return b"".join(_ROW.pack(*row) for row in rows)
 
 
-def frame_symbol_table(
+def wrap_symbol_table(
     elf: ElfFile, placed: dict[str, Span], symbols: Iterable[tuple[int, ...]]
 ) -> tuple[bytes, bytes]:
     """The start and the end of a file around the note, .symtab and .strtab that lie at `placed`.
@@ -146,7 +123,7 @@ def frame_symbol_table(
 
     def add(name: str, kind: str, span: Span, *rest: int) -> None:
         nonlocal names
-        rows.append(_Row(len(names), _TYPES[kind], 0, 0, span.offset, span.size, *rest))
+        rows.append(_SectionHeader(len(names), _TYPES[kind], 0, 0, span.offset, span.size, *rest))
         names += name.encode() + b"\0"
 
     code = [at for at, row in enumerate(rows) if row.flags & SH_FLAGS.SHF_EXECINSTR]
@@ -164,7 +141,7 @@ def frame_symbol_table(
 
 def _sections_behind(
     symbols: Iterable[tuple[int, ...]], strings_size: int
-) -> tuple[list[_Row], int]:
+) -> tuple[list[_SectionHeader], int]:
     """A header for each section index up to the last in use, and the count of local symbols."""
     functions = (ENUM_ST_INFO_TYPE["STT_FUNC"], ENUM_ST_INFO_TYPE["STT_LOOS"])  # LOOS: IFUNC
     extents: dict[int, tuple[int, int]] = {}
@@ -178,7 +155,10 @@ def _sections_behind(
             if info & 15 in functions:
                 low, high = extents.get(index, (start, start))
                 extents[index] = min(low, start), min(max(high, start + size), (1 << 64) - 1)
-    rows = [_Row(), *[_Row(type=_TYPES["SHT_NOBITS"], flags=SH_FLAGS.SHF_ALLOC)] * last_index]
+    rows = [
+        _SectionHeader(),
+        *[_SectionHeader(type=_TYPES["SHT_NOBITS"], flags=SH_FLAGS.SHF_ALLOC)] * last_index,
+    ]
     for index, (low, high) in extents.items():
         flags = SH_FLAGS.SHF_ALLOC | SH_FLAGS.SHF_EXECINSTR
         rows[index] = rows[index]._replace(flags=flags, elf_address=low, size=high - low)

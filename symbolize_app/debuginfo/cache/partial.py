@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from symbolize_app.debuginfo.store import checksum
+from symbolize_app.debuginfo.checksum import checksum
 
 PARTIAL_SUFFIX = ".download"
 _JOURNAL = struct.Struct("<32sQI")  # a hash of what is being fetched; bytes so far; their CRC-32
@@ -22,7 +22,7 @@ class Partial:
     def __init__(self, stream: BinaryIO, journal: BinaryIO, identity: str) -> None:
         self._stream, self._journal = stream, journal
         self._identity = hashlib.sha256(identity.encode()).digest()
-        self.size, self._checksum = self._proven() or (0, 0)
+        self.size, self._checksum = self._intact_start() or (0, 0)
         stream.truncate(self.size)
         stream.seek(self.size)
 
@@ -35,7 +35,7 @@ class Partial:
         self._journal.write(_JOURNAL.pack(self._identity, self.size, self._checksum))
         self._journal.flush()
 
-    def _proven(self) -> tuple[int, int] | None:
+    def _intact_start(self) -> tuple[int, int] | None:
         record = self._journal.read(_JOURNAL.size)
         if len(record) < _JOURNAL.size:
             return None

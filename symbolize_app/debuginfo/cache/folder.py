@@ -1,6 +1,7 @@
 """The cache folder: one entry per scope and build ID, holding files, notes and locks.
 
-A scope says whom an entry's contents came from, so that a dump's server reaches no other dump.
+A scope says where an entry came from: `trusted`, or a server that only a dump named. That keeps
+such a server from affecting the names of any other dump.
 """
 
 from __future__ import annotations

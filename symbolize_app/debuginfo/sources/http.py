@@ -9,9 +9,18 @@ from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from urllib.parse import urljoin, urlsplit
 
-from symbolize_app.debuginfo import faults
+from symbolize_app.debuginfo.problems import (
+    Changed,
+    Declined,
+    Fault,
+    NotFound,
+    SourceError,
+    Transient,
+    Unreachable,
+)
 from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
-from symbolize_app.debuginfo.transport import Reply, Span, Version
+from symbolize_app.debuginfo.sources.transport import Reply
+from symbolize_app.debuginfo.spans import Span, Version
 from symbolize_app.util import http
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.urls import basic_credentials, without_userinfo
@@ -56,18 +65,18 @@ class HttpTransport:
         self._network.close()
 
     def _follow(self, url: str, headers: dict[str, str]) -> http.Response:
-        at_home = True
+        is_same_server = True
         for _ in range(_MOST_REDIRECTS):
-            sent = {**self._credentials, **headers} if at_home else headers
-            with self._translated():
+            sent = {**self._credentials, **headers} if is_same_server else headers
+            with self._as_source_errors():
                 response = self._network.request("GET", url, headers=sent, timeout=self._timeout)
             location = response.get_redirect_location()
             if not location:
                 return response
             _finish(response)
             url, stays = self._redirect(url, location)
-            at_home = at_home and stays
-        raise faults.Fault(f"{self._label} redirects without end; check the URL and any login")
+            is_same_server = is_same_server and stays
+        raise SourceError.of(Fault.ENDLESS_REDIRECTS, self._label)
 
     def _redirect(self, url: str, location: str) -> tuple[str, bool]:
         """The next URL, and whether it is the same server's."""
@@ -76,33 +85,26 @@ class HttpTransport:
             if new.hostname and new.scheme in ("https", old.scheme):
                 same_port = old.port == new.port and (old.scheme == new.scheme or not old.port)
                 return new.geturl(), old.hostname == new.hostname and same_port
-        raise faults.Fault(
-            f"{self._label} redirects to an insecure or non-HTTP address; tell its owner"
-        )
+        raise SourceError.of(Fault.INSECURE_REDIRECT, self._label)
 
     def _check_status(self, response: http.Response) -> None:
         label, status = self._label, response.status
         if status in (200, 206):
             return
         if status == 404:
-            raise faults.NotFound(label)
-        if status in (401, 403):
-            advice = "put credentials in $DEBUGINFOD_HEADERS_FILE, or check those"
-            if not self._is_users:
-                advice = "it gets your credentials only if you name it with --server"
-            raise faults.Declined(f"{label} refused access ({status}); {advice}")
-        if status in (406, 413):
-            raise faults.Declined(
-                f"the file is too large for {label} to send ({status}); pass a copy with --symbols"
-            )
+            raise NotFound.of(Fault.NOT_FOUND, label)
         if status == 407:
-            raise faults.Unreachable(
-                f"the proxy for {label} wants a login (407); put user:password@ in $HTTP_PROXY"
-            )
+            raise Unreachable.of(Fault.PROXY_LOGIN, label)
         if status in (408, 429) or status >= 500:
-            state = "is limiting requests" if status == 429 else "is failing"
-            raise faults.Transient(f"{label} {state} ({status}); try later", _retry_after(response))
-        raise faults.Declined(f"{label} answered {status}; check that it is a debuginfod server")
+            code = Fault.RATE_LIMITED if status == 429 else Fault.FAILING
+            error = Transient.of(code, label, status=status)
+            error.retry_after = _retry_after(response)
+            raise error
+        if status in (401, 403):
+            code = Fault.REFUSED if self._is_users else Fault.REFUSED_WITHOUT_HEADERS
+        else:
+            code = Fault.TOO_LARGE_TO_SEND if status in (406, 413) else Fault.ODD_STATUS
+        raise Declined.of(code, label, status=status)
 
     def _reply(self, response: http.Response, span: Span | None) -> Reply:
         headers = response.headers
@@ -110,7 +112,7 @@ class HttpTransport:
         if response.status == 206:
             match = _CONTENT_RANGE.fullmatch(headers.get("Content-Range", ""))
             if not (match and span and int(match[1]) == span.offset) or _is_encoded(response):
-                raise faults.changed(self._label)
+                raise Changed.of(Fault.CHANGED, self._label)
             size = match[2]
         elif not _is_encoded(response):
             size = headers.get("Content-Length", size)
@@ -127,27 +129,30 @@ class HttpTransport:
         )
 
     def _chunks(self, response: http.Response) -> Iterator[bytes]:
-        with self._translated():
+        with self._as_source_errors():
             # `read` would wait for a full buffer, and drop it when the connection is cut.
             while chunk := response.read1(MIB, decode_content=True):
                 yield chunk
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _as_source_errors(self) -> Iterator[None]:
         began = time.monotonic()
         try:
             yield
         except http.RequestError as error:
             if http.is_cut(error):
-                raise faults.cut(self._label) from error
+                raise Transient.of(Fault.CUT, self._label) from error
             if http.is_stalled(error):
                 waited = max(int(time.monotonic() - began), 1)  # a TLS handshake gets less time
-                raise faults.stalled(self._label, min(self._timeout or waited, waited)) from error
-            reason = http.describe(error)
+                seconds = min(self._timeout or waited, waited)
+                raise Unreachable.of(Fault.STALLED, self._label, seconds=seconds) from error
+            cause, advice = http.diagnose(error)
             if http.is_undecodable(error):
-                raise faults.wrong_file(self._label, reason) from error
-            advice = "" if "$" in reason else "; check the URL, the network and any VPN"
-            raise faults.Unreachable(f"cannot reach {self._label}: {reason}{advice}") from error
+                raise Declined.of(Fault.WRONG_FILE, self._label, what=cause) from error
+            advice = advice or "check the URL, the network and any VPN"
+            raise Unreachable.of(
+                Fault.UNREACHABLE, self._label, cause=cause, advice=advice
+            ) from error
 
 
 def _is_encoded(response: http.Response) -> bool:

@@ -1,11 +1,10 @@
 """The three ways to bring a server's file to disk: by Range, by `/section/`, or whole.
 
-Each raises `Fault`, `BadElf` or `OSError`, and holds about a megabyte in memory.
+Each raises `SourceError`, `BadElf` or `OSError`, and holds about a megabyte in memory.
 """
 
 from __future__ import annotations
 
-import errno
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -14,22 +13,32 @@ from pathlib import Path
 from typing import BinaryIO
 
 from symbolize_app.binary.elf import BadElf, ElfFile, parse_notes
-from symbolize_app.debuginfo import assemble, faults, partial
-from symbolize_app.debuginfo.client import Client
+from symbolize_app.binary.frames import Detail
+from symbolize_app.debuginfo.build_id import unpadded
+from symbolize_app.debuginfo.cache import partial
 from symbolize_app.debuginfo.debug_file import Wanted
-from symbolize_app.debuginfo.remote_file import RemoteFile, read_head
-from symbolize_app.debuginfo.transport import Span
+from symbolize_app.debuginfo.problems import (
+    Changed,
+    Declined,
+    Fault,
+    SourceError,
+    Transient,
+    Unreachable,
+)
+from symbolize_app.debuginfo.sources import assemble
+from symbolize_app.debuginfo.sources.client import Client
+from symbolize_app.debuginfo.sources.remote_file import RemoteFile, read_head
+from symbolize_app.debuginfo.spans import Span
 from symbolize_app.util import limits
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.units import format_size
 
 
-class NoRoom(OSError):
-    """A full disk that was seen coming. `strerror` says how much is needed."""
-
-
 class Download:
-    def __init__(self, client: Client, wanted: Wanted, path: Path) -> None:
-        self._client, self._wanted, self._path = client, wanted, path
+    def __init__(self, client: Client, wanted: Wanted, path: Path, detail: Detail) -> None:
+        self.path, self.detail = path, detail
+        self._client, self._wanted = client, wanted
+        self._otherwise = " or use --quick" if detail >= Detail.INLINES else ""
         self._label = client.server.label
         self._began = time.monotonic()
 
@@ -39,7 +48,7 @@ class Download:
         identity = repr((self._client.server.key, remote.version, plan))
         self._check_size(total)
         with (
-            partial.resuming(self._path, identity) as output,
+            partial.resuming(self.path, identity) as output,
             self._metered(total, output.size) as count,
             closing(remote.assemble(plan, skip=output.size)) as chunks,
         ):
@@ -55,25 +64,30 @@ class Download:
         """False where the server has no `/section/`, or what it gives there does not add up."""
         try:
             note, validator = self._build_id_note()
-        except faults.Unreachable:
+        except Unreachable:
             raise
-        except (faults.Fault, BadElf) as error:  # elfutils before 0.188 answers 503
-            self._client.progress.detail(f"{self._wanted.name}: no sections from {error}")
-            return False
+        except (SourceError, BadElf) as error:  # elfutils before 0.188 answers 503
+            return self._decline(error)
         try:
             with self._fresh_file() as output:
                 self._write_symbol_table(start, note, validator, output)
-        except (faults.Declined, faults.Changed, BadElf) as error:
-            self._client.progress.detail(f"{self._wanted.name}: no symbol table from {error}")
-            return False
+        except (Declined, Changed, BadElf) as error:
+            return self._decline(error)
         return True
+
+    def _decline(self, error: SourceError | BadElf) -> bool:
+        if not isinstance(error, SourceError):
+            error = Declined.of(Fault.WRONG_FILE, self._label, what=str(error))
+        details = {"name": self._wanted.name, "artifact": "sections"}
+        self._client.progress.detail(Problem(Fault.ABOUT, details=details, causes=(error.problem,)))
+        return False
 
     def _build_id_note(self) -> tuple[bytes, str]:
         build_id = self._wanted.build_id
         with self._client.open(build_id, f"section/{assemble.BUILD_ID_NOTE}") as reply:
             note = read_head(reply)
-        if parse_notes(note).get((b"GNU", 3), b"").hex() != build_id:
-            raise faults.wrong_file(self._label, "the note of another build")
+        if unpadded(parse_notes(note).get((b"GNU", 3), b"").hex()) != build_id:
+            raise BadElf("the note of another build")
         return note, reply.version.validator
 
     def _write_symbol_table(
@@ -85,12 +99,12 @@ class Download:
             output.write(bytes(-output.tell() % 8))
             with self._client.open(self._wanted.build_id, f"section/{name}") as reply:
                 if reply.version.validator != validator:
-                    raise faults.changed(self._label)
+                    raise Changed.of(Fault.CHANGED, self._label)
                 placed[name] = Span(
                     output.tell(), self._copy(reply.chunks, reply.version.size, output)
                 )
         symbols = _read_symbols(output, placed[".symtab"])
-        front, back = assemble.frame_symbol_table(start, placed, symbols)
+        front, back = assemble.wrap_symbol_table(start, placed, symbols)
         output.seek(placed[".strtab"].end - 1)
         if output.read(1) != b"\0":
             raise BadElf("a table of names that is cut short")
@@ -101,12 +115,12 @@ class Download:
     @contextmanager
     def _fresh_file(self) -> Iterator[BinaryIO]:
         """For what cannot be resumed, and so is of no use half done."""
-        partial.discard(self._path)
+        partial.discard(self.path)
         try:
-            with self._path.open("w+b") as output:
+            with self.path.open("w+b") as output:
                 yield output
         except BaseException:
-            partial.discard(self._path)
+            partial.discard(self.path)
             raise
 
     def _copy(self, chunks: Iterable[bytes], size: int | None, output: BinaryIO) -> int:
@@ -118,22 +132,26 @@ class Download:
                 self._check_size(copied)
                 count(len(chunk))
         if size is not None and copied < size:
-            raise faults.cut(self._label)
+            raise Transient.of(Fault.CUT, self._label)
         return copied
 
     @contextmanager
     def _metered(self, total: int | None, done: int) -> Iterator[Callable[[int], None]]:
-        if total and total - done > shutil.disk_usage(self._path.parent).free:
-            raise NoRoom(errno.ENOSPC, f"it needs {format_size(total - done)}")
+        if total and total - done > shutil.disk_usage(self.path.parent).free:
+            partial.discard(self.path)
+            need = f" (it needs {format_size(total - done)})"
+            raise SourceError.of(Fault.CACHE_FULL, self._label, need=need)
         max_time = self._client.settings.max_time
         with self._client.progress.transfer(self._wanted.name, total, done) as advance:
 
             def count(size: int) -> None:
                 advance(size)
                 if max_time and time.monotonic() - self._began > max_time:
-                    raise faults.Fault(
-                        f"the download from {self._label} took over {max_time:g} s; "
-                        "raise $DEBUGINFOD_MAXTIME or use --quick"
+                    raise SourceError.of(
+                        Fault.OVER_MAX_TIME,
+                        self._label,
+                        seconds=max_time,
+                        otherwise=self._otherwise,
                     )
 
             yield count
@@ -142,9 +160,12 @@ class Download:
         chosen = self._client.settings.max_size
         limit = chosen or limits.DOWNLOAD_BYTES
         if size > limit:
-            raise faults.Declined(
-                f"the file on {self._label} is too large ({format_size(size)}, over the limit of "
-                f"{format_size(limit)}); raise $DEBUGINFOD_MAXSIZE or use --quick"
+            raise Declined.of(
+                Fault.OVER_MAX_SIZE,
+                self._label,
+                size=format_size(size),
+                limit=format_size(limit),
+                otherwise=self._otherwise,
             )
 
 

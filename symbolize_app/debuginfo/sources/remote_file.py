@@ -7,10 +7,15 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import IO, cast
 
 from symbolize_app.binary.elf import BadElf, ElfFile
-from symbolize_app.debuginfo import faults
-from symbolize_app.debuginfo.assemble import Piece, piece_size
-from symbolize_app.debuginfo.client import Client
-from symbolize_app.debuginfo.transport import SMALL_GAP, Reply, Span, Version, join_spans
+from symbolize_app.debuginfo.problems import (
+    Changed,
+    Fault,
+    Transient,
+)
+from symbolize_app.debuginfo.sources.assemble import Piece, piece_size
+from symbolize_app.debuginfo.sources.client import Client
+from symbolize_app.debuginfo.sources.transport import Reply
+from symbolize_app.debuginfo.spans import SMALL_GAP, Span, Version, join_spans
 from symbolize_app.util.limits import MIB
 
 HEAD = Span(0, 16384)  # holds the program headers and notes of nearly every binary
@@ -20,7 +25,7 @@ _MOST_HELD = 16 * MIB  # of headers and notes, in memory
 
 
 class RemoteFile(io.RawIOBase):
-    """Reading raises `Fault`: `Changed` if the server's file is no longer this version."""
+    """Reading raises `SourceError`: `Changed` if the server's file is no longer this version."""
 
     def __init__(
         self, client: Client, build_id: str, artifact: str, version: Version, head: bytes
@@ -90,23 +95,26 @@ class RemoteFile(io.RawIOBase):
             try:
                 with self._client.open(self._build_id, self._artifact, span, self.version) as reply:
                     if not reply.is_part or reply.version != self.version:
-                        raise faults.changed(label)
+                        raise Changed.of(Fault.CHANGED, label)
                     before = span
                     for chunk in reply.chunks:
                         if len(chunk) > span.size:
-                            raise faults.changed(label)
+                            raise Changed.of(Fault.CHANGED, label)
                         span, failures = Span(span.offset + len(chunk), span.size - len(chunk)), 0
                         yield chunk
                     if span == before:
-                        raise faults.cut(label)
-            except faults.Transient as fault:
+                        raise Transient.of(Fault.CUT, label)
+            except Transient as fault:
                 failures += 1
                 self._client.back_off(fault, failures)
 
 
-def can_be_read_in_parts(reply: Reply) -> bool:
-    """Without a validator, nothing would show that two parts are of one file."""
-    return reply.is_part and bool(reply.version.validator and reply.version.size)
+def read_spans(elf: ElfFile, spans: Sequence[Span]) -> list[bytes]:
+    """From a local or a remote file. What lies past its end is left off."""
+    if isinstance(elf.stream, RemoteFile):
+        return elf.stream.read_spans(spans)
+    starts = [min(span.offset, elf.size) for span in spans]
+    return [elf.read(at, min(span.end, elf.size) - at) for at, span in zip(starts, spans)]
 
 
 def read_head(reply: Reply) -> bytes:

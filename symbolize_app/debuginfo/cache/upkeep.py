@@ -9,14 +9,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from symbolize_app.debuginfo.cache import BUILD_ID, LAST_USED, NOTE_SUFFIX, SCOPE, Cache, is_in_use
-from symbolize_app.debuginfo.offers import OFFER_PREFIX, REMEMBERED_SECONDS
-from symbolize_app.debuginfo.partial import PARTIAL_SUFFIX
-from symbolize_app.debuginfo.store import STORED_FILE, read_origin
+from symbolize_app.debuginfo.cache.folder import (
+    BUILD_ID,
+    LAST_USED,
+    NOTE_SUFFIX,
+    SCOPE,
+    Cache,
+    is_in_use,
+)
+from symbolize_app.debuginfo.cache.notes import OFFER_PREFIX, REMEMBERED_SECONDS
+from symbolize_app.debuginfo.cache.partial import PARTIAL_SUFFIX
+from symbolize_app.debuginfo.cache.store import STORED_FILE, read_origin
 
 
 @dataclass(frozen=True)
-class Entry:
+class CachedBuild:
     scope: str
     build_id: str
     name: str | None  # the binary's, where a file of it was downloaded
@@ -28,11 +35,11 @@ class Entry:
 
 @dataclass(frozen=True)
 class Removal:
-    removed: list[Entry]
-    in_use: list[Entry]  # would have gone, but a running command needs them
+    removed: list[CachedBuild]
+    in_use: list[CachedBuild]  # would have gone, but a running command needs them
 
 
-def entries(cache: Cache) -> list[Entry]:
+def entries(cache: Cache) -> list[CachedBuild]:
     """Most recently used first."""
     found = []
     for folder in _entry_folders(cache):
@@ -60,7 +67,7 @@ def clear(cache: Cache) -> Removal:
     return removal
 
 
-def _remove(cache: Cache, entry: Entry, removal: Removal) -> bool:
+def _remove(cache: Cache, entry: CachedBuild, removal: Removal) -> bool:
     folder = cache.entry(entry.scope, entry.build_id)
     with cache.leases_frozen():
         if is_in_use(folder):
@@ -83,14 +90,14 @@ def _entry_folders(cache: Cache) -> Iterator[Path]:
                         yield folder
 
 
-def _read_entry(folder: Path) -> Entry:
+def _read_entry(folder: Path) -> CachedBuild:
     files = {}
     for path in folder.iterdir():
         with suppress(FileNotFoundError):
             files[path.name] = path.lstat()
     origins = (read_origin(folder / name) for name in sorted(files) if STORED_FILE.fullmatch(name))
     origin = next(filter(None, origins), None)
-    return Entry(
+    return CachedBuild(
         scope=folder.parent.name,
         build_id=folder.name,
         name=origin.name if origin else None,

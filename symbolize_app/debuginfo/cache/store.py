@@ -6,17 +6,17 @@ import json
 import os
 import re
 import threading
-import zlib
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from symbolize_app.binary.elf import BadElf
-from symbolize_app.debuginfo.cache import Cache
+from symbolize_app.debuginfo.cache.folder import Cache
+from symbolize_app.debuginfo.check import Candidate, accept
+from symbolize_app.debuginfo.checksum import checksum
 from symbolize_app.debuginfo.debug_file import Wanted
-from symbolize_app.debuginfo.gate import Candidate, Contents, admit
 from symbolize_app.util.files import write_atomically
-from symbolize_app.util.limits import MIB
 from symbolize_app.util.progress import Progress
 
 STORED_FILE = re.compile(r"(?P<kind>debuginfo|executable|symbols)-(?P<checksum>[0-9a-f]{8})\.elf")
@@ -37,29 +37,32 @@ class Store:
         self.cache = cache
         self._progress = progress
         self._held: set[tuple[str, str]] = set()
+        self._distrusted: set[Path] = set()
         self._leases = ExitStack()
         self._lock = threading.Lock()
 
     def files(self, scope: str, wanted: Wanted) -> list[Candidate]:
-        """The entry's sound files. A damaged one is removed."""
+        """The entry's intact files. A damaged one is removed."""
         entry = self.cache.entry(scope, wanted.build_id)
         paths = sorted(each for each in entry.glob("*.elf") if STORED_FILE.fullmatch(each.name))
+        paths = [each for each in paths if each not in self._distrusted]
         if paths:
             self._hold(scope, wanted.build_id)
-        sound = []
+        intact = []
         for path in paths:
             with suppress(OSError):  # pruned before it was held
                 try:
-                    sound.append(admit(path, wanted.build_id, _verify(path, wanted).source, scope))
+                    source = _verify(path, wanted).source
+                    intact.append(accept(path, wanted.build_id, source, scope, is_cached=True))
                 except BadElf:
-                    path.unlink()
-                    _origin_path(path).unlink(missing_ok=True)
+                    _remove(path)
                     self._progress.warn(f"dropped a damaged file of {wanted.name} from the cache")
-        return sound
+        return intact
 
-    def add(self, download: Path, scope: str, wanted: Wanted, source: str) -> Contents:
+    def add(self, download: Path, scope: str, wanted: Wanted, source: str) -> Candidate:
         """Move a finished download into its entry. Raises `BadElf` or `OSError`."""
-        contents = admit(download, wanted.build_id, source, scope).contents
+        accepted = accept(download, wanted.build_id, source, scope, is_cached=True)
+        contents = accepted.contents
         kind = "debuginfo" if contents.dwarf else "executable" if contents.code else "symbols"
         with download.open("r+b") as stream:
             os.fsync(stream.fileno())
@@ -67,7 +70,17 @@ class Store:
         self._hold(scope, wanted.build_id)
         download.replace(path)
         _write_origin(path, Origin(wanted.name, source, _stamp(path)))
-        return contents
+        return replace(accepted, path=path)
+
+    def distrust(self, path: Path) -> None:
+        """Hides a stored file from this run: it is as it was sent, and yet damaged."""
+        if path.is_relative_to(self.cache.root):
+            self._distrusted.add(path)
+
+    def remove_distrusted(self, path: Path) -> None:
+        if path in self._distrusted:
+            with suppress(OSError):
+                _remove(path)
 
     def release(self) -> None:
         with self._lock:
@@ -78,14 +91,6 @@ class Store:
             if (scope, build_id) not in self._held:
                 self._leases.enter_context(self.cache.in_use(scope, build_id))
                 self._held.add((scope, build_id))
-
-
-def checksum(stream: IO[bytes]) -> int:
-    """CRC-32 from the stream's position on. It guards against accidents, not against forgery."""
-    value = 0
-    while chunk := stream.read(MIB):
-        value = zlib.crc32(chunk, value)
-    return value
 
 
 def read_origin(path: Path) -> Origin | None:
@@ -103,6 +108,11 @@ def _verify(path: Path, wanted: Wanted) -> Origin:
                 raise BadElf("its checksum differs")
         _write_origin(path, origin._replace(stamp=stamp))
     return origin
+
+
+def _remove(path: Path) -> None:
+    path.unlink()
+    _origin_path(path).unlink(missing_ok=True)
 
 
 def _stamp(path: Path) -> str:

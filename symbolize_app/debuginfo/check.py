@@ -1,10 +1,9 @@
-"""The one check that every file passes before it is cached or used, whatever proposed it."""
+"""The one check that every file passes before it is cached or used, whatever its source."""
 
 from __future__ import annotations
 
 import io
 import struct
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -24,16 +23,18 @@ class Symbols(IntEnum):
 
 
 class Contents(NamedTuple):
+    """What a file holds."""
+
     dwarf: bool = False
     symbols: Symbols = Symbols.NONE
     code: bool = False
 
     def worth(self, detail: Detail) -> tuple[bool, Symbols]:
         """Orders files by what they give towards `detail`."""
-        return self.dwarf and detail is Detail.INLINES, self.symbols
+        return self.dwarf and detail >= Detail.INLINES, self.symbols
 
     def suffices(self, detail: Detail) -> bool:
-        return self.dwarf if detail is Detail.INLINES else self.symbols is Symbols.ALL
+        return self.dwarf if detail >= Detail.INLINES else self.symbols is Symbols.ALL
 
     def improves_on(self, other: Contents, detail: Detail) -> bool:
         return self.worth(detail) > other.worth(detail)
@@ -41,24 +42,33 @@ class Contents(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
+    """A file on this machine that passed the check."""
+
     path: Path
     contents: Contents
     supplement: SupplementLink | None
-    source: str
-    scope: str
+    source: str  # for the run record
+    scope: str  # of the cache, where what is learned from it may be saved
+    is_cached: bool
 
 
-def admit(path: Path, build_id: str, source: str, scope: str) -> Candidate:
-    """Raises `OSError`, or `BadElf` that says what the file is instead."""
+def accept(
+    path: Path, build_id: str, source: str, scope: str, is_cached: bool = False
+) -> Candidate:
+    """Raises `OSError`, or `BadElf` that says what the file is instead.
+
+    `build_id` is empty for a file that has none, which the symbolizer checks by its code.
+    """
     with path.open("rb") as stream:
         _check_magic(stream.read(256))
     with open_elf(path) as elf:
-        return Candidate(path, check(elf, build_id), find_link(elf), source, scope)
+        return Candidate(path, check_whole(elf, build_id), find_link(elf), source, scope, is_cached)
 
 
-def check(elf: ElfFile, build_id: str) -> Contents:
+def check_whole(elf: ElfFile, build_id: str) -> Contents:
     """What a whole file of that build holds. Raises `BadElf`."""
-    _check_build_id(elf, build_id)
+    if build_id:
+        _check_build_id(elf, build_id)
     stored = [each.file_offset + each.size for each in elf.sections if each.has_bytes]
     if max(stored, default=0) > elf.size:
         raise BadElf("the ELF file is cut short")
@@ -68,9 +78,9 @@ def check(elf: ElfFile, build_id: str) -> Contents:
         ".dynsym": Symbols.EXPORTED,
     }
     symbols = next((kind for name, kind in tables.items() if elf.section(name)), Symbols.NONE)
-    # dwz's second file may hold nothing but strings.
+    # A supplementary file (dwz) may hold nothing but strings.
     is_supplement = not elf.layout.segments and bool(elf.section(".debug_str"))
-    return Contents(elf.detail is Detail.INLINES or is_supplement, symbols, elf.has_code)
+    return Contents(elf.detail >= Detail.INLINES or is_supplement, symbols, elf.has_code)
 
 
 def check_start(head: bytes, build_id: str) -> ElfFile | None:
@@ -84,11 +94,6 @@ def check_start(head: bytes, build_id: str) -> ElfFile | None:
         return None
     _check_build_id(elf, build_id)
     return elf
-
-
-def best_of(candidates: Iterable[Candidate], detail: Detail) -> Candidate | None:
-    """The first of the best."""
-    return max(candidates, key=lambda each: each.contents.worth(detail), default=None)
 
 
 def _note(build_id: str) -> bytes:

@@ -1,0 +1,67 @@
+"""What is noted of a server's files, so that the next run need not ask again."""
+
+from __future__ import annotations
+
+import json
+import time
+from typing import Any, NamedTuple
+
+from symbolize_app.binary.layout import Layout
+from symbolize_app.debuginfo.cache.folder import Cache
+from symbolize_app.debuginfo.check import Contents, Symbols
+from symbolize_app.debuginfo.spans import Span, Version
+
+OFFER_PREFIX = "offer-"
+REMEMBERED_SECONDS = 600
+_MOST_SPANS = 10_000
+
+
+class Offer(NamedTuple):
+    """What a server last had at one URL."""
+
+    contents: Contents | None  # of its whole file; None after a 404
+    version: Version
+    seen: float
+
+    @property
+    def is_fresh(self) -> bool:
+        return 0 <= time.time() - self.seen < REMEMBERED_SECONDS
+
+
+class Notes(NamedTuple):
+    """Of one build in one scope."""
+
+    cache: Cache
+    scope: str
+    build_id: str
+
+    def offer(self, key: str) -> Offer | None:
+        if not (note := self._read(OFFER_PREFIX + key)):
+            return None
+        held, version, seen = note
+        return Offer(held and Contents(held[0], Symbols(held[1]), held[2]), Version(*version), seen)
+
+    def write_offer(self, key: str, contents: Contents | None, version: Version) -> None:
+        self._write(OFFER_PREFIX + key, Offer(contents, version, time.time()))
+
+    def layout(self) -> Layout | None:
+        """The executable's program headers."""
+        note = self._read("layout")
+        return Layout.from_json(note) if note else None
+
+    def write_layout(self, layout: Layout) -> None:
+        self._write("layout", layout.to_json())
+
+    def code(self) -> dict[Span, bytes]:
+        """Bytes of the executable."""
+        return {Span(at, size): bytes.fromhex(data) for at, size, data in self._read("code") or ()}
+
+    def write_code(self, code: dict[Span, bytes]) -> None:
+        rows = [[*span, data.hex()] for span, data in {**self.code(), **code}.items()]
+        self._write("code", rows[-_MOST_SPANS:])
+
+    def _read(self, name: str) -> Any:
+        return json.loads(self.cache.read_note(self.scope, self.build_id, name) or "null")
+
+    def _write(self, name: str, value: object) -> None:
+        self.cache.write_note(self.scope, self.build_id, name, json.dumps(value).encode())

@@ -1,0 +1,91 @@
+"""The sources on this machine. Their files are read where they lie and never changed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from symbolize_app.binary.elf import BadElf
+from symbolize_app.binary.frames import Detail
+from symbolize_app.debuginfo.cache import TRUSTED_SCOPE
+from symbolize_app.debuginfo.cache.store import Store
+from symbolize_app.debuginfo.check import Candidate, Contents, accept
+from symbolize_app.debuginfo.debug_file import GIVEN_SOURCE, Wanted
+from symbolize_app.debuginfo.settings import Settings
+from symbolize_app.debuginfo.sources import given as given_files
+from symbolize_app.debuginfo.sources.given import GivenFiles
+from symbolize_app.util.files import cause
+from symbolize_app.util.progress import Progress
+
+
+class LocalFiles(NamedTuple):
+    """Paths at which a build's files may lie."""
+
+    wanted: Wanted
+    label: str  # for the run record
+    paths: Sequence[Path]
+    progress: Progress
+
+    def find(self, detail: Detail, have: Contents) -> list[Candidate]:
+        found = []
+        for path in self.paths:
+            try:
+                if path.is_file() and path.stat().st_size:  # elfutils marks a miss as an empty file
+                    found.append(accept(path, self.wanted.build_id, self.label, TRUSTED_SCOPE))
+            except (OSError, ValueError, BadElf) as error:
+                why = cause(error) if isinstance(error, OSError) else error
+                self.progress.detail(f"{self.wanted.name}: rejected {path}: {why}")
+        return found
+
+
+class CachedFiles(NamedTuple):
+    """Earlier downloads, in the scopes that the run trusts."""
+
+    wanted: Wanted
+    store: Store
+    scopes: Sequence[str]
+
+    def find(self, detail: Detail, have: Contents) -> list[Candidate]:
+        return [each for scope in self.scopes for each in self.store.files(scope, self.wanted)]
+
+
+def local_paths(
+    wanted: Wanted, given: GivenFiles, settings: Settings
+) -> Iterator[tuple[str, Sequence[Path]]]:
+    """Each place's label and paths, best first."""
+    build_id = wanted.build_id
+    if not build_id:
+        yield GIVEN_SOURCE, wanted.files
+        return
+    files = given.with_id(build_id)
+    if not any(each.detail >= Detail.INLINES for each in files):
+        files = [*files, *(linked for each in files for linked in given.linked(each))]
+    yield GIVEN_SOURCE, list(dict.fromkeys(each.path for each in files))
+    in_tree = given_files.SYSTEM_DEBUG_FOLDER / ".build-id" / build_id[:2] / build_id[2:]
+    yield "system debug folder", [in_tree.with_suffix(".debug"), in_tree]
+    for folder in _elfutils_caches():
+        yield "elfutils cache", _artifacts(folder / build_id)
+    for server in settings.servers():
+        if server.scheme == "file":
+            yield (
+                "file://",
+                _artifacts(Path(unquote(urlsplit(server.url).path), "buildid", build_id)),
+            )
+
+
+def _artifacts(folder: Path) -> list[Path]:
+    return [folder / "debuginfo", folder / "executable"]
+
+
+def _elfutils_caches() -> list[Path]:
+    if named := os.environ.get("DEBUGINFOD_CACHE_PATH"):
+        return [Path(named).absolute()]
+    try:
+        home = Path.home()
+    except (RuntimeError, KeyError):
+        return []
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache")
+    return [caches / "debuginfod_client", home / ".debuginfod_client_cache"]

@@ -1,0 +1,247 @@
+"""A build's debug file or executable on one server, and the cheapest way to get what is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
+from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.layout import Layout
+from symbolize_app.debuginfo.cache import partial
+from symbolize_app.debuginfo.cache.notes import Notes, Offer
+from symbolize_app.debuginfo.cache.store import Store
+from symbolize_app.debuginfo.check import Candidate, Contents, check_start, check_whole
+from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.problems import Changed, Declined, Fault, NotFound, SourceError
+from symbolize_app.debuginfo.sources.assemble import plan_slim_copy
+from symbolize_app.debuginfo.sources.client import Client
+from symbolize_app.debuginfo.sources.download import Download
+from symbolize_app.debuginfo.sources.remote_file import HEAD, RemoteFile, read_head, read_spans
+from symbolize_app.debuginfo.sources.transport import Reply
+from symbolize_app.debuginfo.spans import Span, Version
+from symbolize_app.util.files import cause, is_disk_full
+from symbolize_app.util.units import format_size
+
+DEBUGINFO, EXECUTABLE = "debuginfo", "executable"  # debuginfod's names for a build's artifacts
+
+T = TypeVar("T")
+
+
+class ServerFile:
+    """A `Source`. Its public methods raise `SourceError`."""
+
+    def __init__(self, client: Client, store: Store, wanted: Wanted, artifact: str) -> None:
+        self.client, self.artifact = client, artifact
+        self._store, self._wanted = store, wanted
+        self._label, self._scope = client.server.label, client.server.scope
+        self._notes = Notes(store.cache, self._scope, wanted.build_id)
+        self._key = f"{client.server.key}-{artifact}"
+
+    @property
+    def offered(self) -> Contents:
+        """What the server's file held when it was last seen."""
+        offer = self._notes.offer(self._key)
+        return (offer and offer.contents) or Contents()
+
+    def find(self, detail: Detail, have: Contents) -> list[Candidate]:
+        with self._as_source_errors():
+            if self._has_nothing_better(detail, have):
+                return []
+            with self._locked_download(detail.label) as path:
+                # Another run may have fetched it meanwhile.
+                cached = self._store.files(self._scope, self._wanted)
+                if better := [each for each in cached if each.contents.improves_on(have, detail)]:
+                    have = max((each.contents for each in better), key=lambda c: c.worth(detail))
+                if have.suffices(detail) or self._has_nothing_better(detail, have):
+                    return better
+                download = Download(self.client, self._wanted, path, detail)
+                # Mirrors behind one name may disagree on the ETag. One whole reply cannot.
+                for _ in range(2):
+                    with suppress(Changed):
+                        return better + self.client.retrying(self._fetch, download, have, HEAD)
+                return better + self.client.retrying(self._fetch, download, have, None)
+
+    def note_as_damaged(self) -> None:
+        """So that this version of the file is not fetched yet again."""
+        offer = self._notes.offer(self._key)
+        version = offer.version if offer and offer.version.validator else Version()
+        self._notes.write_offer(self._key, Contents(), version)
+
+    def layout(self) -> Layout:
+        """The executable's program headers, from its first bytes if they prove its build."""
+        with self._as_source_errors():
+            reply, head, start = self._peek()
+            if start and _has_true_offsets(start):
+                layout = start.layout
+            else:
+                layout = self._read_executable(reply, head, lambda elf: elf.layout)
+            self._notes.write_layout(layout)
+            return layout
+
+    def code(self, spans: Sequence[Span]) -> list[bytes]:
+        with self._as_source_errors():
+            reply, head, _ = self._peek()
+            found = self._read_executable(reply, head, lambda elf: read_spans(elf, spans))
+            self._notes.write_code(dict(zip(spans, found)))
+            return found
+
+    def read_in_place(self, read: Callable[[ElfFile], T]) -> T | None:
+        """For what is not worth a whole executable: None unless the server honours Range."""
+        with self._as_source_errors():
+            reply, head, _ = self._peek()
+            return self._read_executable(reply, head, read) if reply.is_resumable else None
+
+    def _has_nothing_better(self, detail: Detail, have: Contents) -> bool:
+        offer = self._recent_offer()
+        return bool(offer and offer.contents and not offer.contents.improves_on(have, detail))
+
+    def _recent_offer(self) -> Offer | None:
+        """Raises `NotFound` after a recent 404."""
+        offer = self._notes.offer(self._key)
+        if offer is None or not offer.is_fresh:
+            return None
+        if offer.contents is None:
+            raise NotFound.of(Fault.NOT_FOUND, self._label)
+        return offer
+
+    def _seen_before(self, version: Version) -> Contents | None:
+        """What this very version of the file held, if it was seen before."""
+        offer = self._notes.offer(self._key)
+        return offer.contents if offer and offer.version == version and any(version) else None
+
+    def _fetch(self, download: Download, have: Contents, span: Span | None) -> list[Candidate]:
+        """By Range if the server honours it, else by section for names alone, else whole."""
+        detail = download.detail
+        with self._open(span) as reply:
+            head = read_head(reply)
+            start = check_start(head, self._wanted.build_id)
+            if start and _has_true_offsets(start):
+                self._notes.write_layout(start.layout)
+            seen = self._seen_before(reply.version)
+            if seen and not seen.improves_on(have, detail):
+                self._notes.write_offer(self._key, seen, reply.version)
+                return []
+            is_best_reply = not span or not (reply.is_part or reply.compressible)
+            if detail >= Detail.INLINES and is_best_reply:
+                return [self._save_whole(download, reply, head)]
+        if reply.is_resumable:
+            return self._fetch_parts(download, self._remote(reply, head), have)
+        if detail < Detail.INLINES:
+            if start and download.symbol_table(start):
+                return [self._keep(download)]
+            size = format_size(reply.version.size) if reply.version.size else "size unknown"
+            self.client.progress.warn(
+                f"{self._label} offers neither ranges nor sections, so --quick needs "
+                f"the whole file of {self._wanted.name} ({size})"
+            )
+        return [self.client.retrying(self._fetch_whole, download)]
+
+    def _fetch_parts(
+        self, download: Download, remote: RemoteFile, have: Contents
+    ) -> list[Candidate]:
+        elf, found = remote.as_elf(), []
+        contents = check_whole(elf, self._wanted.build_id)
+        if contents.code:
+            self._notes.write_layout(elf.layout)
+        if contents.improves_on(have, download.detail):
+            download.pieces(remote, plan_slim_copy(elf, download.detail))
+            found.append(self._keep(download))
+        self._notes.write_offer(self._key, contents, remote.version)
+        return found
+
+    def _fetch_whole(self, download: Download) -> Candidate:
+        with self._open(None) as reply:
+            head = read_head(reply)
+            check_start(head, self._wanted.build_id)
+            return self._save_whole(download, reply, head)
+
+    def _save_whole(self, download: Download, reply: Reply, head: bytes) -> Candidate:
+        download.whole(chain([head], reply.chunks), reply.version.size)
+        kept = self._keep(download)
+        self._notes.write_offer(self._key, kept.contents, reply.version)
+        return kept
+
+    def _keep(self, download: Download) -> Candidate:
+        try:
+            return self._store.add(download.path, self._scope, self._wanted, self._label)
+        finally:
+            partial.discard(download.path)
+
+    def _peek(self) -> tuple[Reply, bytes, ElfFile | None]:
+        """The file's first bytes. A server that ignores Range is hung up on."""
+
+        def attempt() -> tuple[Reply, bytes, ElfFile | None]:
+            with self._open(HEAD) as reply:
+                head = read_head(reply)
+                return reply, head, check_start(head, self._wanted.build_id)
+
+        self._recent_offer()
+        return self.client.retrying(attempt)
+
+    def _read_executable(self, reply: Reply, head: bytes, read: Callable[[ElfFile], T]) -> T:
+        """In place on the server where it can be, else from a download of all of it."""
+        if reply.is_resumable:
+            elf = self._remote(reply, head).as_elf()
+            if check_whole(elf, self._wanted.build_id).code:
+                return read(elf)
+        elif path := self._whole_executable(reply.version):
+            with open_elf(path) as elf:
+                return read(elf)
+        what = "a debug file in place of the executable"
+        raise Declined.of(Fault.WRONG_FILE, self._label, what=what)
+
+    def _whole_executable(self, version: Version) -> Path | None:
+        with self._locked_download("whole") as path:
+            files, seen = self._store.files(self._scope, self._wanted), self._seen_before(version)
+            if not any(each.contents.code for each in files) and (seen is None or seen.code):
+                download = Download(self.client, self._wanted, path, Detail.NONE)
+                files = [self.client.retrying(self._fetch_whole, download)]
+            return next((each.path for each in files if each.contents.code), None)
+
+    def _remote(self, reply: Reply, head: bytes) -> RemoteFile:
+        return RemoteFile(self.client, self._wanted.build_id, self.artifact, reply.version, head)
+
+    @contextmanager
+    def _open(self, span: Span | None) -> Iterator[Reply]:
+        try:
+            with self.client.open(self._wanted.build_id, self.artifact, span) as reply:
+                yield reply
+        except NotFound:
+            self._notes.write_offer(self._key, None, Version())
+            raise
+
+    @contextmanager
+    def _locked_download(self, purpose: str) -> Iterator[Path]:
+        """The path to download to, with no other run doing the same."""
+
+        def on_wait() -> None:
+            self.client.progress.step(f"waiting for another download of {self._wanted.name}")
+
+        name, cache = f"{self.artifact}-{purpose}", self._store.cache
+        with cache.exclusive(self._scope, self._wanted.build_id, name, on_wait) as entry:
+            path = entry / f"{name}{partial.PARTIAL_SUFFIX}"
+            try:
+                yield path
+            except OSError:  # on a full disk, the space is worth more than the head start
+                partial.discard(path)
+                raise
+
+    @contextmanager
+    def _as_source_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except BadElf as error:
+            raise Declined.of(Fault.WRONG_FILE, self._label, what=str(error)) from error
+        except OSError as error:
+            code = Fault.CACHE_FULL if is_disk_full(error) else Fault.CACHE_UNWRITABLE
+            raise SourceError.of(code, self._label, cause=cause(error), need="") from error
+
+
+def _has_true_offsets(start: ElfFile) -> bool:
+    """Judged from the program headers alone: a debug file's code segments have no bytes."""
+    code = start.layout.code
+    return bool(code) and all(segment.file_size == segment.memory_size for segment in code)
