@@ -34,6 +34,30 @@ def unpacking_folders():
     yield folder
 
 
+def restore_missing_files(bootstrap, root):
+    """shiv takes its folder for whole, but a cleaner of /tmp or a virus scanner removes files."""
+    with bootstrap.current_zipfile() as archive:
+        environment = bootstrap.Environment.from_json(archive.read("environment.json").decode())
+        folder = str(bootstrap.cache_path(archive, root, environment.build_id))
+        if not os.path.isdir(os.path.join(folder, "site-packages")):
+            return
+        for entry in archive.infolist():
+            file = os.path.join(folder, entry.filename)
+            if entry.filename.startswith("site-packages/") and size_of(file) != entry.file_size:
+                os.makedirs(os.path.dirname(file), exist_ok=True)
+                partial = file + "." + str(os.getpid())  # another run may be reading the folder
+                with open(partial, "wb") as stream:
+                    stream.write(archive.read(entry))
+                os.replace(partial, file)
+
+
+def size_of(file):
+    try:
+        return os.path.getsize(file)
+    except OSError:
+        return None
+
+
 def start():
     import _bootstrap
 
@@ -43,6 +67,7 @@ def start():
         if not folder.startswith("~"):  # without a home, it stays as it is
             os.environ["SHIV_ROOT"] = folder
             try:
+                restore_missing_files(_bootstrap, folder)
                 _bootstrap.bootstrap()  # runs the program, which never returns
             except OSError as error:
                 if "_symbolize_start" in sys.modules:
