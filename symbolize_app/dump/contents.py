@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from symbolize_app.dump import manifest, paths
 from symbolize_app.dump.manifest import Manifest
 from symbolize_app.dump.members import Member, Unreadable
-from symbolize_app.profile.formats import HEAD_BYTES, could_be_profile
+from symbolize_app.profile.formats import HEAD_BYTES, Content, could_be_profile, folded_stacks
 from symbolize_app.util import limits
 
 
@@ -19,6 +19,7 @@ class Contents:
     everything: dict[str, Member] = field(default_factory=dict)  # but litter
     candidates: dict[str, Member] = field(default_factory=dict)  # by first bytes or by name
     outputs: dict[str, Member] = field(default_factory=dict)  # ours, from an earlier run
+    folded: set[str] = field(default_factory=set)  # the candidates that hold folded stacks
     logs: dict[str, Member] = field(default_factory=dict)
 
 
@@ -33,8 +34,11 @@ def sort_out(members: Iterable[Member]) -> Contents:
         if path.endswith(paths.OUTPUT_SUFFIX):
             contents.outputs[path] = member
             continue
-        if paths.is_named_like_profile(path) or _starts_like_profile(member):
+        head = _head(member)
+        if paths.is_named_like_profile(path) or could_be_profile(head):
             contents.candidates[path] = member
+            if folded_stacks.recognizes(Content([head]).head):
+                contents.folded.add(path)
         is_log = paths.is_named_like_log(path) and not paths.is_named_like_profile(path)
         if is_log and not member.refusal:
             contents.logs[path] = member
@@ -68,8 +72,8 @@ def read_manifest(member: Member) -> Manifest:
         raise manifest.BadManifest(str(error)) from error
 
 
-def _starts_like_profile(member: Member) -> bool:
+def _head(member: Member) -> bytes:
     try:
-        return could_be_profile(member.head(HEAD_BYTES))
+        return member.head(HEAD_BYTES)
     except Unreadable:
-        return False
+        return b""

@@ -151,9 +151,19 @@ class _Lister:
         for path, member in known.items():
             if path not in dump.named and self._in_layout(path) in outdated:
                 member = replace(member, refusal=Problem(DumpProblem.FROM_OLDER_DUMP))
+            elif path not in dump.named and self._may_be_derived(path):
+                member = replace(member, refusal=Problem(DumpProblem.MAY_BE_DERIVED))
             if path in dump.named or dump.covers(path):
                 entries.append(self._entry(member, outputs.get(path, path)))
         return entries
+
+    def _may_be_derived(self, path: str) -> bool:
+        """Folded stacks have no room for a mark, so a merge of ours would pass for another node."""
+        contents = self._contents
+        is_among_others = path in contents.folded and len(contents.candidates) > len(
+            contents.folded
+        )
+        return is_among_others and layouts.place(self._in_layout(path)).cluster is None
 
     def _with_outputs(self, entries: list[Entry], current: stale.CurrentDump) -> list[Entry]:
         """Adds the outputs whose inputs are gone, and drops those whose inputs are there."""

@@ -32,4 +32,5 @@ class DumpProblem(Code):
     ALREADY_OUTPUT = "already-output"
     STALE_OUTPUT = "stale-output"
     FROM_OLDER_DUMP = "from-older-dump"
+    MAY_BE_DERIVED = "may-be-derived"
     CHANGED = "changed"

@@ -14,7 +14,7 @@ from symbolize_app.dump.manifest import ListedBinary
 from symbolize_app.dump.members import Member, Unreadable
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile import formats, kinds, model
-from symbolize_app.profile.formats import Content, Reading, goroutines
+from symbolize_app.profile.formats import Content, Reading
 from symbolize_app.profile.formats.problems import UNNAMEABLE, FormatProblem, as_problem
 from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.profile.nodes import ALL_NODES, spans_nodes
@@ -26,7 +26,7 @@ _BYTES_AHEAD = 32 * limits.MIB
 # A file that was only found, and that we chose not to open. It is no failure.
 _PASSED_OVER = {
     *(DumpProblem.LINK, DumpProblem.NOT_A_FILE, DumpProblem.LEADS_OUTSIDE, DumpProblem.ZIP_METHOD),
-    *(DumpProblem.STALE_OUTPUT, DumpProblem.FROM_OLDER_DUMP),
+    *(DumpProblem.STALE_OUTPUT, DumpProblem.FROM_OLDER_DUMP, DumpProblem.MAY_BE_DERIVED),
 }
 
 
@@ -86,7 +86,7 @@ def scan(inputs: Inputs) -> Iterator[tuple[ScannedFile, Reading | None]]:
         if entry.listed and entry.listed.sha256 not in unlisted:
             file = _unread(entry)
             if entry.listed.kind in kinds.KINDS:
-                file.kind = _finer_kind(entry.listed.kind, file.kind)
+                file.kind = kinds.finer_kind(entry.listed.kind, file.kind)
             file.add(Problem(DumpProblem.GONE), Status.FAILED)
             yield file, None
 
@@ -151,10 +151,9 @@ def _read(opened: _OpenedFile) -> tuple[ScannedFile, Reading | None]:
 
 
 def _take(file: ScannedFile, reading: Reading) -> Reading:
-    if file.kind == "goroutineleak":
-        reading = goroutines.only_leaked(reading)
+    reading = formats.with_kind_by_name(reading, file.kind)
     profile = reading.profile
-    file.kind = _finer_kind(reading.kind, file.kind)
+    file.kind = reading.kind
     file.time_nanos = profile.time_nanos or file.time_nanos
     file.is_output = file.is_output or model.is_output(profile)
     if spans_nodes(profile, kinds.family(file.kind)):
@@ -165,12 +164,7 @@ def _take(file: ScannedFile, reading: Reading) -> Reading:
             others.append(problem)
         else:
             file.add(problem)
-    return reading._replace(kind=file.kind, problems=tuple(others))
-
-
-def _finer_kind(kind: str, by_name: str | None) -> str:
-    """The name may tell mutex from block where the content does not, as in an empty profile."""
-    return by_name if kind == "contention" and by_name in ("mutex", "block") else kind
+    return reading._replace(problems=tuple(others))
 
 
 def _is_worth_a_row(file: ScannedFile) -> bool:

@@ -22,12 +22,12 @@ _SAMPLE_TYPES = {
     "goroutine": {"goroutine", "goroutines"},
     "goroutineleak": {"goroutineleak"},
     "threadcreate": {"threadcreate"},
-    "cpu": {"cpu"},
+    "cpu": {"cpu", "cycles"},
 }
 _WORDS = {
     "heap": re.compile(r"memprof|heap|jeprof|allocs"),
     "cpu": re.compile(r"cpu|perf\.data"),
-    "goroutine": re.compile(r"stacks|goroutine(?!s?[-_.]?leak)"),
+    "goroutine": re.compile(r"stacks(?!.*\.(folded|collapsed))|goroutine(?!s?[-_.]?leak)"),
     "goroutineleak": re.compile(r"goroutines?[-_.]?leak"),
     "mutex": re.compile(r"mutex"),
     "block": re.compile(r"(?<![a-z])block"),
@@ -69,6 +69,11 @@ def kind_by_name(path: str) -> str | None:
     name = path.rpartition("/")[2].lower()
     last_seen = {kind: m.start() for kind, word in _WORDS.items() for m in word.finditer(name)}
     return max(last_seen, key=last_seen.__getitem__, default=None)
+
+
+def finer_kind(kind: str, by_name: str | None) -> str:
+    """The name may tell mutex from block where the content does not, as in an empty profile."""
+    return by_name if kind == "contention" and by_name in ("mutex", "block") else kind
 
 
 def _kind_of_contention(profile: Profile) -> str:

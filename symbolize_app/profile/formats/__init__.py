@@ -6,19 +6,23 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from symbolize_app.profile.formats import (
+    folded_stacks,
     go_counts,
     goroutine_pprof,
     goroutines,
     jemalloc,
+    jeprof_symbols,
     legacy_contention,
     legacy_cpu,
     legacy_heap,
     mzfg,
+    perf,
     pprof,
 )
 from symbolize_app.profile.formats.content import Content
 from symbolize_app.profile.formats.lookalikes import looks_like
 from symbolize_app.profile.formats.reading import HEAD_BYTES, DamagedProfile, NotAProfile, Reading
+from symbolize_app.profile.kinds import finer_kind
 
 __all__ = [
     "HEAD_BYTES",
@@ -29,6 +33,7 @@ __all__ = [
     "could_be_profile",
     "is_recognized",
     "read",
+    "with_kind_by_name",
 ]
 
 _ENOUGH_TO_JUDGE = 64  # bytes before a fault
@@ -55,7 +60,11 @@ FORMATS = (
     Format(legacy_heap.recognizes, _whole(legacy_heap.read)),
     Format(legacy_contention.recognizes, _whole(legacy_contention.read)),
     Format(legacy_cpu.recognizes, _whole(legacy_cpu.read)),
-    Format(pprof.recognizes, _whole(_read_pprof)),  # last, as it has no signature
+    Format(jeprof_symbols.recognizes, _whole(jeprof_symbols.read)),
+    Format(perf.recognizes, perf.read_stream),
+    # These have no signature, so they come last.
+    Format(pprof.recognizes, _whole(_read_pprof)),
+    Format(folded_stacks.recognizes, _whole(folded_stacks.read)),
 )
 
 
@@ -80,6 +89,15 @@ def read(file: bytes | Content) -> Reading:
     if not content.head:
         raise NotAProfile("the file is empty")
     raise NotAProfile(f"not a profile: it looks like {other or 'other binary data'}")
+
+
+def with_kind_by_name(reading: Reading, kind: str | None) -> Reading:
+    """Takes the kind that the file's name says, where the content leaves that open."""
+    if kind == "goroutineleak":
+        return goroutines.only_leaked(reading)
+    if reading.format == folded_stacks.FORMAT and kind not in (None, reading.kind):
+        return folded_stacks.of_kind(reading, str(kind))
+    return reading._replace(kind=finer_kind(reading.kind, kind))
 
 
 def _is_hidden(content: Content) -> bool:

@@ -51,6 +51,14 @@ class Builder:
             )
             self.profile.period = int64(period)
 
+    @classmethod
+    def around(cls, profile: Profile) -> Builder:
+        """To name the bare locations of a profile that another builder has finished."""
+        builder = cls([])
+        builder.profile, builder._index = profile, Strings(profile).index
+        builder._bare = {each.address: each.id for each in profile.location}
+        return builder
+
     def bare(self, addresses: Sequence[int]) -> list[int]:
         """The location of each address."""
         check_stack_depth(len(addresses))
@@ -72,6 +80,13 @@ class Builder:
             self._named[key] = location.id
         return self._named[key]
 
+    def in_mapping(self, mapping_id: int, address: int, frame: Frame | None = None) -> int:
+        """A new location, for a profile of several processes, in which mappings may overlap."""
+        location = self._new_location(address)
+        location.mapping_id = mapping_id
+        self._add_lines(location, (frame,) if frame else ())
+        return location.id
+
     def name(self, address: int, chain: Chain) -> None:
         """Names the bare location at `address`, if there is one."""
         if address in self._bare:
@@ -92,18 +107,21 @@ class Builder:
         self._check_counts(parts=1)
         self.profile.comment.append(self._index(comment))
 
+    def mapping(self, region: Region) -> int:
+        self._check_counts()
+        return self.profile.mapping.add(
+            id=len(self.profile.mapping) + 1,
+            memory_start=region.start,
+            memory_limit=region.limit,
+            file_offset=region.offset,
+            filename=self._index(region.path),
+            build_id=self._index(region.build_id),
+        ).id
+
     def map(self, regions: Iterable[Region]) -> None:
         """Adds the regions as they are, and puts each location in the one that holds it."""
         for region in regions:
-            self._check_counts()
-            self.profile.mapping.add(
-                id=len(self.profile.mapping) + 1,
-                memory_start=region.start,
-                memory_limit=region.limit,
-                file_offset=region.offset,
-                filename=self._index(region.path),
-                build_id=self._index(region.build_id),
-            )
+            self.mapping(region)
         ranges = sorted((m.memory_start, m.memory_limit, m.id) for m in self.profile.mapping)
         starts = [start for start, _, _ in ranges]
         for location in self.profile.location:
@@ -127,7 +145,7 @@ class Builder:
     def _function(self, frame: Frame) -> int:
         key = (frame.linkage_name, frame.file)
         if key not in self._functions:
-            self._functions[key] = len(self._functions) + 1
+            self._functions[key] = len(self.profile.function) + 1
             # No system name: pprof cuts `<...>` and `(...)` out of a name that equals it.
             self.profile.function.add(
                 id=self._functions[key], name=self._index(key[0]), filename=self._index(key[1])

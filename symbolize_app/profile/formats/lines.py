@@ -21,6 +21,7 @@ from symbolize_app.util.streams import ChunkReader
 NUMBER = r"[0-9]{1,19}"
 ADDRESS = r"0x[0-9a-fA-F]{1,16}"
 _QUOTED_CHARACTERS = 60
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # PowerShell's `>` writes UTF-16
 _BLOCK_BYTES = 1 << 18
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -28,6 +29,11 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 def head_text(head: bytes) -> str:
     """The start of a file from its first word on, with `\\n` for every line ending."""
     return _plain(_decoder(head).decode(head, final=True)).lstrip()
+
+
+def as_utf8(data: bytes) -> bytes:
+    """For a reader that searches the bytes before it reads their lines."""
+    return data.decode("utf-16", "replace").encode() if data.startswith(_UTF16_MARKS) else data
 
 
 def _plain(text: str) -> str:
@@ -38,7 +44,7 @@ def _plain(text: str) -> str:
 
 
 def _decoder(start: bytes) -> io.IncrementalNewlineDecoder:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
+    if start.startswith(_UTF16_MARKS):
         encoding, errors = "utf-16", "replace"
     else:
         encoding, errors = "utf-8-sig", "surrogateescape"

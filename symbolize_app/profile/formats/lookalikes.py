@@ -9,9 +9,8 @@ from symbolize_app.profile.formats.lines import head_text
 _SIGNATURES = [
     (rb"\x7fELF", "an ELF binary (give it to --symbols)"),
     (rb"PK(\x03\x04|\x05\x06)", "a zip archive"),
-    (rb"(?s).{257}ustar", "a tar archive (unpack it first)"),
+    (rb"(?s).{257}ustar", "a tar archive"),
     (rb"\x04\x22\x4d\x18", "lz4 data (decompress it first)"),
-    (rb"PERFILE2", "a perf.data file (convert it with perf_to_profile)"),
     (rb"go 1\.\d+ trace\0", "a Go execution trace (open it with `go tool trace`)"),
     (rb"FLR\0", "a Java flight recording"),
     (rb"\0\x05\x16\x07", "macOS file metadata"),

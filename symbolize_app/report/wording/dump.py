@@ -38,6 +38,9 @@ SENTENCES: Sentences = {
         "left by an older dump, as a newer one could not collect it; "
         "unzip each dump into its own folder"
     ),
+    DumpProblem.MAY_BE_DERIVED: (
+        "folded stacks, which may have been made from the other profiles here; name it to read it"
+    ),
     DumpProblem.CHANGED: (
         "changed since the dump was packed ({packed:,} bytes then, {found:,} now), "
         "so its numbers may be wrong; unzip the dump again"

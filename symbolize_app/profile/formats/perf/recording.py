@@ -1,0 +1,214 @@
+"""Replays perf's records in the order of their times, and adds up the samples."""
+
+from __future__ import annotations
+
+import struct
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from symbolize_app.profile.formats.perf.events import U64, Events, PerfSample
+from symbolize_app.profile.formats.perf.processes import CodeAddress, MappedCode, MemoryMap
+from symbolize_app.profile.formats.reading import check_count
+from symbolize_app.util import limits
+from symbolize_app.util.utf8 import decode
+
+KERNEL = CodeAddress(None, (1 << 64) - 1)  # stands for all the frames outside the process
+
+_MMAP, _LOST, _COMM, _FORK, _SAMPLE, _MMAP2, _LOST_SAMPLES, _ROUND = 1, 2, 3, 7, 9, 10, 13, 68
+# Bits of a record's `misc`. What bit 13 means depends on the record.
+_MODE, _USER_MODE = 7, 2
+_IS_DATA = _IS_EXEC = _IS_MADE_UP = 1 << 13
+_HAS_BUILD_ID, _HAS_BUILD_ID_SIZE = 1 << 14, 1 << 15
+_FIRST_MARKER, _USER_MARKER = (1 << 64) - 4095, (1 << 64) - 512
+_IDS = struct.Struct("<II")
+_RANGE = struct.Struct("<I4xQQQ")
+_FILE = struct.Struct("<8xQ16x")
+_WAITING_BYTES = 128 * limits.MIB  # for a file without rounds, which could not be sorted whole
+_BYTES_PER_RECORD = 400  # of Python's own
+_NO_MAP = MemoryMap()
+
+
+class Group(NamedTuple):
+    """What the samples that are added up share."""
+
+    counter: tuple[int, int]
+    stack: int  # its place in `Recording.stacks`
+    process: str
+    thread: str
+    tid: int
+
+
+class Recording:
+    """Its methods raise `struct.error` for a record that is too short."""
+
+    def __init__(self) -> None:
+        self.events = Events()
+        self.stacks: dict[tuple[CodeAddress, ...], int] = {}  # leaf first
+        self.groups: defaultdict[Group, list[int]] = defaultdict(lambda: [0, 0])  # count, period
+        self.starts: dict[MappedCode, int] = {}  # where the first process mapped it
+        self.build_ids: defaultdict[str, set[str]] = defaultdict(set)  # by path
+        self.lost = {_LOST: 0, _LOST_SAMPLES: 0}  # perf may report one loss in both
+        self.first_time = self.last_time = 0
+
+        self._maps: dict[int, MemoryMap] = {}  # by process
+        self._names: dict[int, str] = {0: "swapper"}  # by thread
+        self._known_chains: defaultdict[int, dict[bytes, int]] = defaultdict(dict)  # by process
+        self._waiting: list[tuple[int, Callable[[int, Any], None], int, Any]] = []
+        self._waiting_bytes = self._known_bytes = self._newest = self._safe_time = 0
+        self._frames = self._ranges = self._listed = 0
+        self._handlers = {
+            _MMAP: self._mmap,
+            _MMAP2: self._mmap2,
+            _COMM: self._comm,
+            _FORK: self._fork,
+        }
+
+    def add(self, kind: int, misc: int, body: bytes) -> None:
+        if kind == _SAMPLE:
+            time, sample = self.events.of_sample(body).sample(body)
+            self._waiting.append((time, self._sample, misc, sample))
+            self._waiting_bytes += len(sample.chain) + _BYTES_PER_RECORD
+            self.first_time = min(self.first_time or time, time)
+            self.last_time = max(self.last_time, time)
+        elif kind in self._handlers:
+            time = self.events.time_of(body)
+            self._waiting.append((time, self._handlers[kind], misc, body))
+            self._waiting_bytes += len(body) + _BYTES_PER_RECORD
+        else:
+            if kind == _ROUND:
+                self._end_round()
+            elif kind in self.lost:
+                self.lost[kind] += U64.unpack_from(body, 8 if kind == _LOST else 0)[0]
+            return
+        self._newest = max(self._newest, time)
+        if self._waiting_bytes > _WAITING_BYTES:
+            self.finish()
+
+    def add_build_id(self, misc: int, body: bytes) -> None:
+        raw, size = struct.unpack_from("<4x20sB3x", body)
+        self._listed += 1
+        check_count(self._listed, limits.PROFILE_RECORDS, "records")
+        if misc & _MODE == _USER_MODE and any(raw):
+            build_id = raw[:size] if misc & _HAS_BUILD_ID_SIZE else raw
+            self.build_ids[_text(body, 28)].add(build_id.hex())
+
+    def finish(self) -> None:
+        self._replay_until(self._newest)
+
+    def _end_round(self) -> None:
+        """perf reads one processor's buffer after another, so only the round before is complete."""
+        if self._waiting and self._safe_time:
+            self._replay_until(self._safe_time)
+        self._safe_time = self._newest
+
+    def _replay_until(self, time: int) -> None:
+        self._waiting.sort(key=itemgetter(0))
+        count = bisect_left(self._waiting, (time + 1,))
+        for _, handle, misc, record in self._waiting[:count]:
+            handle(misc, record)
+        self._waiting_bytes -= self._waiting_bytes * count // max(len(self._waiting), 1)
+        del self._waiting[:count]
+
+    def _sample(self, misc: int, sample: PerfSample) -> None:
+        counter, pid, tid, period, address, chain = sample
+        in_process = misc & _MODE == _USER_MODE
+        if len(chain) <= 8:  # recorded without -g, or with a marker alone
+            chain = struct.pack("<QQ", _USER_MARKER if in_process else _FIRST_MARKER, address)
+        stack = self._known_chains[pid].get(chain)
+        if stack is None:
+            stack = self._new_chain(pid, chain)
+        process = self._names.get(pid, "")
+        totals = self.groups[Group(counter, stack, process, self._names.get(tid, process), tid)]
+        totals[0] += 1
+        totals[1] += period
+        if totals[0] == 1:
+            check_count(len(self.groups), limits.PROFILE_RECORDS, "records")
+
+    def _new_chain(self, pid: int, chain: bytes) -> int:
+        stack = _stack_of(chain, self._maps.get(pid, _NO_MAP))
+        if stack not in self.stacks:
+            self._frames += len(stack)
+            check_count(self._frames, limits.PERF_FRAMES, "frames")
+        self._known_bytes += len(chain) + _BYTES_PER_RECORD
+        if self._known_bytes > _WAITING_BYTES:
+            self._known_chains.clear()
+            self._known_bytes = 0
+        number = self._known_chains[pid][chain] = self.stacks.setdefault(stack, len(self.stacks))
+        return number
+
+    def _mmap(self, misc: int, body: bytes) -> None:
+        self._map(misc, body, _text(body, _RANGE.size), "", 0)
+
+    def _mmap2(self, misc: int, body: bytes) -> None:
+        (inode,) = _FILE.unpack_from(body, _RANGE.size)
+        build_id = ""
+        if misc & _HAS_BUILD_ID:  # in place of the device and inode
+            size, raw = struct.unpack_from("<B3x20s", body, _RANGE.size)
+            build_id, inode = raw[:size].hex(), 0
+        self._map(misc, body, _text(body, _RANGE.size + _FILE.size), build_id, inode)
+
+    def _map(self, misc: int, body: bytes, path: str, build_id: str, inode: int) -> None:
+        pid, start, size, offset = _RANGE.unpack_from(body)
+        if misc & _MODE != _USER_MODE or misc & _IS_DATA or not 0 < size < (1 << 64) - start:
+            return
+        code = MappedCode(path, build_id, inode, offset, size)
+        self.starts.setdefault(code, start)
+        memory = self._maps.setdefault(pid, MemoryMap())
+        memory.add(start, code)
+        self._known_chains.pop(pid, None)
+        check_count(len(memory), limits.PERF_MAPPINGS, "mappings of one process")
+        check_count(len(self.starts) + len(self._maps), limits.PROFILE_RECORDS, "records")
+        self._count_ranges(1)
+
+    def _comm(self, misc: int, body: bytes) -> None:
+        pid, tid = _IDS.unpack_from(body)
+        self._name(tid, _text(body, _IDS.size)[:64])
+        if misc & _IS_EXEC:
+            self._set_map(pid, MemoryMap())
+
+    def _fork(self, misc: int, body: bytes) -> None:
+        pid, parent, tid, parent_tid = struct.unpack_from("<4I", body)
+        self._name(tid, self._names.get(parent_tid, ""))
+        # For a process that was already running, perf lists the mappings itself.
+        if pid != parent and pid == tid:
+            inherited = _NO_MAP if misc & _IS_MADE_UP else self._maps.get(parent, _NO_MAP)
+            self._set_map(pid, inherited.copy())
+
+    def _name(self, tid: int, name: str) -> None:
+        self._names[tid] = name
+        check_count(len(self._names), limits.PROFILE_RECORDS, "records")
+
+    def _set_map(self, pid: int, memory: MemoryMap) -> None:
+        self._count_ranges(len(memory) - len(self._maps.get(pid, ())))
+        self._maps[pid] = memory
+        self._known_chains.pop(pid, None)
+        check_count(len(self._maps), limits.PROFILE_RECORDS, "records")
+
+    def _count_ranges(self, more: int) -> None:
+        self._ranges += more
+        check_count(self._ranges, limits.PROFILE_PARTS, "mappings of all processes")
+
+
+def _stack_of(chain: bytes, memory: MemoryMap) -> tuple[CodeAddress, ...]:
+    """The first address in the process is where it was stopped. The others are return addresses."""
+    stack: list[CodeAddress] = []
+    in_process = is_first = False
+    for (address,) in U64.iter_unpack(chain):
+        if address >= _FIRST_MARKER:
+            in_process = is_first = address == _USER_MARKER
+        elif not in_process:
+            stack = stack or [KERNEL]
+        elif found := memory.find(address if is_first else address - 1):
+            stack.append(found)
+            is_first = False
+        else:
+            # Code without frame pointers leads the kernel's unwinder into data.
+            return tuple(stack) or (CodeAddress(None, address),)
+    return tuple(stack)
+
+
+def _text(body: bytes, start: int) -> str:
+    return decode(body[start : start + 4096].partition(b"\0")[0])

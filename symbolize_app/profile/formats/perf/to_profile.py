@@ -1,0 +1,101 @@
+"""A replayed recording as a pprof profile."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from symbolize_app.binary.frames import Frame
+from symbolize_app.profile.formats.builder import Builder, Label, Region, int64
+from symbolize_app.profile.formats.perf.events import Event
+from symbolize_app.profile.formats.perf.processes import CodeAddress, MappedCode
+from symbolize_app.profile.formats.perf.recording import KERNEL, Recording
+from symbolize_app.profile.formats.problems import FormatProblem
+from symbolize_app.profile.formats.reading import Corrupt, Reading
+from symbolize_app.profile.kinds import kind_of
+from symbolize_app.util.problems import Problem
+
+KERNEL_FRAME = "[kernel]"
+_KERNEL_REGION = Region(1 << 63, (1 << 64) - 1, 0, "[kernel.kallsyms]", "")
+_LIBRARY = re.compile(r"\.so(\.|$)|^\[|^//")
+
+
+def to_reading(recording: Recording) -> Reading:
+    """Of the first event that has samples. Two events' samples must not be added up."""
+    counts: Counter[tuple[int, int]] = Counter()
+    for group, (count, _) in recording.groups.items():
+        counts[group.counter] += count
+    if not recording.events.all:
+        raise Corrupt("it describes no event")
+    event = max(recording.events.all, key=lambda each: each.counter in counts)
+    groups = {key: each for key, each in recording.groups.items() if key.counter == event.counter}
+
+    builder = Builder([("samples", "count"), event.value_type], event.value_type, event.period)
+    builder.profile.duration_nanos = int64(recording.last_time - recording.first_time)
+    stacks = list(recording.stacks)
+    uses: Counter[CodeAddress] = Counter()
+    for group, (count, _) in groups.items():
+        for each in stacks[group.stack]:
+            uses[each] += count
+    locations = _add_locations(builder, recording, uses)
+    for group, values in groups.items():
+        names = (("process", group.process), ("thread", group.thread))
+        labels: list[Label] = [*(each for each in names if each[1]), ("tid", group.tid, "id")]
+        builder.sample([locations[each] for each in stacks[group.stack]], values, labels)
+
+    profile = builder.finish()
+    others = sum(counts.values()) - counts[event.counter]
+    return Reading(profile, "perf", kind_of(profile), tuple(_doubts(recording, event, others)))
+
+
+def _add_locations(
+    builder: Builder, recording: Recording, uses: Counter[CodeAddress]
+) -> dict[CodeAddress, int]:
+    """A file that several processes mapped is one mapping, at the first one's address."""
+    weights: Counter[MappedCode] = Counter()
+    for (code, _), count in uses.items():
+        if code:
+            weights[code] += count
+    build_ids = _build_ids_by_path(recording)
+    mappings = {}
+    # The busiest program comes first, as pprof takes the first mapping for the main binary.
+    for code in sorted(
+        weights, key=lambda each: (bool(_LIBRARY.search(each.path)), -weights[each])
+    ):
+        start, build_id = recording.starts[code], code.build_id or build_ids.get(code.path, "")
+        region = Region(start, start + code.size, code.offset, code.path, build_id)
+        mappings[code] = builder.mapping(region)
+    locations = {}
+    for each in uses:
+        if each.code:
+            address = recording.starts[each.code] + each.offset
+            locations[each] = builder.in_mapping(mappings[each.code], address)
+        elif each == KERNEL:
+            mapping = builder.mapping(_KERNEL_REGION)
+            locations[each] = builder.in_mapping(mapping, _KERNEL_REGION.start, Frame(KERNEL_FRAME))
+        else:
+            locations[each] = builder.in_mapping(0, each.offset)
+    return locations
+
+
+def _build_ids_by_path(recording: Recording) -> dict[str, str]:
+    """None for a path that led to two files, as in two containers or across an upgrade."""
+    inodes = defaultdict(set)
+    for code in recording.starts:
+        if code.inode:
+            inodes[code.path].add(code.inode)
+    return {
+        path: min(ids)
+        for path, ids in recording.build_ids.items()
+        if len(ids) == 1 and len(inodes[path]) <= 1
+    }
+
+
+def _doubts(recording: Recording, event: Event, other_samples: int) -> Iterator[Problem]:
+    if event.unwinder:
+        yield Problem(FormatProblem.NO_USER_STACKS, details={"method": event.unwinder})
+    if lost := max(recording.lost.values()):
+        yield Problem(FormatProblem.LOST_SAMPLES, details={"count": lost})
+    if other_samples:
+        yield Problem(FormatProblem.OTHER_EVENTS, details={"count": other_samples})
