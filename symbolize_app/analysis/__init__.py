@@ -1,1 +1,1 @@
-"""Questions about all nodes at once: which profiles count, merge, top, diff, goroutines."""
+"""Questions about the sample table: which profiles count, top, diff, goroutines, findings."""

@@ -1,17 +1,19 @@
-"""What grew and shrank between two clusters. Functions match by name, so builds may differ."""
+"""What grew and shrank between two clusters. Places match by name, so builds may differ."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from symbolize_app.analysis import spanning
-from symbolize_app.analysis.merge import write_profile
-from symbolize_app.analysis.model import Cluster, Node, SampleType, Tag
+from symbolize_app.analysis import rates
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.places import Place
+from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.analysis.top import Top
-from symbolize_app.profile.model import Profile
+from symbolize_app.profile.table import Capture, Label, Table
+from symbolize_app.util.problems import Problem
 
-BASE_TAG = Tag("pprof::base", "true")  # how `pprof -diff_base` marks what it subtracts
+BASE_LABEL = Label("pprof::base", "true")  # how `pprof -diff_base` marks what it subtracts
 
 
 class Pair(NamedTuple):
@@ -24,51 +26,81 @@ class Pair(NamedTuple):
 
 
 class Change(NamedTuple):
-    name: str
+    place: Place
     flat: Pair
     cumulative: Pair
+
+
+class NodeChange(NamedTuple):
+    node: str
+    total: Pair
+    has_namesake: bool  # else it is compared with the mean of the base's nodes
+    place: Place | None  # whose flat weight changed most in the same direction
 
 
 @dataclass(frozen=True)
 class Diff:
     base: Top
     new: Top
+    taken: tuple[Cluster, ...] = ()  # both sides before `as_rates`
+    scaled_to_nanos: int = 0
 
     @property
     def total(self) -> Pair:
         return Pair(self.base.overall.total, self.new.overall.total)
 
-    def changes(self) -> list[Change]:
-        """The functions that differ, the largest flat change first, whatever its sign."""
+    def changes(self, sort: str = "flat") -> list[Change]:
+        """The places that differ, the largest change first, whatever its sign."""
         base, new = self.base.overall, self.new.overall
         every = (
             Change(
-                name,
-                Pair(base.flat.get(name, 0), new.flat.get(name, 0)),
-                Pair(base.cumulative.get(name, 0), new.cumulative.get(name, 0)),
+                place,
+                Pair(base.flat.get(place, 0), new.flat.get(place, 0)),
+                Pair(base.cumulative.get(place, 0), new.cumulative.get(place, 0)),
             )
-            for name in {*base.cumulative, *new.cumulative}
-        )
-        return sorted(
-            (each for each in every if each.flat.change or each.cumulative.change),
-            key=lambda each: (-abs(each.flat.change), -abs(each.cumulative.change), each.name),
+            for place in {*base.cumulative, *new.cumulative}
         )
 
+        def rank(each: Change) -> tuple[int, int, Place]:
+            flat, cumulative = -abs(each.flat.change), -abs(each.cumulative.change)
+            return (
+                (flat, cumulative, each.place) if sort == "flat" else (cumulative, flat, each.place)
+            )
 
-def diff_profile(base: Cluster, new: Cluster, sample_type: SampleType) -> Profile:
-    """`new` less `base`, as pprof writes it. They share their sites, and all nodes the type."""
-    comments = [
-        f"{side}: {line}"
-        for side, cluster in (("base", base), ("new", new))
-        for line in spanning.describe(cluster)
-    ]
-    nodes = [*new.nodes, *map(_subtracted, base.nodes)]
-    return write_profile(nodes, new.sites, sample_type, comments)
+        return sorted((e for e in every if e.flat.change or e.cumulative.change), key=rank)
+
+    def by_node(self) -> list[NodeChange]:
+        """Each of the new nodes, the largest change first."""
+        count, overall = len(self.base.by_node), self.base.overall
+        mean = {place: weight // count for place, weight in overall.flat.items()}
+        changes = []
+        for node, new in self.new.by_node.items():
+            old = self.base.by_node.get(node)
+            total = Pair(old.total if old else overall.total // count, new.total)
+            before, sign = old.flat if old else mean, 1 if total.change > 0 else -1
+            moves = {
+                p: sign * (new.flat.get(p, 0) - before.get(p, 0)) for p in {*before, *new.flat}
+            }
+            place = max(sorted(moves), key=moves.__getitem__) if total.change else None
+            changes.append(NodeChange(node, total, old is not None, place))
+        return sorted(changes, key=lambda each: -abs(each.total.change))
 
 
-def _subtracted(node: Node) -> Node:
-    return replace(
-        node,
-        tags=[(*tags, BASE_TAG) for tags in node.tags],
-        weights={each: [-weight for weight in column] for each, column in node.weights.items()},
-    )
+def as_rates(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster, int]:
+    """Both at one length, and that length in nanoseconds; 0 where nothing had to be scaled."""
+    length = rates.common_length([*base.nodes, *new.nodes])
+
+    def levelled(cluster: Cluster) -> Cluster:
+        is_unknown = cluster.kind == "cpu" and not all(e.duration_nanos for e in cluster.nodes)
+        caveats = cluster.caveats + is_unknown * [Problem(ClusterProblem.LENGTH_UNKNOWN)]
+        nodes = [rates.scaled(each, length) for each in cluster.nodes]
+        return replace(cluster, nodes=nodes, caveats=caveats)
+
+    return levelled(base), levelled(new), length
+
+
+def subtracted(table: Table, capture: Capture) -> Capture:
+    """As pprof writes the base of a diff."""
+    values = {each: [-value for value in column] for each, column in capture.values.items()}
+    negative = replace(capture, values={**values})
+    return table.relabelled(negative, lambda labels: (*labels, BASE_LABEL))

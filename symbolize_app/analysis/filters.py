@@ -9,10 +9,11 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from symbolize_app.analysis.model import Cluster, Tags
-from symbolize_app.analysis.selection import in_order
+from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.profile.nodes import NODE_LABEL
+from symbolize_app.profile.table import Labels
 from symbolize_app.util.errors import UsageError
+from symbolize_app.util.ordering import in_order
 
 _LISTED = 30
 
@@ -56,20 +57,21 @@ def only_nodes(cluster: Cluster, globs: Sequence[str]) -> Cluster:
 def only_labels(clusters: Sequence[Cluster], filters: Sequence[LabelFilter]) -> list[Cluster]:
     """The samples that, for every key, pass one of its filters.
 
-    Raises `UsageError` where no cluster has any: one side of a diff may well have none.
+    The clusters share a table. Raises `UsageError` only if none has any, as one side of a diff may.
     """
     if not filters:
         return list(clusters)
     kind = clusters[0].kind
-    tag_sets = {tags for cluster in clusters for node in cluster.nodes for tags in node.tags}
-    values = _values(tag_sets)
+    used = set[int]().union(*(node.labels for cluster in clusters for node in cluster.nodes))
+    label_sets = {index: clusters[0].table.label_sets[index] for index in used}
+    values = _values(label_sets.values())
     values[NODE_LABEL] = {name for cluster in clusters for name in cluster.names}
     by_key = defaultdict(list)
     for each in filters:
         by_key[each.key].append(each)
     accepted = {key: _accepted(alike, values, kind) for key, alike in by_key.items()}
     names = accepted.pop(NODE_LABEL, values[NODE_LABEL])
-    passing = {tags for tags in tag_sets if _passes(tags, accepted)}
+    passing = {index for index, labels in label_sets.items() if _passes(labels, accepted)}
     written = " and ".join(" or ".join(each.written for each in same) for same in by_key.values())
     kept = [_keep_samples(_keep_nodes(each, names), passing, written) for each in clusters]
     if accepted and not any(node.stacks for cluster in kept for node in cluster.nodes):
@@ -84,11 +86,11 @@ def listing(values: Iterable[str]) -> str:
     return ", ".join(ordered[:_LISTED]) + more
 
 
-def _values(tag_sets: set[Tags]) -> dict[str, set[str]]:
+def _values(label_sets: Iterable[Labels]) -> dict[str, set[str]]:
     values = defaultdict(set)
-    for tags in tag_sets:
-        for tag in tags:
-            values[tag.key].add(str(tag.value))
+    for labels in label_sets:
+        for label in labels:
+            values[label.key].add(str(label.value))
     return dict(values)
 
 
@@ -105,19 +107,20 @@ def _accepted(filters: list[LabelFilter], values: dict[str, set[str]], kind: str
     return accepted
 
 
-def _passes(tags: Tags, accepted: dict[str, set[str]]) -> bool:
-    return {key for key, value, _ in tags if str(value) in accepted.get(key, ())} == set(accepted)
+def _passes(labels: Labels, accepted: dict[str, set[str]]) -> bool:
+    return {key for key, value, _ in labels if str(value) in accepted.get(key, ())} == set(accepted)
 
 
-def _keep_samples(cluster: Cluster, passing: set[Tags], written: str) -> Cluster:
-    nodes = [node.only([tags in passing for tags in node.tags]) for node in cluster.nodes]
-    return replace(cluster, nodes=nodes, filtered_by=written)
+def _keep_samples(cluster: Cluster, passing: set[int], written: str) -> Cluster:
+    nodes = [node.only([labels in passing for labels in node.labels]) for node in cluster.nodes]
+    return replace(cluster, nodes=nodes, filters=(*cluster.filters, written))
 
 
 def _keep_nodes(cluster: Cluster, names: set[str]) -> Cluster:
     return replace(
         cluster,
-        nodes=[node for node in cluster.nodes if node.name in names],
-        absent=[error for error in cluster.absent if error.node in names],
-        caveats=[error for error in cluster.caveats if error.node in names or not error.node],
+        nodes=[node for node in cluster.nodes if node.node in names],
+        absent=[each for each in cluster.absent if each.node in names],
+        caveats=[each for each in cluster.caveats if each.node in names or not each.node],
+        choices=[each for each in cluster.choices if each.node in names],
     )

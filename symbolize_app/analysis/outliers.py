@@ -1,13 +1,15 @@
-"""The nodes that stand out from those that run the same program, and the functions to blame."""
+"""The nodes whose totals stand out from their peers', and the places that explain it."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from statistics import median
 from typing import NamedTuple
 
-from symbolize_app.analysis.model import Node
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.places import Place
+from symbolize_app.analysis.rates import common_length
+from symbolize_app.profile.table import Capture
 
 MIN_PEERS = 3  # of two nodes, neither is the odd one
 HIGH, LOW = 1.5, 0.5  # times the median
@@ -17,7 +19,7 @@ MIN_CAUSE_SHARE = 0.1  # of the node's distance from the median
 
 
 class Cause(NamedTuple):
-    name: str
+    place: Place
     flat: int
     median: int
 
@@ -25,30 +27,44 @@ class Cause(NamedTuple):
 class Outlier(NamedTuple):
     node: str
     program: str
-    peers: int  # the nodes that run the program, this one included
+    peers: int  # this node included
     total: int
     median: int
     causes: list[Cause]  # the largest first
+    scaled_to_nanos: int  # where the captures differ in length, the one that the weights are for
 
 
-def find_outliers(nodes: Sequence[Node], flat: Mapping[str, Mapping[str, int]]) -> list[Outlier]:
-    """Furthest from its median first. `flat` holds each node's flat weight by function."""
-    programs = defaultdict(list)
-    for node in nodes:
-        programs[node.program].append(node.name)
+def find_outliers(cluster: Cluster, flat: Mapping[str, Mapping[Place, int]]) -> list[Outlier]:
+    """Furthest from its median first. `flat` holds each node's flat weights."""
+    incomplete = {each.path for each in cluster.caveats}
     outliers = []
-    for program, names in programs.items():
-        if len(names) < MIN_PEERS:
+    for group in cluster.peer_groups():
+        if len(group) < MIN_PEERS:
             continue
-        totals = {name: sum(flat[name].values()) for name in names}
-        middle = round(median(totals.values()))
-        spread = median(abs(total - middle) for total in totals.values())
-        odd = [name for name, total in totals.items() if _stands_out(total, middle, spread)]
-        usual = _medians([flat[name] for name in names]) if odd else {}
-        for name in odd:
-            causes = _causes(flat[name], usual, totals[name] - middle)
-            outliers.append(Outlier(name, program, len(names), totals[name], middle, causes))
+        length = common_length(group)
+        tables = [_for_length(flat[each.node], each, length) for each in group]
+        totals = [sum(each.values()) for each in tables]
+        middle = round(median(totals))
+        spread = median(abs(total - middle) for total in totals)
+        usual = None
+        for capture, table, total in zip(group, tables, totals):
+            may_be_cut = total < middle and capture.path in incomplete
+            if _stands_out(total, middle, spread) and not may_be_cut:
+                usual = usual or _medians(tables)
+                program, causes = (
+                    cluster.table.program_of(capture),
+                    _causes(table, usual, total - middle),
+                )
+                outliers.append(
+                    Outlier(capture.node, program, len(group), total, middle, causes, length)
+                )
     return sorted(outliers, key=lambda each: -abs(each.total - each.median))
+
+
+def _for_length(flat: Mapping[Place, int], capture: Capture, nanos: int) -> Mapping[Place, int]:
+    if not nanos:
+        return flat
+    return {place: round(weight * nanos / capture.duration_nanos) for place, weight in flat.items()}
 
 
 def _stands_out(total: int, middle: int, spread: float) -> bool:
@@ -56,12 +72,12 @@ def _stands_out(total: int, middle: int, spread: float) -> bool:
     return not is_near and abs(total - middle) > DEVIATIONS * spread
 
 
-def _medians(tables: list[Mapping[str, int]]) -> dict[str, int]:
-    names = sorted(set[str]().union(*tables))
-    return {name: round(median(table.get(name, 0) for table in tables)) for name in names}
+def _medians(tables: list[Mapping[Place, int]]) -> dict[Place, int]:
+    places = sorted(set[Place]().union(*tables))
+    return {place: round(median(table.get(place, 0) for table in tables)) for place in places}
 
 
-def _causes(own: Mapping[str, int], usual: dict[str, int], gap: int) -> list[Cause]:
-    candidates = (Cause(name, own.get(name, 0), weight) for name, weight in usual.items())
+def _causes(own: Mapping[Place, int], usual: dict[Place, int], gap: int) -> list[Cause]:
+    candidates = (Cause(place, own.get(place, 0), weight) for place, weight in usual.items())
     causes = [each for each in candidates if (each.flat - each.median) / gap >= MIN_CAUSE_SHARE]
     return sorted(causes, key=lambda each: -abs(each.flat - each.median))[:MAX_CAUSES]

@@ -1,18 +1,20 @@
-"""Stitches Go's two goroutine dumps: debug=1 has the labels, debug=2 the states and waits."""
+"""Joins Go's two goroutine dumps: debug=1 has the labels, debug=2 the states and waits."""
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 
-from symbolize_app.analysis.model import Node, Tag, Tags
-from symbolize_app.analysis.sites import Sites, Stack
+from symbolize_app.profile.table import Capture, Label, Labels, Table
 
 STATE = "state"
 WAIT = "wait"  # one goroutine's, in minutes
 CREATED_BY = "created_by"
 LONGEST_WAIT = "longest_wait"  # of the goroutines with one stack, in minutes
+FORMATS_WITH_WAITS = ("goroutine-debug2", "goroutine-pprof")
 
 # The two forms disagree on which of the runtime's frames they print, and on their names.
 _RUNTIME = re.compile(r"runtime\.|internal/runtime/|panic$")
@@ -21,39 +23,43 @@ _SAFE_DEPTH = 24  # before Go 1.23, debug=1 stops at 32 frames, the runtime's in
 _Calls = tuple[tuple[str, int], ...]
 
 
-def with_waits(counted: Node, debug2: Node, sites: Sites) -> Node:
-    """`counted`, each stack tagged with what `debug2` says of that stack. No count changes.
+def has_waits(capture: Capture) -> bool:
+    is_converted = posixpath.basename(capture.path).startswith("stacks.symbolized.")
+    return capture.format in FORMATS_WITH_WAITS or is_converted
+
+
+def with_waits(table: Table, counted: Capture, waits: Capture) -> Capture:
+    """`counted`, each stack labelled with what `waits` says of that stack. No count changes.
 
     debug=1 does not identify goroutines, so a wait belongs to a stack and not to a label.
     """
-    exact: dict[_Calls, set[Tag]] = defaultdict(set)
-    by_top: dict[_Calls, set[Tag]] = defaultdict(set)
-    for stack, tags in zip(debug2.stacks, debug2.tags):
-        calls = _calls(stack, sites)
-        exact[calls].update(tags)
-        by_top[calls[:_SAFE_DEPTH]].update(tags)
-    found = {}
-    for stack in set(counted.stacks):
-        calls = _calls(stack, sites)
+    exact: dict[_Calls, set[Label]] = defaultdict(set)
+    by_top: dict[_Calls, set[Label]] = defaultdict(set)
+    calls_of = cache(lambda stack: _calls(table, stack))
+    for stack, labels in zip(waits.stacks, waits.labels):
+        exact[calls_of(stack)].update(table.label_sets[labels])
+        by_top[calls_of(stack)[:_SAFE_DEPTH]].update(table.label_sets[labels])
+
+    @cache
+    def joined(stack: int, labels: int) -> int:
+        calls, own = calls_of(stack), table.label_sets[labels]
         seen = exact.get(calls) or (by_top[calls[:_SAFE_DEPTH]] if calls[_SAFE_DEPTH:] else set())
-        found[stack] = _summary(seen)
-    stitched = [
-        tags + tuple(new for new in found[stack] if all(new.key != old.key for old in tags))
-        for stack, tags in zip(counted.stacks, counted.tags)
-    ]
-    return replace(counted, tags=stitched)
+        taken = {each.key for each in own}
+        return table.add_labels(own + tuple(e for e in _summary(seen) if e.key not in taken))
+
+    return replace(counted, labels=list(map(joined, counted.stacks, counted.labels)))
 
 
-def _calls(stack: Stack, sites: Sites) -> _Calls:
+def _calls(table: Table, stack: int) -> _Calls:
     """By source line, since the forms spell a generic function differently."""
-    frames = sites.frames(stack)
-    own = [frame for frame in frames if not _RUNTIME.match(frame.name)]
-    return tuple((frame.file or frame.name, frame.line) for frame in own or frames)
+    lines = table.lines(stack)
+    own = [each for each in lines if not _RUNTIME.match(each.function.name)]
+    return tuple((function.filename or function.name, line) for function, line, _ in own or lines)
 
 
-def _summary(seen: set[Tag]) -> Tags:
+def _summary(seen: set[Label]) -> Labels:
     """What all the goroutines with one stack agree on, and their longest wait."""
-    found = ([tag for tag in seen if tag.key == key] for key in (STATE, CREATED_BY))
-    summary = [tags[0] for tags in found if len(tags) == 1]
-    waits = [tag.value for tag in seen if tag.key == WAIT and isinstance(tag.value, int)]
-    return (*summary, Tag(LONGEST_WAIT, max(waits), "minutes")) if any(waits) else tuple(summary)
+    found = ([each for each in seen if each.key == key] for key in (STATE, CREATED_BY))
+    summary = tuple(labels[0] for labels in found if len(labels) == 1)
+    waits = [each.value for each in seen if each.key == WAIT and isinstance(each.value, int)]
+    return (*summary, Label(LONGEST_WAIT, max(waits), "minutes")) if any(waits) else summary

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from pathlib import Path
 
 
@@ -30,3 +31,16 @@ def add_verbosity(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-v", "--verbose", action="store_true", help="show each decision and rejected file")
     add("-q", "--quiet", action="store_true", help="show no progress")
+
+
+def add_own(parser: argparse._ActionsContainer) -> None:
+    meaning = "own code is where this matches a function or file (default: told by source path)"
+    parser.add_argument("--own", type=pattern, metavar="RE", help=meaning)
+
+
+def pattern(written: str) -> re.Pattern[str]:
+    try:
+        return re.compile(written)
+    except (re.error, OverflowError) as error:
+        complaint = f"{written!r} is not a regular expression: {error}"
+        raise argparse.ArgumentTypeError(complaint) from None

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, upkeep
 from symbolize_app.debuginfo.cache.upkeep import CachedBuild
-from symbolize_app.record import SCHEMA
-from symbolize_app.report.text import as_json, printable, table
+from symbolize_app.report.json import SCHEMA, as_json
+from symbolize_app.report.text import printable, table
 from symbolize_app.util.units import format_size, plural
 
 

@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from symbolize_app.run import Run
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause, write_atomically
 
 
-def check_destination(output: Path, paths: Sequence[str]) -> None:
-    """What can be refused before the work starts."""
+def check_destination(output: Path, inputs: Iterable[str | Path]) -> None:
+    """Inputs are told by file identity, so no link, spelling or letter case gets past."""
     if not output.parent.is_dir():
         raise UsageError(f"-o {output}: the folder {output.parent} does not exist")
-    if output.exists() and not output.is_file():
+    if not output.exists():
+        return
+    if not output.is_file():
         raise UsageError(f"-o {output} is not a file; name a file to write")
-    if output.exists() and any(Path(path).exists() and output.samefile(path) for path in paths):
-        raise _is_an_input(output)
+    identity = output.stat()
+    for each in inputs:
+        with suppress(OSError):  # what is not there cannot be overwritten
+            if os.path.samestat(identity, Path(each).stat()):
+                raise UsageError(f"-o {output} is one of the inputs; choose another name")
 
 
-def write_destination(output: Path, data: bytes, *runs: Run) -> None:
-    if output.exists():
-        # The record's paths are relative to a dump. macOS ignores case.
-        place = output.resolve().as_posix().casefold()
-        inputs = (profile.path for run in runs for profile in run.record.profiles)
-        if any(place.endswith(f"/{path.casefold()}") for path in inputs):
-            raise _is_an_input(output)
+def write_destination(output: Path, data: bytes) -> None:
     try:
         write_atomically(output, data)
     except OSError as error:
         raise SymbolizeError(f"cannot write {output}: {cause(error)}; choose another -o") from None
-
-
-def _is_an_input(output: Path) -> UsageError:
-    return UsageError(f"-o {output} is one of the inputs; choose another name")

@@ -3,7 +3,7 @@
 Counts and labels come from a node's debug=1 file, states and waits from its debug=2 file.
 
 examples:
-  symbolize goroutines debug.zip --limit 5
+  symbolize goroutines debug.zip --sort wait --limit 5
   symbolize goroutines debug.zip --node 3 --label job=7
 """
 
@@ -11,26 +11,41 @@ from __future__ import annotations
 
 import argparse
 
-from symbolize_app.cli import questions
-from symbolize_app.report.cluster import terminal_width
-from symbolize_app.report.goroutines import goroutines_json, goroutines_text
+from symbolize_app.analysis.goroutines import group_by_stack
+from symbolize_app.cli import question_options, questions
+from symbolize_app.report.json.cluster import cluster_json, group_json
+from symbolize_app.report.text.cluster import terminal_width
+from symbolize_app.report.text.goroutines import goroutines_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    questions.add_paths(parser)
-    questions.add_limit(parser, "stacks to list for each node (default: all)")
-    questions.add_question_options(parser)
+    question_options.add_paths(parser)
+    question_options.add_limit(parser, "stacks to list for each node (default: all)")
+    order = "the most goroutines first, or the longest waits (default: count)"
+    parser.add_argument("--sort", choices=("count", "wait"), default="count", help=order)
+    question_options.add_question_options(parser)
     parser.set_defaults(kind="goroutine")
 
 
 def run(args: argparse.Namespace) -> int:
-    with questions.open_selected(args, args.paths) as dump:
-        cluster, sample_type = questions.ask(args, dump)
-    questions.tell_choices(args, cluster)
-    cluster = questions.visible(args, cluster)
+    dump = questions.run_selected(args, args.paths)
+    whole, sample_type = questions.ask(args, dump)
+    cluster = questions.with_frame_options(args, dump, whole)
+    questions.require_samples([whole], [cluster])
+    questions.tell_choices(args, dump, cluster)
+    groups = {
+        node.node: group_by_stack(dump.table, node, sample_type, waits_first=args.sort == "wait")
+        for node in cluster.nodes
+    }
+
+    def json() -> object:
+        result = cluster_json(cluster, sample_type)
+        for node in result["nodes"]:
+            node["groups"] = list(map(group_json, groups[node["node"]][: args.limit]))
+        return result
+
+    width = terminal_width()
     questions.show(
-        args,
-        text=lambda: goroutines_text(cluster, sample_type, args.limit, terminal_width()),
-        json=lambda: goroutines_json(cluster, sample_type, args.limit),
+        args, lambda: goroutines_text(cluster, sample_type, groups, args.limit, width), json
     )
     return questions.exit_code(dump, cluster)

@@ -13,60 +13,40 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from symbolize_app.analysis.merge import annotated_with_nodes, merged_profile
-from symbolize_app.analysis.model import Cluster, SampleType
-from symbolize_app.cli import questions
-from symbolize_app.cli.destination import check_destination, write_destination
-from symbolize_app.profile import model
-from symbolize_app.profile.formats import folded, mzfg
-from symbolize_app.report import cluster as view
+from symbolize_app.cli import question_options, questions
+from symbolize_app.cli.destination import write_destination
+from symbolize_app.report.exports import FORMATS, merged_file
+from symbolize_app.report.json.cluster import cluster_json
 from symbolize_app.report.text import printable
-
-_FORMATS = ("pprof", "folded", "mzfg")
+from symbolize_app.report.text.cluster import gap_sections, heading, terminal_width
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    questions.add_paths(parser)
-    parser.add_argument(
-        "-o", dest="output", type=Path, required=True, metavar="FILE", help="the file to write"
-    )
-    parser.add_argument(
-        "--format", choices=_FORMATS, help="default: by a .folded or .mzfg name, else pprof"
-    )
-    questions.add_question_options(parser)
+    question_options.add_paths(parser)
+    add = parser.add_argument
+    add("-o", dest="output", type=Path, required=True, metavar="FILE", help="the file to write")
+    add("--format", choices=FORMATS, help="default: by a .folded or .mzfg name, else pprof")
+    question_options.add_question_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    check_destination(args.output, args.paths)
-    with questions.open_selected(args, args.paths) as dump:
-        cluster, sample_type = questions.ask(args, dump)
-    questions.tell_choices(args, cluster, always=True)
+    dump = questions.run_selected(args, args.paths)
+    whole, sample_type = questions.ask(args, dump)
+    cluster = questions.with_frame_options(args, dump, whole, for_file=True)
+    questions.require_samples([whole], [cluster])
+    questions.tell_choices(args, dump, cluster, always=True)
     suffix = args.output.suffix.lower().lstrip(".")
-    chosen = args.format or (suffix if suffix in _FORMATS else "pprof")
-    write_destination(args.output, _encode(cluster, sample_type, chosen), dump)
-    coverage = view.coverage_json(cluster, sample_type)
+    chosen = args.format or (suffix if suffix in FORMATS else "pprof")
+    write_destination(args.output, merged_file(cluster, sample_type, chosen))
+
+    wrote = printable(f"Wrote {args.output} ({chosen})")
     questions.show(
         args,
-        text=lambda: [
-            view.heading(cluster, sample_type, coverage["total"]),
-            printable(f"Wrote {args.output} ({chosen})"),
-            *view.missing(cluster, view.terminal_width()),
-        ],
-        json=lambda: {
-            **view.envelope(cluster, sample_type),
+        lambda: [heading(cluster, sample_type), wrote, *gap_sections(cluster, terminal_width())],
+        lambda: {
+            **cluster_json(cluster, sample_type),
             "output": str(args.output),
             "format": chosen,
-            **coverage,
         },
     )
     return questions.exit_code(dump, cluster)
-
-
-def _encode(cluster: Cluster, sample_type: SampleType, chosen: str) -> bytes:
-    if chosen == "mzfg":
-        cluster = annotated_with_nodes(cluster)
-    profile = merged_profile(cluster, sample_type)
-    if chosen == "pprof":
-        return model.to_gzip(profile)
-    write = mzfg.write if chosen == "mzfg" else folded.write
-    return write(profile, model.default_column(profile))

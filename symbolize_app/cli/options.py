@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from symbolize_app import pipeline
 from symbolize_app.cli.arguments import add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.dump import paths as dump_paths
-from symbolize_app.dump.discover import discover
-from symbolize_app.record import ProfileRecord
-from symbolize_app.run import Run
+from symbolize_app.dump.discover import Inputs, discover
+from symbolize_app.pipeline import symbolize_dump
+from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.profile.table import Table
 from symbolize_app.symbolizer.engines.select import AUTO, ENGINES
 from symbolize_app.symbolizer.normalize import ELF, FILE_OFFSET
+from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.resources import running_zipapp
@@ -60,10 +61,10 @@ def progress_for(args: argparse.Namespace) -> Progress:
     return TerminalProgress(args.verbose - args.quiet)
 
 
-def options_from(args: argparse.Namespace) -> pipeline.Options:
+def options_from(args: argparse.Namespace) -> Options:
     if args.rebuild and (args.offline or args.quick):
         raise UsageError("--offline and --quick never build the image; leave them or --rebuild out")
-    return pipeline.Options(
+    return Options(
         engine=args.engine or default_engine(),
         rebuild=args.rebuild,
         offline=args.offline,
@@ -85,7 +86,7 @@ def targets(paths: Sequence[str]) -> list[Path]:
 
 
 def require_profiles(run: Run, paths: Sequence[str]) -> None:
-    if not run.record.profiles:
+    if not run.profiles:
         where = ", ".join(str(each.absolute()) for each in targets(paths))
         raise UsageError(f"no profile found in {where}; name a profile, a folder or a dump zip")
 
@@ -94,11 +95,24 @@ def require_profiles(run: Run, paths: Sequence[str]) -> None:
 def open_run(
     args: argparse.Namespace,
     paths: Sequence[str],
-    keep: Callable[[ProfileRecord], bool] | None = None,
-) -> Iterator[Run]:
-    """Symbolizes the profiles that `keep` takes, and writes nothing into the dump."""
-    progress = progress_for(args)
-    with discover(targets(paths), progress.warn, with_outputs=True) as inputs:
-        run = pipeline.symbolize(inputs, options_from(args), progress, write=False, keep=keep)
+    *,
+    select: Callable[[ProfileRecord], bool] | None = None,
+    table: Table | None = None,
+    for_outputs: bool = False,
+) -> Iterator[tuple[Inputs, Run]]:
+    """For a question: it writes nothing into the dump, and takes our own outputs as inputs."""
+    progress, out = progress_for(args), getattr(args, "out", None)
+    with (
+        discover(targets(paths), progress.warn, out=out, with_outputs=True) as inputs,
+        Symbolizer(options_from(args), progress) as symbolizer,
+    ):
+        run = symbolize_dump(
+            inputs,
+            symbolizer,
+            table=table,
+            select=select,
+            for_outputs=for_outputs,
+            reuse_outputs=True,
+        )
         require_profiles(run, paths)
-        yield run
+        yield inputs, run

@@ -1,97 +1,71 @@
-"""What top, merge, diff and goroutines share: their options, and the cluster that these select."""
+"""From the options of top, merge, diff and goroutines to the cluster that they select."""
 
 from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from dataclasses import replace
 from itertools import takewhile
+from pathlib import Path
 
 from symbolize_app.analysis import filters, selection
-from symbolize_app.analysis.hidden import without_hidden
-from symbolize_app.analysis.load import load_cluster
-from symbolize_app.analysis.model import Cluster, SampleType
-from symbolize_app.analysis.sites import Sites
-from symbolize_app.cli.options import add_source_options, open_run, progress_for
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.frame_filters import FrameFilters
+from symbolize_app.analysis.gaps import concerns
+from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.cli.destination import check_destination
+from symbolize_app.cli.options import open_run, progress_for
+from symbolize_app.pipeline import run as runs
+from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.profile.kinds import KINDS, family
 from symbolize_app.profile.nodes import ALL_NODES
-from symbolize_app.record import ProfileRecord, RunRecord, Status
-from symbolize_app.report.cluster import node_error_lines
-from symbolize_app.report.text import as_json, table
-from symbolize_app.run import Run
+from symbolize_app.profile.table import SampleType, Table
+from symbolize_app.report.json import as_json
+from symbolize_app.report.text import table
+from symbolize_app.report.text.cluster import problem_lines
+from symbolize_app.report.wording import describe
 from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.problems import Status
+
+_FRAME_OPTIONS = ("focus", "ignore", "hide", "show", "callers")
 
 
-def add_paths(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths",
-        nargs="*",
-        metavar="PATH",
-        help="a profile, a folder or a dump zip (default: this dump, else the current folder)",
-    )
-
-
-def add_limit(parser: argparse.ArgumentParser, what: str) -> None:
-    parser.add_argument("--limit", type=_count, metavar="N", help=what)
-
-
-def add_question_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    group = parser.add_argument_group("choosing samples")
-    group.add_argument(
-        "--kind",
-        choices=selection.KINDS,
-        metavar="KIND",
-        help=f"one of {', '.join(selection.KINDS)}",
-    )
-    group.add_argument(
-        "--node", action="append", default=[], metavar="GLOB", help="only these nodes; repeatable"
-    )
-    group.add_argument(
-        "--label",
-        action="append",
-        default=[],
-        type=_label,
-        metavar="KEY=VALUE",
-        help="only samples with this label, or KEY~REGEX; repeatable",
-    )
-    group.add_argument(
-        "--sample-type", metavar="TYPE", help="what to weigh by (a heap's default: inuse_space)"
-    )
-    group.add_argument(
-        "--all-frames",
-        action="store_true",
-        help="show the allocator's and profiler's own frames; files that are written always do",
-    )
-    add_source_options(parser)
-
-
-def open_selected(
-    args: argparse.Namespace, paths: Sequence[str], node: str | None = None
-) -> AbstractContextManager[Run]:
+def run_selected(
+    args: argparse.Namespace,
+    paths: Sequence[str],
+    node: str | None = None,
+    shared_table: Table | None = None,
+) -> Run:
     """A run that spends nothing on what --kind, --node and `node` leave out."""
     side = [node] if node else []
 
-    def keep(profile: ProfileRecord) -> bool:
+    def select(profile: ProfileRecord) -> bool:
         is_node = all(filters.node_matches(profile.node, each) for each in (args.node, side))
-        return args.kind in (None, profile.kind) and (is_node or profile.node == ALL_NODES)
+        is_kind = args.kind in (None, profile.kind, family(profile.kind or ""))
+        return is_kind and (is_node or profile.node == ALL_NODES)
 
-    return open_run(args, paths, keep)
+    output: Path | None = getattr(args, "output", None)
+    if output:
+        check_destination(output, paths)
+    with open_run(args, paths, select=select, table=shared_table) as (inputs, run):
+        if output:
+            check_destination(output, inputs.input_files)
+    return run
 
 
-def choose_kind(args: argparse.Namespace, *runs: Run) -> str:
-    """--kind, else the first kind that all the runs can show. Says what else there is."""
-    listed = [{each.kind for each in run.record.profiles if each.kind} for run in runs]
-    if args.kind:
-        for kinds in filter(None, listed):
-            if args.kind not in kinds:
-                there_is = filters.listing(kinds)
-                raise UsageError(f"there is no {args.kind} profile; --kind can be {there_is}")
-        return str(args.kind)
-    present = [kind for kind in selection.KINDS if all(kind in kinds for kinds in listed)]
+def choose_kind(args: argparse.Namespace, *compared: Run) -> str:
+    """The first kind that --kind allows and all the runs can show. Says what else there is."""
+    listed = [{each.kind for each in run.profiles if each.kind} for run in compared]
+    allowed = [kind for kind in KINDS if args.kind in (None, kind, family(kind))]
+    for kinds in filter(None, listed):
+        if kinds.isdisjoint(allowed):
+            there_is = filters.listing(kinds)
+            raise UsageError(f"there is no {args.kind} profile; --kind can be {there_is}")
+    present = [kind for kind in allowed if all(kind in kinds for kinds in listed)]
     if not present and all(listed):
         raise UsageError(f"cannot compare {' with '.join(map(filters.listing, listed))} profiles")
-    readable = [kind for kind in present if all(kind in selection.kinds(run) for run in runs)]
-    kind = (readable or present or selection.KINDS)[0]
+    readable = [kind for kind in present if all(kind in selection.kinds(run) for run in compared)]
+    kind = (readable or present or allowed)[0]
     progress = progress_for(args)
     for better in takewhile(kind.__ne__, present):
         progress.warn(f"no {better} profile can be used; --kind {better} says why")
@@ -101,18 +75,19 @@ def choose_kind(args: argparse.Namespace, *runs: Run) -> str:
 
 
 def selected_nodes(
-    args: argparse.Namespace, run: Run, kind: str, sites: Sites | None = None
+    args: argparse.Namespace, run: Run, kind: str, pick: selection.Pick | None = None
 ) -> Cluster:
-    """The cluster under --node."""
-    return filters.only_nodes(load_cluster(run, kind, sites), args.node)
+    """The cluster under --node and --at."""
+    pick = pick or (args.at.pick if args.at else None)
+    return filters.only_nodes(selection.cluster_of(run, kind, pick), args.node)
 
 
 def require_nodes(cluster: Cluster, run: Run) -> Cluster:
     """Raises, with each node's reason, where none is left."""
     if cluster.nodes:
         return cluster
-    failed = any(p.status is Status.FAILED for p in _concerned(run, cluster))
-    lines = [f"no {cluster.kind} profile could be used", *node_error_lines(cluster.errors, None)]
+    failed = any(each.status is Status.FAILED for each in _concerned(run, cluster))
+    lines = [f"no {cluster.kind} profile could be used", *problem_lines(cluster.gaps, None)]
     raise (SymbolizeError if failed else UsageError)("\n".join(lines))
 
 
@@ -124,16 +99,44 @@ def ask(args: argparse.Namespace, run: Run) -> tuple[Cluster, SampleType]:
     return cluster.having(sample_type), sample_type
 
 
-def tell_choices(args: argparse.Namespace, cluster: Cluster, always: bool = False) -> None:
+def with_frame_options(
+    args: argparse.Namespace, run: Run, cluster: Cluster, *, for_file: bool = False
+) -> Cluster:
+    """A file that is written keeps the allocator's and the profiler's frames."""
+    given = {name: each for name in _FRAME_OPTIONS if (each := getattr(args, name, None))}
+    own_code = OwnCode(run.table, args.own or run.own) if args.own_code or args.own else None
+    hidden = None if for_file or args.all_frames else run.hidden
+    nodes = FrameFilters(**given, own_code=own_code).apply(run.table, cluster.nodes, hidden)
+    written = [f"--{name} {each.pattern}" for name, each in given.items()]
+    written += ["--own-code"] if own_code else []
+    return replace(cluster, nodes=nodes, filters=(*cluster.filters, *written))
+
+
+def require_samples(before: Sequence[Cluster], after: Sequence[Cluster]) -> None:
+    """Raises where the frame options leave nothing, as a mistyped name does."""
+
+    def has_samples(clusters: Sequence[Cluster]) -> bool:
+        return any(len(node.stacks) for each in clusters for node in each.nodes)
+
+    if has_samples(before) and not has_samples(after):
+        raise UsageError(
+            f"no {after[0].kind} sample is left with {' and '.join(after[0].filters)}; these are "
+            "regular expressions, so escape ( [ * and +, and `top --sort cum` lists the names"
+        )
+
+
+def tell_choices(
+    args: argparse.Namespace, run: Run, cluster: Cluster, always: bool = False
+) -> None:
     """Which profile counts for each node: by default only where it is not the obvious one."""
-    rows = [(node.name, node.source.path, node.source.why) for node in cluster.nodes]
+    why = {each.node: describe(each) for each in cluster.choices}
+    rows = [(f"node {each.node}", each.path, why.get(each.node, "")) for each in cluster.nodes]
     progress = progress_for(args)
-    for line, (_, _, why) in zip(table([(f"node {row[0]}", *row[1:]) for row in rows]), rows):
-        (progress.step if always or selection.is_notable(why) else progress.detail)(line)
-
-
-def visible(args: argparse.Namespace, cluster: Cluster) -> Cluster:
-    return cluster if args.all_frames else without_hidden(cluster)
+    for line, row in zip(table(rows), rows):
+        (progress.step if always or row[-1] else progress.detail)(line)
+    if cluster.gaps or cluster.doubts:
+        for problem in run.unused_files:
+            progress.warn(problem)
 
 
 def show(
@@ -143,23 +146,10 @@ def show(
 
 
 def exit_code(run: Run, cluster: Cluster) -> int:
-    return RunRecord(_concerned(run, cluster)).exit_code
+    return runs.exit_code(_concerned(run, cluster))
 
 
 def _concerned(run: Run, cluster: Cluster) -> list[ProfileRecord]:
     """The profiles of other kinds and other nodes are no part of the answer."""
     nodes = {ALL_NODES, *cluster.names}
-    return [p for p in run.record.profiles if p.kind in (cluster.kind, None) and p.node in nodes]
-
-
-def _label(written: str) -> filters.LabelFilter:
-    try:
-        return filters.parse_label(written)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def _count(written: str) -> int:
-    if not written.isdecimal() or not int(written):
-        raise argparse.ArgumentTypeError(f"{written!r} is not a count of 1 or more")
-    return int(written)
+    return [e for e in run.profiles if concerns(cluster.kind, e.kind) and e.node in nodes]

@@ -13,18 +13,26 @@ import argparse
 import os
 from pathlib import Path
 
-from symbolize_app import __version__, pipeline
+from symbolize_app import __version__
 from symbolize_app.cli import options
 from symbolize_app.dump.discover import Inputs, discover
 from symbolize_app.dump.paths import OUTPUT_SUFFIX
-from symbolize_app.naming.outputs import KEPT, cannot_write
-from symbolize_app.report import terminal
-from symbolize_app.report.text import as_json
-from symbolize_app.run import Run
+from symbolize_app.dump.stale import SUFFIX as STALE_SUFFIX
+from symbolize_app.dump.stale import set_aside
+from symbolize_app.pipeline import symbolize_dump
+from symbolize_app.pipeline.earlier import outdated_outputs
+from symbolize_app.pipeline.outputs import cannot_write, write_outputs
+from symbolize_app.pipeline.problems import ProfileProblem
+from symbolize_app.pipeline.run import Run, exit_code
+from symbolize_app.report.json import as_json
+from symbolize_app.report.json.run import run_json
+from symbolize_app.report.text.run import run_text
 from symbolize_app.symbolizer import demangle
+from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import files
-from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.errors import UsageError
 from symbolize_app.util.progress import Progress
+from symbolize_app.util.units import plural
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,47 +56,60 @@ def run(args: argparse.Namespace) -> int:
 
         return view.run(args)
     progress = options.progress_for(args)
-    with discover(options.targets(args.paths), progress.warn, out=args.out) as inputs:
-        result = pipeline.symbolize(inputs, options.options_from(args), progress, write=True)
-        places = _output_places(result, inputs)
-        wants_report = not args.no_report and result.record.exit_code != UsageError.exit_code
-        if wants_report and _write_report(result, inputs.report_file, progress):
-            places.append(("Report", _short(inputs.report_file)))
-    if any(each.engine for each in result.record.binaries) and (
-        limitation := demangle.limitation()
+    with (
+        discover(options.targets(args.paths), progress.warn, out=args.out) as inputs,
+        Symbolizer(options.options_from(args), progress) as symbolizer,
     ):
+        dump = symbolize_dump(inputs, symbolizer, for_outputs=True)
+    write_outputs(dump)
+    if stale := set_aside([*inputs.stale_outputs, *outdated_outputs(dump)]):
+        progress.step(f"renamed {plural(stale, 'output')} of an older dump to *{STALE_SUFFIX}")
+    results, code = _where_outputs_are(dump), exit_code(dump.profiles)
+    wants_report = not args.no_report and code != UsageError.exit_code
+    if wants_report and _write_report(dump, inputs, progress):
+        results.append(("Report", _short(inputs.report_file)))
+
+    if any(each.engine for each in dump.binaries) and (limitation := demangle.limitation()):
         progress.step(f"note: {limitation}")
     if args.json:
-        print(as_json(result.record.to_json()))
-    options.require_profiles(result, args.paths)
+        print(as_json(run_json(dump)))
+    options.require_profiles(dump, args.paths)
     if not args.json:
-        print(terminal.render(result.record, places, every_row=args.verbose))
-    return result.record.exit_code
+        print(run_text(dump, results, every_row=args.verbose))
+    return code
 
 
-def _write_report(result: Run, file: Path, progress: Progress) -> bool:
+def _write_report(dump: Run, inputs: Inputs, progress: Progress) -> bool:
+    from symbolize_app.analysis.views import views_of
     from symbolize_app.report import html
 
-    is_lesser = not result.profiles or any(KEPT in (p.reason or "") for p in result.record.profiles)
-    if is_lesser and os.path.isfile(file):
-        progress.step("kept the report of an earlier run")
+    file = inputs.report_file
+    if os.path.isfile(file) and _is_lesser(dump, inputs.is_whole, html.profiles_in(file)):
+        progress.step("kept the fuller report of an earlier run")
         return False
     try:
-        page = html.render(result)
+        page = html.render(dump, views_of(dump))
         file.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(file, page)
     except OSError as error:
         progress.warn(cannot_write("the report", error))
-    except (SymbolizeError, MemoryError) as error:
-        progress.warn(f"no report: {str(error) or 'out of memory'}")
+    except MemoryError:
+        progress.warn("no report: out of memory")
     else:
         return True
     return False
 
 
-def _output_places(result: Run, inputs: Inputs) -> list[tuple[str, str]]:
-    outputs = {each.output for each in result.record.profiles}
-    written = [each.output_file.absolute() for each in inputs.entries if each.output in outputs]
+def _is_lesser(dump: Run, is_whole: bool, profiles_in_report: int | None) -> bool:
+    """A report that does not say how many profiles it has is an older version's."""
+    codes = {problem.code for each in dump.profiles for problem in each.problems}
+    has_fewer = profiles_in_report is None or len(dump.profiles) < profiles_in_report
+    is_part = not is_whole and has_fewer
+    return is_part or not dump.captures or ProfileProblem.KEPT_EARLIER_OUTPUT in codes
+
+
+def _where_outputs_are(dump: Run) -> list[tuple[str, str]]:
+    written = [e.entry.output_file.absolute() for e in dump.profiles if e.entry and e.output]
     if len(written) <= 1:
         return [("Named profile", _short(each)) for each in written]
     folder = Path(os.path.commonpath(written))

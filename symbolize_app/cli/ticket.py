@@ -15,10 +15,11 @@ from pathlib import Path
 
 from symbolize_app.cli.destination import check_destination, write_destination
 from symbolize_app.cli.options import add_source_options, open_run, progress_for
-from symbolize_app.cli.questions import add_paths
+from symbolize_app.cli.question_options import add_paths
+from symbolize_app.pipeline.run import exit_code
 from symbolize_app.report.ticket import build_ticket
-from symbolize_app.report.ticket.redaction import Redactor
-from symbolize_app.report.ticket.rewrite import Scrubber, rewritten
+from symbolize_app.report.ticket.redaction import redacted
+from symbolize_app.report.ticket.scrub import scrubbed
 from symbolize_app.util.units import format_size, parse_size
 
 
@@ -48,18 +49,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     check_destination(args.output, args.paths)
     progress = progress_for(args)
-    with open_run(args, args.paths) as dump:
-        shareable = rewritten(dump, Scrubber())
-        if args.redact:
-            redactor = Redactor(shareable)
-            shareable = rewritten(shareable, redactor)
-            for name, alias in redactor.nodes.items():
-                progress.step(f"{alias} stands for {name}")
-        ticket = build_ticket(shareable, args.max_size, args.redact)
-    write_destination(args.output, ticket.zip, dump)
+    with open_run(args, args.paths, for_outputs=not args.redact) as (inputs, dump):
+        check_destination(args.output, inputs.input_files)
+    for problem in dump.unused_files:
+        progress.warn(problem)
+    shareable, aliases = redacted(dump) if args.redact else (scrubbed(dump), {})
+    ticket = build_ticket(shareable, args.max_size, args.redact)
+    write_destination(args.output, ticket.zip)
+    for name, alias in aliases.items():
+        progress.notice(f"{alias} stands for {name}")
     print(ticket.summary, end="")
     progress.step(f"wrote {args.output} ({format_size(len(ticket.zip))})")
-    return dump.record.exit_code
+    return exit_code(dump.profiles)
 
 
 def _size(written: str) -> int:

@@ -4,7 +4,9 @@ FLAT is a function's own weight; CUM adds all that it calls. Without --kind it s
 else the CPU, else the goroutines.
 
 examples:
-  symbolize top dump.zip
+  symbolize top dump.zip --own-code --by line
+  symbolize top dump.zip --callers 'Row.*clone' --by line
+  symbolize top dump.zip --over-time --node 3
   symbolize top dump.zip --kind cpu --node 'cluster-u1-*' --label 'annotation~^timely'
 """
 
@@ -12,27 +14,67 @@ from __future__ import annotations
 
 import argparse
 
-from symbolize_app.analysis.top import top
-from symbolize_app.cli import questions
-from symbolize_app.report.cluster import terminal_width
-from symbolize_app.report.top import ROWS, top_json, top_text
+from symbolize_app.analysis import filters, selection
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.timeline import History, history
+from symbolize_app.analysis.top import Top, top
+from symbolize_app.cli import question_options, questions
+from symbolize_app.cli.arguments import pattern
+from symbolize_app.pipeline.run import Run
+from symbolize_app.profile.table import SampleType
+from symbolize_app.report.json.cluster import timeline_json, top_json
+from symbolize_app.report.text import timeline
+from symbolize_app.report.text.cluster import terminal_width
+from symbolize_app.report.text.top import ROWS, top_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    questions.add_paths(parser)
-    questions.add_limit(parser, f"functions to list (default: {ROWS}; all with --json)")
-    questions.add_question_options(parser)
+    question_options.add_paths(parser)
+    question_options.add_limit(parser, f"rows to list (default: {ROWS}; all with --json)")
+    question_options.add_ranking(parser)
+    add = parser.add_argument
+    add("--callers", type=pattern, metavar="RE", help="rank the callers of such functions")
+    add("--over-time", action="store_true", help="show each node's snapshots side by side")
+    question_options.add_question_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    with questions.open_selected(args, args.paths) as dump:
-        cluster, sample_type = questions.ask(args, dump)
-    questions.tell_choices(args, cluster)
+    dump = questions.run_selected(args, args.paths)
+    whole, sample_type = questions.ask(args, dump)
+    cluster = questions.with_frame_options(args, dump, whole)
+    questions.require_samples([whole], [cluster])
+    if not args.over_time:
+        questions.tell_choices(args, dump, cluster)
     limit = args.limit or (None if args.json else ROWS)
-    result = top(questions.visible(args, cluster), sample_type, limit)
-    questions.show(
-        args,
-        text=lambda: top_text(result, limit, terminal_width()),
-        json=lambda: top_json(result, limit),
-    )
+    histories = _histories(args, dump, whole, sample_type) if args.over_time else {}
+
+    def text() -> list[str]:
+        width = terminal_width()
+        if args.over_time:
+            rows = args.limit or timeline.ROWS
+            return timeline.timeline_text(cluster, sample_type, histories, rows, width)
+        return top_text(ranked(), limit or ROWS, args.sort, width)
+
+    def ranked() -> Top:
+        return top(cluster, sample_type, args.by, limit if args.sort == "flat" else None)
+
+    def json() -> object:
+        result, over_time = top_json(ranked(), limit, args.sort), timeline_json(histories, limit)
+        for node in result["nodes"]:
+            node.update(over_time.get(node["node"], {}))
+        return result
+
+    questions.show(args, text, json)
     return questions.exit_code(dump, cluster)
+
+
+def _histories(
+    args: argparse.Namespace, dump: Run, current: Cluster, sample_type: SampleType
+) -> dict[str, History]:
+    series = selection.series_of(dump, current.kind)
+    every = current.with_nodes([each for node in current.nodes for each in series[node.node]])
+    (every,) = filters.only_labels([every], args.label)
+    series = {node.node: [] for node in current.nodes}
+    for capture in questions.with_frame_options(args, dump, every).nodes:
+        series[capture.node].append(capture)
+    return {node: history(dump.table, own, sample_type, args.by) for node, own in series.items()}

@@ -8,77 +8,89 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
-from symbolize_app import pipeline
-from symbolize_app.analysis.load import load_cluster
-from symbolize_app.analysis.merge import merged_profile
-from symbolize_app.analysis.selection import kinds
+from symbolize_app.analysis.selection import cluster_of, kinds
+from symbolize_app.analysis.views import views_of
 from symbolize_app.cli import options
+from symbolize_app.cli.dispatch import INTERRUPTED
 from symbolize_app.debuginfo.cache import Cache
-from symbolize_app.dump.discover import discover
+from symbolize_app.pipeline.outputs import named_message, write_outputs
+from symbolize_app.pipeline.run import Run, exit_code
 from symbolize_app.profile.model import Profile, to_gzip
-from symbolize_app.record import Status
-from symbolize_app.report import html, serve, terminal
+from symbolize_app.profile.writer import Writer
+from symbolize_app.report import html, serve
+from symbolize_app.report.exports import merged_profile
+from symbolize_app.report.overview import coverage
+from symbolize_app.report.text.cluster import problem_lines
+from symbolize_app.report.text.run import run_text
 from symbolize_app.report.wording import describe
-from symbolize_app.run import Run
 from symbolize_app.symbolizer.engines.problems import EngineError
 from symbolize_app.symbolizer.engines.processes import child_environment, started
 from symbolize_app.symbolizer.engines.viewer import Viewer, find_viewer
 from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import Status
 from symbolize_app.util.progress import Progress
 
 DEFAULT_PORT = 8080
 
 
 def run(args: argparse.Namespace) -> int:
-    progress, settings = options.progress_for(args), options.options_from(args)
+    progress = options.progress_for(args)
     port = _claim(DEFAULT_PORT if args.port is None else args.port) if args.http else None
-    targets = options.targets(args.paths)
-    with discover(targets, progress.warn, out=args.out, with_outputs=True) as inputs:
-        result = pipeline.symbolize(inputs, settings, progress, write=True)
-        options.require_profiles(result, args.paths)
-        if any(each.status is not Status.OK for each in result.record.profiles):
-            print(terminal.render(result.record, [], every_row=False), file=sys.stderr)
-        if not result.profiles:
-            return result.record.exit_code
-        try:
-            viewer = find_viewer(settings, progress, for_web=args.http)
-        except EngineError as error:
-            if port is None or args.pprof_arguments:
-                raise SymbolizeError(f"{describe(error.problem)}; see `doctor`") from error
-            progress.step(f"serving the report, as {describe(error.problem)}")
-            _choose(result, progress)
-            serve.serve(html.render(result), port, _announce)
-            return 0
-        each_named = all(entry.named for entry in inputs.entries) and port is None
-        # Under the cache, as Docker on a Mac may share nothing but the home folder.
-        with tempfile.TemporaryDirectory(dir=Cache(args.cache).folder, prefix="view-") as folder:
-            profiles = (
-                [p.load() for p in result.profiles] if each_named else [_choose(result, progress)]
-            )
-            paths = [Path(folder, f"{index}.pb.gz") for index in range(len(profiles))]
-            for path, profile in zip(paths, profiles):
-                path.write_bytes(to_gzip(profile))
-            if port is not None:
-                return _serve(viewer, paths, args.pprof_arguments or [], port)
-            with viewer(paths, args.pprof_arguments, None) as command:
-                return subprocess.call(command, env=child_environment()) or result.record.exit_code
+    with options.open_run(args, args.paths, for_outputs=True) as (inputs, dump):
+        is_each_named = all(entry.named for entry in inputs.entries) and port is None
+    write_outputs(dump)
+    if any(each.status is not Status.OK or each.doubts for each in dump.profiles):
+        print(run_text(dump, [], every_row=False), file=sys.stderr)
+    code = exit_code(dump.profiles)
+    if not dump.captures:
+        return code
+
+    try:
+        viewer = find_viewer(options.options_from(args), progress, for_web=args.http)
+    except EngineError as error:
+        if port is None or args.pprof_arguments:
+            raise SymbolizeError(f"{describe(error.problem)}; see `doctor`") from error
+        progress.step(f"serving the report, as {describe(error.problem)}")
+        with _until_interrupted():
+            serve.serve(html.render(dump, views_of(dump)), port, _announce)
+        return INTERRUPTED
+
+    # Under the cache, as Docker on a Mac may share nothing but the home folder.
+    with tempfile.TemporaryDirectory(dir=Cache(args.cache).folder, prefix="view-") as folder:
+        profiles = _profiles(dump, is_each_named, progress)
+        paths = [Path(folder, f"{index}.pb.gz") for index in range(len(profiles))]
+        for path, profile in zip(paths, profiles):
+            path.write_bytes(to_gzip(profile))
+        if port is not None:
+            with _until_interrupted():
+                _serve(viewer, paths, args.pprof_arguments or [], port)
+            return INTERRUPTED
+        with viewer(paths, args.pprof_arguments, None) as command:
+            return subprocess.call(command, env=child_environment()) or code
 
 
-def _choose(result: Run, progress: Progress) -> Profile:
-    """The one profile, or the cluster's merge of its first kind."""
-    if len(result.profiles) == 1:
-        return result.profiles[0].load()
-    first, *others = kinds(result)
-    cluster = load_cluster(result, first)
+def _until_interrupted() -> AbstractContextManager[None]:
+    """Ctrl-C is how a server is meant to end, so it needs no message."""
+    return suppress(KeyboardInterrupt)
+
+
+def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[Profile]:
+    """The files as they are, or the cluster's merge of its first kind."""
+    usable = [each for each in dump.profiles if each.is_usable]
+    if is_each_named or len(usable) == 1:
+        writer = Writer(dump.table)
+        return [named_message(each, writer) for each in usable]
+    first, *others = kinds(dump)
+    cluster = cluster_of(dump, first)
     more = f"; for {' or '.join(others)}, name a profile or use `merge --kind`" if others else ""
-    progress.step(f"showing the merged {first} profiles of {cluster.coverage}{more}")
-    for error in cluster.errors:
-        progress.warn(f"{error.node}: {error.message}" if error.node else error.message)
-    return merged_profile(cluster)
+    progress.step(f"showing the merged {first} profiles of {coverage(cluster)}{more}")
+    for line in problem_lines(cluster.gaps, None):
+        progress.warn(line.strip())
+    return [merged_profile(cluster)]
 
 
 def _claim(port: int) -> int:
@@ -96,7 +108,7 @@ def _claim(port: int) -> int:
         return int(probe.getsockname()[1])
 
 
-def _serve(viewer: Viewer, paths: list[Path], arguments: list[str], port: int) -> int:
+def _serve(viewer: Viewer, paths: list[Path], arguments: list[str], port: int) -> None:
     with (
         tempfile.TemporaryFile() as log,
         viewer(paths, arguments, port) as command,

@@ -10,6 +10,7 @@ from symbolize_app.dump.manifest import Manifest
 from symbolize_app.dump.members import Member, Unreadable
 from symbolize_app.profile.formats import HEAD_BYTES, Content, could_be_profile, folded_stacks
 from symbolize_app.util import limits
+from symbolize_app.util.ordering import natural_order
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Contents:
 def sort_out(members: Iterable[Member]) -> Contents:
     """Costs each file one look at its first bytes."""
     contents = Contents()
-    for member in sorted(members, key=lambda each: paths.natural_order(each.path)):
+    for member in sorted(members, key=lambda each: natural_order(each.path)):
         path = member.path
         if paths.is_litter(path):
             continue

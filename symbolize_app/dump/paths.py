@@ -90,8 +90,3 @@ def output_paths(paths: Sequence[str]) -> list[str]:
         taken.add(candidate.casefold())
         outputs.append(candidate + OUTPUT_SUFFIX)
     return outputs
-
-
-def natural_order(text: str) -> list[tuple[int, str]]:
-    """A sort key that puts node 2 before node 10."""
-    return [(len(digits), digits + rest) for digits, rest in re.findall(r"(\d*)(\D*)", text)]

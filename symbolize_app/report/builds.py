@@ -1,26 +1,27 @@
-"""Which builds the nodes run. The run record has only the binaries that needed names."""
+"""Which builds the nodes run. The run has records only of the binaries that needed names."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from symbolize_app.analysis.model import Node
+from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.debuginfo.build_id import gnu_build_id
-from symbolize_app.record import BinaryRecord, Status
+from symbolize_app.pipeline.run import BinaryRecord
+from symbolize_app.util.problems import Status
 
 CAME_NAMED = "names came with the profiles"
 
 
 class Builds:
-    def __init__(self, recorded: Sequence[BinaryRecord]) -> None:
+    def __init__(self, recorded: Sequence[BinaryRecord], clusters: Iterable[Cluster]) -> None:
         self._recorded = recorded
         self._running: dict[tuple[str, str | None], set[str]] = {}
-
-    def add(self, nodes: Iterable[Node]) -> None:
-        for node in nodes:
-            if node.main:
-                build = self._identify(node.program, gnu_build_id(node.main.build_id))
-                self._running.setdefault(build, set()).add(node.name)
+        for cluster in clusters:
+            for node in cluster.nodes:
+                mapping = cluster.table.mappings[node.program]
+                if mapping.binary:
+                    build = self._identify(mapping.binary, gnu_build_id(mapping.build_id))
+                    self._running.setdefault(build, set()).add(node.node)
 
     def binaries(self) -> list[BinaryRecord]:
         """The recorded ones, then the programs that came with their names, as Go's do."""

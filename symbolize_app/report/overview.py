@@ -1,4 +1,4 @@
-"""What the terminal, the report and the ticket all say of a run, in the same words."""
+"""The phrases that the terminal, the report and the ticket share."""
 
 from __future__ import annotations
 
@@ -6,13 +6,21 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
 
-from symbolize_app.record import ProfileRecord, Status
-from symbolize_app.run import Run
+from symbolize_app.analysis import rates
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.outliers import Outlier
+from symbolize_app.binary.frames import Detail
+from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.profile.table import Capture, SampleType
+from symbolize_app.report.text import percent
+from symbolize_app.report.weights import format_weight
+from symbolize_app.util.problems import Status
 from symbolize_app.util.units import plural
 
-DETAILS = {"inlines": "names, lines and inlined calls", "names": "function names only"}
+DETAILS = {Detail.INLINES: "names, lines and inlined calls", Detail.NAMES: "function names only"}
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_TITLES = {"cpu": "CPU", "goroutine": "Goroutines", "goroutineleak": "Leaked goroutines"}
 
 
 def tally(profiles: Sequence[ProfileRecord]) -> str:
@@ -24,10 +32,62 @@ def tally(profiles: Sequence[ProfileRecord]) -> str:
 
 def overview(run: Run) -> str:
     """The tally, and when the newest profile was taken if any says."""
-    seconds = max((each.time_nanos for each in run.profiles), default=0) // 10**9
-    when = f"; taken {_EPOCH + timedelta(seconds=seconds):%Y-%m-%d %H:%M} UTC"
-    return tally(run.record.profiles) + (when if seconds > 0 else "")
+    newest = max((each.time_nanos for each in run.captures), default=0)
+    when = f"; taken {utc_time(newest):%Y-%m-%d %H:%M} UTC" if newest >= 10**9 else ""
+    return tally(run.profiles) + when
+
+
+def utc_time(nanos: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=nanos // 1000)
 
 
 def kind_title(kind: str) -> str:
-    return {"cpu": "CPU", "goroutine": "Goroutines"}.get(kind, kind.capitalize())
+    return _TITLES.get(kind, kind.capitalize())
+
+
+def node_title(name: str) -> str:
+    """A node that is only a number is called one."""
+    return f"node {name}" if name.isdigit() else name
+
+
+def coverage(cluster: Cluster) -> str:
+    """Like `14 of 16 nodes`."""
+    return f"{len(cluster.nodes):,} of {plural(len(cluster.nodes) + len(cluster.absent), 'node')}"
+
+
+def subject(cluster: Cluster, sample_type: SampleType) -> str:
+    """Like `heap (inuse_space) with job=7`."""
+    name, unit = sample_type
+    measure = name if unit in ("bytes", "nanoseconds", "count", "") else f"{name} in {unit}"
+    measured = measure if measure == cluster.kind else f"{cluster.kind} ({measure})"
+    if cluster.kind == measure.removesuffix("s") and measure.startswith("goroutine"):
+        measured = kind_title(cluster.kind).lower()
+    return f"{measured} with {' and '.join(cluster.filters)}" if cluster.filters else measured
+
+
+def capture_length(captures: Sequence[Capture]) -> str:
+    """Like `captured for 10.0 s, 1.25 cores in use`. Empty unless all are CPU profiles that say."""
+    lengths = sorted(each.duration_nanos for each in captures)
+    if not (lengths and lengths[0] and captures[0].kind == "cpu"):
+        return ""
+    ends = dict.fromkeys(format_weight(each, "nanoseconds") for each in (lengths[0], lengths[-1]))
+    cores = [rates.cores(each) for each in captures]
+    used = "" if None in cores else f", {sum(filter(None, cores)):,.2f} cores in use"
+    return f"captured for {' to '.join(ends)}{used}"
+
+
+def how_it_stands_out(outlier: Outlier, unit: str) -> str:
+    """What follows the node's name: `has 3.0 GiB, 3.0 times the median (1.0 GiB) of ...`."""
+    total, median = format_weight(outlier.total, unit), format_weight(outlier.median, unit)
+    peers = " ".join(filter(None, (str(outlier.peers), outlier.program, "nodes")))
+    if outlier.total <= 0 or outlier.median <= 0:
+        relation = "against"
+    elif outlier.total > outlier.median:
+        relation = f"{outlier.total / outlier.median:,.1f} times"
+    else:
+        relation = f"{percent(outlier.total / outlier.median)} of"
+    if outlier.scaled_to_nanos:
+        total += f" in every {format_weight(outlier.scaled_to_nanos, 'nanoseconds')}"
+    elif total[-1].isdigit():  # or two numbers in a row would read as one
+        total += " in all"
+    return f"has {total}, {relation} the median ({median}) of {peers}"

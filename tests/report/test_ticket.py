@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from symbolize_app.profile.model import Profile, Strings, text
-from symbolize_app.report.ticket.rewrite import Scrubber
+from symbolize_app.report.ticket.scrub import scrub
 from tests.support.cli import symbolize
 from tests.support.clusters import (
     CPU,
@@ -112,12 +112,12 @@ def test_a_servers_credentials_stay_out(tmp_path):
     ],
 )
 def test_what_another_program_said_is_scrubbed(message, expected):
-    assert Scrubber().message(message) == expected
+    assert scrub(message) == expected
 
 
 def test_a_home_folder_with_spaces_is_scrubbed(monkeypatch):
     monkeypatch.setenv("HOME", "/Users/Ann Lee")
-    assert Scrubber().message("no /Users/Ann Lee/.cache/x here") == "no .../x here"
+    assert scrub("no /Users/Ann Lee/.cache/x here") == "no .../x here"
 
 
 def test_redaction_reaches_every_file(tmp_path):
@@ -143,7 +143,8 @@ def test_redaction_reaches_every_file(tmp_path):
     assert in_heap["node"] == in_cpu["node"] == "node-1"
     assert in_heap["tenant"] == in_cpu["customer"] != in_cpu["tenant"]
     assert {text(heap, each.name) for each in heap.function} == {"main", "f"}
-    assert "node-3: no route to node-1" in held["SUMMARY.md"].decode()
+    assert "node-3: heap.pprof was skipped" in held["SUMMARY.md"].decode()
+    assert "cpu.pprof was not collected\n" in held["SUMMARY.md"].decode()
     assert totals(answer("top", tmp_path / "ticket.zip")) == {"node-1": 5, "node-2": 5}
 
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from symbolize_app.dump.collect.nodes import Collected
 from symbolize_app.dump.manifest import ListedError, Manifest
-from symbolize_app.dump.paths import MANIFEST, natural_order
+from symbolize_app.dump.paths import MANIFEST
+from symbolize_app.util.ordering import natural_order
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
 

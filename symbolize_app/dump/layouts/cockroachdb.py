@@ -15,6 +15,7 @@ from symbolize_app.dump.layouts.placement import Placement
 from symbolize_app.dump.members import Member, Unreadable
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.kinds import kind_by_name
+from symbolize_app.util.ordering import natural_order
 from symbolize_app.util.problems import Problem
 
 NODES = "nodes"
@@ -56,7 +57,7 @@ def missing(members: Mapping[str, Member], profiles: Collection[str]) -> Iterato
         if not any(each.modified > marker.modified for each in contradicted):
             yield problem
     silent = {node for path in members if (node := log_node(path)) and node not in heard_of}
-    for node in sorted(silent, key=paths.natural_order):
+    for node in sorted(silent, key=natural_order):
         yield Problem(DumpProblem.NODE_WITHOUT_PROFILES, node)
 
 

@@ -41,8 +41,13 @@ def place(path: str) -> Placement | None:
     if not match:
         return None
     folder, pod = match.groups()
+    return Placement(pod, peers=peers_of(pod), cluster=folder)
+
+
+def peers_of(pod: str) -> str:
+    """Its replica. Empty for any other name."""
     replica = _REPLICA.fullmatch(pod)
-    return Placement(pod, peers=replica[1] if replica else "", cluster=folder)
+    return replica[1] if replica else ""
 
 
 def log_node(path: str) -> str | None:

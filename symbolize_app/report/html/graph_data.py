@@ -7,15 +7,16 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from symbolize_app.analysis.model import Cluster, Node, SampleType
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.report.html.columns import pack
-from symbolize_app.report.html.stacks import LEFT_OUT, numbered, stack_table
+from symbolize_app.report.html.stacks import LEFT_OUT, numbered, stack_columns
 from symbolize_app.report.text import printable
 from symbolize_app.util.units import plural
 
 
 class Side(NamedTuple):
-    """A cluster on the page. A diff has two, which share their sites."""
+    """A cluster on the page. A diff has two, which share a table."""
 
     id: str
     title: str  # empty for a lone side
@@ -28,23 +29,25 @@ class Side(NamedTuple):
 
 def graph_data(sides: Sequence[Side], default: SampleType) -> str:
     """The first side is shown at first, against the second if there is one."""
+    table = sides[0].cluster.table
     nodes = [node for side in sides for node in side.cluster.nodes]
-    header, columns, shortened = stack_table(nodes, sides[0].cluster.sites)
-    label_sets = numbered(chain.from_iterable(node.tags for node in nodes))
-    columns["sampleLabels"] = [label_sets[tags] for node in nodes for tags in node.tags]
+    header, columns, shortened = stack_columns(table, nodes)
+    label_sets = numbered(chain.from_iterable(node.labels for node in nodes))
+    columns["sampleLabels"] = [label_sets[each] for node in nodes for each in node.labels]
     columns["sampleSource"] = [source for source, node in enumerate(nodes) for _ in node.stacks]
-    types = numbered(each for node in nodes for each in node.weights)
+    types = numbered(each for node in nodes for each in node.values)
     for each, index in types.items():
-        values = (node.weights.get(each, [0] * len(node.stacks)) for node in nodes)
+        values = (node.values.get(each, [0] * len(node.stacks)) for node in nodes)
         columns[f"value{index}"] = list(chain.from_iterable(values))
     header.update(
-        nodeNames=[printable(node.name) for node in nodes],
+        nodeNames=[printable(node.node) for node in nodes],
         subjects=list(_subjects(sides)),
         defaultBaseline=sides[1].id if sides[1:] else "",
         types=list(_types(types, nodes)),
         defaultType=types[default],
         labelSets=[
-            [(printable(tag.key), printable(str(tag.value))) for tag in tags] for tags in label_sets
+            [(printable(key), printable(str(value))) for key, value, _ in table.label_sets[each]]
+            for each in label_sets
         ],
         leftOut=_left_out(shortened),
     )
@@ -69,18 +72,18 @@ def _subjects(sides: Sequence[Side]) -> Iterator[dict[str, object]]:
                 "meanLabel": "Cluster mean",
             }
         for source, node in zip(sources, nodes):
-            label = printable(f"{side.title}: {node.name}" if side.title else node.name)
-            yield {"id": side.node_id(node.name), "label": label, "sources": [source]}
+            label = printable(f"{side.title}: {node.node}" if side.title else node.node)
+            yield {"id": side.node_id(node.node), "label": label, "sources": [source]}
 
 
-def _types(types: dict[SampleType, int], nodes: Sequence[Node]) -> Iterator[dict[str, object]]:
+def _types(types: dict[SampleType, int], nodes: Sequence[Capture]) -> Iterator[dict[str, object]]:
     uses = Counter(each.name for each in types)
     for each, index in types.items():
         yield {
             "name": printable(each.name if uses[each.name] == 1 else "/".join(each)),
             "unit": each.unit,
             "column": f"value{index}",
-            "lacking": [source for source, node in enumerate(nodes) if each not in node.weights],
+            "lacking": [source for source, node in enumerate(nodes) if each not in node.values],
         }
 
 

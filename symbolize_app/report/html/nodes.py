@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlencode
 
-from symbolize_app.analysis.model import Cluster, Node, SampleType
+from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.outliers import Outlier
-from symbolize_app.analysis.selection import is_notable
 from symbolize_app.analysis.top import Top
-from symbolize_app.record import ProfileRecord, Status
-from symbolize_app.report.cluster import node_title
+from symbolize_app.pipeline.run import ProfileRecord
+from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.report.html.graph_data import Side
 from symbolize_app.report.html.markup import Markup, join, tag
 from symbolize_app.report.html.widgets import badge, bar, card, entry, table, weight_cell
-from symbolize_app.report.outliers import describe
+from symbolize_app.report.overview import coverage, how_it_stands_out, node_title
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change
+from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import Status
 from symbolize_app.util.units import plural
 
 _CAUSE_WIDTH = 40
@@ -25,16 +26,19 @@ _CAUSE_WIDTH = 40
 
 def notice(cluster: Cluster, title: str) -> Markup:
     """Who is absent, and what else is lost. Empty where nothing is."""
-    if not cluster.errors:
+    warnings = [*cluster.caveats, *cluster.doubts]
+    if not (cluster.absent or warnings):
         return Markup()
     absent = ", ".join(node_title(error.node or "") for error in cluster.absent)
     summary = tag(
         "summary",
-        tag("strong", f"{title}: {cluster.coverage}."),
+        tag("strong", f"{title}: {coverage(cluster)}."),
         f" Missing: {absent}." if absent else None,
-        f" See {plural(len(cluster.caveats), 'warning')}." if cluster.caveats else None,
+        f" See {plural(len(warnings), 'warning')}." if warnings else None,
     )
-    lines = [tag("li", e.node and tag("b", e.node, ": "), e.message) for e in cluster.errors]
+    lines = [
+        tag("li", e.node and tag("b", e.node, ": "), describe(e)) for e in cluster.absent + warnings
+    ]
     return tag("details.notice", summary, tag("ul", *lines))
 
 
@@ -44,7 +48,7 @@ def node_list(
     """The absent come first, so that a long list does not hide them. Without a type, only they."""
     cluster = side.cluster.having(sample_type) if sample_type else side.cluster
     rows = [
-        entry(error.node, "MISSING", tag("small", error.message), columns=3)
+        entry(error.node, "MISSING", tag("small", describe(error)), columns=3)
         for error in cluster.absent
     ]
     if sample_type:
@@ -55,7 +59,7 @@ def node_list(
         tag("th.number", measure),
         tag("th.number", "Status" if profiles or cluster.absent else ""),
     ]
-    detail = f"{cluster.kind} · {cluster.coverage}"
+    detail = f"{cluster.kind} · {coverage(cluster)}"
     return card(side.title or "Nodes", detail, tag("div.scrolls", table(head, rows)))
 
 
@@ -67,14 +71,14 @@ def outlier_list(side: Side, top: Top) -> Markup:
 
 
 def _counted_rows(
-    side: Side, nodes: list[Node], sample_type: SampleType, profiles: Sequence[ProfileRecord]
+    side: Side, nodes: list[Capture], sample_type: SampleType, profiles: Sequence[ProfileRecord]
 ) -> Iterator[Markup]:
     def row(target: str, name: str, total: int, status: str | None, *below: str | None) -> Markup:
         link = tag("a", name, href=_link(side, show=target))
         cells = tag("td", link, *below), weight_cell(total, sample_type.unit)
         return tag("tr", *cells, tag("td.number", status), data_node=target)
 
-    totals = {node.name: sum(node.weights[sample_type]) for node in nodes}
+    totals = {node.node: node.total(sample_type) for node in nodes}
     largest = max(map(abs, totals.values())) or 1
     badges = {profile.path: badge(profile.status.value) for profile in profiles}
     partly_named = {
@@ -82,18 +86,19 @@ def _counted_rows(
         for profile in profiles
         if profile.status is Status.PARTIAL and profile.named_share is not None
     }
+    choices = side.cluster.choices
     if len(totals) > 1:
         yield row(side.id, tag("b", "All nodes"), sum(totals.values()), None)
     for node in nodes:
-        total, source = totals[node.name], node.source
+        total = totals[node.node]
         yield row(
-            side.node_id(node.name),
-            node.name,
+            side.node_id(node.node),
+            node.node,
             total,
-            badges.get(source.path),
+            badges.get(node.path),
             bar(abs(total) / largest),
-            partly_named.get(source.path),
-            tag("small", f"{source.path}: {source.why}") if is_notable(source.why) else None,
+            partly_named.get(node.path),
+            *(tag("small", f"{e.path}: {describe(e)}") for e in choices if e.node == node.node),
         )
 
 
@@ -107,11 +112,11 @@ def _outlier(side: Side, outlier: Outlier, unit: str) -> Markup:
             f" {shorten(name, _CAUSE_WIDTH)}",
             title=name,
         )
-        for name, flat, median in outlier.causes
+        for (name, *_), flat, median in outlier.causes
     )
     comparison = _link(side, show=side.node_id(outlier.node), vs=side.id)
     title = tag("b", node_title(outlier.node))
-    return tag("a", title, " ", describe(outlier, unit), causes, href=comparison)
+    return tag("a", title, " ", how_it_stands_out(outlier, unit), causes, href=comparison)
 
 
 def _link(side: Side, **view: str) -> str:

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from symbolize_app.analysis.diff import Diff
+from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Top
-from symbolize_app.record import BinaryRecord, ProfileRecord, Status
+from symbolize_app.analysis.views import HEAVIEST
+from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord
 from symbolize_app.report.html.markup import Markup, tag
 from symbolize_app.report.html.widgets import badge, card, entry, table, weight_cell
+from symbolize_app.report.json.run import reason
 from symbolize_app.report.overview import DETAILS
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change
+from symbolize_app.report.wording import why_unnamed
+from symbolize_app.util.problems import Status
 from symbolize_app.util.units import plural
-
-TOP_FUNCTIONS = 20
 
 
 def top_functions(top: Top) -> Markup:
@@ -26,13 +29,13 @@ def top_functions(top: Top) -> Markup:
     rows = [
         tag(
             "tr",
-            _function(row.name, top),
+            _function(row.place, top),
             weight_cell(row.flat, unit),
             share(row.flat),
             weight_cell(row.cumulative, unit),
             share(row.cumulative),
         )
-        for row in top.overall.rows(TOP_FUNCTIONS)
+        for row in top.overall.rows(HEAVIEST)
     ]
     percents = tag("th.number.share", "%")
     head = [tag("th.number", "Flat"), percents, tag("th.number", "Cumulative"), percents]
@@ -44,12 +47,12 @@ def top_changes(diff: Diff) -> Markup:
     rows = [
         tag(
             "tr",
-            _function(name, diff.new),
+            _function(place, diff.new),
             tag("td.number", format_change(flat.change, unit)),
             weight_cell(flat.base, unit),
             weight_cell(flat.new, unit),
         )
-        for name, flat, _ in diff.changes()[:TOP_FUNCTIONS]
+        for place, flat, _ in diff.changes()[:HEAVIEST]
     ]
     head = [tag("th.number", title) for title in ("Δ Flat", "Base", "New")]
     return _functions("Largest changes", diff.new, head, rows)
@@ -76,7 +79,7 @@ def _binary(binary: BinaryRecord) -> Markup:
         binary.status.value,
         tag("small", tag("code", binary.build_id) if binary.build_id else "no build ID"),
         tag("small", " · ".join(filter(None, facts))),
-        tag("small.reason", binary.reason),
+        tag("small.reason", reason(binary.problems)),
     )
 
 
@@ -90,7 +93,7 @@ def profiles(records: Sequence[ProfileRecord]) -> Markup:
             tag("td", each.kind),
             tag("td", badge(each.status.value)),
             tag("td.number", None if each.named_share is None else percent(each.named_share)),
-            tag("td", each.reason),
+            tag("td", reason(each.problems)),
         )
         for each in records
     ]
@@ -106,7 +109,8 @@ def _functions(title: str, top: Top, head: list[Markup], rows: list[Markup]) -> 
     return card(title, f"{top.cluster.kind} · {top.sample_type.name}", listed)
 
 
-def _function(name: str, top: Top) -> Markup:
-    if name in top.unnamed:
-        return tag("td", tag("span.no-name", name), tag("small", top.unnamed[name]))
-    return tag("td", name, tag("small", "≡ shared code") if name in top.shared else None)
+def _function(place: Place, top: Top) -> Markup:
+    name, (shared, unnamed) = place.name, top.marks
+    if place in unnamed:
+        return tag("td", tag("span.no-name", name), tag("small", why_unnamed(unnamed[place])))
+    return tag("td", name, tag("small", "≡ shared code") if place in shared else None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Container, Sequence
 
 
@@ -37,7 +36,3 @@ def percent(share: float) -> str:
     if share in (0, 1):
         return f"{share:.0%}"
     return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
-
-
-def as_json(value: object) -> str:
-    return json.dumps(value, indent=2)

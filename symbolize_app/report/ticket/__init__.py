@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from symbolize_app.analysis import selection
-from symbolize_app.analysis.hidden import without_hidden
-from symbolize_app.analysis.load import load_cluster
-from symbolize_app.analysis.merge import merged_profile
-from symbolize_app.analysis.top import Top, top
+from symbolize_app.analysis.problems import ClusterProblem
+from symbolize_app.analysis.views import KindView, views_of
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError, Manifest
-from symbolize_app.profile.model import to_gzip
-from symbolize_app.record import NodeError
+from symbolize_app.pipeline.outputs import in_threads, named_message
+from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.profile.model import Profile, to_gzip
+from symbolize_app.profile.writer import Writer
 from symbolize_app.report import html
-from symbolize_app.report.text import as_json
+from symbolize_app.report.exports import merged_profile, rebuilt_profile
+from symbolize_app.report.json import as_json
+from symbolize_app.report.json.run import run_json
 from symbolize_app.report.ticket import archive
-from symbolize_app.report.ticket.summary import FUNCTIONS, Findings, problems, summary
-from symbolize_app.run import NamedProfile, Run
+from symbolize_app.report.ticket.archive import ZipEntry
+from symbolize_app.report.ticket.summary import Summary
+from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import Problem
 
 SUMMARY = "SUMMARY.md"
 RECORD = "run.json"
-_GZIP_LEVEL = 6
+_GZIP_LEVEL = 3  # the last of zlib's fast levels
 _UNPORTABLE = re.compile(r'[\x00-\x1f\x7f<>:"\\|?*\ud800-\udfff]|(?<![^/])\.\.?(?![^/])|^/')
 
 
@@ -34,73 +37,82 @@ class Ticket(NamedTuple):
     summary: str
 
 
-def build_ticket(run: Run, max_size: int, redacted: bool) -> Ticket:
+def build_ticket(run: Run, max_size: int, is_redacted: bool) -> Ticket:
     """From a run that is fit to share. Raises `UsageError` where not even the summary fits."""
-    findings = Findings(run, redacted)
-    overview = [archive.Entry(paths.REPORT_NAME, html.render(run))]
-    for kind in selection.kinds(run):
-        cluster = load_cluster(run, kind)
-        if cluster.nodes:
-            merged = to_gzip(merged_profile(cluster), _GZIP_LEVEL)
-            overview.append(archive.Entry(f"merged/{kind}.pprof.gz", merged))
-            findings.tops.append(top(without_hidden(cluster), cluster.sample_type(), FUNCTIONS))
+    views, writer = views_of(run), Writer(run.table)
+    shown = [each for each in views if each.whole.nodes]
+    merges = (
+        (f"merged/{each.whole.kind}.pprof.gz", merged_profile(each.whole, writer=writer))
+        for each in shown
+    )
+    overview = [ZipEntry(paths.REPORT_NAME, html.render(run, views)), *_deflated(merges)]
+
     members = _member_names(run)
-    per_node: dict[str, Callable[[], bytes]] = {
-        members[each.record.path]: partial(_encoded, each)
-        for each in _most_telling_first(run, findings.tops)
-    }
-    describe = partial(_descriptions, findings, members, max_size)
-    data, descriptions = archive.pack(overview, per_node, describe, max_size)
+    records = _most_telling_first(run, shown)
+    per_node = _deflated((members[each], _profile_of(each, run, writer)) for each in records)
+    describe_zip = partial(_descriptions, Summary(run, views, is_redacted), members, max_size)
+    names = [members[each] for each in records]
+    data, descriptions = archive.pack(overview, names, per_node, describe_zip, max_size)
     return Ticket(data, descriptions[0].data.decode())
 
 
-def _encoded(profile: NamedProfile) -> bytes:
-    return to_gzip(profile.load(), _GZIP_LEVEL)
+def _profile_of(record: ProfileRecord, run: Run, writer: Writer) -> Profile:
+    if record.message:
+        return named_message(record, writer)
+    return rebuilt_profile(run.table, record.captures, writer)
+
+
+def _deflated(profiles: Iterator[tuple[str, Profile]]) -> Iterator[ZipEntry]:
+    def step(name: str, profile: Profile) -> Callable[[], ZipEntry]:
+        return lambda: ZipEntry(name, to_gzip(profile, _GZIP_LEVEL))
+
+    return in_threads(step(*each) for each in profiles)
 
 
 def _descriptions(
-    findings: Findings, members: dict[str, str], max_size: int, held: list[str], left_out: list[str]
-) -> list[archive.Entry]:
-    present = set(held)
-    outputs = {path: member for path, member in members.items() if member in present}
-    record = findings.run.record
-    profiles = [replace(each, output=outputs.get(each.path)) for each in record.profiles]
-    content = {**replace(record, profiles=profiles).to_json(), "left_out": left_out}
+    summary: Summary,
+    members: dict[ProfileRecord, str],
+    max_size: int,
+    held: list[str],
+    left_out: list[str],
+) -> list[ZipEntry]:
+    present, run = set(held), summary.run
+    outputs = {record: member for record, member in members.items() if member in present}
+    profiles = [replace(each, output=outputs.get(each)) for each in run.profiles]
+    record = {**run_json(replace(run, profiles=profiles)), "left_out": left_out}
     entries = [
-        archive.Entry(SUMMARY, summary(findings, held, left_out, max_size).encode()),
-        archive.Entry(RECORD, f"{as_json(content)}\n".encode()),
+        ZipEntry(SUMMARY, summary.text(held, left_out, max_size).encode()),
+        ZipEntry(RECORD, f"{as_json(record)}\n".encode()),
     ]
-    omitted = set(left_out)
-    gaps = problems(findings) + [
-        NodeError(node.name, f"its {each.cluster.kind} profile was left out of the ticket")
-        for each in findings.tops
-        for node in each.cluster.nodes
-        if members[node.source.path] in omitted
+    lacking = set(left_out)
+    omitted = {record.path for record, member in members.items() if member in lacking}
+    gaps = summary.gaps + [
+        Problem(
+            ClusterProblem.LEFT_OUT_OF_TICKET, node.node, node.kind, details={"kind": node.kind}
+        )
+        for view in summary.views
+        for node in view.whole.nodes
+        if node.path in omitted
     ]
     if gaps:  # or a command that reads the ticket would take the nodes in it for all there are
-        entries.append(
-            archive.Entry(
-                paths.MANIFEST,
-                Manifest(
-                    errors=tuple(ListedError(each.node, each.message) for each in gaps)
-                ).to_bytes(),
-            )
-        )
+        errors = tuple(ListedError(each.node, describe(each), each.kind) for each in gaps)
+        entries.append(ZipEntry(paths.MANIFEST, Manifest(errors=errors).to_bytes()))
     return entries
 
 
-def _member_names(run: Run) -> dict[str, str]:
+def _member_names(run: Run) -> dict[ProfileRecord, str]:
     """Each profile's name in the zip: as in the dump, so that its node can be read back."""
-    inputs = [each.record.path for each in run.profiles]
-    portable = [_UNPORTABLE.sub("_", path.removeprefix(f"{paths.PROFILES}/")) for path in inputs]
+    usable = [each for each in run.profiles if each.is_usable and each.captures]
+    portable = [_UNPORTABLE.sub("_", e.path.removeprefix(f"{paths.PROFILES}/")) for e in usable]
     outputs = paths.output_paths(portable)
-    return {path: f"{paths.PROFILES}/{output}" for path, output in zip(inputs, outputs)}
+    return {record: f"{paths.PROFILES}/{output}" for record, output in zip(usable, outputs)}
 
 
-def _most_telling_first(run: Run, tops: list[Top]) -> list[NamedProfile]:
+def _most_telling_first(run: Run, views: Sequence[KindView]) -> list[ProfileRecord]:
     """The nodes that stand out, then the other profiles that count, then the snapshots."""
     rank = {}
-    for each in tops:
-        odd = {outlier.node for outlier in each.outliers}
-        rank.update({node.source.path: int(node.name not in odd) for node in each.cluster.nodes})
-    return sorted(run.profiles, key=lambda each: rank.get(each.record.path, 2))
+    for view in views:
+        odd = {outlier.node for outlier in view.top.outliers}
+        rank.update({node.path: int(node.node not in odd) for node in view.whole.nodes})
+    usable = [each for each in run.profiles if each.is_usable and each.captures]
+    return sorted(usable, key=lambda each: rank.get(each.path, 2))

@@ -11,30 +11,31 @@ from symbolize_app.util.errors import UsageError
 from symbolize_app.util.units import format_size
 
 
-class Entry(NamedTuple):
+class ZipEntry(NamedTuple):
     name: str
     data: bytes
 
 
-Describe = Callable[[list[str], list[str]], list[Entry]]
+Describe = Callable[[list[str], list[str]], list[ZipEntry]]
 """Makes the entries that are always there, from the names that are held and left out."""
 
 
 def pack(
-    overview: Sequence[Entry],
-    per_node: dict[str, Callable[[], bytes]],
+    overview: Sequence[ZipEntry],
+    per_node_names: Sequence[str],
+    per_node: Iterable[ZipEntry],
     describe: Describe,
     max_size: int,
-) -> tuple[bytes, list[Entry]]:
+) -> tuple[bytes, list[ZipEntry]]:
     """The zip, and what `describe` made for it. Both groups come most wanted first.
 
     No per-node file is held once one of the overview is left out. Raises `UsageError`.
     """
-    names = [*(entry.name for entry in overview), *per_node]
+    names = [*(entry.name for entry in overview), *per_node_names]
     room = max_size - len(_zip(describe(names, names)))  # they are never longer than that
     held, room = _take(overview, room)
     if len(held) == len(overview):
-        held += _take((Entry(name, make()) for name, make in per_node.items()), room)[0]
+        held += _take(per_node, room)[0]
     while True:
         held_names = dict.fromkeys(entry.name for entry in held)
         descriptions = describe(list(held_names), [n for n in names if n not in held_names])
@@ -47,7 +48,7 @@ def pack(
         held.pop()  # a shorter text can compress worse
 
 
-def _take(entries: Iterable[Entry], room: int) -> tuple[list[Entry], int]:
+def _take(entries: Iterable[ZipEntry], room: int) -> tuple[list[ZipEntry], int]:
     """Those that fit, and the room that is left."""
     taken = []
     for entry in entries:
@@ -58,7 +59,7 @@ def _take(entries: Iterable[Entry], room: int) -> tuple[list[Entry], int]:
     return taken, room
 
 
-def _zip(entries: Iterable[Entry]) -> bytes:
+def _zip(entries: Iterable[ZipEntry]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in entries:

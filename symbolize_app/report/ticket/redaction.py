@@ -1,143 +1,151 @@
-"""--redact: aliases for node names and label values, the same in every file."""
+"""--redact: a run built again from the fields that may be shared, with aliases for the rest.
+
+Nothing is searched for and replaced. File names are made up, and comments and quotes left out.
+"""
 
 from __future__ import annotations
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
-from symbolize_app.analysis import selection, spanning, waits
-from symbolize_app.analysis.diff import BASE_TAG
-from symbolize_app.analysis.load import in_base_unit
-from symbolize_app.analysis.model import Tag, Tags
-from symbolize_app.analysis.tags import encode_tags, tag_reader
-from symbolize_app.dump import layouts
-from symbolize_app.profile.model import Profile, Strings, text
-from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL
-from symbolize_app.profile.places import Place
-from symbolize_app.report.ticket.rewrite import Rewriter
-from symbolize_app.run import NamedProfile, Run
+from symbolize_app.analysis import waits
+from symbolize_app.analysis.diff import BASE_LABEL
+from symbolize_app.analysis.gaps import known_nodes
+from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
+from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.profile.hidden import HiddenFrames
+from symbolize_app.profile.kinds import family
+from symbolize_app.profile.nodes import ALL_NODES
+from symbolize_app.profile.reader import in_base_unit
+from symbolize_app.profile.table import Capture, Label, Mapping, Table
+from symbolize_app.report.ticket.scrub import with_problems
+from symbolize_app.util.ordering import natural_order
+from symbolize_app.util.problems import Problem
 
+TITLE = "a redacted dump"
 _MEASUREMENTS = {"bytes", waits.WAIT, waits.LONGEST_WAIT}
 _MEASURING_UNITS = {"bytes", "nanoseconds", "minutes", "hours"}
 _GO_RUNTIME_KEYS = {waits.STATE, waits.CREATED_BY, "locked_to_thread"}
-# A label may happen to hold a word that every dump has. It is replaced as a label only.
-_LAYOUT_WORDS = {
-    *selection.KINDS,
-    *("profiles", "profile", "nodes", "node", "pprof", "memprof", "cpuprof", "heapprof"),
-    *("goroutines", "stacks", "labels", "symbolize", "symbolized", "merge"),
-}
-_SHORTEST_IN_TEXT = 4  # a shorter label value matches ordinary words and numbers by chance
-_SHORTEST_IN_WORDS = 8  # from here on, even inside another word
-_NUMBERED_NODE = re.compile(r"(?:(?<=\bnodes/)|(?<=\bnode )|(?<=\bnode: ))[0-9]+\b")
+_SNAPSHOT_FOLDERS = {"cpu": "cpuprof", "goroutine": "goroutines"}  # else heapprof
 
 
-class Redactor(Rewriter):
-    """Reads every profile once, since a message may quote a label of any of them."""
+class _Aliases(dict[str, str]):
+    """`STEM-1`, `STEM-2` and so on, in the order in which they are asked for."""
 
+    def __init__(self, stems: Iterable[str], real_names: Iterable[str] = ()) -> None:
+        """The stem is the first that no real name could be taken for an alias of."""
+        names = [each.casefold() for each in real_names]
+        unlike = (s for s in stems if not any(re.fullmatch(rf"{s}[-_ ]?\d+", n) for n in names))
+        self._stem = next(unlike, "alias")
+
+    def __missing__(self, name: str) -> str:
+        alias = self[name] = f"{self._stem}-{len(self) + 1}"
+        return alias
+
+
+def redacted(run: Run) -> tuple[Run, dict[str, str]]:
+    """The run, and the alias of each node."""
+    redactor = _Redactor(run)
+    return redactor.run(), dict(redactor.nodes)
+
+
+class _Redactor:
     def __init__(self, run: Run) -> None:
-        nodes = set(selection.known_nodes(run.record))
-        values: dict[str, None] = {}
-        public = _LAYOUT_WORDS | {each.name for each in run.record.binaries}
-        for named in run.profiles:
-            profile, _ = named.read()
-            comments = tuple(text(profile, each) for each in profile.comment)
-            nodes.update(spanning.counted(comments))
-            nodes.update(each.node for each in spanning.lacking(comments) if each.node)
-            for tag in _private_tags(profile, named):
-                if tag.key == NODE_LABEL and named.record.node == ALL_NODES:
-                    nodes.add(str(tag.value))
-                else:
-                    values[str(tag.value)] = None
-        self.nodes = _numbered("node", selection.in_order(nodes))
-        others = _numbered("value", (each for each in values if each not in nodes))
-        self._aliases = {**others, **self.nodes}
-        self._in_text = [name for name in nodes if not name.isdigit()]
-        self._in_text += [v for v in others if len(v) >= _SHORTEST_IN_TEXT and v not in public]
-        self._messages: dict[str, str] = {}
+        self._run = run
+        names = known_nodes(run)
+        values = (str(label.value) for labels in run.table.label_sets for label in labels)
+        self.nodes = _Aliases(("node", "redacted"), names)
+        self._values = _Aliases(("value", "redacted-value"), values)
+        self._peers = _Aliases(["peers"])
+        self._paths: dict[str, str] = {}
+        self._file_names = Counter[str]()
+        for name in names:
+            self.nodes[name]
+        for record in sorted(run.profiles, key=_age):
+            self._path(record.path, record.node, record.kind, *record.captures[:1])
 
-    def node(self, name: str) -> str:
-        return self.nodes.get(name, name)
+    def run(self) -> Run:
+        run = with_problems(self._run, self._problem)
+        table = run.table.copy_with(
+            mappings=list(map(_mapping, run.table.mappings)), label_sets=[()]
+        )
+        profiles = [self._record(each, table) for each in run.profiles]
+        return Run(
+            TITLE, table, HiddenFrames(table), profiles, run.binaries, run.problems, own=run.own
+        )
 
-    def path(self, path: str) -> str:
-        node = layouts.place(path).node
-        if not (node.isdigit() and node in self.nodes):
-            return self.message(path)
-        parts = re.split(rf"(?<![^/]){node}(?![^/.])", path, maxsplit=1)
-        return self.nodes[node].join(map(self.message, parts))
+    def _record(self, record: ProfileRecord, table: Table) -> ProfileRecord:
+        return ProfileRecord(
+            self._paths[record.path],
+            self._node(record.node),
+            record.kind,
+            record.status,
+            record.problems,
+            record.doubts,
+            record.named_share,
+            captures=[self._capture(each, table) for each in record.captures],
+        )
 
-    def message(self, text: str) -> str:
-        if text not in self._messages:
-            found = sorted((each for each in self._in_text if each in text), key=len, reverse=True)
-            pattern = "|".join([*map(_as_pattern, found), _NUMBERED_NODE.pattern])
-            self._messages[text] = re.sub(pattern, lambda m: self._aliases.get(m[0], m[0]), text)
-        return self._messages[text]
+    def _capture(self, capture: Capture, table: Table) -> Capture:
+        label_sets = {
+            index: table.add_labels(
+                tuple(self._label(e, capture) for e in self._run.table.label_sets[index])
+            )
+            for index in dict.fromkeys(capture.labels)
+        }
+        return replace(
+            capture,
+            labels=list(map(label_sets.__getitem__, capture.labels)),
+            node=self._node(capture.node),
+            peers=capture.peers and self._peers[capture.peers],
+            path=self._paths[capture.path],
+            comments=(),
+        )
 
-    def profile(self, named: NamedProfile) -> tuple[Profile, dict[int, Place]]:
-        """A new string table too: the old one may hold strings that nothing refers to."""
-        (old, places), new = named.read(), Profile()
-        strings = Strings(new)
-        _copy_code(old, new, strings)
-        new.mapping.extend(old.mapping)
-        for mapping in new.mapping:
-            folder, binary = posixpath.split(text(old, mapping.filename))
-            mapping.build_id = strings.index(text(old, mapping.build_id))
-            mapping.filename = strings.index(posixpath.join(self.message(folder), binary))
-        comments = (text(old, each) for each in old.comment)
-        kept = (each for each in comments if spanning.FILTERED not in each)
-        new.comment.extend(strings.index(self.message(each)) for each in kept)
-        read_tags = tag_reader(old, {})
-        encoded: dict[Tags, bytes] = {}
-        for sample in old.sample:
-            copy = new.sample.add(location_id=sample.location_id[:], value=sample.value[:])
-            tags = read_tags(sample)
-            if tags not in encoded:
-                encoded[tags] = encode_tags(strings, tuple(self._tag(t, named) for t in tags))
-            copy.MergeFromString(encoded[tags])
-        return new, places
+    def _label(self, label: Label, capture: Capture) -> Label:
+        """Sizes, times and what Go's runtime says of a goroutine are not the customer's words."""
+        if isinstance(label.value, int):
+            unit = in_base_unit(label.key, label.unit)[0].unit
+            is_public = unit in _MEASURING_UNITS or label.key in _MEASUREMENTS
+        else:
+            is_runtimes = (
+                capture.format in waits.FORMATS_WITH_WAITS and label.key in _GO_RUNTIME_KEYS
+            )
+            is_public = is_runtimes or label.value == "" or label == BASE_LABEL
+        value = str(label.value)
+        return (
+            label if is_public else Label(label.key, self.nodes.get(value) or self._values[value])
+        )
 
-    def _tag(self, tag: Tag, named: NamedProfile) -> Tag:
-        return Tag(tag.key, self._aliases[str(tag.value)]) if _is_private(tag, named) else tag
+    def _problem(self, problem: Problem) -> Problem:
+        path = problem.path and self._path(problem.path, problem.node, problem.kind)
+        node = problem.node and self._node(problem.node)
+        return Problem(problem.code, node, problem.kind, path, problem.details)
 
+    def _node(self, name: str) -> str:
+        return name if name == ALL_NODES else self.nodes[name]
 
-def _private_tags(profile: Profile, named: NamedProfile) -> list[Tag]:
-    tag_sets = dict.fromkeys(map(tag_reader(profile, {}), profile.sample))
-    return [tag for tags in tag_sets for tag in tags if _is_private(tag, named)]
-
-
-def _is_private(tag: Tag, named: NamedProfile) -> bool:
-    """Sizes, times and what Go's runtime says of a goroutine are not the customer's words."""
-    if isinstance(tag.value, int):
-        measure, _ = in_base_unit(tag.key, tag.unit)
-        return measure.unit not in _MEASURING_UNITS and tag.key not in _MEASUREMENTS
-    from_runtime = named.format == "goroutine-debug2" and tag.key in _GO_RUNTIME_KEYS
-    return tag.value != "" and tag != BASE_TAG and not from_runtime
-
-
-def _numbered(noun: str, names: Iterable[str]) -> dict[str, str]:
-    return {name: f"{noun}-{number}" for number, name in enumerate(names, 1)}
-
-
-def _as_pattern(secret: str) -> str:
-    escaped = re.escape(secret)
-    return escaped if len(secret) >= _SHORTEST_IN_WORDS else rf"(?<![^\W_]){escaped}(?![^\W_])"
+    def _path(self, path: str, node: str | None, kind: str | None, *captures: Capture) -> str:
+        """In CockroachDB's layout, so that the ticket can be read as a dump."""
+        if path not in self._paths:
+            folder = f"nodes/{self.nodes[node]}/" if node and node != ALL_NODES else ""
+            name = "stacks" if any(map(waits.has_waits, captures)) else kind or "file"
+            if any(each.is_snapshot for each in captures):
+                folder += _SNAPSHOT_FOLDERS.get(family(kind or ""), "heapprof") + "/"
+            self._file_names[folder + name] += 1
+            number = self._file_names[folder + name]
+            self._paths[path] = f"{folder}{name}{f'.{number}' if number > 1 else ''}.pprof"
+        return self._paths[path]
 
 
-def _copy_code(old: Profile, new: Profile, strings: Strings) -> None:
-    """All but the samples, mappings, comments and the link to a document."""
+def _age(record: ProfileRecord) -> tuple[object, ...]:
+    times = [(each.time_nanos, each.sequence) for each in record.captures[:1]]
+    return times, natural_order(record.path)
 
-    def moved(index: int) -> int:
-        return strings.index(old.string_table[index])
 
-    new.time_nanos, new.duration_nanos, new.period = old.time_nanos, old.duration_nanos, old.period
-    new.default_sample_type = moved(old.default_sample_type)
-    new.drop_frames, new.keep_frames = moved(old.drop_frames), moved(old.keep_frames)
-    new.period_type.type = moved(old.period_type.type)
-    new.period_type.unit = moved(old.period_type.unit)
-    for each in old.sample_type:
-        new.sample_type.add(type=moved(each.type), unit=moved(each.unit))
-    new.location.extend(old.location)
-    new.function.extend(old.function)
-    for function in new.function:
-        function.name, function.system_name = moved(function.name), moved(function.system_name)
-        function.filename = moved(function.filename)
+def _mapping(mapping: Mapping) -> Mapping:
+    build_id = gnu_build_id(mapping.build_id) or go_build_id(mapping.build_id) or ""
+    return mapping._replace(path=posixpath.basename(mapping.path), build_id=build_id)

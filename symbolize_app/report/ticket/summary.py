@@ -2,117 +2,148 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from string import Template
 
 from symbolize_app import __version__
-from symbolize_app.analysis import selection
+from symbolize_app.analysis.gaps import is_unexplained, known_nodes
 from symbolize_app.analysis.top import Top
+from symbolize_app.analysis.views import KindView
 from symbolize_app.dump import paths
-from symbolize_app.record import NodeError, Status
-from symbolize_app.report import cluster as view
+from symbolize_app.pipeline.run import Run
 from symbolize_app.report.builds import CAME_NAMED, Builds
-from symbolize_app.report.outliers import describe
-from symbolize_app.report.overview import DETAILS, kind_title, overview
+from symbolize_app.report.overview import (
+    DETAILS,
+    coverage,
+    how_it_stands_out,
+    kind_title,
+    node_title,
+    overview,
+)
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import percent, printable, table
+from symbolize_app.report.text.cluster import note_lines, problem_lines
+from symbolize_app.report.text.top import heaviest_lines, outlier_lines, top_heading
 from symbolize_app.report.ticket.markdown import block, code
-from symbolize_app.report.top import function_lines, outlier_lines
 from symbolize_app.report.weights import format_weight
-from symbolize_app.run import Run
+from symbolize_app.report.wording import describe
+from symbolize_app.util.ordering import in_order
+from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.resources import template
 from symbolize_app.util.units import format_size, plural
 
 _WIDTH = 100
 _NAME_IN_PROSE = 70
-FUNCTIONS = 10
+_FUNCTIONS = 10
 _HEADLINES = 3  # outliers of each kind, before their own section
 _ABSENT_NAMED = 5  # before the table, which has them all
 _LEFT_OUT_LISTED = 20
 
 
-@dataclass(frozen=True)
-class Findings:
-    run: Run
-    redacted: bool
-    tops: list[Top] = field(default_factory=list)  # one for each kind that has a usable profile
+class Summary:
+    def __init__(self, run: Run, views: Sequence[KindView], is_redacted: bool) -> None:
+        self.run, self.views, self._is_redacted = run, views, is_redacted
+        self._tops = [each.top for each in views if each.whole.nodes]
+        self._programs: dict[str, str] = {}  # of each node that has any usable profile
+        for node in (node for top in self._tops for node in top.cluster.nodes):
+            self._programs[node.node] = self._programs.get(node.node) or run.table.program_of(node)
+        self._absent = [each for each in known_nodes(run) if each not in self._programs]
 
+    def text(self, held: list[str], left_out: list[str], max_size: int) -> str:
+        """`held` and `left_out` name the files of the attachment."""
+        files = "\n".join(_files(held, left_out, max_size))
+        return Template(template("SUMMARY.md")).substitute(self._sections, files=files)
 
-def summary(findings: Findings, held: list[str], left_out: list[str], max_size: int) -> str:
-    """`held` and `left_out` name the files of the attachment."""
-    return Template(template("SUMMARY.md")).substitute(
-        title=code(findings.run.title),
-        headlines="\n".join(f"- {line}" for line in _headlines(findings)),
-        nodes=_nodes(findings),
-        builds=_builds(findings),
-        kinds="".join(f"{_kind(each)}\n\n" for each in findings.tops),
-        files="\n".join(_files(held, left_out, max_size)),
-        version=__version__,
-    )
+    @cached_property
+    def gaps(self) -> list[Problem]:
+        """What is missing or incomplete, of every kind."""
+        clusters = [each.top.cluster if each.whole.nodes else each.whole for each in self.views]
+        gaps = [
+            cause
+            for cluster in clusters
+            for each in cluster.gaps
+            if not is_unexplained(each)  # the table of nodes shows that
+            for cause in (each.causes if each in cluster.absent and each.causes else [each])
+        ]
+        return list(dict.fromkeys([*gaps, *self.run.problems]))
 
+    @cached_property
+    def _sections(self) -> dict[str, str]:
+        return {
+            "title": code(self.run.title),
+            "headlines": "\n".join(f"- {line}" for line in self._headlines()),
+            "nodes": self._nodes(),
+            "builds": self._builds(),
+            "kinds": "".join(f"{_kind(each)}\n\n" for each in self._tops),
+            "version": __version__,
+        }
 
-def _headlines(findings: Findings) -> Iterator[str]:
-    yield f"{overview(findings.run)}."
-    present, absent = _present(findings), _absent(findings)
-    if absent:
-        coverage = f"{len(present):,} of {plural(len(present) + len(absent), 'node')}"
-        names = ", ".join(map(code, absent[:_ABSENT_NAMED]))
-        more = f" and {len(absent) - _ABSENT_NAMED:,} more" if absent[_ABSENT_NAMED:] else ""
-        yield f"**{coverage}** can be read. Nothing from {names}{more}."
-    else:
-        yield f"{len(present):,} of {plural(len(present), 'node')} can be read."
-    for top in findings.tops:
-        title = kind_title(top.cluster.kind)
-        if len(top.cluster.nodes) < len(present):
-            yield f"**{title}:** only {top.cluster.coverage}."
-        for outlier in top.outliers[:_HEADLINES]:
-            # The program's name comes from the dump, and the sentence is not in a code block.
-            sentence = describe(outlier._replace(program=""), top.sample_type.unit)
-            if outlier.causes:
-                sentence += (
-                    f", most of all in {code(shorten(outlier.causes[0].name, _NAME_IN_PROSE))}"
-                )
-            yield f"**{title}:** node {code(outlier.node)} {sentence}."
-    if findings.redacted:
-        yield "Node names and label values are replaced by aliases, the same ones in every file."
+    def _headlines(self) -> Iterator[str]:
+        yield f"{overview(self.run)}."
+        present, absent = len(self._programs), self._absent
+        readable = f"{present:,} of {plural(present + len(absent), 'node')}"
+        if absent:
+            names = ", ".join(map(code, absent[:_ABSENT_NAMED]))
+            more = f" and {len(absent) - _ABSENT_NAMED:,} more" if absent[_ABSENT_NAMED:] else ""
+            yield f"**{readable}** can be read. Nothing from {names}{more}."
+        else:
+            yield f"{readable} can be read."
+        for top in self._tops:
+            title = kind_title(top.cluster.kind)
+            if len(top.cluster.nodes) < present:
+                yield f"**{title}:** only {coverage(top.cluster)}."
+            for outlier in top.outliers[:_HEADLINES]:
+                # The program's name comes from the dump, and the sentence is not in a code block.
+                sentence = how_it_stands_out(outlier._replace(program=""), top.sample_type.unit)
+                for cause in outlier.causes[:1]:
+                    sentence += (
+                        f", most of all in {code(shorten(cause.place.name, _NAME_IN_PROSE))}"
+                    )
+                yield f"**{title}:** node {code(outlier.node)} {sentence}."
+        if any(top.cluster.caveats for top in self._tops):
+            yield "Some numbers are incomplete: see Nodes."
+        if any(top.cluster.doubts for top in self._tops):
+            yield "Some names are less than certain: see Builds."
+        if self._is_redacted:
+            yield (
+                "Redacted: nodes and label values have aliases, the same ones in every file, and "
+                "text from the dump is left out of the messages."
+            )
 
+    def _nodes(self) -> str:
+        tops, shares = self._tops, dict[str, float]()
+        named = {each.path: each.named_share or 0 for each in self.run.profiles}
+        for node in (node for top in tops for node in top.cluster.nodes):
+            shares[node.node] = min(shares.get(node.node, 1), named[node.path])
+        rows = [["NODE", "PROGRAM", *(top.cluster.kind.upper() for top in tops), "NAMED"]]
+        for name in in_order([*self._programs, *self._absent]):
+            share = percent(shares[name]) if name in shares else "-"
+            program = self._programs.get(name) or "-"
+            rows.append([name, program, *(_total(top, name) for top in tops), share])
+        lines = table(rows, right=range(2, len(rows[0])))
+        if self.gaps:
+            lines += ["", "Missing or incomplete", *problem_lines(self.gaps, _WIDTH)]
+        if choices := [each for top in tops for each in top.cluster.choices]:
+            notes = ((node_title(e.node or ""), f"{e.path}: {describe(e)}") for e in choices)
+            lines += ["", "Counted", *note_lines(notes, _WIDTH)]
+        return block(lines)
 
-def _present(findings: Findings) -> dict[str, str]:
-    """The program of each node that has any usable profile."""
-    programs: dict[str, str] = {}
-    for node in (node for top in findings.tops for node in top.cluster.nodes):
-        programs[node.name] = programs.get(node.name) or node.program
-    return programs
-
-
-def _absent(findings: Findings) -> list[str]:
-    known = set(selection.known_nodes(findings.run.record))
-    known.update(name for top in findings.tops for name in top.cluster.names)
-    return selection.in_order(known - set(_present(findings)))
-
-
-def _nodes(findings: Findings) -> str:
-    tops, programs = findings.tops, _present(findings)
-    shares: dict[str, list[float]] = {}
-    named = {each.path: each.named_share for each in findings.run.record.profiles}
-    for node in (node for top in tops for node in top.cluster.nodes):
-        shares.setdefault(node.name, []).append(named.get(node.source.path) or 0)
-    rows = [["NODE", "PROGRAM", *(top.cluster.kind.upper() for top in tops), "NAMED"]]
-    for name in selection.in_order([*programs, *_absent(findings)]):
-        share = percent(min(shares[name])) if name in shares else "-"
-        rows.append([name, programs.get(name) or "-", *(_total(t, name) for t in tops), share])
-    lines = table(rows, right=range(2, len(rows[0])))
-    choices = [
-        NodeError(node.name, f"{node.source.path}: {node.source.why}")
-        for top in tops
-        for node in top.cluster.nodes
-        if selection.is_notable(node.source.why)
-    ]
-    for title, notes in (("Missing or incomplete", problems(findings)), ("Counted", choices)):
-        if notes:
-            lines += ["", title, *view.node_error_lines(notes, _WIDTH)]
-    return block(lines)
+    def _builds(self) -> str:
+        builds = Builds(self.run.binaries, [top.cluster for top in self._tops])
+        rows, notes = [], []
+        for each in builds.binaries():
+            if each.status is Status.SKIPPED and each.system:
+                notes.append((each.name, "system code, left unnamed"))
+                continue
+            detail = CAME_NAMED if each.source == CAME_NAMED else DETAILS.get(each.detail, "none")
+            count = str(builds.node_count(each) or "-")
+            rows.append((each.name, each.build_id or "-", count, f"{each.status.value}: {detail}"))
+            notes += [(each.name, describe(problem)) for problem in each.problems]
+        lines = ["The profiles name no binary."]
+        if rows:
+            lines = table([("BINARY", "BUILD ID", "NODES", "NAMES"), *dict.fromkeys(rows)], [2])
+        return block([*lines, "", *note_lines(notes, _WIDTH)] if notes else lines)
 
 
 def _total(top: Top, node: str) -> str:
@@ -120,50 +151,8 @@ def _total(top: Top, node: str) -> str:
     return "-" if weights is None else format_weight(weights.total, top.sample_type.unit)
 
 
-def problems(findings: Findings) -> list[NodeError]:
-    """What is missing or incomplete, of every kind."""
-    record = findings.run.record
-    errors = [
-        error
-        for top in findings.tops
-        for error in top.cluster.errors
-        if error.message != selection.none_taken(top.cluster.kind)  # the table shows that
-    ]
-    shown = {top.cluster.kind for top in findings.tops}
-    for kind in sorted({each.kind or "other" for each in record.profiles} - shown):
-        everyone = selection.known_nodes(record)
-        errors += selection.what_is_missing(record, kind, counted=everyone, paths=())[1]
-    said = "\n".join(error.message for error in errors)
-    unsaid = [error for error in record.errors if error.message not in said]
-    return list(dict.fromkeys([*errors, *unsaid]))
-
-
-def _builds(findings: Findings) -> str:
-    builds = Builds(findings.run.record.binaries)
-    builds.add(node for top in findings.tops for node in top.cluster.nodes)
-    rows, notes = [], []
-    for each in builds.binaries():
-        if each.status is Status.SKIPPED and each.system:
-            notes.append(NodeError(each.name, "system code, left unnamed"))
-            continue
-        detail = CAME_NAMED if each.source == CAME_NAMED else DETAILS.get(each.detail, "none")
-        count = str(builds.node_count(each) or "-")
-        rows.append((each.name, each.build_id or "-", count, f"{each.status.value}: {detail}"))
-        notes += [NodeError(each.name, line) for line in (each.reason or "").splitlines()]
-    header = "BINARY", "BUILD ID", "NODES", "NAMES"
-    lines = (
-        table([header, *dict.fromkeys(rows)], right=[2])
-        if rows
-        else ["The profiles name no binary."]
-    )
-    if notes:
-        lines += ["", *view.error_lines(list(dict.fromkeys(notes)), _WIDTH)]
-    return block(lines)
-
-
 def _kind(top: Top) -> str:
-    indented = function_lines(top, FUNCTIONS, _WIDTH)
-    lines = [view.heading(top.cluster, top.sample_type, top.overall.total), "", *indented]
+    lines = [*top_heading(top), "", *heaviest_lines(top, _FUNCTIONS, "flat", _WIDTH)]
     if top.outliers:
         lines += ["", "Stands out", *outlier_lines(top, _WIDTH)]
     return f"## {kind_title(top.cluster.kind)}\n\n{block(lines)}"

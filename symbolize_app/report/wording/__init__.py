@@ -17,7 +17,7 @@ _SENTENCES = {
 def describe(problem: Problem) -> str:
     """The cause and the next step, on one line, without the node.
 
-    A sentence is a format string over `details`, `{file}` (the base name of `path`), `{causes}`
+    A sentence is a format string over `details`, `{path}`, `{file}` (its base name), `{causes}`
     and `{quote}`. Where it is a pair, the second is for a problem that has a quote.
     """
     sentence = _SENTENCES[problem.code]
@@ -25,7 +25,20 @@ def describe(problem: Problem) -> str:
         sentence = sentence[bool(problem.quote)]
     return sentence.format(
         **problem.details,
-        file=(problem.path or "").rpartition("/")[2],
+        path=problem.path or "",
+        file=_file_name(problem),
         causes="; ".join(dict.fromkeys(map(describe, problem.causes))),
         quote=problem.quote,
     )
+
+
+def why_unnamed(problem: Problem | None) -> str:
+    """For a location without lines."""
+    return describe(problem) if problem else "the profile gives no name"
+
+
+def _file_name(problem: Problem) -> str:
+    """Without its pod's name, so that the nodes with one problem share one message."""
+    name = (problem.path or "").rpartition("/")[2]
+    rest = name.removeprefix(f"{problem.node}.")
+    return rest if "." in rest.removesuffix(".gz") else name

@@ -1,0 +1,89 @@
+"""Why nodes are absent from a view, and what else is lost or in doubt."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from symbolize_app.analysis.problems import ClusterProblem
+from symbolize_app.pipeline.problems import ProfileProblem
+from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.profile.kinds import family
+from symbolize_app.profile.nodes import ALL_NODES
+from symbolize_app.profile.table import Capture
+from symbolize_app.util.ordering import in_order
+from symbolize_app.util.problems import Problem, Status
+
+_FILE_CODES = {
+    Status.OK: ClusterProblem.FILE_IN_DOUBT,
+    Status.PARTIAL: ClusterProblem.FILE_PARTIAL,
+    Status.FAILED: ClusterProblem.FILE_FAILED,
+    Status.SKIPPED: ClusterProblem.FILE_SKIPPED,
+}
+
+
+class Gaps(NamedTuple):
+    absent: list[Problem]
+    caveats: list[Problem]
+    doubts: list[Problem]
+
+
+def known_nodes(run: Run) -> list[str]:
+    """Every node that the dump speaks of, with or without a profile."""
+    names = {each.node for each in run.profiles} | {each.node for each in run.problems}
+    names.update(capture.node for each in run.profiles for capture in each.captures)
+    return in_order(name for name in names if name and name != ALL_NODES)
+
+
+def concerns(kind: str, other: str | None) -> bool:
+    """Whether a file or a problem of the kind `other`, None if unknown, matters to `kind`."""
+    return other in (kind, None) or (other == family(kind) == "contention")
+
+
+def find_gaps(run: Run, kind: str, counted: Sequence[Capture]) -> Gaps:
+    paths = {each.path for each in counted}
+    problems: dict[str | None, list[Problem]] = defaultdict(list)
+    doubts: list[Problem] = []
+    for record in run.profiles:
+        counts = record.path in paths and record.is_usable
+        if counts:
+            doubts += record.doubts
+        matters = counts or (record.is_selected and not record.is_usable)
+        if matters and concerns(kind, record.kind) and (problem := file_problem(record)):
+            problems[problem.node].append(problem)
+
+    own = {each.node for each in counted if not each.spans_nodes}
+    for problem in run.problems:
+        # What an earlier merge lacked matters only for the nodes that nothing else speaks of.
+        is_old_news = problem.code is ProfileProblem.STATED_BY_MERGE and (
+            problem.node in own or any(e.code is not problem.code for e in problems[problem.node])
+        )
+        if concerns(kind, problem.kind) and not is_old_news:
+            problems[problem.node or None].append(problem)
+
+    nodes = {each.node for each in counted}
+    none_taken = [Problem(ClusterProblem.NONE_TAKEN, details={"kind": kind})]
+    absent = [
+        Problem(
+            ClusterProblem.ABSENT, node, kind, causes=(*(problems.pop(node, ()) or none_taken),)
+        )
+        for node in known_nodes(run)
+        if node not in nodes
+    ]
+    caveats = [each for listed in problems.values() for each in dict.fromkeys(listed)]
+    return Gaps(absent, caveats, list(dict.fromkeys(doubts)))
+
+
+def file_problem(record: ProfileRecord) -> Problem | None:
+    """All that is wrong with a file's samples, as one problem."""
+    causes = [e for e in record.problems if e.code is not ProfileProblem.KEPT_EARLIER_OUTPUT]
+    if not causes:
+        return None
+    node = None if record.node == ALL_NODES else record.node
+    return Problem(_FILE_CODES[record.status], node, record.kind, record.path, causes=tuple(causes))
+
+
+def is_unexplained(absence: Problem) -> bool:
+    """Whether nothing in the dump says why a node has no profile of some kind."""
+    return [each.code for each in absence.causes] == [ClusterProblem.NONE_TAKEN]

@@ -1,0 +1,22 @@
+"""Why a node is not counted, or is counted with another file than a reader would expect."""
+
+from symbolize_app.util.problems import Code
+
+
+class ClusterProblem(Code):
+    ABSENT = "absent"
+    NONE_TAKEN = "none-taken"
+    FILE_FAILED = "file-failed"
+    FILE_SKIPPED = "file-skipped"
+    FILE_PARTIAL = "file-partial"
+    FILE_IN_DOUBT = "file-in-doubt"
+    OTHER_SAMPLE_TYPE = "other-sample-type"
+    LENGTH_UNKNOWN = "length-unknown"
+    LEFT_OUT_OF_TICKET = "left-out-of-ticket"
+
+    NEWEST_SNAPSHOT = "newest-snapshot"
+    ONLY_SNAPSHOT = "only-snapshot"
+    ASKED_SNAPSHOT = "asked-snapshot"
+    IN_PLACE_OF = "in-place-of"
+    IN_PLACE_OF_SEVERAL = "in-place-of-several"
+    A_FILE = "a-file"

@@ -1,0 +1,36 @@
+"""Every kind of a run as the default views show it, worked out once for all of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.selection import cluster_of
+from symbolize_app.analysis.top import Top, top
+from symbolize_app.pipeline.run import Run
+from symbolize_app.profile.kinds import KINDS
+
+HEAVIEST = 20
+
+
+@dataclass(frozen=True)
+class KindView:
+    run: Run
+    whole: Cluster  # with every frame; it may have no node
+
+    @cached_property
+    def visible(self) -> Cluster:
+        return self.whole.with_nodes(self.run.hidden.cut(self.whole.nodes))
+
+    @cached_property
+    def top(self) -> Top:
+        """The `HEAVIEST` functions by the default sample type. Needs a node."""
+        return top(self.visible, self.visible.sample_type(), limit=HEAVIEST)
+
+
+def views_of(run: Run) -> list[KindView]:
+    """Also of a kind whose files all failed. Never empty."""
+    present = {each.kind for each in run.profiles}
+    kinds = [kind for kind in KINDS if kind in present] or KINDS[:1]
+    return [KindView(run, cluster_of(run, kind)) for kind in kinds]

@@ -1,1 +1,0 @@
-"""The pipeline's steps: survey the profiles, resolve each binary once, judge each profile."""

@@ -1,0 +1,191 @@
+"""From a dump's files into the sample table, with a `Module` for each of the table's mappings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
+from symbolize_app.dump.discover import Inputs
+from symbolize_app.dump.layouts import materialize
+from symbolize_app.dump.scan import ScannedFile, scan
+from symbolize_app.pipeline.problems import ProfileProblem
+from symbolize_app.pipeline.run import ProfileRecord
+from symbolize_app.pipeline.spool import Spool
+from symbolize_app.profile import spanning
+from symbolize_app.profile.formats import Reading
+from symbolize_app.profile.model import Profile, text
+from symbolize_app.profile.nodes import ALL_NODES
+from symbolize_app.profile.reader import MappingMove, TableReader
+from symbolize_app.profile.signal_frames import correct_signal_frames
+from symbolize_app.profile.table import NO_MAPPING, Capture, Mapping, Table
+from symbolize_app.symbolizer import demangle
+from symbolize_app.symbolizer.module import Module, find_signed, join_pieces
+from symbolize_app.symbolizer.symbolizer import is_allocator, is_system
+from symbolize_app.util.patterns import untrusted_pattern
+from symbolize_app.util.problems import Problem
+
+_PAGE = 0x1000
+_SEGMENT_COMMENT = re.compile(r"executableInfo=[0-9a-f]+;([0-9a-f]{1,16});([0-9a-f]{1,16})")
+
+
+@dataclass
+class Loaded:
+    """One run's part of a table."""
+
+    table: Table
+    first_location: int
+    first_stack: int
+    records: list[ProfileRecord] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    modules: dict[int, Module] = field(default_factory=lambda: {NO_MAPPING: Module("", "")})
+    mappings_of: dict[ProfileRecord, list[int]] = field(default_factory=dict)
+    unnameable: dict[ProfileRecord, list[Problem]] = field(default_factory=dict)  # by its format
+    asked: dict[int, list[int]] = field(default_factory=dict)  # unnamed locations, by mapping
+    exact: set[int] = field(default_factory=set)  # locations above a leaf that are no call sites
+
+
+class Loader:
+    def __init__(self, table: Table, for_outputs: bool, reuse_outputs: bool) -> None:
+        self._table = table
+        self._loaded = Loaded(table, len(table.locations), len(table.stacks))
+        self._reader = TableReader(table, cache(_display_name))
+        self._spool, self._keeps_all, self._keeps_for_earlier = Spool(), for_outputs, reuse_outputs
+        self._mappings: dict[Hashable, int] = {}
+
+    def load(self, inputs: Inputs, select: Callable[[ProfileRecord], bool] | None) -> Loaded:
+        loaded = self._loaded
+        self._table.stacks.drop_index()  # so that this run's stacks all follow `first_stack`
+        for file, reading in scan(inputs):
+            record = ProfileRecord(file.entry.path, file.node, file.kind, file.status)
+            record.problems = list(file.problems)
+            record.entry, record.is_output = file.entry, file.is_output
+            loaded.records.append(record)
+            if reading and record.is_usable:
+                record.is_selected = select is None or select(record)
+                if record.is_selected:
+                    self._add(record, file, reading)
+        loaded.problems[:0] = inputs.problems
+        self._table.stacks.drop_index()
+        return loaded
+
+    def _add(self, record: ProfileRecord, file: ScannedFile, reading: Reading) -> None:
+        profile, table = reading.profile, self._table
+        modules = _modules(profile, file)
+        moves = self._add_mappings(modules, file)
+        mappings = self._loaded.mappings_of[record] = [each.mapping for each in moves]
+        exact: set[int] = set()
+        if any(each.elf_address is not None or not each.has_range for each in modules):
+            by_id = {e.id: table.mappings[index] for e, index in zip(profile.mapping, mappings)}
+            exact = correct_signal_frames(profile, lambda key: by_id.get(key, Mapping()).is_system)
+        is_kept = self._keeps_all or (self._keeps_for_earlier and file.entry.earlier_output)
+        message = profile.SerializeToString() if is_kept else b""
+
+        def find_move(address: int) -> MappingMove:
+            position = find_signed(address, modules)
+            return MappingMove() if position is None else moves[position]
+
+        capture, locations = self._reader.add(profile, moves, find_move)
+        if is_kept:
+            record.message = self._spool.keep(message, locations)
+        self._loaded.exact.update(locations[len(locations) - len(exact) :])
+
+        capture = replace(
+            capture,
+            node=file.node,
+            time_nanos=file.time_nanos,
+            kind=file.kind or "other",
+            peers=file.peers,
+            path=record.path,
+            format=reading.format,
+            is_snapshot=file.is_snapshot,
+            sequence=file.sequence,
+        )
+        patterns = filter(None, (capture.drop_frames, capture.keep_frames))
+        if not all(map(untrusted_pattern, patterns)):
+            record.problems.append(Problem(ProfileProblem.UNSAFE_DROP_FRAMES))
+        self._loaded.problems += [each for each in reading.problems if each.node]
+        self._loaded.unnameable[record] = [each for each in reading.problems if not each.node]
+        if file.node == ALL_NODES:
+            parts = spanning.split(table, capture)
+            record.captures = [
+                replace(each, peers=materialize.peers_of(each.node)) for each in parts
+            ]
+            self._loaded.problems += _gaps_of_merge(capture)
+        else:
+            record.captures = [spanning.without_node_label(table, capture)]
+
+    def _add_mappings(self, modules: list[Module], file: ScannedFile) -> list[MappingMove]:
+        """Mappings share an entry, and so their locations, only if they are surely one code."""
+        trust = file.entry.manifest.servers, id(file.listed_binaries) if file.listed_binaries else 0
+        moves = []
+        for module in modules:
+            size = module.limit - module.start
+            key = trust, module.path, module.build_id, module.offset, size, module.elf_address
+            # Without a build ID or a range, each process has to show what its addresses are.
+            is_certain = size and (gnu_build_id(module.build_id) or go_build_id(module.build_id))
+            process = None if is_certain else (file.node, module.start, modules[0].build_id)
+            index = self._mappings.setdefault((key, process), len(self._table.mappings))
+            if index == len(self._table.mappings):
+                self._loaded.modules[index] = module
+                self._table.mappings.append(_mapping(module))
+            moves.append(MappingMove(index, self._table.mappings[index].start - module.start))
+        return moves
+
+
+def _modules(profile: Profile, file: ScannedFile) -> list[Module]:
+    """One for each of the profile's mappings."""
+    return join_pieces(
+        [
+            Module(
+                text(profile, each.filename),
+                text(profile, each.build_id),
+                each.memory_start,
+                each.memory_limit,
+                each.file_offset,
+                elf_address,
+                file.entry.manifest.servers,
+                file.listed_binaries,
+            )
+            for each, elf_address in zip(profile.mapping, _elf_addresses(profile))
+        ]
+    )
+
+
+def _mapping(module: Module) -> Mapping:
+    place = module.path, module.build_id, module.start, module.limit, module.offset
+    return Mapping(*place, is_system(module), is_allocator(module))
+
+
+def _elf_addresses(profile: Profile) -> list[int | None]:
+    """Of each mapping's start, from the comments that pprof_util wrote up to 0.7.
+
+    They pair with the mappings by position. A merge by pprof drops and reorders both, so they
+    count only while every pair agrees.
+    """
+    matches = (_SEGMENT_COMMENT.fullmatch(text(profile, index)) for index in profile.comment)
+    segments = [(int(match[1], 16), int(match[2], 16)) for match in matches if match]
+    if len(segments) == len(profile.mapping) and all(
+        offset == mapping.file_offset and (mapping.memory_start - address) % _PAGE == 0
+        for mapping, (offset, address) in zip(profile.mapping, segments)
+    ):
+        return [address for _, address in segments]
+    return [None] * len(profile.mapping)
+
+
+def _display_name(name: str) -> str:
+    """Some producers, such as cgosymbolizer, write linkage names."""
+    return demangle.display_name(name) if demangle.is_mangled(name) else name
+
+
+def _gaps_of_merge(merge: Capture) -> list[Problem]:
+    code = ProfileProblem.STATED_BY_MERGE
+    return [
+        Problem(
+            code, None if node == spanning.ANY_NODE else node, merge.kind, merge.path, quote=why
+        )
+        for prefix in (spanning.ABSENT, spanning.INCOMPLETE)
+        for node, why in spanning.statements(merge.comments, prefix)
+    ]

@@ -1,0 +1,77 @@
+"""What the pipeline hands to the views."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from symbolize_app.binary.frames import Detail
+from symbolize_app.dump.discover import Entry
+from symbolize_app.pipeline.spool import Spooled
+from symbolize_app.profile.hidden import HiddenFrames
+from symbolize_app.profile.table import Capture, Table
+from symbolize_app.util.problems import Problem, Status
+
+
+@dataclass(eq=False)
+class ProfileRecord:
+    """What became of one file."""
+
+    path: str  # relative to the dump
+    node: str
+    kind: str | None  # None where neither the content nor the name tells
+    status: Status
+    problems: list[Problem] = field(default_factory=list)  # why it failed, or what it lacks
+    doubts: list[Problem] = field(default_factory=list)  # what makes its names less certain
+    named_share: float | None = None
+    output: str | None = None  # relative to the dump, or to --out
+    is_selected: bool = True  # False where a command's filter left it out
+
+    captures: list[Capture] = field(default_factory=list)  # one for each node in it
+    entry: Entry | None = None
+    message: Spooled | None = None  # the input as a pprof message, for writing its output
+    is_output: bool = False  # the file was written by symbolize
+
+    @property
+    def is_usable(self) -> bool:
+        return self.is_selected and self.status in (Status.OK, Status.PARTIAL)
+
+
+@dataclass
+class BinaryRecord:
+    """What became of one binary that had unnamed samples."""
+
+    build_id: str | None  # None where the profile gives no usable one
+    name: str
+    status: Status  # SKIPPED: a system library or an allocator that stays unnamed
+    engine: str | None = None
+    detail: Detail = Detail.NONE
+    source: str | None = None  # never a local path or a credential
+    bytes_downloaded: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    system: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    title: str  # the dump's name, with no folder of this machine
+    table: Table
+    hidden: HiddenFrames
+    profiles: list[ProfileRecord]
+    binaries: list[BinaryRecord]
+    problems: list[Problem]  # what is not in the dump to be read
+    unused_files: list[Problem] = field(default_factory=list)  # of --symbols and --map
+    own: re.Pattern[str] | None = None  # what counts as own code, where a manifest or --own says
+
+    @property
+    def captures(self) -> list[Capture]:
+        """Of the usable profiles."""
+        return [each for record in self.profiles if record.is_usable for each in record.captures]
+
+
+def exit_code(profiles: Iterable[ProfileRecord]) -> int:
+    statuses = {each.status for each in profiles if each.is_selected}
+    if statuses <= {Status.SKIPPED}:
+        return 2
+    return 1 if statuses & {Status.PARTIAL, Status.FAILED} else 0

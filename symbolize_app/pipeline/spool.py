@@ -1,0 +1,54 @@
+"""Keeps each input's pprof message until its output is written, on disk once there are many."""
+
+from __future__ import annotations
+
+import tempfile
+import weakref
+from array import array
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, NamedTuple
+
+from symbolize_app.profile.model import Profile
+from symbolize_app.util.limits import MIB
+
+_IN_MEMORY_BYTES = 8 * MIB
+
+
+class Spooled(NamedTuple):
+    read: Callable[[], bytes]
+    message_size: int
+
+    def load(self) -> tuple[Profile, array[int]]:
+        """A fresh copy of the message, and the table's index for each of its locations."""
+        data = self.read()
+        return Profile.FromString(data[: self.message_size]), array("I", data[self.message_size :])
+
+
+class Spool:
+    def __init__(self) -> None:
+        self._size = 0
+        self._file: IO[bytes] | None = None
+
+    def keep(self, message: bytes, locations: array[int]) -> Spooled:
+        data = message + locations.tobytes()
+        self._size += len(data)
+        if self._size > _IN_MEMORY_BYTES:
+            with suppress(OSError):  # without room for a temporary file, memory has to do
+                return Spooled(self._write(data), len(message))
+        return Spooled(lambda: data, len(message))
+
+    def _write(self, data: bytes) -> Callable[[], bytes]:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        offset, size = self._file.seek(0, 2), len(data)
+        self._file.write(data)
+        self._file.flush()
+
+        def read() -> bytes:
+            assert self._file is not None
+            self._file.seek(offset)
+            return self._file.read(size)
+
+        return read

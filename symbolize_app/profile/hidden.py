@@ -1,0 +1,169 @@
+"""The frames at the leaf of a stack that belong to the allocator, the profiler or Go's runtime."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from symbolize_app.binary.frames import Function
+from symbolize_app.profile.kinds import family
+from symbolize_app.profile.table import Capture, Table
+from symbolize_app.util.patterns import untrusted_pattern
+
+_NEVER = re.compile(r"(?!)")
+
+
+class _Rule(NamedTuple):
+    entry: re.Pattern[str] = _NEVER  # hidden with all that it calls, whatever that is named
+    wrapper: re.Pattern[str] = _NEVER  # hidden while it is the leaf
+    in_libraries: bool = False  # so is all code of system libraries and shared allocators
+
+
+# Whole names only: a program may well have a `je_parse_row` of its own.
+ALLOCATOR = re.compile(
+    r"""(__libc_|__GI___libc_|je_|tc_|mi_)?
+        ( malloc(_default)? | calloc | realloc | reallocarray | memalign | posix_memalign
+        | aligned_alloc | p?valloc | (do_)?[mrx]allocx | [im]?malloc_(body|fastpath)
+        | imalloc | i[rx]allocx_prof | prof_(backtrace(_impl)?|tctx_create|alloc_prep) )$
+      | _rjem_ | tc_new(array)?(_nothrow|_aligned)*$ | tcmalloc:: | MallocHook(::|_)
+      | TCMallocInternal | operator\ new
+      | (__rustc::)?__(rust|rg|rdl)_(alloc|alloc_zeroed|realloc)$
+      | <.*\ as\ core::alloc::(global::)?GlobalAlloc>::
+      | runtime\.mallocgc""",
+    re.VERBOSE,
+)
+# Whoever calls a standard container asked for its memory: `Vec::push` explains no heap.
+_STANDARD = r"""(std|__gnu_cxx|hashbrown
+    | alloc::(alloc|borrow|boxed|collections|ffi|fmt|raw_vec|rc|slice|str|string|sync|vec)
+    | core::(array|clone|convert|fmt|iter|ops|option|result|slice|str))::"""
+_ALLOCATOR_WRAPPER = re.compile(
+    rf"""(<(&|&mut\ |dyn\ )? | [\w:*&]+\ )? {_STANDARD}    # after a C++ return type too
+      | <[^:<>]*(>::|\ as\ (<\[|{_STANDARD}))              # a method of a Rust primitive
+      | <[^<>]*\ as\ alloc::(vec|slice|string)::
+      | runtime\.(newobject|newarray|makeslice|growslice|makemap|makechan|rawstring|cgocall)""",
+    re.VERBOSE,
+)
+_SIGNAL_HANDLER = re.compile(
+    r"((pprof::profiler::)?perf_signal_handler|ProfileHandler::SignalHandler"
+    r"|CpuProfiler::prof_handler)$"
+)
+_TRAMPOLINE = r"(__restore_rt|__kernel_rt_sigreturn|_sigtramp)$"
+# Go's text forms leave some of these out themselves; its binary form ends each stack in gopark.
+_GO_WAITING = re.compile(r"runtime\.[a-z]|(internal/)?sync\.|internal/runtime/|[\w/]+\.runtime_")
+_RULES = {
+    "heap": _Rule(ALLOCATOR, _ALLOCATOR_WRAPPER, in_libraries=True),
+    "cpu": _Rule(_SIGNAL_HANDLER, re.compile(rf"{_TRAMPOLINE}|runtime\.(asm)?cgocall$")),
+    "goroutine": _Rule(wrapper=_GO_WAITING),
+    "contention": _Rule(wrapper=_GO_WAITING),
+}
+
+
+class _Role(Enum):
+    SHOWN = auto()
+    WRAPPER = auto()
+    ENTRY = auto()
+
+
+class HiddenFrames:
+    """Cuts stacks to the frames that the views show. It keeps its answers: make one for a table."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._cutters: dict[tuple[str, str, str], _Cutter] = {}
+
+    def cut(self, captures: Sequence[Capture]) -> list[Capture]:
+        """The same samples in the same order. A stack with nothing else in it stays whole."""
+        return [self._table.restacked([each], self._cutter(each).cut)[0] for each in captures]
+
+    def leaf(self, capture: Capture, stack: int) -> int | None:
+        """The location that ends a stack once it is cut."""
+        return self._table.stacks.leaf(self._cutter(capture).cut(stack))
+
+    def _cutter(self, capture: Capture) -> _Cutter:
+        key = family(capture.kind), capture.drop_frames, capture.keep_frames
+        if key not in self._cutters:
+            self._cutters[key] = _Cutter(self._table, *key)
+        return self._cutters[key]
+
+
+class _Cutter:
+    def __init__(self, table: Table, kind: str, drop_frames: str, keep_frames: str) -> None:
+        self._table, self._rule = table, _RULES.get(kind, _Rule())
+        self._skips_trampoline = kind == "cpu"
+        self._keep = untrusted_pattern(keep_frames) if keep_frames else _NEVER
+        self._drop = (drop_frames and self._keep and untrusted_pattern(drop_frames)) or _NEVER
+        self._roles: dict[str, _Role] = {}
+        self._entries: set[int] = set()  # the locations that have an entry among their frames
+        self._classified = 0
+        self._rests: dict[int, int | None] = {}
+        self._cut: dict[int, int] = {}  # only the stacks that change
+
+    def cut(self, stack: int) -> int:
+        if stack in self._cut:
+            return self._cut[stack]
+        if self._classified < len(self._table.locations):
+            self._classify()
+        locations = self._table.stacks[stack]
+        for depth in range(self._outermost_entry(locations), len(locations)):
+            rest = self._rest(locations[depth])
+            if rest is not None:
+                if depth or rest != locations[0]:
+                    self._cut[stack] = self._table.stacks.add((rest, *locations[depth + 1 :]))
+                break
+        return self._cut.get(stack, stack)
+
+    def _outermost_entry(self, locations: Sequence[int]) -> int:
+        entries = self._entries.intersection(locations) if self._entries else ()
+        if not entries:
+            return 0
+        depth = len(locations) - 1 - min(map(locations[::-1].index, entries))
+        # The kernel calls a signal handler from a trampoline, which seldom has a name.
+        above = locations[depth + 1 : depth + 2]
+        if self._skips_trampoline and above and self._is_handler(locations[depth]):
+            caller = self._table.locations[above[0]]
+            if not caller.lines or self._table.mappings[caller.mapping].is_system:
+                return depth + 2
+        return depth
+
+    def _is_handler(self, location: int) -> bool:
+        return bool(_SIGNAL_HANDLER.match(self._table.locations[location].lines[-1].function.name))
+
+    def _classify(self) -> None:
+        locations = self._table.locations
+        for index in range(self._classified, len(locations)):
+            if _Role.ENTRY in [self._role(line.function) for line in locations[index].lines]:
+                self._entries.add(index)
+        self._classified = len(locations)
+
+    def _role(self, function: Function) -> _Role:
+        name = function.name
+        if name not in self._roles:
+            is_dropped = self._drop.fullmatch(name) and not (self._keep or _NEVER).fullmatch(name)
+            if is_dropped or self._rule.entry.match(name):
+                self._roles[name] = _Role.ENTRY
+            else:
+                self._roles[name] = _Role.WRAPPER if self._rule.wrapper.match(name) else _Role.SHOWN
+        return self._roles[name]
+
+    def _rest(self, index: int) -> int | None:
+        """What is left of a location at the leaf, since a caller may have the allocator inlined."""
+        if index not in self._rests:
+            self._rests[index] = self._find_rest(index)
+        return self._rests[index]
+
+    def _find_rest(self, index: int) -> int | None:
+        location = self._table.locations[index]
+        mapping = self._table.mappings[location.mapping]
+        if self._rule.in_libraries and (mapping.is_system or mapping.is_allocator):
+            return None
+        roles = [self._role(line.function) for line in location.lines]
+        if not roles:
+            return index
+        ends = (depth + 1 for depth, role in enumerate(roles) if role is _Role.ENTRY)
+        for depth in range(max(ends, default=0), len(roles)):
+            if roles[depth] is _Role.SHOWN:
+                rest = location._replace(lines=location.lines[depth:])
+                return self._table.add_location(rest) if depth else index
+        return None

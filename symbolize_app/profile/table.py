@@ -1,0 +1,230 @@
+"""The sample table: every sample of a run, in one form that all views are computed from.
+
+Mappings, locations, stacks and label sets are stored once and referred to by index. The samples
+are columns, in one `Capture` for each node and time.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import NamedTuple
+
+from symbolize_app.binary.frames import Function, Line
+from symbolize_app.util.problems import Problem
+
+NO_STACK = "[no stack]"
+
+_LIBRARY = re.compile(r"\.so(\.|$)|^\[|^$")
+
+
+class Mapping(NamedTuple):
+    """A binary's code, at the address where the first node that has it loaded it."""
+
+    path: str = ""
+    build_id: str = ""
+    start: int = 0
+    limit: int = 0
+    offset: int = 0
+    is_system: bool = False  # a system library, the vDSO or the kernel
+    is_allocator: bool = False  # a shared jemalloc, tcmalloc or mimalloc
+
+    @property
+    def binary(self) -> str:
+        return posixpath.basename(self.path).removesuffix(" (deleted)")
+
+    @property
+    def is_program(self) -> bool:
+        """Not a library, the kernel, the vDSO or anonymous code."""
+        return _LIBRARY.search(self.binary) is None
+
+
+NO_MAPPING = 0  # the index of the empty mapping
+
+
+class Location(NamedTuple):
+    lines: tuple[Line, ...] = ()  # innermost first: all but the last are inlined. Empty if unnamed
+    mapping: int = NO_MAPPING
+    address: int = 0
+    is_folded: bool = False  # the linker folded several functions into this code
+    problem: Problem | None = None  # why it is unnamed
+
+
+class SampleType(NamedTuple):
+    name: str
+    unit: str  # every size is in `bytes` and every time in `nanoseconds`
+
+
+class Label(NamedTuple):
+    key: str
+    value: str | int
+    unit: str = ""
+
+
+Labels = tuple[Label, ...]
+
+
+@dataclass(frozen=True)
+class Capture:
+    """The samples of one node at one time. The three columns have one entry for each sample."""
+
+    stacks: Sequence[int]
+    labels: Sequence[int]  # of `Table.label_sets`
+    values: dict[SampleType, Sequence[int]]
+
+    node: str = ""
+    time_nanos: int = 0  # 0 where it is not known, as are the duration and the period
+    duration_nanos: int = 0
+    kind: str = "other"
+    program: int = NO_MAPPING  # the mapping of the main executable
+    peers: str = ""  # the layout's key for the nodes that do the same work
+
+    path: str = ""  # of the file, relative to the dump
+    format: str = "pprof"
+    is_snapshot: bool = False  # one of a series, and not the node's current profile
+    sequence: tuple[int, ...] = ()  # orders a series that has no times
+    spans_nodes: bool = False  # its file holds other nodes too
+
+    default_type: SampleType | None = None
+    period_type: SampleType | None = None
+    period: int = 0
+    comments: tuple[str, ...] = ()
+    drop_frames: str = ""
+    keep_frames: str = ""
+
+    def total(self, sample_type: SampleType) -> int:
+        return sum(self.values[sample_type])
+
+    def weights(self, sample_type: SampleType) -> dict[int, int]:
+        """By stack. A stack whose samples are all 0 is left out."""
+        values = self.values[sample_type]
+        weights: dict[int, int] = {}
+        for stack, value in compress(zip(self.stacks, values), values):
+            weights[stack] = weights.get(stack, 0) + value
+        return weights
+
+    def only(self, kept: Sequence[bool]) -> Capture:
+        return replace(
+            self,
+            stacks=list(compress(self.stacks, kept)),
+            labels=list(compress(self.labels, kept)),
+            values={each: list(compress(column, kept)) for each, column in self.values.items()},
+        )
+
+
+class Stacks:
+    """Stacks of location indexes, leaf first, end to end in one array."""
+
+    def __init__(self) -> None:
+        self._locations = array("H")  # widened when an index does not fit
+        self._ends = array("Q", [0])
+        self._by_hash: dict[int, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, stack: int) -> array[int]:
+        return self._locations[self._ends[stack] : self._ends[stack + 1]]
+
+    def leaf(self, stack: int) -> int | None:
+        start = self._ends[stack]
+        return self._locations[start] if start < self._ends[stack + 1] else None
+
+    def add(self, locations: tuple[int, ...]) -> int:
+        try:
+            packed = array(self._locations.typecode, locations)
+        except OverflowError:
+            self._locations, packed = array("I", self._locations), array("I", locations)
+        count = len(self._ends) - 1
+        known = self._by_hash.setdefault(hash(locations), count)
+        if known < count and self[known] == packed:
+            return known
+        self._locations += packed
+        self._ends.append(len(self._locations))
+        return count
+
+    def used_locations(self, first_stack: int = 0) -> set[int]:
+        return set(memoryview(self._locations)[self._ends[first_stack] :])
+
+    def drop_index(self) -> None:
+        """Frees what finds equal stacks, which is larger than they are. Indexes stay valid."""
+        self._by_hash = {}
+
+
+@dataclass
+class Table:
+    mappings: list[Mapping] = field(default_factory=lambda: [Mapping()])
+    locations: list[Location] = field(default_factory=list)
+    stacks: Stacks = field(default_factory=Stacks)
+    label_sets: list[Labels] = field(default_factory=lambda: [()])
+    _location_index: dict[Location, int] = field(default_factory=dict)
+    _label_index: dict[Labels, int] = field(default_factory=lambda: {(): 0})
+
+    def copy_with(
+        self,
+        mappings: list[Mapping] | None = None,
+        locations: list[Location] | None = None,
+        label_sets: list[Labels] | None = None,
+    ) -> Table:
+        """A table with the same stacks, which takes this one's place."""
+        label_sets = label_sets or self.label_sets
+        table = Table(
+            mappings or self.mappings, locations or self.locations, self.stacks, label_sets
+        )
+        table._label_index = {labels: index for index, labels in enumerate(label_sets)}
+        return table
+
+    def add_location(self, location: Location) -> int:
+        index = self._location_index.setdefault(location, len(self.locations))
+        if index == len(self.locations):
+            self.locations.append(location)
+        return index
+
+    def add_labels(self, labels: Labels) -> int:
+        index = self._label_index.setdefault(labels, len(self.label_sets))
+        if index == len(self.label_sets):
+            self.label_sets.append(labels)
+        return index
+
+    def lines_at(self, location: int) -> tuple[Line, ...]:
+        """Never empty: all unnamed code of a binary is one function, as `[libc.so.6]`."""
+        found = self.locations[location]
+        if found.lines:
+            return found.lines
+        binary = self.mappings[found.mapping].binary.strip("[]")
+        return (Line(Function(f"[{binary or 'unknown'}]")),)
+
+    def lines(self, stack: int) -> list[Line]:
+        """A stack's frames with their inlined calls, leaf first."""
+        return [line for location in self.stacks[stack] for line in self.lines_at(location)]
+
+    def program_of(self, capture: Capture) -> str:
+        return self.mappings[capture.program].binary
+
+    def restacked(
+        self, captures: Iterable[Capture], change: Callable[[int], int | None]
+    ) -> list[Capture]:
+        """`change` gives each stack's replacement, or None to drop its samples. Asked once each."""
+        changed: dict[int, int | None] = {}
+        results = []
+        for capture in captures:
+            stacks = [
+                changed[each] if each in changed else changed.setdefault(each, change(each))
+                for each in capture.stacks
+            ]
+            if None in stacks:
+                capture = capture.only([each is not None for each in stacks])
+            kept = array("I", [each for each in stacks if each is not None])
+            results.append(replace(capture, stacks=kept))
+        return results
+
+    def relabelled(self, capture: Capture, change: Callable[[Labels], Labels]) -> Capture:
+        distinct = dict.fromkeys(capture.labels)
+        changed = {each: self.add_labels(change(self.label_sets[each])) for each in distinct}
+        if all(old == new for old, new in changed.items()):
+            return capture
+        return replace(capture, labels=array("I", map(changed.__getitem__, capture.labels)))

@@ -1,0 +1,170 @@
+"""The JSON of `top`, `merge`, `diff` and `goroutines`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from symbolize_app.analysis import rates
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.diff import Diff, Pair
+from symbolize_app.analysis.goroutines import GoroutineGroup
+from symbolize_app.analysis.outliers import Outlier
+from symbolize_app.analysis.places import Place
+from symbolize_app.analysis.timeline import History
+from symbolize_app.analysis.top import Top, TopRow
+from symbolize_app.profile.table import Capture, SampleType
+from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
+from symbolize_app.report.overview import utc_time
+from symbolize_app.report.wording import describe, why_unnamed
+
+
+def cluster_json(cluster: Cluster, sample_type: SampleType) -> Json:
+    return {**_envelope(cluster, sample_type), **_coverage(cluster, sample_type)}
+
+
+def top_json(top: Top, limit: int | None, sort: str) -> Json:
+    def row_json(row: TopRow) -> Json:
+        return {**_located(top, row.place), "flat": row.flat, "cumulative": row.cumulative}
+
+    def marks_json(place: Place) -> Json:
+        shared, unnamed = top.marks
+        reason = why_unnamed(unnamed[place]) if place in unnamed else None
+        return {"shared": place in shared, "unnamed": reason}
+
+    result = cluster_json(top.cluster, top.sample_type)
+    for node in result["nodes"]:
+        node["functions"] = list(map(row_json, top.by_node[node["node"]].rows(limit, sort)))
+    return {
+        **result,
+        "by": top.by,
+        "functions": [row_json(e) | marks_json(e.place) for e in top.overall.rows(limit, sort)],
+        "outliers": list(map(_outlier, top.outliers)),
+    }
+
+
+def timeline_json(histories: Mapping[str, History], limit: int | None) -> dict[str, Json]:
+    """What each node gains under --over-time."""
+    return {
+        node: {
+            "snapshots": [
+                {"path": each.path, "time": _time(each), "total": total}
+                for each, total in zip(history.captures, history.totals)
+            ],
+            "over_time": [
+                {**place_json(place), "flat": flat}
+                for place, flat in list(history.flat.items())[:limit]
+            ],
+        }
+        for node, history in histories.items()
+    }
+
+
+def diff_json(diff: Diff, limit: int | None, sort: str) -> Json:
+    sample_type = diff.new.sample_type
+    sides = {
+        "base": _coverage(diff.base.cluster, sample_type),
+        "new": _coverage(diff.new.cluster, sample_type),
+    }
+    for own, taken in zip(sides.values(), diff.taken):
+        for node, capture in zip(own["nodes"], taken.nodes):
+            node["duration_nanos"] = capture.duration_nanos or None
+    lists = {
+        key: [{**each, "side": side} for side, own in sides.items() for each in own.pop(key)]
+        for key in ("errors", "warnings")
+    }
+    functions = [
+        {
+            **_located(diff.new if place in diff.new.overall.cumulative else diff.base, place),
+            "flat": _pair(flat),
+            "cumulative": _pair(cumulative),
+        }
+        for place, flat, cumulative in diff.changes(sort)[:limit]
+    ]
+    by_node = [
+        {
+            "node": each.node,
+            **_pair(each.total),
+            "against": "namesake" if each.has_namesake else "mean",
+            "most_in": each.place and _located(diff.new, each.place),
+        }
+        for each in diff.by_node()
+    ]
+    return {
+        **_envelope(diff.new.cluster, sample_type),
+        "by": diff.new.by,
+        "change": diff.total.change,
+        "scaled_to_nanos": diff.scaled_to_nanos or None,
+        "functions": functions,
+        "by_node": by_node,
+        **sides,
+        **lists,
+    }
+
+
+def group_json(group: GoroutineGroup) -> Json:
+    return {
+        "count": group.count,
+        "states": sorted(group.states),
+        "longest_wait_minutes": group.longest_wait,
+        "created_by": sorted(group.created_by),
+        "labels": [
+            {"count": count, "labels": {each.key: each.value for each in labels}}
+            for labels, count in group.labels.most_common()
+        ],
+        "stack": [each._asdict() for each in group.stack],
+    }
+
+
+def place_json(place: Place) -> Json:
+    return {"name": place.name, "file": place.file or None, "line": place.line or None}
+
+
+def _located(top: Top, place: Place) -> Json:
+    return place_json(top.sources.get(place.name, place) if top.by == "function" else place)
+
+
+def _envelope(cluster: Cluster, sample_type: SampleType) -> Json:
+    measure = {"sample_type": sample_type.name, "unit": sample_type.unit}
+    return {"schema": SCHEMA, **kind_json(cluster.kind), **measure}
+
+
+def _coverage(cluster: Cluster, sample_type: SampleType) -> Json:
+    nodes = [
+        {
+            "node": each.node,
+            "program": cluster.table.program_of(each) or None,
+            "path": each.path,
+            "total": each.total(sample_type),
+            "time": _time(each),
+            "duration_nanos": each.duration_nanos or None,
+            "cores": rates.cores(each),
+        }
+        for each in cluster.nodes
+    ]
+    return {
+        "total": sum(each.total(sample_type) for each in cluster.nodes),
+        "nodes": nodes,
+        "absent": [each.node for each in cluster.absent],
+        "errors": list(map(problem_json, cluster.gaps)),
+        "warnings": [{"node": None, "message": describe(each)} for each in cluster.doubts],
+    }
+
+
+def _outlier(outlier: Outlier) -> Json:
+    fields = outlier._asdict()
+    if not outlier.scaled_to_nanos:
+        del fields["scaled_to_nanos"]
+    causes = [
+        {**(place_json(at) if at.file else {"name": at.name}), "flat": flat, "median": median}
+        for at, flat, median in outlier.causes
+    ]
+    return {**fields, "causes": causes}
+
+
+def _time(capture: Capture) -> str | None:
+    time = utc_time(capture.time_nanos).isoformat(timespec="milliseconds")
+    return time.replace("+00:00", "Z") if capture.time_nanos else None
+
+
+def _pair(pair: Pair) -> Json:
+    return {**pair._asdict(), "change": pair.change}

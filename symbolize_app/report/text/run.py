@@ -1,0 +1,111 @@
+"""A run, as the main command prints it: one row a profile, and each cause said once."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from symbolize_app.pipeline.problems import ProfileProblem
+from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord, Run
+from symbolize_app.report.overview import DETAILS, tally
+from symbolize_app.report.text import percent, printable, table
+from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import Status
+from symbolize_app.util.units import format_size
+
+_MOST_OK_ROWS = 20
+_COLOURS = {Status.OK: 32, Status.PARTIAL: 33, Status.FAILED: 31, Status.SKIPPED: 2}
+
+
+def run_text(run: Run, results: Sequence[tuple[str, str]], *, every_row: bool) -> str:
+    """`results` says where they are, as (what, path)."""
+    missing = (f"node {each.node or '?'}: {describe(each)}" for each in run.problems)
+    blocks = [
+        _profiles(run, every_row),
+        _binaries(run.binaries),
+        [line for each in run.unused_files for line in _wrap(describe(each), "Not used: ")],
+        [line for each in missing for line in _wrap(each, "Missing: ")],
+        iter([tally(run.profiles), *table([(f"{what}:", path) for what, path in results])]),
+    ]
+    return "\n\n".join(filter(None, ("\n".join(block) for block in blocks)))
+
+
+def _profiles(run: Run, every_row: bool) -> Iterator[str]:
+    fine = [each for each in run.profiles if each.status is Status.OK and not each.problems]
+    left_out = set() if every_row else set(fine[_MOST_OK_ROWS:])
+    shown = [each for each in run.profiles if each not in left_out]
+    rows = [(each.status.value, _named(each), each.kind or "", each.path) for each in shown]
+    heading, *lines = table([("STATUS", "NAMED", "KIND", "PROFILE"), *rows], right={1})
+    yield heading
+
+    listed = [each for each in run.binaries if not _is_quiet(each)]
+    said_below = {(binary.name, each) for binary in listed for each in binary.problems}
+    reasons = [
+        [
+            describe(each)
+            for each in profile.problems
+            if each.code is not ProfileProblem.UNNAMED_IN_BINARY
+            or (each.details["binary"], *each.causes) not in said_below
+        ]
+        for profile in shown
+    ]
+    for profile, line, own, following in zip(shown, lines, reasons, [*reasons[1:], None]):
+        yield _coloured(line, profile.status)
+        if own != following:
+            for reason in own:
+                yield from _wrap(reason, " " * 9)
+    if left_out:
+        yield f"and {len(left_out)} more that are OK (-v lists them)"
+
+
+def _binaries(binaries: Sequence[BinaryRecord]) -> Iterator[str]:
+    blocks = dict.fromkeys(tuple(_binary(each)) for each in binaries if not _is_quiet(each))
+    for block in blocks:
+        yield from block
+    if names := ", ".join(dict.fromkeys(each.name for each in binaries if _is_quiet(each))):
+        yield from _wrap(
+            f"No full debug info for {names}. System libraries do not affect the status.", ""
+        )
+
+
+def _binary(binary: BinaryRecord) -> Iterator[str]:
+    yield printable(f"{binary.name} ({binary.build_id})" if binary.build_id else binary.name)
+    if binary.detail in DETAILS:
+        engine = f", by {binary.engine}" if binary.engine else ""
+        size = (
+            f", {format_size(binary.bytes_downloaded)} fetched" if binary.bytes_downloaded else ""
+        )
+        yield from _wrap(f"{DETAILS[binary.detail]}{engine}; source: {binary.source}{size}", "  ")
+    for reason in dict.fromkeys(map(describe, binary.problems)):
+        yield from _wrap(reason, "  ")
+
+
+def _is_quiet(binary: BinaryRecord) -> bool:
+    return binary.system and binary.status is not Status.OK
+
+
+def _named(profile: ProfileRecord) -> str:
+    return "" if profile.named_share is None else percent(profile.named_share)
+
+
+def _wrap(text: str, indent: str) -> list[str]:
+    """Only on a terminal, so that a message stays one line for grep."""
+    if not sys.stdout.isatty():
+        return [indent + printable(text)]
+    return textwrap.wrap(
+        printable(text),
+        max(60, min(shutil.get_terminal_size().columns, 120)),
+        initial_indent=indent,
+        subsequent_indent=" " * (len(indent) + 2),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _coloured(row: str, status: Status) -> str:
+    if not sys.stdout.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return row
+    return row.replace(status.value, f"\x1b[{_COLOURS[status]}m{status.value}\x1b[0m", 1)

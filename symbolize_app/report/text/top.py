@@ -1,0 +1,110 @@
+"""`top` as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from symbolize_app.analysis.places import Place
+from symbolize_app.analysis.top import Marks, Top, TopRow, Weights
+from symbolize_app.report.overview import capture_length, how_it_stands_out, node_title
+from symbolize_app.report.text import cluster as common
+from symbolize_app.report.text import percent, printable
+from symbolize_app.report.weights import format_change, format_weight
+from symbolize_app.report.wording import why_unnamed
+
+ROWS = 20
+_ROWS_PER_NODE = 3
+_NUMBERS = ("FLAT", "%", "CUM", "%")
+
+
+def top_text(top: Top, limit: int, sort: str, width: int | None) -> list[str]:
+    lines = top_heading(top)
+    if heaviest := heaviest_lines(top, limit, sort, width):
+        lines += ["", *heaviest]
+    if len(top.by_node) > 1:
+        lines += _node_lines(top, min(limit, _ROWS_PER_NODE), sort, width)
+    if top.outliers:
+        lines += ["", "Stands out", *outlier_lines(top, width)]
+    return lines + common.gap_sections(top.cluster, width)
+
+
+def top_heading(top: Top) -> list[str]:
+    length = capture_length(top.cluster.nodes)
+    return [common.heading(top.cluster, top.sample_type) + (f"; {length}" if length else "")]
+
+
+def heaviest_lines(top: Top, limit: int, sort: str, width: int | None) -> list[str]:
+    """The cluster's heaviest places, and what the marks among them mean."""
+    rows = _rows(top.overall, limit, sort)
+    if not rows:
+        return []
+    cells = [_cells(top, top.overall, row) for row in rows]
+    lines = common.place_table((*_NUMBERS, top.by.upper()), cells, width)
+    return lines + footnotes(top.marks, [row.place for row in rows], width)
+
+
+def mark_of(marks: Marks, place: Place) -> str:
+    return " (shared)" if place in marks.shared else ""
+
+
+def footnotes(marks: Marks, places: Iterable[Place], width: int | None) -> list[str]:
+    places = list(places)
+    notes = [
+        f"{each.name} is unnamed code: {why_unnamed(marks.unnamed[each])}"
+        for each in places
+        if each in marks.unnamed
+    ]
+    if marks.shared.intersection(places):
+        notes.append("(shared): the linker folded identical functions, so it may be any of them")
+    lines = [line for note in notes for line in common.wrapped(note, width, common.INDENT)]
+    return ["", *lines] if lines else []
+
+
+def outlier_lines(top: Top, width: int | None) -> list[str]:
+    unit = top.sample_type.unit
+    lines = []
+    for outlier in top.outliers:
+        sentence = f"{node_title(outlier.node)} {how_it_stands_out(outlier, unit)}"
+        lines += common.wrapped(sentence, width, common.INDENT)
+        causes = [
+            ([common.INDENT + format_change(flat - median, unit)], place, mark_of(top.marks, place))
+            for place, flat, median in outlier.causes
+        ]
+        if causes:
+            lines += common.place_table(("", ""), causes, width)[1:]
+        else:
+            lines.append(f"{2 * common.INDENT}no single {top.by} explains it")
+    return lines
+
+
+def _rows(weights: Weights, limit: int, sort: str) -> list[TopRow]:
+    """By flat weight, mere callers such as a runtime's start-up code would bury what matters."""
+    return [row for row in weights.rows(limit, sort) if row.flat or sort != "flat"]
+
+
+def _node_lines(top: Top, count: int, sort: str, width: int | None) -> list[str]:
+    """A block for each node, all from one table so that their columns line up."""
+    rows = {
+        name: [_cells(top, weights, row) for row in _rows(weights, count, sort)]
+        for name, weights in top.by_node.items()
+    }
+    every = [row for own in rows.values() for row in own]
+    table = iter(common.place_table((*_NUMBERS, ""), every, width)[1:])
+    lines = [""]
+    for node in top.cluster.nodes:
+        total = format_weight(top.by_node[node.node].total, top.sample_type.unit)
+        program = top.cluster.table.program_of(node)
+        title = f"node {node.node} ({program})" if program else f"node {node.node}"
+        lines.append(
+            printable("; ".join(filter(None, (f"{title}: {total}", capture_length([node])))))
+        )
+        lines += [next(table) for _ in rows[node.node]]
+    return lines
+
+
+def _cells(top: Top, weights: Weights, row: TopRow) -> tuple[list[str], Place, str]:
+    numbers: list[str] = []
+    for weight in (row.flat, row.cumulative):
+        share = percent(weight / weights.magnitude) if weights.magnitude else "-"
+        numbers += format_weight(weight, top.sample_type.unit), share
+    return numbers, row.place, mark_of(top.marks, row.place)
