@@ -30,6 +30,16 @@ install_tools() {
   install_python newest 'python>=3.15'
   export SYMBOLIZE_OLDEST_PYTHON="$TOOLS/oldest/bin/python3"
   export SYMBOLIZE_NEWEST_PYTHON="$TOOLS/newest/bin/python3"
+
+  # Go's table of lines changed its layout in 1.20, and moved in 1.26.
+  install_go 1.18
+  install_go 1.20
+  export SYMBOLIZE_GO_1_18="$TOOLS/go1.18/bin/go" SYMBOLIZE_GO_1_20="$TOOLS/go1.20/bin/go"
+}
+
+install_go() {
+  [ -x "$TOOLS/go$1/bin/go" ] ||
+    micromamba create --yes --quiet --prefix "$TOOLS/go$1" --channel conda-forge "go-nocgo=$1"
 }
 
 install_python() {

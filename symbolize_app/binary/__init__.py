@@ -1,1 +1,1 @@
-"""ELF headers, symbol tables and DWARF. Knows nothing of the network, tools or the terminal."""
+"""Reads ELF files: headers, symbols, DWARF and Go's table. It uses no network and no tool."""

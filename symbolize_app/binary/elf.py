@@ -21,6 +21,7 @@ from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.utf8 import decode
 
 MAGIC = b"\x7fELF"
+GO_TABLE_SECTIONS = (".gopclntab", ".data.rel.ro.gopclntab")
 _MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
 _GNU_BUILD_ID = (b"GNU", 3)
 _GO_BUILD_ID = (b"Go", 4)
@@ -138,12 +139,23 @@ class ElfFile:
         return any(segment.file_size for segment in self.layout.code)
 
     @property
+    def has_dwarf(self) -> bool:
+        return bool(self.section(".debug_info") or self.section(".zdebug_info"))
+
+    @property
+    def has_go_table(self) -> bool:
+        """Whether it holds Go's table of lines. A C linker may merge that into .data.rel.ro."""
+        is_merged = self.section(".go.buildinfo") and self.section(".data.rel.ro")
+        return bool(is_merged or any(map(self.section, GO_TABLE_SECTIONS)))
+
+    @property
     def detail(self) -> Detail:
-        """The most that an engine could get from this file."""
-        if self.section(".debug_info") or self.section(".zdebug_info"):
+        """The most that an engine could get from this file, for all of its code."""
+        has_c_code = any(each.name == ".eh_frame" for each in self.sections)
+        if self.has_dwarf or (self.has_go_table and not has_c_code):
             return Detail.INLINES
         tables = (".symtab", ".gnu_debugdata", ".dynsym")
-        return Detail.NAMES if any(map(self.section, tables)) else Detail.NONE
+        return Detail.NAMES if self.has_go_table or any(map(self.section, tables)) else Detail.NONE
 
     @property
     def build_id(self) -> str | None:

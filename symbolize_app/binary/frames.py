@@ -11,7 +11,7 @@ class Detail(IntEnum):
 
     NONE = 0
     NAMES = 1  # functions, from a symbol table
-    INLINES = 2  # also files, lines and inlined calls, from DWARF
+    INLINES = 2  # also files, lines and inlined calls, from DWARF or Go's table
 
     @property
     def label(self) -> str:

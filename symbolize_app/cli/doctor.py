@@ -29,6 +29,7 @@ from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.engines import docker_image
 from symbolize_app.symbolizer.engines.pprof import PprofEngine
 from symbolize_app.symbolizer.engines.problems import EngineError
+from symbolize_app.symbolizer.engines.select import AUTO
 
 _Check = tuple[str, str, str]  # what, whether it is ready, and a remark
 _GET_PPROF = "`go install github.com/google/pprof@latest`, with LLVM's llvm-symbolizer on PATH"
@@ -45,6 +46,8 @@ def run(args: argparse.Namespace) -> int:
     system = f"{platform.system()} {platform.machine()}"
     print(f"symbolize {__version__}, Python {platform.python_version()}, {system}")
     print("\nEngines, in the order tried. Any one is enough.")
+    if (chosen := options.default_engine()) != AUTO:
+        print(f"  $SYMBOLIZE_ENGINE is set, so only {chosen} is used")
     engines = [
         *_engine("pprof", _describe_pprof, _GET_PPROF),
         *_engine("docker", _describe_docker, "install and start Docker or Podman"),

@@ -20,7 +20,7 @@ def run(folder, command, env=None, **sources):
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in sources.items():
         (folder / ".".join(name.rsplit("_", 1))).write_text(text)
-    tool, *arguments = command.split()
+    tool, *arguments = command.split() if isinstance(command, str) else command
     environment = {**os.environ, **(env or {})}
     return subprocess.check_output(
         [require(tool), *arguments], cwd=folder, env=environment, text=True

@@ -107,7 +107,7 @@ def test_an_interrupt_ends_a_zipapps_workers(send, jobs, tmp_path):
         "import signal, sys\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"sys.path += [{str(ROOT)!r}, {str(tmp_path)!r}]\n"
-        "import jobs, symbolize_app.workers as workers\n"
+        "import jobs, symbolize_app.util.workers as workers\n"
         f"list(workers.map_unordered(jobs.announce_and_wait, [{str(pipe)!r}], 2))\n"
     )
     zipapp.create_archive(source, tmp_path / "any name")

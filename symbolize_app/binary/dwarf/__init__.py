@@ -7,7 +7,10 @@ Read it from the top down:
       functions   the function and the inlined calls at an address (entries, signatures, ranges)
       names       a function's name, through the entries that it refers to
       lines       the line at an address (line_header)
+      package     the split unit that a skeleton stands for, from a .dwp file
+      discarded   which function is real, where the linker left the DWARF of dropped code
     strings       the text of names and paths, fetched last in one pass
 
-Below those lie units, abbreviations, forms, encoding and sections.
+Below those lie units, abbreviations, forms, encoding and sections. `checksums` stands apart:
+it gives the MD5 of source files.
 """

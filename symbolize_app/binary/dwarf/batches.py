@@ -14,6 +14,7 @@ from symbolize_app.binary.dwarf.units import Unit, UnitFile
 from symbolize_app.util.limits import MIB
 
 _BATCH_BYTES = 2 * MIB
+_BATCH_ADDRESSES = 500  # a skeleton unit is small, and the work in its package is not
 _GROUP_BYTES = 16 * MIB
 
 
@@ -38,14 +39,15 @@ class Batches:
         self._listed = listed_addresses(self._file.sections, self._unlisted)
         self._unlisted = sorted(set(self._unlisted).difference(*self._listed.values()))
         batch: list[UnitTask] = []
-        size = 0
+        size = count = 0
         for group in self._groups():
             if any(task.addresses for task in group):
                 batch += group
                 size += sum(task.header.size for task in group)
-            if size >= _BATCH_BYTES:
+                count += sum(len(task.addresses) for task in group)
+            if size >= _BATCH_BYTES or count >= _BATCH_ADDRESSES:
                 yield batch
-                batch, size = [], 0
+                batch, size, count = [], 0, 0
         if batch:
             yield batch
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from symbolize_app.binary.dwarf.encoding import DAMAGE
 from symbolize_app.binary.dwarf.entries import ALL_TAGS, next_function
 from symbolize_app.binary.dwarf.headers import read_headers
-from symbolize_app.binary.dwarf.ranges import AddressRange, covered, entry_ranges
+from symbolize_app.binary.dwarf.ranges import AddressRange, covered, entry_ranges, unit_ranges
 from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
 from symbolize_app.binary.dwarf.units import Unit, UnitFile
 from symbolize_app.util.limits import MIB
@@ -46,7 +46,7 @@ def split_at_discarded_end(unit: Unit, addresses: list[int]) -> tuple[list[int],
     """The sorted addresses at which one of the unit's functions may only look real; the others."""
     if not unit.sections.is_gold:
         return [], addresses
-    count = bisect_left(addresses, _discarded_end(unit, _unit_ranges(unit)))
+    count = bisect_left(addresses, _discarded_end(unit, unit_ranges(unit)))
     return addresses[:count], addresses[count:]
 
 
@@ -58,7 +58,7 @@ def live_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
     """
     if not addresses:
         return
-    live = [each for each in _unit_ranges(unit) if each[0] >= unit.sections.code_start]
+    live = [each for each in unit_ranges(unit) if each[0] >= unit.sections.code_start]
     candidates: dict[int, dict[AddressRange, tuple[int, int]]] = {}
     for position, (start, end) in _function_ranges(unit):
         for address in covered([(start, end)], addresses, unit.sections.code_start):
@@ -73,7 +73,7 @@ def live_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
 
 
 def _all_ranges(unit: Unit, low_addresses: Sequence[int]) -> list[AddressRange]:
-    ranges = _unit_ranges(unit)
+    ranges = unit_ranges(unit)
     # GNU ld and lld empty a discarded range of the unit, so only its functions have the size.
     # These mislead a symbolizer only about the addresses that it looks up in this unit.
     if low_addresses and covered(ranges, low_addresses, unit.sections.code_start):
@@ -83,10 +83,6 @@ def _all_ranges(unit: Unit, low_addresses: Sequence[int]) -> list[AddressRange]:
 
 def _discarded_end(unit: Unit, ranges: Iterable[AddressRange]) -> int:
     return max((end for start, end in ranges if start < unit.sections.code_start), default=0)
-
-
-def _unit_ranges(unit: Unit) -> list[AddressRange]:
-    return list(entry_ranges(unit, unit.root, unit.root_values))
 
 
 def _function_ranges(unit: Unit) -> Iterator[tuple[int, AddressRange]]:

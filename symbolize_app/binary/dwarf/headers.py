@@ -41,7 +41,7 @@ def read_headers(info: SectionReader) -> Iterator[UnitHeader | None]:
     """
     offset = search_from = 0
     while offset < info.size:
-        header = _header_at(info, offset)
+        header = header_at(info, offset)
         if header:
             yield header
             offset, search_from = header.end, header.offset + 1
@@ -51,7 +51,8 @@ def read_headers(info: SectionReader) -> Iterator[UnitHeader | None]:
             offset = search_from = _find_header(info, search_from)
 
 
-def _header_at(info: SectionReader, offset: int) -> UnitHeader | None:
+def header_at(info: SectionReader, offset: int) -> UnitHeader | None:
+    """None if no unit starts there."""
     data = info.read(offset, _LONGEST_HEADER)
     try:
         size, offset_size, position = read_length(data)
@@ -82,9 +83,9 @@ def _find_header(info: SectionReader, start: int) -> int:
     """The next header whose length leads to another or to the end; else the section's end."""
     for offset in range(start, min(info.size, start + _LARGEST_LIKELY_UNIT), _SEARCH_BYTES):
         for match in _HEADER_SO_FAR.finditer(info.read(offset, _SEARCH_BYTES + _LONGEST_HEADER)):
-            header = _header_at(info, offset + max(match.start(1), match.start(2)))
+            header = header_at(info, offset + max(match.start(1), match.start(2)))
             if not header or header.size > _LARGEST_LIKELY_UNIT:
                 continue
-            if header.end == info.size or _header_at(info, header.end):
+            if header.end == info.size or header_at(info, header.end):
                 return header.offset
     return info.size

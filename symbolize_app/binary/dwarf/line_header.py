@@ -62,7 +62,7 @@ class LineTable:
         """Empty for an index that names no file."""
         if file_index not in self._paths:
             unit = self._unit
-            compiled_in = unit.text(unit.root, unit.root_values, dw.AT_COMP_DIR) or b""
+            compiled_in = unit.text(unit.root, unit.root_values, dw.AT_COMP_DIR)
             self._paths[file_index] = self._files.path(file_index, compiled_in)
         return self._paths[file_index]
 
@@ -93,8 +93,8 @@ class _Files:
 
     def __init__(self, unit: Unit, data: bytes, encoding: UnitEncoding) -> None:
         self._unit = unit
-        self._folder_row, self._folders, position = _read_table(data, 0, encoding)
-        self._file_row, self._files, _ = _read_table(data, position, encoding)
+        self._folder_row, self._folders, position = read_table(data, 0, encoding)
+        self._file_row, self._files, _ = read_table(data, position, encoding)
 
     def path(self, index: int, compiled_in: RawString) -> PathParts:
         if not 0 <= index < len(self._files):
@@ -104,19 +104,20 @@ class _Files:
         folder = self._unit.text(self._folder_row, self._folders[folder_index], dw.LNCT_PATH)
         name = self._unit.text(self._file_row, file, dw.LNCT_PATH)
         # Folder 0 is the one that the unit was compiled in.
-        return compiled_in if folder_index else b"", folder or b"", name or b""
+        return compiled_in if folder_index else b"", folder, name
 
 
-def _read_table(
+def read_table(
     data: bytes, position: int, encoding: UnitEncoding
 ) -> tuple[EntryFormat, list[AttributeValues], int]:
+    """DWARF 5's list of folders or of files: its format, its rows, and the position past it."""
     fields = []
     field_count, position = read_uint(data, position, 1)
     for _ in range(field_count):
         content, position = read_uleb(data, position)
         form, position = read_uleb(data, position)
         fields.append(AttributeSpec(content, form))
-    row = EntryFormat(fields, (dw.LNCT_PATH, dw.LNCT_DIRECTORY_INDEX), encoding)
+    row = EntryFormat(fields, (dw.LNCT_PATH, dw.LNCT_DIRECTORY_INDEX, dw.LNCT_MD5), encoding)
     count, position = read_uleb(data, position)
     if count > len(data):
         raise BadDwarf("a line table has more files than bytes")

@@ -11,6 +11,7 @@ from symbolize_app.binary.dwarf.functions import CodeScope, find_scopes
 from symbolize_app.binary.dwarf.line_header import LineTable, PathParts
 from symbolize_app.binary.dwarf.lines import find_lines
 from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, follow
+from symbolize_app.binary.dwarf.package import DwarfPackage
 from symbolize_app.binary.dwarf.units import SectionOffset, Unit, UnitFile, number
 
 RawFrame = tuple[RawName, PathParts, int]  # the last is the line
@@ -19,7 +20,7 @@ RawFrame = tuple[RawName, PathParts, int]  # the last is the line
 class SearchResult:
     def __init__(self) -> None:
         self.chains: dict[int, list[RawFrame]] = {}  # innermost first
-        self.split = 0  # how many addresses lie in skeleton units
+        self.split = 0  # how many addresses lie in skeleton units that no package completes
         self.faults = DwarfFaults()
 
     def add(self, other: SearchResult) -> None:
@@ -28,7 +29,7 @@ class SearchResult:
         self.faults.add(other.faults)
 
 
-def look_up(file: UnitFile, batch: list[UnitTask]) -> SearchResult:
+def look_up(file: UnitFile, package: DwarfPackage | None, batch: list[UnitTask]) -> SearchResult:
     """A damaged unit's addresses are left out."""
     result = SearchResult()
     units = _Units(file, batch)
@@ -37,11 +38,22 @@ def look_up(file: UnitFile, batch: list[UnitTask]) -> SearchResult:
             continue
         try:
             unit = units.open(index)
+            if unit.is_skeleton and package:
+                unit = _split_unit(package, unit, result.faults)
             result.chains.update(_Frames(unit, units).chains(task.addresses))
             result.split += len(task.addresses) if unit.is_skeleton else 0
         except DAMAGE as error:
             result.faults.note(error)
     return result
+
+
+def _split_unit(package: DwarfPackage, skeleton: Unit, faults: DwarfFaults) -> Unit:
+    """The skeleton itself, which still has the lines, if the package lacks its unit."""
+    try:
+        return package.unit_for(skeleton) or skeleton
+    except DAMAGE as error:
+        faults.note(error)
+        return skeleton
 
 
 class _Units:
@@ -66,7 +78,11 @@ class _Units:
         name = self._names.get(own)
         if name is None:
             try:
-                name = follow(own, self._holding)
+                if unit.skeleton:  # its references never leave it
+                    name = follow(own, lambda at: unit if unit.holds(at) else None)
+                    name = name if name[1] is None else NAMELESS
+                else:
+                    name = follow(own, self._holding)
             except DAMAGE:  # perhaps in another unit, which must not cost this one
                 name = NAMELESS
             self._names[own] = name
@@ -83,8 +99,9 @@ class _Frames:
     def __init__(self, unit: Unit, units: _Units) -> None:
         self._unit = unit
         self._units = units
-        offset = unit.root_number(dw.AT_STMT_LIST)
-        self._table = None if offset is None else LineTable(unit, offset)
+        with_lines = unit.skeleton or unit
+        offset = with_lines.root_number(dw.AT_STMT_LIST)
+        self._table = None if offset is None else LineTable(with_lines, offset)
         self._described: dict[CodeScope | None, tuple[RawName, list[RawFrame]]] = {
             None: (NAMELESS, [])
         }

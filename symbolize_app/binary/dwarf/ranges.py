@@ -48,6 +48,11 @@ def held_by(
     return addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
 
 
+def unit_ranges(unit: Unit) -> list[AddressRange]:
+    unit = unit.skeleton or unit
+    return list(entry_ranges(unit, unit.root, unit.root_values))
+
+
 def entry_ranges(
     unit: Unit, entry: Abbreviation, values: AttributeValues
 ) -> Iterable[AddressRange]:
@@ -67,7 +72,7 @@ def entry_ranges(
             unit, base + unit.sections.rnglists.number(base + values[at] * size, size)
         )
     read = _range_list if unit.header.encoding.version >= 5 else _address_pairs
-    return read(unit, number(entry, values, dw.AT_RANGES) or 0)
+    return read(unit, unit.ranges_base + (number(entry, values, dw.AT_RANGES) or 0))
 
 
 def _address_pairs(unit: Unit, offset: int) -> Iterator[AddressRange]:

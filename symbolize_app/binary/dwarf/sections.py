@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _NAMES = (
     *("info", "abbrev", "aranges", "ranges", "rnglists", "addr"),
-    *("line", "line_str", "str", "str_offsets"),
+    *("line", "line_str", "str", "str_offsets", "cu_index"),
 )
 _FIRST_WINDOW_BYTES = 2 * limits.MIB
 _USUAL_STRING_BYTES = 512
@@ -35,10 +35,16 @@ class StoredDwarf(NamedTuple):
     code_start: int  # what lies below this address was discarded by the linker
     is_gold: bool = False  # which leaves discarded code above that address too
 
+    def size_of(self, name: str) -> int:
+        """Once inflated; 0 for a section that the file lacks."""
+        return self.stored[name].size if name in self.stored else 0
+
 
 def find_dwarf(elf: ElfFile) -> StoredDwarf:
-    """Raises `BadElf` or `BadSection`."""
-    stored = {name: found for name in _NAMES if (found := find_stored(elf, f".debug_{name}"))}
+    """Of a debug file or of a package (.dwp). Raises `BadElf` or `BadSection`."""
+    suffix = ".dwo" if elf.section(".debug_cu_index") else ""
+    spelled = {name: f".debug_{name}{'' if name == 'cu_index' else suffix}" for name in _NAMES}
+    stored = {name: found for name in _NAMES if (found := find_stored(elf, spelled[name]))}
     starts = [each.elf_address for each in elf.sections if each.is_code]
     is_gold = any(each.name == ".note.gnu.gold-version" for each in elf.sections)
     return StoredDwarf(stored, min(starts, default=0), is_gold)
@@ -135,3 +141,4 @@ class DwarfSections:
         self.line_str = reader("line_str")
         self.str = reader("str")
         self.str_offsets = reader("str_offsets")
+        self.cu_index = reader("cu_index")

@@ -17,7 +17,7 @@ from itertools import chain
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
-from symbolize_app.binary.dwarf.ranges import entry_ranges
+from symbolize_app.binary.dwarf.ranges import unit_ranges
 from symbolize_app.binary.dwarf.units import Unit
 
 _EXTENT = struct.Struct("<QI")
@@ -33,8 +33,10 @@ def spot_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
     """The position of each function found, with those of the sorted addresses that it holds."""
     if unit.header.encoding.version != 4 or unit.root_number(dw.AT_LANGUAGE) != dw.LANG_RUST:
         return
+    if unit.skeleton:  # a split unit has indexes in place of addresses
+        return
     wanted = {}
-    for start, end in entry_ranges(unit, unit.root, unit.root_values):
+    for start, end in unit_ranges(unit):
         inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
         if inside and start >= unit.sections.code_start and end - start < 1 << 32:
             wanted[_EXTENT.pack(start, end - start)] = inside

@@ -15,14 +15,20 @@ from symbolize_app.binary.dwarf.headers import UnitHeader, read_headers
 from symbolize_app.binary.dwarf.lookup import RawFrame
 from symbolize_app.binary.dwarf.names import MOST_REFERENCES, NAMELESS, RawName, follow
 from symbolize_app.binary.dwarf.sections import DwarfSections
-from symbolize_app.binary.dwarf.units import IN_SUPPLEMENT, RawString, SectionOffset, UnitFile
+from symbolize_app.binary.dwarf.units import (
+    IN_PACKAGE,
+    IN_SUPPLEMENT,
+    RawString,
+    SectionOffset,
+    UnitFile,
+)
 from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.util.utf8 import decode
 
 OpenSections = Callable[[SectionOffset], Optional[DwarfSections]]
-"""New readers for the debug file (0), or for its supplement (`IN_SUPPLEMENT`) if at hand."""
+"""New readers for the file with that origin, if it is at hand."""
 
-_ORIGINS = (0, IN_SUPPLEMENT)
+_ORIGINS = (0, IN_SUPPLEMENT, IN_PACKAGE)
 
 
 def fetch_strings(
@@ -54,9 +60,9 @@ def _fetch(
     }
     files = [open_sections(origin) for origin in _ORIGINS]
     for place in sorted(each for each in texts if isinstance(each, int)):
-        in_supplement, offset = divmod(place, IN_SUPPLEMENT)
+        file, offset = divmod(place, IN_SUPPLEMENT)
         try:
-            if sections := files[in_supplement]:
+            if sections := files[file]:
                 fetched[place] = decode(sections.str.string(offset))
         except DAMAGE:
             continue

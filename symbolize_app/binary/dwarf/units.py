@@ -18,8 +18,9 @@ _NUMBERS = forms.CONSTANTS | {dw.FORM_SEC_OFFSET}
 
 
 SectionOffset = int
-"""An offset in a section. One in the supplementary file (dwz) has `IN_SUPPLEMENT` added."""
-IN_SUPPLEMENT = 1 << 80
+"""An offset in a section, plus its file's origin: 0 for the debug file, or one of these."""
+IN_SUPPLEMENT = 1 << 80  # the supplementary file (dwz)
+IN_PACKAGE = 2 * IN_SUPPLEMENT  # the package of split DWARF (.dwp)
 
 RawString = Union[bytes, SectionOffset]
 """A string, or its offset in .debug_str, which is large and so is read last, in one pass."""
@@ -27,6 +28,9 @@ RawString = Union[bytes, SectionOffset]
 
 class Unit:
     """Positions count from the start of the header, as references within a unit do."""
+
+    skeleton: Unit | None = None  # of a split unit: it has the unit's ranges and line table
+    ranges_base = 0  # what a split unit's offsets of range lists count from
 
     def __init__(self, file: UnitFile, header: UnitHeader, data: bytes) -> None:
         self.header = header
@@ -52,7 +56,8 @@ class Unit:
     @property
     def is_skeleton(self) -> bool:
         """Whether split DWARF moved the unit's functions into a .dwo file."""
-        return dw.AT_DWO_NAME in self.root.slots or dw.AT_GNU_DWO_NAME in self.root.slots
+        names_a_file = dw.AT_DWO_NAME in self.root.slots or dw.AT_GNU_DWO_NAME in self.root.slots
+        return names_a_file and self.skeleton is None
 
     @cached_property
     def base_address(self) -> int:
@@ -78,9 +83,10 @@ class Unit:
     def indexed_address(self, index: int) -> int:
         return self.sections.addr.number(self._addresses + index * ADDRESS_SIZE, ADDRESS_SIZE)
 
-    def text(self, row: EntryFormat, values: AttributeValues, attribute: int) -> RawString | None:
+    def text(self, row: EntryFormat, values: AttributeValues, attribute: int) -> RawString:
+        """Empty for an attribute that the entry lacks."""
         if attribute not in row.slots:
-            return None
+            return b""
         at, form = row.slots[attribute]
         value: int = values[at]
         if form == dw.FORM_STRP:

@@ -59,8 +59,27 @@ SENTENCES: Sentences = {
         " found, so some inlined calls are left out; pass that file with --symbols"
     ),
     EngineProblem.SPLIT_DWARF: (
-        "it was built with split DWARF, so inlined calls are in .dwo files, which are not read;"
-        " build without -gsplit-dwarf (Rust: split-debuginfo=off) to get them"
+        "it was built with split DWARF and has no .dwp file beside it, so inlined calls are left"
+        " out; make one with `llvm-dwp -e BINARY -o BINARY.dwp`, and pass the binary with --symbols"
+    ),
+    EngineProblem.WRONG_PACKAGE: (
+        "the .dwp file beside it lacks some of its units, so their inlined calls are left out;"
+        " get the .dwp file of this very build"
+    ),
+    EngineProblem.SYMBOLIZER_LACKS_GO: (
+        "it has no DWARF, and only --engine builtin reads Go's own table of lines"
+    ),
+    EngineProblem.GO_TOO_OLD: (
+        "it has no DWARF, and the table of lines of Go 1.17 and earlier is not read;"
+        " build it without -ldflags=-w"
+    ),
+    EngineProblem.GO_TABLE_DAMAGED: (
+        "Go's table of lines is damaged or incomplete, so some addresses have no frames;"
+        " pass the whole executable with --symbols"
+    ),
+    EngineProblem.GO_TABLE_OVER_LIMIT: (
+        "{what} is over the limit of {limit}, so Go's table of lines is not read;"
+        " build it without -ldflags=-w"
     ),
     EngineProblem.DWARF_UNREADABLE: "its DWARF cannot be read: {cause}; get the debug file again",
     EngineProblem.DWARF_DAMAGED: (

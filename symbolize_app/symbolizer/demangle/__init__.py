@@ -85,7 +85,8 @@ def _read(linkage_name: str) -> str:
         legacy = rust_legacy.SHAPE.fullmatch(linkage_name)
         return rust_legacy.read(legacy[1]) if legacy else _read_cpp(linkage_name)
     unmangled = _UNMANGLED.fullmatch(linkage_name)
-    return unmangled[1] if unmangled else linkage_name
+    # Go's symbol table marks assembly functions, and its other tables do not.
+    return unmangled[1] if unmangled else linkage_name.removesuffix(".abi0")
 
 
 def _read_cpp(linkage_name: str) -> str:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from symbolize_app.binary.compression import BadSection, NoZstdDecoder, SectionOverLimit
 from symbolize_app.binary.dwarf.batches import Batches
 from symbolize_app.binary.dwarf.lookup import SearchResult
-from symbolize_app.binary.dwarf.sections import DwarfSections, StoredDwarf, find_dwarf
+from symbolize_app.binary.dwarf.package import package_paths
+from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
 from symbolize_app.binary.dwarf.strings import fetch_strings
 from symbolize_app.binary.dwarf.supplement import find_link
+from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT
 from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.symbolizer.engines.builtin_worker import BatchReader
+from symbolize_app.symbolizer.engines.builtin_worker import BatchReader, DwarfFile
 from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
 from symbolize_app.symbolizer.engines.protocol import EngineResult
 from symbolize_app.util.files import cause
@@ -29,7 +31,7 @@ _BYTES_PER_WORKER = 12 * MIB  # of inflated .debug_info
 
 
 class BuiltinEngine:
-    """Gives what DWARF says. Names from the symbol table are added later, by `verify`."""
+    """Gives what DWARF or Go's table says. `verify` then adds the symbol table's names."""
 
     def __init__(self, progress: Progress, names_only: bool = False) -> None:
         self._progress = progress
@@ -38,9 +40,14 @@ class BuiltinEngine:
     def resolve(self, debug_file: DebugFile, elf_addresses: Sequence[int]) -> EngineResult:
         try:
             with open_elf(debug_file.path) as elf:
-                if elf_addresses and not self._names_only and elf.detail is Detail.INLINES:
-                    return self._read_dwarf(elf, debug_file, elf_addresses)
-                return EngineResult({}, Detail.NONE)
+                result = EngineResult({}, Detail.NONE)
+                if elf_addresses and elf.has_dwarf and not self._names_only:
+                    result = self._read_dwarf(elf, debug_file, elf_addresses)
+                if elf.has_go_table and not (self._names_only and elf.section(".symtab")):
+                    from symbolize_app.symbolizer.engines.builtin_go import add_go_frames
+
+                    result = add_go_frames(result, elf, elf_addresses)
+                return result
         except BadElf as error:
             raise EngineError.of(EngineProblem.UNREADABLE_FILE, cause=str(error)) from error
         except OSError as error:
@@ -55,19 +62,31 @@ class BuiltinEngine:
             dwarf = find_dwarf(elf)
         except BadSection as error:
             return EngineResult({}, Detail.NONE, (_section_problem(error),))
-        found = self._search(elf, debug_file.path, dwarf, addresses)
+        files = {0: (debug_file.path, dwarf)}
+        if supplement := _first_with_dwarf(
+            [debug_file.supplement] if debug_file.supplement else []
+        ):
+            files[IN_SUPPLEMENT] = supplement
+        if package := _first_with_dwarf(package_paths(debug_file.path)):
+            files[IN_PACKAGE] = package
+        found = self._search(elf, files[0], package, addresses)
         with ExitStack() as stack:
-            files = (elf, dwarf), _open_supplement(debug_file.supplement, stack)
 
             def open_sections(origin: int) -> DwarfSections | None:
-                file = files[bool(origin)]
-                return DwarfSections(file[0].stream, file[1]) if file else None
+                if origin not in files:
+                    return None
+                path, stored = files[origin]
+                return DwarfSections(stack.enter_context(path.open("rb")), stored)
 
             chains = fetch_strings(found.chains, open_sections)
 
-        losses = [Problem(EngineProblem.SPLIT_DWARF)] if found.split else []
+        losses = []
+        if found.split:
+            losses.append(
+                Problem(EngineProblem.WRONG_PACKAGE if package else EngineProblem.SPLIT_DWARF)
+            )
         lacks_names = any(not each.linkage_name for chain in chains.values() for each in chain[:-1])
-        if not files[1] and (link := find_link(elf)):
+        if not supplement and (link := find_link(elf)):
             losses.append(Problem(EngineProblem.NO_SUPPLEMENT, details={"build_id": link.file_id}))
         elif lacks_names and not found.faults.over_limit:
             found.faults.damaged = True
@@ -79,18 +98,19 @@ class BuiltinEngine:
         return EngineResult(chains, Detail.NONE if lost_all else Detail.INLINES, tuple(losses))
 
     def _search(
-        self, elf: ElfFile, path: Path, dwarf: StoredDwarf, addresses: Sequence[int]
+        self, elf: ElfFile, main: DwarfFile, package: DwarfFile | None, addresses: Sequence[int]
     ) -> SearchResult:
         """This process inflates .debug_info and cuts it into batches, which the workers search."""
-        sections = DwarfSections(elf.stream, dwarf)
-        workers = worker_count(sections.info.size, _BYTES_PER_WORKER)
+        sections = DwarfSections(elf.stream, main[1])
+        size = sum(file[1].size_of("info") for file in (main, package) if file)
+        workers = worker_count(size, _BYTES_PER_WORKER)
         self._progress.detail(
-            f"builtin: searching {format_size(sections.info.size)} of DWARF entries"
+            f"builtin: searching {format_size(size)} of DWARF entries"
             f" with {plural(workers or 1, 'process', 'processes')}"
         )
         result = SearchResult()
         batches = Batches(sections, addresses, result.faults)
-        with closing(BatchReader(path, dwarf)) as reader:
+        with closing(BatchReader(main, package)) as reader:
             for found in map_unordered(reader, batches, workers):
                 result.add(found)
         return result
@@ -105,11 +125,8 @@ def _section_problem(error: BadSection) -> Problem:
     return Problem(EngineProblem.DWARF_UNREADABLE, details={"cause": str(error)})
 
 
-def _open_supplement(path: Path | None, stack: ExitStack) -> tuple[ElfFile, StoredDwarf] | None:
-    if path is None:
-        return None
-    try:
-        elf = stack.enter_context(open_elf(path))
-        return elf, find_dwarf(elf)
-    except (OSError, BadElf, BadSection):
-        return None
+def _first_with_dwarf(paths: Sequence[Path]) -> DwarfFile | None:
+    for path in paths:
+        with suppress(OSError, BadElf, BadSection), open_elf(path) as elf:
+            return path, find_dwarf(elf)
+    return None

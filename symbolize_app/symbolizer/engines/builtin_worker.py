@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from pathlib import Path
+from typing import IO
 
 from symbolize_app.binary.dwarf.batches import UnitTask
 from symbolize_app.binary.dwarf.lookup import SearchResult, look_up
+from symbolize_app.binary.dwarf.package import DwarfPackage
 from symbolize_app.binary.dwarf.sections import DwarfSections, StoredDwarf
 from symbolize_app.binary.dwarf.units import UnitFile
+
+DwarfFile = tuple[Path, StoredDwarf]
 
 
 class BatchReader:
     """Searches batches. It keeps the sections open, so that each is inflated only once."""
 
-    def __init__(self, path: Path, dwarf: StoredDwarf) -> None:
-        self._path = path
-        self._dwarf = dwarf
-        self._file: UnitFile | None = None
+    def __init__(self, main: DwarfFile, package: DwarfFile | None) -> None:
+        self._main, self._package = main, package
+        self._opened: tuple[UnitFile, DwarfPackage | None] | None = None
+        self._streams = ExitStack()
 
     def __call__(self, batch: list[UnitTask]) -> SearchResult:
-        if self._file is None:
-            self._stream = self._path.open("rb")
-            self._file = UnitFile(DwarfSections(self._stream, self._dwarf))
-        return look_up(self._file, batch)
+        if self._opened is None:
+            package = DwarfPackage(*self._open(self._package)) if self._package else None
+            self._opened = UnitFile(DwarfSections(*self._open(self._main))), package
+        return look_up(*self._opened, batch)
 
     def close(self) -> None:
-        if self._file:
-            self._stream.close()
+        self._streams.close()
+
+    def _open(self, file: DwarfFile) -> tuple[IO[bytes], StoredDwarf]:
+        return self._streams.enter_context(file[0].open("rb")), file[1]

@@ -39,13 +39,18 @@ class EngineProblem(Code):
     # Losses: there is an answer, with less detail than the file holds.
     SYMBOLIZER_LACKS_ZSTD = "symbolizer-lacks-zstd"
     SYMBOLIZER_FOUND_NO_DWARF = "symbolizer-found-no-dwarf"
+    SYMBOLIZER_LACKS_GO = "symbolizer-lacks-go-table"
     NO_ZSTD_DECODER = "no-zstd-decoder"
     NO_SUPPLEMENT = "no-dwz-supplement"
     SPLIT_DWARF = "split-dwarf"
+    WRONG_PACKAGE = "dwp-lacks-units"
     DWARF_UNREADABLE = "dwarf-unreadable"
     DWARF_DAMAGED = "dwarf-damaged"
     DWARF_OVER_LIMIT = "dwarf-over-limit"
     SYMBOLS_DAMAGED = "symbols-damaged"
+    GO_TOO_OLD = "go-too-old"
+    GO_TABLE_DAMAGED = "go-table-damaged"
+    GO_TABLE_OVER_LIMIT = "go-table-over-limit"
 
 
 NOT_INSTALLED = frozenset(
@@ -59,6 +64,7 @@ DAMAGED_FILE = frozenset(
         EngineProblem.DWARF_UNREADABLE,
         EngineProblem.DWARF_DAMAGED,
         EngineProblem.SYMBOLS_DAMAGED,
+        EngineProblem.GO_TABLE_DAMAGED,
     }
 )
 """Another copy of the debug file may do better."""

@@ -66,15 +66,15 @@ def read_reply(reply: bytes, complaint: str, debug_file: DebugFile) -> EngineRes
     if len(chains) < len(profile.location):
         unanswered = len(profile.location) - len(chains)
         raise EngineError.of(EngineProblem.UNANSWERED, complaint, count=unanswered)
-    if debug_file.detail < Detail.INLINES:
-        return EngineResult(chains, Detail.NAMES)
     if any(frame.line for chain in chains.values() for frame in chain):
         return EngineResult(chains, Detail.INLINES)
+    return EngineResult(chains, Detail.NAMES, _why_no_lines(debug_file))
+
+
+def _why_no_lines(debug_file: DebugFile) -> tuple[Problem, ...]:
     with open_elf(debug_file.path) as elf:
-        lacks_zstd = is_zstd(elf)
-    why = (
-        EngineProblem.SYMBOLIZER_LACKS_ZSTD
-        if lacks_zstd
-        else EngineProblem.SYMBOLIZER_FOUND_NO_DWARF
-    )
-    return EngineResult(chains, Detail.NAMES, (Problem(why),))
+        if not elf.has_dwarf:
+            return (Problem(EngineProblem.SYMBOLIZER_LACKS_GO),) if elf.has_go_table else ()
+        if is_zstd(elf):
+            return (Problem(EngineProblem.SYMBOLIZER_LACKS_ZSTD),)
+    return (Problem(EngineProblem.SYMBOLIZER_FOUND_NO_DWARF),)

@@ -155,8 +155,8 @@ class Engines:
     def _order(self, debug_file: DebugFile) -> Sequence[str]:
         if self._options.engine != AUTO:
             return [self._options.engine]
-        if self._options.quick or debug_file.detail < Detail.INLINES:
-            return ["builtin"]  # a symbol table needs no tool
+        if self._options.quick or not _has_dwarf(debug_file):
+            return ["builtin"]  # a symbol table needs no tool, and no tool reads Go's table
         from symbolize_app.symbolizer.engines.query import obstacle
 
         if why := obstacle(debug_file):  # asked first, so that no image is built in vain
@@ -187,6 +187,11 @@ def _under_discarded_code(debug_file: DebugFile, addresses: Sequence[int]) -> Se
 
     with open_elf(debug_file.path) as elf:
         return under_discarded_code(elf, addresses)
+
+
+def _has_dwarf(debug_file: DebugFile) -> bool:
+    with open_elf(debug_file.path) as elf:
+        return elf.has_dwarf
 
 
 def _is_zstd(debug_file: DebugFile) -> bool:

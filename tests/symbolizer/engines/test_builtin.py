@@ -111,7 +111,7 @@ def test_split_dwarf_gives_symbol_names_and_says_what_is_lost(name):
     answer = resolve(debug_file(name), expected(name))
     assert answer.chains == expected(name)
     assert answer.detail is Detail.NAMES
-    assert ".dwo" in answer.loss
+    assert "no .dwp file" in answer.loss
 
 
 @pytest.mark.parametrize("name", [*SPLIT, "clang-5", "gcc-4"])

@@ -1,0 +1,106 @@
+"""A DWARF package (.dwp): the units that split DWARF left out of the binary, in one file.
+
+It has no build ID. Each unit is paired with its skeleton by a 64-bit hash of its contents, so the
+package of another build gives nothing.
+"""
+
+from __future__ import annotations
+
+import copy
+import struct
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+from symbolize_app.binary.dwarf import constants as dw
+from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uint
+from symbolize_app.binary.dwarf.headers import UnitHeader, header_at
+from symbolize_app.binary.dwarf.sections import DwarfSections, StoredDwarf
+from symbolize_app.binary.dwarf.units import IN_PACKAGE, Unit, UnitFile
+
+_INDEX_HEADER = struct.Struct("<H2xIII")  # the version; how many columns, units and slots
+_INFO, _ABBREV, _STR_OFFSETS, _RNGLISTS = 1, 3, 6, 8  # DW_SECT_*; the last only in version 5
+
+
+def package_paths(debug_file: Path) -> list[Path]:
+    """The packages beside a file: for `server.debug`, server.debug.dwp and server.dwp."""
+    files = debug_file, debug_file.resolve()
+    names = (each.with_name(f"{name}.dwp") for each in files for name in (each.name, each.stem))
+    return [each for each in dict.fromkeys(names) if each.is_file()]
+
+
+class DwarfPackage:
+    """Any method may raise one of `DAMAGE`."""
+
+    def __init__(self, stream: IO[bytes], dwarf: StoredDwarf) -> None:
+        self._sections = DwarfSections(stream, dwarf)
+
+    def unit_for(self, skeleton: Unit) -> Unit | None:
+        offsets = self._index.get(_unit_id(skeleton))
+        if offsets is None:
+            return None
+        header = header_at(self._sections.info, offsets.get(_INFO, 0))
+        if header is None:
+            raise BadDwarf("a package's index leads to no unit")
+        header = header._replace(abbreviations=header.abbreviations + offsets.get(_ABBREV, 0))
+        # What the linker had to relocate stays in the binary.
+        sections, own = copy.copy(self._sections), skeleton.sections
+        sections.ranges = own.ranges
+        sections.code_start, sections.is_gold = own.code_start, own.is_gold
+        unit = _SplitUnit(UnitFile(sections, IN_PACKAGE), header, skeleton, offsets)
+        if _unit_id(unit) != _unit_id(skeleton):  # offsets wrap around in a package over 4 GB
+            raise BadDwarf("a package's index leads to another unit")
+        return unit
+
+    @cached_property
+    def _index(self) -> dict[int | None, dict[int, int]]:
+        """By a unit's ID, where its part of each section starts."""
+        data = self._sections.cu_index.read(0, self._sections.cu_index.size)
+        version, columns, units, slots = _INDEX_HEADER.unpack_from(data)
+        if version not in (2, 5) or columns > 16:
+            raise BadDwarf("a package's index is damaged")
+        ids = struct.unpack_from(f"<{slots}Q", data, _INDEX_HEADER.size)
+        rows = struct.unpack_from(f"<{slots}I", data, _INDEX_HEADER.size + 8 * slots)
+        # Row 0 says which section each column is for.
+        cells = struct.unpack_from(
+            f"<{(units + 1) * columns}I", data, _INDEX_HEADER.size + 12 * slots
+        )
+        return {
+            unit_id: dict(zip(cells, cells[row * columns : (row + 1) * columns]))
+            for unit_id, row in zip(ids, rows)
+            if 0 < row <= units
+        }
+
+
+class _SplitUnit(Unit):
+    """Its tables start where the package's index and the skeleton say, not its own entry."""
+
+    def __init__(
+        self, file: UnitFile, header: UnitHeader, skeleton: Unit, offsets: dict[int, int]
+    ) -> None:
+        super().__init__(file, header, file.sections.info.read(header.offset, header.size))
+        self.skeleton = skeleton
+        self.base_address = skeleton.base_address
+        self.ranges_base = skeleton.root_number(dw.AT_GNU_RANGES_BASE) or 0
+        self._indexed_address = skeleton.indexed_address
+        version, offset_size = header.encoding
+        # DWARF 5 opens each table with a length and 4 more bytes; range lists, with 8.
+        table_header = (4 if offset_size == 4 else 12) + 4 if version >= 5 else 0
+        self._bases = {
+            dw.AT_STR_OFFSETS_BASE: offsets.get(_STR_OFFSETS, 0) + table_header,
+            dw.AT_RNGLISTS_BASE: offsets.get(_RNGLISTS, 0) + table_header + 4,
+        }
+        if version >= 5:
+            self.ranges_base = offsets.get(_RNGLISTS, 0)
+
+    def indexed_address(self, index: int) -> int:
+        return self._indexed_address(index)
+
+    def table_base(self, attribute: int) -> int:
+        return self._bases[attribute]
+
+
+def _unit_id(unit: Unit) -> int | None:
+    if unit.header.encoding.version >= 5:
+        return read_uint(unit.data, unit.header.root - 8, 8)[0]  # the header ends with it
+    return unit.root_number(dw.AT_GNU_DWO_ID)
