@@ -4,10 +4,12 @@ import json
 import re
 import shutil
 import sys
+from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 
-from tests.support import apps, dumps, profiles
+from tests.support import apps, dumps, profiles, services
 from tests.support.apps import execute
 from tests.support.cli import record_of
 from tests.support.fixtures import FIXTURES, SMALL, binary
@@ -23,32 +25,78 @@ def pprof_total(file):
     return re.search(r"of (\S+) total", top.stdout)[1], top.stdout
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_packed_zip_names_its_own_profiles(engine, tmp_path):
+def chains_in(profile, build_id):
+    """The frames at each address of that binary."""
+    own = {m.id for m in profile.mapping if profile.string_table[m.build_id] == build_id.encode()}
+    located = zip(sorted(profile.location, key=lambda each: each.id), profiles.chains(profile))
+    return {location.address: chain for location, chain in located if location.mapping_id in own}
+
+
+@contextmanager
+def at_a_desk(dump_zip, program, engine, tmp_path):
+    """Packs and unzips it. Yields its folder, its server, and a function that runs its zipapp."""
     path = path_with(tmp_path / "bin", python3=apps.BASE_PYTHON, **apps.tools_for(engine))
-    heap, served, desk = binary("heap"), tmp_path / "served", tmp_path / "my desk, 1"
+    served, desk = tmp_path / "served", tmp_path / "my desk, 1"
     served.mkdir()
-    shutil.copy(heap.path, served)
-    dump_zip = dumps.zip_of(dumps.sample_dump(tmp_path), tmp_path / "dump.zip")
+    shutil.copy(program, served)
     apps.app()
     with debuginfod(served) as url:
         assert execute(sys.executable, ROOT / "build.py", dump_zip, "--server", url).returncode == 0
         assert execute(require("unzip"), "-q", dump_zip, "-d", desk).returncode == 0
         dump = desk / dumps.TOP
-        result = execute("./profiles/symbolize.pyz", "--json", cwd=dump, env={"PATH": path})
 
-    assert result.returncode == 0, result.stdout
-    record = json.loads(result.stdout)
+        def answer(*arguments):
+            command = ("./profiles/symbolize.pyz", *arguments, "--json")
+            result = execute(*command, cwd=dump, env={"PATH": path})
+            assert result.returncode == 0, result.stdout + result.stderr
+            return json.loads(result.stdout)
+
+        yield dump, url, answer
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_real_heap_and_cpu_profiles_are_named_and_ranked(engine, tmp_path):
+    dump_zip = services.DUMPS["rust-healthy-1"].copy_zip_to(tmp_path)
+    with at_a_desk(dump_zip, services.SYMBOLS / "clusterd", engine, tmp_path) as (_, _, answer):
+        record, top = answer(), answer("top", "--kind", "cpu")
+
+    statuses = Counter((each["kind"], each["status"]) for each in record["profiles"])
+    assert statuses == {("heap", "OK"): 6, ("cpu", "OK"): 6}
+    (program,) = (each for each in record["binaries"] if each["name"] == "clusterd-sample")
+    assert (program["engine"], program["detail"]) == (engine, "inlines")
+    parts = services.CPU_PARTS["rust"]
+    rows = top["functions"][: len(parts)]
+    assert [row["name"] for row in rows] == [f"clusterd::compute::{name}" for name in parts]
+    written = [part / sum(parts.values()) for part in parts.values()]
+    # Three standard errors, for some 600 samples.
+    assert [row["flat"] / top["total"] for row in rows] == pytest.approx(written, abs=0.06)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_packed_zip_names_its_own_profiles(engine, tmp_path):
+    heap = binary("heap")
+    dump_zip = dumps.zip_of(dumps.sample_dump(tmp_path), tmp_path / "dump.zip")
+    with at_a_desk(dump_zip, heap.path, engine, tmp_path) as (dump, url, answer):
+        record = answer()
+
     assert [each["status"] for each in record["profiles"]] == ["OK"] * 4
     shop = record["binaries"][0]
     assert (shop["name"], shop["engine"], shop["detail"]) == ("shop", engine, "inlines")
     assert (shop["source"], shop["bytes_downloaded"]) == (url, heap.path.stat().st_size)
     assert (dump / "profiles" / "symbolize-report.html").exists()
+    named = {}
     for row in record["profiles"]:
         output = profiles.read(dump / row["output"])
-        for location, chain in zip(output.location, profiles.chains(output)):
-            assert chain == heap.expected.get(location.address, chain)
+        named.update(chains_in(output, heap.build_id))
         assert str(tmp_path).encode() not in output.SerializeToString()
+    assert {address: named.pop(address) for address in heap.expected} == heap.expected
+    # The table leaves out an address whose outermost frame has no line.
+    without_line = {address: chain[-1].linkage_name for address, chain in named.items()}
+    assert without_line == {
+        0x364B0: "_start",
+        0x3C41E: "main",
+        0x3EE19: "_RNvNtCsgEmfK2I1SDS_4core3fmt5write",
+    }
     total, top = pprof_total(dump / row["output"])
     assert total == pprof_total(dump / row["path"])[0]
     assert "shop::store::SessionCache::remember" in top
