@@ -1,4 +1,7 @@
-"""The whole story: pack a sample dump, unzip it, serve its debug file, run the packed file."""
+"""The whole story: pack a real dump, unzip it, serve its debug file, and run the packed file.
+
+It leaves the dump ready for the commands under the README's "What next".
+"""
 
 from __future__ import annotations
 
@@ -16,9 +19,9 @@ from pathlib import Path
 from socketserver import ThreadingTCPServer
 
 ROOT = Path(__file__).resolve().parents[1]
-FIXTURES = ROOT / "tests" / "fixtures"
-WORK = ROOT / ".work" / "demo"
-TOP = "mz_debug_2026-01-02T03:04Z"
+SERVICES = ROOT / "tests" / "fixtures" / "services"
+PROGRAM = SERVICES / "symbols" / "clusterd"
+APP = Path("profiles", "symbolize.pyz")
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -26,41 +29,64 @@ class QuietHandler(SimpleHTTPRequestHandler):
         pass
 
 
-def run(program: Path, *arguments: str, cwd: Path) -> None:
-    print(f"\n$ {shlex.join([os.path.relpath(program, cwd), *arguments])}", flush=True)
-    environment = {**os.environ, "SYMBOLIZE_CACHE": str(WORK / "cache")}
-    for name in ("DEBUGINFOD_URLS", "MZ_DEBUGINFO_URL"):  # the demo stays on this machine
-        environment.pop(name, None)
-    command = [sys.executable, str(program), *arguments]
-    if exit_code := subprocess.call(command, cwd=cwd, env=environment):
-        sys.exit(exit_code)
+class Demo:
+    def __init__(self, work: Path, url: str, *, is_shown: bool) -> None:
+        self.work, self.url, self.is_shown = work, url, is_shown
+
+    def run(self, program: Path, *arguments: str, cwd: Path) -> None:
+        environment = {**os.environ, "SYMBOLIZE_CACHE": str(self.work / "cache")}
+        for name in ("DEBUGINFOD_URLS", "MZ_DEBUGINFO_URL"):  # the demo stays on this machine
+            environment.pop(name, None)
+        if self.is_shown:
+            print(f"\n$ {shlex.join([os.path.relpath(program, cwd), *arguments])}", flush=True)
+        command = [sys.executable, str(program), *arguments]
+        result = subprocess.run(command, cwd=cwd, env=environment, capture_output=not self.is_shown)
+        if result.returncode:
+            sys.stderr.buffer.write((result.stdout or b"") + (result.stderr or b""))
+            sys.exit(result.returncode)
+
+    def pack_and_run(self, fixture: str, folder: Path) -> Path:
+        """Returns the dump's top folder, which it unzips into `folder`."""
+        folder.mkdir(exist_ok=True)
+        dump_zip = shutil.copy(SERVICES / "dumps" / f"{fixture}.zip", folder / "dump.zip")
+        self.run(ROOT / "build.py", os.path.relpath(dump_zip, ROOT), "--server", self.url, cwd=ROOT)
+        with zipfile.ZipFile(dump_zip) as archive:
+            archive.extractall(folder)
+        (dump,) = folder.glob("mz_debug_*")
+        (dump / APP).chmod(0o755)  # unzip keeps the mode, but zipfile does not
+        self.publish_debug_file(dump)
+        self.run(dump / APP, cwd=dump)
+        return dump
+
+    def publish_debug_file(self, dump: Path) -> None:
+        binaries = json.loads((dump / "profiles" / "manifest.json").read_text())["binaries"]
+        (program,) = (each for each in binaries if PROGRAM.name in each["path"])
+        folder = self.work / "server" / "buildid" / program["build_id"]
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(PROGRAM, folder / "debuginfo")
 
 
-def main() -> None:
-    shutil.rmtree(WORK, ignore_errors=True)
-    served, dump_zip, dump = WORK / "server", WORK / "dump.zip", WORK / TOP
-    served.mkdir(parents=True)
-    with zipfile.ZipFile(dump_zip, "w") as archive:
-        for profile in sorted((FIXTURES / "sample-dump" / "profiles").glob("*.memprof.pprof.gz")):
-            archive.write(profile, f"{TOP}/profiles/{profile.name}")
-
-    with ThreadingTCPServer(("127.0.0.1", 0), partial(QuietHandler, directory=served)) as server:
+def main(work: Path) -> None:
+    (work / "server").mkdir(parents=True)
+    handler = partial(QuietHandler, directory=work / "server")
+    with ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_address[1]}"
-        run(ROOT / "build.py", str(dump_zip.relative_to(ROOT)), "--server", url, cwd=ROOT)
-        with zipfile.ZipFile(dump_zip) as archive:
-            archive.extractall(WORK)
-        program = json.loads((dump / "profiles" / "manifest.json").read_text())["binaries"][0]
-        folder = served / "buildid" / program["build_id"]
-        folder.mkdir(parents=True)
-        shutil.copy(FIXTURES / "binaries" / "heap", folder / "debuginfo")
-        app = dump / "profiles" / "symbolize.pyz"
-        run(app, cwd=dump)
+        dump = Demo(work, url, is_shown=True).pack_and_run("rust-leak", work)
+        earlier = Demo(work, url, is_shown=False).pack_and_run("rust-healthy-1", work / "earlier")
         server.shutdown()
-    print(
-        f"\nThe results are in {(dump / 'profiles').relative_to(ROOT)}; open symbolize-report.html."
-    )
+
+    # For `diff`. It holds its named profiles, since the server is gone.
+    shutil.make_archive(str(work / "old"), "zip", earlier.parent, earlier.name)
+    shutil.rmtree(work / "earlier")
+    shutil.copy(PROGRAM, dump)
+    print('\nTo go on, as under "What next" in the README:\n')
+    print(f"    cd {shlex.quote(os.path.relpath(dump))}\n    ./{APP} top")
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:]:  # a new folder to work in
+        main(Path(sys.argv[1]).resolve())
+    else:
+        shutil.rmtree(ROOT / ".work" / "demo", ignore_errors=True)
+        main(ROOT / ".work" / "demo")

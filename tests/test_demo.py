@@ -1,0 +1,69 @@
+"""After `make demo`, each command under the README's "What next" works as it is written."""
+
+import re
+import shlex
+import signal
+import subprocess
+
+import pytest
+
+from tests.support import apps, services
+from tests.support.apps import execute
+from tests.support.servers import get
+from tests.support.tools import ROOT, path_with
+
+README = (ROOT / "README.md").read_text()
+WHAT_NEXT = README.partition("\n## What next\n")[2].partition("\n## ")[0]
+COMMANDS = [shlex.split(line, comments=True) for line in re.findall(r"(?m)^    (.+)", WHAT_NEXT)]
+LEAK = services.DUMPS["rust-leak"].incident
+# What a command must print, by its first argument, to show that it had names to work with.
+EXPECTED = {"top": "Row", "diff": "Row", "--symbols": "12 profiles: 12 OK", "doctor": "builtin"}
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """What it printed, and the folder that it tells the user to go to."""
+    folder = tmp_path_factory.mktemp("demo")
+    apps.app()
+    environment = {"HOME": folder, "PATH": path_with(folder / "bin")}
+    result = execute(apps.BASE_PYTHON, ROOT / "tools/demo.py", "work", cwd=folder, env=environment)
+    assert result.returncode == 0, result.stdout + result.stderr
+    (_, target) = shlex.split(re.search(r"(?m)^    cd .+", result.stdout)[0])
+    return result.stdout, folder / target
+
+
+@pytest.fixture
+def only_python(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", path_with(tmp_path / "bin", python3=apps.BASE_PYTHON))
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
+def test_it_names_every_profile(demo):
+    assert "12 profiles: 12 OK" in demo[0]
+
+
+def test_the_readme_has_commands_to_try():
+    assert {command[1] for command in COMMANDS} >= {*EXPECTED, "ticket", "--http"}
+
+
+@pytest.mark.parametrize("command", [c for c in COMMANDS if "--http" not in c], ids=shlex.join)
+def test_what_next(command, demo, only_python):
+    result = execute(*command, cwd=demo[1])
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert EXPECTED.get(command[1], "clusterd") in result.stdout
+
+
+@pytest.mark.parametrize("command", [c for c in COMMANDS if "--http" in c], ids=shlex.join)
+def test_what_next_serves(command, demo, only_python):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # A test run in the background ignores SIGINT, and so would this child.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=demo[1], **options) as process:
+        try:
+            line = process.stdout.readline()
+            assert line, process.stderr.read()
+            page = get(re.search(r"http://127\.0\.0\.1:\S+", line)[0])
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert LEAK.places[0].function.encode() in page
