@@ -13,6 +13,7 @@ from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
 from symbolize_app.util.progress import Silent
+from tests.support.tools import require
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "dwarf"
 SOURCES = FIXTURES / "sources"
@@ -61,7 +62,7 @@ def symbols_of(path):
 
 
 def function_addresses(path):
-    command = ["llvm-nm-19", "--print-size", "--defined-only", path]
+    command = [require("llvm-nm-19"), "--print-size", "--defined-only", path]
     listing = subprocess.check_output(command, text=True)
     rows = [row for row in map(str.split, listing.splitlines()) if len(row) >= 4]
     spans = [(int(row[0], 16), int(row[1], 16)) for row in rows if row[2] in "tTW"]
