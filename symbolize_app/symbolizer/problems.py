@@ -67,6 +67,7 @@ class Unused(Code):
     UNCONFIRMED = "unconfirmed"
     WRONG_CRC = "wrong-crc"
     UNRELATED = "unrelated"
+    NOT_PACKED = "not-packed"  # of `pack --binary` or `--sysroot`
 
 
 FAILURES = (SymbolizeError, OSError, MemoryError)

@@ -127,6 +127,15 @@ class Symbolizer:
             results.update(self._resolve(resolver, jobs[resolver], queries))
         return [results[position] for position in range(len(queries))]
 
+    def mismatch(self, query: Query) -> Problem | None:
+        """What shows that the file given for a module without a build ID is another build."""
+        try:
+            self._match_by_name(0, query)
+        except FAILURES as error:
+            if (reason := reason_for(error)).code is Reason.ANOTHER_BUILD:
+                return reason.causes[0]
+        return None
+
     def unused_files(self) -> list[Problem]:
         """Each file of --symbols and --map that no query so far has used, with the reason."""
         return self._matcher.usage.unused()

@@ -11,9 +11,12 @@ from symbolize_app.binary.elf import BadElf, open_elf
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.dump.manifest import ListedBinary
+from symbolize_app.dump.pack.check import NameCheck
 from symbolize_app.symbolizer.module import base_name, is_listed_as
+from symbolize_app.symbolizer.problems import Unused
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
 
@@ -36,6 +39,7 @@ def list_binaries(
     binaries: Sequence[Path],
     sysroot: Path | None,
     earlier: Sequence[ListedBinary],
+    check: NameCheck,
     progress: Progress,
 ) -> tuple[ListedBinary, ...]:
     """What an `earlier` manifest read from the binaries is kept, as they may be gone by now."""
@@ -50,7 +54,12 @@ def list_binaries(
         build_id, go_id = gnu_build_id(mapped.build_id), go_build_id(mapped.build_id)
         if match:
             used.add(match.path)
-            by_path = not (build_id or go_id)
+        by_path = not (build_id or go_id)
+        if match and by_path and (evidence := check.mismatch(mapped.path, match.path)):
+            details = {"name": match.path.name}
+            progress.warn(Problem(Unused.NOT_PACKED, details=details, causes=(evidence,)))
+            match = None
+        if match:
             row = ListedBinary(match.build_id, mapped.path, *match[2:], matched_by_path=by_path)
         else:
             known = (each for each in earlier if is_listed_as(each, *mapped))

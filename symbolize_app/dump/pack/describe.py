@@ -11,6 +11,7 @@ from symbolize_app.dump import paths
 from symbolize_app.dump.discover import discover
 from symbolize_app.dump.manifest import ListedError, ListedProfile, Manifest, is_allowed_server
 from symbolize_app.dump.pack.binaries import MappedFile, list_binaries
+from symbolize_app.dump.pack.check import NameCheck
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.scan import ScannedFile, scan
 from symbolize_app.profile.kinds import family
@@ -46,11 +47,14 @@ def check_servers(servers: Sequence[str]) -> None:
 def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) -> Manifest:
     """`dump` is a zip, or the folder that holds `profiles/`. Packing again loses no fact."""
     profiles, mapped_files = [], dict[MappedFile, None]()
+    check = NameCheck()
     with discover([dump], progress.detail, alone=True) as inputs:
         for file, reading in scan(replace(inputs, unseen=[])):
             if not paths.escapes(file.entry.path):
                 mapped = _mapped_files(reading.profile) if reading else []
                 mapped_files.update(dict.fromkeys(mapped))
+                if reading and (facts.binaries or facts.sysroot):
+                    check.add(reading)
                 profiles.append(_listed(file, mapped, facts.wording))
     found_errors = [
         ListedError(each.node, facts.wording(each), each.kind, each.code.value)
@@ -64,7 +68,7 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
     return Manifest(
         tuple(dict.fromkeys(facts.servers or filter(is_allowed_server, earlier.servers))),
         tuple(profiles),
-        list_binaries(mapped_files, facts.binaries, facts.sysroot, still_true, progress),
+        list_binaries(mapped_files, facts.binaries, facts.sysroot, still_true, check, progress),
         tuple(dict.fromkeys([*earlier.errors, *facts.errors, *found_errors])),
     )
 

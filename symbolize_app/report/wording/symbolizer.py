@@ -68,5 +68,7 @@ SENTENCES: Sentences = {
         "nothing confirms that it is {mapped}; if it is, say so with --map {mapped}=FILE"
     ),
     Unused.WRONG_CRC: _unused("its checksum is not the one in the .gnu_debuglink of {linked_by}"),
+    Unused.NOT_PACKED: "the {name} at hand is another build than the one that ran, so the manifest "
+    "does not list it: {causes}",
     Unused.UNRELATED: _unused("no binary with unnamed frames has its build ID, name or code"),
 }
