@@ -11,7 +11,7 @@ import struct
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import accumulate, chain, compress, count, repeat
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, Union
 
 from symbolize_app import __version__
 from symbolize_app.binary.frames import Detail, Function, Line, Resolved
@@ -21,12 +21,14 @@ from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.engines.problems import EngineProblem
 from symbolize_app.symbolizer.problems import Doubt
 from symbolize_app.util.problems import Problem
-from symbolize_app.util.utf8 import decode, encode
+from symbolize_app.util.utf8 import encode
 
 STUB_SUFFIX = "@plt"
 _NOTE, _FIRST_NOTE = "frames-2", "frames-1"  # the number is the format's
 _DAMAGE = (ValueError, LookupError, TypeError, struct.error)
 _LOSSES = {code.value: code for code in chain(EngineProblem, Doubt)}
+_Table = Union[Sequence[Any], dict[int, Any]]
+_Key = TypeVar("_Key")
 _Tuple = TypeVar("_Tuple", bound=tuple[Any, ...])
 
 
@@ -65,11 +67,14 @@ class _Columns(NamedTuple):
     functions: Sequence[int]
     line_numbers: Sequence[int]
     column_numbers: Sequence[int]
-    # By function, of which there are also three strings:
+    # By function, the first three as indexes of strings:
+    names: Sequence[int]
+    system_names: Sequence[int]
+    filenames: Sequence[int]
     start_lines: Sequence[int]
 
 
-_COLUMN_TYPES = "QIBIIIqqq"
+_COLUMN_TYPES = "QIBIIIqqIIIq"
 
 
 class FrameCache:
@@ -82,6 +87,10 @@ class FrameCache:
     @property
     def debug_layout(self) -> Layout | None:
         return next((each.layout for each in reversed(self._notes) if each.layout), None)
+
+    @property
+    def engines(self) -> set[str]:
+        return {each.engine for note in self._notes for each in note.provenances}
 
     @property
     def least_detail(self) -> Detail:
@@ -129,24 +138,27 @@ class _Note:
             rows = list(compress(rows, map(wanted.__contains__, columns.addresses)))
         spans = map(slice, _pick((0, *columns.ends), rows), _pick(columns.ends, rows))
         runs = list(map(columns.lines.__getitem__, spans))
-        line_ids = list(set(chain.from_iterable(runs)))
-        function_ids = list(set(_pick(columns.functions, line_ids)))
+        # Where most addresses are wanted, making every line costs less than picking them out.
+        is_most = 2 * len(rows) > len(columns.addresses)
+        line_ids = None if is_most else list(set(chain.from_iterable(runs)))
+        function_ids = None if is_most else list(set(_pick(columns.functions, line_ids)))
 
-        fields = [_pick(strings[first::3], function_ids) for first in range(3)]
+        named = columns.names, columns.system_names, columns.filenames
+        fields = [_pick(strings, _pick(column, function_ids)) for column in named]
         functions = list(_tuples(Function, *fields, _pick(columns.start_lines, function_ids)))
         if self._spelling != _spelling():
             functions = [
                 each._replace(name=display_name(each.system_name, each.filename))
                 for each in functions
             ]
-        function = dict(zip(function_ids, map(shared.setdefault, functions, functions)))
+        function = _table(function_ids, map(shared.setdefault, functions, functions))
         lines = _tuples(
             Line,
             _pick(function, _pick(columns.functions, line_ids)),
             _pick(columns.line_numbers, line_ids),
             _pick(columns.column_numbers, line_ids),
         )
-        line = dict(zip(line_ids, lines))
+        line = _table(line_ids, lines)
         chains = map(tuple, map(map, repeat(line.__getitem__), runs))
         resolved = _tuples(Resolved, chains, map(bool, _pick(columns.folded, rows)))
         provenances = _pick(self.provenances, _pick(columns.provenances, rows))
@@ -158,11 +170,17 @@ class _Note:
             column = struct.Struct(f"<{length}{kind}")
             columns.append(column.unpack_from(self._data, position))
             position += column.size
-        return _Columns(*columns), decode(self._data[position:]).split("\0")
+        text = str(memoryview(self._data)[position:], "utf-8", "surrogateescape")  # with no copy
+        return _Columns(*columns), text.split("\0")
 
 
-def _pick(values: Sequence[Any] | dict[int, Any], keys: Iterable[int]) -> Iterable[Any]:
-    return map(values.__getitem__, keys)
+def _pick(values: _Table, keys: Iterable[int] | None) -> Iterable[Any]:
+    """All of them for None."""
+    return values if keys is None else map(values.__getitem__, keys)
+
+
+def _table(keys: Iterable[int] | None, values: Iterable[Any]) -> _Table:
+    return list(values) if keys is None else dict(zip(keys, values))
 
 
 def _tuples(kind: type[_Tuple], *columns: Iterable[Any]) -> Iterable[_Tuple]:
@@ -194,6 +212,7 @@ def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) 
     chains = [resolved.lines for _, resolved in frames.values()]
     provenances, lines = _numbered(sources), _numbered(chain.from_iterable(chains))
     functions = _numbered([each.function for each in lines])
+    strings = _numbered([text for each in functions for text in each[:3]])
     columns = _Columns(
         list(frames),
         [provenances[each] for each in sources],
@@ -203,6 +222,9 @@ def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) 
         [functions[each.function] for each in lines],
         [each.line % (1 << 63) for each in lines],  # damaged DWARF can give any number
         [each.column % (1 << 63) for each in lines],
+        [strings[each.name] for each in functions],
+        [strings[each.system_name] for each in functions],
+        [strings[each.filename] for each in functions],
         [each.start_line % (1 << 63) for each in functions],
     )
     header = {
@@ -212,11 +234,11 @@ def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) 
         "lengths": list(map(len, columns)),
     }
     numbers = [struct.pack(f"<{len(c)}{kind}", *c) for kind, c in zip(_COLUMN_TYPES, columns)]
-    strings = "\0".join([text.replace("\0", "") for each in functions for text in each[:3]])
-    return b"".join([json.dumps(header).encode(), b"\n", *numbers, encode(strings)])
+    text = "\0".join([each.replace("\0", "") for each in strings])
+    return b"".join([json.dumps(header).encode(), b"\n", *numbers, encode(text)])
 
 
-def _numbered(values: Iterable[_Tuple]) -> dict[_Tuple, int]:
+def _numbered(values: Iterable[_Key]) -> dict[_Key, int]:
     return dict(zip(dict.fromkeys(values), count()))
 
 
@@ -257,4 +279,4 @@ def _from_first_format(note: dict[str, Any]) -> bytes:
         lines = tuple(map(Line, _pick(functions, numbers[::2]), numbers[1::2]))
         frames[address] = provenances[origin], Resolved(lines, bool(is_folded))
     layout = Layout.from_json(note["debug_layout"]) if note["debug_layout"] else None
-    return _encode(frames, layout, spelling="")
+    return _encode(frames, layout, spelling="")  # so that the display names are made anew

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from symbolize_app.binary.frames import Detail, Function, Line, Resolved
 from symbolize_app.debuginfo.debug_file import DebugFile
@@ -53,6 +54,7 @@ class Resolver:
     detail: Detail  # that the run asks for
     functions: dict[Function, Function]  # shared by a run's builds, so that equal ones are one
     _frames: Frames = field(default_factory=dict)
+    _provenances: Collection[Provenance] = ()  # of `_frames`
 
     def prefetch(self) -> None:
         """Starts the download, unless the cached frames will probably do."""
@@ -64,10 +66,9 @@ class Resolver:
         new = elf_addresses - self._frames.keys()
         if self.cache and new:
             cached = self.cache.load(new, self.functions)
-            barred = {p.engine for p in _provenances(cached) if p.engine}
-            if barred := {engine for engine in barred if not self.engines.allows(engine)}:
+            if barred := [e for e in self.cache.engines if e and not self.engines.allows(e)]:
                 cached = {at: row for at, row in cached.items() if row[0].engine not in barred}
-            self._frames.update(cached)
+            self._add(cached)
         answers: dict[int, Resolved | Problem] = {}
         try:
             self._complete(new)
@@ -88,6 +89,12 @@ class Resolver:
         self._summarize()
         return answers
 
+    def _add(self, frames: Frames) -> None:
+        self._frames = merged(self._frames, frames)
+        # There are few, and they are told apart by identity, as hashing each address's is slow.
+        rows = list(map(itemgetter(0), self._frames.values()))
+        self._provenances = dict(zip(map(id, rows), rows)).values()
+
     def _complete(self, addresses: set[int]) -> None:
         """Resolves those that have no frames yet, or for which better ones can be had."""
         if self._lacking(addresses, self.detail):
@@ -104,7 +111,7 @@ class Resolver:
         self.files.use(debug_file)
         frames = self._from_file(sorted(asked))
         news = {at: row for at, row in frames.items() if self._frames.get(at) != row}
-        self._frames = merged(self._frames, news)
+        self._add(news)
         if self.cache and news and (scope := self.files.debug_file().scope):
             self.cache.save(scope, news, self.files.debug_layout())
 
@@ -113,7 +120,7 @@ class Resolver:
         enough = (detail, detail >= Detail.INLINES)
         good = {
             id(each)
-            for each in _provenances(self._frames)
+            for each in self._provenances
             if each.quality >= enough and not _shows_damage(each.losses)
         }
         return addresses - {
@@ -125,7 +132,7 @@ class Resolver:
 
     def _file_for_refreshing(self) -> DebugFile | None:
         """Cached frames give way to a newer version of this code and to a file of the user's."""
-        is_older = any(each.version < FRAMES_VERSION for each in _provenances(self._frames))
+        is_older = any(each.version < FRAMES_VERSION for each in self._provenances)
         if self.cache and self._frames and (is_older or self.files.is_given):
             return self.files.debug_file_at_hand()
         return None
@@ -134,7 +141,7 @@ class Resolver:
         stamp = _stamp(debug_file)
         outdated = {
             id(each)
-            for each in _provenances(self._frames)
+            for each in self._provenances
             if each.version < FRAMES_VERSION or (stamp and each.file != stamp)
             if each.detail <= detail or not each.engine
         }
@@ -205,18 +212,13 @@ class Resolver:
         self.binary.problems += [each for each in problems if each not in self.binary.problems]
 
     def _summarize(self) -> None:
-        binary, provenances = self.binary, _provenances(self._frames)
+        binary, provenances = self.binary, self._provenances
         self._note(dict.fromkeys(loss for each in provenances for loss in each.losses))
         if provenances:
             least = min(provenances, key=lambda p: (not p.engine, p.detail, p.source, p.engine))
             is_named = any(resolved.lines for _, resolved in self._frames.values())
             binary.engine, binary.source = least.engine or "builtin", least.source
             binary.detail = least.detail if is_named else Detail.NONE
-
-
-def _provenances(frames: Frames) -> Collection[Provenance]:
-    """The few that there are, told apart by identity, as hashing one for each address is slow."""
-    return {id(provenance): provenance for provenance, _ in frames.values()}.values()
 
 
 def _shows_damage(problems: Iterable[Problem]) -> bool:

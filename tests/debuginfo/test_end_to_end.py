@@ -95,7 +95,8 @@ def test_ctrl_c_ends_a_stalled_run_and_the_next_one_resumes(tmp_path, server, st
 def test_a_failed_write_leaves_the_cache_clean_and_the_output_alone(tmp_path, server):
     server.offer(HEAP, debuginfo=HEAP.path)
     path = write_bare(tmp_path, HEAP)
-    output = profiles.write(tmp_path / "a.symbolized.pprof.gz", profiles.named_profile({"f": 1}))
+    record_of(path, "--symbols", HEAP.path, "--quick", "--cache", tmp_path / "another cache")
+    output = tmp_path / "a.symbolized.pprof.gz"
     before = output.read_bytes()
     result = subprocess.run(
         [*PROGRAM, *arguments(path, server), "--json", "--no-report"],

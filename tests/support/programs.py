@@ -104,7 +104,7 @@ class Named:
 
     def __init__(self, profile, *options, out):
         self.record = record_of(profile, "--engine", "builtin", "--out", out, *options)
-        self.said = f"{self.record['profiles']} {self.record['binaries']} {self.record['stderr']}"
+        self.said = str(self.record)
         self.outermost = {}  # by address
         for path in Path(out).rglob("*.symbolized.pprof.gz"):
             output = profiles.read(path)

@@ -146,8 +146,10 @@ def test_locations_without_a_mapping_keep_their_weight(tmp_path):
 def test_pprof_never_names_the_nearest_symbol(symbolizer, tmp_path):
     fixture = binary("cpp-ld")
     with open_elf(fixture.path) as elf:
-        unsized = [elf.section(each).elf_address + 4 for each in (".init", ".fini")]
-    profile = profiles.bare_profile(fixture, addresses=[*unsized, *fixture.call_sites[:5]])
+        text, symbols = elf.section(".text"), read_symbols(elf)
+    code = range(text.elf_address, text.elf_address + text.size)
+    padding = [each for each in code if not symbols.at(each)][-2:]
+    profile = profiles.bare_profile(fixture, addresses=[*padding, *fixture.call_sites[:5]])
     file = profiles.write(tmp_path / "pod.memprof.pprof.gz", profile)
     tools = {"pprof": require("pprof"), symbolizer: require(symbolizer)}
     path = path_with(tmp_path / "bin", **tools)

@@ -125,7 +125,7 @@ def test_a_lesser_run_leaves_the_report(lesser, tmp_path):
     symbolize(tmp_path / "dump", *LOCAL)
     before = dumps.files_under(tmp_path / "dump")
     result = symbolize(tmp_path / "dump", *lesser, "--cache", tmp_path / "another cache")
-    assert "kept the report" in result.stderr
+    assert "kept the fuller report" in result.stderr
     assert dumps.files_under(tmp_path / "dump") == before
 
 
