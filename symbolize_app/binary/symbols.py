@@ -49,6 +49,9 @@ class SymbolTable:
     def __len__(self) -> int:
         return len(self._starts)
 
+    def __iter__(self) -> Iterator[Symbol]:
+        return map(Symbol, map(self._name, range(len(self))), self._starts, self._sizes)
+
     def at(self, elf_address: int) -> Symbol | None:
         """The function that holds the address within its size.
 

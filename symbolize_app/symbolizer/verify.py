@@ -14,16 +14,22 @@ FRAMES_VERSION = 2
 
 
 def verify_chains(
-    chains: Mapping[int, Chain], elf_addresses: Sequence[int], symbols: SymbolTable
+    chains: Mapping[int, Chain],
+    elf_addresses: Sequence[int],
+    symbols: SymbolTable,
+    display_names: dict[str, str] | None = None,
 ) -> dict[int, Resolved]:
-    """The frames to show at each address. An address that lies in no function is left out."""
+    """The frames to show at each address. An address that lies in no function is left out.
+
+    `display_names`, if they are known, has those of all the chains and symbols.
+    """
     checked: dict[int, tuple[Chain, list[str]]] = {}
     for address in elf_addresses:
         symbol = symbols.at(address)
         chain = name_outermost(chains.get(address, ()), symbol.name if symbol else None)
         if chain:
             checked[address] = chain, symbols.aliases(symbol) if symbol else []
-    shown = demangle.display_names(
+    shown = display_names or demangle.display_names(
         [frame.linkage_name for chain, _ in checked.values() for frame in chain]
         + [name for _, aliases in checked.values() for name in aliases]
     )

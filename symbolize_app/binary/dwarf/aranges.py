@@ -12,7 +12,7 @@ from symbolize_app.binary.dwarf.encoding import (
     read_length,
     read_uint,
 )
-from symbolize_app.binary.dwarf.ranges import PAIR, covered
+from symbolize_app.binary.dwarf.ranges import PAIR, AddressRange, covered
 from symbolize_app.binary.dwarf.sections import DwarfSections, SectionReader
 
 
@@ -23,8 +23,7 @@ def listed_addresses(sections: DwarfSections, addresses: Sequence[int]) -> dict[
     """
     owners: dict[int, int] = {}
     with suppress(*DAMAGE):
-        for unit_offset, pairs in _sets(sections.aranges):
-            ranges = ((start, start + size) for start, size in PAIR.iter_unpack(pairs))
+        for unit_offset, ranges in listed_ranges(sections.aranges):
             for address in covered(ranges, addresses, sections.code_start):
                 owners[address] = min(unit_offset, owners.get(address, unit_offset))
     listed: dict[int, list[int]] = {}
@@ -33,7 +32,8 @@ def listed_addresses(sections: DwarfSections, addresses: Sequence[int]) -> dict[
     return listed
 
 
-def _sets(aranges: SectionReader) -> Iterator[tuple[int, bytes]]:
+def listed_ranges(aranges: SectionReader) -> Iterator[tuple[int, Iterator[AddressRange]]]:
+    """Each unit's offset, with its ranges."""
     offset = 0
     while offset < aranges.size:
         size, offset_size, position = read_length(aranges.read(offset, LONGEST_LENGTH))
@@ -41,5 +41,6 @@ def _sets(aranges: SectionReader) -> Iterator[tuple[int, bytes]]:
         unit_offset, position = read_uint(data, position + 2, offset_size)  # past the version
         if data[position] == ADDRESS_SIZE:
             position += 2  # the sizes of an address and of a segment
-            yield unit_offset, data[position + -position % PAIR.size :]
+            pairs = PAIR.iter_unpack(data[position + -position % PAIR.size :])
+            yield unit_offset, ((start, start + length) for start, length in pairs)
         offset += size

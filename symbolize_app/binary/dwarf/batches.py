@@ -8,7 +8,7 @@ from typing import NamedTuple
 from symbolize_app.binary.dwarf.aranges import listed_addresses
 from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults
 from symbolize_app.binary.dwarf.headers import UnitHeader, read_headers
-from symbolize_app.binary.dwarf.ranges import held_by
+from symbolize_app.binary.dwarf.ranges import held_by, without
 from symbolize_app.binary.dwarf.sections import DwarfSections
 from symbolize_app.binary.dwarf.units import Unit, UnitFile
 from symbolize_app.util.limits import MIB
@@ -98,5 +98,5 @@ class Batches:
             self._faults.note(error)
             return []
         if inside:
-            self._unlisted = sorted(set(self._unlisted).difference(inside))
+            self._unlisted = without(self._unlisted, inside)
         return inside

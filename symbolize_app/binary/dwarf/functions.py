@@ -16,7 +16,7 @@ from symbolize_app.binary.dwarf.entries import (
     skip_children,
 )
 from symbolize_app.binary.dwarf.forms import AttributeValues
-from symbolize_app.binary.dwarf.ranges import held_by
+from symbolize_app.binary.dwarf.ranges import held_by, without
 from symbolize_app.binary.dwarf.signatures import spot_functions
 from symbolize_app.binary.dwarf.units import Unit
 
@@ -66,7 +66,7 @@ def _search_unit(
         entry, values, position = unit.entry_at(start)
         inside = held_by(unit, entry, values, addresses)
         if inside:
-            addresses = _without(addresses, inside)
+            addresses = without(addresses, inside)
             _search_scope(unit, CodeScope(entry, values, None), position, inside, found)
         if entry.sibling is not None and entry.tag not in entered:
             position = sibling(entry, values, position)
@@ -87,7 +87,7 @@ def _search_scope(
         values, end = entry.read(unit.data, position)
         position, open_lists = end, entry.has_children
         if inside := held_by(unit, entry, values, addresses):
-            addresses = _without(addresses, inside)
+            addresses = without(addresses, inside)
             call = CodeScope(entry, values, scope)
             position, open_lists = _search_scope(unit, call, end, inside, found)
         if entry.sibling is not None:
@@ -99,10 +99,3 @@ def _search_scope(
     for address in addresses:
         found[address] = scope
     return position, depth
-
-
-def _without(addresses: list[int], inside: list[int]) -> list[int]:
-    if len(inside) == len(addresses):
-        return []
-    taken = set(inside)
-    return [each for each in addresses if each not in taken]

@@ -64,6 +64,15 @@ def find_lines(table: LineTable, addresses: Sequence[int], code_start: int) -> d
     return found
 
 
+def row_addresses(table: LineTable) -> set[int]:
+    """Every address at which `find_lines` may give another row than just before it."""
+    rows = set(_sequence_starts(table))
+    opcodes = iter(memoryview(table.data)[table.program_start :])
+    while _run_sequence(table, opcodes, (), 0, {}, rows):
+        pass
+    return rows
+
+
 def _sequence_starts(table: LineTable) -> dict[int, int]:
     """Positions by address. Where the linker folded functions, the first is the one it kept."""
     first = _FIRST_SEQUENCE.match(table.data, table.program_start)
@@ -79,8 +88,12 @@ def _run_sequence(
     addresses: Sequence[int],
     code_start: int,
     found: dict[int, LineRow],
+    rows: set[int] | None = None,
 ) -> bool:
-    """Runs until the last address is passed. True if it reached the sequence's end instead."""
+    """Runs until the last address is passed. True if it reached the sequence's end instead.
+
+    Given `rows`, it only adds the address of each row to them.
+    """
     opcode_base, instruction_size = table.opcode_base, table.instruction_size
     advances, line_steps = _special_opcodes(
         opcode_base, table.line_base, table.line_range, instruction_size
@@ -129,6 +142,11 @@ def _run_sequence(
 
         # A new row. The one before it holds every address below this one's.
         if address > target:
+            if rows is not None:
+                rows.add(address)
+                if ended:
+                    return True
+                continue
             if index < 0:
                 index = bisect_left(addresses, address if address >= code_start else _NEVER)
             while index < len(addresses) and (target := addresses[index]) < address:

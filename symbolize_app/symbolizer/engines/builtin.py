@@ -8,14 +8,14 @@ from pathlib import Path
 
 from symbolize_app.binary.compression import BadSection, NoZstdDecoder, SectionOverLimit
 from symbolize_app.binary.dwarf.batches import Batches
-from symbolize_app.binary.dwarf.lookup import SearchResult
+from symbolize_app.binary.dwarf.lookup import RawFrame, SearchResult
 from symbolize_app.binary.dwarf.package import package_paths
 from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
 from symbolize_app.binary.dwarf.strings import fetch_strings
 from symbolize_app.binary.dwarf.supplement import find_link
 from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT
 from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
-from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.frames import Chain, Detail
 from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.symbolizer.engines.builtin_worker import BatchReader, DwarfFile
 from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
@@ -59,64 +59,72 @@ class BuiltinEngine:
         self, elf: ElfFile, debug_file: DebugFile, addresses: Sequence[int]
     ) -> EngineResult:
         try:
-            dwarf = find_dwarf(elf)
+            files = DwarfFiles(elf, debug_file)
         except BadSection as error:
-            return EngineResult({}, Detail.NONE, (_section_problem(error),))
-        files = {0: (debug_file.path, dwarf)}
-        if supplement := _first_with_dwarf(
-            [debug_file.supplement] if debug_file.supplement else []
-        ):
-            files[IN_SUPPLEMENT] = supplement
-        if package := _first_with_dwarf(package_paths(debug_file.path)):
-            files[IN_PACKAGE] = package
-        found = self._search(elf, files[0], package, addresses)
-        with ExitStack() as stack:
-
-            def open_sections(origin: int) -> DwarfSections | None:
-                if origin not in files:
-                    return None
-                path, stored = files[origin]
-                return DwarfSections(stack.enter_context(path.open("rb")), stored)
-
-            chains = fetch_strings(found.chains, open_sections)
-
-        losses = []
-        if found.split:
-            losses.append(
-                Problem(EngineProblem.WRONG_PACKAGE if package else EngineProblem.SPLIT_DWARF)
-            )
+            return EngineResult({}, Detail.NONE, (section_problem(error),))
+        found = self._search(elf, files, addresses)
+        chains = files.fetch_strings(found.chains)
         lacks_names = any(not each.linkage_name for chain in chains.values() for each in chain[:-1])
-        if not supplement and (link := find_link(elf)):
-            losses.append(Problem(EngineProblem.NO_SUPPLEMENT, details={"build_id": link.file_id}))
-        elif lacks_names and not found.faults.over_limit:
-            found.faults.damaged = True
-        if found.faults.over_limit:
-            losses.append(_section_problem(found.faults.over_limit))
-        if found.faults.damaged:
-            losses.append(Problem(EngineProblem.DWARF_DAMAGED))
+        losses = files.losses(found, lacks_names)
         lost_all = losses and len(chains) <= found.split
-        return EngineResult(chains, Detail.NONE if lost_all else Detail.INLINES, tuple(losses))
+        return EngineResult(chains, Detail.NONE if lost_all else Detail.INLINES, losses)
 
-    def _search(
-        self, elf: ElfFile, main: DwarfFile, package: DwarfFile | None, addresses: Sequence[int]
-    ) -> SearchResult:
+    def _search(self, elf: ElfFile, files: DwarfFiles, addresses: Sequence[int]) -> SearchResult:
         """This process inflates .debug_info and cuts it into batches, which the workers search."""
-        sections = DwarfSections(elf.stream, main[1])
-        size = sum(file[1].size_of("info") for file in (main, package) if file)
-        workers = worker_count(size, _BYTES_PER_WORKER)
+        sections = DwarfSections(elf.stream, files.main[1])
+        workers = worker_count(files.info_size, _BYTES_PER_WORKER)
         self._progress.detail(
-            f"builtin: searching {format_size(size)} of DWARF entries"
+            f"builtin: searching {format_size(files.info_size)} of DWARF entries"
             f" with {plural(workers or 1, 'process', 'processes')}"
         )
         result = SearchResult()
         batches = Batches(sections, addresses, result.faults)
-        with closing(BatchReader(main, package)) as reader:
+        with closing(BatchReader(files.main, files.package)) as reader:
             for found in map_unordered(reader, batches, workers):
                 result.add(found)
         return result
 
 
-def _section_problem(error: BadSection) -> Problem:
+class DwarfFiles:
+    """A debug file with its supplementary file (dwz) and package (.dwp). Raises `BadSection`."""
+
+    def __init__(self, elf: ElfFile, debug_file: DebugFile) -> None:
+        self._elf = elf
+        self.main = debug_file.path, find_dwarf(elf)
+        self.supplement = _first_with_dwarf(list(filter(None, [debug_file.supplement])))
+        self.package = _first_with_dwarf(package_paths(debug_file.path))
+        self.info_size = sum(file[1].size_of("info") for file in (self.main, self.package) if file)
+
+    def fetch_strings(self, chains: dict[int, list[RawFrame]]) -> dict[int, Chain]:
+        files = {0: self.main, IN_SUPPLEMENT: self.supplement, IN_PACKAGE: self.package}
+        with ExitStack() as stack:
+
+            def open_sections(origin: int) -> DwarfSections | None:
+                if not (file := files[origin]):
+                    return None
+                return DwarfSections(stack.enter_context(file[0].open("rb")), file[1])
+
+            return fetch_strings(chains, open_sections)
+
+    def losses(self, found: SearchResult, lacks_names: bool) -> tuple[Problem, ...]:
+        """`lacks_names` says that an inlined call came without a name."""
+        losses = []
+        if found.split:
+            losses.append(
+                Problem(EngineProblem.WRONG_PACKAGE if self.package else EngineProblem.SPLIT_DWARF)
+            )
+        if not self.supplement and (link := find_link(self._elf)):
+            losses.append(Problem(EngineProblem.NO_SUPPLEMENT, details={"build_id": link.file_id}))
+        elif lacks_names and not found.faults.over_limit:
+            found.faults.damaged = True
+        if found.faults.over_limit:
+            losses.append(section_problem(found.faults.over_limit))
+        if found.faults.damaged:
+            losses.append(Problem(EngineProblem.DWARF_DAMAGED))
+        return tuple(losses)
+
+
+def section_problem(error: BadSection) -> Problem:
     if isinstance(error, NoZstdDecoder):
         return Problem(EngineProblem.NO_ZSTD_DECODER)
     if isinstance(error, SectionOverLimit):

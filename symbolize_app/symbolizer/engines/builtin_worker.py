@@ -24,10 +24,13 @@ class BatchReader:
         self._streams = ExitStack()
 
     def __call__(self, batch: list[UnitTask]) -> SearchResult:
+        return look_up(*self.files(), batch)
+
+    def files(self) -> tuple[UnitFile, DwarfPackage | None]:
         if self._opened is None:
             package = DwarfPackage(*self._open(self._package)) if self._package else None
             self._opened = UnitFile(DwarfSections(*self._open(self._main))), package
-        return look_up(*self._opened, batch)
+        return self._opened
 
     def close(self) -> None:
         self._streams.close()
