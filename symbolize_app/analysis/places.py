@@ -26,24 +26,43 @@ class Places(dict[int, tuple[int, ...]]):
     """For each location, its frames' places, innermost first, as indexes into `found`."""
 
     def __init__(self, table: Table, by: str = "function") -> None:
-        self.found: list[Place] = []
-        self._table, self._place_of = table, _PLACE_OF[by]
+        self.table, self.found = table, list[Place]()
+        self._place_of, self._is_by_line = _PLACE_OF[by], by == "line"
         self._indexes: dict[Place, int] = {}
+        self._of_function: dict[Function, int] = {}
 
     def __missing__(self, location: int) -> tuple[int, ...]:
-        table = self._table
-        binary = table.mappings[table.locations[location].mapping].binary
-        lines = table.locations[location].lines
-        places = [self._place_of(each, binary) for each in lines]
-        indexes = self[location] = tuple(
-            map(self.index, places or [Place(table.lines_at(location)[0].function.name)])
-        )
-        return indexes
+        lines, known = self.table.locations[location].lines, self._of_function
+        if lines:
+            indexes = [known.get(each.function) or self._add(each, location) for each in lines]
+        else:
+            indexes = [self.index(Place(self.table.lines_at(location)[0].function.name))]
+        result = self[location] = tuple(indexes)
+        return result
 
     def index(self, place: Place) -> int:
         index = self._indexes.setdefault(place, len(self.found))
         if index == len(self.found):
             self.found.append(place)
+        return index
+
+    def only(self, wanted: set[int]) -> dict[int, list[int]]:
+        """The wanted places at each location that has any."""
+        every = map(self.__getitem__, range(len(self.table.locations)))
+        return {
+            location: [each for each in own if each in wanted]
+            for location, own in enumerate(every)
+            if not wanted.isdisjoint(own)
+        }
+
+    def _add(self, line: Line, location: int) -> int:
+        place = self._place_of(line)
+        if place is None:  # a C function's package is its binary
+            mapping = self.table.mappings[self.table.locations[location].mapping]
+            return self.index(Place(mapping.binary or "[no package]"))
+        index = self.index(place)
+        if not self._is_by_line:
+            self._of_function[line.function] = index
         return index
 
 
@@ -64,14 +83,9 @@ def package_of(function: Function) -> str:
     return match[1] if match else ""
 
 
-def _file_place(line: Line, binary: str) -> Place:
-    file = line.function.filename
-    return Place(file or NO_FILE, file)
-
-
-_PLACE_OF: dict[str, Callable[[Line, str], Place]] = {
-    "function": lambda line, _: Place(line.function.name),
-    "line": lambda line, _: line_place(line),
-    "file": _file_place,
-    "package": lambda line, binary: Place(package_of(line.function) or binary or "[no package]"),
+_PLACE_OF: dict[str, Callable[[Line], Place | None]] = {
+    "function": lambda line: Place(line.function.name),
+    "line": line_place,
+    "file": lambda line: Place(line.function.filename or NO_FILE, line.function.filename),
+    "package": lambda line: Place(name) if (name := package_of(line.function)) else None,
 }

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from symbolize_app.profile.kinds import family
-from symbolize_app.profile.table import Capture, SampleType
+from symbolize_app.profile.table import CPU_TIME, Capture, SampleType
 
-CPU_TIME = SampleType("cpu", "nanoseconds")
 _ALIKE = 1.1  # Go stops a capture up to 0.2 s late
 
 

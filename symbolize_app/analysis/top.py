@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.outliers import Outlier, find_outliers
 from symbolize_app.analysis.places import Place, Places, line_place
-from symbolize_app.profile.table import NO_STACK, Location, SampleType, Table
+from symbolize_app.profile.table import NO_STACK, Capture, SampleType, Table
 from symbolize_app.util.problems import Problem
-
-_Key = TypeVar("_Key")
 
 
 class TopRow(NamedTuple):
@@ -24,18 +22,42 @@ class TopRow(NamedTuple):
     cumulative: int
 
 
-@dataclass(frozen=True)
 class Weights:
-    """The flat weights add up to `total`."""
+    """Of one node or several. The flat weights add up to `total`."""
 
-    total: int
-    magnitude: int  # what shares are of: the total with every sample taken as positive
-    flat: dict[Place, int]
-    cumulative: dict[Place, int]  # a place counts once in a stack, however often it recurs
+    def __init__(
+        self,
+        places: Places,
+        nodes: Sequence[Capture],
+        sample_type: SampleType,
+        parts: Sequence[Weights] = (),
+    ) -> None:
+        """`parts` has each node's own weights, where there are several."""
+        self._places, self._parts = places, parts
+        self._by_stack = {} if parts or not nodes else nodes[0].weights(sample_type)
+        self.total = sum(each.total(sample_type) for each in nodes)
+        # What shares are of: the total with every sample taken as positive.
+        self.magnitude = sum(sum(map(abs, each.values[sample_type])) for each in nodes)
+
+    @cached_property
+    def flat(self) -> dict[Place, int]:
+        return self._by_place(self._flat)
+
+    @cached_property
+    def cumulative(self) -> dict[Place, int]:
+        """A place counts once in a stack, however often it recurs."""
+        return self._by_place(self._all_cumulative)
 
     def rows(self, limit: int | None = None, sort: str = "flat") -> list[TopRow]:
         """By one weight and then the other, whatever their signs; then by name."""
-        rows = [TopRow(at, self.flat.get(at, 0), weight) for at, weight in self.cumulative.items()]
+        heaviest = heapq.nlargest(limit or 0, filter(None, map(abs, self._flat.values())))
+        if sort == "flat" and len(heaviest) == limit:  # only these few need the costly weight
+            wanted = {index for index, flat in self._flat.items() if abs(flat) >= heaviest[-1]}
+            cumulative = self._cumulative(self._places.only(wanted))
+        else:
+            cumulative = self._all_cumulative
+        found = self._places.found
+        rows = [TopRow(found[at], self._flat.get(at, 0), each) for at, each in cumulative.items()]
 
         def rank(row: TopRow) -> tuple[int, int, Place]:
             flat, cumulative = -abs(row.flat), -abs(row.cumulative)
@@ -43,8 +65,36 @@ class Weights:
                 (flat, cumulative, row.place) if sort == "flat" else (cumulative, flat, row.place)
             )
 
-        rows = [each for each in rows if each.flat or each.cumulative]
-        return sorted(rows, key=rank) if limit is None else heapq.nsmallest(limit, rows, key=rank)
+        return sorted((each for each in rows if each.flat or each.cumulative), key=rank)[:limit]
+
+    @cached_property
+    def _flat(self) -> dict[int, int]:
+        if self._parts:
+            return _add_up(each._flat for each in self._parts)
+        return flat_weights(self._places.table, self._places, self._by_stack)
+
+    @cached_property
+    def _all_cumulative(self) -> dict[int, int]:
+        if self._parts:
+            return _add_up(each._all_cumulative for each in self._parts)
+        return self._cumulative(None)
+
+    def _cumulative(self, only: dict[int, list[int]] | None) -> dict[int, int]:
+        """`only` has the wanted places of each location that has any."""
+        if self._parts:
+            return _add_up(each._cumulative(only) for each in self._parts)
+        stacks, cumulative = self._places.table.stacks, defaultdict[int, int](int)
+        places_at = self._places.__getitem__ if only is None else only.__getitem__
+        wanted_in = iter if only is None else set(only).intersection
+        for stack, weight in self._by_stack.items():
+            for place in set[int]().union(*map(places_at, wanted_in(stacks[stack]))):
+                cumulative[place] += weight
+        if (empty := self._places.index(Place(NO_STACK))) in self._flat:
+            cumulative[empty] = self._flat[empty]
+        return cumulative
+
+    def _by_place(self, weights: dict[int, int]) -> dict[Place, int]:
+        return dict(zip(map(self._places.found.__getitem__, weights), weights.values()))
 
 
 class Marks(NamedTuple):
@@ -70,12 +120,12 @@ class Top:
     @cached_property
     def marks(self) -> Marks:
         marks = Marks(set(), {})
-        for index, location in self._locations.items():
+        for index, location in enumerate(self.cluster.table.locations):
             if not location.lines or location.is_folded:
                 outermost = self.places.found[self.places[index][-1]]
-                if not location.lines:
-                    marks.unnamed.setdefault(outermost, location.problem)
-                elif self.by in ("function", "line"):
+                if not location.lines and not marks.unnamed.get(outermost):
+                    marks.unnamed[outermost] = location.problem
+                elif location.lines and self.by in ("function", "line"):
                     marks.shared.add(outermost)
         return marks
 
@@ -88,46 +138,17 @@ class Top:
             for stack, weight in node.weights(self.sample_type).items():
                 if (leaf := table.stacks.leaf(stack)) is not None:
                     lines[line_place(table.lines_at(leaf)[0])] += abs(weight)
-        functions = {line.function for each in self._locations.values() for line in each.lines}
+        used = table.stacks.locations_in(s for node in self.cluster.nodes for s in node.stacks)
+        functions = {line.function for each in used for line in table.locations[each].lines}
         files = {each.name: Place(each.name, each.filename) for each in sorted(functions)}
         return files | {each.name: each for each in sorted(lines, key=lines.__getitem__)}
 
-    @cached_property
-    def _locations(self) -> dict[int, Location]:
-        table, used = self.cluster.table, set[int]()
-        for stack in set[int]().union(*(node.stacks for node in self.cluster.nodes)):
-            used.update(table.stacks[stack])
-        return {index: table.locations[index] for index in sorted(used)}
 
-
-def top(
-    cluster: Cluster, sample_type: SampleType, by: str = "function", limit: int | None = None
-) -> Top:
-    """Of the stacks as they are: hide and filter frames first.
-
-    With `limit`, only that many rows by flat weight can be asked for, at a fraction of the cost.
-    """
-    cluster = cluster.having(sample_type)
-    table, places = cluster.table, Places(cluster.table, by)
-    weights = {node.node: node.weights(sample_type) for node in cluster.nodes}
-    flat = {node: flat_weights(table, places, own) for node, own in weights.items()}
-    wanted = _contenders([_add_up(flat.values()), *flat.values()], limit)
-    at = places if wanted is None else _only(table, places, wanted)
-
-    by_node = {}
-    for node in cluster.nodes:
-        own, values = flat[node.node], node.values[sample_type]
-        cumulative = _cumulative(table, at, weights[node.node], wanted is not None)
-        if (empty := places.index(Place(NO_STACK))) in own:
-            cumulative[empty] = own[empty]
-        named = ({places.found[i]: w for i, w in each.items()} for each in (own, cumulative))
-        by_node[node.node] = Weights(sum(values), sum(map(abs, values)), *named)
-    overall = Weights(
-        sum(each.total for each in by_node.values()),
-        sum(each.magnitude for each in by_node.values()),
-        _add_up(each.flat for each in by_node.values()),
-        _add_up(each.cumulative for each in by_node.values()),
-    )
+def top(cluster: Cluster, sample_type: SampleType, by: str = "function") -> Top:
+    """Of the stacks as they are: hide and filter frames first. Weights are summed on first use."""
+    cluster, places = cluster.having(sample_type), Places(cluster.table, by)
+    by_node = {each.node: Weights(places, [each], sample_type) for each in cluster.nodes}
+    overall = Weights(places, cluster.nodes, sample_type, list(by_node.values()))
     return Top(cluster, sample_type, by, overall, by_node, places)
 
 
@@ -140,41 +161,8 @@ def flat_weights(table: Table, places: Places, weights: Mapping[int, int]) -> di
     return dict(flat)
 
 
-def _contenders(tables: list[dict[int, int]], limit: int | None) -> set[int] | None:
-    """The places that can be among any table's first rows. None where all can."""
-    if limit is None:
-        return None
-    wanted: set[int] = set()
-    for flat in tables:
-        heaviest = heapq.nlargest(limit, filter(None, map(abs, flat.values())))
-        if len(heaviest) < limit:
-            return None
-        wanted.update(place for place, weight in flat.items() if abs(weight) >= heaviest[-1])
-    return wanted
-
-
-def _only(table: Table, places: Places, wanted: set[int]) -> dict[int, tuple[int, ...]]:
-    """Only the locations that have a wanted place, and only those places."""
-    found = ((index, wanted.intersection(places[index])) for index in range(len(table.locations)))
-    return {index: tuple(own) for index, own in found if own}
-
-
-def _cumulative(
-    table: Table, at: Mapping[int, tuple[int, ...]], weights: dict[int, int], is_sparse: bool
-) -> dict[int, int]:
-    cumulative: dict[int, int] = defaultdict(int)
-    known = set(at) if is_sparse else None
-    for stack, weight in weights.items():
-        locations = (
-            table.stacks[stack] if known is None else known.intersection(table.stacks[stack])
-        )
-        for place in set[int]().union(*map(at.__getitem__, locations)):
-            cumulative[place] += weight
-    return cumulative
-
-
-def _add_up(tables: Iterable[dict[_Key, int]]) -> dict[_Key, int]:
-    total: dict[_Key, int] = defaultdict(int)
+def _add_up(tables: Iterable[dict[int, int]]) -> dict[int, int]:
+    total: dict[int, int] = defaultdict(int)
     for table in tables:
         for key, weight in table.items():
             total[key] += weight

@@ -25,8 +25,8 @@ class KindView:
 
     @cached_property
     def top(self) -> Top:
-        """The `HEAVIEST` functions by the default sample type. Needs a node."""
-        return top(self.visible, self.visible.sample_type(), limit=HEAVIEST)
+        """By function and the default sample type. Needs a node."""
+        return top(self.visible, self.visible.sample_type())
 
 
 def views_of(run: Run) -> list[KindView]:

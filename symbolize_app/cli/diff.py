@@ -24,7 +24,6 @@ from symbolize_app.cli.destination import write_destination
 from symbolize_app.cli.diff_sides import DiffSide, locate
 from symbolize_app.cli.options import progress_for
 from symbolize_app.pipeline.run import Run
-from symbolize_app.profile.model import to_gzip
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import SampleType, Table
 from symbolize_app.report.exports import diff_profile
@@ -122,7 +121,7 @@ def _write(
         base, new = (
             questions.with_frame_options(args, *e, for_file=True) for e in zip(runs, whole)
         )
-        data = to_gzip(diff_profile(base, new, sample_type))
+        data = diff_profile(base, new, sample_type).gzipped()
         what = "a gzipped pprof profile; for a flame graph, name it FILE.html"
     write_destination(args.output, data)
     progress_for(args).step(f"wrote {args.output}, {what}")

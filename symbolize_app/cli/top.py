@@ -17,7 +17,7 @@ import argparse
 from symbolize_app.analysis import filters, selection
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.timeline import History, history
-from symbolize_app.analysis.top import Top, top
+from symbolize_app.analysis.top import top
 from symbolize_app.cli import question_options, questions
 from symbolize_app.cli.arguments import pattern
 from symbolize_app.pipeline.run import Run
@@ -46,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.over_time:
         questions.tell_choices(args, dump, cluster)
     limit = args.limit or (None if args.json else ROWS)
+    ranked = top(cluster, sample_type, args.by)
     histories = _histories(args, dump, whole, sample_type) if args.over_time else {}
 
     def text() -> list[str]:
@@ -53,13 +54,10 @@ def run(args: argparse.Namespace) -> int:
         if args.over_time:
             rows = args.limit or timeline.ROWS
             return timeline.timeline_text(cluster, sample_type, histories, rows, width)
-        return top_text(ranked(), limit or ROWS, args.sort, width)
-
-    def ranked() -> Top:
-        return top(cluster, sample_type, args.by, limit if args.sort == "flat" else None)
+        return top_text(ranked, limit or ROWS, args.sort, width)
 
     def json() -> object:
-        result, over_time = top_json(ranked(), limit, args.sort), timeline_json(histories, limit)
+        result, over_time = top_json(ranked, limit, args.sort), timeline_json(histories, limit)
         for node in result["nodes"]:
             node.update(over_time.get(node["node"], {}))
         return result

@@ -17,9 +17,9 @@ from symbolize_app.analysis.views import views_of
 from symbolize_app.cli import options
 from symbolize_app.cli.dispatch import INTERRUPTED
 from symbolize_app.debuginfo.cache import Cache
-from symbolize_app.pipeline.outputs import named_message, write_outputs
+from symbolize_app.pipeline.outputs import named_file, write_outputs
 from symbolize_app.pipeline.run import Run, exit_code
-from symbolize_app.profile.model import Profile, to_gzip
+from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.writer import Writer
 from symbolize_app.report import html, serve
 from symbolize_app.report.exports import merged_profile
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
         profiles = _profiles(dump, is_each_named, progress)
         paths = [Path(folder, f"{index}.pb.gz") for index in range(len(profiles))]
         for path, profile in zip(paths, profiles):
-            path.write_bytes(to_gzip(profile))
+            path.write_bytes(profile.gzipped())
         if port is not None:
             with _until_interrupted():
                 _serve(viewer, paths, args.pprof_arguments or [], port)
@@ -78,12 +78,12 @@ def _until_interrupted() -> AbstractContextManager[None]:
     return suppress(KeyboardInterrupt)
 
 
-def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[Profile]:
+def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[PprofFile]:
     """The files as they are, or the cluster's merge of its first kind."""
     usable = [each for each in dump.profiles if each.is_usable]
     if is_each_named or len(usable) == 1:
         writer = Writer(dump.table)
-        return [named_message(each, writer) for each in usable]
+        return [named_file(each, writer) for each in usable]
     first, *others = kinds(dump)
     cluster = cluster_of(dump, first)
     more = f"; for {' or '.join(others)}, name a profile or use `merge --kind`" if others else ""

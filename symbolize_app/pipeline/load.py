@@ -89,7 +89,7 @@ class Loader:
 
         capture, locations = self._reader.add(profile, moves, find_move)
         if is_kept:
-            record.message = self._spool.keep(message, locations)
+            record.message = self._spool.keep(message, mappings, locations)
         self._loaded.exact.update(locations[len(locations) - len(exact) :])
 
         capture = replace(

@@ -16,7 +16,7 @@ def name_locations(loaded: Loaded, symbolizer: Symbolizer) -> dict[int, Symboliz
     locations = loaded.table.locations
     unnamed = loaded.asked
     if not all(each.lines for each in locations[loaded.first_location :]):
-        for index in sorted(loaded.table.stacks.used_locations(loaded.first_stack)):
+        for index in sorted(loaded.table.stacks.locations_from(loaded.first_stack)):
             if not locations[index].lines:
                 unnamed.setdefault(locations[index].mapping, []).append(index)
 

@@ -1,4 +1,4 @@
-"""Each input again, with its frames: as a message, as bytes, and as a file beside it."""
+"""Each input again, with its frames: written beside it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from symbolize_app.dump.members import file_member
 from symbolize_app.pipeline.earlier import output_of
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord, Run
-from symbolize_app.profile.model import Profile, to_gzip
+from symbolize_app.profile.encoding import PprofFile
+from symbolize_app.profile.model import Profile
 from symbolize_app.profile.writer import Writer
 from symbolize_app.util import files
 from symbolize_app.util.problems import Problem, Status
@@ -21,16 +22,11 @@ _T = TypeVar("_T")
 _THREADS = 2
 
 
-def named_message(record: ProfileRecord, writer: Writer) -> Profile:
+def named_file(record: ProfileRecord, writer: Writer) -> PprofFile:
     """The input with everything that it holds, and the frames of the locations that had none."""
     assert record.message is not None, "the run was made without `for_outputs`"
-    profile, indexes = record.message.load()
-    positions = dict(enumerate(indexes))
-    if profile.function:
-        for position in _already_named(profile):
-            del positions[position]
-    writer.name_locations(profile, positions)
-    return profile
+    profile, locations = record.message.load()
+    return writer.with_frames(profile, record.message.mappings, locations)
 
 
 def in_threads(steps: Iterable[Callable[[], _T]]) -> Iterator[_T]:
@@ -47,11 +43,11 @@ def in_threads(steps: Iterable[Callable[[], _T]]) -> Iterator[_T]:
 
 def write_outputs(run: Run) -> None:
     """Sets each record's output, or its failure. A lesser result leaves a fuller one in place."""
-    writer = Writer(run.table)
+    writer = Writer(run.table, shares_functions=True)
 
     def step(record: ProfileRecord) -> Callable[[], None]:
-        profile = named_message(record, writer)
-        return lambda: _write(record, profile)
+        named = named_file(record, writer)
+        return lambda: _write(record, named)
 
     records = [each for each in run.profiles if each.is_usable and not each.is_output]
     list(in_threads(map(step, records)))
@@ -62,12 +58,12 @@ def cannot_write(what: str, error: OSError) -> Problem:
     return Problem(code, details={"what": what, "cause": files.cause(error)})
 
 
-def _write(record: ProfileRecord, profile: Profile) -> None:
+def _write(record: ProfileRecord, named: PprofFile) -> None:
     assert record.entry is not None
     file = record.entry.output_file
     try:
-        data = to_gzip(profile)
-        if _holds_more(file, profile, len(data)):
+        data = named.gzipped()
+        if _holds_more(file, named, len(data)):
             record.problems.append(Problem(ProfileProblem.KEPT_EARLIER_OUTPUT))
         else:
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -77,21 +73,11 @@ def _write(record: ProfileRecord, profile: Profile) -> None:
         record.status, record.problems = Status.FAILED, [cannot_write("its output", error)]
 
 
-def _already_named(profile: Profile) -> Iterator[int]:
-    """Positions in `profile.location`. No `has_functions` flag is believed."""
-    strings = profile.string_table[:]
-    blank = {index for index, raw in enumerate(strings) if raw in (b"", b"??")}
-    nameless = {f.id for f in profile.function if f.name in blank and f.system_name in blank}
-    for position, location in enumerate(profile.location):
-        lines = location.line
-        if lines and (not nameless or any(line.function_id not in nameless for line in lines)):
-            yield position
-
-
-def _holds_more(file: Path, profile: Profile, size: int) -> bool:
+def _holds_more(file: Path, named: PprofFile, size: int) -> bool:
     """Whether the file is this profile with the same names and more. If so, it is larger."""
     if file.is_symlink() or not file.is_file() or file.stat().st_size <= size:
         return False
+    profile = named.message()
     earlier = output_of(profile, file_member(file, file.name))
     if earlier is None:
         return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 import weakref
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO, NamedTuple
 
@@ -18,6 +18,7 @@ _IN_MEMORY_BYTES = 8 * MIB
 class Spooled(NamedTuple):
     read: Callable[[], bytes]
     message_size: int
+    mappings: Sequence[int]  # the table's index for each of the message's
 
     def load(self) -> tuple[Profile, array[int]]:
         """A fresh copy of the message, and the table's index for each of its locations."""
@@ -30,13 +31,13 @@ class Spool:
         self._size = 0
         self._file: IO[bytes] | None = None
 
-    def keep(self, message: bytes, locations: array[int]) -> Spooled:
+    def keep(self, message: bytes, mappings: Sequence[int], locations: array[int]) -> Spooled:
         data = message + locations.tobytes()
         self._size += len(data)
         if self._size > _IN_MEMORY_BYTES:
             with suppress(OSError):  # without room for a temporary file, memory has to do
-                return Spooled(self._write(data), len(message))
-        return Spooled(lambda: data, len(message))
+                return Spooled(self._write(data), len(message), mappings)
+        return Spooled(lambda: data, len(message), mappings)
 
     def _write(self, data: bytes) -> Callable[[], bytes]:
         if self._file is None:

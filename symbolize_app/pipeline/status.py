@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Detail
@@ -13,7 +14,7 @@ from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord
 from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.hidden import HiddenFrames
-from symbolize_app.profile.table import Capture, Table
+from symbolize_app.profile.table import CPU_TIME, Capture, Table
 from symbolize_app.symbolizer.symbolizer import Binary, Symbolized
 from symbolize_app.util.problems import Problem, Status
 
@@ -101,13 +102,18 @@ def _class_of(table: Table, index: int) -> int:
 def _tally(record: ProfileRecord, table: Table, classes: bytes, hidden: HiddenFrames) -> _Tally:
     frames, unnamed_leaves = [0.0] * 4, 0.0
     for capture in record.captures:
-        for stack, share in stack_shares(capture).items():
+        shares = stack_shares(capture)
+        with_unnamed = []
+        for stack, share in shares.items():
             found = bytes(map(classes.__getitem__, table.stacks[stack]))
             for each in range(4):
                 frames[each] += share * found.count(each)
             if _UNNAMED in found:
-                leaf = hidden.leaf(capture, stack)
-                unnamed_leaves += share * (leaf is not None and _class_of(table, leaf) == _UNNAMED)
+                with_unnamed.append(stack)
+        (visible,) = hidden.cut([replace(capture, stacks=with_unnamed)])
+        for stack, cut in zip(with_unnamed, visible.stacks):
+            if _class_of(table, table.stacks[cut][0]) == _UNNAMED:
+                unnamed_leaves += shares[stack]
     return _Tally(frames, unnamed_leaves / (len(record.captures) or 1))
 
 
@@ -157,7 +163,13 @@ def _doubts(results: Iterable[Symbolized]) -> list[Problem]:
 
 def _lost_its_frames(table: Table, capture: Capture) -> bool:
     """pprof-rs names frames as it writes, and drops those that it finds no name for."""
-    return False
+    is_from_pprof_rs = capture.kind == "cpu" and not table.mappings[capture.program].path
+    keys = {label.key for each in set(capture.labels) for label in table.label_sets[each]}
+    if not (is_from_pprof_rs and keys == {"thread"} and CPU_TIME in capture.values):
+        return False
+    locations = map(table.locations.__getitem__, table.stacks.locations_in(capture.stacks))
+    functions = {line.function for each in locations for line in each.lines}
+    return not any("::" in each.name or each.filename.endswith(".rs") for each in functions)
 
 
 def _shares_by_mapping(loaded: Loaded) -> dict[tuple[int, bool], float]:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from array import array
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum, auto
+from itertools import filterfalse
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Function
@@ -75,11 +78,7 @@ class HiddenFrames:
 
     def cut(self, captures: Sequence[Capture]) -> list[Capture]:
         """The same samples in the same order. A stack with nothing else in it stays whole."""
-        return [self._table.restacked([each], self._cutter(each).cut)[0] for each in captures]
-
-    def leaf(self, capture: Capture, stack: int) -> int | None:
-        """The location that ends a stack once it is cut."""
-        return self._table.stacks.leaf(self._cutter(capture).cut(stack))
+        return [replace(each, stacks=self._cutter(each).cut(each.stacks)) for each in captures]
 
     def _cutter(self, capture: Capture) -> _Cutter:
         key = family(capture.kind), capture.drop_frames, capture.keep_frames
@@ -100,24 +99,27 @@ class _Cutter:
         self._rests: dict[int, int | None] = {}
         self._cut: dict[int, int] = {}  # only the stacks that change
 
-    def cut(self, stack: int) -> int:
-        if stack in self._cut:
-            return self._cut[stack]
-        if self._classified < len(self._table.locations):
-            self._classify()
-        locations = self._table.stacks[stack]
-        for depth in range(self._outermost_entry(locations), len(locations)):
-            rest = self._rest(locations[depth])
-            if rest is not None:
-                if depth or rest != locations[0]:
-                    self._cut[stack] = self._table.stacks.add((rest, *locations[depth + 1 :]))
-                break
-        return self._cut.get(stack, stack)
+    def cut(self, stacks: Sequence[int]) -> Sequence[int]:
+        self._classify()
+        table, known, rests = self._table.stacks, self._cut, self._rests
+        changed, depths, kept = [], [], list[int]()
+        for stack in dict.fromkeys(filterfalse(known.__contains__, stacks)):
+            locations = table[stack]
+            first = 0 if self._entries.isdisjoint(locations) else self._outermost_entry(locations)
+            for depth in range(first, len(locations)):
+                location = locations[depth]
+                rest = rests[location] if location in rests else self._rest(location)
+                if rest is not None:
+                    if depth or rest != location:
+                        changed.append(stack)
+                        depths.append(len(locations) - depth)
+                        kept += rest, *locations[depth + 1 :]
+                    break
+        known.update(zip(changed, table.add_all(kept, depths)))
+        return array("I", map(known.get, stacks, stacks)) if known else stacks
 
     def _outermost_entry(self, locations: Sequence[int]) -> int:
-        entries = self._entries.intersection(locations) if self._entries else ()
-        if not entries:
-            return 0
+        entries = self._entries.intersection(locations)
         depth = len(locations) - 1 - min(map(locations[::-1].index, entries))
         # The kernel calls a signal handler from a trampoline, which seldom has a name.
         above = locations[depth + 1 : depth + 2]
@@ -131,11 +133,14 @@ class _Cutter:
         return bool(_SIGNAL_HANDLER.match(self._table.locations[location].lines[-1].function.name))
 
     def _classify(self) -> None:
-        locations = self._table.locations
-        for index in range(self._classified, len(locations)):
-            if _Role.ENTRY in [self._role(line.function) for line in locations[index].lines]:
+        """Finds the entries among the locations that the table has gained."""
+        new = self._table.locations[self._classified :]
+        functions = {line.function.name: line.function for each in new for line in each.lines}
+        entries = {name for name, each in functions.items() if self._role(each) is _Role.ENTRY}
+        for index, location in enumerate(new if entries else (), self._classified):
+            if not entries.isdisjoint([line.function.name for line in location.lines]):
                 self._entries.add(index)
-        self._classified = len(locations)
+        self._classified += len(new)
 
     def _role(self, function: Function) -> _Role:
         name = function.name
@@ -149,9 +154,8 @@ class _Cutter:
 
     def _rest(self, index: int) -> int | None:
         """What is left of a location at the leaf, since a caller may have the allocator inlined."""
-        if index not in self._rests:
-            self._rests[index] = self._find_rest(index)
-        return self._rests[index]
+        rest = self._rests[index] = self._find_rest(index)
+        return rest
 
     def _find_rest(self, index: int) -> int | None:
         location = self._table.locations[index]

@@ -1,25 +1,14 @@
-"""The one profile model: pprof's own messages, and the few things everyone asks of them."""
+"""pprof's own message, which every format is read into on its way to the sample table."""
 
 from __future__ import annotations
 
-import gzip
-
-from symbolize_app.profile.profile_pb2 import (
-    Function,
-    Label,
-    Line,
-    Location,
-    Mapping,
-    Profile,
-    Sample,
-    ValueType,
-)
+from symbolize_app.profile.profile_pb2 import Profile, Sample
 from symbolize_app.util.utf8 import decode, encode
 
-__all__ = ["Function", "Label", "Line", "Location", "Mapping", "Profile", "Sample", "ValueType"]
+__all__ = ["Profile", "Sample"]
 
 # An unreferenced last string, so that we know our outputs under any name and no viewer shows it.
-_OUTPUT_MARK = b"written by symbolize"
+OUTPUT_MARK = b"written by symbolize"
 
 
 class Strings:
@@ -61,14 +50,8 @@ def default_column(profile: Profile) -> int | None:
 
 def mark_as_output(profile: Profile) -> None:
     if not is_output(profile):
-        profile.string_table.append(_OUTPUT_MARK)
+        profile.string_table.append(OUTPUT_MARK)
 
 
 def is_output(profile: Profile) -> bool:
-    return bool(profile.string_table) and profile.string_table[-1] == _OUTPUT_MARK
-
-
-def to_gzip(profile: Profile, level: int = 1) -> bytes:
-    """A pprof file, marked as our output. Equal profiles give equal bytes."""
-    mark_as_output(profile)
-    return gzip.compress(profile.SerializeToString(), level, mtime=0)
+    return bool(profile.string_table) and profile.string_table[-1] == OUTPUT_MARK

@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ from symbolize_app.profile.table import (
 from symbolize_app.util.utf8 import decode
 
 _ADDRESS_SPACE = 1 << 64
+# pprof_util takes 1 off the null return address that ends a stack. It is no frame.
+_NULL_LESS_ONE = _ADDRESS_SPACE - 1
 _NO_NAMES = ("", "??")  # the second is addr2line's
 _UNCOUNTED = SampleType("samples", "count")  # for a profile without sample types
 _SIZES = ("byte b", "kilobyte kb", "megabyte mb", "gigabyte gb", "terabyte tb")
@@ -53,6 +56,7 @@ class TableReader:
         self.table = table
         self._display_name = display_name
         self._unnamed: dict[tuple[int, int], int] = {}
+        self._null: set[int] = set()
         self._named: dict[tuple[int, int, int, int | str], int] = {}
 
     def add(
@@ -65,24 +69,26 @@ class TableReader:
 
         The message must be valid. Its samples are left without stacks and values.
         """
-        locations = self._add_locations(profile, moves, find_move)
-        index_of = dict(zip([each.id for each in profile.location], locations))
-        null_roots = {
-            key for key, index in index_of.items() if _is_null(self.table.locations[index])
-        }
+        keys, locations = self._add_locations(profile, moves, find_move)
+        null_roots = set(compress(keys, map(self._null.__contains__, locations)))
         read_labels = self._label_reader(profile)
-        add_stack, stacks, labels, rows = self.table.stacks.add, array("I"), array("I"), []
+        ids: list[int] = []
+        depths, values, labels = [], [], array("I")
         for sample in profile.sample:
-            ids = sample.location_id[:]
-            if null_roots and ids and ids[-1] in null_roots:
-                del ids[-1]
-            # itemgetter is the fastest way, but gives no tuple for fewer than two.
-            stack = itemgetter(*ids)(index_of) if ids[1:2] else tuple(index_of[i] for i in ids)
-            stacks.append(add_stack(stack))
-            rows.append(sample.value[:])
+            stack = sample.location_id[:]
+            if null_roots and stack and stack[-1] in null_roots:
+                del stack[-1]
+            ids += stack
+            depths.append(len(stack))
+            values.append(sample.value[:])
             labels.append(read_labels(sample) if sample.label else 0)
+        is_dense = keys == list(range(1, len(keys) + 1))  # then a list does, and is faster
+        index_of = [0, *locations] if is_dense else dict(zip(keys, locations))
+        # itemgetter is the fastest way, but gives no tuple for fewer than two.
+        indexes = itemgetter(*ids)(index_of) if ids[1:2] else [index_of[each] for each in ids]
+        stacks = self.table.stacks.add_all(indexes, depths)
         programs = (each for each, _ in moves if self.table.mappings[each].is_program)
-        capture = _capture(profile, stacks, labels, rows, next(programs, NO_MAPPING))
+        capture = _capture(profile, stacks, labels, values, next(programs, NO_MAPPING))
         return Added(capture, locations)
 
     def _add_locations(
@@ -90,11 +96,12 @@ class TableReader:
         profile: Profile,
         moves: Sequence[MappingMove],
         find_move: Callable[[int], MappingMove],
-    ) -> array[int]:
+    ) -> tuple[list[int], array[int]]:
+        """Their IDs in the message, and their indexes in the table."""
         table, unnamed = self.table, self._unnamed
         move_of = {entry.id: move for entry, move in zip(profile.mapping, moves)}
         functions = _Functions(profile, self._display_name) if profile.function else None
-        indexes = array("I")
+        keys, indexes = [], array("I")
         for entry in profile.location:
             address = entry.address
             mapping, shift = move_of.get(entry.mapping_id) or find_move(address)
@@ -105,8 +112,11 @@ class TableReader:
                 index = unnamed.setdefault((mapping, address), len(table.locations))
                 if index == len(table.locations):
                     table.locations.append(Location((), mapping, address))
+                    if address == _NULL_LESS_ONE:
+                        self._null.add(index)
+            keys.append(entry.id)
             indexes.append(index)
-        return indexes
+        return keys, indexes
 
     def _add_named(self, entry: Any, functions: _Functions, mapping: int, at: int) -> int | None:
         lines = entry.line
@@ -182,11 +192,6 @@ def in_base_unit(name: str, unit: str) -> tuple[SampleType, int]:
     """The sample type in bytes or nanoseconds where it can be, and the factor that converts it."""
     base, factor = _BASE_UNITS.get(unit.lower(), (unit, 1))
     return SampleType(name, base), factor
-
-
-def _is_null(location: Location) -> bool:
-    """pprof_util takes 1 off the null return address that ends a stack. It is no frame."""
-    return location.address == _ADDRESS_SPACE - 1 and not location.lines
 
 
 def _capture(

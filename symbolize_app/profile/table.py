@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import struct
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -57,6 +58,9 @@ class Location(NamedTuple):
 class SampleType(NamedTuple):
     name: str
     unit: str  # every size is in `bytes` and every time in `nanoseconds`
+
+
+CPU_TIME = SampleType("cpu", "nanoseconds")
 
 
 class Label(NamedTuple):
@@ -134,20 +138,41 @@ class Stacks:
         start = self._ends[stack]
         return self._locations[start] if start < self._ends[stack + 1] else None
 
-    def add(self, locations: tuple[int, ...]) -> int:
-        try:
-            packed = array(self._locations.typecode, locations)
-        except OverflowError:
-            self._locations, packed = array("I", self._locations), array("I", locations)
-        count = len(self._ends) - 1
-        known = self._by_hash.setdefault(hash(locations), count)
-        if known < count and self[known] == packed:
-            return known
-        self._locations += packed
-        self._ends.append(len(self._locations))
-        return count
+    def add(self, locations: Sequence[int]) -> int:
+        return self.add_all(locations, [len(locations)])[0]
 
-    def used_locations(self, first_stack: int = 0) -> set[int]:
+    def add_all(self, locations: Sequence[int], depths: Iterable[int]) -> array[int]:
+        """Several stacks from their locations, end to end, and how many each has."""
+        flat, ends, by_hash = self._locations, self._ends, self._by_hash
+        try:
+            packed = struct.pack(f"{len(locations)}{flat.typecode}", *locations)
+        except struct.error:
+            self._locations, self._by_hash = array("I", flat), {}
+            return self.add_all(locations, depths)
+        stacks, start, width = array("I"), 0, flat.itemsize
+        for depth in depths:
+            stack, count = packed[start : start + depth * width], len(ends) - 1
+            start += depth * width
+            known = by_hash.setdefault(hash(stack), count)
+            if known == count or self[known].tobytes() != stack:
+                flat.frombytes(stack)
+                ends.append(len(flat))
+                known = count
+            stacks.append(known)
+        return stacks
+
+    def locations_in(self, stacks: Iterable[int]) -> set[int]:
+        """Stacks with consecutive indexes are taken in one step."""
+        found, flat, ends = set[int](), self._locations, self._ends
+        wanted = set(stacks)
+        firsts = sorted(each for each in wanted if each - 1 not in wanted)
+        lasts = sorted(each for each in wanted if each + 1 not in wanted)
+        for first, last in zip(firsts, lasts):
+            found.update(flat[ends[first] : ends[last + 1]])
+        return found
+
+    def locations_from(self, first_stack: int) -> set[int]:
+        """Those of that stack and all later ones."""
         return set(memoryview(self._locations)[self._ends[first_stack] :])
 
     def drop_index(self) -> None:

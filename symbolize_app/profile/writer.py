@@ -1,56 +1,48 @@
-"""The pprof writer: a message from the table's captures, and the table's frames into a message.
-
-A cluster's profiles have millions of lines between them, which protobuf's Python API adds five
-times too slowly. So lines and functions are formatted as wire bytes, a whole profile's at once.
-"""
+"""The pprof writer: the table's captures as a profile, or an input with the table's frames."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, count, filterfalse
-from typing import NamedTuple
 
-from symbolize_app.binary.frames import Function
-from symbolize_app.profile.model import Profile, Sample, Strings
+from symbolize_app.profile.encoding import (
+    LOCATION,
+    SAMPLE,
+    FunctionTable,
+    Piece,
+    PprofFile,
+    field,
+    record,
+    varint,
+)
+from symbolize_app.profile.formats import columns
+from symbolize_app.profile.model import Profile, Sample, Strings, is_output
 from symbolize_app.profile.table import NO_MAPPING, Capture, Labels, SampleType, Table
 from symbolize_app.util.errors import SymbolizeError
-from symbolize_app.util.utf8 import encode
 
 _INT64 = range(-(1 << 63), 1 << 63)
-_ID_BYTES = 5  # an ID is padded to this, so that a record's length is known before its IDs are
-_LINE, _FUNCTION = b"\x22", b"\x2a"  # the tags of Location.line and Profile.function
+_WORTH_SHARING = 1000  # locations
 # pprof_util pairs these comments with its mappings by position, and we write other mappings.
 _MAPPING_COMMENT = "executableInfo="
 
 
-class _Encoded(NamedTuple):
-    """A record, or a location's lines, with `%b` in place of each ID."""
-
-    template: bytes
-    numbers: list[int]  # the writer's own, for what each ID stands for
-    size: int
-
-
 class Writer:
-    """Encodes each of the table's locations and functions once, for all that it writes."""
-
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, shares_functions: bool = False) -> None:
+        """With `shares_functions`, each large profile that has most of the table's locations lists
+        all of its functions. They are most of a file, and are then encoded and deflated once.
+        """
         self._table = table
-        self._string_numbers = {"": 0}
-        self._strings = [b""]
-        self._function_numbers: dict[Function, int] = {}
-        self._functions: list[_Encoded] = []
-        self._lines: dict[int, _Encoded] = {}
+        self._shared_count = len(table.locations) if shares_functions else 0
 
-    def message(
+    def merge(
         self, captures: Sequence[Capture], default: SampleType, comments: Sequence[str] = ()
-    ) -> Profile:
+    ) -> PprofFile:
         """One profile with every sample type that the captures share, `default` among them.
 
         Raises `SymbolizeError` for a weight past 64 bits.
         """
-        profile = Profile()
+        table, profile = self._table, Profile()
         strings = Strings(profile)
         types = [each for each in captures[0].values if all(each in c.values for c in captures)]
         for each in types:
@@ -58,132 +50,138 @@ class Writer:
         profile.default_sample_type = strings.index(default.name)
         _write_header(profile, strings, captures, comments)
 
-        used = set[int]()
-        for stack in set(chain.from_iterable(each.stacks for each in captures)):
-            used.update(self._table.stacks[stack])
-        ids = dict(zip(sorted(used), count(1)))  # with no gaps, as Parca refuses them
-        for capture in captures:
-            self._write_samples(profile, strings, capture, types, ids)
-        self._write_locations(profile, strings, ids, {each.program for each in captures})
-        self.name_locations(profile, dict(enumerate(ids)))
-        return profile
+        used = sorted(table.stacks.locations_in(chain.from_iterable(e.stacks for e in captures)))
+        ids = dict(zip(used, map(varint, count(1))))  # with no gaps, as Parca refuses them
+        samples = [self._samples(strings, each, types, ids) for each in captures]
+        mapping_ids = self._write_mappings(profile, strings, used, {e.program for e in captures})
+        unnamed = [
+            b"\x08" + key + field(b"\x10", mapping_ids[mapping]) + field(b"\x18", address)
+            for key, (_, mapping, address, *_) in zip(
+                ids.values(), map(table.locations.__getitem__, ids)
+            )
+        ]
+        self._set_flags(profile, list(mapping_ids)[1:], used)
+        return self._finish(profile, samples, unnamed, used)
 
-    def name_locations(self, profile: Profile, locations: dict[int, int]) -> None:
-        """Gives entries of `profile.location`, by position, the frames of the table's locations.
+    def with_frames(
+        self, profile: Profile, mappings: Sequence[int], locations: Sequence[int]
+    ) -> PprofFile:
+        """All that the message holds, and the frames of the locations that it has no name for.
 
-        Everything else in the message is kept.
+        The two lists have the table's index for each of its own. The message is used up.
         """
-        table, known = self._table.locations, self._lines
-        named = {position: index for position, index in locations.items() if table[index].lines}
-        encoded = [known.get(index) or self._encode_lines(index) for index in named.values()]
-        may_have_lines = bool(profile.function)
-        numbers = list(chain.from_iterable([each.numbers for each in encoded]))
-        ids = self._add_functions(profile, numbers)
-        lines = b"".join([each.template for each in encoded]) % tuple(map(ids.__getitem__, numbers))
+        wanted: list[int | None] = list(locations)
+        for position in _named_positions(profile):
+            wanted[position] = None
+        for entry, index in zip(profile.location if profile.function else (), wanted):
+            if index is not None:
+                entry.ClearField("line")  # pprof leaves a nameless one where it found nothing
+        self._set_flags(profile, mappings, [each for each in wanted if each is not None])
+        records = columns.location_records(profile.SerializeToString())
+        profile.ClearField("location")
+        return self._finish(profile, [], records, wanted)
 
-        has_lines: dict[int, bool] = {}  # by mapping ID
-        entries, end = profile.location, 0
-        for (position, index), (_, _, size) in zip(named.items(), encoded):
-            entry, location = entries[position], table[index]
-            if may_have_lines:  # pprof leaves a nameless one at an address that it missed
-                entry.ClearField("line")
-            entry.MergeFromString(lines[end : end + size])
-            end += size
-            if location.is_folded:
-                entry.is_folded = True
-            if not has_lines.get(mapping_id := entry.mapping_id):
-                has_lines[mapping_id] = location.lines[-1].line > 0
-        for mapping in profile.mapping:
-            if mapping.id in has_lines:
-                mapping.has_functions = True
-            if has_lines.get(mapping.id):
-                mapping.has_filenames = mapping.has_line_numbers = mapping.has_inline_frames = True
-
-    def _write_samples(
+    def _finish(
         self,
         profile: Profile,
-        strings: Strings,
-        capture: Capture,
-        types: list[SampleType],
-        ids: dict[int, int],
-    ) -> None:
+        samples: list[bytes],
+        records: Sequence[bytes],
+        locations: Sequence[int | None],
+    ) -> PprofFile:
+        """Adds the location records, each with the frames of the table's location, if any."""
+        functions = self._functions_for(profile, [each for each in locations if each is not None])
+        gained = functions.fields
+        named = [
+            record(LOCATION, own if index is None else own + gained[index])
+            for own, index in zip(records, locations)
+        ]
+        own_part = Piece(b"".join([profile.SerializeToString(), *samples, *named]))
+        if is_output(profile) and not any(gained.values()):
+            return PprofFile([own_part])
+        return PprofFile(
+            [own_part, functions.functions(len(profile.string_table)), functions.strings]
+        )
+
+    def _functions_for(self, profile: Profile, locations: list[int]) -> FunctionTable:
+        is_most = _WORTH_SHARING <= self._shared_count <= 2 * len(locations)
+        if is_most and not profile.function and max(locations) < self._shared_count:
+            return self._all_functions
+        taken = {function.id for function in profile.function}
+        own = ((index, self._table.locations[index]) for index in dict.fromkeys(locations))
+        return FunctionTable(own, filterfalse(taken.__contains__, count(1)))
+
+    @cached_property
+    def _all_functions(self) -> FunctionTable:
+        return FunctionTable(enumerate(self._table.locations[: self._shared_count]), count(1))
+
+    def _set_flags(self, profile: Profile, mappings: Sequence[int], locations: list[int]) -> None:
+        named = [each for each in map(self._table.locations.__getitem__, locations) if each.lines]
+        with_names = {each.mapping for each in named}
+        with_lines = {each.mapping for each in named if each.lines[-1].line}
+        for entry, index in zip(profile.mapping, mappings):
+            if index in with_names:
+                entry.has_functions = True
+            if index in with_lines:
+                entry.has_filenames = entry.has_line_numbers = entry.has_inline_frames = True
+
+    def _samples(
+        self, strings: Strings, capture: Capture, types: list[SampleType], ids: dict[int, bytes]
+    ) -> bytes:
         added: dict[tuple[int, int], tuple[int, ...]] = {}
         rows = zip(*(capture.values[each] for each in types))
         for key, row in zip(zip(capture.stacks, capture.labels), rows):
             earlier = added.get(key)
             added[key] = tuple(map(sum, zip(earlier, row))) if earlier else row
-        label_sets, stacks = self._table.label_sets, self._table.stacks
-        encoded = {e: _encode_labels(strings, label_sets[e]) for e in dict.fromkeys(capture.labels)}
-        try:
-            for (stack, labels), row in added.items():
-                location_ids = list(map(ids.__getitem__, stacks[stack]))
-                sample = profile.sample.add(location_id=location_ids, value=row)
-                sample.MergeFromString(encoded[labels])
-        except ValueError:
+        values = list(chain.from_iterable(added.values()))
+        if values and not (min(values) in _INT64 and max(values) in _INT64):
             raise SymbolizeError(
                 f"{capture.path} has a weight that does not fit in 64 bits; it is probably "
                 "damaged, so choose the other nodes with --node"
-            ) from None
+            )
+        label_sets, stacks, id_of = self._table.label_sets, self._table.stacks, ids.__getitem__
+        encoded = {e: _encode_labels(strings, label_sets[e]) for e in dict.fromkeys(capture.labels)}
+        return b"".join(
+            [
+                record(
+                    SAMPLE,
+                    record(b"\x0a", b"".join(map(id_of, stacks[stack])))
+                    + record(b"\x12", b"".join(map(varint, row)))
+                    + encoded[labels],
+                )
+                for (stack, labels), row in added.items()
+            ]
+        )
 
-    def _write_locations(
-        self, profile: Profile, strings: Strings, ids: dict[int, int], programs: set[int]
-    ) -> None:
-        table = self._table
-        used = {table.locations[index].mapping for index in ids} | programs
+    def _write_mappings(
+        self, profile: Profile, strings: Strings, locations: list[int], programs: set[int]
+    ) -> dict[int, int]:
+        """The ID of each of the table's mappings that is in use."""
+        used = {self._table.locations[index].mapping for index in locations} | programs
         # pprof takes the first mapping for the program.
         ordered = sorted(used - {NO_MAPPING}, key=lambda index: (index not in programs, index))
-        mapping_ids = {NO_MAPPING: 0, **dict(zip(ordered, count(1)))}
-        for index in ordered:
-            mapping = table.mappings[index]
+        for key, index in enumerate(ordered, 1):
+            mapping = self._table.mappings[index]
             profile.mapping.add(
-                id=mapping_ids[index],
+                id=key,
                 memory_start=mapping.start,
                 memory_limit=mapping.limit,
                 file_offset=mapping.offset,
                 filename=strings.index(mapping.path),
                 build_id=strings.index(mapping.build_id),
             )
-        for index, key in ids.items():
-            _, mapping_index, address, *_ = table.locations[index]
-            profile.location.add(id=key, mapping_id=mapping_ids[mapping_index], address=address)
+        return {NO_MAPPING: 0, **dict(zip(ordered, count(1)))}
 
-    def _encode_lines(self, location: int) -> _Encoded:
-        template, numbers, size = b"", [], 0
-        for function, line, column in self._table.locations[location].lines:
-            number = self._function_numbers.setdefault(function, len(self._functions))
-            if number == len(self._functions):
-                self._functions.append(self._encode_function(function))
-            record, record_size = _line_record(line, column)
-            template += record
-            size += record_size
-            numbers.append(number)
-        encoded = self._lines[location] = _Encoded(template, numbers, size)
-        return encoded
 
-    def _encode_function(self, function: Function) -> _Encoded:
-        numbers = []
-        for string in function[:3]:
-            numbers.append(self._string_numbers.setdefault(string, len(self._strings)))
-            if numbers[-1] == len(self._strings):
-                self._strings.append(encode(string))
-        template, size = _function_record(function.start_line)
-        return _Encoded(template, numbers, size)
-
-    def _add_functions(self, profile: Profile, numbers: list[int]) -> dict[int, bytes]:
-        """The encoded ID of each function's number. The new IDs fill any gaps."""
-        taken = {function.id for function in profile.function}
-        free = filterfalse(taken.__contains__, count(1))
-        ids = dict(zip(dict.fromkeys(numbers), map(_padded, free)))
-        functions = list(map(self._functions.__getitem__, ids))
-        strings = list(chain.from_iterable([each.numbers for each in functions]))
-        new = dict.fromkeys(filter(None, strings))
-        indexes = dict(zip(new, map(_padded, count(len(profile.string_table)))))
-        indexes[0] = _padded(0)
-        profile.string_table.extend(list(map(self._strings.__getitem__, new)))
-        columns = [map(indexes.__getitem__, strings[first::3]) for first in range(3)]
-        fields = tuple(chain.from_iterable(zip(ids.values(), *columns)))
-        profile.MergeFromString(b"".join([each.template for each in functions]) % fields)
-        return ids
+def _named_positions(profile: Profile) -> Iterator[int]:
+    """Where in `profile.location` there is a name. No `has_functions` flag is believed."""
+    if not profile.function:
+        return
+    blank = {index for index, raw in enumerate(profile.string_table[:]) if raw in (b"", b"??")}
+    nameless = {f.id for f in profile.function if f.name in blank and f.system_name in blank}
+    for position, location in enumerate(profile.location):
+        lines = location.line
+        if lines and (not nameless or any(line.function_id not in nameless for line in lines)):
+            yield position
 
 
 def _write_header(
@@ -212,38 +210,6 @@ def _encode_labels(strings: Strings, labels: Labels) -> bytes:
         else:
             sample.label.add(key=strings.index(key), num=value, num_unit=strings.index(unit))
     return sample.SerializeToString()
-
-
-@cache
-def _line_record(line: int, column: int) -> tuple[bytes, int]:
-    return _record(_LINE, 1, [line, column])
-
-
-@cache
-def _function_record(start_line: int) -> tuple[bytes, int]:
-    return _record(_FUNCTION, 4, [start_line])
-
-
-def _record(tag: bytes, id_count: int, numbers: list[int]) -> tuple[bytes, int]:
-    """The template and size of a message whose fields are that many IDs and then `numbers`."""
-    ids = b"".join(bytes([field << 3]) + b"%b" for field in range(1, id_count + 1))
-    numbered = enumerate(numbers, id_count + 1)
-    rest = b"".join(bytes([field << 3]) + _varint(each) for field, each in numbered if each)
-    size = id_count * (1 + _ID_BYTES) + len(rest)
-    head = tag + bytes([size])
-    return head.replace(b"%", b"%%") + ids + rest.replace(b"%", b"%%"), len(head) + size
-
-
-def _varint(value: int) -> bytes:
-    value %= 1 << 64
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
-
-
-@cache
-def _padded(value: int) -> bytes:
-    """A varint of `_ID_BYTES` bytes."""
-    low = [0x80 | value >> shift & 0x7F for shift in range(0, 7 * (_ID_BYTES - 1), 7)]
-    return bytes([*low, value >> 7 * (_ID_BYTES - 1)])
 
 
 def _or_zero(number: int) -> int:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import subtracted
 from symbolize_app.profile import spanning
+from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.formats import folded, mzfg
-from symbolize_app.profile.model import Profile, default_column, to_gzip
+from symbolize_app.profile.model import default_column
 from symbolize_app.profile.nodes import MERGED
 from symbolize_app.profile.table import Capture, Label, Labels, SampleType, Table
 from symbolize_app.profile.writer import Writer
@@ -21,25 +22,26 @@ _ANNOTATION = "annotation"
 
 def merged_profile(
     cluster: Cluster, sample_type: SampleType | None = None, writer: Writer | None = None
-) -> Profile:
+) -> PprofFile:
     """With every sample type that the nodes with `sample_type` share. The cluster needs a node."""
     sample_type = sample_type or cluster.sample_type()
     cluster = cluster.having(sample_type)
     captures = [spanning.with_node_label(cluster.table, each) for each in cluster.nodes]
-    return (writer or Writer(cluster.table)).message(captures, sample_type, _comments(cluster))
+    return (writer or Writer(cluster.table)).merge(captures, sample_type, _comments(cluster))
 
 
 def merged_file(cluster: Cluster, sample_type: SampleType, file_format: str) -> bytes:
     if file_format == "mzfg":
         cluster = cluster.with_nodes([_annotated(cluster, each) for each in cluster.nodes])
-    profile = merged_profile(cluster, sample_type)
+    merged = merged_profile(cluster, sample_type)
     if file_format == "pprof":
-        return to_gzip(profile)
+        return merged.gzipped()
+    profile = merged.message()
     write = mzfg.write if file_format == "mzfg" else folded.write
     return write(profile, default_column(profile))
 
 
-def rebuilt_profile(table: Table, captures: Sequence[Capture], writer: Writer) -> Profile:
+def rebuilt_profile(table: Table, captures: Sequence[Capture], writer: Writer) -> PprofFile:
     """One file's captures as a profile again."""
     first = captures[0]
     assert first.default_type is not None
@@ -47,16 +49,16 @@ def rebuilt_profile(table: Table, captures: Sequence[Capture], writer: Writer) -
         return merged_profile(
             Cluster(first.kind, table, list(captures)), first.default_type, writer
         )
-    return writer.message(captures, first.default_type)
+    return writer.merge(captures, first.default_type)
 
 
-def diff_profile(base: Cluster, new: Cluster, sample_type: SampleType) -> Profile:
+def diff_profile(base: Cluster, new: Cluster, sample_type: SampleType) -> PprofFile:
     """`new` less `base`, as pprof writes it. They share a table, and all nodes have the type."""
     table, sides = new.table, (("base", base), ("new", new))
     comments = [f"{side}: {line}" for side, cluster in sides for line in _comments(cluster)]
     captures = [*new.nodes, *(subtracted(table, each) for each in base.nodes)]
     labelled = [spanning.with_node_label(table, each) for each in captures]
-    return Writer(table).message(labelled, sample_type, comments)
+    return Writer(table).merge(labelled, sample_type, comments)
 
 
 def _comments(cluster: Cluster) -> list[str]:

@@ -9,7 +9,8 @@ from typing import NamedTuple, Union
 from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.profile.formats.reading import Corrupt, check_count
 from symbolize_app.profile.formats.validate import check_depth, check_stack_depth, line_counts
-from symbolize_app.profile.model import Location, Profile, Sample, Strings
+from symbolize_app.profile.model import Profile, Sample, Strings
+from symbolize_app.profile.profile_pb2 import Location
 from symbolize_app.util import limits
 
 ValueType = tuple[str, str]  # type and unit

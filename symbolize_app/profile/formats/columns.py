@@ -39,6 +39,7 @@ _SCHEMA = {
     },
     "SampleParts": {"location_id": (1, "id"), "value": (2, "index"), "label": (3, "raw")},
     "LocationParts": {"line": (4, "raw")},
+    "Records": {"location": (4, "raw")},
 }
 
 
@@ -50,6 +51,11 @@ def references(data: bytes) -> Any:
 def parts(data: bytes) -> Any:
     """Everything that repeats inside a record, for counting."""
     return _classes()["columns.Parts"].FromString(data)
+
+
+def location_records(data: bytes) -> list[bytes]:
+    """Each location as it is encoded."""
+    return list(_classes()["columns.Records"].FromString(data).location[:])
 
 
 @cache

@@ -22,7 +22,8 @@ def validate(profile: Profile) -> None:
     mappings = _ids("mapping", used.mapping.id, len(profile.mapping))
     _check_references("a sample", "location", used.sample.location_id, locations)
     _check_references("a location", "function", used.location.line.function_id, functions)
-    lines = line_counts(profile)
+    has_lines = used.location.HasField("line")
+    lines = line_counts(profile) if has_lines else []
     if len(used.location.line.function_id) != sum(lines):
         raise Corrupt("a location has a line without a function")
     if not mappings.issuperset(used.location.mapping_id[:]):
@@ -70,7 +71,8 @@ def _check_strings(profile: Profile, used: Any) -> None:
         *(mapping.filename, mapping.build_id),
         *(function.name, function.system_name, function.filename),
     ):
-        indexes.update(column[:])
+        numbers = column[:]
+        indexes.update((min(numbers), max(numbers)) if numbers else ())
     if min(indexes) < 0:
         raise Corrupt(f"it refers to string {min(indexes):,}")
     if max(indexes) >= count:

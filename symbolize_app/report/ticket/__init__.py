@@ -12,9 +12,9 @@ from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.analysis.views import KindView, views_of
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError, Manifest
-from symbolize_app.pipeline.outputs import in_threads, named_message
+from symbolize_app.pipeline.outputs import in_threads, named_file
 from symbolize_app.pipeline.run import ProfileRecord, Run
-from symbolize_app.profile.model import Profile, to_gzip
+from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.writer import Writer
 from symbolize_app.report import html
 from symbolize_app.report.exports import merged_profile, rebuilt_profile
@@ -28,7 +28,6 @@ from symbolize_app.util.problems import Problem
 
 SUMMARY = "SUMMARY.md"
 RECORD = "run.json"
-_GZIP_LEVEL = 3  # the last of zlib's fast levels
 _UNPORTABLE = re.compile(r'[\x00-\x1f\x7f<>:"\\|?*\ud800-\udfff]|(?<![^/])\.\.?(?![^/])|^/')
 
 
@@ -39,7 +38,7 @@ class Ticket(NamedTuple):
 
 def build_ticket(run: Run, max_size: int, is_redacted: bool) -> Ticket:
     """From a run that is fit to share. Raises `UsageError` where not even the summary fits."""
-    views, writer = views_of(run), Writer(run.table)
+    writer, views = Writer(run.table, shares_functions=True), views_of(run)
     shown = [each for each in views if each.whole.nodes]
     merges = (
         (f"merged/{each.whole.kind}.pprof.gz", merged_profile(each.whole, writer=writer))
@@ -56,15 +55,15 @@ def build_ticket(run: Run, max_size: int, is_redacted: bool) -> Ticket:
     return Ticket(data, descriptions[0].data.decode())
 
 
-def _profile_of(record: ProfileRecord, run: Run, writer: Writer) -> Profile:
+def _profile_of(record: ProfileRecord, run: Run, writer: Writer) -> PprofFile:
     if record.message:
-        return named_message(record, writer)
+        return named_file(record, writer)
     return rebuilt_profile(run.table, record.captures, writer)
 
 
-def _deflated(profiles: Iterator[tuple[str, Profile]]) -> Iterator[ZipEntry]:
-    def step(name: str, profile: Profile) -> Callable[[], ZipEntry]:
-        return lambda: ZipEntry(name, to_gzip(profile, _GZIP_LEVEL))
+def _deflated(profiles: Iterator[tuple[str, PprofFile]]) -> Iterator[ZipEntry]:
+    def step(name: str, profile: PprofFile) -> Callable[[], ZipEntry]:
+        return lambda: ZipEntry(name, profile.gzipped())
 
     return in_threads(step(*each) for each in profiles)
 
