@@ -16,6 +16,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	npx --yes @biomejs/biome@2.6.11 ci --error-on-warnings
 
 app:

@@ -18,12 +18,14 @@ def add_dump_arguments(parser: argparse.ArgumentParser, *, optional: bool = Fals
 
 
 def add_packing_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("packing").add_argument
+    group = parser.add_argument_group("packing")
+    add = group.add_argument
     server_help = "a debuginfod server that has these builds; repeatable"
     add("--server", action="append", default=[], metavar="URL", help=server_help)
     binary_help = "a profiled binary, for profiles without a build ID; repeatable"
     add("--binary", action="append", default=[], metavar="FILE", type=Path, help=binary_help)
     add("--sysroot", metavar="DIR", type=Path, help="the root under which those binaries lie")
+    add_own(group)
     add("--app", metavar="PYZ", type=Path, help="pack this symbolize.pyz")
 
 

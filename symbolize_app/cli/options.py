@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from symbolize_app.cli.arguments import add_verbosity
+from symbolize_app.cli.arguments import add_own, add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.dump import paths as dump_paths
 from symbolize_app.dump.discover import Inputs, discover
@@ -40,6 +40,7 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add("--cache", metavar="DIR", type=Path, help=cache_help)
     addresses_help = "what an unmarked profile's addresses are, where the evidence does not say"
     add("--addresses", choices=[ELF, FILE_OFFSET], help=addresses_help)
+    add_own(parser)
     add_verbosity(parser)
 
 
@@ -113,6 +114,7 @@ def open_run(
             select=select,
             for_outputs=for_outputs,
             reuse_outputs=True,
+            own=args.own,
         )
         require_profiles(run, paths)
         yield inputs, run

@@ -49,6 +49,7 @@ def pack_as_asked(
         servers=args.server,
         binaries=args.binary,
         sysroot=args.sysroot,
+        own=args.own and args.own.pattern,
         app=args.app,
         errors=errors,
         wording=describe,

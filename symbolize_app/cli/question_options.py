@@ -9,7 +9,7 @@ from typing import TypeVar
 from symbolize_app.analysis.filters import parse_label
 from symbolize_app.analysis.places import GROUPINGS
 from symbolize_app.analysis.timeline import parse_moment
-from symbolize_app.cli.arguments import add_own, pattern
+from symbolize_app.cli.arguments import pattern
 from symbolize_app.cli.options import add_source_options
 from symbolize_app.profile.kinds import KINDS
 
@@ -54,14 +54,12 @@ def add_question_options(parser: argparse.ArgumentParser) -> None:
     add("--focus", type=pattern, metavar="RE", help="only samples with such a function or file")
     add("--ignore", type=pattern, metavar="RE", help="only samples without one")
 
-    group = parser.add_argument_group("choosing frames")
-    add = group.add_argument
+    add = parser.add_argument_group("choosing frames").add_argument
     add("--hide", type=pattern, metavar="RE", help="leave out such functions or files")
     add("--show", type=pattern, metavar="RE", help="leave out all others")
     add(
         "--own-code", action="store_true", help="give libraries' weight to the code that calls them"
     )
-    add_own(group)
     add(
         "--all-frames",
         action="store_true",

@@ -104,7 +104,7 @@ def with_frame_options(
 ) -> Cluster:
     """A file that is written keeps the allocator's and the profiler's frames."""
     given = {name: each for name in _FRAME_OPTIONS if (each := getattr(args, name, None))}
-    own_code = OwnCode(run.table, args.own or run.own) if args.own_code or args.own else None
+    own_code = OwnCode(run.table, run.own) if args.own_code or args.own else None
     hidden = None if for_file or args.all_frames else run.hidden
     nodes = FrameFilters(**given, own_code=own_code).apply(run.table, cluster.nodes, hidden)
     written = [f"--{name} {each.pattern}" for name, each in given.items()]

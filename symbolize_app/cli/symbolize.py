@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         discover(options.targets(args.paths), progress.warn, out=args.out) as inputs,
         Symbolizer(options.options_from(args), progress) as symbolizer,
     ):
-        dump = symbolize_dump(inputs, symbolizer, for_outputs=True)
+        dump = symbolize_dump(inputs, symbolizer, for_outputs=True, own=args.own)
     write_outputs(dump)
     if stale := set_aside([*inputs.stale_outputs, *outdated_outputs(dump)]):
         progress.step(f"renamed {plural(stale, 'output')} of an older dump to *{STALE_SUFFIX}")

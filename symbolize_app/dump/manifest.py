@@ -65,6 +65,7 @@ class Manifest:
     profiles: tuple[ListedProfile, ...] = ()
     binaries: tuple[ListedBinary, ...] = ()
     errors: tuple[ListedError, ...] = ()
+    own: str | None = None  # a regular expression for the program's own code
 
     def binaries_for(self, sha256: str) -> tuple[ListedBinary, ...]:
         """A match by path holds only for the very profiles that were packed."""
@@ -86,6 +87,7 @@ class Manifest:
             "profiles": [asdict(each) for each in self.profiles],
             "binaries": [_binary_to_json(each) for each in self.binaries],
             "errors": [asdict(each) for each in self.errors],
+            **({"own": self.own} if self.own else {}),
         }
         return (json.dumps(document, indent=2) + "\n").encode()
 
@@ -121,6 +123,7 @@ def parse(data: bytes) -> Manifest:
             tuple(_profile(_typed(each, dict)) for each in profiles),
             tuple(_binary(_typed(each, dict)) for each in binaries),
             tuple(_error(_typed(each, dict)) for each in errors),
+            _optional_text(document, "own"),
         )
     except KeyError as error:
         raise BadManifest(f"it lacks the field {error}") from error

@@ -6,6 +6,7 @@ a cluster run the same build.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from symbolize_app.dump.discover import Inputs
@@ -16,6 +17,7 @@ from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.table import Table
 from symbolize_app.symbolizer.symbolizer import Symbolizer
+from symbolize_app.util.patterns import untrusted_pattern
 
 
 def symbolize_dump(
@@ -26,6 +28,7 @@ def symbolize_dump(
     select: Callable[[ProfileRecord], bool] | None = None,
     for_outputs: bool = False,
     reuse_outputs: bool = False,
+    own: re.Pattern[str] | None = None,
 ) -> Run:
     """One bad profile or binary never stops the rest: the run says what became of each.
 
@@ -50,4 +53,10 @@ def symbolize_dump(
         status.judge_binaries(loaded, results),
         loaded.problems,
         symbolizer.unused_files(),
+        own or _own_in_manifest(inputs),
     )
+
+
+def _own_in_manifest(inputs: Inputs) -> re.Pattern[str] | None:
+    written = next((each.manifest.own for each in inputs.entries if each.manifest.own), None)
+    return untrusted_pattern(written) if written else None

@@ -33,6 +33,7 @@ class Facts:
     binaries: Sequence[Path] = ()
     sysroot: Path | None = None
     errors: Sequence[ListedError] = ()
+    own: str | None = None
 
 
 def check_servers(servers: Sequence[str]) -> None:
@@ -70,6 +71,7 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
         tuple(profiles),
         list_binaries(mapped_files, facts.binaries, facts.sysroot, still_true, check, progress),
         tuple(dict.fromkeys([*earlier.errors, *facts.errors, *found_errors])),
+        facts.own or earlier.own,
     )
 
 

@@ -22,6 +22,7 @@ from symbolize_app.dump.pack.zip_rewrite import NewFile, copy_with, keeping_name
 from symbolize_app.dump.pack.zipapp import EXECUTABLE, built_app
 from symbolize_app.util import files, utf8
 from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.patterns import untrusted_pattern
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.resources import running_zipapp, template
 
@@ -39,6 +40,7 @@ def pack_dump(
     servers: Sequence[str] = (),
     binaries: Sequence[Path] = (),
     sysroot: Path | None = None,
+    own: str | None = None,
     app: Path | None = None,
     errors: Sequence[ListedError] = (),
     wording: Wording,
@@ -46,10 +48,14 @@ def pack_dump(
 ) -> Packed:
     """Packs in place unless `out` is given. On any failure the dump is as it was."""
     check_servers(servers)
+    if own and not untrusted_pattern(own):
+        raise UsageError(f"--own {own}: too intricate for a manifest; use fewer * + and groups")
     if not dump.is_dir() and not (dump.is_file() and _is_zip(dump)):
         what = "neither a folder nor a zip" if dump.exists() else "no such file or folder"
         raise UsageError(f"{dump}: {what}; name the dump's folder or zip")
-    facts = Facts(wording, servers, list(map(Path, binaries)), sysroot and Path(sysroot), errors)
+    facts = Facts(
+        wording, servers, list(map(Path, binaries)), sysroot and Path(sysroot), errors, own
+    )
     packer = _Packer(facts, _app_bytes(app, progress), progress)
     target = Path(os.path.realpath(out or dump))
     try:
