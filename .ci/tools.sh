@@ -5,7 +5,7 @@ DEBIAN_PACKAGES=(
   binutils chromium clang-19 curl debootstrap debuginfod docker.io dwz elfutils fonts-dejavu-core
   g++ g++-aarch64-linux-gnu git graphviz iptables libc6-dbg libgoogle-perftools4 libjemalloc-dev
   libjemalloc2 lld llvm llvm-19 nginx-light openssl podman procps tinyproxy unzip zip zstd
-  mold patchelf qemu-user-static
+  mold patchelf linux-perf qemu-user-static
 )
 
 install_tools() {

@@ -16,8 +16,7 @@ from pathlib import Path
 from symbolize_app import __version__
 from symbolize_app.cli import options
 from symbolize_app.dump.discover import Inputs, discover
-from symbolize_app.dump.paths import OUTPUT_SUFFIX
-from symbolize_app.dump.stale import SUFFIX as STALE_SUFFIX
+from symbolize_app.dump.paths import OUTPUT_SUFFIX, STALE_SUFFIX
 from symbolize_app.dump.stale import set_aside
 from symbolize_app.pipeline import symbolize_dump
 from symbolize_app.pipeline.earlier import outdated_outputs

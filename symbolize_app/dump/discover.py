@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -141,7 +142,10 @@ class _Lister:
         inputs.problems += self._problems(missing)
         manifests = [dump.members[top + paths.MANIFEST] for top in self._manifests]
         used = [*(each.member for each in entries), *(each.member for each in logs), *manifests]
-        inputs.input_files.update(dump.archive_files, (each.file for each in used if each.file))
+        inputs.input_files.update(
+            dump.archive_files,
+            (each.file for each in used if each.file and each.path not in self._derived),
+        )
 
     def _inputs(self, outdated: set[str]) -> list[Entry]:
         dump = self._dump
@@ -151,19 +155,26 @@ class _Lister:
         for path, member in known.items():
             if path not in dump.named and self._in_layout(path) in outdated:
                 member = replace(member, refusal=Problem(DumpProblem.FROM_OLDER_DUMP))
-            elif path not in dump.named and self._may_be_derived(path):
+            elif path in self._derived:
                 member = replace(member, refusal=Problem(DumpProblem.MAY_BE_DERIVED))
             if path in dump.named or dump.covers(path):
                 entries.append(self._entry(member, outputs.get(path, path)))
         return entries
 
-    def _may_be_derived(self, path: str) -> bool:
-        """Folded stacks have no room for a mark, so a merge of ours would pass for another node."""
+    @cached_property
+    def _derived(self) -> set[str]:
+        """Folded stacks among other profiles, and of no node.
+
+        They have no room for a mark, so a merge of ours would pass for one more node.
+        """
         contents = self._contents
-        is_among_others = path in contents.folded and len(contents.candidates) > len(
-            contents.folded
-        )
-        return is_among_others and layouts.place(self._in_layout(path)).cluster is None
+        own_outputs = set(self._output_paths(list(contents.folded)).values())
+        if not (
+            contents.candidates.keys() - contents.folded or contents.outputs.keys() - own_outputs
+        ):
+            return set()
+        unnamed = contents.folded - self._dump.named.keys()
+        return {path for path in unnamed if layouts.place(self._in_layout(path)).cluster is None}
 
     def _with_outputs(self, entries: list[Entry], current: stale.CurrentDump) -> list[Entry]:
         """Adds the outputs whose inputs are gone, and drops those whose inputs are there."""

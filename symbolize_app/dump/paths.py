@@ -12,6 +12,7 @@ MANIFEST = f"{PROFILES}/manifest.json"
 README = f"{PROFILES}/README.txt"
 REPORT_NAME = "symbolize-report.html"
 OUTPUT_SUFFIX = ".symbolized.pprof.gz"
+STALE_SUFFIX = ".stale"  # added to the output of an older dump
 OUTPUT_FOLDER_SUFFIX = ".symbolized"  # of the folder beside an archive
 
 _COMPRESSED = r"\.(?:gz|zst|zstd|bz2|xz|lz4|br|sz)"

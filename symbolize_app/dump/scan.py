@@ -138,6 +138,8 @@ def _read(opened: _OpenedFile) -> tuple[ScannedFile, Reading | None]:
     try:
         reading = formats.read(opened.content)
     except Unreadable as error:
+        if error.problem.code is DumpProblem.MAY_BE_DERIVED:  # so it is no absent node either
+            file.node, file.kind = ALL_NODES, file.kind or "cpu"
         is_passed_over = error.problem.code in _PASSED_OVER and not opened.entry.named
         file.add(error.problem, Status.SKIPPED if is_passed_over else Status.FAILED)
     except (FormatError, limits.OverLimit) as error:

@@ -17,8 +17,6 @@ from symbolize_app.profile.kinds import kind_by_name
 from symbolize_app.util.files import local_name
 from symbolize_app.util.problems import Problem
 
-SUFFIX = ".stale"
-
 
 class CurrentDump:
     """What one dump holds now: the outputs that its inputs would get, and what it says it lacks."""
@@ -66,6 +64,6 @@ def set_aside(outputs: Iterable[Path]) -> int:
     count = 0
     for file in outputs:
         with suppress(OSError):
-            file.replace(file.with_name(file.name + SUFFIX))
+            file.replace(file.with_name(file.name + paths.STALE_SUFFIX))
             count += 1
     return count

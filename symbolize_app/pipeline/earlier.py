@@ -50,10 +50,16 @@ def outdated_outputs(run: Run) -> Iterator[Path]:
     """Those of an older input, where today's could not be named and so did not replace them."""
     for record in run.profiles:
         entry = record.entry
-        if entry and entry.earlier_output and record.message and not record.output:
-            is_there = entry.earlier_output.file == entry.output_file
-            if is_there and not _is_of(record.message.load()[0], entry.earlier_output):
-                yield entry.output_file
+        if not (entry and entry.earlier_output) or record.output:
+            continue
+        if record.message:
+            is_outdated = not _is_of(record.message.load()[0], entry.earlier_output)
+        else:  # unreadable. Beside its input, no command would take the output in its place
+            is_outdated = (
+                not entry.member.file or entry.member.file.parent != entry.output_file.parent
+            )
+        if is_outdated and entry.earlier_output.file == entry.output_file:
+            yield entry.output_file
 
 
 def _is_of(profile: Profile, output: Member) -> bool:

@@ -70,9 +70,17 @@ def summed_shares(loaded: Loaded) -> dict[int, float]:
 
 
 def _caller_weights(loaded: Loaded) -> dict[int, float]:
-    """Of the locations that stand above a leaf, and so hold return addresses."""
+    """Of the locations that stand above a leaf, and so hold return addresses.
+
+    Kernel frames do not count as that leaf: the frame above them was interrupted.
+    """
+    table = loaded.table
+    kernel = {i for i, each in enumerate(table.mappings) if each.path.startswith("[kernel")}
     weights: dict[int, float] = defaultdict(float)
     for stack, share in summed_shares(loaded).items():
-        for location in loaded.table.stacks[stack][1:]:
+        locations, first = table.stacks[stack], 1
+        while first < len(locations) and table.locations[locations[first - 1]].mapping in kernel:
+            first += 1
+        for location in locations[first:]:
             weights[location] += share
     return weights

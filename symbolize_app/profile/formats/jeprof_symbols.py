@@ -30,6 +30,7 @@ _START = re.compile(r"--- symbol[ \t]*\n")
 _END = re.compile(rb"[\r\n]---[ \t]*[\r\n]\s{0,99}--- \w+[ \t]*(?:\r\n?|\n)")
 _SYMBOL = re.compile(rf"({ADDRESS})(?:\s+(.*))?")
 _INLINED = re.compile(r"(?<!operator)--(?!-)|(?<=operator--)--")
+_FUNCTION_START = re.compile(r"<0[0-9a-f]{7,15}>(?=--|$)")  # jeprof tells namesakes apart so
 _NO_NAME = re.compile(r"\?*|(0x)?[0-9a-f]{8,16}")
 _FORMATS = (jemalloc, legacy_heap, legacy_contention, legacy_cpu)
 
@@ -69,7 +70,8 @@ def _read_table(lines: Lines) -> dict[int, Chain]:
             continue
         address, text = lines.expect(_SYMBOL, "an address and its names").groups("")
         check_stack_depth(text.count("--"))
-        names = [name for name in reversed(_INLINED.split(text)) if not _NO_NAME.fullmatch(name)]
+        names = _INLINED.split(_FUNCTION_START.sub("", text))[::-1]
+        names = [name for name in names if not _NO_NAME.fullmatch(name)]
         chains[int(address, 16)] = tuple(map(Frame, names))
         frames += len(names) or 1
         check_count(frames, limits.PROFILE_RECORDS, "records")

@@ -18,7 +18,7 @@ from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.progress import Silent
 from tests.support import apps, dumps, profiles
 from tests.support.apps import execute
-from tests.support.cli import record_of
+from tests.support.cli import record_of, symbolize
 from tests.support.fixtures import binary
 from tests.support.tools import ROOT, require
 
@@ -224,3 +224,39 @@ def test_a_go_id_is_matched_against_the_binarys_note(tmp_path):
     build_id = pack(tmp_path / "dump", binaries=[program]).manifest.binaries[0].build_id
     url = dumps.server_folder(tmp_path / "server", build_id, debuginfo=program)
     assert_named("--server", url, "--cache", tmp_path / "new cache")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse names that are not UTF-8")
+def test_names_in_latin_1_keep_their_bytes(tmp_path):
+    top, name = os.fsdecode(b"d\xe9p\xf4t"), os.fsdecode(b"caf\xe9.pprof")
+    profiles.write(tmp_path / top / name, profiles.named_profile({"main": 1}))
+    (tmp_path / top / "link").symlink_to(name)
+    result = symbolize("pack", tmp_path / top, "-o", tmp_path / "x.zip", "--app", apps.app())
+    assert result.returncode == 0
+    stored = [each.encode("cp437") for each in entries(tmp_path / "x.zip")]
+    assert stored == [os.fsencode(f"{top}/{each}") for each in (name, "link", *ADDED)]
+    (row,) = record_of(tmp_path / "x.zip")["profiles"]
+    assert (row["status"], row["reason"]) == ("OK", None)
+
+
+def test_a_japanese_member_in_a_locale_that_cannot_spell_it(tmp_path):
+    profiles.write(tmp_path / "障害/ヒープ.pprof", profiles.named_profile({"main": 1}))
+    dump_zip = dumps.zip_of(tmp_path / "障害", tmp_path / "x.zip")
+    narrow = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    for command in (["pack", dump_zip, "--app", apps.app()], [dump_zip], ["ticket", dump_zip]):
+        assert symbolize(*command, cwd=tmp_path, env=narrow).returncode == 0
+    assert (tmp_path / "x.symbolized/ヒープ.symbolized.pprof.gz").exists()
+
+
+@pytest.mark.parametrize("out", ["x.zip", "copy"])
+def test_the_next_pack_removes_what_a_killed_one_left(out, tmp_path):
+    dump = dumps.sample_dump(tmp_path / "in")
+    arguments = ("pack", dump, "-o", tmp_path / out, "--app", apps.app())
+    killed_at_sync = (
+        "import os, runpy; os.fsync = lambda _: os.kill(os.getpid(), 9);"
+        "runpy.run_module('symbolize_app', run_name='__main__')"
+    )
+    assert execute(sys.executable, "-c", killed_at_sync, *arguments, cwd=ROOT).returncode == -9
+    assert any(each.is_dir() for each in tmp_path.glob(".*"))
+    assert symbolize(*arguments).returncode == 0
+    assert sorted(each.name for each in tmp_path.iterdir()) == sorted(["in", out])

@@ -149,3 +149,34 @@ def test_a_module_in_the_dump_is_never_imported(packed, tmp_path):
     packed.chmod(0o755)
     path = path_with(tmp_path / "bin", python3=BASE_PYTHON)
     assert execute("./symbolize.pyz", *HEAP, cwd=packed.parent, env={"PATH": path}).returncode == 0
+
+
+def test_files_that_are_missing_from_its_unpacked_folder_come_back(packed, tmp_path):
+    assert execute(BASE_PYTHON, packed, "--version", env={"SHIV_ROOT": tmp_path}).returncode == 0
+    (site,) = tmp_path.glob("symbolize.pyz_*/site-packages")
+    (site / "_symbolize_start.py").unlink()
+    (site / "symbolize_app/templates/report/page.html").write_text("")
+    shutil.rmtree(site / "google")
+    assert_does_the_job(BASE_PYTHON, packed, SHIV_ROOT=tmp_path)
+    assert (packed.parent / "symbolize-report.html").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("command", [[], ["top"], ["ticket"], ["doctor"], ["pack", "."]])
+def test_it_needs_nothing_that_windows_lacks(command, packed):
+    """As near to Windows as Linux gets: the standard library without its Unix-only names."""
+    pretend = """
+import os, runpy, signal, sys
+sys.path.append(sys.argv[1] + "/site-packages")
+import asyncio, platformdirs, shutil, subprocess, tempfile  # these have their own code for Windows
+sys.path.pop()
+for name in "getuid geteuid getgid uname killpg setsid fork sched_getaffinity pread".split():
+    delattr(os, name)
+del signal.SIGKILL, signal.SIGHUP
+sys.modules.update(dict.fromkeys(["resource", "pwd", "grp", "termios"]))
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+    symbols = () if command[:1] in (["doctor"], ["pack"]) else HEAP[:2]
+    arguments = (BASE_PYTHON, "-c", pretend, packed, *command, *symbols)
+    result = execute(*arguments, cwd=packed.parents[1], env={"PATH": ""})
+    assert result.returncode == 0, result.stderr

@@ -123,3 +123,9 @@ def test_gos_text_is_named_by_its_comments():
 def test_a_weight_past_64_bits_is_damage():
     with pytest.raises(DamagedProfile, match="64 bits"):
         read(b"--- mutex:\nsampling period=9999999999\n1 9999999999 @ 0x1\n")
+
+
+def test_jemallocs_fragmentation_lines_are_read_past():
+    data = (SAMPLES / "jemalloc.txt").read_bytes()
+    lines = b"  f: 12 40 48 3 0 1\nfrag_util: 0 3 48 12288 256 1 2 300 1\n\nMAPPED_LIBRARIES:"
+    assert read(data.replace(b"MAPPED_LIBRARIES:", lines)) == read(data)
