@@ -7,6 +7,7 @@ import itertools
 import random
 import re
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from benchmarks.programs import Program
@@ -18,6 +19,8 @@ STACKS_PER_POD = 3000
 DEPTHS = (20, 60)
 OWN_FRAMES = (1, 10)  # at the leaf of each stack; the rest is one of the shared trunks
 TRUNKS = 300
+GROWING_NODE = "1"
+_FIRST_SNAPSHOT = datetime(2026, 1, 1, tzinfo=timezone.utc)
 _AFTER_CALL = re.compile(r":\t(?:call|bl|blr)\s.*\n(?:\n.*:\n)? *([0-9a-f]+):\t")
 
 
@@ -39,6 +42,30 @@ def write_dump(folder: Path, program: Program, addresses: Sequence[int], pods: i
         profile = _heap_profile(program, addresses, trunks, random.Random(SEED + 1 + pod))
         path = profiles / f"cluster-u1-replica-u1-gen-0-{pod}.memprof.pprof.gz"
         path.write_bytes(gzip.compress(profile.SerializeToString(), 6, mtime=0))
+    return folder
+
+
+def write_snapshot_dump(
+    folder: Path, program: Program, addresses: Sequence[int], nodes: int, snapshots: int
+) -> Path:
+    """CockroachDB's layout: each node's heap snapshots, ten minutes apart, and no current profile.
+
+    All have the same stacks, whose weights vary by a fifth. `GROWING_NODE`'s first stack grows.
+    """
+    fresh(folder)
+    profile = _heap_profile(program, addresses, _trunks(len(addresses)), random.Random(SEED))
+    usual = [sample.value[0] for sample in profile.sample]
+    for node in range(1, nodes + 1):
+        chance, series = random.Random(SEED + node), fresh(folder / f"nodes/{node}/heapprof")
+        for number in range(snapshots):
+            for sample, weight in zip(profile.sample, usual):
+                sample.value[0] = int(weight * chance.uniform(0.8, 1.2))
+            if str(node) == GROWING_NODE:
+                profile.sample[0].value[0] += sum(usual) * number // (2 * snapshots)
+            time = _FIRST_SNAPSHOT + timedelta(minutes=10 * number)
+            profile.time_nanos = int(time.timestamp()) * 10**9
+            path = series / f"memprof.{time:%Y-%m-%dT%H_%M_%S}.000.{number}.pprof"
+            path.write_bytes(gzip.compress(profile.SerializeToString(), 1, mtime=0))
     return folder
 
 

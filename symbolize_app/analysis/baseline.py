@@ -1,0 +1,52 @@
+"""Which nodes a node is compared with. Findings and the report share this one rule."""
+
+from __future__ import annotations
+
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.binary.frames import Detail
+from symbolize_app.pipeline.problems import ProfileProblem
+from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.profile.table import Capture
+
+_NAMED_ALIKE = 0.05  # of a profile's weight: less than any finding needs
+
+
+class Baselines:
+    def __init__(self, run: Run) -> None:
+        usable = [each for each in run.profiles if each.is_usable]
+        self._table = run.table
+        self._cut = {each.path for each in usable if _may_lack_samples(each)}
+        self._named = {each.path: each.named_share or 0 for each in usable}
+        self._details = {each.build_id: each.detail for each in run.binaries if each.engine}
+
+    def of(self, cluster: Cluster) -> dict[str, list[Capture]]:
+        """For each node, the others of its peer group that can show what it shows."""
+        return {
+            node.node: [peer for peer in group if peer is not node and self.compares(node, peer)]
+            for group in cluster.peer_groups()
+            for node in group
+        }
+
+    def compares(self, capture: Capture, base: Capture) -> bool:
+        """What `base` lacks for want of samples or names would look like an excess in `capture`."""
+        named = self._named
+        return (
+            base.path not in self._cut
+            and named.get(base.path, 1) >= named.get(capture.path, 1) - _NAMED_ALIKE
+            and (base.program == capture.program or self._detail(base) >= self._detail(capture))
+        )
+
+    def is_cut(self, capture: Capture) -> bool:
+        return capture.path in self._cut
+
+    def _detail(self, capture: Capture) -> Detail:
+        """A profile that came with its names has all there are."""
+        return self._details.get(self._table.mappings[capture.program].build_id, Detail.INLINES)
+
+
+def _may_lack_samples(record: ProfileRecord) -> bool:
+    """The pipeline's own problems are of names and outputs. The readers' are of the samples."""
+    return any(
+        not isinstance(each.code, ProfileProblem) or each.code is ProfileProblem.FRAMES_LOST
+        for each in record.problems
+    )

@@ -1,0 +1,58 @@
+"""The command that shows more of a finding, quoted for a POSIX shell."""
+
+from __future__ import annotations
+
+import glob
+import re
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from symbolize_app.analysis.findings.finding import Finding, FindingType, Waiters
+from symbolize_app.analysis.places import Place
+
+_LAST_NAMES = re.compile(r"\w+\W+\w+\W*$")
+_SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
+_MOST_NODES = 4
+
+
+class Invocation(NamedTuple):
+    """How the user reaches the dump. The default has no path: it works in the dump's folder."""
+
+    program: Sequence[str] = ("symbolize",)
+    inputs: Sequence[str] = ()  # the paths, and the options that find debug info
+
+
+def command_for(finding: Finding, invocation: Invocation = Invocation()) -> str:  # noqa: B008
+    command, *options = _arguments(finding)
+    return shlex.join([*invocation.program, command, *invocation.inputs, *options])
+
+
+def _arguments(finding: Finding) -> list[str]:
+    kind = ["--kind", finding.kind] if finding.kind else []
+    if finding.type is FindingType.MISSING:
+        return ["top", *kind]
+    if finding.type is FindingType.BLOCKED:
+        places = [each.place for each in finding.figures if isinstance(each, Waiters)]
+        functions = "|".join(dict.fromkeys(_pattern(each) for each in places if each))
+        focus = ["--focus", functions] if all(places) else []
+        which = kind if finding.kind == "goroutineleak" else ["--sort", "wait"]
+        return ["goroutines", *which, *_only_nodes(finding), *focus]
+    # With one function shown, each row is the weight that passes through one of its lines.
+    place = ["--show", _pattern(finding.place), "--by", finding.by] if finding.place else []
+    if finding.type is FindingType.GROWTH:
+        return ["top", *kind, "--over-time", *_only_nodes(finding), *place]
+    return ["top", *kind, *(place or ["--own-code", "--by", "line"])]
+
+
+def _only_nodes(finding: Finding) -> list[str]:
+    nodes = finding.nodes if len(finding.nodes) <= _MOST_NODES else []
+    globs = ("".join(c if c.isprintable() else "?" for c in glob.escape(each)) for each in nodes)
+    return [f"--node={each}" for each in globs]
+
+
+def _pattern(place: Place) -> str:
+    """The end of the function's name, such as `Cache::insert$`."""
+    last = _LAST_NAMES.search(place.name[-200:])
+    name = _SPECIAL.sub(r"\\\g<0>", last[0] if last else place.name.lstrip("-"))
+    return "".join(each if each.isprintable() else "." for each in name) + "$"
