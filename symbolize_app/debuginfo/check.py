@@ -18,14 +18,14 @@ from symbolize_app.debuginfo.build_id import unpadded
 class Symbols(IntEnum):
     NONE = 0
     EXPORTED = 1  # .dynsym
-    COMPACT = 2  # .gnu_debugdata
+    COMPACT = 2  # .gnu_debugdata, or Go's table
     ALL = 3  # .symtab
 
 
 class Contents(NamedTuple):
     """What a file holds."""
 
-    dwarf: bool = False
+    dwarf: bool = False  # or another source of lines and inlined calls for all of its code
     symbols: Symbols = Symbols.NONE
     code: bool = False
 
@@ -78,6 +78,8 @@ def check_whole(elf: ElfFile, build_id: str) -> Contents:
         ".dynsym": Symbols.EXPORTED,
     }
     symbols = next((kind for name, kind in tables.items() if elf.section(name)), Symbols.NONE)
+    if elf.has_go_table:
+        symbols = max(symbols, Symbols.COMPACT)
     # A supplementary file (dwz) may hold nothing but strings.
     is_supplement = not elf.layout.segments and bool(elf.section(".debug_str"))
     return Contents(elf.detail >= Detail.INLINES or is_supplement, symbols, elf.has_code)

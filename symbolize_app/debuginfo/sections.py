@@ -1,42 +1,46 @@
-"""Which sections of a file are fetched. To fetch another kind, add a row to `GROUPS`."""
+"""Which sections of a file are fetched. To fetch another kind, add a function to `GROUPS`."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Collection
 
 from symbolize_app.binary.elf import ElfFile
 from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.pclntab import locate
 
 _DWARF = "abbrev addr aranges info line line_str ranges rnglists str str_offsets sup"
 _LARGEST_NOTE = 65536
 
-
-class SectionGroup(NamedTuple):
-    """Sections that are read together."""
-
-    names: tuple[str, ...]
-    least_detail: Detail  # that a run must ask for to need them
-    unless: tuple[str, ...] = ()  # a file that has one of these sections does not need them
+SectionGroup = Callable[[ElfFile, Detail], Collection[str]]
+"""The names of the sections of one kind that a file needs in order to give that detail."""
 
 
-GROUPS = (
-    SectionGroup((".symtab", ".symtab_shndx", ".gnu_debugaltlink"), Detail.NAMES),
-    SectionGroup((".dynsym", ".gnu_debugdata"), Detail.NAMES, unless=(".symtab",)),
-    SectionGroup(
-        tuple(f".{prefix}_{name}" for prefix in ("debug", "zdebug") for name in _DWARF.split()),
-        Detail.INLINES,
-    ),
-)
+def _symbols(elf: ElfFile, detail: Detail) -> Collection[str]:
+    if elf.section(".symtab"):
+        return ".symtab", ".symtab_shndx"
+    return ".dynsym", ".gnu_debugdata"
+
+
+def _dwarf(elf: ElfFile, detail: Detail) -> Collection[str]:
+    if detail < Detail.INLINES:
+        return ()
+    names = [f".{prefix}_{name}" for prefix in ("debug", "zdebug") for name in _DWARF.split()]
+    return [*names, ".gnu_debugaltlink"]
+
+
+def _go_table(elf: ElfFile, detail: Detail) -> Collection[str]:
+    """For any detail, as it may be the only source of names."""
+    if elf.has_dwarf or not elf.has_go_table:
+        return ()
+    return locate.needed_sections(each.name for each in elf.sections)
+
+
+GROUPS: tuple[SectionGroup, ...] = (_symbols, _dwarf, _go_table)
 
 
 def needed_sections(elf: ElfFile, detail: Detail) -> set[int]:
-    """By index: those of the groups that `detail` needs, their string tables, and the notes."""
-    names = {
-        name
-        for group in GROUPS
-        if group.least_detail <= detail and not any(map(elf.section, group.unless))
-        for name in group.names
-    }
+    """By index: those of the groups, their string tables, and the notes."""
+    names = {name for group in GROUPS for name in group(elf, detail)}
     needed = set()
     for index, section in enumerate(elf.sections):
         is_note = section.type == "SHT_NOTE" and section.size <= _LARGEST_NOTE

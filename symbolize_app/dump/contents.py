@@ -11,6 +11,7 @@ from symbolize_app.dump.members import Member, Unreadable
 from symbolize_app.profile.formats import HEAD_BYTES, Content, could_be_profile, folded_stacks
 from symbolize_app.util import limits
 from symbolize_app.util.ordering import natural_order
+from symbolize_app.util.urls import is_shareable_server
 
 
 @dataclass
@@ -56,7 +57,7 @@ def read_manifests(members: Iterable[Member], warn: Callable[[str], None]) -> di
             except manifest.BadManifest as error:
                 warn(f"going on without {member.path}: {error}")
                 continue
-            servers = tuple(filter(manifest.is_allowed_server, found.servers))
+            servers = tuple(filter(is_shareable_server, found.servers))
             if servers != found.servers:
                 warn(f"{member.path} names a server that is not plain http or https; ignoring it")
             manifests[member.path.removesuffix(paths.MANIFEST)] = replace(found, servers=servers)

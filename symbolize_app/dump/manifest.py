@@ -7,7 +7,6 @@ import re
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 from symbolize_app import __version__
 from symbolize_app.binary.layout import Layout
@@ -90,16 +89,6 @@ class Manifest:
             **({"own": self.own} if self.own else {}),
         }
         return (json.dumps(document, indent=2) + "\n").encode()
-
-
-def is_allowed_server(url: str) -> bool:
-    """A dump may name http and https servers only, and carries no password or token."""
-    try:
-        parts = urlsplit(url)
-        is_web = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return is_web and url.isprintable() and set(url).isdisjoint("@?# ")
 
 
 def parse(data: bytes) -> Manifest:

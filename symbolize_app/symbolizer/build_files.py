@@ -102,6 +102,11 @@ class BuildFiles:
             )
         return None
 
+    def has_all_symbols(self) -> bool:
+        """Whether the debug file was never stripped."""
+        with open_elf(self.debug_file().path) as elf:
+            return elf.has_dwarf and bool(elf.section(".symtab"))
+
     def functions_among(self, elf_addresses: Sequence[int]) -> set[int]:
         """Those that lie in a function or a PLT stub."""
         return {*filter(self.symbols().at, elf_addresses), *self.stubs_among(elf_addresses)}

@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from symbolize_app.binary.calls import CALL_MACHINES
-from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.symbolizer import addresses
@@ -188,7 +187,7 @@ class Normalizer(NamedTuple):
     def _check_functions(self, sample: Sequence[int]) -> None:
         """Weaker than calls, and only for a file whose symbols cover all of its code."""
         with suppress(Unavailable):
-            if self.files.debug_file().detail >= Detail.INLINES:
+            if self.files.has_all_symbols():
                 inside = self.files.functions_among(sample)
                 misses = sum(each not in inside for each in sample)
                 if misses > max(len(sample) // 10, 1):

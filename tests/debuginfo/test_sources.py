@@ -32,6 +32,7 @@ from tests.support.fetching import (
     why_not,
 )
 from tests.support.fixtures import binary
+from tests.support.programs import Named, mapped_profile
 from tests.support.servers import debuginfod
 from tests.support.tools import require
 
@@ -182,6 +183,20 @@ def test_a_go_program_is_not_downloaded_for_its_headers_or_symbols(tmp_path):
         with open_elf(found.path) as slim:
             entry = elf.header.e_entry
             assert read_symbols(slim).at(entry).name == read_symbols(elf).at(entry).name
+
+
+@pytest.mark.parametrize("quick", [[], ["--quick"]])
+def test_a_stripped_go_programs_table_is_fetched_by_range(tmp_path, server, quick):
+    path, flags = tmp_path / "program", "-ldflags=-s -w -B=gobuildid"
+    build = [require("go"), "build", flags, "-o", path, dwarf.SOURCES / "main.go"]
+    subprocess.run(build, check=True, env={**os.environ, "GOOS": "linux", "CGO_ENABLED": "0"})
+    with open_elf(path) as elf:
+        server.offer(elf, executable=path)
+        mapping, entry = (0, 2**64 - 1, 0), elf.header.e_entry
+        profile = mapped_profile(tmp_path / "a.pprof", mapping, elf.build_id, [entry])
+    run = Named(profile, "--server", server.url, *quick, out=tmp_path / "out")
+    assert run.outermost[entry].startswith("_rt0_")
+    assert server.sent < 0.8 * path.stat().st_size
 
 
 @pytest.mark.parametrize("ranges", [True, False])

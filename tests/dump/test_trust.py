@@ -19,6 +19,7 @@ from symbolize_app.dump.manifest import (
     Manifest,
 )
 from symbolize_app.profile.model import Strings
+from symbolize_app.util.urls import is_shareable_server
 from tests.support import apps, dumps, profiles
 from tests.support.cli import record_of, symbolize
 from tests.support.fixtures import binary
@@ -137,7 +138,7 @@ def test_one_dumps_server_names_nothing_for_another(tmp_path):
     ],
 )
 def test_servers_that_a_dump_may_not_name(url):
-    assert not manifest.is_allowed_server(url)
+    assert not is_shareable_server(url)
 
 
 def test_a_manifest_reads_back():

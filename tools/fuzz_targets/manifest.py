@@ -5,6 +5,7 @@ from __future__ import annotations
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.dump import manifest
 from symbolize_app.dump.manifest import ListedBinary, ListedError, ListedProfile, Manifest
+from symbolize_app.util.urls import is_shareable_server
 from tools.fuzz_targets._profiles import SAMPLES
 
 
@@ -15,7 +16,7 @@ def run(data: bytes) -> None:
     except manifest.BadManifest:
         return
     for server in found.servers:
-        manifest.is_allowed_server(server)
+        is_shareable_server(server)
     assert manifest.parse(found.to_bytes()) == found
 
 

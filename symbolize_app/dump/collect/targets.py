@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from symbolize_app.profile.formats.lines import Lines
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause
-from symbolize_app.util.urls import without_credentials
+from symbolize_app.util.urls import is_url, without_credentials
 
 Targets = dict[str, list[str]]
 """Each node's URLs, in the order given."""
@@ -61,15 +60,7 @@ def _parse(where: str, text: str) -> tuple[str, str]:
             f"{where}: {name!r} cannot name a folder; use up to 128 letters, digits, '.', '_' "
             "and '-', starting with a letter or digit"
         )
-    if not _is_web_address(url):
+    if not is_url(url):
         shown = without_credentials(url)
         raise UsageError(f"{where}: {shown} is not an http or https URL; write it {_EXAMPLE}")
     return name, url
-
-
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False

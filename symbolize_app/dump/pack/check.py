@@ -41,8 +41,8 @@ class NameCheck:
         if not modules:
             return
         callers: set[int] = set()
-        # In pprof-rs's CPU stacks the interrupted instruction stands among the callers.
-        if (reading.format, reading.kind) != ("pprof", "cpu"):
+        # In the CPU stacks of pprof-rs and perf, interrupted instructions stand among the callers.
+        if reading.format != "perf" and (reading.format, reading.kind) != ("pprof", "cpu"):
             callers.update(*(sample.location_id[1:] for sample in profile.sample))
         for location in profile.location:
             if (module := modules.get(location.mapping_id)) and not location.line:

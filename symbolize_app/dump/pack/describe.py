@@ -9,7 +9,7 @@ from pathlib import Path
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import discover
-from symbolize_app.dump.manifest import ListedError, ListedProfile, Manifest, is_allowed_server
+from symbolize_app.dump.manifest import ListedError, ListedProfile, Manifest
 from symbolize_app.dump.pack.binaries import MappedFile, list_binaries
 from symbolize_app.dump.pack.check import NameCheck
 from symbolize_app.dump.problems import DumpProblem
@@ -19,7 +19,7 @@ from symbolize_app.profile.model import Profile, text
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.progress import Progress
-from symbolize_app.util.urls import without_credentials
+from symbolize_app.util.urls import is_shareable_server, without_credentials
 
 Wording = Callable[[Problem], str]
 
@@ -38,7 +38,7 @@ class Facts:
 
 def check_servers(servers: Sequence[str]) -> None:
     for url in servers:
-        if not is_allowed_server(url):
+        if not is_shareable_server(url):
             raise UsageError(
                 f"--server {without_credentials(url)}: a dump may name only http:// and https:// "
                 "servers, without credentials; give others to the run instead"
@@ -67,7 +67,7 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
         (earlier.binaries_for(each.sha256) for each in profiles), key=len, default=earlier.binaries
     )
     return Manifest(
-        tuple(dict.fromkeys(facts.servers or filter(is_allowed_server, earlier.servers))),
+        tuple(dict.fromkeys(facts.servers or filter(is_shareable_server, earlier.servers))),
         tuple(profiles),
         list_binaries(mapped_files, facts.binaries, facts.sysroot, still_true, check, progress),
         tuple(dict.fromkeys([*earlier.errors, *facts.errors, *found_errors])),

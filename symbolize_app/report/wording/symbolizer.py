@@ -43,7 +43,8 @@ SENTENCES: Sentences = {
     Reason.OUTSIDE_FUNCTIONS: "some addresses lie outside every function in its debug info",
     Reason.ENGINE_FAILED: "{causes}",
     Reason.UNREADABLE: "its debug info cannot be used: {why}",
-    Reason.TOO_LARGE: "its debug info is too large for this machine's memory; try --quick",
+    Reason.TOO_LARGE: "its debug info is too large for this machine's memory; "
+    "names alone (--quick) need far less",
     Evidence.CODE_SIZE: "its code has another size than the mapping",
     Evidence.CALLS: "it has no call at {misses} of {count} return addresses",
     Evidence.FUNCTIONS: "{misses} of {count} addresses lie outside its functions",
