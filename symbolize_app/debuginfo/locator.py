@@ -109,24 +109,14 @@ class Locator:
         supplement = self._supplement(search, detail)
         return _with_supplement(found, supplement) if supplement else found
 
-    def replace_damaged(self, wanted: Wanted, detail: Detail, damaged: DebugFile) -> bool:
-        """Looks for another copy, on the servers too. If there is one, `debug_file` gives it."""
+    def replace_damaged(self, wanted: Wanted, detail: Detail) -> bool:
+        """Looks for another copy of the debug file, or of its supplement, on the servers too.
+
+        If there is one, `debug_file` gives it from then on.
+        """
         search = self._search(wanted)
-        before = search.found
-        search.found = [each for each in before if each.path != damaged.path]
-        self._store.distrust(damaged.path)
-        self._downloads.pop((wanted, detail), None)
-        with suppress(Unavailable):
-            other = self.debug_file(wanted, detail)
-            if other.path == damaged.path:  # the same checksum, so the server's own file is damaged
-                for source in search.remote:
-                    if source.client.server.label == other.source and any(source.offered):
-                        source.note_as_damaged()
-            elif other.detail >= damaged.detail:
-                self._store.remove_distrusted(damaged.path)
-                return True
-        search.found = before
-        return False
+        suspects = filter(None, (self._supplement(search, detail), search))
+        return any(self._replace_best(each, wanted, detail) for each in suspects)
 
     def executables_at_hand(self, wanted: Wanted) -> list[Path]:
         return [each.path for each in self._search(wanted).found if each.contents.code]
@@ -159,6 +149,26 @@ class Locator:
         users = self._first_users.copy()
         files = {build_id, *(each for each in users if users[each] == build_id)}
         return sum(client.received[file] for client in self._clients.values() for file in files)
+
+    def _replace_best(self, search: Search, wanted: Wanted, detail: Detail) -> bool:
+        damaged, before = search.best(detail), search.found
+        if damaged is None:
+            return False
+        search.found = [each for each in before if each.path != damaged.path]
+        self._store.distrust(damaged.path)
+        self._downloads.pop((wanted, detail), None)
+        with suppress(Unavailable):
+            self.debug_file(wanted, detail)
+        other = search.best(detail)
+        if other and other.path == damaged.path:  # the same checksum: the server's own is damaged
+            for source in search.remote:
+                if source.client.server.label == other.source and any(source.offered):
+                    source.note_as_damaged()
+        elif other and not damaged.contents.improves_on(other.contents, detail):
+            self._store.remove_distrusted(damaged.path)
+            return True
+        search.found = before
+        return False
 
     def _download(self, search: Search, detail: Detail) -> None:
         search.download(detail)

@@ -49,7 +49,7 @@ class BuildFiles:
 
     def replace_damaged(self) -> bool:
         """Whether there is another copy of the debug file, which then takes its place."""
-        is_replaced = self._locator.replace_damaged(self.wanted, self._detail, self.debug_file())
+        is_replaced = self._locator.replace_damaged(self.wanted, self._detail)
         if is_replaced:
             self._forget_debug_file()
         return is_replaced

@@ -276,6 +276,22 @@ def test_the_dwz_file_gives_the_names_and_counts_as_its_binarys_bytes(dwz, serve
     assert obstacle(found)
 
 
+def test_a_damaged_dwz_file_is_replaced(dwz, server):
+    main, common = dwz
+    intact = common.path.read_bytes()
+    with open_elf(common.path) as elf:
+        at = elf.section(".debug_str").file_offset
+    server.ranges = False
+    server.offer(main, debuginfo=main.path)
+    server.offer(common, debuginfo=intact[:at] + b"damage" + intact[at + 6 :])
+    with locator(server.url) as run:
+        assert run.debug_file(wanted(main), Detail.INLINES).supplement.read_bytes() != intact
+        server.offer(common, debuginfo=intact)
+        assert run.replace_damaged(wanted(main), Detail.INLINES)
+        assert run.debug_file(wanted(main), Detail.INLINES).supplement.read_bytes() == intact
+    assert len(cached()) == 2
+
+
 def test_a_run_from_the_cache_does_not_load_urllib3(server):
     server.offer(CPP, debuginfo=CPP.debug)
     find(CPP, server.url)
