@@ -98,6 +98,8 @@ def test_a_rebuilt_library_under_a_cpu_profile(name, tmp_path):
     run = name(profile, "--symbols", ran)
     assert run.names >= {"inner", "middle", "hot"}
     assert "matched by file name" in run.reason("libhot.so")
+    top = symbolize("top", profile, "--symbols", ran, "--engine=builtin")
+    assert "matched by file name" in " ".join(top.stdout.split())
 
 
 @pytest.mark.parametrize("how", ["server.unstripped", "release-1.2", "link", "linked to"])
