@@ -7,10 +7,13 @@ from functools import reduce
 
 import pytest
 
+from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.profile.model import Strings
 from tests.support import dumps, profiles
 from tests.support.cli import record_of, symbolize
-from tests.support.fixtures import binary
+from tests.support.clusters import pprof_top
+from tests.support.fixtures import HEAP_PROGRAM, binary
 
 LLD = binary("cpp-lld")
 LOCAL = ("--engine", "builtin", "--symbols", LLD.debug)
@@ -206,3 +209,49 @@ def test_text_from_a_dump_cannot_drive_the_terminal(tmp_path):
     result = symbolize(tmp_path, *LOCAL, "-v")
     assert r"\x1b[2J\xff.so" in result.stdout
     assert "\x1b" not in result.stdout + result.stderr
+
+
+def test_unnamed_leaves_are_not_ok_however_many_callers_have_names(tmp_path):
+    profile = profiles.named_profile(
+        {tuple(f"f{n}" for n in range(200)): 5}, ("cpu", "nanoseconds")
+    )
+    add_library(profile, "/opt/app/libhot.so", "ab" * 20, weight=0)
+    profile.sample[0].location_id.insert(0, 9999)
+    profiles.write(tmp_path / "cpu.pprof", profile)
+    (row,) = record_of(tmp_path, "--offline")["profiles"]
+    assert (row["status"], row["named_share"] > 0.99) == ("PARTIAL", True)
+    assert row["reason"].startswith("libhot.so: ")
+
+
+def test_a_profile_in_which_nothing_is_named_is_not_ok(tmp_path):
+    profile = add_library(profiles.empty_profile()[0], "/lib/libc.so.6", "ab" * 20)
+    profiles.write(tmp_path / "heap.pprof", profile)
+    (row,) = record_of(tmp_path, "--offline")["profiles"]
+    assert (row["status"], row["named_share"]) == ("FAILED", 0)
+    assert row["reason"].startswith("libc.so.6: ")
+
+
+def test_a_profile_with_no_samples_is_ok(tmp_path):
+    profiles.write(tmp_path / "heap.pprof", profiles.empty_profile()[0])
+    record = record_of(tmp_path)
+    assert (record["exit_code"], record["profiles"][0]["output"]) == (0, "heap.symbolized.pprof.gz")
+
+
+def test_large_outputs_that_share_their_functions_are_each_whole(tmp_path):
+    """With labels of different lengths, so that the strings start at other indexes."""
+    with open_elf(HEAP_PROGRAM) as elf:
+        addresses = sorted({each.start for each in read_symbols(elf)})[:1500]
+    assert len(addresses) > 1200
+    files = []
+    for pod in range(3):
+        profile = profiles.bare_profile(binary("heap"), addresses=addresses[pod * 50 :])
+        profile.comment.extend(map(Strings(profile).index, "abc"[:pod]))
+        files.append(profiles.write(tmp_path / "all" / f"{pod}.memprof.pprof.gz", profile))
+    local = ("--engine", "builtin", "--symbols", HEAP_PROGRAM)
+    assert record_of(tmp_path / "all", *local)["exit_code"] == 0
+    for file in files:
+        record_of(file, *local, "--out", tmp_path / "alone")
+        shared, alone = dumps.output_of(file), tmp_path / "alone" / dumps.output_of(file).name
+        assert profiles.chains(profiles.read(shared)) == profiles.chains(profiles.read(alone))
+        assert pprof_top(shared) == pprof_top(alone)
+    assert len(profiles.read(shared).function) > len(profiles.read(alone).function)

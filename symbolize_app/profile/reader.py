@@ -76,7 +76,7 @@ class TableReader:
         depths, values, labels = [], [], array("I")
         for sample in profile.sample:
             stack = sample.location_id[:]
-            if null_roots and stack and stack[-1] in null_roots:
+            while null_roots and stack and stack[-1] in null_roots:
                 del stack[-1]
             ids += stack
             depths.append(len(stack))

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.clusters import answer, ask, files, labelled, loaded, pprof_top
@@ -66,3 +68,44 @@ def test_one_go_process_at_two_times():
     column = "-sample_index=inuse_space"
     assert rows(*pair) == pprof_top(column, *pair)
     assert changes(*pair) == pprof_top(column, "-diff_base", *pair)
+
+
+PUBLIC = [
+    "parca/1644509272*",
+    "parca/alloc_objects.pb.gz",
+    "pprofutils/anon.in.pprof",
+    "pprofutils/avg.in.pprof",
+    "pprofutils/pprof.lines.pb.gz",
+    "speedscope/simple.prof",
+]
+FILTERS = [
+    [],
+    ["focus=runtime\\.m|\\.s$"],
+    ["ignore=runtime\\.main|http"],
+    ["hide=^runtime\\."],
+    ["show=main\\.|bytes|\\.s$"],
+    ["focus=a", "ignore=gc", "hide=sync", "show=[.]go$"],
+]
+
+
+@pytest.mark.parametrize("by", ["function", "line", "file"])
+@pytest.mark.parametrize("name", PUBLIC)
+def test_filters_and_groupings_on_public_profiles(name, by):
+    file = next(public_profiles().glob(name))
+    whole = answer("top", file)
+    measure = f"-sample_index={whole['sample_type']}", f"-unit={whole['unit']}"
+    for filters in FILTERS:
+        result = ask(
+            "top", file, "--all-frames", "--by", by, "--json", *(f"--{e}" for e in filters)
+        )
+        report = json.loads(result.out) if result.out else {"functions": []}
+        expected = pprof_top(*measure, f"-{by}s", *(f"-{each}" for each in filters), file)
+        assert rows_as_pprof_names_them(report, by) == expected, filters
+
+
+def rows_as_pprof_names_them(report, by):
+    def name(row):
+        source = f"{row['file']}:{row['line']}" if row["line"] else row["file"]
+        return " ".join(filter(None, [row["name"], source])) if by == "line" else row["name"]
+
+    return {name(row): (row["flat"], row["cumulative"]) for row in report["functions"]}

@@ -79,3 +79,22 @@ def test_the_page_names_both_sides_but_no_folder_of_this_machine(tmp_path):
 def test_a_side_may_be_a_glob_of_nodes(tmp_path, monkeypatch):
     monkeypatch.chdir(pods(tmp_path, {"a-1": {"f": 1}, "a-2": {"f": 2}, "b-1": {"f": 10}}))
     assert changes("a-*", "b-*") == {"f": 7}
+
+
+def test_the_nodes_that_account_for_a_change_are_named(tmp_path):
+    base = pods(tmp_path / "old", {"a": {"f": 100}, "b": {"f": 300}})
+    new = pods(tmp_path / "new", {"a": {"f": 100}, "b": {"f": 301, "g": 50}, "c": {"f": 210}})
+    rows = answer("diff", base, new)["by_node"]
+    assert [
+        (e["node"], e["change"], e["against"], e["most_in"] and e["most_in"]["name"]) for e in rows
+    ] == [
+        ("b", 51, "namesake", "g"),
+        ("c", 10, "mean", "f"),
+        ("a", 0, "namesake", None),
+    ]
+    assert "* not in BASE" in ask("diff", base, new).out
+
+
+def test_it_says_which_format_it_wrote(tmp_path):
+    dump = pods(tmp_path / "d", {"a": {"f": 1}})
+    assert "a gzipped pprof profile" in ask("diff", dump, dump, "-o", tmp_path / "x.svg").err

@@ -120,3 +120,14 @@ def test_real_go_output_is_stitched(go_service, tmp_path, debug):
     assert workers["stack"][1]["name"] == "main.worker"
     assert [each["states"] for each in groups if len(each["stack"]) > 30] == [["chan receive"]]
     assert "times)" in ask("goroutines", tmp_path).out
+
+
+def test_label_lines_stay_few(tmp_path):
+    records = (
+        f'1 @ 0x2\n# labels: {{"job":"{n}"}}\n#\t0x1\tmain.f+0x1\t/m.go:9\n\n' for n in range(99)
+    )
+    dump = files(
+        tmp_path, {"stacks_with_labels.txt": "goroutine profile: total 99\n" + "".join(records)}
+    )
+    assert ask("goroutines", dump).out.count(" with ") == 6
+    assert len(answer("goroutines", dump)["nodes"][0]["groups"][0]["labels"]) == 99

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from symbolize_app.profile.model import Strings, sample_types, text
@@ -119,3 +121,38 @@ def test_a_destination_that_is_no_file_is_refused(tmp_path):
     assert "is not a file" in ask("merge", dump, "-o", tmp_path).err
     assert "does not exist" in ask("merge", dump, "-o", tmp_path / "no" / "m").err
     assert totals(answer("merge", dump, "-o", tmp_path / "m")) == {"a": 1}
+
+
+def test_an_input_is_told_by_identity_and_not_by_name(tmp_path):
+    mon, tue = (
+        files(tmp_path / day / "debug", {"nodes/1/heap.pprof": {"f": 1}}) for day in ("mon", "tue")
+    )
+    heap = mon / "nodes/1/heap.pprof"
+    before = heap.read_bytes()
+    os.link(heap, tmp_path / "linked")
+    for output in (heap, tmp_path / "linked"):
+        assert ask("merge", mon, tue, "-o", output).code == 2
+    assert heap.read_bytes() == before
+    namesake = files(tmp_path / "out", {"nodes/1/heap.pprof": b"old"}) / "nodes/1/heap.pprof"
+    assert ask("merge", mon, "-o", namesake).code == 0
+
+
+def test_a_filtered_merge_has_no_gaps_in_its_ids(tmp_path):
+    heap = labelled([(f"main;f{n}", 1, [("job", str(n % 3))]) for n in range(9)])
+    for option in ("--label=job=2", "--focus=f[58]", "--hide=f[0-6]"):
+        profile = merged(pods(tmp_path / "d", {"a": loaded(heap)}), option)
+        assert 1 < len(profile.location) < 6
+        for records in (profile.location, profile.function, profile.mapping):
+            assert [each.id for each in records] == list(range(1, len(records) + 1))
+
+
+def test_a_node_with_a_colon_in_its_name_reads_back_once(tmp_path):
+    ask("merge", pods(tmp_path / "d", {"a: b": {"f": 1}}), "-o", tmp_path / "m.pb.gz")
+    assert totals(answer("top", tmp_path / "m.pb.gz")) == {"a: b": 1}
+
+
+def test_more_locations_than_two_bytes_can_number(tmp_path):
+    stacks = {(f"f{n}", f"g{n}"): n for n in range(1, 33_000)}
+    profile = merged(pods(tmp_path / "d", {"a": {"f1;g1": 5}, "b": stacks}))
+    expected = {("b", ";".join(stack)): weight for stack, weight in stacks.items()}
+    assert weight_by_node_and_stack(profile) == {("a", "f1;g1"): 5, **expected}

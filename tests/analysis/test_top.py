@@ -1,7 +1,7 @@
 import pytest
 
 from symbolize_app.profile.model import Strings
-from tests.support.clusters import CPU, answer, ask, flat, loaded, pods, put, totals
+from tests.support.clusters import CPU, answer, ask, flat, loaded, pods, pprof_top, put, totals
 from tests.support.fixtures import HEAP_PROGRAM, SAMPLE_DUMP
 from tests.support.profiles import named_profile
 
@@ -173,3 +173,68 @@ def test_a_numbered_node_and_a_bare_count_read_as_a_sentence(tmp_path):
     out = ask("top", pods(tmp_path, profiles)).out
     assert out.startswith("cpu: 11 on 3 of 3 nodes")
     assert "  node 3 has 9 in all, 9.0 times the median (1)" in out
+
+
+def with_drop_frames(stacks, drop, keep=""):
+    profile = named_profile(stacks, ("space", "bytes"))
+    profile.drop_frames, profile.keep_frames = map(Strings(profile).index, (drop, keep))
+    return profile
+
+
+def test_a_profiles_own_drop_frames_are_hidden_as_pprof_hides_them(tmp_path):
+    stacks = {"main;routes;Pool::New;Pool::Sample;walk": 7, "main;Pool::Own": 3, "Pool::New": 1}
+    file = put(tmp_path / "a.heap", with_drop_frames(stacks, "Pool::.*|Other", keep="Pool::Own"))
+    expected = {name: own for name, (own, _) in pprof_top(file).items() if own}
+    assert flat(answer("top", file)) == expected == {"routes": 7, "Pool::Own": 3, "Pool::New": 1}
+
+
+@pytest.mark.parametrize("drop", ["(a+)+b", ".*.*.*.*b", "(", "(a|a)" * 40 + "b"])
+def test_drop_frames_that_could_hang_the_run_are_left_out_and_said_to_be(tmp_path, drop):
+    report = answer(
+        "top", put(tmp_path / "a.heap", with_drop_frames({"main;" + "a" * 99: 1}, drop))
+    )
+    assert flat(report) == {"a" * 99: 1}
+    assert "drop_frames" in report["errors"][0]["message"]
+
+
+def test_linkage_names_in_a_profile_are_shown_as_display_names(tmp_path):
+    stacks = {"main;_ZN5store8MemTable3AddEmRKNS_5SliceE": 2, "main;_Zebra": 1}
+    assert flat(answer("top", pods(tmp_path, {"a": stacks}))) == {
+        "store::MemTable::Add": 2,
+        "_Zebra": 1,
+    }
+
+
+def test_by_package(tmp_path):
+    names = [
+        "a::b::f",
+        "<a::T as core::fmt::Debug>::fmt",
+        "<u8 as b::X>::f",
+        "x.org/y/z.(*T).f",
+        "main.f",
+        "f",
+    ]
+    dump = pods(
+        tmp_path, {"a": loaded(named_profile({(name,): 10**n for n, name in enumerate(names)}))}
+    )
+    expected = {"a": 11, "b": 100, "x.org/y/z": 1000, "main": 10**4, "server": 10**5}
+    assert flat(answer("top", dump, "--by", "package")) == expected
+
+
+def test_sorting_by_cumulative_weight_lists_callers(tmp_path):
+    out = ask("top", pods(tmp_path, {"a": {"main;f": 7, "main;g": 1}}), "--sort", "cum").out
+    assert [line.split()[-1] for line in out.splitlines()[3:]] == ["main", "f", "g"]
+
+
+def test_callers_pass_over_recursion_and_find_hidden_functions(tmp_path):
+    dump = pods(
+        tmp_path, {"a": {"main;x;f;f;g": 1, "main;y;f": 10, "main;z;malloc": 100, "f": 1000}}
+    )
+    assert flat(answer("top", dump, "--callers", "^f$")) == {"x": 1, "y": 10, "[no stack]": 1000}
+    assert flat(answer("top", dump, "--callers", "malloc")) == {"z": 100}
+
+
+@pytest.mark.parametrize("option", ["--focus", "--show", "--callers"])
+def test_a_frame_option_that_leaves_nothing_says_so(tmp_path, option):
+    result = ask("top", pods(tmp_path, {"a": {"main;f": 1}}), option, "typo")
+    assert (result.code, f"no heap sample is left with {option} typo" in result.err) == (2, True)

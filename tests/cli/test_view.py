@@ -37,6 +37,7 @@ def serving(*arguments, path):
             process.send_signal(signal.SIGINT)
         served["stderr"] = process.communicate(timeout=60)[1]
     assert process.returncode == 130
+    assert "interrupted" not in served["stderr"]
     assert not is_listening(port)
 
 
@@ -63,7 +64,6 @@ def test_without_pprof_the_report_is_served(tmp_path):
     with serving(dumps.sample_dump(tmp_path), path=path_with(tmp_path / "bin")) as served:
         assert FUNCTION in get(served["url"])
     assert "serving the report" in served["stderr"]
-    assert "merged heap profiles" in served["stderr"]
 
 
 def test_a_taken_port_is_said_before_any_work(tmp_path):

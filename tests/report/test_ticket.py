@@ -27,6 +27,7 @@ from tests.support.clusters import (
 from tests.support.fixtures import FIXTURES, HEAP_PROGRAM, SAMPLE_DUMP, binary
 from tests.support.profiles import bare_profile, named_profile
 from tests.support.servers import debuginfod
+from tests.support.services import DUMPS, SYMBOLS
 
 REPORT = "symbolize-report.html"
 GAPS = "profiles/manifest.json"
@@ -229,3 +230,54 @@ def test_names_stay_text_in_the_markdown(tmp_path):
     prose = re.sub(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", "", outside_blocks)
     assert not re.search(r"[<`\[\x1b]", prose)
     assert not re.search(r"[<\n]", "".join(held))
+
+
+def test_a_message_quotes_no_input_in_a_redacted_ticket(tmp_path):
+    corrupt = 'goroutine profile: total 1\n1 @ 0x2\n# labels: {"tenant":"acme-corp" oops\n\n'
+    dump = files(
+        tmp_path / "dump",
+        {"nodes/1/stacks_with_labels.txt": corrupt, "nodes/1/heap.pprof": {"f": 1}},
+    )
+    assert "acme-corp" in everything(ticket(dump))
+    redacted = everything(ticket(dump, "--redact"))
+    assert ("acme" in redacted, "should be a set of labels" in redacted) == (False, True)
+
+
+def test_a_nodes_name_survives_in_no_spelling_and_no_folder(tmp_path):
+    heap = loaded(
+        labelled([("f", 1, [("job", "failed")])]), "/srv/BILLING/server", '{"Billing": 1}'
+    )
+    contents = {
+        "Billing-prod/profiles/billing.memprof.pprof.gz": heap,
+        "Billing-prod/x/BILLING.heap": b"\x1f\x8b",
+    }
+    held = ticket(files(tmp_path / "BILLING", contents), "--redact")
+    assert "billing" not in everything(held).lower()
+    assert "heap.pprof failed: truncated" in held["SUMMARY.md"].decode()
+
+
+def test_aliases_look_like_no_real_node_and_the_key_is_shown_even_with_q(tmp_path):
+    dump = pods(tmp_path / "dump", {"Node-2": {"f": 2}, "node-7": {"f": 7}})
+    result = ask("ticket", dump, "--redact", "-q", "-o", tmp_path / "t.zip")
+    assert result.err == "redacted-1 stands for Node-2\nredacted-2 stands for node-7\n"
+    assert totals(answer("top", tmp_path / "t.zip")) == {"redacted-1": 2, "redacted-2": 7}
+
+
+@pytest.mark.parametrize("name", ["go-deadlock", "go-leak-everywhere", "rust-missing-pod"])
+def test_a_redacted_ticket_of_a_real_dump_reads_back_with_the_same_numbers(tmp_path, name):
+    dump, local = DUMPS[name].copy_to(tmp_path), ("--symbols", SYMBOLS, "--engine", "builtin")
+    held = ticket(dump, "--redact", *local)
+    assert "mzk7q2x9" not in everything(held)
+    for kind in {
+        row.get("variant", row["kind"]) for row in json.loads(held["run.json"])["profiles"]
+    }:
+        before, after = (
+            answer("top", each, "--kind", kind, "--over-time", *local)
+            for each in (dump, dump.parent / "ticket.zip")
+        )
+        assert (after["functions"], len(after["absent"])) == (
+            before["functions"],
+            len(before["absent"]),
+        )
+        for old, new in zip(before["nodes"], after["nodes"]):
+            assert [e["total"] for e in new["snapshots"]] == [e["total"] for e in old["snapshots"]]

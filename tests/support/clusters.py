@@ -118,5 +118,5 @@ def pprof_top(*args):
     for line in lines.partition("cum%\n")[2].splitlines():
         own, _, _, cumulative, _, name = line.split(maxsplit=5)
         name = name.removesuffix(" (inline)").removesuffix(" (partial-inline)")
-        rows[name] = tuple(int(each.removesuffix("B")) for each in (own, cumulative))
+        rows[name] = tuple(int(each.rstrip("Bns")) for each in (own, cumulative))
     return {name: weights for name, weights in rows.items() if any(weights)}
