@@ -1,15 +1,20 @@
-"""A whole dump, with its debug info on a server: against the recipe, and ten times as large."""
+"""The default run on a whole dump, report included, with its debug info on a server."""
 
 from __future__ import annotations
 
-from benchmarks import recipe
+import zipfile
+
+from benchmarks import answers, measure, recipe
 from benchmarks.bench import Bench, Outcome, median
 from benchmarks.findings import TIMES, Table
+from benchmarks.inputs import Inputs
 from benchmarks.parts import OUTCOME_HEADER, cells
 from benchmarks.parts.engines import build_image
 from benchmarks.server import serving
+from benchmarks.tools import fresh
 
 TARGETED = "ceph-osd"
+COLD_TARGETS = {"pprof": 10, "builtin": 20}
 
 
 def measure_part(bench: Bench) -> None:
@@ -33,26 +38,48 @@ def _against_the_recipe(bench: Bench, name: str, table: Table) -> None:
             bench.findings.at_least(measured, least, ratio, TIMES, outcome.agreement.right)
 
     with serving(inputs.program) as server:
-        source = ("--server", server.url)
+
+        def run(engine: str, pods: int = pods) -> Outcome:
+            return bench.symbolize(inputs, pods, engine, "--server", server.url, report=True)
+
         for engine in bench.engines:
             if engine == "docker":
                 build_image(bench)
             bench.forget()
-            cold = bench.symbolize(inputs, pods, engine, *source)
-            add(f"cold, {engine}", cold, engine, least=10 if engine == "pprof" else 0)
-        again = (bench.engines[-1], *source)
-        warm = median([bench.symbolize(inputs, pods, *again) for _ in range(bench.scale.repeats)])
-        add("warm", warm, least=60)
+            add(f"cold, {engine}", run(engine), engine, COLD_TARGETS.get(engine, 0))
+        turns = [
+            (run("builtin"), _ticket(bench, inputs, server.url)) for _ in range(bench.scale.repeats)
+        ]
+        warm, ticket = map(median, zip(*turns))
+        add("warm", warm, least=100)
+        table.add(name, "warm, `ticket`", *cells(ticket))
         if name == TARGETED:
-            large = bench.symbolize(inputs, 10 * pods, *again)
+            ratio = ticket.cost.seconds / warm.cost.seconds
+            measured = "`ticket` against the warm run: time"
+            bench.findings.at_most(measured, 1.3, ratio, TIMES, ticket.agreement.right)
+            large = run("builtin", 10 * pods)
             table.add(name, f"warm, {10 * pods} pods", *cells(large))
             _judge_growth(bench, warm, large)
+
+
+def _ticket(bench: Bench, inputs: Inputs, server: str) -> Outcome:
+    """Checks every address of the profiles that the zip has room for."""
+    attachment = bench.scratch / "ticket.zip"
+    attachment.unlink(missing_ok=True)
+    command = [*bench.app, "ticket", inputs.dump(bench.scale.pods), "-o", attachment]
+    command += ["--server", server, "--cache", bench.scratch / "cache"]
+    cost, _ = measure.run(command, bench.env)
+    with zipfile.ZipFile(attachment) as archive:
+        archive.extractall(fresh(bench.out))
+    return Outcome(
+        cost, answers.compare(inputs.expected, map(answers.from_profile, bench.outputs()))
+    )
 
 
 def _judge_growth(bench: Bench, small: Outcome, large: Outcome) -> None:
     pods, right = bench.scale.pods, small.agreement.right and large.agreement.right
     for what, bound, ratio in (
-        ("time", 11, large.cost.seconds / small.cost.seconds),
+        ("time", 10, large.cost.seconds / small.cost.seconds),
         ("peak memory", 2, large.cost.peak_bytes / small.cost.peak_bytes),
     ):
         measured = f"{10 * pods} pods against {pods}, warm: {what}"

@@ -12,6 +12,7 @@ from benchmarks.parts import OUTCOME_HEADER, cells
 from benchmarks.tools import BenchmarkError, tool
 
 MOST_ADDR2LINE_SECONDS = 90
+MOST_TIME = {"ceph-osd": 0.62, "jj": 0.75}  # of llvm-symbolizer's
 
 
 def measure_part(bench: Bench) -> None:
@@ -55,7 +56,7 @@ def _race(bench: Bench, inputs: Inputs, table: Table) -> None:
     table.add(name, "llvm-symbolizer", *cells(llvm))
     table.add(name, "builtin", *cells(builtin))
     for what, bound, ratio in (
-        ("time", 1, builtin.cost.seconds / llvm.cost.seconds),
+        ("time", MOST_TIME.get(name, 1), builtin.cost.seconds / llvm.cost.seconds),
         ("peak memory", 0.5, builtin.cost.peak_bytes / llvm.cost.peak_bytes),
     ):
         measured = f"`builtin` against llvm-symbolizer, {name}: {what}"

@@ -32,7 +32,7 @@ def measure_part(bench: Bench) -> None:
         table.add(label, SECONDS.format(cost.seconds), format_size(cost.peak_bytes))
     ratio = costs[0].seconds / costs[1].seconds
     right = _weight_by_stack(ours) == _weight_by_stack(theirs)
-    bench.findings.at_most("`merge` against `pprof -proto`: time", 2, ratio, TIMES, right)
+    bench.findings.at_most("`merge` against `pprof -proto`: time", 1, ratio, TIMES, right)
 
 
 def _weight_by_stack(path: Path) -> Counter[tuple[str, ...]]:

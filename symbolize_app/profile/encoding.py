@@ -50,7 +50,7 @@ class FunctionTable:
     """The functions and strings of some locations, to follow a message's own."""
 
     def __init__(self, locations: Iterable[tuple[int, Location]], ids: Iterator[int]) -> None:
-        """`locations` come with their indexes. `ids` are function IDs that the message leaves free."""
+        """`locations` come with their indexes. `ids` are function IDs that are still free."""
         self._ids: dict[Function, bytes] = {}
         self._records: dict[int, Piece] = {}
         self.fields: dict[int, bytes] = {}  # what each location's record gains
