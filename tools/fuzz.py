@@ -69,10 +69,12 @@ def _fuzz(name: str, folder: Path, seconds: int) -> None:
         target = _load(name)
     corpus = folder / "corpus"
     corpus.mkdir(parents=True, exist_ok=True)
-    for seed in target.seeds():
+    seeds = list(target.seeds())
+    for seed in seeds:
         (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
     options = [
         f"-max_total_time={max(seconds, 1)}",  # 0 would mean no end
+        f"-max_len={2 * max(map(len, seeds))}",  # an input's time grows with its length
         f"-timeout={SECONDS_PER_INPUT}",
         f"-rss_limit_mb={MEMORY_MB}",
         f"-artifact_prefix={folder}/",

@@ -1,13 +1,10 @@
-"""perf.data from the real perf, and records written by hand for what it will not produce."""
+"""perf.data from the real perf, and what `perf report` makes of it."""
 
 import re
-import struct
 import subprocess
 
 from tests.support.fixtures import FIXTURES
 from tests.support.tools import missing, require
-
-USER, KERNEL = 2**64 - 512, 2**64 - 128
 
 
 def build_programs(folder):
@@ -39,46 +36,3 @@ def report(file, key):
     return [
         (name, int(n), int(t)) for n, t, name in re.findall(r"(?m)^ +(\d+) +(\d+) +(.*?) *$", text)
     ]
-
-
-def pipe(*records):
-    """Of one cpu-clock event with call chains, whose records all have a time."""
-    attribute = struct.pack("<IIQQQQQ16x", 1, 64, 0, 1000, 0b100111, 0, 1 << 18)
-    return b"PERFILE2" + struct.pack("<Q", 16) + _record(64, 0, attribute) + b"".join(records)
-
-
-def sample(time, pid, *chain):
-    return _record(9, 2, struct.pack(f"<QIIQQ{len(chain)}Q", 0, pid, pid, time, len(chain), *chain))
-
-
-def mmap(time, pid, start, size, path, inode=1):
-    body = struct.pack("<IIQQQ8xQ16x32s", pid, pid, start, size, 0, inode, path.encode())
-    return _record(10, 2, body + _trailer(time, pid))
-
-
-def fork(time, pid, parent):
-    return _record(7, 0, struct.pack("<4IQ", pid, parent, pid, parent, time) + _trailer(time, pid))
-
-
-def execute(time, pid):
-    return _record(3, 1 << 13, struct.pack("<II8s", pid, pid, b"new") + _trailer(time, pid))
-
-
-def lost(count):
-    return _record(2, 0, struct.pack("<QQ", 0, count) + _trailer(1, 0))
-
-
-def build_id(path, digits):
-    return _record(67, 2, struct.pack("<4x24s32s", bytes.fromhex(digits), path.encode()))
-
-
-def end_of_round():
-    return _record(68, 0, b"")
-
-
-def _trailer(time, pid):
-    return struct.pack("<IIQ", pid, pid, time)
-
-
-def _record(kind, misc, body):
-    return struct.pack("<IHH", kind, misc, 8 + len(body)) + body

@@ -1,57 +1,36 @@
-"""ELF headers, symbol tables, compressed sections and DWARF, through the builtin engine."""
+"""ELF headers, notes, symbol tables and compressed sections, in memory."""
 
 from __future__ import annotations
 
-import json
-import tempfile
+import io
 from contextlib import suppress
 from pathlib import Path
 
-from symbolize_app.binary.compression import is_zstd
-from symbolize_app.binary.dwarf.split import has_skeleton_units
-from symbolize_app.binary.elf import BadElf, open_elf
-from symbolize_app.binary.frames import Detail
-from symbolize_app.binary.symbols import SymbolTable, read_symbols
-from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.symbolizer.engines.problems import EngineError
-from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
-from symbolize_app.util.progress import Silent
+from symbolize_app.binary.compression import BadSection, inflate, is_zstd
+from symbolize_app.binary.dwarf.sections import find_dwarf
+from symbolize_app.binary.elf import BadElf, ElfFile
+from symbolize_app.binary.symbols import read_symbols
 
 _BUILT = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "dwarf" / "built"
-_COMPILED = ("gcc-5", "gcc-5-lto", "clang-2", "clang-5", "clang-5-64bit", "rust-4-lto")
-_CONVERTED = ("dwz.debug", "zlib.debug", "zlib-gnu.debug", "zstd.debug", "gnu-debugdata.so")
-_ENGINES = Engines(EngineOptions("builtin"), Silent())
-_ADDRESSES = sorted(
-    {
-        first
-        for name in _COMPILED
-        for first, _, _ in json.loads((_BUILT / f"{name}.json").read_bytes())[::3]
-    }
-)
 
 
 def run(data: bytes) -> None:
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(data)
-        file.flush()
-        path = Path(file.name)
-        with suppress(BadElf), open_elf(path) as elf:
-            _ = elf.build_id, elf.layout, has_skeleton_units(elf), is_zstd(elf)
-        debug_file = DebugFile(path, Detail.INLINES, supplement=_BUILT / "dwz-supplement.debug")
-        try:
-            found = _ENGINES.resolve(debug_file, _ADDRESSES, lambda: _symbols(path), "")
-        except (EngineError, BadElf):
-            return
-    for lines, _ in found.frames.values():
-        assert lines
-        assert all(each.function.name and 0 <= each.line < 1 << 32 for each in lines)
-
-
-def _symbols(path: Path) -> SymbolTable:
-    with open_elf(path) as elf:
-        return read_symbols(elf)
+    with suppress(BadElf, BadSection):
+        elf = ElfFile(io.BytesIO(data))
+        _ = elf.build_id, elf.go_build_id, elf.layout, is_zstd(elf)
+        symbols = read_symbols(elf)
+        for section in elf.sections:
+            symbols.at(section.elf_address)
+        for stored in find_dwarf(elf).stored.values():
+            assert sum(map(len, inflate(elf.stream, stored))) <= stored.size
 
 
 def seeds() -> list[bytes]:
-    names = [*(f"{name}.debug" for name in _COMPILED), *_CONVERTED]
+    names = (
+        "dwz-supplement.debug",
+        "zlib.debug",
+        "zlib-gnu.debug",
+        "zstd.debug",
+        "gnu-debugdata.so",
+    )
     return [(_BUILT / name).read_bytes() for name in names]

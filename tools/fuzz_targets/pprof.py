@@ -1,15 +1,30 @@
-"""pprof's protobuf, bare and under gzip."""
+"""pprof's protobuf, bare and compressed, and CockroachDB's goroutines in it."""
 
 from __future__ import annotations
 
-from symbolize_app.profile import formats
-from tools.fuzz_targets._profiles import read_and_write, samples
+import bz2
+import gzip
+import lzma
 
-run = read_and_write
+from symbolize_app.profile import formats
+from symbolize_app.profile.model import Strings
+from tools.fuzz_targets._profiles import read_and_sometimes_write, samples
+
+run = read_and_sometimes_write
 
 
 def seeds() -> list[bytes]:
-    """In the small one, most mutations hit an ID and not a name."""
+    """They are small, so that most mutations hit an ID and not a name."""
     small = formats.read(samples("heap.mzfg")[0]).profile
     small.location[0].mapping_id = small.mapping.add(id=1, filename=1).id
-    return [small.SerializeToString(), *samples("*.pb*")]
+    data = small.SerializeToString()
+    index = Strings(small).index
+    small.sample_type[0].type = index("goroutine")
+    for key in ("go::goroutine", "go::goroutine_state", "go::goroutine_wait_minutes"):
+        small.sample[0].label.add(key=index(key), num=1)
+    compressed = [
+        gzip.compress(data, 0, mtime=0),
+        bz2.compress(data),
+        lzma.compress(data, preset=0),
+    ]
+    return [data, small.SerializeToString(), *compressed]

@@ -17,7 +17,7 @@ from symbolize_app.util.units import format_size
 from tests.support import dwarf
 from tests.support.dwarf import debug_file, expected, names_only, resolve
 from tests.support.tools import ROOT
-from tools.fuzz_targets import elf as fuzz_target
+from tools.fuzz_targets import engine as fuzz_target
 
 SOUND = debug_file("gcc-5")
 CHAINS = expected("gcc-5")

@@ -14,9 +14,20 @@ from symbolize_app.report.wording import describe
 from symbolize_app.util import limits
 from tests.support import perf
 from tests.support.cli import record_of
-from tests.support.perf import KERNEL, USER, end_of_round, fork, mmap, pipe, sample
 from tests.support.questions import OFFLINE, answer, errors, flat
 from tests.support.readings import pprof_totals, rows, totals
+from tools.fuzz_targets.perf import (
+    KERNEL,
+    USER,
+    build_id,
+    end_of_round,
+    execute,
+    fork,
+    lost,
+    mmap,
+    pipe,
+    sample,
+)
 
 OWN = ("decode", "compact", "before_exec", "after_exec")
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -123,7 +134,7 @@ def test_each_process_has_its_own_map_at_each_time():
         mmap(1, 1, 0x1000, 0x1000, "/a"),
         fork(2, 2, parent=1),
         mmap(3, 1, 0x1000, 0x1000, "/later"),
-        perf.execute(6, 2),
+        execute(6, 2),
         sample(7, 2, USER, 0x1010),
         mmap(8, 2, 0x1000, 0x1000, "/b"),
         end_of_round(),
@@ -144,13 +155,13 @@ def test_kernel_frames_are_one_and_a_chain_ends_where_it_leaves_the_code():
 )
 def test_a_path_that_led_to_two_files_gets_no_build_id(inode, ids, expected):
     maps = (mmap(1, 1, 0x1000, 0x1000, "/a"), mmap(1, 2, 0x1000, 0x1000, "/a", inode))
-    listed = (perf.build_id("/a", each * 20) for each in ids)
+    listed = (build_id("/a", each * 20) for each in ids)
     profile = read(pipe(*maps, sample(2, 1, USER, 0x1010), *listed)).profile
     assert [text(profile, each.build_id) for each in profile.mapping] == [expected]
 
 
 def test_lost_samples_are_a_doubt():
-    assert "lost 12 records" in describe(*read(pipe(perf.lost(5), perf.lost(7))).problems)
+    assert "lost 12 records" in describe(*read(pipe(lost(5), lost(7))).problems)
 
 
 @pytest.mark.parametrize(
