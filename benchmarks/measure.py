@@ -37,8 +37,9 @@ def run(
     env: Mapping[str, str],
     stdin: Path = Path(os.devnull),
     most_seconds: float = 900,
+    exit_codes: Sequence[int] = (0,),
 ) -> tuple[Cost, str]:
-    """The cost and stdout. Raises `BenchmarkError` unless it exits 0 in time."""
+    """The cost and stdout. Raises `BenchmarkError` unless it exits so, and in time."""
     with stdin.open() as asked, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         start = time.perf_counter()
         with subprocess.Popen(argv, env=env, stdin=asked, stdout=out, stderr=err) as process:
@@ -51,7 +52,7 @@ def run(
         err.seek(0)
         if seconds >= most_seconds:
             raise BenchmarkError(f"stopped after {most_seconds:.0f} s")
-        if process.returncode:
+        if process.returncode not in exit_codes:
             said = (err.read() or out.read()).decode(errors="replace").strip()[-500:]
             raise BenchmarkError(f"exit code {process.returncode}: {said}")
         printed = out.read().decode(errors="surrogateescape")

@@ -6,7 +6,7 @@ import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -70,9 +70,7 @@ class ElfFile:
             raise BadElf("not an ELF file")
         if identity[4:] != b"\x02\x01":
             raise BadElf("not a 64-bit little-endian ELF file")
-        self.structs: Any = ELFStructs(little_endian=True, elfclass=64)
-        self.structs.create_basic_structs()
-        self.structs.create_advanced_structs()
+        self.structs = _structs()
         (self.header,) = self._table(self.structs.Elf_Ehdr, 0, 1)
 
     def read(self, file_offset: int, size: int) -> bytes:
@@ -193,6 +191,15 @@ class ElfFile:
             return [row.parse_stream(stream) for _ in range(count)]
         except (ELFError, ConstructError) as error:
             raise BadElf("the ELF headers are damaged") from error
+
+
+@cache
+def _structs() -> Any:
+    """Building them takes longer than reading a small file."""
+    structs: Any = ELFStructs(little_endian=True, elfclass=64)
+    structs.create_basic_structs()
+    structs.create_advanced_structs()
+    return structs
 
 
 def parse_notes(data: bytes) -> dict[tuple[bytes, int], bytes]:

@@ -1,6 +1,6 @@
 """One DWARF section of a real file, in memory, with the file's other sections left whole.
 
-An input is a byte that picks the file, a byte that picks the section, and the section's content.
+An input is three bytes that pick the file, the section and an address, then the section's content.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from symbolize_app.binary.elf import ElfFile
 from symbolize_app.binary.frames import Chain
 
 _BUILT = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "dwarf" / "built"
-_ADDRESSES = 3
+_ADDRESSES = 8
 
 
 class _File(NamedTuple):
@@ -32,7 +32,7 @@ def _load(name: str) -> _File:
     data = (_BUILT / f"{name}.debug").read_bytes()
     rows = json.loads((_BUILT / f"{name}.json").read_bytes())
     deepest = sorted(rows, key=lambda row: -len(row[2]))[:_ADDRESSES]
-    return _File(data, find_dwarf(ElfFile(io.BytesIO(data))), sorted(row[0] for row in deepest))
+    return _File(data, find_dwarf(ElfFile(io.BytesIO(data))), [row[0] for row in deepest])
 
 
 _FILES = list(map(_load, ("clang-5", "clang-2", "clang-5-64bit", "gcc-5", "gcc-5-lto")))
@@ -44,23 +44,23 @@ def run(data: bytes) -> None:
 
 
 def chains_of(data: bytes) -> dict[int, Chain]:
-    if len(data) < 2:
+    if len(data) < 3:
         return {}
-    file, content = _FILES[data[0] % len(_FILES)], data[2:]
+    file, content = _FILES[data[0] % len(_FILES)], data[3:]
     stored = dict(file.dwarf.stored)
     name = list(stored)[data[1] % len(stored)]
     size = len(content)
     stored[name] = stored[name]._replace(file_offset=len(file.data), stored_size=size, size=size)
     sections = DwarfSections(io.BytesIO(file.data + content), file.dwarf._replace(stored=stored))
     result, units = SearchResult(), UnitFile(sections)
-    for batch in Batches(sections, file.addresses, result.faults):
+    for batch in Batches(sections, [file.addresses[data[2] % _ADDRESSES]], result.faults):
         result.add(look_up(units, None, batch))
     return fetch_strings(result.chains, lambda origin: None if origin else sections)
 
 
 def seeds() -> list[bytes]:
     return [
-        bytes([number, index]) + file.data[each.file_offset : each.file_offset + each.size]
+        bytes([number, index, 0]) + file.data[each.file_offset : each.file_offset + each.size]
         for number, file in enumerate(_FILES)
         for index, each in enumerate(file.dwarf.stored.values())
     ]

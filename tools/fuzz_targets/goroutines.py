@@ -6,7 +6,7 @@ from tools.fuzz_targets._profiles import read_and_sometimes_write, samples
 
 run = read_and_sometimes_write
 
-_DEBUG2 = b"""goroutine 7 gp=0xc0 m=nil [chan receive, 5 minutes, locked to thread labels:{"a": "\\x41"}]:
+_DEBUG2 = b"""goroutine 7 gp=0xc0 m=nil [chan receive, 5 minutes labels:{"a": "\\x41"}]:
 main.(*T).f({0xc0, 0x1})
 \t/m.go:9 +0x2a
 ...3 frames elided...
@@ -16,7 +16,7 @@ created by main.main in goroutine 1
 \t/m.go:4 +0x1d
 [originating from goroutine 1]:
 
-goroutine 1 [running]:
+goroutine 1 [running, locked to thread]:
 \tgoroutine running on other thread; stack unavailable
 main.main()
 \t/m.go:5 +0x1

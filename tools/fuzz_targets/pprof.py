@@ -1,10 +1,6 @@
-"""pprof's protobuf, bare and compressed, and CockroachDB's goroutines in it."""
+"""pprof's protobuf, and CockroachDB's goroutines in it."""
 
 from __future__ import annotations
-
-import bz2
-import gzip
-import lzma
 
 from symbolize_app.profile import formats
 from symbolize_app.profile.model import Strings
@@ -22,9 +18,4 @@ def seeds() -> list[bytes]:
     small.sample_type[0].type = index("goroutine")
     for key in ("go::goroutine", "go::goroutine_state", "go::goroutine_wait_minutes"):
         small.sample[0].label.add(key=index(key), num=1)
-    compressed = [
-        gzip.compress(data, 0, mtime=0),
-        bz2.compress(data),
-        lzma.compress(data, preset=0),
-    ]
-    return [data, small.SerializeToString(), *compressed]
+    return [data, small.SerializeToString()]

@@ -6,6 +6,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from symbolize_app.profile.formats.reading import (
     Corrupt,
@@ -26,6 +27,7 @@ _BLOCK_BYTES = 1 << 18
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
+@lru_cache(maxsize=2)  # each format asks in turn
 def head_text(head: bytes) -> str:
     """The start of a file from its first word on, with `\\n` for every line ending."""
     return _plain(_decoder(head).decode(head, final=True)).lstrip()
