@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
-from functools import cache
+from operator import itemgetter
 
 from symbolize_app.binary.frames import Chain, Frame, Function, Line, Resolved
-from symbolize_app.binary.symbols import SymbolTable
+from symbolize_app.binary.symbols import Symbol, SymbolTable
 from symbolize_app.symbolizer import demangle
+from symbolize_app.util.tuples import from_columns, regroup
 
 FRAMES_VERSION = 2
 """Stored with cached frames. Raise it when a change to an engine or to these rules alters any."""
@@ -23,28 +25,27 @@ def verify_chains(
 
     `display_names`, if they are known, has those of all the chains and symbols.
     """
-    checked: dict[int, tuple[Chain, list[str]]] = {}
+    checked: dict[int, Chain] = {}
+    holders: list[Symbol | None] = []
     for address in elf_addresses:
         symbol = symbols.at(address)
-        chain = name_outermost(chains.get(address, ()), symbol.name if symbol else None)
-        if chain:
-            checked[address] = chain, symbols.aliases(symbol) if symbol else []
-    shown = display_names or demangle.display_names(
-        [frame.linkage_name for chain, _ in checked.values() for frame in chain]
-        + [name for _, aliases in checked.values() for name in aliases]
-    )
-
-    @cache  # equal functions are one object, which later steps compare by identity
-    def function(linkage_name: str, file: str) -> Function:
-        return Function(demangle.with_file(shown[linkage_name], file), linkage_name, file)
-
-    return {
-        address: Resolved(
-            tuple([Line(function(name, file), line) for name, file, line in chain]),
-            len(aliases) > 1 and _is_folded(aliases, shown),
-        )
-        for address, (chain, aliases) in checked.items()
+        if chain := name_outermost(chains.get(address, ()), symbol.name if symbol else None):
+            checked[address] = chain
+            holders.append(symbol)
+    frames = list(itertools.chain.from_iterable(checked.values()))
+    keys = list(map(itemgetter(0, 1), frames))  # the linkage name and the file
+    shown = display_names or demangle.display_names(map(itemgetter(0), frames))
+    # Equal functions are one object, which later steps compare by identity.
+    functions = {
+        (name, file): Function(demangle.with_file(shown[name], file), name, file)
+        for name, file in dict.fromkeys(keys)
     }
+    lines = from_columns(
+        Line, map(functions.get, keys), map(itemgetter(2), frames), itertools.repeat(0)
+    )
+    folded = {each: each is not None and _is_folded(each, symbols, shown) for each in set(holders)}
+    resolved = from_columns(Resolved, regroup(lines, checked.values()), map(folded.get, holders))
+    return dict(zip(checked, resolved))
 
 
 def name_outermost(chain: Chain, symbol: str | None) -> Chain:
@@ -67,14 +68,18 @@ def name_outermost(chain: Chain, symbol: str | None) -> Chain:
     return chain
 
 
-def _is_folded(aliases: list[str], shown: dict[str, str]) -> bool:
+def _is_folded(symbol: Symbol, symbols: SymbolTable, shown: dict[str, str]) -> bool:
     """Whether the symbols at one address are different functions that the linker merged.
 
     A constructor's two symbols have one display name, and C's aliases contain each other, as
     `free` and `__libc_free` do.
     """
-    distinct = {shown[each] for each in aliases}
+    aliases = symbols.aliases(symbol)
+    if len(aliases) == 1:
+        return False
+    names = (shown.get(each) or demangle.display_name(each) for each in aliases)
     if any(map(demangle.is_mangled, aliases)):
-        return len(distinct) > 1
-    shortest = min((each.strip("_") for each in distinct), key=len, default="")
+        return any(each != shown[symbol.name] for each in names)
+    distinct = set(names)
+    shortest = min((each.strip("_") for each in distinct), key=len)
     return any(f"_{shortest}_" not in f"_{each}_" for each in distinct)

@@ -70,7 +70,8 @@ class AbbreviationTable(dict[int, Abbreviation]):
     """By code, each parsed when it is first met.
 
     The lists are indexed by an entry's first byte, and let a loop step over most entries
-    without a call. They leave out functions and entries with a sibling pointer.
+    without a call. They leave out functions, and only `siblings` has the entries with a sibling
+    pointer.
     """
 
     def __init__(self, section: SectionReader, offset: int, encoding: UnitEncoding) -> None:
@@ -83,6 +84,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
         ] * 256  # see `EntryFormat.shortcut`
         self.nesting = [-1] + [0] * 255  # the change of depth; a zero byte ends a list of children
         self.transparent = [True] + [False] * 255
+        self.siblings = [0] * 256  # where a 4-byte sibling pointer is, if that is fixed
         self.has_siblings = False  # whether any entry met so far has a sibling pointer
 
     def __missing__(self, code: int) -> Abbreviation:
@@ -95,6 +97,8 @@ class AbbreviationTable(dict[int, Abbreviation]):
                 self._declarations.setdefault(other_code, declaration)
         found = self[code] = _abbreviation(self._declarations[stored_code], self._encoding)
         self.has_siblings |= found.sibling is not None
+        if code < 0x80 and not found.is_function and found.sibling_at is not None:
+            self.siblings[code] = 1 + found.sibling_at
         if code < 0x80 and not found.is_function and found.sibling is None:
             self.nesting[code] = found.has_children
             self.transparent[code] = found.is_transparent

@@ -34,9 +34,11 @@ class Batches:
         self._file = UnitFile(sections)
         self._unlisted = list(addresses)
         self._listed: dict[int, list[int]] = {}  # by unit
+        self._indexed: set[int] = set()  # the units that .debug_aranges describes
+        self._indexed_table = -1  # the abbreviations of the last of those
 
     def __iter__(self) -> Iterator[list[UnitTask]]:
-        self._listed = listed_addresses(self._file.sections, self._unlisted)
+        self._listed, self._indexed = listed_addresses(self._file.sections, self._unlisted)
         self._unlisted = sorted(set(self._unlisted).difference(*self._listed.values()))
         batch: list[UnitTask] = []
         size = count = 0
@@ -89,7 +91,10 @@ class Batches:
 
     def _claim_unlisted(self, header: UnitHeader, data: bytes) -> list[int]:
         """The addresses that .debug_aranges does not list and the unit's own entry covers."""
-        if not self._unlisted:
+        # Units that share abbreviations came from one object file, which has an index or has none.
+        if header.offset in self._indexed:
+            self._indexed_table = header.abbreviations
+        if not self._unlisted or header.abbreviations == self._indexed_table:
             return []
         try:
             unit = Unit(self._file, header, data)

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from symbolize_app.binary.dwarf.encoding import DAMAGE
-from symbolize_app.binary.dwarf.entries import ALL_TAGS, next_function
+from symbolize_app.binary.dwarf.entries import next_function
 from symbolize_app.binary.dwarf.headers import read_headers
 from symbolize_app.binary.dwarf.ranges import AddressRange, covered, entry_ranges, unit_ranges
 from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
@@ -88,7 +88,7 @@ def _discarded_end(unit: Unit, ranges: Iterable[AddressRange]) -> int:
 def _function_ranges(unit: Unit) -> Iterator[tuple[int, AddressRange]]:
     """Each range of each function, with the position of the function's entry."""
     position = unit.first_child
-    while (start := next_function(unit, position, ALL_TAGS)) is not None:
+    while (start := next_function(unit, position)) is not None:
         entry, values, position = unit.entry_at(start)
         for each in entry_ranges(unit, entry, values):
             yield start, each

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Container
 
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.constants import TAG_INLINED_SUBROUTINE
@@ -11,42 +10,47 @@ from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
 from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.units import Unit
 
-ALL_TAGS = range(1 << 16)
 _REF4 = struct.Struct("<I").unpack_from
-_BACKWARD = "a sibling pointer leads backward"
 
 
-def next_function(unit: Unit, position: int, entered: Container[int]) -> int | None:
+def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | None:
     """The position of the next function with code, at any depth; None at the unit's end.
 
-    An entry with a sibling pointer is passed over with its children, unless its tag is `entered`.
+    `marked_by` is bytes that every function's entry holds. An entry with a sibling pointer is
+    passed over with all its children if those bytes are not among them.
     """
     data, table = unit.data, unit.abbreviations
-    sizes, shortcuts = table.sizes, table.shortcuts
+    sizes, shortcuts, siblings = table.sizes, table.shortcuts, table.siblings
+    mark = -1
     try:
         while True:
-            while size := sizes[data[position]]:
+            while size := sizes[code := data[position]]:
                 position += size
-            if shortcut := shortcuts[data[position]]:
+            if at := siblings[code]:
+                target = _REF4(data, position + at)[0]
+                if position < target <= mark:
+                    position = target
+                    continue
+            elif shortcut := shortcuts[code]:
                 at, size, scale = shortcut
                 byte = data[position + at]
                 if byte < 0x80:
                     position += size + scale * byte
                     continue
-            code, start = data[position], position + 1
+            start = position + 1
             if code >= 0x80:
                 code, start = read_uleb(data, position)
             entry = table[code]
             if entry.is_function:
                 return position
-            if entry.sibling is None or entry.tag in entered:
-                position = entry.skip(data, start) if entry.size is None else start + entry.size
-            elif entry.sibling_at is None:
-                position = sibling(entry, *entry.read(data, start))
-            else:
-                position = _REF4(data, start + entry.sibling_at)[0]
-                if position < start:
-                    raise BadDwarf(_BACKWARD)
+            if entry.sibling is not None:
+                if mark < position:
+                    mark = data.find(marked_by, position) % (len(data) + 1)  # -1 becomes the end
+                target = sibling(entry, *entry.read(data, start))
+                if target <= mark:
+                    position = target
+                    continue
+            position = entry.skip(data, start) if entry.size is None else start + entry.size
     except IndexError:
         if position != len(data):
             raise
@@ -115,5 +119,5 @@ def sibling(entry: Abbreviation, values: AttributeValues, end: int) -> int:
     assert entry.sibling is not None
     target: int = values[entry.sibling]
     if target < end:
-        raise BadDwarf(_BACKWARD)
+        raise BadDwarf("a sibling pointer leads backward")
     return target

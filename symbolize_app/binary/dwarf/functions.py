@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from itertools import chain
 
-from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.discarded import live_functions, split_at_discarded_end
 from symbolize_app.binary.dwarf.entries import (
-    ALL_TAGS,
     next_call,
     next_function,
     sibling,
@@ -17,16 +14,8 @@ from symbolize_app.binary.dwarf.entries import (
 )
 from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.ranges import held_by, without
-from symbolize_app.binary.dwarf.signatures import spot_functions
+from symbolize_app.binary.dwarf.signatures import GCC_FRAME_BASE, first_gcc_function, spot_functions
 from symbolize_app.binary.dwarf.units import Unit
-
-# Which entries each pass goes into, where gcc's sibling pointers offer a way around. Nearly all
-# functions are at the top; a lambda is in a class within a function; with LTO, in a namespace.
-_PASSES: tuple[Container[int], ...] = (
-    frozenset(),
-    frozenset({dw.TAG_SUBPROGRAM, dw.TAG_LEXICAL_BLOCK, dw.TAG_STRUCTURE_TYPE, dw.TAG_CLASS_TYPE}),
-    ALL_TAGS,
-)
 
 
 class CodeScope:
@@ -51,25 +40,38 @@ def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, CodeScope]:
     ):
         entry, values, end = unit.entry_at(position)
         _search_scope(unit, CodeScope(entry, values, None), end, inside, found)
-    for entered in _PASSES:
-        _search_unit(unit, [each for each in addresses if each not in found], entered, found)
-        if all(map(found.__contains__, addresses)) or not unit.abbreviations.has_siblings:
-            break
+    left = [each for each in addresses if each not in found]
+    # gcc writes most functions after all the types, so the search starts there and wraps around.
+    start = first_gcc_function(unit) if left else None
+    whole, is_marked = (unit.first_child, len(unit.data)), False
+    for span in [(start, len(unit.data)), (unit.first_child, start)] if start else [whole]:
+        left, met_mark = _search_span(unit, span, left, GCC_FRAME_BASE, found)
+        is_marked |= met_mark
+    if not is_marked and unit.abbreviations.has_siblings:  # so functions may have been passed over
+        _search_span(unit, whole, left, b"", found)
     return found
 
 
-def _search_unit(
-    unit: Unit, addresses: list[int], entered: Container[int], found: dict[int, CodeScope]
-) -> None:
-    position = unit.first_child
-    while addresses and (start := next_function(unit, position, entered)) is not None:
+def _search_span(
+    unit: Unit,
+    span: tuple[int, int],
+    addresses: list[int],
+    marked_by: bytes,
+    found: dict[int, CodeScope],
+) -> tuple[list[int], bool]:
+    """The addresses that are left, and whether a function's entry held `marked_by`."""
+    data, (position, end), met_mark = unit.data, span, False
+    while addresses and (start := next_function(unit, position, marked_by)) and start < end:
         entry, values, position = unit.entry_at(start)
-        inside = held_by(unit, entry, values, addresses)
-        if inside:
+        met_mark = met_mark or data.find(marked_by, start, position) >= 0
+        if inside := held_by(unit, entry, values, addresses):
             addresses = without(addresses, inside)
             _search_scope(unit, CodeScope(entry, values, None), position, inside, found)
-        if entry.sibling is not None and entry.tag not in entered:
-            position = sibling(entry, values, position)
+        if entry.sibling is not None:
+            target = sibling(entry, values, position)
+            if data.find(marked_by, position, target) < 0:
+                position = target
+    return addresses, met_mark
 
 
 def _search_scope(

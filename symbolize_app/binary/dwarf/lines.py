@@ -129,7 +129,11 @@ def _run_sequence(
             address += advances[255]
             continue
         elif opcode == LNS_EXTENDED:
-            operation = bytes(islice(opcodes, _unsigned(next(opcodes), opcodes)[0] & 0xFFFF))
+            if (size := next(opcodes)) == 2:  # DW_LNE_set_discriminator, which gcc writes often
+                next(opcodes)
+                next(opcodes)
+                continue
+            operation = bytes(islice(opcodes, _unsigned(size, opcodes)[0] & 0xFFFF))
             if operation[0] == LNE_SET_ADDRESS:
                 address = int.from_bytes(operation[1:], "little")
             if operation[0] != LNE_END_SEQUENCE:

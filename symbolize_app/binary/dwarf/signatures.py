@@ -1,9 +1,11 @@
-"""Finds the functions of a Rust unit by their bytes, without stepping over the other entries.
+"""Finds functions by their bytes, without stepping over the entries before them.
 
 LLVM writes no sibling pointers, so a walk must visit every entry. But in DWARF 4, rustc's
 default, it opens each function in one way: the abbreviation's code, the address, the size, and
 a frame base that is one register. And as each function has a section of its own, the unit's
 ranges repeat that address and size. What matches both is the function; the rest are walked to.
+
+gcc gives every function one frame base, and so shows where a walk can start and what it can skip.
 """
 
 from __future__ import annotations
@@ -20,6 +22,11 @@ from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
 from symbolize_app.binary.dwarf.ranges import unit_ranges
 from symbolize_app.binary.dwarf.units import Unit
 
+GCC_FRAME_BASE = b"\x01\x9c"  # an expression of one byte, DW_OP_call_frame_cfa
+
+_GCC_SIZE_AND_BASE = bytes(4) + GCC_FRAME_BASE  # the high half of an 8-byte size comes before it
+_LONGEST_OPENING = 40  # of a function's entry, up to its size
+_MOST_CODES = 1 << 14  # those of up to two bytes
 _EXTENT = struct.Struct("<QI")
 # A one-byte expression (rbp or rsp; x29 or sp), after an extent that is not huge. One pattern
 # each, because the search is fastest when it starts from a single rare byte.
@@ -42,20 +49,39 @@ def spot_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
             wanted[_EXTENT.pack(start, end - start)] = inside
     searches = (pattern.finditer(unit.data, unit.first_child) for pattern in _FRAME_BASES)
     for match in chain.from_iterable(searches):
-        if match[1] in wanted and (position := _function_before(unit, match.start(1))):
+        if match[1] in wanted and (
+            position := _function_with(unit, dw.AT_LOW_PC, match.start(1), 2)
+        ):
             yield position, wanted.pop(match[1])
         if not wanted:
             return
 
 
-def _function_before(unit: Unit, values_start: int) -> int | None:
-    """The position of the code, of one byte or two, if only one reading makes it a function."""
+def first_gcc_function(unit: Unit) -> int | None:
+    """The position of the first function that is in one piece, if gcc wrote the unit."""
+    at = unit.data.find(_GCC_SIZE_AND_BASE, unit.first_child)
+    position = _function_with(unit, dw.AT_HIGH_PC, at - 4, _LONGEST_OPENING) if at > 0 else None
+    if position is None:
+        return None
+    entry, values, _ = unit.entry_at(position)
+    if entry.extent is None:
+        return None
+    start, size = (values[each] for each in entry.extent)
+    is_real = not start or any(a <= start <= b - size for a, b in unit_ranges(unit))
+    return position if size and is_real else None
+
+
+def _function_with(unit: Unit, attribute: int, value_at: int, reach: int) -> int | None:
+    """The position of the function whose attribute lies at `value_at`, if only one reading fits.
+
+    Its entry starts at most `reach` bytes before that.
+    """
     readings = []
-    for position in (values_start - 1, values_start - 2):
-        code, end = read_uleb(unit.data, position)
-        if end == values_start:
-            with suppress(BadDwarf):  # no such code
+    for position in range(max(value_at - reach, unit.first_child), value_at):
+        with suppress(BadDwarf):  # no such code
+            code, values_start = read_uleb(unit.data, position)
+            if values_start <= value_at and code < _MOST_CODES:
                 entry = unit.abbreviations[code]
-                if entry.is_function and entry.offsets.get(dw.AT_LOW_PC) == 0:
+                if entry.is_function and entry.offsets.get(attribute) == value_at - values_start:
                     readings.append(position)
     return readings[0] if len(readings) == 1 else None

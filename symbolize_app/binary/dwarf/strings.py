@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
+from operator import itemgetter
 from typing import Optional
 
 from symbolize_app.binary.dwarf.encoding import DAMAGE
@@ -23,6 +24,7 @@ from symbolize_app.binary.dwarf.units import (
     UnitFile,
 )
 from symbolize_app.binary.frames import Chain, Frame
+from symbolize_app.util.tuples import from_columns, regroup
 from symbolize_app.util.utf8 import decode
 
 OpenSections = Callable[[SectionOffset], Optional[DwarfSections]]
@@ -36,15 +38,13 @@ def fetch_strings(
 ) -> dict[int, Chain]:
     """A name or a path that cannot be had is left empty."""
     raw_frames = list(chain.from_iterable(chains.values()))
-    names = _finish_names({name for name, _, _ in raw_frames}, open_sections)
-    paths = {path for _, path, _ in raw_frames}
+    raw_names, raw_paths, lines = (list(map(itemgetter(at), raw_frames)) for at in range(3))
+    names, paths = _finish_names(set(raw_names), open_sections), set(raw_paths)
     texts = _fetch({*names.values(), *chain.from_iterable(paths)}, open_sections)
     spelled = {name: texts.get(text, "") for name, text in names.items()}
     joined = {path: _join(tuple([texts.get(part, "") for part in path])) for path in paths}
-    return {
-        address: tuple([Frame(spelled[name], joined[path], line) for name, path, line in raws])
-        for address, raws in chains.items()
-    }
+    frames = from_columns(Frame, map(spelled.get, raw_names), map(joined.get, raw_paths), lines)
+    return dict(zip(chains, regroup(frames, chains.values())))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -73,7 +73,8 @@ def _finish_names(
     names: set[RawName], open_sections: OpenSections
 ) -> dict[RawName, RawString | None]:
     """Follows references that left their batch, as those of gcc's LTO, dwz and Go do."""
-    reached = {name: name for name in names}
+    texts = {name: name[0] for name in names}
+    reached = {name: name for name in names if name[1] is not None}
     for _ in range(MOST_REFERENCES):
         waiting = {name for name in reached.values() if name[1] is not None}
         if not waiting:
@@ -83,7 +84,7 @@ def _finish_names(
             if sections := open_sections(origin):
                 further.update(_follow_all(UnitFile(sections, origin), waiting))
         reached = {name: further.get(last, last) for name, last in reached.items()}
-    return {name: text if rest is None else None for name, (text, rest) in reached.items()}
+    return texts | {name: text if rest is None else None for name, (text, rest) in reached.items()}
 
 
 def _follow_all(file: UnitFile, names: set[RawName]) -> dict[RawName, RawName]:
