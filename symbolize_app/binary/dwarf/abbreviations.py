@@ -41,8 +41,8 @@ class Abbreviation(EntryFormat):
         self.has_children = declaration[position]
         fields = _fields(declaration + b"\0", position + 1)  # see `_DECLARATION` for the zero
         super().__init__(fields, _ATTRIBUTES, encoding)
-        has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
-        self.is_function = has_code and self.tag == dw.TAG_SUBPROGRAM
+        self.has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
+        self.is_function = self.has_code and self.tag == dw.TAG_SUBPROGRAM
         # Whether a search for inlined calls goes on right after the entry's own values.
         is_leaf = not self.has_children and self.tag != dw.TAG_INLINED_SUBROUTINE
         self.is_transparent = is_leaf or self.tag in _BLOCKS
@@ -52,6 +52,12 @@ class Abbreviation(EntryFormat):
         low, high = self.slots.get(dw.AT_LOW_PC), self.slots.get(dw.AT_HIGH_PC)
         if low and high and low.form == dw.FORM_ADDR and high.form in CONSTANTS:
             self.extent = low.position, high.position
+
+        # The usual way to say where a call was inlined, a file and a line, likewise.
+        self.call_site: tuple[int, int] | None = None
+        file, line = self.slots.get(dw.AT_CALL_FILE), self.slots.get(dw.AT_CALL_LINE)
+        if file and line and file.form in CONSTANTS and line.form in CONSTANTS:
+            self.call_site = file.position, line.position
 
         self.sibling: int | None = None  # the pointer's position among the values
         self.sibling_at: int | None = None  # and among the bytes, if that is fixed

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from symbolize_app.binary.dwarf.aranges import listed_addresses
-from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults
+from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults, read_uleb
 from symbolize_app.binary.dwarf.headers import UnitHeader, read_headers
 from symbolize_app.binary.dwarf.ranges import held_by, without
 from symbolize_app.binary.dwarf.sections import DwarfSections
@@ -35,7 +35,6 @@ class Batches:
         self._unlisted = list(addresses)
         self._listed: dict[int, list[int]] = {}  # by unit
         self._indexed: set[int] = set()  # the units that .debug_aranges describes
-        self._indexed_table = -1  # the abbreviations of the last of those
 
     def __iter__(self) -> Iterator[list[UnitTask]]:
         self._listed, self._indexed = listed_addresses(self._file.sections, self._unlisted)
@@ -90,13 +89,13 @@ class Batches:
         return [UnitTask(header, data, sorted(inside))]
 
     def _claim_unlisted(self, header: UnitHeader, data: bytes) -> list[int]:
-        """The addresses that .debug_aranges does not list and the unit's own entry covers."""
-        # Units that share abbreviations came from one object file, which has an index or has none.
-        if header.offset in self._indexed:
-            self._indexed_table = header.abbreviations
-        if not self._unlisted or header.abbreviations == self._indexed_table:
+        """For a unit that .debug_aranges leaves out, the addresses that its own entry covers."""
+        if not self._unlisted or header.offset in self._indexed:
             return []
         try:
+            # LLVM's LTO leaves thousands of units that only describe what was inlined.
+            if not self._file.table(header)[read_uleb(data, header.root)[0]].has_code:
+                return []
             unit = Unit(self._file, header, data)
             inside = held_by(unit, unit.root, unit.root_values, self._unlisted)
         except DAMAGE as error:

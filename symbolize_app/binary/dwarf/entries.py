@@ -47,7 +47,7 @@ def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | No
                 if mark < position:
                     mark = data.find(marked_by, position) % (len(data) + 1)  # -1 becomes the end
                 target = sibling(entry, *entry.read(data, start))
-                if target <= mark:
+                if target <= mark or target > len(data):  # past the end, it is damage
                     position = target
                     continue
             position = entry.skip(data, start) if entry.size is None else start + entry.size

@@ -32,7 +32,6 @@ _OLD_FILE = re.compile(rb"([^\x00]+)\x00(N)NN".replace(b"N", LEB_PATTERN))  # th
 
 class LineTable:
     def __init__(self, unit: Unit, offset: int) -> None:
-        self._unit = unit
         size, offset_size, position = read_length(unit.sections.line.read(offset, LONGEST_LENGTH))
         self.data = data = unit.sections.line.read(offset, size)
         version, position = read_uint(data, position, 2)
@@ -56,15 +55,11 @@ class LineTable:
             if version == 5
             else _OldFiles(names)
         )
-        self._paths: dict[int, PathParts] = {}
+        self._compiled_in = unit.text(unit.root, unit.root_values, dw.AT_COMP_DIR)
 
     def path(self, file_index: int) -> PathParts:
         """Empty for an index that names no file."""
-        if file_index not in self._paths:
-            unit = self._unit
-            compiled_in = unit.text(unit.root, unit.root_values, dw.AT_COMP_DIR)
-            self._paths[file_index] = self._files.path(file_index, compiled_in)
-        return self._paths[file_index]
+        return self._files.path(file_index, self._compiled_in)
 
 
 class _OldFiles:

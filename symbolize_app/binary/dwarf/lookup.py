@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from typing import Optional
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.batches import UnitTask
@@ -15,6 +16,9 @@ from symbolize_app.binary.dwarf.package import DwarfPackage
 from symbolize_app.binary.dwarf.units import SectionOffset, Unit, UnitFile, number
 
 RawFrame = tuple[RawName, PathParts, int]  # the last is the line
+
+
+_LINE_MASK = 0xFFFFFFFF
 
 
 class SearchResult:
@@ -102,6 +106,7 @@ class _Frames:
         with_lines = unit.skeleton or unit
         offset = with_lines.root_number(dw.AT_STMT_LIST)
         self._table = None if offset is None else LineTable(with_lines, offset)
+        self._paths = _Paths(self._table)
         self._described: dict[CodeScope | None, tuple[RawName, list[RawFrame]]] = {
             None: (NAMELESS, [])
         }
@@ -112,22 +117,34 @@ class _Frames:
         lines = find_lines(self._table, addresses, code_start) if self._table else {}
         chains = {}
         for address in scopes.keys() | lines.keys():
-            name, callers = self._describe(scopes.get(address))
-            chains[address] = [self._frame(name, *lines.get(address, (None, 0))), *callers]
+            scope = scopes.get(address)
+            name, callers = self._described.get(scope) or self._describe(scope)
+            file_index, line = lines.get(address, (None, 0))
+            chains[address] = [(name, self._paths[file_index], line & _LINE_MASK), *callers]
         return chains
 
     def _describe(self, scope: CodeScope | None) -> tuple[RawName, list[RawFrame]]:
         """A scope's name, and its callers' frames: each stands at the call that it inlined."""
-        if scope and scope not in self._described:
-            callers = []
-            if scope.caller:
-                name, above = self._describe(scope.caller)
-                file_index = number(scope.entry, scope.values, dw.AT_CALL_FILE)
-                line = number(scope.entry, scope.values, dw.AT_CALL_LINE)
-                callers = [self._frame(name, file_index, line), *above]
-            self._described[scope] = self._units.name(self._unit, scope), callers
-        return self._described[scope]
+        assert scope is not None
+        callers, entry, values = [], scope.entry, scope.values
+        if scope.caller:
+            name, above = self._described.get(scope.caller) or self._describe(scope.caller)
+            if entry.call_site:
+                file_index, line = values[entry.call_site[0]], values[entry.call_site[1]]
+            else:
+                file_index = number(entry, values, dw.AT_CALL_FILE)
+                line = number(entry, values, dw.AT_CALL_LINE) or 0
+            callers = [(name, self._paths[file_index], line & _LINE_MASK), *above]
+        described = self._described[scope] = self._units.name(self._unit, scope), callers
+        return described
 
-    def _frame(self, name: RawName, file_index: int | None, line: int | None) -> RawFrame:
-        path = self._table.path(file_index) if self._table and file_index is not None else ()
-        return name, path, (line or 0) & 0xFFFFFFFF
+
+class _Paths(dict[Optional[int], PathParts]):
+    """By the index of a file in the line table."""
+
+    def __init__(self, table: LineTable | None) -> None:
+        self._table = table
+
+    def __missing__(self, index: int | None) -> PathParts:
+        path = self[index] = self._table.path(index) if self._table and index is not None else ()
+        return path

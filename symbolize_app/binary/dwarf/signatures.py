@@ -14,7 +14,6 @@ import re
 import struct
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 
 from symbolize_app.binary.dwarf import constants as dw
@@ -26,7 +25,6 @@ GCC_FRAME_BASE = b"\x01\x9c"  # an expression of one byte, DW_OP_call_frame_cfa
 
 _GCC_SIZE_AND_BASE = bytes(4) + GCC_FRAME_BASE  # the high half of an 8-byte size comes before it
 _LONGEST_OPENING = 40  # of a function's entry, up to its size
-_MOST_CODES = 1 << 14  # those of up to two bytes
 _EXTENT = struct.Struct("<QI")
 # A one-byte expression (rbp or rsp; x29 or sp), after an extent that is not huge. One pattern
 # each, because the search is fastest when it starts from a single rare byte.
@@ -42,8 +40,10 @@ def spot_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
         return
     if unit.skeleton:  # a split unit has indexes in place of addresses
         return
+    ranges = sorted(unit_ranges(unit))
     wanted = {}
-    for start, end in unit_ranges(unit):
+    for index in {bisect_left(ranges, (address + 1,)) - 1 for address in addresses} - {-1}:
+        start, end = ranges[index]
         inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
         if inside and start >= unit.sections.code_start and end - start < 1 << 32:
             wanted[_EXTENT.pack(start, end - start)] = inside
@@ -78,10 +78,11 @@ def _function_with(unit: Unit, attribute: int, value_at: int, reach: int) -> int
     """
     readings = []
     for position in range(max(value_at - reach, unit.first_child), value_at):
-        with suppress(BadDwarf):  # no such code
+        try:
             code, values_start = read_uleb(unit.data, position)
-            if values_start <= value_at and code < _MOST_CODES:
-                entry = unit.abbreviations[code]
-                if entry.is_function and entry.offsets.get(attribute) == value_at - values_start:
-                    readings.append(position)
+            entry = unit.abbreviations[code] if values_start <= value_at else None
+        except BadDwarf:  # no such code
+            continue
+        if entry and entry.is_function and entry.offsets.get(attribute) == value_at - values_start:
+            readings.append(position)
     return readings[0] if len(readings) == 1 else None

@@ -6,6 +6,7 @@ Spelling them is what makes a general demangler slow: back-references multiply t
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from symbolize_app.symbolizer.demangle.cursor import PREFIX_LENGTH, Cursor
 
@@ -18,9 +19,9 @@ _POINTERS = {"R": "&", "Q": "&mut ", "P": "*const ", "O": "*mut "}
 _NAMESPACES = {"C": "closure", "S": "shim"}
 _BASE_62 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _DIGITS = {digit: value for value, digit in enumerate(_BASE_62)}
-_NUMBER = re.compile(r"([0-9a-zA-Z]{0,20})_")
 _IDENTIFIER = re.compile(r"(?:s([0-9a-zA-Z]{0,20}_))?(u?)(0|[1-9][0-9]{0,5})_?")
 _SCALAR = re.compile(r"[a-z]n?([0-9a-f]*)_")
+_LONGEST_NUMBER = 21
 _LONGEST_TYPE = 1000
 _LONGEST_PATH = 4000
 
@@ -44,8 +45,8 @@ class _Reader(Cursor):
         tag = self._text[start]
         self._at = start + 1
         if tag == "N":
-            spelled = self._nested()
-        elif tag == "B":
+            return self._nested(start)
+        if tag == "B":
             spelled = self._back_reference()
         elif tag == "C":
             spelled = self._identifier()[1]
@@ -62,16 +63,26 @@ class _Reader(Cursor):
         self._spelled[start] = spelled
         return spelled
 
-    def _nested(self) -> str:
-        namespace = self._text[self._at]
-        self._at += 1
-        parent = self.path()
-        disambiguator, name = self._identifier()
-        if namespace.islower():
-            return f"{parent}::{name}" if name else parent
-        kind = _NAMESPACES.get(namespace, namespace)
-        number = _base_62(disambiguator[:-1]) + 1 if disambiguator else 0
-        return f"{parent}::{{{kind}{':' if name else ''}{name}#{number}}}"
+    def _nested(self, start: int) -> str:
+        """`a::b::c` is an N and a namespace for c, the same for b, and then a, b and c."""
+        text, known = self._text, self._spelled
+        end = start + 2
+        while text[end] == "N":
+            end += 2
+        self._at = end
+        spelled = self.path()
+        for at in range(end - 2, start - 1, -2):
+            disambiguator, name = self._identifier()
+            if (namespace := text[at + 1]) < "a":
+                kind = _NAMESPACES.get(namespace, namespace)
+                number = _base_62(disambiguator[:-1]) + 1 if disambiguator else 0
+                spelled = f"{spelled}::{{{kind}{':' if name else ''}{name}#{number}}}"
+            elif name:
+                spelled = f"{spelled}::{name}"
+            if len(spelled) > _LONGEST_PATH:
+                raise ValueError("the path is too long")
+            known[at] = spelled
+        return spelled
 
     def _impl(self, tag: str) -> str:
         if tag not in "MXY":
@@ -186,8 +197,15 @@ class _Reader(Cursor):
 
     def _identifier(self) -> tuple[str | None, str]:
         """Its disambiguator, undecoded, and its name."""
-        disambiguator, is_punycode, length = self._take(_IDENTIFIER).groups()
-        name = self._take_characters(int(length))
+        match = _IDENTIFIER.match(self._text, self._at)  # a third of the time is spent here
+        if match is None:
+            raise ValueError("not an identifier")
+        disambiguator, is_punycode, length = match.groups()
+        start = match.end()
+        self._at = start + int(length)
+        name = self._text[start : self._at]
+        if self._at > len(self._text):
+            raise ValueError("the name is cut short")
         if is_punycode:
             name = "-".join(name.rsplit("_", 1)).encode("ascii").decode("punycode")
             if not name.isprintable():  # half a surrogate pair could not even be written
@@ -198,11 +216,14 @@ class _Reader(Cursor):
         return self._spelled[PREFIX_LENGTH + self._number()]
 
     def _number(self) -> int:
-        return _base_62(self._take(_NUMBER)[1])
+        start = self._at
+        self._at = self._text.index("_", start, start + _LONGEST_NUMBER) + 1
+        return _base_62(self._text[start : self._at - 1])
 
     def _skip_number(self, tag: str) -> None:
-        if self._accept(tag):
-            self._take(_NUMBER)
+        if self._text[self._at] == tag:
+            self._at += 1
+            self._number()
 
     def _accept(self, tag: str) -> bool:
         found = self._text[self._at] == tag
@@ -210,6 +231,7 @@ class _Reader(Cursor):
         return found
 
 
+@lru_cache(maxsize=1 << 12)
 def _base_62(digits: str) -> int:
     """No digits mean 0, so the others mean one more than they say."""
     value = 0
