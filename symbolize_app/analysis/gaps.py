@@ -9,7 +9,7 @@ from typing import NamedTuple
 from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord, Run
-from symbolize_app.profile.kinds import family
+from symbolize_app.profile.kinds import STALL, family
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture
 from symbolize_app.util.ordering import in_order
@@ -30,9 +30,10 @@ class Gaps(NamedTuple):
 
 
 def known_nodes(run: Run) -> list[str]:
-    """Every node that the dump speaks of, with or without a profile."""
-    names = {each.node for each in run.profiles} | {each.node for each in run.problems}
-    names.update(capture.node for each in run.profiles for capture in each.captures)
+    """Every node that the dump speaks of, with or without a profile. A log makes no node."""
+    profiles = [each for each in run.profiles if not each.is_from_log]
+    names = {each.node for each in profiles} | {each.node for each in run.problems}
+    names.update(capture.node for each in profiles for capture in each.captures)
     return in_order(name for name in names if name and name != ALL_NODES)
 
 
@@ -69,7 +70,7 @@ def find_gaps(run: Run, kind: str, counted: Sequence[Capture]) -> Gaps:
             ClusterProblem.ABSENT, node, kind, causes=(*(problems.pop(node, ()) or none_taken),)
         )
         for node in known_nodes(run)
-        if node not in nodes
+        if node not in nodes and kind != STALL  # a node without stalls lacks nothing
     ]
     caveats = [each for listed in problems.values() for each in dict.fromkeys(listed)]
     return Gaps(absent, caveats, list(dict.fromkeys(doubts)))

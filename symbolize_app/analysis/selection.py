@@ -60,6 +60,7 @@ def _rank(capture: Capture) -> tuple[object, ...]:
     is_whole = is_current and has_labels and not has_waits(capture)
     is_plain = name.startswith((f"{capture.kind}.pprof", f"{capture.kind}.symbolized."))
     return (
+        not capture.is_from_log,
         is_whole,
         not capture.spans_nodes,
         is_current,
@@ -81,6 +82,7 @@ def _has_waits_for(counted: Capture, other: Capture) -> bool:
     """In another folder it may be from another dump."""
     is_beside = posixpath.dirname(counted.path) == posixpath.dirname(other.path)
     are_current = not (counted.is_snapshot or other.is_snapshot)
+    are_current = are_current and not other.is_from_log
     is_complement = has_waits(other) and not has_waits(counted)
     return are_current and is_complement and (is_beside or counted.spans_nodes)
 
@@ -89,6 +91,7 @@ def _series(table: Table, ranked: Sequence[Capture]) -> list[Capture]:
     """The current profiles of several dumps are a series too, if their files have one name."""
     name = posixpath.basename(ranked[0].path)
     others = [e for e in ranked[1:] if e.is_snapshot or posixpath.basename(e.path) == name]
+    others = [each for each in others if not each.is_from_log]
 
     def age(capture: Capture) -> tuple[object, ...]:
         is_last = not (capture.is_snapshot or capture.time_nanos)
@@ -112,6 +115,7 @@ def _why(chosen: Capture, ranked: Sequence[Capture], is_asked_for: bool) -> list
         each
         for each in ranked[1:]
         if not (each.is_snapshot or each.spans_nodes or _has_waits_for(ranked[0], each))
+        if ranked[0].is_from_log or not each.is_from_log
     ]
     if not rivals:
         return []

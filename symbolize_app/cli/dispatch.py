@@ -26,6 +26,8 @@ COMMANDS = {
     "merge": "one profile for the whole cluster",
     "diff": "what grew and shrank between two profiles, nodes or dumps",
     "goroutines": "goroutine stacks, grouped per node",
+    "backtraces": "the crashes and stalls in logs, with their frames named",
+    "addr": "the frames at addresses given by hand",
     "ticket": "one zip and a summary for a support ticket",
     "pack": "add this program and a manifest to a dump",
     "collect": "take profiles from running processes into a packed dump",

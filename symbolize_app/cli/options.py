@@ -44,6 +44,10 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add_verbosity(parser)
 
 
+def add_no_logs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-logs", action="store_true", help="do not search logs for backtraces")
+
+
 def _mapping(text: str) -> tuple[str, Path]:
     name, _, file = text.partition("=")
     if not (name and file):
@@ -87,7 +91,7 @@ def targets(paths: Sequence[str]) -> list[Path]:
 
 
 def require_profiles(run: Run, paths: Sequence[str]) -> None:
-    if not run.profiles:
+    if not (run.profiles or run.logs.backtraces):
         where = ", ".join(str(each.absolute()) for each in targets(paths))
         raise UsageError(f"no profile found in {where}; name a profile, a folder or a dump zip")
 
@@ -115,6 +119,7 @@ def open_run(
             for_outputs=for_outputs,
             reuse_outputs=True,
             own=args.own,
+            search_logs=None if getattr(args, "no_logs", False) else progress,
         )
         require_profiles(run, paths)
         yield inputs, run

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from symbolize_app.report.text import printable
 from symbolize_app.util.problems import Problem
-from symbolize_app.util.progress import Silent
+from symbolize_app.util.progress import FETCHING, Silent
 from symbolize_app.util.units import format_size
 
 _SECONDS_BETWEEN_LINES = 5
@@ -40,12 +40,12 @@ class TerminalProgress:
         self._say(message, "warning: ")
 
     def transfer(
-        self, label: str, total: int | None, done: int = 0
+        self, label: str, total: int | None, done: int = 0, verbs: tuple[str, str] = FETCHING
     ) -> AbstractContextManager[Callable[[int], None]]:
         if self._verbosity < 0:
             return Silent().transfer(label, total, done)
         draw = self._bar if sys.stderr.isatty() else self._lines
-        return draw(printable(label), total, done)
+        return draw(printable(label), total, done, verbs)
 
     def _say(self, message: str | Problem, prefix: str = "") -> None:
         if isinstance(message, Problem):
@@ -56,7 +56,9 @@ class TerminalProgress:
             self._write(printable(prefix + message))
 
     @contextmanager
-    def _bar(self, label: str, total: int | None, done: int) -> Iterator[Callable[[int], None]]:
+    def _bar(
+        self, label: str, total: int | None, done: int, verbs: tuple[str, str]
+    ) -> Iterator[Callable[[int], None]]:
         from tqdm import tqdm
 
         tqdm.set_lock(_DRAWING)  # its own lock starts a multiprocessing helper on macOS
@@ -75,12 +77,14 @@ class TerminalProgress:
                 bar.update(count)
 
             yield advance
-        self.step(f"fetched {label}, {format_size(bar.n)}")
+        self.step(f"{verbs[1]} {label}, {format_size(bar.n)}")
 
     @contextmanager
-    def _lines(self, label: str, total: int | None, done: int) -> Iterator[Callable[[int], None]]:
+    def _lines(
+        self, label: str, total: int | None, done: int, verbs: tuple[str, str]
+    ) -> Iterator[Callable[[int], None]]:
         size = format_size(total) if total else "size unknown"
-        self.step(f"fetching {label}, {size}" + (f", from {format_size(done)}" if done else ""))
+        self.step(f"{verbs[0]} {label}, {size}" + (f", from {format_size(done)}" if done else ""))
         started = said = time.monotonic()
         received = 0
 

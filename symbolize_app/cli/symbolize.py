@@ -22,7 +22,7 @@ from symbolize_app.pipeline import symbolize_dump
 from symbolize_app.pipeline.earlier import outdated_outputs
 from symbolize_app.pipeline.outputs import cannot_write, write_outputs
 from symbolize_app.pipeline.problems import ProfileProblem
-from symbolize_app.pipeline.run import Run, exit_code
+from symbolize_app.pipeline.run import Run
 from symbolize_app.report.json import as_json
 from symbolize_app.report.json.run import run_json
 from symbolize_app.report.text.run import run_text
@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--http", action="store_true", help="serve pprof's web UI, or the report, on 127.0.0.1")
     add("--port", type=_port, metavar="N", help="for --http (default: 8080)")
     add("--version", action="version", version=f"symbolize {__version__}")
+    options.add_no_logs(parser)
     options.add_source_options(parser)
 
 
@@ -59,11 +60,17 @@ def run(args: argparse.Namespace) -> int:
         discover(options.targets(args.paths), progress.warn, out=args.out) as inputs,
         Symbolizer(options.options_from(args), progress) as symbolizer,
     ):
-        dump = symbolize_dump(inputs, symbolizer, for_outputs=True, own=args.own)
+        dump = symbolize_dump(
+            inputs,
+            symbolizer,
+            for_outputs=True,
+            own=args.own,
+            search_logs=None if args.no_logs else progress,
+        )
     write_outputs(dump)
     if stale := set_aside([*inputs.stale_outputs, *outdated_outputs(dump)]):
         progress.step(f"renamed {plural(stale, 'output')} of an older dump to *{STALE_SUFFIX}")
-    results, code = _where_outputs_are(dump), exit_code(dump.profiles)
+    results, code = _where_outputs_are(dump), dump.exit_code
     wants_report = not args.no_report and code != UsageError.exit_code
     if wants_report and _write_report(dump, inputs, progress):
         results.append(("Report", _short(inputs.report_file)))

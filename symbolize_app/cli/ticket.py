@@ -14,9 +14,8 @@ import argparse
 from pathlib import Path
 
 from symbolize_app.cli.destination import check_destination, write_destination
-from symbolize_app.cli.options import add_source_options, open_run, progress_for
+from symbolize_app.cli.options import add_no_logs, add_source_options, open_run, progress_for
 from symbolize_app.cli.question_options import add_paths
-from symbolize_app.pipeline.run import exit_code
 from symbolize_app.report.ticket import build_ticket
 from symbolize_app.report.ticket.redaction import redacted
 from symbolize_app.report.ticket.scrub import scrubbed
@@ -43,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--redact", action="store_true", help="replace node names and label values by aliases"
     )
+    add_no_logs(parser)
     add_source_options(parser)
 
 
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         progress.notice(f"{alias} stands for {name}")
     print(ticket.summary, end="")
     progress.step(f"wrote {args.output} ({format_size(len(ticket.zip))})")
-    return exit_code(dump.profiles)
+    return dump.exit_code
 
 
 def _size(written: str) -> int:

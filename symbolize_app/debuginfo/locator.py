@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar
 
@@ -138,6 +140,19 @@ class Locator:
                 return [noted[span] for span in asked]
         return self._ask(wanted, lambda source: source.code(asked))
 
+    def whole_code(self, wanted: Wanted) -> list[memoryview]:
+        """The bytes of each code segment. A server is asked for no other part of the file."""
+        if paths := self.executables_at_hand(wanted):
+            return _read(paths[0], _mapped_code)
+        if noted := self.noted_whole_code(wanted):
+            return noted
+        return self._split(wanted, self._ask(wanted, ServerFile.whole_code))
+
+    def noted_whole_code(self, wanted: Wanted) -> list[memoryview] | None:
+        """`whole_code`, if an earlier run fetched it."""
+        noted = next(filter(None, map(Notes.whole_code, self._notes(wanted))), None)
+        return self._split(wanted, noted) if noted else None
+
     def read_executable(self, wanted: Wanted, read: Callable[[ElfFile], T]) -> T | None:
         """For a few small sections. None where they would cost a download of the whole file."""
         if paths := self.executables_at_hand(wanted):
@@ -169,6 +184,10 @@ class Locator:
             return True
         search.found = before
         return False
+
+    def _split(self, wanted: Wanted, code: bytes) -> list[memoryview]:
+        ends = list(accumulate((s.file_size for s in self.layouts(wanted)[0].code), initial=0))
+        return [memoryview(code)[start:end] for start, end in zip(ends, ends[1:])]
 
     def _download(self, search: Search, detail: Detail) -> None:
         search.download(detail)
@@ -238,6 +257,11 @@ def _with_supplement(found: DebugFile, search: Search) -> DebugFile:
     untrusted = {found.scope, supplement.scope} - {TRUSTED_SCOPE}
     scope = None if len(untrusted) > 1 else next(iter(untrusted), TRUSTED_SCOPE)
     return replace(found, supplement=supplement.path, scope=scope)
+
+
+def _mapped_code(elf: ElfFile) -> list[memoryview]:
+    whole = memoryview(mmap.mmap(elf.stream.fileno(), 0, access=mmap.ACCESS_READ))
+    return [whole[each.file_offset :][: each.file_size] for each in elf.layout.code]
 
 
 def _read(path: Path, read: Callable[[ElfFile], T]) -> T:

@@ -58,6 +58,7 @@ class Inputs:
     entries: list[Entry] = field(default_factory=list)
     unseen: list[Entry] = field(default_factory=list)  # in a manifest, and not under that path
     logs: list[Log] = field(default_factory=list)  # by name, and any file that was named
+    manifests: list[Manifest] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # what is not there to be read
     input_files: set[Path] = field(default_factory=set)  # `scan` takes out those that are none
     stale_outputs: list[Path] = field(default_factory=list)  # see `stale.set_aside`
@@ -139,6 +140,7 @@ class _Lister:
         inputs.entries += entries
         inputs.unseen += self._unseen(entries, inputs.with_outputs)
         inputs.logs += logs
+        inputs.manifests += self._manifests.values()
         inputs.problems += self._problems(missing)
         manifests = [dump.members[top + paths.MANIFEST] for top in self._manifests]
         used = [*(each.member for each in entries), *(each.member for each in logs), *manifests]

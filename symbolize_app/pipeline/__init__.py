@@ -9,15 +9,20 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from symbolize_app.dump.discover import Inputs
+from symbolize_app.dump.discover import Inputs, Log
 from symbolize_app.pipeline import earlier, status
-from symbolize_app.pipeline.load import Loader
+from symbolize_app.pipeline.load import Loaded, Loader
 from symbolize_app.pipeline.naming import name_locations
-from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
 from symbolize_app.profile.hidden import HiddenFrames
+from symbolize_app.profile.kinds import STALL
 from symbolize_app.profile.table import Table
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util.patterns import untrusted_pattern
+from symbolize_app.util.problems import Status
+from symbolize_app.util.progress import Progress
+
+_LOG_KINDS = ("goroutine", STALL)
 
 
 def symbolize_dump(
@@ -29,12 +34,13 @@ def symbolize_dump(
     for_outputs: bool = False,
     reuse_outputs: bool = False,
     own: re.Pattern[str] | None = None,
+    search_logs: Progress | None = None,
 ) -> Run:
     """One bad profile or binary never stops the rest: the run says what became of each.
 
     Runs that are to be compared share a `table`. Only the profiles that `select` takes are named.
     `for_outputs` keeps what `outputs.py` needs. With `reuse_outputs`, an earlier run's outputs
-    stand in for debug info that is gone.
+    stand in for debug info that is gone. Logs are searched if `search_logs` can show the progress.
     """
     table = table or Table()
     loader = Loader(table, for_outputs, reuse_outputs)
@@ -45,6 +51,11 @@ def symbolize_dump(
 
     hidden = HiddenFrames(table)
     status.judge_profiles(loaded, results, hidden)
+    logs = Logs()
+    if search_logs and (wanted := _logs_to_search(inputs, loaded.records, select)):
+        from symbolize_app.pipeline.crashes import read_logs
+
+        logs = read_logs(wanted, inputs, loaded, symbolizer, search_logs, select)
     return Run(
         inputs.title,
         table,
@@ -54,9 +65,46 @@ def symbolize_dump(
         loaded.problems,
         symbolizer.unused_files(),
         own or _own_in_manifest(inputs),
+        logs,
     )
 
 
+def backtraces_of(
+    inputs: Inputs, symbolizer: Symbolizer, progress: Progress, own: re.Pattern[str] | None
+) -> Run:
+    """A run with only its logs named. The profiles say which binaries each node ran."""
+    from symbolize_app.pipeline.crashes import read_logs
+
+    table, known = Table(), {each.path for each in inputs.logs}
+    loaded = Loader(table, False, False).load(inputs, None) if inputs.logs else None
+    # A file that starts with a goroutine is taken for a profile, and is a backtrace all the same.
+    named = [
+        Log(e.member, e.path, e.node) for e in inputs.entries if e.named and e.path not in known
+    ]
+    loaded = loaded or Loaded(table, 0, 0)
+    logs = read_logs([*inputs.logs, *named], inputs, loaded, symbolizer, progress, None)
+    own = own or _own_in_manifest(inputs)
+    return Run(inputs.title, table, HiddenFrames(table), [], [], [], own=own, logs=logs)
+
+
+def _logs_to_search(
+    inputs: Inputs, records: list[ProfileRecord], select: Callable[[ProfileRecord], bool] | None
+) -> list[Log]:
+    """A question about profiles turns to a node's logs only where they alone can answer it."""
+    if select is None:
+        return inputs.logs
+    usable = [each for each in records if each.is_usable]
+    if any(each.kind != "goroutine" for each in usable):
+        return []
+    answered = {capture.node for each in usable for capture in each.captures}
+    return [
+        log
+        for log in inputs.logs
+        if log.node not in answered
+        if any(select(ProfileRecord(log.path, log.node, kind, Status.OK)) for kind in _LOG_KINDS)
+    ]
+
+
 def _own_in_manifest(inputs: Inputs) -> re.Pattern[str] | None:
-    written = next((each.manifest.own for each in inputs.entries if each.manifest.own), None)
+    written = next((each.own for each in inputs.manifests if each.own), None)
     return untrusted_pattern(written) if written else None

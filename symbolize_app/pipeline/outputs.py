@@ -49,7 +49,9 @@ def write_outputs(run: Run) -> None:
         named = named_file(record, writer)
         return lambda: _write(record, named)
 
-    records = [each for each in run.profiles if each.is_usable and not each.is_output]
+    records = [
+        each for each in run.profiles if each.is_usable and each.entry and not each.is_output
+    ]
     list(in_threads(map(step, records)))
 
 

@@ -32,6 +32,7 @@ class ProfileRecord:
     entry: Entry | None = None
     message: Spooled | None = None  # the input as a pprof message, for writing its output
     is_output: bool = False  # the file was written by symbolize
+    is_from_log: bool = False  # made from a log's backtraces, so it has no output
 
     @property
     def is_usable(self) -> bool:
@@ -54,6 +55,33 @@ class BinaryRecord:
 
 
 @dataclass(frozen=True)
+class Backtrace:
+    """One stack of one log, however often it was printed there."""
+
+    node: str
+    path: str  # of the log, relative to the dump
+    line: int  # this and the time are of its last appearance
+    form: str
+    event: str  # "crash", "stall" or "other"
+    message: str  # the one line that says what happened; text from the log
+    stack: int  # in the run's table
+    handler_frames: int  # how many of its first locations are a signal handler's
+    count: int
+    seconds: float  # since 1970; 0 where the log has no times
+    time: str  # to show, with no more than the log says
+    milliseconds: int  # of a stall, over all `count`
+    problems: list[Problem]  # why the program's frames have no names
+    doubts: list[Problem]
+
+
+@dataclass
+class Logs:
+    searched: int = 0
+    backtraces: list[Backtrace] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)  # the logs that were not read in full
+
+
+@dataclass(frozen=True)
 class Run:
     title: str  # the dump's name, with no folder of this machine
     table: Table
@@ -63,11 +91,18 @@ class Run:
     problems: list[Problem]  # what is not in the dump to be read
     unused_files: list[Problem] = field(default_factory=list)  # of --symbols and --map
     own: re.Pattern[str] | None = None  # what counts as own code, where a manifest or --own says
+    logs: Logs = field(default_factory=Logs)
 
     @property
     def captures(self) -> list[Capture]:
         """Of the usable profiles."""
         return [each for record in self.profiles if record.is_usable for each in record.captures]
+
+    @property
+    def exit_code(self) -> int:
+        """A dump that has only backtraces is not empty, and they never count against it."""
+        is_empty = all(each.status is Status.SKIPPED for each in self.profiles)
+        return 0 if is_empty and self.logs.backtraces else exit_code(self.profiles)
 
 
 def exit_code(profiles: Iterable[ProfileRecord]) -> int:

@@ -6,13 +6,19 @@ import re
 
 from symbolize_app.profile.model import Profile, sample_types, text
 
+STALL = "stall"  # of a Seastar reactor, from its log
 # In the order in which a command picks its default. "contention" is mutex or block, unknown which.
 KINDS = (
     *("heap", "cpu", "goroutine", "goroutineleak"),
-    *("mutex", "block", "contention", "threadcreate", "other"),
+    *("mutex", "block", "contention", "threadcreate", STALL, "other"),
 )
 
-_FAMILIES = {"mutex": "contention", "block": "contention", "goroutineleak": "goroutine"}
+_FAMILIES = {
+    STALL: "other",
+    "mutex": "contention",
+    "block": "contention",
+    "goroutineleak": "goroutine",
+}
 _SAMPLE_TYPES = {
     "heap": {
         *("inuse_space", "inuse_objects", "alloc_space", "alloc_objects"),
@@ -23,6 +29,7 @@ _SAMPLE_TYPES = {
     "goroutineleak": {"goroutineleak"},
     "threadcreate": {"threadcreate"},
     "cpu": {"cpu", "cycles"},
+    STALL: {"stalled"},
 }
 _WORDS = {
     "heap": re.compile(r"memprof|heap|jeprof|allocs"),

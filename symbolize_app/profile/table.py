@@ -91,6 +91,7 @@ class Capture:
     format: str = "pprof"
     is_snapshot: bool = False  # one of a series, and not the node's current profile
     sequence: tuple[int, ...] = ()  # orders a series that has no times
+    is_from_log: bool = False  # it counts only for a node with no other, and is in no series
     spans_nodes: bool = False  # its file holds other nodes too
 
     default_type: SampleType | None = None

@@ -102,6 +102,25 @@ class Matcher:
         self.usage.use(module, passed[0][0].files)
         return passed[0]
 
+    def possible(self, module: Module) -> list[Match]:
+        """For a caller that has its own evidence. Raises as `by_id` does."""
+        if match := self.by_id(module):
+            return [match]
+        maps = self._builds(self._mapped_files(module), Doubt.MATCHED_BY_MAP)
+        return maps or self._namesakes(module)
+
+    def all_given(self) -> list[tuple[str, Match]]:
+        """Each given build, with the name that it was probably mapped under."""
+        arguments = sorted(self._given.arguments, key=lambda each: each.is_folder)
+        names = {
+            file: each.mapped_name or min(file.names, key=lambda name: (len(name), name))
+            for each in arguments
+            for file in each.files
+            if not file.is_supplement
+        }
+        matches = self._builds(list(names), Doubt.MATCHED_BY_CODE)
+        return [(names.get(each.files[0], each.files[0].path.name), each) for each in matches]
+
     def _passing(
         self, module: Module, matches: Iterable[Match], check: Check
     ) -> tuple[list[tuple[Match, Normalized]], list[Problem]]:

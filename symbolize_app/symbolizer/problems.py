@@ -62,6 +62,7 @@ class Unused(Code):
     OTHER_BUILD_ID = "other-build-id"
     LACKS_BUILD_ID = "lacks-build-id"
     REFUSED = "refused"
+    NOT_FOR_BACKTRACE = "not-for-backtrace"
     OUTRANKED = "outranked"
     TIED = "tied"
     UNCONFIRMED = "unconfirmed"

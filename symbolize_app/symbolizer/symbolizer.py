@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from symbolize_app.binary.frames import Detail, Function, Resolved
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
@@ -33,6 +33,9 @@ from symbolize_app.symbolizer.resolver import Binary, Resolver
 from symbolize_app.util.once import Once
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
+
+if TYPE_CHECKING:
+    from symbolize_app.symbolizer.candidates import PossibleBuild
 
 __all__ = [
     "Binary",
@@ -136,9 +139,32 @@ class Symbolizer:
                 return reason.causes[0]
         return None
 
+    def possible_builds(self, module: Module) -> list[PossibleBuild]:
+        """Unchecked: the build with its ID, else those that --map or its name points to."""
+        try:
+            matches = self._matcher.possible(module)
+        except FAILURES:
+            return []
+        return [self._possible(module, each) for each in matches]
+
+    def given_builds(self, servers: tuple[str, ...] = ()) -> list[PossibleBuild]:
+        """Every build among the files of --symbols and --map, those named singly first."""
+        return [
+            self._possible(Module(name, "", servers=servers), match)
+            for name, match in self._matcher.all_given()
+        ]
+
     def unused_files(self) -> list[Problem]:
         """Each file of --symbols and --map that no query so far has used, with the reason."""
         return self._matcher.usage.unused()
+
+    def _possible(self, module: Module, match: Match) -> PossibleBuild:
+        from symbolize_app.symbolizer.candidates import PossibleBuild
+        from symbolize_app.symbolizer.code import Code
+
+        resolver = self._resolver(module, match)
+        code = Code(resolver.files.wanted, self._locator(module.servers))
+        return PossibleBuild(module, match, resolver, self._matcher.usage, code)
 
     def _match_by_name(self, position: int, query: Query) -> _Job:
         query = query._replace(call_sites=Once(query.call_sites))

@@ -8,6 +8,8 @@ from typing import Protocol
 
 from symbolize_app.util.problems import Problem
 
+FETCHING = ("fetching", "fetched")
+
 
 class Progress(Protocol):
     """Safe to call from any thread. A `Problem` is shown in words."""
@@ -25,9 +27,9 @@ class Progress(Protocol):
         """Something is off, and the run goes on."""
 
     def transfer(
-        self, label: str, total: int | None, done: int = 0
+        self, label: str, total: int | None, done: int = 0, verbs: tuple[str, str] = FETCHING
     ) -> AbstractContextManager[Callable[[int], None]]:
-        """A download of `total` bytes, resumed at `done`. Call the result with each new count."""
+        """Work on `total` bytes, resumed at `done`. Call the result with each new count."""
 
 
 class Silent:
@@ -45,6 +47,6 @@ class Silent:
 
     @contextmanager
     def transfer(
-        self, label: str, total: int | None, done: int = 0
+        self, label: str, total: int | None, done: int = 0, verbs: tuple[str, str] = FETCHING
     ) -> Iterator[Callable[[int], None]]:
         yield lambda count: None

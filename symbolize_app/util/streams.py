@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import stat
 from collections.abc import Iterable
+from typing import IO
 
 
 class ChunkReader:
@@ -45,3 +48,12 @@ class ChunkReader:
         else:
             self._held, self._start = data + self._held[self._start :], 0
         self.position -= len(data)
+
+
+def is_piped(stream: IO[str]) -> bool:
+    """Whether it is a pipe or a file, as against a terminal or /dev/null."""
+    try:
+        mode = os.fstat(stream.fileno()).st_mode
+    except (OSError, ValueError):
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)

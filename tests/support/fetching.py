@@ -33,7 +33,7 @@ class Recorder:
         self.warn = self.notice = self.warnings.append
 
     @contextmanager
-    def transfer(self, label, total, done=0):
+    def transfer(self, label, total, done=0, verbs=None):
         transfer = {"label": label, "total": total, "resumed_at": done, "done": done}
         self.transfers.append(transfer)
         yield lambda count: transfer.update(done=transfer["done"] + count)

@@ -60,6 +60,13 @@ class Notes(NamedTuple):
         rows = [[*span, data.hex()] for span, data in {**self.code(), **code}.items()]
         self._write("code", rows[-_MOST_SPANS:])
 
+    def whole_code(self) -> bytes | None:
+        """The executable's code segments, end to end."""
+        return self.cache.read_note(self.scope, self.build_id, "whole-code")
+
+    def write_whole_code(self, code: bytes) -> None:
+        self.cache.write_note(self.scope, self.build_id, "whole-code", code)
+
     def _read(self, name: str) -> Any:
         return json.loads(self.cache.read_note(self.scope, self.build_id, name) or "null")
 

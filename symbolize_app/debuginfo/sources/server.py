@@ -23,6 +23,7 @@ from symbolize_app.debuginfo.sources.download import Download
 from symbolize_app.debuginfo.sources.remote_file import HEAD, RemoteFile, read_head, read_spans
 from symbolize_app.debuginfo.sources.transport import Reply
 from symbolize_app.debuginfo.spans import Span, Version
+from symbolize_app.util import limits
 from symbolize_app.util.files import cause, is_disk_full
 from symbolize_app.util.units import format_size
 
@@ -88,6 +89,28 @@ class ServerFile:
             found = self._read_executable(reply, head, lambda elf: read_spans(elf, spans))
             self._notes.write_code(dict(zip(spans, found)))
             return found
+
+    def whole_code(self) -> bytes:
+        """The code segments, end to end. They are a small part of a file with debug info."""
+
+        def read(elf: ElfFile) -> bytes:
+            spans = [Span(each.file_offset, each.file_size) for each in elf.layout.code]
+            if not isinstance(elf.stream, RemoteFile):  # the cache has the whole file
+                return b"".join(read_spans(elf, spans))
+            size, chunks = sum(each.size for each in spans), []
+            if size > limits.CODE_BYTES:
+                raise BadElf("an executable with too much code")
+            with self.client.progress.transfer(f"the code of {self._wanted.name}", size) as advance:
+                for chunk in elf.stream.assemble([*spans], 0):
+                    chunks.append(chunk)
+                    advance(len(chunk))
+            code = b"".join(chunks)
+            self._notes.write_whole_code(code)
+            return code
+
+        with self._as_source_errors():
+            reply, head, _ = self._peek()
+            return self._read_executable(reply, head, read)
 
     def read_in_place(self, read: Callable[[ElfFile], T]) -> T | None:
         """For what is not worth a whole executable: None unless the server honours Range."""

@@ -18,12 +18,21 @@ def run_json(run: Run) -> Json:
         "binaries": list(map(_binary, run.binaries)),
         "errors": list(map(problem_json, run.problems)),
         **unused,
+        **_logs(run),
     }
 
 
 def reason(problems: Iterable[Problem]) -> str | None:
     """One line for each cause."""
     return "\n".join(dict.fromkeys(map(describe, problems))) or None
+
+
+def _logs(run: Run) -> Json:
+    if not (run.logs.backtraces or run.logs.problems):
+        return {}
+    from symbolize_app.report.json.backtraces import logs_json
+
+    return {"logs": logs_json(run)}
 
 
 def _profile(record: ProfileRecord) -> Json:

@@ -101,7 +101,7 @@ def _descriptions(
 
 def _member_names(run: Run) -> dict[ProfileRecord, str]:
     """Each profile's name in the zip: as in the dump, so that its node can be read back."""
-    usable = [each for each in run.profiles if each.is_usable and each.captures]
+    usable = _with_own_file(run)
     portable = [_UNPORTABLE.sub("_", e.path.removeprefix(f"{paths.PROFILES}/")) for e in usable]
     outputs = paths.output_paths(portable)
     return {record: f"{paths.PROFILES}/{output}" for record, output in zip(usable, outputs)}
@@ -113,5 +113,11 @@ def _most_telling_first(run: Run, views: Sequence[KindView]) -> list[ProfileReco
     for view in views:
         odd = {outlier.node for outlier in view.top.outliers}
         rank.update({node.path: int(node.node not in odd) for node in view.whole.nodes})
-    usable = [each for each in run.profiles if each.is_usable and each.captures]
-    return sorted(usable, key=lambda each: rank.get(each.path, 2))
+    return sorted(_with_own_file(run), key=lambda each: rank.get(each.path, 2))
+
+
+def _with_own_file(run: Run) -> list[ProfileRecord]:
+    """Not those from logs, which would be read back as their nodes' current profiles."""
+    return [
+        each for each in run.profiles if each.is_usable and each.captures and not each.is_from_log
+    ]

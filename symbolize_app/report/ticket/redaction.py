@@ -15,14 +15,14 @@ from symbolize_app.analysis import waits
 from symbolize_app.analysis.diff import BASE_LABEL
 from symbolize_app.analysis.gaps import known_nodes
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
-from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.pipeline.run import Backtrace, ProfileRecord, Run
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.reader import in_base_unit
 from symbolize_app.profile.table import Capture, Label, Mapping, Table
 from symbolize_app.report.ticket.scrub import with_problems
-from symbolize_app.util.ordering import natural_order
+from symbolize_app.util.ordering import in_order, natural_order
 from symbolize_app.util.problems import Problem
 
 TITLE = "a redacted dump"
@@ -55,7 +55,12 @@ def redacted(run: Run) -> tuple[Run, dict[str, str]]:
 class _Redactor:
     def __init__(self, run: Run) -> None:
         self._run = run
-        names = known_nodes(run)
+        in_logs = [each for each in run.profiles if each.is_from_log]
+        logged = {(e.path, e.node) for e in in_logs} | {
+            (e.path, e.node) for e in run.logs.backtraces
+        }
+        logged |= {(each.path or "", each.node or "") for each in run.logs.problems}
+        names = list(dict.fromkeys([*known_nodes(run), *in_order({node for _, node in logged})]))
         values = (str(label.value) for labels in run.table.label_sets for label in labels)
         self.nodes = _Aliases(("node", "redacted"), names)
         self._values = _Aliases(("value", "redacted-value"), values)
@@ -64,6 +69,8 @@ class _Redactor:
         self._file_names = Counter[str]()
         for name in names:
             self.nodes[name]
+        for number, (path, node) in enumerate(sorted(logged), 1):
+            self._paths[path] = f"nodes/{self.nodes[node]}/logs/{number}.log"
         for record in sorted(run.profiles, key=_age):
             self._path(record.path, record.node, record.kind, *record.captures[:1])
 
@@ -73,9 +80,13 @@ class _Redactor:
             mappings=list(map(_mapping, run.table.mappings)), label_sets=[()]
         )
         profiles = [self._record(each, table) for each in run.profiles]
-        return Run(
-            TITLE, table, HiddenFrames(table), profiles, run.binaries, run.problems, own=run.own
-        )
+        logs = replace(run.logs, backtraces=list(map(self._backtrace, run.logs.backtraces)))
+        hidden = HiddenFrames(table)
+        return Run(TITLE, table, hidden, profiles, run.binaries, run.problems, [], run.own, logs)
+
+    def _backtrace(self, backtrace: Backtrace) -> Backtrace:
+        path = self._path(backtrace.path, backtrace.node, None)
+        return replace(backtrace, node=self._node(backtrace.node), path=path, message="")
 
     def _record(self, record: ProfileRecord, table: Table) -> ProfileRecord:
         return ProfileRecord(
@@ -87,6 +98,7 @@ class _Redactor:
             record.doubts,
             record.named_share,
             captures=[self._capture(each, table) for each in record.captures],
+            is_from_log=record.is_from_log,
         )
 
     def _capture(self, capture: Capture, table: Table) -> Capture:

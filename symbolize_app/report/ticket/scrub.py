@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from symbolize_app.pipeline.run import Run
+from symbolize_app.pipeline.run import Logs, Run
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.urls import without_credentials
@@ -19,7 +19,9 @@ _FOLDERS = re.compile(r"(?:file://|(?<![^\s'\"`(\[=]))(?:~/|/[^\s/]+/)(?:[^\s/]+
 
 
 def scrubbed(run: Run) -> Run:
-    return with_problems(run, lambda each: replace(each, quote=each.quote and scrub(each.quote)))
+    run = with_problems(run, lambda each: replace(each, quote=each.quote and scrub(each.quote)))
+    backtraces = [replace(each, message=scrub(each.message)) for each in run.logs.backtraces]
+    return replace(run, logs=replace(run.logs, backtraces=backtraces))
 
 
 def scrub(text: str) -> str:
@@ -53,4 +55,12 @@ def with_problems(run: Run, change: Callable[[Problem], Problem]) -> Run:
         [replace(each, problems=each_of(each.problems)) for each in run.binaries],
         each_of(run.problems),
         own=run.own,
+        logs=Logs(
+            run.logs.searched,
+            [
+                replace(each, problems=each_of(each.problems), doubts=each_of(each.doubts))
+                for each in run.logs.backtraces
+            ],
+            each_of(run.logs.problems),
+        ),
     )

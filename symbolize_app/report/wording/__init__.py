@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from symbolize_app.report.wording import debuginfo, dump, engines, profiles, symbolizer
+from symbolize_app.report.wording import backtraces, debuginfo, dump, engines, profiles, symbolizer
 from symbolize_app.util.problems import Problem
 
 _SENTENCES = {
+    **backtraces.SENTENCES,
     **debuginfo.SENTENCES,
     **dump.SENTENCES,
     **engines.SENTENCES,

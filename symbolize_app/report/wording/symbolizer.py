@@ -63,6 +63,7 @@ SENTENCES: Sentences = {
     Unused.OTHER_BUILD_ID: _unused("its build ID is {found}, and {mapped} has {wanted}"),
     Unused.LACKS_BUILD_ID: _unused("it has no build ID, and {mapped} has {wanted}"),
     Unused.REFUSED: _unused("it is not the {mapped} that ran: {causes}"),
+    Unused.NOT_FOR_BACKTRACE: _unused("{causes}"),
     Unused.OUTRANKED: _unused("another file fits {mapped} better"),
     Unused.TIED: _unused("another build fits {mapped} as well"),
     Unused.UNCONFIRMED: _unused(

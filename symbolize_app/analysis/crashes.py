@@ -1,0 +1,144 @@
+"""A run's backtraces, with equal ones joined over all logs, and the line to look at in each."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.analysis.places import Place, line_place
+from symbolize_app.backtraces.problems import ASIDE
+from symbolize_app.backtraces.trace import PAGE, Event, is_among_libraries
+from symbolize_app.pipeline.run import Backtrace, Run
+from symbolize_app.profile.table import Location, Mapping
+from symbolize_app.util.ordering import in_order
+from symbolize_app.util.problems import Problem
+
+# What ends a program or prints its stack. Nothing that these call is the cause.
+_REPORTING = re.compile(
+    r"""(?:__GI_)?_*(?:abort|raise|gsignal|assert_fail\w*|restore_rt|kernel_rt_sigreturn)$
+      | __cxa_(?:re)?throw$ | std::terminate | std::__throw_ | __clang_call_terminate
+      | (?:__rustc::)?rust_(?:begin_unwind|panic)$ | core::panicking:: | std::panicking::begin_panic
+      | core::(?:option|result)::(?:unwrap|expect)_failed
+      | runtime\.(?:gopanic|sigpanic|throw|fatal)$
+      | (?:google|absl\S*)::\w*LogMessage(?:Fatal)?::
+      | __(?:[atm]san|ubsan|sanitizer|interceptor)(?:_|::)
+      | ceph::__ceph_(?:assert|abort) | mongo::(?:\w+::)?(?:fassert|invariant)\w*(?:::|[fF]ailed)
+      | seastar::(?:on_\w*internal_error|internal::assert_fail) | ut_dbg_assertion_failed
+      | (?:\w+::)*(?:my_)?
+        (?i:(?:print|dump|log|write|show|get|current)_?(?:stack|back)_?trace)\w*$""",
+    re.VERBOSE,
+)
+_FRAMEWORKS = ("seastar::",)
+
+
+class TraceFrame(NamedTuple):
+    """One function of a backtrace. Inlined calls share their `depth` and `location`."""
+
+    depth: int
+    location: Location
+    mapping: Mapping
+    place: Place | None  # None where it has no name
+    is_inlined: bool
+    is_own: bool
+
+
+@dataclass(frozen=True)
+class DistinctTrace:
+    backtraces: list[Backtrace]  # the latest first
+    frames: list[TraceFrame]  # of the latest, innermost first
+    cause: int  # the first frame that is not the handler's
+    own: int | None  # the first frame of own code from there on
+
+    @property
+    def latest(self) -> Backtrace:
+        return self.backtraces[0]
+
+    @property
+    def place(self) -> Place | None:
+        return None if self.own is None else self.frames[self.own].place
+
+    @property
+    def nodes(self) -> list[str]:
+        return in_order({each.node for each in self.backtraces})
+
+    @property
+    def count(self) -> int:
+        return sum(each.count for each in self.backtraces)
+
+    @property
+    def milliseconds(self) -> int:
+        return sum(each.milliseconds for each in self.backtraces)
+
+    @property
+    def notes(self) -> list[Problem]:
+        """Why frames have no names, and what makes the names less certain."""
+        return list(dict.fromkeys([*self.latest.problems, *self.latest.doubts]))
+
+
+def distinct_traces(run: Run, own_code: OwnCode, event: Event | None = None) -> list[DistinctTrace]:
+    """Crashes first, the latest of them first; then stalls, the longest first; then the rest."""
+    groups: defaultdict[Hashable, list[DistinctTrace]] = defaultdict(list)
+    latest_first = sorted(run.logs.backtraces, key=lambda e: (e.seconds, e.line), reverse=True)
+    for backtrace in latest_first:
+        if event in (None, backtrace.event):
+            single = _single(run, own_code, backtrace)
+            groups[backtrace.event, _signature(single)].append(single)
+    joined = [
+        DistinctTrace([each.latest for each in its], its[0].frames, its[0].cause, its[0].own)
+        for its in groups.values()
+    ]
+    events = [each.value for each in Event]
+    return sorted(joined, key=lambda each: (events.index(each.latest.event), -each.milliseconds))
+
+
+def _single(run: Run, own_code: OwnCode, backtrace: Backtrace) -> DistinctTrace:
+    frames = list(_frames(run, own_code, backtrace.stack))
+    cause = sum(each.depth < backtrace.handler_frames for each in frames)
+    for position, frame in enumerate(frames[:-1]):
+        if position >= cause and frame.place and _REPORTING.match(frame.place.name):
+            cause = position + 1
+    first = next((at for at in range(cause, len(frames)) if frames[at].is_own), None)
+    # If that one has no name, a named one further out would mislead.
+    own = first if first is not None and frames[first].place else None
+    return DistinctTrace([backtrace], frames, cause, own)
+
+
+def _frames(run: Run, own_code: OwnCode, stack: int) -> Iterator[TraceFrame]:
+    table = run.table
+    for depth, index in enumerate(table.stacks[stack]):
+        location = table.locations[index]
+        mapping = table.mappings[location.mapping]
+        if not location.lines:
+            yield TraceFrame(
+                depth, location, mapping, None, False, _is_in_program(location, mapping)
+            )
+        for count, (line, is_own) in enumerate(zip(location.lines, own_code.flags(index)), 1):
+            place = line_place(line)
+            is_own = is_own and (run.own is not None or not _is_foreign(place, location, mapping))
+            yield TraceFrame(depth, location, mapping, place, count < len(location.lines), is_own)
+
+
+def _is_in_program(location: Location, mapping: Mapping) -> bool:
+    if mapping.path:
+        return mapping.is_program and not mapping.is_system
+    return not (location.problem and location.problem.code in ASIDE)
+
+
+def _is_foreign(place: Place, location: Location, mapping: Mapping) -> bool:
+    """A log names libc's functions without saying that they are libc's."""
+    is_c = "::" not in place.name and not place.file and not mapping.path
+    return (is_c and is_among_libraries(location.address)) or place.name.startswith(_FRAMEWORKS)
+
+
+def _signature(trace: DistinctTrace) -> Hashable:
+    """The same with other load addresses or another libc, and at any depth of recursion."""
+    frames = trace.frames[trace.cause :]
+    parts = [
+        each.place or (each.mapping.binary, each.location.address % PAGE)
+        for each in [each for each in frames if each.is_own] or frames
+    ]
+    return tuple(dict.fromkeys(parts)) or trace.latest.message

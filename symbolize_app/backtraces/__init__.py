@@ -1,0 +1,1 @@
+"""Backtraces in logs: finding them (`scan`), and naming their frames (`naming`)."""

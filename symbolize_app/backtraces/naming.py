@@ -1,0 +1,264 @@
+"""Names for the frames of backtraces: by build ID where the log has one, else by `fit`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from symbolize_app.backtraces.fit import Fit, Fitter, Group, Misfit
+from symbolize_app.backtraces.groups import groups_of
+from symbolize_app.backtraces.links import Links
+from symbolize_app.backtraces.problems import TraceProblem
+from symbolize_app.backtraces.trace import PAGE, LoggedFrame, Trace, is_among_libraries
+from symbolize_app.binary.frames import Function, Line, Resolved
+from symbolize_app.debuginfo.build_id import gnu_build_id
+from symbolize_app.symbolizer import demangle
+from symbolize_app.symbolizer.candidates import PossibleBuild
+from symbolize_app.symbolizer.module import Module, base_name, is_system
+from symbolize_app.symbolizer.problems import FAILURES, reason_for
+from symbolize_app.symbolizer.symbolizer import Query, Symbolizer
+from symbolize_app.util.problems import Problem
+
+_MOST_BUILDS = 64  # that one group of frames is tried against
+
+
+class Surroundings(NamedTuple):
+    """What a dump says of the binaries that may have written one log."""
+
+    own: tuple[Module, ...] = ()  # the mappings of its node's profiles
+    others: tuple[Module, ...] = ()  # the other nodes', and the manifest's binaries
+    servers: tuple[str, ...] = ()
+
+
+class NamedFrame(NamedTuple):
+    module: Module  # with ELF addresses; its path is empty if the binary is not known
+    address: int  # of the instruction: an ELF address where that is known, else as logged
+    resolved: Resolved = Resolved(())
+    problem: Problem | None = None  # why the binary did not name it
+
+
+@dataclass
+class NamedTrace:
+    trace: Trace
+    frames: list[NamedFrame]
+    handler_frames: int
+    doubts: list[Problem] = field(default_factory=list)
+
+
+class _Placement(NamedTuple):
+    named: NamedTrace
+    fits: list[tuple[PossibleBuild, Fit]]
+
+
+def name_traces(
+    traces: Sequence[tuple[Trace, Surroundings]], symbolizer: Symbolizer
+) -> list[NamedTrace]:
+    """Each build is resolved once for all of them. A frame that stays bare has the reason."""
+    results = [NamedTrace(t, list(map(_as_logged, t.frames)), t.handler_frames) for t, _ in traces]
+    _name_by_id([(named, each.servers) for named, (_, each) in zip(results, traces)], symbolizer)
+    placer = _Placer(symbolizer)
+    placements = [
+        placement
+        for named, (_, surroundings) in zip(results, traces)
+        for placement in placer.place(named, surroundings)
+    ]
+    asked: defaultdict[PossibleBuild, set[int]] = defaultdict(set)
+    for build, fit in (each for placement in placements for each in placement.fits):
+        asked[build].update(fit.instructions.values())
+    answers = {build: build.resolve(addresses) for build, addresses in asked.items()}
+    for placement in placements:
+        _take_answers(placement, answers)
+    return results
+
+
+def _as_logged(frame: LoggedFrame) -> NamedFrame:
+    """With the log's own name, which stays unless the binary has one."""
+    module = Module(frame.path, gnu_build_id(frame.build_id) or "")
+    address = max(frame.instruction - (frame.base or 0), 0) if frame.address else 0
+    name = frame.name
+    if demangle.is_mangled(name):
+        function = Function(demangle.display_name(name), name, frame.file)
+    else:
+        function = Function(name or "[unknown]", "", frame.file)
+    lines = (Line(function, frame.line),) if name or frame.file else ()
+    problem = TraceProblem.IN_LIBRARY if frame.address >= PAGE else TraceProblem.NOT_CODE
+    return NamedFrame(module, address, Resolved(lines), Problem(problem) if frame.address else None)
+
+
+def _name_by_id(
+    traces: Sequence[tuple[NamedTrace, tuple[str, ...]]], symbolizer: Symbolizer
+) -> None:
+    places: defaultdict[Module, list[tuple[NamedTrace, int]]] = defaultdict(list)
+    for named, servers in traces:
+        for position, (logged, frame) in enumerate(zip(named.trace.frames, named.frames)):
+            if frame.module.build_id and logged.base is not None:
+                places[replace(frame.module, servers=servers)].append((named, position))
+    queries = [
+        Query(module, list({named.frames[position].address for named, position in its}))
+        for module, its in places.items()
+    ]
+    for query, result in zip(queries, symbolizer.symbolize_all(queries) if queries else ()):
+        answers = dict(zip(query.addresses, result.frames))
+        for named, position in places[query.module]:
+            frame = named.frames[position]
+            named.frames[position] = _answered(frame, answers[frame.address])
+            named.doubts += [each for each in result.doubts if each not in named.doubts]
+
+
+def _answered(frame: NamedFrame, answer: Resolved | Problem) -> NamedFrame:
+    if isinstance(answer, Problem):
+        return frame._replace(problem=answer)
+    has_less = not answer.lines[0].line and any(each.line for each in frame.resolved.lines)
+    return frame._replace(resolved=frame.resolved if has_less else answer, problem=None)
+
+
+def _take_answers(
+    placement: _Placement, answers: dict[PossibleBuild, dict[int, Resolved | Problem]]
+) -> None:
+    """Close builds may both fit. That does no harm where they give the same frames."""
+    named, ((build, fit), *_) = placement
+    found = [
+        {position: answers[each][at] for position, at in its.instructions.items()}
+        for each, its in placement.fits
+    ]
+    if any(each != found[0] for each in found):
+        several = Problem(TraceProblem.SEVERAL_BUILDS, details={"name": build.module.name})
+        _explain(named, fit.instructions, several)
+        return
+    for position, answer in found[0].items():
+        module = Module(named.frames[position].module.path or build.module.path, build.build_id)
+        frame = named.frames[position]._replace(module=module, address=fit.instructions[position])
+        named.frames[position] = _answered(frame, answer)
+    named.handler_frames = named.handler_frames or fit.handler_frames
+    named.doubts.append(Problem(TraceProblem.FITS_BY_CODE, details={"name": build.module.name}))
+
+
+def _explain(named: NamedTrace, positions: Iterable[int], why: Problem) -> None:
+    for position in positions:
+        named.frames[position] = named.frames[position]._replace(problem=why)
+
+
+class _Placer:
+    def __init__(self, symbolizer: Symbolizer) -> None:
+        self._symbolizer = symbolizer
+        self._tiers: dict[tuple[int, str, bool], list[list[PossibleBuild]]] = {}
+        self._builds: dict[tuple[tuple[str, ...], str], PossibleBuild] = {}
+        self._fitters: dict[PossibleBuild, Fitter] = {}
+
+    def place(self, named: NamedTrace, surroundings: Surroundings) -> Iterator[_Placement]:
+        taken: set[int] = set()
+        for path, group in groups_of(named.trace):
+            group = group._replace(
+                neighbours=[each for each in group.neighbours if each not in taken]
+            )
+            if not (group.members or len(group.neighbours) > 1):
+                continue
+            is_library = not group.members and any(
+                each.address and not is_among_libraries(each.address) and each.address >= PAGE
+                for each in group.frames
+            )
+            tiers = self._candidates(base_name(path), is_library, surroundings)
+            fits, why = self._best(group, tiers, surroundings.own)
+            if fits:
+                taken.update(fits[0][1].instructions)
+                yield _Placement(named, fits)
+            elif group.members or not is_library:
+                code = TraceProblem.NO_NAMESAKE if path else TraceProblem.NO_BINARY
+                why = why or Problem(code, details={"name": base_name(path)})
+                _explain(named, sorted(group.members or group.neighbours), why)
+
+    def _best(
+        self, group: Group, tiers: list[list[PossibleBuild]], mapped: Sequence[Module]
+    ) -> tuple[list[tuple[PossibleBuild, Fit]], Problem | None]:
+        """The builds of the first tier that has any that fit, or why the likeliest does not."""
+        reasons, tried = [], 0
+        for tier in tiers:
+            fits, tried = [], tried + len(tier)
+            for build in tier:
+                try:
+                    fitter = self._fitter(build)
+                    fits.append((build, fitter.fit(group, _bases(build, mapped, group), tried)))
+                except Misfit as error:
+                    build.refuse(error.problem)
+                    reasons.append(error.problem)
+                except FAILURES as error:
+                    reasons.append(reason_for(error))
+                    build.refuse(reasons[-1])
+            if fits:
+                return sorted(fits, key=lambda each: -each[1].bits), None
+        return [], next(iter(reasons), None)
+
+    def _fitter(self, build: PossibleBuild) -> Fitter:
+        if build not in self._fitters:
+            name = build.module.name
+            try:
+                build.code.layout  # noqa: B018
+            except FAILURES as error:
+                code, causes = TraceProblem.NEEDS_EXECUTABLE, (reason_for(error),)
+                raise Misfit(Problem(code, details={"name": name}, causes=causes)) from error
+            self._fitters[build] = Fitter(Links(build.code, build.symbols), name)
+        return self._fitters[build]
+
+    def _candidates(
+        self, name: str, is_library: bool, surroundings: Surroundings
+    ) -> list[list[PossibleBuild]]:
+        """In tiers, so that no other node's build is fetched where the node's own fits."""
+        key = id(surroundings), name, is_library
+        if key not in self._tiers:
+            own, others, servers = surroundings
+
+            def may_be(module: Module) -> bool:
+                if name:
+                    return module.name.removesuffix(" (deleted)") == name and not is_system(module)
+                return (
+                    not is_system(module)
+                    and bool(module.path)
+                    and _is_library(module) == is_library
+                )
+
+            def builds(modules: Sequence[Module]) -> Iterator[PossibleBuild]:
+                for module in filter(may_be, modules):
+                    yield from self._symbolizer.possible_builds(module)
+
+            given = self._symbolizer.given_builds(servers)
+            if name:
+                first = self._symbolizer.possible_builds(Module(name, "", servers=servers))
+                is_renamed = not _is_library(Module(name, ""))
+                last = [e for e in given if is_renamed and not _is_library(e.module)]
+            else:
+                first, last = [], [each for each in given if may_be(each.module)]
+            tiers = [[*first, *builds(own)], list(builds(others)), last]
+            self._tiers[key] = self._distinct(tiers, servers)
+        return self._tiers[key]
+
+    def _distinct(
+        self, tiers: list[list[PossibleBuild]], servers: tuple[str, ...]
+    ) -> list[list[PossibleBuild]]:
+        """Each build once, and as the one object that stands for it in this run."""
+        seen: set[str] = set()
+        result: list[list[PossibleBuild]] = []
+        for tier in tiers:
+            result.append([])
+            for build in tier:
+                if build.key not in seen and len(seen) < _MOST_BUILDS:
+                    seen.add(build.key)
+                    result[-1].append(self._builds.setdefault((servers, build.key), build))
+        return result
+
+
+def _is_library(module: Module) -> bool:
+    return ".so" in module.name and module.name.partition(".so")[2][:1] in ("", ".")
+
+
+def _bases(build: PossibleBuild, mapped: Sequence[Module], group: Group) -> set[int]:
+    """Where the node's profiles have it. A process may survive its backtrace, as after a panic."""
+    addresses = [group.frames[each].address for each in group.members]
+    return {
+        module.start - module.offset + segment.file_offset - segment.elf_address
+        for module in mapped
+        if module.name == build.module.name and module.has_range
+        if any(module.start <= each < module.limit for each in addresses)
+        for segment in build.code.layout.code
+    }

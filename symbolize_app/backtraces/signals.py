@@ -1,0 +1,51 @@
+"""Finds where a signal handler's frames end, from the addresses alone.
+
+The kernel calls a handler from a trampoline in libc or the vDSO. The frame after that is no return
+address but the very instruction that was interrupted.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, is_among_libraries
+from symbolize_app.symbolizer.module import Module, is_system
+
+_DEEPEST = 12
+_NAMES = ("__restore_rt", "__kernel_rt_sigreturn")
+# Without its own symbol, the trampoline gets that of an export just before it.
+_NEIGHBOURS = ("", "killpg", "sigaction", "__sigaction", "funlockfile")
+_ALIGNMENT = 16  # glibc's on x86-64
+_WITH_HANDLERS = ("glibc", "ceph", "envoy", "abseil", "seastar", "mongodb", "rust")
+
+
+def with_signal_frame(trace: Trace) -> Trace:
+    frames = list(trace.frames)
+    if trace.form not in _WITH_HANDLERS or trace.message.startswith("panicked"):
+        return trace
+    has_pc = bool(frames) and frames[0].is_exact
+    for depth in range(has_pc, min(len(frames) - 1, _DEEPEST)):
+        if _is_trampoline(frames[depth], frames[depth - 1] if depth > has_pc else None):
+            if has_pc:  # the interrupted frame came first, and the unwinder passed over it
+                return replace(trace, frames=[frames[0], *frames[depth + 1 :]])
+            # An unwinder that follows frame pointers, as Envoy's does, goes on with a caller.
+            frames[depth] = frames[depth]._replace(is_exact=True)
+            if trace.form != "envoy":
+                frames[depth + 1] = frames[depth + 1]._replace(is_exact=True)
+            return replace(trace, frames=frames, handler_frames=depth + 1)
+    return trace
+
+
+def _is_trampoline(frame: LoggedFrame, inner: LoggedFrame | None) -> bool:
+    if frame.name in _NAMES or "vdso" in frame.path:
+        return True
+    if not _may_be_libc(frame) or frame.name not in _NEIGHBOURS or frame.address % _ALIGNMENT:
+        return False
+    # A handler is not libc's own code. Where the log names no files, one may be in a library.
+    return not (inner and _may_be_libc(inner) and (inner.path or inner.is_elsewhere))
+
+
+def _may_be_libc(frame: LoggedFrame) -> bool:
+    if frame.path:
+        return is_system(Module(frame.path, ""))
+    return frame.is_elsewhere or is_among_libraries(frame.address)

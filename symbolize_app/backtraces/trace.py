@@ -1,0 +1,70 @@
+"""A backtrace as a log gives it, whatever its form."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from symbolize_app.backtraces.times import Moment
+
+PAGE = 0x1000
+_AREA_GAP = 1 << 36  # Linux leaves terabytes between a program and its libraries
+
+
+class Event(str, Enum):
+    """Why a backtrace was printed."""
+
+    CRASH = "crash"
+    STALL = "stall"
+    OTHER = "other"  # the program went on, or the trace adds to a crash's
+
+
+class LoggedFrame(NamedTuple):
+    address: int = 0  # a return address unless `is_exact`; 0 where the log has only a name
+    is_exact: bool = False  # the instruction that faulted, or that a signal interrupted
+    base: int | None = None  # the address less this is the ELF address
+    path: str = ""
+    build_id: str = ""
+    name: str = ""  # as the process itself found it, perhaps mangled
+    name_offset: int | None = None  # from the start of that function
+    file: str = ""
+    line: int = 0
+    code_start: int | None = None  # where its binary's first code segment was mapped
+    is_elsewhere: bool = False  # in a library that the log does not name
+
+    @property
+    def instruction(self) -> int:
+        """The address to look up: a return address lies just past its call."""
+        return self.address - (not self.is_exact)
+
+
+@dataclass
+class Trace:
+    form: str
+    event: Event
+    frames: Sequence[LoggedFrame]  # innermost first
+    message: str = ""  # the one line that says what happened
+    line: int = 0  # in its log
+    time: Moment | None = None
+    count: int = 1
+    milliseconds: int = 0  # of a stall, over all `count` of them
+    shard: int = 0  # of a stall
+    handler_frames: int = 0  # how many of the first belong to the signal handler
+
+
+def areas(addresses: Sequence[int]) -> dict[int, int]:
+    """For each runtime address, the lowest page of those that lie near it."""
+    starts: dict[int, int] = {}
+    start = previous = -_AREA_GAP
+    for address in sorted(addresses):
+        if address - previous >= _AREA_GAP:
+            start = address & -PAGE
+        starts[address], previous = start, address
+    return starts
+
+
+def is_among_libraries(address: int) -> bool:
+    """Whether it lies where Linux maps libraries on x86-64 or arm64, far from any program."""
+    return address >> 44 in (0x7, 0xE, 0xF) or address >> 32 == 0x7F

@@ -1,0 +1,129 @@
+"""The frames at ELF addresses of one binary, with inlined calls and lines.
+
+An address is hexadecimal and looked up as it is, so take 1 off a return address or pass
+--return-addresses. Without an ADDRESS, they are read from stdin.
+
+examples:
+  symbolize addr ./server 0x4a21e 0x51b07
+  symbolize addr 4edbf81e7411ae185c3dbf664499b1c305c841d0 --server URL < addresses.txt
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from symbolize_app.analysis.places import line_place
+from symbolize_app.binary.elf import BadElf
+from symbolize_app.binary.frames import Resolved
+from symbolize_app.cli import options
+from symbolize_app.debuginfo.build_id import gnu_build_id
+from symbolize_app.debuginfo.sources.given import read_given
+from symbolize_app.dump import manifest
+from symbolize_app.dump.contents import read_manifests
+from symbolize_app.dump.members import file_member
+from symbolize_app.dump.paths import MANIFEST
+from symbolize_app.report.json import SCHEMA, Json, as_json
+from symbolize_app.report.json.backtraces import place_json
+from symbolize_app.report.text import printable
+from symbolize_app.report.text.backtraces import place_text
+from symbolize_app.report.wording import describe
+from symbolize_app.symbolizer.module import Module
+from symbolize_app.symbolizer.symbolizer import Symbolizer
+from symbolize_app.util.errors import UsageError
+from symbolize_app.util.problems import Problem
+from symbolize_app.util.progress import Progress
+
+_ADDRESS = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,16})")
+_SEPARATORS = re.compile(r"[\s,;\ufeff]+")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("binary", metavar="FILE|BUILD_ID", help="a binary or debug file, or a GNU build ID")
+    add("wanted", nargs="*", metavar="ADDRESS", help="as 0x4a21e or 4a21e")
+    add("--return-addresses", action="store_true", help="name the call just before each address")
+    add("--json", action="store_true", help="print JSON")
+    options.add_source_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    progress, settings = options.progress_for(args), options.options_from(args)
+    file = Path(args.binary)
+    if file.exists():
+        module = Module(file.name, _build_id_of(file))
+        settings = replace(settings, maps=(*settings.maps, (file.name, file)))
+    elif build_id := gnu_build_id(args.binary):
+        module = Module("", build_id)
+    else:
+        raise UsageError(f"{args.binary} is neither a file nor a build ID in hexadecimal")
+    given = _addresses(args.wanted)
+    asked = [max(each - args.return_addresses, 0) for each in given]
+    with Symbolizer(settings, progress) as symbolizer:
+        builds = symbolizer.possible_builds(replace(module, servers=_dumps_servers(progress)))
+        if not builds:
+            raise UsageError(f"{args.binary} is not a binary whose addresses can be named")
+        found = builds[0].resolve(set(asked))
+    answers = [(address, found[each]) for address, each in zip(given, asked)]
+    if args.json:
+        rows = [_json(*each) for each in answers]
+        print(as_json({"schema": SCHEMA, "build_id": module.build_id or None, "addresses": rows}))
+    else:
+        width = max(len(hex(each)) for each in given)
+        print("\n".join(line for each in answers for line in _lines(*each, width)))
+    reasons = dict.fromkeys(each for _, each in answers if isinstance(each, Problem))
+    for reason in reasons:
+        progress.warn(reason)
+    return int(bool(reasons))
+
+
+def _build_id_of(file: Path) -> str:
+    if not file.is_file():
+        raise UsageError(
+            f"{file} is not a file; for a folder, give a build ID and --symbols {file}"
+        )
+    try:
+        return read_given(file).build_id or ""
+    except BadElf as error:
+        raise UsageError(f"{file}: {error}") from None
+
+
+def _dumps_servers(progress: Progress) -> tuple[str, ...]:
+    """Those of the dump that the zipapp or the current folder is in."""
+    file = options.targets([])[0] / MANIFEST
+    members = [file_member(file, MANIFEST)] if file.is_file() else []
+    return read_manifests(members, progress.warn).get("", manifest.Manifest()).servers
+
+
+def _addresses(arguments: list[str]) -> list[int]:
+    from_stdin = arguments in ([], ["-"])
+    text = sys.stdin.buffer.read().decode(errors="replace") if from_stdin else " ".join(arguments)
+    addresses = []
+    for word in filter(None, _SEPARATORS.split(text)):
+        if not (match := _ADDRESS.fullmatch(word)):
+            raise UsageError(
+                f"{word[:40]!r} is not a hexadecimal address; `symbolize backtraces` reads logs"
+            )
+        addresses.append(int(match[1], 16))
+    if not addresses:
+        raise UsageError("no address was given, as an argument or on stdin")
+    return addresses
+
+
+def _lines(address: int, answer: Resolved | Problem, width: int) -> list[str]:
+    lines = () if isinstance(answer, Problem) else answer.lines
+    texts = [place_text(line_place(each), n < len(lines)) for n, each in enumerate(lines, 1)]
+    return [
+        f"{'' if position else hex(address):<{width}}  {printable(text)}"
+        for position, text in enumerate(texts or ["??"])
+    ]
+
+
+def _json(address: int, answer: Resolved | Problem) -> Json:
+    if isinstance(answer, Problem):
+        return {"address": hex(address), "frames": [], "reason": describe(answer)}
+    frames = [place_json(line_place(each)) for each in answer.lines]
+    return {"address": hex(address), "frames": frames, "reason": None}

@@ -1,0 +1,79 @@
+"""Backtraces as text: a heading, the line that says what happened, and the frames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame
+from symbolize_app.analysis.places import Place
+from symbolize_app.report.text import printable
+from symbolize_app.report.wording import describe
+from symbolize_app.util.units import plural
+
+_TITLES = {"crash": "Crash", "stall": "Stall", "other": "Backtrace"}
+_NODES_NAMED = 6
+
+
+def backtraces_text(traces: Sequence[DistinctTrace], most_of_others: int | None) -> Iterator[str]:
+    """Every crash, and `most_of_others` of the stalls and of the rest."""
+    for event, title in _TITLES.items():
+        its = [each for each in traces if each.latest.event == event]
+        shown = its if event == "crash" else its[:most_of_others]
+        for trace in shown:
+            yield from trace_lines(trace)
+            yield ""
+        if more := len(its) - len(shown):
+            yield f"and {plural(more, f'more {title.lower()}')} (--all prints them)"
+            yield ""
+        if event == "stall" and its:
+            yield "`symbolize top --kind stall` adds the stalls up, and the report graphs them."
+            yield ""
+
+
+def trace_lines(trace: DistinctTrace, most_frames: int | None = None) -> Iterator[str]:
+    """With `most_frames`, only that many from the end of the handler on."""
+    latest = trace.latest
+    yield printable(_heading(trace))
+    if latest.message:
+        yield f"  {printable(latest.message)}"
+    start = 0 if most_frames is None else trace.cause
+    frames = trace.frames[start:][:most_frames]
+    width = len(str(trace.frames[-1].depth)) if frames else 0
+    for position, frame in enumerate(frames, start):
+        is_first = position == start or trace.frames[position - 1].depth != frame.depth
+        number = f"#{frame.depth:<{width}}" if is_first else " " * (width + 1)
+        yield f"  {'>' if position == trace.own else ' '} {number} {printable(_frame(frame))}"
+    if more := len(trace.frames) - start - len(frames):
+        yield f"    and {plural(more, 'more frame')}"
+    for problem in latest.problems:
+        yield f"  Not named: {printable(describe(problem))}"
+    for problem in latest.doubts:
+        yield f"  Note: {printable(describe(problem))}"
+
+
+def place_text(place: Place, is_inlined: bool) -> str:
+    source = f"{place.file}:{place.line}" if place.line else place.file
+    return f"{place.name}{source and ' at '}{source}{' (inlined)' if is_inlined else ''}"
+
+
+def _heading(trace: DistinctTrace) -> str:
+    latest, nodes = trace.latest, trace.nodes
+    names = ", ".join(nodes[:_NODES_NAMED])
+    if nodes[_NODES_NAMED:]:
+        names += f" and {len(nodes) - _NODES_NAMED:,} more"
+    text = f"{_TITLES[latest.event]} on {'node' if len(nodes) == 1 else 'nodes'} {names}"
+    if trace.count > 1:
+        text += f", {trace.count:,} times"
+    if trace.milliseconds:
+        text += f", {trace.milliseconds:,} ms{' in all' if trace.count > 1 else ''}"
+    if latest.time:
+        text += f", {'last ' if trace.count > 1 else ''}at {latest.time}"
+    return f"{text} ({latest.path}:{latest.line})"
+
+
+def _frame(frame: TraceFrame) -> str:
+    binary = frame.mapping.binary
+    if frame.place is None:
+        return f"{frame.location.address:#x}{binary and ' in '}{binary}"
+    text = place_text(frame.place, frame.is_inlined)
+    return f"{text} in {binary}" if binary and not frame.place.file else text

@@ -1,0 +1,34 @@
+"""Why a backtrace has no names."""
+
+from symbolize_app.backtraces.problems import TraceProblem
+from symbolize_app.report.wording.sentences import Sentences
+
+_OLDER = "the log may be older than this build, so name the binary that wrote it with --symbols"
+
+SENTENCES: Sentences = {
+    TraceProblem.NO_BINARY: "the backtrace does not say which binary it is of; "
+    "name that with --symbols",
+    TraceProblem.NO_NAMESAKE: "the backtrace has no build ID for {name}; name it with --symbols",
+    TraceProblem.IN_LIBRARY: "it lies in a library that the backtrace does not identify",
+    TraceProblem.NOT_CODE: "it is no address of code, so the stack was unwound wrongly",
+    TraceProblem.NEEDS_EXECUTABLE: "the backtrace has no build ID, so it must be checked against "
+    "the executable of {name}, and a stripped one will do: {causes}",
+    TraceProblem.TOO_FEW: "the backtrace has no build ID, and too few return addresses ({count}) "
+    "to show that it is of this {name}; if you are sure, `symbolize addr` names ELF addresses",
+    TraceProblem.MISSES: "{name} has no call at {misses} of the backtrace's {count} return "
+    f"addresses; {_OLDER}",
+    TraceProblem.NO_BASE: "at no load address does {name} have a call at each of the backtrace's "
+    f"return addresses; {_OLDER}",
+    TraceProblem.BROKEN_CHAIN: "in {name}, {count} of the backtrace's calls cannot lead to the "
+    f"next frame; {_OLDER}",
+    TraceProblem.OTHER_NAME: "{name} has another function where the backtrace names one; " + _OLDER,
+    TraceProblem.AMBIGUOUS: "the backtrace has no build ID, and fits {name} in several places",
+    TraceProblem.SEVERAL_BUILDS: "the backtrace has no build ID, and fits several builds of "
+    "{name}; give only the one that ran",
+    TraceProblem.NO_FRAMES: "the panic printed no frames; run it with RUST_BACKTRACE=full",
+    TraceProblem.FITS_BY_CODE: "matched to {name} by its code, with no build ID; "
+    "a build that differs only elsewhere would fit too, and its line numbers may differ",
+    TraceProblem.LOG_UNREADABLE: "{path} was not searched to its end: {causes}",
+    TraceProblem.TOO_MANY: "{path} has more distinct backtraces than are kept, "
+    "so {count:,} are not counted; split the log",
+}
