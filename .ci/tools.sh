@@ -4,8 +4,8 @@ TOOLS=${SYMBOLIZE_CI_TOOLS:-/var/tmp/symbolize-ci}
 DEBIAN_PACKAGES=(
   binutils chromium clang-19 curl debootstrap debuginfod docker.io dwz elfutils fonts-dejavu-core
   g++ g++-aarch64-linux-gnu git graphviz iptables libc6-dbg libgoogle-perftools4 libjemalloc-dev
-  libjemalloc2 lld llvm llvm-19 nginx-light openssl podman procps tinyproxy unzip zip zstd
-  mold patchelf linux-perf qemu-user-static
+  libjemalloc2 linux-perf lld llvm llvm-19 mold nginx-light openssl patchelf podman procps
+  qemu-user-static tinyproxy unzip zip zstd
 )
 
 install_tools() {

@@ -34,12 +34,13 @@ def test_the_real_jeprofs_raw_output_gives_its_totals_without_the_binary(tmp_pat
     def run(*command, **options):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, **options).stdout
 
+    jeprof = require("jeprof")  # its package brings libjemalloc
     run(require("gcc"), "-O1", "-g", "-no-pie", "-xc", "-", "-o", "server", input=PROGRAM.encode())
     options = "prof:true,lg_prof_sample:0,prof_final:true"
     run("./server", env={"MALLOC_CONF": options, "LD_PRELOAD": "libjemalloc.so.2"})
     (heap,) = tmp_path.glob("jeprof.*.heap")
     # It appends the profile itself only where it has fetched it from a server.
-    raw = run(require("jeprof"), "--raw", "server", heap) + heap.read_bytes()
+    raw = run(jeprof, "--raw", "server", heap) + heap.read_bytes()
     (tmp_path / "raw.heap").write_bytes(raw)
 
     found = answer("top", tmp_path / "raw.heap")
