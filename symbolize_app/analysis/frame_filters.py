@@ -9,9 +9,11 @@ from functools import cache
 from itertools import compress
 
 from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.binary.frames import Function, Line
 from symbolize_app.profile.hidden import HiddenFrames
-from symbolize_app.profile.table import Capture, Table
+from symbolize_app.profile.table import Capture, Location, Table
 
+_NO_CALLER = Location((Line(Function("[no caller]")),))
 _Flags = Callable[[int], Sequence[bool]]
 """For a location, one flag for each of its frames."""
 
@@ -113,6 +115,6 @@ def _callers_of(table: Table, pattern: re.Pattern[str]) -> Callable[[int], int |
                     assert rest is not None
                     return table.stacks.add((rest, *locations[depth + 1 :]))
                 is_inside = is_inside or is_match
-        return table.stacks.add(()) if is_inside else None
+        return table.stacks.add([table.add_location(_NO_CALLER)]) if is_inside else None
 
     return change

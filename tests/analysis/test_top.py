@@ -230,7 +230,7 @@ def test_callers_pass_over_recursion_and_find_hidden_functions(tmp_path):
     dump = pods(
         tmp_path, {"a": {"main;x;f;f;g": 1, "main;y;f": 10, "main;z;malloc": 100, "f": 1000}}
     )
-    assert flat(answer("top", dump, "--callers", "^f$")) == {"x": 1, "y": 10, "[no stack]": 1000}
+    assert flat(answer("top", dump, "--callers", "^f$")) == {"x": 1, "y": 10, "[no caller]": 1000}
     assert flat(answer("top", dump, "--callers", "malloc")) == {"z": 100}
 
 
