@@ -4,18 +4,27 @@ from __future__ import annotations
 
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.binary.frames import Detail
+from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.pipeline.problems import ProfileProblem
-from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.pipeline.run import Run
+from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.table import Capture
 
 _NAMED_ALIKE = 0.05  # of a profile's weight: less than any finding needs
+_CUTS = {  # the file was read, and may lack samples or frames
+    DumpProblem.CHANGED,
+    FormatProblem.CUT_BY_GO,
+    FormatProblem.LOST_SAMPLES,
+    FormatProblem.NO_USER_STACKS,
+    ProfileProblem.FRAMES_LOST,
+}
 
 
 class Baselines:
     def __init__(self, run: Run) -> None:
         usable = [each for each in run.profiles if each.is_usable]
         self._table = run.table
-        self._cut = {each.path for each in usable if _may_lack_samples(each)}
+        self._cut = {each.path for each in usable if any(e.code in _CUTS for e in each.problems)}
         self._named = {each.path: each.named_share or 0 for each in usable}
         self._details = {each.build_id: each.detail for each in run.binaries if each.engine}
 
@@ -42,11 +51,3 @@ class Baselines:
     def _detail(self, capture: Capture) -> Detail:
         """A profile that came with its names has all there are."""
         return self._details.get(self._table.mappings[capture.program].build_id, Detail.INLINES)
-
-
-def _may_lack_samples(record: ProfileRecord) -> bool:
-    """The pipeline's own problems are of names and outputs. The readers' are of the samples."""
-    return any(
-        not isinstance(each.code, ProfileProblem) or each.code is ProfileProblem.FRAMES_LOST
-        for each in record.problems
-    )

@@ -7,9 +7,10 @@ from statistics import median
 from typing import NamedTuple
 
 from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.noise import LOCK_DELAY, noise_of
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.rates import common_length
-from symbolize_app.profile.table import Capture
+from symbolize_app.profile.table import Capture, SampleType
 
 MIN_PEERS = 3  # of two nodes, neither is the odd one
 HIGH, LOW = 1.5, 0.5  # times the median
@@ -32,9 +33,12 @@ class Outlier(NamedTuple):
     median: int
     causes: list[Cause]  # the largest first
     scaled_to_nanos: int  # where the captures differ in length, the one that the weights are for
+    is_beyond_noise: bool  # so that `findings` reports the total too
 
 
-def find_outliers(cluster: Cluster, flat: Mapping[str, Mapping[Place, int]]) -> list[Outlier]:
+def find_outliers(
+    cluster: Cluster, sample_type: SampleType, flat: Mapping[str, Mapping[Place, int]]
+) -> list[Outlier]:
     """Furthest from its median first. `flat` holds each node's flat weights."""
     incomplete = {each.path for each in cluster.caveats}
     outliers = []
@@ -46,17 +50,32 @@ def find_outliers(cluster: Cluster, flat: Mapping[str, Mapping[Place, int]]) -> 
         totals = [sum(each.values()) for each in tables]
         middle = round(median(totals))
         spread = median(abs(total - middle) for total in totals)
-        usual = None
+        usual, noise = None, noise_of(group, sample_type)
         for capture, table, total in zip(group, tables, totals):
             may_be_cut = total < middle and capture.path in incomplete
             if _stands_out(total, middle, spread) and not may_be_cut:
+                peers = [each for peer, each in zip(group, totals) if peer is not capture]
+                is_beyond_noise = noise is not None and noise.total_differs(total, peers)
+                if noise and noise.tolerance is LOCK_DELAY and total - middle < noise.least:
+                    continue
+                # A block profile's total is mostly idle waits, which findings leave out.
+                is_beyond_noise &= cluster.kind != "block"
                 usual = usual or _medians(tables)
                 program, causes = (
                     cluster.table.program_of(capture),
                     _causes(table, usual, total - middle),
                 )
                 outliers.append(
-                    Outlier(capture.node, program, len(group), total, middle, causes, length)
+                    Outlier(
+                        capture.node,
+                        program,
+                        len(group),
+                        total,
+                        middle,
+                        causes,
+                        length,
+                        is_beyond_noise,
+                    )
                 )
     return sorted(outliers, key=lambda each: -abs(each.total - each.median))
 

@@ -12,6 +12,7 @@ class ClusterProblem(Code):
     FILE_IN_DOUBT = "file-in-doubt"
     OTHER_SAMPLE_TYPE = "other-sample-type"
     LENGTH_UNKNOWN = "length-unknown"
+    FOLDED_PLACE = "folded-place"
     LEFT_OUT_OF_TICKET = "left-out-of-ticket"
 
     NEWEST_SNAPSHOT = "newest-snapshot"

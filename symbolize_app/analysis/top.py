@@ -115,7 +115,9 @@ class Top:
 
     @cached_property
     def outliers(self) -> list[Outlier]:
-        return find_outliers(self.cluster, {node: e.flat for node, e in self.by_node.items()})
+        return find_outliers(
+            self.cluster, self.sample_type, {node: e.flat for node, e in self.by_node.items()}
+        )
 
     @cached_property
     def marks(self) -> Marks:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.gaps import is_unexplained
 from symbolize_app.analysis.selection import cluster_of
 from symbolize_app.analysis.top import Top, top
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.kinds import KINDS
+from symbolize_app.util.problems import Problem
 
 HEAVIEST = 20
 
@@ -34,3 +37,16 @@ def views_of(run: Run) -> list[KindView]:
     present = {each.kind for each in run.profiles}
     kinds = [kind for kind in KINDS if kind in present] or KINDS[:1]
     return [KindView(run, cluster_of(run, kind)) for kind in kinds]
+
+
+def gaps_of(run: Run, views: Sequence[KindView]) -> list[Problem]:
+    """What is missing or incomplete, of every kind, where the dump gives a reason."""
+    clusters = [each.top.cluster if each.whole.nodes else each.whole for each in views]
+    gaps = [
+        cause
+        for cluster in clusters
+        for each in cluster.gaps
+        if not is_unexplained(each)
+        for cause in (each.causes if each in cluster.absent and each.causes else [each])
+    ]
+    return list(dict.fromkeys([*gaps, *run.problems]))

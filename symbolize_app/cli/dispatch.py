@@ -22,6 +22,7 @@ from symbolize_app.util.files import cause
 from symbolize_app.util.problems import ProblemError
 
 COMMANDS = {
+    "findings": "what is unusual, the most important first, with its node and line",
     "top": "the heaviest functions, and the nodes that stand out",
     "merge": "one profile for the whole cluster",
     "diff": "what grew and shrank between two profiles, nodes or dumps",
@@ -34,6 +35,8 @@ COMMANDS = {
     "doctor": "what is here, what is missing and how to get it",
     "cache": "list, prune or clear the cache",
 }
+# These were paths before they were commands, and a script may still mean the path.
+_PATH_COMES_FIRST = ("findings", "backtraces", "addr", "index")
 _OPEN_FILES = 4096
 INTERRUPTED = 130
 CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
@@ -75,7 +78,7 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    name = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    name = _command_name(arguments)
     command = importlib.import_module(f"symbolize_app.cli.{name or 'symbolize'}")
     parser = argparse.ArgumentParser(
         prog=f"symbolize {name}" if name else "symbolize",
@@ -92,6 +95,15 @@ def _run(arguments: list[str]) -> int:
         args = parser.parse_intermixed_args(arguments[:split])
         args.pprof_arguments = arguments[split + 1 :] if split < len(arguments) else None
     return int(command.run(args))
+
+
+def _command_name(arguments: list[str]) -> str | None:
+    name = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    if name in _PATH_COMES_FIRST and Path(name).exists():
+        note = f"taking {name} as the path ./{name}; for the command, run it from another folder"
+        print("symbolize: note:", note, file=sys.stderr)
+        return None
+    return name
 
 
 def _allow_more_open_files() -> None:

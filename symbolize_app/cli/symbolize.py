@@ -14,7 +14,11 @@ import os
 from pathlib import Path
 
 from symbolize_app import __version__
+from symbolize_app.analysis.findings import findings_of
+from symbolize_app.analysis.findings.finding import Finding
+from symbolize_app.analysis.views import KindView, views_of
 from symbolize_app.cli import options
+from symbolize_app.cli.invocation import invocation_of
 from symbolize_app.dump.discover import Inputs, discover
 from symbolize_app.dump.paths import OUTPUT_SUFFIX, STALE_SUFFIX
 from symbolize_app.dump.stale import set_aside
@@ -23,8 +27,12 @@ from symbolize_app.pipeline.earlier import outdated_outputs
 from symbolize_app.pipeline.outputs import cannot_write, write_outputs
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import Run
+from symbolize_app.report.commands import Invocation
 from symbolize_app.report.json import as_json
+from symbolize_app.report.json.findings import finding_json
 from symbolize_app.report.json.run import run_json
+from symbolize_app.report.text.cluster import terminal_width
+from symbolize_app.report.text.findings import closing_text
 from symbolize_app.report.text.run import run_text
 from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.symbolizer import Symbolizer
@@ -72,21 +80,27 @@ def run(args: argparse.Namespace) -> int:
         progress.step(f"renamed {plural(stale, 'output')} of an older dump to *{STALE_SUFFIX}")
     results, code = _where_outputs_are(dump), dump.exit_code
     wants_report = not args.no_report and code != UsageError.exit_code
-    if wants_report and _write_report(dump, inputs, progress):
+    views = views_of(dump)
+    findings = findings_of(dump, views)
+    if wants_report and _write_report(dump, views, findings, inputs, progress):
         results.append(("Report", _short(inputs.report_file)))
 
     if any(each.engine for each in dump.binaries) and (limitation := demangle.limitation()):
         progress.step(f"note: {limitation}")
     if args.json:
-        print(as_json(run_json(dump)))
+        listed = [finding_json(each, Invocation()) for each in findings]
+        print(as_json({**run_json(dump), "findings": listed}))
     options.require_profiles(dump, args.paths)
     if not args.json:
         print(run_text(dump, results, every_row=args.verbose))
+        if closing := closing_text(findings, views, invocation_of(args), terminal_width()):
+            print("", *closing, sep="\n")
     return code
 
 
-def _write_report(dump: Run, inputs: Inputs, progress: Progress) -> bool:
-    from symbolize_app.analysis.views import views_of
+def _write_report(
+    dump: Run, views: list[KindView], findings: list[Finding], inputs: Inputs, progress: Progress
+) -> bool:
     from symbolize_app.report import html
 
     file = inputs.report_file
@@ -94,7 +108,7 @@ def _write_report(dump: Run, inputs: Inputs, progress: Progress) -> bool:
         progress.step("kept the fuller report of an earlier run")
         return False
     try:
-        page = html.render(dump, views_of(dump))
+        page = html.render(dump, views, findings)
         file.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(file, page)
     except OSError as error:

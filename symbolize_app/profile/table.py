@@ -112,6 +112,13 @@ class Capture:
             weights[stack] = weights.get(stack, 0) + value
         return weights
 
+    def positive_weights(self, sample_type: SampleType) -> dict[int, int]:
+        """Only a difference of two profiles has others."""
+        weights = self.weights(sample_type)
+        if min(weights.values(), default=1) > 0:
+            return weights
+        return {stack: weight for stack, weight in weights.items() if weight > 0}
+
     def only(self, kept: Sequence[bool]) -> Capture:
         return replace(
             self,

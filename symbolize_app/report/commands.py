@@ -21,11 +21,19 @@ class Invocation(NamedTuple):
 
     program: Sequence[str] = ("symbolize",)
     inputs: Sequence[str] = ()  # the paths, and the options that find debug info
+    own: str | None = None  # what --own was given
 
 
 def command_for(finding: Finding, invocation: Invocation = Invocation()) -> str:  # noqa: B008
     command, *options = _arguments(finding)
+    if invocation.own and "--own-code" in options:  # elsewhere it would hide frames unasked
+        options.append(f"--own={invocation.own}")
     return shlex.join([*invocation.program, command, *invocation.inputs, *options])
+
+
+def listing_command(invocation: Invocation) -> str:
+    own = [f"--own={invocation.own}"] if invocation.own else []
+    return shlex.join([*invocation.program, "findings", *invocation.inputs, *own])
 
 
 def _arguments(finding: Finding) -> list[str]:

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from symbolize_app.analysis.baseline import Baselines
-from symbolize_app.analysis.findings.finding import Finding
+from symbolize_app.analysis.findings.blocked import blocked_findings
+from symbolize_app.analysis.findings.finding import Finding, FindingType
+from symbolize_app.analysis.findings.growth import growth_findings
+from symbolize_app.analysis.findings.merge import merged
+from symbolize_app.analysis.findings.missing import missing_findings
 from symbolize_app.analysis.findings.outlier import outlier_findings
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.views import KindView
@@ -19,4 +24,19 @@ def findings_of(run: Run, views: Sequence[KindView]) -> list[Finding]:
     for view in views:
         if view.whole.nodes:
             found += outlier_findings(view, baselines, own)
-    return sorted(found, key=lambda each: (each.priority, -each.severity))
+            found += growth_findings(view, baselines, own)
+            found += blocked_findings(view, own)
+    found += missing_findings(views)
+    return [_with_caveats(each, views) for each in merged(found)]
+
+
+def _with_caveats(finding: Finding, views: Sequence[KindView]) -> Finding:
+    """Adds what is incomplete or in doubt in its own nodes' profiles."""
+    if finding.type is FindingType.MISSING:
+        return finding
+    kinds, nodes = {finding.kind, *(each.kind for each in finding.also)}, {None, *finding.nodes}
+    clusters = [view.whole for view in views if view.whole.kind in kinds]
+    caveats = (
+        e for cluster in clusters for e in cluster.caveats + cluster.doubts if e.node in nodes
+    )
+    return replace(finding, caveats=tuple(dict.fromkeys([*finding.caveats, *caveats])))

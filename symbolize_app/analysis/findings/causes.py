@@ -5,12 +5,16 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
+from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.findings.weighing import StackWeights, Weigher
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, line_place
+from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.profile.table import Table
+from symbolize_app.util.problems import Problem
 
 _MOST = 0.5
 _EQUAL = 0.02  # of the excess: normal weights that differ by less count as equal
@@ -33,6 +37,17 @@ class Site(NamedTuple):
     is_own: bool
     stack: tuple[Place, ...]
     short_stack: tuple[Place, ...]
+    is_folded: bool
+
+    def in_finding(self, finding: Finding) -> Finding:
+        caveats = (Problem(ClusterProblem.FOLDED_PLACE),) if self.is_folded else ()
+        return replace(
+            finding,
+            place=self.place,
+            stack=self.stack,
+            short_stack=self.short_stack,
+            caveats=caveats,
+        )
 
 
 class _Frame(NamedTuple):
@@ -123,4 +138,6 @@ def site_in(table: Table, own: OwnCode, stack: int, depth: int | None = None) ->
     callees = [at for at in range(depth) if flags[at] or at == 0]
     callers = [at for at in range(depth + 1, len(places)) if flags[at] or not flags[depth]]
     shown = [*callees[:1], *callees[1:][1 - _CALLEES :], depth, *callers][:_SHORT_STACK]
-    return Site(places[depth], flags[depth], places, tuple(places[at] for at in shown))
+    location = [at for at in table.stacks[stack] for _ in table.lines_at(at)][depth]
+    short_stack, is_folded = tuple(places[at] for at in shown), table.locations[location].is_folded
+    return Site(places[depth], flags[depth], places, short_stack, is_folded)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from statistics import median
 
@@ -60,10 +59,7 @@ class _Comparison:
         self._weigher, self._own = weigher, own
         indexes = {each.node: index for index, each in enumerate(group)}
         self._peers = [[indexes[peer.node] for peer in peers[each.node]] for each in group]
-        self._weights = [
-            {stack: weight for stack, weight in each.weights(sample_type).items() if weight > 0}
-            for each in group
-        ]
+        self._weights = [each.positive_weights(sample_type) for each in group]
         self._totals = [sum(each.values()) for each in self._weights]
         self._are_rates = bool(common_length(group))
         self._lengths = [each.duration_nanos if self._are_rates else 1 for each in group]
@@ -203,9 +199,7 @@ class _Comparison:
             self._sample_type,
             by=self._weigher.by,
         )
-        if site is None:
-            return finding
-        return replace(finding, place=site.place, stack=site.stack, short_stack=site.short_stack)
+        return site.in_finding(finding) if site else finding
 
     def _of_peers(self, node: int, row: Sequence[int]) -> list[float]:
         """As if each had been captured for as long as the node."""

@@ -24,7 +24,7 @@ class Weigher:
     """Unnamed code is no place. By function, a place has no file or line."""
 
     def __init__(self, table: Table, captures: Iterable[Capture]) -> None:
-        """For `captures` and no others, with their frames already hidden."""
+        """Hide frames first: that adds locations to the table, and these are listed only once."""
         self.table = table
         # Lines move from build to build, and names seldom do.
         builds = {table.mappings[each.program].build_id for each in captures}
@@ -59,22 +59,23 @@ class Weigher:
         return by_place
 
     def weigh(
-        self, places: Collection[Place], profiles: Sequence[StackWeights]
+        self, places: Collection[Place], profiles: Iterable[StackWeights]
     ) -> dict[Place, list[int]]:
         """Each place's exact weight in each of the profiles."""
-        rows = {place: [0] * len(profiles) for place in places}
-        indexed = list(rows.values())
-        held = self._held(list(rows))
+        listed, columns = list(places), []
+        held = self._held(listed)
         wanted, stacks = set(held), self.table.stacks
-        for column, weights in enumerate(profiles if wanted else ()):
+        for weights in profiles if listed else ():
             by_locations: dict[frozenset[int], int] = defaultdict(int)
             for stack, weight in weights.items():
                 if found := wanted.intersection(stacks[stack]):
                     by_locations[frozenset(found)] += weight
+            column = [0] * len(listed)
             for locations, weight in by_locations.items():
                 for index in set[int]().union(*map(held.__getitem__, locations)):
-                    indexed[index][column] += weight
-        return rows
+                    column[index] += weight
+            columns.append(column)
+        return dict(zip(listed, map(list, zip(*columns))))
 
     def through(self, place: Place, weights: StackWeights) -> dict[int, int]:
         """The stacks that have the place."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff
+from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.top import top
 from symbolize_app.analysis.views import KindView
 from symbolize_app.pipeline.run import BinaryRecord, Run
@@ -29,7 +30,7 @@ _HIDDEN = (
 )
 
 
-def render(run: Run, views: Sequence[KindView]) -> bytes:
+def render(run: Run, views: Sequence[KindView], findings: Sequence[Finding] = ()) -> bytes:
     """Every kind that the run has, with the numbers and the hidden frames of `top`."""
     builds = Builds(run.binaries, [each.whole for each in views])
     binaries, profiles = tables.binaries(builds.binaries()), tables.profiles(run.profiles)

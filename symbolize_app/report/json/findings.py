@@ -14,11 +14,15 @@ from symbolize_app.util.problems import Problem
 
 
 def findings_json(
-    findings: Sequence[Finding], errors: Sequence[Problem], invocation: Invocation
+    findings: Sequence[Finding],
+    errors: Sequence[Problem],
+    doubts: Sequence[Problem],
+    invocation: Invocation,
 ) -> Json:
     return {
         "schema": SCHEMA,
         "errors": list(map(problem_json, errors)),
+        "doubts": list(map(problem_json, doubts)),
         "findings": [finding_json(each, invocation) for each in findings],
     }
 

@@ -14,6 +14,7 @@ from symbolize_app.report.wording import why_unnamed
 
 ROWS = 20
 _ROWS_PER_NODE = 3
+_ONLY_TOTALS = "Totals can differ this much by load and chance alone; findings allow for both."
 _NUMBERS = ("FLAT", "%", "CUM", "%")
 
 
@@ -74,6 +75,8 @@ def outlier_lines(top: Top, width: int | None) -> list[str]:
             lines += common.place_table(("", ""), causes, width)[1:]
         else:
             lines.append(f"{2 * common.INDENT}no single {top.by} explains it")
+    if not all(each.is_beyond_noise for each in top.outliers):
+        lines += common.wrapped(_ONLY_TOTALS, width, common.INDENT)
     return lines
 
 

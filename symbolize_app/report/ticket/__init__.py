@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from symbolize_app.analysis.findings import findings_of
+from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.analysis.views import KindView, views_of
 from symbolize_app.dump import paths
@@ -17,8 +19,10 @@ from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.writer import Writer
 from symbolize_app.report import html
+from symbolize_app.report.commands import Invocation
 from symbolize_app.report.exports import merged_profile, rebuilt_profile
 from symbolize_app.report.json import as_json
+from symbolize_app.report.json.findings import finding_json
 from symbolize_app.report.json.run import run_json
 from symbolize_app.report.ticket import archive
 from symbolize_app.report.ticket.archive import ZipEntry
@@ -39,17 +43,20 @@ class Ticket(NamedTuple):
 def build_ticket(run: Run, max_size: int, is_redacted: bool) -> Ticket:
     """From a run that is fit to share. Raises `UsageError` where not even the summary fits."""
     writer, views = Writer(run.table, shares_functions=True), views_of(run)
+    findings = findings_of(run, views)
     shown = [each for each in views if each.whole.nodes]
     merges = (
         (f"merged/{each.whole.kind}.pprof.gz", merged_profile(each.whole, writer=writer))
         for each in shown
     )
-    overview = [ZipEntry(paths.REPORT_NAME, html.render(run, views)), *_deflated(merges)]
+    overview = [ZipEntry(paths.REPORT_NAME, html.render(run, views, findings)), *_deflated(merges)]
 
     members = _member_names(run)
-    records = _most_telling_first(run, shown)
+    records = _most_telling_first(run, shown, findings)
     per_node = _deflated((members[each], _profile_of(each, run, writer)) for each in records)
-    describe_zip = partial(_descriptions, Summary(run, views, is_redacted), members, max_size)
+    describe_zip = partial(
+        _descriptions, Summary(run, views, findings, is_redacted), members, max_size
+    )
     names = [members[each] for each in records]
     data, descriptions = archive.pack(overview, names, per_node, describe_zip, max_size)
     return Ticket(data, descriptions[0].data.decode())
@@ -78,7 +85,12 @@ def _descriptions(
     present, run = set(held), summary.run
     outputs = {record: member for record, member in members.items() if member in present}
     profiles = [replace(each, output=outputs.get(each)) for each in run.profiles]
-    record = {**run_json(replace(run, profiles=profiles)), "left_out": left_out}
+    findings = [finding_json(each, Invocation()) for each in summary.findings]
+    record = {
+        **run_json(replace(run, profiles=profiles)),
+        "findings": findings,
+        "left_out": left_out,
+    }
     entries = [
         ZipEntry(SUMMARY, summary.text(held, left_out, max_size).encode()),
         ZipEntry(RECORD, f"{as_json(record)}\n".encode()),
@@ -107,11 +119,14 @@ def _member_names(run: Run) -> dict[ProfileRecord, str]:
     return {record: f"{paths.PROFILES}/{output}" for record, output in zip(usable, outputs)}
 
 
-def _most_telling_first(run: Run, views: Sequence[KindView]) -> list[ProfileRecord]:
-    """The nodes that stand out, then the other profiles that count, then the snapshots."""
+def _most_telling_first(
+    run: Run, views: Sequence[KindView], findings: Sequence[Finding]
+) -> list[ProfileRecord]:
+    """The findings' nodes, then the other profiles that count, then the snapshots."""
     rank = {}
     for view in views:
-        odd = {outlier.node for outlier in view.top.outliers}
+        odd = {node for each in findings if each.kind == view.whole.kind for node in each.nodes}
+        odd |= {outlier.node for outlier in view.top.outliers}
         rank.update({node.path: int(node.node not in odd) for node in view.whole.nodes})
     return sorted(_with_own_file(run), key=lambda each: rank.get(each.path, 2))
 

@@ -7,43 +7,48 @@ from functools import cached_property
 from string import Template
 
 from symbolize_app import __version__
-from symbolize_app.analysis.gaps import is_unexplained, known_nodes
+from symbolize_app.analysis.findings.finding import Finding
+from symbolize_app.analysis.findings.scope import scope_of
+from symbolize_app.analysis.gaps import known_nodes
 from symbolize_app.analysis.top import Top
-from symbolize_app.analysis.views import KindView
+from symbolize_app.analysis.views import KindView, gaps_of
 from symbolize_app.dump import paths
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.builds import CAME_NAMED, Builds
+from symbolize_app.report.commands import command_for
 from symbolize_app.report.overview import (
     DETAILS,
     coverage,
-    how_it_stands_out,
     kind_title,
     node_title,
     overview,
 )
-from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import percent, printable, table
 from symbolize_app.report.text.cluster import note_lines, problem_lines
+from symbolize_app.report.text.findings import stack_lines
 from symbolize_app.report.text.top import heaviest_lines, outlier_lines, top_heading
 from symbolize_app.report.ticket.markdown import block, code
 from symbolize_app.report.weights import format_weight
 from symbolize_app.report.wording import describe
+from symbolize_app.report.wording.findings import caveat_sentences, nothing_found, sentence
 from symbolize_app.util.ordering import in_order
-from symbolize_app.util.problems import Problem, Status
+from symbolize_app.util.problems import Status
 from symbolize_app.util.resources import template
 from symbolize_app.util.units import format_size, plural
 
 _WIDTH = 100
-_NAME_IN_PROSE = 70
 _FUNCTIONS = 10
-_HEADLINES = 3  # outliers of each kind, before their own section
+_FINDINGS = 5
 _ABSENT_NAMED = 5  # before the table, which has them all
 _LEFT_OUT_LISTED = 20
 
 
 class Summary:
-    def __init__(self, run: Run, views: Sequence[KindView], is_redacted: bool) -> None:
-        self.run, self.views, self._is_redacted = run, views, is_redacted
+    def __init__(
+        self, run: Run, views: Sequence[KindView], findings: Sequence[Finding], is_redacted: bool
+    ) -> None:
+        self.run, self.views, self.findings = run, views, findings
+        self.gaps, self._is_redacted = gaps_of(run, views), is_redacted
         self._tops = [each.top for each in views if each.whole.nodes]
         self._programs: dict[str, str] = {}  # of each node that has any usable profile
         for node in (node for top in self._tops for node in top.cluster.nodes):
@@ -56,28 +61,30 @@ class Summary:
         return Template(template("SUMMARY.md")).substitute(self._sections, files=files)
 
     @cached_property
-    def gaps(self) -> list[Problem]:
-        """What is missing or incomplete, of every kind."""
-        clusters = [each.top.cluster if each.whole.nodes else each.whole for each in self.views]
-        gaps = [
-            cause
-            for cluster in clusters
-            for each in cluster.gaps
-            if not is_unexplained(each)  # the table of nodes shows that
-            for cause in (each.causes if each in cluster.absent and each.causes else [each])
-        ]
-        return list(dict.fromkeys([*gaps, *self.run.problems]))
-
-    @cached_property
     def _sections(self) -> dict[str, str]:
         return {
             "title": code(self.run.title),
+            "findings": "\n\n".join(self._findings()),
             "headlines": "\n".join(f"- {line}" for line in self._headlines()),
             "nodes": self._nodes(),
             "builds": self._builds(),
             "kinds": "".join(f"{_kind(each)}\n\n" for each in self._tops),
             "version": __version__,
         }
+
+    def _findings(self) -> Iterator[str]:
+        if not self.findings:
+            heaviest = " The heaviest functions are listed below." if self._tops else ""
+            yield nothing_found(scope_of(self.run, self.views)) + heaviest
+        for number, finding in enumerate(self.findings[:_FINDINGS], 1):
+            yield f"**{number}.** {sentence(finding, code)}"
+            yield from (f"Also: {sentence(each, code)}" for each in finding.also)
+            yield from (f"Note: {each}" for each in caveat_sentences(finding, code))
+            yield block([*stack_lines(finding, _WIDTH), f"$ {printable(command_for(finding))}"])
+        if self.findings:
+            more = len(self.findings[_FINDINGS:])
+            rest = f"`run.json` has {plural(more, 'more finding')}. " if more else ""
+            yield f"{rest}Run a command in the unzipped attachment, or in the dump."
 
     def _headlines(self) -> Iterator[str]:
         yield f"{overview(self.run)}."
@@ -93,16 +100,8 @@ class Summary:
             title = kind_title(top.cluster.kind)
             if len(top.cluster.nodes) < present:
                 yield f"**{title}:** only {coverage(top.cluster)}."
-            for outlier in top.outliers[:_HEADLINES]:
-                # The program's name comes from the dump, and the sentence is not in a code block.
-                sentence = how_it_stands_out(outlier._replace(program=""), top.sample_type.unit)
-                for cause in outlier.causes[:1]:
-                    sentence += (
-                        f", most of all in {code(shorten(cause.place.name, _NAME_IN_PROSE))}"
-                    )
-                yield f"**{title}:** node {code(outlier.node)} {sentence}."
         if any(top.cluster.caveats for top in self._tops):
-            yield "Some numbers are incomplete: see Nodes."
+            yield "Some numbers are incomplete: see below."
         if any(top.cluster.doubts for top in self._tops):
             yield "Some names are less than certain: see Builds."
         if self._is_redacted:
@@ -165,7 +164,7 @@ def _files(held: list[str], left_out: list[str], max_size: int) -> Iterator[str]
         yield f"- {', '.join(merged)}: all nodes in one profile, for pprof."
     if count := sum(name.startswith(f"{paths.PROFILES}/") for name in held):
         yield f"- `{paths.PROFILES}/`: {plural(count, 'symbolized profile')} of single nodes."
-    yield "- `run.json`: the status of every profile and binary."
+    yield "- `run.json`: the findings, and the status of every profile and binary."
     if left_out:
         lines = list(map(printable, left_out[:_LEFT_OUT_LISTED]))
         if more := len(left_out) - len(lines):

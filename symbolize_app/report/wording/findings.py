@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from symbolize_app.analysis.findings.finding import Absence, Excess, Finding, Trend, Waiters
+from symbolize_app.analysis.findings.scope import Scope
 from symbolize_app.analysis.places import Place
 from symbolize_app.profile.kinds import family
 from symbolize_app.report.shorten import shorten
@@ -34,6 +35,39 @@ def sentence(finding: Finding, quote: Quote = str) -> str:
     if isinstance(first, Waiters):
         return _blocked(finding, quote)
     return _missing(finding, first, quote)
+
+
+def caveat_sentences(finding: Finding, quote: Quote = str) -> list[str]:
+    """What is incomplete or in doubt in the profiles behind a finding."""
+    nodes: dict[str, list[str]] = {}
+    for each in finding.caveats:
+        nodes.setdefault(describe(each), []).extend([each.node] if each.node else [])
+    return [
+        f"{_nodes(names, quote)}: {quote(text)}." if names else f"{quote(text)}."
+        for text, names in nodes.items()
+    ]
+
+
+def nothing_found(scope: Scope) -> str:
+    """With what was and was not checked."""
+    if not scope.usable:
+        return "No findings, as no profile could be used."
+    done, undone = [], []
+    if scope.compared:
+        done.append(f"{plural(scope.compared, 'node')} against their peers")
+    if scope.followed:
+        done.append(f"the snapshots of {plural(scope.followed, 'node')}")
+    if scope.with_waits:
+        done.append(f"the waits for locks on {plural(scope.with_waits, 'node')}")
+    if alone := scope.usable - scope.compared:
+        undone.append(f"outliers on {plural(alone, 'node')} with no peer to compare")
+    if not scope.followed:
+        undone.append("growth, which takes three snapshots or more")
+    if scope.with_goroutines and not scope.with_waits:
+        undone.append("waits for locks, which take a goroutine dump with debug=2")
+    lists = (("Checked", done), ("Not checked", undone))
+    said = (f"{title}: {'; '.join(items)}." for title, items in lists if items)
+    return " ".join(["No findings.", *said])
 
 
 def _outlier(finding: Finding, first: Excess, quote: Quote) -> str:

@@ -37,6 +37,7 @@ SENTENCES: Sentences = {
     ClusterProblem.LENGTH_UNKNOWN: (
         "a capture does not say how long it ran, so the totals compare only if all ran equally long"
     ),
+    ClusterProblem.FOLDED_PLACE: "the linker folded identical functions, so it may be any of them",
     ClusterProblem.LEFT_OUT_OF_TICKET: "its {kind} profile was left out of the ticket",
     ClusterProblem.NEWEST_SNAPSHOT: "the newest snapshot",
     ClusterProblem.ONLY_SNAPSHOT: "the only snapshot",

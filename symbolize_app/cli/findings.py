@@ -1,0 +1,48 @@
+"""What is unusual in a dump, the most important first, each with its node and line.
+
+It compares each node with its peers and with its own snapshots, and looks for goroutines that are
+stuck and nodes that gave no profile. Findings never change the exit code.
+
+examples:
+  symbolize findings dump.zip
+  symbolize findings dump.zip --own '^github.com/acme/' --json
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from symbolize_app.analysis.findings import findings_of
+from symbolize_app.analysis.views import gaps_of, views_of
+from symbolize_app.cli import options, questions
+from symbolize_app.cli.invocation import invocation_of
+from symbolize_app.cli.question_options import add_paths
+from symbolize_app.report.json.findings import findings_json
+from symbolize_app.report.text.cluster import problem_lines, terminal_width
+from symbolize_app.report.text.findings import findings_text, quiet_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_paths(parser)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    options.add_source_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with options.open_run(args, args.paths) as (_, dump):
+        views = views_of(dump)
+    findings, invocation = findings_of(dump, views), invocation_of(args)
+    gaps = gaps_of(dump, views)
+    doubts = list(dict.fromkeys(each for view in views for each in view.whole.doubts))
+    for problem in dump.unused_files:
+        options.progress_for(args).warn(problem)
+
+    def text() -> list[str]:
+        width = terminal_width()
+        lines = findings_text(findings, invocation, width) if findings else quiet_text(views, width)
+        for title, problems in (("Missing or incomplete", gaps), ("Uncertain", doubts)):
+            lines += ["", title, *problem_lines(problems, width)] if problems else []
+        return lines
+
+    questions.show(args, text, lambda: findings_json(findings, gaps, doubts, invocation))
+    return dump.exit_code
