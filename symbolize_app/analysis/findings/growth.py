@@ -152,9 +152,9 @@ class _Node:
         ]
 
     def _surplus(self, place: Place) -> Surplus:
-        """Of the second half, so that a warm-up through the same frames counts as normal."""
+        """Of the last third, so that a warm-up through the same frames counts as normal."""
         series = self._series(place)
-        excess = series.since((len(series.times) - 1) // 2).rise
+        excess = series.last_third.rise
         return Surplus(excess, series.weights[-1] - excess)
 
     def _is_higher(self, place: Place | None, start: int) -> bool:

@@ -60,6 +60,7 @@ class _Comparison:
         indexes = {each.node: index for index, each in enumerate(group)}
         self._peers = [[indexes[peer.node] for peer in peers[each.node]] for each in group]
         self._weights = [each.positive_weights(sample_type) for each in group]
+        self._locators = [Locator(weigher, own, each) for each in self._weights]
         self._totals = [sum(each.values()) for each in self._weights]
         self._are_rates = bool(common_length(group))
         self._lengths = [each.duration_nanos if self._are_rates else 1 for each in group]
@@ -82,7 +83,7 @@ class _Comparison:
         )
         for node, places in causes.items():
             for place in places:
-                yield self._finding(node, self._rows[place], self._locator(node).site(place))
+                yield self._finding(node, self._rows[place], self._locators[node].site(place))
 
     def _causes(self) -> dict[int, list[Place]]:
         suspects = self._suspects()
@@ -100,8 +101,8 @@ class _Comparison:
         return {
             node: [
                 place
-                for place in self._locator(node).causes(places)
-                if self._locator(node).site(place).is_own
+                for place in self._locators[node].causes(places)
+                if self._locators[node].site(place).is_own
                 or places[place].excess >= _WEAK_EVIDENCE * self._least(node)
             ]
             for node, places in unusual.items()
@@ -214,6 +215,3 @@ class _Comparison:
     def _least(self, node: int) -> float:
         least = self._noise.material(self._usual[node])
         return least if self._peers[node][1:] else _WEAK_EVIDENCE * least
-
-    def _locator(self, node: int) -> Locator:
-        return Locator(self._weigher, self._own, self._weights[node])

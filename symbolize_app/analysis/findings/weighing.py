@@ -48,7 +48,7 @@ class Weigher:
         """Good to a fraction of `least`. A place with much less than that may be left out."""
         step = max(least / _DRAWS, sum(weights.values()) / _MOST_DRAWS, 1)
         by_location: dict[int, float] = defaultdict(float)
-        for stack, weight in _drawn(weights, step):
+        for stack, weight in drawn(weights, step):
             for location in set(self.table.stacks[stack]):
                 by_location[location] += weight
         by_place: dict[Place, float] = defaultdict(float)
@@ -101,7 +101,7 @@ class Weigher:
         return locations
 
 
-def _drawn(weights: StackWeights, step: float) -> Iterable[tuple[int, float]]:
+def drawn(weights: StackWeights, step: float) -> Iterable[tuple[int, float]]:
     """Each stack of `step` or more as it is, and one of the others for every `step` they hold."""
     owed = step / 2
     for stack, weight in weights.items():

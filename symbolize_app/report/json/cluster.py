@@ -152,6 +152,7 @@ def _coverage(cluster: Cluster, sample_type: SampleType) -> Json:
 
 def _outlier(outlier: Outlier) -> Json:
     fields = outlier._asdict()
+    del fields["is_beyond_noise"]
     if not outlier.scaled_to_nanos:
         del fields["scaled_to_nanos"]
     causes = [
