@@ -42,6 +42,11 @@ def test_it_names_every_profile(demo):
     assert "12 profiles: 12 OK" in demo[0]
 
 
+def test_it_prints_the_finding_that_the_readme_shows(demo):
+    assert README.partition("```text\n")[2].partition("```")[0] in demo[0]
+    assert LEAK.places[0].function in README
+
+
 def test_the_readme_has_commands_to_try():
     assert {command[1] for command in COMMANDS} >= {*EXPECTED, "ticket", "--http"}
 
