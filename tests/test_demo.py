@@ -38,8 +38,12 @@ def only_python(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
 
 
-def test_it_names_every_profile(demo):
-    assert "12 profiles: 12 OK" in demo[0]
+def test_it_names_every_profile_and_shows_the_leak(demo):
+    (node,), (place,) = LEAK.nodes, LEAK.places
+    statuses, _, findings = demo[0].partition("\n1 finding\n")
+    assert "12 profiles: 12 OK" in statuses
+    assert node in findings
+    assert f"{place.file}:{place.line}" in findings
 
 
 def test_it_prints_the_finding_that_the_readme_shows(demo):

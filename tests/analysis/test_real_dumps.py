@@ -81,7 +81,7 @@ def test_a_cpp_heap_goes_to_the_program_though_its_libraries_are_unnamed(dump, n
     report = answer("top", folder, *LOCAL)
     weights = flat(report)
     assert {"je_parse_row", "rowcodec::Buffer::append"} <= set(weights)
-    assert "imallocator_init" in weights or "tcmalloc" in name  # whose stacks lack calloc's caller
+    assert "imallocator_init" in weights or "tcmalloc" in name  # which sampled none of its slabs
     assert sum(w for name, w in weights.items() if name.startswith("[")) < 0.02 * report["total"]
 
 
