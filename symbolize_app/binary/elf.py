@@ -21,6 +21,7 @@ from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.utf8 import decode
 
 MAGIC = b"\x7fELF"
+INDEX_SECTION = ".symbolize_index"
 GO_TABLE_SECTIONS = (".gopclntab", ".data.rel.ro.gopclntab")
 _MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
 _GNU_BUILD_ID = (b"GNU", 3)

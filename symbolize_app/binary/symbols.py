@@ -14,7 +14,7 @@ from typing import NamedTuple
 from symbolize_app.binary.compression import SectionOverLimit
 from symbolize_app.binary.elf import BadElf, ElfFile, Section
 from symbolize_app.util import limits
-from symbolize_app.util.utf8 import decode
+from symbolize_app.util.utf8 import decode, encode
 
 _SYMBOL = struct.Struct("<I2xHQQ")  # Elf64_Sym: name, section, address, size
 _INFO_AT, _VISIBILITY_AT = 4, 5
@@ -45,6 +45,13 @@ class SymbolTable:
             array("Q", map(itemgetter(column), extents)) for column in range(3)
         )
         self._names = names
+
+    @classmethod
+    def of(cls, starts: list[int], sizes: list[int], names: list[str]) -> SymbolTable:
+        """From columns, in the order that iteration gives."""
+        encoded = list(map(encode, names))
+        offsets = accumulate((len(each) + 1 for each in encoded), initial=0)
+        return cls(list(zip(starts, sizes, offsets)), b"\0".join([*encoded, b""]))
 
     def __len__(self) -> int:
         return len(self._starts)

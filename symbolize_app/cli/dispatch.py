@@ -32,6 +32,7 @@ COMMANDS = {
     "ticket": "one zip and a summary for a support ticket",
     "pack": "add this program and a manifest to a dump",
     "collect": "take profiles from running processes into a packed dump",
+    "index": "add an index to a debug file, which makes it quick to fetch and read",
     "doctor": "what is here, what is missing and how to get it",
     "cache": "list, prune or clear the cache",
 }

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from symbolize_app.binary.dwarf.supplement import SupplementLink, file_id, find_link
-from symbolize_app.binary.elf import MAGIC, BadElf, ElfFile, open_elf
+from symbolize_app.binary.elf import INDEX_SECTION, MAGIC, BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.build_id import unpadded
+from symbolize_app.debuginfo.debug_file import Wanted
 
 
 class Symbols(IntEnum):
@@ -28,13 +29,20 @@ class Contents(NamedTuple):
     dwarf: bool = False  # or another source of lines and inlined calls for all of its code
     symbols: Symbols = Symbols.NONE
     code: bool = False
+    has_index: bool = False  # which stands for DWARF and symbols; false if it may not be used
 
     def worth(self, detail: Detail) -> tuple[bool, Symbols]:
         """Orders files by what they give towards `detail`."""
-        return self.dwarf and detail >= Detail.INLINES, self.symbols
+        has_lines = (self.dwarf or self.has_index) and detail >= Detail.INLINES
+        return has_lines, Symbols.ALL if self.has_index else self.symbols
 
     def suffices(self, detail: Detail) -> bool:
-        return self.dwarf if detail >= Detail.INLINES else self.symbols is Symbols.ALL
+        has_lines, symbols = self.worth(detail)
+        return has_lines if detail >= Detail.INLINES else symbols is Symbols.ALL
+
+    def needs_index(self, detail: Detail) -> bool:
+        """Whether the index is the thing to read. For names alone, a symbol table is smaller."""
+        return self.has_index and (detail >= Detail.INLINES or self.symbols is not Symbols.ALL)
 
     def improves_on(self, other: Contents, detail: Detail) -> bool:
         return self.worth(detail) > other.worth(detail)
@@ -53,22 +61,22 @@ class Candidate:
 
 
 def accept(
-    path: Path, build_id: str, source: str, scope: str, is_cached: bool = False
+    path: Path, wanted: Wanted, source: str, scope: str, is_cached: bool = False
 ) -> Candidate:
     """Raises `OSError`, or `BadElf` that says what the file is instead.
 
-    `build_id` is empty for a file that has none, which the symbolizer checks by its code.
+    The build ID is empty for a file that has none, which the symbolizer checks by its code.
     """
     with path.open("rb") as stream:
         _check_magic(stream.read(256))
     with open_elf(path) as elf:
-        return Candidate(path, check_whole(elf, build_id), find_link(elf), source, scope, is_cached)
+        return Candidate(path, check_whole(elf, wanted), find_link(elf), source, scope, is_cached)
 
 
-def check_whole(elf: ElfFile, build_id: str) -> Contents:
+def check_whole(elf: ElfFile, wanted: Wanted) -> Contents:
     """What a whole file of that build holds. Raises `BadElf`."""
-    if build_id:
-        _check_build_id(elf, build_id)
+    if wanted.build_id:
+        _check_build_id(elf, wanted.build_id)
     stored = [each.file_offset + each.size for each in elf.sections if each.has_bytes]
     if max(stored, default=0) > elf.size:
         raise BadElf("the ELF file is cut short")
@@ -82,7 +90,8 @@ def check_whole(elf: ElfFile, build_id: str) -> Contents:
         symbols = max(symbols, Symbols.COMPACT)
     # A supplementary file (dwz) may hold nothing but strings.
     is_supplement = not elf.layout.segments and bool(elf.section(".debug_str"))
-    return Contents(elf.detail >= Detail.INLINES or is_supplement, symbols, elf.has_code)
+    has_index = wanted.may_use_index and bool(elf.section(INDEX_SECTION))
+    return Contents(elf.detail >= Detail.INLINES or is_supplement, symbols, elf.has_code, has_index)
 
 
 def check_start(head: bytes, build_id: str) -> ElfFile | None:
@@ -91,14 +100,14 @@ def check_start(head: bytes, build_id: str) -> ElfFile | None:
     elf = ElfFile(io.BytesIO(head))
     try:
         if elf.build_id is None:  # Go's linker lists no program header for the GNU note
-            return elf if _note(build_id) in head else None
+            return elf if build_id_note(build_id) in head else None
     except BadElf:  # the program headers lie further on
         return None
     _check_build_id(elf, build_id)
     return elf
 
 
-def _note(build_id: str) -> bytes:
+def build_id_note(build_id: str) -> bytes:
     return struct.pack("<III4s", 4, len(build_id) // 2, 3, b"GNU") + bytes.fromhex(build_id)
 
 

@@ -17,6 +17,7 @@ class Wanted:
     name: str  # the mapping's base name
     system: bool = False  # a system library, which is not worth a long wait
     files: tuple[Path, ...] = ()  # the user's, for a build that has no ID
+    may_use_index: bool = False  # in place of the DWARF
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class DebugFile:
     scope: str | None = None  # of the cache, where its frames may be saved; None: nowhere
     supplement: Path | None = None  # the supplementary file (dwz)
     shortfall: tuple[Problem, ...] = ()  # why nothing better was found, if it gives too little
+    is_indexed: bool = False  # its index is to be read, and it may hold nothing else
 
     @property
     def is_given(self) -> bool:

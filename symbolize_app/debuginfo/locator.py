@@ -108,6 +108,8 @@ class Locator:
         shortfall = () if search.has_enough(detail) else (search.shortfall(),)
         given_detail = Detail.INLINES if has_dwarf else Detail.NAMES
         found = DebugFile(best.path, given_detail, best.source, best.scope, shortfall=shortfall)
+        if best.contents.needs_index(detail):
+            return replace(found, is_indexed=True)
         supplement = self._supplement(search, detail)
         return _with_supplement(found, supplement) if supplement else found
 
@@ -232,10 +234,12 @@ class Locator:
         main = search.best(detail)
         if main is None or main.supplement is None or not main.contents.worth(detail)[0]:
             return None
+        if main.contents.has_index:  # which has all that the supplement would add
+            return None
         key, build_id = (search.wanted, main.path), gnu_build_id(main.supplement.file_id)
         if build_id and key not in self._supplements:
             self._first_users.setdefault(build_id, search.wanted.build_id)
-            wanted = replace(search.wanted, build_id=build_id, files=())
+            wanted = replace(search.wanted, build_id=build_id, files=(), may_use_index=False)
             self._supplements[key] = self._new_search(wanted, (main.source, _linked_path(main)))
         return self._supplements.get(key)
 

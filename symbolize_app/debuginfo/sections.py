@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from symbolize_app.binary.elf import ElfFile
+from symbolize_app.binary.elf import INDEX_SECTION, ElfFile
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.pclntab import locate
 
@@ -38,9 +38,11 @@ def _go_table(elf: ElfFile, detail: Detail) -> Collection[str]:
 GROUPS: tuple[SectionGroup, ...] = (_symbols, _dwarf, _go_table)
 
 
-def needed_sections(elf: ElfFile, detail: Detail) -> set[int]:
+def needed_sections(elf: ElfFile, detail: Detail, only_index: bool = False) -> set[int]:
     """By index: those of the groups, their string tables, and the notes."""
     names = {name for group in GROUPS for name in group(elf, detail)}
+    if only_index:
+        names = {INDEX_SECTION}
     needed = set()
     for index, section in enumerate(elf.sections):
         is_note = section.type == "SHT_NOTE" and section.size <= _LARGEST_NOTE

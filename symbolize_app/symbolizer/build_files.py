@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
 
 from symbolize_app.binary.calls import LONGEST_CALL, ends_in_call
-from symbolize_app.binary.elf import Section, open_elf
+from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.index.problems import BadIndex
 from symbolize_app.binary.layout import Layout
 from symbolize_app.binary.plt import stub_sections, stub_targets
 from symbolize_app.binary.symbols import SymbolTable, read_symbols
 from symbolize_app.debuginfo.debug_file import DebugFile, Wanted
 from symbolize_app.debuginfo.locator import Locator
+from symbolize_app.symbolizer.engines.problems import EngineProblem, of_engine
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.once import Once
+from symbolize_app.util.problems import Problem
+from symbolize_app.util.progress import Progress
+
+if TYPE_CHECKING:
+    from symbolize_app.binary.index.reader import Index
+
+_T = TypeVar("_T")
 
 
 class BuildFiles:
@@ -28,12 +39,14 @@ class BuildFiles:
         wanted: Wanted,
         detail: Detail,
         locator: Locator,
+        progress: Progress,
         debug_layout: Layout | None = None,
     ) -> None:
         self.wanted, self.known_debug_layout = wanted, debug_layout
-        self._detail, self._locator = detail, locator
+        self._detail, self._locator, self._progress = detail, locator, progress
+        self.passed_over: list[Problem] = []  # an index that was of no use
         self._is_call: dict[int, bool] = {}
-        self.executable_layouts = Once(lambda: locator.layouts(wanted))
+        self.executable_layouts = Once(self._read_executable_layouts)
         self._forget_debug_file()
 
     def prefetch(self) -> None:
@@ -54,6 +67,15 @@ class BuildFiles:
             self._forget_debug_file()
         return is_replaced
 
+    def from_index(self, read: Callable[[Index], _T]) -> _T | None:
+        """None without a sound index. The `debug_file` is then one to be read in the usual way."""
+        if self.debug_file().is_indexed:
+            try:
+                return read(self._index())
+            except BadIndex as error:
+                self._pass_over_index(error)
+        return None
+
     def debug_layout(self) -> Layout:
         """The debug file's program headers, of which only addresses and memory sizes hold."""
         if self.known_debug_layout is None:
@@ -68,10 +90,15 @@ class BuildFiles:
 
     @property
     def has_executable_at_hand(self) -> bool:
-        return bool(self._locator.executables_at_hand(self.wanted))
+        """An index that was made from the executable counts as one."""
+        at_hand = self._locator.executables_at_hand(self.wanted)
+        return bool(at_hand or self._from_indexed_code(lambda index: True))
 
     def calls_among(self, elf_addresses: Collection[int]) -> set[int]:
         """Those that are the last byte of a call instruction in the executable."""
+        calls = self._from_indexed_code(lambda index: index.calls_among(elf_addresses))
+        if calls is not None:
+            return calls
         layout = self.executable_layouts()[0]
         spans = {
             address: (start - code.elf_address + code.file_offset, LONGEST_CALL)
@@ -89,14 +116,17 @@ class BuildFiles:
         """Those that lie in the PLT."""
         return [
             address
-            for section in self._stub_sections()
+            for start, size in self._stub_sections()
             for address in elf_addresses
-            if 0 <= address - section.elf_address < section.size
+            if 0 <= address - start < size
         ]
 
     def stub_targets(self, elf_addresses: Sequence[int]) -> dict[int, str] | None:
         """The symbols that PLT stubs jump to. None where the executable is not to be had."""
         with suppress(SymbolizeError, OSError):
+            targets = self._from_indexed_code(lambda index: index.stub_targets(elf_addresses))
+            if targets is not None:
+                return targets
             return self._locator.read_executable(
                 self.wanted, lambda elf: stub_targets(elf, elf_addresses)
             )
@@ -115,14 +145,54 @@ class BuildFiles:
         return self._locator.bytes_downloaded(self.wanted.build_id)
 
     def _forget_debug_file(self) -> None:
-        self.debug_file = Once(lambda: self._locator.debug_file(self.wanted, self._detail))
+        self.debug_file = Once(self._find_debug_file)
+        self._index = Once(self._open_index)
         self.symbols = Once(self._read_symbols)
         self._stub_sections = Once(self._read_stub_sections)
 
+    def _find_debug_file(self) -> DebugFile:
+        try:
+            return self._locator.debug_file(self.wanted, self._detail)
+        except BadIndex as error:  # one that is too large to download
+            self._pass_over_index(error)
+            return self.debug_file()
+
+    def _open_index(self) -> Index:
+        from symbolize_app.symbolizer.engines.index import open_index
+
+        return open_index(self.debug_file().path)
+
+    def _pass_over_index(self, error: BadIndex) -> None:
+        problem = of_engine(
+            EngineProblem.PASSED_OVER, f"the index of {self.wanted.name}", error.problem
+        )
+        self._progress.step(problem)
+        self.passed_over.append(problem)
+        self.wanted = replace(self.wanted, may_use_index=False)
+        self._forget_debug_file()
+
+    def _from_indexed_code(self, read: Callable[[Index], _T]) -> _T | None:
+        """None unless an index is at hand that was made from the executable, and that is not."""
+        if self._locator.executables_at_hand(self.wanted):
+            return None
+        at_hand = self.debug_file_at_hand()
+        if not (at_hand and at_hand.is_indexed):
+            return None
+        return self.from_index(lambda index: read(index) if index.facts.has_code else None)
+
+    def _read_executable_layouts(self) -> list[Layout]:
+        layout = self._from_indexed_code(lambda index: index.facts.layout)
+        return [layout] if layout else self._locator.layouts(self.wanted)
+
     def _read_symbols(self) -> SymbolTable:
+        if (symbols := self.from_index(lambda index: index.symbols)) is not None:
+            return symbols
         with open_elf(self.debug_file().path) as elf:
             return read_symbols(elf)
 
-    def _read_stub_sections(self) -> list[Section]:
+    def _read_stub_sections(self) -> Sequence[tuple[int, int]]:
+        """The start and the size of each."""
+        if (sections := self.from_index(lambda index: index.facts.plt)) is not None:
+            return sections
         with open_elf(self.debug_file().path) as elf:
-            return stub_sections(elf)
+            return [(each.elf_address, each.size) for each in stub_sections(elf)]

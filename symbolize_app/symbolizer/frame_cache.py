@@ -13,7 +13,6 @@ from contextlib import suppress
 from itertools import accumulate, chain, compress, count, repeat
 from typing import Any, NamedTuple, TypeVar, Union
 
-from symbolize_app import __version__
 from symbolize_app.binary.frames import Detail, Function, Line, Resolved
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.cache import Cache
@@ -146,7 +145,7 @@ class _Note:
         named = columns.names, columns.system_names, columns.filenames
         fields = [_pick(strings, _pick(column, function_ids)) for column in named]
         functions = list(_tuples(Function, *fields, _pick(columns.start_lines, function_ids)))
-        if self._spelling != _spelling():
+        if self._spelling != demangle.spelling():
             functions = [
                 each._replace(name=display_name(each.system_name, each.filename))
                 for each in functions
@@ -202,11 +201,6 @@ def display_name(system_name: str, filename: str = "") -> str:
     return demangle.display_name(target, filename) + system_name[len(target) :]
 
 
-def _spelling() -> str:
-    """Display names are slow to make, so they are stored, with the version that made them."""
-    return f"{__version__} {'limited' if demangle.limitation() else 'full'}"
-
-
 def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) -> bytes:
     sources = [provenance for provenance, _ in frames.values()]
     chains = [resolved.lines for _, resolved in frames.values()]
@@ -228,7 +222,7 @@ def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) 
         [each.start_line % (1 << 63) for each in functions],
     )
     header = {
-        "spelling": _spelling() if spelling is None else spelling,
+        "spelling": demangle.spelling() if spelling is None else spelling,
         "provenances": list(map(_provenance_json, provenances)),
         "layout": layout.to_json() if layout else None,
         "lengths": list(map(len, columns)),

@@ -159,7 +159,7 @@ class Resolver:
     def _ask_engines(self, addresses: Sequence[int]) -> Frames:
         answer = self._answer(addresses)
         debug_file = self.files.debug_file()
-        self._note(answer.passed_over)
+        self._note((*debug_file.shortfall, *answer.passed_over))
         provenance = Provenance(
             answer.engine,
             answer.detail,
@@ -177,7 +177,9 @@ class Resolver:
 
         def ask() -> Resolution:
             files = self.files
-            return self.engines.resolve(files.debug_file(), addresses, files.symbols, subject)
+            return files.from_index(
+                lambda index: self.engines.look_up(index, addresses, subject)
+            ) or self.engines.resolve(files.debug_file(), addresses, files.symbols, subject)
 
         try:
             answer = ask()
@@ -213,6 +215,7 @@ class Resolver:
 
     def _summarize(self) -> None:
         binary, provenances = self.binary, self._provenances
+        self._note(self.files.passed_over)
         self._note(dict.fromkeys(loss for each in provenances for loss in each.losses))
         if provenances:
             least = min(provenances, key=lambda p: (not p.engine, p.detail, p.source, p.engine))

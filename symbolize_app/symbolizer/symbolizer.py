@@ -23,7 +23,7 @@ from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.debuginfo.sources.given import GivenFiles
 from symbolize_app.symbolizer.addresses import NOWHERE
 from symbolize_app.symbolizer.build_files import BuildFiles
-from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
+from symbolize_app.symbolizer.engines.select import INDEX, EngineOptions, Engines
 from symbolize_app.symbolizer.frame_cache import FrameCache
 from symbolize_app.symbolizer.matching import Match, Matcher
 from symbolize_app.symbolizer.module import Module, Query, is_allocator, is_system
@@ -217,9 +217,11 @@ class Symbolizer:
         if key not in self._resolvers:
             locator, build_id = self._locator(module.servers), match.build_id
             paths = () if build_id else tuple(each.path for each in match.files)
-            wanted = Wanted(build_id or "", _name(module), is_system(module), paths)
+            by_index = self._engines.allows(INDEX)
+            wanted = Wanted(build_id or "", _name(module), is_system(module), paths, by_index)
             cache = FrameCache(self._cache, locator.scopes, build_id) if build_id else None
-            files = BuildFiles(wanted, self._detail, locator, cache.debug_layout if cache else None)
+            layout = cache.debug_layout if cache else None
+            files = BuildFiles(wanted, self._detail, locator, self._progress, layout)
             self._resolvers[key] = Resolver(
                 Binary("", build_id), files, cache, self._engines, self._detail, self._functions
             )

@@ -36,6 +36,9 @@ CODE_BYTES = 2 * GIB  # an executable's, when all of it is fetched to place a ba
 SECTION_BYTES = 16 * GIB  # one inflated ELF section
 DOWNLOAD_BYTES = 32 * GIB  # one file from a server, unless $DEBUGINFOD_MAXSIZE says otherwise
 UNIT_BYTES = 512 * MIB  # what is inflated whole: a DWARF unit or line table, .gnu_debugdata
+INDEX_BYTES = GIB  # the section .symbolize_index, which is held whole
+INDEX_BLOCK_BYTES = 64 * MIB  # inflated: one of its blocks, its directory, or its symbols
+INDEX_INFLATED_BYTES = 8 * GIB  # all of its blocks
 
 
 class OverLimit(SymbolizeError):

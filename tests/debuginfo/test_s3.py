@@ -1,13 +1,17 @@
 """The real `aws`, against moto, and against a scripted endpoint for what moto will not say."""
 
+import os
 import urllib.request
 
 import pytest
 
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
+from tests.support import profiles
+from tests.support.cli import record_of
 from tests.support.fetching import answer, find, locator, wanted, why_not
 from tests.support.fixtures import binary
+from tests.support.indexes import index_of, indexed
 from tests.support.servers import free_port, running
 from tests.support.tools import require
 
@@ -105,3 +109,17 @@ def test_a_busy_bucket_and_a_cut_are_tried_again(server):
 def test_without_aws(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "install the AWS CLI" in why_not(RUST, BUCKET)
+
+
+def test_an_index_is_all_that_is_fetched(moto, tmp_path):
+    heap = binary("heap")
+    path = indexed(heap.path, tmp_path / "indexed")
+    url = f"{os.environ['AWS_ENDPOINT_URL']}/symbols/releases/buildid/{heap.build_id}/debuginfo"
+    headers = {"Content-Type": "application/octet-stream"}
+    urllib.request.urlopen(
+        urllib.request.Request(url, path.read_bytes(), headers, method="PUT")
+    ).close()
+    profile = profiles.write(tmp_path / "dump" / "a.pprof", profiles.bare_profile(heap))
+    (row,) = record_of(profile, "--server", BUCKET)["binaries"]
+    assert (row["engine"], row["status"]) == ("index", "OK")
+    assert row["bytes_downloaded"] < len(index_of(path)) + 100_000 < path.stat().st_size / 2

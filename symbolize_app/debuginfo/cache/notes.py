@@ -39,7 +39,8 @@ class Notes(NamedTuple):
         if not (note := self._read(OFFER_PREFIX + key)):
             return None
         held, version, seen = note
-        return Offer(held and Contents(held[0], Symbols(held[1]), held[2]), Version(*version), seen)
+        contents = held and Contents(held[0], Symbols(held[1]), *held[2:4])
+        return Offer(contents, Version(*version), seen)
 
     def write_offer(self, key: str, contents: Contents | None, version: Version) -> None:
         self._write(OFFER_PREFIX + key, Offer(contents, version, time.time()))

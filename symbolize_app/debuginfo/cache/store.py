@@ -13,13 +13,16 @@ from typing import NamedTuple
 
 from symbolize_app.binary.elf import BadElf
 from symbolize_app.debuginfo.cache.folder import Cache
-from symbolize_app.debuginfo.check import Candidate, accept
+from symbolize_app.debuginfo.check import Candidate, Contents, accept
 from symbolize_app.debuginfo.checksum import checksum
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.util.files import write_atomically
 from symbolize_app.util.progress import Progress
 
-STORED_FILE = re.compile(r"(?P<kind>debuginfo|executable|symbols)-(?P<checksum>[0-9a-f]{8})\.elf")
+# Versions that know no index do not know its kind either, and so leave that file alone.
+STORED_FILE = re.compile(
+    r"(?P<kind>debuginfo|executable|symbols|index)-(?P<checksum>[0-9a-f]{8})\.elf"
+)
 
 
 class Origin(NamedTuple):
@@ -53,7 +56,7 @@ class Store:
             with suppress(OSError):  # pruned before it was held
                 try:
                     source = _verify(path, wanted).source
-                    intact.append(accept(path, wanted.build_id, source, scope, is_cached=True))
+                    intact.append(accept(path, wanted, source, scope, is_cached=True))
                 except BadElf:
                     _remove(path)
                     self._progress.warn(f"dropped a damaged file of {wanted.name} from the cache")
@@ -61,9 +64,8 @@ class Store:
 
     def add(self, download: Path, scope: str, wanted: Wanted, source: str) -> Candidate:
         """Move a finished download into its entry. Raises `BadElf` or `OSError`."""
-        accepted = accept(download, wanted.build_id, source, scope, is_cached=True)
-        contents = accepted.contents
-        kind = "debuginfo" if contents.dwarf else "executable" if contents.code else "symbols"
+        accepted = accept(download, wanted, source, scope, is_cached=True)
+        kind = _kind(accepted.contents)
         with download.open("r+b") as stream:
             os.fsync(stream.fileno())
             path = download.with_name(f"{kind}-{checksum(stream):08x}.elf")
@@ -98,6 +100,12 @@ def read_origin(path: Path) -> Origin | None:
         return Origin(*map(str, json.loads(_origin_path(path).read_bytes())))
     except (OSError, ValueError, TypeError):
         return None
+
+
+def _kind(contents: Contents) -> str:
+    if contents.dwarf or contents.code:
+        return "debuginfo" if contents.dwarf else "executable"
+    return "index" if contents.has_index else "symbols"
 
 
 def _verify(path: Path, wanted: Wanted) -> Origin:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Union
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_TYPE
 
-from symbolize_app.binary.elf import BadElf, ElfFile
+from symbolize_app.binary.elf import INDEX_SECTION, BadElf, ElfFile
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.sections import needed_sections
 from symbolize_app.debuginfo.spans import SMALL_GAP, Span, join_spans
@@ -45,11 +45,11 @@ class _SectionHeader(NamedTuple):
     entry_size: int = 0
 
 
-def plan_slim_copy(elf: ElfFile, detail: Detail) -> list[Piece]:
+def plan_slim_copy(elf: ElfFile, detail: Detail, only_index: bool = False) -> list[Piece]:
     """The pieces, in order, of a file that gives `detail`. Raises `BadElf`."""
     table = elf.read(elf.header.e_shoff, len(elf.sections) * _ROW.size)
     rows = [_SectionHeader(*fields) for fields in _ROW.iter_unpack(table)]
-    kept = needed_sections(elf, detail)
+    kept = needed_sections(elf, detail, only_index)
     if len(kept) > _MOST_SECTIONS:
         raise BadElf("too many sections of one name")
     kept.add(rows[0].link if elf.header.e_shstrndx == 0xFFFF else elf.header.e_shstrndx)
@@ -119,24 +119,44 @@ def wrap_symbol_table(
     """
     note, table, strings = (placed[name] for name in (BUILD_ID_NOTE, ".symtab", ".strtab"))
     rows, local_count = _sections_behind(symbols, strings.size)
-    names = b"\0"
-
-    def add(name: str, kind: str, span: Span, *rest: int) -> None:
-        nonlocal names
-        rows.append(_SectionHeader(len(names), _TYPES[kind], 0, 0, span.offset, span.size, *rest))
-        names += name.encode() + b"\0"
-
+    made = _NewTables(rows)
     code = [at for at, row in enumerate(rows) if row.flags & SH_FLAGS.SHF_EXECINSTR]
     if code:
         largest = max(code, key=lambda at: rows[at].size)
-        rows[largest] = rows[largest]._replace(name=len(names))
-        names += b".text\0"
-    add(BUILD_ID_NOTE, "SHT_NOTE", note, 0, 0, 4)
-    add(".symtab", "SHT_SYMTAB", table, len(rows) + 1, local_count, 8, SYMBOL.size)
-    add(".strtab", "SHT_STRTAB", strings)
-    add(".shstrtab", "SHT_STRTAB", Span(strings.end, len(names) + len(".shstrtab\0")))
-    names += bytes(-(strings.end + len(names)) % 8)
-    return _headers(elf, strings.end + len(names), len(rows), len(rows) - 1), names + _pack(rows)
+        rows[largest] = rows[largest]._replace(name=made.add_name(".text"))
+    made.add(BUILD_ID_NOTE, "SHT_NOTE", note, 0, 0, 4)
+    made.add(".symtab", "SHT_SYMTAB", table, len(rows) + 1, local_count, 8, SYMBOL.size)
+    made.add(".strtab", "SHT_STRTAB", strings)
+    return made.around(elf, strings.end)
+
+
+def wrap_index(elf: ElfFile, note: Span, index: Span) -> tuple[bytes, bytes]:
+    """As `wrap_symbol_table`, for the note and the index behind it."""
+    made = _NewTables([_SectionHeader()])
+    made.add(BUILD_ID_NOTE, "SHT_NOTE", note, 0, 0, 4)
+    made.add(INDEX_SECTION, "SHT_PROGBITS", index)
+    return made.around(elf, index.end)
+
+
+class _NewTables:
+    """The section headers and their names, for sections that came without any."""
+
+    def __init__(self, rows: list[_SectionHeader]) -> None:
+        self._rows, self._names = rows, b"\0"
+
+    def add_name(self, name: str) -> int:
+        offset = len(self._names)
+        self._names += name.encode() + b"\0"
+        return offset
+
+    def add(self, name: str, kind: str, span: Span, *rest: int) -> None:
+        self._rows.append(_SectionHeader(self.add_name(name), _TYPES[kind], 0, 0, *span, *rest))
+
+    def around(self, elf: ElfFile, end: int) -> tuple[bytes, bytes]:
+        """The start of the file, and what follows the sections, which stop at `end`."""
+        self.add(".shstrtab", "SHT_STRTAB", Span(end, len(self._names) + len(".shstrtab\0")))
+        names, count = self._names + bytes(-(end + len(self._names)) % 8), len(self._rows)
+        return _headers(elf, end + len(names), count, count - 1), names + _pack(self._rows)
 
 
 def _sections_behind(

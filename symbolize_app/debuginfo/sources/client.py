@@ -44,11 +44,20 @@ class Client:
 
     @contextmanager
     def open(
-        self, build_id: str, what: str, span: Span | None = None, version: Version | None = None
+        self,
+        build_id: str,
+        what: str,
+        span: Span | None = None,
+        version: Version | None = None,
+        patience: float | None = None,
     ) -> Iterator[Reply]:
-        """One try at `buildid/<build_id>/<what>`. Raises `SourceError` or `Cancelled`."""
+        """One try at `buildid/<build_id>/<what>`. Raises `SourceError` or `Cancelled`.
+
+        `patience` is a shorter timeout, for a request whose failure says nothing of the server.
+        """
+        key = f"buildid/{build_id}/{what}"
         try:
-            with self._connect().open(f"buildid/{build_id}/{what}", span, version) as reply:
+            with self._connect().open(key, span, version, patience) as reply:
                 with self._state:
                     self._replies.append(reply)
                     self._failing_since = None
@@ -62,7 +71,7 @@ class Client:
                         self._state.notify_all()
         except SourceError as fault:
             self.check_cancelled()
-            if isinstance(fault, Unreachable):
+            if isinstance(fault, Unreachable) and not patience:
                 self._given_up = fault.problem
             elif isinstance(fault, Declined):
                 self._failing_since = None

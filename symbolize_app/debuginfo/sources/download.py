@@ -5,17 +5,22 @@ Each raises `SourceError`, `BadElf` or `OSError`, and holds about a megabyte in 
 
 from __future__ import annotations
 
+import io
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from symbolize_app.binary.elf import BadElf, ElfFile, parse_notes
+from symbolize_app.binary.elf import INDEX_SECTION, BadElf, ElfFile, parse_notes
 from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.index.format import MAGIC as INDEX_MAGIC
+from symbolize_app.binary.index.format import check_size as check_index_size
 from symbolize_app.debuginfo.build_id import unpadded
 from symbolize_app.debuginfo.cache import partial
+from symbolize_app.debuginfo.check import build_id_note
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.problems import (
     Changed,
@@ -32,6 +37,8 @@ from symbolize_app.debuginfo.spans import Span
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.units import format_size
+
+_INDEX_SECONDS = 10
 
 
 class Download:
@@ -75,10 +82,42 @@ class Download:
             return self._decline(error)
         return True
 
-    def _decline(self, error: SourceError | BadElf) -> bool:
+    def index(self, head: bytes) -> bool:
+        """False where `/section/` gives no index. `head` is the start of the file.
+
+        The reply that has the whole file waits meanwhile, and a server that takes one request at
+        a time would never answer. So this request is given little time, and no second try.
+        """
+        build_id, has_begun = self._wanted.build_id, False
+        try:
+            with (
+                self._client.open(
+                    build_id, f"section/{INDEX_SECTION}", patience=_INDEX_SECONDS
+                ) as reply,
+                self._fresh_file() as output,
+            ):
+                first = read_head(reply)
+                if not first.startswith(INDEX_MAGIC):
+                    raise BadElf("something other than an index")
+                check_index_size(reply.version.size or 0)
+                has_begun, start = True, ElfFile(io.BytesIO(head))
+                output.write(bytes(assemble.headers_size(start)))
+                note = Span(output.tell(), output.write(build_id_note(build_id)))
+                size = self._copy(chain([first], reply.chunks), reply.version.size, output)
+                front, back = assemble.wrap_index(start, note, Span(note.end, size))
+                output.write(back)
+                output.seek(0)
+                output.write(front)
+        except (SourceError, BadElf) as error:
+            if has_begun and not isinstance(error, (Unreachable, BadElf)):
+                raise
+            return self._decline(error, "index")
+        return True
+
+    def _decline(self, error: SourceError | BadElf, artifact: str = "sections") -> bool:
         if not isinstance(error, SourceError):
             error = Declined.of(Fault.WRONG_FILE, self._label, what=str(error))
-        details = {"name": self._wanted.name, "artifact": "sections"}
+        details = {"name": self._wanted.name, "artifact": artifact}
         self._client.progress.detail(Problem(Fault.ABOUT, details=details, causes=(error.problem,)))
         return False
 

@@ -43,7 +43,10 @@ class HttpTransport:
         self._network = http.Network()
 
     @contextmanager
-    def open(self, key: str, span: Span | None, version: Version | None) -> Iterator[Reply]:
+    def open(
+        self, key: str, span: Span | None, version: Version | None, patience: float | None
+    ) -> Iterator[Reply]:
+        timeout = min(filter(None, (self._timeout, patience)), default=None)
         # Offsets into a compressed reply would not be offsets into the file.
         headers = {"Accept-Encoding": "identity" if span else "gzip"}
         if span:
@@ -51,11 +54,11 @@ class HttpTransport:
         if version:
             headers["If-Range"] = version.validator
         url = self._base._replace(path=f"{self._base.path.rstrip('/')}/{key}", fragment="")
-        response = self._follow(url.geturl(), headers)
+        response = self._follow(url.geturl(), headers, timeout)
         try:
             if span and not version and _is_useless_part(response):
                 _finish(response)
-                response = self._follow(url.geturl(), {"Accept-Encoding": "gzip"})
+                response = self._follow(url.geturl(), {"Accept-Encoding": "gzip"}, timeout)
             self._check_status(response)
             yield self._reply(response, span)
         finally:
@@ -64,12 +67,12 @@ class HttpTransport:
     def close(self) -> None:
         self._network.close()
 
-    def _follow(self, url: str, headers: dict[str, str]) -> http.Response:
+    def _follow(self, url: str, headers: dict[str, str], timeout: float | None) -> http.Response:
         is_same_server = True
         for _ in range(_MOST_REDIRECTS):
             sent = {**self._credentials, **headers} if is_same_server else headers
             with self._as_source_errors():
-                response = self._network.request("GET", url, headers=sent, timeout=self._timeout)
+                response = self._network.request("GET", url, headers=sent, timeout=timeout)
             location = response.get_redirect_location()
             if not location:
                 return response

@@ -34,7 +34,7 @@ class LocalFiles(NamedTuple):
         for path in self.paths:
             try:
                 if path.is_file() and path.stat().st_size:  # elfutils marks a miss as an empty file
-                    found.append(accept(path, self.wanted.build_id, self.label, TRUSTED_SCOPE))
+                    found.append(accept(path, self.wanted, self.label, TRUSTED_SCOPE))
             except (OSError, ValueError, BadElf) as error:
                 why = cause(error) if isinstance(error, OSError) else error
                 self.progress.detail(f"{self.wanted.name}: rejected {path}: {why}")
@@ -49,7 +49,8 @@ class CachedFiles(NamedTuple):
     scopes: Sequence[str]
 
     def find(self, detail: Detail, have: Contents) -> list[Candidate]:
-        return [each for scope in self.scopes for each in self.store.files(scope, self.wanted)]
+        files = [each for scope in self.scopes for each in self.store.files(scope, self.wanted)]
+        return sorted(files, key=lambda each: not each.contents.needs_index(detail))
 
 
 def local_paths(

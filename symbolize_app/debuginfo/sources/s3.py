@@ -42,7 +42,9 @@ class S3Transport:
         self._running: set[subprocess.Popen[bytes]] = set()
 
     @contextmanager
-    def open(self, key: str, span: Span | None, version: Version | None) -> Iterator[Reply]:
+    def open(
+        self, key: str, span: Span | None, version: Version | None, patience: float | None
+    ) -> Iterator[Reply]:
         if version is None:  # `aws` tells the version only after the body
             with self._get(key, span or Span(0, 1), None) as call:
                 head = b"".join(self._chunks(call))

@@ -8,8 +8,9 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
+from symbolize_app.binary.elf import INDEX_SECTION, BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.index.format import check_size as check_index_size
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.cache import partial
 from symbolize_app.debuginfo.cache.notes import Notes, Offer
@@ -28,12 +29,14 @@ from symbolize_app.util.files import cause, is_disk_full
 from symbolize_app.util.units import format_size
 
 DEBUGINFO, EXECUTABLE = "debuginfo", "executable"  # debuginfod's names for a build's artifacts
+_SMALL_FILE_BYTES = 1 << 16  # which arrive sooner than the reply to another request
+_WORTH_AN_INDEX_BYTES = 100_000_000
 
 T = TypeVar("T")
 
 
 class ServerFile:
-    """A `Source`. Its public methods raise `SourceError`."""
+    """A `Source`. Its public methods raise `SourceError`, or `BadIndex` for a huge index."""
 
     def __init__(self, client: Client, store: Store, wanted: Wanted, artifact: str) -> None:
         self.client, self.artifact = client, artifact
@@ -137,7 +140,7 @@ class ServerFile:
         return offer.contents if offer and offer.version == version and any(version) else None
 
     def _fetch(self, download: Download, have: Contents, span: Span | None) -> list[Candidate]:
-        """By Range if the server honours it, else by section for names alone, else whole."""
+        """By Range if the server honours it, else by section for an index or names, else whole."""
         detail = download.detail
         with self._open(span) as reply:
             head = read_head(reply)
@@ -148,6 +151,8 @@ class ServerFile:
             if seen and not seen.improves_on(have, detail):
                 self._notes.write_offer(self._key, seen, reply.version)
                 return []
+            if self._may_offer_index(reply, detail) and download.index(head):
+                return [self._keep(download)]
             is_best_reply = not span or not (reply.is_part or reply.compressible)
             if detail >= Detail.INLINES and is_best_reply:
                 return [self._save_whole(download, reply, head)]
@@ -163,15 +168,24 @@ class ServerFile:
             )
         return [self.client.retrying(self._fetch_whole, download)]
 
+    def _may_offer_index(self, reply: Reply, detail: Detail) -> bool:
+        """Whether to ask `/section/` for it. By Range, the section headers tell."""
+        if reply.is_resumable or detail < Detail.INLINES or not self._wanted.may_use_index:
+            return False
+        is_small = 0 < (reply.version.size or 0) < _SMALL_FILE_BYTES
+        return self.artifact == DEBUGINFO and self.client.server.scheme != "s3" and not is_small
+
     def _fetch_parts(
         self, download: Download, remote: RemoteFile, have: Contents
     ) -> list[Candidate]:
         elf, found = remote.as_elf(), []
-        contents = check_whole(elf, self._wanted.build_id)
+        contents = check_whole(elf, self._wanted)
         if contents.code:
             self._notes.write_layout(elf.layout)
         if contents.improves_on(have, download.detail):
-            download.pieces(remote, plan_slim_copy(elf, download.detail))
+            index = elf.section(INDEX_SECTION) if contents.needs_index(download.detail) else None
+            check_index_size(index.size if index else 0)
+            download.pieces(remote, plan_slim_copy(elf, download.detail, only_index=bool(index)))
             found.append(self._keep(download))
         self._notes.write_offer(self._key, contents, remote.version)
         return found
@@ -190,9 +204,17 @@ class ServerFile:
 
     def _keep(self, download: Download) -> Candidate:
         try:
-            return self._store.add(download.path, self._scope, self._wanted, self._label)
+            kept = self._store.add(download.path, self._scope, self._wanted, self._label)
         finally:
             partial.discard(download.path)
+        is_dwarf = download.detail >= Detail.INLINES and kept.contents.dwarf
+        lacks_index = is_dwarf and self._wanted.may_use_index and not kept.contents.has_index
+        if lacks_index and kept.path.stat().st_size > _WORTH_AN_INDEX_BYTES:
+            self.client.progress.step(
+                f"{self._wanted.name} has no index; its publisher can make this download several"
+                " times smaller by running `symbolize index` on the debug file"
+            )
+        return kept
 
     def _peek(self) -> tuple[Reply, bytes, ElfFile | None]:
         """The file's first bytes. A server that ignores Range is hung up on."""
@@ -209,7 +231,7 @@ class ServerFile:
         """In place on the server where it can be, else from a download of all of it."""
         if reply.is_resumable:
             elf = self._remote(reply, head).as_elf()
-            if check_whole(elf, self._wanted.build_id).code:
+            if check_whole(elf, self._wanted).code:
                 return read(elf)
         elif path := self._whole_executable(reply.version):
             with open_elf(path) as elf:

@@ -27,11 +27,12 @@ class Reply:
 
 class Transport(Protocol):
     def open(
-        self, key: str, span: Span | None, version: Version | None
+        self, key: str, span: Span | None, version: Version | None, patience: float | None
     ) -> AbstractContextManager[Reply]:
         """One try at `buildid/...`. Raises `SourceError`.
 
         The reply may be of the whole file, or of another version: the caller checks.
+        `patience` is a timeout in seconds, in place of a longer one.
         """
 
     def close(self) -> None: ...

@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from symbolize_app.report.wording import backtraces, debuginfo, dump, engines, profiles, symbolizer
+from symbolize_app.report.wording import (
+    backtraces,
+    debuginfo,
+    dump,
+    engines,
+    index,
+    profiles,
+    symbolizer,
+)
 from symbolize_app.util.problems import Problem
 
 _SENTENCES = {
@@ -10,6 +18,7 @@ _SENTENCES = {
     **debuginfo.SENTENCES,
     **dump.SENTENCES,
     **engines.SENTENCES,
+    **index.SENTENCES,
     **profiles.SENTENCES,
     **symbolizer.SENTENCES,
 }

@@ -10,6 +10,7 @@ import importlib.util
 import re
 from collections.abc import Iterable
 
+from symbolize_app import __version__
 from symbolize_app.symbolizer.demangle import cpp, rust_legacy, rust_v0
 from symbolize_app.util import limits, workers
 
@@ -72,6 +73,11 @@ def limitation() -> str | None:
         "a few C++ names, such as thunks and conversion operators, stay mangled;"
         " symbolize.pyz reads them, as does an installation on Python 3.11 or later"
     )
+
+
+def spelling() -> str:
+    """Display names are slow to make, so they are stored, with this version of what made them."""
+    return f"{__version__} {'limited' if limitation() else 'full'}"
 
 
 def _display_batch(linkage_names: list[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from symbolize_app.binary.compression import is_zstd
 from symbolize_app.binary.elf import open_elf
@@ -25,7 +25,11 @@ from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.workers import in_background
 
+if TYPE_CHECKING:
+    from symbolize_app.binary.index.reader import Index
+
 AUTO = "auto"
+INDEX = "index"  # stands for the engine where a debug file's index answered
 ENGINES = ("pprof", "docker", "builtin")
 
 
@@ -89,6 +93,13 @@ class Engines:
         frames = verify_chains(result.chains, elf_addresses, table)
         detail = max(result.detail, Detail.NAMES if table else Detail.NONE)
         return Resolution(engine, frames, detail, losses, tuple(passed_over))
+
+    def look_up(self, index: Index, elf_addresses: Sequence[int], subject: str) -> Resolution:
+        """As `resolve`, from a debug file's index. Raises `BadIndex`."""
+        from symbolize_app.symbolizer.engines.index import look_up
+
+        self._progress.step(f"resolving {subject} with its {INDEX}")
+        return Resolution(INDEX, look_up(index, elf_addresses), Detail.INLINES, (), ())
 
     def _best_result(
         self,

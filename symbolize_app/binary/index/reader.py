@@ -1,0 +1,166 @@
+"""Looks addresses up in an index. Only the blocks that hold them are inflated."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import accumulate, chain, repeat
+from typing import TypeVar
+
+from symbolize_app.binary.frames import Chain, Frame
+from symbolize_app.binary.index.format import (
+    DAMAGE,
+    DEEPEST_CHAIN,
+    SCOPE_MASK,
+    Block,
+    check_size,
+    unpack,
+    unpack_columns,
+)
+from symbolize_app.binary.index.problems import BadIndex, IndexProblem
+from symbolize_app.binary.symbols import SymbolTable
+from symbolize_app.util import limits
+from symbolize_app.util.utf8 import decode
+from symbolize_app.util.workers import in_background, worker_count
+
+_Found = TypeVar("_Found")
+_NumberedFrame = tuple[int, int, int]  # the numbers of the name and of the file, and the line
+_BLOCKS_PER_THREAD = 4
+
+
+class Index:
+    """The constructor and every method raise `BadIndex`."""
+
+    def __init__(self, data: bytes) -> None:
+        with _as_bad_index():
+            self.facts, self._tables = unpack(data)
+        self.display_names: dict[str, str] = {}
+        """Of every linkage name that has been handed out, as `facts.spelling` spelled them."""
+
+    def chains(self, elf_addresses: Sequence[int]) -> dict[int, Chain]:
+        """The frames at the sorted addresses, as the debug info states them, where it has any."""
+        with _as_bad_index():
+            found = self._search("ranges", elf_addresses, _frames_in)
+            if not found:
+                return {}
+            distinct = list(set(chain.from_iterable(found.values())))
+            name_numbers, file_numbers, lines = zip(*distinct)
+            if max(lines) >> 32:
+                raise ValueError("a line has more than 32 bits")
+            names = self._linkage_names(name_numbers)
+            files = self._search("files", sorted(set(file_numbers)), _files_in)
+            fields = zip(
+                map(names.__getitem__, name_numbers), map(files.__getitem__, file_numbers), lines
+            )
+            frame = dict(zip(distinct, map(tuple.__new__, repeat(Frame), fields))).__getitem__
+            return {address: tuple(map(frame, frames)) for address, frames in found.items()}
+
+    @cached_property
+    def symbols(self) -> SymbolTable:
+        return self._symbol_table("symbols")
+
+    def stub_targets(self, elf_addresses: Sequence[int]) -> dict[int, str]:
+        """The symbol that the PLT stub at each address jumps to. Needs `facts.has_code`."""
+        stub_at = self._symbol_table("stubs").at
+        return {address: stub.name for address in elf_addresses if (stub := stub_at(address))}
+
+    def calls_among(self, elf_addresses: Collection[int]) -> set[int]:
+        """Those that are the last byte of a call. Needs `facts.has_code`."""
+        with _as_bad_index():
+            return set(self._search("calls", sorted(elf_addresses), _calls_in))
+
+    def _symbol_table(self, table: str) -> SymbolTable:
+        starts: list[int] = []
+        sizes: list[int] = []
+        numbers: list[int] = []
+        with _as_bad_index():
+            blocks = self._tables[table]
+            check_size(sum(each.size for each in blocks), limits.INDEX_BLOCK_BYTES)
+            for block in blocks:
+                steps, more_sizes, more_numbers = unpack_columns(block.inflate(), 3)
+                starts += list(accumulate(steps, initial=block.first))[1:]
+                sizes += more_sizes
+                numbers += more_numbers
+            names = self._linkage_names(numbers)
+            return SymbolTable.of(starts, sizes, list(map(names.__getitem__, numbers)))
+
+    def _linkage_names(self, numbers: Sequence[int]) -> dict[int, str]:
+        names = self._search("names", sorted(set(numbers)), _names_in)
+        self.display_names.update(names.values())
+        return {number: linkage for number, (linkage, _) in names.items()}
+
+    def _search(
+        self,
+        table: str,
+        keys: Sequence[int],
+        read: Callable[[Block, Sequence[int]], dict[int, _Found]],
+    ) -> dict[int, _Found]:
+        """Asks each block for its share of the sorted keys. zlib lets threads use the cores."""
+        blocks = self._tables[table]
+        cuts = [*(bisect_left(keys, block.first) for block in blocks), len(keys)]
+        work = [(b, keys[low:high]) for b, low, high in zip(blocks, cuts, cuts[1:]) if low < high]
+        threads = worker_count(len(work), _BLOCKS_PER_THREAD) or 1
+
+        def share(number: int) -> Callable[[], list[dict[int, _Found]]]:
+            return lambda: [read(*each) for each in work[number::threads]]
+
+        others = [in_background(share(number)) for number in range(1, threads)]
+        found: dict[int, _Found] = {}
+        for result in (share(0), *others):
+            for part in result():
+                found.update(part)
+        return found
+
+
+def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, list[_NumberedFrame]]:
+    columns = unpack_columns(block.inflate(), 8)
+    steps, scope_steps, files, lines, names, callers, call_files, call_lines = columns
+    offsets = list(accumulate(steps))
+    found = {}
+    rows_summed = scope_sum = 0
+    for address in addresses:
+        row = bisect_right(offsets, address - block.first) - 1
+        if row < 0:
+            raise ValueError("a block does not start at its address")
+        scope_sum += sum(scope_steps[rows_summed : row + 1])
+        rows_summed = row + 1
+        if scope := scope_sum & SCOPE_MASK:
+            found[address] = frames = [(names[scope], files[row], lines[row])]
+            while distance := callers[scope]:
+                if distance >= scope or len(frames) == DEEPEST_CHAIN:
+                    raise ValueError("a scope has no outermost caller")
+                frames.append((names[scope - distance], call_files[scope], call_lines[scope]))
+                scope -= distance
+    return found
+
+
+def _names_in(block: Block, numbers: Sequence[int]) -> dict[int, tuple[str, str]]:
+    strings = block.inflate().split(b"\0")
+    places = ((number, 2 * (number - block.first)) for number in numbers)
+    found = {number: (decode(strings[at]), decode(strings[at + 1])) for number, at in places}
+    if any(linkage and not display for linkage, display in found.values()):
+        raise ValueError("a function has no display name")
+    return found
+
+
+def _files_in(block: Block, numbers: Sequence[int]) -> dict[int, str]:
+    strings = block.inflate().split(b"\0")
+    return {number: decode(strings[number - block.first]) for number in numbers}
+
+
+def _calls_in(block: Block, addresses: Sequence[int]) -> dict[int, None]:
+    bitmap = block.inflate()
+    places = ((address, *divmod(address - block.first, 8)) for address in addresses)
+    return {
+        address: None for address, at, bit in places if at < len(bitmap) and bitmap[at] >> bit & 1
+    }
+
+
+@contextmanager
+def _as_bad_index() -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        raise BadIndex.of(IndexProblem.DAMAGED) from error

@@ -1,0 +1,57 @@
+"""Answers from a debug file's index, which holds what the builtin engine found in advance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from symbolize_app.binary.elf import INDEX_SECTION, ElfFile, open_elf
+from symbolize_app.binary.frames import Resolved
+from symbolize_app.binary.index.format import Facts, check_size
+from symbolize_app.binary.index.problems import BadIndex, IndexProblem
+from symbolize_app.binary.index.reader import Index
+from symbolize_app.binary.layout import Layout
+from symbolize_app.debuginfo.build_id import unpadded
+from symbolize_app.symbolizer import demangle
+from symbolize_app.symbolizer.verify import verify_chains
+
+OLDEST_RESOLVER = 2
+"""Raise it to `FRAMES_VERSION` when a change to the builtin engine corrects a wrong frame.
+
+`verify` runs at each look-up, so a change to it leaves every index good.
+"""
+
+
+def open_index(path: Path) -> Index:
+    """Raises `BadIndex`, `BadElf` or `OSError`."""
+    with open_elf(path) as elf:
+        section = elf.section(INDEX_SECTION)
+        if section is None:
+            raise BadIndex.of(IndexProblem.DAMAGED)
+        check_size(section.size)
+        index = Index(elf.read(section.file_offset, section.size))
+        if not _describes(index.facts, elf):
+            raise BadIndex.of(IndexProblem.FOREIGN)
+    if index.facts.resolver < OLDEST_RESOLVER:
+        raise BadIndex.of(IndexProblem.TOO_OLD)
+    return index
+
+
+def look_up(index: Index, elf_addresses: Sequence[int]) -> dict[int, Resolved]:
+    """The frames to show at the sorted addresses. Raises `BadIndex`."""
+    chains, symbols = index.chains(elf_addresses), index.symbols
+    is_spelled_alike = index.facts.spelling == demangle.spelling()
+    return verify_chains(
+        chains, elf_addresses, symbols, index.display_names if is_spelled_alike else None
+    )
+
+
+def _describes(facts: Facts, elf: ElfFile) -> bool:
+    build_id = elf.build_id or elf.go_build_id or ""
+    if unpadded(facts.build_id) != unpadded(build_id):
+        return False
+    return bool(build_id) or _code_ends(facts.layout) == _code_ends(elf.layout)
+
+
+def _code_ends(layout: Layout) -> list[int]:
+    return [each.elf_address + each.memory_size for each in layout.code]
