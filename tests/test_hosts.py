@@ -1,4 +1,4 @@
-"""The zipapp on another processor: Debian's arm64 Python, under qemu."""
+"""The zipapp on other hosts: the oldest Python, and Debian's arm64 Python under qemu."""
 
 import json
 
@@ -7,6 +7,7 @@ import pytest
 from tests.support import apps, dumps, profiles, services
 from tests.support.apps import execute
 from tests.support.fixtures import binary
+from tests.support.tools import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -48,3 +49,12 @@ def test_it_answers_as_this_machine_does(on_arm64, tmp_path):
     there = on_arm64(*question, "--cache", tmp_path / "there")
     assert "clusterd::state::BlobCache::fetch_part" in there
     assert there == execute(apps.BASE_PYTHON, apps.app(), *question).stdout
+
+
+def test_the_oldest_python_can_parse_every_module(tmp_path):
+    """Modules load on demand, so a run would miss newer syntax in most of them."""
+    sources = [ROOT / name for name in ("symbolize_app", "templates", "build.py", "tools/demo.py")]
+    command = (apps.python("oldest"), "-m", "compileall", "-q", *sources)
+    result = execute(*command, env={"PYTHONPYCACHEPREFIX": tmp_path})
+    assert result.returncode == 0, result.stdout
+    assert list(tmp_path.rglob("elf.*.pyc"))

@@ -24,7 +24,7 @@ def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | No
     mark = -1
     try:
         while True:
-            while size := sizes[code := data[position]]:
+            while size := sizes[(code := data[position])]:
                 position += size
             if at := siblings[code]:
                 target = _REF4(data, position + at)[0]
