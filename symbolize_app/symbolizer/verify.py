@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 from operator import itemgetter
 
 from symbolize_app.binary.frames import Chain, Frame, Function, Line, Resolved
@@ -19,11 +20,11 @@ def verify_chains(
     chains: Mapping[int, Chain],
     elf_addresses: Sequence[int],
     symbols: SymbolTable,
-    display_names: dict[str, str] | None = None,
+    display_names: dict[str, str] | Callable[[], dict[str, str]] | None = None,
 ) -> dict[int, Resolved]:
     """The frames to show at each address. An address that lies in no function is left out.
 
-    `display_names`, if they are known, has those of all the chains and symbols.
+    `display_names` has any that are known already, or waits for those that are being made.
     """
     checked: dict[int, Chain] = {}
     holders: list[Symbol | None] = []
@@ -34,15 +35,15 @@ def verify_chains(
             holders.append(symbol)
     frames = list(itertools.chain.from_iterable(checked.values()))
     keys = list(map(itemgetter(0, 1), frames))  # the linkage name and the file
-    shown = display_names or demangle.display_names(map(itemgetter(0), frames))
+    distinct = dict.fromkeys(keys)
+    known = display_names() if callable(display_names) else display_names or {}
+    shown = {name: known[name] for name, _ in distinct if name in known}
+    shown |= demangle.display_names(name for name, _ in distinct if name not in shown)
     # Equal functions are one object, which later steps compare by identity.
-    functions = {
-        (name, file): Function(demangle.with_file(shown[name], file), name, file)
-        for name, file in dict.fromkeys(keys)
-    }
-    lines = from_columns(
-        Line, map(functions.get, keys), map(itemgetter(2), frames), itertools.repeat(0)
-    )
+    names, files = (list(map(itemgetter(at), distinct)) for at in range(2))
+    labels = map(demangle.with_file, map(shown.__getitem__, names), files)
+    functions = dict(zip(distinct, from_columns(Function, labels, names, files, repeat(0))))
+    lines = from_columns(Line, map(functions.get, keys), map(itemgetter(2), frames), repeat(0))
     folded = {each: each is not None and _is_folded(each, symbols, shown) for each in set(holders)}
     resolved = from_columns(Resolved, regroup(lines, checked.values()), map(folded.get, holders))
     return dict(zip(checked, resolved))

@@ -34,14 +34,21 @@ _ORIGINS = (0, IN_SUPPLEMENT, IN_PACKAGE)
 
 
 def fetch_strings(
-    chains: dict[int, list[RawFrame]], open_sections: OpenSections
+    chains: dict[int, list[RawFrame]],
+    open_sections: OpenSections,
+    on_names: Callable[[list[str]], object] | None = None,
 ) -> dict[int, Chain]:
-    """A name or a path that cannot be had is left empty."""
+    """A name or a path that cannot be had is left empty.
+
+    `on_names` gets the functions' names as soon as they are known.
+    """
     raw_frames = list(chain.from_iterable(chains.values()))
     raw_names, raw_paths, lines = (list(map(itemgetter(at), raw_frames)) for at in range(3))
     names, paths = _finish_names(set(raw_names), open_sections), set(raw_paths)
     texts = _fetch({*names.values(), *chain.from_iterable(paths)}, open_sections)
     spelled = {name: texts.get(text, "") for name, text in names.items()}
+    if on_names:
+        on_names(list(spelled.values()))
     joined = {path: _join(tuple([texts.get(part, "") for part in path])) for path in paths}
     frames = from_columns(Frame, map(spelled.get, raw_names), map(joined.get, raw_paths), lines)
     return dict(zip(chains, regroup(frames, chains.values())))

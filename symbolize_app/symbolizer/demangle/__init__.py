@@ -15,7 +15,7 @@ from symbolize_app.symbolizer.demangle import cpp, rust_legacy, rust_v0
 from symbolize_app.util import limits, workers
 
 _CHARACTERS_PER_WORKER = 1_000_000  # a fifth of a second, a few times what a worker costs to start
-_BATCH = 2000
+_BATCH = 1000
 _UNREADABLE = (ValueError, LookupError, RecursionError)
 _NUMBERED_COPIES = "cold|isra|part|constprop|lto_priv|llvm|specialized|__uniq|__part"
 _COPY = rf"\.(?:cold|localalias|(?:{_NUMBERED_COPIES})\.\d+)"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -33,7 +33,14 @@ _BYTES_PER_WORKER = 12 * MIB  # of inflated .debug_info
 class BuiltinEngine:
     """Gives what DWARF or Go's table says. `verify` then adds the symbol table's names."""
 
-    def __init__(self, progress: Progress, names_only: bool = False) -> None:
+    def __init__(
+        self,
+        progress: Progress,
+        names_only: bool = False,
+        on_names: Callable[[list[str]], object] | None = None,
+    ) -> None:
+        """`on_names` gets the names in DWARF a little before `resolve` returns."""
+        self._on_names = on_names
         self._progress = progress
         self._names_only = names_only
 
@@ -63,7 +70,7 @@ class BuiltinEngine:
         except BadSection as error:
             return EngineResult({}, Detail.NONE, (section_problem(error),))
         found = self._search(elf, files, addresses)
-        chains = files.fetch_strings(found.chains)
+        chains = files.fetch_strings(found.chains, self._on_names)
         lacks_names = any(not each.linkage_name for chain in chains.values() for each in chain[:-1])
         losses = files.losses(found, lacks_names)
         lost_all = losses and len(chains) <= found.split
@@ -95,7 +102,11 @@ class DwarfFiles:
         self.package = _first_with_dwarf(package_paths(debug_file.path))
         self.info_size = sum(file[1].size_of("info") for file in (self.main, self.package) if file)
 
-    def fetch_strings(self, chains: dict[int, list[RawFrame]]) -> dict[int, Chain]:
+    def fetch_strings(
+        self,
+        chains: dict[int, list[RawFrame]],
+        on_names: Callable[[list[str]], object] | None = None,
+    ) -> dict[int, Chain]:
         files = {0: self.main, IN_SUPPLEMENT: self.supplement, IN_PACKAGE: self.package}
         with ExitStack() as stack:
 
@@ -104,7 +115,7 @@ class DwarfFiles:
                     return None
                 return DwarfSections(stack.enter_context(file[0].open("rb")), file[1])
 
-            return fetch_strings(chains, open_sections)
+            return fetch_strings(chains, open_sections, on_names)
 
     def losses(self, found: SearchResult, lacks_names: bool) -> tuple[Problem, ...]:
         """`lacks_names` says that an inlined call came without a name."""

@@ -11,6 +11,7 @@ from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail, Resolved
 from symbolize_app.binary.symbols import SymbolTable
 from symbolize_app.debuginfo.debug_file import DebugFile
+from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.engines.problems import (
     NOT_INSTALLED,
     EngineError,
@@ -62,6 +63,7 @@ class Engines:
         self._options, self._progress = options, progress
         self._engines = dict(zip(ENGINES, map(Once, (self._pprof, self._docker, self._builtin))))
         self._reported: set[Problem] = set()
+        self._display_names: Callable[[], dict[str, str]] | None = None
         if options.rebuild:  # asked for, so done even where nothing is left to resolve
             try:
                 self._engines["docker"]()
@@ -90,7 +92,8 @@ class Engines:
         table, losses = symbol_table(), result.losses
         if table.damage:
             losses += (Problem(EngineProblem.SYMBOLS_DAMAGED, details={"cause": table.damage}),)
-        frames = verify_chains(result.chains, elf_addresses, table)
+        frames = verify_chains(result.chains, elf_addresses, table, self._display_names)
+        self._display_names = None
         detail = max(result.detail, Detail.NAMES if table else Detail.NONE)
         return Resolution(engine, frames, detail, losses, tuple(passed_over))
 
@@ -190,7 +193,11 @@ class Engines:
     def _builtin(self) -> Engine:
         from symbolize_app.symbolizer.engines.builtin import BuiltinEngine
 
-        return BuiltinEngine(self._progress, names_only=self._options.quick)
+        return BuiltinEngine(self._progress, self._options.quick, self._start_display_names)
+
+    def _start_display_names(self, linkage_names: list[str]) -> None:
+        """Worker processes make them while this one puts the frames together."""
+        self._display_names = in_background(lambda: demangle.display_names(linkage_names))
 
 
 def _under_discarded_code(debug_file: DebugFile, addresses: Sequence[int]) -> Sequence[int]:
