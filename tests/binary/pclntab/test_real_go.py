@@ -10,6 +10,8 @@ from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.pclntab.locate import needed_sections
 from tests.support import dwarf
 from tests.support.compiled import frames_of, run
+from tests.support.fetching import find, nginx, publish
+from tests.support.fixtures import Binary
 from tests.support.tools import missing, require
 
 PURE = (dwarf.SOURCES / "main.go").read_text()
@@ -122,3 +124,22 @@ def test_under_cgo_a_debug_file_is_preferred_to_the_stripped_program(tmp_path):
     (line,) = (n for n in run(full.parent, "nm z.debug").splitlines() if n.endswith(" in_c"))
     found, _ = frames_of(stripped, [int(line.split()[0], 16)], symbols=full.parent)
     assert list(found.values()) == [["in_c"]]
+
+
+@pytest.fixture
+def published(tmp_path):
+    """A stripped program in a server's folder, and an address in it with inlined calls."""
+    full, stripped = build(tmp_path, "newest")
+    chains = dwarf.resolve(full, dwarf.function_addresses(full)[::3]).chains
+    address = next(at for at, chain in chains.items() if chain[0].linkage_name == "main.double")
+    with open_elf(stripped) as elf:
+        program = Binary(stripped, elf.build_id, elf.layout, {address: chains[address]})
+    return program, publish(tmp_path / "www", program.build_id, executable=stripped)
+
+
+def test_a_server_sends_only_the_table(published):
+    program, root = published
+    with nginx(root) as port:
+        found = find(program, f"http://127.0.0.1:{port}")
+    assert dwarf.resolve(found.path, program.expected).chains == program.expected
+    assert found.path.stat().st_size < 0.6 * program.path.stat().st_size
