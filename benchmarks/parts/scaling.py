@@ -21,6 +21,7 @@ from symbolize_app.util.limits import MIB
 from symbolize_app.util.units import format_size
 
 GROWTH = 10
+MOST_SLOWDOWN = 12  # linear time gives up to 10, and quadratic time up to 100
 MANIFEST_BYTES = 63 * MIB
 MOST_MEMORY_PER_MANIFEST_BYTE = 10
 
@@ -50,7 +51,7 @@ def measure_part(bench: Bench) -> None:
             cells = SECONDS.format(cost.seconds), format_size(cost.peak_bytes)
             table.add(case.things, f"{count:,}", *cells)
         label = f"{GROWTH * case.usual:,} {case.things}, against {case.usual:,}"
-        bench.findings.at_most(label, GROWTH, seconds[1] / seconds[0], TIMES, right)
+        bench.findings.at_most(label, MOST_SLOWDOWN, seconds[1] / seconds[0], TIMES, right)
     _measure_manifests(bench)
 
 

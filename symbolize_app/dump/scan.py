@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -23,6 +23,7 @@ from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.workers import one_ahead
 
 _BYTES_AHEAD = 32 * limits.MIB
+_BATCH_BYTES, _FILES_PER_BATCH = 1 << 16, 32
 # A file that was only found, and that we chose not to open. It is no failure.
 _PASSED_OVER = {
     *(DumpProblem.LINK, DumpProblem.NOT_A_FILE, DumpProblem.LEADS_OUTSIDE, DumpProblem.ZIP_METHOD),
@@ -61,7 +62,7 @@ def scan(inputs: Inputs) -> Iterator[tuple[ScannedFile, Reading | None]]:
     the nodes that a cluster-wide file lacks, and why bare addresses can never be named.
     """
     unlisted = set()
-    for opened in one_ahead(partial(_OpenedFile, each) for each in inputs.entries):
+    for opened in _opened_files(inputs.entries):
         entry = opened.entry
         file, reading = _read(opened)
         if not _is_worth_a_row(file):
@@ -91,16 +92,36 @@ def scan(inputs: Inputs) -> Iterator[tuple[ScannedFile, Reading | None]]:
             yield file, None
 
 
+def _opened_files(entries: Sequence[Entry]) -> Iterator[_OpenedFile]:
+    """Small files are opened several at a time, as each turn between threads costs as much."""
+    batches: list[list[Entry]] = []
+    size = _BATCH_BYTES
+    for entry in entries:
+        if size >= _BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(entry)
+        size += max(entry.member.size, _BATCH_BYTES // _FILES_PER_BATCH)
+    for batch in one_ahead(partial(_open_all, each) for each in batches):
+        while batch:
+            with closing(batch.pop(0)) as opened:
+                yield opened
+
+
+def _open_all(entries: list[Entry]) -> list[_OpenedFile]:
+    return [_OpenedFile(each, _BYTES_AHEAD // len(entries)) for each in entries]
+
+
 class _OpenedFile:
     """Made in a thread, so that inflating overlaps with the parsing of the file before."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Entry, bytes_ahead: int) -> None:
         self.entry = entry
         self._digest, self._size, self._is_whole = hashlib.sha256(), 0, False
         self._raw = self._hashed(entry.member)
         self.content = Content(self._raw)
         if formats.is_recognized(self.content):
-            self.content.load(_BYTES_AHEAD)
+            self.content.load(bytes_ahead)
 
     def fingerprint(self) -> tuple[int, str]:
         """Its size and SHA-256, or 0 and "" where it cannot be read to its end."""
@@ -110,7 +131,10 @@ class _OpenedFile:
             next(self._raw, None)
         return (self._size, self._digest.hexdigest()) if self._is_whole else (0, "")
 
-    def _hashed(self, member: Member) -> Iterator[bytes]:
+    def close(self) -> None:
+        self._raw.close()
+
+    def _hashed(self, member: Member) -> Generator[bytes, None, None]:
         for chunk in member.chunks():
             self._digest.update(chunk)
             self._size += len(chunk)
