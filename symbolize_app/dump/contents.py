@@ -51,7 +51,7 @@ def read_manifests(members: Iterable[Member], warn: Callable[[str], None]) -> di
     """Each readable manifest, by the prefix of the dump that it describes."""
     manifests = {}
     for member in members:
-        if f"/{member.path}".endswith(f"/{paths.MANIFEST}"):
+        if (top := paths.dump_of_manifest(member.path)) is not None:
             try:
                 found = read_manifest(member)
             except manifest.BadManifest as error:
@@ -60,7 +60,7 @@ def read_manifests(members: Iterable[Member], warn: Callable[[str], None]) -> di
             servers = tuple(filter(is_shareable_server, found.servers))
             if servers != found.servers:
                 warn(f"{member.path} names a server that is not plain http or https; ignoring it")
-            manifests[member.path.removesuffix(paths.MANIFEST)] = replace(found, servers=servers)
+            manifests[top] = replace(found, servers=servers)
     return manifests
 
 

@@ -232,9 +232,15 @@ class _Lister:
             for error in manifest.errors
             if self._dump.covers(top) and (error.node, error.kind, error.code) not in found
         ]
+        unread = [
+            Problem(DumpProblem.BAD_MANIFEST, path=path)
+            for path in self._contents.everything
+            if (top := paths.dump_of_manifest(path)) is not None
+            if top not in self._manifests and self._dump.covers(top)
+        ]
         own = [
             replace(each, path=each.path and self._label + each.path.removeprefix(self._dump.above))
-            for each in (*missing, *self._dump.problems)
+            for each in (*missing, *unread, *self._dump.problems)
         ]
         return list(dict.fromkeys(listed + own))
 

@@ -57,6 +57,11 @@ def top_folder(paths: Iterable[str]) -> str:
     return f"{tops.pop()}/" if len(tops) == 1 and not tops & {"", "nodes"} else ""
 
 
+def dump_of_manifest(path: str) -> str | None:
+    """The prefix of the dump that this file describes. None for any file but a manifest."""
+    return path.removesuffix(MANIFEST) if f"/{path}".endswith(f"/{MANIFEST}") else None
+
+
 def is_named_like_profile(path: str) -> bool:
     return bool(_PROFILE_NAME.search(path))
 

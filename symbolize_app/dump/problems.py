@@ -12,6 +12,7 @@ class DumpProblem(Code):
     NODE_SKIPPED = "node-skipped"
     NODE_WITHOUT_PROFILES = "node-without-profiles"
     IN_MANIFEST = "in-manifest"  # one of the manifest's errors, which is already in words
+    BAD_MANIFEST = "bad-manifest"
     GONE = "gone"
     UNREADABLE_FOLDER = "unreadable-folder"
     CUT_ARCHIVE = "cut-archive"

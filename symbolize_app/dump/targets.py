@@ -91,8 +91,8 @@ class _Opener:
         member = self._unless_archive(members.file_member(target, target.name, refusal), target)
         if member:
             dump, path = self._dump_around(target, target.parent)
-            dump.named[path] = replace(member, path=path)
             dump.members.update(self._namesakes(target, path))
+            dump.members[path] = dump.named[path] = replace(member, path=path)
 
     def add_stdin(self) -> None:
         if sys.stdin.isatty():
@@ -102,7 +102,8 @@ class _Opener:
         except (Unreadable, limits.OverLimit) as error:
             member = members.refused_member(_STDIN_NAME, _problem_of(error))
         if profile := self._unless_archive(member, Path.cwd() / _STDIN_NAME):
-            self.dumps[STDIN] = Dump(_STDIN_NAME, Path.cwd(), named={_STDIN_NAME: profile})
+            dump = self.dumps[STDIN] = Dump(_STDIN_NAME, Path.cwd())
+            dump.members[_STDIN_NAME] = dump.named[_STDIN_NAME] = profile
 
     def _unless_archive(self, member: Member, file: Path) -> Member | None:
         """Adds an archive as a dump. Any other file comes back, to be read as a profile."""

@@ -175,6 +175,7 @@ def test_a_bad_manifest_costs_a_warning(manifest, warning, tmp_path):
     record = record_of(tmp_path)
     assert record["exit_code"] == 0
     assert warning in record["stderr"]
+    assert len(record["errors"]) == bool(manifest)  # it may have named absent nodes
 
 
 @pytest.mark.parametrize("system", ["macOS", "Windows"])

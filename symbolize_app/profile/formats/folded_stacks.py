@@ -40,7 +40,7 @@ def recognizes(head: bytes) -> bool:
         return False
     if not lines:
         return is_cut and len(_CALL.findall(last)) >= _CALLS_IN_A_LONG_LINE and "=" not in last
-    return any(map(_CALL.search, lines)) or (is_cut and _CALL.search(last) is not None)
+    return any(map(_CALL.search, [*lines, last] if is_cut or _split(last) else lines))
 
 
 def read(data: bytes) -> Reading:

@@ -13,6 +13,7 @@ SENTENCES: Sentences = {
     DumpProblem.NODE_SKIPPED: "skipped when the dump was taken",
     DumpProblem.NODE_WITHOUT_PROFILES: "its folder holds no profile",
     DumpProblem.IN_MANIFEST: ("the manifest says that something is missing", "{quote}"),
+    DumpProblem.BAD_MANIFEST: "its manifest cannot be read, so absent nodes may not be listed",
     DumpProblem.GONE: "the manifest lists it, but it is gone; unzip the dump again",
     DumpProblem.UNREADABLE_FOLDER: "cannot look into the folder {file}: {cause}",
     DumpProblem.CUT_ARCHIVE: (

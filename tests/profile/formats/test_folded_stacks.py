@@ -34,6 +34,10 @@ def test_what_we_write_reads_back(stacks):
     assert weight_by_stack(read(folded.write(profile, 0)).profile) == weight_by_stack(profile)
 
 
+def test_the_last_line_needs_no_ending():
+    assert weight_by_stack(read(b"main 1\nmain;f 2").profile) == {("main",): 1, ("f", "main"): 2}
+
+
 def test_a_first_stack_longer_than_the_head():
     data = b"a_long_function_name;" * 400 + b"leaf 3\n"
     assert could_be_profile(data[:HEAD_BYTES])
