@@ -16,7 +16,7 @@ from symbolize_app.cli.arguments import add_packing_options, add_verbosity
 from symbolize_app.cli.destination import check_destination
 from symbolize_app.cli.options import progress_for
 from symbolize_app.cli.pack import pack_as_asked
-from symbolize_app.dump.collect.archive import Summary, record_errors, write_archive
+from symbolize_app.dump.collect.archive import CollectedDump, record_errors, write_archive
 from symbolize_app.dump.collect.nodes import collect_nodes
 from symbolize_app.dump.collect.targets import read_targets
 from symbolize_app.dump.pack.describe import check_servers
@@ -77,7 +77,9 @@ def _check_options(args: argparse.Namespace) -> None:
             raise UsageError(f"{path}: no such file or folder")
 
 
-def _pack(unpacked: Path, summary: Summary, args: argparse.Namespace, progress: Progress) -> Packed:
+def _pack(
+    unpacked: Path, summary: CollectedDump, args: argparse.Namespace, progress: Progress
+) -> Packed:
     for error in summary.errors:
         progress.warn(f"{error.node}: {error.message}")
     if not summary.profiles:

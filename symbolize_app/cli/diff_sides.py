@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from symbolize_app.analysis.selection import Pick
 from symbolize_app.analysis.timeline import Moment, parse_moment
-from symbolize_app.dump.paths import is_named_like_profile
+from symbolize_app.dump.paths import is_named_like_archive, is_named_like_profile
+from symbolize_app.dump.targets import STDIN
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.table import Capture
 from symbolize_app.util.errors import UsageError
@@ -46,7 +47,7 @@ class DiffSide(NamedTuple):
 
 def locate(written: str) -> DiffSide:
     """Raises `UsageError`."""
-    if Path(written).exists():
+    if Path(written).exists() or Path(written) == STDIN:
         return DiffSide(written, [written])
     where, at, when = written.rpartition("@")
     if at and "/" not in when:
@@ -64,7 +65,7 @@ def _inside_a_dump(written: str) -> DiffSide:
     holder = next((folder for folder in path.parents if folder.exists()), path.parent)
     if holder.is_file() and (is_named_like_profile(written) or path.suffix == ".gz"):
         return DiffSide(written, [str(holder)], member=path.relative_to(holder).as_posix())
-    if path.suffix == ".zip" or is_named_like_profile(written):
+    if is_named_like_archive(written) or is_named_like_profile(written):
         raise UsageError(f"{written}: no such file")
     if written == path.name:
         return DiffSide(written, [], path.name)

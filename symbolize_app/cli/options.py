@@ -93,7 +93,7 @@ def targets(paths: Sequence[str]) -> list[Path]:
 def require_profiles(run: Run, paths: Sequence[str]) -> None:
     if not (run.profiles or run.logs.backtraces):
         where = ", ".join(str(each.absolute()) for each in targets(paths))
-        raise UsageError(f"no profile found in {where}; name a profile, a folder or a dump zip")
+        raise UsageError(f"no profile found in {where}; name a profile, a folder, a zip or a tar")
 
 
 @contextmanager

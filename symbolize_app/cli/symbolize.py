@@ -44,7 +44,7 @@ from symbolize_app.util.units import plural
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    paths_help = "a profile, a folder or a dump zip (default: this dump, or the current folder)"
+    paths_help = "a profile, a folder, a zip, a tar or - (default: this dump, else this folder)"
     add("paths", nargs="*", metavar="PATH", help=paths_help)
     add("--out", metavar="DIR", type=Path, help="default: beside each profile, or beside a zip")
     add("--no-report", action="store_true", help="write no HTML report")

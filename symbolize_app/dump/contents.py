@@ -15,7 +15,7 @@ from symbolize_app.util.urls import is_shareable_server
 
 
 @dataclass
-class Contents:
+class SortedFiles:
     """Each by path, in natural order."""
 
     everything: dict[str, Member] = field(default_factory=dict)  # but litter
@@ -25,9 +25,9 @@ class Contents:
     logs: dict[str, Member] = field(default_factory=dict)
 
 
-def sort_out(members: Iterable[Member]) -> Contents:
+def sort_out(members: Iterable[Member]) -> SortedFiles:
     """Costs each file one look at its first bytes."""
-    contents = Contents()
+    contents = SortedFiles()
     for member in sorted(members, key=lambda each: natural_order(each.path)):
         path = member.path
         if paths.is_litter(path) or path.endswith(paths.OUTPUT_SUFFIX + paths.STALE_SUFFIX):

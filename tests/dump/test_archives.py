@@ -186,7 +186,7 @@ def test_a_profile_on_stdin(tmp_path):
     assert not list(tmp_path.iterdir())
     (row,) = piped(profile(), "-", cwd=tmp_path)["profiles"]
     assert (row["node"], row["output"]) == ("stdin", "stdin.symbolized.pprof.gz")
-    assert (tmp_path / row["output"]).exists()
+    assert piped(profile(5), "diff", row["output"], "-", cwd=tmp_path)["change"] == 4
 
 
 @pytest.mark.parametrize("pack", [zipped, lambda files: bz2.compress(tarred(files))])

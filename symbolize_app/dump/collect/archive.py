@@ -17,14 +17,14 @@ from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
 
 
-class Summary(NamedTuple):
+class CollectedDump(NamedTuple):
     top: str  # the folder that holds it all
     profiles: int
     nodes: int  # those that gave at least one
     errors: list[ListedError]  # by node
 
 
-def write_archive(path: Path, results: Iterable[Collected], progress: Progress) -> Summary:
+def write_archive(path: Path, results: Iterable[Collected], progress: Progress) -> CollectedDump:
     """Writes each node as it arrives, so that a cluster's profiles are never all in memory."""
     top = time.strftime("dump-%Y%m%dT%H%M%SZ", time.gmtime())
     profiles = nodes = 0
@@ -40,10 +40,10 @@ def write_archive(path: Path, results: Iterable[Collected], progress: Progress) 
             nodes += bool(result.files)
             errors += result.failures
     errors.sort(key=lambda error: natural_order(error.node or ""))
-    return Summary(top, profiles, nodes, errors)
+    return CollectedDump(top, profiles, nodes, errors)
 
 
-def record_errors(path: Path, summary: Summary) -> None:
+def record_errors(path: Path, summary: CollectedDump) -> None:
     """For a zip that could not be packed. Packing it later keeps them."""
     with zipfile.ZipFile(path, "a") as archive:
         manifest = Manifest(errors=tuple(summary.errors))

@@ -13,8 +13,8 @@ from symbolize_app.profile.model import Profile, Sample, Strings
 from symbolize_app.profile.profile_pb2 import Location
 from symbolize_app.util import limits
 
-ValueType = tuple[str, str]  # type and unit
-Label = Union[tuple[str, str], tuple[str, int, str]]  # key and text, or key, number and unit
+TypeAndUnit = tuple[str, str]  # type and unit
+PlainLabel = Union[tuple[str, str], tuple[str, int, str]]  # key and text, or key, number and unit
 
 IN_USE = (("inuse_objects", "count"), ("inuse_space", "bytes"))
 ALLOCATED = (("alloc_objects", "count"), ("alloc_space", "bytes"))
@@ -36,7 +36,7 @@ class Builder:
     """Every method may raise `DamagedProfile` or `OverLimit`."""
 
     def __init__(
-        self, types: Sequence[ValueType], period_type: ValueType | None = None, period: int = 1
+        self, types: Sequence[TypeAndUnit], period_type: TypeAndUnit | None = None, period: int = 1
     ) -> None:
         self.profile = Profile()
         self._index = Strings(self.profile).index
@@ -96,7 +96,7 @@ class Builder:
                 self._add_lines(location, chain)
 
     def sample(
-        self, locations: Sequence[int], values: Sequence[int], labels: Sequence[Label] = ()
+        self, locations: Sequence[int], values: Sequence[int], labels: Sequence[PlainLabel] = ()
     ) -> None:
         """`locations` are leaf first."""
         self._frames += len(locations)
@@ -174,7 +174,7 @@ class Rounder:
         return int(whole) + int(carried)
 
 
-def add_labels(sample: Sample, labels: Sequence[Label], index: Callable[[str], int]) -> None:
+def add_labels(sample: Sample, labels: Sequence[PlainLabel], index: Callable[[str], int]) -> None:
     for label in labels:
         added = sample.label.add(key=index(label[0]))
         if len(label) == 2:

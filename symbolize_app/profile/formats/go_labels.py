@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from symbolize_app.profile.formats.builder import Label
+from symbolize_app.profile.formats.builder import PlainLabel
 from symbolize_app.profile.formats.lines import Lines
 from symbolize_app.util.utf8 import decode, encode
 
@@ -14,9 +14,9 @@ _ESCAPE = re.compile(rb"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]
 _CONTROLS = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v"))
 
 
-def read_labels(text: str, lines: Lines) -> list[Label]:
+def read_labels(text: str, lines: Lines) -> list[PlainLabel]:
     """`text` is part of the current line, braces included."""
-    labels: list[Label] = []
+    labels: list[PlainLabel] = []
     position = 1
     while pair := _PAIR.match(text, position):
         labels.append((_unquote(pair[1]), _unquote(pair[2])))
@@ -26,7 +26,7 @@ def read_labels(text: str, lines: Lines) -> list[Label]:
     return labels
 
 
-def with_own(labels: list[Label], own: list[Label]) -> list[Label]:
+def with_own(labels: list[PlainLabel], own: list[PlainLabel]) -> list[PlainLabel]:
     """Adds labels of ours. A program's label of the same key is kept as `go.KEY`."""
     taken = {label[0] for label in own}
     return [

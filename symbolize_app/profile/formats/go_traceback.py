@@ -13,7 +13,7 @@ import re
 from collections import Counter
 
 from symbolize_app.binary.frames import Frame
-from symbolize_app.profile.formats.builder import Builder, Label
+from symbolize_app.profile.formats.builder import Builder, PlainLabel
 from symbolize_app.profile.formats.go_labels import read_labels, with_own
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines
 from symbolize_app.profile.formats.reading import DamagedProfile, check_count
@@ -37,14 +37,14 @@ _ANCESTOR = "[originating from goroutine "
 
 
 def read_goroutines(
-    lines: Lines, builder: Builder, own: list[Label], ends: tuple[str, ...]
+    lines: Lines, builder: Builder, own: list[PlainLabel], ends: tuple[str, ...]
 ) -> bool:
     """Adds a sample for each group of equal goroutines, up to a line that starts with `ends`.
 
     Returns whether Go itself cut the text. The goroutine that the cut fell in is then left out.
     """
     stacks = _Stacks(lines, builder, ends)
-    groups: Counter[tuple[tuple[int, ...], tuple[Label, ...]]] = Counter()
+    groups: Counter[tuple[tuple[int, ...], tuple[PlainLabel, ...]]] = Counter()
     while (line := lines.take()) and not line.startswith(ends):
         try:
             labels, status = _read_header(line, lines)
@@ -73,14 +73,14 @@ def _is_cut_by_go(lines: Lines) -> bool:
     return lines.is_at_end and size >= limits.MIB and size & (size - 1) == 0
 
 
-def _read_header(line: str, lines: Lines) -> tuple[list[Label], list[Label]]:
+def _read_header(line: str, lines: Lines) -> tuple[list[PlainLabel], list[PlainLabel]]:
     """The program's labels, and ours for the goroutine's status."""
     start = HEADER.match(line)
     match = start and _STATUS.fullmatch(line, start.end())
     if not match:
         raise lines.unexpected("a goroutine's first line")
     state, *notes = match[1].split(", ")
-    status: list[Label] = [("state", state)]
+    status: list[PlainLabel] = [("state", state)]
     if wait := next(filter(None, map(_WAIT.fullmatch, notes)), None):
         status.append(("wait", int(wait[1]), "minutes"))
     if "locked to thread" in notes:

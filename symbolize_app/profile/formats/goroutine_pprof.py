@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from symbolize_app.profile.formats.builder import Label, add_labels, int64
+from symbolize_app.profile.formats.builder import PlainLabel, add_labels, int64
 from symbolize_app.profile.formats.go_labels import with_own
 from symbolize_app.profile.formats.reading import Reading
 from symbolize_app.profile.model import Profile, Sample, Strings, text
@@ -22,7 +22,7 @@ def grouped(reading: Reading) -> Reading:
     keys = {label.key for sample in profile.sample for label in sample.label}
     if _NUMBER not in {text(profile, key) for key in keys}:
         return reading
-    groups: Counter[tuple[tuple[int, ...], tuple[Label, ...]]] = Counter()
+    groups: Counter[tuple[tuple[int, ...], tuple[PlainLabel, ...]]] = Counter()
     for sample in profile.sample:
         groups[tuple(sample.location_id[:]), _labels(profile, sample)] += sample.value[0]
     del profile.sample[:]
@@ -32,9 +32,9 @@ def grouped(reading: Reading) -> Reading:
     return reading._replace(format=FORMAT)
 
 
-def _labels(profile: Profile, sample: Sample) -> tuple[Label, ...]:
-    programs: list[Label] = []
-    status: list[Label] = []
+def _labels(profile: Profile, sample: Sample) -> tuple[PlainLabel, ...]:
+    programs: list[PlainLabel] = []
+    status: list[PlainLabel] = []
     for label in sample.label:
         key, value = text(profile, label.key), text(profile, label.str)
         if key == _STATE:

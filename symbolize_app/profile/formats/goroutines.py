@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from symbolize_app.profile.formats import go_counts, go_traceback
-from symbolize_app.profile.formats.builder import Builder, Label
+from symbolize_app.profile.formats.builder import Builder, PlainLabel
 from symbolize_app.profile.formats.content import Content
 from symbolize_app.profile.formats.go_labels import with_own
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
@@ -90,7 +90,11 @@ def _skip_to_banner(lines: Lines) -> None:
 
 
 def _read_process(
-    lines: Lines, builder: Builder, own: list[Label], ends: tuple[str, ...], problems: list[Problem]
+    lines: Lines,
+    builder: Builder,
+    own: list[PlainLabel],
+    ends: tuple[str, ...],
+    problems: list[Problem],
 ) -> str:
     """Adds one process's goroutines with the labels `own`, and returns their format."""
     if go_traceback.HEADER.match(lines.peek()):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from symbolize_app.profile.formats.builder import ALLOCATED, IN_USE, SPACE, Builder, Label
+from symbolize_app.profile.formats.builder import ALLOCATED, IN_USE, SPACE, Builder, PlainLabel
 from symbolize_app.profile.formats.lines import NUMBER, Lines, head_text
 from symbolize_app.profile.formats.memory_map import finish_with_map
 from symbolize_app.profile.formats.reading import Reading
@@ -36,7 +36,7 @@ def read(data: bytes) -> Reading:
     for (count, space, ever_count, ever_space), locations, _ in records:
         values = _scaled(ever_count, ever_space, interval) if has_allocated else []
         each = space // count if count else ever_space // (ever_count or 1)
-        labels: list[Label] = [("bytes", each, "bytes")] if each else []
+        labels: list[PlainLabel] = [("bytes", each, "bytes")] if each else []
         builder.sample(locations, values + _scaled(count, space, interval), labels)
         found += count
         ever_found += ever_count

@@ -14,7 +14,7 @@ from itertools import count, takewhile
 
 from symbolize_app.binary.frames import Frame
 from symbolize_app.profile import model
-from symbolize_app.profile.formats.builder import Builder, Label, Rounder, ValueType
+from symbolize_app.profile.formats.builder import Builder, PlainLabel, Rounder, TypeAndUnit
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
 from symbolize_app.profile.formats.named_stacks import names_by_location, one_line, weight
 from symbolize_app.profile.formats.problems import FormatProblem
@@ -75,7 +75,7 @@ def _read_header(lines: Lines) -> dict[str, str]:
     return header
 
 
-def _value_type(header: dict[str, str]) -> ValueType:
+def _value_type(header: dict[str, str]) -> TypeAndUnit:
     if _TYPE in header:
         name, _, unit = header[_TYPE].rpartition("/")
         return name, unit
@@ -93,7 +93,7 @@ def _read_stacks(lines: Lines, builder: Builder) -> None:
         stack, whole, fraction, annotation = match.groups()
         addresses = [int(word, 16) for word in stack.split(";")[-2::-1]]
         value = rounded(float(whole + fraction)) if fraction else int(whole)
-        labels: list[Label] = [(_ANNOTATION, annotation)] if annotation else []
+        labels: list[PlainLabel] = [(_ANNOTATION, annotation)] if annotation else []
         builder.sample(builder.bare(addresses), [value], labels)
 
 

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Frame
-from symbolize_app.profile.formats.builder import Builder, Label
+from symbolize_app.profile.formats.builder import Builder, PlainLabel
 from symbolize_app.profile.formats.go_labels import read_labels
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines
 from symbolize_app.profile.formats.memory_map import HEADINGS
@@ -31,7 +31,7 @@ _LABELS = "# labels: "
 class StackRecord(NamedTuple):
     numbers: list[int]
     locations: list[int]  # leaf first
-    labels: list[Label]
+    labels: list[PlainLabel]
 
 
 class StackRecords:
@@ -73,8 +73,8 @@ class StackRecords:
         locations = named or self._builder.callers(addresses)
         return StackRecord(list(map(int, numbers.groups())), locations, labels)
 
-    def _annotations(self, addresses: list[int]) -> tuple[list[Label], list[int]]:
-        labels: list[Label] = []
+    def _annotations(self, addresses: list[int]) -> tuple[list[PlainLabel], list[int]]:
+        labels: list[PlainLabel] = []
         locations: list[int] = []
         root = None
         for line in self._lines:

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from symbolize_app.binary.frames import Frame
-from symbolize_app.profile.formats.builder import Builder, Label, Region, int64
+from symbolize_app.profile.formats.builder import Builder, PlainLabel, Region, int64
 from symbolize_app.profile.formats.perf.events import Event
 from symbolize_app.profile.formats.perf.processes import CodeAddress, MappedCode
 from symbolize_app.profile.formats.perf.recording import KERNEL, Recording
@@ -41,7 +41,7 @@ def to_reading(recording: Recording) -> Reading:
     locations = _add_locations(builder, recording, uses)
     for group, values in groups.items():
         names = (("process", group.process), ("thread", group.thread))
-        labels: list[Label] = [*(each for each in names if each[1]), ("tid", group.tid, "id")]
+        labels: list[PlainLabel] = [*(each for each in names if each[1]), ("tid", group.tid, "id")]
         builder.sample([locations[each] for each in stacks[group.stack]], values, labels)
 
     profile = builder.finish()
