@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.bench import Bench, Scale
 from benchmarks.findings import describe_machine
-from benchmarks.parts import agreement, dump, engines, merge, report, scaling, start, transfer
+from benchmarks.parts import agreement, dump, engines, findings, merge, report, scaling, start, transfer
 from benchmarks.programs import PROGRAMS
 from benchmarks.tools import ROOT, BenchmarkError, say
 
@@ -20,6 +20,7 @@ PARTS = {
     "agreement": agreement.measure_part,
     "transfer": transfer.measure_part,
     "merge": merge.measure_part,
+    "findings": findings.measure_part,
     "report": report.measure_part,
     "scaling": scaling.measure_part,
     "start": start.measure_part,
