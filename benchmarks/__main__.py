@@ -10,7 +10,17 @@ from pathlib import Path
 
 from benchmarks.bench import Bench, Scale
 from benchmarks.findings import describe_machine
-from benchmarks.parts import agreement, dump, engines, findings, merge, report, scaling, start, transfer
+from benchmarks.parts import (
+    agreement,
+    dump,
+    engines,
+    findings,
+    merge,
+    report,
+    scaling,
+    start,
+    transfer,
+)
 from benchmarks.programs import PROGRAMS
 from benchmarks.tools import ROOT, BenchmarkError, say
 

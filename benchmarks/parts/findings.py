@@ -43,7 +43,9 @@ def measure_part(bench: Bench) -> None:
     cost, _, printed = timed(label, series, 1)
     found = [(each["type"], each["nodes"]) for each in json.loads(printed)["findings"]]
     is_found = found == [("growth", [dumps.GROWING_NODE])]
-    bench.findings.at_most(f"{label}: peak memory", 1000, cost.peak_bytes / 1e6, MEGABYTES, is_found)
+    bench.findings.at_most(
+        f"{label}: peak memory", 1000, cost.peak_bytes / 1e6, MEGABYTES, is_found
+    )
 
 
 def _run(bench: Bench, inputs: Inputs, dump: Path) -> tuple[measure.Cost, float, str]:

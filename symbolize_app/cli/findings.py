@@ -25,6 +25,7 @@ from symbolize_app.report.text.findings import findings_text, quiet_text
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    options.add_no_logs(parser)
     options.add_source_options(parser)
 
 
@@ -34,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     findings, invocation = findings_of(dump, views), invocation_of(args)
     gaps = gaps_of(dump, views)
     doubts = list(dict.fromkeys(each for view in views for each in view.whole.doubts))
-    for problem in dump.unused_files:
+    for problem in dump.unused_files if gaps or doubts else ():
         options.progress_for(args).warn(problem)
 
     def text() -> list[str]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from collections.abc import Set as AbstractSet
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from symbolize_app.analysis.findings.finding import Finding
-from symbolize_app.analysis.findings.weighing import StackWeights, Weigher, drawn
+from symbolize_app.analysis.findings.weighing import StackSample, Weigher
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.analysis.problems import ClusterProblem
@@ -21,7 +22,7 @@ _EQUAL = 0.02  # of the excess: normal weights that differ by less count as equa
 _OF_EQUALS = 2 / 3  # a line with less of its caller's excess is only a part of the cause
 _SHARED = 0.25  # a place with that much of its excess in a cause's stacks is no second cause
 _MOST_CAUSES = 5  # on one node
-_STACKS_READ = 100
+_FEW, _RIVALS = 24, 6
 _SHORT_STACK = 5
 _CALLEES = 2
 
@@ -52,85 +53,125 @@ class Site(NamedTuple):
 
 
 class _Frame(NamedTuple):
-    weight: float  # within the stacks that were read
+    """A place, within the stacks that pass through another."""
+
+    weight: float
     depth: float  # its mean distance from their leaves
-    is_own: bool
+    stack: int  # one that has it
 
 
-_ABSENT = _Frame(0, 0, False)
+class _Cause(NamedTuple):
+    place: Place
+    whole: Place  # the place's equal that holds the most: all that passes there is this cause
+    rivals: list[Place]  # the frames that it was chosen from
 
 
 class Locator:
-    """Finds causes among one capture's stacks."""
+    """Finds causes in a sample of one capture's stacks."""
 
-    def __init__(self, weigher: Weigher, own: OwnCode, weights: StackWeights) -> None:
-        self._weigher, self._own = weigher, own
-        self._through = cache(lambda place: weigher.through(place, weights))
+    def __init__(self, weigher: Weigher, own: OwnCode, sample: StackSample) -> None:
+        self._weigher, self._own, self._weights = weigher, own, sample.weights
+        self._depths = cache(self._find_depths)
+        self._through = cache(self._find_through)
 
-    def causes(self, unusual: Mapping[Place, Surplus]) -> Iterator[Place]:
+    def causes(self, unusual: Mapping[Place, Surplus]) -> list[Place]:
         """One place for each separate excess, the largest first."""
+        return [each.place for each in self._causes(unusual)]
+
+    def contenders(self, estimated: Mapping[Place, Surplus]) -> list[Place]:
+        """The places that are worth weighing exactly. One deep stack brings hundreds."""
+        places = list(estimated)
+        if len(places) > _FEW:
+            places = [at for each in self._causes(estimated) for at in each.rivals]
+        libraries = (e for e in places if not self._is_own(e, self._through(e)[0]))
+        return list(dict.fromkeys([*places, *filter(None, map(self._own_caller, libraries))]))
+
+    def site(self, place: Place) -> Site:
+        """In its heaviest stack, which also gives a function its line."""
+        weigher = self._weigher
+        stack = max(self._through(place), key=self._weights.__getitem__)
+        depth = list(map(weigher.place_of, weigher.table.lines(stack))).index(place)
+        return site_in(weigher.table, self._own, stack, depth)
+
+    def has(self, place: Place) -> bool:
+        return bool(self._through(place))
+
+    def is_within(self, inner: Place, outer: Place) -> bool:
+        """Whether every stack through the one passes through the other."""
+        return set(self._through(outer)).issuperset(self._through(inner))
+
+    def _causes(self, unusual: Mapping[Place, Surplus]) -> Iterator[_Cause]:
         left = dict(unusual)
         for _ in range(_MOST_CAUSES):
             if not left:
                 return
             widest = max(left, key=lambda each: (left[each].excess, each))
-            cause, whole = self._narrowed(widest, left)
+            cause = self._narrowed(widest, left)
             yield cause
-            frames, excess = self._frames(whole), left[whole].excess
-            left = {
-                place: surplus
-                for place, surplus in left.items()
-                if place != widest
-                and frames.get(place, _ABSENT).weight < _SHARED * min(surplus.excess, excess)
-            }
+            excess = left[cause.whole].excess
+            for place, frame in self._frames(cause.whole, left.keys()).items():
+                if frame.weight >= _SHARED * min(left[place].excess, excess):
+                    del left[place]
+            left.pop(widest, None)
 
-    def _narrowed(self, widest: Place, unusual: Mapping[Place, Surplus]) -> tuple[Place, Place]:
-        """Of the frames that hold most of the excess, the least normal, and then the innermost.
-
-        The second is the equal of it that holds the most: all that passes there is this cause.
-        """
-        frames, (excess, normal) = self._frames(widest), unusual[widest]
+    def _narrowed(self, widest: Place, unusual: Mapping[Place, Surplus]) -> _Cause:
+        """Of the frames that hold most of the excess, the least normal, and then the innermost."""
+        frames, (excess, normal) = self._frames(widest, unusual.keys()), unusual[widest]
         holders = [
             place
             for place, frame in frames.items()
-            if place in unusual and min(frame.weight, unusual[place].excess) > _MOST * excess
-        ] or [widest]
-        own = [each for each in holders if frames[each].is_own]
-        least = min(unusual[each].normal for each in own or holders) + _EQUAL * excess
-        equals = [each for each in own or holders if unusual[each].normal <= least]
-        whole = max(equals, key=lambda each: (unusual[each].excess, each))
+            if min(frame.weight, unusual[place].excess) > _MOST * excess or place == widest
+        ]
+        holders.sort(key=lambda each: (unusual[each].normal, each))
+        own = next((each for each in holders if self._is_own(each, frames[each].stack)), None)
+        least = unusual[own or holders[0]].normal + _EQUAL * excess
+        equals = [
+            each
+            for each in holders
+            if unusual[each].normal <= least and (not own or self._is_own(each, frames[each].stack))
+        ]
+        whole = max(equals, key=lambda each: (unusual[each].excess, frames[each].depth, each))
         if least < normal:  # the excess of a wide frame may be that of several causes
-            return self._narrowed(whole, unusual)
+            cause = self._narrowed(whole, unusual)
+            is_part = unusual[cause.whole].excess < _OF_EQUALS * excess
+            return cause._replace(rivals=[widest, *cause.rivals]) if is_part else cause
         equals = [e for e in equals if unusual[e].excess >= _OF_EQUALS * unusual[whole].excess]
-        if not own:  # the line that calls the library has too much normal weight to stand out
-            most = _MOST * frames[widest].weight
-            equals = [at for at, e in frames.items() if e.is_own and e.weight > most] or equals
-        return min(equals, key=lambda each: (frames[each].depth, each)), whole
+        equals.sort(key=lambda each: (frames[each].depth, each))
+        if own:
+            return _Cause(equals[0], whole, [whole, *equals[:_RIVALS]])
+        return _Cause(self._own_caller(whole) or equals[0], whole, [whole, equals[0]])
 
-    def _frames(self, place: Place) -> dict[Place, _Frame]:
-        """Of the stacks through the place, or of a sample of them where they are many."""
-        weigher, through = self._weigher, self._through(place)
-        step = sum(through.values()) / _STACKS_READ if len(through) > _STACKS_READ else 0
-        weights, depths = defaultdict[Place, float](float), defaultdict[Place, float](float)
-        own = set()
-        for stack, weight in drawn(through, step):
-            seen: dict[Place, int] = {}
-            for location in weigher.table.stacks[stack]:
-                for each, is_own in zip(weigher.places_at(location), self._own.flags(location)):
-                    seen.setdefault(each, len(seen))
-                    if is_own:
-                        own.add(each)
-            for each, depth in seen.items():
-                weights[each] += weight
-                depths[each] += weight * depth
-        return {at: _Frame(w, depths[at] / w, at in own) for at, w in weights.items()}
+    def _own_caller(self, place: Place) -> Place | None:
+        """Of a library's frame, where the call has too much normal weight to stand out itself."""
+        heaviest = self._depths(max(self._through(place), key=self._weights.__getitem__))
+        frames = self._frames(place, heaviest.keys())
+        holders = (at for at, each in frames.items() if each.weight > _MOST * frames[place].weight)
+        innermost_first = sorted(holders, key=lambda at: (frames[at].depth, at))
+        return next((at for at in innermost_first if self._is_own(at, frames[at].stack)), None)
 
-    def site(self, place: Place) -> Site:
-        """In its heaviest stack, which also gives a function its line."""
-        weigher, through = self._weigher, self._through(place)
-        stack = max(through, key=through.__getitem__)
-        depth = list(map(weigher.place_of, weigher.table.lines(stack))).index(place)
-        return site_in(weigher.table, self._own, stack, depth)
+    def _frames(self, place: Place, wanted: AbstractSet[Place]) -> dict[Place, _Frame]:
+        sums: dict[Place, tuple[float, float, int]] = {}
+        for stack in self._through(place):
+            weight, depths = self._weights[stack], self._depths(stack)
+            for each in depths.keys() & wanted:
+                total, moment, _ = sums.get(each, (0, 0, stack))
+                sums[each] = total + weight, moment + weight * depths[each], stack
+        return {at: _Frame(w, moment / w, stack) for at, (w, moment, stack) in sums.items()}
+
+    def _find_through(self, place: Place) -> list[int]:
+        lacks, stacks = self._weigher.locations_of(place).isdisjoint, self._weigher.table.stacks
+        return [stack for stack in self._weights if not lacks(stacks[stack])]
+
+    def _find_depths(self, stack: int) -> dict[Place, int]:
+        """Each place's distance from the leaf."""
+        weigher = self._weigher
+        places = list(chain.from_iterable(map(weigher.places_at, weigher.table.stacks[stack])))
+        return dict(zip(reversed(places), reversed(range(len(places)))))
+
+    def _is_own(self, place: Place, stack: int) -> bool:
+        weigher = self._weigher
+        location = min(weigher.locations_of(place).intersection(weigher.table.stacks[stack]))
+        return self._own.flags(location)[weigher.places_at(location).index(place)]
 
 
 def site_in(table: Table, own: OwnCode, stack: int, depth: int | None = None) -> Site:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import takewhile
+from operator import sub
 from statistics import median
 
 from symbolize_app.analysis.baseline import Baselines
 from symbolize_app.analysis.findings.causes import Locator, Site, Surplus
 from symbolize_app.analysis.findings.finding import Finding, FindingType, Priority, Trend
 from symbolize_app.analysis.findings.trend import KEPT, LEAST_SNAPSHOTS, Series, start_of_rise
-from symbolize_app.analysis.findings.weighing import Weigher
+from symbolize_app.analysis.findings.weighing import StackSample, Weigher, sample_of
 from symbolize_app.analysis.noise import Noise, noise_of
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
@@ -20,6 +22,7 @@ from symbolize_app.profile.table import Capture, SampleType
 _KINDS = ("heap", "goroutine")  # the others count from the start of a process or of a capture
 _OF_OUTLIER_SHARE = 0.5  # a steady rise is stronger evidence than one profile is
 _SCREEN_SHARE = 0.6
+_WARM_UP_SHARE = 1 / 3  # of a rise
 _AHEAD = 1.5  # times the weight at which the other nodes levelled off
 
 
@@ -82,11 +85,11 @@ class _Node:
         """`visible` is the last of `captures`, with its frames hidden."""
         self._captures, self._sample_type = captures, sample_type
         self._noise, self._weigher = noise, weigher
-        self._newest = visible.positive_weights(sample_type)
-        self._locator = Locator(weigher, own, self._newest)
         self._totals = [each.total(sample_type) for each in captures]
         self.rows: dict[Place | None, list[int]] = {None: self._totals}
         self._least = noise.material(_OF_OUTLIER_SHARE * median(self._totals))
+        self._newest = self._sample(visible)
+        self._locator = Locator(weigher, own, self._newest)
         nanos = [each.time_nanos for each in captures]
         self._is_timed = all(0 < before < after for before, after in zip(nanos, nanos[1:]))
         self._times = [e - nanos[0] for e in nanos] if self._is_timed else range(len(nanos))
@@ -99,6 +102,9 @@ class _Node:
             for place in self.rows
         }
         rising = {place: start for place, start in starts.items() if start is not None}
+        warmed = [e for e in self.rows if e and e not in rising and self.slope_kept(e) < KEPT]
+        warmed.sort(key=lambda each: self._series(each).rise, reverse=True)
+        rising = {at: start for at, start in rising.items() if self._rises_without(at, warmed)}
         surpluses = {place: self._surplus(place) for place in rising if place}
         places = list(self._locator.causes({p: e for p, e in surpluses.items() if e.excess > 0}))
         self.weigh(places)
@@ -139,17 +145,28 @@ class _Node:
         )
         return site.in_finding(finding) if site else finding
 
+    def _rises_without(self, place: Place | None, warmed: Sequence[Place]) -> bool:
+        """A warm-up and one tooth of a sawtooth add up to a straight line in their callers."""
+        least = _WARM_UP_SHARE * self._series(place).rise
+        large = takewhile(lambda each: self._series(each).rise >= least, warmed)
+        inner = next((e for e in large if not place or self._locator.is_within(e, place)), None)
+        if inner is None:
+            return True
+        rest = Series(self._times, list(map(sub, self.rows[place], self.rows[inner])))
+        return start_of_rise(rest, self._least, self._noise.quantum) is not None
+
     def _suspects(self) -> list[Place]:
         count, estimate = len(self._captures), self._weigher.estimate
-        earlier = [
-            estimate(self._captures[each].positive_weights(self._sample_type), self._least)
-            for each in {0, count // 2, 3 * count // 4} - {count - 1}
-        ]
+        indexes = {0, count // 2, 3 * count // 4} - {count - 1}
+        earlier = [estimate(self._sample(self._captures[each])) for each in indexes]
         return [
             place
-            for place, weight in estimate(self._newest, self._least).items()
+            for place, weight in estimate(self._newest).items()
             if weight - min(each.get(place, 0) for each in earlier) >= _SCREEN_SHARE * self._least
         ]
+
+    def _sample(self, capture: Capture) -> StackSample:
+        return sample_of(capture.positive_weights(self._sample_type), self._least)
 
     def _surplus(self, place: Place) -> Surplus:
         """Of the last third, so that a warm-up through the same frames counts as normal."""
@@ -159,8 +176,7 @@ class _Node:
 
     def _is_higher(self, place: Place | None, start: int) -> bool:
         row = self.rows[place]
-        is_shown = place is None or bool(self._weigher.through(place, self._newest))
-        return row[-1] > row[start] and is_shown
+        return row[-1] > row[start] and (place is None or self._locator.has(place))
 
     def _series(self, place: Place | None) -> Series:
         return Series(self._times, self.rows[place])

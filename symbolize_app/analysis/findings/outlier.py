@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import islice
 from statistics import median
 
 from symbolize_app.analysis.baseline import Baselines
-from symbolize_app.analysis.findings.causes import Locator, Site, Surplus, site_in
+from symbolize_app.analysis.findings.causes import Locator, Site, Surplus
 from symbolize_app.analysis.findings.finding import Excess, Finding, FindingType, Priority
+from symbolize_app.analysis.findings.growth import followed_series
 from symbolize_app.analysis.findings.locks import is_lock_delay
 from symbolize_app.analysis.findings.skid import Leaves
-from symbolize_app.analysis.findings.weighing import Weigher
+from symbolize_app.analysis.findings.weighing import Weigher, sample_of
 from symbolize_app.analysis.noise import LOCK_DELAY, Noise, noise_of, threshold, tolerance_for
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
@@ -21,10 +23,12 @@ from symbolize_app.analysis.views import KindView
 from symbolize_app.profile.table import Capture, SampleType
 
 _PLACES = 30  # about how many independent places of a node are heavy enough to be tested
-_SCREEN_RATIO, _SCREEN_SHARE = 1.4, 0.6  # loose, since an estimate must not lose a finding
+_SCREEN_RATIO, _SCREEN_SHARE = 1.4, 0.7  # loose, since an estimate must not lose a finding
 _LEAST_REST = 0.05  # of a total: less says nothing of a node's load
 _WEAK_EVIDENCE = 2.5  # times the usual least excess: with one peer, or outside own code
 _NEARLY_ALL = 0.75
+_CONFIRMED = 3  # deviations, for a second test of a place that has passed one
+_PEERS_FOLLOWED, _RECENT, _ABOVE_PEAKS = 5, 20, 2
 
 
 def outlier_findings(view: KindView, baselines: Baselines, own: OwnCode) -> Iterator[Finding]:
@@ -35,12 +39,12 @@ def outlier_findings(view: KindView, baselines: Baselines, own: OwnCode) -> Iter
         wholes = view.whole.nodes
         nodes = [e.only(list(map(is_kept, whole.stacks))) for e, whole in zip(nodes, wholes)]
     cluster = view.visible.with_nodes(nodes).having(sample_type)
-    peers = baselines.of(cluster)
+    peers, series = baselines.of(cluster), followed_series(view, baselines)
     for group in cluster.peer_groups():
         if len(group) > 1 and (noise := noise_of(group, sample_type)):
             weigher = Weigher(cluster.table, group)
             comparison = _Comparison(group, peers, sample_type, noise, weigher, own)
-            yield from comparison.findings({e.node for e in group if baselines.is_cut(e)})
+            yield from comparison.findings({e.node for e in group if baselines.is_cut(e)}, series)
 
 
 class _Comparison:
@@ -60,41 +64,46 @@ class _Comparison:
         indexes = {each.node: index for index, each in enumerate(group)}
         self._peers = [[indexes[peer.node] for peer in peers[each.node]] for each in group]
         self._weights = [each.positive_weights(sample_type) for each in group]
-        self._locators = [Locator(weigher, own, each) for each in self._weights]
         self._totals = [sum(each.values()) for each in self._weights]
         self._are_rates = bool(common_length(group))
         self._lengths = [each.duration_nanos if self._are_rates else 1 for each in group]
         self._nodes = [node for node, own_peers in enumerate(self._peers) if own_peers]
         self._usual = {node: median(self._of_peers(node, self._totals)) for node in self._nodes}
+        self._samples = [
+            sample_of(each, self._least(node)) for node, each in enumerate(self._weights)
+        ]
+        self._locators = [Locator(weigher, own, each) for each in self._samples]
         self._threshold = threshold(_PLACES * len(group))
 
-    def findings(self, cut: set[str]) -> Iterator[Finding]:
-        causes = self._causes()
-        for node in self._nodes:
-            total, is_cut = self._totals[node], self._group[node].node in cut
-            differs = self._noise_at(node).total_differs(total, self._of_peers(node, self._totals))
-            if differs and not causes.get(node) and not (is_cut and total < self._usual[node]):
-                causes[node] = self._sole_place(node)
-                if not causes[node]:
-                    yield self._finding(node, self._totals, None)
-        self._rows |= self._weigher.weigh(
-            {place for places in causes.values() for place in places} - set(self._rows),
-            self._weights,
-        )
-        for node, places in causes.items():
-            for place in places:
-                yield self._finding(node, self._rows[place], self._locators[node].site(place))
-
-    def _causes(self) -> dict[int, list[Place]]:
+    def findings(self, cut: set[str], series: Mapping[str, Sequence[Capture]]) -> Iterator[Finding]:
+        """`cut` names the nodes whose profiles may lack samples."""
         suspects = self._suspects()
-        self._rows = self._weigher.weigh(suspects, self._weights)
+        odd = {
+            node: self._heaviest_own(node) for node in self._nodes if self._total_differs(node, cut)
+        }
+        rows = self._weigher.weigh({*suspects, *filter(None, odd.values())}, self._weights)
+        causes = self._causes(suspects, rows)
+        for node in self._nodes:
+            places = causes.get(node, [])
+            sole = odd.get(node)
+            if not places and sole and self._explains_total(node, rows[sole]):
+                places = [sole]
+            for place in places:
+                if not self._peers_reach(node, place, rows[place][node], series):
+                    yield self._finding(node, rows[place], self._locators[node].site(place))
+            if node in odd and not places:
+                yield self._finding(node, self._totals, None)
+
+    def _causes(
+        self, suspects: Mapping[Place, list[int]], rows: Mapping[Place, list[int]]
+    ) -> dict[int, list[Place]]:
         unusual: dict[int, dict[Place, Surplus]] = defaultdict(dict)
-        for place, row in self._rows.items():
-            tested = ((node, self._surplus(node, row)) for node in suspects[place])
+        for place, nodes in suspects.items():
+            row = rows[place]
+            tested = ((node, self._surplus(node, row)) for node in nodes)
             odd = {node: surplus for node, surplus in tested if surplus}
-            if odd and self._group[0].kind == "cpu":
-                pooled = self._leaves.pooled(place, row)
-                odd = {node: each for node, each in odd.items() if self._surplus(node, pooled)}
+            if self._group[0].kind == "cpu":
+                odd = {node: e for node, e in odd.items() if self._is_no_skid(node, place, row)}
             if len(odd) == 1 or 2 * len(odd) < len(row):  # else it is as normal as its absence
                 for node, surplus in odd.items():
                     unusual[node][place] = surplus
@@ -102,11 +111,18 @@ class _Comparison:
             node: [
                 place
                 for place in self._locators[node].causes(places)
-                if self._locators[node].site(place).is_own
+                if place not in places  # the caller of a library
                 or places[place].excess >= _WEAK_EVIDENCE * self._least(node)
+                or self._locators[node].site(place).is_own
             ]
             for node, places in unusual.items()
         }
+
+    def _is_no_skid(self, node: int, place: Place, row: Sequence[int]) -> bool:
+        """Its calls have the excess, or the loop around it has one too."""
+        if self._surplus(node, self._leaves.in_calls(place, row)):
+            return True
+        return self._deviations(node, self._leaves.pooled(place, row)) >= _CONFIRMED
 
     @cached_property
     def _leaves(self) -> Leaves:
@@ -114,11 +130,7 @@ class _Comparison:
 
     def _suspects(self) -> dict[Place, list[int]]:
         """The places that may be unusual, each with its nodes."""
-        least = {node: self._least(node) for node in self._nodes}
-        estimates = [
-            self._weigher.estimate(weights, least.get(node) or self._noise.material(total))
-            for node, (weights, total) in enumerate(zip(self._weights, self._totals))
-        ]
+        estimates = list(map(self._weigher.estimate, self._samples))
         whole = sorted({peer for peers in self._peers for peer in peers})
 
         @cache
@@ -128,55 +140,81 @@ class _Comparison:
 
         suspects = defaultdict(list)
         for node in self._nodes:
-            enough = _SCREEN_SHARE * least[node]
+            enough, estimated = _SCREEN_SHARE * self._least(node), {}
             for place, weight in estimates[node].items():
                 if weight >= enough:
                     usual = usual_rate(place) * self._lengths[node]
-                    if weight - usual >= enough and weight >= _SCREEN_RATIO * usual:
-                        suspects[place].append(node)
+                    expected = usual * self._load(node, weight, usual, self._usual[node])
+                    if weight - expected >= enough and weight >= _SCREEN_RATIO * expected:
+                        estimated[place] = Surplus(weight - usual, usual)
+            for place in self._locators[node].contenders(estimated):
+                suspects[place].append(node)
         return suspects
 
     def _surplus(self, node: int, row: Sequence[int]) -> Surplus | None:
         weight, least = row[node], self._least(node)
         if weight < least:
             return None
-        peers = self._of_peers(node, row)
-        usual, tolerance = median(peers), self._noise.tolerance
-        if weight - usual < least or weight < tolerance.least_ratio * usual:
-            return None
-        expected = [each * load for each, load in zip(peers, self._loads(node, row))]
-        deviations = self._noise_at(node).deviations(weight, expected, tolerance.place_spread)
-        if deviations < self._threshold or weight - median(expected) < least:
+        usual = median(self._of_peers(node, row))
+        if (
+            weight - median(self._expected(node, row)) < least
+            or weight < self._noise.tolerance.least_ratio * usual
+            or self._deviations(node, row) < self._threshold
+        ):
             return None
         return Surplus(weight - usual, usual)
 
-    def _loads(self, node: int, row: Sequence[int]) -> Iterator[float]:
-        """How many times each peer's load the node has, judged by their weight elsewhere.
+    def _deviations(self, node: int, row: Sequence[int]) -> float:
+        spread = self._noise.tolerance.place_spread
+        return self._noise_at(node).deviations(row[node], self._expected(node, row), spread)
+
+    def _expected(self, node: int, row: Sequence[int]) -> list[float]:
+        """What each peer would have under the node's load."""
+        peers = zip(self._of_peers(node, row), self._of_peers(node, self._totals))
+        return [each * self._load(node, row[node], each, total) for each, total in peers]
+
+    def _load(self, node: int, weight: float, peer_weight: float, peer_total: float) -> float:
+        """How many times a peer's load the node has, judged by their weight elsewhere.
 
         Never under 1, or an idle node's background work would stand out as a share.
         """
-        total = self._totals[node]
-        rest = total - row[node]
-        for weight, of_peer in zip(self._of_peers(node, row), self._of_peers(node, self._totals)):
-            if self._noise.tolerance is LOCK_DELAY or not of_peer:
-                yield 1
-            elif of_peer - weight < _LEAST_REST * of_peer:
-                yield max(total / of_peer, 1)
-            else:
-                yield max(rest / (of_peer - weight), 1)
+        total, peer_rest = self._totals[node], peer_total - peer_weight
+        if self._noise.tolerance is LOCK_DELAY or not peer_total:
+            return 1
+        if peer_rest < _LEAST_REST * peer_total:
+            return max(total / peer_total, 1)
+        return max((total - weight) / peer_rest, 1)
 
-    def _sole_place(self, node: int) -> list[Place]:
-        """The innermost line of own code that has nearly all of a total's excess, if one has."""
-        weights, usual = self._weights[node], self._usual[node]
-        if self._totals[node] <= usual:
-            return []
-        table, stack = self._weigher.table, max(weights, key=weights.__getitem__)
-        if not table.stacks[stack] or not (site := site_in(table, self._own, stack)).is_own:
-            return []
-        place = self._weigher.place_of(table.lines(stack)[site.stack.index(site.place)])
-        row = self._weigher.weigh([place], self._weights)[place]
-        excess = row[node] - median(self._of_peers(node, row))
-        return [place] if excess >= _NEARLY_ALL * (self._totals[node] - usual) else []
+    def _total_differs(self, node: int, cut: set[str]) -> bool:
+        total, peers = self._totals[node], self._of_peers(node, self._totals)
+        may_be_cut = total < self._usual[node] and self._group[node].node in cut
+        return not may_be_cut and self._noise_at(node).total_differs(total, peers)
+
+    def _heaviest_own(self, node: int) -> Place | None:
+        """The innermost own line of its heaviest stack: it may be all of every node's weight."""
+        table, weights = self._weigher.table, self._samples[node].weights
+        stack = max(weights, key=weights.__getitem__, default=None)
+        frames = (
+            frame
+            for location in (() if stack is None else table.stacks[stack])
+            for frame in zip(self._weigher.places_at(location), self._own.flags(location))
+        )
+        return next((place for place, is_own in frames if is_own), None)
+
+    def _explains_total(self, node: int, row: Sequence[int]) -> bool:
+        excess = self._totals[node] - self._usual[node]
+        return 0 < _NEARLY_ALL * excess <= row[node] - median(self._of_peers(node, row))
+
+    def _peers_reach(
+        self, node: int, place: Place, weight: int, series: Mapping[str, Sequence[Capture]]
+    ) -> bool:
+        """Whether their snapshots show as much there, as of a buffer that fills and is flushed."""
+        peers = (series.get(self._group[each].node) for each in self._peers[node])
+        peaks = []
+        for captures in islice(filter(None, peers), _PEERS_FOLLOWED):
+            weights = (each.positive_weights(self._sample_type) for each in captures[-_RECENT:])
+            peaks.append(max(self._weigher.weigh([place], weights)[place]))
+        return bool(peaks) and weight < _ABOVE_PEAKS * median(peaks)
 
     def _finding(self, node: int, row: Sequence[int], site: Site | None) -> Finding:
         capture, peers, totals = self._group[node], self._peers[node], self._totals
@@ -213,5 +251,5 @@ class _Comparison:
         return self._noise._replace(quantum=self._noise.quantum * max(stretch, 1))
 
     def _least(self, node: int) -> float:
-        least = self._noise.material(self._usual[node])
-        return least if self._peers[node][1:] else _WEAK_EVIDENCE * least
+        least = self._noise.material(self._usual.get(node, self._totals[node]))
+        return _WEAK_EVIDENCE * least if len(self._peers[node]) == 1 else least

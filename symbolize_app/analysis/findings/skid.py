@@ -28,6 +28,11 @@ class Leaves:
                 if leaf is not None and table.locations[leaf].lines:
                     self._rows[leaf][column] += weight
 
+    def in_calls(self, place: Place, row: Sequence[int]) -> list[int]:
+        """The place's row, less the samples that were taken at the place itself."""
+        own = [e for leaf, e in self._rows.items() if place in self._weigher.places_at(leaf)]
+        return [weight - sum(at_leaves) for weight, *at_leaves in zip(row, *own)]
+
     def pooled(self, place: Place, row: Sequence[int]) -> list[int]:
         """The place's row, plus the samples that were taken right beside it."""
         weigher, locations = self._weigher, self._weigher.table.locations

@@ -81,7 +81,7 @@ def _is_steady(series: Series) -> bool:
     Snapshots that a rise itself sets off, as CockroachDB's are, line up by number and not by time.
     """
     count = len(series.times)
-    needed = 4 + 24 / math.pow(count - 2, 1.5)
+    needed = 4 + 16 / math.pow(count - 2, 1.5)
     by_number = Series(range(count), series.weights)
     return any(e.slope >= needed * e.slope_error(e.scatter) for e in (series, by_number))
 

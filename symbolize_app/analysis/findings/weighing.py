@@ -7,8 +7,9 @@ finding holds a good part of a node's weight, so a sample of the stacks, drawn b
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 from symbolize_app.analysis.places import Place
 from symbolize_app.binary.frames import Line
@@ -16,8 +17,29 @@ from symbolize_app.profile.table import Capture, Table
 
 StackWeights = Mapping[int, int]
 
-_DRAWS = 12  # from the stacks that hold the least weight that matters
+_DRAWS = 16  # from the stacks that hold the least weight that matters
 _MOST_DRAWS = 2000
+
+
+class StackSample(NamedTuple):
+    """Stacks drawn by weight, each with the weight that it stands for."""
+
+    weights: dict[int, float]
+    step: float
+
+
+def sample_of(weights: StackWeights, least: float) -> StackSample:
+    """Good to a fraction of `least`. A stack that weighs a step or more is there as it is."""
+    step = max(least / _DRAWS, sum(weights.values()) / _MOST_DRAWS, 1)
+    drawn: dict[int, float] = {}
+    owed = step / 2
+    for stack, weight in weights.items():
+        if weight >= step:
+            drawn[stack] = weight
+        elif (owed := owed + weight) >= step:
+            owed -= step
+            drawn[stack] = step
+    return StackSample(drawn, step)
 
 
 class Weigher:
@@ -44,16 +66,15 @@ class Weigher:
             self._places[location] = tuple(map(self.place_of, lines))
         return self._places[location]
 
-    def estimate(self, weights: StackWeights, least: float) -> dict[Place, float]:
-        """Good to a fraction of `least`. A place with much less than that may be left out."""
-        step = max(least / _DRAWS, sum(weights.values()) / _MOST_DRAWS, 1)
+    def estimate(self, sample: StackSample) -> dict[Place, float]:
+        """A place with only a draw or two is left out."""
         by_location: dict[int, float] = defaultdict(float)
-        for stack, weight in drawn(weights, step):
+        for stack, weight in sample.weights.items():
             for location in set(self.table.stacks[stack]):
                 by_location[location] += weight
         by_place: dict[Place, float] = defaultdict(float)
         for location, weight in by_location.items():
-            if weight > 2 * step:
+            if weight > sample.step:
                 for place in set(self.places_at(location)):
                     by_place[place] += weight
         return by_place
@@ -62,53 +83,34 @@ class Weigher:
         self, places: Collection[Place], profiles: Iterable[StackWeights]
     ) -> dict[Place, list[int]]:
         """Each place's exact weight in each of the profiles."""
-        listed, columns = list(places), []
-        held = self._held(listed)
-        wanted, stacks = set(held), self.table.stacks
-        for weights in profiles if listed else ():
+        held = defaultdict(list)
+        for place in places:
+            for location in self.locations_of(place):
+                held[location].append(place)
+        wanted, stacks, columns = set(held), self.table.stacks, []
+        for weights in profiles if places else ():
             by_locations: dict[frozenset[int], int] = defaultdict(int)
             for stack, weight in weights.items():
                 if found := wanted.intersection(stacks[stack]):
                     by_locations[frozenset(found)] += weight
-            column = [0] * len(listed)
+            column = dict.fromkeys(places, 0)
             for locations, weight in by_locations.items():
-                for index in set[int]().union(*map(held.__getitem__, locations)):
-                    column[index] += weight
+                for place in {place for location in locations for place in held[location]}:
+                    column[place] += weight
             columns.append(column)
-        return dict(zip(listed, map(list, zip(*columns))))
+        return {place: [each[place] for each in columns] for place in places}
 
-    def through(self, place: Place, weights: StackWeights) -> dict[int, int]:
-        """The stacks that have the place."""
-        lacks, stacks = set(self._held([place])).isdisjoint, self.table.stacks
-        return {stack: weight for stack, weight in weights.items() if not lacks(stacks[stack])}
-
-    def _held(self, places: Sequence[Place]) -> dict[int, list[int]]:
-        """For each location that has any of the places, their indexes."""
-        indexes = {place: index for index, place in enumerate(places)}
-        named = (self._by_name.get(name, ()) for name in {each.name for each in places})
-        found = (
-            (location, [indexes[each] for each in self.places_at(location) if each in indexes])
-            for location in set[int]().union(*named)
-        )
-        return {location: own for location, own in found if own}
+    def locations_of(self, place: Place) -> set[int]:
+        return self._locations[place]
 
     @cached_property
-    def _by_name(self) -> dict[str, list[int]]:
-        locations = defaultdict(list)
+    def _locations(self) -> dict[tuple[str, str, int], set[int]]:
+        """By plain tuples, which equal places and are quicker to make."""
+        locations, by_line = defaultdict(set), self.by == "line"
         for index, location in enumerate(self.table.locations):
-            for line in location.lines:
-                locations[line.function.name].append(index)
+            for function, line, _ in location.lines:
+                key = (
+                    (function.name, function.filename, line) if by_line else (function.name, "", 0)
+                )
+                locations[key].add(index)
         return locations
-
-
-def drawn(weights: StackWeights, step: float) -> Iterable[tuple[int, float]]:
-    """Each stack of `step` or more as it is, and one of the others for every `step` they hold."""
-    owed = step / 2
-    for stack, weight in weights.items():
-        if weight >= step:
-            yield stack, weight
-        else:
-            owed += weight
-            if owed >= step:
-                owed -= step
-                yield stack, step
