@@ -130,7 +130,7 @@ def _from_dwarf(elf: ElfFile, debug_file: DebugFile, progress: Progress) -> list
             result.add(losses)
             advance(sum(run.end - run.start for run in table.runs))
     spelled = _spell(tables, files.fetch_strings)
-    if lost := files.losses(result, lacks_names=False):
+    if lost := files.losses(result):
         raise _refusal(*lost)
     if nameless := sum(map(_nameless_calls, spelled)):  # gcc writes a few in a large program
         progress.step(f"the DWARF has no name for {plural(nameless, 'inlined call')}")

@@ -7,7 +7,7 @@ from typing import Optional
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.batches import UnitTask
-from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults
+from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf, DwarfFaults
 from symbolize_app.binary.dwarf.functions import CodeScope, find_scopes
 from symbolize_app.binary.dwarf.line_header import LineTable, PathParts
 from symbolize_app.binary.dwarf.lines import find_lines
@@ -36,7 +36,7 @@ class SearchResult:
 def look_up(file: UnitFile, package: DwarfPackage | None, batch: list[UnitTask]) -> SearchResult:
     """A damaged unit's addresses are left out."""
     result = SearchResult()
-    units = _Units(file, batch)
+    units = _Units(file, batch, result.faults)
     for index, task in enumerate(batch):
         if not task.addresses:
             continue
@@ -63,8 +63,9 @@ def _split_unit(package: DwarfPackage, skeleton: Unit, faults: DwarfFaults) -> U
 class _Units:
     """The units of a batch, each opened when first needed, and the names found in them."""
 
-    def __init__(self, file: UnitFile, batch: list[UnitTask]) -> None:
+    def __init__(self, file: UnitFile, batch: list[UnitTask], faults: DwarfFaults) -> None:
         self._file = file
+        self._faults = faults
         self._batch = batch
         self._offsets = [task.header.offset for task in batch]
         self._ends = [task.header.end for task in batch]
@@ -84,10 +85,12 @@ class _Units:
             try:
                 if unit.skeleton:  # its references never leave it
                     name = follow(own, lambda at: unit if unit.holds(at) else None)
-                    name = name if name[1] is None else NAMELESS
+                    if name[1] is not None:
+                        raise BadDwarf("a reference leaves its split unit")
                 else:
                     name = follow(own, self._holding)
-            except DAMAGE:  # perhaps in another unit, which must not cost this one
+            except DAMAGE as error:  # perhaps in another unit, which must not cost this one
+                self._faults.note(error)
                 name = NAMELESS
             self._names[own] = name
         return name

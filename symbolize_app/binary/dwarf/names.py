@@ -18,7 +18,7 @@ _FUNCTION_TAGS = (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE)
 RawName = tuple[Optional[RawString], Optional[SectionOffset]]
 """The best name so far, and the entry that may have a better one. A linkage name is the best."""
 
-NAMELESS: RawName = None, None
+NAMELESS: RawName = None, None  # where there is no function, or its name was lost
 
 
 def entry_name(
@@ -35,7 +35,10 @@ def entry_name(
     if plain is None and dw.AT_NAME in slots:
         plain = unit.text(entry, values, dw.AT_NAME)
     refers_by = dw.AT_SPECIFICATION if dw.AT_SPECIFICATION in slots else dw.AT_ABSTRACT_ORIGIN
-    return plain, unit.reference(entry, values, refers_by)
+    reference = unit.reference(entry, values, refers_by)
+    if plain is None and reference is None:
+        return b"", None  # no fault: gcc writes a few inlined calls with no origin
+    return plain, reference
 
 
 def follow(name: RawName, unit_holding: Callable[[SectionOffset], Unit | None]) -> RawName:

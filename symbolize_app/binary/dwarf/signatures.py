@@ -23,7 +23,7 @@ from symbolize_app.binary.dwarf.units import Unit
 
 GCC_FRAME_BASE = b"\x01\x9c"  # an expression of one byte, DW_OP_call_frame_cfa
 
-_GCC_SIZE_AND_BASE = bytes(4) + GCC_FRAME_BASE  # the high half of an 8-byte size comes before it
+_GCC_SIZE_AND_BASE = re.compile(rb"\x9c(?<=(....\0\0\0\0)\x01.)", re.DOTALL)
 _LONGEST_OPENING = 40  # of a function's entry, up to its size
 _EXTENT = struct.Struct("<QI")
 # A one-byte expression (rbp or rsp; x29 or sp), after an extent that is not huge. One pattern
@@ -59,8 +59,8 @@ def spot_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
 
 def first_gcc_function(unit: Unit) -> int | None:
     """The position of the first function that is in one piece, if gcc wrote the unit."""
-    at = unit.data.find(_GCC_SIZE_AND_BASE, unit.first_child)
-    position = _function_with(unit, dw.AT_HIGH_PC, at - 4, _LONGEST_OPENING) if at > 0 else None
+    match = _GCC_SIZE_AND_BASE.search(unit.data, unit.first_child)
+    position = match and _function_with(unit, dw.AT_HIGH_PC, match.start(1), _LONGEST_OPENING)
     if position is None:
         return None
     entry, values, _ = unit.entry_at(position)

@@ -37,16 +37,20 @@ def fetch_strings(
     chains: dict[int, list[RawFrame]],
     open_sections: OpenSections,
     on_names: Callable[[list[str]], object] | None = None,
+    on_lost_name: Callable[[], object] | None = None,
 ) -> dict[int, Chain]:
     """A name or a path that cannot be had is left empty.
 
-    `on_names` gets the functions' names as soon as they are known.
+    `on_names` gets the functions' names as soon as they are known. `on_lost_name` is called if
+    one is in a file that is damaged or not at hand.
     """
     raw_frames = list(chain.from_iterable(chains.values()))
     raw_names, raw_paths, lines = (list(map(itemgetter(at), raw_frames)) for at in range(3))
     names, paths = _finish_names(set(raw_names), open_sections), set(raw_paths)
     texts = _fetch({*names.values(), *chain.from_iterable(paths)}, open_sections)
     spelled = {name: texts.get(text, "") for name, text in names.items()}
+    if on_lost_name and any(text not in texts for n, text in names.items() if n != NAMELESS):
+        on_lost_name()
     if on_names:
         on_names(list(spelled.values()))
     joined = {path: _join(tuple([texts.get(part, "") for part in path])) for path in paths}

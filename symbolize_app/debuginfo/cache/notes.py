@@ -39,6 +39,8 @@ class Notes(NamedTuple):
         if not (note := self._read(OFFER_PREFIX + key)):
             return None
         held, version, seen = note
+        if held and len(held) == 3 and not held[0]:  # by a version that did not know Go's table
+            return None
         contents = held and Contents(held[0], Symbols(held[1]), *held[2:4])
         return Offer(contents, Version(*version), seen)
 

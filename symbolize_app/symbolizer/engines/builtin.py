@@ -71,8 +71,7 @@ class BuiltinEngine:
             return EngineResult({}, Detail.NONE, (section_problem(error),))
         found = self._search(elf, files, addresses)
         chains = files.fetch_strings(found.chains, self._on_names)
-        lacks_names = any(not each.linkage_name for chain in chains.values() for each in chain[:-1])
-        losses = files.losses(found, lacks_names)
+        losses = files.losses(found)
         lost_all = losses and len(chains) <= found.split
         return EngineResult(chains, Detail.NONE if lost_all else Detail.INLINES, losses)
 
@@ -97,6 +96,7 @@ class DwarfFiles:
 
     def __init__(self, elf: ElfFile, debug_file: DebugFile) -> None:
         self._elf = elf
+        self._lost_a_name = False
         self.main = debug_file.path, find_dwarf(elf)
         self.supplement = _first_with_dwarf(list(filter(None, [debug_file.supplement])))
         self.package = _first_with_dwarf(package_paths(debug_file.path))
@@ -115,10 +115,10 @@ class DwarfFiles:
                     return None
                 return DwarfSections(stack.enter_context(file[0].open("rb")), file[1])
 
-            return fetch_strings(chains, open_sections, on_names)
+            return fetch_strings(chains, open_sections, on_names, self._note_lost_name)
 
-    def losses(self, found: SearchResult, lacks_names: bool) -> tuple[Problem, ...]:
-        """`lacks_names` says that an inlined call came without a name."""
+    def losses(self, found: SearchResult) -> tuple[Problem, ...]:
+        """Of the search, and of the strings fetched so far."""
         losses = []
         if found.split:
             losses.append(
@@ -126,13 +126,16 @@ class DwarfFiles:
             )
         if not self.supplement and (link := find_link(self._elf)):
             losses.append(Problem(EngineProblem.NO_SUPPLEMENT, details={"build_id": link.file_id}))
-        elif lacks_names and not found.faults.over_limit:
+        elif self._lost_a_name and not found.faults.over_limit:
             found.faults.damaged = True
         if found.faults.over_limit:
             losses.append(section_problem(found.faults.over_limit))
         if found.faults.damaged:
             losses.append(Problem(EngineProblem.DWARF_DAMAGED))
         return tuple(losses)
+
+    def _note_lost_name(self) -> None:
+        self._lost_a_name = True
 
 
 def section_problem(error: BadSection) -> Problem:

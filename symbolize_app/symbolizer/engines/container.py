@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
+import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from symbolize_app.symbolizer.engines.docker_image import ANSWER_SECONDS, ContainerClient, image_tag
-from symbolize_app.symbolizer.engines.problems import EngineError
-from symbolize_app.symbolizer.engines.processes import run_tool
 
 _CONFINED = ("--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--tmpfs=/tmp")
 _SELINUX = "/sys/fs/selinux/enforce"
@@ -17,9 +16,15 @@ _SELINUX = "/sys/fs/selinux/enforce"
 
 @contextmanager
 def container(
-    client: ContainerClient, options: Sequence[str], program: Sequence[str]
+    client: ContainerClient,
+    options: Sequence[str],
+    program: Sequence[str],
+    removal_seconds: float = ANSWER_SECONDS,
 ) -> Iterator[list[str]]:
-    """The command to run. Killing the client would leave the container, so it is removed here."""
+    """The command to run. Killing the client would leave the container, so it is removed here.
+
+    The removal goes on by itself after `removal_seconds`.
+    """
     name = f"symbolize-{os.getpid()}-{os.urandom(4).hex()}"
     run = [client.command, "run", "--rm", "--interactive", "--pull=never", f"--name={name}"]
     run += ["--stop-timeout=0", "--env=HOME=/tmp"]  # Podman would wait 10 s before removing it
@@ -30,8 +35,16 @@ def container(
     try:
         yield [*run, *_CONFINED, *_as_this_user(client), *options, image_tag(), *program]
     finally:
-        with suppress(EngineError):
-            run_tool([client.command, "rm", "--force", name], ANSWER_SECONDS)
+        nowhere = subprocess.DEVNULL
+        with suppress(OSError, subprocess.TimeoutExpired):
+            removal = subprocess.Popen(
+                [client.command, "rm", "--force", name],
+                stdin=nowhere,
+                stdout=nowhere,
+                stderr=nowhere,
+                start_new_session=True,
+            )
+            removal.wait(removal_seconds)
 
 
 def mount(source: Path, target: str, *, writable: bool = False) -> str:

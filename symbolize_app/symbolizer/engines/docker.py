@@ -13,6 +13,7 @@ from symbolize_app.symbolizer.engines.processes import ENGINE_SECONDS, run_tool
 from symbolize_app.symbolizer.engines.protocol import EngineResult
 
 _KILLED = 137
+_REMOVAL_SECONDS = 0.4  # Ctrl-C must not wait for the daemon
 
 
 class DockerEngine:
@@ -27,7 +28,7 @@ class DockerEngine:
         # The query comes on stdin, because Docker on a Mac shares only some of its folders.
         script = f'cat >{query.QUERY} && PPROF_BINARY_PATH=/input exec pprof "$@"'
         program = ["sh", "-c", script, "sh", *query.ARGUMENTS]
-        with container(self._client, options, program) as command:
+        with container(self._client, options, program, _REMOVAL_SECONDS) as command:
             result = run_tool(command, ENGINE_SECONDS, question)
         if result.exit_code == _KILLED:
             raise EngineError.of(EngineProblem.CONTAINER_KILLED)

@@ -1,5 +1,6 @@
 """Damage costs as little as it can, is named, and never gives a traceback."""
 
+import re
 import struct
 import subprocess
 import sys
@@ -96,6 +97,20 @@ def test_a_bad_origin_costs_the_inlined_frames_only(target, tmp_path):
     answer = resolve(patched(tmp_path, ".debug_info", changes), CHAINS)
     assert all(answer.chains[at] in (chain, chain[-1:]) for at, chain in CHAINS.items())
     assert answer.chains != CHAINS
+    assert "damaged" in answer.loss
+
+
+def test_an_inlined_call_with_no_origin_is_no_damage(tmp_path):
+    """gcc writes a few in a large program. Here the attribute becomes DW_AT_type."""
+    abbreviations = dwarf.section_bytes(SOUND, ".debug_abbrev")
+    changed = re.sub(rb"(?<=\x1d[\0\1])\x31(?=\x13)", b"\x49", abbreviations)
+    answer = resolve(dwarf.with_sections(SOUND, tmp_path / "f", {".debug_abbrev": changed}), CHAINS)
+    assert (answer.chains, answer.loss) == ({at: chain[-1:] for at, chain in CHAINS.items()}, "")
+
+
+def test_names_that_lie_outside_their_section_are_damage(tmp_path):
+    answer = resolve(dwarf.with_sections(SOUND, tmp_path / "f", {".debug_str": b"\0"}), CHAINS)
+    assert names_only(answer.chains) == NAMES
     assert "damaged" in answer.loss
 
 

@@ -5,12 +5,13 @@ import subprocess
 
 import pytest
 
-from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.elf import ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.pclntab.locate import needed_sections
+from symbolize_app.debuginfo.cache.notes import Notes, Offer
 from tests.support import dwarf
 from tests.support.compiled import frames_of, run
-from tests.support.fetching import find, nginx, publish
+from tests.support.fetching import find, nginx, publish, why_not
 from tests.support.fixtures import Binary
 from tests.support.tools import missing, require
 
@@ -143,3 +144,21 @@ def test_a_server_sends_only_the_table(published):
         found = find(program, f"http://127.0.0.1:{port}")
     assert dwarf.resolve(found.path, program.expected).chains == program.expected
     assert found.path.stat().st_size < 0.6 * program.path.stat().st_size
+
+
+def test_a_cached_file_from_before_the_table_was_read_is_completed(published, monkeypatch):
+    program, root = published
+    write = Notes._write
+
+    def write_three_fields(notes, name, value):
+        is_offer = isinstance(value, Offer) and value.contents
+        write(notes, name, (value.contents[:3], *value[1:]) if is_offer else value)
+
+    with nginx(root) as port:
+        with monkeypatch.context() as earlier_version:
+            earlier_version.setattr(ElfFile, "has_go_table", False)
+            # Its notes of what a server offers had three fields.
+            earlier_version.setattr(Notes, "_write", write_three_fields)
+            why_not(program, f"http://127.0.0.1:{port}")
+        found = find(program, f"http://127.0.0.1:{port}")
+    assert dwarf.resolve(found.path, program.expected).chains == program.expected
