@@ -29,7 +29,7 @@ class Baselines:
         self._details = {each.build_id: each.detail for each in run.binaries if each.engine}
 
     def of(self, cluster: Cluster) -> dict[str, list[Capture]]:
-        """For each node, the others of its peer group that can show what it shows."""
+        """For each node, its peers whose profiles are as complete and as well named as its own."""
         return {
             node.node: [peer for peer in group if peer is not node and self.compares(node, peer)]
             for group in cluster.peer_groups()

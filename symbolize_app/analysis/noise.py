@@ -82,7 +82,7 @@ class Noise(NamedTuple):
 
 
 def threshold(tests: int) -> float:
-    """The deviations that chance reaches in none of that many tests (Bonferroni)."""
+    """The z-score that counts as unusual, Bonferroni-corrected for that many tests."""
     return NormalDist().inv_cdf(1 - FALSE_ALARMS / tests)
 
 

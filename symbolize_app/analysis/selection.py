@@ -52,7 +52,7 @@ def _ranked_by_node(run: Run, kind: str) -> list[list[Capture]]:
 
 
 def _rank(capture: Capture) -> tuple[object, ...]:
-    """The highest counts."""
+    """A sort key: of a node's captures, the one with the highest is used."""
     name = posixpath.basename(capture.path)
     is_current = not capture.is_snapshot
     # A cluster-wide goroutine file has labels, which a node's own list of waits lacks.

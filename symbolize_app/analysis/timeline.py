@@ -15,7 +15,7 @@ from symbolize_app.util.errors import UsageError
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _DAY = 86_400 * 10**9
 _TIME = re.compile(
-    r"(?:(\d{4})-(\d\d)-(\d\d)(?:[T ]|$))?(?:(\d\d?)[:_](\d\d)(?:[:_](\d\d(?:\.\d+)?))?)?"
+    r"(?:(\d{4})-(\d\d)-(\d\d)(?:[T ]|$))?(?:(\d\d?)[:_](\d\d)(?:[:_]([0-5]\d(?:\.\d+)?))?)?"
     r" ?(?:Z|UTC|([+-])(\d\d):?(\d\d))?"
 )
 

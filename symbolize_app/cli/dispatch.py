@@ -36,8 +36,11 @@ COMMANDS = {
     "doctor": "what is here, what is missing and how to get it",
     "cache": "list, prune or clear the cache",
 }
-# These were paths before they were commands, and a script may still mean the path.
-_PATH_COMES_FIRST = ("findings", "backtraces", "addr", "index")
+# Any later command's name was once a path, and a script may still mean the path.
+_FIRST_COMMANDS = (
+    *("top", "merge", "diff", "goroutines", "ticket"),
+    *("pack", "collect", "doctor", "cache"),
+)
 _OPEN_FILES = 4096
 INTERRUPTED = 130
 CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
@@ -100,7 +103,7 @@ def _run(arguments: list[str]) -> int:
 
 def _command_name(arguments: list[str]) -> str | None:
     name = arguments[0] if arguments and arguments[0] in COMMANDS else None
-    if name in _PATH_COMES_FIRST and Path(name).exists():
+    if name and name not in _FIRST_COMMANDS and Path(name).exists():
         note = f"taking {name} as the path ./{name}; for the command, run it from another folder"
         print("symbolize: note:", note, file=sys.stderr)
         return None

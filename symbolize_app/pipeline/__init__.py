@@ -40,7 +40,7 @@ def symbolize_dump(
 
     Runs that are to be compared share a `table`. Only the profiles that `select` takes are named.
     `for_outputs` keeps what `outputs.py` needs. With `reuse_outputs`, an earlier run's outputs
-    stand in for debug info that is gone. Logs are searched if `search_logs` can show the progress.
+    stand in for debug info that is gone. Logs are searched only with a `Progress` as `search_logs`.
     """
     table = table or Table()
     loader = Loader(table, for_outputs, reuse_outputs)

@@ -137,7 +137,7 @@ class _Stacks:
         trace, table = named.trace, self._table
         stack = table.stacks.add(tuple(map(self._location, named.frames)))
         reasons = _reasons(each for each in named.frames if not each.resolved.lines)
-        # The log's own names have no lines. That needs a word only if a binary was refused.
+        # Names from the log lack line numbers. Warn of that only if a binary was refused.
         as_logged = (e for e in named.frames if e.resolved.lines and not e.resolved.lines[0].line)
         refusals = [e for e in _reasons(as_logged) if e not in reasons and e.code not in _NOT_GIVEN]
         if trace.form == "rust" and not any(each.address or each.name for each in trace.frames):
@@ -220,6 +220,7 @@ def _goroutine_profile(log: Log, goroutines: Goroutines, loaded: Loaded) -> Prof
     capture, _ = TableReader(loaded.table, str).add(reading.profile, [])
     seconds = goroutines.time.seconds if goroutines.time else 0
     nanos = int(seconds * 10**9) if 0 < seconds < 1 << 33 else 0
+    # A group of its own, so that it is never compared with other nodes.
     capture = replace(capture, format=reading.format, time_nanos=nanos, peers=log.path)
     return _record(log.path, log.node, "goroutine", capture)
 

@@ -54,7 +54,7 @@ def outdated_outputs(run: Run) -> Iterator[Path]:
             continue
         if record.message:
             is_outdated = not _is_of(record.message.load()[0], entry.earlier_output)
-        else:  # unreadable. Beside its input, no command would take the output in its place
+        else:  # the input is unreadable. An output beside it is never read instead, so it can stay
             is_outdated = (
                 not entry.member.file or entry.member.file.parent != entry.output_file.parent
             )

@@ -9,7 +9,7 @@ from functools import cache
 
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.dump.discover import Inputs
-from symbolize_app.dump.layouts import materialize
+from symbolize_app.dump.layouts import peers_of
 from symbolize_app.dump.scan import ScannedFile, scan
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord
@@ -44,7 +44,8 @@ class Loaded:
     mappings_of: dict[ProfileRecord, list[int]] = field(default_factory=dict)
     unnameable: dict[ProfileRecord, list[Problem]] = field(default_factory=dict)  # by its format
     asked: dict[int, list[int]] = field(default_factory=dict)  # unnamed locations, by mapping
-    exact: set[int] = field(default_factory=set)  # locations above a leaf that are no call sites
+    # Locations above a leaf that hold an interrupted instruction, and not a return address.
+    exact: set[int] = field(default_factory=set)
 
 
 class Loader:
@@ -110,15 +111,13 @@ class Loader:
         self._loaded.unnameable[record] = [each for each in reading.problems if not each.node]
         if file.node == ALL_NODES:
             parts = spanning.split(table, capture)
-            record.captures = [
-                replace(each, peers=materialize.peers_of(each.node)) for each in parts
-            ]
+            record.captures = [replace(each, peers=peers_of(each.node)) for each in parts]
             self._loaded.problems += _gaps_of_merge(capture)
         else:
             record.captures = [spanning.without_node_label(table, capture)]
 
     def _add_mappings(self, modules: list[Module], file: ScannedFile) -> list[MappingMove]:
-        """Mappings share an entry, and so their locations, only if they are surely one code."""
+        """Mappings share an entry, and so their locations, only as one binary and segment."""
         trust = file.entry.manifest.servers, id(file.listed_binaries) if file.listed_binaries else 0
         moves = []
         for module in modules:

@@ -6,7 +6,7 @@ from symbolize_app.profile.model import Profile, text
 
 ALL_NODES = "all nodes"  # such a profile's node in the run record
 NODE_LABEL = "node"
-MERGED = "symbolize merge: "  # starts a merge's first comment
+MERGED = "symbolize merge: "  # starts a merge's first comment, and so is a stored format
 
 
 def spans_nodes(profile: Profile, kind: str | None) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from symbolize_app.profile.nodes import MERGED, NODE_LABEL
 from symbolize_app.profile.table import NO_MAPPING, Capture, Label, Table
 
+# A merge's comments start with these. They are a stored format: never reword them.
 COUNTED, ABSENT, INCOMPLETE = "counted node ", "absent node ", "incomplete node "
 LENGTH = "nanoseconds captured on node "
 FILTERED = "only samples with "

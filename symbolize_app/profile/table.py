@@ -113,7 +113,7 @@ class Capture:
         return weights
 
     def positive_weights(self, sample_type: SampleType) -> dict[int, int]:
-        """Only a difference of two profiles has others."""
+        """Without the negative ones, which only a difference of two profiles has."""
         weights = self.weights(sample_type)
         if min(weights.values(), default=1) > 0:
             return weights

@@ -172,7 +172,7 @@ class BuildFiles:
         self._forget_debug_file()
 
     def _from_indexed_code(self, read: Callable[[Index], _T]) -> _T | None:
-        """None unless an index is at hand that was made from the executable, and that is not."""
+        """What a local index says of the code. None without one, or with a local executable."""
         if self._locator.executables_at_hand(self.wanted):
             return None
         at_hand = self.debug_file_at_hand()

@@ -46,4 +46,4 @@ class PossibleBuild:
 
     def refuse(self, why: Problem) -> None:
         """So that a file of the user's is not said to be unrelated."""
-        self._usage.refuse(self._match.files, self.module, why)
+        self._usage.reject_for_backtrace(self._match.files, self.module, why)

@@ -114,8 +114,8 @@ class Normalizer(NamedTuple):
     def _unmarked_conversion(self) -> Conversion:
         """pprof_util 0.8.0 wrote file offsets and 0.8.1 ELF addresses, both with empty mappings."""
         possible = addresses.possible_code(self.files.debug_layout())
-        readings = [UNCHANGED, *(addresses.from_file_offsets([code]) for code in possible)]
-        if possible and (decided := self._by_symbols(readings)):
+        candidates = [UNCHANGED, *(addresses.from_file_offsets([code]) for code in possible)]
+        if possible and (decided := self._by_symbols(candidates)):
             return decided
         if self.stated == ELF:
             return UNCHANGED
@@ -124,38 +124,38 @@ class Normalizer(NamedTuple):
         layout = self.listed_layout or self._executable_layouts(purpose, flags)[0]
         if not _has_same_code(layout, self.files.debug_layout()):
             raise failure(Reason.HEADERS_CONFLICT, other="those of its debug file")
-        readings = [UNCHANGED, addresses.from_file_offsets(layout.code)]
-        decided = self._by_symbols(readings)
+        candidates = [UNCHANGED, addresses.from_file_offsets(layout.code)]
+        decided = self._by_symbols(candidates)
         if not decided and self.stated == FILE_OFFSET:
-            return readings[1]
+            return candidates[1]
         with suppress(Unavailable):
-            decided = decided or self._by_calls(readings)
+            decided = decided or self._by_calls(candidates)
         if not decided:
             raise failure(Reason.UNMARKED)
         return decided
 
-    def _by_symbols(self, readings: list[Conversion]) -> Conversion | None:
-        """The right reading puts nearly every address in a function. It must be the only one to."""
-        distinct = [UNCHANGED, *(each for each in readings if any(w.shift for w in each))]
+    def _by_symbols(self, candidates: list[Conversion]) -> Conversion | None:
+        """Only the right conversion may put nearly every address in a function."""
+        distinct = [UNCHANGED, *(each for each in candidates if any(w.shift for w in each))]
         if len(distinct) == 1:
             return UNCHANGED
         sample, symbol_at = _spread(self.query.addresses), self.files.symbols().at
         best, second = sorted(
-            _Score(sum(not symbol_at(at) for at in convert(reading, sample)), reading)
-            for reading in distinct
+            _Score(sum(not symbol_at(at) for at in convert(candidate, sample)), candidate)
+            for candidate in distinct
         )[:2]
-        # A few may miss under the right reading too, as the PLT has no symbols.
+        # A few may miss under the right conversion too, as the PLT has no symbols.
         is_clear = best.misses <= len(sample) // 50 and second.misses >= 3 * (best.misses + 1)
         return best.conversion if is_clear else None
 
-    def _by_calls(self, readings: list[Conversion]) -> Conversion | None:
-        """Under the right reading, a call site is the last byte of a call."""
+    def _by_calls(self, candidates: list[Conversion]) -> Conversion | None:
+        """Under the right conversion, a call site is the last byte of a call."""
         sample = self.query.call_sites()[:_MOST_FETCHED]  # all pods share the heaviest
-        converted = [convert(reading, sample) for reading in readings]
+        converted = [convert(candidate, sample) for candidate in candidates]
         calls = self.files.calls_among({each for row in converted for each in row})
         best, second = sorted(
-            _Score(sum(each not in calls for each in row), reading)
-            for row, reading in zip(converted, readings)
+            _Score(sum(each not in calls for each in row), candidate)
+            for row, candidate in zip(converted, candidates)
         )
         margin = max(2, len(sample) // 8)
         is_clear = best.misses <= 0.3 * len(sample) and second.misses >= best.misses + margin

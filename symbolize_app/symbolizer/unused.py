@@ -40,8 +40,10 @@ class FileUsage:
             rejection = _Rejection(code, {"mapped": module.name}, causes, module.path)
             self._rejections.setdefault(_real(file), rejection)
 
-    def refuse(self, files: Iterable[GivenFile], module: Module, why: Problem) -> None:
-        """For a backtrace, whose own reason says all."""
+    def reject_for_backtrace(
+        self, files: Iterable[GivenFile], module: Module, why: Problem
+    ) -> None:
+        """The backtrace's own reason says all."""
         self.reject(files, module, Unused.NOT_FOR_BACKTRACE, why)
 
     def reject_link(self, debug_file: GivenFile, binary: GivenFile) -> None:

@@ -13,7 +13,10 @@ from symbolize_app.symbolizer import demangle
 from symbolize_app.util.tuples import from_columns, regroup
 
 FRAMES_VERSION = 2
-"""Stored with cached frames. Raise it when a change to an engine or to these rules alters any."""
+"""Stored with cached frames. Raise it when a change to an engine or to these rules alters any.
+
+For the builtin engine, see also `engines.index.OLDEST_RESOLVER`.
+"""
 
 
 def verify_chains(

@@ -108,6 +108,8 @@ def test_a_servers_credentials_stay_out(tmp_path):
     [
         ("pprof: open /Users/ann/Library/x.debug: denied", "pprof: open .../x.debug: denied"),
         ("asked https://u:p@h/a?k=v, in vain", "asked https://h/a, in vain"),
+        ("panic: no postgres://app:secret@db/x", "panic: no postgres://db/x"),
+        ("mongodb+srv://app:secret@db is down", "mongodb+srv://db is down"),
         ("not in file:///srv/ann/store", "not in .../store"),
         ("nodes/1/heap.pprof and/or bytes/s", "nodes/1/heap.pprof and/or bytes/s"),
     ],

@@ -15,14 +15,16 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import platformdirs
-from filelock import BaseFileLock, FileLock, Timeout
 
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause, is_disk_full, write_atomically
 from symbolize_app.util.units import parse_size
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 TRUSTED_SCOPE = "trusted"
 SCOPE = re.compile(rf"{TRUSTED_SCOPE}|server-[0-9a-f]+")
@@ -138,13 +140,15 @@ def is_in_use(entry: Path) -> bool:
 
 
 def _lock(path: Path) -> BaseFileLock:
+    from filelock import FileLock  # slow to import, and only a writer needs it
+
     return FileLock(path, thread_local=False)  # a lease outlives the thread that took it
 
 
 def _try_lock(lock: BaseFileLock) -> bool:
     try:
         lock.acquire(blocking=False)
-    except Timeout:
+    except TimeoutError:
         return False
     return True
 

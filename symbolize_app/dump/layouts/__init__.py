@@ -13,7 +13,7 @@ from symbolize_app.dump.layouts.placement import Placement
 from symbolize_app.dump.members import Member
 from symbolize_app.util.problems import Problem
 
-__all__ = ["Placement", "log_node", "missing", "place"]
+__all__ = ["Placement", "log_node", "missing", "peers_of", "place"]
 
 
 class DumpTool(Protocol):
@@ -24,6 +24,9 @@ class DumpTool(Protocol):
 
     def log_node(self, path: str) -> str | None:
         """The node that wrote this log."""
+
+    def peers_of(self, node: str) -> str:
+        """`Placement.peers` from the name alone, as a merge has it. Empty if it cannot tell."""
 
     def missing(
         self, members: Mapping[str, Member], profiles: Collection[str]
@@ -51,6 +54,10 @@ def log_node(path: str, nodes: Collection[str]) -> str:
     """`nodes` are those of the dump's profiles. Empty as `Placement.node` is."""
     by_tool = next(filter(None, (tool.log_node(path) for tool in TOOLS)), None)
     return by_tool or loose.log_node(path, nodes)
+
+
+def peers_of(node: str) -> str:
+    return next(filter(None, (tool.peers_of(node) for tool in TOOLS)), "")
 
 
 def missing(members: Mapping[str, Member], profiles: Collection[str]) -> list[Problem]:

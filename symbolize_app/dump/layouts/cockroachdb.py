@@ -35,6 +35,11 @@ def place(path: str) -> Placement | None:
     return Placement(match["node"], is_snapshot=is_snapshot, cluster=match["cluster"])
 
 
+def peers_of(node: str) -> str:
+    """All nodes do the same work."""
+    return ""
+
+
 def log_node(path: str) -> str | None:
     match = _FILE.fullmatch(path)
     return match["node"] if match else None

@@ -44,9 +44,9 @@ def place(path: str) -> Placement | None:
     return Placement(pod, peers=peers_of(pod), cluster=folder)
 
 
-def peers_of(pod: str) -> str:
-    """Its replica. Empty for any other name."""
-    replica = _REPLICA.fullmatch(pod)
+def peers_of(node: str) -> str:
+    """A pod's replica. Empty for any other name."""
+    replica = _REPLICA.fullmatch(node)
     return replica[1] if replica else ""
 
 

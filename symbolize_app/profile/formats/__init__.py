@@ -71,7 +71,7 @@ FORMATS = (
 def could_be_profile(head: bytes) -> bool:
     """Whether a file that starts with these `HEAD_BYTES` raw bytes is worth reading."""
     content = Content([head])
-    return _is_hidden(content) or is_recognized(content)
+    return _breaks_before_its_signature(content) or is_recognized(content)
 
 
 def is_recognized(content: Content) -> bool:
@@ -84,7 +84,9 @@ def read(file: bytes | Content) -> Reading:
     if found := _format_of(content):
         return found.read(content)
     other = looks_like(content.head)
-    if _is_hidden(content) or not other:  # a log may be cut or past the limits, and is still a log
+    if (
+        _breaks_before_its_signature(content) or not other
+    ):  # a log may be cut or past the limits, and is still a log
         content.whole()
     if not content.head:
         raise NotAProfile("the file is empty")
@@ -100,7 +102,7 @@ def with_kind_by_name(reading: Reading, kind: str | None) -> Reading:
     return reading._replace(kind=finer_kind(reading.kind, kind))
 
 
-def _is_hidden(content: Content) -> bool:
+def _breaks_before_its_signature(content: Content) -> bool:
     return content.has_fault and len(content.head) < _ENOUGH_TO_JUDGE
 
 

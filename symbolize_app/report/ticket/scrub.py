@@ -14,7 +14,7 @@ from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.urls import without_credentials
 
-_URL = re.compile(r"\b(?:https?|s3)://\S+?(?=[,;:.)]*(?:\s|$))", re.IGNORECASE)
+_URL = re.compile(r"\b(?!file:)[a-z]\w*://\S+?(?=[,;:.)]*(?:\s|$))", re.IGNORECASE)
 _FOLDERS = re.compile(r"(?:file://|(?<![^\s'\"`(\[=]))(?:~/|/[^\s/]+/)(?:[^\s/]+/)*")
 
 
