@@ -44,6 +44,7 @@ class Bench:
         self.scratch = fresh(work / "scratch")
         self.zipapp = self.scratch / "symbolize.pyz"
         self.out = self.scratch / "out"  # holds the outputs of the last `symbolize`
+        self.llvm: dict[str, Outcome] = {}  # llvm-symbolizer's median, by program
         self._inputs: dict[tuple[str, int, int], Inputs] = {}
 
     def inputs(self, name: str, addresses: int = 0, seed: int = dumps.SEED) -> Inputs:
@@ -86,8 +87,12 @@ class Bench:
     def symbolize(
         self, inputs: Inputs, pods: int, engine: str, *options: str | Path, report: bool = False
     ) -> Outcome:
-        """Runs the zipapp on a dump, and checks every address of every profile that it writes."""
-        command = [*self.app, inputs.dump(pods), "--engine", engine, *options, "--json"]
+        """Runs the zipapp on a dump, and checks every address of every profile that it writes.
+
+        The engine `index` is not named, as it must be chosen by default.
+        """
+        named = () if engine == "index" else ("--engine", engine)
+        command = [*self.app, inputs.dump(pods), *named, *options, "--json"]
         command += ["--cache", self.scratch / "cache", "--out", fresh(self.out)]
         cost, printed = measure.run(command if report else [*command, "--no-report"], self.env)
         record = json.loads(printed)

@@ -13,13 +13,23 @@ from benchmarks.tools import fresh, say, tool
 from symbolize_app.binary.elf import open_elf
 
 
-@cache
 def follow(bench: Bench, name: str) -> Outcome:
+    return _follow(bench, name)[0]
+
+
+def pprof_seconds(bench: Bench, name: str) -> float:
+    """The recipe's time without its downloads."""
+    return _follow(bench, name)[1]
+
+
+@cache
+def _follow(bench: Bench, name: str) -> tuple[Outcome, float]:
     """Once per program and run, because it takes minutes."""
     say(f"following the recipe on {name}")
     inputs = bench.inputs(name)
     with serving(inputs.program) as server:
         costs = download(bench, inputs.program, server)
+    downloads = len(costs)
     env = {**bench.env, "PPROF_BINARY_PATH": str(bench.scratch / "binaries")}
     named = fresh(bench.scratch / "recipe")
     for profile in sorted(inputs.dump(bench.scale.pods).glob("profiles/*")):
@@ -27,7 +37,8 @@ def follow(bench: Bench, name: str) -> Outcome:
         costs.append(measure.run([tool("pprof"), *options, profile], env)[0])
     cost = measure.median(costs)._replace(seconds=sum(each.seconds for each in costs))
     found = map(answers.from_profile, named.iterdir())
-    return Outcome(cost, answers.compare_loosely(inputs.expected, found))
+    outcome = Outcome(cost, answers.compare_loosely(inputs.expected, found))
+    return outcome, sum(each.seconds for each in costs[downloads:])
 
 
 def download(bench: Bench, program: Program, server: Server) -> list[measure.Cost]:

@@ -53,6 +53,7 @@ def _race(bench: Bench, inputs: Inputs, table: Table) -> None:
         for _ in range(bench.scale.repeats)
     ]
     llvm, builtin = map(median, zip(*turns))
+    bench.llvm[name] = llvm
     table.add(name, "llvm-symbolizer", *cells(llvm))
     table.add(name, "builtin", *cells(builtin))
     for what, bound, ratio in (
@@ -61,6 +62,15 @@ def _race(bench: Bench, inputs: Inputs, table: Table) -> None:
     ):
         measured = f"`builtin` against llvm-symbolizer, {name}: {what}"
         bench.findings.at_most(measured, bound, ratio, TIMES, builtin.agreement.right)
+
+
+def llvm_symbolizer(bench: Bench, inputs: Inputs) -> Outcome:
+    """The median, which is measured once in a run."""
+    name = inputs.program.name
+    if name not in bench.llvm:
+        runs = [_llvm_symbolizer(bench, inputs) for _ in range(bench.scale.repeats)]
+        bench.llvm[name] = median(runs)
+    return bench.llvm[name]
 
 
 def _llvm_symbolizer(bench: Bench, inputs: Inputs) -> Outcome:

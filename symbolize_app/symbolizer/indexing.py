@@ -19,7 +19,7 @@ from symbolize_app.binary.elf import BadElf, ElfFile
 from symbolize_app.binary.frames import Chain, Detail
 from symbolize_app.binary.index.boundaries import between_units
 from symbolize_app.binary.index.code import call_bitmaps, stub_symbols
-from symbolize_app.binary.index.format import Facts, check_size
+from symbolize_app.binary.index.format import IndexFacts, check_size
 from symbolize_app.binary.index.go import tabulate_go
 from symbolize_app.binary.index.problems import IndexProblem
 from symbolize_app.binary.index.ranges import RangeTable
@@ -75,7 +75,7 @@ def make_index(elf: ElfFile, path: Path, supplement: Path | None, progress: Prog
     display_names = demangle.display_names(names)
     ranges = sum(len(each.table.starts) for each in tables)
     progress.step(f"compressing {plural(ranges, 'address range')}")
-    facts = Facts(
+    facts = IndexFacts(
         elf.build_id or elf.go_build_id or "",
         FRAMES_VERSION,
         demangle.spelling(),

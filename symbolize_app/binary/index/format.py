@@ -37,7 +37,7 @@ _COLUMN = struct.Struct("<IB")  # how many numbers, and how many bytes each has
 _ARRAY_TYPES = {1: "B", 2: "H", 3: "I", 4: "I", 5: "Q", 6: "Q", 7: "Q", 8: "Q"}
 
 
-class Facts(NamedTuple):
+class IndexFacts(NamedTuple):
     """What the directory says of the binary, and of the code that made the index."""
 
     build_id: str  # GNU's, else Go's, else empty
@@ -68,7 +68,7 @@ class Block(NamedTuple):
 Tables = Mapping[str, Sequence[Block]]
 
 
-def pack(facts: Facts, tables: Tables) -> bytes:
+def pack(facts: IndexFacts, tables: Tables) -> bytes:
     listed = {name: [[b.first, b.size, len(b.stored)] for b in tables[name]] for name in TABLES}
     fields = {**facts._asdict(), "layout": facts.layout.to_json(), "tables": listed}
     directory = json.dumps(fields, separators=(",", ":")).encode()
@@ -80,7 +80,7 @@ def with_header(directory: bytes, blocks: bytes) -> bytes:
     return _HEADER.pack(MAGIC, FORMAT_VERSION, checksum, len(directory)) + directory + blocks
 
 
-def unpack(data: bytes) -> tuple[Facts, Tables]:
+def unpack(data: bytes) -> tuple[IndexFacts, Tables]:
     """Inflates nothing. Raises `BadIndex`, or one of `DAMAGE`."""
     magic, version, checksum, directory_size = _HEADER.unpack_from(data)
     if magic == MAGIC and version > FORMAT_VERSION:
@@ -104,7 +104,7 @@ def unpack(data: bytes) -> tuple[Facts, Tables]:
         raise ValueError("the blocks are cut short")
     inflated_size = sum(block.size for blocks in tables.values() for block in blocks)
     check_size(inflated_size, limits.INDEX_INFLATED_BYTES)
-    facts = Facts(
+    facts = IndexFacts(
         str(directory["build_id"]),
         _numbers([directory["resolver"]])[0],
         str(directory["spelling"]),

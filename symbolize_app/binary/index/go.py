@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from itertools import chain
 
 from symbolize_app.binary.dwarf.lookup import RawFrame
-from symbolize_app.binary.index.ranges import RangeTable, Run
+from symbolize_app.binary.index.ranges import RangeRun, RangeTable
 from symbolize_app.binary.pclntab.locate import GoModule
 from symbolize_app.binary.pclntab.lookup import find_chains
 from symbolize_app.binary.pclntab.table import BadPclntab
 from symbolize_app.util.utf8 import encode
 
 
-def tabulate_go(module: GoModule, described: Sequence[Run]) -> RangeTable:
+def tabulate_go(module: GoModule, described: Sequence[RangeRun]) -> RangeTable:
     """Leaves out the runs that are `described` already. Raises one of pclntab's `DAMAGE`."""
     edges = sorted(chain.from_iterable((run.start, run.end) for run in described))
     boundaries = sorted(_boundaries(module).union(edges))

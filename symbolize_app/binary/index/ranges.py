@@ -27,7 +27,7 @@ class Numbering(dict[_Key, int], Generic[_Key]):
         return number
 
 
-class Run(NamedTuple):
+class RangeRun(NamedTuple):
     """Ranges that follow each other with no gap."""
 
     start: int
@@ -43,7 +43,7 @@ class RangeTable:
 
     def __init__(self, boundaries: Iterable[int], chains: Mapping[int, Sequence[RawFrame]]) -> None:
         """`chains` has the frames from a boundary to the next. The last boundary has none."""
-        self.runs: list[Run] = []
+        self.runs: list[RangeRun] = []
         self.starts = array("Q")
         self.scopes, self.files, self.lines = array("I"), array("I"), array("I")
         names, paths = Numbering[RawName](), Numbering[PathParts]()
@@ -58,7 +58,7 @@ class RangeTable:
                 continue
             if not chain:
                 rows = range(first_row, len(self.starts))
-                self.runs.append(Run(self.starts[first_row], address, rows))
+                self.runs.append(RangeRun(self.starts[first_row], address, rows))
                 first_row, last = rows.stop, ()
                 continue
             # A neighbour mostly has the same callers, whose scopes need not be looked up again.

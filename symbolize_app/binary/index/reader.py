@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain
 from typing import TypeVar
 
 from symbolize_app.binary.frames import Chain, Frame
@@ -22,11 +22,12 @@ from symbolize_app.binary.index.format import (
 from symbolize_app.binary.index.problems import BadIndex, IndexProblem
 from symbolize_app.binary.symbols import SymbolTable
 from symbolize_app.util import limits
+from symbolize_app.util.tuples import from_columns, regroup
 from symbolize_app.util.utf8 import decode
 from symbolize_app.util.workers import in_background, worker_count
 
 _Found = TypeVar("_Found")
-_NumberedFrame = tuple[int, int, int]  # the numbers of the name and of the file, and the line
+_NumberedChain = tuple[list[int], list[int], list[int]]  # the frames' names, files and lines
 _BLOCKS_PER_THREAD = 4
 
 
@@ -45,17 +46,15 @@ class Index:
             found = self._search("ranges", elf_addresses, _frames_in)
             if not found:
                 return {}
-            distinct = list(set(chain.from_iterable(found.values())))
-            name_numbers, file_numbers, lines = zip(*distinct)
+            name_numbers, file_numbers, lines = (
+                list(chain.from_iterable(column)) for column in zip(*found.values())
+            )
             if max(lines) >> 32:
                 raise ValueError("a line has more than 32 bits")
             names = self._linkage_names(name_numbers)
             files = self._search("files", sorted(set(file_numbers)), _files_in)
-            fields = zip(
-                map(names.__getitem__, name_numbers), map(files.__getitem__, file_numbers), lines
-            )
-            frame = dict(zip(distinct, map(tuple.__new__, repeat(Frame), fields))).__getitem__
-            return {address: tuple(map(frame, frames)) for address, frames in found.items()}
+            frames = from_columns(Frame, names, map(files.__getitem__, file_numbers), lines)
+            return dict(zip(found, regroup(frames, (each[0] for each in found.values()))))
 
     @cached_property
     def symbols(self) -> SymbolTable:
@@ -83,13 +82,14 @@ class Index:
                 starts += list(accumulate(steps, initial=block.first))[1:]
                 sizes += more_sizes
                 numbers += more_numbers
-            names = self._linkage_names(numbers)
-            return SymbolTable.of(starts, sizes, list(map(names.__getitem__, numbers)))
+            return SymbolTable.of(starts, sizes, self._linkage_names(numbers))
 
-    def _linkage_names(self, numbers: Sequence[int]) -> dict[int, str]:
+    def _linkage_names(self, numbers: Sequence[int]) -> list[str]:
         names = self._search("names", sorted(set(numbers)), _names_in)
+        if any(linkage and not display for linkage, display in names.values()):
+            raise ValueError("a function has no display name")
         self.display_names.update(names.values())
-        return {number: linkage for number, (linkage, _) in names.items()}
+        return [names[number][0] for number in numbers]
 
     def _search(
         self,
@@ -114,7 +114,7 @@ class Index:
         return found
 
 
-def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, list[_NumberedFrame]]:
+def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, _NumberedChain]:
     columns = unpack_columns(block.inflate(), 8)
     steps, scope_steps, files, lines, names, callers, call_files, call_lines = columns
     offsets = list(accumulate(steps))
@@ -127,27 +127,32 @@ def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, list[_Number
         scope_sum += sum(scope_steps[rows_summed : row + 1])
         rows_summed = row + 1
         if scope := scope_sum & SCOPE_MASK:
-            found[address] = frames = [(names[scope], files[row], lines[row])]
+            chain_names, chain_files, chain_lines = [names[scope]], [files[row]], [lines[row]]
             while distance := callers[scope]:
-                if distance >= scope or len(frames) == DEEPEST_CHAIN:
+                if distance >= scope or len(chain_names) == DEEPEST_CHAIN:
                     raise ValueError("a scope has no outermost caller")
-                frames.append((names[scope - distance], call_files[scope], call_lines[scope]))
+                chain_files.append(call_files[scope])
+                chain_lines.append(call_lines[scope])
                 scope -= distance
+                chain_names.append(names[scope])
+            found[address] = chain_names, chain_files, chain_lines
     return found
 
 
 def _names_in(block: Block, numbers: Sequence[int]) -> dict[int, tuple[str, str]]:
-    strings = block.inflate().split(b"\0")
-    places = ((number, 2 * (number - block.first)) for number in numbers)
-    found = {number: (decode(strings[at]), decode(strings[at + 1])) for number, at in places}
-    if any(linkage and not display for linkage, display in found.values()):
-        raise ValueError("a function has no display name")
-    return found
+    """The linkage name and the display name."""
+    strings, rows = _strings(block), [number - block.first for number in numbers]
+    names = zip(map(strings[0::2].__getitem__, rows), map(strings[1::2].__getitem__, rows))
+    return dict(zip(numbers, names))
 
 
 def _files_in(block: Block, numbers: Sequence[int]) -> dict[int, str]:
-    strings = block.inflate().split(b"\0")
-    return {number: decode(strings[number - block.first]) for number in numbers}
+    strings = _strings(block)
+    return {number: strings[number - block.first] for number in numbers}
+
+
+def _strings(block: Block) -> list[str]:
+    return decode(block.inflate()).split("\0")
 
 
 def _calls_in(block: Block, addresses: Sequence[int]) -> dict[int, None]:

@@ -8,7 +8,7 @@ from operator import sub
 from typing import NamedTuple
 
 from symbolize_app.binary.index import format as index_format
-from symbolize_app.binary.index.format import SCOPE_MASK, Block, Facts, pack_columns
+from symbolize_app.binary.index.format import SCOPE_MASK, Block, IndexFacts, pack_columns
 from symbolize_app.binary.index.ranges import Numbering, RangeTable
 from symbolize_app.binary.symbols import Symbol
 from symbolize_app.util.limits import MIB
@@ -27,7 +27,7 @@ class Spelled(NamedTuple):
 
 
 def write_index(
-    facts: Facts,
+    facts: IndexFacts,
     tables: Sequence[Spelled],
     symbols: Sequence[Symbol],
     stubs: Sequence[Symbol],

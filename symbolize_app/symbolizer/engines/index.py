@@ -7,7 +7,7 @@ from pathlib import Path
 
 from symbolize_app.binary.elf import INDEX_SECTION, ElfFile, open_elf
 from symbolize_app.binary.frames import Resolved
-from symbolize_app.binary.index.format import Facts, check_size
+from symbolize_app.binary.index.format import IndexFacts, check_size
 from symbolize_app.binary.index.problems import BadIndex, IndexProblem
 from symbolize_app.binary.index.reader import Index
 from symbolize_app.binary.layout import Layout
@@ -46,7 +46,7 @@ def look_up(index: Index, elf_addresses: Sequence[int]) -> dict[int, Resolved]:
     )
 
 
-def _describes(facts: Facts, elf: ElfFile) -> bool:
+def _describes(facts: IndexFacts, elf: ElfFile) -> bool:
     build_id = elf.build_id or elf.go_build_id or ""
     if unpadded(facts.build_id) != unpadded(build_id):
         return False
