@@ -1,12 +1,15 @@
 """The benchmark's own checks: that they can fail, and that its inputs repeat."""
 
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from benchmarks import answers, dumps, measure
 from benchmarks.findings import TIMES, Findings
+from benchmarks.link import held_to
 from benchmarks.programs import Program
 from benchmarks.server import serving
 from benchmarks.tools import BenchmarkError
@@ -93,6 +96,17 @@ def test_memory_is_added_up_over_the_process_tree():
 def test_a_command_that_fails_is_not_a_measurement():
     with pytest.raises(BenchmarkError, match="exit code 1: no luck"):
         measure.run([sys.executable, "-c", "raise SystemExit('no luck')"], {})
+
+
+def test_the_slow_link_is_shared_by_its_connections():
+    require("nginx", "/usr/sbin/nginx")
+    content = PROGRAM.debug.read_bytes()
+    with serving(PROGRAM) as server, held_to(8 * len(content) / 0.1, server) as slow:
+        began = time.monotonic()
+        with ThreadPoolExecutor(3) as threads:
+            bodies = threads.map(get, [f"{slow.url}/buildid/{PROGRAM.build_id}/debuginfo"] * 3)
+        assert list(bodies) == [content] * 3
+        assert time.monotonic() - began > 0.28  # a busy machine can only make it slower
 
 
 def test_the_server_counts_what_it_sends():

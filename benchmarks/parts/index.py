@@ -46,7 +46,8 @@ def measure_part(bench: Bench) -> None:
         ratio = making.seconds / llvm_seconds
         at_most(f"{measured}: time against llvm-symbolizer's", 25, ratio, TIMES, is_right)
         at_most(f"{measured}: peak memory", 2000, making.peak_bytes / 1e6, MEGABYTES, is_right)
-        _fetch(bench, inputs, indexed, table)
+        if name in MOST_BYTES:  # libc's debug file would be found on this machine
+            _fetch(bench, inputs, indexed, table)
         if name == ON_THE_LINK:
             _over_a_slow_link(bench, inputs, indexed, table)
 
@@ -97,10 +98,9 @@ def _fetch(bench: Bench, inputs: Inputs, indexed: Program, table: Table) -> None
         outcome = bench.symbolize(inputs, 1, INDEX, "--server", server.url)
         sent = server.take_bytes_sent()
     table.add(name, "one profile, from a server", *cells(outcome), f"{format_size(sent)} sent")
-    if name in MOST_BYTES:
-        measured = f"Bytes fetched with an index, of the debug file's without one, {name}"
-        share = sent / inputs.program.debug.stat().st_size
-        bench.findings.at_most(measured, MOST_BYTES[name], share, SHARE, outcome.agreement.right)
+    measured = f"Bytes fetched with an index, of the debug file's without one, {name}"
+    share = sent / inputs.program.debug.stat().st_size
+    bench.findings.at_most(measured, MOST_BYTES[name], share, SHARE, outcome.agreement.right)
 
 
 def _over_a_slow_link(bench: Bench, inputs: Inputs, indexed: Program, table: Table) -> None:
