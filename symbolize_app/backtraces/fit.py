@@ -21,10 +21,11 @@ from symbolize_app.util.problems import Problem, ProblemError
 
 # Under one byte in 24 ends a call on x86-64, and one instruction in 12 is a call on arm64.
 _CALL_BITS = {"x86_64": math.log2(24), "aarch64": math.log2(12)}
-_LINK_BITS = 8  # a call leads to the very function of the next frame
+_LINK_BITS = 6  # a call leads to the very function of the next frame, which may be a popular one
 _NAME_BITS = 8  # the log's own name for a frame is the build's
 _MARGIN_BITS = 10  # beyond what trying every load address and build uses up
 _LEAST_BITS = 13
+_LEAST_FRAMES = 3  # in a rebuild, the frame that prints the trace often stays in its place
 _LEAD_BITS = 6  # over any other load address
 _CALLS_WITHOUT_CHAIN = 5
 # In code that repeats itself, a rebuild can move the frames onto their neighbours' calls.
@@ -219,7 +220,7 @@ class Fitter:
         return Fit(base, instructions, bits, calls, placed.handler_frames)
 
     def _require_margin(self, group: Group, fit: Fit, tries: int) -> None:
-        if fit.bits < _needed_bits(tries):
+        if fit.bits < _needed_bits(tries) or len(set(fit.instructions.values())) < _LEAST_FRAMES:
             raise self._refusal(TraceProblem.TOO_FEW, count=fit.calls)
         nearby = sum(self._fits_as_well(group, fit, shift) for shift in _NEARBY_SHIFTS)
         if nearby > _MOST_NEARBY_FITS:

@@ -1,0 +1,110 @@
+"""A short backtrace in each form, written from its producer's source."""
+
+BUILD_ID = "ab12" * 10
+
+LOGS = {
+    "glibc": """\
+mysqld got signal 11 ;
+Attempting backtrace. You can use the following information to find out
+./srv(+0x4a21f) [0x55aa1004a21f]
+/lib/x86_64-linux-gnu/libc.so.6(+0x3c050)[0x7f3c2a63c050]
+./srv(_ZN6Server6HandleEv+0x1c) [0x55aa1004b01c]
+./srv() [0x55aa1004c007]
+""",
+    "ceph": """\
+*** Caught signal (Aborted) **
+ in thread 7fcf3303e880 thread_name:ceph-osd
+
+ ceph version 17.2.6 (d7ff0d10654d2280e08f1ab989c7cdf3064446a5) quincy (stable)
+ 1: /lib64/libpthread.so.0(+0x12cf0) [0x7fcf30a12cf0]
+ 2: abort()
+ 3: (OSD::tick(int, std::vector<int> const&)+0x1c4) [0x55aa1004b3d4]
+ 4: ceph-osd(+0x4a21f) [0x55aa1004a21f]
+""",
+    "rust": """\
+thread 'main' (7) panicked at src/main.rs:4:5:
+out of slots
+stack backtrace:
+   0:     0x55aa10c4e21b - <unknown>
+   1:     0x55aa10c4f007 - srv::handle::h0123456789abcdef
+   2:     0x7f3c2a62724a - __libc_start_call_main
+                               at ./csu/../sysdeps/nptl/libc_start_call_main.h:58:16
+   3:     0x55aa10c401a1 - <unknown>
+   4:                0x0 - <unknown>
+""",
+    "abseil": """\
+*** SIGSEGV received at time=1772366405 on cpu 0 ***
+PC: @     0x55aa10c4e21b  (unknown)  (unknown)
+    @     0x55aa10c40a11         48  (unknown)
+    @     0x7f3c2a63c050  (unknown)  (unknown)
+    @     0x55aa10c4f007         64  Server::Handle()
+    @     0x55aa10c4f118         32  (unknown)
+    @     0x55aa10c4f229         32  main
+""",
+    "envoy": """\
+Caught Segmentation fault, suspect faulting address 0x0
+Backtrace (use tools/stack_decode.py to get line numbers):
+Envoy version: 816188b8/1.31.0/Clean/RELEASE/BoringSSL
+Address mapping: 55aa10000000-55aa12000000 /usr/bin/envoy
+#0: __restore_rt [0x7f3c2a642520]
+#1: [0x55aa10c4e21b]
+#2: Envoy::Server::InstanceBase::run() [0x55aa10c4f007]
+#3: [0x55aa10c4f118]
+""",
+    "sanitizer": f"""\
+==7==ERROR: AddressSanitizer: heap-buffer-overflow on address 0x602000000010 at pc 0x55aa1004a21e
+READ of size 4 at 0x602000000010 thread T0
+    #0 0x55aa1004a21e  (/opt/srv+0x4a21e) (BuildId: {BUILD_ID})
+    #1 0x55aa1004b006 in Server::Handle(int) /src/server.cc:12:3
+    #2 0x55aa1004c006 in main (/opt/srv+0x4c006) (BuildId: {BUILD_ID})
+    #3 0x7f3c2a627249  (/lib/x86_64-linux-gnu/libc.so.6+0x27249)
+""",
+    "seastar": f"""\
+Segmentation fault on shard 2.
+Backtrace:
+  0x4a21e
+  /lib64/libc.so.6+0x3dbaf
+  0x51b07
+  0x52c18 (BuildId: {BUILD_ID})
+""",
+    "mongodb": f"""\
+{{"t":{{"$date":"2026-03-01T12:00:05.120+00:00"}},"s":"F","msg":"Writing fatal message",\
+"attr":{{"message":"Got signal: 11 (Segmentation fault).\\n"}}}}
+{{"t":{{"$date":"2026-03-01T12:00:05.130+00:00"}},"s":"I","msg":"BACKTRACE","attr":{{"bt":\
+{{"backtrace":[{{"a":"55AA1004A21F","b":"55AA10000000","o":"4A21F","s":"abruptQuit"}},\
+{{"b":"7F3C2A600000","o":"3C050","s":"killpg"}},{{"b":"55AA10000000","o":"51B08"}},\
+{{"b":"55AA10000000","o":"52C19"}}],"processInfo":{{"somap":[{{"b":"55AA10000000","elfType":3,\
+"buildId":"{BUILD_ID.upper()}"}},{{"b":"7F3C2A600000","path":"/lib64/libc.so.6","elfType":3}}]}}}}}}}}
+""",
+    "markup": f"""\
+fatal signal 11
+{{{{{{reset}}}}}}
+{{{{{{module:0:srv:elf:{BUILD_ID}}}}}}}
+{{{{{{mmap:0x55aa10040000:0x19000:load:0:rx:0x40000}}}}}}
+{{{{{{bt:0:0x55aa1004a21e:pc}}}}}}
+{{{{{{bt:1:0x55aa10051b08:ra}}}}}}
+{{{{{{bt:2:0x55aa10052c19}}}}}}
+{{{{{{bt:3:0x7f3c2a62724a:ra}}}}}}
+""",
+    "go": """\
+panic: out of slots
+
+goroutine 1 gp=0xc000002380 m=0 mp=0x5a2b40 [running]:
+panic({0x4a1e20?, 0x4e2b10?})
+\t/usr/local/go/src/runtime/panic.go:811 +0x168
+main.(*Pool).reserve(...)
+\t/src/pool.go:9
+main.serve({0xc000012345, 0x2}, 0x3)
+\t/src/main.go:20 +0x2a
+main.main()
+\t/src/main.go:4 +0x1d
+
+goroutine 7 [chan receive, 5 minutes]:
+main.stuck(0xc000012345)
+\t/src/main.go:30 +0x2a
+created by main.main in goroutine 1
+\t/src/main.go:3 +0x1d
+exit status 2
+""",
+}
+STALL = f"Reactor stalled for 70 ms on shard 2. Backtrace: 0x4a21e 0x51b07 (BuildId: {BUILD_ID})\n"

@@ -1,0 +1,66 @@
+"""Fitting a backtrace to machine code. An input is a count, that many frames, and the code."""
+
+from __future__ import annotations
+
+import struct
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+from symbolize_app.backtraces.fit import Fitter, Group, Misfit
+from symbolize_app.backtraces.links import Links
+from symbolize_app.backtraces.trace import LoggedFrame
+from symbolize_app.binary.layout import Layout, Segment
+from symbolize_app.binary.symbols import SymbolTable
+from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.locator import Locator
+from symbolize_app.symbolizer.code import Code
+
+_START, _BASE, _FUNCTION_BYTES = 0x1000, 0x55AA10000000, 16
+
+
+class _Executable:
+    """What `Code` asks of a locator."""
+
+    def __init__(self, machine: str, code: bytes) -> None:
+        header = Segment(0, 0, _START, _START, False)
+        self._layout = Layout(
+            machine, (header, Segment(_START, _START, len(code), len(code), True))
+        )
+        self._code = code
+
+    def layouts(self, _: Wanted) -> list[Layout]:
+        return [self._layout]
+
+    def executables_at_hand(self, _: Wanted) -> list[Path]:
+        return [Path()]
+
+    def whole_code(self, _: Wanted) -> list[memoryview]:
+        return [memoryview(self._code)]
+
+
+def run(data: bytes) -> None:
+    count = data[0] & 7 if data else 0
+    rows, body = data[1 : 1 + 2 * count], data[1 + 2 * count :]
+    if not (count and body):
+        return
+    machine, base = ("aarch64" if data[0] & 8 else "x86_64"), _BASE if data[0] & 16 else None
+    frames = [
+        LoggedFrame(_BASE + _START + at, bool(flags & 1), base, name="f" if flags & 2 else "")
+        for at, flags in struct.iter_unpack("BB", rows)
+    ]
+    starts = range(_START, _START + len(body), _FUNCTION_BYTES)
+    symbols = SymbolTable([(start, _FUNCTION_BYTES, 1) for start in starts], b"\0f\0")
+    code = Code(Wanted("", "srv"), cast(Locator, _Executable(machine, body)))
+    with suppress(Misfit):
+        group = Group(frames, range(count))
+        fit = Fitter(Links(code, lambda: symbols), "srv").fit(group, (), 1)
+        assert all(map(code.segment_at, fit.instructions.values()))
+
+
+def seeds() -> list[bytes]:
+    """Each function calls the one before it."""
+    x86 = b"".join((b"\x90" * n + b"\xe8" + struct.pack("<i", -21 - n)).ljust(16) for n in range(5))
+    arm = struct.pack("<4I", 0x97FFFFFC, 0xD63F0020, 0x17FFFFFA, 0xD65F03C0) * 5
+    chain = bytes(each for n in range(1, 5) for each in (17 * n + 5, 0))
+    return [b"\x04" + chain + x86, b"\x14" + chain + x86, b"\x1b\x14\x02\x24\x00\x34\x00" + arm]
