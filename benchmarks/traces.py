@@ -24,7 +24,10 @@ _PRELUDE = r"""
 #include <stdlib.h>
 volatile long sink;
 static unsigned long state = 1;
-static inline unsigned pick(unsigned n) { state = state * 6364136223846793005UL + 1; return (state >> 33) % n; }
+static inline unsigned pick(unsigned n) {
+  state = state * 6364136223846793005UL + 1;
+  return (state >> 33) % n;
+}
 __attribute__((noinline)) void report(int kept) {
   void *frames[64];
   int count = backtrace(frames, 64);

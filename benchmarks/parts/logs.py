@@ -68,7 +68,7 @@ def _search(bench: Bench, megabytes: int) -> None:
 def _write_log(folder: Path, megabytes: int) -> Path:
     chance, words = random.Random(traces.SEED), _WORDS.split()
     lines = [
-        f"2026-03-01T12:{number // 600 % 60:02}:{number // 10 % 60:02}.{chance.randrange(10**6):06}Z"
+        f"2026-03-01T12:{number // 600:02}:{number // 10 % 60:02}.{chance.randrange(10**6):06}Z"
         f" INFO [shard {chance.randrange(8)}] storage::log: {' '.join(chance.choices(words, k=8))}"
         f" id={chance.getrandbits(48):{'#x' if number % 20 == 0 else 'x'}} took={number % 997}ms\n"
         for number in range(_BLOCK_BYTES // 100)

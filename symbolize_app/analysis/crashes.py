@@ -45,6 +45,12 @@ class TraceFrame(NamedTuple):
     is_inlined: bool
     is_own: bool
 
+    @property
+    def bare_text(self) -> str:
+        """What stands for a frame that has no name."""
+        binary = self.mapping.binary
+        return f"{self.location.address:#x}{binary and ' in '}{binary}"
+
 
 @dataclass(frozen=True)
 class DistinctTrace:

@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 from symbolize_app.backtraces.links import Link, Links
@@ -27,11 +28,12 @@ _MARGIN_BITS = 10  # beyond what trying every load address and build uses up
 _LEAST_BITS = 13
 _LEAST_FRAMES = 3  # in a rebuild, the frame that prints the trace often stays in its place
 _LEAD_BITS = 6  # over any other load address
-_CALLS_WITHOUT_CHAIN = 5
+_ENOUGH_CALLS = 5  # to do without a chain, and without a test of each small edit
 # In code that repeats itself, a rebuild can move the frames onto their neighbours' calls.
 _NEARBY_BYTES = 512
 _NEARBY_SHIFTS = [shift for shift in range(-_NEARBY_BYTES, _NEARBY_BYTES + 1, 16) if shift]
 _MOST_NEARBY_FITS = 2
+_EDIT_SHIFTS = [shift for shift in _NEARBY_SHIFTS if abs(shift) <= 96]
 _ANCHORS = 3  # as the last frames may be no return addresses
 # Where in the bytes before a return address a call's first byte can be, and what it is.
 _OPCODES = {
@@ -204,7 +206,7 @@ class Fitter:
         confirmed = sum(link is Link.DIRECT for link, _ in links)
         broken = sum(link is Link.BROKEN and not excused for link, excused in links)
         # Where most links are broken the unwinder left frames out, and only the calls can tell.
-        if broken and (confirmed > broken or calls < _CALLS_WITHOUT_CHAIN):
+        if broken and (confirmed > broken or calls < _ENOUGH_CALLS):
             raise self._refusal(TraceProblem.BROKEN_CHAIN, count=broken)
         verdicts = {
             addresses[p]: self._links.has_name(group.frames[p], addresses[p], instructions[p])
@@ -222,21 +224,41 @@ class Fitter:
     def _require_margin(self, group: Group, fit: Fit, tries: int) -> None:
         if fit.bits < _needed_bits(tries) or len(set(fit.instructions.values())) < _LEAST_FRAMES:
             raise self._refusal(TraceProblem.TOO_FEW, count=fit.calls)
-        nearby = sum(self._fits_as_well(group, fit, shift) for shift in _NEARBY_SHIFTS)
+        nearby = sum(self._fits_as_well(group, fit, fit.base + each) for each in _NEARBY_SHIFTS)
         if nearby > _MOST_NEARBY_FITS:
             raise self._refusal(TraceProblem.AMBIGUOUS)
+        if fit.calls < _ENOUGH_CALLS and any(
+            self._fits_as_well(edited, fit, fit.base) for edited in _after_edits(group, fit)
+        ):
+            raise self._refusal(TraceProblem.TOO_FEW, count=fit.calls)
 
-    def _fits_as_well(self, group: Group, fit: Fit, shift: int) -> bool:
-        placed = self._place(group, fit.base + shift, stop_early=True)
+    def _fits_as_well(self, group: Group, fit: Fit, base: int) -> bool:
+        placed = self._place(group, base, stop_early=True)
         try:
-            return (
-                not placed.misses and self._weigh(group, fit.base + shift, placed).bits >= fit.bits
-            )
+            return not placed.misses and self._weigh(group, base, placed).bits >= fit.bits
         except Misfit:
             return False
 
     def _refusal(self, code: TraceProblem, **details: int) -> Misfit:
         return Misfit(Problem(code, details={"name": self._name, **details}))
+
+
+def _after_edits(group: Group, fit: Fit) -> Iterator[Group]:
+    """The trace as it would be if a small edit had moved all code from one of its calls on."""
+    frames = group.frames
+    calls = {
+        frames[p].address
+        for p, at in fit.instructions.items()
+        if frames[p].address - fit.base != at
+    }
+    for first, shift in product(calls, _EDIT_SHIFTS):
+        moved = [
+            each._replace(
+                address=each.address + shift * (each.address >= first and p in fit.instructions)
+            )
+            for p, each in enumerate(frames)
+        ]
+        yield group._replace(frames=moved)
 
 
 def _needed_bits(tries: int) -> float:

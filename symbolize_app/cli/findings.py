@@ -1,7 +1,8 @@
 """What is unusual in a dump, the most important first, each with its node and line.
 
-It compares each node with its peers and with its own snapshots, and looks for goroutines that are
-stuck and nodes that gave no profile. Findings never change the exit code.
+It compares each node with its peers and with its own snapshots, and looks for crashes in the
+logs, goroutines that are stuck and nodes that gave no profile.
+Findings never change the exit code.
 
 examples:
   symbolize findings dump.zip

@@ -26,8 +26,8 @@ class Invocation(NamedTuple):
 
 def command_for(finding: Finding, invocation: Invocation = Invocation()) -> str:  # noqa: B008
     command, *options = _arguments(finding)
-    if invocation.own and "--own-code" in options:  # elsewhere it would hide frames unasked
-        options.append(f"--own={invocation.own}")
+    if invocation.own and ("--own-code" in options or command == "backtraces"):
+        options.append(f"--own={invocation.own}")  # elsewhere it would hide frames unasked
     return shlex.join([*invocation.program, command, *invocation.inputs, *options])
 
 
@@ -38,6 +38,8 @@ def listing_command(invocation: Invocation) -> str:
 
 def _arguments(finding: Finding) -> list[str]:
     kind = ["--kind", finding.kind] if finding.kind else []
+    if finding.type is FindingType.CRASH:
+        return ["backtraces"]
     if finding.type is FindingType.MISSING:
         return ["top", *kind]
     if finding.type is FindingType.BLOCKED:

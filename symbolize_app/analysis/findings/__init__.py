@@ -27,7 +27,12 @@ def findings_of(run: Run, views: Sequence[KindView]) -> list[Finding]:
             found += growth_findings(view, baselines, own)
             found += blocked_findings(view, own)
     found += missing_findings(views)
-    return [_with_caveats(each, views) for each in merged(found)]
+    ranked = [_with_caveats(each, views) for each in merged(found)]
+    if run.logs.backtraces:
+        from symbolize_app.analysis.findings.crash import crash_findings
+
+        ranked[:0] = crash_findings(run, own)
+    return ranked
 
 
 def _with_caveats(finding: Finding, views: Sequence[KindView]) -> Finding:

@@ -12,6 +12,7 @@ from symbolize_app.util.problems import Problem
 
 
 class FindingType(str, Enum):
+    CRASH = "crash"
     OUTLIER = "outlier"
     GROWTH = "growth"
     BLOCKED = "blocked"
@@ -21,6 +22,7 @@ class FindingType(str, Enum):
 class Priority(IntEnum):
     """The most important first."""
 
+    CRASH = auto()
     STUCK = auto()
     AT_A_PLACE = auto()
     NODE_MISSING = auto()
@@ -68,7 +70,18 @@ class Absence(NamedTuple):
     reasons: tuple[Problem, ...]
 
 
-Figures = Union[Excess, Trend, Waiters, Absence]
+class Crashes(NamedTuple):
+    """One node's crashes with one stack. The other fields are of the last of them."""
+
+    node: str
+    crashes: int
+    time: str  # empty where the log has no times
+    path: str
+    line: int
+    message: str  # text from the log; empty in a redacted run
+
+
+Figures = Union[Crashes, Excess, Trend, Waiters, Absence]
 
 
 @dataclass(frozen=True)

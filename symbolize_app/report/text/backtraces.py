@@ -74,6 +74,6 @@ def _heading(trace: DistinctTrace) -> str:
 def _frame(frame: TraceFrame) -> str:
     binary = frame.mapping.binary
     if frame.place is None:
-        return f"{frame.location.address:#x}{binary and ' in '}{binary}"
+        return frame.bare_text
     text = place_text(frame.place, frame.is_inlined)
     return f"{text} in {binary}" if binary and not frame.place.file else text

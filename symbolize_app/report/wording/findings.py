@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from symbolize_app.analysis.findings.finding import Absence, Excess, Finding, Trend, Waiters
+from symbolize_app.analysis.findings.finding import (
+    Absence,
+    Crashes,
+    Excess,
+    Finding,
+    Trend,
+    Waiters,
+)
 from symbolize_app.analysis.findings.scope import Scope
 from symbolize_app.analysis.places import Place
 from symbolize_app.profile.kinds import family
@@ -28,6 +35,8 @@ _PERIODS = ((86_400 * _SECOND, "day"), (3600 * _SECOND, "hour"), (60 * _SECOND, 
 def sentence(finding: Finding, quote: Quote = str) -> str:
     """What, where and how much, on one line. All text from the dump passes through `quote`."""
     first = finding.figures[0]
+    if isinstance(first, Crashes):
+        return _crash(finding, first, quote)
     if isinstance(first, Excess):
         return _outlier(finding, first, quote)
     if isinstance(first, Trend):
@@ -68,6 +77,15 @@ def nothing_found(scope: Scope) -> str:
     lists = (("Checked", done), ("Not checked", undone))
     said = (f"{title}: {'; '.join(items)}." for title, items in lists if items)
     return " ".join(["No findings.", *said])
+
+
+def _crash(finding: Finding, last: Crashes, quote: Quote) -> str:
+    count = sum(each.crashes for each in finding.figures if isinstance(each, Crashes))
+    text = f"{_nodes(finding.nodes, quote).replace('n', 'N', 1)} crashed"
+    text += f"{f' {count:,} times' if count > 1 else ''}{_at(finding, quote)}"
+    if last.time:
+        text += f", {'last ' if count > 1 else ''}at {last.time}"
+    return f"{text}: {quote(last.message)}" if last.message else f"{text}."
 
 
 def _outlier(finding: Finding, first: Excess, quote: Quote) -> str:

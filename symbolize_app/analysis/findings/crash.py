@@ -1,0 +1,44 @@
+"""Each distinct crash in the logs, at the first frame of own code below the handler."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame, distinct_traces
+from symbolize_app.analysis.findings.finding import Crashes, Finding, FindingType, Priority
+from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.analysis.places import Place
+from symbolize_app.backtraces.trace import Event
+from symbolize_app.pipeline.run import Run
+
+_SHOWN_ABOVE, _SHOWN = 2, 7  # frames
+
+
+def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
+    """The latest first."""
+    for trace in distinct_traces(run, own, Event.CRASH):
+        places = tuple(map(_place, trace.frames))
+        first = max(trace.cause, (trace.own or 0) - _SHOWN_ABOVE)
+        yield Finding(
+            FindingType.CRASH,
+            None,
+            _by_node(trace),
+            Priority.CRASH,
+            place=trace.place,
+            stack=places[trace.cause :],
+            short_stack=places[first:][:_SHOWN],
+            caveats=tuple(trace.notes),
+        )
+
+
+def _by_node(trace: DistinctTrace) -> tuple[Crashes, ...]:
+    rows: dict[str, Crashes] = {}
+    for each in trace.backtraces:
+        last = Crashes(each.node, 0, each.time, each.path, each.line, each.message)
+        known = rows.get(each.node, last)
+        rows[each.node] = known._replace(crashes=known.crashes + each.count)
+    return tuple(rows.values())
+
+
+def _place(frame: TraceFrame) -> Place:
+    return frame.place or Place(frame.bare_text)
