@@ -49,4 +49,4 @@ def gaps_of(run: Run, views: Sequence[KindView]) -> list[Problem]:
         if not is_unexplained(each)
         for cause in (each.causes if each in cluster.absent and each.causes else [each])
     ]
-    return list(dict.fromkeys([*gaps, *run.problems]))
+    return list(dict.fromkeys([*gaps, *run.problems, *run.logs.problems]))

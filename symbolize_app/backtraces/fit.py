@@ -127,7 +127,7 @@ class Fitter:
         named = sum(bool(frames[each].name) for each in positions)
         most = len(returns) * (_CALL_BITS["x86_64"] + _LINK_BITS) + named * _NAME_BITS
         if not returns or most < _needed_bits(tries):
-            raise self._refusal(TraceProblem.TOO_FEW, count=len(returns))
+            raise self._refusal(TraceProblem.TOO_FEW)
 
         anchors = list(returns)[-_ANCHORS:] if group.members else list(returns)
         fits, refusals = [], []
@@ -223,14 +223,14 @@ class Fitter:
 
     def _require_margin(self, group: Group, fit: Fit, tries: int) -> None:
         if fit.bits < _needed_bits(tries) or len(set(fit.instructions.values())) < _LEAST_FRAMES:
-            raise self._refusal(TraceProblem.TOO_FEW, count=fit.calls)
+            raise self._refusal(TraceProblem.TOO_FEW)
         nearby = sum(self._fits_as_well(group, fit, fit.base + each) for each in _NEARBY_SHIFTS)
         if nearby > _MOST_NEARBY_FITS:
             raise self._refusal(TraceProblem.AMBIGUOUS)
         if fit.calls < _ENOUGH_CALLS and any(
             self._fits_as_well(edited, fit, fit.base) for edited in _after_edits(group, fit)
         ):
-            raise self._refusal(TraceProblem.TOO_FEW, count=fit.calls)
+            raise self._refusal(TraceProblem.TOO_FEW)
 
     def _fits_as_well(self, group: Group, fit: Fit, base: int) -> bool:
         placed = self._place(group, base, stop_early=True)

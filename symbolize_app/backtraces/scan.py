@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
@@ -19,6 +20,7 @@ from symbolize_app.util import limits
 
 MARKERS = tuple(dict.fromkeys(marker for form in FORMS for marker in form.markers))
 _COMPILED = compile_markers(MARKERS)
+_BY_MARKER = [(re.compile("|".join(form.markers)), form) for form in FORMS]
 _ECHO_LINES = 100
 _SAME_STALL_SECONDS = 0.005
 
@@ -45,8 +47,9 @@ class LogScan:
         cursor = Cursor(chunks, _COMPILED)
         reader = Reader(cursor)
         while line := cursor.seek():
+            forms = [form for marker, form in _BY_MARKER if marker.search(line.text)]
             earlier = cursor.remember()
-            trace = next(filter(None, (form.read(reader) for form in FORMS)), None)
+            trace = next(filter(None, (form.read(reader) for form in forms)), None)
             if trace:
                 trace.line, trace.time = line.number, self._time(line, earlier(NEAR))
                 if reader.goroutines and reader.goroutines is not self.goroutines:

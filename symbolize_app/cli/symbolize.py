@@ -124,8 +124,9 @@ def _is_lesser(dump: Run, is_whole: bool, profiles_in_report: int | None) -> boo
     """A report that does not say how many profiles it has is an older version's."""
     codes = {problem.code for each in dump.profiles for problem in each.problems}
     has_fewer = profiles_in_report is None or len(dump.profiles) < profiles_in_report
+    is_empty = not (dump.captures or dump.logs.backtraces)
     is_part = not is_whole and has_fewer
-    return is_part or not dump.captures or ProfileProblem.KEPT_EARLIER_OUTPUT in codes
+    return is_part or is_empty or ProfileProblem.KEPT_EARLIER_OUTPUT in codes
 
 
 def _where_outputs_are(dump: Run) -> list[tuple[str, str]]:

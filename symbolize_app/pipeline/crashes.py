@@ -96,15 +96,13 @@ def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> 
             yield from formats.Content(counted()).chunks(limits.LOG_BYTES)
         except (Unreadable, *_FAULTS) as error:
             cause = error.problem if isinstance(error, Unreadable) else as_problem(error)
-            problems.append(
-                Problem(TraceProblem.LOG_UNREADABLE, log.node, None, log.path, causes=(cause,))
-            )
+            problems.append(Problem(TraceProblem.LOG_UNREADABLE, path=log.path, causes=(cause,)))
 
     scan = LogScan(log.member.modified)
     scan.read(until_fault())
     if scan.left_out:
         problems.append(
-            Problem(TraceProblem.TOO_MANY, log.node, None, log.path, {"count": scan.left_out})
+            Problem(TraceProblem.TOO_MANY, path=log.path, details={"count": scan.left_out})
         )
     return scan
 

@@ -10,7 +10,7 @@ from symbolize_app.analysis import rates
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.outliers import Outlier
 from symbolize_app.binary.frames import Detail
-from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
 from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_weight
@@ -20,14 +20,29 @@ from symbolize_app.util.units import plural
 DETAILS = {Detail.INLINES: "names, lines and inlined calls", Detail.NAMES: "function names only"}
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_TITLES = {"cpu": "CPU", "goroutine": "Goroutines", "goroutineleak": "Leaked goroutines"}
+_EVENTS = {"crash": ("crash", "crashes"), "stall": ("stall", "stalls")}
+_TITLES = {
+    "stall": "Reactor stalls",
+    "cpu": "CPU",
+    "goroutine": "Goroutines",
+    "goroutineleak": "Leaked goroutines",
+}
 
 
 def tally(profiles: Sequence[ProfileRecord]) -> str:
     """Like `5 profiles: 4 OK, 1 FAILED`."""
     counts = Counter(each.status for each in profiles)
     parts = ", ".join(f"{counts[each]:,} {each.value}" for each in Status if counts[each])
-    return f"{plural(len(profiles), 'profile')}: {parts}"
+    return f"{plural(len(profiles), 'profile')}: {parts}" if profiles else "No profiles"
+
+
+def logs_tally(logs: Logs) -> list[str]:
+    """Like `3 logs: 2 crashes, 40 stalls`. Nothing where there is no log."""
+    counts = Counter[str]()
+    for each in logs.backtraces:
+        counts[each.event] += each.count
+    parts = ", ".join(plural(counts[key], *words) for key, words in _EVENTS.items() if counts[key])
+    return [f"{plural(logs.searched, 'log')}: {parts or 'no crash'}"] if logs.searched else []
 
 
 def overview(run: Run) -> str:

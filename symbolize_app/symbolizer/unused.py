@@ -89,7 +89,7 @@ class FileUsage:
             # A folder may hold many builds. The others are no news where one of them served.
             rejected = [(f, why) for f in unused if (why := self._rejections.get(_real(f)))]
             for file, why in rejected:
-                if why.mapped_path not in self._served:
+                if why.mapped_path not in self._served and why.code is not Unused.NOT_FOR_BACKTRACE:
                     inside = file.path.relative_to(argument.path.absolute())
                     yield problem(argument.path / inside, why)
             if not rejected and len(unused) == len(argument.files):

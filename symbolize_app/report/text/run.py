@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord, Run
-from symbolize_app.report.overview import DETAILS, tally
+from symbolize_app.report.overview import DETAILS, logs_tally, tally
 from symbolize_app.report.text import percent, printable, table
 from symbolize_app.report.wording import describe
 from symbolize_app.util.problems import Status
@@ -24,11 +24,18 @@ def run_text(run: Run, results: Sequence[tuple[str, str]], *, every_row: bool) -
     """`results` says where they are, as (what, path)."""
     missing = (f"node {each.node or '?'}: {describe(each)}" for each in run.problems)
     blocks = [
-        _profiles(run, every_row),
+        _profiles(run, every_row) if run.profiles else iter(()),
         _binaries(run.binaries),
         [line for each in run.unused_files for line in _wrap(describe(each), "Not used: ")],
         [line for each in missing for line in _wrap(each, "Missing: ")],
-        iter([tally(run.profiles), *table([(f"{what}:", path) for what, path in results])]),
+        [line for each in run.logs.problems for line in _wrap(describe(each), "")],
+        iter(
+            [
+                tally(run.profiles),
+                *logs_tally(run.logs),
+                *table([(f"{what}:", path) for what, path in results]),
+            ]
+        ),
     ]
     return "\n\n".join(filter(None, ("\n".join(block) for block in blocks)))
 

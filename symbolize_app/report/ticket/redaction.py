@@ -59,7 +59,6 @@ class _Redactor:
         logged = {(e.path, e.node) for e in in_logs} | {
             (e.path, e.node) for e in run.logs.backtraces
         }
-        logged |= {(each.path or "", each.node or "") for each in run.logs.problems}
         names = list(dict.fromkeys([*known_nodes(run), *in_order({node for _, node in logged})]))
         values = (str(label.value) for labels in run.table.label_sets for label in labels)
         self.nodes = _Aliases(("node", "redacted"), names)

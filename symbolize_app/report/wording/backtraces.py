@@ -13,8 +13,8 @@ SENTENCES: Sentences = {
     TraceProblem.NOT_CODE: "it is no address of code, so the stack was unwound wrongly",
     TraceProblem.NEEDS_EXECUTABLE: "the backtrace has no build ID, so it must be checked against "
     "the executable of {name}, and a stripped one will do: {causes}",
-    TraceProblem.TOO_FEW: "the backtrace has no build ID, and too few return addresses ({count}) "
-    "to show that it is of this {name}; if you are sure, `symbolize addr` names ELF addresses",
+    TraceProblem.TOO_FEW: "the backtrace has no build ID, and too few frames "
+    "to show that this {name} is the build that wrote it",
     TraceProblem.MISSES: "{name} has no call at {misses} of the backtrace's {count} return "
     f"addresses; {_OLDER}",
     TraceProblem.NO_BASE: "at no load address does {name} have a call at each of the backtrace's "
