@@ -17,7 +17,7 @@ from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace
 _NUMBER = re.compile(rf"{WORD_START}(\d{{1,4}}): (?=[(/]|\S+\()")
 _DEMANGLED = re.compile(rf"\((.*)\+{HEX}\) \[{HEX}\]")
 _NAME_ONLY = re.compile(r"(\w+)\(\)")  # from Pacific on, a C function has no address
-_HEADING = re.compile(r"\*\*\* Caught signal \(.*\)|[^\s/\"]+: \d+: (?:FAILED |ceph_abort|abort).*")
+_HEADING = re.compile(r"Caught signal \(.*\)|[^\s/\"]+: \d+: (?:FAILED |ceph_abort|abort).*")
 _REPORT_LINES = 64
 
 
