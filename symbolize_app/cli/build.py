@@ -41,7 +41,7 @@ def main() -> int:
             if not app.is_file():
                 parser.error(f"--app {app}: no such file")
             if not args.app_only:
-                return _become([sys.executable, str(app), "pack", *sys.argv[1:]], folder == kept)
+                return _exec([sys.executable, str(app), "pack", *sys.argv[1:]], folder == kept)
             out = args.out or Path("symbolize.pyz")
             write_atomically(out, app.read_bytes(), EXECUTABLE)
     except SymbolizeError as error:
@@ -54,7 +54,7 @@ def main() -> int:
     return 0
 
 
-def _become(command: list[str], may_replace: bool) -> int:
+def _exec(command: list[str], may_replace: bool) -> int:
     """Replacing this process means that a signal for build.py reaches the packing."""
     if may_replace and os.name == "posix":
         os.execv(command[0], command)

@@ -139,7 +139,7 @@ def _refusal(path: str, is_link: bool, is_file: bool) -> Problem | None:
 
 
 def _until_damage(chunks: Iterator[bytes], on_copy: Callable[[int], None]) -> Iterator[bytes]:
-    """A cut archive shows the cut itself. After corruption no byte can be trusted."""
+    """Stops at a cut, which the archive's reader will find. Corruption could be in any byte."""
     try:
         for chunk in chunks:
             on_copy(len(chunk))

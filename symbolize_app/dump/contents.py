@@ -18,7 +18,7 @@ from symbolize_app.util.urls import is_shareable_server
 class SortedFiles:
     """Each by path, in natural order."""
 
-    everything: dict[str, Member] = field(default_factory=dict)  # but litter
+    everything: dict[str, Member] = field(default_factory=dict)  # except litter
     candidates: dict[str, Member] = field(default_factory=dict)  # by first bytes or by name
     outputs: dict[str, Member] = field(default_factory=dict)  # ours, from an earlier run
     folded: set[str] = field(default_factory=set)  # the candidates that hold folded stacks

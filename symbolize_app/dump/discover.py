@@ -60,7 +60,7 @@ class Inputs:
     logs: list[Log] = field(default_factory=list)  # by name, and any file that was named
     manifests: list[Manifest] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # what is not there to be read
-    input_files: set[Path] = field(default_factory=set)  # `scan` takes out those that are none
+    input_files: set[Path] = field(default_factory=set)  # `scan` removes our earlier merges
     stale_outputs: list[Path] = field(default_factory=list)  # see `stale.set_aside`
 
 

@@ -93,7 +93,7 @@ def scan(inputs: Inputs) -> Iterator[tuple[ScannedFile, Reading | None]]:
 
 
 def _opened_files(entries: Sequence[Entry]) -> Iterator[_OpenedFile]:
-    """Small files are opened several at a time, as each turn between threads costs as much."""
+    """Small files are opened several at a time, as a switch of threads costs more than one."""
     batches: list[list[Entry]] = []
     size = _BATCH_BYTES
     for entry in entries:

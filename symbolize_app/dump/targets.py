@@ -43,7 +43,7 @@ class Dump:
         return not self.prefixes.isdisjoint(folders_of(path))
 
     def unpacked(self, path: str, suffix: str = "") -> str:
-        """The path as it would be if each inner archive were a folder, its name ending so."""
+        """The path with `suffix` in place of the extension of each inner archive in it."""
         for folder in reversed(folders_of(path)) if self.inner_archives else ():
             if folder[:-1] in self.inner_archives:
                 path = f"{paths.stem(folder[:-1])}{suffix}/{path[len(folder) :]}"
@@ -92,7 +92,9 @@ class _Opener:
         if member:
             dump, path = self._dump_around(target, target.parent)
             dump.members.update(self._namesakes(target, path))
-            dump.members[path] = dump.named[path] = replace(member, path=path)
+            dump.named[path] = replace(member, path=path)
+            if target.is_file():  # it may be a link, which `_namesakes` leaves out
+                dump.members[path] = dump.named[path]
 
     def add_stdin(self) -> None:
         if sys.stdin.isatty():
@@ -160,7 +162,7 @@ class _Opener:
         check_size(self._inner_bytes, limits.ARCHIVE_BYTES, "the size of the inner archives")
 
     def _dump_around(self, target: Path, folder: Path) -> tuple[Dump, str]:
-        """With the target's path in it."""
+        """The dump that `folder` is part of, and the target's path in that dump."""
         if folder not in self._roots:
             self._roots[folder] = folder if self._alone else _root_of(folder)
         root = self._roots[folder]

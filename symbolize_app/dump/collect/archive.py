@@ -44,7 +44,7 @@ def write_archive(path: Path, results: Iterable[Collected], progress: Progress) 
 
 
 def record_errors(path: Path, summary: CollectedDump) -> None:
-    """For a zip that could not be packed. Packing it later keeps them."""
+    """Adds a manifest with only the errors to a zip that could not be packed, for a later pack."""
     with zipfile.ZipFile(path, "a") as archive:
         manifest = Manifest(errors=tuple(summary.errors))
         archive.writestr(f"{summary.top}/{MANIFEST}", manifest.to_bytes())

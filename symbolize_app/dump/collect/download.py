@@ -19,7 +19,7 @@ _ADVICE = {
 
 
 class Refused(SymbolizeError):
-    """The node is there, but this profile is not to be had."""
+    """The node answers, but not with this profile."""
 
 
 class NoRoute(Refused):
@@ -83,12 +83,12 @@ def _refusal(response: http.Response, request: Request) -> Refused:
         return NoRoute(f"no such route ({status}){advice}")
     if 300 <= status < 400:  # not followed, so that credentials go only where the user sent them
         return NoRoute(f"it redirects ({status}); give the URL that it leads to")
-    why = _ADVICE.get(status) or _servers_words(response, request)
+    why = _ADVICE.get(status) or _quoted_reply(response, request)
     return Refused(f"it answered {status}; {why}" if why else f"it answered {status}")
 
 
-def _servers_words(response: http.Response, request: Request) -> str:
-    """Its first line of plain text, unless that could echo a password or a token."""
+def _quoted_reply(response: http.Response, request: Request) -> str:
+    """The reply's first line of plain text, unless that could echo a password or a token."""
     parts = urlsplit(request.url)
     is_plain = response.headers.get("Content-Type", "").startswith("text/plain")
     has_users_query = bool(parts.query) and not request.file

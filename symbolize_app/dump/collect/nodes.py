@@ -84,7 +84,7 @@ class _Visit:
     def _start(self, plans: list[Plan]) -> Plan:
         """Makes each plan's first request until one works, and returns the rest of that plan.
 
-        Where none works, the plan is the first whose route is at least there.
+        Where none works, it takes the first plan whose route exists.
         """
         answers, refusals = [], []
         for first, *rest in plans:

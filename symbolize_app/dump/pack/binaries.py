@@ -1,4 +1,4 @@
-"""The manifest's binaries: what the profiles say, and what the files at hand add."""
+"""The manifest's binaries: what the profiles say, and what the local files add."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from symbolize_app.util.progress import Progress
 
 
 class MappedFile(NamedTuple):
-    """As a profile spells it."""
+    """A mapping's file, as the profile spells it."""
 
     path: str
     build_id: str
@@ -77,7 +77,7 @@ def list_binaries(
 def _match(
     mapped: MappedFile, named: list[_LocalFile], namesakes: list[_LocalFile]
 ) -> _LocalFile | None:
-    """By name only where the profile has no ID to contradict it."""
+    """The local file of a mapping: by build ID, or by name where the profile has no ID."""
     if build_id := gnu_build_id(mapped.build_id):
         return next((each for each in named + namesakes if each.build_id == build_id), None)
     if go_id := go_build_id(mapped.build_id):

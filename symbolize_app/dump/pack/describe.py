@@ -26,7 +26,7 @@ Wording = Callable[[Problem], str]
 
 @dataclass(frozen=True)
 class Facts:
-    """What the dump itself does not say."""
+    """What the packer is told, as the dump's files do not say it."""
 
     wording: Wording  # the manifest holds its problems in words
     servers: Sequence[str] = ()
@@ -76,7 +76,7 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
 
 
 def _mapped_files(profile: Profile) -> list[MappedFile]:
-    """Those that hold a location."""
+    """The files of the mappings that hold a location."""
     by_id = {mapping.id: mapping for mapping in profile.mapping}
     used = dict.fromkeys([location.mapping_id for location in profile.location])
     mappings = (by_id[each] for each in used if each in by_id)

@@ -73,7 +73,7 @@ def pack_dump(
 
 
 class _Packer(NamedTuple):
-    """Each method gives the dump's top folder and its manifest."""
+    """Each `pack_` method returns the dump's top folder and its manifest."""
 
     facts: Facts
     app: bytes
@@ -159,7 +159,7 @@ def _earlier_manifest(member: Member | None) -> Manifest:
 
 
 def _zip_folder(folder: Path, target: Path, progress: Progress) -> None:
-    """Under one top folder, unless it has one. Links stay links."""
+    """Adds the folder's name as a top folder, unless it holds one. Links stay links."""
     found = sorted(members.folder_members(folder, progress.warn), key=lambda each: each.path)
     top = "" if paths.top_folder(each.path for each in found) else f"{folder.name}/"
     with zipfile.ZipFile(target, "w") as archive:

@@ -66,7 +66,7 @@ def _is_whole(app: Path) -> bool:
 
 
 def _make_shiv_importable(fetched: dict[wheels.Pin, Path]) -> None:
-    """The installed package has it. A fresh clone takes it straight from its wheel."""
+    """The installed package depends on shiv. A fresh clone imports it from its wheel."""
     pin = next(each for each in fetched if each.project == "shiv")
     with suppress(importlib.metadata.PackageNotFoundError):
         if pin.requirement == f"shiv=={importlib.metadata.version('shiv')}":

@@ -30,7 +30,7 @@ _START = re.compile(r"--- symbol[ \t]*\n")
 _END = re.compile(rb"[\r\n]---[ \t]*[\r\n]\s{0,99}--- \w+[ \t]*(?:\r\n?|\n)")
 _SYMBOL = re.compile(rf"({ADDRESS})(?:\s+(.*))?")
 _INLINED = re.compile(r"(?<!operator)--(?!-)|(?<=operator--)--")
-_FUNCTION_START = re.compile(r"<0[0-9a-f]{7,15}>(?=--|$)")  # jeprof tells namesakes apart so
+_FUNCTION_START = re.compile(r"<0[0-9a-f]{7,15}>(?=--|$)")  # jeprof adds it to a name
 _NO_NAME = re.compile(r"\?*|(0x)?[0-9a-f]{8,16}")
 _FORMATS = (jemalloc, legacy_heap, legacy_contention, legacy_cpu)
 
@@ -52,8 +52,8 @@ def read(data: bytes) -> Reading:
     reading: Reading = found.read(rest)
     builder = Builder.around(reading.profile)
     for location in reading.profile.location:
-        # jeprof lists calls, as we do, but a stack's first return address as it is. TiKV lists all
-        # as they are.
+        # We take 1 off every return address. jeprof's table does not for a stack's first, and
+        # other writers may not for any.
         address = location.address
         builder.name(address, chains[address] if address in chains else chains.get(address + 1, ()))
     is_named = all(location.line for location in builder.finish().location)

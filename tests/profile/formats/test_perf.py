@@ -1,6 +1,7 @@
 """perf.data: real recordings against `perf report`, and the order of records by hand."""
 
 import gzip
+import subprocess
 from collections import Counter
 
 import pytest
@@ -114,6 +115,15 @@ def test_call_graph_dwarf_gives_the_sampled_functions_and_says_what_to_do(progra
     by_name = {name[4:]: time for name, _, time in perf.report(file, "sym")}
     assert flat(found)["decode"] == by_name["decode"]
     assert "record with --call-graph fp" in errors(found)[0][1]
+
+
+def test_the_advice_for_a_recording_made_with_threads_works(programs, tmp_path):
+    folder = perf.record(tmp_path / "threads", programs, "-g", "--threads")
+    (row,) = record_of(folder)["profiles"]
+    command = row["reason"].split("`")[1].replace("DIR", "threads")
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    expected = sum(count for _, count, _ in perf.report(folder, "sym"))
+    assert totals(read((tmp_path / "FILE").read_bytes()).profile)[0] == expected
 
 
 def test_a_cut_before_the_end_of_the_build_ids_says_where(recorded):

@@ -39,9 +39,11 @@ def read(source: ChunkReader, recording: Recording) -> None:
     event_size, events_start, events_size, data_start, data_size = sizes
     features = int.from_bytes(bits, "little")
     if features >> _DIRECTORY_FEATURE & 1:
-        raise Unsupported("recorded with --threads; join it with `perf inject -i DIR -o FILE`")
+        raise Unsupported("recorded with --threads; join it with `perf inject -i DIR -o - > FILE`")
     if events_start >= data_start:
-        raise Unsupported("its events follow its samples; pipe `perf inject -i FILE -o -` instead")
+        raise Unsupported(
+            "its events follow its samples; convert it with `perf inject -i FILE -o - > NEW`"
+        )
     front = bytes(source.position) + _section(source, source.position, data_start - source.position)
     _read_events(front, events_start, events_size, event_size, recording)
     if not data_size:
