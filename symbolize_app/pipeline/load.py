@@ -16,6 +16,7 @@ from symbolize_app.pipeline.run import ProfileRecord
 from symbolize_app.pipeline.spool import Spool
 from symbolize_app.profile import spanning
 from symbolize_app.profile.formats import Reading
+from symbolize_app.profile.formats.perf import may_be_function_pointer
 from symbolize_app.profile.model import Profile, text
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.reader import MappingMove, TableReader
@@ -92,6 +93,11 @@ class Loader:
         if is_kept:
             record.message = self._spool.keep(message, mappings, locations)
         self._loaded.exact.update(locations[len(locations) - len(exact) :])
+        if reading.format == "perf":
+            pairs = zip(locations, profile.location)
+            self._loaded.exact.update(
+                i for i, each in pairs if may_be_function_pointer(each.address)
+            )
 
         capture = replace(
             capture,

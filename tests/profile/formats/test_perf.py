@@ -1,6 +1,7 @@
 """perf.data: real recordings against `perf report`, and the order of records by hand."""
 
 import gzip
+import platform
 import subprocess
 from collections import Counter
 
@@ -15,8 +16,10 @@ from symbolize_app.report.wording import describe
 from symbolize_app.util import limits
 from tests.support import perf
 from tests.support.cli import record_of
+from tests.support.fixtures import FIXTURES
 from tests.support.questions import OFFLINE, answer, errors, flat
 from tests.support.readings import pprof_totals, rows, totals
+from tests.support.tools import require
 from tools.fuzz_targets.perf import (
     KERNEL,
     USER,
@@ -115,6 +118,16 @@ def test_call_graph_dwarf_gives_the_sampled_functions_and_says_what_to_do(progra
     by_name = {name[4:]: time for name, _, time in perf.report(file, "sym")}
     assert flat(found)["decode"] == by_name["decode"]
     assert "record with --call-graph fp" in errors(found)[0][1]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="its assembly is for x86-64")
+def test_a_function_pointer_in_a_chain_is_no_sign_of_another_build(tmp_path):
+    source, program = FIXTURES / "perf/no_frame_pointer.c", tmp_path / "server"
+    subprocess.run([require("gcc"), "-g", source, "-o", program], check=True)
+    file = perf.record(tmp_path / "perf.data", [program], "-g", "-o", "-")  # with no build IDs
+    found = answer("top", file, "--symbols", program)
+    assert max(flat(found), key=flat(found).get) == "spin"
+    assert "never_called" not in {each["name"] for each in found["functions"]}
 
 
 def test_the_advice_for_a_recording_made_with_threads_works(programs, tmp_path):
