@@ -142,6 +142,11 @@ class ElfFile:
         return bool(self.section(".debug_info") or self.section(".zdebug_info"))
 
     @property
+    def has_all_symbols(self) -> bool:
+        """Whether it was never stripped."""
+        return self.has_dwarf and bool(self.section(".symtab"))
+
+    @property
     def has_go_table(self) -> bool:
         """Whether it holds Go's table of lines. A C linker may merge that into .data.rel.ro."""
         is_merged = self.section(".go.buildinfo") and self.section(".data.rel.ro")

@@ -134,8 +134,10 @@ class BuildFiles:
 
     def has_all_symbols(self) -> bool:
         """Whether the debug file was never stripped."""
+        if facts := self.from_index(lambda index: index.facts):
+            return facts.has_all_symbols
         with open_elf(self.debug_file().path) as elf:
-            return elf.has_dwarf and bool(elf.section(".symtab"))
+            return elf.has_all_symbols
 
     def functions_among(self, elf_addresses: Sequence[int]) -> set[int]:
         """Those that lie in a function or a PLT stub."""

@@ -81,6 +81,7 @@ def make_index(elf: ElfFile, path: Path, supplement: Path | None, progress: Prog
         demangle.spelling(),
         elf.layout,
         elf.has_code,
+        elf.has_all_symbols,
         tuple((each.elf_address, each.size) for each in stub_sections(elf)),
     )
     calls = call_bitmaps(elf) if elf.has_code else ()

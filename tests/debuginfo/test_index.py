@@ -21,7 +21,7 @@ from tests.support import apps, dwarf, profiles, programs
 from tests.support.cli import record_of, symbolize
 from tests.support.fetching import Recorder, answer, cached, cut, locator, nginx, publish
 from tests.support.fixtures import binary
-from tests.support.indexes import altered, index_of, indexed, with_index
+from tests.support.indexes import altered, code_addresses, index_of, indexed, with_index
 from tests.support.servers import debuginfod
 from tests.support.tools import ROOT
 
@@ -214,6 +214,18 @@ def test_its_call_sites_tell_a_rebuild_where_only_the_debug_file_is_at_hand(tmp_
         rows += [each for each in record["binaries"] if each["name"] == "server"]
     assert (rows[0]["engine"], rows[0]["status"]) == ("index", "OK")
     assert "it has no call at" in rows[1]["reason"]
+
+
+def test_its_symbols_tell_a_rebuild_where_it_is_all_that_is_at_hand(tmp_path):
+    debug = indexed(CPP.debug, tmp_path / "indexed")
+    alone = tmp_path / "symbols" / "server"
+    alone.parent.mkdir()
+    programs.tool("objcopy", "--strip-all", debug, alone)
+    symbol_at = dwarf.symbols_of(debug).at
+    between = [at for at in code_addresses(debug, 0) if not symbol_at(at)][-500::10]
+    with Symbolizer(Options(symbols=(alone,)), Recorder()) as symbolizer:
+        found = symbolizer.symbolize(Module("server", ""), [*CPP.call_sites[:5], *between])
+    assert "lie outside its functions" in describe(found.frames[0])
 
 
 def test_a_large_download_without_an_index_tells_what_the_publisher_can_do(

@@ -45,6 +45,7 @@ class IndexFacts(NamedTuple):
     spelling: str  # the version of the code that made the display names
     layout: Layout
     has_code: bool  # so `layout` has true file offsets, and the stubs and calls are there
+    has_all_symbols: bool  # the file was never stripped
     plt: tuple[tuple[int, int], ...]  # the start and the size of each section of stubs
 
 
@@ -110,6 +111,7 @@ def unpack(data: bytes) -> tuple[IndexFacts, Tables]:
         str(directory["spelling"]),
         Layout.from_json(directory["layout"]),
         directory["has_code"] is True,
+        directory["has_all_symbols"] is True,
         tuple((start, size) for start, size in map(_numbers, directory["plt"])),
     )
     return facts, tables
