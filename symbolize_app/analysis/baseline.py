@@ -26,6 +26,9 @@ class Baselines:
         self._table = run.table
         self._cut = {each.path for each in usable if any(e.code in _CUTS for e in each.problems)}
         self._named = {each.path: each.named_share or 0 for each in usable}
+        self._lacks = {
+            each.path: {(e.code, e.details.get("binary")) for e in each.problems} for each in usable
+        }
         self._details = {each.build_id: each.detail for each in run.binaries if each.engine}
 
     def of(self, cluster: Cluster) -> dict[str, list[Capture]]:
@@ -38,10 +41,14 @@ class Baselines:
 
     def compares(self, capture: Capture, base: Capture) -> bool:
         """What `base` lacks for want of samples or names would look like an excess in `capture`."""
-        named = self._named
+        named, lacks = self._named, self._lacks
+        is_as_named = (
+            lacks[base.path] <= lacks[capture.path]
+            or named[base.path] >= named[capture.path] - _NAMED_ALIKE
+        )
         return (
             base.path not in self._cut
-            and named.get(base.path, 1) >= named.get(capture.path, 1) - _NAMED_ALIKE
+            and is_as_named
             and (base.program == capture.program or self._detail(base) >= self._detail(capture))
         )
 

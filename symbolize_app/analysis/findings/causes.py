@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from collections.abc import Set as AbstractSet
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
-from itertools import chain
 from typing import NamedTuple
 
 from symbolize_app.analysis.findings.finding import Finding
@@ -66,12 +64,12 @@ class _Cause(NamedTuple):
     rivals: list[Place]  # the frames that it was chosen from
 
 
-class Locator:
+class CauseFinder:
     """Finds causes in a sample of one capture's stacks."""
 
     def __init__(self, weigher: Weigher, own: OwnCode, sample: StackSample) -> None:
         self._weigher, self._own, self._weights = weigher, own, sample.weights
-        self._depths = cache(self._find_depths)
+        self._step = sample.step
         self._through = cache(self._find_through)
 
     def causes(self, unusual: Mapping[Place, Surplus]) -> list[Place]:
@@ -109,14 +107,14 @@ class Locator:
             cause = self._narrowed(widest, left)
             yield cause
             excess = left[cause.whole].excess
-            for place, frame in self._frames(cause.whole, left.keys()).items():
+            for place, frame in self._frames(cause.whole, left).items():
                 if frame.weight >= _SHARED * min(left[place].excess, excess):
                     del left[place]
             left.pop(widest, None)
 
     def _narrowed(self, widest: Place, unusual: Mapping[Place, Surplus]) -> _Cause:
         """Of the frames that hold most of the excess, the least normal, and then the innermost."""
-        frames, (excess, normal) = self._frames(widest, unusual.keys()), unusual[widest]
+        frames, (excess, normal) = self._frames(widest, unusual), unusual[widest]
         holders = [
             place
             for place, frame in frames.items()
@@ -124,7 +122,7 @@ class Locator:
         ]
         holders.sort(key=lambda each: (unusual[each].normal, each))
         own = next((each for each in holders if self._is_own(each, frames[each].stack)), None)
-        least = unusual[own or holders[0]].normal + _EQUAL * excess
+        least = unusual[own or holders[0]].normal + min(_EQUAL * excess, self._step / 2)
         equals = [
             each
             for each in holders
@@ -143,30 +141,31 @@ class Locator:
 
     def _own_caller(self, place: Place) -> Place | None:
         """Of a library's frame, where the call has too much normal weight to stand out itself."""
-        heaviest = self._depths(max(self._through(place), key=self._weights.__getitem__))
-        frames = self._frames(place, heaviest.keys())
-        holders = (at for at, each in frames.items() if each.weight > _MOST * frames[place].weight)
-        innermost_first = sorted(holders, key=lambda at: (frames[at].depth, at))
-        return next((at for at in innermost_first if self._is_own(at, frames[at].stack)), None)
+        weigher, weights, through = self._weigher, self._weights, self._through(place)
+        most = _MOST * sum(map(weights.__getitem__, through))
+        for location in weigher.table.stacks[max(through, key=weights.__getitem__)]:
+            for each, is_own in zip(weigher.places_at(location), self._own.flags(location)):
+                if is_own:
+                    lacks = weigher.locations_of(each).isdisjoint
+                    if (
+                        sum(weights[e] for e in through if not lacks(weigher.table.stacks[e]))
+                        > most
+                    ):
+                        return each
+        return None
 
-    def _frames(self, place: Place, wanted: AbstractSet[Place]) -> dict[Place, _Frame]:
+    def _frames(self, place: Place, wanted: Collection[Place]) -> dict[Place, _Frame]:
         sums: dict[Place, tuple[float, float, int]] = {}
         for stack in self._through(place):
-            weight, depths = self._weights[stack], self._depths(stack)
-            for each in depths.keys() & wanted:
+            weight = self._weights[stack]
+            for each, depth in self._weigher.depths(stack, wanted).items():
                 total, moment, _ = sums.get(each, (0, 0, stack))
-                sums[each] = total + weight, moment + weight * depths[each], stack
+                sums[each] = total + weight, moment + weight * depth, stack
         return {at: _Frame(w, moment / w, stack) for at, (w, moment, stack) in sums.items()}
 
     def _find_through(self, place: Place) -> list[int]:
         lacks, stacks = self._weigher.locations_of(place).isdisjoint, self._weigher.table.stacks
         return [stack for stack in self._weights if not lacks(stacks[stack])]
-
-    def _find_depths(self, stack: int) -> dict[Place, int]:
-        """Each place's distance from the leaf."""
-        weigher = self._weigher
-        places = list(chain.from_iterable(map(weigher.places_at, weigher.table.stacks[stack])))
-        return dict(zip(reversed(places), reversed(range(len(places)))))
 
     def _is_own(self, place: Place, stack: int) -> bool:
         weigher = self._weigher

@@ -8,7 +8,7 @@ from operator import sub
 from statistics import median
 
 from symbolize_app.analysis.baseline import Baselines
-from symbolize_app.analysis.findings.causes import Locator, Site, Surplus
+from symbolize_app.analysis.findings.causes import CauseFinder, Site, Surplus
 from symbolize_app.analysis.findings.finding import Finding, FindingType, Priority, Trend
 from symbolize_app.analysis.findings.trend import KEPT, LEAST_SNAPSHOTS, Series, start_of_rise
 from symbolize_app.analysis.findings.weighing import StackSample, Weigher, sample_of
@@ -89,7 +89,7 @@ class _Node:
         self.rows: dict[Place | None, list[int]] = {None: self._totals}
         self._least = noise.material(_OF_OUTLIER_SHARE * median(self._totals))
         self._newest = self._sample(visible)
-        self._locator = Locator(weigher, own, self._newest)
+        self._finder = CauseFinder(weigher, own, self._newest)
         nanos = [each.time_nanos for each in captures]
         self._is_timed = all(0 < before < after for before, after in zip(nanos, nanos[1:]))
         self._times = [e - nanos[0] for e in nanos] if self._is_timed else range(len(nanos))
@@ -106,7 +106,7 @@ class _Node:
         warmed.sort(key=lambda each: self._series(each).rise, reverse=True)
         rising = {at: start for at, start in rising.items() if self._rises_without(at, warmed)}
         surpluses = {place: self._surplus(place) for place in rising if place}
-        places = list(self._locator.causes({p: e for p, e in surpluses.items() if e.excess > 0}))
+        places = list(self._finder.causes({p: e for p, e in surpluses.items() if e.excess > 0}))
         self.weigh(places)
         if not places:
             return {None: rising[None]} if None in rising else {}
@@ -133,7 +133,7 @@ class _Node:
         first, last, row = self._captures[start], self._captures[-1], self.rows[place]
         nanos = last.time_nanos - first.time_nanos if self._is_timed else 0
         trend = Trend(last.node, first, last, len(row) - start, row[start], row[-1], nanos)
-        site: Site | None = self._locator.site(place) if place else None
+        site: Site | None = self._finder.site(place) if place else None
         finding = Finding(
             FindingType.GROWTH,
             last.kind,
@@ -149,7 +149,7 @@ class _Node:
         """A warm-up and one tooth of a sawtooth add up to a straight line in their callers."""
         least = _WARM_UP_SHARE * self._series(place).rise
         large = takewhile(lambda each: self._series(each).rise >= least, warmed)
-        inner = next((e for e in large if not place or self._locator.is_within(e, place)), None)
+        inner = next((e for e in large if not place or self._finder.is_within(e, place)), None)
         if inner is None:
             return True
         rest = Series(self._times, list(map(sub, self.rows[place], self.rows[inner])))
@@ -157,12 +157,13 @@ class _Node:
 
     def _suspects(self) -> list[Place]:
         count, estimate = len(self._captures), self._weigher.estimate
+        enough = _SCREEN_SHARE * self._least
         indexes = {0, count // 2, 3 * count // 4} - {count - 1}
         earlier = [estimate(self._sample(self._captures[each])) for each in indexes]
         return [
             place
-            for place, weight in estimate(self._newest).items()
-            if weight - min(each.get(place, 0) for each in earlier) >= _SCREEN_SHARE * self._least
+            for place, weight in estimate(self._newest).above(enough).items()
+            if weight - min(each.at(place) for each in earlier) >= enough
         ]
 
     def _sample(self, capture: Capture) -> StackSample:
@@ -176,7 +177,7 @@ class _Node:
 
     def _is_higher(self, place: Place | None, start: int) -> bool:
         row = self.rows[place]
-        return row[-1] > row[start] and (place is None or self._locator.has(place))
+        return row[-1] > row[start] and (place is None or self._finder.has(place))
 
     def _series(self, place: Place | None) -> Series:
         return Series(self._times, self.rows[place])

@@ -9,7 +9,7 @@ from itertools import islice
 from statistics import median
 
 from symbolize_app.analysis.baseline import Baselines
-from symbolize_app.analysis.findings.causes import Locator, Site, Surplus
+from symbolize_app.analysis.findings.causes import CauseFinder, Site, Surplus
 from symbolize_app.analysis.findings.finding import Excess, Finding, FindingType, Priority
 from symbolize_app.analysis.findings.growth import followed_series
 from symbolize_app.analysis.findings.locks import is_lock_delay
@@ -23,7 +23,8 @@ from symbolize_app.analysis.views import KindView
 from symbolize_app.profile.table import Capture, SampleType
 
 _PLACES = 30  # about how many independent places of a node are heavy enough to be tested
-_SCREEN_RATIO, _SCREEN_SHARE = 1.4, 0.7  # loose, since an estimate must not lose a finding
+# What an estimate must show. Loose, so that it loses no finding.
+_SCREEN_RATIO, _OF_LEAST_RATIO, _SCREEN_SHARE = 1.4, 0.85, 0.7
 _LEAST_REST = 0.05  # of a total: less says nothing of a node's load
 _WEAK_EVIDENCE = 2.5  # times the usual least excess: with one peer, or outside own code
 _NEARLY_ALL = 0.75
@@ -72,7 +73,7 @@ class _Comparison:
         self._samples = [
             sample_of(each, self._least(node)) for node, each in enumerate(self._weights)
         ]
-        self._locators = [Locator(weigher, own, each) for each in self._samples]
+        self._finders = [CauseFinder(weigher, own, each) for each in self._samples]
         self._threshold = threshold(_PLACES * len(group))
 
     def findings(self, cut: set[str], series: Mapping[str, Sequence[Capture]]) -> Iterator[Finding]:
@@ -90,7 +91,7 @@ class _Comparison:
                 places = [sole]
             for place in places:
                 if not self._peers_reach(node, place, rows[place][node], series):
-                    yield self._finding(node, rows[place], self._locators[node].site(place))
+                    yield self._finding(node, rows[place], self._finders[node].site(place))
             if node in odd and not places:
                 yield self._finding(node, self._totals, None)
 
@@ -110,10 +111,10 @@ class _Comparison:
         return {
             node: [
                 place
-                for place in self._locators[node].causes(places)
+                for place in self._finders[node].causes(places)
                 if place not in places  # the caller of a library
                 or places[place].excess >= _WEAK_EVIDENCE * self._least(node)
-                or self._locators[node].site(place).is_own
+                or self._finders[node].site(place).is_own
             ]
             for node, places in unusual.items()
         }
@@ -135,19 +136,19 @@ class _Comparison:
 
         @cache
         def usual_rate(place: Place) -> float:
-            rates = sorted(estimates[each].get(place, 0) / self._lengths[each] for each in whole)
+            rates = sorted(estimates[each].at(place) / self._lengths[each] for each in whole)
             return rates[max(len(rates) - 2, 0) // 2]  # no node's peers have a lower median
 
         suspects = defaultdict(list)
+        ratio = max(_SCREEN_RATIO, _OF_LEAST_RATIO * self._noise.tolerance.least_ratio)
         for node in self._nodes:
             enough, estimated = _SCREEN_SHARE * self._least(node), {}
-            for place, weight in estimates[node].items():
-                if weight >= enough:
-                    usual = usual_rate(place) * self._lengths[node]
-                    expected = usual * self._load(node, weight, usual, self._usual[node])
-                    if weight - expected >= enough and weight >= _SCREEN_RATIO * expected:
-                        estimated[place] = Surplus(weight - usual, usual)
-            for place in self._locators[node].contenders(estimated):
+            for place, weight in estimates[node].above(enough).items():
+                usual = usual_rate(place) * self._lengths[node]
+                expected = usual * self._load(node, weight, usual, self._usual[node])
+                if weight - expected >= enough and weight >= ratio * expected:
+                    estimated[place] = Surplus(weight - usual, usual)
+            for place in self._finders[node].contenders(estimated):
                 suspects[place].append(node)
         return suspects
 

@@ -8,7 +8,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 LEAST_SNAPSHOTS = 3
-_LEAST_IN_LATE_WINDOW = 6
+_LEAST_IN_LATE_WINDOW = 5
 _SAMPLING_DEVIATIONS = 2.5
 # The part of its slope that a rise must keep in its last third. The end of any warm-up that slows
 # gradually looks nearly straight, so a window that starts late must keep more.
@@ -95,7 +95,7 @@ def _passes_earlier_peaks(series: Series, window: Series) -> bool:
 
 def _still_rises(series: Series, kept: float, quantum: float) -> bool:
     slope, third, weights = series.slope, series.last_third, series.weights
-    if third.slope < max(kept * slope, 2 * third.slope_error(series.scatter)):
+    if third.slope < max(kept * slope, 2.5 * third.slope_error(series.scatter)):
         return False
     # Its last fifth has too few points to prove a rise, and can only show that one has stopped.
     fifth = series.since(-max(len(weights) // 5, LEAST_SNAPSHOTS))

@@ -6,19 +6,19 @@ finding holds a good part of a node's weight, so a sample of the stacks, drawn b
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, count
 from typing import NamedTuple
 
-from symbolize_app.analysis.places import Place
+from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.binary.frames import Line
 from symbolize_app.profile.table import Capture, Table
 
 StackWeights = Mapping[int, int]
 
-_DRAWS = 16  # from the stacks that hold the least weight that matters
-_MOST_DRAWS = 2000
+_DRAWS = 10  # from the stacks that hold the least weight that matters
+_MOST_DRAWS = 500
 
 
 class StackSample(NamedTuple):
@@ -42,6 +42,27 @@ def sample_of(weights: StackWeights, least: float) -> StackSample:
     return StackSample(drawn, step)
 
 
+class Estimate(NamedTuple):
+    """The weight through each place, as a sample shows it."""
+
+    numbers: Mapping[tuple[str, str, int], int]
+    keys: Sequence[tuple[str, str, int]]
+    step: float
+    draws: Counter[int]
+    beyond: Mapping[int, float]
+
+    def at(self, place: Place) -> float:
+        number = self.numbers[place]
+        return self.draws.get(number, 0) * self.step + self.beyond.get(number, 0)
+
+    def above(self, least: float) -> dict[Place, float]:
+        step, beyond = self.step, self.beyond.get
+        weights = (
+            (number, draws * step + beyond(number, 0)) for number, draws in self.draws.items()
+        )
+        return {Place(*self.keys[number]): each for number, each in weights if each >= least}
+
+
 class Weigher:
     """Unnamed code is no place. By function, a place has no file or line."""
 
@@ -51,66 +72,71 @@ class Weigher:
         # Lines move from build to build, and names seldom do.
         builds = {table.mappings[each.program].build_id for each in captures}
         self.by = "line" if len(builds) == 1 else "function"
-        self._places: dict[int, tuple[Place, ...]] = {}
+        # Places go by number here, and start as plain tuples, which equal them and cost less.
+        numbers: dict[tuple[str, str, int], int] = defaultdict(count().__next__)
+        self._numbers_at = [
+            [numbers[f.name, f.filename, line] for f, line, _ in location.lines]
+            if self.by == "line"
+            else [numbers[each.function.name, "", 0] for each in location.lines]
+            for location in table.locations
+        ]
+        self._numbers, self._keys = dict(numbers), list(numbers)
+        self._locations: dict[int, list[int]] = defaultdict(list)
+        for location, own in enumerate(self._numbers_at):
+            for number in own:
+                self._locations[number].append(location)
 
     def place_of(self, line: Line) -> Place:
-        function = line.function
-        if self.by == "function":
-            return Place(function.name)
-        return Place(function.name, function.filename, line.line)
+        return Place(line.function.name) if self.by == "function" else line_place(line)
 
-    def places_at(self, location: int) -> tuple[Place, ...]:
+    def places_at(self, location: int) -> list[Place]:
         """Innermost first."""
-        if location not in self._places:
-            lines = self.table.locations[location].lines
-            self._places[location] = tuple(map(self.place_of, lines))
-        return self._places[location]
+        return [Place(*self._keys[each]) for each in self._numbers_at[location]]
 
-    def estimate(self, sample: StackSample) -> dict[Place, float]:
-        """A place with only a draw or two is left out."""
-        by_location: dict[int, float] = defaultdict(float)
+    def locations_of(self, place: Place) -> set[int]:
+        return set(self._locations[self._numbers[place]])
+
+    def depths(self, stack: int, places: Iterable[Place]) -> dict[Place, int]:
+        """For those of the places that the stack has, their distance from its leaf."""
+        frames = list(
+            chain.from_iterable(map(self._numbers_at.__getitem__, self.table.stacks[stack]))
+        )
+        depths = dict(zip(reversed(frames), reversed(range(len(frames)))))
+        numbered = ((place, self._numbers[place]) for place in places)
+        return {place: depths[number] for place, number in numbered if number in depths}
+
+    def estimate(self, sample: StackSample) -> Estimate:
+        draws, stacks = Counter[int](), self.table.stacks
+        beyond: dict[int, float] = defaultdict(float)  # a step, in the stacks that weigh more
         for stack, weight in sample.weights.items():
-            for location in set(self.table.stacks[stack]):
-                by_location[location] += weight
-        by_place: dict[Place, float] = defaultdict(float)
-        for location, weight in by_location.items():
-            if weight > sample.step:
-                for place in set(self.places_at(location)):
-                    by_place[place] += weight
-        return by_place
+            numbers = set[int]().union(*map(self._numbers_at.__getitem__, stacks[stack]))
+            draws.update(numbers)
+            if more := weight - sample.step:
+                for number in numbers:
+                    beyond[number] += more
+        return Estimate(self._numbers, self._keys, sample.step, draws, beyond)
 
     def weigh(
         self, places: Collection[Place], profiles: Iterable[StackWeights]
     ) -> dict[Place, list[int]]:
         """Each place's exact weight in each of the profiles."""
-        held = defaultdict(list)
-        for place in places:
+        bits: dict[int, int] = defaultdict(int)  # for a location, one for each place that it has
+        for index, place in enumerate(places):
             for location in self.locations_of(place):
-                held[location].append(place)
-        wanted, stacks, columns = set(held), self.table.stacks, []
+                bits[location] |= 1 << index
+        wanted_in, stacks, columns = set(bits).intersection, self.table.stacks, []
         for weights in profiles if places else ():
-            by_locations: dict[frozenset[int], int] = defaultdict(int)
+            by_bits: dict[int, int] = defaultdict(int)
             for stack, weight in weights.items():
-                if found := wanted.intersection(stacks[stack]):
-                    by_locations[frozenset(found)] += weight
-            column = dict.fromkeys(places, 0)
-            for locations, weight in by_locations.items():
-                for place in {place for location in locations for place in held[location]}:
-                    column[place] += weight
+                held = 0
+                for location in wanted_in(stacks[stack]):
+                    held |= bits[location]
+                by_bits[held] += weight
+            column = [0] * len(places)
+            for held, weight in by_bits.items():
+                while held:
+                    index = held.bit_length() - 1
+                    column[index] += weight
+                    held ^= 1 << index
             columns.append(column)
-        return {place: [each[place] for each in columns] for place in places}
-
-    def locations_of(self, place: Place) -> set[int]:
-        return self._locations[place]
-
-    @cached_property
-    def _locations(self) -> dict[tuple[str, str, int], set[int]]:
-        """By plain tuples, which equal places and are quicker to make."""
-        locations, by_line = defaultdict(set), self.by == "line"
-        for index, location in enumerate(self.table.locations):
-            for function, line, _ in location.lines:
-                key = (
-                    (function.name, function.filename, line) if by_line else (function.name, "", 0)
-                )
-                locations[key].add(index)
-        return locations
+        return dict(zip(places, map(list, zip(*columns))))
