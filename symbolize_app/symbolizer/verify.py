@@ -23,11 +23,12 @@ def verify_chains(
     chains: Mapping[int, Chain],
     elf_addresses: Sequence[int],
     symbols: SymbolTable,
-    display_names: dict[str, str] | Callable[[], dict[str, str]] | None = None,
+    known_names: Callable[[], Mapping[str, str]] = dict,
 ) -> dict[int, Resolved]:
     """The frames to show at each address. An address that lies in no function is left out.
 
-    `display_names` has any that are known already, or waits for those that are being made.
+    `known_names` gives the display names that need not be made here. It is called late, as it may
+    wait for them.
     """
     checked: dict[int, Chain] = {}
     holders: list[Symbol | None] = []
@@ -39,7 +40,7 @@ def verify_chains(
     frames = list(itertools.chain.from_iterable(checked.values()))
     keys = list(map(itemgetter(0, 1), frames))  # the linkage name and the file
     distinct = dict.fromkeys(keys)
-    known = display_names() if callable(display_names) else display_names or {}
+    known = known_names()
     shown = {name: known[name] for name, _ in distinct if name in known}
     shown |= demangle.display_names(name for name, _ in distinct if name not in shown)
     # Equal functions are one object, which later steps compare by identity.

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from itertools import chain
 
+from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.discarded import live_functions, split_at_discarded_end
-from symbolize_app.binary.dwarf.entries import (
-    next_call,
-    next_function,
-    sibling,
-    skip_children,
-)
+from symbolize_app.binary.dwarf.entries import next_call, next_function, sibling, skip_children
 from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.ranges import held_by, without
 from symbolize_app.binary.dwarf.signatures import GCC_FRAME_BASE, first_gcc_function, spot_functions
@@ -35,21 +31,26 @@ def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, CodeScope]:
     """The innermost scope at each of the sorted addresses that has one."""
     found: dict[int, CodeScope] = {}
     overlapped, addresses = split_at_discarded_end(unit, addresses)
-    for position, inside in chain(
-        live_functions(unit, overlapped), spot_functions(unit, addresses)
-    ):
+    located = chain(live_functions(unit, overlapped), spot_functions(unit, addresses))
+    for position, inside in located:
         entry, values, end = unit.entry_at(position)
         _search_scope(unit, CodeScope(entry, values, None), end, inside, found)
-    left = [each for each in addresses if each not in found]
-    # gcc writes most functions after all the types, so the search starts there and wraps around.
-    start = first_gcc_function(unit) if left else None
-    whole, is_marked = (unit.first_child, len(unit.data)), False
-    for span in [(start, len(unit.data)), (unit.first_child, start)] if start else [whole]:
-        left, met_mark = _search_span(unit, span, left, GCC_FRAME_BASE, found)
-        is_marked |= met_mark
-    if not is_marked and unit.abbreviations.has_siblings:  # so functions may have been passed over
-        _search_span(unit, whole, left, b"", found)
+    if left := [each for each in addresses if each not in found]:
+        _walk_unit(unit, left, found)
     return found
+
+
+def _walk_unit(unit: Unit, addresses: list[int], found: dict[int, CodeScope]) -> None:
+    """Walks as if gcc had written the unit, and again in full if that may have missed something."""
+    first, end = unit.first_child, len(unit.data)
+    # gcc writes most functions after all the types, so the walk starts there and wraps around.
+    start = first_gcc_function(unit) or first
+    is_gcc = False
+    for span in ((start, end), (first, start)):
+        addresses, met_mark = _search_span(unit, span, addresses, GCC_FRAME_BASE, found)
+        is_gcc |= met_mark
+    if not is_gcc and unit.abbreviations.has_siblings:
+        _search_span(unit, (first, end), addresses, b"", found)
 
 
 def _search_span(
@@ -59,11 +60,15 @@ def _search_span(
     marked_by: bytes,
     found: dict[int, CodeScope],
 ) -> tuple[list[int], bool]:
-    """The addresses that are left, and whether a function's entry held `marked_by`."""
+    """The addresses that are left, and whether a function had `marked_by` as its frame base."""
     data, (position, end), met_mark = unit.data, span, False
-    while addresses and (start := next_function(unit, position, marked_by)) and start < end:
+    while addresses and position < end and (start := next_function(unit, position, marked_by)):
+        if start >= end:
+            break
         entry, values, position = unit.entry_at(start)
-        met_mark = met_mark or data.find(marked_by, start, position) >= 0
+        if not met_mark and (frame_base := entry.slots.get(dw.AT_FRAME_BASE)):
+            is_one_byte = values[frame_base.position] == 1
+            met_mark = is_one_byte and data.find(marked_by, start, position) >= 0
         if inside := held_by(unit, entry, values, addresses):
             addresses = without(addresses, inside)
             _search_scope(unit, CodeScope(entry, values, None), position, inside, found)

@@ -5,7 +5,8 @@ default, it opens each function in one way: the abbreviation's code, the address
 a frame base that is one register. And as each function has a section of its own, the unit's
 ranges repeat that address and size. What matches both is the function; the rest are walked to.
 
-gcc gives every function one frame base, and so shows where a walk can start and what it can skip.
+gcc gives every function the same frame base, so those two bytes show where a walk can start and
+which subtrees it can skip.
 """
 
 from __future__ import annotations

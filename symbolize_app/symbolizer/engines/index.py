@@ -42,7 +42,7 @@ def look_up(index: Index, elf_addresses: Sequence[int]) -> dict[int, Resolved]:
     chains, symbols = index.chains(elf_addresses), index.symbols
     is_spelled_alike = index.facts.spelling == demangle.spelling()
     return verify_chains(
-        chains, elf_addresses, symbols, index.display_names if is_spelled_alike else None
+        chains, elf_addresses, symbols, lambda: index.display_names if is_spelled_alike else {}
     )
 
 

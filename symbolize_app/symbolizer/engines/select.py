@@ -63,7 +63,7 @@ class Engines:
         self._options, self._progress = options, progress
         self._engines = dict(zip(ENGINES, map(Once, (self._pprof, self._docker, self._builtin))))
         self._reported: set[Problem] = set()
-        self._display_names: Callable[[], dict[str, str]] | None = None
+        self._display_names: Callable[[], dict[str, str]] = dict
         if options.rebuild:  # asked for, so done even where nothing is left to resolve
             try:
                 self._engines["docker"]()
@@ -93,7 +93,7 @@ class Engines:
         if table.damage:
             losses += (Problem(EngineProblem.SYMBOLS_DAMAGED, details={"cause": table.damage}),)
         frames = verify_chains(result.chains, elf_addresses, table, self._display_names)
-        self._display_names = None
+        self._display_names = dict
         detail = max(result.detail, Detail.NAMES if table else Detail.NONE)
         return Resolution(engine, frames, detail, losses, tuple(passed_over))
 

@@ -138,3 +138,26 @@ def test_clangs_rarer_options(flags, shows, tmp_path):
     theirs = dwarf.llvm_chains(program, main, require("llvm-symbolizer-19"))
     theirs = {at: chain for at, chain in theirs.items() if chain[0].line}
     assert dwarf.resolve(program, theirs).chains == theirs
+
+
+NESTED = """
+#include <stdlib.h>
+void *volatile sink;
+static inline void grab(int n) { sink = malloc(n); sink = 0; }
+namespace app { struct Outer { struct Inner { static void *make(int n); }; }; }
+void *app::Outer::Inner::make(int n) {
+    struct Local { static __attribute__((noinline)) void run(int n) { grab(n + 1); } };
+    auto lambda = [n]() __attribute__((noinline)) { grab(n + 2); };
+    Local::run(n);
+    lambda();
+    return sink;
+}
+int main(int n, char **) { grab(n); return !app::Outer::Inner::make(n); }
+"""
+
+
+@pytest.mark.parametrize("flags", ["-gdwarf-5", "-gdwarf-2", "-flto", "-g1"])
+def test_gccs_functions_are_found_at_any_depth(flags, tmp_path):
+    run(tmp_path, f"g++ -O2 -g {flags} main.cc -o server", main_cc=NESTED)
+    chains = dwarf.resolve(tmp_path / "server", calls_to(tmp_path / "server", "malloc")).chains
+    assert [chain[0].linkage_name for chain in chains.values()] == ["grab"] * 3
