@@ -11,6 +11,7 @@ from symbolize_app.symbolizer.engines import builtin
 from tests.support import dwarf
 from tests.support.compiled import frames_of, run
 from tests.support.tools import require
+from tools.fuzz_targets import dwp
 
 CXX = "-O2 -g -gsplit-dwarf -fPIC -shared -nostdlib -Wl,--build-id first.cc second.cc -o server"
 RUSTC = (
@@ -103,3 +104,11 @@ def test_a_damaged_package_never_costs_the_outermost_frame(built, tmp_path_facto
     dwarf.with_sections(package, folder / "server.dwp", {f".debug_{name}": data})
     found = dwarf.resolve(shutil.copy(program, folder / "server"), chains).chains
     assert dwarf.names_only(found) == dwarf.names_only(chains)
+
+
+def test_each_seed_of_the_fuzz_target_completes_its_own_skeletons():
+    results = map(dwp.search, dwp.seeds())
+    assert [[bool(each.split) for each in result] for result in results] == [
+        [False, True],
+        [True, False],
+    ]
