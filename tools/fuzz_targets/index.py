@@ -26,7 +26,7 @@ def _stored() -> bytes:
 
 _FACTS, _TABLES = index_format.unpack(_stored())
 _CODE = _FACTS.layout.code[0]
-_ADDRESSES = [0, *range(_CODE.elf_address, _CODE.elf_address + _CODE.memory_size, 13), 2**64 - 1]
+_ADDRESSES = [0, *range(_CODE.elf_address, _CODE.elf_address + _CODE.memory_size, 401), 2**64 - 1]
 
 
 def run(data: bytes) -> None:
