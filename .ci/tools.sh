@@ -6,6 +6,7 @@ DEBIAN_PACKAGES=(
   g++ g++-aarch64-linux-gnu git graphviz iptables libc6-dbg libgoogle-perftools4 libjemalloc-dev
   libjemalloc2 linux-perf lld llvm llvm-19 mold nginx-light openssl patchelf podman procps
   qemu-user-static tinyproxy unzip zip zstd
+  firefox-esr webkit2gtk-driver xauth xvfb
   libabsl-dev libgoogle-glog-dev libclang-rt-19-dev
 )
 

@@ -8,15 +8,19 @@ from dataclasses import replace
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import CPU_TIME, Capture, SampleType
 
-_ALIKE = 1.1  # Go stops a capture up to 0.2 s late
+ALIKE = 1.1  # Go stops a capture up to 0.2 s late
+
+
+def accumulates(kind: str) -> bool:
+    """Whether a longer capture of that kind has more weight."""
+    return family(kind) in ("cpu", "contention")
 
 
 def common_length(captures: Sequence[Capture]) -> int:
     """The longest capture's nanoseconds, if the weights must be scaled to it to compare; else 0."""
     lengths = [each.duration_nanos for each in captures]
-    accumulates = all(family(each.kind) in ("cpu", "contention") for each in captures)
-    differ = min(lengths, default=0) > 0 and max(lengths) > _ALIKE * min(lengths)
-    return max(lengths) if accumulates and differ else 0
+    differ = min(lengths, default=0) > 0 and max(lengths) > ALIKE * min(lengths)
+    return max(lengths) if differ and all(accumulates(each.kind) for each in captures) else 0
 
 
 def scaled(capture: Capture, nanos: int) -> Capture:

@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
     for dump, cluster in zip(runs, shown):
         questions.tell_choices(args, dump, cluster)
     if args.output:
-        _write(args, runs, whole, shown, sample_type)
+        _write(args, runs, whole, shown, sample_type, scaled_to)
 
     before, after = (top(each, sample_type, args.by) for each in shown)
     diff = Diff(before, after, taken, scaled_to)
@@ -107,6 +107,7 @@ def _write(
     whole: list[Cluster],
     shown: list[Cluster],
     sample_type: SampleType,
+    scaled_to_nanos: int,
 ) -> None:
     if args.output.suffix.lower() in (".html", ".htm"):
         from symbolize_app.report.html import render_diff
@@ -114,8 +115,13 @@ def _write(
         titles = _title(args.base), _title(args.new)
         if titles[0] == titles[1]:
             titles = _title(args.base, parts=2), _title(args.new, parts=2)
-        binaries = runs[0].binaries + [e for e in runs[1].binaries if e not in runs[0].binaries]
-        data = render_diff(*shown, titles=titles, sample_type=sample_type, binaries=binaries)
+        data = render_diff(
+            *shown,
+            titles=titles,
+            sample_type=sample_type,
+            runs=runs,
+            scaled_to_nanos=scaled_to_nanos,
+        )
         what = "a flame graph in HTML"
     else:
         base, new = (

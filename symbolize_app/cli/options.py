@@ -119,6 +119,7 @@ def open_run(
             for_outputs=for_outputs,
             reuse_outputs=True,
             own=args.own,
+            for_source=bool(getattr(args, "source", None)),
             search_logs=None if getattr(args, "no_logs", False) else progress,
         )
         require_profiles(run, paths)

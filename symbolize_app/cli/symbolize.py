@@ -18,6 +18,7 @@ from symbolize_app.analysis.findings import findings_of
 from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.views import KindView, views_of
 from symbolize_app.cli import options
+from symbolize_app.cli.checkout import add_checkout, checkout_for
 from symbolize_app.cli.invocation import invocation_of
 from symbolize_app.dump.discover import Inputs, discover
 from symbolize_app.dump.paths import OUTPUT_SUFFIX, STALE_SUFFIX
@@ -38,7 +39,6 @@ from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import files
 from symbolize_app.util.errors import UsageError
-from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
 
 
@@ -53,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--port", type=_port, metavar="N", help="for --http (default: 8080)")
     add("--version", action="version", version=f"symbolize {__version__}")
     options.add_no_logs(parser)
+    add_checkout(parser, "in the report")
     options.add_source_options(parser)
 
 
@@ -72,6 +73,7 @@ def run(args: argparse.Namespace) -> int:
             inputs,
             symbolizer,
             for_outputs=True,
+            for_source=bool(args.source),
             own=args.own,
             search_logs=None if args.no_logs else progress,
         )
@@ -82,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
     wants_report = not args.no_report and code != UsageError.exit_code
     views = views_of(dump)
     findings = findings_of(dump, views)
-    if wants_report and _write_report(dump, views, findings, inputs, progress):
+    if wants_report and _write_report(args, dump, views, findings, inputs):
         results.append(("Report", _short(inputs.report_file)))
 
     if any(each.engine for each in dump.binaries) and (limitation := demangle.limitation()):
@@ -99,16 +101,20 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _write_report(
-    dump: Run, views: list[KindView], findings: list[Finding], inputs: Inputs, progress: Progress
+    args: argparse.Namespace,
+    dump: Run,
+    views: list[KindView],
+    findings: list[Finding],
+    inputs: Inputs,
 ) -> bool:
     from symbolize_app.report import html
 
-    file = inputs.report_file
+    file, progress = inputs.report_file, options.progress_for(args)
     if os.path.isfile(file) and _is_lesser(dump, inputs.is_whole, html.profiles_in(file)):
         progress.step("kept the fuller report of an earlier run")
         return False
     try:
-        page = html.render(dump, views, findings)
+        page = html.render(dump, views, findings, checkout_for(args, dump))
         file.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(file, page)
     except OSError as error:

@@ -13,6 +13,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from symbolize_app.cli.checkout import add_checkout, checkout_for
 from symbolize_app.cli.destination import check_destination, write_destination
 from symbolize_app.cli.options import add_no_logs, add_source_options, open_run, progress_for
 from symbolize_app.cli.question_options import add_paths
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--redact", action="store_true", help="replace node names and label values by aliases"
     )
     add_no_logs(parser)
+    add_checkout(parser, "in the ticket's report")
     add_source_options(parser)
 
 
@@ -54,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     for problem in dump.unused_files:
         progress.warn(problem)
     shareable, aliases = redacted(dump) if args.redact else (scrubbed(dump), {})
-    ticket = build_ticket(shareable, args.max_size, args.redact)
+    ticket = build_ticket(shareable, args.max_size, args.redact, checkout_for(args, dump))
     write_destination(args.output, ticket.zip)
     for name, alias in aliases.items():
         progress.notice(f"{alias} stands for {name}")

@@ -20,12 +20,14 @@ from symbolize_app.analysis.timeline import History, history
 from symbolize_app.analysis.top import top
 from symbolize_app.cli import question_options, questions
 from symbolize_app.cli.arguments import pattern
+from symbolize_app.cli.checkout import add_checkout, checkout_for
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.table import SampleType
 from symbolize_app.report.json.cluster import timeline_json, top_json
 from symbolize_app.report.text import timeline
 from symbolize_app.report.text.cluster import terminal_width
 from symbolize_app.report.text.top import ROWS, top_text
+from symbolize_app.util.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,11 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--callers", type=pattern, metavar="RE", help="rank the callers of such functions")
     add("--over-time", action="store_true", help="show each node's snapshots side by side")
+    add_checkout(parser, "under --by line")
     question_options.add_question_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.source and (args.by != "line" or args.over_time):
+        raise UsageError("--source goes with --by line, and not with --over-time")
     dump = questions.run_selected(args, args.paths)
+    checkout = checkout_for(args, dump)
     whole, sample_type = questions.ask(args, dump)
     cluster = questions.with_frame_options(args, dump, whole)
     questions.require_samples([whole], [cluster])
@@ -54,10 +60,11 @@ def run(args: argparse.Namespace) -> int:
         if args.over_time:
             rows = args.limit or timeline.ROWS
             return timeline.timeline_text(cluster, sample_type, histories, rows, width)
-        return top_text(ranked, limit or ROWS, args.sort, width)
+        return top_text(ranked, limit or ROWS, args.sort, width, checkout)
 
     def json() -> object:
-        result, over_time = top_json(ranked, limit, args.sort), timeline_json(histories, limit)
+        result = top_json(ranked, limit, args.sort, checkout)
+        over_time = timeline_json(histories, limit)
         for node in result["nodes"]:
             node.update(over_time.get(node["node"], {}))
         return result

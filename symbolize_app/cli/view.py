@@ -15,6 +15,7 @@ from pathlib import Path
 from symbolize_app.analysis.selection import cluster_of, kinds
 from symbolize_app.analysis.views import views_of
 from symbolize_app.cli import options
+from symbolize_app.cli.checkout import checkout_for
 from symbolize_app.cli.dispatch import INTERRUPTED
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.pipeline.outputs import named_file, write_outputs
@@ -56,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
             raise SymbolizeError(f"{describe(error.problem)}; see `doctor`") from error
         progress.step(f"serving the report, as {describe(error.problem)}")
         with _until_interrupted():
-            serve.serve(html.render(dump, views_of(dump)), port, _announce)
+            page = html.render(dump, views_of(dump), checkout=checkout_for(args, dump))
+            serve.serve(page, port, _announce)
         return INTERRUPTED
 
     # Under the cache, as Docker on a Mac may share nothing but the home folder.

@@ -34,6 +34,7 @@ def symbolize_dump(
     for_outputs: bool = False,
     reuse_outputs: bool = False,
     own: re.Pattern[str] | None = None,
+    for_source: bool = False,
     search_logs: Progress | None = None,
 ) -> Run:
     """One bad profile or binary never stops the rest: the run says what became of each.
@@ -41,6 +42,7 @@ def symbolize_dump(
     Runs that are to be compared share a `table`. Only the profiles that `select` takes are named.
     `for_outputs` keeps what `outputs.py` needs. With `reuse_outputs`, an earlier run's outputs
     stand in for debug info that is gone. Logs are searched only with a `Progress` as `search_logs`.
+    `for_source` also reads the checksums of source files.
     """
     table = table or Table()
     loader = Loader(table, for_outputs, reuse_outputs)
@@ -66,6 +68,7 @@ def symbolize_dump(
         symbolizer.unused_files(),
         own or _own_in_manifest(inputs),
         logs,
+        source_md5s=symbolizer.source_md5s() if for_source else {},
     )
 
 

@@ -92,6 +92,7 @@ class Run:
     unused_files: list[Problem] = field(default_factory=list)  # of --symbols and --map
     own: re.Pattern[str] | None = None  # what counts as own code, where a manifest or --own says
     logs: Logs = field(default_factory=Logs)
+    source_md5s: dict[str, set[bytes]] = field(default_factory=dict)  # by path; only for --source
 
     @property
     def captures(self) -> list[Capture]:

@@ -143,6 +143,16 @@ class BuildFiles:
         """Those that lie in a function or a PLT stub."""
         return {*filter(self.symbols().at, elf_addresses), *self.stubs_among(elf_addresses)}
 
+    def source_md5s(self) -> dict[str, set[bytes]]:
+        """Empty where the debug file would have to be downloaded, or cannot be read."""
+        from symbolize_app.binary.dwarf.checksums import source_md5s
+
+        with suppress(SymbolizeError, OSError):
+            if debug_file := self.debug_file_at_hand():
+                with open_elf(debug_file.path) as elf:
+                    return source_md5s(elf)
+        return {}
+
     def bytes_downloaded(self) -> int:
         return self._locator.bytes_downloaded(self.wanted.build_id)
 

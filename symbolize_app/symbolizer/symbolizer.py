@@ -166,6 +166,15 @@ class Symbolizer:
         code = Code(resolver.files.wanted, self._locator(module.servers))
         return PossibleBuild(module, match, resolver, self._matcher.usage, code)
 
+    def source_md5s(self) -> dict[str, set[bytes]]:
+        """The digests of source files in the debug files that are at hand, by their paths."""
+        found: dict[str, set[bytes]] = {}
+        for resolver in self._resolvers.values():
+            if resolver.binary.name and not resolver.binary.system:
+                for path, digests in resolver.files.source_md5s().items():
+                    found.setdefault(path, set()).update(digests)
+        return found
+
     def _match_by_name(self, position: int, query: Query) -> _Job:
         query = query._replace(call_sites=Once(query.call_sites))
         chosen = self._matcher.by_name(query.module, lambda match: self._normalize(query, match))

@@ -31,7 +31,7 @@ def chromium():
 class Report:
     """A report in a tab. Each action returns once the page has drawn its result."""
 
-    ROW_HEIGHT = 20
+    ROW_HEIGHT, FOLD_HEIGHT = 22, 15
 
     def __init__(self, page):
         self.page = page
@@ -40,8 +40,22 @@ class Report:
         fragment = self.page.evaluate("location.hash")
         self.page.wait_for_selector(f'html[data-drawn="{fragment}"]', state="attached")
 
+    def back(self):
+        self.page.go_back()
+        self.settle()
+
     def text(self, selector):
-        return self.page.locator(selector).inner_text()
+        return " ".join(self.page.locator(selector).inner_text().split())
+
+    def rows(self, selector):
+        """For each such element: its first title or else its text, then its exact numbers."""
+        rows = self.page.locator(selector).evaluate_all(
+            """(rows) => rows.map((row) => [
+              row.querySelector("[title]:not(data)")?.title || row.firstChild.textContent,
+              ...[...row.querySelectorAll("data")].map((each) => Number(each.value)),
+            ])"""
+        )
+        return list(map(tuple, rows))
 
     def click(self, selector):
         self.page.click(selector)
@@ -52,43 +66,50 @@ class Report:
             self.page.keyboard.press(key)
         self.settle()
 
+    def options(self):
+        if not self.page.is_visible("#options"):
+            self.page.click("#more")
+        return self
+
     def choose(self, **labels):
         for field, label in labels.items():
-            self.page.select_option(f"#{field}", label=label)
-        self.settle()
+            self.options().page.select_option(f"#{field}", label=label)
+            self.settle()
 
     def search(self, text):
         self.page.fill("#search", text)
         self.settle()
 
-    def add_label(self, text):
-        self.page.fill("#label", text)
+    def add(self, field, text):
+        """A filter: label, focus, ignore or hide."""
+        self.options().page.fill(f"#{field}", text)
         self.press("Enter")
 
     def total(self):
-        return int(self.page.get_attribute("#total strong", "title").replace(",", ""))
+        return float(self.page.get_attribute("#total data", "value"))
 
-    def functions(self):
-        """Every row of the function table: the full name, then the exact numbers."""
-        rows = self.page.evaluate(
-            """() => {
-              const more = document.querySelector("#show-more");
-              while (!more.hidden) more.click();
-              return [...document.querySelectorAll("#functions tbody tr")].map((row) => [
-                row.querySelector("button").title,
-                ...[...row.querySelectorAll("data")].map((each) => Number(each.value)),
-              ]);
-            }"""
-        )
-        return list(map(tuple, rows))
+    def places(self):
+        """Every row of the table: the full name, then the exact numbers."""
+        self.page.eval_on_selector("#show-more", "(more) => { while (!more.hidden) more.click() }")
+        return self.rows("#places tbody tr")
 
-    def hover(self, share, row):
-        """The tooltip's lines for the frame at this share of the width, in this visible row."""
-        self.page.hover("canvas", position=self._position(share, row))
+    def nodes(self):
+        """Each node's total."""
+        return {name: total for name, *_, total in self.rows("#node-list [data-node] .node-line")}
+
+    def scroll_top(self):
+        return self.page.eval_on_selector("#graph", "(graph) => graph.scrollTop")
+
+    def hover(self, share, row, folds=0):
+        """The tooltip's lines for the frame at this share of the width, in this visible row.
+
+        `folds` of the rows down to it, itself included, are folded library frames.
+        """
+        self.page.hover("canvas", position=self._position(share, row, folds))
         return self.tooltip()
 
-    def zoom(self, share, row):
-        self.page.click("canvas", position=self._position(share, row))
+    def zoom(self, share, row, folds=0):
+        self.page.click("canvas", position=self._position(share, row, folds))
         self.settle()
 
     def tooltip(self):
@@ -107,6 +128,7 @@ class Report:
             [round(x), (row + 1) * self.ROW_HEIGHT - 4],
         )
 
-    def _position(self, share, row):
+    def _position(self, share, row, folds=0):
         width = self.page.locator("canvas").bounding_box()["width"]
-        return {"x": share * width, "y": (row + 0.5) * self.ROW_HEIGHT}
+        bottom = (row + 1 - folds) * self.ROW_HEIGHT + folds * self.FOLD_HEIGHT
+        return {"x": share * width, "y": bottom - 7}

@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 _OPCODE_BASE_AT = 5  # past the header's length
 
 
-def source_md5s(elf: ElfFile, paths: Collection[str]) -> dict[str, set[bytes]]:
+def source_md5s(elf: ElfFile, paths: Collection[str] | None = None) -> dict[str, set[bytes]]:
     """The 16-byte digests recorded for each path, which is spelled as in a frame.
 
     A path with none is left out. One has several if units were built from different versions of
-    it. This reads all line tables, so ask for all paths at once. Raises `BadElf`.
+    it. This reads all line tables, so ask for all paths at once; None is every path.
+    Raises `BadElf`.
     """
     found: dict[str, set[bytes]] = {}
     with suppress(*DAMAGE):  # what was found before the damage still holds
@@ -36,7 +37,7 @@ def source_md5s(elf: ElfFile, paths: Collection[str]) -> dict[str, set[bytes]]:
             if sections.line.number(offset + start, 2) == 5:
                 table = sections.line.read(offset, size)
                 for path, digest in _digests(sections, table, start + 4, offset_size):
-                    if path in paths:
+                    if paths is None or path in paths:
                         found.setdefault(path, set()).add(digest)
             offset += size
     return found

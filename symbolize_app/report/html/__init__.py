@@ -7,21 +7,28 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from symbolize_app.analysis.baseline import Baselines
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff
-from symbolize_app.analysis.findings.finding import Finding
+from symbolize_app.analysis.findings import findings_of
+from symbolize_app.analysis.findings.finding import Finding, Trend
+from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.analysis.selection import series_of
 from symbolize_app.analysis.top import top
 from symbolize_app.analysis.views import KindView
-from symbolize_app.pipeline.run import BinaryRecord, Run
+from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.table import SampleType
 from symbolize_app.report.builds import Builds
 from symbolize_app.report.html import tables
+from symbolize_app.report.html.findings import finding_list, no_findings
 from symbolize_app.report.html.graph_data import Side, graph_data
 from symbolize_app.report.html.markup import join
-from symbolize_app.report.html.nodes import node_list, notice, outlier_list
-from symbolize_app.report.html.page import Section, page
-from symbolize_app.report.overview import overview, subject
-from symbolize_app.report.weights import format_change, format_weight
+from symbolize_app.report.html.nodes import node_list, notice
+from symbolize_app.report.html.page import KindSection, Page
+from symbolize_app.report.html.snapshots import thinned
+from symbolize_app.report.overview import overview
+from symbolize_app.report.source import Checkout
+from symbolize_app.report.weights import format_weight
 
 _PROFILE_COUNT = b"<!-- %d profiles -->\n"
 _HIDDEN = (
@@ -30,12 +37,29 @@ _HIDDEN = (
 )
 
 
-def render(run: Run, views: Sequence[KindView], findings: Sequence[Finding] = ()) -> bytes:
-    """Every kind that the run has, with the numbers and the hidden frames of `top`."""
-    builds = Builds(run.binaries, [each.whole for each in views])
-    binaries, profiles = tables.binaries(builds.binaries()), tables.profiles(run.profiles)
-    html = page(run.title, overview(run), list(map(_section, views)), binaries, profiles, _HIDDEN)
-    return html + _PROFILE_COUNT % len(run.profiles)
+def render(
+    run: Run,
+    views: Sequence[KindView],
+    findings: Sequence[Finding] | None = None,
+    checkout: Checkout | None = None,
+) -> bytes:
+    """Every kind that the run has, with the numbers and the hidden frames of `top`.
+
+    Pass the run's `findings` where they are known already. Source comes only from `checkout`.
+    """
+    findings = findings_of(run, views) if findings is None else findings
+    own_code = OwnCode(run.table, run.own)
+    sides = {each.whole.kind: _side(each, findings) for each in views if each.whole.nodes}
+    page = Page(
+        run.title,
+        overview(run),
+        [_section(each, sides.get(each.whole.kind), own_code, checkout) for each in views],
+        tables.binaries(Builds(run.binaries, [each.whole for each in views]).binaries()),
+        finding_list(findings, sides, checkout) if findings else no_findings(run, views),
+        tables.profiles(run.profiles),
+        _HIDDEN,
+    )
+    return page.to_bytes() + _PROFILE_COUNT % len(run.profiles)
 
 
 def profiles_in(report: Path) -> int | None:
@@ -53,37 +77,58 @@ def render_diff(
     *,
     titles: tuple[str, str],
     sample_type: SampleType,
-    binaries: Sequence[BinaryRecord] = (),
+    runs: Sequence[Run],
+    scaled_to_nanos: int,
 ) -> bytes:
-    """The stacks as they are: filter and hide first. `titles` are the base's and the new one's.
+    """The stacks as they are: filter, scale and hide first. The base is first in each pair.
 
     The clusters share a table, and each has a node with `sample_type`.
     """
     diff = Diff(top(base, sample_type), top(new, sample_type))
-    sides = [Side("new", "New", diff.new.cluster), Side("base", "Base", diff.base.cluster)]
-    section = Section(
+    sides = {"New": diff.new.cluster, "Base": diff.base.cluster}
+    drawn = [
+        Side(sides["New"], Baselines(runs[1])),
+        Side(sides["Base"], Baselines(runs[0]), is_base=True),
+    ]
+    node_lists = [node_list(each, sample_type, title) for title, each in sides.items()]
+    section = KindSection(
         new.kind,
-        notice=join(notice(side.cluster, side.title) for side in sides),
-        nodes=join(node_list(side, sample_type) for side in sides),
-        top=tables.top_changes(diff),
-        total=format_change(diff.total.change, sample_type.unit),
-        data=graph_data(sides, sample_type),
+        join(notice(each, title) for title, each in sides.items()),
+        join([tables.top_changes(diff), *node_lists]),
+        graph_data(drawn, sample_type, OwnCode(new.table, runs[1].own)),
     )
-    summary = f"What changed in {subject(new, sample_type)}"
-    builds = Builds(binaries, [base, new])
-    return page(" → ".join(titles), summary, [section], tables.binaries(builds.binaries()))
+    summary = f"What changed in the {new.kind} profiles"
+    if new.filters:
+        summary += f" with {' and '.join(new.filters)}"
+    if scaled_to_nanos:
+        summary += f", as rates for each {format_weight(scaled_to_nanos, 'nanoseconds')}"
+    binaries = runs[0].binaries + [e for e in runs[1].binaries if e not in runs[0].binaries]
+    listed = tables.binaries(Builds(binaries, [base, new]).binaries())
+    return Page(" → ".join(titles), summary, [section], listed).to_bytes()
 
 
-def _section(view: KindView) -> Section:
-    side, kind = Side("all", "", view.visible), view.whole.kind
-    if not side.cluster.nodes:
-        return Section(kind, notice(side.cluster, f"No {kind} data"), node_list(side, None))
+def _side(view: KindView, findings: Sequence[Finding]) -> Side:
+    """With the snapshots that there is room for, and all that a finding speaks of."""
+    run, cluster = view.run, view.visible
+    signs = (sign for each in findings for sign in (each, *each.also))
+    trends = [each for sign in signs for each in sign.figures if isinstance(each, Trend)]
+    needed = [*cluster.nodes, *(e.first for e in trends), *(e.last for e in trends)]
+    snapshots = thinned(series_of(run, cluster.kind), {each.path for each in needed})
+    for own in snapshots.by_node.values():
+        own.update(zip(list(own), run.hidden.cut(list(own.values()))))
+    return Side(cluster, Baselines(run), snapshots)
+
+
+def _section(
+    view: KindView, side: Side | None, own_code: OwnCode, checkout: Checkout | None
+) -> KindSection:
+    cluster = view.whole
+    if side is None:
+        return KindSection(cluster.kind, notice(cluster), node_list(cluster, None))
     sample_type = view.top.sample_type
-    return Section(
-        kind,
-        notice=notice(view.top.cluster, f"Incomplete {kind} data"),
-        nodes=join([outlier_list(side, view.top), node_list(side, sample_type, view.run.profiles)]),
-        top=tables.top_functions(view.top),
-        total=format_weight(view.top.overall.total, sample_type.unit),
-        data=graph_data([side], sample_type),
+    return KindSection(
+        cluster.kind,
+        notice(view.top.cluster),
+        join([tables.top_functions(view.top), node_list(cluster, sample_type)]),
+        graph_data([side], sample_type, own_code, view.run.profiles, checkout),
     )

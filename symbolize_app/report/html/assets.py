@@ -9,9 +9,10 @@ from graphlib import TopologicalSorter
 
 from symbolize_app.util.resources import template
 
-_STYLE_SHEETS = ("base", "page", "tables", "explorer")  # later ones override earlier ones
-_IMPORT = re.compile(r'^import \{[\w\s,]+\} from "\./(\w+)\.js";\n', re.MULTILINE)
-_EXPORT = re.compile(r"^export ", re.MULTILINE)
+# Later ones override earlier ones.
+_STYLE_SHEETS = ("base", "page", "findings", "tables", "explorer", "sidebar")
+_IMPORT = re.compile(r'^import (\{[\w\s,]+\}) from "\./(\w+)\.js";$', re.MULTILINE)
+_EXPORT = re.compile(r"^export ((?:async )?\w+ (\w+))", re.MULTILINE)
 
 
 def style() -> str:
@@ -19,20 +20,24 @@ def style() -> str:
 
 
 def script() -> str:
-    """The modules in one scope, each after those that it imports.
-
-    So a top-level name must be unique among them, and an import cannot rename.
-    """
+    """The modules as one script, each after those that it imports. An import cannot rename."""
     sources: dict[str, str] = {}
+    imports: dict[str, list[str]] = {}
     wanted = ["main"]
     while wanted:
         name = wanted.pop()
         if name not in sources:
             sources[name] = template(f"report/js/{name}.js")
-            wanted += _IMPORT.findall(sources[name])
-    imports = {name: _IMPORT.findall(source) for name, source in sources.items()}
-    joined = "".join(sources[name] for name in TopologicalSorter(imports).static_order())
-    return _EXPORT.sub("", _IMPORT.sub("", joined))
+            imports[name] = [module for _, module in _IMPORT.findall(sources[name])]
+            wanted += imports[name]
+    ordered = TopologicalSorter(imports).static_order()
+    return "const modules = {};\n" + "".join(_as_block(name, sources[name]) for name in ordered)
+
+
+def _as_block(name: str, source: str) -> str:
+    exported = ", ".join(each for _, each in _EXPORT.findall(source))
+    body = _EXPORT.sub(r"\1", _IMPORT.sub(r"const \1 = modules.\2;", source))
+    return f"{{\n{body}modules.{name} = {{ {exported} }};\n}}\n"
 
 
 def content_policy(script: str, style: str) -> str:

@@ -1,97 +1,158 @@
-"""What the script needs to draw one kind: the samples, and the choices that its toolbar offers."""
+"""What the script needs to draw one kind: its nodes, their captures, and the samples."""
 
 from __future__ import annotations
 
+from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from typing import NamedTuple
 
+from symbolize_app.analysis import rates
+from symbolize_app.analysis.baseline import Baselines
 from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.gaps import file_problem
+from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.pipeline.run import ProfileRecord
 from symbolize_app.profile.table import Capture, SampleType
-from symbolize_app.report.html.columns import pack
-from symbolize_app.report.html.stacks import LEFT_OUT, numbered, stack_columns
+from symbolize_app.report.html.columns import Columns, Header, numbered, pack
+from symbolize_app.report.html.frames import frame_columns
+from symbolize_app.report.html.snapshots import NO_SNAPSHOTS, Snapshots
+from symbolize_app.report.html.stacks import LEFT_OUT, stack_columns
+from symbolize_app.report.overview import kind_title, utc_time
+from symbolize_app.report.source import Checkout
 from symbolize_app.report.text import printable
+from symbolize_app.report.wording import describe
 from symbolize_app.util.units import plural
 
 
 class Side(NamedTuple):
-    """A cluster on the page. A diff has two, which share a table."""
+    """A cluster on the page, with its frames hidden. A diff has two, which share a table."""
 
-    id: str
-    title: str  # empty for a lone side
     cluster: Cluster
+    baselines: Baselines
+    snapshots: Snapshots = NO_SNAPSHOTS
+    is_base: bool = False
 
-    def node_id(self, name: str) -> str:
-        """A lone node is the whole side."""
-        return f"{self.id}.{printable(name)}" if len(self.cluster.nodes) > 1 else self.id
 
+def graph_data(
+    sides: Sequence[Side],
+    default: SampleType,
+    own_code: OwnCode,
+    records: Sequence[ProfileRecord] = (),
+    checkout: Checkout | None = None,
+) -> str:
+    cluster = sides[0].cluster
+    table, by_path = cluster.table, {each.path: each for each in records}
+    nodes: list[Header] = []
+    captures: list[Capture] = []
+    for side in sides:
+        for node, series in _nodes(side):
+            listed = [_capture(*each, by_path) for each in series.items()]
+            nodes.append({**node, "captures": listed})
+            captures += series.values()
 
-def graph_data(sides: Sequence[Side], default: SampleType) -> str:
-    """The first side is shown at first, against the second if there is one."""
-    table = sides[0].cluster.table
-    nodes = [node for side in sides for node in side.cluster.nodes]
-    header, columns, shortened = stack_columns(table, nodes)
-    label_sets = numbered(chain.from_iterable(node.labels for node in nodes))
-    columns["sampleLabels"] = [label_sets[each] for node in nodes for each in node.labels]
-    columns["sampleSource"] = [source for source, node in enumerate(nodes) for _ in node.stacks]
-    types = numbered(each for node in nodes for each in node.values)
-    for each, index in types.items():
-        values = (node.values.get(each, [0] * len(node.stacks)) for node in nodes)
-        columns[f"value{index}"] = list(chain.from_iterable(values))
+    stacks = stack_columns(table, captures)
+    header, columns = frame_columns(table, stacks.locations, own_code, checkout)
+    label_sets = numbered(chain.from_iterable(each.labels for each in captures))
+    types = numbered(each for capture in captures for each in capture.values)
     header.update(
-        nodeNames=[printable(node.node) for node in nodes],
-        subjects=list(_subjects(sides)),
-        defaultBaseline=sides[1].id if sides[1:] else "",
-        types=list(_types(types, nodes)),
+        title=kind_title(cluster.kind),
+        nodes=nodes,
+        absent=[
+            {
+                "name": printable(e.node or ""),
+                "isBase": side.is_base,
+                "reason": printable(describe(e)),
+            }
+            for side in sides
+            for e in side.cluster.absent
+        ],
+        types=list(_types(types, captures)),
         defaultType=types[default],
         labelSets=[
             [(printable(key), printable(str(value))) for key, value, _ in table.label_sets[each]]
             for each in label_sets
         ],
-        leftOut=_left_out(shortened),
+        alikeLengths=rates.ALIKE if rates.accumulates(cluster.kind) else None,
+        thinnedOut=list(_thinned_out(stacks.shortened, sides[0].snapshots)),
     )
-    return pack(header, columns)
+    return pack(header, columns | stacks.columns | _sample_columns(captures, label_sets, types))
 
 
-def _subjects(sides: Sequence[Side]) -> Iterator[dict[str, object]]:
-    """What can be shown or compared with. A source is a node's index among all the sides'."""
-    first = 0
-    for side in sides:
-        nodes = side.cluster.nodes
-        sources = list(range(first, first + len(nodes)))
-        first += len(nodes)
-        if len(nodes) > 1 and side.title:
-            yield {"id": side.id, "label": side.title, "sources": sources}
-        elif len(nodes) > 1:
-            # A node is compared with the mean, as it is no match for the sum.
-            yield {
-                "id": side.id,
-                "label": "All nodes",
-                "sources": sources,
-                "meanLabel": "Cluster mean",
-            }
-        for source, node in zip(sources, nodes):
-            label = printable(f"{side.title}: {node.node}" if side.title else node.node)
-            yield {"id": side.node_id(node.node), "label": label, "sources": [source]}
+def _type_name(sample_type: SampleType, others: Sequence[SampleType]) -> str:
+    """With its unit only where the name alone is ambiguous."""
+    is_plain = Counter(each.name for each in others)[sample_type.name] <= 1
+    return printable(sample_type.name if is_plain else "/".join(sample_type))
 
 
-def _types(types: dict[SampleType, int], nodes: Sequence[Capture]) -> Iterator[dict[str, object]]:
-    uses = Counter(each.name for each in types)
+def _nodes(side: Side) -> Iterator[tuple[Header, dict[int, Capture]]]:
+    cluster = side.cluster
+    peers, indexes = side.baselines.of(cluster), numbered(each.node for each in cluster.nodes)
+    for current in cluster.nodes:
+        series = side.snapshots.by_node.get(current.node) or {1: current}
+        choices = [each for each in cluster.choices if each.node == current.node]
+        node: Header = {
+            "name": printable(current.node),
+            "isBase": side.is_base,
+            "peers": [indexes[each.node] for each in peers[current.node]],  # among its side's
+            "current": [each.path for each in series.values()].index(current.path),
+            "choices": [printable(f"{each.path}: {describe(each)}") for each in choices],
+        }
+        yield node, series
+
+
+def _capture(number: int, capture: Capture, records: Mapping[str, ProfileRecord]) -> Header:
+    record = records.get(capture.path)
+    problem = record and file_problem(record)
+    time = capture.time_nanos
+    return {
+        "number": number,
+        "samples": len(capture.stacks),
+        "seconds": time / 1e9,
+        "time": f"{utc_time(time):%Y-%m-%d %H:%M:%S}" if time >= 10**9 else "",
+        "length": capture.duration_nanos,
+        "status": record and record.status.value,
+        "named": record and record.named_share,
+        "problem": problem and printable(describe(problem)),
+    }
+
+
+def _types(types: Mapping[SampleType, int], captures: Sequence[Capture]) -> Iterator[Header]:
     for each, index in types.items():
         yield {
-            "name": printable(each.name if uses[each.name] == 1 else "/".join(each)),
+            "name": _type_name(each, list(types)),
             "unit": each.unit,
             "column": f"value{index}",
-            "lacking": [source for source, node in enumerate(nodes) if each not in node.values],
+            "lacking": [at for at, capture in enumerate(captures) if each not in capture.values],
         }
 
 
-def _left_out(shortened: int) -> str:
-    if not shortened:
-        return ""
-    return (
-        f"To keep this file small, the {plural(shortened, 'lightest stack')} stand under "
-        f"{LEFT_OUT}. Flat weights are exact; cumulative ones can be low. "
-        "The top command has them all."
-    )
+def _sample_columns(
+    captures: Sequence[Capture], label_sets: Mapping[int, int], types: Mapping[SampleType, int]
+) -> Columns:
+    labels = chain.from_iterable(each.labels for each in captures)
+    columns: Columns = {"sampleLabels": array("I", map(label_sets.__getitem__, labels))}
+    for each, index in types.items():
+        values = (capture.values.get(each, repeat(0, len(capture.stacks))) for capture in captures)
+        try:
+            columns[f"value{index}"] = array("q", chain.from_iterable(values))
+        except OverflowError:  # a sum or a change of unit can pass 64 bits
+            columns[f"value{index}"] = [
+                value for e in captures for value in e.values.get(each, [0] * len(e.stacks))
+            ]
+    return columns
+
+
+def _thinned_out(shortened: int, snapshots: Snapshots) -> Iterator[str]:
+    if shortened:
+        yield (
+            f"To keep this file small, the {plural(shortened, 'lightest stack')} keep only their "
+            f"leaf, under {LEFT_OUT}. Totals are exact, as are flat weights under All frames; "
+            "others can be low. The top command has them all."
+        )
+    if snapshots.kept < snapshots.total:
+        yield (
+            f"To keep this file small, it has {snapshots.kept:,} of the {snapshots.total:,} "
+            "snapshots, evenly spaced. top --over-time has them all."
+        )

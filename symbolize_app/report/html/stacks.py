@@ -1,109 +1,90 @@
-"""The samples of some captures as columns: locations, not frames, and each stack once."""
+"""The distinct stacks of some captures as a prefix tree, from which `calls.js` starts."""
 
 from __future__ import annotations
 
+import math
 from array import array
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import accumulate, chain, count
-from typing import NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import NamedTuple
 
 from symbolize_app.binary.frames import Function, Line
 from symbolize_app.profile.table import NO_STACK, Capture, Location, Table
-from symbolize_app.report.text import printable
-from symbolize_app.report.wording import why_unnamed
+from symbolize_app.report.html.columns import Columns, numbered
 
-# For one kind. At worst a location takes two bytes of the file, and as many in the browser.
+# For one kind. At worst a location takes two bytes of the file.
 MAX_LOCATIONS = 4_000_000
 LEFT_OUT = "[callers left out]"
-_INLINED, _SHARED = 1, 2  # as in tree.js
-
-_Item = TypeVar("_Item", bound=Hashable)
+_CUT_DEPTH = 2  # LEFT_OUT and the leaf
+_GRADES_PER_DOUBLING = 64
 
 
 class StackColumns(NamedTuple):
-    header: dict[str, object]
-    columns: dict[str, Sequence[int]]
+    columns: Columns
+    locations: list[int]  # the table's that the stacks use
     shortened: int  # how many stacks were cut to their leaf to stay within MAX_LOCATIONS
 
 
 def stack_columns(table: Table, captures: Sequence[Capture]) -> StackColumns:
-    """`sampleStack` runs over the captures' samples in order. Stacks and frames go root first."""
-    light = _too_light(table, captures)
-    empty, cut = (table.add_location(Location((Line(Function(n)),))) for n in (NO_STACK, LEFT_OUT))
-    if light:
-        ends = {stack: table.stacks.leaf(stack) or 0 for stack in light}
-        captures = table.restacked(
-            captures, lambda stack: table.stacks.add((ends[stack], cut)) if stack in ends else stack
-        )
-    stacks = list(dict.fromkeys(chain.from_iterable(each.stacks for each in captures)))
-    used = {empty}
+    """`sampleStack` runs over the captures' samples in order. Stacks go root first.
+
+    A large dump has millions of stacks, so what is kept for each is in arrays.
+    """
+    empty, cut = (
+        table.stacks.add((table.add_location(Location((Line(Function(name)),))),))
+        for name in (NO_STACK, LEFT_OUT)
+    )
+    is_used = bytearray(len(table.stacks))
+    for capture in captures:
+        for stack in capture.stacks:
+            is_used[stack] = True
+    stacks = array("I", compress(range(len(is_used)), is_used))
+    is_light = _too_light(table, captures, stacks)
+
+    def path(stack: int) -> bytes:
+        locations = table.stacks[stack] or table.stacks[empty]
+        return (table.stacks[cut] + locations[:1] if is_light[stack] else locations[::-1]).tobytes()
+
+    paths = numbered(sorted(set(map(path, stacks))))
+    index_of = array("I", [0]) * len(table.stacks)
     for stack in stacks:
-        used.update(table.stacks[stack])
-    number_of = numbered(sorted(used))
-    typecode = "H" if len(used) <= 0xFFFF else "I"
-    paths = [
-        array(typecode, map(number_of.__getitem__, table.stacks[stack][::-1] or [empty])).tobytes()
-        for stack in stacks
-    ]
-    ordered = numbered(sorted(paths))
-    index_of = dict(zip(stacks, map(ordered.__getitem__, paths)))
-
-    header, columns = _frame_columns(table, list(number_of))
-    columns.update(_path_columns(ordered, typecode))
-    columns["sampleStack"] = array("I", [index_of[stack] for e in captures for stack in e.stacks])
-    return StackColumns(header, columns, len(light))
+        index_of[stack] = paths[path(stack)]
+    columns = _path_columns(paths, table.stacks[empty].typecode)
+    columns["sampleStack"] = sample_stacks = array("I")
+    for capture in captures:
+        sample_stacks.extend(map(index_of.__getitem__, capture.stacks))
+    return StackColumns(columns, sorted(set(columns["stackTail"])), sum(is_light))
 
 
-def numbered(items: Iterable[_Item]) -> dict[_Item, int]:
-    """Each distinct item's index, in the order in which they first occur."""
-    return dict(zip(dict.fromkeys(items), count()))
-
-
-def _too_light(table: Table, captures: Sequence[Capture]) -> set[int]:
-    """The stacks that do not fit, judged by their shares so that a small node keeps its own."""
-    shares: dict[int, float] = defaultdict(float)
+def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int]) -> bytearray:
+    """A flag for each stack that does not fit. It goes by shares, so a small node keeps its own."""
+    is_light = bytearray(len(table.stacks))
+    depths = array("I", map(len, map(table.stacks.__getitem__, stacks)))
+    if sum(depths) <= MAX_LOCATIONS:
+        return is_light
+    shares = array("f", [0]) * len(table.stacks)
     for capture in captures:
         for weights in capture.values.values():
             total = sum(map(abs, weights)) or 1
             for stack, weight in zip(capture.stacks, weights):
                 shares[stack] += abs(weight) / total
-    ranked = sorted(shares, key=shares.__getitem__, reverse=True)
-    depths = [len(table.stacks[each]) for each in ranked]
-    needed = zip(ranked, depths, accumulate(depths))
-    return {stack for stack, depth, size in needed if size > MAX_LOCATIONS and depth > 2}
+
+    # Grades of nearly equal shares stand in for a sort, which would need an object for each stack.
+    grades = array("i", (int(math.log2(shares[e] or 1e-30) * _GRADES_PER_DOUBLING) for e in stacks))
+    needed = Counter[int]()
+    for grade, depth in zip(grades, depths):
+        needed[grade] += depth
+    room, left = {}, MAX_LOCATIONS
+    for grade in sorted(needed, reverse=True):
+        room[grade], left = left, left - needed[grade]
+    for stack, grade, depth in zip(stacks, grades, depths):
+        room[grade] -= depth
+        is_light[stack] = room[grade] < 0 and depth > _CUT_DEPTH
+    return is_light
 
 
-def _frame_columns(
-    table: Table, locations: Sequence[int]
-) -> tuple[dict[str, object], dict[str, Sequence[int]]]:
-    frames = [table.lines_at(each)[::-1] for each in locations]
-    lines = list(chain.from_iterable(frames))
-    names = numbered(sorted({each.function.name for each in lines}))
-    files = numbered(sorted({each.function.filename for each in lines}))
-    found = [table.locations[each] for each in locations]
-    header: dict[str, object] = {
-        "names": list(map(printable, names)),
-        "files": list(map(printable, files)),
-        "reasons": {
-            names[own[0].function.name]: printable(why_unnamed(location.problem))
-            for location, own in zip(found, frames)
-            if not location.lines
-        },
-    }
-    flags = []
-    for location, own in zip(found, frames):
-        flags += [_SHARED * location.is_folded, *[_INLINED] * (len(own) - 1)]
-    return header, {
-        "locationSize": list(map(len, frames)),
-        "frameFunction": [names[each.function.name] for each in lines],
-        "frameFile": [files[each.function.filename] for each in lines],
-        "frameLine": [each.line for each in lines],
-        "frameFlags": flags,
-    }
-
-
-def _path_columns(ordered: Iterable[bytes], typecode: str) -> dict[str, Sequence[int]]:
+def _path_columns(ordered: Iterable[bytes], typecode: str) -> Columns:
     """Each stack is a prefix of the one before it, and a tail of its own."""
     sizes, prefixes, tails = [], [], array(typecode)
     width, previous = tails.itemsize, b""

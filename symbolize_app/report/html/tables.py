@@ -36,6 +36,7 @@ def top_functions(top: Top) -> Markup:
             share(row.cumulative),
         )
         for row in top.overall.rows(HEAVIEST)
+        if row.flat
     ]
     percents = tag("th.number.share", "%")
     head = [tag("th.number", "Flat"), percents, tag("th.number", "Cumulative"), percents]
@@ -69,7 +70,7 @@ def binaries(records: Sequence[BinaryRecord]) -> Markup:
     libraries = sum(each.system for each in records)
     summary = tag("summary.muted", plural(libraries, "system library", "system libraries"))
     folded = tag("details", summary, listing(system=True)) if libraries else None
-    return card("Binaries", "", listing(system=False), folded)
+    return card("Binaries", "", listing(system=False), folded, id="binaries")
 
 
 def _binary(binary: BinaryRecord) -> Markup:
@@ -105,7 +106,7 @@ def profiles(records: Sequence[ProfileRecord]) -> Markup:
 
 
 def _functions(title: str, top: Top, head: list[Markup], rows: list[Markup]) -> Markup:
-    listed = table([tag("th", "Function"), *head], rows, "table.functions")
+    listed = table([tag("th", "Function"), *head], rows, "table.places")
     return card(title, f"{top.cluster.kind} · {top.sample_type.name}", listed)
 
 

@@ -6,8 +6,10 @@ from symbolize_app.report.html.markup import Markup, tag
 from symbolize_app.report.weights import format_weight
 
 
-def card(title: str, detail: str, *content: str | None) -> Markup:
-    return tag("section.card", tag("h2", title, " ", tag("span.muted", detail)), *content)
+def card(title: str, detail: str, *content: str | None, **attributes: str) -> Markup:
+    return tag(
+        "section.card", tag("h2", title, " ", tag("span.muted", detail)), *content, **attributes
+    )
 
 
 def table(head: list[Markup], rows: list[Markup], selector: str = "table") -> Markup:
@@ -25,9 +27,3 @@ def weight_cell(weight: int, unit: str) -> Markup:
 
 def badge(status: str) -> Markup:
     return tag(f"span.status.{status.lower()}", status)
-
-
-def bar(share: float) -> Markup:
-    """SVG, as the page's policy allows no `style` attribute."""
-    filled = tag("rect", width=f"{share:.1%}", height="3", rx="1.5")
-    return tag("svg.bar", filled, aria_hidden="true")

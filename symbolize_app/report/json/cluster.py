@@ -15,6 +15,7 @@ from symbolize_app.analysis.top import Top, TopRow
 from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
 from symbolize_app.report.overview import utc_time
+from symbolize_app.report.source import Checkout
 from symbolize_app.report.wording import describe, why_unnamed
 
 
@@ -22,7 +23,7 @@ def cluster_json(cluster: Cluster, sample_type: SampleType) -> Json:
     return {**_envelope(cluster, sample_type), **_coverage(cluster, sample_type)}
 
 
-def top_json(top: Top, limit: int | None, sort: str) -> Json:
+def top_json(top: Top, limit: int | None, sort: str, checkout: Checkout | None = None) -> Json:
     def row_json(row: TopRow) -> Json:
         return {**_located(top, row.place), "flat": row.flat, "cumulative": row.cumulative}
 
@@ -31,13 +32,27 @@ def top_json(top: Top, limit: int | None, sort: str) -> Json:
         reason = why_unnamed(unnamed[place]) if place in unnamed else None
         return {"shared": place in shared, "unnamed": reason}
 
+    def source_json(place: Place) -> Json:
+        if not checkout:
+            return {}
+        file = checkout.file(place.file)
+        found = file and {
+            "path": file.path,
+            "text": file.line(place.line),
+            "checksum": file.checksum.value,
+        }
+        return {"source": found}
+
     result = cluster_json(top.cluster, top.sample_type)
     for node in result["nodes"]:
         node["functions"] = list(map(row_json, top.by_node[node["node"]].rows(limit, sort)))
     return {
         **result,
         "by": top.by,
-        "functions": [row_json(e) | marks_json(e.place) for e in top.overall.rows(limit, sort)],
+        "functions": [
+            row_json(e) | marks_json(e.place) | source_json(e.place)
+            for e in top.overall.rows(limit, sort)
+        ],
         "outliers": list(map(_outlier, top.outliers)),
     }
 

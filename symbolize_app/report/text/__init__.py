@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Sequence
+
+# Persian words and emoji need these. Beside ASCII they would only make two names look alike.
+_JOINER = re.compile(r"(?<=[^\x00-\x7f])[\u200c\u200d](?=[^\x00-\x7f])")
 
 
 def printable(text: str) -> str:
     """One line that a terminal cannot take for a command: controls and bad UTF-8 are escaped."""
     if text.isprintable():
         return text
-    return "".join(each if each.isprintable() else _escape(ord(each)) for each in text)
+    return "".join(
+        each if each.isprintable() or _JOINER.match(text, at) else _escape(ord(each))
+        for at, each in enumerate(text)
+    )
 
 
 def _escape(code: int) -> str:

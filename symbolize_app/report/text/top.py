@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Marks, Top, TopRow, Weights
 from symbolize_app.report.overview import capture_length, how_it_stands_out, node_title
+from symbolize_app.report.source import CHECKSUM_NOTES, Checkout, Checksum
 from symbolize_app.report.text import cluster as common
 from symbolize_app.report.text import percent, printable
 from symbolize_app.report.weights import format_change, format_weight
@@ -18,9 +19,11 @@ _ONLY_TOTALS = "Totals can differ this much by load and chance alone; findings a
 _NUMBERS = ("FLAT", "%", "CUM", "%")
 
 
-def top_text(top: Top, limit: int, sort: str, width: int | None) -> list[str]:
+def top_text(
+    top: Top, limit: int, sort: str, width: int | None, checkout: Checkout | None = None
+) -> list[str]:
     lines = top_heading(top)
-    if heaviest := heaviest_lines(top, limit, sort, width):
+    if heaviest := heaviest_lines(top, limit, sort, width, checkout):
         lines += ["", *heaviest]
     if len(top.by_node) > 1:
         lines += _node_lines(top, min(limit, _ROWS_PER_NODE), sort, width)
@@ -34,14 +37,36 @@ def top_heading(top: Top) -> list[str]:
     return [common.heading(top.cluster, top.sample_type) + (f"; {length}" if length else "")]
 
 
-def heaviest_lines(top: Top, limit: int, sort: str, width: int | None) -> list[str]:
+def heaviest_lines(
+    top: Top, limit: int, sort: str, width: int | None, checkout: Checkout | None = None
+) -> list[str]:
     """The cluster's heaviest places, and what the marks among them mean."""
     rows = _rows(top.overall, limit, sort)
     if not rows:
         return []
     cells = [_cells(top, top.overall, row) for row in rows]
     lines = common.place_table((*_NUMBERS, top.by.upper()), cells, width)
-    return lines + footnotes(top.marks, [row.place for row in rows], width)
+    places = [row.place for row in rows]
+    if checkout:
+        lines = _with_source(lines, places, checkout, width)
+    return lines + footnotes(top.marks, places, width)
+
+
+def _with_source(
+    table: list[str], places: list[Place], checkout: Checkout, width: int | None
+) -> list[str]:
+    """Each line's text under its row, and then how far the files can be trusted."""
+    header, *rows = table
+    lines, indent = [header], " " * (header.rindex(" ") + 1)
+    files: dict[Checksum, dict[str, None]] = {}
+    for row, place in zip(rows, places):
+        lines.append(row)
+        if file := checkout.file(place.file):
+            files.setdefault(file.checksum, {})[file.path] = None
+            if text := file.line(place.line):
+                lines.append(f"{indent}| {text.strip()}"[:width])
+    notes = [(path, CHECKSUM_NOTES[each]) for each, paths in files.items() for path in paths]
+    return [*lines, "", *common.note_lines(notes, width)] if notes else lines
 
 
 def mark_of(marks: Marks, place: Place) -> str:

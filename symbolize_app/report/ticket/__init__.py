@@ -24,6 +24,7 @@ from symbolize_app.report.exports import merged_profile, rebuilt_profile
 from symbolize_app.report.json import as_json
 from symbolize_app.report.json.findings import finding_json
 from symbolize_app.report.json.run import run_json
+from symbolize_app.report.source import Checkout
 from symbolize_app.report.ticket import archive
 from symbolize_app.report.ticket.archive import ZipEntry
 from symbolize_app.report.ticket.summary import Summary
@@ -40,7 +41,9 @@ class Ticket(NamedTuple):
     summary: str
 
 
-def build_ticket(run: Run, max_size: int, is_redacted: bool) -> Ticket:
+def build_ticket(
+    run: Run, max_size: int, is_redacted: bool, checkout: Checkout | None = None
+) -> Ticket:
     """From a run that is fit to share. Raises `UsageError` where not even the summary fits."""
     writer, views = Writer(run.table, shares_functions=True), views_of(run)
     findings = findings_of(run, views)
@@ -49,7 +52,10 @@ def build_ticket(run: Run, max_size: int, is_redacted: bool) -> Ticket:
         (f"merged/{each.whole.kind}.pprof.gz", merged_profile(each.whole, writer=writer))
         for each in shown
     )
-    overview = [ZipEntry(paths.REPORT_NAME, html.render(run, views, findings)), *_deflated(merges)]
+    overview = [
+        ZipEntry(paths.REPORT_NAME, html.render(run, views, findings, checkout)),
+        *_deflated(merges),
+    ]
 
     members = _member_names(run)
     records = _most_telling_first(run, shown, findings)

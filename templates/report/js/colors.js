@@ -1,35 +1,33 @@
-// A frame's colour: its module's hue, or in a comparison how much it changed.
+// A frame's colour: its package's hue, or in a comparison how much it changed.
 
-const HUES = [58, 185, 295, 85, 240, 140, 40, 210];
-// These recede, so that the program's own code stands out.
-const RUNTIME = /^(?:std|core|alloc|runtime|__gnu_cxx|_.*|start_thread|clone3?)$/;
+const HUES = [62, 185, 295, 88, 240, 145, 48, 210];
 const GREW = 27;
 const SHRANK = 252;
 const NEUTRAL = 260;
 
-const LIGHT = { chroma: 0.095, lightness: 84, inlined: 5, quiet: 91, strong: 71 };
-const DARK = { chroma: 0.075, lightness: 46, inlined: -5, quiet: 33, strong: 52 };
+const LIGHT = { chroma: 0.095, lightness: 84, inlined: 3, quiet: 91, strong: 71 };
+const DARK = { chroma: 0.075, lightness: 46, inlined: -3, quiet: 33, strong: 52 };
 
 export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 
-export function moduleColor(module, fn, isInlined) {
+export function packageColor(name, fn, isInlined) {
   const tone = darkScheme.matches ? DARK : LIGHT;
   const shift = (fn % 5) - 2; // tells neighbours apart
   const lightness = tone.lightness + shift / 2 + (isInlined ? tone.inlined : 0);
-  if (RUNTIME.test(module)) return oklch((tone.quiet + lightness) / 2, 0.015, NEUTRAL);
   const chroma = tone.chroma * (isInlined ? 0.75 : 1);
-  return oklch(lightness, chroma, HUES[hash(module) % HUES.length] + 2 * shift);
+  return oklch(lightness, chroma, HUES[hash(name) % HUES.length] + 2 * shift);
 }
 
 export function changeColor(value, base) {
   const tone = darkScheme.matches ? DARK : LIGHT;
   const change = Math.abs(value - base) / Math.max(Math.abs(value), Math.abs(base));
   if (!(change > 0.005)) return quietColor();
-  const strength = Math.min(1, change) ** 0.7;
+  const strength = Math.min(1, change);
   const lightness = tone.quiet + (tone.strong - tone.quiet) * strength;
   return oklch(lightness, 0.015 + 0.15 * strength, value > base ? GREW : SHRANK);
 }
 
+/** For libraries and for what has not changed, which recede. */
 export function quietColor() {
   return oklch((darkScheme.matches ? DARK : LIGHT).quiet, 0.01, NEUTRAL);
 }

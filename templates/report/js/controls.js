@@ -1,131 +1,153 @@
-// Everything around the graph: tabs, the list of nodes, the toolbar and the status line.
+// The tabs and the toolbar: they alter the view, and show what it is.
 
-import { all, byId, element, fillSelect } from "./dom.js";
-import { amount, changeText, percent } from "./format.js";
-import { isLabelFilter, labelChoices } from "./labels.js";
-import { parsedName } from "./names.js";
-import { showNodeTotals } from "./nodes.js";
-import { matchedWeight } from "./totals.js";
-import { readView } from "./view.js";
+import { all, byId, fillSelect } from "./dom.js";
+import { isLabelFilter, labelChoices, tidyFilter } from "./labels.js";
+import { compile } from "./patterns.js";
+import { NO_BASELINE, OTHER_NODE, PEERS } from "./sides.js";
+import { addToView, changeView, fragmentOf, readView, UNZOOMED } from "./view.js";
 
-const NO_BASELINE = "none";
-const RESET = { zoom: "", fn: "", search: "" };
+const BAD_REGEX = "This is no regular expression. Put \\ before ( [ * or + to mean that character.";
+const BAD_LABEL = "Write key=value, or key~regex with a valid expression.";
+const LONG_PREFIX = 12;
+const FINDING_FIELDS = ["kind", "show", "vs", "place", "line"];
 
-/** `change(fields, replace)` alters the view. */
-export function wireControls(change) {
+export function wireControls() {
   const on = (id, event, listener) => byId(id).addEventListener(event, listener);
-  for (const field of ["show", "vs", "type"]) {
-    on(field, "change", () => change({ [field]: byId(field).value }));
+  for (const field of ["vs", "at", "type"]) {
+    on(field, "change", () => changeView({ [field]: byId(field).value }));
   }
-  on("search", "input", () => change({ search: byId("search").value }, true));
-  on("callees", "click", () => change({ callers: "", zoom: "" }));
-  on("callers", "click", () => change({ callers: "1", zoom: "" }));
-  on("reset", "click", () => change(RESET));
-  wireLabelField(change);
-  for (const row of all("tr[data-node]")) {
-    row.addEventListener("click", (event) => {
-      event.preventDefault();
-      change({ show: row.dataset.node });
-    });
+  on("show", "change", () => showSubject(byId("show").value));
+  // A new search is a step for Back, and its later letters are not.
+  on("search", "input", () => changeView({ search: byId("search").value }, readView().search));
+  on("reset", "click", () => changeView(UNZOOMED));
+  on("more", "click", () => showOptions(byId("options").hidden));
+  for (const control of all("button[data-field]")) {
+    control.addEventListener("click", () => press(control.dataset));
   }
-  addEventListener("keydown", (event) => {
-    if (event.key === "Escape") change(RESET);
-    if (event.key === "/" && !event.target.matches("input")) {
-      event.preventDefault();
-      byId("search").select();
-    }
-  });
+  wireFilter("label", tidyFilter, (text) => !isLabelFilter(text) && BAD_LABEL);
+  for (const list of ["focus", "ignore", "hide"]) {
+    wireFilter(
+      list,
+      (text) => text.trim(),
+      (text) => !compile(text) && BAD_REGEX,
+    );
+  }
+  for (const link of all(".finding a[href]")) {
+    link.addEventListener("click", () => byId("explorer").scrollIntoView({ block: "nearest" }));
+  }
+  addEventListener("keydown", pressKey);
 }
 
-function wireLabelField(change) {
-  const field = byId("label");
+/** A comparison carries over from node to node. It ends at "All nodes", and does not return. */
+export function showSubject(show) {
+  const { vs } = readView();
+  const holds = vs === NO_BASELINE || (show && vs !== OTHER_NODE + show);
+  changeView({ show, vs: holds ? vs : "" });
+}
+
+/** A button with a `value` sets its field to that, and one without turns it on and off. */
+function press({ field, value }) {
+  const fields = { [field]: value ?? (readView()[field] ? "" : "1") };
+  if (field === "callers") fields.zoom = "";
+  if (field === "libraries") fields.open = [];
+  changeView(fields);
+}
+
+function showOptions(isShown) {
+  byId("options").hidden = !isShown;
+  byId("more").setAttribute("aria-expanded", isShown);
+}
+
+/** Escape in a field clears that field alone. */
+function pressKey(event) {
+  const field = event.target.closest?.("input");
+  if (event.key === "Escape" && field) {
+    event.preventDefault();
+    if (!field.value) field.blur();
+    field.value = "";
+    field.dispatchEvent(new InputEvent("input", { inputType: "deleteContent" }));
+  } else if (event.key === "Escape") {
+    changeView(UNZOOMED);
+  } else if (event.key === "/" && !field) {
+    event.preventDefault();
+    byId("search").select();
+  }
+}
+
+function wireFilter(list, tidy, complain) {
+  const field = byId(list);
   const add = () => {
-    if (!field.value || !field.reportValidity()) return;
-    change({ labels: [...new Set([...readView().labels, field.value])] });
+    if (!tidy(field.value) || !field.reportValidity()) return;
+    addToView(list, tidy(field.value));
     field.value = "";
   };
   field.addEventListener("input", (event) => {
-    const usable = !field.value || isLabelFilter(field.value);
-    field.setCustomValidity(usable ? "" : "Write key=value, or key~regex with a valid expression.");
-    const pickedFromList = [undefined, "insertReplacementText"].includes(event.inputType);
-    if (pickedFromList) add();
+    field.setCustomValidity((tidy(field.value) && complain(tidy(field.value))) || "");
+    const isPicked = field.list && [undefined, "insertReplacementText"].includes(event.inputType);
+    if (isPicked) add();
   });
-  byId("label-form").addEventListener("submit", (event) => {
-    event.preventDefault();
-    add();
-  });
+  field.addEventListener("keydown", (event) => event.key === "Enter" && add());
 }
 
-export function showKind(kind) {
-  for (const part of all("div[data-kind]")) part.hidden = part.dataset.kind !== kind;
-  for (const tab of all("nav a")) tab.ariaCurrent = tab.dataset.kind === kind;
-}
-
-export function showControls(scene, change) {
+export function showControls(scene, kind) {
   const { view } = scene;
+  showTabs(view, kind);
   showChoices(scene);
-  showTotal(scene);
-  showNodeTotals(scene);
-  byId("chips").replaceChildren(...chips(scene, change));
-  byId("matched").textContent = scene.matches ? matched(scene) : "";
-  byId("remark").textContent = caveats(scene).join(" ");
   if (byId("search").value !== view.search) byId("search").value = view.search;
-  byId("callees").ariaPressed = !view.callers;
-  byId("callers").ariaPressed = Boolean(view.callers);
-  byId("reset").disabled = Object.keys(RESET).every((field) => !view[field]);
+  for (const control of all("button[data-field]")) {
+    const { field, value } = control.dataset;
+    const isPressed = value === undefined ? Boolean(view[field]) : view[field] === value;
+    control.setAttribute("aria-pressed", isPressed);
+  }
+  byId("reset").hidden = Object.keys(UNZOOMED).every((field) => !view[field].length);
   for (const key of all(".legend .comparing")) key.hidden = !scene.baseline;
-  for (const row of all("tr[data-node]")) row.ariaCurrent = row.dataset.node === scene.subject.id;
+  for (const link of all(".finding a[href]")) {
+    const shows = readView(link.hash);
+    const isShown = FINDING_FIELDS.every((field) => shows[field] === view[field]);
+    link.closest(".finding").setAttribute("aria-current", isShown);
+  }
+  const isFiltered = ["label", "focus", "ignore", "hide"].some((list) => view[list].length);
+  for (const note of all(".unfiltered")) note.hidden = !isFiltered;
 }
 
-function showChoices({ data, subject, baseline, type }) {
-  const others = data.subjects.filter((each) => each !== subject);
-  const baselines = others.map((each) => [each.id, each.meanLabel ?? each.label]);
-  const subjects = data.subjects.map((each) => [each.id, each.label]);
-  const types = data.types.map((each) => [each.name, each.name]);
-  fillSelect(byId("show"), subjects, subject.id);
-  fillSelect(byId("vs"), [[NO_BASELINE, "Nothing"], ...baselines], baseline?.id ?? NO_BASELINE);
+/** Another tab keeps what is not particular to one kind of profile. */
+function showTabs(view, kind) {
+  const { show, search, regex, libraries, recursion, callers, by } = view;
+  const kept = { show, search, regex, libraries, recursion, callers, by };
+  if (view.vs === PEERS || view.vs.startsWith(OTHER_NODE)) kept.vs = view.vs;
+  for (const part of all("div[data-kind]")) part.hidden = part.dataset.kind !== kind;
+  for (const tab of all("nav a")) {
+    const isShown = tab.dataset.kind === kind;
+    tab.setAttribute("aria-current", isShown);
+    tab.href = fragmentOf(isShown ? view : { ...kept, kind: tab.dataset.kind });
+  }
+}
+
+function showChoices({ data, view, sides, subjects, subject, baselines, baseline, type }) {
+  const prefix = sharedPrefix(data.nodes.map((node) => node.name));
+  const options = (listed) => listed.map(({ id, title }) => [id, title.replace(prefix, "…")]);
+  fillSelect(byId("show"), options(subjects), subject.id);
+  const nothing = [NO_BASELINE, "nothing"];
+  fillSelect(byId("vs"), [nothing, ...options(baselines)], baseline?.id ?? NO_BASELINE);
+  byId("vs").closest("label").hidden = !baselines.length;
+
+  const moments = sides.moments(subject);
+  const at = view.at && subject.node ? `${sides.captureOf(subject.node).number}` : view.at;
+  if (at && !moments.some(([each]) => each === at)) moments.push([at, `snapshot ${at}`]);
+  fillSelect(byId("at"), [["", "the current profile"], ...moments], at);
+  byId("at").closest("label").hidden = !moments.length;
+  const types = data.types.map(({ name }) => [name, name]);
   fillSelect(byId("type"), types, type.name);
-  byId("vs").disabled = !others.length;
+
   const choices = labelChoices(data);
   byId("label-choices").replaceChildren(...choices.map((choice) => new Option(choice)));
   byId("label").placeholder = choices.length ? "key=value, key~regex" : "node~regex";
 }
 
-function showTotal({ weights: { total, baseTotal }, type, baseline, baseTitle }) {
-  const against = baseline && `, ${changeText(total, baseTotal, type.unit)} against ${baseTitle}`;
-  byId("total").replaceChildren(
-    element("strong", { title: total.toLocaleString("en") }, amount(total, type.unit)),
-    ` ${type.name}${against ?? ""}`,
-  );
-}
-
-function chips({ data, view, fn }, change) {
-  const chip = (text, fields) =>
-    element("button", { className: "chip", title: "Remove", onclick: () => change(fields) }, text);
-  const made = view.labels.map((label) =>
-    chip(label, { labels: view.labels.filter((each) => each !== label) }),
-  );
-  if (fn === null) return made;
-  const text = `${view.callers ? "Callers" : "Callees"} of ${parsedName(data, fn).short}`;
-  return [...made, chip(text, { fn: "", zoom: "" })];
-}
-
-function matched({ data, weights, matches, type }) {
-  const weight = matchedWeight(data, weights.value, matches);
-  return `Matched ${percent(weight, weights.magnitude)} (${amount(weight, type.unit)})`;
-}
-
-function caveats(scene) {
-  const lacking = scene.type.lacking.map((source) => scene.data.nodeNames[source]).join(", ");
-  return [
-    !scene.tree.root.width && whyEmpty(scene),
-    lacking && `Not counted, for lack of ${scene.type.name}: ${lacking}.`,
-    scene.data.leftOut,
-  ].filter(Boolean);
-}
-
-function whyEmpty({ data, view }) {
-  if (!view.labels.length) return "There are no samples in this view.";
-  const some = labelChoices(data).slice(0, 8).join(", ");
-  return `No sample here has those labels. ${some ? `Some that exist: ${some}.` : ""}`;
+/** Matches the long start that the names of pods share, but for its last word. */
+function sharedPrefix(names) {
+  let prefix = names[0];
+  for (const name of names) while (!name.startsWith(prefix)) prefix = prefix.slice(0, -1);
+  prefix = prefix.match(/^.*[-_.](?=.+[-_.])/)?.[0] ?? "";
+  return prefix.length >= LONG_PREFIX ? prefix : /(?!)/;
 }

@@ -1,8 +1,17 @@
 // Unpacks one kind's data. report/html/columns.py writes it, and describes the format.
 
+import { callTable } from "./calls.js";
+
+// The bits of `frameFlags`.
+export const INLINED = 1;
+export const SHARED = 2;
+export const OWN = 4;
+/** In a diff, starts the ID of a node of the base. Alone, it stands for all of them. */
+export const BASE_PREFIX = "base:";
+
 const ARRAYS = { B: Uint8Array, H: Uint16Array, I: Uint32Array, d: Float64Array };
 
-/** The header's fields and the columns, with stacks and locations ready for indexing. */
+/** The header's fields and the columns, with the stacks as a table of `calls`. */
 export async function unpack(base64) {
   const bytes = await inflate(fromBase64(base64));
   const headerEnd = bytes.indexOf(0);
@@ -12,10 +21,10 @@ export async function unpack(base64) {
     data[name] = readColumn(bytes.subarray(offset), ARRAYS[type], length);
     offset += data[name].byteLength;
   }
-  data.locationStart = starts(data.locationSize);
-  data.stackStart = starts(data.stackSize);
-  data.stackLocation = restorePrefixes(data);
+  describeFrames(data);
+  linkCaptures(data);
   data.stackCount = data.stackSize.length;
+  data.calls = callTable(data);
   return data;
 }
 
@@ -41,20 +50,33 @@ function readColumn(planes, Type, length) {
   return new Type(bytes.buffer);
 }
 
-/** Item i lies from result[i] up to result[i + 1]. */
-function starts(sizes) {
-  const result = new Uint32Array(sizes.length + 1);
-  for (let i = 0; i < sizes.length; i++) result[i + 1] = result[i] + sizes[i];
-  return result;
+/** Adds each frame's name, file and mapping, as indexes. */
+function describeFrames(data) {
+  const { frameFunction, functionName, functionFile, locationSize, locationMapping } = data;
+  data.frameName = Uint32Array.from(frameFunction).map((each) => functionName[each]);
+  data.frameFile = Uint32Array.from(frameFunction).map((each) => functionFile[each]);
+  data.frameMapping = new Uint32Array(frameFunction.length);
+  data.locationStart = new Uint32Array(locationSize.length + 1);
+  for (let location = 0, start = 0; location < locationSize.length; location++) {
+    data.frameMapping.fill(locationMapping[location], start, start + locationSize[location]);
+    start += locationSize[location];
+    data.locationStart[location + 1] = start;
+  }
 }
 
-function restorePrefixes({ stackStart, stackPrefix, stackTail }) {
-  const locations = new stackTail.constructor(stackStart.at(-1));
-  for (let stack = 0, tail = 0, to = 0; stack < stackPrefix.length; stack++) {
-    const previous = stack ? stackStart[stack - 1] : 0;
-    locations.copyWithin(to, previous, previous + stackPrefix[stack]);
-    to += stackPrefix[stack];
-    while (to < stackStart[stack + 1]) locations[to++] = stackTail[tail++];
+/** A capture's samples lie from `start` up to `end`. */
+function linkCaptures(data) {
+  data.captures = [];
+  for (const node of data.nodes) {
+    node.id = node.isBase ? BASE_PREFIX + node.name : node.name;
+    const side = data.nodes.filter((each) => each.isBase === node.isBase);
+    node.peers = new Set(node.peers.map((index) => side[index]));
+    node.current = node.captures[node.current];
+    for (const capture of node.captures) {
+      const start = data.captures.at(-1)?.end ?? 0;
+      const index = data.captures.push(capture) - 1;
+      Object.assign(capture, { node, index, start, end: start + capture.samples });
+    }
   }
-  return locations;
+  data.isDiff = data.nodes.some((node) => node.isBase);
 }

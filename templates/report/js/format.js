@@ -1,11 +1,13 @@
-// Weights and shares, spelled as report/weights.py and report/text.py spell them.
+// Weights and shares, spelled as report/weights.py and report/text/ spell them.
+
+import { element } from "./dom.js";
 
 const LADDERS = new Map([
   ["bytes", { step: 1024, names: ["B", "KiB", "MiB", "GiB", "TiB"] }],
   ["nanoseconds", { step: 1000, names: ["ns", "us", "ms", "s"] }],
 ]);
 const ROUNDING = { maximumFractionDigits: 1, roundingMode: "halfEven", signDisplay: "negative" };
-const WHOLE = new Intl.NumberFormat("en", ROUNDING); // but for a mean
+const WHOLE = new Intl.NumberFormat("en", ROUNDING); // but for a mean or a median
 const TENTHS = new Intl.NumberFormat("en", { ...ROUNDING, minimumFractionDigits: 1 });
 
 export function amount(weight, unit) {
@@ -27,6 +29,29 @@ export function percent(part, whole) {
   if (share === 0 || share === 1) return `${share * 100}%`;
   const shown = share > 0 && share < 1 ? Math.min(Math.max(share, 0.001), 0.999) : share;
   return `${TENTHS.format(shown * 100)}%`;
+}
+
+/** A weight as an element that also has its exact value. */
+export function figure(weight, unit) {
+  return exactly(weight, amount(weight, unit));
+}
+
+export function changeFigure(change, unit) {
+  const className = ["shrank", "muted", "grew"][Math.sign(change) + 1];
+  return Object.assign(exactly(change, change ? signed(change, unit) : "±0"), { className });
+}
+
+function exactly(value, text) {
+  return element("data", { value, title: value.toLocaleString("en") }, text);
+}
+
+export function counted(count, noun) {
+  return `${WHOLE.format(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** A node that is only a number is called one. */
+export function nodeTitle(name) {
+  return /^\d+$/.test(name) ? `node ${name}` : name;
 }
 
 export function changeText(value, base, unit) {

@@ -2,39 +2,50 @@
 
 import { darkScheme } from "./colors.js";
 import { byId, painted } from "./dom.js";
-import { Layout } from "./layout.js";
-import { Painter, ROW_HEIGHT } from "./paint.js";
+import { Layout, ROW_HEIGHT } from "./layout.js";
+import { Painter } from "./paint.js";
+import { heaviestNode } from "./scene.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
+import { BUNDLE, FOLD, ROOT } from "./tree.js";
+import { addToView, changeView, fragmentOf, NO_PLACE } from "./view.js";
 
-// How many of a zoomed frame's ancestors stay in view, as a way back.
-const ROWS_OF_CONTEXT = 3;
+// How much stays in view above a zoomed frame, as a way back, and around a frame that is sought.
+const CONTEXT = 4 * ROW_HEIGHT;
 const SLICE_MS = 15;
 
 export class Graph {
-  constructor(change) {
-    this.change = change;
+  constructor() {
     this.scroller = byId("graph");
     this.canvas = this.scroller.querySelector("canvas");
-    this.painter = new Painter(this.canvas);
-    this.marks = { cursor: null, fn: null };
-    this.layout = null;
+    this.marks = { cursor: null, marked: null };
+    this.scrollTops = new Map(); // by view, for Back and Forward
     this.#listen();
   }
 
   show(scene) {
+    const { scroller, scene: old } = this;
+    const oldTop = scroller.scrollTop;
+    if (old) this.scrollTops.set(fragmentOf(old.view), oldTop);
+    const cursor = !this.byMouse && old?.data === scene.data && this.marks.cursor;
+    const cursorAddress = cursor && old.tree.address(cursor.node);
     this.scene = scene;
-    if (scene.zoomed === this.layout?.zoomed) return this.#draw();
-    const pointedAt = this.marks.cursor?.node;
-    const top = Math.max(0, scene.zoomed.depth - ROWS_OF_CONTEXT) * ROW_HEIGHT;
-    this.#lay();
-    this.#extend(top);
-    this.scroller.scrollTop = top;
-    this.#point(this.byMouse ? null : this.layout.boxOf(pointedAt));
+    if (scene.zoomed !== old?.zoomed) this.#lay();
+    const isNew = (field) => scene.view[field] !== old?.view[field];
+    const remembered = this.scrollTops.get(fragmentOf(scene.view));
+    const moved = ["kind", "zoom", "callers", "rooted", "libraries"].some(isNew);
+    this.#scrollTo(remembered ?? (moved ? this.layout.top.y - CONTEXT : oldTop));
+    const wasClicked = isNew("zoom") && scene.view.zoom && scene.view.zoom !== "place";
+    const sought =
+      ((isNew("search") || isNew("regex")) && scene.matches) ||
+      (isNew("place") && !wasClicked && scene.chosen);
+    const found = remembered === undefined && sought && heaviestNode(scene, sought, scene.zoomed);
+    if (found) this.#reveal(this.layout.boxOf(found), CONTEXT);
+    this.#point(cursor ? this.layout.boxOf(scene.tree.find(cursorAddress)) : null);
   }
 
-  /** Outlines a function's frames; null for none. */
-  mark(fn) {
-    this.marks.fn = fn;
+  /** Outlines the flagged frames; null for none. */
+  mark(flagged) {
+    this.marks.marked = flagged;
     this.#draw();
   }
 
@@ -44,53 +55,77 @@ export class Graph {
     canvas.addEventListener("pointerleave", () => this.byMouse && this.#point(null));
     canvas.addEventListener("click", (event) => {
       this.#hover(event);
-      this.#zoom();
+      this.#open();
     });
     scroller.addEventListener("keydown", (event) => this.#press(event));
     scroller.addEventListener("blur", () => this.#point(null));
     scroller.addEventListener("scroll", () => this.#point(this.byMouse ? null : this.marks.cursor));
     darkScheme.addEventListener("change", () => this.#draw());
-    new ResizeObserver(() => {
-      if (!this.layout || this.width === scroller.clientWidth) return this.#draw();
-      this.#lay();
-      this.#point(null);
-    }).observe(scroller);
+    // A frame later, as drawing can change the box's height, which an observer must not.
+    new ResizeObserver(() => requestAnimationFrame(() => this.#resize())).observe(scroller);
+  }
+
+  #resize() {
+    if (!this.layout || this.layout.width === this.scroller.clientWidth) return this.#draw();
+    this.#lay();
+    this.#point(null);
   }
 
   #lay() {
-    this.width = this.scroller.clientWidth;
-    this.layout = new Layout(this.scene.tree, this.scene.zoomed, this.width);
-    painted().then(() => setTimeout(() => this.#layRest()));
+    const layout = new Layout(this.scene.tree, this.scene.zoomed, this.scroller.clientWidth);
+    this.layout = layout;
+    painted().then(() => setTimeout(() => this.#layRest(layout)));
   }
 
   /** The rows out of sight are placed in slices, so that the page stays responsive. */
-  #layRest() {
-    const { layout } = this;
+  #layRest(layout) {
+    if (layout !== this.layout) return;
     const deadline = performance.now() + SLICE_MS;
-    while (!layout.complete && performance.now() < deadline) layout.reach(layout.rows.length);
+    while (!layout.complete && performance.now() < deadline) layout.placeRow();
     this.#extend(0);
-    if (!layout.complete) setTimeout(() => layout === this.layout && this.#layRest());
+    if (!layout.complete) setTimeout(() => this.#layRest(layout));
   }
 
   /** Makes the box scroll as far as the rows that are placed, at least those seen from `top`. */
   #extend(top) {
-    this.layout.reach((top + this.scroller.clientHeight) / ROW_HEIGHT);
-    byId("rows").style.height = `${this.layout.rows.length * ROW_HEIGHT}px`;
+    this.layout.reach(top + Number.parseFloat(getComputedStyle(this.scroller).maxHeight));
+    byId("rows").style.height = `${this.layout.height}px`;
+  }
+
+  #scrollTo(top) {
+    this.#extend(Math.max(0, top));
+    this.scroller.scrollTop = top;
+  }
+
+  #reveal(box, margin = 0) {
+    const { scroller } = this;
+    this.#extend(box.y);
+    const lowest = box.y + box.height + margin - scroller.clientHeight;
+    this.#scrollTo(Math.max(lowest, Math.min(scroller.scrollTop, box.y - margin)));
   }
 
   #draw() {
     if (!this.layout) return;
-    const { scrollTop: top, clientHeight: height } = this.scroller;
-    this.#extend(top);
-    this.canvas.style.height = `${height}px`;
-    this.painter.paint(this.scene, this.layout, { top, height, width: this.width }, this.marks);
+    const { canvas, scroller, layout } = this;
+    this.#extend(scroller.scrollTop);
+    const { scrollTop: top, clientHeight: height } = scroller;
+    canvas.style.height = `${height}px`;
+    canvas.width = Math.round(layout.width * devicePixelRatio);
+    canvas.height = Math.round(height * devicePixelRatio);
+    const context = canvas.getContext("2d");
+    context.scale(devicePixelRatio, devicePixelRatio);
+    new Painter(context, getComputedStyle(canvas), this.scene).paint(
+      layout,
+      top,
+      height,
+      this.marks,
+    );
   }
 
   #hover(event) {
     if (!this.layout) return;
-    this.byMouse = event.pointerType === "mouse";
-    const depth = Math.floor((event.offsetY + this.scroller.scrollTop) / ROW_HEIGHT);
-    const box = this.layout.boxAt(event.offsetX, depth);
+    this.byMouse = event.pointerType !== "touch";
+    const box = this.layout.boxAt(event.offsetX, event.offsetY + this.scroller.scrollTop);
     this.canvas.style.cursor = box ? "pointer" : "";
     if (box !== this.marks.cursor) this.#point(box, event.offsetX);
   }
@@ -99,13 +134,20 @@ export class Graph {
     this.marks.cursor = box;
     this.#draw();
     if (!box) return hideTooltip();
-    const top = this.scroller.offsetTop + box.node.depth * ROW_HEIGHT - this.scroller.scrollTop;
+    const top = this.scroller.offsetTop + box.y - this.scroller.scrollTop;
     const left = this.scroller.offsetLeft + x;
-    showTooltip(this.scene, box.node, { left, top, bottom: top + ROW_HEIGHT });
+    showTooltip(this.scene, box.node, { left, top, bottom: top + box.height });
   }
 
-  #zoom() {
-    if (this.marks.cursor) this.change({ zoom: this.scene.tree.address(this.marks.cursor.node) });
+  /** Spells out a fold. Zooms to any other frame, and shows its function in the panel. */
+  #open() {
+    const { node } = this.marks.cursor ?? {};
+    if (!node) return;
+    const { data, tree, view } = this.scene;
+    if (node.key === FOLD) return addToView("open", data.names[node.parent.key] ?? "");
+    const zoom = tree.address(node);
+    if (node.key === BUNDLE || view.rooted) return changeView({ zoom });
+    changeView({ ...NO_PLACE, zoom, place: node.key === ROOT ? "" : data.names[node.key] });
   }
 
   #press(event) {
@@ -114,43 +156,25 @@ export class Graph {
     if (!target) return;
     event.preventDefault();
     this.byMouse = false;
-    this.#reveal(target.node.depth);
+    this.#reveal(target);
     this.#point(target);
-    if (event.key === "Enter") this.#zoom();
+    if (event.key === "Enter") this.#open();
   }
 
   /** The box that a key leads to; null for a key that is not ours. */
   #target(key) {
     const { layout } = this;
-    const from = this.marks.cursor ?? layout.boxOf(layout.zoomed);
-    const { depth } = from.node;
-    const beside = (step) => layout.rows[depth][layout.rows[depth].indexOf(from) + step] ?? from;
-    const below = (box) => {
-      layout.reach(box.node.depth + 1);
-      return layout.rows[box.node.depth + 1]?.find((each) => each.node.parent === box.node);
-    };
-    const deepest = () => {
-      let box = from;
-      for (let next = below(box); next; next = below(box)) box = next;
-      return box;
-    };
+    const from = this.marks.cursor ?? layout.top;
+    const row = layout.rows[from.depth];
     const moves = {
-      ArrowLeft: () => beside(-1),
-      ArrowRight: () => beside(1),
-      ArrowUp: () => layout.boxOf(from.node.parent) ?? from,
-      ArrowDown: () => below(from) ?? from,
+      ArrowLeft: () => row[row.indexOf(from) - 1] ?? from,
+      ArrowRight: () => row[row.indexOf(from) + 1] ?? from,
+      ArrowUp: () => from.parent ?? from,
+      ArrowDown: () => layout.childrenOf(from)[0] ?? from,
       Home: () => layout.rows[0][0],
-      End: deepest,
+      End: () => layout.heaviestLeaf(from),
       Enter: () => from,
     };
     return moves[key]?.() ?? null;
-  }
-
-  #reveal(depth) {
-    const { scroller } = this;
-    const top = depth * ROW_HEIGHT;
-    this.#extend(top);
-    const lowest = top + ROW_HEIGHT - scroller.clientHeight;
-    scroller.scrollTop = Math.max(lowest, Math.min(scroller.scrollTop, top));
   }
 }

@@ -1,6 +1,6 @@
 // Label filters, written as for --label: key=value, or key~regex.
 
-import { compile } from "./totals.js";
+import { compile } from "./patterns.js";
 
 const NODE_LABEL = "node";
 const MAX_CHOICES = 500;
@@ -9,7 +9,7 @@ export function isLabelFilter(text) {
   return parseFilter(text) !== null;
 }
 
-/** Whether each source and each set of labels passes: for every key, one of that key's filters. */
+/** The nodes that pass, and a flag for each set of labels: for every key, one of that key's filters. */
 export function labelFilter(data, filters) {
   const byKey = new Map();
   for (const { key, accepts } of filters.map(parseFilter).filter(Boolean)) {
@@ -18,7 +18,7 @@ export function labelFilter(data, filters) {
   const passes = (key, value) => byKey.get(key).some((accepts) => accepts(value));
   const keys = [...byKey.keys()].filter((key) => key !== NODE_LABEL);
   return {
-    sources: data.nodeNames.map((name) => !byKey.has(NODE_LABEL) || passes(NODE_LABEL, name)),
+    nodes: data.nodes.filter(({ name }) => !byKey.has(NODE_LABEL) || passes(NODE_LABEL, name)),
     labelSets: data.labelSets.map((labels) =>
       keys.every((wanted) => labels.some(([key, value]) => key === wanted && passes(key, value))),
     ),
@@ -39,6 +39,11 @@ export function labelChoices(data) {
       .slice(0, MAX_CHOICES);
   }
   return data.labelChoices;
+}
+
+/** Without the spaces that typing or pasting leaves around its parts. */
+export function tidyFilter(text) {
+  return text.trim().replace(/\s*([=~])\s*/, "$1");
 }
 
 function parseFilter(text) {

@@ -1,24 +1,26 @@
 // Shows the view in the URL fragment, now and whenever it changes.
 
-import { showControls, showKind, wireControls } from "./controls.js";
+import { showControls, wireControls } from "./controls.js";
 import { unpack } from "./data.js";
 import { all, byId, painted } from "./dom.js";
 import { Graph } from "./graph.js";
+import { showNodes } from "./nodes.js";
+import { showPanel } from "./panel.js";
 import { makeScene } from "./scene.js";
-import { FunctionTable } from "./table.js";
-import { readView, writeView } from "./view.js";
+import { saveImage } from "./share.js";
+import { showStatus } from "./status.js";
+import { PlaceTable } from "./table.js";
+import { readView } from "./view.js";
+import { captureTotals } from "./weights.js";
 
 const packs = all("script[data-kind]");
 const unpacked = new Map();
-const graph = new Graph(changeView);
-const table = new FunctionTable(changeView, (fn) => graph.mark(fn));
+const graph = new Graph();
+const table = new PlaceTable((flagged) => graph.mark(flagged));
 let shown = null;
 
-function changeView(fields, replace = false) {
-  writeView({ ...readView(), ...fields }, replace);
-}
-
 async function update() {
+  const page = document.documentElement;
   const fragment = location.hash;
   const view = readView();
   const pack = packs.find((each) => each.dataset.kind === view.kind) ?? packs[0];
@@ -27,15 +29,18 @@ async function update() {
   if (fragment !== location.hash) return;
   const scene = makeScene(data, view, shown);
   shown = scene;
-  document.documentElement.classList.add("scripted");
-  showKind(pack.dataset.kind);
-  showControls(scene, changeView);
+  page.classList.add("scripted");
+  showControls(scene, pack.dataset.kind);
+  showStatus(scene);
   graph.show(scene);
-  await painted(); // the table reads every frame, and the graph should not wait for that
+  await painted(); // the rest reads every call, and the graph should not wait for that
   if (scene !== shown) return;
-  if (!document.documentElement.hasAttribute("data-drawn")) performance.mark("first-flame-graph");
+  if (!page.hasAttribute("data-drawn")) performance.mark("first-flame-graph");
+  const through = scene.chosen && captureTotals(scene.samples, scene.chosen.stacks);
+  showPanel(scene, through);
+  showNodes(scene, through);
   table.show(scene);
-  document.documentElement.dataset.drawn = fragment;
+  page.dataset.drawn = fragment;
 }
 
 /** Falls back to the static tables. */
@@ -47,8 +52,7 @@ function giveUp(error) {
     "It needs the whole file, and a browser from 2023 or later.";
 }
 
-if (packs.length) {
-  wireControls(changeView);
-  addEventListener("hashchange", () => update().catch(giveUp));
-  update().catch(giveUp);
-}
+wireControls();
+byId("save-image").addEventListener("click", () => saveImage(shown));
+addEventListener("hashchange", () => update().catch(giveUp));
+update().catch(giveUp);

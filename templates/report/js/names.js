@@ -8,7 +8,7 @@ const ANONYMOUS = /^(?:\{|'lambda|\$_\d|operator\(\)|func\d|gowrap\d|deferwrap\d
 const SUFFIXES = /(?: (?:const|volatile|&&?|\[clone [^\]]*\]|\(\.[\w.]+\)))+$/;
 const MAX_NESTING = 8;
 
-/** `module` is the crate, namespace or package. `forms` are ever shorter spellings. */
+/** `forms` are ever shorter spellings, and `short` is the one for a list. */
 export function parsedName(data, fn) {
   data.parsedNames ??= new Array(data.names.length);
   data.parsedNames[fn] ??= parseName(data.names[fn]);
@@ -19,11 +19,11 @@ function parseName(name) {
   const isPath = name.includes("::") || /^[^.]*[<(]/.test(name);
   const separator = isPath ? "::" : ".";
   const parts = name.startsWith("[") ? [] : isPath ? pathParts(name, 0) : goParts(name);
-  if (!parts.length) return { module: name, short: name, forms: [name] };
+  if (!parts.length) return { short: name, forms: [name] };
   let own = parts.length - 1; // a closure means nothing without its function
   while (own > 0 && ANONYMOUS.test(parts[own])) own--;
   const forms = parts.slice(0, own + 1).map((_, first) => parts.slice(first).join(separator));
-  return { module: parts[0], short: forms.at(-2) ?? forms[0], forms: [name, ...forms] };
+  return { short: forms.at(-2) ?? forms[0], forms: [name, ...forms] };
 }
 
 function goParts(name) {

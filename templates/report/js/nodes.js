@@ -1,32 +1,82 @@
-// The tables of nodes. They come with the default sample type, and follow the chosen one.
+// The list of nodes, with each one's total in this view and its history.
 
-import { all } from "./dom.js";
-import { amount } from "./format.js";
+import { historyChart } from "./chart.js";
+import { showSubject } from "./controls.js";
+import { bar, button, byId, cutAtStart, element, refill } from "./dom.js";
+import { changeFigure, figure, percent } from "./format.js";
+import { commonLength, PEERS } from "./sides.js";
+import { changeView } from "./view.js";
+import { sideTotal } from "./weights.js";
 
-export function showNodeTotals({ data, type }) {
-  const totals = subjectTotals(data, type);
-  for (const card of all(".nodes div[data-kind]:not([hidden]) table")) {
-    card.querySelector("th.number").textContent = type.name;
-    const rows = [...card.querySelectorAll("tr[data-node]")];
-    const size = (row) => Math.abs(totals.get(row.dataset.node) ?? 0);
-    const largest = Math.max(1, ...rows.filter((row) => row.querySelector("rect")).map(size));
-    for (const row of rows) {
-      const total = totals.get(row.dataset.node);
-      const textContent = total === null ? "–" : amount(total, type.unit);
-      Object.assign(row.querySelector("data"), { value: total ?? "", textContent });
-      row.querySelector("rect")?.setAttribute("width", `${(100 * size(row)) / largest}%`);
-    }
-  }
+// A node's ratio to its peers is shown from here on, or from its inverse.
+const NOTABLE_RATIO = 1.25;
+
+/** `through` has each capture's weight in the chosen place, if there is one. */
+export function showNodes(scene, through) {
+  const { data, sides, subjects, totals, type } = scene;
+  const largest = Math.max(...sides.nodes.map((e) => Math.abs(totals[sides.captureOf(e).index])));
+  const rows = subjects.map((subject, index) => {
+    const { node } = subject;
+    const total = sideTotal(subject, totals, 0);
+    const name = button(cutAtStart(subject.title), null, { id: `node-${index}` });
+    const heading = element(
+      "div",
+      { className: "node-line" },
+      name,
+      mark(scene, subject),
+      figure(total, type.unit),
+    );
+    heading.onclick = () => showSubject(subject.id);
+    const row = element("li", { className: node ? "" : "whole" }, heading);
+    row.dataset.node = subject.id;
+    row.setAttribute("aria-current", subject === scene.subject);
+    if (!node) return row;
+    const shape = node.captures[1] ? historyChart(scene, node, through) : bar(total / largest);
+    row.append(shape, ...notes(sides.captureOf(node), node));
+    return row;
+  });
+  refill(byId("node-list"), ...data.absent.map((each) => absentRow(data, each)), ...rows);
+  byId("node-measure").textContent = type.name;
+  byId("chart-help").hidden = !sides.nodes.some((node) => node.captures[1]);
 }
 
-/** By subject ID; null where none of its nodes measures the type. */
-function subjectTotals(data, type) {
-  const { sampleSource, [type.column]: values } = data;
-  const sums = new Float64Array(data.nodeNames.length);
-  for (let i = 0; i < values.length; i++) sums[sampleSource[i]] += values[i];
-  const total = (sources) =>
-    sources.every((source) => type.lacking.includes(source))
-      ? null
-      : sources.reduce((sum, source) => sum + sums[source], 0);
-  return new Map(data.subjects.map(({ id, sources }) => [id, total(sources)]));
+/** How a node differs: in a diff from its base, and elsewhere from its peers. */
+function mark({ data, sides, totals, type }, subject) {
+  const { node } = subject;
+  if (!node || node.isBase) return null;
+  const other = data.isDiff ? sides.likeForLike([node]) : sides.peersOf(node);
+  if (!other) return null;
+  const length = commonLength(data, subject, other);
+  const [own, usual] = [subject, other].map((side) => sideTotal(side, totals, length));
+  if (data.isDiff) return changeFigure(own - usual, type.unit);
+  const ratio = own / usual;
+  const isNotable = ratio >= NOTABLE_RATIO || ratio <= 1 / NOTABLE_RATIO;
+  if (other.parts.length < 2 || !isNotable) return null;
+  const compare = (event) => {
+    event.stopPropagation();
+    changeView({ show: node.id, vs: PEERS });
+  };
+  const text = usual ? `${ratio.toFixed(ratio < 1 ? 2 : 1)}× peers` : "peers: 0";
+  const className = `ratio ${ratio > 1 ? "grew" : "shrank"}`;
+  return button(text, compare, { className, title: `Compare with ${other.title}` });
+}
+
+function notes({ status, named, problem }, { choices }) {
+  const share = status === "PARTIAL" && named !== null ? `${percent(named, 1)} named` : "";
+  const badge = element("span", { className: "status partial" }, status);
+  return [
+    status === "PARTIAL" && element("small", { title: problem ?? "" }, badge, " ", share),
+    ...choices.map((text) => element("small", { className: "clamped", title: text }, text)),
+  ].filter(Boolean);
+}
+
+function absentRow(data, { name, isBase, reason }) {
+  const title = data.isDiff ? `${isBase ? "Base" : "New"}: ${name}` : name;
+  const badge = element("span", { className: "status missing" }, "MISSING");
+  return element(
+    "li",
+    { className: "absent" },
+    element("div", { className: "node-line" }, cutAtStart(title), badge),
+    element("small", { className: "clamped", title: reason }, reason),
+  );
 }

@@ -1,79 +1,120 @@
-// Turns a view into what is drawn: the chosen weights, their tree, and the search's matches.
+// Works out from a view all that the page shows. No part of the page has a state of its own.
 
+import { stacksThrough } from "./calls.js";
+import { chooseFrames } from "./frames.js";
 import { labelFilter } from "./labels.js";
-import { matchingFunctions } from "./totals.js";
-import { Tree } from "./tree.js";
+import { flagFrames, searchFrames } from "./patterns.js";
+import { placesBy } from "./places.js";
+import { AT, BASE, commonLength, NO_BASELINE, Sides } from "./sides.js";
+import { ROOT, Tree } from "./tree.js";
+import { captureTotals, Figures, Weights } from "./weights.js";
 
-/** Takes over from `previous` whatever the change of view leaves as it was. */
+const FILTERS = ["focus", "ignore", "hide", "libraries"];
+const SAMPLES = [...FILTERS, "type", "label"];
+const WEIGHTS = [...SAMPLES, "show", "at", "vs"];
+const CHOICE = [...FILTERS, "place", "of"];
+const SEARCH = [...FILTERS, "search", "regex"];
+const SHAPE = ["callers", "recursion", "rooted", "open"];
+const ZOOMED_SHARE = 1 / 6; // of the width, that a zoom to a place gives it at least
+
+/** Each step names the fields that it depends on, and is kept from `previous` if they are equal. */
 export function makeScene(data, view, previous) {
-  const same = (...fields) =>
-    previous?.data === data &&
-    fields.every((field) => `${view[field]}` === `${previous.view[field]}`);
-  const scene = { data, view, ...choices(data, view) };
-  const sameWeights = same("show", "vs", "type", "labels");
-  scene.weights = sameWeights ? previous.weights : weigh(scene);
-  scene.tree =
-    sameWeights && same("callers", "fn")
-      ? previous.tree
-      : new Tree(data, scene.weights, { callers: Boolean(view.callers), fn: scene.fn });
-  scene.zoomed = scene.tree.find(view.zoom);
-  if (same("search")) scene.matches = previous.matches;
-  else scene.matches = view.search ? matchingFunctions(data, view.search) : null;
+  const scene = { data, view, steps: {} };
+  const step = (name, fields, make) => {
+    const key = JSON.stringify(fields.map((field) => view[field]));
+    const old = previous?.data === data && previous.steps[name];
+    scene.steps[name] = old?.key === key ? old : { key, made: make(scene) };
+    Object.assign(scene, scene.steps[name].made);
+  };
+  step("frames", FILTERS, () => ({ frames: chooseFrames(data, view) }));
+  step("samples", SAMPLES, chooseSamples);
+  step("sides", WEIGHTS, chooseSides);
+  step("weights", WEIGHTS, weigh);
+  step("chosen", CHOICE, () => ({ chosen: chosenPlace(scene) }));
+  step("matches", SEARCH, () => ({ matches: searchMatches(scene) }));
+  step("tree", [...WEIGHTS, ...CHOICE, ...SEARCH, ...SHAPE], () => ({ tree: makeTree(scene) }));
+  scene.zoomed = view.zoom === "place" ? aroundPlace(scene) : scene.tree.find(view.zoom);
   return scene;
 }
 
+/** A node's weight on each side. `base` is 0 unless comparing. */
+export function figuresOf({ tree, now, before }, node) {
+  const sum = (part) => tree.sum(node, part);
+  node.figures ??= { value: now.measure(sum), base: before?.measure(sum) ?? 0 };
+  return node.figures;
+}
+
+/** The node under `within` where the flagged frames weigh most, or changed most; null for none. */
+export function heaviestNode({ tree, scores }, { frames, stacks }, within) {
+  const stack = tree.heaviestStack(within, stacks, scores);
+  return stack < 0 ? null : tree.nodeOf(stack, frames);
+}
+
 /** A fragment may be stale or mistyped, so whatever the data lacks falls back to the default. */
-function choices(data, view) {
-  const find = (id) => data.subjects.find((each) => each.id === id);
-  const subject = find(view.show) ?? data.subjects[0];
-  const other = find(view.vs || data.defaultBaseline);
-  const baseline = other === subject ? undefined : other;
-  const label = (side) => (baseline && side?.meanLabel) || side?.label;
-  return {
-    subject,
-    baseline,
-    title: label(subject),
-    baseTitle: label(baseline),
-    type: data.types.find((each) => each.name === view.type) ?? data.types[data.defaultType],
-    fn: /^\d+$/.test(view.fn) && Number(view.fn) < data.names.length ? Number(view.fn) : null,
-  };
+function chooseSamples({ data, view, frames }) {
+  const type = data.types.find((each) => each.name === view.type) ?? data.types[data.defaultType];
+  const { nodes, labelSets } = labelFilter(data, view.label);
+  const samples = { data, type, labelSets, stacks: frames.passes };
+  return { type, nodes, samples, totals: captureTotals(samples) };
 }
 
-/** By stack: `value`, `base` (zeros unless comparing) and the `width` to draw; and their sums. */
-function weigh(scene) {
-  const passing = labelFilter(scene.data, scene.view.labels);
-  const [now, before] = [scene.subject, scene.baseline].map((side) =>
-    weighSide(scene, side, passing),
-  );
-  return {
-    value: now.sums,
-    base: before.sums,
-    width: now.sums.map((each, stack) => Math.abs(each) + Math.abs(before.sums[stack])),
-    total: now.total,
-    baseTotal: before.total,
-    magnitude: now.magnitude,
-    baseMagnitude: before.magnitude,
-  };
-}
-
-/** Shares are of `magnitude`: the total with every sample taken as positive. */
-function weighSide({ data, type, baseline }, side, passing) {
-  const { sampleSource, sampleLabels, sampleStack, [type.column]: values } = data;
-  const counts = (source) => passing.sources[source] && !type.lacking.includes(source);
-  const sources = new Set(side?.sources.filter(counts));
-  const sums = new Float64Array(data.stackCount);
-  let total = 0;
-  let magnitude = 0;
-  for (let sample = 0; sources.size && sample < values.length; sample++) {
-    if (!sources.has(sampleSource[sample]) || !passing.labelSets[sampleLabels[sample]]) continue;
-    sums[sampleStack[sample]] += values[sample];
-    total += values[sample];
-    magnitude += Math.abs(values[sample]);
+function chooseSides({ data, view, type, nodes }) {
+  const sides = new Sides(data, nodes, type, view.at);
+  const subjects = sides.subjects();
+  const subject = subjects.find((each) => each.id === view.show) ?? subjects[0];
+  const baselines = sides.baselines(subject);
+  let { vs } = view;
+  if (vs.startsWith(AT) && subject.node) {
+    vs = AT + sides.captureOf(subject.node, vs.slice(AT.length)).number;
   }
-  const divisor = (baseline && side.meanLabel && sources.size) || 1;
-  return {
-    sums: sums.map((each) => each / divisor),
-    total: total / divisor,
-    magnitude: magnitude / divisor,
-  };
+  const usual = vs === NO_BASELINE ? null : baselines.find((each) => each.id === BASE);
+  const baseline = baselines.find((each) => each.id === vs) ?? usual ?? null;
+  const length = baseline ? commonLength(data, subject, baseline) : 0;
+  return { sides, subjects, subject, baselines, baseline, length };
+}
+
+/** A stack is drawn as wide as its larger side, so that code that is gone stays visible. */
+function weigh({ samples, subject, baseline, length }) {
+  const now = new Figures(samples, subject, length);
+  const before = baseline && new Figures(samples, baseline, length);
+  const [values, bases] = [now.means(), before?.means()];
+  const widths = values.map((each, i) => Math.max(Math.abs(each), Math.abs(bases?.[i] ?? 0)));
+  const scores = values.map((each, i) => Math.abs(each - (bases?.[i] ?? 0)));
+  return { now, before, widths: new Weights(widths), scores };
+}
+
+function chosenPlace({ data, view, frames }) {
+  if (!view.place) return null;
+  const places = placesBy(data, ["file", "package"].includes(view.of) ? view.of : "function");
+  const place = places.names.indexOf(view.place);
+  const flagged = flagFrames(data, (each) => frames.shown[each] && places.ofFrame[each] === place);
+  if (!flagged.includes(1)) return null;
+  return { places, place, frames: flagged, stacks: stacksThrough(data.calls, flagged) };
+}
+
+function searchMatches({ data, view, frames }) {
+  if (!view.search) return null;
+  const found = searchFrames(data, view.search, view.regex);
+  const flagged = found.map((flag, frame) => flag & frames.shown[frame]);
+  return { frames: flagged, stacks: stacksThrough(data.calls, flagged) };
+}
+
+/** What the reader looks for is never hidden in a fold. */
+function makeTree({ data, view, frames, widths, chosen, matches }) {
+  return new Tree(data, frames, widths, {
+    callers: Boolean(view.callers),
+    foldRecursion: Boolean(view.recursion),
+    start: view.rooted ? chosen?.frames : null,
+    kept: flagFrames(data, (frame) => chosen?.frames[frame] || matches?.frames[frame]),
+    opened: new Set(view.open.map((name) => (name ? data.names.indexOf(name) : ROOT))),
+  });
+}
+
+/** The outermost frame in which the chosen place is still wide. */
+function aroundPlace(scene) {
+  const { tree, chosen } = scene;
+  const found = chosen && heaviestNode(scene, chosen, tree.root);
+  let node = found ?? tree.root;
+  while (node.parent && found.width >= ZOOMED_SHARE * node.parent.width) node = node.parent;
+  return node;
 }

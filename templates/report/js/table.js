@@ -1,39 +1,63 @@
-// The function table. A row outlines its frames in the graph, and a click roots the graph there.
+// The table of places. A row outlines its frames in the graph, and a click opens it in the panel.
 
-import { byId, element } from "./dom.js";
-import { amount, percent, signed } from "./format.js";
-import { parsedName } from "./names.js";
-import { functionTotals } from "./totals.js";
-import { SHARED } from "./tree.js";
+import { SHARED } from "./data.js";
+import { button, byId, cutAtStart, element, refill } from "./dom.js";
+import { changeFigure, figure, percent } from "./format.js";
+import { flagFrames } from "./patterns.js";
+import {
+  choiceOf,
+  GROUPINGS,
+  placeLabel,
+  placesBy,
+  shortName,
+  shortSource,
+  sourceOf,
+  sourceText,
+} from "./places.js";
+import { cumulativeSums, sumsAt } from "./totals.js";
+import { changeView } from "./view.js";
 
 const FIRST_ROWS = 20;
 const MORE_ROWS = 200;
 
-export class FunctionTable {
-  constructor(change, mark) {
-    this.change = change;
+export class PlaceTable {
+  /** `mark` outlines flagged frames in the graph. */
+  constructor(mark) {
     this.mark = mark;
-    this.table = byId("functions");
-    this.limit = FIRST_ROWS;
+    this.table = byId("places");
     this.table.addEventListener("pointerleave", () => mark(null));
     this.table.addEventListener("focusout", () => mark(null));
     byId("show-more").addEventListener("click", () => {
-      this.limit += MORE_ROWS;
-      this.show(this.scene);
+      this.limit = this.table.tBodies[0].rows.length + MORE_ROWS;
+      this.#fill();
     });
   }
 
   show(scene) {
-    if (scene.weights !== this.scene?.weights) this.columns = columns(scene);
-    this.scene = scene;
-    const functions = this.#sorted();
-    const focused = document.activeElement.id;
-    this.table.tHead.replaceChildren(element("tr", {}, ...this.columns.map(this.#heading, this)));
-    this.table.tBodies[0].replaceChildren(...functions.slice(0, this.limit).map(this.#row, this));
-    this.table.querySelector(`[id="${focused}"]`)?.focus({ preventScroll: true });
-    const shown = Math.min(this.limit, functions.length);
-    byId("function-count").textContent = `${shown} of ${functions.length.toLocaleString("en")}`;
-    byId("show-more").hidden = shown === functions.length;
+    const { data, view } = scene;
+    const places = placesBy(data, GROUPINGS.includes(view.by) ? view.by : GROUPINGS[0]);
+    if (scene.now !== this.scene?.now || places !== this.places) {
+      this.columns = tableColumns(scene, places);
+      this.limit = 0;
+    }
+    Object.assign(this, { scene, places });
+    this.#fill();
+  }
+
+  #fill() {
+    const listed = this.#sorted();
+    // At first, mere callers with no weight in the sorted column are left out.
+    const { values } = this.#order.column;
+    const { matches, view } = this.scene;
+    const isWanted = (place) => values[place] || this.places.names[place] === view.place;
+    const weighty = values && !matches ? listed.filter(isWanted) : [];
+    const first = (weighty.length ? weighty : listed).slice(0, FIRST_ROWS);
+    const shown = this.limit ? listed.slice(0, this.limit) : first;
+    refill(this.table.tHead, element("tr", {}, ...this.columns.map(this.#heading, this)));
+    refill(this.table.tBodies[0], ...shown.map(this.#row, this));
+    byId("place-count").textContent = `${shown.length} of ${listed.length.toLocaleString("en")}`;
+    byId("show-more").hidden = shown.length === listed.length;
+    byId("no-places").hidden = Boolean(listed.length || view.libraries);
   }
 
   /** The view's `sort` is a column's key, with "-" before it for the reverse of its usual order. */
@@ -43,100 +67,110 @@ export class FunctionTable {
     return { column: column ?? this.columns[1], reversed: Boolean(column) && sort[0] === "-" };
   }
 
-  /** Functions are numbered in the order of their names. */
   #sorted() {
-    const { data, matches } = this.scene;
+    const { columns, places, scene } = this;
+    const isMatched = new Uint8Array(places.names.length).fill(!scene.matches);
+    scene.matches?.frames.forEach((flag, frame) => {
+      isMatched[places.ofFrame[frame]] |= flag;
+    });
+    const weighed = columns.filter((each) => each.values);
+    const isListed = (place) => isMatched[place] && weighed.some((each) => each.values[place]);
+    const listed = [...places.names.keys()].filter(isListed);
     const { column, reversed } = this.#order;
-    const listed = (fn) => (!matches || matches[fn]) && this.columns.some((c) => c.values?.[fn]);
-    const functions = [...data.names.keys()].filter(listed);
     const { values } = column;
-    const cumulative = this.columns.find((each) => each.key === "cumulative").values;
+    const other = (column === weighed[1] ? weighed[0] : weighed[1]).values;
     const heavier = (by, a, b) => Math.abs(by[b]) - Math.abs(by[a]);
-    if (values) functions.sort((a, b) => heavier(values, a, b) || heavier(cumulative, a, b));
-    return reversed ? functions.reverse() : functions;
+    if (values) listed.sort((a, b) => heavier(values, a, b) || heavier(other, a, b));
+    return reversed ? listed.reverse() : listed;
   }
 
   #heading(column) {
-    const cell = element("th", { className: column.style ?? "", scope: "col" });
-    if (!column.key) return element("th", { className: column.style }, column.title);
+    const cell = element("th", { className: column.style ?? "", scope: "col" }, column.title);
+    if (!column.key) return cell;
     const { column: sorted, reversed } = this.#order;
-    if (column === sorted) cell.ariaSort = reversed === !column.values ? "descending" : "ascending";
+    if (column === sorted) {
+      cell.setAttribute("aria-sort", reversed === !column.values ? "descending" : "ascending");
+    }
     const sort = column === sorted && !reversed ? `-${column.key}` : column.key;
-    const onclick = () => this.change({ sort }, true);
-    cell.append(element("button", { id: `sort-${column.key}`, onclick }, column.title));
+    const id = `sort-${column.key}`;
+    cell.replaceChildren(button(column.title, () => changeView({ sort }, true), { id }));
     return cell;
   }
 
-  #row(fn) {
-    const chosen = fn === this.scene.fn;
-    const row = element(
-      "tr",
-      { ariaCurrent: chosen },
-      ...this.columns.map((column) =>
-        element("td", { className: column.style ?? "" }, column.cell(fn)),
-      ),
-    );
-    row.addEventListener("pointerenter", () => this.mark(fn));
-    row.addEventListener("focusin", () => this.mark(fn));
+  #row(place) {
+    const { places, scene } = this;
+    const { data, view } = scene;
+    const choice = choiceOf(data, places, place);
+    const cell = (column) => element("td", { className: column.style ?? "" }, column.cell(place));
+    const row = element("tr", {}, ...this.columns.map(cell));
+    const isChosen = choice.place === view.place && (!choice.line || choice.line === view.line);
+    row.setAttribute("aria-current", isChosen);
+    const { ofFrame } = places.by === "line" ? placesBy(data, "function") : places;
+    const own = ofFrame[places.frames[place]];
+    const mark = () => this.mark(flagFrames(data, (frame) => ofFrame[frame] === own));
+    row.addEventListener("pointerenter", mark);
+    row.addEventListener("focusin", mark);
     row.addEventListener("click", () => {
-      this.change({ fn: chosen ? "" : `${fn}`, zoom: "" });
-      byId("graph").scrollIntoView({ block: "nearest" });
+      changeView({ ...choice, zoom: "" });
+      byId("explorer").scrollIntoView({ block: "nearest" });
     });
     return row;
   }
 }
 
-function columns({ data, weights, baseline, type }) {
-  const shared = new Set(data.frameFunction.filter((_, frame) => data.frameFlags[frame] & SHARED));
-  const now = functionTotals(data, weights.value);
-  const weight = (key, title, values) => ({
-    key,
-    title,
-    values,
-    style: "number",
-    cell: (fn) => exactly(values[fn], amount(values[fn], type.unit)),
-  });
-  const name = {
-    key: "name",
-    title: "Function",
-    cell: (fn) => nameButton(data, fn, shared.has(fn)),
+function tableColumns({ data, frames, now, before, type }, places) {
+  const sums = (side) => [
+    side.measureEach((part) => sumsAt(data, places, frames.leaf, part)),
+    side.measureEach((part) => cumulativeSums(data, frames, places, part)),
+  ];
+  const weight = (key, title, values, cell = figure) => {
+    return { key, title, values, style: "number", cell: (at) => cell(values[at], type.unit) };
   };
-  const flat = weight("flat", "Flat", now.flat);
-  const cumulative = weight("cumulative", "Cumulative", now.cumulative);
-  if (!baseline) {
+  const [flats, cumulatives] = sums(now);
+  const name = nameColumn(data, places);
+  const flat = weight("flat", "Flat", flats);
+  const cumulative = weight("cumulative", "Cumulative", cumulatives);
+  if (!before) {
     const share = ({ values }) => ({
       title: "%",
       style: "number share",
-      cell: (fn) => percent(values[fn], weights.magnitude),
+      cell: (place) => percent(values[place], now.magnitude),
     });
     return [name, flat, share(flat), cumulative, share(cumulative)];
   }
-  const before = functionTotals(data, weights.base);
-  const difference = ({ key, title, values }, baseValues) => {
-    const changes = values.map((value, fn) => value - baseValues[fn]);
-    const cell = (fn) => {
-      const className = ["shrank", "", "grew"][Math.sign(changes[fn]) + 1];
-      return Object.assign(exactly(changes[fn], signed(changes[fn], type.unit)), { className });
-    };
-    return { ...weight(`${key}-change`, `Δ ${title}`, changes), cell };
-  };
-  const changes = [difference(flat, before.flat), difference(cumulative, before.cumulative)];
+  const changes = sums(before).map((bases, i) => {
+    const { key, title, values } = [flat, cumulative][i];
+    const changed = values.map((value, place) => value - bases[place]);
+    return weight(`${key}-change`, `Δ ${title}`, changed, changeFigure);
+  });
   const optional = (column) => ({ ...column, style: "number optional" });
   return [name, ...changes, optional(flat), optional(cumulative)];
 }
 
-function exactly(value, text) {
-  return element("data", { value, title: value.toLocaleString("en") }, text);
-}
-
-function nameButton(data, fn, isShared) {
-  const name = data.names[fn];
-  const { short } = parsedName(data, fn);
-  const reason = data.reasons[fn];
-  return element(
-    "button",
-    { id: `function-${fn}`, title: isShared ? `${name} (shared code)` : name },
-    element("b", { className: reason ? "no-name" : "" }, isShared && "≡ ", short),
-    element("span", { className: "muted" }, reason ?? (short !== name && name)),
-  );
+function nameColumn(data, places) {
+  const { by } = places;
+  const shared = new Set();
+  if (by === "function" || by === "line") {
+    data.frameFlags.forEach((flags, frame) => {
+      if (flags & SHARED) shared.add(places.ofFrame[frame]);
+    });
+  }
+  const cell = (place) => {
+    const [name, frame] = [places.names[place], places.frames[place]];
+    const source = by === "line" ? sourceOf(data, frame) : "";
+    const whole = shortName(data, places, place) !== name && name;
+    const detail = data.reasons[data.frameName[frame]] ?? (shortSource(source) || whole);
+    const title = [name, source, shared.has(place) && "(shared code)"].filter(Boolean).join(" ");
+    return element(
+      "button",
+      { type: "button", id: `place-${place}`, title },
+      shared.has(place) && "≡",
+      placeLabel(data, places, place),
+      source
+        ? cutAtStart(detail, "muted")
+        : detail && element("span", { className: "detail" }, detail),
+      by === "line" && sourceText(data, frame),
+    );
+  };
+  return { key: "name", title: by[0].toUpperCase() + by.slice(1), cell };
 }

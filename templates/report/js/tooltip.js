@@ -1,26 +1,32 @@
 // Describes the frame under the pointer or the keyboard's cursor.
 
+import { captions } from "./captions.js";
+import { INLINED, SHARED } from "./data.js";
 import { byId, element } from "./dom.js";
 import { amount, changeText, percent } from "./format.js";
-import { INLINED, SHARED } from "./tree.js";
+import { sourceOf } from "./places.js";
+import { figuresOf } from "./scene.js";
+import { BUNDLE, FOLD, ROOT } from "./tree.js";
 
+export const SHARED_CODE =
+  "Shared code: the linker folded identical functions into one, so this may be another of them.";
 const GAP = 6;
 
 /** `anchor` is the frame's place within the tooltip's parent. */
 export function showTooltip(scene, node, anchor) {
   const tooltip = byId("tooltip");
   tooltip.replaceChildren(
-    element("code", {}, node.parent ? scene.data.names[node.fn] : scene.title),
-    element("small", {}, node.parent && source(scene.data, node)),
+    element("code", {}, captions(scene, node)[0]),
+    element("small", {}, node.key >= 0 && nodeSource(scene.data, node)),
     element(
       "dl",
       {},
-      ...figures(scene, node).flatMap(([term, text]) => [
+      ...tooltipFigures(scene, node).flatMap(([term, text]) => [
         element("dt", {}, term),
         element("dd", {}, text),
       ]),
     ),
-    ...remarks(scene.data, node).map((text) => element("small", {}, text)),
+    ...tooltipRemarks(scene.data, node).map((text) => element("small", {}, text)),
   );
   tooltip.hidden = false;
   tooltip.style.left = "0";
@@ -36,35 +42,40 @@ export function hideTooltip() {
   byId("tooltip").hidden = true;
 }
 
-function source(data, { frame, severalLines }) {
-  const file = data.files[data.frameFile[frame]];
-  const line = data.frameLine[frame];
-  if (!file || !line) return file;
-  return `${file}:${line}${severalLines ? " and other lines" : ""}`;
+function nodeSource(data, { frame, severalLines }) {
+  const source = sourceOf(data, frame);
+  return source && severalLines ? `${source} and other lines` : source;
 }
 
-function figures({ type, weights, baseline, tree, title, baseTitle }, node) {
-  const weight = (value, whole) => `${amount(value, type.unit)} (${percent(value, whole)})`;
+function tooltipFigures(scene, node) {
+  const { type, now, before, tree, subject, baseline } = scene;
+  const { value, base } = figuresOf(scene, node);
+  const weight = (part, side) => `${amount(part, type.unit)} (${percent(part, side.magnitude)})`;
   if (baseline) {
     return [
-      [title, weight(node.value, weights.magnitude)],
-      [baseTitle, weight(node.base, weights.baseMagnitude)],
-      ["Change", changeText(node.value, node.base, type.unit)],
+      [subject.title, weight(value, now)],
+      [baseline.title, weight(base, before)],
+      ["Change", changeText(value, base, type.unit)],
     ];
   }
-  const total = ["Cumulative", weight(node.value, weights.magnitude)];
-  if (tree.callers || !node.parent) return [total];
-  const flat = tree.children(node).reduce((rest, child) => rest - child.value, node.value);
-  return [total, ["Flat", weight(flat, weights.magnitude)]];
+  const total = ["Cumulative", weight(value, now)];
+  if (tree.options.callers || node.key < 0) return [total];
+  // As in the table, a function's flat weight includes the folded libraries that its stacks end in.
+  const under = (parent) =>
+    tree.children(parent).reduce((sum, child) => {
+      return sum + (child.key === FOLD ? under(child) : figuresOf(scene, child).value);
+    }, 0);
+  return [total, ["Flat", weight(value - under(node), now)]];
 }
 
-function remarks(data, node) {
-  if (!node.parent) return [];
+function tooltipRemarks(data, node) {
+  if (node.key === ROOT) return [];
+  if (node.key === FOLD) return ["Folded library frames. Click to show them."];
+  if (node.key === BUNDLE) return ["Too thin to draw. Click to zoom in."];
   const partly = node.flagsOfAll & INLINED ? "" : " in some of these stacks";
   return [
     node.flagsOfAny & INLINED && `Inlined into its caller${partly}.`,
-    node.flagsOfAny & SHARED &&
-      "Shared code: the linker folded identical functions into one, so this may be another of them.",
-    node.fn in data.reasons && `Unnamed: ${data.reasons[node.fn]}`,
+    node.flagsOfAny & SHARED && SHARED_CODE,
+    node.key in data.reasons && `Unnamed: ${data.reasons[node.key]}`,
   ].filter(Boolean);
 }

@@ -1,60 +1,56 @@
-// Sums by function: the table's columns, and the share that a search matches.
+// Sums by place, for the table and the panel. Each takes one part's weights.
 
-/** Flat and cumulative weight by function. A function counts once in a stack, however deep. */
-export function functionTotals(data, weights) {
-  const { stackStart, stackLocation, locationStart, frameFunction } = data;
-  const flat = new Float64Array(data.names.length);
-  const cumulative = new Float64Array(data.names.length);
-  const lastSeenIn = new Int32Array(data.names.length).fill(-1);
-  for (let stack = 0; stack < data.stackCount; stack++) {
-    const weight = weights[stack];
-    if (!weight) continue;
-    let fn = -1;
-    for (let i = stackStart[stack]; i < stackStart[stack + 1]; i++) {
-      const end = locationStart[stackLocation[i] + 1];
-      for (let frame = locationStart[stackLocation[i]]; frame < end; frame++) {
-        fn = frameFunction[frame];
-        if (lastSeenIn[fn] !== stack) cumulative[fn] += weight;
-        lastSeenIn[fn] = stack;
-      }
+/** `callOf` gives each stack's call that takes its weight, or 0 for none. */
+export function sumsAt({ calls }, places, callOf, { values }) {
+  const sums = new Float64Array(places.names.length);
+  for (let stack = 0; stack < values.length; stack++) {
+    if (callOf[stack]) sums[places.ofFrame[calls.frame[callOf[stack]]]] += values[stack];
+  }
+  return sums;
+}
+
+/** A place counts once in a stack, however often it recurs. A stack with no own code is whole. */
+export function cumulativeSums({ calls }, frames, places, weights) {
+  const sums = new Float64Array(places.names.length);
+  addCumulative(sums, calls, places, frames.own, weights.only(frames.isOwned));
+  addCumulative(sums, calls, places, frames.shown, weights.only(frames.isOwned, 0));
+  return sums;
+}
+
+/** Adds the weight of the stacks through each place, of the frames that are `flagged`. */
+export function addCumulative(sums, calls, { ofFrame }, flagged, weights) {
+  const { count, frame, end, firstStack } = calls;
+  const countedUpTo = new Uint32Array(sums.length);
+  for (let call = 1; call < count; call++) {
+    const from = firstStack[call];
+    const to = firstStack[end[call]];
+    if (!weights.hasAny(from, to)) {
+      call = end[call] - 1;
+    } else if (flagged[frame[call]] && call >= countedUpTo[ofFrame[frame[call]]]) {
+      sums[ofFrame[frame[call]]] += weights.between(from, to);
+      countedUpTo[ofFrame[frame[call]]] = end[call];
     }
-    if (fn >= 0) flat[fn] += weight;
   }
-  return { flat, cumulative };
+  return sums;
 }
 
-/** 1 for each function that holds `text` or matches it as a regular expression, in any case. */
-export function matchingFunctions(data, text) {
-  const lower = text.toLowerCase();
-  const pattern = compile(text, "i");
-  return Uint8Array.from(
-    data.names,
-    (name) => name.toLowerCase().includes(lower) || pattern?.test(name),
-  );
-}
-
-/** The weight of the stacks that pass through any matched function. */
-export function matchedWeight(data, weights, matches) {
-  const { stackStart, stackLocation, locationStart, frameFunction } = data;
-  const holdsMatch = Uint8Array.from(data.locationSize, (_, location) =>
-    frameFunction
-      .subarray(locationStart[location], locationStart[location + 1])
-      .some((fn) => matches[fn]),
-  );
-  let sum = 0;
-  for (let stack = 0; stack < data.stackCount; stack++) {
-    let i = stackStart[stack];
-    while (i < stackStart[stack + 1] && !holdsMatch[stackLocation[i]]) i++;
-    if (i < stackStart[stack + 1]) sum += weights[stack];
+/** For each stack, the calls before and after its innermost run of the chosen place's frames. */
+export function neighbours({ calls }, frames, chosen) {
+  const { parent, frame, ofStack } = calls;
+  const callers = new Uint32Array(ofStack.length);
+  const callees = new Uint32Array(ofStack.length);
+  for (let stack = 0; stack < ofStack.length; stack++) {
+    if (!chosen.stacks[stack]) continue;
+    const counts = frames.isOwned[stack] ? frames.own : frames.shown;
+    let call = ofStack[stack];
+    // The first call into a library counts too, so that the callees show where the weight goes.
+    for (let inLibrary = true; !chosen.frames[frame[call]]; call = parent[call]) {
+      if (counts[frame[call]]) inLibrary = false;
+      else if (!(inLibrary && frames.shown[frame[call]])) continue;
+      callees[stack] = call;
+    }
+    while (call && (chosen.frames[frame[call]] || !counts[frame[call]])) call = parent[call];
+    callers[stack] = call;
   }
-  return sum;
-}
-
-/** Null where `text` is no regular expression, as a C++ name or a half-typed one may be. */
-export function compile(text, flags) {
-  try {
-    return new RegExp(text, flags);
-  } catch {
-    return null;
-  }
+  return { callers, callees };
 }

@@ -1,167 +1,237 @@
-// The call tree, built only as far as somebody looks: the whole of it can have millions of nodes.
+// The graph's tree, built only as far as somebody looks: the whole of it can have millions of nodes.
 
-import { END, Walk } from "./walk.js";
+import { callsOf } from "./calls.js";
+import { INLINED, SHARED } from "./data.js";
+import { Weights } from "./weights.js";
 
-export const INLINED = 1;
-export const SHARED = 2;
+// A node's `key` is its function, or one of these.
+export const ROOT = -1;
+export const FOLD = -2; // a run of library frames
+export const BUNDLE = -3; // siblings that are too thin to draw
 
-/**
- * A node owns the stacks `order[start..end)`, whose cursors stand just past its frame. Where all go
- * on to one frame, `next` says so, and the cursors may lag within that frame's location.
- */
+/** Its `spans` are triples, end to end: a call, and the range of that call's stacks that it has. */
 class TreeNode {
-  constructor(parent, fn) {
+  constructor(parent, key) {
     this.parent = parent;
-    this.fn = fn;
-    this.depth = parent ? parent.depth + 1 : 0;
-    this.start = 0;
-    this.end = 0;
+    this.key = key;
+    this.spans = [];
     this.width = 0;
-    this.value = 0;
-    this.base = 0;
-    this.frame = END; // that of its heaviest stack
-    this.heaviest = 0;
+    this.frame = -1; // that of its widest span
+    this.widest = 0;
     this.flagsOfAny = 0;
     this.flagsOfAll = INLINED | SHARED;
     this.severalLines = false;
-    this.next = END;
+    this.isOpen = false; // whether the library frames under it are spelled out
     this.children = null;
   }
 }
 
 export class Tree {
-  /** With `fn`, only that function's callees or callers, merged from wherever it occurs. */
-  constructor(data, weights, { callers, fn }) {
-    Object.assign(this, { data, weights, callers, fn });
-    this.walk = new Walk(data, callers);
-    this.order = new Uint32Array(data.stackCount);
-    this.childOf = new Array(data.names.length).fill(null);
-    this.root = new TreeNode(null, null);
-    for (let stack = 0; stack < data.stackCount; stack++) {
-      if (!weights.width[stack]) continue;
-      this.walk.start(stack, fn);
-      if (fn !== null && this.walk.frame[stack] === END) continue;
-      this.order[this.root.end] = stack;
-      this.#weigh(this.root, stack);
-    }
+  /**
+   * `callers` turns it over, and `start` flags the frames where it begins. Library frames stay
+   * unfolded where they are flagged in one of `kept`, or lie under a function in the set `opened`.
+   */
+  constructor(data, frames, widths, options) {
+    Object.assign(this, { data, calls: data.calls, frames, widths, options });
+    this.root = new TreeNode(null, ROOT);
+    this.root.isOpen = options.opened.has(ROOT);
+    if (options.callers) this.#startAtLeaves();
+    else this.#startAtRoots();
   }
 
   /** Widest first. */
   children(node) {
-    if (node.children) return node.children;
-    if (node.next === END) {
-      node.children = this.#group(node);
-      this.#partition(node);
-    } else {
-      node.children = [this.#onlyChild(node)];
+    if (!node.children) {
+      const found = new Map();
+      const spans = this.options.foldRecursion ? this.#pastRecursion(node) : node.spans;
+      for (let i = 0; i < spans.length; i += 3) {
+        if (this.options.callers) this.#stepUp(node, found, spans[i], spans[i + 1], spans[i + 2]);
+        else this.#stepDown(node, found, spans[i], spans[i + 1], spans[i + 2]);
+      }
+      node.children = [...found.values()].sort((a, b) => b.width - a.width || a.key - b.key);
     }
     return node.children;
   }
 
-  /** A short name for a node that holds under any filter: one of its stacks, and its depth. */
+  /** A node that stands for a range of `parent`'s children. */
+  bundle(parent, from, to) {
+    const children = this.children(parent).slice(from, to);
+    const width = children.reduce((sum, child) => sum + child.width, 0);
+    return Object.assign(new TreeNode(parent, BUNDLE), { children, width, from, to });
+  }
+
+  sum(node, weights) {
+    if (node.key === BUNDLE) return node.children.reduce((all, e) => all + this.sum(e, weights), 0);
+    const { spans } = node;
+    let sum = 0;
+    for (let i = 0; i < spans.length; i += 3) sum += weights.between(spans[i + 1], spans[i + 2]);
+    return sum;
+  }
+
+  /** Of the node's stacks that are flagged, the one with the highest score; -1 for none. */
+  heaviestStack(node, flagged, scores = this.widths.values) {
+    let best = -1;
+    for (const { spans } of node.key === BUNDLE ? node.children : [node]) {
+      for (let i = 0; i < spans.length; i += 3) {
+        for (let stack = spans[i + 1]; stack < spans[i + 2]; stack++) {
+          const isCandidate = flagged[stack] && this.widths.values[stack];
+          if (isCandidate && (best < 0 || scores[stack] > scores[best])) best = stack;
+        }
+      }
+    }
+    return best;
+  }
+
+  /** A short name for a node that holds under any filter: one of its stacks, and its call there. */
   address(node) {
-    return node.parent ? `${this.order[node.start]}.${node.depth}` : "";
+    if (node.key === BUNDLE) return `${this.address(node.parent)}~${node.from}~${node.to}`;
+    return node.parent ? `${node.spans[1]}.${node.spans[0]}` : "";
   }
 
   /** The node at an address, or the nearest ancestor that this tree has. */
   find(address) {
-    const [stack, depth] = address.split(".").map(Number);
+    const [path, from, to] = address.split("~");
+    const [stack, call] = path.split(".").map(Number);
+    const isValid = path && stack in this.calls.ofStack && call in this.calls.frame;
+    const node = isValid ? this.nodeAt(stack, call) : this.root;
+    const bundle = to && this.bundle(node, Number(from) || 0, Number(to));
+    return bundle?.width ? bundle : node;
+  }
+
+  /** The stack may have no weight here, so its path is read from a tree that has only it. */
+  nodeAt(stack, call) {
+    const single = new Float64Array(this.data.stackCount).fill(1, stack, stack + 1);
+    const alone = new Tree(this.data, this.frames, new Weights(single), this.options);
+    const isPast = (each) => (this.options.callers ? each < call : each > call);
     let node = this.root;
-    if (!(Number.isInteger(stack) && stack >= 0 && stack < this.data.stackCount)) return node;
-    const walk = new Walk(this.data, this.callers);
-    walk.start(stack, this.fn);
-    while (node.depth < depth && walk.frame[stack] !== END) {
-      const fn = this.data.frameFunction[walk.frame[stack]];
-      const child = this.children(node).find((each) => each.fn === fn);
-      if (!child) break;
+    for (let [step] = alone.children(alone.root); step; [step] = alone.children(step)) {
+      const child = this.children(node).find((each) => each.key === step.key);
+      if (!child || isPast(step.spans[0])) break;
       node = child;
-      walk.advance(stack);
     }
     return node;
   }
 
-  #weigh(node, stack) {
-    node.end++;
-    node.width += this.weights.width[stack];
-    node.value += this.weights.value[stack];
-    node.base += this.weights.base[stack];
+  /** The first node with a flagged frame on a stack. */
+  nodeOf(stack, flagged) {
+    const path = callsOf(this.calls, stack).filter((call) => flagged[this.calls.frame[call]]);
+    return this.nodeAt(stack, path.at(this.options.callers ? 0 : -1));
   }
 
-  /** Most frames are inlined ones that no stack leaves, and those cost no pass over the stacks. */
-  #onlyChild(node) {
-    const { order, walk } = this;
-    const { start, end, width, value, base, next: frame } = node;
-    const child = new TreeNode(node, this.data.frameFunction[frame]);
-    Object.assign(child, { start, end, width, value, base });
-    this.#describe(child, frame, width);
-    child.next = walk.nextInLocation(order[start], frame);
-    if (child.next === END) {
-      for (let i = start; i < end; i++) walk.leaveLocation(order[i]);
-      child.next = this.#commonFrame(child);
-    }
-    return child;
-  }
-
-  #commonFrame({ start, end }) {
-    const { order, walk } = this;
-    const frame = walk.frame[order[start]];
-    for (let i = start + 1; i < end; i++) if (walk.frame[order[i]] !== frame) return END;
-    return frame;
-  }
-
-  #group(node) {
-    const children = [];
-    for (let i = node.start; i < node.end; i++) {
-      const stack = this.order[i];
-      const frame = this.walk.frame[stack];
-      if (frame === END) continue;
-      const fn = this.data.frameFunction[frame];
-      if (!this.childOf[fn]) {
-        this.childOf[fn] = new TreeNode(node, fn);
-        children.push(this.childOf[fn]);
+  /** Calls `visit(frame, width, position in its run)` for each frame that a fold stands for. */
+  eachFolded(node, visit) {
+    const { parent, frame, depth, end, firstStack } = this.calls;
+    const { spans } = node;
+    for (let i = 0; i < spans.length; i += 3) {
+      const [first, from, to] = spans.slice(i, i + 3);
+      const enter = (call, width) => {
+        const isInRun = width > 0 && this.#keyAt(node, call) === null;
+        if (isInRun) visit(frame[call], width, Math.abs(depth[call] - depth[first]) + 1);
+        return isInRun;
+      };
+      if (this.options.callers) {
+        let call = first;
+        while (call && enter(call, this.widths.between(from, to))) call = parent[call];
+        continue;
       }
-      this.#weigh(this.childOf[fn], stack);
-      this.#describe(this.childOf[fn], frame, this.weights.width[stack]);
+      for (let call = first; call < end[first]; ) {
+        const range = [Math.max(from, firstStack[call]), Math.min(to, firstStack[end[call]])];
+        call = enter(call, this.widths.between(...range)) ? call + 1 : end[call];
+      }
     }
-    return children.sort((a, b) => b.width - a.width || a.fn - b.fn);
   }
 
-  #describe(node, frame, width) {
+  #startAtRoots() {
+    const { count, frame, end, firstStack } = this.calls;
+    const { start } = this.options;
+    for (let call = 1; call < count; call++) {
+      if (start && !start[frame[call]]) continue;
+      this.#add(this.root, call, firstStack[call], firstStack[end[call]]);
+      call = end[call] - 1;
+    }
+  }
+
+  #startAtLeaves() {
+    const { parent, frame, ofStack } = this.calls;
+    const { start } = this.options;
+    for (let stack = 0; stack < ofStack.length; stack++) {
+      if (!this.widths.values[stack]) continue;
+      let call = start ? ofStack[stack] : this.frames.leaf[stack];
+      while (start && call && !start[frame[call]]) call = parent[call];
+      if (call) this.#add(this.root, call, stack, stack + 1);
+    }
+  }
+
+  #stepDown(node, found, own, from, to) {
+    const { end, firstStack } = this.calls;
+    for (let call = node.parent ? own + 1 : own; call < end[own] && firstStack[call] < to; ) {
+      const first = Math.max(from, firstStack[call]);
+      const last = Math.min(to, firstStack[end[call]]);
+      const isEmpty = !this.widths.hasAny(first, last);
+      call = isEmpty || this.#addChild(node, found, call, first, last) ? end[call] : call + 1;
+    }
+  }
+
+  #stepUp(node, found, own, from, to) {
+    const { parent } = this.calls;
+    let call = node.parent ? parent[own] : own;
+    while (call && !this.#addChild(node, found, call, from, to)) call = parent[call];
+  }
+
+  /** Moves each stack on to its last call of the node's function, however indirect. */
+  #pastRecursion({ key, spans }) {
+    if (key < 0) return spans;
+    const { parent, frame, ofStack } = this.calls;
+    const isOwn = (call) => this.data.frameName[frame[call]] === key;
+    const moved = [];
+    for (let i = 0; i < spans.length; i += 3) {
+      for (let stack = spans[i + 1]; stack < spans[i + 2]; stack++) {
+        if (!this.widths.values[stack]) continue;
+        let last = this.options.callers ? spans[i] : ofStack[stack];
+        if (!this.options.callers) while (!isOwn(last)) last = parent[last];
+        else for (let call = last; call; call = parent[call]) if (isOwn(call)) last = call;
+        if (moved.at(-3) === last && moved.at(-1) === stack) moved[moved.length - 1]++;
+        else moved.push(last, stack, stack + 1);
+      }
+    }
+    return moved;
+  }
+
+  /** The key of the child of `node` that a call makes; null where the call adds no row. */
+  #keyAt(node, call) {
+    const frame = this.calls.frame[call];
+    if (!this.frames.shown[frame]) return null;
+    const folds = this.frames.foldable[call] && !node.isOpen && !this.options.kept[frame];
+    if (!folds) return this.data.frameName[frame];
+    return node.key === FOLD ? null : FOLD;
+  }
+
+  #addChild(node, found, call, from, to) {
+    const key = this.#keyAt(node, call);
+    if (key === null) return false;
+    let child = found.get(key);
+    if (!child) {
+      child = new TreeNode(node, key);
+      const continuesRun = node.isOpen && !this.frames.own[this.calls.frame[call]];
+      child.isOpen = continuesRun || this.options.opened.has(key);
+      found.set(key, child);
+    }
+    this.#add(child, call, from, to);
+    return true;
+  }
+
+  #add(node, call, from, to) {
     const { frameFlags, frameLine } = this.data;
+    const frame = this.calls.frame[call];
+    const width = this.widths.between(from, to);
+    node.spans.push(call, from, to);
+    node.width += width;
     node.flagsOfAny |= frameFlags[frame];
     node.flagsOfAll &= frameFlags[frame];
-    if (node.frame !== END && frameLine[node.frame] !== frameLine[frame]) node.severalLines = true;
-    if (width > node.heaviest) {
-      node.heaviest = width;
+    if (node.frame >= 0 && frameLine[node.frame] !== frameLine[frame]) node.severalLines = true;
+    if (width > node.widest || node.frame < 0) {
+      node.widest = width;
       node.frame = frame;
-    }
-  }
-
-  /** Gives each child its stretch of `order`. The stacks that end in `node` go last. */
-  #partition(node) {
-    const { order, walk, childOf } = this;
-    const { frameFunction } = this.data;
-    let next = node.start;
-    for (const child of node.children) {
-      const count = child.end;
-      child.start = next;
-      child.end = next;
-      next += count;
-    }
-    const stacks = order.slice(node.start, node.end);
-    for (let i = 0; i < stacks.length; i++) {
-      const stack = stacks[i];
-      const frame = walk.frame[stack];
-      if (frame === END) {
-        order[next++] = stack;
-      } else {
-        order[childOf[frameFunction[frame]].end++] = stack;
-        walk.advance(stack);
-      }
-    }
-    for (const child of node.children) {
-      childOf[child.fn] = null;
-      child.next = this.#commonFrame(child);
     }
   }
 }

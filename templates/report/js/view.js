@@ -1,23 +1,58 @@
 // What the reader is looking at. It lives in the URL fragment, so that links and Back work.
 
-const FIELDS = ["kind", "show", "vs", "type", "callers", "fn", "zoom", "search", "sort"];
+const FIELDS = [
+  "kind",
+  "show", // a node's ID; empty for all nodes
+  "at", // a snapshot: first, last or its number
+  "vs", // the ID of a baseline of sides.js
+  "type",
+  "libraries", // set to show all frames, and not only own code
+  "recursion", // set to fold it
+  "callers", // set to turn the graph over
+  "place", // the name of the function in the panel
+  "of", // "file" or "package", where `place` is one of those
+  "line",
+  "rooted", // set to start the graph at `place`
+  "zoom", // an address of tree.js, or "place"
+  "search",
+  "regex",
+  "by",
+  "sort",
+];
+const LISTS = ["label", "focus", "ignore", "hide", "open"];
 
-/** Every field is a string, empty by default, but `labels`, which is a list of them. */
-export function readView() {
-  const fragment = new URLSearchParams(location.hash.slice(1));
-  const view = Object.fromEntries(FIELDS.map((field) => [field, fragment.get(field) ?? ""]));
-  return { ...view, labels: fragment.getAll("label") };
+/** With no fragment, the page opens on its first finding. */
+const OPENING = document.querySelector(".finding a[href]")?.hash ?? "";
+
+/** Each of `FIELDS` is a string, empty by default, and each of `LISTS` is a list of them. */
+export function readView(hash = location.hash || OPENING) {
+  const fragment = new URLSearchParams(hash.slice(1));
+  return Object.fromEntries([
+    ...FIELDS.map((field) => [field, fragment.get(field) ?? ""]),
+    ...LISTS.map((list) => [list, fragment.getAll(list)]),
+  ]);
 }
 
-/** With `replace`, Back skips this step. */
-export function writeView(view, replace) {
-  const fragment = new URLSearchParams([
-    ...FIELDS.filter((field) => view[field]).map((field) => [field, view[field]]),
-    ...view.labels.map((label) => ["label", label]),
-  ]);
-  if (`${fragment}` === location.hash.slice(1)) return;
-  // A bare "#" would scroll to the top.
-  const target = `#${`${fragment}` || "kind="}`;
+/** Alters some fields. With `replace`, Back skips this step. */
+export function changeView(fields, replace = false) {
+  const target = fragmentOf({ ...readView(), ...fields });
+  if (target === fragmentOf(readView())) return;
   if (replace) location.replace(target);
   else location.assign(target);
 }
+
+export function addToView(list, item, fields = {}) {
+  changeView({ ...fields, [list]: [...new Set([...readView()[list], item])] });
+}
+
+/** Never a bare "#", which would scroll to the top and open the first finding. */
+export function fragmentOf(view) {
+  const fragment = new URLSearchParams([
+    ...FIELDS.filter((field) => view[field]).map((field) => [field, view[field]]),
+    ...LISTS.flatMap((list) => (view[list] ?? []).map((item) => [list, item])),
+  ]);
+  return `#${`${fragment}` || "kind="}`;
+}
+
+export const NO_PLACE = { place: "", of: "", line: "", rooted: "" };
+export const UNZOOMED = { ...NO_PLACE, zoom: "", search: "", open: [] };

@@ -1,8 +1,11 @@
+import json
+from functools import cache
+
 import pytest
 
 from tests.support.browser import Report, chromium
-from tests.support.cli import symbolize
-from tests.support.profiles import write
+from tests.support.clusters import ask, put
+from tests.support.services import DUMPS, SYMBOLS
 
 
 @pytest.fixture(scope="session")
@@ -19,10 +22,13 @@ def open_report(browser):
     def open_file(path, fragment="", drawn=True, **options):
         page = browser.new_page(**{"viewport": {"width": 1280, "height": 900}, **options})
         pages.append(page)
+        page.set_default_timeout(20_000)
         url = path.as_uri()
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
-        page.on("request", lambda each: each.url == url or complaints.append(each.url))
+        page.on(
+            "request", lambda each: each.url.partition("#")[0] == url or complaints.append(each.url)
+        )
         page.goto(url + fragment)
         report = Report(page)
         if drawn:
@@ -39,22 +45,59 @@ def open_report(browser):
 def run_offline(tmp_path_factory):
     """The program, for fixtures that outlive a test's private cache."""
     cache = tmp_path_factory.mktemp("cache")
-    return lambda *args: symbolize(*args, "--offline", "--engine", "builtin", "--cache", cache)
+    return lambda *args: ask(*args, "--engine", "builtin", "--cache", cache)
 
 
 @pytest.fixture(scope="session")
 def make_report(tmp_path_factory, run_offline):
-    """From {file name: a profile, or its bytes} to the path of that dump's report."""
+    """From {file name: stacks, a profile or its bytes} to the path of that dump's report."""
 
     def make(files, *options):
         folder = tmp_path_factory.mktemp("reported") / "dump" / "profiles"
         folder.mkdir(parents=True)
         for name, content in files.items():
-            if isinstance(content, bytes):
-                (folder / name).write_bytes(content)
-            else:
-                write(folder / name, content)
+            put(folder / name, content)
         run_offline(folder.parent, *options)
         return folder / "symbolize-report.html"
 
     return make
+
+
+@pytest.fixture(scope="session")
+def service_report(tmp_path_factory, run_offline):
+    """From the name of a real dump to its top folder and its report."""
+
+    @cache
+    def make(name, *options):
+        dump = DUMPS[name].copy_to(tmp_path_factory.mktemp("service"))
+        run_offline(dump, "--symbols", SYMBOLS, *options)
+        return dump, next(dump.rglob("symbolize-report.html"))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def answer(run_offline):
+    """A command's JSON."""
+    return lambda *args: json.loads(run_offline(*args, "--json", "--symbols", SYMBOLS).out)
+
+
+@pytest.fixture(scope="session")
+def assert_equals_top(answer):
+    """The total, each node's total and every row of the table, against `top` with these options."""
+
+    def title(row, by):
+        source = ":".join(str(row[key]) for key in ("file", "line") if row.get(key))
+        parts = row["name"], by == "line" and source, row["shared"] and "(shared code)"
+        return " ".join(filter(None, parts))
+
+    def check(report, dump, *options):
+        top = answer("top", dump, *options)
+        rows = [(title(e, top["by"]), e["flat"], e["cumulative"]) for e in top["functions"]]
+        assert rows
+        assert report.places() == rows
+        assert report.total() == top["total"]
+        shown = {name.removeprefix("node "): total for name, total in report.nodes().items()}
+        assert {each["node"]: each["total"] for each in top["nodes"]}.items() <= shown.items()
+
+    return check

@@ -1,6 +1,5 @@
 """What the report makes of real, odd and outsized profiles."""
 
-import json
 import re
 import shutil
 
@@ -39,6 +38,9 @@ ODD_NAMES = {
     "\x1b[31mred\n\0": "\\x1b[31mred\\x0a\\x00",
     "caf\udce9 \u202eé": "caf\\xe9 \\u202eé",
     "__proto__": "__proto__",
+    "\u0645\u06cc\u200c\u0631\u0648\u062f": "\u0645\u06cc\u200c\u0631\u0648\u062f",
+    "\U0001f469\u200d\U0001f4bb": "\U0001f469\u200d\U0001f4bb",
+    "ma\u200din": "ma\\u200din",
 }
 
 
@@ -49,21 +51,13 @@ def rust_dump(tmp_path_factory, run_offline):
     return dump
 
 
-def top_rows(printed):
-    return [
-        (each["name"] + " (shared code)" * each["shared"], each["flat"], each["cumulative"])
-        for each in json.loads(printed.stdout)["functions"]
-    ]
-
-
 def test_a_real_rust_heap_has_tops_numbers_and_its_inlined_frames(
-    rust_dump, run_offline, open_report
+    rust_dump, assert_equals_top, open_report
 ):
-    report = open_report(rust_dump / "profiles" / "symbolize-report.html")
-    top = run_offline("top", rust_dump, "--symbols", fixtures.HEAP_PROGRAM, "--json")
-    assert report.functions() == top_rows(top)
-    assert fixtures.binary("heap").build_id in report.text(".binaries")
-    report.click("#callers")
+    report = open_report(rust_dump / "profiles" / "symbolize-report.html", "#libraries=1")
+    assert_equals_top(report, rust_dump, "--symbols", fixtures.HEAP_PROGRAM)
+    assert fixtures.binary("heap").build_id in report.text("#binaries")
+    report.options().click("#bottom-up")
     name, source, *_, remark = report.hover(0.01, 1)
     assert name == "shop::store::SessionCache::remember"
     assert re.search(r"\.rs:\d+", source)
@@ -83,22 +77,21 @@ def test_the_file_is_the_same_anywhere_and_holds_no_local_path(rust_dump, run_of
     assert '<meta name="generator" content="symbolize">' in first
 
 
-def test_real_go_heaps_have_tops_numbers(make_report, run_offline, open_report):
+def test_real_go_heaps_have_tops_numbers(make_report, assert_equals_top, open_report):
     names = {"a.heap.pprof": "alloc_objects.pb.gz", "b.heap.pprof": "alloc_space_delta.pb.gz"}
     folder = public_profiles() / "parca"
     path = make_report({name: (folder / file).read_bytes() for name, file in names.items()})
-    top = run_offline("top", path.parent, "--json")
-    assert open_report(path).functions() == top_rows(top)
+    assert_equals_top(open_report(path, "#libraries=1"), path.parent)
 
 
 def test_a_program_that_came_with_its_names_is_listed_with_its_build_id(make_report, open_report):
     path = make_report({"a.heap.pprof": loaded(named_profile({"main": 1}), "/bin/db", "cd" * 20)})
-    assert open_report(path).text(".binaries").split()[1:4] == ["OK", "db", "cd" * 20]
+    assert open_report(path).text("#binaries").split()[1:4] == ["OK", "db", "cd" * 20]
 
 
 def test_long_names_are_shortened_to_their_function(make_report, open_report):
     path = make_report({"a.heap.pprof": named_profile({(name,): 1 for name in SHORT_NAMES})})
-    buttons = open_report(path).page.locator("#functions tbody button")
+    buttons = open_report(path).page.locator("#places tbody button")
     shown = buttons.evaluate_all("all => all.map((e) => [e.title, e.firstChild.textContent])")
     assert dict(shown) == SHORT_NAMES
 
@@ -107,11 +100,11 @@ def test_names_and_labels_stay_text(make_report, open_report):
     profile = named_profile({(name,): 1 for name in ODD_NAMES}, labels={"<b>": "</script>\udcff"})
     path = make_report({"<img src=x>&.memprof.pprof.gz": profile})
     report = open_report(path)
-    assert {name for name, *_ in report.functions()} == set(ODD_NAMES.values())
-    assert report.hover(0.01, 0)[0] == report.text(".nodes td a") == "<img src=x>&"
-    report.add_label("<b>=</script>\\xff")
+    assert {name for name, *_ in report.places()} == set(ODD_NAMES.values())
+    assert report.hover(0.01, 0)[0] == report.text("#node-list button") == "<img src=x>&"
+    report.add("label", "<b>=</script>\\xff")
     assert report.total() == len(ODD_NAMES)
-    static = report.page.locator(".static td:first-child").all_text_contents()
+    static = report.page.locator(".static .places td:first-child").all_text_contents()
     assert set(static) == set(ODD_NAMES.values())
     assert report.page.locator("img, script").count() == 2  # the data and the script
 
@@ -124,13 +117,13 @@ def test_unnamed_shared_and_stackless_samples_are_marked(make_report, open_repor
     folded.is_folded = True
     bare.ClearField("line")
     bare.mapping_id, bare.address = 1, 0x1234
-    report = open_report(make_report({"a.heap.pprof": profile}))
+    report = open_report(make_report({"a.heap.pprof": profile}), "#libraries=1")
     assert report.hover(0.1, 2)[-1].startswith("Shared code")
     name, *_, remark = report.hover(0.7, 2)
     assert name == "[server]"
     assert re.match("Unnamed: .*build ID", remark)
     assert report.hover(0.9, 1)[:3] == ["[no stack]", "Cumulative", "20 B (20.0%)"]
-    assert "PARTIAL" in report.text(".nodes")
+    assert "PARTIAL" in report.text("#nodes")
 
 
 def test_negative_and_huge_weights_and_a_node_without_the_sample_type(make_report, open_report):
@@ -144,16 +137,16 @@ def test_negative_and_huge_weights_and_a_node_without_the_sample_type(make_repor
     assert "Missing: b." in report.text(".notice")
     report.choose(type="alloc_space")
     assert report.text("#remark") == "Not counted, for lack of alloc_space: a."
-    assert report.text('tr[data-node="all.a"] data') == "\N{EN DASH}"
+    assert report.nodes() == {"b": 5}
 
 
 def test_a_run_that_named_nothing_says_why(make_report, open_report):
     binary = fixtures.binary("cpp-lld")
     report = open_report(make_report({"a.memprof.pprof.gz": bare_profile(binary)}), drawn=False)
     assert "No profile could be named" in report.text("main")
-    assert "0 of 1 node" in report.text(".nodes")
-    assert binary.build_id in report.text(".binaries")
-    assert "--symbols" in report.text(".binaries")
+    assert "0 of 1 node" in report.text(".static")
+    assert binary.build_id in report.text("#binaries")
+    assert "--symbols" in report.text("#binaries")
     assert "FAILED" in report.text(".profiles")
 
 
@@ -178,9 +171,9 @@ def test_past_the_size_limit_light_stacks_keep_their_weight_and_the_page_says_so
     write(tmp_path / "profiles" / "big.memprof.pprof.gz", named_profile(big))
     write(tmp_path / "profiles" / "small.memprof.pprof.gz", named_profile({"main;c;own": 1}))
     assert main([str(tmp_path), "--offline"]) == 0
-    report = open_report(tmp_path / "profiles" / "symbolize-report.html")
+    report = open_report(tmp_path / "profiles" / "symbolize-report.html", "#libraries=1")
     assert "the 2 lightest stacks" in report.text("#remark")
-    rows = {name: weights for name, *weights in report.functions()}
+    rows = {name: weights for name, *weights in report.places()}
     assert (rows["light"], rows["lighter"]) == ([600, 600], [400, 400])
     assert (rows[stacks.LEFT_OUT], rows["c"]) == ([0, 1000], [0, 1])
 
@@ -188,7 +181,7 @@ def test_past_the_size_limit_light_stacks_keep_their_weight_and_the_page_says_so
 def test_damaged_data_leaves_the_static_tables(rust_dump, tmp_path, open_report):
     page = (rust_dump / "profiles" / "symbolize-report.html").read_text("utf-8")
     damaged = tmp_path / "damaged.html"
-    damaged.write_text(page.replace('data-kind="heap">eJ', 'data-kind="heap">AA'), "utf-8")
+    damaged.write_text(re.sub('(plain" data-kind="heap">)..', r"\1AA", page), "utf-8")
     report = open_report(damaged, drawn=False)
     report.page.wait_for_selector("text=could not be drawn")
     assert "SessionCache::remember" in report.text(".static")

@@ -1,0 +1,130 @@
+"""The text of the source lines that profiles name, from the checkout that --source gives."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import posixpath
+import stat
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from enum import Enum
+from itertools import takewhile
+from operator import eq
+from pathlib import Path
+from typing import NamedTuple
+
+from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.pipeline.run import Run
+from symbolize_app.report.text import printable
+
+_LARGEST_FILE = 16 << 20
+_LONGEST_LINE = 200
+# The fewest parts that two paths must end in alike. Every crate has a src/lib.rs.
+_OWN_PARTS, _LIBRARY_PARTS = 2, 3
+
+
+class Checksum(Enum):
+    """A file against the MD5 that DWARF 5 can record for it."""
+
+    MATCHES = "matches"
+    DIFFERS = "differs"
+    NONE = "none"
+
+
+CHECKSUM_NOTES = {
+    Checksum.MATCHES: "its checksum matches the build's",
+    Checksum.DIFFERS: "not shown, as its checksum differs from the build's",
+    Checksum.NONE: "no checksum was found, so the checkout may differ from the build",
+}
+
+
+class SourceFile(NamedTuple):
+    path: str  # within the checkout
+    checksum: Checksum
+    lines: list[bytes]  # empty where the checksum differs
+
+    def line(self, number: int) -> str | None:
+        """Printable and of bounded length. None where the file has no such line."""
+        if not 0 < number <= len(self.lines):
+            return None
+        text = self.lines[number - 1].decode(errors="surrogateescape").expandtabs(4).rstrip()
+        return printable(text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}...")
+
+
+class Checkout:
+    """Reads only regular files inside its folder: a profile's path is compared, never opened."""
+
+    def __init__(self, folder: Path, run: Run) -> None:
+        self._folder, self._md5s = folder.resolve(), run.source_md5s
+        own_code = OwnCode(run.table, run.own)
+        functions = {line.function for each in run.table.locations for line in each.lines}
+        own = {each.filename for each in functions if own_code.is_own(each)}
+        is_own = {each.filename: each.filename in own for each in functions if each.filename}
+        self._matches = _match(is_own, self._files({_parts(each)[-1] for each in is_own}))
+        self._read: dict[str, SourceFile | None] = {}
+
+    @property
+    def is_unrelated(self) -> bool:
+        return not self._matches
+
+    def file(self, path: str) -> SourceFile | None:
+        """The file for a path as a frame spells it. None where there is none, or several."""
+        if path not in self._read:
+            self._read[path] = self._load(path) if path in self._matches else None
+        return self._read[path]
+
+    def _files(self, names: Collection[str]) -> Iterator[str]:
+        """Hidden files and folders hold no source, and may hold secrets."""
+        for folder, inner, files in os.walk(self._folder):
+            inner[:] = [each for each in inner if not each.startswith(".")]
+            for name in files:
+                if name in names and not name.startswith("."):
+                    yield Path(folder, name).relative_to(self._folder).as_posix()
+
+    def _load(self, path: str) -> SourceFile | None:
+        try:
+            target = (self._folder / self._matches[path]).resolve(strict=True)
+            is_hidden = any(each[0] == "." for each in target.relative_to(self._folder).parts)
+            status = target.stat()
+            if is_hidden or not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_FILE:
+                return None
+            content = target.read_bytes()
+        except (OSError, RuntimeError, ValueError):  # unreadable, a loop of links, or outside
+            return None
+        checksum = Checksum.NONE
+        if path in self._md5s:
+            is_same = hashlib.md5(content, usedforsecurity=False).digest() in self._md5s[path]
+            checksum = Checksum.MATCHES if is_same else Checksum.DIFFERS
+        lines = [] if checksum is Checksum.DIFFERS else content.split(b"\n")
+        return SourceFile(self._matches[path], checksum, lines)
+
+
+def _match(is_own: Mapping[str, bool], files: Iterator[str]) -> dict[str, str]:
+    """Each path's file: the one that ends most like it, unless another path fits that better."""
+    namesakes = defaultdict(list)
+    for file in files:
+        namesakes[posixpath.basename(file)].append(file)
+    found: dict[str, tuple[str, int]] = {}
+    best_fit: dict[str, int] = defaultdict(int)
+    for path, own in is_own.items():
+        parts = _parts(path)
+        fits = [(_fit(parts, file.split("/")), file) for file in namesakes[parts[-1]]]
+        fits.sort(reverse=True)
+        if not fits or (fits[1:] and fits[1][0] == fits[0][0]):
+            continue
+        (shared, is_whole), file = fits[0]
+        if shared >= (_OWN_PARTS if own else _LIBRARY_PARTS) or (own and is_whole):
+            found[path] = file, shared
+            best_fit[file] = max(best_fit[file], shared)
+    return {path: file for path, (file, shared) in found.items() if shared == best_fit[file]}
+
+
+def _fit(one: list[str], other: list[str]) -> tuple[int, bool]:
+    """How many parts they end in alike, and whether that is all of either."""
+    shared = sum(takewhile(bool, map(eq, reversed(one), reversed(other))))
+    return shared, shared == min(len(one), len(other))
+
+
+def _parts(path: str) -> list[str]:
+    return [each for each in posixpath.normpath(path).split("/") if each != ".."] or [""]

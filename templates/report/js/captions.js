@@ -1,0 +1,36 @@
+// What a node of the graph is called.
+
+import { counted } from "./format.js";
+import { parsedName } from "./names.js";
+import { placeName } from "./places.js";
+import { BUNDLE, FOLD, ROOT } from "./tree.js";
+
+const MOST_PACKAGES = 3;
+
+/** Ever shorter spellings; the first is the whole name. */
+export function captions(scene, node) {
+  if (node.key === ROOT) return [scene.subject.title];
+  if (node.key === BUNDLE) {
+    const count = node.children.length;
+    return [counted(count, "thin frame"), `${count.toLocaleString("en")} more`, "…"];
+  }
+  if (node.key !== FOLD) return parsedName(scene.data, node.key).forms;
+  node.captions ??= foldCaptions(scene, node);
+  return node.captions;
+}
+
+function foldCaptions({ data, tree }, node) {
+  const byPackage = new Map();
+  const functions = new Set();
+  let longest = 0;
+  tree.eachFolded(node, (frame, width, position) => {
+    const name = placeName(data, "package", frame);
+    byPackage.set(name, (byPackage.get(name) ?? 0) + width);
+    functions.add(data.frameName[frame]);
+    longest = Math.max(longest, position);
+  });
+  if (functions.size === 1) return parsedName(data, [...functions][0]).forms.slice(-2);
+  const ranked = [...byPackage.keys()].sort((a, b) => byPackage.get(b) - byPackage.get(a));
+  const names = ranked.slice(0, MOST_PACKAGES).join(", ") + (ranked[MOST_PACKAGES] ? ", …" : "");
+  return [`${names} · library code, ${longest} deep`, names, ranked[0]];
+}

@@ -1,0 +1,145 @@
+// The chosen place: its callers above, its lines, its callees below, and its weight on each node.
+
+import { historyChart } from "./chart.js";
+import { showSubject } from "./controls.js";
+import { SHARED } from "./data.js";
+import { bar, button, byId, cutAtStart, element, refill } from "./dom.js";
+import { changeFigure, counted, figure, percent } from "./format.js";
+import { lineListing } from "./listing.js";
+import { literal } from "./patterns.js";
+import { choiceOf, placeLabel, shortName } from "./places.js";
+import { copyStack } from "./share.js";
+import { SHARED_CODE } from "./tooltip.js";
+import { neighbours, sumsAt } from "./totals.js";
+import { addToView, changeView, NO_PLACE } from "./view.js";
+import { sideTotal } from "./weights.js";
+
+const FIRST_ENTRIES = 4;
+const MORE_ENTRIES = 50;
+
+/** `through` has each capture's weight in the place. */
+export function showPanel(scene, through) {
+  const { data, frames, chosen } = scene;
+  byId("panel").hidden = !chosen;
+  if (!chosen) return;
+  const { callers, callees } = neighbours(data, frames, chosen);
+  refill(
+    byId("panel"),
+    entryList("callers", "Called from", placeEntries(scene, callers), scene),
+    element("div", { className: "chosen" }, ...description(scene), lineListing(scene)),
+    entryList("callees", "Calls", placeEntries(scene, callees), scene),
+    history(scene, through),
+    entryList("on-nodes", "On each node", nodeEntries(scene, through), scene),
+    element("div", { className: "actions" }, ...actions(scene)),
+  );
+}
+
+function description(scene) {
+  const { data, frames, chosen, now, before, type } = scene;
+  const { places, place } = chosen;
+  const [name, short] = [places.names[place], shortName(data, places, place)];
+  const endsHere = chosen.stacks.map(
+    (_, stack) => chosen.frames[data.calls.frame[frames.leaf[stack]]],
+  );
+  const row = (title, stacks) => {
+    const [value, base] = [now, before].map((side) => side?.measure((e) => e.only(stacks).total));
+    const beside = before
+      ? changeFigure(value - base, type.unit)
+      : element("span", { className: "muted" }, percent(value, now.magnitude));
+    const term = element("span", { className: "muted" }, title);
+    return element("p", {}, term, " ", element("b", {}, figure(value, type.unit)), " ", beside);
+  };
+  const isShared = chosen.frames.some((flag, frame) => flag && data.frameFlags[frame] & SHARED);
+  const reason = data.reasons[data.frameName[places.frames[place]]];
+  const close = { className: "close", title: "Close" };
+  return [
+    element(
+      "h2",
+      {},
+      short,
+      button("×", () => changeView({ ...NO_PLACE, zoom: "" }), close),
+    ),
+    short !== name && element("small", { className: "clamped", title: name }, name),
+    element(
+      "div",
+      { className: "weights" },
+      row("Cumulative", chosen.stacks),
+      row("Flat", endsHere),
+    ),
+    reason && element("small", { className: "reason" }, `Unnamed: ${reason}`),
+    isShared && places.by === "function" && element("small", { className: "reason" }, SHARED_CODE),
+  ];
+}
+
+function history(scene, through) {
+  const { node } = scene.subject;
+  if (!node?.captures[1]) return null;
+  const title = element("h3", {}, "Over time, within the node's total");
+  return element("section", { id: "history" }, title, historyChart(scene, node, through));
+}
+
+function placeEntries({ data, chosen: { places }, now, before }, callOf) {
+  const sums = (side) => side?.measureEach((part) => sumsAt(data, places, callOf, part));
+  const [values, bases] = [sums(now), sums(before)];
+  return [...values.keys()]
+    .filter((place) => values[place] || bases?.[place])
+    .map((place) => ({
+      label: () => placeLabel(data, places, place),
+      value: values[place],
+      base: bases?.[place],
+      choose: () => changeView({ ...choiceOf(data, places, place), zoom: "" }),
+    }));
+}
+
+function nodeEntries({ subjects }, through) {
+  const singles = subjects.filter((subject) => subject.node);
+  return (singles[1] ? singles : []).map((subject) => ({
+    label: () => cutAtStart(subject.title),
+    value: sideTotal(subject, through, 0),
+    choose: () => showSubject(subject.id),
+  }));
+}
+
+/** The heaviest first, and the rest on demand. Null where there are no entries. */
+function entryList(id, title, entries, { type }) {
+  if (!entries.length) return null;
+  const size = ({ value, base = 0 }) => Math.max(Math.abs(value), Math.abs(base));
+  entries.sort((a, b) => size(b) - size(a));
+  const row = ({ label, value, base, choose }) => {
+    const change = base !== undefined && changeFigure(value - base, type.unit);
+    const share = bar(value / size(entries[0]));
+    const cells = [label(), share, change, figure(value, type.unit)];
+    return element("button", { type: "button", className: "share-row", onclick: choose }, ...cells);
+  };
+  const list = element("section", { id });
+  const fill = (limit) => {
+    const rest = entries.length - limit;
+    const more = button(counted(rest, "other"), () => fill(limit + MORE_ENTRIES), {
+      className: "link",
+    });
+    refill(list, element("h3", {}, title), ...entries.slice(0, limit).map(row), rest > 0 && more);
+  };
+  fill(entries.length === FIRST_ENTRIES + 1 ? entries.length : FIRST_ENTRIES);
+  return list;
+}
+
+function actions(scene) {
+  const { places, place } = scene.chosen;
+  const pattern = `^${literal(places.names[place])}$`;
+  const root = (callers) => () => changeView({ rooted: "1", callers, zoom: "" });
+  const action = (id, text, title, onclick) => button(text, onclick, { id, title });
+  const filters = [
+    action("focus-it", "Focus", "Count only the stacks through it", () =>
+      addToView("focus", pattern),
+    ),
+    action("hide-it", "Hide", "Leave out its frames", () => addToView("hide", pattern, NO_PLACE)),
+  ];
+  return [
+    action("graph-callers", "Callers", "Graph all that leads to it", root("1")),
+    action("graph-callees", "Callees", "Graph all that it calls", root("")),
+    ...(places.by === "package" ? [] : filters),
+    action("copy-stack", "Copy stack", "Copy its heaviest stack in the zoom", (event) =>
+      copyStack(scene, event.target),
+    ),
+  ];
+}

@@ -1,0 +1,119 @@
+// The weights of a side's stacks, from which all of its figures come.
+
+/** A weight for each stack, ready for sums over ranges of stacks. */
+export class Weights {
+  constructor(values) {
+    this.values = values;
+    this.running = new Float64Array(values.length + 1);
+    this.filled = new Uint32Array(values.length + 1);
+    for (let stack = 0; stack < values.length; stack++) {
+      this.running[stack + 1] = this.running[stack] + values[stack];
+      this.filled[stack + 1] = this.filled[stack] + (values[stack] ? 1 : 0);
+    }
+    this.total = this.running[values.length];
+  }
+
+  between(from, to) {
+    return this.running[to] - this.running[from];
+  }
+
+  hasAny(from, to) {
+    return this.filled[to] > this.filled[from];
+  }
+
+  /** Those of the stacks whose flag is `wanted`. */
+  only(flags, wanted = 1) {
+    return new Weights(this.values.map((value, stack) => (flags[stack] === wanted ? value : 0)));
+  }
+}
+
+/** One side of sides.js, weighed. Shares are of `magnitude`, where no sample counts as negative. */
+export class Figures {
+  /** With a `length`, every capture is scaled to it. */
+  constructor(samples, { parts, divisor }, length) {
+    const weighed = parts.map((part) => weighPart(samples, part, length));
+    this.divisor = divisor;
+    this.parts = weighed.map(({ values }) => new Weights(values));
+    this.total = this.measure((part) => part.total);
+    this.magnitude = median(weighed.map((each) => each.magnitude)) / divisor;
+  }
+
+  /** `sum` gives a number from one part's weights. */
+  measure(sum) {
+    return median(this.parts.map(sum)) / this.divisor;
+  }
+
+  /** `sums` gives an array of numbers from one part's weights. */
+  measureEach(sums) {
+    const tables = this.parts.map(sums);
+    if (tables.length === 1) return tables[0].map((value) => value / this.divisor);
+    const column = new Float64Array(tables.length);
+    return tables[0].map((_, i) => {
+      let filled = 0;
+      for (let part = 0; part < tables.length; part++) {
+        column[part] = tables[part][i];
+        if (column[part]) filled++;
+      }
+      return 2 * filled < tables.length ? 0 : median(column) / this.divisor;
+    });
+  }
+
+  /** By stack. Unlike medians these add up, as the widths of frames must. */
+  means() {
+    const means = new Float64Array(this.parts[0].values.length);
+    const divisor = this.parts.length * this.divisor;
+    for (const { values } of this.parts) {
+      for (let stack = 0; stack < means.length; stack++) means[stack] += values[stack] / divisor;
+    }
+    return means;
+  }
+}
+
+export function median(values) {
+  const sorted = Float64Array.from(values).sort();
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+/** `samples` says which count: those whose label set and stack are flagged. */
+function weighPart({ data, type, labelSets, stacks }, part, length) {
+  const { sampleLabels, sampleStack, [type.column]: column } = data;
+  const values = new Float64Array(data.stackCount);
+  let magnitude = 0;
+  for (const [capture, times] of part) {
+    const factor = length ? length / capture.length : 1;
+    // Each remainder is carried on, so that scaled weights are whole and their total is right.
+    for (let sample = capture.start, exact = 0, rounded = 0; sample < capture.end; sample++) {
+      if (!labelSets[sampleLabels[sample]]) continue;
+      exact += column[sample];
+      const value = factor === 1 ? column[sample] : Math.round(exact * factor) - rounded;
+      rounded += value;
+      if (!stacks[sampleStack[sample]]) continue;
+      values[sampleStack[sample]] += value * times;
+      magnitude += Math.abs(value) * times;
+    }
+  }
+  return { values, magnitude };
+}
+
+/** Each capture's total as it was taken; with `through`, of the flagged stacks only. */
+export function captureTotals({ data, type, labelSets, stacks }, through = stacks) {
+  const { sampleLabels, sampleStack, [type.column]: column } = data;
+  return data.captures.map(({ start, end }) => {
+    let total = 0;
+    for (let sample = start; sample < end; sample++) {
+      const stack = sampleStack[sample];
+      if (stacks[stack] && through[stack] && labelSets[sampleLabels[sample]]) {
+        total += column[sample];
+      }
+    }
+    return total;
+  });
+}
+
+/** A side's total from `captureTotals`, which costs far less than its `Figures`. */
+export function sideTotal({ parts, divisor }, totals, length) {
+  const scaled = (capture) => totals[capture.index] * (length ? length / capture.length : 1);
+  const sum = (part) =>
+    part.reduce((all, [each, times]) => all + Math.round(scaled(each)) * times, 0);
+  return median(parts.map(sum)) / divisor;
+}

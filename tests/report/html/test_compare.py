@@ -1,0 +1,173 @@
+"""What a node is compared with: its peers, another node, a snapshot, or a diff's base."""
+
+import pytest
+
+from symbolize_app.profile.model import Strings
+from symbolize_app.report.html import snapshots
+from tests.support.clusters import loaded, pods
+from tests.support.profiles import named_profile
+from tests.support.services import DUMPS, SYMBOLS
+
+MIB = 1 << 20
+
+
+def heap(cache, program="worker", steady=100):
+    profile = named_profile({"main;cache": cache * MIB, "main;steady": steady * MIB})
+    strings = Strings(profile)
+    profile.sample_type.add(type=strings.index("inuse_objects"), unit=strings.index("count"))
+    for sample in profile.sample:
+        sample.value.append(7)
+    return loaded(profile, f"/bin/{program}", program.encode().hex().ljust(40, "1"))
+
+
+def changes(report):
+    return {
+        name: (flat, cumulative)
+        for name, flat, cumulative, *_ in report.places()
+        if flat or cumulative
+    }
+
+
+def changes_in(diff):
+    return {e["name"]: (e["flat"]["change"], e["cumulative"]["change"]) for e in diff["functions"]}
+
+
+@pytest.fixture(scope="module")
+def workers(make_report):
+    heaps = {
+        "w1": heap(90),
+        "w2": heap(100),
+        "w3": heap(130),
+        "w4": heap(600),
+        "big": heap(9000, "db"),
+    }
+    return make_report({f"{node}.memprof.pprof.gz": each for node, each in heaps.items()})
+
+
+@pytest.fixture
+def diff_of(tmp_path, answer, open_report):
+    def make(base, new):
+        sides = pods(tmp_path / "base", base), pods(tmp_path / "new", new)
+        printed = answer("diff", *sides, "-o", tmp_path / "diff.html")
+        return open_report(tmp_path / "diff.html"), printed
+
+    return make
+
+
+def test_an_outlier_is_compared_with_its_peers_by_its_cards_figures(workers, open_report):
+    report = open_report(workers, "#kind=heap")
+    assert "w4 has 600.0 MiB of heap in cache, against a median of 100.0 MiB" in report.text(
+        ".finding"
+    )
+    report.click(".finding a")
+    assert report.text("#total").endswith("+500.0 MiB (+250.0%) against the median of its 3 peers")
+    assert report.hover(0.1, 2) == [
+        "cache",
+        *("w4", "600.0 MiB (85.7%)"),
+        *("the median of its 3 peers", "100.0 MiB (50.0%)"),
+        *("Change", "+500.0 MiB (+500.0%)"),
+    ]
+    red, _, blue = report.color(0.1, 2)
+    assert red > blue + 50
+
+
+def test_all_nodes_ends_a_comparison_for_good(workers, open_report):
+    report = open_report(workers)
+    report.click('[data-node="w1"] button')
+    assert "against the median" in report.text("#total")
+    report.click('[data-node=""] button')
+    report.click('[data-node="w2"] button')
+    assert report.text("#total") == "200.0 MiB inuse_space"
+
+
+def test_a_node_against_another_has_diffs_numbers(workers, open_report, answer):
+    report, dump = open_report(workers), workers.parent.parent
+    report.choose(show="w1", vs="w4")
+    assert changes(report) == changes_in(answer("diff", dump / "w4", dump / "w1"))
+    red, _, blue = report.color(0.1, 2)
+    assert blue > red + 50
+
+
+def test_captures_of_different_lengths_are_compared_as_rates(make_report, open_report, answer):
+    def cpu(seconds, busy):
+        profile = named_profile({"main;spin": seconds * busy * 10**8}, ("cpu", "nanoseconds"))
+        profile.duration_nanos = seconds * 10**9
+        return profile
+
+    path = make_report({"a.cpuprof.pprof.gz": cpu(3, 4), "b.cpuprof.pprof.gz": cpu(15, 5)})
+    report, dump = open_report(path, "#show=b&vs=node:a"), path.parent.parent
+    assert changes(report) == changes_in(answer("diff", dump / "a", dump / "b"))
+    assert "(+25.0%)" in report.text("#total")
+    assert "scaled to 15.0 s" in report.text("#remark")
+
+
+def test_a_diff_has_diffs_numbers_and_follows_the_sample_type(diff_of):
+    report, printed = diff_of(
+        {"a": heap(50), "b": heap(70), "c": b""}, {"a": heap(90), "b": heap(60, steady=0)}
+    )
+    assert changes(report) == changes_in(printed)
+    assert "Missing: c." in report.text(".notice")
+    report.choose(type="inuse_objects")
+    assert report.text("#total") == "28 inuse_objects, no change against Base"
+    assert "inuse_space" not in report.text("header") + report.text("aside")
+    assert "MiB" not in report.text("body")
+
+
+def test_a_diffs_node_is_compared_with_its_namesake_else_the_mean(diff_of):
+    report, printed = diff_of({"a": heap(50), "b": heap(70)}, {"a": heap(90), "c": heap(80)})
+    expected = {each["node"]: each["change"] for each in printed["by_node"]}
+    assert expected == {"a": 40 * MIB, "c": 20 * MIB}
+    for node, baseline in {"a": "Base: a", "c": "the mean of Base's 2 nodes"}.items():
+        report.click(f'[data-node="{node}"] button')
+        assert changes(report)["cache"] == (expected[node], expected[node])
+        assert report.text("#total").endswith(f"against {baseline}")
+        assert report.rows(f'[data-node="{node}"]')[0][1] == expected[node]
+
+
+@pytest.mark.parametrize(
+    ("base", "new"), [("ab", "abc"), ("abc", "ab"), ("ab", "xyz"), ("ab", "x")]
+)
+def test_a_diff_of_unequal_clusters_is_like_for_like(diff_of, base, new):
+    report, printed = diff_of(dict.fromkeys(base, heap(50)), dict.fromkeys(new, heap(60)))
+    assert changes(report) == {
+        "cache": (len(new) * 10 * MIB,) * 2,
+        "main": (0, len(new) * 10 * MIB),
+    }
+    assert "compared with its namesake, or with the mean" in report.text("#remark")
+    report.choose(vs="Base, added up")
+    assert changes(report) == changes_in(printed)
+
+
+def test_a_click_on_the_chart_shows_a_snapshot_and_a_drag_compares_two(
+    service_report, open_report, assert_equals_top, answer
+):
+    dump, path = service_report("cpp-leak-everywhere")
+    report = open_report(path, "#kind=heap&libraries=1")
+
+    def point(number):
+        return f'[data-node="2"] [data-number="{number}"] rect'
+
+    report.click(point(2))
+    assert_equals_top(report, dump, "--node=2", "--at=2")
+    report.page.drag_and_drop(point(4), point(1))
+    report.settle()
+    assert changes(report) == changes_in(answer("diff", f"{dump}/2@1", f"{dump}/2@4"))
+    report.page.click(point(3), modifiers=["Shift"])
+    report.settle()
+    assert changes(report) == changes_in(answer("diff", f"{dump}/2@3", f"{dump}/2@4"))
+    report.choose(show="All nodes", at="each node's first snapshot")
+    assert_equals_top(report, dump, "--at=first")
+
+
+def test_snapshots_are_thinned_out_and_the_page_says_so(
+    tmp_path, monkeypatch, run_offline, open_report, answer
+):
+    monkeypatch.setattr(snapshots, "MAX_VALUES", 1)
+    dump = DUMPS["cpp-leak-alone"].copy_to(tmp_path)
+    run_offline(dump, "--symbols", SYMBOLS)
+    (node,) = answer("top", dump, "--over-time")["nodes"]
+    report = open_report(next(dump.rglob("*.html")), "#at=first")
+    kept = report.page.locator("#nodes [data-number]").count()
+    assert 2 <= kept < len(node["snapshots"])
+    assert f"it has {kept} of the {len(node['snapshots'])} snapshots" in report.text("#remark")
+    assert report.total() == node["snapshots"][0]["total"]

@@ -1,0 +1,134 @@
+"""The shape of the graph: folded libraries and recursion, thin frames, depth and search."""
+
+import pytest
+
+from tests.support.profiles import named_profile
+
+RUNTIME = "start_thread;std::thread::run;tokio::runtime::poll"
+NAMES = ["[libc.so.6]", "Less::operator()", "Sum::operator+", "Sum::operator=", "plain"]
+
+
+@pytest.fixture(scope="module")
+def service(make_report):
+    stacks = {
+        f"{RUNTIME};app::serve;core::iter::fold;core::ops::call;app::parse": 50,
+        f"{RUNTIME};app::serve;serde::read;serde::skip": 30,
+        f"{RUNTIME};tokio::runtime::park;mio::poll": 20,
+    }
+    return make_report({"a.cpuprof.pprof.gz": named_profile(stacks, ("samples", "count"))})
+
+
+@pytest.fixture(scope="module")
+def deep(make_report):
+    """The heaviest leaf ends at row 121. A sliver goes on below it."""
+    trunk = tuple(f"f{depth:03}" for depth in range(120))
+    stacks = {(*trunk, "heavy"): 900, (*trunk, "heavy", "sliver"): 3, ("f000", "side"): 97}
+    return make_report({"a.heap.pprof": stacks})
+
+
+def test_runs_of_library_frames_are_one_row_that_a_click_expands(service, open_report):
+    report = open_report(service)
+    assert report.hover(0.5, 1, folds=1)[:3] == [
+        "[no package], std, tokio · library code, 3 deep",
+        *("Cumulative", "100 (100%)"),
+    ]
+    serve = ["app::serve", "Cumulative", "80 (80.0%)", "Flat", "30 (30.0%)"]
+    assert report.hover(0.5, 2, folds=1) == serve
+    assert report.hover(0.1, 4, folds=2)[0] == "app::parse"
+    assert report.hover(0.9, 3, folds=1)[0] == "mio::poll"  # a branch with no own code stays whole
+    report.zoom(0.5, 3, folds=2)
+    assert report.text(".chip") == "Libraries under app::serve"
+    under = [report.hover(0.1, row, folds=1)[0] for row in (3, 4, 5)]
+    assert under == ["core::iter::fold", "core::ops::call", "app::parse"]
+    report.click("#all-frames")
+    assert [report.hover(0.1, row)[0] for row in (1, 2, 3)] == RUNTIME.split(";")
+
+
+def test_the_zoom_outlasts_the_switch_to_all_frames(service, open_report):
+    report = open_report(service)
+    report.zoom(0.1, 4, folds=2)
+    report.click("#all-frames")
+    assert report.hover(0.99, 7)[:3] == ["app::parse", "Cumulative", "50 (50.0%)"]
+
+
+def test_a_search_finds_a_frame_in_a_fold(service, open_report):
+    report = open_report(service)
+    report.search("serde::read")
+    assert report.text("#matched") == "Matched 30.0% (30)"
+    assert report.hover(0.7, 3, folds=1)[0] == "serde::read"
+    assert "All frames" in report.text("#no-places")
+
+
+@pytest.mark.parametrize(
+    ("fragment", "first_column"),
+    [("", ["main", "walk", "leaf"]), ("&callers=1", ["leaf", "walk", "main"])],
+)
+def test_recursion_folds_however_indirect(make_report, open_report, fragment, first_column):
+    stacks = {"main;walk;visit;walk;walk;leaf": 50, "main;walk;leaf": 30, "main;walk;visit": 20}
+    report = open_report(make_report({"a.heap.pprof": stacks}), f"#kind=heap{fragment}")
+    rows = report.places()
+    report.options().click("#recursion")
+    assert [report.hover(0.7, row)[0] for row in (1, 2, 3)] == first_column
+    assert report.hover(0.7, 3)[2] == "80 B (80.0%)"
+    assert report.hover(0.7, 4) == []
+    assert report.places() == rows
+
+
+def test_a_search_is_for_its_very_text(make_report, open_report):
+    stacks = {(name,): 2**index for index, name in enumerate(NAMES)}
+    report = open_report(make_report({"a.heap.pprof": stacks}))
+    for text, weight in {"[libc.so.6]": 1, "operator()": 2, "operator+": 4}.items():
+        report.search(text)
+        assert report.text("#matched").endswith(f"({weight} B)")
+
+
+def test_a_search_scrolls_to_its_match_and_end_finds_the_heaviest_leaf(deep, open_report):
+    report = open_report(deep)
+    report.search("heavy")
+    assert report.hover(0.5, 121 - report.scroll_top() / report.ROW_HEIGHT)[0] == "heavy"
+    report.page.mouse.move(0, 0)
+    report.page.focus("#graph")
+    report.press("Home", "End")
+    assert report.tooltip()[0] == "heavy"
+
+
+def test_back_after_a_search_returns_to_the_zoom_and_its_place(deep, open_report):
+    report = open_report(deep)
+    report.zoom(0.5, 5)
+    zoomed = report.page.url
+    report.page.eval_on_selector("#graph", "(graph) => graph.scrollTo(0, 440)")
+    report.page.focus("#search")
+    report.press(*"heavy")
+    assert report.scroll_top() > 2000
+    report.back()
+    assert (report.page.url, report.scroll_top()) == (zoomed, 440)
+    assert report.page.input_value("#search") == ""
+
+
+def test_frames_too_thin_to_draw_are_marked_and_can_be_reached(make_report, open_report):
+    stacks = {"main;big": 3000, **{f"main;small{n:04}": 1 for n in range(7000)}}
+    report = open_report(make_report({"a.heap.pprof": stacks}), "#callers=1")
+    assert all("thin frames" in report.hover(share, 1)[0] for share in (0.35, 0.6, 0.99))
+    report.zoom(0.99, 1)
+    report.zoom(0.999, 2)
+    report.page.reload()
+    report.settle()
+    assert report.hover(0.999, 2)[:2] == ["small6999", "Cumulative"]
+
+
+@pytest.mark.parametrize(("width", "fragment"), [(375, "#kind=heap"), (1024, "#show=a&vs=node:b")])
+def test_a_narrow_table_keeps_the_ends_of_names(make_report, open_report, width, fragment):
+    name = "db::" + "AVeryLongNameOfAType" * 5 + "::insert"
+    path = make_report({f"{node}.memprof.pprof.gz": {(name,): ord(node)} for node in "ab"})
+    report = open_report(path, fragment, viewport={"width": width, "height": 800})
+    label, last_word = report.page.eval_on_selector(
+        "#places td .cut-at-start",
+        """(label) => {
+          const text = label.firstChild.firstChild;
+          const range = new Range();
+          range.setStart(text, text.length - "insert".length);
+          range.setEnd(text, text.length);
+          return [label, range].map((each) => each.getBoundingClientRect());
+        }""",
+    )
+    assert label["left"] < last_word["left"] < last_word["right"] <= label["right"] + 1 < width
