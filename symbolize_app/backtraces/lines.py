@@ -29,6 +29,7 @@ _NOISE = re.compile(r"\x1b\[[0-9;]{0,20}m|[\u2039\u203a\ufeff\r\0]")  # also Coc
 _TEXT_KEYS = re.compile(
     r"log|line|textpayload|(?:\w+[._])?(?:msg|message|err|error|panic|stacks?|(?:stack|back)_?trace)"
 )
+_MONGODB = re.compile(r'"backtrace" ?: ?\[ ?\{')  # that form is JSON itself
 _DEEPEST = 4  # JSON within JSON
 
 
@@ -58,7 +59,7 @@ def _texts(text: str, depth: int) -> Iterator[str]:
 
 
 def _json_texts(text: str) -> list[str]:
-    if '"backtrace":[{' in text:  # MongoDB's form is JSON itself
+    if _MONGODB.search(text):
         return []
     try:
         return list(_values(json.loads(text), "", _DEEPEST))

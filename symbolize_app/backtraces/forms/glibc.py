@@ -24,10 +24,14 @@ _MYSQL_PROSE_LINES = 40
 
 
 def read(reader: Reader) -> Trace | None:
-    """A line that merely ends in an address is no backtrace, so it takes two, one with a file."""
+    """A line that merely ends in an address is no backtrace, so it takes two, one with a file.
+
+    A static program prints no file, and then nothing but the address.
+    """
     rows = [parse(reader.text(distance)) for distance in range(3)]
     found = [row.frame for row in rows if row]
-    if not rows[0] or len(found) < 2 or not any(each.path for each in found):
+    is_static = len(found) == len(rows) and reader.text().strip().startswith("[0x")
+    if not rows[0] or len(found) < 2 or not (is_static or any(each.path for each in found)):
         return None
     message = reader.heading(_MYSQL, _MYSQL_PROSE_LINES) or reader.fatal_line()
     return Trace(FORM.name, Event.CRASH, reader.frames(parse), message)
