@@ -12,7 +12,7 @@ from benchmarks.bench import Bench
 from benchmarks.findings import MEGABYTES, SECONDS, SHARE, TIMES
 from benchmarks.tools import say, tool
 from symbolize_app.backtraces.scan import MARKERS
-from symbolize_app.backtraces.trace import PAGE, Event, LoggedFrame, Trace
+from symbolize_app.backtraces.trace import PAGE, LoggedFrame, Trace, TraceEvent
 from symbolize_app.util.units import format_size
 
 _FULL_ADDRESSES = 10_000  # the scale at which the log has a gigabyte and there are 1,000 traces
@@ -131,5 +131,5 @@ def _random_traces(calls: Sequence[int], count: int) -> list[Trace]:
     for _ in range(count):
         base = 0x55AA00000000 + PAGE * chance.randrange(1 << 20)
         frames = [LoggedFrame(base + each) for each in chance.sample(calls, chance.randint(5, 12))]
-        result.append(Trace("rust", Event.CRASH, frames))
+        result.append(Trace("rust", TraceEvent.CRASH, frames))
     return result

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.backtraces.problems import ASIDE
-from symbolize_app.backtraces.trace import PAGE, Event, is_among_libraries
+from symbolize_app.backtraces.trace import PAGE, TraceEvent, is_among_libraries
 from symbolize_app.pipeline.run import Backtrace, Run
 from symbolize_app.profile.table import Location, Mapping
 from symbolize_app.util.ordering import in_order
@@ -85,7 +85,9 @@ class DistinctTrace:
         return list(dict.fromkeys([*self.latest.problems, *self.latest.doubts]))
 
 
-def distinct_traces(run: Run, own_code: OwnCode, event: Event | None = None) -> list[DistinctTrace]:
+def distinct_traces(
+    run: Run, own_code: OwnCode, event: TraceEvent | None = None
+) -> list[DistinctTrace]:
     """Crashes first, the latest of them first; then stalls, the longest first; then the rest."""
     groups: defaultdict[Hashable, list[DistinctTrace]] = defaultdict(list)
     latest_first = sorted(run.logs.backtraces, key=lambda e: (e.seconds, e.line), reverse=True)
@@ -97,7 +99,7 @@ def distinct_traces(run: Run, own_code: OwnCode, event: Event | None = None) -> 
         DistinctTrace([each.latest for each in its], its[0].frames, its[0].cause, its[0].own)
         for its in groups.values()
     ]
-    events = [each.value for each in Event]
+    events = [each.value for each in TraceEvent]
     return sorted(joined, key=lambda each: (events.index(each.latest.event), -each.milliseconds))
 
 

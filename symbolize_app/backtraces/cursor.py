@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from symbolize_app.backtraces.lines import Line, unwrap
+from symbolize_app.backtraces.lines import LogLine, unwrap
 from symbolize_app.util import limits
 
 _LINES_BEHIND = 64
@@ -37,15 +37,15 @@ def compile_markers(markers: Iterable[str]) -> list[re.Pattern[bytes]]:
     return [re.compile(each.encode()) for each in (f"x(?<=0x)(?:{'|'.join(around)})", *patterns)]
 
 
-class Cursor:
+class LogCursor:
     def __init__(self, chunks: Iterable[bytes], markers: Sequence[re.Pattern[bytes]]) -> None:
         self._blocks, self._markers = _whole_lines(_as_utf8(iter(chunks))), markers
         self._block, self._at, self._number = b"", 0, 0  # `_number` lines lie before `_at`
         self._hits: list[int] = []  # each marker's next one in the block
-        self._ahead: deque[Line] = deque()
-        self._behind: deque[Line | _Skipped] = deque(maxlen=_LINES_BEHIND)
+        self._ahead: deque[LogLine] = deque()
+        self._behind: deque[LogLine | _Skipped] = deque(maxlen=_LINES_BEHIND)
 
-    def seek(self) -> Line | None:
+    def seek(self) -> LogLine | None:
         """Moves to the next line that may hold a marker. None at the end."""
         while not self._ahead and self._has_data():
             block = self._block
@@ -59,7 +59,7 @@ class Cursor:
                 self._read_line()
         return self.peek()
 
-    def peek(self, distance: int = 0) -> Line | None:
+    def peek(self, distance: int = 0) -> LogLine | None:
         """The current line, or one that far after it."""
         while len(self._ahead) <= distance and self._has_data():
             self._read_line()
@@ -70,11 +70,11 @@ class Cursor:
         for _ in range(count):
             self._behind.append(self._ahead.popleft())
 
-    def before(self, count: int = _LINES_BEHIND) -> Iterator[Line]:
+    def before(self, count: int = _LINES_BEHIND) -> Iterator[LogLine]:
         """The lines before the current one, nearest first, back to the last `forget`."""
         return self.remember()(count)
 
-    def remember(self) -> Callable[[int], Iterator[Line]]:
+    def remember(self) -> Callable[[int], Iterator[LogLine]]:
         """`before` as it is now, for use after the cursor has moved on."""
         behind = list(reversed(self._behind))
         return lambda count: islice(chain.from_iterable(map(_backwards, behind)), count)
@@ -104,8 +104,8 @@ class Cursor:
         self._at = end + 1
 
 
-def _backwards(item: Line | _Skipped) -> Iterator[Line]:
-    if isinstance(item, Line):
+def _backwards(item: LogLine | _Skipped) -> Iterator[LogLine]:
+    if isinstance(item, LogLine):
         yield item
         return
     end, number = len(item.data), item.last_number

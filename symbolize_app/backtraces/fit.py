@@ -46,7 +46,7 @@ class Misfit(ProblemError):
     """The evidence is against a build, or too thin."""
 
 
-class Group(NamedTuple):
+class FrameGroup(NamedTuple):
     """The frames of a trace that may be of one binary, by their positions in it."""
 
     frames: Sequence[LoggedFrame]  # all of the trace's
@@ -72,12 +72,12 @@ class _Placed(NamedTuple):
 
 
 class Fitter:
-    """For one build. It raises `Misfit`, and what `Code` does."""
+    """For one build. It raises `Misfit`, and what `MachineCode` does."""
 
     def __init__(self, links: Links, name: str) -> None:
         self._links, self._code, self._name = links, links.code, name
 
-    def fit(self, group: Group, guesses: Iterable[int], builds: int) -> Fit:
+    def fit(self, group: FrameGroup, guesses: Iterable[int], builds: int) -> Fit:
         """`guesses` are load addresses worth a try before all are. `builds` are being tried."""
         layout = self._code.layout
         if layout.machine not in CALL_MACHINES or not layout.code:
@@ -90,7 +90,7 @@ class Fitter:
                 return self._fit_at(group, guess, builds)
         return self._search(group, builds)
 
-    def _stated_base(self, group: Group) -> int | None:
+    def _stated_base(self, group: FrameGroup) -> int | None:
         layout = self._code.layout
         for frame in map(group.frames.__getitem__, group.members):
             if frame.base is not None:
@@ -99,7 +99,7 @@ class Fitter:
                 return frame.code_start - (layout.code[0].elf_address & -PAGE)
         return 0 if layout.segments[0].elf_address else None  # only a PIE starts at 0
 
-    def _fit_at(self, group: Group, base: int, builds: int) -> Fit:
+    def _fit_at(self, group: FrameGroup, base: int, builds: int) -> Fit:
         positions = (*group.members, *group.neighbours)
         self._code.prefetch(
             [group.frames[each].address - base for each in positions], _NEARBY_BYTES + 8
@@ -112,7 +112,7 @@ class Fitter:
         self._require_margin(group, fit, builds)
         return fit
 
-    def _search(self, group: Group, builds: int) -> Fit:
+    def _search(self, group: FrameGroup, builds: int) -> Fit:
         """Tries every page, which needs all of the code."""
         frames = group.frames
         positions = sorted({*group.members, *group.neighbours})
@@ -157,7 +157,7 @@ class Fitter:
                     if self._links.call_at(elf_address):
                         yield address - elf_address
 
-    def _place(self, group: Group, base: int, stop_early: bool = False) -> _Placed:
+    def _place(self, group: FrameGroup, base: int, stop_early: bool = False) -> _Placed:
         code, frames = self._code, group.frames
         inside = [p for p in group.neighbours if code.segment_at(frames[p].instruction - base)]
         addresses = {p: frames[p].address - base for p in sorted({*group.members, *inside})}
@@ -190,7 +190,7 @@ class Fitter:
                 break
         return _Placed(addresses, exact, misses, handler_frames)
 
-    def _weigh(self, group: Group, base: int, placed: _Placed) -> Fit:
+    def _weigh(self, group: FrameGroup, base: int, placed: _Placed) -> Fit:
         """Of addresses that all follow calls."""
         addresses, exact = placed.addresses, placed.exact
         instructions = {p: address - (p not in exact) for p, address in addresses.items()}
@@ -221,7 +221,7 @@ class Fitter:
         bits += 0 if broken else confirmed * _LINK_BITS
         return Fit(base, instructions, bits, calls, placed.handler_frames)
 
-    def _require_margin(self, group: Group, fit: Fit, tries: int) -> None:
+    def _require_margin(self, group: FrameGroup, fit: Fit, tries: int) -> None:
         if fit.bits < _needed_bits(tries) or len(set(fit.instructions.values())) < _LEAST_FRAMES:
             raise self._refusal(TraceProblem.TOO_FEW)
         nearby = sum(self._fits_as_well(group, fit, fit.base + each) for each in _NEARBY_SHIFTS)
@@ -232,7 +232,7 @@ class Fitter:
         ):
             raise self._refusal(TraceProblem.TOO_FEW)
 
-    def _fits_as_well(self, group: Group, fit: Fit, base: int) -> bool:
+    def _fits_as_well(self, group: FrameGroup, fit: Fit, base: int) -> bool:
         placed = self._place(group, base, stop_early=True)
         try:
             return not placed.misses and self._weigh(group, base, placed).bits >= fit.bits
@@ -243,7 +243,7 @@ class Fitter:
         return Misfit(Problem(code, details={"name": self._name, **details}))
 
 
-def _after_edits(group: Group, fit: Fit) -> Iterator[Group]:
+def _after_edits(group: FrameGroup, fit: Fit) -> Iterator[FrameGroup]:
     """The trace as it would be if a small edit had moved all code from one of its calls on."""
     frames = group.frames
     calls = {

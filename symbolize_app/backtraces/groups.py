@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from symbolize_app.backtraces.fit import Group
+from symbolize_app.backtraces.fit import FrameGroup
 from symbolize_app.backtraces.trace import LoggedFrame, Trace, areas, is_among_libraries
 from symbolize_app.debuginfo.build_id import gnu_build_id
 
@@ -13,7 +13,7 @@ _LOWEST_MAPPING = 0x10000  # below it are what a lost unwinder took for addresse
 _WITH_FRAME_POINTERS = ("abseil", "envoy", "sanitizer", "markup")
 
 
-def groups_of(trace: Trace) -> Iterator[tuple[str, Group]]:
+def groups_of(trace: Trace) -> Iterator[tuple[str, FrameGroup]]:
     """Each with the path that the log gives, if any.
 
     A program lies far from all else, so frames near one another there must all be its own.
@@ -31,9 +31,11 @@ def groups_of(trace: Trace) -> Iterator[tuple[str, Group]]:
         else:
             unstated[area_of[frame.address]].append(position)
 
-    def group(members: list[int], neighbours: list[int]) -> Group:
+    def group(members: list[int], neighbours: list[int]) -> FrameGroup:
         after_signal = trace.handler_frames or -1
-        return Group(frames, members, neighbours, after_signal, trace.form in _WITH_FRAME_POINTERS)
+        return FrameGroup(
+            frames, members, neighbours, after_signal, trace.form in _WITH_FRAME_POINTERS
+        )
 
     for (path, _), members in stated.items():
         address = frames[members[0]].address

@@ -33,16 +33,18 @@ _MONGODB = re.compile(r'"backtrace" ?: ?\[ ?\{')  # that form is JSON itself
 _DEEPEST = 4  # JSON within JSON
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
     text: str  # without the prefixes that are known. Others may remain
     raw: str  # the log's line, which may hold several of these
     number: int
 
 
-def unwrap(data: bytes, number: int) -> list[Line]:
+def unwrap(data: bytes, number: int) -> list[LogLine]:
     """Never empty."""
     raw = data.decode("utf-8", "replace").rstrip()
-    return [Line(text, raw, number) for text in _texts(raw, _DEEPEST)] or [Line("", raw, number)]
+    return [LogLine(text, raw, number) for text in _texts(raw, _DEEPEST)] or [
+        LogLine("", raw, number)
+    ]
 
 
 def _texts(text: str, depth: int) -> Iterator[str]:

@@ -11,7 +11,7 @@ from symbolize_app.backtraces.trace import LoggedFrame
 from symbolize_app.binary.branches import Call, call_before, jump_targets
 from symbolize_app.binary.calls import LONGEST_CALL
 from symbolize_app.binary.symbols import Symbol, SymbolTable
-from symbolize_app.symbolizer.code import Code
+from symbolize_app.symbolizer.code import MachineCode
 
 _MOST_TAIL_CALLS = 32  # functions to follow before a link counts as possible
 _LONGEST_FUNCTION = 1 << 14
@@ -28,7 +28,7 @@ class Link(Enum):
 class Links:
     """All addresses are ELF addresses. The symbols are read only once the calls have fitted."""
 
-    def __init__(self, code: Code, symbols: Callable[[], SymbolTable]) -> None:
+    def __init__(self, code: MachineCode, symbols: Callable[[], SymbolTable]) -> None:
         self.code, self._symbols = code, symbols
         self._tail_calls = cache(self._find_tail_calls)
 

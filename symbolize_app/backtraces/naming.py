@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from symbolize_app.backtraces.fit import Fit, Fitter, Group, Misfit
+from symbolize_app.backtraces.fit import Fit, Fitter, FrameGroup, Misfit
 from symbolize_app.backtraces.groups import groups_of
 from symbolize_app.backtraces.links import Links
 from symbolize_app.backtraces.problems import TraceProblem
@@ -170,7 +170,7 @@ class _Placer:
                 _explain(named, sorted(group.members or group.neighbours), why)
 
     def _best(
-        self, group: Group, tiers: list[list[PossibleBuild]], mapped: Sequence[Module]
+        self, group: FrameGroup, tiers: list[list[PossibleBuild]], mapped: Sequence[Module]
     ) -> tuple[list[tuple[PossibleBuild, Fit]], Problem | None]:
         """The builds of the first tier that has any that fit, or why the likeliest does not."""
         reasons, tried = [], 0
@@ -252,7 +252,7 @@ def _is_library(module: Module) -> bool:
     return ".so" in module.name and module.name.partition(".so")[2][:1] in ("", ".")
 
 
-def _bases(build: PossibleBuild, mapped: Sequence[Module], group: Group) -> set[int]:
+def _bases(build: PossibleBuild, mapped: Sequence[Module], group: FrameGroup) -> set[int]:
     """Where the node's profiles have it. A process may survive its backtrace, as after a panic."""
     addresses = [group.frames[each].address for each in group.members]
     return {

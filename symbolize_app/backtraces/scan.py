@@ -8,14 +8,14 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from itertools import chain
 
-from symbolize_app.backtraces.cursor import Cursor, compile_markers
+from symbolize_app.backtraces.cursor import LogCursor, compile_markers
 from symbolize_app.backtraces.forms import FORMS
 from symbolize_app.backtraces.forms.form import NEAR, Reader
 from symbolize_app.backtraces.forms.go import Goroutines
-from symbolize_app.backtraces.lines import Line
+from symbolize_app.backtraces.lines import LogLine
 from symbolize_app.backtraces.signals import with_signal_frame
-from symbolize_app.backtraces.times import Moment, time_of
-from symbolize_app.backtraces.trace import Event, Trace, areas
+from symbolize_app.backtraces.times import LogTime, time_of
+from symbolize_app.backtraces.trace import Trace, TraceEvent, areas
 from symbolize_app.util import limits
 
 MARKERS = tuple(dict.fromkeys(marker for form in FORMS for marker in form.markers))
@@ -44,7 +44,7 @@ class LogScan:
         return list(self._traces.values())
 
     def read(self, chunks: Iterable[bytes]) -> None:
-        cursor = Cursor(chunks, _COMPILED)
+        cursor = LogCursor(chunks, _COMPILED)
         reader = Reader(cursor)
         while line := cursor.seek():
             forms = [form for marker, form in _BY_MARKER if marker.search(line.text)]
@@ -59,13 +59,13 @@ class LogScan:
             elif cursor.peek() is line:
                 cursor.advance()
 
-    def _time(self, first: Line, earlier: Iterable[Line]) -> Moment | None:
+    def _time(self, first: LogLine, earlier: Iterable[LogLine]) -> LogTime | None:
         """A handler often writes to stderr without the logger, just after its last line."""
         times = (time_of(each.raw, self._written) for each in chain([first], earlier))
         return next(filter(None, times), None)
 
     def _add(self, trace: Trace) -> None:
-        if not (trace.frames or trace.event is Event.CRASH) or self._is_echo(trace):
+        if not (trace.frames or trace.event is TraceEvent.CRASH) or self._is_echo(trace):
             return
         trace = with_signal_frame(self._rest_of_stall(trace))
         trace.message = trace.message.strip()[: limits.MESSAGE_CHARACTERS]
@@ -82,7 +82,7 @@ class LogScan:
 
     def _has_room(self, trace: Trace) -> bool:
         """Half is kept for crashes, as a log full of stalls often ends in one."""
-        share = 1 if trace.event is Event.CRASH else 2
+        share = 1 if trace.event is TraceEvent.CRASH else 2
         has_few = len(self._traces) < limits.LOG_TRACES // share
         return has_few and self._frame_count < limits.LOG_FRAMES // share
 
@@ -91,7 +91,7 @@ class LogScan:
 
         Ceph then repeats both among its recent events.
         """
-        if trace.event is not Event.CRASH or trace.form not in ("ceph", "abseil"):
+        if trace.event is not TraceEvent.CRASH or trace.form not in ("ceph", "abseil"):
             return False
         is_abort = "Abort" in trace.message or "ABRT" in trace.message
         addresses = {each.address for each in trace.frames}
@@ -114,7 +114,7 @@ class LogScan:
 
     def _rest_of_stall(self, trace: Trace) -> Trace:
         """Seastar reports a long stall again and again, each time counting from its start."""
-        if trace.event is not Event.STALL:
+        if trace.event is not TraceEvent.STALL:
             return trace
         last, self._stalls[trace.shard] = self._stalls.get(trace.shard), trace
         if last and last.time and trace.time and trace.time.is_precise:

@@ -27,7 +27,7 @@ _SEARCHED = 300  # characters at each end: Docker puts the time last
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
-class Moment(NamedTuple):
+class LogTime(NamedTuple):
     """Ordered by time. One without a zone counts as UTC, and one without a year as recent."""
 
     seconds: float  # since 1970
@@ -35,7 +35,7 @@ class Moment(NamedTuple):
     is_precise: bool = False  # to a fraction of a second
 
 
-def time_of(line: str, written: float) -> Moment | None:
+def time_of(line: str, written: float) -> LogTime | None:
     """`written` is when the log was last changed, which supplies a missing year."""
     parts = [line[:_SEARCHED], line[-_SEARCHED:]] if line.endswith("}") else [line[:_SEARCHED]]
     for part in parts:
@@ -45,11 +45,11 @@ def time_of(line: str, written: float) -> Moment | None:
                 return _moment(match.groupdict(), written)
         if match := _UNIX.search(part):
             time = _EPOCH + timedelta(seconds=int(match[1]))
-            return Moment(time.timestamp(), f"{time:%Y-%m-%dT%H:%M:%S}Z")
+            return LogTime(time.timestamp(), f"{time:%Y-%m-%dT%H:%M:%S}Z")
     return None
 
 
-def _moment(parts: dict[str, str], written: float) -> Moment:
+def _moment(parts: dict[str, str], written: float) -> LogTime:
     month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS.index(parts["month"]) + 1
     day, hour, minute, second = (int(parts[key]) for key in ("day", "hour", "minute", "second"))
     if stated := parts.get("year"):
@@ -64,4 +64,4 @@ def _moment(parts: dict[str, str], written: float) -> Moment:
     date = f"{time:%Y-%m-%d}T" if stated else f"{_MONTHS[month - 1]} {day} "
     text = f"{date}{time:%H:%M:%S}{'Z' if parts.get('zone') else ''}"
     fraction = parts["fraction"]
-    return Moment(time.timestamp() + float(f".{(fraction or '.0')[1:]}"), text, bool(fraction))
+    return LogTime(time.timestamp() + float(f".{(fraction or '.0')[1:]}"), text, bool(fraction))

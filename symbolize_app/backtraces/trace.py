@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from symbolize_app.backtraces.times import Moment
+from symbolize_app.backtraces.times import LogTime
 
 PAGE = 0x1000
 _AREA_GAP = 1 << 36  # Linux leaves terabytes between a program and its libraries
 
 
-class Event(str, Enum):
+class TraceEvent(str, Enum):
     """Why a backtrace was printed."""
 
     CRASH = "crash"
@@ -43,11 +43,11 @@ class LoggedFrame(NamedTuple):
 @dataclass
 class Trace:
     form: str
-    event: Event
+    event: TraceEvent
     frames: Sequence[LoggedFrame]  # innermost first
     message: str = ""  # the one line that says what happened
     line: int = 0  # in its log
-    time: Moment | None = None
+    time: LogTime | None = None
     count: int = 1
     milliseconds: int = 0  # of a stall, over all `count` of them
     shard: int = 0  # of a stall

@@ -11,7 +11,7 @@ from symbolize_app.backtraces.forms.go import Goroutines
 from symbolize_app.backtraces.naming import NamedFrame, NamedTrace, Surroundings, name_traces
 from symbolize_app.backtraces.problems import ASIDE, TraceProblem
 from symbolize_app.backtraces.scan import LogScan
-from symbolize_app.backtraces.trace import Event
+from symbolize_app.backtraces.trace import TraceEvent
 from symbolize_app.dump.discover import Inputs, Log
 from symbolize_app.dump.members import Unreadable
 from symbolize_app.pipeline.load import Loaded
@@ -61,7 +61,7 @@ def read_logs(
         (log, trace)
         for log, scan in found
         for trace in scan.traces
-        if select is None or (trace.event is Event.STALL and is_wanted(log, STALL))
+        if select is None or (trace.event is TraceEvent.STALL and is_wanted(log, STALL))
     ]
     named = name_traces([(trace, surroundings[log.node]) for log, trace in traces], symbolizer)
     stacks = _Stacks(loaded)
@@ -183,7 +183,7 @@ def _stall_profiles(backtraces: Sequence[Backtrace], loaded: Loaded) -> Iterator
     table = loaded.table
     by_node = defaultdict(list)
     for each in backtraces:
-        if each.event == Event.STALL.value:
+        if each.event == TraceEvent.STALL.value:
             by_node[each.node].append(each)
     for node, stalls in by_node.items():
         stacks = [tuple(table.stacks[each.stack][each.handler_frames :]) for each in stalls]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from symbolize_app.binary.frames import Resolved
 from symbolize_app.binary.symbols import SymbolTable
-from symbolize_app.symbolizer.code import Code
+from symbolize_app.symbolizer.code import MachineCode
 from symbolize_app.symbolizer.matching import Match
 from symbolize_app.symbolizer.module import Module
 from symbolize_app.symbolizer.resolver import Resolver
@@ -23,7 +23,7 @@ class PossibleBuild:
     _match: Match
     _resolver: Resolver
     _usage: FileUsage
-    code: Code
+    code: MachineCode
 
     @property
     def key(self) -> str:

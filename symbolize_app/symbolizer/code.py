@@ -13,7 +13,7 @@ _BLOCK = 2048
 _MOST_REQUESTS = 200  # blocks from a server, after which all of the code is cheaper
 
 
-class Code:
+class MachineCode:
     """What needs the executable raises `Unavailable` without it, or `BadElf` or `OSError`."""
 
     def __init__(self, wanted: Wanted, locator: Locator) -> None:

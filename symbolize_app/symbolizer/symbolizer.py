@@ -160,10 +160,10 @@ class Symbolizer:
 
     def _possible(self, module: Module, match: Match) -> PossibleBuild:
         from symbolize_app.symbolizer.candidates import PossibleBuild
-        from symbolize_app.symbolizer.code import Code
+        from symbolize_app.symbolizer.code import MachineCode
 
         resolver = self._resolver(module, match)
-        code = Code(resolver.files.wanted, self._locator(module.servers))
+        code = MachineCode(resolver.files.wanted, self._locator(module.servers))
         return PossibleBuild(module, match, resolver, self._matcher.usage, code)
 
     def source_md5s(self) -> dict[str, set[bytes]]:

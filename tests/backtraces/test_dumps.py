@@ -141,7 +141,8 @@ def test_stalls_become_a_profile_in_milliseconds(tmp_path, crashed):
     def stall(milliseconds, leaf):
         addresses = [functions["on_signal"][0], functions[leaf][0] - 1, functions["main"][0]]
         listed = "{:#x} /lib64/libc.so.6+0x3dbaf {:#x} {:#x}".format(*addresses)
-        return f"Reactor stalled for {milliseconds} ms on shard 1. Backtrace: {listed} (BuildId: {build_id})\n"
+        heading = f"Reactor stalled for {milliseconds} ms on shard 1."
+        return f"{heading} Backtrace: {listed} (BuildId: {build_id})\n"
 
     log = write(
         tmp_path / "dump/scylla.log", stall(70, "handle") + stall(30, "serve") + stall(5, "handle")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from symbolize_app.backtraces.scan import LogScan
 from symbolize_app.backtraces.times import time_of
-from symbolize_app.backtraces.trace import Event
+from symbolize_app.backtraces.trace import TraceEvent
 from symbolize_app.util import limits
 from tools.fuzz_targets import backtrace_fit, backtraces
 from tools.fuzz_targets._backtraces import BUILD_ID, LOGS, STALL
@@ -70,7 +70,7 @@ def looked_up(trace):
 )
 def test_one_is_taken_off_each_return_address_once(form, message, frames, handler_frames):
     trace = only(NOISE + LOGS[form] + NOISE)
-    assert (trace.form, trace.event, trace.message) == (form, Event.CRASH, message)
+    assert (trace.form, trace.event, trace.message) == (form, TraceEvent.CRASH, message)
     assert (looked_up(trace), trace.handler_frames) == (frames, handler_frames)
 
 
@@ -136,7 +136,9 @@ def test_another_threads_line_does_not_end_a_trace(form):
 
 
 @settings(deadline=None, max_examples=40)
-@given(st.lists(st.sampled_from(sorted(LOGS)), max_size=6), st.integers(1, 3000), st.integers(1, 900))
+@given(
+    st.lists(st.sampled_from(sorted(LOGS)), max_size=6), st.integers(1, 3000), st.integers(1, 900)
+)
 def test_chunks_may_end_anywhere(forms, size, gap):
     text = "".join(NOISE * gap + LOGS[form] for form in forms)
     pieces, whole = scanned(text, size if gap < 50 else size + 500), scanned(text)
@@ -193,7 +195,9 @@ def test_cephs_repeats_of_one_assertion_count_once():
         return "".join(f" {number}: {row}\n" for number, row in enumerate(rows, 1))
 
     failed = f"/build/src/osd/OSD.cc: 46: FAILED ceph_assert(up)\n\n{numbered(frames)}"
-    caught = f"*** Caught signal (Aborted) **\n{numbered(['(()+0x946e4e) [0x55b5d3946e4e]', *frames])}"
+    caught = (
+        f"*** Caught signal (Aborted) **\n{numbered(['(()+0x946e4e) [0x55b5d3946e4e]', *frames])}"
+    )
     trace = only(failed + caught + NOISE * 500 + failed + caught)
     assert (trace.count, trace.message) == (1, "OSD.cc: 46: FAILED ceph_assert(up)")
 
@@ -234,7 +238,7 @@ def test_stalls_add_up_but_a_stall_that_goes_on_counts_once():
         return f"2026-03-01T12:00:{second}Z {STALL.replace('70 ms', f'{milliseconds} ms')}"
 
     trace = only(stall("01.033", 33) + stall("01.066", 66) + stall("09.000", 100))
-    assert (trace.event, trace.count, trace.milliseconds) == (Event.STALL, 3, 166)
+    assert (trace.event, trace.count, trace.milliseconds) == (TraceEvent.STALL, 3, 166)
 
 
 @pytest.mark.parametrize(
@@ -248,7 +252,7 @@ def test_stalls_add_up_but_a_stall_that_goes_on_counts_once():
     ],
 )
 def test_what_a_program_survives_is_no_crash(text):
-    assert all(each.event is Event.OTHER for each in scanned(text).traces)
+    assert all(each.event is TraceEvent.OTHER for each in scanned(text).traces)
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,11 @@ def captures_with_waits(view: KindView) -> list[Capture]:
         return []
     listed = defaultdict(list)
     for each in view.run.captures:
-        if each.kind == "goroutine" and has_waits(each) and not each.is_snapshot:
+        if (
+            each.kind == "goroutine"
+            and has_waits(each)
+            and not (each.is_snapshot or each.is_from_log)
+        ):
             listed[each.node].append(each)
     found = []
     for node in view.whole.nodes:

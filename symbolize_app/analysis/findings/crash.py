@@ -8,7 +8,7 @@ from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame, distinct_t
 from symbolize_app.analysis.findings.finding import Crashes, Finding, FindingType, Priority
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
-from symbolize_app.backtraces.trace import Event
+from symbolize_app.backtraces.trace import TraceEvent
 from symbolize_app.pipeline.run import Run
 
 _SHOWN_ABOVE, _SHOWN = 2, 7  # frames
@@ -16,7 +16,7 @@ _SHOWN_ABOVE, _SHOWN = 2, 7  # frames
 
 def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
     """The latest first."""
-    for trace in distinct_traces(run, own, Event.CRASH):
+    for trace in distinct_traces(run, own, TraceEvent.CRASH):
         places = tuple(map(_place, trace.frames))
         first = max(trace.cause, (trace.own or 0) - _SHOWN_ABOVE)
         yield Finding(

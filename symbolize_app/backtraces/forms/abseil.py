@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 
 from symbolize_app.backtraces.forms.form import HEX, WORD_START, Form, Reader, Row
-from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 
 _FRAME = re.compile(rf"{WORD_START}(PC: )?@ +{HEX}(?: +(?:\d+|\(unknown\))(?= +\S))?(?: +(.*))?$")
 _SIGNAL = re.compile(r"\*\*\* (SIG[A-Z]+.*?|Signal \d+) received.*")
@@ -36,7 +36,7 @@ def read(reader: Reader) -> Trace | None:
     frames = [each for each in reader.frames(_parse) if each.address]
     if match := _SIGNAL.match(signal):
         message = cause or match[1]
-    event = Event.OTHER if message.startswith(_ORDERLY) else Event.CRASH
+    event = TraceEvent.OTHER if message.startswith(_ORDERLY) else TraceEvent.CRASH
     return Trace(FORM.name, event, _with_pc(frames, pc), message)
 
 

@@ -12,7 +12,7 @@ import re
 
 from symbolize_app.backtraces.forms import glibc
 from symbolize_app.backtraces.forms.form import HEX, WORD_START, Form, Reader, Row
-from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 
 _NUMBER = re.compile(rf"{WORD_START}(\d{{1,4}}): (?=[(/]|\S+\()")
 _DEMANGLED = re.compile(rf"\((.*)\+{HEX}\) \[{HEX}\]")
@@ -31,7 +31,7 @@ def read(reader: Reader) -> Trace | None:
         return None
     message = reader.heading(_HEADING, _REPORT_LINES if is_report else 16)
     message = message.replace("\\n", "").rstrip('",') or reader.fatal_line(4)
-    return Trace(FORM.name, Event.CRASH, reader.frames(_parse), message)
+    return Trace(FORM.name, TraceEvent.CRASH, reader.frames(_parse), message)
 
 
 def _parse(text: str) -> Row | None:

@@ -12,7 +12,7 @@ import re
 
 from symbolize_app.backtraces.forms import glibc
 from symbolize_app.backtraces.forms.form import HEX, WORD_START, Form, Reader, Row
-from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 
 _FRAME = re.compile(rf"{WORD_START}#(\d{{1,4}}): (?:(.*) )?\[{HEX}\]$")
 _MAPPING = re.compile(r"Address mapping: ([0-9a-f]{1,16})-([0-9a-f]{1,16}) (\S+)")
@@ -36,7 +36,7 @@ def read(reader: Reader) -> Trace | None:
             else each
             for each in frames
         ]
-    return Trace(FORM.name, Event.OTHER if bug else Event.CRASH, frames, message)
+    return Trace(FORM.name, TraceEvent.OTHER if bug else TraceEvent.CRASH, frames, message)
 
 
 def _parse(text: str) -> Row | None:

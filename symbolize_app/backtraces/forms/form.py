@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from symbolize_app.backtraces.cursor import Cursor
+from symbolize_app.backtraces.cursor import LogCursor
 from symbolize_app.backtraces.trace import LoggedFrame, Trace
 from symbolize_app.util import limits
 
@@ -32,7 +32,7 @@ _HANDLERS_PROSE = re.compile(r"back ?trace|stack ?trace|diagnose|already crashed
 class Reader:
     """One log, and what its earlier lines said."""
 
-    cursor: Cursor
+    cursor: LogCursor
     markup: MarkupContext | None = None
     goroutines: Goroutines | None = None  # of the last dump
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 
 from symbolize_app.backtraces.forms.form import HEX, WORD_START, Form, Reader, Row
-from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 
 MARKER = r"\[0x[0-9a-f]{4,16}\]"
 _FRAME = re.compile(
@@ -34,7 +34,7 @@ def read(reader: Reader) -> Trace | None:
     if not rows[0] or len(found) < 2 or not (is_static or any(each.path for each in found)):
         return None
     message = reader.heading(_MYSQL, _MYSQL_PROSE_LINES) or reader.fatal_line()
-    return Trace(FORM.name, Event.CRASH, reader.frames(parse), message)
+    return Trace(FORM.name, TraceEvent.CRASH, reader.frames(parse), message)
 
 
 def parse(text: str) -> Row | None:

@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from symbolize_app.backtraces.forms.form import WORD_START, Form, Reader
-from symbolize_app.backtraces.times import Moment
-from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace
+from symbolize_app.backtraces.times import LogTime
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 from symbolize_app.util import limits
 
 _HEADER = re.compile(
@@ -41,7 +41,7 @@ class Goroutines:
     """One dump, with equal goroutines added up."""
 
     stacks: Counter[_Stack] = field(default_factory=Counter)
-    time: Moment | None = None
+    time: LogTime | None = None
 
     def as_text(self) -> Iterator[bytes]:
         """As Go prints it, for the reader of goroutine profiles."""
@@ -74,7 +74,7 @@ def read(reader: Reader) -> Trace | None:
         LoggedFrame(name="runtime.gopanic" if name == "panic" else name, file=file, line=line)
         for name, file, line in (first if is_crash or not is_dump else ())
     ]
-    return Trace(FORM.name, Event.CRASH if is_crash else Event.OTHER, frames, message)
+    return Trace(FORM.name, TraceEvent.CRASH if is_crash else TraceEvent.OTHER, frames, message)
 
 
 def _first_heading(reader: Reader) -> str:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from symbolize_app.backtraces.forms import sanitizer
 from symbolize_app.backtraces.forms.form import HEX, Form, Reader, Row
-from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 from symbolize_app.util import limits
 
 _INTEGER = r"(0x[0-9a-fA-F]{1,16}|\d{1,19})"
@@ -57,7 +57,7 @@ def read(reader: Reader) -> Trace | None:
         reader.cursor.advance()
     frames = reader.frames(partial(_parse, context))
     return (
-        Trace(FORM.name, event if is_sanitizers else Event.CRASH, frames, message)
+        Trace(FORM.name, event if is_sanitizers else TraceEvent.CRASH, frames, message)
         if frames
         else None
     )

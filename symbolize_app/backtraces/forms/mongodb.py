@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from symbolize_app.backtraces.forms.form import BACKTRACE_MARKER, Form, Reader
-from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 from symbolize_app.util import limits
 
 _START = re.compile(r'\{ ?"backtrace" ?: ?\[ ?\{')
@@ -50,7 +50,7 @@ def read(reader: Reader) -> Trace | None:
     reader.cursor.advance(pieces)
     while is_old and reader.text().endswith("]"):  # the same frames again, in glibc's form
         reader.cursor.advance()
-    return Trace(FORM.name, Event.OTHER if went_on else Event.CRASH, frames, message)
+    return Trace(FORM.name, TraceEvent.OTHER if went_on else TraceEvent.CRASH, frames, message)
 
 
 def _frames(report: Any) -> list[LoggedFrame]:

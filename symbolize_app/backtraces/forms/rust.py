@@ -13,7 +13,7 @@ from __future__ import annotations
 import re
 
 from symbolize_app.backtraces.forms.form import HEX, NEAR, WORD_START, Form, Reader
-from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 from symbolize_app.util import limits
 
 # Before Rust 1.73 the message came first, in quotes.
@@ -32,7 +32,9 @@ def read(reader: Reader) -> Trace | None:
         if not (first and first[2] and any(_frame(reader.text(ahead)) for ahead in (1, 2))):
             return None
         message = reader.fatal_line(3)
-        return Trace(FORM.name, Event.CRASH if message else Event.OTHER, _frames(reader), message)
+        return Trace(
+            FORM.name, TraceEvent.CRASH if message else TraceEvent.OTHER, _frames(reader), message
+        )
     if "thread '" not in reader.text() and not (panic[2] or panic[4] or "").endswith(".rs"):
         return None
     file, line = panic[2] or panic[4] or "", int(panic[3] or panic[5] or 0)
@@ -46,9 +48,9 @@ def read(reader: Reader) -> Trace | None:
         is_announced = distance <= 2 or "backtrace:" in reader.text(distance - 1)
         if (first := _frame(text)) and (first[2] or (is_announced and _is_path(first[3]))):
             reader.cursor.advance(distance)
-            return Trace(FORM.name, Event.CRASH, _frames(reader), message)
+            return Trace(FORM.name, TraceEvent.CRASH, _frames(reader), message)
     return Trace(
-        FORM.name, Event.CRASH, [LoggedFrame(file=file, line=line)] if file else [], message
+        FORM.name, TraceEvent.CRASH, [LoggedFrame(file=file, line=line)] if file else [], message
     )
 
 

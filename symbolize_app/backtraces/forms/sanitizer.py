@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 
 from symbolize_app.backtraces.forms.form import HEX, WORD_START, Form, Reader, Row
-from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 
 _START = re.compile(rf"{WORD_START}#(\d{{1,4}}) (?:{HEX} +(?:in )?)?(?=\S)")
 _MODULE = re.compile(
@@ -30,12 +30,12 @@ def read(reader: Reader) -> Trace | None:
     return Trace(FORM.name, event, reader.frames(_parse), message)
 
 
-def what_happened(reader: Reader) -> tuple[Event, str]:
+def what_happened(reader: Reader) -> tuple[TraceEvent, str]:
     """A report's first stack is the crash. The later ones say where memory came from."""
     report, part = reader.heading(_REPORT), reader.heading(_PART, 2)
     if report.startswith(_NOT_CRASHES):
-        return Event.OTHER, part or report
-    return (Event.OTHER, part) if part and not report else (Event.CRASH, report)
+        return TraceEvent.OTHER, part or report
+    return (TraceEvent.OTHER, part) if part and not report else (TraceEvent.CRASH, report)
 
 
 def _parse(text: str) -> Row | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 
 from symbolize_app.backtraces.forms.form import BACKTRACE_MARKER, HEX, WORD_START, Form, Reader
-from symbolize_app.backtraces.trace import Event, LoggedFrame, Trace, is_among_libraries
+from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent, is_among_libraries
 from symbolize_app.util import limits
 
 _STALL = re.compile(r"Reactor stalled for (\d{1,9}) ms(?: on shard (\d{1,5}))?")
@@ -41,11 +41,11 @@ def read(reader: Reader) -> Trace | None:
     if stall:
         milliseconds, shard = int(stall[1]), int(stall[2] or 0)
         return Trace(
-            FORM.name, Event.STALL, frames, stall[0], milliseconds=milliseconds, shard=shard
+            FORM.name, TraceEvent.STALL, frames, stall[0], milliseconds=milliseconds, shard=shard
         )
     if signal:
-        return Trace(FORM.name, Event.CRASH, frames, cause or signal[0].rstrip("."))
-    return Trace(FORM.name, Event.OTHER, frames, heading.rstrip(".,"))
+        return Trace(FORM.name, TraceEvent.CRASH, frames, cause or signal[0].rstrip("."))
+    return Trace(FORM.name, TraceEvent.OTHER, frames, heading.rstrip(".,"))
 
 
 def _is_alone(text: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame, distinct_traces
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
-from symbolize_app.backtraces.trace import Event
+from symbolize_app.backtraces.trace import TraceEvent
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.json import SCHEMA, Json, problem_json
 from symbolize_app.report.wording import describe
@@ -22,7 +22,7 @@ def backtraces_json(run: Run) -> Json:
 
 def logs_json(run: Run) -> Json:
     """For the run record, and so for a ticket: only the crashes."""
-    crashes = distinct_traces(run, OwnCode(run.table, run.own), Event.CRASH)
+    crashes = distinct_traces(run, OwnCode(run.table, run.own), TraceEvent.CRASH)
     return {
         "searched": run.logs.searched,
         "errors": list(map(problem_json, run.logs.problems)),
@@ -44,7 +44,7 @@ def _trace(trace: DistinctTrace) -> Json:
         "nodes": trace.nodes,
         "count": trace.count,
         "last_time": latest.time or None,
-        "milliseconds": trace.milliseconds if latest.event == Event.STALL else None,
+        "milliseconds": trace.milliseconds if latest.event == TraceEvent.STALL else None,
         **place_json(trace.place, "function"),
         "stack": [_frame(each, at < trace.cause) for at, each in enumerate(trace.frames)],
         "reason": "\n".join(map(describe, latest.problems)) or None,
