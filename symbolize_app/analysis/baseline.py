@@ -8,6 +8,7 @@ from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.formats.problems import FormatProblem
+from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import Capture
 
 _NAMED_ALIKE = 0.05  # of a profile's weight: less than any finding needs
@@ -29,6 +30,7 @@ class Baselines:
         self._lacks = {
             each.path: {(e.code, e.details.get("binary")) for e in each.problems} for each in usable
         }
+        self._functions: dict[tuple[str, str], set[str]] = {}
         self._details = {each.build_id: each.detail for each in run.binaries if each.engine}
 
     def of(self, cluster: Cluster) -> dict[str, list[Capture]]:
@@ -50,10 +52,25 @@ class Baselines:
             base.path not in self._cut
             and is_as_named
             and (base.program == capture.program or self._detail(base) >= self._detail(capture))
+            and self._is_same_program(capture, base)
         )
 
     def is_cut(self, capture: Capture) -> bool:
         return capture.path in self._cut
+
+    def _is_same_program(self, one: Capture, other: Capture) -> bool:
+        """Profiles that name no program may be of any two, so they must share their functions."""
+        if self._table.program_of(one) or family(one.kind) == "contention":  # which has too few
+            return True
+        fewer, more = sorted(map(self._functions_of, (one, other)), key=len)
+        return len(fewer & more) >= len(fewer) / 2
+
+    def _functions_of(self, capture: Capture) -> set[str]:
+        key, table = (capture.path, capture.node), self._table
+        if key not in self._functions:
+            used = (table.locations[each] for each in table.stacks.locations_in(capture.stacks))
+            self._functions[key] = {line.function.name for each in used for line in each.lines}
+        return self._functions[key]
 
     def _detail(self, capture: Capture) -> Detail:
         """A profile that came with its names has all there are."""

@@ -15,7 +15,7 @@ from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.profile.table import Table
 from symbolize_app.util.problems import Problem
 
-_MOST = 0.5
+_MOST, _NEARLY_ALL = 0.5, 0.9
 _EQUAL = 0.02  # of the excess: normal weights that differ by less count as equal
 _OF_EQUALS = 2 / 3  # a line with less of its caller's excess is only a part of the cause
 _SHARED = 0.25  # a place with that much of its excess in a cause's stacks is no second cause
@@ -95,8 +95,10 @@ class CauseFinder:
         return bool(self._through(place))
 
     def is_within(self, inner: Place, outer: Place) -> bool:
-        """Whether every stack through the one passes through the other."""
-        return set(self._through(outer)).issuperset(self._through(inner))
+        """Whether nearly all the weight through the one passes through the other."""
+        through, weight_of = self._through(inner), self._weights.__getitem__
+        shared = set(self._through(outer)).intersection(through)
+        return sum(map(weight_of, shared)) > _NEARLY_ALL * sum(map(weight_of, through))
 
     def _causes(self, unusual: Mapping[Place, Surplus]) -> Iterator[_Cause]:
         left = dict(unusual)
@@ -110,7 +112,8 @@ class CauseFinder:
             for place, frame in self._frames(cause.whole, left).items():
                 if frame.weight >= _SHARED * min(left[place].excess, excess):
                     del left[place]
-            left.pop(widest, None)
+            for place in (widest, cause.whole, cause.place):
+                left.pop(place, None)
 
     def _narrowed(self, widest: Place, unusual: Mapping[Place, Surplus]) -> _Cause:
         """Of the frames that hold most of the excess, the least normal, and then the innermost."""

@@ -23,6 +23,7 @@ _KINDS = ("heap", "goroutine")  # the others count from the start of a process o
 _OF_OUTLIER_SHARE = 0.5  # a steady rise is stronger evidence than one profile is
 _SCREEN_SHARE = 0.6
 _WARM_UP_SHARE = 1 / 3  # of a rise
+_SLOWED = 0.75  # of its slope, in the last third
 _AHEAD = 1.5  # times the weight at which the other nodes levelled off
 
 
@@ -60,6 +61,11 @@ def _group_findings(nodes: Sequence[_Node]) -> Iterator[Finding]:
         node.weigh([each for each in places if each])
     for place in places:
         starts = {node: found[place] for node, found in causes.items() if place in found}
+        # Where a noisy node could only blame a caller or a helper, the others show the line.
+        inner = [each for each in places if each and each != place]
+        starts = {e: at for e, at in starts.items() if not e.is_explained_by(place, inner)}
+        if not starts:
+            continue
         risen = [node for node in nodes if node in starts or node.has_risen(place)]
         others = [node for node in risen if node not in starts]
         if median(node.slope_kept(place, starts.get(node, 0)) for node in risen) >= KEPT:
@@ -102,7 +108,7 @@ class _Node:
             for place in self.rows
         }
         rising = {place: start for place, start in starts.items() if start is not None}
-        warmed = [e for e in self.rows if e and e not in rising and self.slope_kept(e) < KEPT]
+        warmed = [e for e in self.rows if e and e not in rising and self.slope_kept(e) < _SLOWED]
         warmed.sort(key=lambda each: self._series(each).rise, reverse=True)
         rising = {at: start for at, start in rising.items() if self._rises_without(at, warmed)}
         surpluses = {place: self._surplus(place) for place in rising if place}
@@ -123,6 +129,15 @@ class _Node:
 
     def has_risen(self, place: Place | None) -> bool:
         return self._is_higher(place, 0) and self._series(place).rise >= self._least
+
+    def is_explained_by(self, place: Place | None, others: Sequence[Place]) -> bool:
+        """Whether a narrower place among the others has risen here too."""
+
+        def is_narrower(other: Place) -> bool:
+            is_within = self._finder.is_within
+            return place is None or (is_within(other, place) and not is_within(place, other))
+
+        return any(self.has_risen(each) and is_narrower(each) for each in others)
 
     def slope_kept(self, place: Place | None, start: int = 0) -> float:
         """The slope of the last third, as a part of the whole one."""

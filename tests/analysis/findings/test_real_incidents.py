@@ -1,7 +1,6 @@
 """Findings on real dumps of the three services."""
 
 import json
-import os
 import shlex
 import zipfile
 
@@ -36,7 +35,7 @@ def test_an_incident_is_one_finding_and_opens_the_ticket(dump, sources, tmp_path
     assert all(f"`{node}`" in opening for node in dump.incident.nodes)
     if dump.incident.places:
         assert is_planted(finding, dump)
-        assert f"{os.path.basename(finding['file'])}:{finding['line']}`" in opening
+        assert f"{finding['file'].rpartition('/')[2]}:{finding['line']}`" in opening
     assert str(SYMBOLS) not in summary and str(dump.zip.parent) not in summary
 
 

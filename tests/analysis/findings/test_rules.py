@@ -6,6 +6,8 @@ import random
 import pytest
 
 from symbolize_app.analysis.findings.trend import Series, start_of_rise
+from symbolize_app.dump.manifest import ListedProfile, Manifest
+from symbolize_app.dump.paths import MANIFEST
 from tests.support.clusters import answer, ask, files, loaded, pods
 from tests.support.profiles import named_profile
 
@@ -84,6 +86,23 @@ def test_lines_that_moved_in_another_build_are_not_an_excess(tmp_path):
         return profile
 
     assert found(cluster(tmp_path, built("aa", 11), *[built("bb", 10)] * 3)) == []
+
+
+def test_profiles_of_unrelated_programs_are_not_compared(tmp_path):
+    assert against_usual(tmp_path, {"main;parse;lex": 60, "main;emit": 20}) == []
+
+
+def test_a_cut_profile_is_neither_low_nor_a_baseline(tmp_path):
+    dump = cluster(tmp_path, *[heap(USUAL)] * 3)
+    listed = [
+        ListedProfile(f"profiles/pod-{n}.memprof.pprof.gz", f"pod-{n}", "heap", 1, "0" * 64, ())
+        for n in (0, 1)
+    ]
+    (dump / MANIFEST).write_bytes(Manifest(profiles=tuple(listed)).to_bytes())
+    cluster(dump, heap({"main;other": 3}), heap({"main;other": 3}))
+    report = answer("findings", dump)
+    assert report["findings"] == []
+    assert [each["node"] for each in report["errors"]] == ["pod-0", "pod-1"]
 
 
 def test_peers_without_names_are_no_baseline(tmp_path):
