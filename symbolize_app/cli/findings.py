@@ -42,7 +42,9 @@ def run(args: argparse.Namespace) -> int:
     def text() -> list[str]:
         width = terminal_width()
         lines = findings_text(findings, invocation, width) if findings else quiet_text(views, width)
-        for title, problems in (("Missing or incomplete", gaps), ("Uncertain", doubts)):
+        said = {caveat for each in findings for caveat in each.caveats}
+        for title, every in (("Missing or incomplete", gaps), ("Uncertain", doubts)):
+            problems = [each for each in every if each not in said]
             lines += ["", title, *problem_lines(problems, width)] if problems else []
         return lines
 

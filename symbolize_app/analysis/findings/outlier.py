@@ -101,10 +101,8 @@ class _Comparison:
         unusual: dict[int, dict[Place, Surplus]] = defaultdict(dict)
         for place, nodes in suspects.items():
             row = rows[place]
-            tested = ((node, self._surplus(node, row)) for node in nodes)
+            tested = ((node, self._tested(node, place, row)) for node in nodes)
             odd = {node: surplus for node, surplus in tested if surplus}
-            if self._group[0].kind == "cpu":
-                odd = {node: e for node, e in odd.items() if self._is_no_skid(node, place, row)}
             if len(odd) == 1 or 2 * len(odd) < len(row):  # else it is as normal as its absence
                 for node, surplus in odd.items():
                     unusual[node][place] = surplus
@@ -119,11 +117,18 @@ class _Comparison:
             for node, places in unusual.items()
         }
 
-    def _is_no_skid(self, node: int, place: Place, row: Sequence[int]) -> bool:
-        """Its calls have the excess, or the loop around it has one too."""
+    def _tested(self, node: int, place: Place, row: Sequence[int]) -> Surplus | None:
+        """CPU time at the leaf must also show in the loop around it, whose weight is its normal."""
+        surplus = self._surplus(node, row)
+        if not surplus or self._group[node].kind != "cpu":
+            return surplus
         if self._surplus(node, self._leaves.in_calls(place, row)):
-            return True
-        return self._deviations(node, self._leaves.pooled(place, row)) >= _CONFIRMED
+            return surplus
+        pooled = self._leaves.pooled(place, row)
+        if self._deviations(node, pooled) < _CONFIRMED:
+            return None
+        normal = median(self._of_peers(node, pooled))
+        return Surplus(min(surplus.excess, pooled[node] - normal), normal)
 
     @cached_property
     def _leaves(self) -> Leaves:

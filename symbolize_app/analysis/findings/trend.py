@@ -71,7 +71,7 @@ def start_of_rise(series: Series, least: float, quantum: float) -> int | None:
 
 def _is_material(series: Series, least: float, quantum: float) -> bool:
     first, last = series.weights[0], series.weights[-1]
-    by_sampling = _SAMPLING_DEVIATIONS * math.sqrt(quantum * (first + last))
+    by_sampling = _SAMPLING_DEVIATIONS * math.sqrt(quantum * (abs(first) + abs(last)))
     return series.rise >= max(least, by_sampling) and last - first >= least / 2
 
 

@@ -16,7 +16,12 @@ from symbolize_app.report.commands import Invocation, command_for, listing_comma
 from symbolize_app.report.text import cluster as common
 from symbolize_app.report.text import printable
 from symbolize_app.report.text.top import heaviest_lines, top_heading
-from symbolize_app.report.wording.findings import caveat_sentences, nothing_found, sentence
+from symbolize_app.report.wording.findings import (
+    caveat_sentences,
+    each_caveat_once,
+    nothing_found,
+    sentence,
+)
 from symbolize_app.util.units import plural
 
 _FIRST_FEW = 3
@@ -30,7 +35,7 @@ def findings_text(
     findings: Sequence[Finding], invocation: Invocation, width: int | None, limit: int | None = None
 ) -> list[str]:
     lines = [plural(len(findings), "finding")]
-    for number, finding in enumerate(findings[:limit], 1):
+    for number, finding in enumerate(each_caveat_once(findings[:limit]), 1):
         lines += ["", *_prose(f"{number}. {sentence(finding)}", width, "")]
         for each in finding.also:
             lines += _prose(f"Also: {sentence(each)}", width)

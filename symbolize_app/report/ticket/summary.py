@@ -30,7 +30,12 @@ from symbolize_app.report.text.top import heaviest_lines, outlier_lines, top_hea
 from symbolize_app.report.ticket.markdown import block, code
 from symbolize_app.report.weights import format_weight
 from symbolize_app.report.wording import describe
-from symbolize_app.report.wording.findings import caveat_sentences, nothing_found, sentence
+from symbolize_app.report.wording.findings import (
+    caveat_sentences,
+    each_caveat_once,
+    nothing_found,
+    sentence,
+)
 from symbolize_app.util.ordering import in_order
 from symbolize_app.util.problems import Status
 from symbolize_app.util.resources import template
@@ -76,7 +81,7 @@ class Summary:
         if not self.findings:
             heaviest = " The heaviest functions are listed below." if self._tops else ""
             yield nothing_found(scope_of(self.run, self.views)) + heaviest
-        for number, finding in enumerate(self.findings[:_FINDINGS], 1):
+        for number, finding in enumerate(each_caveat_once(self.findings[:_FINDINGS]), 1):
             yield f"**{number}.** {sentence(finding, code)}"
             yield from (f"Also: {sentence(each, code)}" for each in finding.also)
             yield from (f"Note: {each}" for each in caveat_sentences(finding, code))

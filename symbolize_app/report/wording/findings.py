@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from symbolize_app.analysis.findings.finding import (
     Absence,
@@ -44,6 +45,14 @@ def sentence(finding: Finding, quote: Quote = str) -> str:
     if isinstance(first, Waiters):
         return _blocked(finding, quote)
     return _missing(finding, first, quote)
+
+
+def each_caveat_once(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """For a list that is read from the top: each without what an earlier one has said."""
+    said: set[str] = set()
+    for finding in findings:
+        yield replace(finding, caveats=tuple(e for e in finding.caveats if describe(e) not in said))
+        said.update(describe(each) for each in finding.caveats if not each.node)
 
 
 def caveat_sentences(finding: Finding, quote: Quote = str) -> list[str]:
