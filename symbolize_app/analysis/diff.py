@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from symbolize_app.profile.table import Capture, Label, Table
 from symbolize_app.util.problems import Problem
 
 BASE_LABEL = Label("pprof::base", "true")  # how `pprof -diff_base` marks what it subtracts
+_MOST = 0.75  # of the change
+_NARROW = 0.5  # of the unchanged weight
 
 
 class Pair(NamedTuple):
@@ -68,6 +71,18 @@ class Diff:
             )
 
         return sorted((e for e in every if e.flat.change or e.cumulative.change), key=rank)
+
+    def main_caller(self, changes: Sequence[Change]) -> Change | None:
+        """The caller that tells most about a change: it has most of it, and least other weight.
+
+        None where no caller narrows it down, as when the top row is no shared helper.
+        """
+        total = self.total.change
+        holders = [e for e in changes if total and e.cumulative.change / total >= _MOST]
+        best = min(holders, key=lambda e: (min(e.cumulative), max(e.cumulative)), default=None)
+        if best is None or best.flat.change / total >= _MOST:
+            return None
+        return best if min(best.cumulative) <= _NARROW * min(self.total) else None
 
     def by_node(self) -> list[NodeChange]:
         """Each of the new nodes, the largest change first."""

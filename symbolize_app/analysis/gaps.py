@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from symbolize_app.analysis.problems import ClusterProblem
@@ -15,6 +16,7 @@ from symbolize_app.profile.table import Capture
 from symbolize_app.util.ordering import in_order
 from symbolize_app.util.problems import Problem, Status
 
+_MOST_LISTED = 2
 _FILE_CODES = {
     Status.OK: ClusterProblem.FILE_IN_DOUBT,
     Status.PARTIAL: ClusterProblem.FILE_PARTIAL,
@@ -54,6 +56,9 @@ def find_gaps(run: Run, kind: str, counted: Sequence[Capture]) -> Gaps:
         if matters and concerns(kind, record.kind) and (problem := file_problem(record)):
             problems[problem.node].append(problem)
 
+    for node, listed in problems.items():
+        problems[node] = _with_equal_failures_counted(listed)
+
     own = {each.node for each in counted if not each.spans_nodes}
     for problem in run.problems:
         # What an earlier merge lacked matters only for the nodes that nothing else speaks of.
@@ -83,6 +88,20 @@ def file_problem(record: ProfileRecord) -> Problem | None:
         return None
     node = None if record.node == ALL_NODES else record.node
     return Problem(_FILE_CODES[record.status], node, record.kind, record.path, causes=tuple(causes))
+
+
+def _with_equal_failures_counted(problems: list[Problem]) -> list[Problem]:
+    """A series of 100 snapshots that lack one binary is one problem."""
+
+    def unplaced(problem: Problem) -> Problem:
+        return replace(problem, path=None, causes=tuple(map(unplaced, problem.causes)))
+
+    counts = Counter(unplaced(e) for e in problems if e.code is ClusterProblem.FILE_FAILED)
+    return [each for each in problems if counts[unplaced(each)] <= _MOST_LISTED] + [
+        replace(each, code=ClusterProblem.FILES_FAILED, details={"count": count})
+        for each, count in counts.items()
+        if count > _MOST_LISTED
+    ]
 
 
 def is_unexplained(absence: Problem) -> bool:

@@ -7,6 +7,7 @@ class ClusterProblem(Code):
     ABSENT = "absent"
     NONE_TAKEN = "none-taken"
     FILE_FAILED = "file-failed"
+    FILES_FAILED = "files-failed"
     FILE_SKIPPED = "file-skipped"
     FILE_PARTIAL = "file-partial"
     FILE_IN_DOUBT = "file-in-doubt"

@@ -48,10 +48,10 @@ def _ranked_by_node(run: Run, kind: str) -> list[list[Capture]]:
     for capture in run.captures:
         if capture.kind == kind:
             by_node[capture.node].append(capture)
-    return [sorted(by_node[node], key=_rank, reverse=True) for node in in_order(by_node)]
+    return [sorted(by_node[node], key=rank, reverse=True) for node in in_order(by_node)]
 
 
-def _rank(capture: Capture) -> tuple[object, ...]:
+def rank(capture: Capture) -> tuple[object, ...]:
     """A sort key: of a node's captures, the one with the highest is used."""
     name = posixpath.basename(capture.path)
     is_current = not capture.is_snapshot
@@ -70,6 +70,12 @@ def _rank(capture: Capture) -> tuple[object, ...]:
         capture.sequence,
         natural_order(name),
     )
+
+
+def age(capture: Capture) -> tuple[object, ...]:
+    """A sort key that puts the oldest first."""
+    is_last = not (capture.is_snapshot or capture.time_nanos)
+    return is_last, capture.time_nanos, capture.sequence, natural_order(capture.path)
 
 
 def _current(table: Table, ranked: Sequence[Capture]) -> Capture:
@@ -92,11 +98,6 @@ def _series(table: Table, ranked: Sequence[Capture]) -> list[Capture]:
     name = posixpath.basename(ranked[0].path)
     others = [e for e in ranked[1:] if e.is_snapshot or posixpath.basename(e.path) == name]
     others = [each for each in others if not each.is_from_log]
-
-    def age(capture: Capture) -> tuple[object, ...]:
-        is_last = not (capture.is_snapshot or capture.time_nanos)
-        return is_last, capture.time_nanos, capture.sequence, natural_order(capture.path)
-
     return sorted([_current(table, ranked), *others], key=age)
 
 

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from symbolize_app.report.text import printable
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause
 from symbolize_app.util.problems import ProblemError
 
@@ -97,6 +97,7 @@ def _run(arguments: list[str]) -> int:
     else:
         split = arguments.index("--") if "--" in arguments else len(arguments)
         args = parser.parse_intermixed_args(arguments[:split])
+        _refuse_a_mistyped_command(arguments[:1], args.paths[:1])
         args.pprof_arguments = arguments[split + 1 :] if split < len(arguments) else None
     return int(command.run(args))
 
@@ -108,6 +109,14 @@ def _command_name(arguments: list[str]) -> str | None:
         print("symbolize: note:", note, file=sys.stderr)
         return None
     return name
+
+
+def _refuse_a_mistyped_command(first_argument: list[str], first_path: list[str]) -> None:
+    if first_path and first_path == first_argument and not os.path.lexists(first_path[0]):
+        import difflib
+
+        for name in difflib.get_close_matches(first_path[0], COMMANDS, 1, 0.75):
+            raise UsageError(f"{first_path[0]}: no such file or command; did you mean {name}?")
 
 
 def _allow_more_open_files() -> None:

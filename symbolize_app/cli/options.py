@@ -90,6 +90,14 @@ def targets(paths: Sequence[str]) -> list[Path]:
     return [app.parent.parent if app and app.parent.name == dump_paths.PROFILES else Path()]
 
 
+def announced_targets(paths: Sequence[str], progress: Progress) -> list[Path]:
+    """Says so where the default is not the dump that the user is in."""
+    found = targets(paths)
+    if not paths and not Path.cwd().is_relative_to(found[0].resolve()):
+        progress.step(f"reading {found[0]}, the dump that this program lies in")
+    return found
+
+
 def require_profiles(run: Run, paths: Sequence[str]) -> None:
     if not (run.profiles or run.logs.backtraces):
         where = ", ".join(str(each.absolute()) for each in targets(paths))
@@ -107,8 +115,9 @@ def open_run(
 ) -> Iterator[tuple[Inputs, Run]]:
     """For a question: it writes nothing into the dump, and takes our own outputs as inputs."""
     progress, out = progress_for(args), getattr(args, "out", None)
+    found = announced_targets(paths, progress)
     with (
-        discover(targets(paths), progress.warn, out=out, with_outputs=True) as inputs,
+        discover(found, progress.warn, out=out, with_outputs=True) as inputs,
         Symbolizer(options_from(args), progress) as symbolizer,
     ):
         run = symbolize_dump(

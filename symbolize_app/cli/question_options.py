@@ -29,6 +29,7 @@ def add_ranking(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--by", choices=GROUPINGS, default=GROUPINGS[0], help="what a row is (default: function)")
     add("--sort", choices=("flat", "cum"), default="flat", help="which weight ranks the rows")
+    add("--callers", type=pattern, metavar="RE", help="rank the callers of such functions")
 
 
 def add_question_options(parser: argparse.ArgumentParser) -> None:

@@ -66,7 +66,9 @@ def run(args: argparse.Namespace) -> int:
         return view.run(args)
     progress = options.progress_for(args)
     with (
-        discover(options.targets(args.paths), progress.warn, out=args.out) as inputs,
+        discover(
+            options.announced_targets(args.paths, progress), progress.warn, out=args.out
+        ) as inputs,
         Symbolizer(options.options_from(args), progress) as symbolizer,
     ):
         dump = symbolize_dump(

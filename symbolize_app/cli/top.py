@@ -19,7 +19,6 @@ from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.timeline import History, history
 from symbolize_app.analysis.top import top
 from symbolize_app.cli import question_options, questions
-from symbolize_app.cli.arguments import pattern
 from symbolize_app.cli.checkout import add_checkout, checkout_for
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.table import SampleType
@@ -35,7 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     question_options.add_limit(parser, f"rows to list (default: {ROWS}; all with --json)")
     question_options.add_ranking(parser)
     add = parser.add_argument
-    add("--callers", type=pattern, metavar="RE", help="rank the callers of such functions")
     add("--over-time", action="store_true", help="show each node's snapshots side by side")
     add_checkout(parser, "under --by line")
     question_options.add_question_options(parser)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from symbolize_app.binary.frames import Detail
 from symbolize_app.dump.members import Member
+from symbolize_app.pipeline import doubts
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord, Run
@@ -29,18 +30,21 @@ def take_missing_frames(loaded: Loaded, results: dict[int, Symbolized]) -> None:
         for mapping, result in results.items()
         if not result.binary.system and any(map(_lacks_debug_file, result.frames))
     }
-    taken: set[int] = set()
+    taken: dict[int, list[Problem]] = {}  # by mapping, the doubts that the outputs state
     for record, mappings in loaded.mappings_of.items():
         if not lacking.isdisjoint(mappings):
-            for index, old in _frames_of_output(record).items():
+            frames, comments = _frames_of_output(record)
+            for index, old in frames.items():
                 _, mapping, address, _, problem = locations[index]
                 if _lacks_debug_file(problem):
                     locations[index] = Location(old.lines, mapping, address, old.is_folded)
-                    taken.add(mapping)
-    for mapping in taken:
+                    if mapping not in taken:
+                        stated = doubts.from_comments(comments, [results[mapping].binary.name])
+                        taken[mapping] = [doubt for _, doubt in stated]
+    for mapping, earlier_doubts in taken.items():
         result = results[mapping]
         doubt = Problem(ProfileProblem.FROM_EARLIER_OUTPUT)
-        results[mapping] = result._replace(doubts=(*result.doubts, doubt))
+        results[mapping] = result._replace(doubts=(*result.doubts, *earlier_doubts, doubt))
         lines = (line for index in loaded.asked[mapping] for line in locations[index].lines)
         result.binary.detail = Detail.INLINES if any(e.line for e in lines) else Detail.NAMES
         result.binary.source = "an earlier run's outputs"
@@ -83,17 +87,18 @@ def _lacks_debug_file(found: object) -> bool:
     return isinstance(found, Problem) and found.code is Reason.NO_DEBUG_INFO
 
 
-def _frames_of_output(record: ProfileRecord) -> dict[int, Location]:
+def _frames_of_output(record: ProfileRecord) -> tuple[dict[int, Location], Sequence[str]]:
+    """Its named locations by their index in the table, and its comments."""
     if not (record.entry and record.entry.earlier_output and record.message):
-        return {}
+        return {}, ()
     profile, indexes = record.message.load()
     old = output_of(profile, record.entry.earlier_output)
     if old is None:
-        return {}
+        return {}, ()
     scratch = Table()
-    _, found = TableReader(scratch).add(old, [MappingMove()] * len(old.mapping))
+    capture, found = TableReader(scratch).add(old, [MappingMove()] * len(old.mapping))
     pairs = zip(indexes, map(scratch.locations.__getitem__, found))
-    return {index: location for index, location in pairs if location.lines}
+    return {index: location for index, location in pairs if location.lines}, capture.comments
 
 
 def _addresses(profile: Profile) -> tuple[object, ...]:

@@ -11,6 +11,7 @@ from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.dump.discover import Inputs
 from symbolize_app.dump.layouts import peers_of
 from symbolize_app.dump.scan import ScannedFile, scan
+from symbolize_app.pipeline import doubts
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord
 from symbolize_app.pipeline.spool import Spool
@@ -110,6 +111,8 @@ class Loader:
             is_snapshot=file.is_snapshot,
             sequence=file.sequence,
         )
+        stated = doubts.from_comments(capture.comments, {each.name for each in modules})
+        record.doubts += [doubts.doubt_in(*each) for each in stated]
         patterns = filter(None, (capture.drop_frames, capture.keep_frames))
         if not all(map(untrusted_pattern, patterns)):
             record.problems.append(Problem(ProfileProblem.UNSAFE_DROP_FRAMES))

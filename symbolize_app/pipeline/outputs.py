@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from symbolize_app.dump.members import file_member
+from symbolize_app.pipeline import doubts
 from symbolize_app.pipeline.earlier import output_of
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.encoding import PprofFile
-from symbolize_app.profile.model import Profile
+from symbolize_app.profile.model import Profile, Strings
 from symbolize_app.profile.writer import Writer
 from symbolize_app.util import files
 from symbolize_app.util.problems import Problem, Status
@@ -26,6 +27,9 @@ def named_file(record: ProfileRecord, writer: Writer) -> PprofFile:
     """The input with everything that it holds, and the frames of the locations that had none."""
     assert record.message is not None, "the run was made without `for_outputs`"
     profile, locations = record.message.load()
+    if comments := doubts.as_comments(record.doubts):
+        indexes = map(Strings(profile).index, comments)
+        profile.comment.extend(e for e in dict.fromkeys(indexes) if e not in profile.comment)
     return writer.with_frames(profile, record.message.mappings, locations)
 
 

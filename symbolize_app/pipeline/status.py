@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Detail
+from symbolize_app.pipeline.doubts import doubt_in
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.naming import stack_shares, summed_shares
 from symbolize_app.pipeline.problems import ProfileProblem
@@ -152,13 +153,7 @@ def _why_unnamed(
 
 
 def _doubts(results: Iterable[Symbolized]) -> list[Problem]:
-    return _distinct(
-        Problem(
-            ProfileProblem.DOUBT_IN_BINARY, details={"binary": each.binary.name}, causes=(doubt,)
-        )
-        for each in results
-        for doubt in each.doubts
-    )
+    return _distinct(doubt_in(each.binary.name, doubt) for each in results for doubt in each.doubts)
 
 
 def _lost_its_frames(table: Table, capture: Capture) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import subtracted
+from symbolize_app.pipeline import doubts
+from symbolize_app.pipeline.run import ProfileRecord
 from symbolize_app.profile import spanning
 from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.formats import folded, mzfg
@@ -41,15 +41,14 @@ def merged_file(cluster: Cluster, sample_type: SampleType, file_format: str) -> 
     return write(profile, default_column(profile))
 
 
-def rebuilt_profile(table: Table, captures: Sequence[Capture], writer: Writer) -> PprofFile:
+def rebuilt_profile(table: Table, record: ProfileRecord, writer: Writer) -> PprofFile:
     """One file's captures as a profile again."""
-    first = captures[0]
+    captures, first = record.captures, record.captures[0]
     assert first.default_type is not None
     if first.spans_nodes:
-        return merged_profile(
-            Cluster(first.kind, table, list(captures)), first.default_type, writer
-        )
-    return writer.merge(captures, first.default_type)
+        cluster = Cluster(first.kind, table, list(captures), doubts=record.doubts)
+        return merged_profile(cluster, first.default_type, writer)
+    return writer.merge(captures, first.default_type, doubts.as_comments(record.doubts))
 
 
 def diff_profile(base: Cluster, new: Cluster, sample_type: SampleType) -> PprofFile:
@@ -63,12 +62,13 @@ def diff_profile(base: Cluster, new: Cluster, sample_type: SampleType) -> PprofF
 
 def _comments(cluster: Cluster) -> list[str]:
     """`profile/spanning.py` reads them back."""
-    caveats = [*cluster.caveats, *cluster.doubts]
+    caveats = cluster.caveats
     return [
         f"{MERGED}{cluster.kind}, {coverage(cluster)}",
         *(spanning.FILTERED + each for each in cluster.filters),
         *(f"{spanning.ABSENT}{each.node}: {describe(each)}" for each in cluster.absent),
         *(f"{spanning.INCOMPLETE}{e.node or spanning.ANY_NODE}: {describe(e)}" for e in caveats),
+        *doubts.as_comments(cluster.doubts),
         *(f"{spanning.COUNTED}{each.node}: {each.path}" for each in cluster.nodes),
         *(
             f"{spanning.LENGTH}{e.node}: {e.duration_nanos}"

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from symbolize_app.binary.index.reader import Index
 
 _T = TypeVar("_T")
+# A few instructions that run once. A smaller rebuild has them where the code that ran was.
+_NEVER_SAMPLED = ("_init", "_fini")
 
 
 class BuildFiles:
@@ -140,8 +142,10 @@ class BuildFiles:
             return elf.has_all_symbols
 
     def functions_among(self, elf_addresses: Sequence[int]) -> set[int]:
-        """Those that lie in a function or a PLT stub."""
-        return {*filter(self.symbols().at, elf_addresses), *self.stubs_among(elf_addresses)}
+        """Those that lie in a PLT stub, or in a function that a profiler could meet."""
+        symbols = zip(elf_addresses, map(self.symbols().at, elf_addresses))
+        inside = {at for at, symbol in symbols if symbol and symbol.name not in _NEVER_SAMPLED}
+        return {*inside, *self.stubs_among(elf_addresses)}
 
     def source_md5s(self) -> dict[str, set[bytes]]:
         """Empty where the debug file would have to be downloaded, or cannot be read."""

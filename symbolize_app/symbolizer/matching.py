@@ -50,6 +50,7 @@ class Matcher:
         self._given = given
         self.usage = FileUsage(given)
         self._listings: dict[int, tuple[object, dict[str, ListedBinary]]] = {}
+        self._refusals: dict[tuple[str, int, str], ProblemError] = {}
         self._key = cache(_build_key)
         self._linked = cache(self._find_linked)
         self._single_files = cache(self._find_single_files)
@@ -76,6 +77,16 @@ class Matcher:
             is_mapped = module.has_range
             raise failure(Reason.ANONYMOUS if is_mapped else Reason.NO_MAPPING)
         return None
+
+    def note_refusals(self, module: Module, check: Check) -> None:
+        """Call it for every module before `by_name`, as one profile's evidence holds for all."""
+        maps = self._builds(self._mapped_files(module), Doubt.MATCHED_BY_MAP)
+        for match in maps or self._namesakes(module):
+            try:
+                check(match)
+            except FAILURES as error:
+                if isinstance(error, ProblemError) and error.problem.code is Reason.ANOTHER_BUILD:
+                    self._refusals.setdefault(_refusal_key(module, match), error)
 
     def by_name(self, module: Module, check: Check) -> tuple[Match, Normalized]:
         """The one build that passes `check`. Raises `ProblemError` if none does, or several."""
@@ -127,7 +138,11 @@ class Matcher:
         passed, reasons = [], []
         for match in matches:
             try:
-                passed.append((match, check(match)))
+                normalized = check(match)
+                refusal = self._refusals.get(_refusal_key(module, match))
+                if refusal and not normalized.is_confirmed:
+                    raise refusal
+                passed.append((match, normalized))
             except FAILURES as error:
                 reason = reason_for(error)
                 if reason.code is Reason.ANOTHER_BUILD:
@@ -224,6 +239,11 @@ class Matcher:
             self._listings[id(module.listed)] = module.listed, index
         key = modules.listing_key(module.path, module.build_id)
         return self._listings[id(module.listed)][1].get(key)
+
+
+def _refusal_key(module: Module, match: Match) -> tuple[str, int, str]:
+    """Mappings of another size are of another build, as during an upgrade."""
+    return module.path, module.limit - module.start, match.key
 
 
 def _build_key(file: GivenFile) -> str:

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,7 +26,7 @@ from symbolize_app.symbolizer.addresses import NOWHERE
 from symbolize_app.symbolizer.build_files import BuildFiles
 from symbolize_app.symbolizer.engines.select import INDEX, EngineOptions, Engines
 from symbolize_app.symbolizer.frame_cache import FrameCache
-from symbolize_app.symbolizer.matching import Match, Matcher
+from symbolize_app.symbolizer.matching import Check, Match, Matcher
 from symbolize_app.symbolizer.module import Module, Query, is_allocator, is_system
 from symbolize_app.symbolizer.normalize import Normalized, Normalizer
 from symbolize_app.symbolizer.problems import FAILURES, Reason, reason_for
@@ -119,10 +120,12 @@ class Symbolizer:
                 resolver.prefetch()
             jobs[resolver].append(_Job(position, match))
 
-        for position in without_id:
+        checks = self._checks([queries[position] for position in without_id])
+        for position, check in zip(without_id, checks):
+            module = queries[position].module
             try:
-                job = self._match_by_name(position, queries[position])
-                jobs[self._resolver(queries[position].module, job.match)].append(job)
+                job = _Job(position, *self._matcher.by_name(module, check))
+                jobs[self._resolver(module, job.match)].append(job)
             except FAILURES as error:
                 results[position] = self._bare(queries[position], error)
 
@@ -130,14 +133,18 @@ class Symbolizer:
             results.update(self._resolve(resolver, jobs[resolver], queries))
         return [results[position] for position in range(len(queries))]
 
-    def mismatch(self, query: Query) -> Problem | None:
-        """What shows that the file given for a module without a build ID is another build."""
-        try:
-            self._match_by_name(0, query)
-        except FAILURES as error:
-            if (reason := reason_for(error)).code is Reason.ANOTHER_BUILD:
-                return reason.causes[0]
-        return None
+    def mismatch(self, queries: Sequence[Query]) -> Problem | None:
+        """What shows that the file given for these modules is another build than each of them."""
+        evidence = None
+        for query, check in zip(queries, self._checks(queries)):
+            try:
+                self._matcher.by_name(query.module, check)
+                return None
+            except FAILURES as error:
+                if (reason := reason_for(error)).code is not Reason.ANOTHER_BUILD:
+                    return None
+                evidence = reason.causes[0]
+        return evidence
 
     def possible_builds(self, module: Module) -> list[PossibleBuild]:
         """Unchecked: the build with its ID, else those that --map or its name points to."""
@@ -175,10 +182,18 @@ class Symbolizer:
                     found.setdefault(path, set()).update(digests)
         return found
 
-    def _match_by_name(self, position: int, query: Query) -> _Job:
-        query = query._replace(call_sites=Once(query.call_sites))
-        chosen = self._matcher.by_name(query.module, lambda match: self._normalize(query, match))
-        return _Job(position, *chosen)
+    def _checks(self, queries: Sequence[Query]) -> list[Check]:
+        """For modules without a build ID. Each checks a build once."""
+
+        def check_for(query: Query) -> Check:
+            query = query._replace(call_sites=Once(query.call_sites))
+            once = cache(lambda match: Once(partial(self._normalize, query, match)))
+            return lambda match: once(match)()
+
+        checks = list(map(check_for, queries))
+        for query, check in zip(queries, checks):
+            self._matcher.note_refusals(query.module, check)
+        return checks
 
     def _normalize(self, query: Query, match: Match) -> Normalized:
         files, stated = self._resolver(query.module, match).files, self._options.addresses

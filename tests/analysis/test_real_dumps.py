@@ -286,3 +286,45 @@ def test_a_run_on_one_profile_keeps_the_dumps_report(dump):
     shutil.move(next(folder.glob("profiles/*cpuprof.pprof.gz")), folder.parent)
     ask(folder, *LOCAL)
     assert report.read_bytes() != whole
+
+
+def test_diff_leads_with_the_caller_of_a_shared_helper(dump):
+    folder = dump("rust-leak")
+    leaking = DUMPS["rust-leak"].incident.nodes[0]
+    sides = (folder / leaking.replace("-1-2", "-1-1"), folder / leaking)
+    callers = answer("diff", *sides, "--callers", "Row.*clone", "--own-code", *LOCAL)
+    assert "keep_for_retry" in callers["functions"][0]["name"]
+    first, last = (f"{dump('go-leak-everywhere')}@{each}" for each in ("first", "last"))
+    line = ask("diff", first, last).out.partition("is under ")[2].partition("\n")[0]
+    assert DUMPS["go-leak-everywhere"].incident.places[0].function in line
+
+
+@pytest.mark.parametrize("options", [(), ("--redact",)])
+def test_a_ticket_reads_back_with_its_order_and_its_doubts(dump, tmp_path, options):
+    """jemalloc's snapshots have no times, and its binaries no build IDs."""
+    folder, ticket = dump("cpp-leak-everywhere"), tmp_path / "ticket.zip"
+    assert symbolize("ticket", folder, "-o", ticket, *options, *LOCAL).returncode == 0
+    original, read_back = (
+        answer("top", *source, "--over-time") for source in ((folder, *LOCAL), (ticket,))
+    )
+    assert [[e["total"] for e in node["snapshots"]] for node in read_back["nodes"]] == [
+        [e["total"] for e in node["snapshots"]] for node in original["nodes"]
+    ]
+    assert read_back["total"] == original["total"]
+    assert read_back["warnings"] == original["warnings"] != []
+
+
+def test_outputs_and_merges_keep_their_doubts(dump, tmp_path):
+    folder, merge = dump("cpp-string-leak"), tmp_path / "merge.pprof.gz"
+    doubts = {each["message"] for each in answer("top", folder, *LOCAL)["warnings"]}
+    assert symbolize(folder, *LOCAL).returncode == 0
+    ask("merge", folder, "-o", merge, *LOCAL)
+    for source in (merge, next(folder.rglob("*.symbolized.*"))):
+        report = answer("top", source)
+        assert {each["message"] for each in report["warnings"]} == doubts != set()
+        assert report["errors"] == []
+
+
+def test_a_series_that_fails_for_one_reason_is_one_line(dump):
+    said = symbolize("top", dump("cpp-leak-everywhere"), "--offline").stderr
+    assert "20 files failed" in said and said.count("failed") == 2

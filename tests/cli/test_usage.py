@@ -16,6 +16,11 @@ def test_every_help_has_an_example(command):
     assert f"  symbolize {command}" in result.stdout.lower().partition("example")[2]
 
 
+def test_a_mistyped_command_gets_the_right_one():
+    result = symbolize("finding")
+    assert result.returncode == 2 and "did you mean findings?" in result.stderr
+
+
 def test_version():
     assert symbolize("--version").stdout == f"symbolize {__version__}\n"
 

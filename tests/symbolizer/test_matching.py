@@ -102,6 +102,41 @@ def test_a_rebuilt_library_under_a_cpu_profile(name, tmp_path):
     assert "matched by file name" in " ".join(top.stdout.split())
 
 
+LEAF_LIBRARY = """#include <stdlib.h>
+volatile long total; void *volatile kept;
+%s
+void spin(long n) { for (long i = 0; i < n; i++) { total = total * 31 + i; total ^= total >> 7; } }
+%s
+void keep(void) { kept = malloc(1 << 20); total++; }
+"""
+
+
+def test_a_heap_profiles_refusal_holds_for_a_cpu_profile_that_has_only_leaves(name, tmp_path):
+    def library(folder, *parts):
+        flags = ("-shared", "-fPIC", "-fno-toplevel-reorder")
+        return programs.compile_c(tmp_path / folder / "libhot.so", LEAF_LIBRARY % parts, *flags)
+
+    larger = ADDED.replace("n--) {", "n--) { total += total % 77; total -= total % 91;")
+    ran, other = library("old", "", ""), library("new", larger, "")
+    main = "void spin(long), keep(void); int main(void) { keep(); spin(100000000); return 0; }"
+    program, dump = programs.compile_c(tmp_path / "main", main, ran), tmp_path / "dump"
+    heap_profile(program, dump)
+    cpu = programs.cpu_profile(program, dump / "cpu.prof")
+
+    assert "added" in name(cpu, "--symbols", other).names  # nothing in it speaks against the file
+    assert "added" not in name(dump, "--symbols", other).names
+    assert name(dump, "--symbols", ran).names >= {"spin", "keep"}
+
+
+def test_samples_in_fini_show_another_build(name, tmp_path):
+    program = programs.compile_c(tmp_path / "server", "int main(void) { return 0; }", "-no-pie")
+    with open_elf(program) as elf:
+        (code,), fini = elf.layout.code, elf.section(".fini").elf_address
+    mapping = (code.elf_address, code.elf_address + 0x1000, code.file_offset)
+    profile = programs.mapped_profile(tmp_path / "cpu.pprof", mapping, "", [fini, fini + 4])
+    assert "another build" in name(profile, "--symbols", program).reason("server")
+
+
 @pytest.mark.parametrize("how", ["server.unstripped", "release-1.2", "link", "linked to"])
 def test_a_renamed_binary_is_used(heap, built, name, tmp_path, how):
     given = tmp_path / how

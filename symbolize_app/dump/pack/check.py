@@ -52,12 +52,10 @@ class NameCheck:
 
     def mismatch(self, mapped_path: str, file: Path) -> Problem | None:
         """Why `file` is another build than every process mapped there, if the profiles show it."""
-        found = None
+        queries = [
+            Query(module, sorted(addresses), sorted(self._call_sites[module]).copy)
+            for module, addresses in self._addresses.items()
+            if module.path == mapped_path
+        ]
         with Symbolizer(Options(offline=True, maps=((mapped_path, file),)), Silent()) as symbolizer:
-            for module, addresses in self._addresses.items():
-                if module.path == mapped_path:
-                    sites = sorted(self._call_sites[module])
-                    found = symbolizer.mismatch(Query(module, sorted(addresses), sites.copy))
-                    if found is None:
-                        break
-        return found
+            return symbolizer.mismatch(queries)

@@ -12,6 +12,7 @@ from symbolize_app.report.text.top import footnotes, mark_of
 from symbolize_app.report.weights import format_change, format_weight
 
 ROWS = 10
+_NEGLIGIBLE = 0.0001  # of the largest change, as sampled sizes differ by rounding
 _NUMBERS = ("FLAT +/-", "BASE", "NEW", "CUM +/-")
 
 
@@ -21,10 +22,15 @@ def diff_text(
     """`limit` rows that grew, and as many that shrank."""
     lines = _totals(diff, titles)
     changes = diff.changes(sort)
+    if sort == "flat" and (caller := diff.main_caller(changes)):
+        before, after = (format_weight(e, diff.new.sample_type.unit) for e in caller.cumulative)
+        place = common.place_text(caller.place, None)
+        lines += ["", f"Most of the change is under {place}: from {before} to {after}."]
     moves = [(e.flat if sort == "flat" else e.cumulative).change for e in changes]
+    least = _NEGLIGIBLE * max(map(abs, moves), default=0)
     sections = {
-        "Grew": [each for each, move in zip(changes, moves) if move > 0][:limit],
-        "Shrank": [each for each, move in zip(changes, moves) if move < 0][:limit],
+        "Grew": [each for each, move in zip(changes, moves) if move > least][:limit],
+        "Shrank": [each for each, move in zip(changes, moves) if move < -least][:limit],
     }
     if not any(sections.values()):
         sections["Only the callers differ"] = changes[:limit]

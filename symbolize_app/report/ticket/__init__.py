@@ -71,7 +71,7 @@ def build_ticket(
 def _profile_of(record: ProfileRecord, run: Run, writer: Writer) -> PprofFile:
     if record.message:
         return named_file(record, writer)
-    return rebuilt_profile(run.table, record.captures, writer)
+    return rebuilt_profile(run.table, record, writer)
 
 
 def _deflated(profiles: Iterator[tuple[str, PprofFile]]) -> Iterator[ZipEntry]:

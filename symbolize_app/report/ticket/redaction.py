@@ -8,12 +8,13 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from symbolize_app.analysis import waits
 from symbolize_app.analysis.diff import BASE_LABEL
 from symbolize_app.analysis.gaps import known_nodes
+from symbolize_app.analysis.selection import age, rank
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.pipeline.run import Backtrace, ProfileRecord, Run
 from symbolize_app.profile.hidden import HiddenFrames
@@ -22,7 +23,7 @@ from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.reader import in_base_unit
 from symbolize_app.profile.table import Capture, Label, Mapping, Table
 from symbolize_app.report.ticket.scrub import with_problems
-from symbolize_app.util.ordering import in_order, natural_order
+from symbolize_app.util.ordering import in_order
 from symbolize_app.util.problems import Problem
 
 TITLE = "a redacted dump"
@@ -70,7 +71,7 @@ class _Redactor:
             self.nodes[name]
         for number, (path, node) in enumerate(sorted(logged), 1):
             self._paths[path] = f"nodes/{self.nodes[node]}/logs/{number}.log"
-        for record in sorted(run.profiles, key=_age):
+        for record in _in_naming_order(run.profiles):
             self._path(record.path, record.node, record.kind, *record.captures[:1])
 
     def run(self) -> Run:
@@ -144,17 +145,28 @@ class _Redactor:
         if path not in self._paths:
             folder = f"nodes/{self.nodes[node]}/" if node and node != ALL_NODES else ""
             name = "stacks" if any(map(waits.has_waits, captures)) else kind or "file"
-            if any(each.is_snapshot for each in captures):
+            if is_snapshot := any(each.is_snapshot for each in captures):
                 folder += _SNAPSHOT_FOLDERS.get(family(kind or ""), "heapprof") + "/"
             self._file_names[folder + name] += 1
             number = self._file_names[folder + name]
-            self._paths[path] = f"{folder}{name}{f'.{number}' if number > 1 else ''}.pprof"
+            suffix = f".{number}" if is_snapshot or number > 1 else ""
+            self._paths[path] = f"{folder}{name}{suffix}.pprof"
         return self._paths[path]
 
 
-def _age(record: ProfileRecord) -> tuple[object, ...]:
-    times = [(each.time_nanos, each.sequence) for each in record.captures[:1]]
-    return times, natural_order(record.path)
+def _in_naming_order(records: Sequence[ProfileRecord]) -> list[ProfileRecord]:
+    """So that the same files count when the ticket is read back.
+
+    The first current profile gets the plain name, which wins. Snapshots are numbered by age.
+    """
+    read = [each for each in records if each.captures]
+    current = [each for each in read if not each.captures[0].is_snapshot]
+    snapshots = [each for each in read if each.captures[0].is_snapshot]
+    return [
+        *sorted(current, key=lambda each: rank(each.captures[0]), reverse=True),
+        *sorted(snapshots, key=lambda each: age(each.captures[0])),
+        *(each for each in records if not each.captures),
+    ]
 
 
 def _mapping(mapping: Mapping) -> Mapping:

@@ -30,6 +30,7 @@ SENTENCES: Sentences = {
     ClusterProblem.ABSENT: "{causes}",
     ClusterProblem.NONE_TAKEN: "no {kind} profile",
     ClusterProblem.FILE_FAILED: "{file} failed: {causes}",
+    ClusterProblem.FILES_FAILED: "{count:,} files failed: {causes}",
     ClusterProblem.FILE_SKIPPED: "{file} was skipped: {causes}",
     ClusterProblem.FILE_PARTIAL: "{file} is partial: {causes}",
     ClusterProblem.FILE_IN_DOUBT: "{file}: {causes}",
