@@ -70,7 +70,7 @@ def test_a_system_library_lowers_no_status(path, tmp_path):
     )
     result = symbolize(tmp_path, *LOCAL, "--no-report")
     assert result.returncode == 0
-    assert result.stdout.count(path.rpartition("/")[2]) == 1
+    assert result.stdout.partition("No findings")[0].count(path.rpartition("/")[2]) == 1
     assert "System libraries" in result.stdout
 
 
@@ -200,6 +200,7 @@ def test_the_record_has_the_promised_fields(tmp_path):
             }
         ],
         "errors": [],
+        "findings": [],
     }
 
 

@@ -15,7 +15,7 @@ from symbolize_app.profile.table import Capture, Label, Table
 from symbolize_app.util.problems import Problem
 
 BASE_LABEL = Label("pprof::base", "true")  # how `pprof -diff_base` marks what it subtracts
-_MOST = 0.75  # of the change
+_MOST = 0.5  # of the change
 _NARROW = 0.5  # of the unchanged weight
 
 
