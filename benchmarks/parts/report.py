@@ -1,17 +1,44 @@
-"""The HTML report of a whole dump: its size, the time to make it, and the time to draw it."""
+"""The HTML report of a whole dump: its size, and the times to make it, draw it and use it."""
 
 from __future__ import annotations
 
 import statistics
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks import recipe
+from benchmarks import dumps, measure, recipe
 from benchmarks.bench import Bench, median
 from benchmarks.findings import MEGABYTES, SECONDS, SHARE
-from benchmarks.tools import BenchmarkError, tool
+from benchmarks.inputs import Inputs
+from benchmarks.tools import BenchmarkError, fresh, tool
 
-_FIRST_DRAW = "performance.getEntriesByName('first-flame-graph')[0].startTime"
+_SNAPSHOTS = 100
 _NO_NETWORK = ["--disable-background-networking", "--disable-component-update"]
+_FIRST_DRAW = "performance.getEntriesByName('first-flame-graph')[0].startTime"
+# Until the graph, the panel, the nodes and the table are all on the screen.
+_TIME_A_CLICK = """(selector) => new Promise((done, fail) => {
+  const target = document.querySelector(selector);
+  const start = performance.now();
+  const stop = () => requestAnimationFrame(() => done(performance.now() - start));
+  setTimeout(() => fail(new Error(`a click on ${selector} had no answer`)), 60000);
+  new MutationObserver(stop).observe(document.documentElement, { attributeFilter: ["data-drawn"] });
+  const { left, top } = target.getBoundingClientRect();
+  const inSecondRow = { bubbles: true, clientX: left + 5, clientY: top + 26 };
+  target.dispatchEvent(new PointerEvent("click", inSecondRow));
+})"""
+_CLICKS = {
+    "all frames": "#all-frames",
+    "a frame": "canvas",
+    "a function": "#places td button",
+    "own code": "#own-code",
+    "by line": "#by-line",
+    "a node": "#node-1",
+}
+
+
+class _PageTimes(NamedTuple):
+    first_draw: float
+    clicks: dict[str, float]
 
 
 def measure_part(bench: Bench) -> None:
@@ -25,19 +52,39 @@ def measure_part(bench: Bench) -> None:
     ]
     without, made = map(median, zip(*turns))
     (page,) = bench.out.rglob("symbolize-report.html")
-    right = made.agreement.right
-    findings.at_most(f"Report, {name}: size", 5, page.stat().st_size / 1e6, MEGABYTES, right)
-    draw = statistics.median(_seconds_to_draw(page) for _ in range(bench.scale.repeats))
-    findings.at_most(f"Report, {name}: from opening to the first draw", 1, draw, SECONDS, right)
+    right, title = made.agreement.right, f"Report, {name}"
+    findings.at_most(f"{title}: size", 5, page.stat().st_size / 1e6, MEGABYTES, right)
+
+    visits = [_visit(page) for _ in range(bench.scale.repeats)]
+    draw = statistics.median(each.first_draw for each in visits)
+    findings.at_most(f"{title}: from opening to the first draw", 0.7, draw, SECONDS, right)
+    clicks = {what: statistics.median(each.clicks[what] for each in visits) for what in _CLICKS}
+    table = findings.table(f"{title}: from a click to the whole answer", "Click on", "Time")
+    for what, seconds in clicks.items():
+        table.add(what, SECONDS.format(seconds))
+    findings.at_most(f"{title}: the slowest click", 0.2, max(clicks.values()), SECONDS, right)
+
     seconds = made.cost.seconds - without.cost.seconds
-    measured = f"Report, {name}: {SECONDS.format(seconds)} to make, against the recipe's time"
+    measured = f"{title}: {SECONDS.format(seconds)} to make, against the recipe's time"
     findings.at_most(
         measured, 0.05, seconds / recipe.follow(bench, name).cost.seconds, SHARE, right
     )
+    measured = f"{title}: size with {_SNAPSHOTS} snapshots on each of {bench.scale.pods} nodes"
+    findings.at_most(measured, 15, _size_with_snapshots(bench, inputs) / 1e6, MEGABYTES, right)
 
 
-def _seconds_to_draw(report: Path) -> float:
-    """In a new Chromium, by the page's own clock."""
+def _size_with_snapshots(bench: Bench, inputs: Inputs) -> int:
+    folder, pods = bench.scratch / "snapshots", bench.scale.pods
+    dump = dumps.write_snapshot_dump(folder, inputs.program, inputs.addresses, pods, _SNAPSHOTS)
+    command = [*bench.app, dump, "--engine", "builtin", "--symbols", inputs.program.debug]
+    command += ["--cache", bench.scratch / "cache", "--out", fresh(bench.out)]
+    measure.run(command, bench.env)
+    (page,) = bench.out.rglob("symbolize-report.html")
+    return page.stat().st_size
+
+
+def _visit(report: Path) -> _PageTimes:
+    """In a new Chromium, in seconds by the page's own clock."""
     from playwright.sync_api import sync_playwright  # only this part needs it
 
     errors: list[Exception] = []
@@ -47,8 +94,11 @@ def _seconds_to_draw(report: Path) -> float:
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(report.as_uri(), wait_until="commit")
         page.wait_for_selector("html[data-drawn]", state="attached")
-        milliseconds = float(page.evaluate(_FIRST_DRAW))
+        first_draw = page.evaluate(_FIRST_DRAW) / 1000
+        page.goto(f"{report.as_uri()}#kind=heap")  # all nodes, which have the most stacks
+        page.wait_for_selector('html[data-drawn="#kind=heap"]', state="attached")
+        clicks = {what: page.evaluate(_TIME_A_CLICK, at) / 1000 for what, at in _CLICKS.items()}
         browser.close()
     if errors:
         raise BenchmarkError(f"the report's script failed: {errors[0]}")
-    return milliseconds / 1000
+    return _PageTimes(first_draw, clicks)
