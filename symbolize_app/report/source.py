@@ -6,7 +6,7 @@ import hashlib
 import os
 import posixpath
 import stat
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
 from itertools import takewhile
@@ -105,6 +105,7 @@ def _match(is_own: Mapping[str, bool], files: Iterator[str]) -> dict[str, str]:
     namesakes = defaultdict(list)
     for file in files:
         namesakes[posixpath.basename(file)].append(file)
+    uses = Counter(_parts(path)[-1] for path in is_own)
     found: dict[str, tuple[str, int]] = {}
     best_fit: dict[str, int] = defaultdict(int)
     for path, own in is_own.items():
@@ -114,7 +115,8 @@ def _match(is_own: Mapping[str, bool], files: Iterator[str]) -> dict[str, str]:
         if not fits or (fits[1:] and fits[1][0] == fits[0][0]):
             continue
         (shared, is_whole), file = fits[0]
-        if shared >= (_OWN_PARTS if own else _LIBRARY_PARTS) or (own and is_whole):
+        is_unique = len(fits) == 1 and uses[parts[-1]] == 1
+        if shared >= (_OWN_PARTS if own else _LIBRARY_PARTS) or (own and (is_whole or is_unique)):
             found[path] = file, shared
             best_fit[file] = max(best_fit[file], shared)
     return {path: file for path, (file, shared) in found.items() if shared == best_fit[file]}

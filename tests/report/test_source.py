@@ -36,6 +36,7 @@ def test_a_path_gets_the_file_that_ends_most_like_it(tmp_path):
         "b/x/twin.cc",
         "main.go",
         "c/util.h",
+        "c/alone.cc",
     ]
     expected = {
         "/build/repo/store/src/lib.rs": "store/src/lib.rs",
@@ -45,6 +46,8 @@ def test_a_path_gets_the_file_that_ends_most_like_it(tmp_path):
         "../b/x/twin.cc": "b/x/twin.cc",
         "example.com/kv/main.go": "main.go",
         "/build/other/util.h": None,
+        "/build/another/util.h": None,
+        "/build/renamed/alone.cc": "c/alone.cc",
     }
     checkout = files(tmp_path / "checkout", {path: path for path in present})
     assert texts(dump_with(tmp_path, *expected), checkout) == expected

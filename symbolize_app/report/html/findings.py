@@ -63,7 +63,7 @@ def _item(finding: Finding, sides: Mapping[str, Side], checkout: Checkout | None
             "div.statement",
             _statement(finding, sides),
             *(tag("small", "Also: ", _statement(each, sides)) for each in finding.also),
-            *(tag("small.reason", each) for each in caveat_sentences(finding)),
+            tag("small", " ".join(caveat_sentences(finding))),
         ),
         evidence if stack else None,
     )

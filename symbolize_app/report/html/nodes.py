@@ -17,11 +17,12 @@ def notice(cluster: Cluster, side: str = "") -> Markup:
     if not (cluster.absent or warnings):
         return Markup()
     absent = ", ".join(node_title(each.node or "") for each in cluster.absent)
-    state = "No" if not cluster.nodes else "Incomplete" if cluster.gaps else "Uncertain"
+    title = side or f"{'Incomplete' if cluster.nodes else 'No'} {cluster.kind} data"
+    doubt = f"Some names in {side or f'the {cluster.kind} profiles'} are uncertain."
     more = f" ({plural(len(warnings) - 1, 'more warning')})" if warnings[1:] else ""
     summary = tag(
         "summary",
-        tag("strong", f"{side or f'{state} {cluster.kind} data'}: {coverage(cluster)}."),
+        tag("strong", f"{title}: {coverage(cluster)}." if cluster.gaps else doubt),
         f" Missing: {absent}." if absent else None,
         tag("span.first-warning", f" {describe(warnings[0])}{more}") if warnings else None,
     )

@@ -6,6 +6,7 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ def stack_columns(table: Table, captures: Sequence[Capture]) -> StackColumns:
         table.stacks.add((table.add_location(Location((Line(Function(name)),))),))
         for name in (NO_STACK, LEFT_OUT)
     )
+    typecode = table.stacks[cut].typecode
     is_used = bytearray(len(table.stacks))
     for capture in captures:
         for stack in capture.stacks:
@@ -42,15 +44,17 @@ def stack_columns(table: Table, captures: Sequence[Capture]) -> StackColumns:
     stacks = array("I", compress(range(len(is_used)), is_used))
     is_light = _too_light(table, captures, stacks)
 
-    def path(stack: int) -> bytes:
-        locations = table.stacks[stack] or table.stacks[empty]
-        return (table.stacks[cut] + locations[:1] if is_light[stack] else locations[::-1]).tobytes()
-
-    paths = numbered(sorted(set(map(path, stacks))))
+    cut_path = cache(lambda leaf: array(typecode, [*table.stacks[cut], leaf]).tobytes())
+    own_paths = [
+        cut_path(locations[0]) if is_light[stack] else locations[::-1].tobytes()
+        for stack in stacks
+        for locations in [table.stacks[stack] or table.stacks[empty]]
+    ]
+    paths = numbered(sorted(own_paths))
     index_of = array("I", [0]) * len(table.stacks)
-    for stack in stacks:
-        index_of[stack] = paths[path(stack)]
-    columns = _path_columns(paths, table.stacks[empty].typecode)
+    for stack, path in zip(stacks, own_paths):
+        index_of[stack] = paths[path]
+    columns = _path_columns(paths, typecode)
     columns["sampleStack"] = sample_stacks = array("I")
     for capture in captures:
         sample_stacks.extend(map(index_of.__getitem__, capture.stacks))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Sequence
 
 from symbolize_app.analysis.diff import Diff
@@ -21,25 +22,19 @@ from symbolize_app.util.units import plural
 
 
 def top_functions(top: Top) -> Markup:
-    def share(weight: int) -> Markup:
-        whole = top.overall.magnitude
-        return tag("td.number.share", percent(weight / whole) if whole else "")
-
-    unit = top.sample_type.unit
+    """Only flat weights: cumulative ones cost a pass over every frame, which the script makes."""
+    flat, unit = top.overall.flat, top.sample_type.unit
+    heaviest = heapq.nsmallest(HEAVIEST, filter(flat.get, flat), key=lambda e: (-abs(flat[e]), e))
     rows = [
         tag(
             "tr",
-            _function(row.place, top),
-            weight_cell(row.flat, unit),
-            share(row.flat),
-            weight_cell(row.cumulative, unit),
-            share(row.cumulative),
+            _function(place, top),
+            weight_cell(flat[place], unit),
+            tag("td.number.share", percent(flat[place] / top.overall.magnitude)),
         )
-        for row in top.overall.rows(HEAVIEST)
-        if row.flat
+        for place in heaviest
     ]
-    percents = tag("th.number.share", "%")
-    head = [tag("th.number", "Flat"), percents, tag("th.number", "Cumulative"), percents]
+    head = [tag("th.number", "Flat"), tag("th.number.share", "%")]
     return _functions("Top functions", top, head, rows)
 
 

@@ -8,7 +8,7 @@ import { addToView, changeView, fragmentOf, readView, UNZOOMED } from "./view.js
 
 const BAD_REGEX = "This is no regular expression. Put \\ before ( [ * or + to mean that character.";
 const BAD_LABEL = "Write key=value, or key~regex with a valid expression.";
-const LONG_PREFIX = 12;
+const LONGEST_OPTION = 24;
 const FINDING_FIELDS = ["kind", "show", "vs", "place", "line"];
 
 export function wireControls() {
@@ -144,10 +144,9 @@ function showChoices({ data, view, sides, subjects, subject, baselines, baseline
   byId("label").placeholder = choices.length ? "key=value, key~regex" : "node~regex";
 }
 
-/** Matches the long start that the names of pods share, but for its last word. */
+/** As much of the start that the names of pods share as must go for their ends to be seen. */
 function sharedPrefix(names) {
-  let prefix = names[0];
-  for (const name of names) while (!name.startsWith(prefix)) prefix = prefix.slice(0, -1);
-  prefix = prefix.match(/^.*[-_.](?=.+[-_.])/)?.[0] ?? "";
-  return prefix.length >= LONG_PREFIX ? prefix : /(?!)/;
+  const excess = Math.max(...names.map((name) => name.length)) - LONGEST_OPTION;
+  const prefix = excess > 0 && names[0].match(`^.{${excess},}?[-_.]`)?.[0];
+  return prefix && names.every((name) => name.startsWith(prefix)) ? prefix : /(?!)/;
 }

@@ -42,7 +42,7 @@ export function changeFigure(change, unit) {
 }
 
 function exactly(value, text) {
-  return element("data", { value, title: value.toLocaleString("en") }, text);
+  return element("data", { value, title: WHOLE.format(value) }, text);
 }
 
 export function counted(count, noun) {

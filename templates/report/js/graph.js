@@ -11,6 +11,8 @@ import { addToView, changeView, fragmentOf, NO_PLACE } from "./view.js";
 
 // How much stays in view above a zoomed frame, as a way back, and around a frame that is sought.
 const CONTEXT = 4 * ROW_HEIGHT;
+const LEAST_HEIGHT = 300;
+const LEGEND_HEIGHT = 44;
 const SLICE_MS = 15;
 
 export class Graph {
@@ -29,6 +31,7 @@ export class Graph {
     const cursor = !this.byMouse && old?.data === scene.data && this.marks.cursor;
     const cursorAddress = cursor && old.tree.address(cursor.node);
     this.scene = scene;
+    if (!old) this.#fitWindow();
     if (scene.zoomed !== old?.zoomed) this.#lay();
     const isNew = (field) => scene.view[field] !== old?.view[field];
     const remembered = this.scrollTops.get(fragmentOf(scene.view));
@@ -60,9 +63,20 @@ export class Graph {
     scroller.addEventListener("keydown", (event) => this.#press(event));
     scroller.addEventListener("blur", () => this.#point(null));
     scroller.addEventListener("scroll", () => this.#point(this.byMouse ? null : this.marks.cursor));
+    addEventListener("resize", () => this.#fitWindow());
     darkScheme.addEventListener("change", () => this.#draw());
     // A frame later, as drawing can change the box's height, which an observer must not.
     new ResizeObserver(() => requestAnimationFrame(() => this.#resize())).observe(scroller);
+  }
+
+  /** The box ends within the first screen, so that what it scrolls to can be seen. */
+  #fitWindow() {
+    const top = this.scroller.getBoundingClientRect().top + scrollY;
+    this.tallest = Math.max(
+      LEAST_HEIGHT,
+      document.documentElement.clientHeight - top - LEGEND_HEIGHT,
+    );
+    this.scroller.style.maxHeight = `${this.tallest}px`;
   }
 
   #resize() {
@@ -88,7 +102,7 @@ export class Graph {
 
   /** Makes the box scroll as far as the rows that are placed, at least those seen from `top`. */
   #extend(top) {
-    this.layout.reach(top + Number.parseFloat(getComputedStyle(this.scroller).maxHeight));
+    this.layout.reach(top + this.tallest);
     byId("rows").style.height = `${this.layout.height}px`;
   }
 

@@ -43,7 +43,9 @@ function weighedLines({ data, view, chosen, now, before }) {
   };
   const [values, bases] = [now, before].map((side) => side?.measureEach(sums));
   const lines = [];
-  for (const [place, frame] of places.frames.entries()) {
+  for (let place = 0; place < values.length; place++) {
+    const frame = places.frames[place];
+    if (!chosen.frames[frame]) continue;
     const [value, base, number] = [values[place], bases?.[place], data.frameLine[frame]];
     if (!number || !(value || base)) continue;
     const size = Math.max(Math.abs(value), Math.abs(base ?? 0));

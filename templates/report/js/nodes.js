@@ -8,8 +8,8 @@ import { commonLength, PEERS } from "./sides.js";
 import { changeView } from "./view.js";
 import { sideTotal } from "./weights.js";
 
-// A node's ratio to its peers is shown from here on, or from its inverse.
-const NOTABLE_RATIO = 1.25;
+// A node's ratio to its peers is shown where it is this far from most of them.
+const NOTABLE_RATIO = 1.5;
 
 /** `through` has each capture's weight in the chosen place, if there is one. */
 export function showNodes(scene, through) {
@@ -50,8 +50,9 @@ function mark({ data, sides, totals, type }, subject) {
   const [own, usual] = [subject, other].map((side) => sideTotal(side, totals, length));
   if (data.isDiff) return changeFigure(own - usual, type.unit);
   const ratio = own / usual;
-  const isNotable = ratio >= NOTABLE_RATIO || ratio <= 1 / NOTABLE_RATIO;
-  if (other.parts.length < 2 || !isNotable) return null;
+  const peers = other.parts.map((part) => sideTotal({ ...other, parts: [part] }, totals, length));
+  const isApart = (peer) => (ratio > 1 ? own / peer : peer / own) >= NOTABLE_RATIO;
+  if (peers.length < 2 || 2 * peers.filter(isApart).length <= peers.length) return null;
   const compare = (event) => {
     event.stopPropagation();
     changeView({ show: node.id, vs: PEERS });

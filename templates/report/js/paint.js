@@ -11,7 +11,7 @@ import { BUNDLE, FOLD, ROOT } from "./tree.js";
 const PADDING = 6;
 const NARROWEST_LABEL = 24;
 const NOTCH = 6;
-const ROOM_FOR_FIGURE = 220;
+const ROOM_FOR_FIGURE = 190;
 
 export class Painter {
   /** Colours and fonts come from the page's `style`. The context is in CSS pixels. */
@@ -31,7 +31,8 @@ export class Painter {
       const { node } = box;
       const area = [box.x, box.y - top, box.width - (box.width > 3 ? 1 : 0), box.height - 1];
       const isFlagged = (flags) => node.key >= 0 && flags?.[node.frame];
-      context.globalAlpha = box.depth < layout.top.depth ? 0.7 : 1;
+      const isAside = scene.onChosen && !scene.matches && !scene.tree.sum(node, scene.onChosen);
+      context.globalAlpha = isAside || box.depth < layout.top.depth ? 0.6 : 1;
       this.#fill(node, area);
       if (box.width >= NARROWEST_LABEL) this.#label(node, area);
       if (box === cursor || isFlagged(marked) || isFlagged(scene.chosen?.frames)) {

@@ -38,16 +38,15 @@ function description(scene) {
   const { data, frames, chosen, now, before, type } = scene;
   const { places, place } = chosen;
   const [name, short] = [places.names[place], shortName(data, places, place)];
-  const endsHere = chosen.stacks.map(
-    (_, stack) => chosen.frames[data.calls.frame[frames.leaf[stack]]],
-  );
+  // A library's function has no flat weight under "Own code", so it gets that of "All frames".
+  const isChosen = (call) => chosen.frames[data.calls.frame[call]];
+  const endsHere = data.calls.ofStack.map((last, i) => isChosen(frames.leaf[i]) | isChosen(last));
   const row = (title, stacks) => {
-    const [value, base] = [now, before].map((side) => side?.measure((e) => e.only(stacks).total));
-    const beside = before
-      ? changeFigure(value - base, type.unit)
-      : element("span", { className: "muted" }, percent(value, now.magnitude));
+    const [value, base] = [now, before].map((side) => side?.measure((e) => e.sumOf(stacks)));
+    const share = element("span", { className: "muted" }, ` ${percent(value, now.magnitude)} `);
+    const change = before && changeFigure(value - base, type.unit);
     const term = element("span", { className: "muted" }, title);
-    return element("p", {}, term, " ", element("b", {}, figure(value, type.unit)), " ", beside);
+    return element("p", {}, term, " ", element("b", {}, figure(value, type.unit)), share, change);
   };
   const isShared = chosen.frames.some((flag, frame) => flag && data.frameFlags[frame] & SHARED);
   const reason = data.reasons[data.frameName[places.frames[place]]];

@@ -38,5 +38,7 @@ export function filterFrames(data, texts) {
 }
 
 export function flagFrames(data, test) {
-  return new Uint8Array(data.frameName.length).map((_, frame) => (test(frame) ? 1 : 0));
+  const flags = new Uint8Array(data.frameName.length);
+  for (let frame = 0; frame < flags.length; frame++) flags[frame] = test(frame) ? 1 : 0;
+  return flags;
 }

@@ -33,6 +33,9 @@ export function makeScene(data, view, previous) {
   step("chosen", CHOICE, () => ({ chosen: chosenPlace(scene) }));
   step("matches", SEARCH, () => ({ matches: searchMatches(scene) }));
   step("tree", [...WEIGHTS, ...CHOICE, ...SEARCH, ...SHAPE], () => ({ tree: makeTree(scene) }));
+  step("onChosen", [...WEIGHTS, ...CHOICE], ({ chosen, widths }) => ({
+    onChosen: chosen && widths.only(chosen.stacks),
+  }));
   scene.zoomed = view.zoom === "place" ? aroundPlace(scene) : scene.tree.find(view.zoom);
   return scene;
 }
@@ -77,9 +80,13 @@ function chooseSides({ data, view, type, nodes }) {
 function weigh({ samples, subject, baseline, length }) {
   const now = new Figures(samples, subject, length);
   const before = baseline && new Figures(samples, baseline, length);
-  const [values, bases] = [now.means(), before?.means()];
-  const widths = values.map((each, i) => Math.max(Math.abs(each), Math.abs(bases?.[i] ?? 0)));
-  const scores = values.map((each, i) => Math.abs(each - (bases?.[i] ?? 0)));
+  const values = now.means();
+  const [widths, scores] = [values.slice(), values.slice()];
+  const bases = before?.means() ?? new Float64Array(values.length);
+  for (let stack = 0; stack < values.length; stack++) {
+    widths[stack] = Math.max(Math.abs(values[stack]), Math.abs(bases[stack]));
+    scores[stack] = Math.abs(values[stack] - bases[stack]);
+  }
   return { now, before, widths: new Weights(widths), scores };
 }
 

@@ -17,7 +17,10 @@ export function showStatus(scene) {
     ? `, ${changeText(now.total, before.total, type.unit)} against ${baseline.title}`
     : "";
   const total = element("strong", {}, figure(now.total, type.unit));
-  byId("total").replaceChildren(total, ` ${type.name}${when(scene)}${against}`);
+  byId("total").replaceChildren(
+    total,
+    ` ${type.name.replace(/^goroutine$/, "goroutines")}${when(scene)}${against}`,
+  );
   byId("chips").replaceChildren(...chips(scene));
   byId("matched").textContent = scene.matches ? matched(scene) : "";
   byId("remark").textContent = caveats(scene).join(" ");
@@ -51,7 +54,7 @@ function chips({ data, view, chosen }) {
 
 function matched({ view, now, matches, type }) {
   if (view.regex && !compile(view.search)) return "Not a regular expression";
-  const weight = now.measure((part) => part.only(matches.stacks).total);
+  const weight = now.measure((part) => part.sumOf(matches.stacks));
   const mayBeRegex =
     !view.regex && !matches.frames.includes(1) && /[|^$\\]|\.[*+]/.test(view.search);
   const hint = mayBeRegex ? "; press .* for a regular expression" : "";

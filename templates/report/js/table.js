@@ -147,6 +147,13 @@ function tableColumns({ data, frames, now, before, type }, places) {
   return [name, ...changes, optional(flat), optional(cumulative)];
 }
 
+/** What the short name leaves out. Where that is only a function's modules, its file says more. */
+function detailOf(data, places, place) {
+  const [name, short] = [places.names[place], shortName(data, places, place)];
+  const file = places.by === "function" && data.files[data.frameFile[places.frames[place]]];
+  return file && name.endsWith(short) ? shortSource(file) : name !== short && name;
+}
+
 function nameColumn(data, places) {
   const { by } = places;
   const shared = new Set();
@@ -158,7 +165,7 @@ function nameColumn(data, places) {
   const cell = (place) => {
     const [name, frame] = [places.names[place], places.frames[place]];
     const source = by === "line" ? sourceOf(data, frame) : "";
-    const whole = shortName(data, places, place) !== name && name;
+    const whole = detailOf(data, places, place);
     const detail = data.reasons[data.frameName[frame]] ?? (shortSource(source) || whole);
     const title = [name, source, shared.has(place) && "(shared code)"].filter(Boolean).join(" ");
     return element(

@@ -201,7 +201,7 @@ export class Tree {
   #keyAt(node, call) {
     const frame = this.calls.frame[call];
     if (!this.frames.shown[frame]) return null;
-    const folds = this.frames.foldable[call] && !node.isOpen && !this.options.kept[frame];
+    const folds = this.frames.isFoldable(call) && !node.isOpen && !this.options.kept[frame];
     if (!folds) return this.data.frameName[frame];
     return node.key === FOLD ? null : FOLD;
   }

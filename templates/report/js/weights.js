@@ -3,14 +3,13 @@
 /** A weight for each stack, ready for sums over ranges of stacks. */
 export class Weights {
   constructor(values) {
-    this.values = values;
-    this.running = new Float64Array(values.length + 1);
-    this.filled = new Uint32Array(values.length + 1);
+    const running = new Float64Array(values.length + 1);
+    const filled = new Uint32Array(values.length + 1);
     for (let stack = 0; stack < values.length; stack++) {
-      this.running[stack + 1] = this.running[stack] + values[stack];
-      this.filled[stack + 1] = this.filled[stack] + (values[stack] ? 1 : 0);
+      running[stack + 1] = running[stack] + values[stack];
+      filled[stack + 1] = filled[stack] + (values[stack] ? 1 : 0);
     }
-    this.total = this.running[values.length];
+    Object.assign(this, { values, running, filled, total: running[values.length] });
   }
 
   between(from, to) {
@@ -21,9 +20,18 @@ export class Weights {
     return this.filled[to] > this.filled[from];
   }
 
+  /** The sum of the flagged stacks. */
+  sumOf(flags) {
+    let sum = 0;
+    for (let stack = 0; stack < flags.length; stack++) if (flags[stack]) sum += this.values[stack];
+    return sum;
+  }
+
   /** Those of the stacks whose flag is `wanted`. */
   only(flags, wanted = 1) {
-    return new Weights(this.values.map((value, stack) => (flags[stack] === wanted ? value : 0)));
+    const values = new Float64Array(flags.length);
+    for (let i = 0; i < flags.length; i++) if (flags[i] === wanted) values[i] = this.values[i];
+    return new Weights(values);
   }
 }
 
@@ -46,6 +54,7 @@ export class Figures {
   /** `sums` gives an array of numbers from one part's weights. */
   measureEach(sums) {
     const tables = this.parts.map(sums);
+    if (tables.length === 1 && this.divisor === 1) return tables[0];
     if (tables.length === 1) return tables[0].map((value) => value / this.divisor);
     const column = new Float64Array(tables.length);
     return tables[0].map((_, i) => {

@@ -176,8 +176,8 @@ def test_the_absent_nodes_are_named_in_every_view(report):
 def test_the_tables_read_without_javascript(open_report, path):
     report = open_report(path, drawn=False, java_script_enabled=False)
     text = report.text("body")
-    assert "remember 3.5 MiB 60.0% 3.5 MiB 60.0%" in text
-    assert "spin 3.0 s 100% 3.0 s 100%" in text
+    assert "remember 3.5 MiB 60.0%" in text
+    assert "spin 3.0 s 100%" in text
     assert "All nodes 5.9 MiB" in text
     assert text.count("MISSING") == 4
     assert not report.page.is_visible("#graph")
