@@ -120,8 +120,10 @@ def traces_of(program: Path, count: int) -> list[Trace]:
     return traces
 
 
-def named(traces: Sequence[Trace], cache: Path, *files: Path) -> list[NamedTrace]:
-    options = Options(engine="builtin", offline=True, symbols=files, cache=cache)
+def named(
+    traces: Sequence[Trace], cache: Path, *files: Path, quick: bool = False
+) -> list[NamedTrace]:
+    options = Options(engine="builtin", offline=True, quick=quick, symbols=files, cache=cache)
     with Symbolizer(options, Silent()) as symbolizer:
         nothing = Surroundings()
         return name_traces([(each, nothing) for each in traces], symbolizer)

@@ -114,7 +114,9 @@ def _real_programs(bench: Bench, count: int) -> None:
         calls = traces.return_addresses(program.executable)
         logged = _random_traces(calls, count)
         for other in programs:
-            found = traces.named(logged, bench.scratch / "cache", other.executable, other.debug)
+            found = traces.named(
+                logged, bench.scratch / "cache", other.executable, other.debug, quick=True
+            )
             named = [each for each in found if traces.names_in(each)]
             table.add(program.name, other.name, len(named))
             if other is program:

@@ -88,4 +88,4 @@ def _is_path(name: str) -> bool:
     return "::" in name or name.startswith(("rust_", "__rust", "<unknown>"))
 
 
-FORM = Form("rust", ("panicked at ", r" 0x[0-9a-f]{4,16} - "), read)
+FORM = Form("rust", (r"panicked at ('|\\|[^ ]+:[0-9])", r" 0x[0-9a-f]{4,16} - "), read)
