@@ -24,6 +24,7 @@ _REPORTING = re.compile(
       | (?:__rustc::)?rust_(?:begin_unwind|panic)$ | core::panicking:: | std::panicking::begin_panic
       | core::(?:option|result)::(?:unwrap|expect)_failed
       | runtime\.(?:gopanic|sigpanic|throw|fatal)$
+      | (?:\S+/)?[gk]?log(?:/v\d)?\.(?:\S+\.)?(?:Fatal|Panic)\w*$
       | (?:google|absl\S*)::\w*LogMessage(?:Fatal)?::
       | __(?:[atm]san|ubsan|sanitizer|interceptor)(?:_|::)
       | ceph::__ceph_(?:assert|abort) | mongo::(?:\w+::)?(?:fassert|invariant)\w*(?:::|[fF]ailed)

@@ -36,7 +36,7 @@ class LogScan:
         self._traces: dict[Hashable, Trace] = {}
         self._frame_count = 0
         self._crashes: deque[Trace] = deque(maxlen=4)
-        self._stalls: dict[int, Trace] = {}  # each shard's last
+        self._stalls: dict[int, tuple[int, float]] = {}  # each shard's last, and its time
 
     @property
     def traces(self) -> list[Trace]:
@@ -114,15 +114,13 @@ class LogScan:
 
     def _rest_of_stall(self, trace: Trace) -> Trace:
         """Seastar reports a long stall again and again, each time counting from its start."""
-        if trace.event is not TraceEvent.STALL:
+        if not (trace.event is TraceEvent.STALL and trace.time and trace.time.is_precise):
             return trace
-        last, self._stalls[trace.shard] = self._stalls.get(trace.shard), trace
-        if last and last.time and trace.time and trace.time.is_precise:
-            more = trace.milliseconds - last.milliseconds
-            passed = trace.time.seconds - last.time.seconds
-            if more > 0 and abs(passed - more / 1000) <= _SAME_STALL_SECONDS:
-                return replace(trace, milliseconds=more)
-        return trace
+        milliseconds, seconds = self._stalls.get(trace.shard, (0, 0))
+        self._stalls[trace.shard] = trace.milliseconds, trace.time.seconds
+        more, passed = trace.milliseconds - milliseconds, trace.time.seconds - seconds
+        goes_on = more > 0 and abs(passed - more / 1000) <= _SAME_STALL_SECONDS
+        return replace(trace, milliseconds=more) if goes_on else trace
 
 
 def _key(trace: Trace) -> Hashable:

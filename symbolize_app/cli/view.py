@@ -23,7 +23,7 @@ from symbolize_app.pipeline.run import Run, exit_code
 from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.writer import Writer
 from symbolize_app.report import html, serve
-from symbolize_app.report.exports import merged_profile
+from symbolize_app.report.exports import merged_profile, rebuilt_profile
 from symbolize_app.report.overview import coverage
 from symbolize_app.report.text.cluster import problem_lines
 from symbolize_app.report.text.run import run_text
@@ -85,7 +85,12 @@ def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[PprofF
     usable = [each for each in dump.profiles if each.is_usable]
     if is_each_named or len(usable) == 1:
         writer = Writer(dump.table)
-        return [named_file(each, writer) for each in usable]
+        return [
+            named_file(each, writer)
+            if each.message
+            else rebuilt_profile(dump.table, each.captures, writer)
+            for each in usable
+        ]
     first, *others = kinds(dump)
     cluster = cluster_of(dump, first)
     more = f"; for {' or '.join(others)}, name a profile or use `merge --kind`" if others else ""

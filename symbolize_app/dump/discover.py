@@ -47,6 +47,7 @@ class Log(NamedTuple):
     member: Member  # `formats.Content(member.chunks())` inflates it
     path: str  # as the run record gives it
     node: str
+    manifest: Manifest
 
 
 @dataclass
@@ -58,7 +59,6 @@ class Inputs:
     entries: list[Entry] = field(default_factory=list)
     unseen: list[Entry] = field(default_factory=list)  # in a manifest, and not under that path
     logs: list[Log] = field(default_factory=list)  # by name, and any file that was named
-    manifests: list[Manifest] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # what is not there to be read
     input_files: set[Path] = field(default_factory=set)  # `scan` removes our earlier merges
     stale_outputs: list[Path] = field(default_factory=list)  # see `stale.set_aside`
@@ -140,7 +140,6 @@ class _Lister:
         inputs.entries += entries
         inputs.unseen += self._unseen(entries, inputs.with_outputs)
         inputs.logs += logs
-        inputs.manifests += self._manifests.values()
         inputs.problems += self._problems(missing)
         manifests = [dump.members[top + paths.MANIFEST] for top in self._manifests]
         used = [*(each.member for each in entries), *(each.member for each in logs), *manifests]
@@ -219,6 +218,7 @@ class _Lister:
                 member,
                 self._label + path,
                 layouts.log_node(self._labelled(path), nodes) or dump.title,
+                self._manifest_of(path),
             )
             for path, member in found.items()
         ]
@@ -247,7 +247,6 @@ class _Lister:
     def _entry(self, member: Member, output: str) -> Entry:
         dump, path = self._dump, member.path
         placement = layouts.place(self._labelled(path))
-        manifests = (self._manifests.get(top) for top in reversed(folders_of(path)))
         file = self._out / local_name(output)
         return Entry(
             member,
@@ -255,11 +254,15 @@ class _Lister:
             placement._replace(node=placement.node or dump.title),
             self._label + output,
             file,
-            next(filter(None, manifests), _NO_MANIFEST),
+            self._manifest_of(path),
             self._listed.get(path),
             path in dump.named,
             None if member.refusal or output == path else self._earlier_output(file, output),
         )
+
+    def _manifest_of(self, path: str) -> Manifest:
+        manifests = (self._manifests.get(top) for top in reversed(folders_of(path)))
+        return next(filter(None, manifests), _NO_MANIFEST)
 
     def _earlier_output(self, file: Path, output: str) -> Member | None:
         if os.path.isfile(file) and not file.is_symlink():

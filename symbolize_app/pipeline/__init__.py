@@ -9,11 +9,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from symbolize_app.dump.discover import Inputs, Log
+from symbolize_app.dump.discover import Entry, Inputs, Log
 from symbolize_app.pipeline import earlier, status
 from symbolize_app.pipeline.load import Loaded, Loader
 from symbolize_app.pipeline.naming import name_locations
 from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
+from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.kinds import STALL
 from symbolize_app.profile.table import Table
@@ -55,9 +56,12 @@ def symbolize_dump(
     status.judge_profiles(loaded, results, hidden)
     logs = Logs()
     if search_logs and (wanted := _logs_to_search(inputs, loaded.records, select)):
-        from symbolize_app.pipeline.crashes import read_logs
+        from symbolize_app.pipeline.crashes import LogSearch
 
-        logs = read_logs(wanted, inputs, loaded, symbolizer, search_logs, select)
+        search = LogSearch(wanted, search_logs)
+        search.name(loaded, symbolizer, select)
+        search.add_profiles(loaded, select)
+        logs = search.result
     return Run(
         inputs.title,
         table,
@@ -76,16 +80,16 @@ def backtraces_of(
     inputs: Inputs, symbolizer: Symbolizer, progress: Progress, own: re.Pattern[str] | None
 ) -> Run:
     """A run with only its logs named. The profiles say which binaries each node ran."""
-    from symbolize_app.pipeline.crashes import read_logs
+    from symbolize_app.pipeline.crashes import LogSearch
 
-    table, known = Table(), {each.path for each in inputs.logs}
-    loaded = Loader(table, False, False).load(inputs, None) if inputs.logs else None
     # A file that starts with a goroutine is taken for a profile, and is a backtrace all the same.
-    named = [
-        Log(e.member, e.path, e.node) for e in inputs.entries if e.named and e.path not in known
-    ]
-    loaded = loaded or Loaded(table, 0, 0)
-    logs = read_logs([*inputs.logs, *named], inputs, loaded, symbolizer, progress, None)
+    search = LogSearch(_with_entries(inputs, [e for e in inputs.entries if e.named]), progress)
+    table = Table()
+    loaded = Loaded(table, 0, 0)
+    if search.needs_profiles:
+        loaded = Loader(table, False, False).load(inputs, None)
+    search.name(loaded, symbolizer)
+    logs = search.result
     own = own or _own_in_manifest(inputs)
     return Run(inputs.title, table, HiddenFrames(table), [], [], [], own=own, logs=logs)
 
@@ -94,20 +98,34 @@ def _logs_to_search(
     inputs: Inputs, records: list[ProfileRecord], select: Callable[[ProfileRecord], bool] | None
 ) -> list[Log]:
     """A question about profiles turns to a node's logs only where they alone can answer it."""
+    others = [  # such as a stacks.txt that starts with a panic
+        each.entry
+        for each in records
+        if each.entry and any(e.code is FormatProblem.NOT_A_PROFILE for e in each.problems)
+    ]
+    logs = _with_entries(inputs, others)
     if select is None:
-        return inputs.logs
+        return logs
     usable = [each for each in records if each.is_usable]
     if any(each.kind != "goroutine" for each in usable):
         return []
     answered = {capture.node for each in usable for capture in each.captures}
     return [
         log
-        for log in inputs.logs
+        for log in logs
         if log.node not in answered
         if any(select(ProfileRecord(log.path, log.node, kind, Status.OK)) for kind in _LOG_KINDS)
     ]
 
 
+def _with_entries(inputs: Inputs, entries: list[Entry]) -> list[Log]:
+    logs = {each.path: each for each in inputs.logs}
+    for each in entries:
+        logs.setdefault(each.path, Log(each.member, each.path, each.node, each.manifest))
+    return list(logs.values())
+
+
 def _own_in_manifest(inputs: Inputs) -> re.Pattern[str] | None:
-    written = next((each.own for each in inputs.manifests if each.own), None)
+    manifests = [e.manifest for e in inputs.entries] + [e.manifest for e in inputs.logs]
+    written = next((each.own for each in manifests if each.own), None)
     return untrusted_pattern(written) if written else None

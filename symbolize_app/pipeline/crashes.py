@@ -1,27 +1,24 @@
-"""From a dump's logs to its named backtraces, and to the profiles that they make."""
+"""From a dump's logs to its named backtraces."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 
-from symbolize_app.backtraces.forms.go import Goroutines
 from symbolize_app.backtraces.naming import NamedFrame, NamedTrace, Surroundings, name_traces
 from symbolize_app.backtraces.problems import ASIDE, TraceProblem
 from symbolize_app.backtraces.scan import LogScan
 from symbolize_app.backtraces.trace import TraceEvent
-from symbolize_app.dump.discover import Inputs, Log
+from symbolize_app.dump.discover import Log
 from symbolize_app.dump.members import Unreadable
 from symbolize_app.pipeline.load import Loaded
+from symbolize_app.pipeline.log_profiles import goroutine_profile, stall_profiles
 from symbolize_app.pipeline.run import Backtrace, Logs, ProfileRecord
 from symbolize_app.profile import formats
 from symbolize_app.profile.formats.problems import as_problem
 from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.profile.kinds import STALL
-from symbolize_app.profile.reader import TableReader
-from symbolize_app.profile.table import NO_MAPPING, Capture, Location, Mapping, SampleType
+from symbolize_app.profile.table import NO_MAPPING, Location, Mapping
 from symbolize_app.symbolizer.module import Module, is_system
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import limits
@@ -29,48 +26,60 @@ from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.progress import Progress
 
 _WORTH_SHOWING = 64 * limits.MIB
-_REPORTS, _STALLED = SampleType("stalls", "count"), SampleType("stalled", "nanoseconds")
 _NOT_GIVEN = (TraceProblem.NO_BINARY, TraceProblem.NO_NAMESAKE)
 _FAULTS = (FormatError, limits.OverLimit)
 
 Select = Callable[[ProfileRecord], bool]
 
 
-def read_logs(
-    wanted: Sequence[Log],
-    inputs: Inputs,
-    loaded: Loaded,
-    symbolizer: Symbolizer,
-    progress: Progress,
-    select: Select | None,
-) -> Logs:
-    """Adds the profiles to `loaded.records`. Under `select`, only those are looked for."""
-    logs = Logs(len(wanted))
-    with _progress(wanted, progress) as advance:
-        scans = [(log, _scan(log, advance, logs.problems)) for log in wanted]
-    found = [(log, scan) for log, scan in scans if scan.traces or scan.goroutines]
-    profiles = {each.path for each in loaded.records if each.status is Status.OK}
-    paths = {log.path for log, _ in found} - profiles
-    loaded.records[:] = [each for each in loaded.records if each.path not in paths or each.captures]
+class LogSearch:
+    """Reads the logs when it is made."""
 
-    def is_wanted(log: Log, kind: str) -> bool:
-        return select is None or select(ProfileRecord(log.path, log.node, kind, Status.OK))
+    def __init__(self, logs: Sequence[Log], progress: Progress) -> None:
+        self.result = Logs(len(logs))
+        with _progress(logs, progress) as advance:
+            scans = [(log, _scan(log, advance, self.result.problems)) for log in logs]
+        self._found = [(log, scan) for log, scan in scans if scan.traces or scan.goroutines]
 
-    surroundings = {log.node: _surroundings(log.node, inputs, loaded) for log, _ in found}
-    traces = [
-        (log, trace)
-        for log, scan in found
-        for trace in scan.traces
-        if select is None or (trace.event is TraceEvent.STALL and is_wanted(log, STALL))
-    ]
-    named = name_traces([(trace, surroundings[log.node]) for log, trace in traces], symbolizer)
-    stacks = _Stacks(loaded)
-    logs.backtraces += [stacks.backtrace(log, each) for (log, _), each in zip(traces, named)]
-    loaded.records += _stall_profiles(logs.backtraces, loaded)
-    for log, scan in found:
-        if scan.goroutines and log.path not in profiles and is_wanted(log, "goroutine"):
-            loaded.records.append(_goroutine_profile(log, scan.goroutines, loaded))
-    return logs
+    @property
+    def needs_profiles(self) -> bool:
+        """Whether a frame lacks a build ID, which its node's profiles may supply."""
+        traces = (trace for _, scan in self._found for trace in scan.traces)
+        return any(e.address and not e.build_id for trace in traces for e in trace.frames)
+
+    def name(self, loaded: Loaded, symbolizer: Symbolizer, select: Select | None = None) -> None:
+        """Under `select`, only the stalls that make a selected profile."""
+        traces = [
+            (log, trace)
+            for log, scan in self._found
+            for trace in scan.traces
+            if not select or (trace.event is TraceEvent.STALL and select(_row(log, STALL)))
+        ]
+        one_of_each = {log.node: log for log, _ in traces}
+        known = {node: _surroundings(log, loaded) for node, log in one_of_each.items()}
+        named = name_traces([(trace, known[log.node]) for log, trace in traces], symbolizer)
+        stacks = _Stacks(loaded)
+        self.result.backtraces = [stacks.backtrace(log, e) for (log, _), e in zip(traces, named)]
+
+    def add_profiles(self, loaded: Loaded, select: Select | None) -> None:
+        """After `name`. A log with a backtrace loses the row that says it is no profile."""
+        profiles = {
+            each.path for each in loaded.records if each.status is Status.OK or each.captures
+        }
+        paths = {log.path for log, _ in self._found} - profiles
+        loaded.records[:] = [each for each in loaded.records if each.path not in paths]
+        loaded.records += stall_profiles(self.result.backtraces, loaded)
+        for log, scan in self._found:
+            if (
+                scan.goroutines
+                and log.path in paths
+                and (not select or select(_row(log, "goroutine")))
+            ):
+                loaded.records.append(goroutine_profile(log, scan.goroutines, loaded))
+
+
+def _row(log: Log, kind: str) -> ProfileRecord:
+    return ProfileRecord(log.path, log.node, kind, Status.OK)
 
 
 def _progress(
@@ -79,9 +88,7 @@ def _progress(
     total = sum(each.member.size for each in logs)
     if total < _WORTH_SHOWING:
         return nullcontext(lambda count: None)
-    return progress.transfer(
-        "the logs (--no-logs skips them)", total, verbs=("searching", "searched")
-    )
+    return progress.transfer("the logs", total, verbs=("searching", "searched"))
 
 
 def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> LogScan:
@@ -107,17 +114,18 @@ def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> 
     return scan
 
 
-def _surroundings(node: str, inputs: Inputs, loaded: Loaded) -> Surroundings:
+def _surroundings(log: Log, loaded: Loaded) -> Surroundings:
+    """Of its own dump alone, as one dump's server may not decide another's names."""
+    servers = log.manifest.servers
     own: dict[Module, None] = {}
     others: dict[tuple[str, str], Module] = {}
     for record, mappings in loaded.mappings_of.items():
         for module in map(loaded.modules.__getitem__, mappings):
-            if record.node == node:
+            if record.node == log.node:
                 own[module] = None
-            else:
+            elif module.servers == servers:
                 others.setdefault((module.path, module.build_id), module)
-    servers = tuple(dict.fromkeys(url for each in inputs.manifests for url in each.servers))
-    for listed in (each for manifest in inputs.manifests for each in manifest.binaries):
+    for listed in log.manifest.binaries:
         if listed.build_id:
             module = Module(listed.path, listed.build_id, servers=servers)
             others.setdefault((module.path, module.build_id), module)
@@ -176,56 +184,3 @@ def _reasons(frames: Iterable[NamedFrame]) -> list[Problem]:
     """Not for libc, which every trace ends in and few forms identify."""
     found = (each.problem for each in frames if each.problem and not is_system(each.module))
     return [each for each in dict.fromkeys(found) if each.code not in ASIDE]
-
-
-def _stall_profiles(backtraces: Sequence[Backtrace], loaded: Loaded) -> Iterator[ProfileRecord]:
-    """One for each node, over all of its logs."""
-    table = loaded.table
-    by_node = defaultdict(list)
-    for each in backtraces:
-        if each.event == TraceEvent.STALL.value:
-            by_node[each.node].append(each)
-    for node, stalls in by_node.items():
-        stacks = [tuple(table.stacks[each.stack][each.handler_frames :]) for each in stalls]
-        values = {
-            _REPORTS: [each.count for each in stalls],
-            _STALLED: [min(each.milliseconds * 10**6, 1 << 48) for each in stalls],
-        }
-        capture = Capture(list(map(table.stacks.add, stacks)), [0] * len(stalls), {**values})
-        capture = replace(capture, format="seastar-stalls", default_type=_STALLED)
-        record = _record(stalls[-1].path, node, STALL, capture)
-        weights = [
-            (s.milliseconds, table.locations[i]) for s, its in zip(stalls, stacks) for i in its
-        ]
-        total = sum(weight for weight, _ in weights)
-        record.named_share = sum(w for w, each in weights if each.lines) / total if total else 1.0
-        record.problems = list(
-            {reason.code: reason for s in stalls for reason in s.problems}.values()
-        )
-        record.doubts = list({doubt.code: doubt for s in stalls for doubt in s.doubts}.values())
-        yield record
-
-
-def _goroutine_profile(log: Log, goroutines: Goroutines, loaded: Loaded) -> ProfileRecord:
-    """Of the log's last dump."""
-    try:
-        reading = formats.read(formats.Content(goroutines.as_text()))
-    except _FAULTS as error:
-        problems = [as_problem(error).about(log.node, "goroutine", log.path)]
-        return ProfileRecord(
-            log.path, log.node, "goroutine", Status.SKIPPED, problems, is_from_log=True
-        )
-    capture, _ = TableReader(loaded.table, str).add(reading.profile, [])
-    seconds = goroutines.time.seconds if goroutines.time else 0
-    nanos = int(seconds * 10**9) if 0 < seconds < 1 << 33 else 0
-    # A group of its own, so that it is never compared with other nodes.
-    capture = replace(capture, format=reading.format, time_nanos=nanos, peers=log.path)
-    return _record(log.path, log.node, "goroutine", capture)
-
-
-def _record(path: str, node: str, kind: str, capture: Capture) -> ProfileRecord:
-    """OK whatever is unnamed, as a log never changes the exit code."""
-    capture = replace(capture, node=node, kind=kind, path=path, is_from_log=True)
-    return ProfileRecord(
-        path, node, kind, Status.OK, named_share=1.0, captures=[capture], is_from_log=True
-    )

@@ -171,6 +171,15 @@ def test_a_go_dump_in_a_log_never_displaces_a_profile_or_joins_its_series(tmp_pa
     assert "grew" not in summary
 
 
+def test_a_panic_in_a_file_that_is_named_like_a_profile(tmp_path):
+    require("pprof")
+    file = write(tmp_path / "stacks.txt", LOGS["go"])
+    record = record_of(tmp_path)
+    assert [(each["kind"], each["status"]) for each in record["profiles"]] == [("goroutine", "OK")]
+    assert record["findings"][0]["function"] == "main.(*Pool).reserve"
+    assert "main.stuck" in symbolize(file, "--", "-top").stdout
+
+
 def test_a_log_that_is_cut_gives_what_it_has(tmp_path):
     log = write(tmp_path / "srv.log.gz", SECRET * 99 + LOGS["go"])
     log.write_bytes(log.read_bytes()[:-8])

@@ -245,6 +245,7 @@ def test_stalls_add_up_but_a_stall_that_goes_on_counts_once():
     "text",
     [
         LOGS["go"].replace("panic: out of slots\n\n", "http: panic serving 10.0.0.1:5: no\n"),
+        LOGS["go"].replace("panic({0x4a1e20?, 0x4e2b10?})", "runtime/debug.Stack()"),
         LOGS["abseil"].replace("SIGSEGV", "SIGTERM"),
         LOGS["seastar"].replace("Segmentation fault on shard 2.", "Exceptional future ignored"),
         LOGS["sanitizer"].replace("AddressSanitizer: heap", "LeakSanitizer: detected"),
@@ -252,7 +253,9 @@ def test_stalls_add_up_but_a_stall_that_goes_on_counts_once():
     ],
 )
 def test_what_a_program_survives_is_no_crash(text):
-    assert all(each.event is TraceEvent.OTHER for each in scanned(text).traces)
+    scan = scanned(text)
+    assert scan.traces or scan.goroutines
+    assert all(each.event is TraceEvent.OTHER for each in scan.traces)
 
 
 @pytest.mark.parametrize(
@@ -283,3 +286,16 @@ def test_limits_keep_room_for_crashes_and_count_what_is_left_out(monkeypatch):
 
 def test_an_endless_line_is_cut_and_the_search_goes_on():
     assert only(b"[0x1234] " * 1_000_000 + b"\n" + LOGS["go"].encode()).line == 4
+
+
+def test_a_fatal_entry_with_its_stack_is_a_crash():
+    prefix = "F260301 12:00:05.000001 7 kv/store.go:46 \u22ee [n1] 23 "
+    stack = LOGS["go"].partition("\n\n")[2].replace("panic(", "runtime/debug.Stack(")
+    trace = only(f"{prefix} disk stall detected\n{each_line(f'{prefix}!')(stack)}")
+    assert (trace.event, trace.message) == (TraceEvent.CRASH, "disk stall detected")
+
+
+def test_goroutines_past_the_limit_are_still_counted(monkeypatch):
+    monkeypatch.setattr(limits, "LOG_FRAMES", 5)
+    stacks = scanned(LOGS["go"]).goroutines.stacks
+    assert [calls[0][0] for _, calls, _ in stacks] == ["panic", "[too many stacks]"]

@@ -15,7 +15,6 @@ from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 _FRAME = re.compile(rf"{WORD_START}(PC: )?@ +{HEX}(?: +(?:\d+|\(unknown\))(?= +\S))?(?: +(.*))?$")
 _SIGNAL = re.compile(r"\*\*\* (SIG[A-Z]+.*?|Signal \d+) received.*")
 _FAILED_CHECK = re.compile(r"Check failed: .*")
-_FATAL_ENTRY = re.compile(r"\bF\d{4,8} [\d:.]+ +\d+ \S+:\d+\] (.*)")
 _ORDERLY = ("SIGTERM", "SIGINT")  # both libraries print a trace for these too
 
 
@@ -24,8 +23,7 @@ def read(reader: Reader) -> Trace | None:
     if not first or not any(_parse(reader.text(ahead)) for ahead in (1, 2)):
         return None
     signal = reader.heading(_SIGNAL, 3)
-    entries = (_FATAL_ENTRY.search(each.raw[:1000]) for each in reader.cursor.before(6))
-    cause = reader.heading(_FAILED_CHECK, 6) or next((each[1] for each in entries if each), "")
+    cause = reader.heading(_FAILED_CHECK, 6) or reader.fatal_entry(6)
     message = cause or ("" if signal else reader.fatal_line(3))
     pc = first.frame if first.frame.is_exact else None
     if pc:

@@ -19,6 +19,8 @@ HEX = r"0x([0-9a-fA-F]{1,16})"
 WORD_START = r"(?<!\S)"
 BACKTRACE_MARKER = r'acktrace(:|\\?" ?: ?\[)'  # two forms share it, and so one pass
 NEAR = 12  # lines between a heading and its frames
+_HEADING_CHARACTERS = 1000
+_FATAL_ENTRY = re.compile(r"\bF\d{4,8} [\d:.]+ +\d+ \S+:\d+")  # of glog, klog or CockroachDB
 _FOREIGN_LINES = 3  # of other threads, between two frames
 _FATAL = re.compile(
     r"signal|SIG[A-Z]{3}|segmentation|segfault|assert|abort|fatal|crash|terminate called|panic",
@@ -42,7 +44,7 @@ class Reader:
         return line.text if line and len(line.text) <= limits.FRAME_CHARACTERS else ""
 
     def texts_before(self, count: int = NEAR) -> Iterator[str]:
-        return (each.text[: limits.FRAME_CHARACTERS] for each in self.cursor.before(count))
+        return (each.text[:_HEADING_CHARACTERS] for each in self.cursor.before(count))
 
     def heading(self, pattern: re.Pattern[str], count: int = NEAR) -> str:
         """What `pattern` finds in the nearest line before the current one."""
@@ -52,6 +54,16 @@ class Reader:
         """For a form with no heading of its own: the nearest line that sounds like a crash."""
         lines = [each for each in self.texts_before(count) if _FATAL.search(each)]
         return min(lines, key=lambda each: bool(_HANDLERS_PROSE.search(each)), default="")
+
+    def fatal_entry(self, count: int) -> str:
+        """The first line of what was just logged with the severity FATAL."""
+        lines = (
+            e
+            for e in self.cursor.before(count)
+            if _FATAL_ENTRY.search(e.raw, 0, _HEADING_CHARACTERS)
+        )
+        texts = [each.text for each in lines if each.text.strip()]
+        return texts[-1] if texts else ""
 
     def frames(self, parse: Callable[[str], Row | None]) -> list[LoggedFrame]:
         """Takes the frames from the current line on, past a few lines of other threads."""

@@ -29,11 +29,13 @@ _PLACE = re.compile(
 _HEADING = re.compile(rf"{WORD_START}(?:panic: |fatal error: |SIG[A-Z]+: ).*")
 _RECOVERED = re.compile(r"http: panic serving .*")
 _NO_FRAME = re.compile(r"frames elided\.\.\.$|stack unavailable$|non-Go function|\bpc=0x\w+$")
+_PRINTERS = ("runtime/debug.", "runtime/pprof.", "runtime.Stack")
 _FOREIGN_LINES = 4
 _LINES_BEFORE = 64  # a fatal error prints the runtime's own stack first
 
 _Call = tuple[str, str, int]  # function, file and line
 _Stack = tuple[str, tuple[_Call, ...], "_Call | None"]  # with its status and its creator
+_TOO_MANY: _Stack = ("unknown", (("[too many stacks]", "?", 0),), None)
 
 
 @dataclass
@@ -42,6 +44,15 @@ class Goroutines:
 
     stacks: Counter[_Stack] = field(default_factory=Counter)
     time: LogTime | None = None
+    _frame_count: int = 0
+
+    def add(self, stack: _Stack) -> None:
+        """Past the limits a goroutine loses its stack, so that the total stays right."""
+        if stack not in self.stacks:
+            self._frame_count += len(stack[1]) + 1
+            if self._frame_count > limits.LOG_FRAMES:
+                stack = _TOO_MANY
+        self.stacks[stack] += 1
 
     def as_text(self) -> Iterator[bytes]:
         """As Go prints it, for the reader of goroutine profiles."""
@@ -57,16 +68,18 @@ def read(reader: Reader) -> Trace | None:
     if not _HEADER.search(reader.text()):
         return None
     recovered = reader.heading(_RECOVERED, 2)
-    message = recovered or _first_heading(reader)
+    message, fatal = recovered or _first_heading(reader), reader.fatal_entry(4)
     dump, first = Goroutines(), None
     for number, stack in _goroutines(reader):
-        if number and (stack in dump.stacks or len(dump.stacks) < limits.LOG_TRACES):
-            dump.stacks[stack] += 1  # number 0 is a thread's own stack, and no goroutine
+        if number:  # 0 is a thread's own stack, and no goroutine
+            dump.add(stack)
         if first is None and number and stack[1]:
             first = stack[1]
     if first is None:
         return None
-    is_crash = bool(message) and not recovered
+    is_on_request = first[0][0].startswith(_PRINTERS)  # as after a `recover`
+    is_crash = bool(fatal or (message and not recovered and not is_on_request))
+    message = (fatal or message) if is_on_request else (message or fatal)
     is_dump = sum(dump.stacks.values()) > 1
     if is_crash or is_dump:
         reader.goroutines = dump

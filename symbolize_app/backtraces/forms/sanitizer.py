@@ -18,7 +18,8 @@ _MODULE = re.compile(
 )
 _PLACE = re.compile(r" (\S+?):(\d{1,9})(?::\d+)?$")
 _REPORT = re.compile(r"\w+Sanitizer: (?!DEADLY).*?(?= at pc | \(pc | \(pid=|$)|runtime error: .*")
-_PART = re.compile(r"\w[\w ()=-]* (?:here|from|at|by [\w ()]+):$")  # as `freed by thread T0 here:`
+# As `freed by thread T0 here:`
+_PART = re.compile(r"\b\w[\w ()=-]{0,80} (?:here|from|at|by [\w ()]{1,60}):$")
 _NOT_CRASHES = ("LeakSanitizer", "runtime error")  # the program ran on, or to its end
 
 
