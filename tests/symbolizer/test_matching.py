@@ -47,7 +47,13 @@ def test_pack_refuses_a_rebuild(heap, built, tmp_path):
     said, listed = pack(rebuild(tmp_path / "new" / "server"))
     assert "another build than the one that ran" in said and not listed
     said, listed = pack(built)
-    assert "another build" not in said and len(listed) == 1
+    assert "warning" not in said and len(listed) == 1
+
+
+def test_pack_says_when_no_server_could_name_the_dump(heap, tmp_path):
+    result = symbolize("pack", heap.parent, "--app", stand_in_app(tmp_path))
+    assert result.returncode == 0
+    assert "no build ID for server, so no server can name them" in result.stderr
 
 
 def stand_in_app(folder):

@@ -71,6 +71,13 @@ def list_binaries(
             progress.warn(f"--binary {each.path} matches no profile, by build ID or by file name")
         elif not each.build_id:
             progress.warn(f"{each.path} has no GNU build ID, so the run will need --symbols for it")
+    unmatched = check.program_paths() - {e.path for e in listed if e.build_id or e.matched_by_path}
+    if unmatched:
+        names = ", ".join(sorted(map(base_name, unmatched)))
+        progress.warn(
+            f"the profiles have no build ID for {names}, so no server can name them; "
+            "pack again with --binary FILE or --sysroot DIR"
+        )
     return tuple(listed)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.profile.formats import Reading
 from symbolize_app.profile.model import text
-from symbolize_app.symbolizer.module import Module, Query, join_pieces
+from symbolize_app.symbolizer.module import Module, Query, is_allocator, is_system, join_pieces
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Silent
@@ -49,6 +49,11 @@ class NameCheck:
                 self._addresses[module].add(location.address)
                 if location.id in callers:
                     self._call_sites[module].add(location.address)
+
+    def program_paths(self) -> set[str]:
+        """Of the files, other than system libraries, that only a match by name can name."""
+        modules = (each for each in self._addresses if each.path.startswith("/"))
+        return {each.path for each in modules if not (is_system(each) or is_allocator(each))}
 
     def mismatch(self, mapped_path: str, file: Path) -> Problem | None:
         """Why `file` is another build than every process mapped there, if the profiles show it."""

@@ -54,7 +54,7 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
             if not paths.escapes(file.entry.path):
                 mapped = _mapped_files(reading.profile) if reading else []
                 mapped_files.update(dict.fromkeys(mapped))
-                if reading and (facts.binaries or facts.sysroot):
+                if reading:
                     check.add(reading)
                 profiles.append(_listed(file, mapped, facts.wording))
     found_errors = [
