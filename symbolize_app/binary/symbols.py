@@ -14,7 +14,7 @@ from typing import NamedTuple
 from symbolize_app.binary.compression import SectionOverLimit
 from symbolize_app.binary.elf import BadElf, ElfFile, Section
 from symbolize_app.util import limits
-from symbolize_app.util.utf8 import decode, encode
+from symbolize_app.util.utf8 import decode
 
 _SYMBOL = struct.Struct("<I2xHQQ")  # Elf64_Sym: name, section, address, size
 _INFO_AT, _VISIBILITY_AT = 4, 5
@@ -46,13 +46,6 @@ class SymbolTable:
         )
         self._names = names
 
-    @classmethod
-    def of(cls, starts: list[int], sizes: list[int], names: list[str]) -> SymbolTable:
-        """From columns, in the order that iteration gives."""
-        encoded = list(map(encode, names))
-        offsets = accumulate((len(each) + 1 for each in encoded), initial=0)
-        return cls(list(zip(starts, sizes, offsets)), b"\0".join([*encoded, b""]))
-
     def __len__(self) -> int:
         return len(self._starts)
 
@@ -81,6 +74,19 @@ class SymbolTable:
     def _name(self, index: int) -> str:
         start = self._name_offsets[index]
         return decode(self._names[start : self._names.find(b"\0", start)])
+
+
+class SortedSymbols(SymbolTable):
+    """From columns in the order that iterating over a table gives."""
+
+    def __init__(self, starts: list[int], sizes: list[int], names: list[str]) -> None:
+        super().__init__([], b"")
+        if not len(starts) == len(sizes) == len(names):
+            raise ValueError("the columns differ in length")
+        self._starts, self._sizes, self._decoded = array("Q", starts), array("Q", sizes), names
+
+    def _name(self, index: int) -> str:
+        return self._decoded[index]
 
 
 def read_symbols(elf: ElfFile) -> SymbolTable:

@@ -19,6 +19,7 @@ MAGIC = b"SYMINDEX"
 FORMAT_VERSION = 1
 TABLES = ("ranges", "symbols", "stubs", "names", "files", "calls")
 SCOPE_MASK = 0xFFFF  # a range's scope is a difference, modulo 2^16
+GROUP_ROWS = 32  # the first range of each group is also stored in full, to spare adding up
 DEEPEST_CHAIN = 2000
 
 # The readers check few bounds, so a contradiction shows as one of Python's own errors.

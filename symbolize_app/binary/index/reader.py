@@ -13,6 +13,7 @@ from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.binary.index.format import (
     DAMAGE,
     DEEPEST_CHAIN,
+    GROUP_ROWS,
     SCOPE_MASK,
     Block,
     check_size,
@@ -20,7 +21,7 @@ from symbolize_app.binary.index.format import (
     unpack_columns,
 )
 from symbolize_app.binary.index.problems import BadIndex, IndexProblem
-from symbolize_app.binary.symbols import SymbolTable
+from symbolize_app.binary.symbols import SortedSymbols, SymbolTable
 from symbolize_app.util import limits
 from symbolize_app.util.tuples import from_columns, regroup
 from symbolize_app.util.utf8 import decode
@@ -82,7 +83,7 @@ class Index:
                 starts += list(accumulate(steps, initial=block.first))[1:]
                 sizes += more_sizes
                 numbers += more_numbers
-            return SymbolTable.of(starts, sizes, self._linkage_names(numbers))
+            return SortedSymbols(starts, sizes, self._linkage_names(numbers))
 
     def _linkage_names(self, numbers: Sequence[int]) -> list[str]:
         names = self._search("names", sorted(set(numbers)), _names_in)
@@ -115,18 +116,18 @@ class Index:
 
 
 def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, _NumberedChain]:
-    columns = unpack_columns(block.inflate(), 8)
+    *columns, group_offsets, group_scopes = unpack_columns(block.inflate(), 10)
     steps, scope_steps, files, lines, names, callers, call_files, call_lines = columns
-    offsets = list(accumulate(steps))
     found = {}
-    rows_summed = scope_sum = 0
     for address in addresses:
-        row = bisect_right(offsets, address - block.first) - 1
-        if row < 0:
+        offset = address - block.first
+        group = bisect_right(group_offsets, offset) - 1
+        if group < 0:
             raise ValueError("a block does not start at its address")
-        scope_sum += sum(scope_steps[rows_summed : row + 1])
-        rows_summed = row + 1
-        if scope := scope_sum & SCOPE_MASK:
+        first = group * GROUP_ROWS
+        distances = list(accumulate(steps[first + 1 : first + GROUP_ROWS]))
+        row = first + bisect_right(distances, offset - group_offsets[group])
+        if scope := sum(scope_steps[first + 1 : row + 1], group_scopes[group]) & SCOPE_MASK:
             chain_names, chain_files, chain_lines = [names[scope]], [files[row]], [lines[row]]
             while distance := callers[scope]:
                 if distance >= scope or len(chain_names) == DEEPEST_CHAIN:

@@ -8,7 +8,13 @@ from operator import sub
 from typing import NamedTuple
 
 from symbolize_app.binary.index import format as index_format
-from symbolize_app.binary.index.format import SCOPE_MASK, Block, IndexFacts, pack_columns
+from symbolize_app.binary.index.format import (
+    GROUP_ROWS,
+    SCOPE_MASK,
+    Block,
+    IndexFacts,
+    pack_columns,
+)
 from symbolize_app.binary.index.ranges import Numbering, RangeTable
 from symbolize_app.binary.symbols import Symbol
 from symbolize_app.util.limits import MIB
@@ -82,6 +88,8 @@ class _RangeBlock:
             [caller and scope - caller for scope, caller in enumerate(callers)],
             call_files,
             call_lines,
+            [each - self.starts[0] for each in self.starts[::GROUP_ROWS]],
+            scopes[::GROUP_ROWS],
         )
 
 

@@ -60,10 +60,8 @@ def test_damage_behind_a_sound_checksum_raises_nothing_else(seed, changes):
 
 def ranges(callers):
     """One range, of the last scope."""
-    zeros = [0] * len(callers)
-    return [
-        Block.of(0, pack_columns([0], [len(callers) - 1], [0], [1], zeros, callers, zeros, zeros))
-    ]
+    zeros, last = [0] * len(callers), [len(callers) - 1]
+    return [Block.of(0, pack_columns([0], last, [0], [1], zeros, callers, zeros, zeros, [0], last))]
 
 
 def code_of(tables, read):
