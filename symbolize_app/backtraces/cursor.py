@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from symbolize_app.util import limits
 
 _LINES_BEHIND = 64
 _BYTES_BEHIND = 1 << 15
+_UP_TO_RARE_LETTER = re.compile(r"(?:\\\W|[\w :@#])*?(0x|ck)")
 _NO_BREAK_SPACE = "\xa0".encode()
 
 
@@ -23,18 +24,19 @@ class _Skipped(NamedTuple):
 
 
 def compile_markers(markers: Iterable[str]) -> list[re.Pattern[bytes]]:
-    """Patterns that each start with a literal, which is what `re` searches for quickly.
+    """Each pattern costs a pass over the log, which is quick if it starts with a rare letter.
 
-    Each costs a pass over the log, so the markers that have `0x` after a literal share one.
+    So the markers with `0x` in their first literal share one that starts at the `x`, and those
+    with `ck` one that starts at the `k`.
     """
-    patterns, around = [], []
+    patterns, by_pair = [], defaultdict(list)
     for marker in dict.fromkeys(markers):
-        before, found, after = marker.partition("0x")
-        if found:
-            around.append(f"(?<={before}0x){after}")
+        if rare := _UP_TO_RARE_LETTER.match(marker):
+            by_pair[rare[1]].append(f"(?<={rare[0]}){marker[rare.end() :]}")
         else:
             patterns.append(marker)
-    return [re.compile(each.encode()) for each in (f"x(?<=0x)(?:{'|'.join(around)})", *patterns)]
+    patterns += (f"{pair[1]}(?<={pair})(?:{'|'.join(its)})" for pair, its in by_pair.items())
+    return [re.compile(each.encode()) for each in patterns]
 
 
 class LogCursor:

@@ -10,7 +10,7 @@ from itertools import chain
 
 from symbolize_app.backtraces.cursor import LogCursor, compile_markers
 from symbolize_app.backtraces.forms import FORMS
-from symbolize_app.backtraces.forms.form import NEAR, Reader
+from symbolize_app.backtraces.forms.form import Reader
 from symbolize_app.backtraces.forms.go import Goroutines
 from symbolize_app.backtraces.lines import LogLine
 from symbolize_app.backtraces.signals import with_signal_frame
@@ -21,6 +21,7 @@ from symbolize_app.util import limits
 MARKERS = tuple(dict.fromkeys(marker for form in FORMS for marker in form.markers))
 _COMPILED = compile_markers(MARKERS)
 _BY_MARKER = [(re.compile("|".join(form.markers)), form) for form in FORMS]
+_TIME_LINES = 40
 _ECHO_LINES = 100
 _SAME_STALL_SECONDS = 0.005
 
@@ -51,7 +52,7 @@ class LogScan:
             earlier = cursor.remember()
             trace = next(filter(None, (form.read(reader) for form in forms)), None)
             if trace:
-                trace.line, trace.time = line.number, self._time(line, earlier(NEAR))
+                trace.line, trace.time = line.number, self._time(line, earlier(_TIME_LINES))
                 if reader.goroutines and reader.goroutines is not self.goroutines:
                     self.goroutines, reader.goroutines.time = reader.goroutines, trace.time
                 self._add(trace)

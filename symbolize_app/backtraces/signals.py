@@ -25,7 +25,8 @@ def with_signal_frame(trace: Trace) -> Trace:
         return trace
     has_pc = bool(frames) and frames[0].is_exact
     for depth in range(has_pc, min(len(frames) - 1, _DEEPEST)):
-        if _is_trampoline(frames[depth], frames[depth - 1] if depth > has_pc else None):
+        inner = frames[depth - 1] if depth > has_pc else None
+        if _is_trampoline(frames[depth], inner, frames[depth + 1 :]):
             if has_pc:  # the interrupted frame came first, and the unwinder passed over it
                 return replace(trace, frames=[frames[0], *frames[depth + 1 :]])
             # An unwinder that follows frame pointers, as Envoy's does, goes on with a caller.
@@ -36,10 +37,13 @@ def with_signal_frame(trace: Trace) -> Trace:
     return trace
 
 
-def _is_trampoline(frame: LoggedFrame, inner: LoggedFrame | None) -> bool:
+def _is_trampoline(frame: LoggedFrame, inner: LoggedFrame | None, outer: list[LoggedFrame]) -> bool:
     if frame.name in _NAMES or "vdso" in frame.path:
         return True
     if not _may_be_libc(frame) or frame.name not in _NEIGHBOURS or frame.address % _ALIGNMENT:
+        return False
+    # The frame that calls `main` or a thread's function may be aligned too, as on Ubuntu 22.04.
+    if len(outer) <= 2 and all(map(_may_be_libc, outer[:-1])):
         return False
     # A handler is not libc's own code. Where the log names no files, one may be in a library.
     return not (inner and _may_be_libc(inner) and (inner.path or inner.is_elsewhere))

@@ -233,6 +233,25 @@ def test_seastars_addresses_of_a_library_without_its_path_are_not_the_programs()
     assert (looked_up(trace)[2], trace.handler_frames) == (0x1ED09B8, 2)
 
 
+def test_the_frame_that_calls_main_is_no_trampoline():
+    listed = "0x4a21e 0x51b07 /lib/libc.so.6+0x29d8f /lib/libc.so.6+0x29e3f 0x40100"
+    trace = only(f"Aborting on shard 0. Backtrace: {listed}\n")
+    assert (trace.handler_frames, any(each.is_exact for each in trace.frames)) == (0, False)
+
+
+def test_redpandas_assertion():
+    entry = "ERROR 2026-03-01 12:00:05,380 [shard 1] assert -"
+    text = f"{entry} Assert failure: (a.cc:8) 'up'\n{entry} Backtrace below:\n"
+    trace = only(f"{text}0x4a21e 0x51b07 0x52c18\n")
+    assert (trace.event, trace.message) == (TraceEvent.CRASH, "Assert failure: (a.cc:8) 'up'")
+    assert looked_up(trace) == [0x4A21E, 0x51B07, 0x52C18]
+
+
+def test_mariadbs_frames_with_their_lines():
+    trace = only("sql/handler.cc:168(ha_write)[0x55aa1004a21f]\nsql/a.cc:9(main)[0x55aa1004b000]\n")
+    assert [(e.name, e.line) for e in trace.frames] == [("ha_write", 168), ("main", 9)]
+
+
 def test_stalls_add_up_but_a_stall_that_goes_on_counts_once():
     def stall(second, milliseconds):
         return f"2026-03-01T12:00:{second}Z {STALL.replace('70 ms', f'{milliseconds} ms')}"

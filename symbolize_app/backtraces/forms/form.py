@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 HEX = r"0x([0-9a-fA-F]{1,16})"
 WORD_START = r"(?<!\S)"
-BACKTRACE_MARKER = r'acktrace(:|\\?" ?: ?\[)'  # two forms share it, and so one pass
+BACKTRACE_MARKER = r'acktrace(:| below:|\\?" ?: ?\[)'
 NEAR = 12  # lines between a heading and its frames
 _HEADING_CHARACTERS = 1000
 _FATAL_ENTRY = re.compile(r"\bF\d{4,8} [\d:.]+ +\d+ \S+:\d+")  # of glog, klog or CockroachDB
@@ -95,7 +95,7 @@ class Row(NamedTuple):
 
 class Form(NamedTuple):
     name: str
-    # One of these patterns is in the line where `read` can start. Each starts with a literal, and
-    # has nothing but that literal before any `0x`. They are also valid for `grep -E`.
+    # One of these patterns is in the line where `read` can start. Each starts with a literal,
+    # has no `|` outside parentheses, and is also valid for `grep -E`.
     markers: tuple[str, ...]
     read: Callable[[Reader], Trace | None]  # moves the cursor only past lines that are its own

@@ -19,6 +19,7 @@ _FRAME = re.compile(
         \[{HEX}\] "?,? $""",
     re.VERBOSE,
 )
+_PLACE = re.compile(r"(.+):(\d{1,9})")  # MariaDB's, in place of the binary, where it found the line
 _MYSQL = re.compile(r"\bmysqld got (?:signal|exception) \w+|Assertion failure.*")
 _MYSQL_PROSE_LINES = 40
 
@@ -31,7 +32,11 @@ def read(reader: Reader) -> Trace | None:
     rows = [parse(reader.text(distance)) for distance in range(3)]
     found = [row.frame for row in rows if row]
     is_static = len(found) == len(rows) and reader.text().strip().startswith("[0x")
-    if not rows[0] or len(found) < 2 or not (is_static or any(each.path for each in found)):
+    if (
+        not rows[0]
+        or len(found) < 2
+        or not (is_static or any(each.path or each.file for each in found))
+    ):
         return None
     message = reader.heading(_MYSQL, _MYSQL_PROSE_LINES) or reader.fatal_line()
     return Trace(FORM.name, TraceEvent.CRASH, reader.frames(parse), message)
@@ -44,6 +49,8 @@ def parse(text: str) -> Row | None:
     path, name, sign, digits, address = match.groups("")
     if not path and text[: match.start()].rstrip()[-1:] not in ("", ":"):
         return None
+    if place := _PLACE.fullmatch(path):
+        return Row(LoggedFrame(name=name, file=place[1], line=int(place[2])))
     frame = LoggedFrame(int(address, 16), path=path)
     offset = int(digits, 16) if sign == "+" else None
     if name:
