@@ -86,9 +86,7 @@ def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[PprofF
     if is_each_named or len(usable) == 1:
         writer = Writer(dump.table)
         return [
-            named_file(each, writer)
-            if each.message
-            else rebuilt_profile(dump.table, each.captures, writer)
+            named_file(each, writer) if each.message else rebuilt_profile(dump.table, each, writer)
             for each in usable
         ]
     first, *others = kinds(dump)
