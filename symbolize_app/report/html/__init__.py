@@ -23,7 +23,7 @@ from symbolize_app.report.html import tables
 from symbolize_app.report.html.findings import finding_list, no_findings
 from symbolize_app.report.html.graph_data import Side, graph_data
 from symbolize_app.report.html.markup import join
-from symbolize_app.report.html.nodes import node_list, notice
+from symbolize_app.report.html.nodes import log_notice, node_list, notice
 from symbolize_app.report.html.page import KindSection, Page
 from symbolize_app.report.html.snapshots import thinned
 from symbolize_app.report.overview import overview
@@ -50,14 +50,16 @@ def render(
     findings = findings_of(run, views) if findings is None else findings
     own_code = OwnCode(run.table, run.own)
     sides = {each.whole.kind: _side(each, findings) for each in views if each.whole.nodes}
+    kinds = views if run.profiles or run.problems else ()  # a dump may have only logs
     page = Page(
         run.title,
         overview(run),
-        [_section(each, sides.get(each.whole.kind), own_code, checkout) for each in views],
+        [_section(each, sides.get(each.whole.kind), own_code, checkout) for each in kinds],
         tables.binaries(Builds(run.binaries, [each.whole for each in views]).binaries()),
         finding_list(findings, sides, checkout) if findings else no_findings(run, views),
         tables.profiles(run.profiles),
         _HIDDEN,
+        log_notice(run.logs.problems),
     )
     return page.to_bytes() + _PROFILE_COUNT % len(run.profiles)
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.profile.table import SampleType
 from symbolize_app.report.html.markup import Markup, tag
 from symbolize_app.report.html.widgets import card, entry, table, weight_cell
 from symbolize_app.report.overview import coverage, node_title
 from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.units import plural
 
 
@@ -30,6 +33,17 @@ def notice(cluster: Cluster, side: str = "") -> Markup:
         tag("li", e.node and tag("b", e.node, ": "), describe(e)) for e in cluster.absent + warnings
     ]
     return tag("details.notice", summary, tag("ul", *lines))
+
+
+def log_notice(problems: Sequence[Problem]) -> Markup:
+    """What kept the logs from being searched in full. Empty where nothing did."""
+    if not problems:
+        return Markup()
+    warnings = plural(len(problems), "warning")
+    summary = tag(
+        "summary", tag("strong", "A crash could be missing."), f" The logs have {warnings}."
+    )
+    return tag("details.notice", summary, tag("ul", *(tag("li", describe(e)) for e in problems)))
 
 
 def node_list(cluster: Cluster, sample_type: SampleType | None, title: str = "Nodes") -> Markup:

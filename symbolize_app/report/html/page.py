@@ -13,7 +13,8 @@ from symbolize_app.report.overview import kind_title
 from symbolize_app.util.resources import template
 
 _NO_SCRIPT = "The flame graph needs JavaScript. The rest of this page does not."
-_NO_PROFILE = "No profile could be named, so there is no flame graph. The tables say why."
+_NO_PROFILE = "The dump has no profile, so there is no flame graph."
+_NONE_NAMED = "No profile could be named, so there is no flame graph. The tables say why."
 
 
 class KindSection(NamedTuple):
@@ -33,6 +34,7 @@ class Page(NamedTuple):
     findings: Markup = Markup()
     profiles: Markup = Markup()
     footnote: str = ""
+    notice: Markup = Markup()  # of no one kind
 
     def to_bytes(self) -> bytes:
         drawn = [section for section in self.sections if section.data]
@@ -42,9 +44,9 @@ class Page(NamedTuple):
             "summary": join([self.summary]),
             "tabs": join(map(_tab, drawn)),
             "findings": self.findings,
-            "notices": join(map(_notice, self.sections)),
+            "notices": join([self.notice, *map(_notice, self.sections)]),
             "tables": join(each.tables for each in self.sections),
-            "no_graph": _NO_SCRIPT if drawn else _NO_PROFILE,
+            "no_graph": _NO_SCRIPT if drawn else _NONE_NAMED if self.profiles else _NO_PROFILE,
             "explorer": template("report/explorer.html") if drawn else "",
             "binaries": self.binaries,
             "profiles": self.profiles,

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from array import array
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import compress
+from itertools import compress, groupby
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Function, Line
 from symbolize_app.profile.table import NO_STACK, Capture, Location, Table
-from symbolize_app.report.html.columns import Columns, numbered
+from symbolize_app.report.html.columns import Columns
 
 # For one kind. At worst a location takes two bytes of the file.
 MAX_LOCATIONS = 4_000_000
@@ -45,16 +46,17 @@ def stack_columns(table: Table, captures: Sequence[Capture]) -> StackColumns:
     is_light = _too_light(table, captures, stacks)
 
     cut_path = cache(lambda leaf: array(typecode, [*table.stacks[cut], leaf]).tobytes())
-    own_paths = [
+    paths = [
         cut_path(locations[0]) if is_light[stack] else locations[::-1].tobytes()
         for stack in stacks
         for locations in [table.stacks[stack] or table.stacks[empty]]
     ]
-    paths = numbered(sorted(own_paths))
+    ordered = [path for path, _ in groupby(sorted(paths))]
     index_of = array("I", [0]) * len(table.stacks)
-    for stack, path in zip(stacks, own_paths):
-        index_of[stack] = paths[path]
-    columns = _path_columns(paths, typecode)
+    for stack, path in zip(stacks, paths):
+        index_of[stack] = bisect_left(ordered, path)
+    del paths
+    columns = _path_columns(ordered, typecode)
     columns["sampleStack"] = sample_stacks = array("I")
     for capture in captures:
         sample_stacks.extend(map(index_of.__getitem__, capture.stacks))
@@ -90,7 +92,7 @@ def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int])
 
 def _path_columns(ordered: Iterable[bytes], typecode: str) -> Columns:
     """Each stack is a prefix of the one before it, and a tail of its own."""
-    sizes, prefixes, tails = [], [], array(typecode)
+    sizes, prefixes, tails = array("I"), array("I"), array(typecode)
     width, previous = tails.itemsize, b""
     for path in ordered:
         common = min(len(previous), len(path))

@@ -80,7 +80,9 @@ def _binary(binary: BinaryRecord) -> Markup:
 
 
 def profiles(records: Sequence[ProfileRecord]) -> Markup:
-    """Every file of the run; unfolded where one has failed."""
+    """Every file of the run; unfolded where one has failed. Empty where there is none."""
+    if not records:
+        return Markup()
     rows = [
         tag(
             "tr",

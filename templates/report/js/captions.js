@@ -32,5 +32,6 @@ function foldCaptions({ data, tree }, node) {
   if (functions.size === 1) return parsedName(data, [...functions][0]).forms.slice(-2);
   const ranked = [...byPackage.keys()].sort((a, b) => byPackage.get(b) - byPackage.get(a));
   const names = ranked.slice(0, MOST_PACKAGES).join(", ") + (ranked[MOST_PACKAGES] ? ", …" : "");
-  return [`${names} · library code, ${longest} deep`, names, ranked[0]];
+  const depth = longest > 1 ? `, ${longest} deep` : "";
+  return [`${names} · library code${depth}`, names, ranked[0]];
 }

@@ -3,7 +3,7 @@
 import { historyChart } from "./chart.js";
 import { showSubject } from "./controls.js";
 import { bar, button, byId, cutAtStart, element, refill } from "./dom.js";
-import { changeFigure, figure, percent } from "./format.js";
+import { changeFigure, figure, nodeTitle, percent } from "./format.js";
 import { commonLength, PEERS } from "./sides.js";
 import { changeView } from "./view.js";
 import { sideTotal } from "./weights.js";
@@ -72,12 +72,12 @@ function notes({ status, named, problem }, { choices }) {
 }
 
 function absentRow(data, { name, isBase, reason }) {
-  const title = data.isDiff ? `${isBase ? "Base" : "New"}: ${name}` : name;
-  const badge = element("span", { className: "status missing" }, "MISSING");
+  const status = data.isDiff ? `NOT IN ${isBase ? "BASE" : "NEW"}` : "MISSING";
+  const badge = element("span", { className: "status missing" }, status);
   return element(
     "li",
     { className: "absent" },
-    element("div", { className: "node-line" }, cutAtStart(title), badge),
+    element("div", { className: "node-line" }, cutAtStart(nodeTitle(name)), badge),
     element("small", { className: "clamped", title: reason }, reason),
   );
 }

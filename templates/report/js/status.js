@@ -52,12 +52,14 @@ function chips({ data, view, chosen }) {
   ].filter(Boolean);
 }
 
-function matched({ view, now, matches, type }) {
+function matched({ view, now, matches, type, tree, zoomed }) {
   if (view.regex && !compile(view.search)) return "Not a regular expression";
   const weight = now.measure((part) => part.sumOf(matches.stacks));
   const mayBeRegex =
     !view.regex && !matches.frames.includes(1) && /[|^$\\]|\.[*+]/.test(view.search);
-  const hint = mayBeRegex ? "; press .* for a regular expression" : "";
+  const isOutside = weight && tree.heaviestStack(zoomed, matches.stacks) < 0;
+  const where = isOutside ? ", all outside the zoom" : "";
+  const hint = mayBeRegex ? "; press .* for a regular expression" : where;
   return `Matched ${percent(weight, now.magnitude)} (${amount(weight, type.unit)})${hint}`;
 }
 

@@ -150,7 +150,9 @@ function tableColumns({ data, frames, now, before, type }, places) {
 /** What the short name leaves out. Where that is only a function's modules, its file says more. */
 function detailOf(data, places, place) {
   const [name, short] = [places.names[place], shortName(data, places, place)];
-  const file = places.by === "function" && data.files[data.frameFile[places.frames[place]]];
+  const index = data.frameFile[places.frames[place]];
+  const isElsewhere = (file, frame) => file !== index && places.ofFrame[frame] === place;
+  const file = places.by === "function" && !data.frameFile.some(isElsewhere) && data.files[index];
   return file && name.endsWith(short) ? shortSource(file) : name !== short && name;
 }
 

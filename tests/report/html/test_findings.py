@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support import crashing
+from tests.support.clusters import files
 from tests.support.services import DUMPS, INCIDENTS
 
 WITH_A_PLACE = [each for each in INCIDENTS if each.incident.places]
@@ -81,3 +83,20 @@ def test_a_missing_node_has_no_view_and_a_healthy_dump_opens_on_all_nodes(
     report = open_report(service_report("go-healthy-quiet-1")[1])
     assert report.page.is_visible(".no-findings")
     assert report.page.input_value("#show") == ""
+
+
+def test_a_crash_shows_its_stack_where_there_is_no_profile(tmp_path, run_offline, open_report):
+    crashed = crashing.build(tmp_path)
+
+    def report_with(logs):
+        dump = files(tmp_path / "debug", logs)
+        run_offline(dump, "--symbols", crashed.unstripped, "--out", tmp_path / str(len(logs)))
+        return open_report(next((tmp_path / str(len(logs))).rglob("*.html")), drawn=False)
+
+    logs = {"nodes/1/logs/stderr.log": crashed.log}
+    report = report_with(logs)
+    assert f"srv.c:{crashing.FAULT_LINE}" in report.text(".evidence pre")
+    assert report.text("#no-graph").startswith("The dump has no profile")
+    report = report_with({**logs, "nodes/2/logs/stderr.log.gz": b"\x1f\x8b\x08bad"})
+    report.page.click("text=A crash could be missing")
+    assert "nodes/2/logs/stderr.log.gz was not searched" in report.text(".notice[open]")

@@ -57,6 +57,8 @@ def test_a_search_finds_a_frame_in_a_fold(service, open_report):
     assert report.text("#matched") == "Matched 30.0% (30)"
     assert report.hover(0.7, 3, folds=1)[0] == "serde::read"
     assert "All frames" in report.text("#no-places")
+    report.zoom(0.1, 4, folds=2)
+    assert report.text("#matched").endswith("all outside the zoom")
 
 
 @pytest.mark.parametrize(
