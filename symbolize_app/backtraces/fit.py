@@ -35,10 +35,11 @@ _NEARBY_SHIFTS = [shift for shift in range(-_NEARBY_BYTES, _NEARBY_BYTES + 1, 16
 _MOST_NEARBY_FITS = 2
 _EDIT_SHIFTS = [shift for shift in _NEARBY_SHIFTS if abs(shift) <= 96]
 _ANCHORS = 3  # as the last frames may be no return addresses
-# Where in the bytes before a return address a call's first byte can be, and what it is.
+# How far before a return address a call can start, and the two bytes that it starts with.
+_INDIRECT = rb"\xff[\x10-\x17\x50-\x57\x90-\x97\xd0-\xd7]"
 _OPCODES = {
-    "x86_64": [(5, rb"\xe8"), *((size, rb"\xff") for size in (2, 3, 4, 6, 7))],
-    "aarch64": [(1, rb"[\x94-\x97\xd6\xd7]")],
+    "x86_64": [(5, rb"\xe8."), *((size, _INDIRECT) for size in (2, 3, 4, 6, 7))],
+    "aarch64": [(2, rb".[\x94-\x97\xd6\xd7]")],  # little-endian, so here they end it
 }
 
 
@@ -148,13 +149,17 @@ class Fitter:
         return best
 
     def _bases_for(self, address: int) -> Iterator[int]:
-        """Those that may put this return address after a call: one byte of each page tells."""
+        """Those that may put this return address after a call: two bytes of each page tell."""
         for segment, data in self._code.whole():
             for distance, opcode in _OPCODES[self._code.layout.machine]:
                 first = (address - distance - segment.elf_address) % PAGE
-                for match in re.finditer(opcode, bytes(data[first::PAGE])):
-                    elf_address = segment.elf_address + first + match.start() * PAGE + distance
-                    if self._links.call_at(elf_address):
+                seconds = bytes(data[first + 1 :: PAGE])
+                pairs = bytearray(2 * len(seconds))
+                pairs[::2], pairs[1::2] = bytes(data[first::PAGE])[: len(seconds)], seconds
+                for match in re.finditer(rb"(?s)(?=%s)" % opcode, pairs):
+                    page, is_across_pairs = divmod(match.start(), 2)
+                    elf_address = segment.elf_address + first + page * PAGE + distance
+                    if not is_across_pairs and self._links.call_at(elf_address):
                         yield address - elf_address
 
     def _place(self, group: FrameGroup, base: int, stop_early: bool = False) -> _Placed:

@@ -11,7 +11,6 @@ examples:
 from __future__ import annotations
 
 import argparse
-import sys
 
 from symbolize_app.analysis.crashes import distinct_traces
 from symbolize_app.analysis.own_code import OwnCode
@@ -23,7 +22,7 @@ from symbolize_app.report.json.backtraces import backtraces_json
 from symbolize_app.report.text.backtraces import backtraces_text
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util.errors import UsageError
-from symbolize_app.util.streams import is_piped
+from symbolize_app.util.streams import has_piped_input
 from symbolize_app.util.units import plural
 
 _MOST_OF_OTHERS = 10
@@ -41,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     progress = options.progress_for(args)
-    targets = options.targets(args.paths or (["-"] if is_piped(sys.stdin) else []))
+    targets = options.targets(args.paths or (["-"] if has_piped_input() else []))
     with (
         discover(targets, progress.warn) as inputs,
         Symbolizer(options.options_from(args), progress) as symbolizer,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 import stat
+import sys
 from collections.abc import Iterable
-from typing import IO
+from typing import cast
 
 
 class ChunkReader:
@@ -50,10 +52,11 @@ class ChunkReader:
         self.position -= len(data)
 
 
-def is_piped(stream: IO[str]) -> bool:
-    """Whether it is a pipe or a file, as against a terminal or /dev/null."""
+def has_piped_input() -> bool:
+    """Whether stdin is a pipe or a file that is not empty. Waits for a pipe's first byte."""
     try:
-        mode = os.fstat(stream.fileno()).st_mode
+        mode = os.fstat(sys.stdin.fileno()).st_mode
+        is_redirected = stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
+        return is_redirected and bool(cast("io.BufferedReader", sys.stdin.buffer).peek(1))
     except (OSError, ValueError):
         return False
-    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)

@@ -188,9 +188,11 @@ def test_a_log_that_is_cut_gives_what_it_has(tmp_path):
     assert "not searched to its end" in result.stderr and result.returncode == 1
 
 
-def piped(text, *arguments):
+def piped(text, *arguments, cwd=None):
     command = [*PROGRAM, *map(str, arguments)]
-    return subprocess.run(command, input=text, capture_output=True, text=True, env=environment())
+    return subprocess.run(
+        command, input=text, capture_output=True, text=True, env=environment(), cwd=cwd
+    )
 
 
 @pytest.mark.parametrize("path", [[], ["-"]])
@@ -199,6 +201,11 @@ def test_stdin(crashed, path):
     assert re.search(rf"> #2 store at \S+:{FAULT_LINE} \(inlined\)\n +insert at", result.stdout)
     assert "main.current" in piped(GOROUTINES, "backtraces", *path).stdout
     assert "no backtrace found in 1 log" in piped(SECRET, "backtraces", *path).stderr
+
+
+def test_an_empty_stdin_means_this_dump(tmp_path):
+    write(tmp_path / "srv.log", LOGS["go"])
+    assert "out of slots" in piped("", "backtraces", cwd=tmp_path).stdout
 
 
 def test_addr(tmp_path, crashed):

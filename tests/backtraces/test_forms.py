@@ -177,6 +177,15 @@ def test_lines_that_only_look_alike_are_no_backtrace(text):
     assert scanned(text).traces == []
 
 
+@pytest.mark.parametrize(
+    ("form", "after"),
+    [("go", "dialing db(primary)\naddress db.internal:5432\n"), ("rust", "worker 12: alice\n")],
+)
+def test_the_lines_after_a_trace_are_no_frames(form, after):
+    text = LOGS[form].partition("\ngoroutine 7")[0]
+    assert only(text + after).frames == only(text).frames
+
+
 def test_a_crash_loop_is_one_trace_whatever_its_load_address():
     again = LOGS["rust"].replace("0x55aa10c", "0x5603e7c")
     trace = only(f"{LOGS['rust']}{NOISE}2026-03-02T08:00:00+02:00 starting\n{again}")

@@ -19,6 +19,10 @@ def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
     for trace in distinct_traces(run, own, TraceEvent.CRASH):
         places = tuple(map(_place, trace.frames))
         first = max(trace.cause, (trace.own or 0) - _SHOWN_ABOVE)
+        last = max((at for at, each in enumerate(trace.frames) if each.is_own), default=0)
+        end = (
+            last + 1 if last >= trace.cause and trace.own is not None else None
+        )  # the rest is runtime
         yield Finding(
             FindingType.CRASH,
             None,
@@ -26,7 +30,7 @@ def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
             Priority.CRASH,
             place=trace.place,
             stack=places[trace.cause :],
-            short_stack=places[first:][:_SHOWN],
+            short_stack=places[first:end][:_SHOWN],
             caveats=tuple(trace.notes),
         )
 

@@ -60,7 +60,10 @@ def _frames(reader: Reader) -> list[LoggedFrame]:
     while distance <= _FOREIGN_LINES and len(frames) < limits.TRACE_FRAMES:
         text = reader.text(distance)
         if match := _frame(text):
-            if int(match[1]) <= last or (distance and int(match[1]) != last + 1):
+            may_skip = not distance and (
+                match[2] or _is_path(match[3])
+            )  # the short form omits some
+            if int(match[1]) <= last or not (may_skip or int(match[1]) == last + 1):
                 break
             last, name = int(match[1]), _HASH.sub("", match[3]).replace("<unknown>", "")
             if match[2] is None or int(match[2], 16):  # the unwinder's last address is 0

@@ -14,12 +14,14 @@ from symbolize_app.analysis.top import Top
 from symbolize_app.analysis.views import KindView, gaps_of
 from symbolize_app.dump import paths
 from symbolize_app.pipeline.run import Run
+from symbolize_app.profile.kinds import STALL
 from symbolize_app.report.builds import CAME_NAMED, Builds
 from symbolize_app.report.commands import command_for
 from symbolize_app.report.overview import (
     DETAILS,
     coverage,
     kind_title,
+    logs_tally,
     node_title,
     overview,
 )
@@ -99,11 +101,12 @@ class Summary:
             names = ", ".join(map(code, absent[:_ABSENT_NAMED]))
             more = f" and {len(absent) - _ABSENT_NAMED:,} more" if absent[_ABSENT_NAMED:] else ""
             yield f"**{readable}** can be read. Nothing from {names}{more}."
-        else:
+        elif present:
             yield f"{readable} can be read."
+        yield from (f"{each}." for each in logs_tally(self.run.logs))
         for top in self._tops:
             title = kind_title(top.cluster.kind)
-            if len(top.cluster.nodes) < present:
+            if len(top.cluster.nodes) < present and top.cluster.kind != STALL:
                 yield f"**{title}:** only {coverage(top.cluster)}."
         if any(top.cluster.caveats for top in self._tops):
             yield "Some numbers are incomplete: see below."
