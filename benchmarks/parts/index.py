@@ -118,7 +118,10 @@ def _over_a_slow_link(bench: Bench, inputs: Inputs, indexed: Program, table: Tab
         for _ in range(bench.scale.repeats):
             bench.forget()
             runs.append(bench.symbolize(inputs, pods, INDEX, "--server", slow.url, report=True))
+        bench.forget()
+        plain = bench.symbolize(inputs, pods, INDEX, "--server", slow.url)
     ours = median(runs)
+    table.add(name, f"{title}, cold, `--no-report`", *cells(plain))
     table.add(name, f"{title}, cold, with the report", *cells(ours))
     measured = f"Faster than the recipe, {name}: {title}, cold, with an index"
     bench.findings.at_least(measured, 60, by_hand / ours.cost.seconds, TIMES, ours.agreement.right)

@@ -153,6 +153,10 @@ class BuildFiles:
 
         with suppress(SymbolizeError, OSError):
             if debug_file := self.debug_file_at_hand():
+                if debug_file.is_indexed and (
+                    found := self.from_index(lambda index: index.source_md5s())
+                ):
+                    return found
                 with open_elf(debug_file.path) as elf:
                     return source_md5s(elf)
         return {}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from symbolize_app.binary.compression import BadSection, SectionOverLimit
 from symbolize_app.binary.dwarf.batches import Batches
+from symbolize_app.binary.dwarf.checksums import source_md5s
 from symbolize_app.binary.dwarf.lookup import RawFrame, SearchResult
 from symbolize_app.binary.dwarf.names import NAMELESS
 from symbolize_app.binary.dwarf.sections import DwarfSections
@@ -85,7 +86,7 @@ def make_index(elf: ElfFile, path: Path, supplement: Path | None, progress: Prog
         tuple((each.elf_address, each.size) for each in stub_sections(elf)),
     )
     calls = call_bitmaps(elf) if elf.has_code else ()
-    index = write_index(facts, tables, symbols, stubs, display_names, calls)
+    index = write_index(facts, tables, symbols, stubs, display_names, calls, source_md5s(elf))
     check_size(len(index))
     return index
 

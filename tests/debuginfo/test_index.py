@@ -1,5 +1,6 @@
 """An index from each kind of source, through the command line."""
 
+import hashlib
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from threading import Thread
 
 import pytest
 
+from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.index.format import Block
 from symbolize_app.debuginfo.debug_file import Wanted
@@ -20,7 +22,7 @@ from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from tests.support import apps, dwarf, profiles, programs
 from tests.support.cli import record_of, symbolize
 from tests.support.fetching import Recorder, answer, cached, cut, locator, nginx, publish
-from tests.support.fixtures import binary
+from tests.support.fixtures import Binary, binary
 from tests.support.indexes import altered, code_addresses, index_of, indexed, with_index
 from tests.support.servers import debuginfod
 from tests.support.tools import ROOT
@@ -226,6 +228,22 @@ def test_its_symbols_tell_a_rebuild_where_it_is_all_that_is_at_hand(tmp_path):
     with Symbolizer(Options(symbols=(alone,)), Recorder()) as symbolizer:
         found = symbolizer.symbolize(Module("server", ""), [*CPP.call_sites[:5], *between])
     assert "lie outside its functions" in describe(found.frames[0])
+
+
+def test_the_checksums_of_source_files_come_with_it(tmp_path, server):
+    source = b"int main(void) { return 0; }\n"
+    (tmp_path / "main.c").write_bytes(source)
+    programs.tool("clang-19", "-gdwarf-5", "-Wl,--build-id", "-o", "app", "main.c", cwd=tmp_path)
+    with open_elf(tmp_path / "app") as elf:
+        built = Binary(tmp_path / "app", elf.build_id, elf.layout, {})
+    server.offer(built, debuginfo=indexed(built.path, tmp_path / "indexed"))
+    with Symbolizer(Options(servers=(server.url,)), Recorder()) as symbolizer:
+        symbolizer.symbolize(
+            Module("app", built.build_id), programs.functions(built.path)["main"][:1]
+        )
+        found = symbolizer.source_md5s()
+    assert found == {str(tmp_path / "main.c"): {hashlib.md5(source).digest()}}
+    assert not cached("debuginfo-*.elf")
 
 
 def test_a_large_download_without_an_index_tells_what_the_publisher_can_do(

@@ -34,6 +34,7 @@ def run(data: bytes) -> None:
         index = Index(_assembled(data))
         index.calls_among(_ADDRESSES)
         index.stub_targets(_ADDRESSES)
+        index.source_md5s()
         for lines, _ in look_up(index, _ADDRESSES).values():
             assert lines
             assert all(each.function.name and 0 <= each.line < 1 << 32 for each in lines)

@@ -17,7 +17,7 @@ from symbolize_app.util.units import format_size
 
 MAGIC = b"SYMINDEX"
 FORMAT_VERSION = 1
-TABLES = ("ranges", "symbols", "stubs", "names", "files", "calls")
+TABLES = ("ranges", "symbols", "stubs", "names", "files", "calls", "md5s")
 SCOPE_MASK = 0xFFFF  # a range's scope is a difference, modulo 2^16
 GROUP_ROWS = 32  # the first range of each group is also stored in full, to spare adding up
 DEEPEST_CHAIN = 2000
@@ -92,11 +92,11 @@ def unpack(data: bytes) -> tuple[IndexFacts, Tables]:
         raise ValueError("the checksum differs")
     check_size(directory_size, limits.INDEX_BLOCK_BYTES)
     directory = json.loads(bytes(rest[:directory_size]))
-    position = directory_size
+    listed, position = dict(directory["tables"]), directory_size
     tables: dict[str, list[Block]] = {}
     for name in TABLES:
         blocks = tables.setdefault(name, [])
-        for first, size, stored_size in map(_numbers, directory["tables"][name]):
+        for first, size, stored_size in map(_numbers, listed.get(name, ())):
             check_size(size, limits.INDEX_BLOCK_BYTES)
             if blocks and first < blocks[-1].first:
                 raise ValueError("the blocks are out of order")

@@ -71,14 +71,28 @@ class Index:
         with _as_bad_index():
             return set(self._search("calls", sorted(elf_addresses), _calls_in))
 
+    def source_md5s(self) -> dict[str, set[bytes]]:
+        """The digests that the DWARF records for the files of its frames."""
+        found: dict[str, set[bytes]] = {}
+        with _as_bad_index():
+            for block in self._whole("md5s"):
+                for row in _strings(block)[:-1]:
+                    digest, path = row.split(" ", 1)
+                    found.setdefault(path, set()).add(bytes.fromhex(digest))
+        return found
+
+    def _whole(self, table: str) -> Sequence[Block]:
+        """The blocks of a table that is held in memory all at once."""
+        blocks = self._tables[table]
+        check_size(sum(each.size for each in blocks), limits.INDEX_BLOCK_BYTES)
+        return blocks
+
     def _symbol_table(self, table: str) -> SymbolTable:
         starts: list[int] = []
         sizes: list[int] = []
         numbers: list[int] = []
         with _as_bad_index():
-            blocks = self._tables[table]
-            check_size(sum(each.size for each in blocks), limits.INDEX_BLOCK_BYTES)
-            for block in blocks:
+            for block in self._whole(table):
                 steps, more_sizes, more_numbers = unpack_columns(block.inflate(), 3)
                 starts += list(accumulate(steps, initial=block.first))[1:]
                 sizes += more_sizes

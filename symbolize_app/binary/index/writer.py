@@ -39,6 +39,7 @@ def write_index(
     stubs: Sequence[Symbol],
     display_names: Mapping[str, str],
     call_bitmaps: Iterable[tuple[int, bytes]],
+    source_md5s: Mapping[str, set[bytes]],
 ) -> bytes:
     """`display_names` has every linkage name of the tables, the symbols and the stubs."""
     # Sorted names compress best. The symbols' come first, as a reader takes all of those.
@@ -53,6 +54,9 @@ def write_index(
         "names": _string_blocks(f"{name}\0{display_names[name]}" for name in names),
         "files": _string_blocks(files),
         "calls": call_bitmaps,
+        "md5s": _string_blocks(
+            f"{md5.hex()} {file}" for file in files for md5 in sorted(source_md5s.get(file, ()))
+        ),
     }
     compressed = {name: [Block.of(*each) for each in table] for name, table in blocks.items()}
     return index_format.pack(facts, compressed)
