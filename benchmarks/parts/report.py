@@ -27,7 +27,7 @@ _TIME_A_CLICK = """(selector) => new Promise((done, fail) => {
   target.dispatchEvent(new PointerEvent("click", inSecondRow));
 })"""
 _CLICKS = {
-    "all frames": "#all-frames",
+    "with libraries": "#with-libraries",
     "a frame": "canvas",
     "a function": "#places td button",
     "own code": "#own-code",

@@ -115,6 +115,8 @@ def _write_report(
     if os.path.isfile(file) and _is_lesser(dump, inputs.is_whole, html.profiles_in(file)):
         progress.step("kept the fuller report of an earlier run")
         return False
+    if not args.source and html.has_source(file):
+        progress.step("the earlier report had source lines; pass --source again to keep them")
     try:
         page = html.render(dump, views, findings, checkout_for(args, dump))
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ from symbolize_app.analysis.selection import series_of
 from symbolize_app.analysis.top import top
 from symbolize_app.analysis.views import KindView
 from symbolize_app.pipeline.run import Run
-from symbolize_app.profile.table import SampleType
+from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.report.builds import Builds
 from symbolize_app.report.html import tables
 from symbolize_app.report.html.findings import finding_list, no_findings
@@ -31,6 +31,7 @@ from symbolize_app.report.source import Checkout
 from symbolize_app.report.weights import format_weight
 
 _PROFILE_COUNT = b"<!-- %d profiles -->\n"
+_WITH_SOURCE = b"<!-- with source -->\n"
 _HIDDEN = (
     "Where a stack ends in the allocator, a standard container or the profiler, those frames are "
     "hidden here. The saved profiles keep them."
@@ -61,16 +62,29 @@ def render(
         _HIDDEN,
         log_notice(run.logs.problems),
     )
-    return page.to_bytes() + _PROFILE_COUNT % len(run.profiles)
+    return (
+        page.to_bytes() + (_WITH_SOURCE if checkout else b"") + _PROFILE_COUNT % len(run.profiles)
+    )
 
 
 def profiles_in(report: Path) -> int | None:
     """How many profiles the run had that wrote this report. None where it does not say."""
-    with suppress(OSError), report.open("rb") as stream:
-        stream.seek(max(report.stat().st_size - 100, 0))
-        if stated := re.search(_PROFILE_COUNT.replace(b"%d", rb"(\d+)"), stream.read()):
-            return int(stated[1])
-    return None
+    stated = re.search(_PROFILE_COUNT.replace(b"%d", rb"(\d+)"), _end_of(report))
+    return int(stated[1]) if stated else None
+
+
+def has_source(report: Path) -> bool:
+    """Whether this report was written with --source."""
+    return _WITH_SOURCE in _end_of(report)
+
+
+def _end_of(report: Path) -> bytes:
+    with suppress(OSError):
+        if report.is_file():
+            with report.open("rb") as stream:
+                stream.seek(max(report.stat().st_size - 100, 0))
+                return stream.read()
+    return b""
 
 
 def render_diff(
@@ -111,13 +125,11 @@ def render_diff(
 
 def _side(view: KindView, findings: Sequence[Finding]) -> Side:
     """With the snapshots that there is room for, and all that a finding speaks of."""
-    run, cluster = view.run, view.visible
+    run, cluster = view.run, view.whole
     signs = (sign for each in findings for sign in (each, *each.also))
     trends = [each for sign in signs for each in sign.figures if isinstance(each, Trend)]
     needed = [*cluster.nodes, *(e.first for e in trends), *(e.last for e in trends)]
     snapshots = thinned(series_of(run, cluster.kind), {each.path for each in needed})
-    for own in snapshots.by_node.values():
-        own.update(zip(list(own), run.hidden.cut(list(own.values()))))
     return Side(cluster, Baselines(run), snapshots)
 
 
@@ -128,9 +140,14 @@ def _section(
     if side is None:
         return KindSection(cluster.kind, notice(cluster), node_list(cluster, None))
     sample_type = view.top.sample_type
+    visible = {(each.node, each.path): each for each in view.visible.nodes}  # these are cut already
+
+    def cut(capture: Capture) -> Capture:
+        return visible.get((capture.node, capture.path)) or view.run.hidden.cut([capture])[0]
+
     return KindSection(
         cluster.kind,
         notice(view.top.cluster),
         join([tables.top_functions(view.top), node_list(cluster, sample_type)]),
-        graph_data([side], sample_type, own_code, view.run.profiles, checkout),
+        graph_data([side], sample_type, own_code, view.run.profiles, checkout, cut),
     )

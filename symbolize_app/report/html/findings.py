@@ -49,7 +49,10 @@ def no_findings(run: Run, views: Sequence[KindView]) -> Markup:
 def _item(finding: Finding, sides: Mapping[str, Side], checkout: Checkout | None) -> Markup:
     is_drawn = bool(_view_of(finding, sides))
     stack = stack_lines(finding, _STACK_WIDTH)
-    lines = [*stack, *_source(finding, checkout), "", f"$ {command_for(finding)}"]
+    # The banner over a finding's graph has its caveats already.
+    caveats = caveat_sentences(finding)
+    notes = [f"Note: {each}" for each in caveats if is_drawn]
+    lines = [*stack, *_source(finding, checkout), "", *notes, f"$ {command_for(finding)}"]
     evidence = tag(
         "details.evidence",
         tag("summary", "Stack"),
@@ -63,7 +66,7 @@ def _item(finding: Finding, sides: Mapping[str, Side], checkout: Checkout | None
             "div.statement",
             _statement(finding, sides),
             *(tag("small", "Also: ", _statement(each, sides)) for each in finding.also),
-            tag("small", " ".join(caveat_sentences(finding))),
+            None if is_drawn else tag("small", " ".join(caveats)),
         ),
         evidence if stack else None,
     )

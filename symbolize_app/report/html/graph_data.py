@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from symbolize_app.pipeline.run import ProfileRecord
 from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.report.html.columns import Columns, Header, numbered, pack
 from symbolize_app.report.html.frames import frame_columns
+from symbolize_app.report.html.hidden import hidden_columns
 from symbolize_app.report.html.snapshots import NO_SNAPSHOTS, Snapshots
 from symbolize_app.report.html.stacks import LEFT_OUT, stack_columns
 from symbolize_app.report.overview import kind_title, utc_time
@@ -27,7 +28,7 @@ from symbolize_app.util.units import plural
 
 
 class Side(NamedTuple):
-    """A cluster on the page, with its frames hidden. A diff has two, which share a table."""
+    """A cluster on the page. A diff has two, which share a table."""
 
     cluster: Cluster
     baselines: Baselines
@@ -41,7 +42,9 @@ def graph_data(
     own_code: OwnCode,
     records: Sequence[ProfileRecord] = (),
     checkout: Checkout | None = None,
+    cut: Callable[[Capture], Capture] = lambda capture: capture,
 ) -> str:
+    """`cut` takes the hidden frames off a capture's stacks."""
     cluster = sides[0].cluster
     table, by_path = cluster.table, {each.path: each for each in records}
     nodes: list[Header] = []
@@ -52,8 +55,11 @@ def graph_data(
             nodes.append({**node, "captures": listed})
             captures += series.values()
 
-    stacks = stack_columns(table, captures)
-    header, columns = frame_columns(table, stacks.locations, own_code, checkout)
+    shown = list(map(cut, captures))
+    stacks, cut_off = stack_columns(table, shown), hidden_columns(table, captures, shown)
+    locations = sorted({*stacks.columns["stackTail"], *cut_off["hiddenLocation"]})
+    header, columns = frame_columns(table, locations, own_code, checkout)
+    columns |= stacks.columns | cut_off
     label_sets = numbered(chain.from_iterable(each.labels for each in captures))
     types = numbered(each for capture in captures for each in capture.values)
     header.update(
@@ -77,7 +83,7 @@ def graph_data(
         alikeLengths=rates.ALIKE if rates.accumulates(cluster.kind) else None,
         thinnedOut=list(_thinned_out(stacks.shortened, sides[0].snapshots)),
     )
-    return pack(header, columns | stacks.columns | _sample_columns(captures, label_sets, types))
+    return pack(header, columns | _sample_columns(captures, label_sets, types))
 
 
 def _type_name(sample_type: SampleType, others: Sequence[SampleType]) -> str:
@@ -148,7 +154,7 @@ def _thinned_out(shortened: int, snapshots: Snapshots) -> Iterator[str]:
     if shortened:
         yield (
             f"To keep this file small, the {plural(shortened, 'lightest stack')} keep only their "
-            f"leaf, under {LEFT_OUT}. Totals are exact, as are flat weights under All frames; "
+            f"leaf, under {LEFT_OUT}. Totals are exact, as are flat weights with libraries; "
             "others can be low. The top command has them all."
         )
     if snapshots.kept < snapshots.total:

@@ -24,7 +24,6 @@ _GRADES_PER_DOUBLING = 64
 
 class StackColumns(NamedTuple):
     columns: Columns
-    locations: list[int]  # the table's that the stacks use
     shortened: int  # how many stacks were cut to their leaf to stay within MAX_LOCATIONS
 
 
@@ -60,7 +59,7 @@ def stack_columns(table: Table, captures: Sequence[Capture]) -> StackColumns:
     columns["sampleStack"] = sample_stacks = array("I")
     for capture in captures:
         sample_stacks.extend(map(index_of.__getitem__, capture.stacks))
-    return StackColumns(columns, sorted(set(columns["stackTail"])), sum(is_light))
+    return StackColumns(columns, sum(is_light))
 
 
 def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int]) -> bytearray:

@@ -24,7 +24,7 @@ function foldCaptions({ data, tree }, node) {
   const functions = new Set();
   let longest = 0;
   tree.eachFolded(node, (frame, width, position) => {
-    const name = placeName(data, "package", frame);
+    const name = libraryName(data, frame);
     byPackage.set(name, (byPackage.get(name) ?? 0) + width);
     functions.add(data.frameName[frame]);
     longest = Math.max(longest, position);
@@ -34,4 +34,11 @@ function foldCaptions({ data, tree }, node) {
   const names = ranked.slice(0, MOST_PACKAGES).join(", ") + (ranked[MOST_PACKAGES] ? ", …" : "");
   const depth = longest > 1 ? `, ${longest} deep` : "";
   return [`${names} · library code${depth}`, names, ranked[0]];
+}
+
+/** Start-up code such as `_start` has no package, and its binary is the reader's own program. */
+function libraryName(data, frame) {
+  const hasPackage = data.packages[data.functionPackage[data.frameFunction[frame]]];
+  const name = placeName(data, "package", frame);
+  return hasPackage || /\.so\b/.test(name) ? name : parsedName(data, data.frameName[frame]).short;
 }

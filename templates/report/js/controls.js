@@ -9,6 +9,8 @@ import { addToView, changeView, fragmentOf, readView, UNZOOMED } from "./view.js
 const BAD_REGEX = "This is no regular expression. Put \\ before ( [ * or + to mean that character.";
 const BAD_LABEL = "Write key=value, or key~regex with a valid expression.";
 const LONGEST_OPTION = 24;
+const UNFILTERED = { label: [], focus: [], ignore: [], hide: [] };
+const RESET = { ...UNZOOMED, ...UNFILTERED };
 const FINDING_FIELDS = ["kind", "show", "vs", "place", "line"];
 
 export function wireControls() {
@@ -19,7 +21,7 @@ export function wireControls() {
   on("show", "change", () => showSubject(byId("show").value));
   // A new search is a step for Back, and its later letters are not.
   on("search", "input", () => changeView({ search: byId("search").value }, readView().search));
-  on("reset", "click", () => changeView(UNZOOMED));
+  on("reset", "click", () => changeView(RESET));
   on("more", "click", () => showOptions(byId("options").hidden));
   for (const control of all("button[data-field]")) {
     control.addEventListener("click", () => press(control.dataset));
@@ -99,14 +101,14 @@ export function showControls(scene, kind) {
     const isPressed = value === undefined ? Boolean(view[field]) : view[field] === value;
     control.setAttribute("aria-pressed", isPressed);
   }
-  byId("reset").hidden = Object.keys(UNZOOMED).every((field) => !view[field].length);
+  byId("reset").hidden = Object.keys(RESET).every((field) => !view[field].length);
   for (const key of all(".legend .comparing")) key.hidden = !scene.baseline;
   for (const link of all(".finding a[href]")) {
     const shows = readView(link.hash);
     const isShown = FINDING_FIELDS.every((field) => shows[field] === view[field]);
-    link.closest(".finding").setAttribute("aria-current", isShown);
+    link.setAttribute("aria-current", isShown);
   }
-  const isFiltered = ["label", "focus", "ignore", "hide"].some((list) => view[list].length);
+  const isFiltered = Object.keys(UNFILTERED).some((list) => view[list].length);
   for (const note of all(".unfiltered")) note.hidden = !isFiltered;
 }
 

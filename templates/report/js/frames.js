@@ -1,16 +1,15 @@
-// Which frames and stacks a view has, as under --focus, --ignore, --hide and --own-code.
+// Which frames a view has, as under --hide and --own-code.
 
-import { stacksThrough } from "./calls.js";
 import { OWN } from "./data.js";
 import { filterFrames, flagFrames } from "./patterns.js";
 import { Weights } from "./weights.js";
 
 /**
  * By frame: `shown` unless hidden, and `own` if it is also to stand for the libraries that it calls.
- * By stack: whether it `passes`, whether it `isOwned`, and the `leaf` that has its flat weight.
+ * By stack: whether it `isOwned`, and the `leaf` that has its flat weight.
  * A call `isFoldable` if it is a library's frame above or below own code.
  */
-export function chooseFrames(data, { focus, ignore, hide, libraries }) {
+export function chooseFrames(data, { hide, libraries }) {
   const { calls, frameFlags } = data;
   const hidden = filterFrames(data, hide);
   const shown = flagFrames(data, (frame) => !hidden?.[frame]);
@@ -22,15 +21,7 @@ export function chooseFrames(data, { focus, ignore, hide, libraries }) {
     leaf[stack] = lastOwn || innermost(calls, shown, calls.ofStack[stack]);
     isOwned[stack] = lastOwn ? 1 : 0;
   }
-
-  const [focused, ignored] = [focus, ignore].map((patterns) => {
-    const flagged = filterFrames(data, patterns);
-    return flagged && stacksThrough(calls, flagged);
-  });
-  const passes = isOwned.map(
-    (_, stack) => leaf[stack] > 0 && (!focused || focused[stack]) && !ignored?.[stack],
-  );
-  return { shown, own, leaf, isOwned, passes, isFoldable: foldableTest(calls, own, isOwned) };
+  return { shown, own, leaf, isOwned, isFoldable: foldableTest(calls, own, isOwned) };
 }
 
 /** The nearest flagged call on a call's path, itself included; else the root. */

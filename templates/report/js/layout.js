@@ -11,7 +11,6 @@ const MOST_BUNDLES = 8; // across the graph, so that a zoom to one is worth its 
 export class Layout {
   constructor(tree, zoomed, width) {
     Object.assign(this, { tree, zoomed, width, rows: [], height: 0, complete: false });
-    this.scale = width / zoomed.width;
     const path = [];
     for (let node = zoomed; node; node = node.parent) path.push(node);
     for (const node of path.reverse()) {
@@ -87,13 +86,16 @@ export class Layout {
     if (isBundle && parent !== this.top) return [];
     const children = this.tree.children(parent.node);
     const [owner, offset] = isBundle ? [parent.node.parent, parent.node.from] : [parent.node, 0];
+    // In a comparison, children that changed in opposite ways can add up to more than their parent.
+    const sum = children.reduce((all, child) => all + child.width, 0);
+    const scale = parent.width / Math.max(parent.node.width, sum);
     const boxes = [];
     for (let from = 0, x = parent.x; from < children.length; ) {
       let to = from + 1;
-      let width = children[from].width * this.scale;
+      let width = children[from].width * scale;
       const isThin = width < THINNEST;
       while (isThin && to < children.length && width < this.width / MOST_BUNDLES) {
-        width += children[to++].width * this.scale;
+        width += children[to++].width * scale;
       }
       const node = isThin ? this.tree.bundle(owner, offset + from, offset + to) : children[from];
       // Right under the zoom no further zoom could reveal it, so there it is never too thin.

@@ -4,7 +4,7 @@ import { historyChart } from "./chart.js";
 import { showSubject } from "./controls.js";
 import { bar, button, byId, cutAtStart, element, refill } from "./dom.js";
 import { changeFigure, figure, nodeTitle, percent } from "./format.js";
-import { commonLength, PEERS } from "./sides.js";
+import { captureTitle, commonLength, PEERS } from "./sides.js";
 import { changeView } from "./view.js";
 import { sideTotal } from "./weights.js";
 
@@ -32,7 +32,7 @@ export function showNodes(scene, through) {
     row.setAttribute("aria-current", subject === scene.subject);
     if (!node) return row;
     const shape = node.captures[1] ? historyChart(scene, node, through) : bar(total / largest);
-    row.append(shape, ...notes(sides.captureOf(node), node));
+    row.append(shape, ...notes(sides.captureOf(node)));
     return row;
   });
   refill(byId("node-list"), ...data.absent.map((each) => absentRow(data, each)), ...rows);
@@ -62,7 +62,9 @@ function mark({ data, sides, totals, type }, subject) {
   return button(text, compare, { className, title: `Compare with ${other.title}` });
 }
 
-function notes({ status, named, problem }, { choices }) {
+function notes(capture) {
+  const { status, named, problem, node } = capture;
+  const choices = capture === node.current ? node.choices : [captureTitle(capture)];
   const share = status === "PARTIAL" && named !== null ? `${percent(named, 1)} named` : "";
   const badge = element("span", { className: "status partial" }, status);
   return [

@@ -10,7 +10,7 @@ import { literal } from "./patterns.js";
 import { choiceOf, placeLabel, shortName } from "./places.js";
 import { copyStack } from "./share.js";
 import { SHARED_CODE } from "./tooltip.js";
-import { neighbours, sumsAt } from "./totals.js";
+import { neighbours } from "./totals.js";
 import { addToView, changeView, NO_PLACE } from "./view.js";
 import { sideTotal } from "./weights.js";
 
@@ -38,7 +38,7 @@ function description(scene) {
   const { data, frames, chosen, now, before, type } = scene;
   const { places, place } = chosen;
   const [name, short] = [places.names[place], shortName(data, places, place)];
-  // A library's function has no flat weight under "Own code", so it gets that of "All frames".
+  // A library's function has no flat weight under "Own code", so it gets that of "With libraries".
   const isChosen = (call) => chosen.frames[data.calls.frame[call]];
   const endsHere = data.calls.ofStack.map((last, i) => isChosen(frames.leaf[i]) | isChosen(last));
   const row = (title, stacks) => {
@@ -77,8 +77,8 @@ function history(scene, through) {
   return element("section", { id: "history" }, title, historyChart(scene, node, through));
 }
 
-function placeEntries({ data, chosen: { places }, now, before }, callOf) {
-  const sums = (side) => side?.measureEach((part) => sumsAt(data, places, callOf, part));
+function placeEntries({ data, chosen: { places }, now, before }, edges) {
+  const sums = (side) => side?.measureEach((part) => edges.sums(part));
   const [values, bases] = [sums(now), sums(before)];
   return [...values.keys()]
     .filter((place) => values[place] || bases?.[place])

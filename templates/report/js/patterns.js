@@ -14,11 +14,13 @@ export function literal(text) {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 }
 
-/** The search looks at functions' names, in any case. */
+/** The search looks at functions' names in any case, and at their files if no name matches. */
 export function searchFrames(data, text, isRegex) {
   const pattern = compile(isRegex ? text : literal(text), "i");
   const inName = data.names.map((name) => pattern?.test(name));
-  return flagFrames(data, (frame) => inName[data.frameName[frame]]);
+  if (inName.includes(true)) return flagFrames(data, (frame) => inName[data.frameName[frame]]);
+  const inFile = data.files.map((file) => pattern?.test(file));
+  return flagFrames(data, (frame) => inFile[data.frameFile[frame]]);
 }
 
 /** As pprof's filters: any pattern, in the name, the file or the binary. Null for no pattern. */

@@ -5,15 +5,16 @@ import { chooseFrames } from "./frames.js";
 import { labelFilter } from "./labels.js";
 import { flagFrames, searchFrames } from "./patterns.js";
 import { placesBy } from "./places.js";
+import { hiddenThrough, passingSamples } from "./samples.js";
 import { AT, BASE, commonLength, NO_BASELINE, Sides } from "./sides.js";
 import { ROOT, Tree } from "./tree.js";
 import { captureTotals, Figures, Weights } from "./weights.js";
 
-const FILTERS = ["focus", "ignore", "hide", "libraries"];
-const SAMPLES = [...FILTERS, "type", "label"];
+const FRAMES = ["hide", "libraries"];
+const SAMPLES = [...FRAMES, "focus", "ignore", "type", "label"];
 const WEIGHTS = [...SAMPLES, "show", "at", "vs"];
-const CHOICE = [...FILTERS, "place", "of"];
-const SEARCH = [...FILTERS, "search", "regex"];
+const CHOICE = [...FRAMES, "place", "of"];
+const SEARCH = [...FRAMES, "search", "regex"];
 const SHAPE = ["callers", "recursion", "rooted", "open"];
 const ZOOMED_SHARE = 1 / 6; // of the width, that a zoom to a place gives it at least
 
@@ -26,7 +27,7 @@ export function makeScene(data, view, previous) {
     scene.steps[name] = old?.key === key ? old : { key, made: make(scene) };
     Object.assign(scene, scene.steps[name].made);
   };
-  step("frames", FILTERS, () => ({ frames: chooseFrames(data, view) }));
+  step("frames", FRAMES, () => ({ frames: chooseFrames(data, view) }));
   step("samples", SAMPLES, chooseSamples);
   step("sides", WEIGHTS, chooseSides);
   step("weights", WEIGHTS, weigh);
@@ -57,7 +58,7 @@ export function heaviestNode({ tree, scores }, { frames, stacks }, within) {
 function chooseSamples({ data, view, frames }) {
   const type = data.types.find((each) => each.name === view.type) ?? data.types[data.defaultType];
   const { nodes, labelSets } = labelFilter(data, view.label);
-  const samples = { data, type, labelSets, stacks: frames.passes };
+  const samples = { data, type, labelSets, pass: passingSamples(data, frames, view) };
   return { type, nodes, samples, totals: captureTotals(samples) };
 }
 
@@ -76,7 +77,7 @@ function chooseSides({ data, view, type, nodes }) {
   return { sides, subjects, subject, baselines, baseline, length };
 }
 
-/** A stack is drawn as wide as its larger side, so that code that is gone stays visible. */
+/** `widths` is not 0 for any stack that either side has, and `scores` is how much it changed. */
 function weigh({ samples, subject, baseline, length }) {
   const now = new Figures(samples, subject, length);
   const before = baseline && new Figures(samples, baseline, length);
@@ -95,20 +96,28 @@ function chosenPlace({ data, view, frames }) {
   const places = placesBy(data, ["file", "package"].includes(view.of) ? view.of : "function");
   const place = places.names.indexOf(view.place);
   const flagged = flagFrames(data, (each) => frames.shown[each] && places.ofFrame[each] === place);
-  if (!flagged.includes(1)) return null;
-  return { places, place, frames: flagged, stacks: stacksThrough(data.calls, flagged) };
+  const stacks = stacksThrough(data.calls, flagged);
+  return stacks.includes(1) ? { places, place, frames: flagged, stacks } : null;
 }
 
 function searchMatches({ data, view, frames }) {
   if (!view.search) return null;
   const found = searchFrames(data, view.search, view.regex);
   const flagged = found.map((flag, frame) => flag & frames.shown[frame]);
-  return { frames: flagged, stacks: stacksThrough(data.calls, flagged) };
+  const stacks = stacksThrough(data.calls, flagged);
+  const isOnlyHidden = !stacks.includes(1) && hiddenThrough(data, found).includes(1);
+  return { frames: flagged, stacks, isOnlyHidden };
 }
 
 /** What the reader looks for is never hidden in a fold. */
-function makeTree({ data, view, frames, widths, chosen, matches }) {
+function makeTree({ data, view, frames, widths, now, before, chosen, matches }) {
+  // In a comparison a frame is as wide as its larger side, so that code that is gone stays visible.
+  const largerSide = (tree, node) => {
+    const { value, base } = figuresOf({ tree, now, before }, node);
+    return Math.max(Math.abs(value), Math.abs(base));
+  };
   return new Tree(data, frames, widths, {
+    widthOf: before && largerSide,
     callers: Boolean(view.callers),
     foldRecursion: Boolean(view.recursion),
     start: view.rooted ? chosen?.frames : null,

@@ -6,7 +6,7 @@ import { all, byId, element } from "./dom.js";
 import { amount } from "./format.js";
 import { Layout } from "./layout.js";
 import { Painter } from "./paint.js";
-import { sourceOf } from "./places.js";
+import { placesBy, sourceOf } from "./places.js";
 
 const IMAGE = { width: 1200, tallest: 3000, margin: 16, lineHeight: 20, scale: 2 };
 const ANSWER_MS = 1500;
@@ -25,7 +25,8 @@ export async function copyStack(scene, control) {
 
 /** Innermost first, with every library frame. */
 function stackText({ data, now, type, subject }, stack) {
-  const weight = now.measure((part) => part.values[stack]);
+  const alike = stacksLike(data, stack);
+  const weight = now.measure((part) => part.sumOf(alike));
   const lines = callsOf(data.calls, stack).map((call) => {
     const frame = data.calls.frame[call];
     const inlined = data.frameFlags[frame] & INLINED ? "(inlined)" : "";
@@ -33,6 +34,19 @@ function stackText({ data, now, type, subject }, stack) {
     return `  ${parts.filter(Boolean).join("  ")}\n`;
   });
   return `${subject.title}: ${amount(weight, type.unit)} ${type.name} in this stack\n${lines.join("")}`;
+}
+
+/** Flags the stacks that read the same, as those of two calls on one line do. */
+function stacksLike(data, stack) {
+  const { parent, frame, ofStack } = data.calls;
+  const { ofFrame } = placesBy(data, "line");
+  return ofStack.map((last) => {
+    let [one, other] = [last, ofStack[stack]];
+    while (one !== other && one && other && ofFrame[frame[one]] === ofFrame[frame[other]]) {
+      [one, other] = [parent[one], parent[other]];
+    }
+    return one === other;
+  });
 }
 
 /** A page that came over plain HTTP has no `navigator.clipboard`. */

@@ -52,15 +52,19 @@ function chips({ data, view, chosen }) {
   ].filter(Boolean);
 }
 
-function matched({ view, now, matches, type, tree, zoomed }) {
+function matched(scene) {
+  const { view, now, matches, type } = scene;
   if (view.regex && !compile(view.search)) return "Not a regular expression";
+  if (matches.isOnlyHidden) return "Only in hidden frames; try Options, Focus";
   const weight = now.measure((part) => part.sumOf(matches.stacks));
-  const mayBeRegex =
-    !view.regex && !matches.frames.includes(1) && /[|^$\\]|\.[*+]/.test(view.search);
-  const isOutside = weight && tree.heaviestStack(zoomed, matches.stacks) < 0;
-  const where = isOutside ? ", all outside the zoom" : "";
-  const hint = mayBeRegex ? "; press .* for a regular expression" : where;
-  return `Matched ${percent(weight, now.magnitude)} (${amount(weight, type.unit)})${hint}`;
+  const share = `${percent(weight, now.magnitude)} (${amount(weight, type.unit)})`;
+  return `Matched ${share}${searchHint(scene, weight)}`;
+}
+
+function searchHint({ view, matches, tree, zoomed }, weight) {
+  if (weight) return tree.heaviestStack(zoomed, matches.stacks) < 0 ? ", all outside the zoom" : "";
+  const mayBeRegex = !view.regex && /[|^$\\]|\.[*+]/.test(view.search);
+  return mayBeRegex && !matches.frames.includes(1) ? "; press .* for a regular expression" : "";
 }
 
 function caveats(scene) {

@@ -19,6 +19,7 @@ import { changeView } from "./view.js";
 
 const FIRST_ROWS = 20;
 const MORE_ROWS = 200;
+const NEGLIGIBLE = 1e-4; // of the largest, as the rounding of a sampled heap is
 
 export class PlaceTable {
   /** `mark` outlines flagged frames in the graph. */
@@ -46,10 +47,12 @@ export class PlaceTable {
 
   #fill() {
     const listed = this.#sorted();
-    // At first, mere callers with no weight in the sorted column are left out.
+    // At first, rows with next to no weight in the sorted column, as mere callers, are left out.
     const { values } = this.#order.column;
     const { matches, view } = this.scene;
-    const isWanted = (place) => values[place] || this.places.names[place] === view.place;
+    const least = values && NEGLIGIBLE * values.reduce((most, e) => Math.max(most, Math.abs(e)), 0);
+    const isWanted = (place) =>
+      Math.abs(values[place]) > least || this.places.names[place] === view.place;
     const weighty = values && !matches ? listed.filter(isWanted) : [];
     const first = (weighty.length ? weighty : listed).slice(0, FIRST_ROWS);
     const shown = this.limit ? listed.slice(0, this.limit) : first;

@@ -35,31 +35,54 @@ export function addCumulative(sums, calls, { ofFrame }, flagged, weights) {
 }
 
 /**
- * For each stack, the calls before and after its innermost run of the chosen place's frames. They are
- * own code, but a stack that only goes on into a library has that call as its callee.
+ * Where the chosen place is called from, and what it calls. A stack counts once for each of its
+ * neighbours, however it recurs. Folded libraries are passed over, but a stack that ends in one has
+ * its first call there as a callee.
  */
-export function neighbours({ calls }, { own, shown, isOwned }, chosen) {
+export function neighbours({ calls }, { shown, isFoldable }, chosen) {
   const { count, parent, frame, depth, end, firstStack, ofStack } = calls;
-  const callers = new Uint32Array(ofStack.length);
-  const callees = new Uint32Array(ofStack.length);
-  // By depth on the current path: the last chosen call, and the first own and shown ones after it.
-  const [lastChosen, firstOwn, firstShown] = [[], [], []];
+  const [callers, callees] = [0, 0].map(() => new Edges(chosen));
+  const counts = (call) => chosen.frames[frame[call]] || (shown[frame[call]] && !isFoldable(call));
+  const FOUND = -1;
+  const passed = []; // by depth: the first folded call since the chosen one, or FOUND after a callee
   for (let call = 1, within = 0; call < count; call++) {
     const at = depth[call];
-    const isChosen = chosen.frames[frame[call]];
-    if (isChosen) within = Math.max(within, end[call]);
-    if (call >= within) continue;
-    lastChosen[at] = isChosen ? call : lastChosen[at - 1];
-    firstOwn[at] = isChosen ? 0 : firstOwn[at - 1] || call * own[frame[call]];
-    firstShown[at] = isChosen ? 0 : firstShown[at - 1] || call * shown[frame[call]];
-    const stack = firstStack[call];
-    if (ofStack[stack] !== call) continue;
-    const counts = isOwned[stack] ? own : shown;
-    let caller = lastChosen[at];
-    while (caller && (chosen.frames[frame[caller]] || !counts[frame[caller]]))
-      caller = parent[caller];
-    callers[stack] = caller;
-    callees[stack] = firstOwn[at] || firstShown[at];
+    const own = frame[call];
+    if (chosen.frames[own]) {
+      within = Math.max(within, end[call]);
+      passed[at] = 0;
+      let caller = parent[call];
+      while (caller && !counts(caller)) caller = parent[caller];
+      if (caller) callers.add(frame[caller], firstStack[call], firstStack[end[call]]);
+    } else if (call < within) {
+      const isCallee = passed[at - 1] !== FOUND && counts(call);
+      if (isCallee) callees.add(own, firstStack[call], firstStack[end[call]]);
+      passed[at] = isCallee ? FOUND : passed[at - 1] || call * shown[own];
+      const stack = firstStack[call];
+      if (passed[at] > 0 && ofStack[stack] === call)
+        callees.add(frame[passed[at]], stack, stack + 1);
+    }
   }
   return { callers, callees };
+}
+
+/** The ranges of stacks that each neighbour of a place has. They must come in order. */
+class Edges {
+  constructor({ places, place }) {
+    Object.assign(this, { places, place, ranges: [] });
+    this.countedUpTo = new Uint32Array(places.names.length);
+  }
+
+  add(frame, from, to) {
+    const other = this.places.ofFrame[frame];
+    if (other === this.place || to <= this.countedUpTo[other]) return;
+    this.ranges.push([other, from, to]);
+    this.countedUpTo[other] = to;
+  }
+
+  sums(weights) {
+    const sums = new Float64Array(this.places.names.length);
+    for (const [place, from, to] of this.ranges) sums[place] += weights.between(from, to);
+    return sums;
+  }
 }

@@ -30,6 +30,7 @@ export class Tree {
   /**
    * `callers` turns it over, and `start` flags the frames where it begins. Library frames stay
    * unfolded where they are flagged in one of `kept`, or lie under a function in the set `opened`.
+   * A node is as wide as its stacks' `widths`, unless `widthOf(tree, node)` is there to say.
    */
   constructor(data, frames, widths, options) {
     Object.assign(this, { data, calls: data.calls, frames, widths, options });
@@ -37,6 +38,7 @@ export class Tree {
     this.root.isOpen = options.opened.has(ROOT);
     if (options.callers) this.#startAtLeaves();
     else this.#startAtRoots();
+    this.root.width = options.widthOf?.(this, this.root) ?? this.root.width;
   }
 
   /** Widest first. */
@@ -48,7 +50,11 @@ export class Tree {
         if (this.options.callers) this.#stepUp(node, found, spans[i], spans[i + 1], spans[i + 2]);
         else this.#stepDown(node, found, spans[i], spans[i + 1], spans[i + 2]);
       }
-      node.children = [...found.values()].sort((a, b) => b.width - a.width || a.key - b.key);
+      for (const child of found.values()) {
+        child.width = this.options.widthOf?.(this, child) ?? child.width;
+      }
+      const drawn = [...found.values()].filter((child) => child.width);
+      node.children = drawn.sort((a, b) => b.width - a.width || a.key - b.key);
     }
     return node.children;
   }
@@ -101,7 +107,8 @@ export class Tree {
   /** The stack may have no weight here, so its path is read from a tree that has only it. */
   nodeAt(stack, call) {
     const single = new Float64Array(this.data.stackCount).fill(1, stack, stack + 1);
-    const alone = new Tree(this.data, this.frames, new Weights(single), this.options);
+    const options = { ...this.options, widthOf: null };
+    const alone = new Tree(this.data, this.frames, new Weights(single), options);
     const isPast = (each) => (this.options.callers ? each < call : each > call);
     let node = this.root;
     for (let [step] = alone.children(alone.root); step; [step] = alone.children(step)) {

@@ -67,7 +67,7 @@ export class Figures {
     });
   }
 
-  /** By stack. Unlike medians these add up, as the widths of frames must. */
+  /** By stack, for finding the heaviest one. Unlike medians, these add up. */
   means() {
     const means = new Float64Array(this.parts[0].values.length);
     const divisor = this.parts.length * this.divisor;
@@ -83,8 +83,8 @@ export function median(values) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-/** `samples` says which count: those whose label set and stack are flagged. */
-function weighPart({ data, type, labelSets, stacks }, part, length) {
+/** `samples` says which count: those that `pass`, and whose label set is flagged. */
+function weighPart({ data, type, labelSets, pass }, part, length) {
   const { sampleLabels, sampleStack, [type.column]: column } = data;
   const values = new Float64Array(data.stackCount);
   let magnitude = 0;
@@ -96,7 +96,7 @@ function weighPart({ data, type, labelSets, stacks }, part, length) {
       exact += column[sample];
       const value = factor === 1 ? column[sample] : Math.round(exact * factor) - rounded;
       rounded += value;
-      if (!stacks[sampleStack[sample]]) continue;
+      if (!pass[sample]) continue;
       values[sampleStack[sample]] += value * times;
       magnitude += Math.abs(value) * times;
     }
@@ -105,15 +105,13 @@ function weighPart({ data, type, labelSets, stacks }, part, length) {
 }
 
 /** Each capture's total as it was taken; with `through`, of the flagged stacks only. */
-export function captureTotals({ data, type, labelSets, stacks }, through = stacks) {
+export function captureTotals({ data, type, labelSets, pass }, through) {
   const { sampleLabels, sampleStack, [type.column]: column } = data;
   return data.captures.map(({ start, end }) => {
     let total = 0;
     for (let sample = start; sample < end; sample++) {
-      const stack = sampleStack[sample];
-      if (stacks[stack] && through[stack] && labelSets[sampleLabels[sample]]) {
-        total += column[sample];
-      }
+      if (!pass[sample] || !labelSets[sampleLabels[sample]]) continue;
+      if (!through || through[sampleStack[sample]]) total += column[sample];
     }
     return total;
   });

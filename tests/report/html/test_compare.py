@@ -149,6 +149,7 @@ def test_a_click_on_the_chart_shows_a_snapshot_and_a_drag_compares_two(
 
     report.click(point(2))
     assert_equals_top(report, dump, "--node=2", "--at=2")
+    assert report.text('[data-node="2"] small') == "snapshot 2"
     report.page.drag_and_drop(point(4), point(1))
     report.settle()
     assert changes(report) == changes_in(answer("diff", f"{dump}/2@1", f"{dump}/2@4"))
@@ -171,3 +172,17 @@ def test_snapshots_are_thinned_out_and_the_page_says_so(
     assert 2 <= kept < len(node["snapshots"])
     assert f"it has {kept} of the {len(node['snapshots'])} snapshots" in report.text("#remark")
     assert report.total() == node["snapshots"][0]["total"]
+
+
+def test_a_frame_is_as_wide_as_its_figures_whatever_one_peer_has(make_report, open_report):
+    heaps = {"a": heap(10), "b": heap(10), "c": heap(10, steady=900), "d": heap(300)}
+    path = make_report({f"{node}.memprof.pprof.gz": each for node, each in heaps.items()})
+    report = open_report(path, "#show=d&vs=peers")
+    assert [report.hover(share, 2)[0] for share in (0.74, 0.76)] == ["cache", "steady"]
+
+
+def test_rounding_is_not_among_the_first_changes(make_report, open_report):
+    heaps = {"a": {"main;leak": 0, "main;same": MIB}, "b": {"main;leak": MIB, "main;same": MIB + 1}}
+    path = make_report({f"{node}.memprof.pprof.gz": each for node, each in heaps.items()})
+    report = open_report(path, "#show=b&vs=node:a")
+    assert [name for name, *_ in report.rows("#places tbody tr")] == ["leak"]

@@ -141,7 +141,7 @@ def test_the_keyboard_is_enough(report):
     report.press("Enter", "End")
     assert report.tooltip()[:3] == ["parse", "Cumulative", "900.0 KiB (15.0%)"]
     report.press("/", "w")
-    assert report.text("#matched") == "Matched 5.0% (300.0 KiB)"
+    assert report.text("#matched") == "Matched 5.0% (300.0 KiB), all outside the zoom"
     report.press("Escape")
     assert report.text("#matched") == ""
     report.press("Escape", "Escape")  # out of the field, then out of the zoom
@@ -201,6 +201,8 @@ def test_it_fits_a_phone_and_follows_the_color_scheme(open_report, path):
     [
         {"focus": "^parse$"},
         {"ignore": "load|walk"},
+        {"focus": "prof_backtrace"},
+        {"ignore": "malloc"},
         {"hide": "parse|serve"},
         {"focus": "serve", "hide": "^remember"},
     ],
@@ -210,6 +212,8 @@ def test_frame_filters_have_tops_numbers(report, dump, assert_equals_top, filter
     for field, pattern in filters.items():
         report.add(field, pattern)
     assert_equals_top(report, dump, *(f"--{field}={each}" for field, each in filters.items()))
+    report.click("#reset")
+    assert report.total() == 6000 * KIB
 
 
 def test_the_nodes_and_how_they_stand_out_follow_a_label(report, dump, answer):

@@ -47,7 +47,7 @@ def test_each_grouping_has_tops_numbers(
     report = open_report(path, f"#kind={kind}")
     report.click(f"#by-{by}")
     assert_equals_top(report, dump, "--kind", kind, "--by", by, "--own-code")
-    report.click("#all-frames")
+    report.click("#with-libraries")
     assert_equals_top(report, dump, "--kind", kind, "--by", by)
 
 
@@ -70,7 +70,7 @@ def test_a_finding_is_a_link_and_says_that_filters_pass_it_by(service_report, op
     assert report.page.is_visible(".unfiltered")
     report.click(".statement > a")
     assert report.text("#panel h2").startswith("RetryQueue::keep_for_retry")
-    assert report.page.get_attribute(".finding", "aria-current") == "true"
+    assert report.page.get_attribute(".finding a", "aria-current") == "true"
     assert not report.page.is_visible(".unfiltered")
 
 

@@ -29,7 +29,7 @@ def deep(make_report):
 def test_runs_of_library_frames_are_one_row_that_a_click_expands(service, open_report):
     report = open_report(service)
     assert report.hover(0.5, 1, folds=1)[:3] == [
-        "[no package], std, tokio · library code, 3 deep",
+        "start_thread, std, tokio · library code, 3 deep",
         *("Cumulative", "100 (100%)"),
     ]
     serve = ["app::serve", "Cumulative", "80 (80.0%)", "Flat", "30 (30.0%)"]
@@ -40,14 +40,14 @@ def test_runs_of_library_frames_are_one_row_that_a_click_expands(service, open_r
     assert report.text(".chip") == "Libraries under app::serve"
     under = [report.hover(0.1, row, folds=1)[0] for row in (3, 4, 5)]
     assert under == ["core::iter::fold", "core::ops::call", "app::parse"]
-    report.click("#all-frames")
+    report.click("#with-libraries")
     assert [report.hover(0.1, row)[0] for row in (1, 2, 3)] == RUNTIME.split(";")
 
 
-def test_the_zoom_outlasts_the_switch_to_all_frames(service, open_report):
+def test_the_zoom_outlasts_the_switch_to_libraries(service, open_report):
     report = open_report(service)
     report.zoom(0.1, 4, folds=2)
-    report.click("#all-frames")
+    report.click("#with-libraries")
     assert report.hover(0.99, 7)[:3] == ["app::parse", "Cumulative", "50 (50.0%)"]
 
 
@@ -56,7 +56,7 @@ def test_a_search_finds_a_frame_in_a_fold(service, open_report):
     report.search("serde::read")
     assert report.text("#matched") == "Matched 30.0% (30)"
     assert report.hover(0.7, 3, folds=1)[0] == "serde::read"
-    assert "All frames" in report.text("#no-places")
+    assert "With libraries" in report.text("#no-places")
     report.zoom(0.1, 4, folds=2)
     assert report.text("#matched").endswith("all outside the zoom")
 
@@ -134,3 +134,40 @@ def test_a_narrow_table_keeps_the_ends_of_names(make_report, open_report, width,
         }""",
     )
     assert label["left"] < last_word["left"] < last_word["right"] <= label["right"] + 1 < width
+
+
+def test_the_panel_has_every_edge_of_a_mutual_recursion(make_report, open_report):
+    stacks = {"main;expr;term;expr;term;expr;leaf": 50, "main;expr;term": 30, "main;expr": 20}
+    report = open_report(make_report({"a.heap.pprof": stacks}), "#place=expr")
+    assert report.rows("#callers .share-row") == [("main", 100), ("term", 50)]
+    assert report.rows("#callees .share-row") == [("term", 80), ("leaf", 50)]
+
+
+def test_a_library_that_a_stack_ends_in_is_a_callee(service, open_report):
+    report = open_report(service, "#place=app::serve")
+    assert report.rows("#callees .share-row") == [("app::parse", 50), ("serde::read", 30)]
+
+
+def test_a_search_falls_back_on_files_and_knows_of_hidden_frames(
+    service_report, open_report, answer
+):
+    dump, path = service_report("cpp-string-leak")
+    report = open_report(path, "#kind=heap")
+    report.search("tablet.cc")
+    share = answer("top", dump, "--focus", r"tablet\.cc")["total"] / report.total()
+    assert report.text("#matched").startswith(f"Matched {share:.1%}")
+    report.search("basic_string::append")
+    assert report.text("#matched").startswith("Only in hidden frames")
+    report.add("focus", "basic_string::append")
+    assert report.total() == answer("top", dump, "--focus", "basic_string::append")["total"] > 0
+
+
+def test_a_copied_stack_has_the_weight_of_all_that_read_the_same(make_report, open_report):
+    profile = named_profile({"main;put": 40, "main;again": 2})
+    profile.location[2].line[0].function_id = profile.location[1].line[0].function_id
+    profile.location[2].address = 16
+    path = make_report({"a.heap.pprof": profile})
+    report = open_report(path, "#place=put", permissions=["clipboard-read", "clipboard-write"])
+    report.page.click("#copy-stack")
+    report.page.wait_for_selector("text=Copied")
+    assert "42 B inuse_space" in report.page.evaluate("navigator.clipboard.readText()")

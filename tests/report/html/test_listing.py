@@ -25,3 +25,10 @@ def test_a_ticket_has_source_only_when_asked(tmp_path, run_offline, open_report)
         page = open_report(tmp_path / name / "symbolize-report.html").page
         assert (LEAK in page.text_content("main")) == bool(options)
         assert str(SERVICES) not in page.content()
+
+
+def test_a_run_without_source_says_that_the_report_loses_it(tmp_path, run_offline):
+    run = DUMPS["rust-leak"].copy_to(tmp_path), "--symbols", SYMBOLS
+    run_offline(*run, "--source", SERVICES)
+    assert "pass --source again" in run_offline(*run).err
+    assert "--source" not in run_offline(*run).err
