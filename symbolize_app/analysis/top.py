@@ -34,7 +34,7 @@ class Weights:
     ) -> None:
         """`parts` has each node's own weights, where there are several."""
         self._places, self._parts = places, parts
-        self._by_stack = {} if parts or not nodes else nodes[0].weights(sample_type)
+        self._nodes, self._sample_type = nodes, sample_type
         self.total = sum(each.total(sample_type) for each in nodes)
         # What shares are of: the total with every sample taken as positive.
         self.magnitude = sum(sum(map(abs, each.values[sample_type])) for each in nodes)
@@ -71,7 +71,7 @@ class Weights:
     def _flat(self) -> dict[int, int]:
         if self._parts:
             return _add_up(each._flat for each in self._parts)
-        return flat_weights(self._places.table, self._places, self._by_stack)
+        return flat_weights(self._places.table, self._places, self._by_stack())
 
     @cached_property
     def _all_cumulative(self) -> dict[int, int]:
@@ -86,12 +86,16 @@ class Weights:
         stacks, cumulative = self._places.table.stacks, defaultdict[int, int](int)
         places_at = self._places.__getitem__ if only is None else only.__getitem__
         wanted_in = iter if only is None else set(only).intersection
-        for stack, weight in self._by_stack.items():
+        for stack, weight in self._by_stack().items():
             for place in set[int]().union(*map(places_at, wanted_in(stacks[stack]))):
                 cumulative[place] += weight
         if (empty := self._places.index(Place(NO_STACK))) in self._flat:
             cumulative[empty] = self._flat[empty]
         return cumulative
+
+    def _by_stack(self) -> dict[int, int]:
+        """Not kept: for 160 nodes, these would be larger than the table."""
+        return self._nodes[0].weights(self._sample_type) if self._nodes else {}
 
     def _by_place(self, weights: dict[int, int]) -> dict[Place, int]:
         return dict(zip(map(self._places.found.__getitem__, weights), weights.values()))

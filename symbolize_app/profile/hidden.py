@@ -7,7 +7,6 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from itertools import filterfalse
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Function
@@ -15,6 +14,7 @@ from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import Capture, Table
 from symbolize_app.util.patterns import untrusted_pattern
 
+_NOT_YET = -1
 _NEVER = re.compile(r"(?!)")
 
 
@@ -97,14 +97,17 @@ class _Cutter:
         self._entries: set[int] = set()  # the locations that have an entry among their frames
         self._classified = 0
         self._rests: dict[int, int | None] = {}
-        self._cut: dict[int, int] = {}  # only the stacks that change
+        self._cut = array("i")  # by stack: what is left of it, or `_NOT_YET`
 
     def cut(self, stacks: Sequence[int]) -> Sequence[int]:
         self._classify()
         table, known, rests = self._table.stacks, self._cut, self._rests
+        known.extend(array("i", [_NOT_YET]) * (len(table) - len(known)))
         changed, depths, kept = [], [], list[int]()
-        for stack in dict.fromkeys(filterfalse(known.__contains__, stacks)):
-            locations = table[stack]
+        for stack in stacks:
+            if known[stack] != _NOT_YET:
+                continue
+            known[stack], locations = stack, table[stack]
             first = 0 if self._entries.isdisjoint(locations) else self._outermost_entry(locations)
             for depth in range(first, len(locations)):
                 location = locations[depth]
@@ -115,8 +118,9 @@ class _Cutter:
                         depths.append(len(locations) - depth)
                         kept += rest, *locations[depth + 1 :]
                     break
-        known.update(zip(changed, table.add_all(kept, depths)))
-        return array("I", map(known.get, stacks, stacks)) if known else stacks
+        for stack, shorter in zip(changed, table.add_all(kept, depths)):
+            known[stack] = shorter
+        return array("I", map(known.__getitem__, stacks))
 
     def _outermost_entry(self, locations: Sequence[int]) -> int:
         entries = self._entries.intersection(locations)

@@ -20,6 +20,7 @@ from symbolize_app.util.problems import Problem
 
 NO_STACK = "[no stack]"
 
+_MOST_INDEXED = 100_000  # stacks; each takes more room in the index than in the array
 _LIBRARY = re.compile(r"\.so(\.|$)|^\[|^$")
 
 
@@ -72,6 +73,13 @@ class Label(NamedTuple):
 Labels = tuple[Label, ...]
 
 
+class StackWeights(NamedTuple):
+    """Two columns, which take a tenth of a dict's memory. Each stack is there once."""
+
+    stacks: Sequence[int]
+    weights: Sequence[int]
+
+
 @dataclass(frozen=True)
 class Capture:
     """The samples of one node at one time. The three columns have one entry for each sample."""
@@ -112,12 +120,14 @@ class Capture:
             weights[stack] = weights.get(stack, 0) + value
         return weights
 
-    def positive_weights(self, sample_type: SampleType) -> dict[int, int]:
+    def positive_weights(self, sample_type: SampleType) -> StackWeights:
         """Without the negative ones, which only a difference of two profiles has."""
         weights = self.weights(sample_type)
-        if min(weights.values(), default=1) > 0:
-            return weights
-        return {stack: weight for stack, weight in weights.items() if weight > 0}
+        if min(weights.values(), default=1) <= 0:
+            weights = {stack: weight for stack, weight in weights.items() if weight > 0}
+        fits = max(weights.values(), default=0) < 1 << 64
+        values = array("Q", weights.values()) if fits else list(weights.values())
+        return StackWeights(array("I", weights), values)
 
     def only(self, kept: Sequence[bool]) -> Capture:
         return replace(
@@ -129,7 +139,10 @@ class Capture:
 
 
 class Stacks:
-    """Stacks of location indexes, leaf first, end to end in one array."""
+    """Stacks of location indexes, leaf first, end to end in one array.
+
+    Equal stacks mostly share an index, but need not.
+    """
 
     def __init__(self) -> None:
         self._locations = array("H")  # widened when an index does not fit
@@ -151,6 +164,8 @@ class Stacks:
 
     def add_all(self, locations: Sequence[int], depths: Iterable[int]) -> array[int]:
         """Several stacks from their locations, end to end, and how many each has."""
+        if len(self._by_hash) > _MOST_INDEXED:
+            self.drop_index()
         flat, ends, by_hash = self._locations, self._ends, self._by_hash
         try:
             packed = struct.pack(f"{len(locations)}{flat.typecode}", *locations)

@@ -65,7 +65,7 @@ class _Comparison:
         indexes = {each.node: index for index, each in enumerate(group)}
         self._peers = [[indexes[peer.node] for peer in peers[each.node]] for each in group]
         self._weights = [each.positive_weights(sample_type) for each in group]
-        self._totals = [sum(each.values()) for each in self._weights]
+        self._totals = [sum(each.weights) for each in self._weights]
         self._are_rates = bool(common_length(group))
         self._lengths = [each.duration_nanos if self._are_rates else 1 for each in group]
         self._nodes = [node for node, own_peers in enumerate(self._peers) if own_peers]

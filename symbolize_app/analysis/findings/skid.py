@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from symbolize_app.analysis.findings.weighing import StackWeights, Weigher
+from symbolize_app.analysis.findings.weighing import Weigher
 from symbolize_app.analysis.places import Place
-from symbolize_app.profile.table import Location
+from symbolize_app.profile.table import Location, StackWeights
 
 _LOOP_BYTES = 128
 
@@ -23,7 +23,7 @@ class Leaves:
         self._weigher, table = weigher, weigher.table
         self._rows: dict[int, list[int]] = defaultdict(lambda: [0] * len(profiles))
         for column, weights in enumerate(profiles):
-            for stack, weight in weights.items():
+            for stack, weight in zip(*weights):
                 leaf = table.stacks.leaf(stack)
                 if leaf is not None and table.locations[leaf].lines:
                     self._rows[leaf][column] += weight

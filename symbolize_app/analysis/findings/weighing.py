@@ -6,6 +6,8 @@ finding holds a good part of a node's weight, so a sample of the stacks, drawn b
 
 from __future__ import annotations
 
+from array import array
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, count
@@ -13,9 +15,7 @@ from typing import NamedTuple
 
 from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.binary.frames import Line
-from symbolize_app.profile.table import Capture, Table
-
-StackWeights = Mapping[int, int]
+from symbolize_app.profile.table import Capture, StackWeights, Table
 
 _DRAWS = 10  # from the stacks that hold the least weight that matters
 _MOST_DRAWS = 500
@@ -30,10 +30,10 @@ class StackSample(NamedTuple):
 
 def sample_of(weights: StackWeights, least: float) -> StackSample:
     """Good to a fraction of `least`. A stack that weighs a step or more is there as it is."""
-    step = max(least / _DRAWS, sum(weights.values()) / _MOST_DRAWS, 1)
+    step = max(least / _DRAWS, sum(weights.weights) / _MOST_DRAWS, 1)
     drawn: dict[int, float] = {}
     owed = step / 2
-    for stack, weight in weights.items():
+    for stack, weight in zip(*weights):
         if weight >= step:
             drawn[stack] = weight
         elif (owed := owed + weight) >= step:
@@ -47,20 +47,17 @@ class Estimate(NamedTuple):
 
     numbers: Mapping[tuple[str, str, int], int]
     keys: Sequence[tuple[str, str, int]]
-    step: float
-    draws: Counter[int]
-    beyond: Mapping[int, float]
+    drawn: Sequence[int]  # sorted numbers. Arrays, as every node's estimate is held at once
+    weights: Sequence[float]
 
     def at(self, place: Place) -> float:
         number = self.numbers[place]
-        return self.draws.get(number, 0) * self.step + self.beyond.get(number, 0)
+        index = bisect_left(self.drawn, number)
+        return self.weights[index] if number in self.drawn[index : index + 1] else 0
 
     def above(self, least: float) -> dict[Place, float]:
-        step, beyond = self.step, self.beyond.get
-        weights = (
-            (number, draws * step + beyond(number, 0)) for number, draws in self.draws.items()
-        )
-        return {Place(*self.keys[number]): each for number, each in weights if each >= least}
+        pairs = zip(self.drawn, self.weights)
+        return {Place(*self.keys[number]): each for number, each in pairs if each >= least}
 
 
 class Weigher:
@@ -114,7 +111,9 @@ class Weigher:
             if more := weight - sample.step:
                 for number in numbers:
                     beyond[number] += more
-        return Estimate(self._numbers, self._keys, sample.step, draws, beyond)
+        drawn, step = sorted(draws), sample.step
+        weights = [draws[number] * step + beyond.get(number, 0) for number in drawn]
+        return Estimate(self._numbers, self._keys, array("I", drawn), array("d", weights))
 
     def weigh(
         self, places: Collection[Place], profiles: Iterable[StackWeights]
@@ -127,7 +126,7 @@ class Weigher:
         wanted_in, stacks, columns = set(bits).intersection, self.table.stacks, []
         for weights in profiles if places else ():
             by_bits: dict[int, int] = defaultdict(int)
-            for stack, weight in weights.items():
+            for stack, weight in zip(*weights):
                 held = 0
                 for location in wanted_in(stacks[stack]):
                     held |= bits[location]
