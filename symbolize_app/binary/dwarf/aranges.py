@@ -16,25 +16,21 @@ from symbolize_app.binary.dwarf.ranges import PAIR, AddressRange, covered
 from symbolize_app.binary.dwarf.sections import DwarfSections, SectionReader
 
 
-def listed_addresses(
-    sections: DwarfSections, addresses: Sequence[int]
-) -> tuple[dict[int, list[int]], set[int]]:
-    """The addresses in each unit, by the unit's offset, and the offsets of all the units listed.
+def listed_addresses(sections: DwarfSections, addresses: Sequence[int]) -> dict[int, list[int]]:
+    """The addresses in each unit, by the unit's offset.
 
     GNU ld lists a function in every unit that had a copy of it; as in LLVM, the first gets it.
     Damage only shortens the index.
     """
     owners: dict[int, int] = {}
-    units = set()
     with suppress(*DAMAGE):
         for unit_offset, ranges in listed_ranges(sections.aranges):
             for address in covered(ranges, addresses, sections.code_start):
                 owners[address] = min(unit_offset, owners.get(address, unit_offset))
-            units.add(unit_offset)
     listed: dict[int, list[int]] = {}
     for address in sorted(owners):
         listed.setdefault(owners[address], []).append(address)
-    return listed, units
+    return listed
 
 
 def listed_ranges(aranges: SectionReader) -> Iterator[tuple[int, Iterator[AddressRange]]]:

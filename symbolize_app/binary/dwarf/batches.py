@@ -34,10 +34,9 @@ class Batches:
         self._file = UnitFile(sections)
         self._unlisted = list(addresses)
         self._listed: dict[int, list[int]] = {}  # by unit
-        self._indexed: set[int] = set()  # the units that .debug_aranges describes
 
     def __iter__(self) -> Iterator[list[UnitTask]]:
-        self._listed, self._indexed = listed_addresses(self._file.sections, self._unlisted)
+        self._listed = listed_addresses(self._file.sections, self._unlisted)
         self._unlisted = sorted(set(self._unlisted).difference(*self._listed.values()))
         batch: list[UnitTask] = []
         size = count = 0
@@ -89,8 +88,8 @@ class Batches:
         return [UnitTask(header, data, sorted(inside))]
 
     def _claim_unlisted(self, header: UnitHeader, data: bytes) -> list[int]:
-        """For a unit that .debug_aranges leaves out, the addresses that its own entry covers."""
-        if not self._unlisted or header.offset in self._indexed:
+        """The addresses that .debug_aranges leaves out, and the unit's own entry covers."""
+        if not self._unlisted:
             return []
         try:
             # LLVM's LTO leaves thousands of units that only describe what was inlined.

@@ -71,9 +71,12 @@ def test_rust_functions_are_found_without_a_walk(monkeypatch):
     )
 
 
-def test_aranges_that_leave_a_unit_out(tmp_path):
+@pytest.mark.parametrize("kept", ["the first unit", "one range of the first unit"])
+def test_incomplete_aranges(kept, tmp_path):
     aranges = dwarf.section_bytes(debug_file("gcc-5"), ".debug_aranges")
     del aranges[dwarf.unit_offsets(aranges)[1] :]
+    if kept != "the first unit":
+        aranges[32:] = bytes(len(aranges) - 32)
     path = dwarf.with_sections(debug_file("gcc-5"), tmp_path / "f", {".debug_aranges": aranges})
     assert_complete(resolve(path, expected("gcc-5")), expected("gcc-5"))
 
