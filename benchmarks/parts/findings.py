@@ -46,6 +46,10 @@ def measure_part(bench: Bench) -> None:
     bench.findings.at_most(
         f"{label}: peak memory", 1000, cost.peak_bytes / 1e6, MEGABYTES, is_found
     )
+    (page,) = bench.out.rglob("symbolize-report.html")
+    size = page.stat().st_size / 1e6
+    bench.findings.at_most(f"{label}: the report's size", 15, size, MEGABYTES, is_found)
+    fresh(bench.out)  # over a gigabyte
 
 
 def _run(bench: Bench, inputs: Inputs, dump: Path) -> tuple[measure.Cost, float, str]:

@@ -6,13 +6,11 @@ import statistics
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import dumps, measure, recipe
+from benchmarks import recipe
 from benchmarks.bench import Bench, median
 from benchmarks.findings import MEGABYTES, SECONDS, SHARE
-from benchmarks.inputs import Inputs
-from benchmarks.tools import BenchmarkError, fresh, tool
+from benchmarks.tools import BenchmarkError, tool
 
-_SNAPSHOTS = 100
 _NO_NETWORK = ["--disable-background-networking", "--disable-component-update"]
 _FIRST_DRAW = "performance.getEntriesByName('first-flame-graph')[0].startTime"
 # Until the graph, the panel, the nodes and the table are all on the screen.
@@ -69,18 +67,6 @@ def measure_part(bench: Bench) -> None:
     findings.at_most(
         measured, 0.05, seconds / recipe.follow(bench, name).cost.seconds, SHARE, right
     )
-    measured = f"{title}: size with {_SNAPSHOTS} snapshots on each of {bench.scale.pods} nodes"
-    findings.at_most(measured, 15, _size_with_snapshots(bench, inputs) / 1e6, MEGABYTES, right)
-
-
-def _size_with_snapshots(bench: Bench, inputs: Inputs) -> int:
-    folder, pods = bench.scratch / "snapshots", bench.scale.pods
-    dump = dumps.write_snapshot_dump(folder, inputs.program, inputs.addresses, pods, _SNAPSHOTS)
-    command = [*bench.app, dump, "--engine", "builtin", "--symbols", inputs.program.debug]
-    command += ["--cache", bench.scratch / "cache", "--out", fresh(bench.out)]
-    measure.run(command, bench.env)
-    (page,) = bench.out.rglob("symbolize-report.html")
-    return page.stat().st_size
 
 
 def _visit(report: Path) -> _PageTimes:

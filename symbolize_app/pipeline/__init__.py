@@ -46,7 +46,7 @@ def symbolize_dump(
     `for_source` also reads the checksums of source files.
     """
     table = table or Table()
-    loader = Loader(table, for_outputs, reuse_outputs)
+    loader = Loader(table, for_outputs, reuse_outputs, symbolizer.prefetch)
     loaded = loader.load(inputs, select)
     results = name_locations(loaded, symbolizer)
     if reuse_outputs:

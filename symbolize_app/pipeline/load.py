@@ -51,8 +51,15 @@ class Loaded:
 
 
 class Loader:
-    def __init__(self, table: Table, for_outputs: bool, reuse_outputs: bool) -> None:
-        self._table = table
+    def __init__(
+        self,
+        table: Table,
+        for_outputs: bool,
+        reuse_outputs: bool,
+        prefetch: Callable[[Module], None] = lambda module: None,
+    ) -> None:
+        """`prefetch` gets each module of a bare profile, so that downloading overlaps loading."""
+        self._table, self._prefetch = table, prefetch
         self._loaded = Loaded(table, len(table.locations), len(table.stacks))
         self._reader = TableReader(table, cache(_display_name))
         self._spool, self._keeps_all, self._keeps_for_earlier = Spool(), for_outputs, reuse_outputs
@@ -90,7 +97,11 @@ class Loader:
             position = find_signed(address, modules)
             return MappingMove() if position is None else moves[position]
 
+        known = len(table.locations)
         capture, locations = self._reader.add(profile, moves, find_move)
+        if not profile.function:
+            for mapping in dict.fromkeys(each.mapping for each in table.locations[known:]):
+                self._prefetch(self._loaded.modules[mapping])
         if is_kept:
             record.message = self._spool.keep(message, mappings, locations)
         self._loaded.exact.update(locations[len(locations) - len(exact) :])
