@@ -107,7 +107,7 @@ def _rebuilds(bench: Bench, count: int) -> None:
 
 def _real_programs(bench: Bench, count: int) -> None:
     """Random calls make no chain, so this is the least evidence that so many frames can give."""
-    programs = [bench.inputs(name).program for name in bench.scale.programs]
+    programs = [bench.inputs(name).program for name in bench.scale.programs if name != "libc"]
     title = f"{count:,} backtraces of 5 to 12 random calls, with no load address"
     table = bench.findings.table(title, "Of", "Against", "Named")
     for program in programs:

@@ -33,6 +33,7 @@ _REPORTING = re.compile(
         (?i:(?:print|dump|log|write|show|get|current)_?(?:stack|back)_?trace)\w*$""",
     re.VERBOSE,
 )
+_INSTALLED_LIBRARY = re.compile(r"(/usr)?/lib(64)?(/\w+-linux-\w+)?/[^/]+\.so[.\d]*")
 _FRAMEWORKS = ("seastar::",)
 
 
@@ -58,7 +59,7 @@ class DistinctTrace:
     backtraces: list[Backtrace]  # the latest first
     frames: list[TraceFrame]  # of the latest, innermost first
     cause: int  # the first frame that is not the handler's
-    own: int | None  # the first frame of own code from there on
+    own: int | None  # the first frame of own code from there on, which may have no name
 
     @property
     def latest(self) -> Backtrace:
@@ -89,7 +90,7 @@ class DistinctTrace:
 def distinct_traces(
     run: Run, own_code: OwnCode, event: TraceEvent | None = None
 ) -> list[DistinctTrace]:
-    """Crashes first, the latest of them first; then stalls, the longest first; then the rest."""
+    """Crashes, by their nodes, count and time; then stalls, the longest first; then the rest."""
     groups: defaultdict[Hashable, list[DistinctTrace]] = defaultdict(list)
     latest_first = sorted(run.logs.backtraces, key=lambda e: (e.seconds, e.line), reverse=True)
     for backtrace in latest_first:
@@ -101,7 +102,15 @@ def distinct_traces(
         for its in groups.values()
     ]
     events = [each.value for each in TraceEvent]
-    return sorted(joined, key=lambda each: (events.index(each.latest.event), -each.milliseconds))
+    return sorted(
+        joined,
+        key=lambda each: (
+            events.index(each.latest.event),
+            -each.milliseconds,
+            -len(each.nodes),
+            -each.count,
+        ),
+    )
 
 
 def _single(run: Run, own_code: OwnCode, backtrace: Backtrace) -> DistinctTrace:
@@ -111,9 +120,7 @@ def _single(run: Run, own_code: OwnCode, backtrace: Backtrace) -> DistinctTrace:
         if position >= cause and frame.place and _REPORTING.match(frame.place.name):
             cause = position + 1
     first = next((at for at in range(cause, len(frames)) if frames[at].is_own), None)
-    # If that one has no name, a named one further out would mislead.
-    own = first if first is not None and frames[first].place else None
-    return DistinctTrace([backtrace], frames, cause, own)
+    return DistinctTrace([backtrace], frames, cause, None if backtrace.is_sent else first)
 
 
 def _frames(run: Run, own_code: OwnCode, stack: int) -> Iterator[TraceFrame]:
@@ -133,7 +140,7 @@ def _frames(run: Run, own_code: OwnCode, stack: int) -> Iterator[TraceFrame]:
 
 def _is_in_program(location: Location, mapping: Mapping) -> bool:
     if mapping.path:
-        return mapping.is_program and not mapping.is_system
+        return not (mapping.is_system or _INSTALLED_LIBRARY.fullmatch(mapping.path))
     return not (location.problem and location.problem.code in ASIDE)
 
 
@@ -145,7 +152,7 @@ def _is_foreign(place: Place, location: Location, mapping: Mapping) -> bool:
 
 def _signature(trace: DistinctTrace) -> Hashable:
     """The same with other load addresses or another libc, and at any depth of recursion."""
-    frames = trace.frames[trace.cause :]
+    frames = [] if trace.latest.is_sent else trace.frames[trace.cause :]
     parts = [
         each.place or (each.mapping.binary, each.location.address % PAGE)
         for each in [each for each in frames if each.is_own] or frames

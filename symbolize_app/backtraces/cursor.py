@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import codecs
+import heapq
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 from symbolize_app.backtraces.lines import LogLine, unwrap
 from symbolize_app.util import limits
 
 _LINES_BEHIND = 64
+_OTHERS_LINES = 300  # of other sources, between two lines of a trace
+_MOST_HELD = 50_000
+_MOST_SOURCES = 1_000
 _BYTES_BEHIND = 1 << 15
 _UP_TO_RARE_LETTER = re.compile(r"(?:\\\W|[\w :@#])*?(0x|ck)")
 _NO_BREAK_SPACE = "\xa0".encode()
@@ -40,12 +44,19 @@ def compile_markers(markers: Iterable[str]) -> list[re.Pattern[bytes]]:
 
 
 class LogCursor:
+    """From one `seek` to the next it sees only the lines of one source, such as one container."""
+
     def __init__(self, chunks: Iterable[bytes], markers: Sequence[re.Pattern[bytes]]) -> None:
         self._blocks, self._markers = _whole_lines(_as_utf8(iter(chunks))), markers
         self._block, self._at, self._number = b"", 0, 0  # `_number` lines lie before `_at`
         self._hits: list[int] = []  # each marker's next one in the block
-        self._ahead: deque[LogLine] = deque()
-        self._behind: deque[LogLine | _Skipped] = deque(maxlen=_LINES_BEHIND)
+        self.source = self._last_source = ""
+        self._ahead: dict[str, deque[LogLine]] = {}  # by source; none is empty
+        self._held = 0  # lines in `_ahead`
+        self._behind: dict[str, deque[LogLine]] = {}
+        self._skipped: deque[_Skipped] = deque(maxlen=_LINES_BEHIND)
+        self._forgotten: dict[str, int] = {}  # up to this line
+        self._position = 0  # the number of the last line that was sought or passed
 
     def seek(self) -> LogLine | None:
         """Moves to the next line that may hold a marker. None at the end."""
@@ -59,18 +70,31 @@ class LogCursor:
             self._skip_to(max(block.rfind(b"\n", self._at, hit) + 1, self._at))
             if hit < len(block):
                 self._read_line()
-        return self.peek()
+        if not self._ahead:
+            return None
+        if len(self._behind) > _MOST_SOURCES:
+            self._forget_all()
+        line = min((lines[0] for lines in self._ahead.values()), key=_number_of)
+        self.source, self._position = line.source, line.number
+        return line
 
     def peek(self, distance: int = 0) -> LogLine | None:
-        """The current line, or one that far after it."""
-        while len(self._ahead) <= distance and self._has_data():
+        """The current line, or one that far after it. None where its source has fallen silent."""
+        while len(lines := self._ahead.get(self.source, ())) <= distance:
+            gap = self._number - (lines[-1].number if lines else self._position)
+            if gap > _OTHERS_LINES or self._held > _MOST_HELD or not self._has_data():
+                return None
             self._read_line()
-        return self._ahead[distance] if distance < len(self._ahead) else None
+        return lines[distance]
 
     def advance(self, count: int = 1) -> None:
         """Past lines that `peek` has given."""
+        behind = self._behind.setdefault(self.source, deque(maxlen=_LINES_BEHIND))
         for _ in range(count):
-            self._behind.append(self._ahead.popleft())
+            behind.append(self._ahead[self.source].popleft())
+            self._held, self._position = self._held - 1, behind[-1].number
+            if not self._ahead[self.source]:
+                del self._ahead[self.source]
 
     def before(self, count: int = _LINES_BEHIND) -> Iterator[LogLine]:
         """The lines before the current one, nearest first, back to the last `forget`."""
@@ -78,11 +102,27 @@ class LogCursor:
 
     def remember(self) -> Callable[[int], Iterator[LogLine]]:
         """`before` as it is now, for use after the cursor has moved on."""
-        behind = list(reversed(self._behind))
-        return lambda count: islice(chain.from_iterable(map(_backwards, behind)), count)
+        source, floor = self.source, self._forgotten.get(self.source, 0)
+        passed, skipped = (
+            list(reversed(self._behind.get(source, ()))),
+            list(reversed(self._skipped)),
+        )
+
+        def lines(count: int) -> Iterator[LogLine]:
+            decoded = islice(chain.from_iterable(map(_backwards, skipped)), _OTHERS_LINES)
+            recent = takewhile(lambda each: each.number > floor, decoded)
+            own = (each for each in recent if each.source == source)
+            return islice(heapq.merge(passed, own, key=_number_of, reverse=True), count)
+
+        return lines
 
     def forget(self) -> None:
-        self._behind.clear()
+        self._behind.setdefault(self.source, deque(maxlen=_LINES_BEHIND)).clear()
+        self._forgotten[self.source] = self._position
+
+    def _forget_all(self) -> None:
+        self._behind, self._forgotten = {}, {}
+        self._skipped.clear()
 
     def _has_data(self) -> bool:
         if self._at == len(self._block):
@@ -95,21 +135,28 @@ class LogCursor:
         self._at, self._number = end, self._number + block.count(b"\n", start, end)
         if end - start > _BYTES_BEHIND:
             start = block.find(b"\n", end - _BYTES_BEHIND) + 1
-            self.forget()
+            self._forget_all()
         if start < end:
-            self._behind.append(_Skipped(block[start : end - 1], self._number))
+            self._skipped.append(_Skipped(block[start : end - 1], self._number))
+            self._last_source = ""
 
     def _read_line(self) -> None:
         end = self._block.index(b"\n", self._at)
         self._number += 1
-        self._ahead += unwrap(self._block[self._at : end], self._number)
-        self._at = end + 1
+        lines = unwrap(self._block[self._at : end], self._number)
+        self._at, self._held = end + 1, self._held + len(lines)
+        # journalctl indents the further lines of one message, and gives them no prefix.
+        if self._last_source and not lines[0].source and lines[0].raw.startswith(" "):
+            lines = [each._replace(source=self._last_source) for each in lines]
+        self._last_source = lines[0].source
+        self._ahead.setdefault(self._last_source, deque()).extend(lines)
 
 
-def _backwards(item: LogLine | _Skipped) -> Iterator[LogLine]:
-    if isinstance(item, LogLine):
-        yield item
-        return
+def _number_of(line: LogLine) -> int:
+    return line.number
+
+
+def _backwards(item: _Skipped) -> Iterator[LogLine]:
     end, number = len(item.data), item.last_number
     while end >= 0:
         start = item.data.rfind(b"\n", 0, end) + 1

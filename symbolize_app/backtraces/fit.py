@@ -78,14 +78,21 @@ class Fitter:
     def __init__(self, links: Links, name: str) -> None:
         self._links, self._code, self._name = links, links.code, name
 
-    def fit(self, group: FrameGroup, guesses: Iterable[int], builds: int) -> Fit:
-        """`guesses` are load addresses worth a try before all are. `builds` are being tried."""
+    def fit(
+        self, group: FrameGroup, guesses: Iterable[int], builds: int, is_vouched: bool = False
+    ) -> Fit:
+        """`guesses` are load addresses worth a try before all are. `builds` are being tried.
+
+        Where something else vouches for the build, nothing need speak for it, and nothing against.
+        """
         layout = self._code.layout
         if layout.machine not in CALL_MACHINES or not layout.code:
             raise self._refusal(TraceProblem.NO_BASE)
         stated = self._stated_base(group)
+        if stated is None and is_vouched:
+            stated = self._base_by_name(group)
         if stated is not None:
-            return self._fit_at(group, stated, builds)
+            return self._fit_at(group, stated, builds, is_vouched)
         for guess in guesses:
             with suppress(Misfit):
                 return self._fit_at(group, guess, builds)
@@ -100,7 +107,24 @@ class Fitter:
                 return frame.code_start - (layout.code[0].elf_address & -PAGE)
         return 0 if layout.segments[0].elf_address else None  # only a PIE starts at 0
 
-    def _fit_at(self, group: FrameGroup, base: int, builds: int) -> Fit:
+    def _base_by_name(self, group: FrameGroup) -> int | None:
+        """From a frame such as `abort+0xd3`, if one page alone puts that function there."""
+        for frame in map(group.frames.__getitem__, group.members):
+            if frame.name_offset is not None:
+                bases = [
+                    frame.address - address
+                    for segment in self._code.layout.code
+                    for first in [
+                        segment.elf_address + (frame.address - segment.elf_address) % PAGE
+                    ]
+                    for address in range(first, segment.elf_address + segment.file_size + 1, PAGE)
+                    if self._links.has_name(frame, address, address)
+                ]
+                if len(bases) == 1:
+                    return bases[0]
+        return None
+
+    def _fit_at(self, group: FrameGroup, base: int, builds: int, is_vouched: bool = False) -> Fit:
         positions = (*group.members, *group.neighbours)
         self._code.prefetch(
             [group.frames[each].address - base for each in positions], _NEARBY_BYTES + 8
@@ -110,7 +134,8 @@ class Fitter:
             count = len(placed.addresses) - len(placed.exact - set(placed.misses))
             raise self._refusal(TraceProblem.MISSES, misses=len(placed.misses), count=count)
         fit = self._weigh(group, base, placed)
-        self._require_margin(group, fit, builds)
+        if not is_vouched:
+            self._require_margin(group, fit, builds)
         return fit
 
     def _search(self, group: FrameGroup, builds: int) -> Fit:
@@ -227,7 +252,10 @@ class Fitter:
         return Fit(base, instructions, bits, calls, placed.handler_frames)
 
     def _require_margin(self, group: FrameGroup, fit: Fit, tries: int) -> None:
-        if fit.bits < _needed_bits(tries) or len(set(fit.instructions.values())) < _LEAST_FRAMES:
+        callers = [group.frames[p] for p in fit.instructions if not group.frames[p].is_exact]
+        is_pinned = all(each.name_offset is not None for each in callers)  # by the log's own names
+        least = _LEAST_FRAMES - is_pinned
+        if fit.bits < _needed_bits(tries) or len(set(fit.instructions.values())) < least:
             raise self._refusal(TraceProblem.TOO_FEW)
         nearby = sum(self._fits_as_well(group, fit, fit.base + each) for each in _NEARBY_SHIFTS)
         if nearby > _MOST_NEARBY_FITS:

@@ -17,10 +17,11 @@ from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.candidates import PossibleBuild
 from symbolize_app.symbolizer.module import Module, base_name, is_system
-from symbolize_app.symbolizer.problems import FAILURES, reason_for
+from symbolize_app.symbolizer.problems import FAILURES, Reason, reason_for
 from symbolize_app.symbolizer.symbolizer import Query, Symbolizer
 from symbolize_app.util.problems import Problem
 
+_GIVEN_TIER = 2
 _MOST_BUILDS = 64  # that one group of frames is tried against
 
 
@@ -109,6 +110,10 @@ def _name_by_id(
 
 def _answered(frame: NamedFrame, answer: Resolved | Problem) -> NamedFrame:
     if isinstance(answer, Problem):
+        if answer.code is Reason.OUTSIDE_SYMBOLS:
+            answer = Problem(
+                TraceProblem.STRIPPED, details={"name": frame.module.name or "its binary"}
+            )
         return frame._replace(problem=answer)
     has_less = not answer.lines[0].line and any(each.line for each in frame.resolved.lines)
     return frame._replace(resolved=frame.resolved if has_less else answer, problem=None)
@@ -132,7 +137,8 @@ def _take_answers(
         frame = named.frames[position]._replace(module=module, address=fit.instructions[position])
         named.frames[position] = _answered(frame, answer)
     named.handler_frames = named.handler_frames or fit.handler_frames
-    named.doubts.append(Problem(TraceProblem.FITS_BY_CODE, details={"name": build.module.name}))
+    doubt = TraceProblem.FITS_BY_MAP if build.is_mapped else TraceProblem.FITS_BY_CODE
+    named.doubts.append(Problem(doubt, details={"name": build.module.name}))
 
 
 def _explain(named: NamedTrace, positions: Iterable[int], why: Problem) -> None:
@@ -145,6 +151,8 @@ class _Placer:
         self._symbolizer = symbolizer
         self._tiers: dict[tuple[int, str, bool], list[list[PossibleBuild]]] = {}
         self._builds: dict[tuple[tuple[str, ...], str], PossibleBuild] = {}
+        self._mapped: dict[str, list[PossibleBuild]] = {}  # by --map, for a base name
+        self._fitted: dict[tuple[int, str], list[PossibleBuild]] = {}  # by trace and path
         self._fitters: dict[PossibleBuild, Fitter] = {}
 
     def place(self, named: NamedTrace, surroundings: Surroundings) -> Iterator[_Placement]:
@@ -160,34 +168,48 @@ class _Placer:
                 for each in group.frames
             )
             tiers = self._candidates(base_name(path), is_library, surroundings)
-            fits, why = self._best(group, tiers, surroundings.own)
+            vouched = self._fitted.get((id(named.trace.follows), path), [])
+            vouched = vouched + self._mapped.get(base_name(path), [])
+            fits, why = self._best(group, path, tiers, surroundings.own, vouched)
             if fits:
+                self._fitted[id(named.trace), path] = [build for build, _ in fits]
                 taken.update(fits[0][1].instructions)
                 yield _Placement(named, fits)
             elif group.members or not is_library:
                 code = TraceProblem.NO_NAMESAKE if path else TraceProblem.NO_BINARY
                 why = why or Problem(code, details={"name": base_name(path)})
+                if why.code is TraceProblem.TOO_FEW and (not path or vouched):
+                    why = replace(why, code=TraceProblem.TOO_FEW_FOR_BASE)  # --map cannot help
                 _explain(named, sorted(group.members or group.neighbours), why)
 
     def _best(
-        self, group: FrameGroup, tiers: list[list[PossibleBuild]], mapped: Sequence[Module]
+        self,
+        group: FrameGroup,
+        path: str,
+        tiers: list[list[PossibleBuild]],
+        mapped: Sequence[Module],
+        vouched: Sequence[PossibleBuild],
     ) -> tuple[list[tuple[PossibleBuild, Fit]], Problem | None]:
         """The builds of the first tier that has any that fit, or why the likeliest does not."""
-        reasons, tried = [], 0
-        for tier in tiers:
-            fits, tried = [], tried + len(tier)
+        reasons: list[Problem] = []
+        for number, tier in enumerate(tiers):
+            fits, tried = [], len(reasons) + len(tier)
             for build in tier:
                 try:
                     fitter = self._fitter(build)
-                    fits.append((build, fitter.fit(group, _bases(build, mapped, group), tried)))
-                except Misfit as error:
-                    build.refuse(error.problem)
-                    reasons.append(error.problem)
+                    bases = _bases(build, mapped, group)
+                    fits.append((build, fitter.fit(group, bases, tried, build in vouched)))
                 except FAILURES as error:
-                    reasons.append(reason_for(error))
+                    reasons.append(
+                        error.problem if isinstance(error, Misfit) else reason_for(error)
+                    )
                     build.refuse(reasons[-1])
             if fits:
                 return sorted(fits, key=lambda each: -each[1].bits), None
+            # Of several files that were merely given, none is likelier than another.
+            if number == _GIVEN_TIER and len(reasons) == len(tier) > 1:
+                none_fits = Problem(TraceProblem.NONE_FITS, details={"count": len(tier)})
+                return [], None if path else none_fits
         return [], next(iter(reasons), None)
 
     def _fitter(self, build: PossibleBuild) -> Fitter:
@@ -231,6 +253,9 @@ class _Placer:
                 first, last = [], [each for each in given if may_be(each.module)]
             tiers = [[*first, *builds(own)], list(builds(others)), last]
             self._tiers[key] = self._distinct(tiers, servers)
+            if mapped := [each for each in first if each.is_mapped]:
+                self._tiers[key] = self._distinct([mapped], servers)
+                self._mapped[name] = self._tiers[key][0]
         return self._tiers[key]
 
     def _distinct(

@@ -6,10 +6,13 @@ from symbolize_app.util.problems import Code
 class TraceProblem(Code):
     NO_BINARY = "trace-without-binary"
     NO_NAMESAKE = "trace-without-namesake"
+    NONE_FITS = "trace-fits-no-file"
+    STRIPPED = "trace-of-stripped-binary"
     IN_LIBRARY = "trace-in-library"
     NOT_CODE = "trace-not-code"
     NEEDS_EXECUTABLE = "trace-needs-executable"
     TOO_FEW = "trace-too-few-addresses"
+    TOO_FEW_FOR_BASE = "trace-too-few-for-base"
     MISSES = "trace-misses-calls"
     NO_BASE = "trace-fits-no-base"
     BROKEN_CHAIN = "trace-breaks-chain"
@@ -18,6 +21,7 @@ class TraceProblem(Code):
     SEVERAL_BUILDS = "trace-fits-several-builds"
     NO_FRAMES = "panic-without-frames"
     FITS_BY_CODE = "trace-fits-by-code"  # a doubt
+    FITS_BY_MAP = "trace-fits-by-map"  # another
     LOG_UNREADABLE = "log-unreadable"
     TOO_MANY = "too-many-traces"
 

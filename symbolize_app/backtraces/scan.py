@@ -22,6 +22,7 @@ MARKERS = tuple(dict.fromkeys(marker for form in FORMS for marker in form.marker
 _COMPILED = compile_markers(MARKERS)
 _BY_MARKER = [(re.compile("|".join(form.markers)), form) for form in FORMS]
 _TIME_LINES = 40
+_REPORT_LINES = 12
 _ECHO_LINES = 100
 _SAME_STALL_SECONDS = 0.005
 
@@ -36,6 +37,7 @@ class LogScan:
         self._written = written
         self._traces: dict[Hashable, Trace] = {}
         self._frame_count = 0
+        self._last: Trace | None = None
         self._crashes: deque[Trace] = deque(maxlen=4)
         self._stalls: dict[int, tuple[int, float]] = {}  # each shard's last, and its time
 
@@ -70,7 +72,8 @@ class LogScan:
             return
         trace = with_signal_frame(self._rest_of_stall(trace))
         trace.message = trace.message.strip()[: limits.MESSAGE_CHARACTERS]
-        key = _key(trace)
+        trace.follows = self._report_of(trace)
+        key = _key(trace), id(trace.follows)
         if known := self._traces.get(key):
             known.count += trace.count
             known.milliseconds += trace.milliseconds
@@ -80,6 +83,16 @@ class LogScan:
             self._frame_count += len(trace.frames)
         else:
             self.left_out += 1
+        self._last = self._traces.get(key)
+
+    def _report_of(self, trace: Trace) -> Trace | None:
+        """A sanitizer follows its crash with the stacks that allocated and freed the memory."""
+        last = self._last
+        if not (last and last.form == trace.form == "sanitizer" and trace.message.endswith(":")):
+            return None
+        if trace.line - last.line > len(last.frames) + _REPORT_LINES or "leak of" in trace.message:
+            return None
+        return last if last.event is TraceEvent.CRASH else last.follows
 
     def _has_room(self, trace: Trace) -> bool:
         """Half is kept for crashes, as a log full of stalls often ends in one."""

@@ -51,6 +51,8 @@ class Trace:
     count: int = 1
     milliseconds: int = 0  # of a stall, over all `count` of them
     shard: int = 0  # of a stall
+    is_sent: bool = False  # a signal from outside ended the program, so no frame is at fault
+    follows: Trace | None = None  # the crash whose report it is a part of
     handler_frames: int = 0  # how many of the first belong to the signal handler
 
 

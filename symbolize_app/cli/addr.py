@@ -37,7 +37,7 @@ from symbolize_app.util.errors import UsageError
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
-_ADDRESS = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,16})")
+_ADDRESS = re.compile(r"(?:\(?\+)?(?:0[xX])?([0-9a-fA-F]{1,16})\)?")  # glibc writes `(+0x4a21e)`
 _SEPARATORS = re.compile(r"[\s,;\ufeff]+")
 
 

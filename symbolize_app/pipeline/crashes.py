@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
@@ -11,6 +12,7 @@ from symbolize_app.backtraces.scan import LogScan
 from symbolize_app.backtraces.trace import TraceEvent
 from symbolize_app.dump.discover import Log
 from symbolize_app.dump.members import Unreadable
+from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.log_profiles import goroutine_profile, stall_profiles
 from symbolize_app.pipeline.run import Backtrace, Logs, ProfileRecord
@@ -26,6 +28,7 @@ from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.progress import Progress
 
 _WORTH_SHOWING = 64 * limits.MIB
+_SANITIZER = re.compile(r"lib(?:a|hwa|l|t|ub)san\.so|libclang_rt\.")
 _NOT_GIVEN = (TraceProblem.NO_BINARY, TraceProblem.NO_NAMESAKE)
 _FAULTS = (FormatError, limits.OverLimit)
 
@@ -68,6 +71,9 @@ class LogSearch:
         }
         paths = {log.path for log, _ in self._found} - profiles
         loaded.records[:] = [each for each in loaded.records if each.path not in paths]
+        if self._found and not loaded.records:  # a dump of logs lacks no node's profiles
+            silent = DumpProblem.NODE_WITHOUT_PROFILES
+            loaded.problems[:] = [each for each in loaded.problems if each.code is not silent]
         loaded.records += stall_profiles(self.result.backtraces, loaded)
         for log, scan in self._found:
             if (
@@ -163,6 +169,7 @@ class _Stacks:
             trace.milliseconds,
             reasons,
             [*refusals, *named.doubts],
+            trace.is_sent,
         )
 
     def _location(self, frame: NamedFrame) -> int:
@@ -180,7 +187,11 @@ class _Stacks:
         )
 
 
+def _is_runtime(module: Module) -> bool:
+    return is_system(module) or bool(_SANITIZER.match(module.name))
+
+
 def _reasons(frames: Iterable[NamedFrame]) -> list[Problem]:
     """Not for libc, which every trace ends in and few forms identify."""
-    found = (each.problem for each in frames if each.problem and not is_system(each.module))
+    found = (each.problem for each in frames if each.problem and not _is_runtime(each.module))
     return [each for each in dict.fromkeys(found) if each.code not in ASIDE]

@@ -72,6 +72,7 @@ class Backtrace:
     milliseconds: int  # of a stall, over all `count`
     problems: list[Problem]  # why the program's frames have no names
     doubts: list[Problem]
+    is_sent: bool  # a signal from outside ended the program, so no frame is at fault
 
 
 @dataclass

@@ -10,6 +10,7 @@ from symbolize_app.binary.symbols import SymbolTable
 from symbolize_app.symbolizer.code import MachineCode
 from symbolize_app.symbolizer.matching import Match
 from symbolize_app.symbolizer.module import Module
+from symbolize_app.symbolizer.problems import Doubt
 from symbolize_app.symbolizer.resolver import Resolver
 from symbolize_app.symbolizer.unused import FileUsage
 from symbolize_app.util.problems import Problem
@@ -29,6 +30,11 @@ class PossibleBuild:
     def key(self) -> str:
         """Equal for the same build."""
         return self._match.key
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether --map says that it is this module."""
+        return self._match.doubt is Doubt.MATCHED_BY_MAP
 
     @property
     def build_id(self) -> str:

@@ -180,6 +180,23 @@ def test_a_panic_in_a_file_that_is_named_like_a_profile(tmp_path):
     assert "main.stuck" in symbolize(file, "--", "-top").stdout
 
 
+def test_a_ticket_of_logs_leads_with_the_commonest_crash_and_claims_no_false_place(tmp_path):
+    in_library = (
+        "fatal signal 11\n/opt/libstore.so(+0x1101)[0x7fecaf049101]\n"
+        "/opt/libstore.so(store_put+0x5)[0x7fecaf049115]\n"
+    )
+    for node in "12":
+        write(tmp_path / f"debug/nodes/{node}/logs/srv.log", SECRET + in_library)
+    quit_dump = LOGS["go"].replace("panic: out of slots", "SIGQUIT: quit")
+    write(tmp_path / "debug/nodes/3/logs/srv.log", SECRET.replace("03-01", "03-02") + quit_dump)
+    summary = symbolize("ticket", tmp_path / "debug", "-o", tmp_path / "t.zip").stdout
+    assert "`2` crashed 2 times at `0x1100 in libstore.so`, called from `store_put`" in summary
+    assert "**2.** Node `3` was stopped by a signal, at 2026-03-02" in summary
+    assert "$ symbolize" not in summary and "Nothing from" not in summary
+    record = record_of(tmp_path / "debug")
+    assert ([each["function"] for each in record["findings"]], record["errors"]) == ([None] * 2, [])
+
+
 def test_a_log_that_is_cut_gives_what_it_has(tmp_path):
     log = write(tmp_path / "srv.log.gz", SECRET * 99 + LOGS["go"])
     log.write_bytes(log.read_bytes()[:-8])
@@ -210,7 +227,7 @@ def test_an_empty_stdin_means_this_dump(tmp_path):
 
 def test_addr(tmp_path, crashed):
     fault = re.findall(r"srv\(\+(0x\w+)\)", crashed.log)[1]
-    result = symbolize("addr", crashed.unstripped, fault, "--json")
+    result = symbolize("addr", crashed.unstripped, f"+{fault}", "--json")
     (row,) = json.loads(result.stdout)["addresses"]
     assert [each["name"] for each in row["frames"]] == OWN[:2]
     assert (row["frames"][0]["line"], result.returncode) == (FAULT_LINE, 0)

@@ -1,6 +1,7 @@
 """Each form, as its producer prints it and as loggers wrap it."""
 
 import json
+from itertools import zip_longest
 
 import pytest
 from hypothesis import given, settings
@@ -184,6 +185,47 @@ def test_lines_that_only_look_alike_are_no_backtrace(text):
 def test_the_lines_after_a_trace_are_no_frames(form, after):
     text = LOGS[form].partition("\ngoroutine 7")[0]
     assert only(text + after).frames == only(text).frames
+
+
+SOURCES = {
+    "pods": lambda name: each_line(f"[pod/{name}/srv] 2026-03-01T12:00:05.1Z "),
+    "compose": lambda name: each_line(f"{name}-1  | "),
+    "journald": lambda name: each_line(f"Mar 01 12:00:05 host srv[{ord(name)}]: "),
+    "journald json": lambda name: (
+        lambda text: "".join(
+            f"{json.dumps({'MESSAGE': each, '_PID': ord(name)})}\n" for each in text.splitlines()
+        )
+    ),
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("form", LOGS)
+def test_each_source_has_its_own_lines(form, source):
+    """Two of them crash at once, and a third is busy."""
+    busy = "fatal: bad token=SECRET\n" * 40
+    texts = zip("abc", (LOGS[form], f"starting\n{LOGS[form]}", busy))
+    columns = [SOURCES[source](name)(text).splitlines(keepends=True) for name, text in texts]
+    trace = only("".join(line for row in zip_longest(*columns, fillvalue="") for line in row))
+    plain = only(LOGS[form])
+    assert (trace.frames, trace.message) == (plain.frames, plain.message)
+    assert trace.count == (1 if form == "ceph" else 2)  # at equal addresses it is Ceph's repeat
+
+
+def test_a_loggers_line_is_not_a_panics_message():
+    assert only(LOGS["rust"].replace("5:\n", f"5:\n{NOISE}", 1)).message.endswith("out of slots")
+
+
+@pytest.mark.parametrize(
+    ("before", "message"),
+    [
+        ("srv: a.cc:13: int run(): Assertion `p' failed.", "Assertion `p' failed"),
+        ("terminate called after throwing an instance of 'E'\n  what(): no", "what(): no"),
+    ],
+)
+def test_the_line_that_explains_an_abort_is_the_message(before, message):
+    frames = LOGS["glibc"].split("\n", 2)[2]
+    assert only(f"{before}\nCaught signal 6 (Aborted)\n{frames}").message == message
 
 
 def test_a_crash_loop_is_one_trace_whatever_its_load_address():

@@ -181,6 +181,42 @@ def test_a_rebuild_gives_no_name_and_says_why(tmp_path, glibc):
     assert own_names(named(tmp_path, glibc.log, *both)[0]) == OWN
 
 
+def test_a_short_trace_needs_map_which_a_rebuild_still_fails(tmp_path, glibc):
+    short = "".join(glibc.log.splitlines(keepends=True)[3:5])
+    trace, _ = named(tmp_path, short, "--symbols", glibc.unstripped)
+    assert set(own_names(trace)) == {None} and "--map srv=FILE" in trace["reason"]
+    handler = "".join(glibc.log.splitlines(keepends=True)[1:4])
+    trace, _ = named(tmp_path, handler, "--map", f"srv={glibc.unstripped}")
+    assert "by --map" in trace["doubts"][0] and trace["stack"][0]["name"] == "on_signal"
+    rebuild = crashing.build(tmp_path, before="sink += rand() % 7; sink *= rand()")
+    assert set(own_names(named(tmp_path, glibc.log, "--map", f"srv={rebuild.unstripped}")[0])) == {
+        None
+    }
+
+
+def test_a_reports_short_stacks_share_its_build(tmp_path):
+    source = (
+        "#include <stdlib.h>\n"
+        "__attribute__((noipa)) char *make(void) { char *p = malloc(8); p[0] = 1; return p; }\n"
+        "__attribute__((noipa)) int drop(char *p) { free(p); return 1; }\n"
+        "__attribute__((noipa)) int use(char *p) { return p[1]; }\n"
+        "int main(void) { char *p = make(); drop(p); return use(p) + 1; }\n"
+    )
+    program = programs.compile_c(tmp_path / "srv", source, "-fsanitize=address")
+    (tmp_path / "srv.log").write_text(crashing.crash(program, {"ASAN_OPTIONS": "symbolize=0"}).log)
+    traces, code = crashing.backtraces(tmp_path / "srv.log", "--symbols", program)
+    assert (sorted(each["function"] for each in traces), code) == (["drop", "make", "use"], 0)
+
+
+def test_the_advice_names_no_unrelated_binary(tmp_path, glibc):
+    others = [programs.debug_copy(glibc.unstripped, tmp_path / "debug" / "one.debug")]
+    others.append(programs.compile_c(tmp_path / "debug" / "two", "int main(void) { return 0; }"))
+    rows = (f"  {n}: {0x55AA10001000 + 77 * n:#x} - <unknown>\n" for n in range(6))
+    trace, _ = named(tmp_path, "".join(rows), "--symbols", others[0].parent)
+    assert "fits none of the 2 given" in trace["reason"]
+    assert "srv is stripped" in named(tmp_path, glibc.log, "--symbols", glibc.stripped)[0]["reason"]
+
+
 def test_a_debug_file_alone_cannot_be_checked(tmp_path, glibc):
     debug = ["--symbols", programs.debug_copy(glibc.unstripped, tmp_path / "srv.debug")]
     assert "a stripped one will do" in named(tmp_path, glibc.log, *debug)[0]["reason"]

@@ -15,14 +15,12 @@ _SHOWN_ABOVE, _SHOWN = 2, 7  # frames
 
 
 def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
-    """The latest first."""
+    """That on the most nodes first."""
     for trace in distinct_traces(run, own, TraceEvent.CRASH):
         places = tuple(map(_place, trace.frames))
         first = max(trace.cause, (trace.own or 0) - _SHOWN_ABOVE)
         last = max((at for at, each in enumerate(trace.frames) if each.is_own), default=0)
-        end = (
-            last + 1 if last >= trace.cause and trace.own is not None else None
-        )  # the rest is runtime
+        end = last + 1 if last >= trace.cause and trace.place else None  # the rest is runtime
         yield Finding(
             FindingType.CRASH,
             None,
@@ -36,9 +34,14 @@ def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
 
 
 def _by_node(trace: DistinctTrace) -> tuple[Crashes, ...]:
+    site = None if trace.own is None or trace.place else trace.frames[trace.own]
+    callers = (each.place for each in trace.frames[trace.own :] if each.is_own and each.place)
+    where = (site.bare_text, next(callers, None)) if site and site.mapping.path else ("", None)
     rows: dict[str, Crashes] = {}
     for each in trace.backtraces:
-        last = Crashes(each.node, 0, each.time, each.path, each.line, each.message)
+        last = Crashes(
+            each.node, 0, each.time, each.path, each.line, each.message, each.is_sent, *where
+        )
         known = rows.get(each.node, last)
         rows[each.node] = known._replace(crashes=known.crashes + each.count)
     return tuple(rows.values())

@@ -79,6 +79,9 @@ class Crashes(NamedTuple):
     path: str
     line: int
     message: str  # text from the log; empty in a redacted run
+    is_sent: bool = False  # a signal from outside ended the program
+    bare_site: str = ""  # the address where own code crashed, if it has no name
+    caller: Place | None = None  # the nearest named frame of own code outside `bare_site`
 
 
 Figures = Union[Crashes, Excess, Trend, Waiters, Absence]

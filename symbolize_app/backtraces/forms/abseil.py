@@ -23,7 +23,7 @@ def read(reader: Reader) -> Trace | None:
     if not first or not any(_parse(reader.text(ahead)) for ahead in (1, 2)):
         return None
     signal = reader.heading(_SIGNAL, 3)
-    cause = reader.heading(_FAILED_CHECK, 6) or reader.fatal_entry(6)
+    cause = reader.heading(_FAILED_CHECK, 6) or reader.fatal_entry(6) or reader.cause()
     message = cause or ("" if signal else reader.fatal_line(3))
     pc = first.frame if first.frame.is_exact else None
     if pc:

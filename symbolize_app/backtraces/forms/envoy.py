@@ -25,7 +25,7 @@ def read(reader: Reader) -> Trace | None:
     if not _parse(reader.text()):
         return None
     bug = "" if reader.heading(_SIGNAL) else reader.heading(_NOT_FATAL)
-    message = bug or reader.heading(_CAUSE) or reader.heading(_SIGNAL)
+    message = bug or reader.heading(_CAUSE) or reader.cause(6) or reader.heading(_SIGNAL)
     mapping = _MAPPING.match(reader.heading(_MAPPING))
     frames = reader.frames(_parse)
     if mapping:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from symbolize_app.backtraces.cursor import LogCursor
@@ -26,6 +26,11 @@ _FATAL = re.compile(
     r"signal|SIG[A-Z]{3}|segmentation|segfault|assert|abort|fatal|crash|terminate called|panic",
     re.IGNORECASE,
 )
+_RUNTIMES_CAUSE = re.compile(
+    r"Assertion [`'].*failed|what\(\): .*|terminate called .*|libc\+\+abi: terminating.*"
+    r"|\*\*\* (?:stack smashing|buffer overflow) detected.*|double free.*"
+    r"|corrupted .*(?:list|size).*|\b(?:free|malloc|realloc)\(\): .*"
+)
 _BETWEEN_TRACES = re.compile(rf"{_FATAL.pattern}|trace|stack|thread|^\W*$", re.IGNORECASE)
 _HANDLERS_PROSE = re.compile(r"back ?trace|stack ?trace|diagnose|already crashed", re.IGNORECASE)
 
@@ -35,7 +40,7 @@ class Reader:
     """One log, and what its earlier lines said."""
 
     cursor: LogCursor
-    markup: MarkupContext | None = None
+    markup: dict[str, MarkupContext] = field(default_factory=dict)  # by source
     goroutines: Goroutines | None = None  # of the last dump
 
     def text(self, distance: int = 0) -> str:
@@ -50,8 +55,14 @@ class Reader:
         """What `pattern` finds in the nearest line before the current one."""
         return next((m[0] for m in map(pattern.search, self.texts_before(count)) if m), "")
 
+    def cause(self, count: int = 4) -> str:
+        """What the C or C++ runtime printed just before it aborted."""
+        return self.heading(_RUNTIMES_CAUSE, count)
+
     def fatal_line(self, count: int = NEAR) -> str:
         """For a form with no heading of its own: the nearest line that sounds like a crash."""
+        if cause := self.cause():
+            return cause
         lines = [each for each in self.texts_before(count) if _FATAL.search(each)]
         return min(lines, key=lambda each: bool(_HANDLERS_PROSE.search(each)), default="")
 

@@ -88,7 +88,13 @@ def read(reader: Reader) -> Trace | None:
         LoggedFrame(name="runtime.gopanic" if name == "panic" else name, file=file, line=line)
         for name, file, line in (first if is_crash or not is_dump else ())
     ]
-    return Trace(FORM.name, TraceEvent.CRASH if is_crash else TraceEvent.OTHER, frames, message)
+    return Trace(
+        FORM.name,
+        TraceEvent.CRASH if is_crash else TraceEvent.OTHER,
+        frames,
+        message,
+        is_sent=message.startswith("SIGQUIT"),
+    )
 
 
 def _first_heading(reader: Reader) -> str:

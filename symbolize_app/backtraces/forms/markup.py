@@ -17,6 +17,7 @@ from symbolize_app.backtraces.forms.form import HEX, Form, Reader, Row
 from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 from symbolize_app.util import limits
 
+_MOST_PROCESSES = 16
 _INTEGER = r"(0x[0-9a-fA-F]{1,16}|\d{1,19})"
 _CONTEXT = re.compile(
     rf"""\{{\{{\{{ (?: reset
@@ -44,7 +45,9 @@ class MarkupContext:
 def read(reader: Reader) -> Trace | None:
     if "{{{" not in reader.text() or "SUMMARY: " in reader.text():
         return None
-    context = reader.markup = reader.markup or MarkupContext()
+    if len(reader.markup) > _MOST_PROCESSES:
+        del reader.markup[next(iter(reader.markup))]
+    context = reader.markup.setdefault(reader.cursor.source, MarkupContext())
     event, message = sanitizer.what_happened(reader)
     is_sanitizers = bool(message)
     message = message or reader.fatal_line()

@@ -13,6 +13,7 @@ from __future__ import annotations
 import re
 
 from symbolize_app.backtraces.forms.form import HEX, NEAR, WORD_START, Form, Reader
+from symbolize_app.backtraces.times import time_of
 from symbolize_app.backtraces.trace import LoggedFrame, Trace, TraceEvent
 from symbolize_app.util import limits
 
@@ -38,7 +39,7 @@ def read(reader: Reader) -> Trace | None:
     if "thread '" not in reader.text() and not (panic[2] or panic[4] or "").endswith(".rs"):
         return None
     file, line = panic[2] or panic[4] or "", int(panic[3] or panic[5] or 0)
-    why = panic[1] if panic[1] is not None else panic[6].strip() or reader.text(1).strip()
+    why = panic[1] if panic[1] is not None else panic[6].strip() or _next_line(reader)
     message = f"panicked at {file}:{line}: {why}" if file else f"panicked: {why}"
     reader.cursor.advance()
     for distance in range(NEAR * 3):
@@ -52,6 +53,17 @@ def read(reader: Reader) -> Trace | None:
     return Trace(
         FORM.name, TraceEvent.CRASH, [LoggedFrame(file=file, line=line)] if file else [], message
     )
+
+
+def _next_line(reader: Reader) -> str:
+    """A line with a logger's prefix after one without is another thread's, and no message."""
+    first, *rest = filter(None, map(reader.cursor.peek, range(_FOREIGN_LINES + 1)))
+    alike = (
+        each
+        for each in rest
+        if first.raw != first.text or not time_of(each.raw[: -len(each.text) or None], 0)
+    )
+    return next((each.text.strip() for each in alike), "")
 
 
 def _frames(reader: Reader) -> list[LoggedFrame]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from string import Template
 
 from symbolize_app import __version__
-from symbolize_app.analysis.findings.finding import Finding
+from symbolize_app.analysis.findings.finding import Finding, FindingType
 from symbolize_app.analysis.findings.scope import scope_of
 from symbolize_app.analysis.gaps import known_nodes
 from symbolize_app.analysis.top import Top
@@ -87,11 +87,20 @@ class Summary:
             yield f"**{number}.** {sentence(finding, code)}"
             yield from (f"Also: {sentence(each, code)}" for each in finding.also)
             yield from (f"Note: {each}" for each in caveat_sentences(finding, code))
-            yield block([*stack_lines(finding, _WIDTH), f"$ {printable(command_for(finding))}"])
+            # The attachment has no logs to run a command on.
+            is_crash = finding.type is FindingType.CRASH
+            command = [] if is_crash else [f"$ {printable(command_for(finding))}"]
+            if lines := [*stack_lines(finding, _WIDTH), *command]:
+                yield block(lines)
         if self.findings:
             more = len(self.findings[_FINDINGS:])
             rest = f"`run.json` has {plural(more, 'more finding')}. " if more else ""
-            yield f"{rest}Run a command in the unzipped attachment, or in the dump."
+            crashes = [each.type is FindingType.CRASH for each in self.findings[:_FINDINGS]]
+            if any(crashes):
+                rest += "Every frame of each crash is in `run.json`, under `logs`. "
+            if not all(crashes):
+                rest += "Run a command in the unzipped attachment, or in the dump."
+            yield rest.strip()
 
     def _headlines(self) -> Iterator[str]:
         yield f"{overview(self.run)}."

@@ -90,8 +90,16 @@ def nothing_found(scope: Scope) -> str:
 
 def _crash(finding: Finding, last: Crashes, quote: Quote) -> str:
     count = sum(each.crashes for each in finding.figures if isinstance(each, Crashes))
-    text = f"{_nodes(finding.nodes, quote).replace('n', 'N', 1)} crashed"
+    text = f"{_nodes(finding.nodes, quote).replace('n', 'N', 1)}"
+    text += (
+        f" {'were' if finding.nodes[1:] else 'was'} stopped by a signal"
+        if last.is_sent
+        else " crashed"
+    )
     text += f"{f' {count:,} times' if count > 1 else ''}{_at(finding, quote)}"
+    if last.bare_site:
+        text += f" at {quote(last.bare_site)}"
+        text += f", called from {place_phrase(last.caller, quote)}" if last.caller else ""
     if last.time:
         text += f", {'last ' if count > 1 else ''}at {last.time}"
     return f"{text}: {quote(last.message)}" if last.message else f"{text}."
