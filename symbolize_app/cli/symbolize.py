@@ -25,7 +25,7 @@ from symbolize_app.dump.paths import OUTPUT_SUFFIX, STALE_SUFFIX
 from symbolize_app.dump.stale import set_aside
 from symbolize_app.pipeline import symbolize_dump
 from symbolize_app.pipeline.earlier import outdated_outputs
-from symbolize_app.pipeline.outputs import cannot_write, write_outputs
+from symbolize_app.pipeline.outputs import cannot_write, writing_outputs
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.commands import Invocation
@@ -79,13 +79,14 @@ def run(args: argparse.Namespace) -> int:
             own=args.own,
             search_logs=None if args.no_logs else progress,
         )
-    write_outputs(dump)
+    with writing_outputs(dump) as finish:
+        views, findings = _analyse(dump)
+        if not finish():  # a profile that could not be written no longer counts
+            views, findings = _analyse(dump)
     if stale := set_aside([*inputs.stale_outputs, *outdated_outputs(dump)]):
         progress.step(f"renamed {plural(stale, 'output')} of an older dump to *{STALE_SUFFIX}")
     results, code = _where_outputs_are(dump), dump.exit_code
     wants_report = not args.no_report and code != UsageError.exit_code
-    views = views_of(dump)
-    findings = findings_of(dump, views)
     if wants_report and _write_report(args, dump, views, findings, inputs):
         results.append(("Report", _short(inputs.report_file)))
 
@@ -100,6 +101,11 @@ def run(args: argparse.Namespace) -> int:
         if closing := closing_text(findings, views, invocation_of(args), terminal_width()):
             print("", *closing, sep="\n")
     return code
+
+
+def _analyse(dump: Run) -> tuple[list[KindView], list[Finding]]:
+    views = views_of(dump)
+    return views, findings_of(dump, views)
 
 
 def _write_report(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +19,7 @@ from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.model import Profile, Strings
 from symbolize_app.profile.writer import Writer
 from symbolize_app.util import files
+from symbolize_app.util.fork import in_child
 from symbolize_app.util.problems import Problem, Status
 
 _T = TypeVar("_T")
@@ -45,18 +48,30 @@ def in_threads(steps: Iterable[Callable[[], _T]]) -> Iterator[_T]:
             yield running.popleft().result()
 
 
-def write_outputs(run: Run) -> None:
-    """Sets each record's output, or its failure. A lesser result leaves a fuller one in place."""
-    writer = Writer(run.table, shares_functions=True)
+@contextmanager
+def writing_outputs(run: Run) -> Iterator[Callable[[], bool]]:
+    """Writes on another core. The function that it gives waits, and says whether all were written.
 
-    def step(record: ProfileRecord) -> Callable[[], None]:
-        named = named_file(record, writer)
-        return lambda: _write(record, named)
+    That sets each record's output, or its failure. A lesser result leaves a fuller one in place.
+    """
+    records = [each for each in run.profiles if each.is_usable and not each.is_output]
 
-    records = [
-        each for each in run.profiles if each.is_usable and each.entry and not each.is_output
-    ]
-    list(in_threads(map(step, records)))
+    def write_all() -> list[Problem | None]:
+        writer = Writer(run.table, shares_functions=True)
+        return list(in_threads(partial(_write, e, named_file(e, writer)) for e in records))
+
+    def finish() -> bool:
+        for record, problem in zip(records, problems()):
+            assert record.entry is not None
+            if problem and problem.code is not ProfileProblem.KEPT_EARLIER_OUTPUT:
+                record.status, record.problems = Status.FAILED, [problem]
+            else:
+                record.output = record.entry.output
+                record.problems += [problem] if problem else []
+        return all(each.is_usable for each in records)
+
+    with in_child(write_all, run.is_large) as problems:
+        yield finish
 
 
 def cannot_write(what: str, error: OSError) -> Problem:
@@ -64,19 +79,18 @@ def cannot_write(what: str, error: OSError) -> Problem:
     return Problem(code, details={"what": what, "cause": files.cause(error)})
 
 
-def _write(record: ProfileRecord, named: PprofFile) -> None:
+def _write(record: ProfileRecord, named: PprofFile) -> Problem | None:
     assert record.entry is not None
     file = record.entry.output_file
     try:
         data = named.gzipped()
         if _holds_more(file, named, len(data)):
-            record.problems.append(Problem(ProfileProblem.KEPT_EARLIER_OUTPUT))
-        else:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            files.write_atomically(file, data)
-        record.output = record.entry.output
+            return Problem(ProfileProblem.KEPT_EARLIER_OUTPUT)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        files.write_atomically(file, data)
     except OSError as error:
-        record.status, record.problems = Status.FAILED, [cannot_write("its output", error)]
+        return cannot_write("its output", error)
+    return None
 
 
 def _holds_more(file: Path, named: PprofFile, size: int) -> bool:

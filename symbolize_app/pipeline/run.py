@@ -13,6 +13,8 @@ from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.table import Capture, Table
 from symbolize_app.util.problems import Problem, Status
 
+_MANY_SAMPLES = 5000
+
 
 @dataclass(eq=False)
 class ProfileRecord:
@@ -94,6 +96,11 @@ class Run:
     own: re.Pattern[str] | None = None  # what counts as own code, where a manifest or --own says
     logs: Logs = field(default_factory=Logs)
     source_md5s: dict[str, set[bytes]] = field(default_factory=dict)  # by path; only for --source
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its files take long enough to write that a second process pays."""
+        return sum(len(each.stacks) for each in self.captures) >= _MANY_SAMPLES
 
     @property
     def captures(self) -> list[Capture]:

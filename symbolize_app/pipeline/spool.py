@@ -41,11 +41,12 @@ class Spool:
 
     def _write(self, data: bytes) -> Callable[[], bytes]:
         if self._file is None:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            # Unbuffered, as a forked child moves the file's position.
+            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
         offset, size = self._file.seek(0, 2), len(data)
-        self._file.write(data)
-        self._file.flush()
+        if self._file.write(data) != size:
+            raise OSError("the disk is full")
 
         def read() -> bytes:
             assert self._file is not None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -29,6 +29,7 @@ from symbolize_app.report.ticket import archive
 from symbolize_app.report.ticket.archive import ZipEntry
 from symbolize_app.report.ticket.summary import Summary
 from symbolize_app.report.wording import describe
+from symbolize_app.util.fork import in_child
 from symbolize_app.util.problems import Problem
 
 SUMMARY = "SUMMARY.md"
@@ -46,20 +47,33 @@ def build_ticket(
 ) -> Ticket:
     """From a run that is fit to share. Raises `UsageError` where not even the summary fits."""
     writer, views = Writer(run.table, shares_functions=True), views_of(run)
-    findings = findings_of(run, views)
     shown = [each for each in views if each.whole.nodes]
-    merges = (
-        (f"merged/{each.whole.kind}.pprof.gz", merged_profile(each.whole, writer=writer))
-        for each in shown
-    )
-    overview = [
-        ZipEntry(paths.REPORT_NAME, html.render(run, views, findings, checkout)),
-        *_deflated(merges),
-    ]
-
     members = _member_names(run)
+
+    def profiles(records: Iterable[ProfileRecord]) -> Iterator[ZipEntry]:
+        return _deflated((members[each], _profile_of(each, run, writer)) for each in records)
+
+    def merges_and_first_profiles() -> tuple[list[ZipEntry], dict[str, ZipEntry]]:
+        merges = _deflated(
+            (f"merged/{each.whole.kind}.pprof.gz", merged_profile(each.whole, writer=writer))
+            for each in shown
+        )
+        first, room = {}, max_size
+        for entry in profiles(members):
+            first[entry.name], room = entry, room - len(entry.data)
+            if room < 0:
+                break
+        return list(merges), first
+
+    with in_child(merges_and_first_profiles, run.is_large) as written:
+        findings = findings_of(run, views)
+        page = html.render(run, views, findings, checkout)
+        merges, ready = written()
+    overview = [ZipEntry(paths.REPORT_NAME, page), *merges]
+
     records = _most_telling_first(run, shown, findings)
-    per_node = _deflated((members[each], _profile_of(each, run, writer)) for each in records)
+    others = profiles(each for each in records if members[each] not in ready)
+    per_node = (ready.get(members[each]) or next(others) for each in records)
     describe_zip = partial(
         _descriptions, Summary(run, views, findings, is_redacted), members, max_size
     )
