@@ -54,7 +54,8 @@ def writing_outputs(run: Run) -> Iterator[Callable[[], bool]]:
 
     That sets each record's output, or its failure. A lesser result leaves a fuller one in place.
     """
-    records = [each for each in run.profiles if each.is_usable and not each.is_output]
+    # A profile that was made from a log has no entry.
+    records = [e for e in run.profiles if e.is_usable and e.entry and not e.is_output]
 
     def write_all() -> list[Problem | None]:
         writer = Writer(run.table, shares_functions=True)
