@@ -7,7 +7,7 @@ DEBIAN_PACKAGES=(
   libjemalloc2 linux-perf lld llvm llvm-19 mold nginx-light openssl patchelf podman procps
   qemu-user-static tinyproxy unzip zip zstd
   firefox-esr webkit2gtk-driver xauth xvfb
-  libabsl-dev libgoogle-glog-dev libclang-rt-19-dev
+  libabsl-dev libgoogle-glog-dev libclang-rt-19-dev pkg-config
 )
 
 install_tools() {

@@ -266,6 +266,8 @@ def test_questions_use_the_outputs_of_unchanged_inputs_where_debug_info_is_gone(
     ask(folder, *LOCAL, "--cache", tmp_path / "gone")
     named = answer("top", folder, *LOCAL, "--cache", tmp_path / "gone")
     again = answer("top", folder)
+    for row in (*named["functions"], *again["functions"]):
+        row["unnamed"] = bool(row["unnamed"])  # the advice for a library depends on --symbols
     assert (again["functions"], again["errors"]) == (named["functions"], [])
     assert "an earlier run's outputs" in again["warnings"][0]["message"]
 

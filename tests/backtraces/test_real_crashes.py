@@ -11,7 +11,7 @@ from symbolize_app.binary.elf import open_elf
 from tests.support import compiled, crashing, programs
 from tests.support.cli import symbolize
 from tests.support.crashing import FAULT_LINE, OWN, named, own_names
-from tests.support.tools import require
+from tests.support.tools import require, require_header
 
 GLOG = {
     "head": "#include <glog/logging.h>",
@@ -79,6 +79,7 @@ def test_abseil(tmp_path):
         " int n = backtrace(pcs, most); for (int i = 0; sizes && i < n; i++) sizes[i] = 32;"
         " return n; }); absl::InstallFailureSignalHandler({})"
     )
+    require_header("absl/debugging/stacktrace.h")
     flags = programs.tool("pkg-config", "--libs", "absl_failure_signal_handler").split()
     crashed = crashing.build(tmp_path, *flags, head=head, setup=setup, compiler="g++")
     assert "PC: @" in crashed.log

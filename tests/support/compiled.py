@@ -10,7 +10,7 @@ from symbolize_app.profile.profile_pb2 import Profile
 from tests.support import apps, dumps, profiles
 from tests.support.cli import record_of
 from tests.support.fixtures import Binary
-from tests.support.tools import path_with, require
+from tests.support.tools import path_with, require, require_linker
 
 ENGINES = ("pprof", "docker", "builtin")
 
@@ -21,6 +21,7 @@ def run(folder, command, env=None, **sources):
     for name, text in sources.items():
         (folder / ".".join(name.rsplit("_", 1))).write_text(text)
     tool, *arguments = command.split() if isinstance(command, str) else command
+    require_linker(arguments)
     environment = {**os.environ, **(env or {})}
     return subprocess.check_output(
         [require(tool), *arguments], cwd=folder, env=environment, text=True

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.support import programs
 from tests.support.cli import symbolize
+from tests.support.tools import require_header
 
 SOURCE = r"""
 #include <execinfo.h>
@@ -46,6 +48,8 @@ class Crashed(NamedTuple):
 
 def build(folder, *flags, setup=WITH_GLIBC, before="", head="", compiler="gcc", env=None):
     """`head` is one line, so that the line numbers stay."""
+    for header in re.findall(r"#include <(.+?)>", head):
+        require_header(header)
     folder.mkdir(parents=True, exist_ok=True)
     source = folder / ("srv.cc" if "++" in compiler else "srv.c")
     source.write_text(head + SOURCE.replace("SETUP", setup).replace("BEFORE", before))

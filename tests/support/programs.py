@@ -7,7 +7,7 @@ from pathlib import Path
 from symbolize_app.profile.model import Strings
 from tests.support import profiles
 from tests.support.cli import record_of
-from tests.support.tools import missing, require
+from tests.support.tools import missing, require, require_linker
 
 ALLOCATING = (
     "__attribute__((noinline)) void {}(int n) {{ sink = malloc(n * {} + 64); sink = 0; }}\n"
@@ -16,6 +16,7 @@ ALLOCATING = (
 
 def tool(name, *arguments, **options):
     command = [require(name), *map(str, arguments)]
+    require_linker(command)
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 

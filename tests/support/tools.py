@@ -1,6 +1,7 @@
 """Real tools. A test skips without one, except in CI, which must have them all."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -18,6 +19,17 @@ def missing(what):
 def require(*names):
     """The path of the first of these programs that is installed."""
     return next(filter(None, map(shutil.which, names)), None) or missing(names[0])
+
+
+def require_linker(arguments):
+    """The one that a compiler's arguments ask for, if any."""
+    for linker in re.findall(r"-fuse-ld=(\w+)", " ".join(map(str, arguments))):
+        require(f"ld.{linker}")
+
+
+def require_header(name):
+    if not Path("/usr/include", name).exists():
+        missing(f"<{name}>")
 
 
 def public_profiles():

@@ -138,7 +138,6 @@ def test_plt_stubs_are_named_as_objdump_names_them(name, tmp_path, prefix, flags
 
 
 def test_molds_stubs_are_named_as_its_symbols_name_them(name, tmp_path):
-    tool("mold", "--version")
     built = server(tmp_path / "server", "-fuse-ld=mold", count=2)
     rows = re.findall(r"^(\w+) t (\w+)\$plt(?:got)?$", tool("nm", built), re.MULTILINE)
     truth = {int(address, 16) + 4: f"{target}@plt" for address, target in rows}

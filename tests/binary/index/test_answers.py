@@ -68,7 +68,6 @@ def test_a_package_is_folded_in(tmp_path, compiler):
 
 @pytest.mark.parametrize("linker", ["gold", "lld"])
 def test_folded_and_discarded_functions(tmp_path, linker):
-    require(f"ld.{linker}")
     twins = "".join(programs.ALLOCATING.format(name, 99) for name in ("left", "right"))
     dead = "".join(programs.ALLOCATING.format(f"dead{n}", n) for n in range(200))
     inlined = "static inline void inner(void) { sink = malloc(7); }\n"

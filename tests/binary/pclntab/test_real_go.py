@@ -25,8 +25,6 @@ WITH_C = PURE.replace(
 def build(folder, version, source=PURE, flags="", link="", **env):
     """The program with its DWARF, and with -s -w."""
     go = require("go")
-    if "lld" in link:
-        require("ld.lld")
     if version != "newest":
         variable = f"SYMBOLIZE_GO_{version.replace('.', '_')}"
         go = os.environ.get(variable) or missing(f"Go {version} in ${variable}")
