@@ -15,10 +15,9 @@ def name_locations(loaded: Loaded, symbolizer: Symbolizer) -> dict[int, Symboliz
     """The result for each mapping that had unnamed samples."""
     locations = loaded.table.locations
     unnamed = loaded.asked
-    if not all(each.lines for each in locations[loaded.first_location :]):
-        for index in sorted(loaded.table.stacks.locations_from(loaded.first_stack)):
-            if not locations[index].lines:
-                unnamed.setdefault(locations[index].mapping, []).append(index)
+    bare = (e for e in range(loaded.first_location, len(locations)) if not locations[e].lines)
+    for index in loaded.table.stacks.used_among(bare, loaded.first_stack):
+        unnamed.setdefault(locations[index].mapping, []).append(index)
 
     caller_weights = cache(partial(_caller_weights, loaded))
 

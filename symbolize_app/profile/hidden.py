@@ -103,7 +103,7 @@ class _Cutter:
         self._classify()
         table, known, rests = self._table.stacks, self._cut, self._rests
         known.extend(array("i", [_NOT_YET]) * (len(table) - len(known)))
-        changed, depths, kept = [], [], list[int]()
+        cuts = []
         for stack in stacks:
             if known[stack] != _NOT_YET:
                 continue
@@ -114,11 +114,9 @@ class _Cutter:
                 rest = rests[location] if location in rests else self._rest(location)
                 if rest is not None:
                     if depth or rest != location:
-                        changed.append(stack)
-                        depths.append(len(locations) - depth)
-                        kept += rest, *locations[depth + 1 :]
+                        cuts.append((stack, depth, rest))
                     break
-        for stack, shorter in zip(changed, table.add_all(kept, depths)):
+        for (stack, _, _), shorter in zip(cuts, table.shortened(cuts)):
             known[stack] = shorter
         return array("I", map(known.__getitem__, stacks))
 

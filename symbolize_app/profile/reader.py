@@ -5,11 +5,12 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from symbolize_app.binary.frames import Function, Line
+from symbolize_app.profile.formats import columns
 from symbolize_app.profile.model import Profile, default_column, sample_types, text
 from symbolize_app.profile.table import (
     NO_MAPPING,
@@ -102,19 +103,20 @@ class TableReader:
         move_of = {entry.id: move for entry, move in zip(profile.mapping, moves)}
         functions = _Functions(profile, self._display_name) if profile.function else None
         keys, indexes = [], array("I")
-        for entry in profile.location:
-            address = entry.address
-            mapping, shift = move_of.get(entry.mapping_id) or find_move(address)
+        entries = profile.location if functions else repeat(None)
+        for (key, mapping_id, address), entry in zip(columns.addresses(profile), entries):
+            mapping, shift = move_of.get(mapping_id) or find_move(address)
             if shift and address:
                 address = (address + shift) % _ADDRESS_SPACE
             index = self._add_named(entry, functions, mapping, address) if functions else None
             if index is None:
-                index = unnamed.setdefault((mapping, address), len(table.locations))
-                if index == len(table.locations):
-                    table.locations.append(Location((), mapping, address))
-                    if address == _NULL_LESS_ONE:
-                        self._null.add(index)
-            keys.append(entry.id)
+                index = unnamed.get((mapping, address))
+            if index is None:
+                index = unnamed[mapping, address] = len(table.locations)
+                table.locations.append(Location((), mapping, address))
+                if address == _NULL_LESS_ONE:
+                    self._null.add(index)
+            keys.append(key)
             indexes.append(index)
         return keys, indexes
 

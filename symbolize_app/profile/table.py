@@ -21,6 +21,7 @@ from symbolize_app.util.problems import Problem
 NO_STACK = "[no stack]"
 
 _MOST_INDEXED = 100_000  # stacks; each takes more room in the index than in the array
+_SEARCHED_AT_ONCE = 1 << 16
 _LIBRARY = re.compile(r"\.so(\.|$)|^\[|^$")
 
 
@@ -168,9 +169,11 @@ class Stacks:
             self.drop_index()
         flat, ends, by_hash = self._locations, self._ends, self._by_hash
         try:
-            packed = struct.pack(f"{len(locations)}{flat.typecode}", *locations)
+            is_packed = isinstance(locations, array) and locations.typecode == flat.typecode
+            form = f"{len(locations)}{flat.typecode}"
+            packed = bytes(locations) if is_packed else struct.pack(form, *locations)
         except struct.error:
-            self._locations, self._by_hash = array("I", flat), {}
+            self._widen()
             return self.add_all(locations, depths)
         stacks, start, width = array("I"), 0, flat.itemsize
         for depth in depths:
@@ -184,6 +187,23 @@ class Stacks:
             stacks.append(known)
         return stacks
 
+    def shortened(self, cuts: Sequence[tuple[int, int, int]]) -> array[int]:
+        """For each stack, depth and location: the stack from that depth, with that as its leaf."""
+        flat, ends = self._locations, self._ends
+        if max((leaf for _, _, leaf in cuts), default=0) >> 8 * flat.itemsize:
+            flat = self._widen()
+        kept, depths = array(flat.typecode), []
+        for stack, depth, leaf in cuts:
+            callers = flat[ends[stack] + depth + 1 : ends[stack + 1]]
+            kept.append(leaf)
+            kept += callers
+            depths.append(1 + len(callers))
+        return self.add_all(kept, depths)
+
+    def _widen(self) -> array[int]:
+        self._locations, self._by_hash = array("I", self._locations), {}
+        return self._locations
+
     def locations_in(self, stacks: Iterable[int]) -> set[int]:
         """Stacks with consecutive indexes are taken in one step."""
         found, flat, ends = set[int](), self._locations, self._ends
@@ -194,9 +214,14 @@ class Stacks:
             found.update(flat[ends[first] : ends[last + 1]])
         return found
 
-    def locations_from(self, first_stack: int) -> set[int]:
-        """Those of that stack and all later ones."""
-        return set(memoryview(self._locations)[self._ends[first_stack] :])
+    def used_among(self, locations: Iterable[int], first_stack: int) -> list[int]:
+        """Those that this stack or a later one has. Nodes repeat each other, so it ends early."""
+        wanted, flat = list(locations), self._locations
+        unseen = set(wanted)
+        for start in range(self._ends[first_stack], len(flat), _SEARCHED_AT_ONCE):
+            if unseen:
+                unseen.difference_update(flat[start : start + _SEARCHED_AT_ONCE])
+        return [each for each in wanted if each not in unseen]
 
     def drop_index(self) -> None:
         """Frees what finds equal stacks, which is larger than they are. Indexes stay valid."""

@@ -7,10 +7,13 @@ every ID. Zeros are not written, so they are not listed.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from symbolize_app.profile.model import Profile
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _SCALARS = {"id": _Field.TYPE_UINT64, "index": _Field.TYPE_INT64, "raw": _Field.TYPE_BYTES}
@@ -39,6 +42,8 @@ _SCHEMA = {
     },
     "SampleParts": {"location_id": (1, "id"), "value": (2, "index"), "label": (3, "raw")},
     "LocationParts": {"line": (4, "raw")},
+    "Addresses": {"location": (4, "Address")},
+    "Address": {"id": (1, "id"), "mapping_id": (2, "id"), "address": (3, "id")},
     "Records": {"location": (4, "raw")},
 }
 
@@ -51,6 +56,15 @@ def references(data: bytes) -> Any:
 def parts(data: bytes) -> Any:
     """Everything that repeats inside a record, for counting."""
     return _classes()["columns.Parts"].FromString(data)
+
+
+def addresses(profile: Profile) -> Iterable[tuple[int, int, int]]:
+    """Each location's ID, mapping ID and address."""
+    if not profile.function:  # names would be most of what is serialized
+        held = _classes()["columns.Addresses"].FromString(profile.SerializeToString()).location
+        if len(held.id) == len(held.mapping_id) == len(held.address) == len(profile.location):
+            return zip(held.id[:], held.mapping_id[:], held.address[:])
+    return [(each.id, each.mapping_id, each.address) for each in profile.location]
 
 
 def location_records(data: bytes) -> list[bytes]:
