@@ -18,7 +18,6 @@ from tests.support import dwarf, programs
 from tests.support.compiled import run
 from tests.support.fixtures import SMALL, binary
 from tests.support.indexes import altered, code_addresses, index_of, indexed, with_index
-from tests.support.tools import require
 
 INCOMPLETE = ("split", "supplement", "dwz.debug")
 COMPLETE = sorted(
