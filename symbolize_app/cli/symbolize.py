@@ -11,7 +11,9 @@ from __future__ import annotations
 
 import argparse
 import os
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from symbolize_app import __version__
 from symbolize_app.analysis.findings import findings_of
@@ -39,7 +41,11 @@ from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import files
 from symbolize_app.util.errors import UsageError
+from symbolize_app.util.once import Once
 from symbolize_app.util.units import plural
+
+if TYPE_CHECKING:
+    from symbolize_app.report.source import Checkout
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,15 +85,16 @@ def run(args: argparse.Namespace) -> int:
             own=args.own,
             search_logs=None if args.no_logs else progress,
         )
+    wants_report = not args.no_report and dump.exit_code != UsageError.exit_code
+    checkout = checkout_for(args, dump) if wants_report else None
     with writing_outputs(dump) as finish:
-        views, findings = _analyse(dump)
-        if not finish():  # a profile that could not be written no longer counts
-            views, findings = _analyse(dump)
+        views, findings, page = _analyse(dump, wants_report, checkout)
+        if not finish():  # the records have changed
+            views, findings, page = _analyse(dump, wants_report, checkout)
     if stale := set_aside([*inputs.stale_outputs, *outdated_outputs(dump)]):
         progress.step(f"renamed {plural(stale, 'output')} of an older dump to *{STALE_SUFFIX}")
-    results, code = _where_outputs_are(dump), dump.exit_code
-    wants_report = not args.no_report and code != UsageError.exit_code
-    if wants_report and _write_report(args, dump, views, findings, inputs):
+    results = _where_outputs_are(dump)
+    if wants_report and _write_report(args, dump, page, inputs):
         results.append(("Report", _short(inputs.report_file)))
 
     if any(each.engine for each in dump.binaries) and (limitation := demangle.limitation()):
@@ -100,40 +107,42 @@ def run(args: argparse.Namespace) -> int:
         print(run_text(dump, results, every_row=args.verbose))
         if closing := closing_text(findings, views, invocation_of(args), terminal_width()):
             print("", *closing, sep="\n")
-    return code
+    return dump.exit_code
 
 
-def _analyse(dump: Run) -> tuple[list[KindView], list[Finding]]:
-    views = views_of(dump)
-    return views, findings_of(dump, views)
+def _analyse(
+    dump: Run, wants_report: bool, checkout: Checkout | None
+) -> tuple[list[KindView], list[Finding], bytes | None]:
+    """The last is the report, where it is wanted and there is memory for it."""
+    views, page = views_of(dump), None
+    findings = Once(lambda: findings_of(dump, views))
+    if wants_report:
+        from symbolize_app.report import html
+
+        with suppress(MemoryError):
+            page = html.render(dump, views, findings, checkout)
+    return views, findings(), page
 
 
-def _write_report(
-    args: argparse.Namespace,
-    dump: Run,
-    views: list[KindView],
-    findings: list[Finding],
-    inputs: Inputs,
-) -> bool:
+def _write_report(args: argparse.Namespace, dump: Run, page: bytes | None, inputs: Inputs) -> bool:
     from symbolize_app.report import html
 
     file, progress = inputs.report_file, options.progress_for(args)
     if os.path.isfile(file) and _is_lesser(dump, inputs.is_whole, html.profiles_in(file)):
         progress.step("kept the fuller report of an earlier run")
         return False
+    if page is None:
+        progress.warn("no report: out of memory")
+        return False
     if not args.source and html.has_source(file):
         progress.step("the earlier report had source lines; pass --source again to keep them")
     try:
-        page = html.render(dump, views, findings, checkout_for(args, dump))
         file.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(file, page)
     except OSError as error:
         progress.warn(cannot_write("the report", error))
-    except MemoryError:
-        progress.warn("no report: out of memory")
-    else:
-        return True
-    return False
+        return False
+    return True
 
 
 def _is_lesser(dump: Run, is_whole: bool, profiles_in_report: int | None) -> bool:

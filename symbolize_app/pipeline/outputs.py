@@ -50,7 +50,7 @@ def in_threads(steps: Iterable[Callable[[], _T]]) -> Iterator[_T]:
 
 @contextmanager
 def writing_outputs(run: Run) -> Iterator[Callable[[], bool]]:
-    """Writes on another core. The function that it gives waits, and says whether all were written.
+    """Writes on another core. The function that it gives waits, and says whether all went well.
 
     That sets each record's output, or its failure. A lesser result leaves a fuller one in place.
     """
@@ -62,16 +62,17 @@ def writing_outputs(run: Run) -> Iterator[Callable[[], bool]]:
         return list(in_threads(partial(_write, e, named_file(e, writer)) for e in records))
 
     def finish() -> bool:
-        for record, problem in zip(records, problems()):
+        problems = written()
+        for record, problem in zip(records, problems):
             assert record.entry is not None
             if problem and problem.code is not ProfileProblem.KEPT_EARLIER_OUTPUT:
                 record.status, record.problems = Status.FAILED, [problem]
             else:
                 record.output = record.entry.output
                 record.problems += [problem] if problem else []
-        return all(each.is_usable for each in records)
+        return not any(problems)
 
-    with in_child(write_all, run.is_large) as problems:
+    with in_child(write_all, run.is_large) as written:
         yield finish
 
 

@@ -77,3 +77,13 @@ def test_a_childs_failure_to_write_is_reported(large):
     result = symbolize(large)
     assert result.returncode == 1
     assert "2 OK, 1 FAILED" in result.stdout and "cannot write its output" in result.stdout
+    (report,) = large.rglob("symbolize-report.html")
+    assert "cannot write its output" in report.read_text()
+
+
+def test_a_childs_report_is_the_one_made_without_it(large, tmp_path):
+    symbolize(large, "--out", tmp_path / "forked")
+    (tmp_path / "sitecustomize.py").write_text("import os\ndel os.fork\n")
+    symbolize(large, "--out", tmp_path / "alone", env={"PYTHONPATH": f"{tmp_path}:{ROOT}"})
+    forked, alone = (each.read_text() for each in tmp_path.rglob("symbolize-report.html"))
+    assert forked == alone and '<script type="text/plain"' in forked

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from symbolize_app.analysis.baseline import Baselines
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff
-from symbolize_app.analysis.findings import findings_of
 from symbolize_app.analysis.findings.finding import Finding, Trend
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.selection import series_of
@@ -29,6 +28,7 @@ from symbolize_app.report.html.snapshots import thinned
 from symbolize_app.report.overview import overview
 from symbolize_app.report.source import Checkout
 from symbolize_app.report.weights import format_weight
+from symbolize_app.util.fork import in_child
 
 _PROFILE_COUNT = b"<!-- %d profiles -->\n"
 _WITH_SOURCE = b"<!-- with source -->\n"
@@ -41,23 +41,44 @@ _HIDDEN = (
 def render(
     run: Run,
     views: Sequence[KindView],
-    findings: Sequence[Finding] | None = None,
+    findings: Callable[[], Sequence[Finding]],
     checkout: Checkout | None = None,
 ) -> bytes:
     """Every kind that the run has, with the numbers and the hidden frames of `top`.
 
-    Pass the run's `findings` where they are known already. Source comes only from `checkout`.
+    `findings` is called late, so that another core can pack the graphs meanwhile, and may be
+    called again. Source comes only from `checkout`.
     """
-    findings = findings_of(run, views) if findings is None else findings
     own_code = OwnCode(run.table, run.own)
     sides = {each.whole.kind: _side(each, findings) for each in views if each.whole.nodes}
     kinds = views if run.profiles or run.problems else ()  # a dump may have only logs
+    visible = {(e.kind, e.node, e.path): e for view in views for e in view.visible.nodes}
+
+    def cut(capture: Capture) -> Capture:
+        known = visible.get((capture.kind, capture.node, capture.path))
+        return known or run.hidden.cut([capture])[0]
+
+    def graphs() -> dict[str, str]:
+        types = {each.whole.kind: each.top.sample_type for each in views if each.whole.nodes}
+        return {
+            kind: graph_data([side], types[kind], own_code, run.profiles, checkout, cut)
+            for kind, side in sides.items()
+        }
+
+    # Thinning has asked for the findings already, which leaves nothing to do meanwhile.
+    is_thinned = any(each.snapshots.kept < each.snapshots.total for each in sides.values())
+    with in_child(graphs, run.is_large and not is_thinned) as packed:
+        found = findings()
+        listed = finding_list(found, sides, checkout) if found else no_findings(run, views)
+        sections = {each.whole.kind: _section(each) for each in kinds}
+        for kind, data in packed().items():
+            sections[kind] = sections[kind]._replace(data=data)
     page = Page(
         run.title,
         overview(run),
-        [_section(each, sides.get(each.whole.kind), own_code, checkout) for each in kinds],
+        list(sections.values()),
         tables.binaries(Builds(run.binaries, [each.whole for each in views]).binaries()),
-        finding_list(findings, sides, checkout) if findings else no_findings(run, views),
+        listed,
         tables.profiles(run.profiles),
         _HIDDEN,
         log_notice(run.logs.problems),
@@ -123,31 +144,23 @@ def render_diff(
     return Page(" → ".join(titles), summary, [section], listed).to_bytes()
 
 
-def _side(view: KindView, findings: Sequence[Finding]) -> Side:
+def _side(view: KindView, findings: Callable[[], Sequence[Finding]]) -> Side:
     """With the snapshots that there is room for, and all that a finding speaks of."""
     run, cluster = view.run, view.whole
-    signs = (sign for each in findings for sign in (each, *each.also))
-    trends = [each for sign in signs for each in sign.figures if isinstance(each, Trend)]
-    needed = [*cluster.nodes, *(e.first for e in trends), *(e.last for e in trends)]
-    snapshots = thinned(series_of(run, cluster.kind), {each.path for each in needed})
-    return Side(cluster, Baselines(run), snapshots)
+
+    def needed() -> set[str]:
+        signs = (sign for each in findings() for sign in (each, *each.also))
+        trends = [each for sign in signs for each in sign.figures if isinstance(each, Trend)]
+        captures = [*cluster.nodes, *(e.first for e in trends), *(e.last for e in trends)]
+        return {each.path for each in captures}
+
+    return Side(cluster, Baselines(run), thinned(series_of(run, cluster.kind), needed))
 
 
-def _section(
-    view: KindView, side: Side | None, own_code: OwnCode, checkout: Checkout | None
-) -> KindSection:
+def _section(view: KindView) -> KindSection:
+    """Without its graph."""
     cluster = view.whole
-    if side is None:
+    if not cluster.nodes:
         return KindSection(cluster.kind, notice(cluster), node_list(cluster, None))
-    sample_type = view.top.sample_type
-    visible = {(each.node, each.path): each for each in view.visible.nodes}  # these are cut already
-
-    def cut(capture: Capture) -> Capture:
-        return visible.get((capture.node, capture.path)) or view.run.hidden.cut([capture])[0]
-
-    return KindSection(
-        cluster.kind,
-        notice(view.top.cluster),
-        join([tables.top_functions(view.top), node_list(cluster, sample_type)]),
-        graph_data([side], sample_type, own_code, view.run.profiles, checkout, cut),
-    )
+    listed = [tables.top_functions(view.top), node_list(cluster, view.top.sample_type)]
+    return KindSection(cluster.kind, notice(view.top.cluster), join(listed))

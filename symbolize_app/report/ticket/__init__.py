@@ -30,6 +30,7 @@ from symbolize_app.report.ticket.archive import ZipEntry
 from symbolize_app.report.ticket.summary import Summary
 from symbolize_app.report.wording import describe
 from symbolize_app.util.fork import in_child
+from symbolize_app.util.once import Once
 from symbolize_app.util.problems import Problem
 
 SUMMARY = "SUMMARY.md"
@@ -66,8 +67,8 @@ def build_ticket(
         return list(merges), first
 
     with in_child(merges_and_first_profiles, run.is_large) as written:
-        findings = findings_of(run, views)
-        page = html.render(run, views, findings, checkout)
+        find = Once(partial(findings_of, run, views))
+        page, findings = html.render(run, views, find, checkout), find()
         merges, ready = written()
     overview = [ZipEntry(paths.REPORT_NAME, page), *merges]
 
