@@ -53,7 +53,7 @@ def dispatch(arguments: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # names need not fit the locale
             stream.reconfigure(errors="backslashreplace")
-    gc.set_threshold(200_000)  # we make millions of tuples and no cycles; the default costs a third
+    gc.set_threshold(1_000_000)  # we make many tuples and no cycles; the default costs a third
     # A download's thread waits this long after each system call while profiles are being loaded.
     sys.setswitchinterval(0.0002)
     _allow_more_open_files()

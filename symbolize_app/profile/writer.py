@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import chain, count, filterfalse
 
+from symbolize_app.binary.frames import Detail
 from symbolize_app.profile.encoding import (
     LOCATION,
     SAMPLE,
@@ -34,6 +35,7 @@ class Writer:
         """
         self._table = table
         self._shared_count = len(table.locations) if shares_functions else 0
+        self._detail_at = cache(partial(_detail_at, table))
 
     def merge(
         self, captures: Sequence[Capture], default: SampleType, comments: Sequence[str] = ()
@@ -115,13 +117,12 @@ class Writer:
         return FunctionTable(enumerate(self._table.locations[: self._shared_count]), count(1))
 
     def _set_flags(self, profile: Profile, mappings: Sequence[int], locations: list[int]) -> None:
-        named = [each for each in map(self._table.locations.__getitem__, locations) if each.lines]
-        with_names = {each.mapping for each in named}
-        with_lines = {each.mapping for each in named if each.lines[-1].line}
+        details = set(map(self._detail_at, locations))
         for entry, index in zip(profile.mapping, mappings):
-            if index in with_names:
+            if (index, Detail.NAMES) in details:
                 entry.has_functions = True
-            if index in with_lines:
+            if (index, Detail.INLINES) in details:
+                entry.has_functions = True
                 entry.has_filenames = entry.has_line_numbers = entry.has_inline_frames = True
 
     def _samples(
@@ -170,6 +171,14 @@ class Writer:
                 build_id=strings.index(mapping.build_id),
             )
         return {NO_MAPPING: 0, **dict(zip(ordered, count(1)))}
+
+
+def _detail_at(table: Table, index: int) -> tuple[int, Detail]:
+    """A location's mapping, and how much its frames tell."""
+    lines, mapping, *_ = table.locations[index]
+    if not lines:
+        return mapping, Detail.NONE
+    return mapping, Detail.INLINES if lines[-1].line else Detail.NAMES
 
 
 def _named_positions(profile: Profile) -> Iterator[int]:

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import json
 import struct
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import accumulate, chain, compress, count, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar, Union
 
 from symbolize_app.binary.frames import Detail, Function, Line, Resolved
@@ -202,23 +204,23 @@ def display_name(system_name: str, filename: str = "") -> str:
 
 
 def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) -> bytes:
-    sources = [provenance for provenance, _ in frames.values()]
     chains = [resolved.lines for _, resolved in frames.values()]
-    provenances, lines = _numbered(sources), _numbered(chain.from_iterable(chains))
-    functions = _numbered([each.function for each in lines])
-    strings = _numbered([text for each in functions for text in each[:3]])
+    provenances, provenance_ids = _numbered(map(itemgetter(0), frames.values()))
+    lines, line_ids = _numbered(chain.from_iterable(chains))
+    functions, function_ids = _numbered(map(itemgetter(0), lines))
+    strings, string_ids = _numbered(chain.from_iterable(each[:3] for each in functions))
     columns = _Columns(
         list(frames),
-        [provenances[each] for each in sources],
+        provenance_ids,
         [resolved.is_folded for _, resolved in frames.values()],
         list(accumulate(map(len, chains))),
-        list(map(lines.__getitem__, chain.from_iterable(chains))),
-        [functions[each.function] for each in lines],
+        line_ids,
+        function_ids,
         [each.line % (1 << 63) for each in lines],  # damaged DWARF can give any number
         [each.column % (1 << 63) for each in lines],
-        [strings[each.name] for each in functions],
-        [strings[each.system_name] for each in functions],
-        [strings[each.filename] for each in functions],
+        string_ids[0::3],
+        string_ids[1::3],
+        string_ids[2::3],
         [each.start_line % (1 << 63) for each in functions],
     )
     header = {
@@ -232,8 +234,11 @@ def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) 
     return b"".join([json.dumps(header).encode(), b"\n", *numbers, encode(text)])
 
 
-def _numbered(values: Iterable[_Key]) -> dict[_Key, int]:
-    return dict(zip(dict.fromkeys(values), count()))
+def _numbered(values: Iterable[_Key]) -> tuple[list[_Key], list[int]]:
+    """The distinct values, and each value's index among them."""
+    numbers: dict[_Key, int] = defaultdict(count().__next__)
+    indexes = list(map(numbers.__getitem__, values))
+    return list(numbers), indexes
 
 
 def _provenance_json(provenance: Provenance) -> dict[str, Any]:
