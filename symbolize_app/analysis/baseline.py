@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.binary.frames import Detail
 from symbolize_app.dump.problems import DumpProblem
@@ -11,6 +13,7 @@ from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import Capture
 
+_MOST_PEERS = 200  # enough for a median; all pairs of 1,000 nodes would take seconds
 _NAMED_ALIKE = 0.05  # of a profile's weight: less than any finding needs
 _CUTS = {  # the file was read, and may lack samples or frames
     DumpProblem.CHANGED,
@@ -35,11 +38,14 @@ class Baselines:
 
     def of(self, cluster: Cluster) -> dict[str, list[Capture]]:
         """For each node, its peers whose profiles are as complete and as well named as its own."""
-        return {
-            node.node: [peer for peer in group if peer is not node and self.compares(node, peer)]
-            for group in cluster.peer_groups()
-            for node in group
-        }
+        peers = {}
+        for group in cluster.peer_groups():
+            step = 1 + (len(group) - 1) // _MOST_PEERS
+            spread = [each for first in range(step) for each in group[first::step]]
+            for node in group:
+                alike = (each for each in spread if each is not node and self.compares(node, each))
+                peers[node.node] = list(islice(alike, _MOST_PEERS))
+        return peers
 
     def compares(self, capture: Capture, base: Capture) -> bool:
         """What `base` lacks for want of samples or names would look like an excess in `capture`."""

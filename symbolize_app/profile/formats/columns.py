@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -64,7 +65,7 @@ def addresses(profile: Profile) -> Iterable[tuple[int, int, int]]:
         held = _classes()["columns.Addresses"].FromString(profile.SerializeToString()).location
         if len(held.id) == len(held.mapping_id) == len(held.address) == len(profile.location):
             return zip(held.id[:], held.mapping_id[:], held.address[:])
-    return [(each.id, each.mapping_id, each.address) for each in profile.location]
+    return map(attrgetter("id", "mapping_id", "address"), profile.location)
 
 
 def location_records(data: bytes) -> list[bytes]:

@@ -72,6 +72,13 @@ def test_nodes_with_one_cause_share_a_finding_unless_half_have_it(tmp_path):
     assert found(cluster(tmp_path / "4", *leaks, *[heap(USUAL)] * 2)) == []
 
 
+def test_the_peers_in_a_large_cluster_come_from_all_over_it(tmp_path):
+    dump = cluster(tmp_path, *[heap(USUAL)] * 399, heap({**USUAL, "main;retry": 22}))
+    (finding,) = answer("findings", dump)["findings"]
+    assert (finding["nodes"], finding["function"]) == (["pod-399"], "retry")
+    assert finding["figures"][0]["baseline"] == [f"pod-{n}" for n in range(0, 400, 2)]
+
+
 def test_a_few_samples_of_a_long_interval_prove_nothing(tmp_path):
     once = {f"main;small{n}": 8 for n in range(4)}
     dump = cluster(tmp_path, heap({**once, "main;retry": 24}), heap(once), heap(once))
