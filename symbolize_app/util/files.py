@@ -24,8 +24,7 @@ def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
 
     A symbolic link at `path` is replaced, not followed. Raises `OSError`.
     """
-    partial = _new_partial(path)
-    try:
+    with _partial_beside(path) as partial:
         with partial.open("x+b") as stream:
             yield stream
             stream.flush()
@@ -33,19 +32,14 @@ def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
         if mode is not None:
             partial.chmod(mode)
         partial.replace(path)
-    finally:
-        _remove(partial)
 
 
 @contextmanager
 def scratch_folder(path: Path) -> Iterator[Path]:
     """A hidden folder beside `path`, for what will take its place. Raises `OSError`."""
-    folder = _new_partial(path)
-    folder.mkdir(0o700)
-    try:
+    with _partial_beside(path) as folder:
+        folder.mkdir(0o700)
         yield folder
-    finally:
-        _remove(folder)
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
@@ -69,6 +63,19 @@ def local_name(name: str) -> str:
     except UnicodeEncodeError:
         return os.fsdecode(utf8.encode(name))
     return re.sub(r'[:*?"<>|]', "_", name) if sys.platform == "win32" else name
+
+
+@contextmanager
+def _partial_beside(path: Path) -> Iterator[Path]:
+    partial = _new_partial(path)
+    try:
+        yield partial
+    except OSError as error:
+        if error.filename == str(partial):  # a name that the user never gave
+            error.filename = str(path)
+        raise
+    finally:
+        _remove(partial)
 
 
 def _new_partial(path: Path) -> Path:
