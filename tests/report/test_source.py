@@ -41,7 +41,7 @@ def test_a_path_gets_the_file_that_ends_most_like_it(tmp_path):
     expected = {
         "/build/repo/store/src/lib.rs": "store/src/lib.rs",
         "/build/repo/src/lib.rs": "src/lib.rs",
-        "/root/.cargo/registry/src/index/mio-1.0.0/src/lib.rs": None,
+        "/opt/.cargo/registry/src/index/mio-1.0.0/src/lib.rs": None,
         "/build/x/twin.cc": None,
         "../b/x/twin.cc": "b/x/twin.cc",
         "example.com/kv/main.go": "main.go",
