@@ -158,3 +158,17 @@ def _signature(trace: DistinctTrace) -> Hashable:
         for each in [each for each in frames if each.is_own] or frames
     ]
     return tuple(dict.fromkeys(parts)) or trace.latest.message
+
+
+class Crashes(NamedTuple):
+    """One node's crashes with one stack. The other fields are of the last of them."""
+
+    node: str
+    crashes: int
+    time: str  # empty where the log has no times
+    path: str
+    line: int
+    message: str  # text from the log; empty in a redacted run
+    is_sent: bool = False  # a signal from outside ended the program
+    bare_site: str = ""  # the address where own code crashed, if it has no name
+    caller: Place | None = None  # the nearest named frame of own code outside `bare_site`

@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 
 from symbolize_app.dump.discover import Entry, Inputs, Log
+from symbolize_app.dump.node import Node
 from symbolize_app.pipeline import earlier, status
 from symbolize_app.pipeline.load import Loaded, Loader
 from symbolize_app.pipeline.naming import name_locations
@@ -73,6 +74,11 @@ def symbolize_dump(
         own or _own_in_manifest(inputs),
         logs,
         source_md5s=symbolizer.source_md5s() if for_source else {},
+        nodes={
+            each.node: Node(each.node, each.peers, table.program_of(each))
+            for record in loaded.records
+            for each in record.captures
+        },
     )
 
 

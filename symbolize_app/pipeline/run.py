@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from symbolize_app.binary.frames import Detail
 from symbolize_app.dump.discover import Entry
+from symbolize_app.dump.node import Node
 from symbolize_app.pipeline.spool import Spooled
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.table import Capture, Table
@@ -96,6 +97,7 @@ class Run:
     own: re.Pattern[str] | None = None  # what counts as own code, where a manifest or --own says
     logs: Logs = field(default_factory=Logs)
     source_md5s: dict[str, set[bytes]] = field(default_factory=dict)  # by path; only for --source
+    nodes: dict[str, Node] = field(default_factory=dict)  # every process, by name
 
     @property
     def is_large(self) -> bool:

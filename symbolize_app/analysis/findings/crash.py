@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame, distinct_traces
-from symbolize_app.analysis.findings.finding import Crashes, Finding, FindingType, Priority
+from symbolize_app.analysis.crashes import Crashes, DistinctTrace, TraceFrame, distinct_traces
+from symbolize_app.analysis.findings.finding import Finding, FindingType, Priority
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
 from symbolize_app.backtraces.trace import TraceEvent

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple, Union
 
+from symbolize_app.analysis.crashes import Crashes
 from symbolize_app.analysis.places import Place
 from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.util.problems import Problem
@@ -68,20 +69,6 @@ class Waiters(NamedTuple):
 class Absence(NamedTuple):
     node: str
     reasons: tuple[Problem, ...]
-
-
-class Crashes(NamedTuple):
-    """One node's crashes with one stack. The other fields are of the last of them."""
-
-    node: str
-    crashes: int
-    time: str  # empty where the log has no times
-    path: str
-    line: int
-    message: str  # text from the log; empty in a redacted run
-    is_sent: bool = False  # a signal from outside ended the program
-    bare_site: str = ""  # the address where own code crashed, if it has no name
-    caller: Place | None = None  # the nearest named frame of own code outside `bare_site`
 
 
 Figures = Union[Crashes, Excess, Trend, Waiters, Absence]

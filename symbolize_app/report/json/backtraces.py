@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame, distinct_traces
+from symbolize_app.analysis.crashes import Crashes, DistinctTrace, TraceFrame, distinct_traces
+from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
 from symbolize_app.backtraces.trace import TraceEvent
@@ -73,4 +74,21 @@ def _frame(frame: TraceFrame, is_handlers: bool) -> Json:
         "binary": frame.mapping.binary or None,
         "build_id": frame.mapping.build_id or None,
         "reason": location.problem and describe(location.problem),
+    }
+
+
+def crash_totals(finding: Finding) -> Json:
+    rows = [each for each in finding.figures if isinstance(each, Crashes)]
+    if not rows:
+        return {}
+    return {"count": sum(each.crashes for each in rows), "last_time": rows[0].time or None}
+
+
+def crash_figures(figures: Crashes) -> Json:
+    return {
+        "node": figures.node,
+        "count": figures.crashes,
+        "last_time": figures.time or None,
+        "log": {"path": figures.path, "line": figures.line},
+        "message": figures.message or None,
     }

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from symbolize_app.analysis.crashes import Crashes
 from symbolize_app.analysis.findings.finding import (
-    Crashes,
     Excess,
     Figures,
     Finding,
@@ -15,6 +15,7 @@ from symbolize_app.analysis.findings.finding import (
 from symbolize_app.analysis.places import Place
 from symbolize_app.report.commands import Invocation, command_for
 from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
+from symbolize_app.report.json.backtraces import crash_figures, crash_totals
 from symbolize_app.report.wording import describe
 from symbolize_app.report.wording.findings import sentence
 from symbolize_app.util.problems import Problem
@@ -47,17 +48,10 @@ def finding_json(finding: Finding, invocation: Invocation) -> Json:
         "sample_type": sample_type and sample_type.name,
         "unit": sample_type and sample_type.unit,
         "figures": list(map(_figures, finding.figures)),
-        **_crash_totals(finding),
+        **crash_totals(finding),
         "caveats": list(map(problem_json, finding.caveats)),
         "also": [finding_json(each, invocation) for each in finding.also],
     }
-
-
-def _crash_totals(finding: Finding) -> Json:
-    rows = [each for each in finding.figures if isinstance(each, Crashes)]
-    if not rows:
-        return {}
-    return {"count": sum(each.crashes for each in rows), "last_time": rows[0].time or None}
 
 
 def _place(place: Place | None) -> Json:
@@ -73,13 +67,7 @@ def _stack(stack: Sequence[Place]) -> list[Json]:
 
 def _figures(figures: Figures) -> Json:
     if isinstance(figures, Crashes):
-        return {
-            "node": figures.node,
-            "count": figures.crashes,
-            "last_time": figures.time or None,
-            "log": {"path": figures.path, "line": figures.line},
-            "message": figures.message or None,
-        }
+        return crash_figures(figures)
     if isinstance(figures, Excess):
         return {**figures._asdict(), "scaled_to_nanos": figures.scaled_to_nanos or None}
     if isinstance(figures, Trend):

@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from symbolize_app.analysis.crashes import Crashes
 from symbolize_app.analysis.findings.finding import (
     Absence,
-    Crashes,
     Excess,
     Finding,
     Trend,
     Waiters,
 )
 from symbolize_app.analysis.findings.scope import Scope
-from symbolize_app.analysis.places import Place
 from symbolize_app.profile.kinds import family
-from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import percent
-from symbolize_app.report.text.cluster import source_of
 from symbolize_app.report.weights import format_weight
 from symbolize_app.report.wording import describe
-from symbolize_app.util.ordering import in_order
+from symbolize_app.report.wording.crashes import crash_sentence
+from symbolize_app.report.wording.phrases import Quote, nodes_phrase, place_phrase
 from symbolize_app.util.units import plural
 
-Quote = Callable[[str], str]
-"""Marks text that comes from the dump, as a code span does."""
-
-_NAME_WIDTH = 70
-_NODES_NAMED = 4
 _SECOND = 10**9
 _PERIODS = ((86_400 * _SECOND, "day"), (3600 * _SECOND, "hour"), (60 * _SECOND, "minute"))
 
@@ -37,7 +30,7 @@ def sentence(finding: Finding, quote: Quote = str) -> str:
     """What, where and how much, on one line. All text from the dump passes through `quote`."""
     first = finding.figures[0]
     if isinstance(first, Crashes):
-        return _crash(finding, first, quote)
+        return crash_sentence(finding, first, quote)
     if isinstance(first, Excess):
         return _outlier(finding, first, quote)
     if isinstance(first, Trend):
@@ -61,7 +54,7 @@ def caveat_sentences(finding: Finding, quote: Quote = str) -> list[str]:
     for each in finding.caveats:
         nodes.setdefault(describe(each), []).extend([each.node] if each.node else [])
     return [
-        f"{_nodes(names, quote)}: {quote(text)}." if names else f"{quote(text)}."
+        f"{nodes_phrase(names, quote)}: {quote(text)}." if names else f"{quote(text)}."
         for text, names in nodes.items()
     ]
 
@@ -88,25 +81,8 @@ def nothing_found(scope: Scope) -> str:
     return " ".join(["No findings.", *said])
 
 
-def _crash(finding: Finding, last: Crashes, quote: Quote) -> str:
-    count = sum(each.crashes for each in finding.figures if isinstance(each, Crashes))
-    text = f"{_nodes(finding.nodes, quote).replace('n', 'N', 1)}"
-    text += (
-        f" {'were' if finding.nodes[1:] else 'was'} stopped by a signal"
-        if last.is_sent
-        else " crashed"
-    )
-    text += f"{f' {count:,} times' if count > 1 else ''}{_at(finding, quote)}"
-    if last.bare_site:
-        text += f" at {quote(last.bare_site)}"
-        text += f", called from {place_phrase(last.caller, quote)}" if last.caller else ""
-    if last.time:
-        text += f", {'last ' if count > 1 else ''}at {last.time}"
-    return f"{text}: {quote(last.message)}" if last.message else f"{text}."
-
-
 def _outlier(finding: Finding, first: Excess, quote: Quote) -> str:
-    node, where = _nodes([first.node], quote).replace("n", "N", 1), _at(finding, quote)
+    node, where = nodes_phrase([first.node], quote).replace("n", "N", 1), _at(finding, quote)
     count = len(first.baseline)
     peers = f"a median of {{}} on its {count:,} peers" if count > 1 else "{} on its one peer"
     if finding.kind == "cpu" and finding.place:
@@ -121,7 +97,7 @@ def _outlier(finding: Finding, first: Excess, quote: Quote) -> str:
         text += peers.format(_number(finding, first.median))
     if others := finding.nodes[1:]:
         text += f". It is also {'high' if first.weight > first.median else 'low'} on "
-        text += _nodes(others, quote)
+        text += nodes_phrase(others, quote)
     return f"{text}."
 
 
@@ -133,10 +109,10 @@ def _growth(finding: Finding, first: Trend, quote: Quote) -> str:
         over += f" in {_duration(first.nanos)}"
     text = (
         f"{what}{_at(finding, quote)} grew from {before} to {after} on "
-        f"{_nodes([first.node], quote)}, over {over}: {_rate(finding, first)}."
+        f"{nodes_phrase([first.node], quote)}, over {over}: {_rate(finding, first)}."
     )
     others = finding.nodes[1:]
-    return f"{text} It also grew on {_nodes(others, quote)}." if others else text
+    return f"{text} It also grew on {nodes_phrase(others, quote)}." if others else text
 
 
 def _rate(finding: Finding, trend: Trend) -> str:
@@ -160,7 +136,7 @@ def _blocked(finding: Finding, quote: Quote) -> str:
     groups = [each for each in finding.figures if isinstance(each, Waiters)]
     count = sum(each.goroutines for each in groups)
     here = sum(each.goroutines for each in groups if each.place == finding.place)
-    who = f"{plural(count, 'goroutine')} on {_nodes(finding.nodes, quote)}"
+    who = f"{plural(count, 'goroutine')} on {nodes_phrase(finding.nodes, quote)}"
     where = _at(finding, quote)
     if finding.kind == "goroutineleak":
         return f"Go's runtime found {who} that can never wake{where and ','}{where}."
@@ -175,26 +151,11 @@ def _missing(finding: Finding, first: Absence, quote: Quote) -> str:
     what = f"{finding.kind} profile" if finding.kind else "profile"
     reasons = "; ".join(dict.fromkeys(map(describe, first.reasons)))
     why = f": {quote(reasons)}" if reasons else ", and the dump does not say why"
-    return f"There is no usable {what} of {_nodes(finding.nodes, quote)}{why}."
+    return f"There is no usable {what} of {nodes_phrase(finding.nodes, quote)}{why}."
 
 
 def _at(finding: Finding, quote: Quote) -> str:
     return f" in {place_phrase(finding.place, quote)}" if finding.place else ""
-
-
-def place_phrase(place: Place, quote: Quote = str) -> str:
-    name, source = quote(shorten(place.name, _NAME_WIDTH)), source_of(place)
-    return f"{name} ({quote(source)})" if source else name
-
-
-def _nodes(names: Sequence[str], quote: Quote) -> str:
-    """Like `nodes 1, 2 and 3`."""
-    if len(names) == 1:
-        return f"node {quote(names[0])}"
-    listed = list(map(quote, in_order(names)[:_NODES_NAMED]))
-    if len(names) > _NODES_NAMED:
-        listed.append(f"{len(names) - _NODES_NAMED:,} more")
-    return f"nodes {', '.join(listed[:-1])} and {listed[-1]}"
 
 
 def _number(finding: Finding, weight: int) -> str:

@@ -1,0 +1,36 @@
+"""One process of a dump: who it is, what work it does, and what state it was in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Ending(NamedTuple):
+    """How a container last ended, as Kubernetes or Docker recorded it."""
+
+    reason: str  # such as "OOMKilled", "Error" or "Completed"
+    exit_code: int | None
+    seconds: float  # since 1970, or 0 where the record has no time
+    path: str  # of the file that says so, relative to the dump
+
+
+@dataclass(frozen=True)
+class State:
+    """The few facts that a dump's other files give about a process. None means unknown."""
+
+    version: str | None = None
+    started: float | None = None  # seconds since 1970
+    restarts: int | None = None
+    memory_limit: int | None = None  # bytes
+    rss: int | None = None  # bytes
+    ending: Ending | None = None
+    is_crash_looping: bool = False
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    role: str = ""  # nodes with one role do the same work, so they are peers
+    program: str = ""
+    state: State = State()
