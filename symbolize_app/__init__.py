@@ -1,3 +1,3 @@
 """Names the addresses in a debug dump's profiles. These modules are internal: use the command."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -36,11 +36,6 @@ COMMANDS = {
     "doctor": "what is here, what is missing and how to get it",
     "cache": "list, prune or clear the cache",
 }
-# Any later command's name was once a path, and a script may still mean the path.
-_FIRST_COMMANDS = (
-    *("top", "merge", "diff", "goroutines", "ticket"),
-    *("pack", "collect", "doctor", "cache"),
-)
 _OPEN_FILES = 4096
 INTERRUPTED = 130
 CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
@@ -84,7 +79,7 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    name = _command_name(arguments)
+    name = arguments[0] if arguments and arguments[0] in COMMANDS else None
     command = importlib.import_module(f"symbolize_app.cli.{name or 'symbolize'}")
     parser = argparse.ArgumentParser(
         prog=f"symbolize {name}" if name else "symbolize",
@@ -102,15 +97,6 @@ def _run(arguments: list[str]) -> int:
         _refuse_a_mistyped_command(arguments[:1], args.paths[:1])
         args.pprof_arguments = arguments[split + 1 :] if split < len(arguments) else None
     return int(command.run(args))
-
-
-def _command_name(arguments: list[str]) -> str | None:
-    name = arguments[0] if arguments and arguments[0] in COMMANDS else None
-    if name and name not in _FIRST_COMMANDS and Path(name).exists():
-        note = f"taking {name} as the path ./{name}; for the command, run it from another folder"
-        print("symbolize: note:", note, file=sys.stderr)
-        return None
-    return name
 
 
 def _refuse_a_mistyped_command(first_argument: list[str], first_path: list[str]) -> None:

@@ -21,6 +21,16 @@ def test_a_mistyped_command_gets_the_right_one():
     assert result.returncode == 2 and "did you mean findings?" in result.stderr
 
 
+@pytest.mark.parametrize("command", ["findings", "index"])
+def test_a_commands_name_is_the_command_beside_a_path_of_that_name(command, tmp_path):
+    (tmp_path / command).mkdir()
+    (tmp_path / command / "cpu.folded").write_text("main;work 3\n")
+    assert f"usage: symbolize {command}" in symbolize(command, "--help", cwd=tmp_path).stdout
+    symbolize(command, cwd=tmp_path)
+    assert [path.name for path in (tmp_path / command).iterdir()] == ["cpu.folded"]
+    assert "1 profile: 1 OK" in symbolize(f"./{command}", cwd=tmp_path).stdout
+
+
 def test_version():
     assert symbolize("--version").stdout == f"symbolize {__version__}\n"
 

@@ -200,12 +200,5 @@ def test_text_from_the_dump_stays_text(tmp_path):
     assert r"in `` a`b'<i>\x1b[2J ``," in summary
 
 
-def test_a_path_with_the_commands_name_is_still_that_path(tmp_path, monkeypatch):
-    cluster(tmp_path / "findings", heap(USUAL))
-    monkeypatch.chdir(tmp_path)
-    result = ask("findings", "--no-report")
-    assert "1 profile: 1 OK" in result.out and "as the path ./findings" in result.err
-
-
 def test_a_series_less_a_warm_up_may_start_below_zero():
     assert start_of_rise(Series(range(5), [-80, -60, -40, -20, -1]), 16, 1) == 0
