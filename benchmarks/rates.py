@@ -1,6 +1,6 @@
 """How often findings are right: `python -m benchmarks.rates DUMPS SYMBOLS`.
 
-DUMPS is a folder of zips with an index.json, as the services' script and `held_out.take` write it.
+DUMPS is a folder of zips with an index.json, as the services' script writes it.
 """
 
 from __future__ import annotations

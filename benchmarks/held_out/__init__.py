@@ -1,1 +1,0 @@
-"""Three programs besides the tests' services, to check that findings are not fitted to those."""
