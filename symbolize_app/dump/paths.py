@@ -23,6 +23,7 @@ _PROFILE_NAME = re.compile(
     rf"|(?:^|/)stacks(?:_with_labels)?\.txt|(?:^|[/.])perf\.data)(?:{_COMPRESSED})*$",
     re.IGNORECASE,
 )
+_CUSTOMER_DATA = re.compile(r"(?:^|(?<!\bnodes)/)(?:secrets|configmaps|system_catalog)/", re.I)
 _ARCHIVE = re.compile(rf"(?<=[^/])\.(?:zip|tgz|tzst|tbz2|txz|tar(?:{_COMPRESSED})?)$", re.I)
 _LOG_NAME = re.compile(
     r"(?:^|/)(?:logs?|crash(?:es)?)/"
@@ -37,6 +38,14 @@ def is_litter(path: str) -> bool:
     parts = path.split("/")
     name = parts[-1]
     return "__MACOSX" in parts or name.startswith("._") or name in (".DS_Store", "Thumbs.db")
+
+
+def is_customer_data(path: str) -> bool:
+    """Tells whether the path lies in a folder of secrets or of the customer's own data.
+
+    Such a file is no member of the dump, so nothing opens it.
+    """
+    return bool(_CUSTOMER_DATA.search(path))
 
 
 def escapes(path: str) -> bool:

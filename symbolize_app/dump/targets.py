@@ -126,7 +126,7 @@ class _Opener:
         return None
 
     def _add_members(self, dump: Dump, found: Iterable[Member], depth: int) -> None:
-        new = {each.path: each for each in found}
+        new = {member.path: member for member in found if not paths.is_customer_data(member.path)}
         dump.members.update(new)
         for path, member in new.items():
             is_archive = paths.is_named_like_archive(path) and not paths.is_litter(path)

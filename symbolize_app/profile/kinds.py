@@ -7,13 +7,15 @@ import re
 from symbolize_app.profile.model import Profile, sample_types, text
 
 STALL = "stall"  # of a Seastar reactor, from its log
+NATIVE_HEAP = "native-heap"  # the C allocator's heap, in a process that also has Go's
 # In the order in which a command picks its default. "contention" is mutex or block, unknown which.
 KINDS = (
-    *("heap", "cpu", "goroutine", "goroutineleak"),
+    *("heap", NATIVE_HEAP, "cpu", "goroutine", "goroutineleak"),
     *("mutex", "block", "contention", "threadcreate", STALL, "other"),
 )
 
 _FAMILIES = {
+    NATIVE_HEAP: "heap",
     STALL: "other",
     "mutex": "contention",
     "block": "contention",
@@ -32,7 +34,8 @@ _SAMPLE_TYPES = {
     STALL: {"stalled"},
 }
 _WORDS = {
-    "heap": re.compile(r"memprof|heap|jeprof|allocs"),
+    "heap": re.compile(r"memprof|(?<!native-)heap|jeprof|allocs"),
+    NATIVE_HEAP: re.compile(NATIVE_HEAP),
     "cpu": re.compile(r"cpu|perf\.data"),
     "goroutine": re.compile(r"stacks(?!.*\.(folded|collapsed))|goroutine(?!s?[-_.]?leak)"),
     "goroutineleak": re.compile(r"goroutines?[-_.]?leak"),
@@ -79,8 +82,9 @@ def kind_by_name(path: str) -> str | None:
 
 
 def finer_kind(kind: str, by_name: str | None) -> str:
-    """The name may tell mutex from block where the content does not, as in an empty profile."""
-    return by_name if kind == "contention" and by_name in ("mutex", "block") else kind
+    """Lets the name tell mutex from block, or one heap from another, where the content cannot."""
+    is_finer = by_name in ("mutex", "block", NATIVE_HEAP) and family(by_name) == kind
+    return by_name if by_name and is_finer else kind
 
 
 def _kind_of_contention(profile: Profile) -> str:

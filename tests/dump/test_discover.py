@@ -202,3 +202,15 @@ def test_a_dump_zipped_again_gives_the_same_result(system, tmp_path):
     assert {name.replace(":", "_"): data for name, data in first.items()} == {
         name.replace(":", "_"): data for name, data in second.items()
     }
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_customer_data_is_never_opened(is_zipped, tmp_path):
+    dump = tmp_path / "dump"
+    make(dump, "nodes/secrets/heap.pprof", "secrets/ns/heap.pprof", "a/configmaps/heap.pprof")
+    (dump / "system_catalog").mkdir()
+    (dump / "system_catalog/rows.log").write_text("panic: a customer's row\n")
+    (dump / "system_catalog/rows.zip").write_bytes(b"PK\3\4 cut")
+    inputs = found(dumps.zip_of(dump, tmp_path / "dump.zip") if is_zipped else dump)
+    assert [entry.path for entry in inputs.entries] == ["nodes/secrets/heap.pprof"]
+    assert (inputs.logs, inputs.problems) == ([], [])
