@@ -8,7 +8,6 @@ from typing import NamedTuple
 from symbolize_app.profile.formats import (
     folded_stacks,
     go_counts,
-    goroutine_pprof,
     goroutines,
     jemalloc,
     jeprof_symbols,
@@ -49,7 +48,7 @@ def _whole(read_bytes: Callable[[bytes], Reading]) -> Callable[[Content], Readin
 
 
 def _read_pprof(data: bytes) -> Reading:
-    return goroutine_pprof.grouped(pprof.read(data))
+    return goroutines.grouped(pprof.read(data))
 
 
 FORMATS = (

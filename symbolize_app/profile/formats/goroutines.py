@@ -1,20 +1,28 @@
-"""Go's goroutine text, of one process or, as CockroachDB joins them, of a whole cluster."""
+"""Reads goroutine profiles, and adds up the goroutines that are equal.
+
+They come as Go's `debug=1` or `debug=2` text, as CockroachDB's joining of those for a whole
+cluster, or as CockroachDB's `stacks.pprof`, which has one sample for each goroutine.
+"""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
-from symbolize_app.profile.formats import go_counts, go_traceback
-from symbolize_app.profile.formats.builder import Builder, PlainLabel
+from symbolize_app.binary.frames import Frame
+from symbolize_app.profile.formats import go_counts
+from symbolize_app.profile.formats.builder import Builder, PlainLabel, add_labels, int64
 from symbolize_app.profile.formats.content import Content
-from symbolize_app.profile.formats.go_labels import with_own
-from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
+from symbolize_app.profile.formats.go_traceback import HEADER_START, Goroutine, parse_goroutine
+from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text, unexpected
 from symbolize_app.profile.formats.memory_map import HEADINGS, finish_with_map
 from symbolize_app.profile.formats.problems import FormatProblem
-from symbolize_app.profile.formats.reading import Reading, check_count
+from symbolize_app.profile.formats.reading import Reading, check_count, check_size
 from symbolize_app.profile.formats.stack_records import StackRecords
+from symbolize_app.profile.formats.validate import check_stack_depth
 from symbolize_app.profile.kinds import kind_of
-from symbolize_app.profile.model import Profile, Strings
+from symbolize_app.profile.model import Profile, Sample, Strings, text
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem
 
@@ -26,11 +34,24 @@ _ABSENCES = {
 _BANNERS = (_STACKS, *_ABSENCES)
 _BANNER = re.compile(rf"({'|'.join(_BANNERS)})({NUMBER})(?::\s*(.*))?")
 _START = re.compile(
-    rf"goroutine(?:leak)? profile: total [0-9]|{_BANNER.pattern}|{go_traceback.START}"
+    rf"goroutine(?:leak)? profile: total [0-9]|{_BANNER.pattern}|{HEADER_START}"
     rf"|{NUMBER} @(?: {ADDRESS})+\s*\n#"  # filtering by label can drop the total
 )
 _LEAK = "goroutineleak"
 _DEBUG1, _DEBUG2 = "goroutine-debug1", "goroutine-debug2"
+
+# These are the parts of a traceback in which equal goroutines differ.
+_NUMBERED = re.compile(r"\n[ \t]*goroutine [0-9]{1,19}(?: (?:gp|m|mp)=\w+)* \[")
+_ARGUMENTS = re.compile(r"\([0{_][0-9a-fx{}, ?._]*\)\n")
+_PARENT = re.compile(r" in goroutine [0-9]+\n")
+_REGISTERS = re.compile(r" fp=\w+ sp=\w+ pc=\w+\n")
+_ANY_HEADER = "goroutine 1 ["
+_FUNCTION = re.compile(r"^created by |\)$")  # a line that must be followed by its place
+_ROOTS = ("main.main", "runtime.")
+
+# The labels of CockroachDB's `stacks.pprof`, from 26.1 on.
+_NUMBER, _CREATOR_NUMBER = "go::goroutine", "go::goroutine_created_by"
+_STATE, _WAIT = "go::goroutine_state", "go::goroutine_wait_minutes"
 
 
 def recognizes(head: bytes) -> bool:
@@ -46,6 +67,13 @@ def read_stream(content: Content) -> Reading:
     problems: list[Problem] = []
     format_name = _read_process(lines, builder, [], HEADINGS, problems)
     return _finish(builder, lines, format_name, problems)
+
+
+def from_goroutines(counts: Mapping[Goroutine, int]) -> Reading:
+    """Makes the profile of goroutines that were parsed elsewhere, as from a log."""
+    builder = Builder([("goroutine", "count")], ("goroutine", "count"))
+    _add_goroutines(builder, counts, [])
+    return _finish(builder, Lines(b""), _DEBUG2, [])
 
 
 def only_leaked(reading: Reading) -> Reading:
@@ -97,8 +125,9 @@ def _read_process(
     problems: list[Problem],
 ) -> str:
     """Adds one process's goroutines with the labels `own`, and returns their format."""
-    if go_traceback.HEADER.match(lines.peek()):
-        if go_traceback.read_goroutines(lines, builder, own, ends):
+    if re.match(HEADER_START, lines.peek()):
+        _add_goroutines(builder, _count_tracebacks(lines, ends), own)
+        if _is_cut_by_go(lines):
             size = {"mebibytes": lines.size // limits.MIB}
             problems.append(Problem(FormatProblem.CUT_BY_GO, details=size))
         return _DEBUG2
@@ -108,7 +137,7 @@ def _read_process(
         lines.take()
     is_labelled = True
     for record in StackRecords(lines, builder, go_counts.COUNT, ends, of_goroutines=True):
-        builder.sample(record.locations, record.numbers, with_own(record.labels, own))
+        builder.sample(record.locations, record.numbers, _with_own(record.labels, own))
         found += record.numbers[0]
         is_labelled = is_labelled and bool(record.labels)
     # CockroachDB's label filter keeps the old total when the first stack matches.
@@ -116,3 +145,137 @@ def _read_process(
     if found < total and not may_be_filtered and not lines.peek():
         raise lines.cut(f"after {found:,} of {total:,} goroutines")
     return _DEBUG1
+
+
+def _count_tracebacks(lines: Lines, ends: tuple[str, ...]) -> Counter[Goroutine]:
+    """Counts the goroutines of `debug=2` text, up to a line that starts with one of `ends`.
+
+    A large dump has few distinct goroutines. So regular expressions first erase the numbers and
+    arguments from whole blocks of text, and only the distinct texts that remain are parsed.
+    """
+    counts: Counter[str] = Counter()
+    parsed: dict[str, Goroutine] = {}
+    last, number = "\n", lines.number  # the next block may continue the goroutine at this line
+    for block in lines.blocks(ends):
+        block = _REGISTERS.sub("\n", block) if " fp=" in block else block
+        block = _PARENT.sub("\n", _ARGUMENTS.sub("()\n", block))
+        _, *texts, last = _NUMBERED.split(last + block)
+        counts.update(texts)
+        if len(counts) > len(parsed):
+            for written in texts:
+                if written not in parsed:
+                    parsed[written] = _parse(written, number)
+                number += written.count("\n") + 1
+        last = f"\n{_ANY_HEADER}{last}"
+        number = lines.number + 2 - last.count("\n")
+        check_count(len(counts), limits.PROFILE_RECORDS, "records")
+        check_size(len(last), limits.RECORD_BYTES, "the size of one goroutine's stack")
+    goroutines: Counter[Goroutine] = Counter()
+    for written, count in counts.items():
+        goroutines[parsed[written]] += count
+    last = last.removeprefix(f"\n{_ANY_HEADER}")
+    if _is_cut_by_go(lines):
+        last, is_whole, _ = last.partition("\n\n")
+        goroutines.update([_parse(last, number)] if is_whole else [])
+    else:
+        _check_end(last, lines)
+        goroutines[_parse(last, number)] += 1
+    return goroutines
+
+
+def _parse(written: str, number: int) -> Goroutine:
+    """Parses what follows `goroutine N [` in line `number`. Every line must belong to it."""
+    lines = (_ANY_HEADER + written).split("\n")
+    traceback = parse_goroutine(lines)
+    if not traceback:
+        raise unexpected(number, lines[0], "a goroutine's first line")
+    for index in (*traceback.strays, *range(traceback.length, len(lines))):
+        if lines[index].strip():
+            raise unexpected(number + index, lines[index], "a call, followed by its file and line")
+    check_stack_depth(len(traceback.goroutine.calls))
+    return traceback.goroutine
+
+
+def _check_end(written: str, lines: Lines) -> None:
+    """Raises if the file ends inside this goroutine. The format has no end mark to show a cut."""
+    written = written.rstrip(" \t")
+    own_lines = (_ANY_HEADER + written).removesuffix("\n").split("\n")
+    end, traceback = own_lines[-1].strip(), parse_goroutine(own_lines)
+    if not (lines.is_at_end and end):
+        return
+    if traceback and (not _FUNCTION.search(end) if written.endswith("\n") else " +0x" in end):
+        # Only main, the runtime's goroutines and calls from C (which are locked) have no creator.
+        _, _, is_locked, _, calls, creator = traceback.goroutine
+        if creator or (calls and (is_locked or calls[-1].name.startswith(_ROOTS))):
+            return
+    raise lines.cut("in the middle of a goroutine's stack")
+
+
+def _is_cut_by_go(lines: Lines) -> bool:
+    """Go prints into a buffer that it doubles up to 64 MiB. Other callers pick a power of two."""
+    size = lines.size
+    return lines.is_at_end and size >= limits.MIB and size & (size - 1) == 0
+
+
+def _add_goroutines(
+    builder: Builder, counts: Mapping[Goroutine, int], own: list[PlainLabel]
+) -> None:
+    samples: Counter[tuple[tuple[int, ...], tuple[PlainLabel, ...]]] = Counter()
+    for goroutine, count in counts.items():
+        stack = tuple(
+            builder.named(Frame(name, file, line), address) if name else builder.bare([address])[0]
+            for name, file, line, address in goroutine.calls
+        )
+        status: list[PlainLabel] = [("state", goroutine.state)]
+        if goroutine.minutes:
+            status.append(("wait", goroutine.minutes, "minutes"))
+        if goroutine.is_locked:
+            status.append(("locked_to_thread", "true"))
+        if goroutine.creator:
+            status.append(("created_by", goroutine.creator.name))
+        samples[stack, tuple(_with_own(goroutine.labels, status + own))] += count
+    for (stack, labels), count in samples.items():
+        builder.sample(stack, [count], labels)
+
+
+def _with_own(labels: Sequence[PlainLabel], own: list[PlainLabel]) -> list[PlainLabel]:
+    """Adds our labels to the program's. One of its labels with the same key becomes `go.KEY`."""
+    taken = {label[0] for label in own}
+    return [
+        (f"go.{label[0]}", str(label[1])) if label[0] in taken else label for label in labels
+    ] + own
+
+
+def grouped(reading: Reading) -> Reading:
+    """Adds up the goroutines of a `stacks.pprof`. Any other pprof file is returned as it is."""
+    profile = reading.profile
+    if reading.kind != "goroutine" or len(profile.sample_type) != 1:
+        return reading
+    keys = {label.key for sample in profile.sample for label in sample.label}
+    if _NUMBER not in {text(profile, key) for key in keys}:
+        return reading
+    groups: Counter[tuple[tuple[int, ...], tuple[PlainLabel, ...]]] = Counter()
+    for sample in profile.sample:
+        groups[tuple(sample.location_id[:]), _status_labels(profile, sample)] += sample.value[0]
+    del profile.sample[:]
+    index = Strings(profile).index
+    for (stack, labels), count in groups.items():
+        add_labels(profile.sample.add(location_id=stack, value=[int64(count)]), labels, index)
+    return reading._replace(format="goroutine-pprof")
+
+
+def _status_labels(profile: Profile, sample: Sample) -> tuple[PlainLabel, ...]:
+    programs: list[PlainLabel] = []
+    status: list[PlainLabel] = []
+    for label in sample.label:
+        key, value = text(profile, label.key), text(profile, label.str)
+        if key == _STATE:
+            status.insert(0, ("state", value))
+        elif key == _WAIT:
+            if minutes := int(value) if value.isdecimal() and len(value) < 19 else label.num:
+                status.append(("wait", minutes, "minutes"))
+        elif key not in (_NUMBER, _CREATOR_NUMBER):
+            programs.append(
+                (key, value) if value else (key, label.num, text(profile, label.num_unit))
+            )
+    return tuple(_with_own(programs, status))

@@ -5,8 +5,10 @@ from __future__ import annotations
 import codecs
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 from symbolize_app.profile.formats.reading import (
     Corrupt,
@@ -53,6 +55,10 @@ def _decoder(start: bytes) -> io.IncrementalNewlineDecoder:
     return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
 
 
+def unexpected(number: int, line: str, wanted: str) -> DamagedProfile:
+    return Corrupt(f"line {number:,} should be {wanted}", repr(line.strip()[:_QUOTED_CHARACTERS]))
+
+
 class Lines:
     """One pass over the lines, each stripped. Every loop goes on where the last one stopped."""
 
@@ -63,6 +69,8 @@ class Lines:
         self._source = ChunkReader([data] if isinstance(data, bytes) else data)
         self._current = ""
         self._again = False
+        self._waiting: deque[str] = deque()
+        self._blocks = self._read_blocks()
         self._lines = self._read()
 
     @property
@@ -93,9 +101,26 @@ class Lines:
         """Makes the current line the next one too."""
         self._again = True
 
-    def skip_rest(self) -> None:
-        while self.take():
-            pass
+    def blocks(self, ends: tuple[str, ...]) -> Iterator[str]:
+        """Yields the text from the current line to one that starts with `ends`, as it was written.
+
+        Each block holds many whole lines. This is for a reader that has no time for single lines.
+        """
+        end = re.compile(rf"\n[ \t]*(?:{'|'.join(map(re.escape, ends))})")
+        ending = "" if self.unfinished else "\n"
+        first = "\n".join([self._current, *self._waiting]) + ending
+        self._waiting.clear()
+        self._again = False
+        self.number -= 1
+        for block in chain([first], self._blocks):
+            found = end.search("\n" + block) if any(word in block for word in ends) else None
+            taken = block[: found.start()] if found else block
+            self.number += taken.count("\n")
+            yield taken
+            if found:
+                self._waiting += block[found.start() :].removesuffix("\n").split("\n")
+                return
+        self.number += self.unfinished
 
     def cut(self, where: str) -> DamagedProfile:
         return Truncated(f"it ends at line {self.number:,}, {where}")
@@ -104,31 +129,40 @@ class Lines:
         """The error for a current line that is not `wanted`."""
         if self.unfinished:
             return self.cut(f"in the middle of {wanted}")
-        quoted = self._current[:_QUOTED_CHARACTERS]
-        return Corrupt(f"line {self.number:,} should be {wanted}", repr(quoted))
+        return unexpected(self.number, self._current, wanted)
 
     def _read(self) -> Iterator[str]:
-        for batch in self._batches():
-            for line in batch:
+        waiting = self._waiting
+        while True:
+            while waiting:
                 self.number += 1
-                self._current = line = line.strip(" \t")
+                self._current = line = waiting.popleft().strip(" \t")
                 yield line
                 while self._again:
                     self._again = False
                     yield line
+            block = next(self._blocks, None)
+            if block is None:
+                return
+            waiting += block.removesuffix("\n").split("\n")
 
-    def _batches(self) -> Iterator[list[str]]:
+    def _read_blocks(self) -> Iterator[str]:
+        """Yields whole lines. A last line that has no line ending comes by itself."""
         decoder, rest = _decoder(self._source.peek(2)), ""
         while True:
-            block = self._source.read(_BLOCK_BYTES)
-            *batch, rest = _plain(rest + decoder.decode(block, final=not block)).split("\n")
-            check_count(self.number + len(batch), limits.TEXT_LINES, "lines")
-            first = batch[0] if batch else rest  # no other can be longer than a block
-            check_size(len(first), limits.RECORD_BYTES, f"the length of line {self.number + 1:,}")
-            yield batch
-            if not block:
+            raw = self._source.read(_BLOCK_BYTES)
+            text = _plain(rest + decoder.decode(raw, final=not raw))
+            first = text.find("\n")  # no other line can be longer than a block
+            what = f"the length of line {self.number + 1:,}"
+            check_size(first if first >= 0 else len(text), limits.RECORD_BYTES, what)
+            end = text.rfind("\n") + 1
+            rest = text[end:]
+            if end:
+                yield text[:end]
+            check_count(self.number, limits.TEXT_LINES, "lines")
+            if not raw:
                 break
         self.is_at_end = True
         if rest:
             self.unfinished = True
-            yield [rest]
+            yield rest

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.formats.builder import Builder, PlainLabel
-from symbolize_app.profile.formats.go_labels import read_labels
+from symbolize_app.profile.formats.go_traceback import parse_labels
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines
 from symbolize_app.profile.formats.memory_map import HEADINGS
 from symbolize_app.profile.formats.validate import check_stack_depth
@@ -79,7 +79,9 @@ class StackRecords:
         root = None
         for line in self._lines:
             if line.startswith(_LABELS):
-                labels = read_labels(line[len(_LABELS) :], self._lines)
+                if (parsed := parse_labels(line[len(_LABELS) :])) is None:
+                    raise self._lines.unexpected("a set of labels")
+                labels = list(parsed)
             elif frame := self._frames.get(line) or self._frame(line):
                 root, location = frame
                 if root:

@@ -1,7 +1,7 @@
 import pytest
 
 from symbolize_app.profile.formats import DamagedProfile, read
-from symbolize_app.profile.formats.go_traceback import ELIDED
+from symbolize_app.profile.formats.go_traceback import ELIDED, Call, Goroutine, parse_goroutine
 from symbolize_app.profile.model import text
 from symbolize_app.report.wording import describe
 from tests.support.readings import SAMPLES, rows, totals
@@ -124,3 +124,21 @@ def test_a_cut_between_stacks_is_found_by_the_total():
 def test_a_stray_line_is_quoted():
     with pytest.raises(DamagedProfile, match="line 8 should be a stack, but is 'oops'"):
         read(CLUSTER.replace(b"1 @", b"oops\n1 @"))
+
+
+def test_a_traceback_in_a_log_skips_other_writers_and_its_ancestors():
+    call = ["main.f(0x1, {0x2, ...})", "listening on db:5432", "\t/src/m.go:9 +0x2a"]
+    ancestor = ["[originating from goroutine 1]:", *["main.g(...)", "\t/src/m.go:5 +0x1"] * 9]
+    lines = ["goroutine 7 [select, 3 minutes]:", *call, *CREATOR.decode().splitlines(), *ancestor]
+    found = parse_goroutine([*lines, "exit status 2"])
+    assert (found.number, found.length, found.strays) == (7, len(lines), [2])
+    calls, creator = (Call("main.f", "/src/m.go", 9),), Call("main.main", "/src/m.go", 4)
+    assert found.goroutine == Goroutine("select", 3, False, (), calls, creator)
+
+
+@pytest.mark.parametrize("before", [0, 1, 5_000])
+def test_a_stray_line_among_tracebacks_is_reported_with_its_number(before):
+    one = b"goroutine 7 [select]:\nmain.f(0x1)\n\t/src/m.go:9 +0x2a\n" + CREATOR + b"\n"
+    for after in (0, 5_000):
+        with pytest.raises(DamagedProfile, match=f"line {6 * before + 4:,} should be .* 'oops'"):
+            read(one * before + one.replace(b"created", b"oops\ncreated") + one * after)
