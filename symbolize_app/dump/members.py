@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import IO
 from zipfile import BadZipFile
 
-from symbolize_app.dump import paths
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.formats.reading import check_size
 from symbolize_app.util import limits
@@ -102,8 +101,7 @@ def folder_members(
             continue
         for child in children:
             if child.is_dir(follow_symlinks=False):
-                if not paths.is_customer_data(below := f"{current}{child.name}/"):
-                    pending.append(below)
+                pending.append(f"{current}{child.name}/")
             else:
                 refusal = refusal_for(child.is_symlink(), child.is_file(follow_symlinks=False))
                 yield file_member(Path(child.path), current + child.name, refusal)
