@@ -1,7 +1,7 @@
 """One zip for a support ticket, and a summary that is ready to paste.
 
-The zip holds the summary, the flame graph report, the run record and the symbolized profiles:
-nothing else from the dump, and nothing about this machine.
+The zip holds the summary, the flame graph report, the run record and the symbolized profiles.
+It holds no text from a log, no label value that the program chose, and nothing about this machine.
 
 examples:
   symbolize ticket dump.zip
@@ -18,8 +18,7 @@ from symbolize_app.cli.destination import check_destination, write_destination
 from symbolize_app.cli.options import add_no_logs, add_source_options, open_run, progress_for
 from symbolize_app.cli.question_options import add_paths
 from symbolize_app.report.ticket import build_ticket
-from symbolize_app.report.ticket.redaction import redacted
-from symbolize_app.report.ticket.scrub import scrubbed
+from symbolize_app.report.ticket.fields import Sharing
 from symbolize_app.util.units import format_size, parse_size
 
 
@@ -40,9 +39,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SIZE",
         help="leave files out to stay under this, single nodes' first (default: %(default)s)",
     )
-    parser.add_argument(
-        "--redact", action="store_true", help="replace node names and label values by aliases"
-    )
+    sharing = parser.add_mutually_exclusive_group()
+    for flag, level, explanation in (
+        ("--with-text", Sharing.WITH_TEXT, "add the logs' messages and the label values"),
+        ("--redact", Sharing.REDACTED, "also replace the names of nodes, threads and files"),
+    ):
+        sharing.add_argument(
+            flag, dest="sharing", action="store_const", const=level, help=explanation
+        )
+    parser.set_defaults(sharing=Sharing.DEFAULT)
     add_no_logs(parser)
     add_checkout(parser, "in the ticket's report")
     add_source_options(parser)
@@ -51,14 +56,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     check_destination(args.output, args.paths)
     progress = progress_for(args)
-    with open_run(args, args.paths, for_outputs=not args.redact) as (inputs, dump):
+    with open_run(args, args.paths) as (inputs, dump):
         check_destination(args.output, inputs.input_files)
     for problem in dump.unused_files:
         progress.warn(problem)
-    shareable, aliases = redacted(dump) if args.redact else (scrubbed(dump), {})
-    ticket = build_ticket(shareable, args.max_size, args.redact, checkout_for(args, dump))
+    ticket = build_ticket(dump, args.sharing, args.max_size, checkout_for(args, dump))
     write_destination(args.output, ticket.zip)
-    for name, alias in aliases.items():
+    for name, alias in ticket.aliases.items():
         progress.notice(f"{alias} stands for {name}")
     print(ticket.summary, end="")
     progress.step(f"wrote {args.output} ({format_size(len(ticket.zip))})")

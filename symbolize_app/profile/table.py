@@ -6,7 +6,6 @@ are columns, in one `Capture` for each node and time.
 
 from __future__ import annotations
 
-import posixpath
 import re
 import struct
 from array import array
@@ -38,7 +37,7 @@ class Mapping(NamedTuple):
 
     @property
     def binary(self) -> str:
-        return posixpath.basename(self.path).removesuffix(" (deleted)")
+        return self.path.replace("\\", "/").rpartition("/")[2].removesuffix(" (deleted)")
 
     @property
     def is_program(self) -> bool:
@@ -236,20 +235,6 @@ class Table:
     label_sets: list[Labels] = field(default_factory=lambda: [()])
     _location_index: dict[Location, int] = field(default_factory=dict)
     _label_index: dict[Labels, int] = field(default_factory=lambda: {(): 0})
-
-    def copy_with(
-        self,
-        mappings: list[Mapping] | None = None,
-        locations: list[Location] | None = None,
-        label_sets: list[Labels] | None = None,
-    ) -> Table:
-        """A table with the same stacks, which takes this one's place."""
-        label_sets = label_sets or self.label_sets
-        table = Table(
-            mappings or self.mappings, locations or self.locations, self.stacks, label_sets
-        )
-        table._label_index = {labels: index for index, labels in enumerate(label_sets)}
-        return table
 
     def add_location(self, location: Location) -> int:
         index = self._location_index.setdefault(location, len(self.locations))

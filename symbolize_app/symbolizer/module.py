@@ -76,7 +76,7 @@ class Query(NamedTuple):
 
 def base_name(path: str) -> str:
     """`DELETED` stays, so that the file now at that path, another build, is no match."""
-    return path.rpartition("/")[2]
+    return path.replace("\\", "/").rpartition("/")[2]
 
 
 def listing_key(path: str, build_id: str) -> str:

@@ -24,7 +24,7 @@ class Code(Enum):
 
 @dataclass(frozen=True)
 class Problem:
-    """A redacted ticket keeps `details`, replaces `node` and `path`, and drops `quote`.
+    """Every ticket keeps `details`, and only one made with --with-text keeps `quote`.
 
     So `details` holds only numbers, our own words, build IDs, servers without credentials and the
     base names of binaries. Any other text from an input, a server or a program is a `quote`.

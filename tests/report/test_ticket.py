@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 from symbolize_app.profile.model import Profile, Strings, text
-from symbolize_app.report.ticket.scrub import scrub
 from tests.support.cli import symbolize
 from tests.support.clusters import (
     CPU,
     answer,
     ask,
     files,
+    flat,
     labelled,
     labels_of,
     loaded,
@@ -54,7 +54,7 @@ def everything(held):
         gzip.decompress(data) if name.endswith(".gz") else data for name, data in held.items()
     ]
     packed = re.findall(rb">([A-Za-z0-9+/=]{100,})<", held[REPORT])
-    assert packed
+    assert packed or not any(name.startswith("merged/") for name in held)
     parts += [zlib.decompress(base64.b64decode(each), wbits=47) for each in packed]
     return b"\n".join(parts).decode(errors="replace")
 
@@ -103,24 +103,142 @@ def test_a_servers_credentials_stay_out(tmp_path):
         assert not re.search(rb"someone|hunter2|opensesame", data), name
 
 
+GO_STACK = "\n\ngoroutine 1 [running]:\nmain.open(0x1)\n\t/src/main.go:9 +0x2a\n"
+MODES = [(), ("--with-text",), ("--redact",)]
+
+
+def test_a_message_and_a_programs_label_are_left_out_unless_they_are_asked_for(tmp_path):
+    heap = labelled([("f", 5, [("customer", "acme"), ("thread", "flusher"), ("bytes", 64)])])
+    contents = {"nodes/1/heap.pprof": heap, "nodes/1/logs/a.log": f"panic: hunter2{GO_STACK}"}
+    dump = files(tmp_path / "dump", contents)
+    held = ticket(dump)
+    assert not re.search("acme|hunter2", everything(held))
+    assert re.search(r"`main.open` \(`\S*main.go:9`\)", held["SUMMARY.md"].decode())
+    assert held["SUMMARY.md"].count(b"`--with-text` adds them") == 1
+    merged = profile_in(held, "merged/heap.pprof.gz")
+    labels = {"node": "1", "customer": "value-1", "thread": "flusher", "bytes": 64}
+    assert dict(labels_of(merged, merged.sample[0])) == labels
+
+    held = ticket(dump, "--with-text")
+    assert all(b"hunter2" in held[name] for name in ("SUMMARY.md", "run.json", REPORT))
+    assert b"acme" in gzip.decompress(held["merged/heap.pprof.gz"])
+
+
+def test_redact_refuses_with_text(tmp_path):
+    dump, output = pods(tmp_path / "dump", {"a": {"f": 1}}), tmp_path / "t.zip"
+    result = ask("ticket", dump, "--redact", "--with-text", "-o", output)
+    assert (result.code, output.exists()) == (2, False)
+    assert "not allowed with argument --redact" in result.err
+
+
+@pytest.mark.parametrize("options", MODES, ids=str)
 @pytest.mark.parametrize(
-    ("message", "expected"),
+    ("url", "shown"),
     [
-        ("pprof: open /Users/ann/Library/x.debug: denied", "pprof: open .../x.debug: denied"),
-        ("asked https://u:p@h/a?k=v, in vain", "asked https://h/a, in vain"),
-        ("panic: no postgres://app:secret@db/x", "panic: no postgres://db/x"),
-        ("mongodb+srv://app:secret@db is down", "mongodb+srv://db is down"),
-        ("not in file:///srv/ann/store", "not in .../store"),
-        ("nodes/1/heap.pprof and/or bytes/s", "nodes/1/heap.pprof and/or bytes/s"),
+        ("postgres://root:hunter2@db:26257/shop", "postgres://db:26257/shop"),
+        ("mongodb+srv://app:p@ss/hunter2@db", "mongodb+srv://db"),
+        ("jdbc:mysql://db/shop?password=hunter2", "jdbc:mysql://db/shop"),
+        (r"redis:\/\/:hunter2@cache", r"redis:\/\/cache"),
+        ("amqp://guest:hunter2", "amqp://..."),
     ],
 )
-def test_what_another_program_said_is_scrubbed(message, expected):
-    assert scrub(message) == expected
+def test_a_urls_password_is_in_no_ticket(tmp_path, monkeypatch, options, url, shown):
+    monkeypatch.setenv("HOME", "/root")
+    contents = {
+        "nodes/1/logs/srv.log": f"panic: cannot connect to {url}{GO_STACK}",
+        "nodes/1/heap.pprof": labelled([("f", 1, [("source", url), ("thread", url)])]),
+        "nodes/2/heap.pprof.err.txt": f"no answer from {url}",
+    }
+    held = ticket(files(tmp_path / "dump", contents), *options)
+    assert "hunter2" not in everything(held)
+    assert (f"connect to {shown}" in held["SUMMARY.md"].decode()) == ("--with-text" in options)
 
 
-def test_a_home_folder_with_spaces_is_scrubbed(monkeypatch):
-    monkeypatch.setenv("HOME", "/Users/Ann Lee")
-    assert scrub("no /Users/Ann Lee/.cache/x here") == "no .../x here"
+def like_frames(secret):
+    """Logs whose prose has the layout of a backtrace."""
+    return [
+        "".join(f"INFO accepted session({secret}@x.org) [0x7f3c2a62{n}700]\n" for n in (8, 9)),
+        f"thread 'main' panicked at src/main.rs:4:5:\nsave failed\n  0: db::insert failed for "
+        f"{secret}\n  1: db::connect password={secret}\nnote: run with `RUST_BACKTRACE=1`\n",
+    ]
+
+
+@pytest.mark.parametrize("options", [(), ("--redact",)], ids=str)
+@pytest.mark.parametrize("log", like_frames("hunter2"), ids=["addresses", "list"])
+def test_log_text_that_looks_like_frames_is_in_no_file(tmp_path, log, options):
+    dump = files(tmp_path / "dump", {"nodes/1/logs/srv.log": log, "nodes/1/heap.pprof": {"f": 1}})
+    assert "hunter2" not in everything(ticket(dump, *options))
+
+
+def test_redaction_of_a_label_like_a_node_of_drop_frames_and_of_windows_folders(tmp_path):
+    heap = labelled([("main;f;pooled", 5, [("tenant", "1")])])
+    heap = loaded(heap, r"C:\Users\acme\server.exe")
+    heap.drop_frames = Strings(heap).index("pooled|acme_.*")
+    bare = loaded(named_profile({"g": 1, "h": 2}), r"C:\Users\acme\other.exe", "cd" * 20)
+    bare.location[0].ClearField("line")
+    dump = files(tmp_path / "dump", {"nodes/1/heap.pprof": heap, "nodes/2/heap.pprof": bare})
+    held = ticket(dump, "--redact")
+    assert "acme" not in everything(held)
+    merged = profile_in(held, "merged/heap.pprof.gz")
+    assert dict(labels_of(merged, merged.sample[0])) == {"node": "node-1", "tenant": "value-1"}
+    assert flat(answer("top", tmp_path / "ticket.zip")) == {"f": 5, "h": 2, "[other.exe]": 1}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_marked_text_reaches_only_the_fields_that_the_docs_list(tmp_path, seed):
+    rng, planted = random.Random(seed), {}
+
+    def mark(field):
+        word = f"zq{rng.randbytes(5).hex()}"
+        planted[word] = field
+        return word
+
+    def prose(field):
+        forms = ["{}", "user={}", "'{} x'", "/home/{}/a b", "https://h/{}", "<{}> é", "{}@x.org"]
+        return " ".join(rng.choice(forms).format(mark(field)) for _ in range(rng.randint(1, 3)))
+
+    def profile(sample_type):
+        keys = rng.sample(["tenant", "query", "state", "created_by", "node", "bytes", "wait"], 3)
+        labels = [*((key, prose("label")) for key in keys), ("thread", mark("thread"))]
+        made = labelled([("main;f", rng.randint(1, 1 << 30), labels)], sample_type)
+        strings = Strings(loaded(made, f"/{mark('binary folder')}/server", prose("build ID")))
+        made.comment.append(strings.index(prose("comment")))
+        made.drop_frames, made.keep_frames = (strings.index(mark("regex")) for _ in range(2))
+        made.doc_url = strings.index(prose("comment"))
+        strings.index(prose("unused string"))
+        return made
+
+    contents, top = {}, mark("path")
+    for _ in range(rng.randint(1, 4)):
+        folder = f"{top}/nodes/{mark('node')}"
+        logs = [
+            f"panic: {prose('log')}{GO_STACK}",
+            f"thread '{mark('log')}' panicked at src/a.rs:4:5:\n{prose('log')}\n",
+            f"terminate called after throwing an instance of 'E'\n  what():  {prose('log')}\n"
+            f"/{mark('log')}/srv(main+0x1f) [0x55aa1004a21f]\n./srv(+0x4a21f) [0x55aa1004a31f]\n",
+            *like_frames(mark("log")),
+        ]
+        contents |= {
+            f"{folder}/heap.pprof": profile(("inuse_space", "bytes")),
+            f"{folder}/cpu.pprof": profile(CPU),
+            f"{folder}/mutex.pprof.err.txt": prose("error file"),
+            f"{folder}/stacks_with_labels.txt": "goroutine profile: total 1\n1 @ 0x2\n"
+            f'# labels: {{"job":"{mark("label")}"{rng.choice(["}", " oops"])}\n'
+            "#\t0x1\tmain.f+0x1\t/src/a.go:1\n\n",
+            f"{folder}/logs/{mark('path')}.log": f"INFO {prose('log')}\n{rng.choice(logs)}",
+            f"{folder}/{mark('other file')}/settings.txt": prose("other file"),
+        }
+    contents[f"{top}/nodes/{mark('node')}/heap.pprof.err.txt"] = prose("error file")
+    dump = files(tmp_path / mark("this machine") / mark("dump"), contents)
+
+    def found(*options):
+        text = everything(ticket(dump, *options))
+        return {field for word, field in planted.items() if word in text}
+
+    listed = {"dump", "node", "path", "thread", "binary folder"}
+    assert found() == listed
+    assert found("--redact") == set()
+    assert listed | {"label", "error file"} == found("--with-text") - {"log"}
 
 
 def test_redaction_reaches_every_file(tmp_path):
@@ -135,8 +253,8 @@ def test_redaction_reaches_every_file(tmp_path):
     files(dump, {"profiles/lost.cpuprof.pprof.gz.err.txt": "lost: no route to billing-db"})
     cpu = labelled([("spin", 1, [("tenant", "globex"), ("customer", "acme-corp")])], CPU)
     files(dump, {"profiles/billing-db.cpuprof.pprof.gz": cpu})
-    secrets = ["billing", "acme", "globex", "987654", "left over", "lost"]
-    plain = everything(ticket(dump))
+    secrets = ["billing", "acme", "globex", "987654", "lost"]
+    plain = everything(ticket(dump, "--with-text"))
     assert all(secret in plain for secret in secrets)
 
     held = ticket(dump, "--redact")
@@ -240,7 +358,7 @@ def test_a_message_quotes_no_input_in_a_redacted_ticket(tmp_path):
         tmp_path / "dump",
         {"nodes/1/stacks_with_labels.txt": corrupt, "nodes/1/heap.pprof": {"f": 1}},
     )
-    assert "acme-corp" in everything(ticket(dump))
+    assert "acme-corp" in everything(ticket(dump, "--with-text"))
     redacted = everything(ticket(dump, "--redact"))
     assert ("acme" in redacted, "should be a set of labels" in redacted) == (False, True)
 

@@ -14,7 +14,7 @@ from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.analysis.views import KindView, views_of
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError, Manifest
-from symbolize_app.pipeline.outputs import in_threads, named_file
+from symbolize_app.pipeline.outputs import in_threads
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.writer import Writer
@@ -27,6 +27,7 @@ from symbolize_app.report.json.run import run_json
 from symbolize_app.report.source import Checkout
 from symbolize_app.report.ticket import archive
 from symbolize_app.report.ticket.archive import ZipEntry
+from symbolize_app.report.ticket.fields import Sharing, shareable
 from symbolize_app.report.ticket.summary import Summary
 from symbolize_app.report.wording import describe
 from symbolize_app.util.fork import in_child
@@ -41,18 +42,20 @@ _UNPORTABLE = re.compile(r'[\x00-\x1f\x7f<>:"\\|?*\ud800-\udfff]|(?<![^/])\.\.?(
 class Ticket(NamedTuple):
     zip: bytes
     summary: str
+    aliases: dict[str, str]  # by node; not in the zip
 
 
 def build_ticket(
-    run: Run, max_size: int, is_redacted: bool, checkout: Checkout | None = None
+    dump: Run, sharing: Sharing, max_size: int, checkout: Checkout | None = None
 ) -> Ticket:
-    """From a run that is fit to share. Raises `UsageError` where not even the summary fits."""
+    """Raises `UsageError` where not even the summary fits."""
+    run, aliases = shareable(dump, sharing)
     writer, views = Writer(run.table, shares_functions=True), views_of(run)
     shown = [each for each in views if each.whole.nodes]
     members = _member_names(run)
 
     def profiles(records: Iterable[ProfileRecord]) -> Iterator[ZipEntry]:
-        return _deflated((members[each], _profile_of(each, run, writer)) for each in records)
+        return _deflated((members[r], rebuilt_profile(run.table, r, writer)) for r in records)
 
     def merges_and_first_profiles() -> tuple[list[ZipEntry], dict[str, ZipEntry]]:
         merges = _deflated(
@@ -75,18 +78,10 @@ def build_ticket(
     records = _most_telling_first(run, shown, findings)
     others = profiles(each for each in records if members[each] not in ready)
     per_node = (ready.get(members[each]) or next(others) for each in records)
-    describe_zip = partial(
-        _descriptions, Summary(run, views, findings, is_redacted), members, max_size
-    )
+    describe_zip = partial(_descriptions, Summary(run, views, findings, sharing), members, max_size)
     names = [members[each] for each in records]
     data, descriptions = archive.pack(overview, names, per_node, describe_zip, max_size)
-    return Ticket(data, descriptions[0].data.decode())
-
-
-def _profile_of(record: ProfileRecord, run: Run, writer: Writer) -> PprofFile:
-    if record.message:
-        return named_file(record, writer)
-    return rebuilt_profile(run.table, record, writer)
+    return Ticket(data, descriptions[0].data.decode(), aliases)
 
 
 def _deflated(profiles: Iterator[tuple[str, PprofFile]]) -> Iterator[ZipEntry]:

@@ -29,6 +29,7 @@ from symbolize_app.report.text import percent, printable, table
 from symbolize_app.report.text.cluster import note_lines, problem_lines
 from symbolize_app.report.text.findings import stack_lines
 from symbolize_app.report.text.top import heaviest_lines, outlier_lines, top_heading
+from symbolize_app.report.ticket.fields import Sharing
 from symbolize_app.report.ticket.markdown import block, code
 from symbolize_app.report.weights import format_weight
 from symbolize_app.report.wording import describe
@@ -48,14 +49,21 @@ _FUNCTIONS = 10
 _FINDINGS = 5
 _ABSENT_NAMED = 5  # before the table, which has them all
 _LEFT_OUT_LISTED = 20
+_LEFT_OUT = {
+    Sharing.REDACTED: "Redacted: messages are left out, and nodes and label values have aliases.",
+    Sharing.DEFAULT: "Left out: the text of messages, and the label values that the program chose. "
+    "`--with-text` adds them.",
+    Sharing.WITH_TEXT: "With text: messages and label values are included. "
+    "Read them before you share this.",
+}
 
 
 class Summary:
     def __init__(
-        self, run: Run, views: Sequence[KindView], findings: Sequence[Finding], is_redacted: bool
+        self, run: Run, views: Sequence[KindView], findings: Sequence[Finding], sharing: Sharing
     ) -> None:
         self.run, self.views, self.findings = run, views, findings
-        self.gaps, self._is_redacted = gaps_of(run, views), is_redacted
+        self.gaps, self._sharing = gaps_of(run, views), sharing
         self._tops = [each.top for each in views if each.whole.nodes]
         self._programs: dict[str, str] = {}  # of each node that has any usable profile
         for node in (node for top in self._tops for node in top.cluster.nodes):
@@ -121,11 +129,7 @@ class Summary:
             yield "Some numbers are incomplete: see below."
         if any(top.cluster.doubts for top in self._tops):
             yield "Some names are less than certain: see Builds."
-        if self._is_redacted:
-            yield (
-                "Redacted: nodes and label values have aliases, the same ones in every file, and "
-                "text from the dump is left out of the messages."
-            )
+        yield _LEFT_OUT[self._sharing]
 
     def _nodes(self) -> str:
         tops, shares = self._tops, dict[str, float]()
