@@ -80,7 +80,7 @@ def test_a_crash_is_the_first_finding_everywhere(tmp_path, crashed):
         assert "crashed" not in symbolize(*command, dump, *options, "--no-logs").stdout
 
 
-@pytest.mark.parametrize("redact", [[], ["--redact"]])
+@pytest.mark.parametrize("redact", [[], ["--redact"], ["--with-text"]])
 def test_a_ticket_has_the_frames_and_one_line_of_a_log(tmp_path, crashed, redact):
     write(tmp_path / "dump/acme-db.log", SECRET + crashed.log + SECRET + LOGS["go"] + SECRET)
     cut = write(tmp_path / "dump/acme-web.log.gz", SECRET * 999)
@@ -94,8 +94,10 @@ def test_a_ticket_has_the_frames_and_one_line_of_a_log(tmp_path, crashed, redact
         for name, data in files.items()
     )
     assert b"insert" in files["SUMMARY.md"] and b"hunter2" not in everything
-    for text in (b"user alice", b"out of slots", b"acme-db", b"acme-web"):
-        assert (text in everything) == (not redact)
+    for text in (b"user alice", b"out of slots"):
+        assert (text in everything) == (redact == ["--with-text"])
+    for text in (b"acme-db", b"acme-web"):
+        assert (text in everything) == (redact != ["--redact"])
 
 
 def test_a_trace_that_cannot_be_named_changes_no_exit_code(tmp_path, crashed):
