@@ -89,8 +89,8 @@ class _Copier:
         self._is_redacted = sharing is Sharing.REDACTED
         self._table = Table(stacks=run.table.stacks)
         names = list(dict.fromkeys([*known_nodes(run), *in_order(run.nodes)]))
-        logged = chain(run.logs.backtraces, run.profiles)
-        names += in_order({record.node for record in logged} - {*names, ALL_NODES, ""})
+        logged = {log.node for log in run.logs.backtraces} | {file.node for file in run.profiles}
+        names += in_order(logged - {*names, ALL_NODES, ""})
         values = (str(label.value) for labels in run.table.label_sets for label in labels)
         self.node_aliases = _Aliases(("node", "redacted"), names)
         self._value_aliases = _Aliases(("value", "redacted-value"), values)
@@ -246,11 +246,11 @@ class _Copier:
         problem = cache(self._problem)  # many locations share a reason
         new.locations = [Location()] * len(old.locations)
         for index in sampled | logged:
-            lines, mapping, address, is_folded, why = old.locations[index]
+            lines, binary, address, is_folded, why = old.locations[index]
             if index not in sampled and not all(map(_is_code, lines)):
                 lines = ()
             new.locations[index] = Location(
-                lines, mapping, address, is_folded, why and problem(why)
+                lines, binary, address, is_folded, why and problem(why)
             )
 
         of_profiles = {old.locations[i].mapping for i in sampled} | {c.program for c in captures}
