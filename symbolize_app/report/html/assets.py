@@ -9,14 +9,12 @@ from graphlib import TopologicalSorter
 
 from symbolize_app.util.resources import template
 
-# Later ones override earlier ones.
-_STYLE_SHEETS = ("base", "page", "findings", "tables", "explorer", "sidebar")
 _IMPORT = re.compile(r'^import (\{[\w\s,]+\}) from "\./(\w+)\.js";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?\w+ (\w+))", re.MULTILINE)
 
 
 def style() -> str:
-    return "".join(template(f"report/css/{name}.css") for name in _STYLE_SHEETS)
+    return template("report/page.css") + template("report/explorer.css")
 
 
 def script() -> str:

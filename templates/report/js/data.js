@@ -1,6 +1,4 @@
-// Unpacks one kind's data. report/html/columns.py writes it, and describes the format.
-
-import { callTable } from "./calls.js";
+// Unpacks one kind's data, whose format report/html/columns.py describes.
 
 // The bits of `frameFlags`.
 export const INLINED = 1;
@@ -8,7 +6,6 @@ export const SHARED = 2;
 export const OWN = 4;
 /** In a diff, starts the ID of a node of the base. Alone, it stands for all of them. */
 export const BASE_PREFIX = "base:";
-
 const ARRAYS = { B: Uint8Array, H: Uint16Array, I: Uint32Array, d: Float64Array };
 
 /** The header's fields and the columns, with the stacks as a table of `calls`. */
@@ -79,4 +76,60 @@ function linkCaptures(data) {
     }
   }
   data.isDiff = data.nodes.some((node) => node.isBase);
+}
+
+// All stacks as one prefix tree. A call is a frame together with the path that leads to it.
+//
+// Calls are numbered in preorder, and 0 is the root, which has no frame. So those under a call lie
+// from it up to `end[call]`. Stacks are in the same order, so those that pass through a call lie
+// from `firstStack[call]` up to `firstStack[end[call]]`, and its weight is the sum of a range.
+
+function callTable({ stackSize, stackPrefix, stackTail, locationStart, locationSize }) {
+  let count = 1;
+  for (let i = 0; i < stackTail.length; i++) count += locationSize[stackTail[i]];
+  const [parent, frame, depth, end, firstStack] = [0, 0, 0, 0, 1].map(
+    (extra) => new Uint32Array(count + extra),
+  );
+  const ofStack = new Uint32Array(stackSize.length); // each stack's last call
+  const path = [0]; // the call at the end of each location of the latest stack
+  for (let stack = 0, tail = 0, next = 1; stack < stackSize.length; stack++) {
+    let call = path[stackPrefix[stack]];
+    for (let i = stackPrefix[stack]; i < stackSize[stack]; i++) {
+      const location = stackTail[tail++];
+      for (let each = locationStart[location]; each < locationStart[location + 1]; each++) {
+        parent[next] = call;
+        frame[next] = each;
+        depth[next] = depth[call] + 1;
+        firstStack[next] = stack;
+        call = next++;
+      }
+      path[i + 1] = call;
+    }
+    ofStack[stack] = call;
+  }
+  firstStack[count] = stackSize.length;
+  end[0] = count;
+  for (let call = count - 1; call > 0; call--) {
+    end[call] ||= call + 1;
+    end[parent[call]] ||= end[call];
+  }
+  return { count, parent, frame, depth, end, firstStack, ofStack };
+}
+
+/** A flag for each stack that has one of the flagged frames. */
+export function stacksThrough({ count, frame, end, firstStack, ofStack }, flagged) {
+  const flags = new Uint8Array(ofStack.length);
+  for (let call = 1; call < count; call++) {
+    if (!flagged[frame[call]]) continue;
+    flags.fill(1, firstStack[call], firstStack[end[call]]);
+    call = end[call] - 1;
+  }
+  return flags;
+}
+
+/** A stack's calls, leaf first. */
+export function callsOf({ parent, ofStack }, stack) {
+  const path = [];
+  for (let call = ofStack[stack]; call; call = parent[call]) path.push(call);
+  return path;
 }

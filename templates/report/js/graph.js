@@ -1,11 +1,10 @@
-// The flame graph: a viewport-sized canvas over a scrolling box, for pointer and keyboard.
+// The flame graph: a canvas over a scrolling box, for pointer and keyboard, and its tooltip.
 
-import { darkScheme } from "./colors.js";
-import { byId, painted } from "./dom.js";
-import { Layout, ROW_HEIGHT } from "./layout.js";
-import { Painter } from "./paint.js";
-import { heaviestNode } from "./scene.js";
-import { hideTooltip, showTooltip } from "./tooltip.js";
+import { INLINED, SHARED } from "./data.js";
+import { amount, byId, changeText, element, painted, percent } from "./dom.js";
+import { captions, darkScheme, Layout, Painter, ROW_HEIGHT } from "./paint.js";
+import { sourceOf } from "./places.js";
+import { figuresOf, heaviestNode } from "./scene.js";
 import { BUNDLE, FOLD, ROOT } from "./tree.js";
 import { addToView, changeView, fragmentOf, NO_PLACE } from "./view.js";
 
@@ -14,6 +13,9 @@ const CONTEXT = 4 * ROW_HEIGHT;
 const LEAST_HEIGHT = 300;
 const LEGEND_HEIGHT = 44;
 const SLICE_MS = 15;
+export const SHARED_CODE =
+  "Shared code: the linker folded identical functions into one, so this may be another of them.";
+const GAP = 6;
 
 export class Graph {
   constructor() {
@@ -191,4 +193,72 @@ export class Graph {
     };
     return moves[key]?.() ?? null;
   }
+}
+
+/** `anchor` is the frame's place within the tooltip's parent. */
+function showTooltip(scene, node, anchor) {
+  const tooltip = byId("tooltip");
+  tooltip.replaceChildren(
+    element("code", {}, captions(scene, node)[0]),
+    element("small", {}, node.key >= 0 && nodeSource(scene.data, node)),
+    element(
+      "dl",
+      {},
+      ...tooltipFigures(scene, node).flatMap(([term, text]) => [
+        element("dt", {}, term),
+        element("dd", {}, text),
+      ]),
+    ),
+    ...tooltipRemarks(scene.data, node).map((text) => element("small", {}, text)),
+  );
+  tooltip.hidden = false;
+  tooltip.style.left = "0";
+  const parent = tooltip.parentElement.getBoundingClientRect();
+  const { offsetWidth: width, offsetHeight: height } = tooltip;
+  const fitsBelow = parent.top + anchor.bottom + GAP + height < innerHeight;
+  const above = !fitsBelow && parent.top + anchor.top - GAP - height > 0;
+  tooltip.style.left = `${Math.max(0, Math.min(anchor.left, parent.width - width - 1))}px`;
+  tooltip.style.top = `${above ? anchor.top - GAP - height : anchor.bottom + GAP}px`;
+}
+
+function hideTooltip() {
+  byId("tooltip").hidden = true;
+}
+
+function nodeSource(data, { frame, severalLines }) {
+  const source = sourceOf(data, frame);
+  return source && severalLines ? `${source} and other lines` : source;
+}
+
+function tooltipFigures(scene, node) {
+  const { type, now, before, tree, subject, baseline } = scene;
+  const { value, base } = figuresOf(scene, node);
+  const weight = (part, side) => `${amount(part, type.unit)} (${percent(part, side.magnitude)})`;
+  if (baseline) {
+    return [
+      [subject.title, weight(value, now)],
+      [baseline.title, weight(base, before)],
+      ["Change", changeText(value, base, type.unit)],
+    ];
+  }
+  const total = ["Cumulative", weight(value, now)];
+  if (tree.options.callers || node.key < 0) return [total];
+  // As in the table, a function's flat weight includes the folded libraries that its stacks end in.
+  const under = (parent) =>
+    tree.children(parent).reduce((sum, child) => {
+      return sum + (child.key === FOLD ? under(child) : figuresOf(scene, child).value);
+    }, 0);
+  return [total, ["Flat", weight(value - under(node), now)]];
+}
+
+function tooltipRemarks(data, node) {
+  if (node.key === ROOT) return [];
+  if (node.key === FOLD) return ["Folded library frames. Click to show them."];
+  if (node.key === BUNDLE) return ["Too thin to draw. Click to zoom in."];
+  const partly = node.flagsOfAll & INLINED ? "" : " in some of these stacks";
+  return [
+    node.flagsOfAny & INLINED && `Inlined into its caller${partly}.`,
+    node.flagsOfAny & SHARED && SHARED_CODE,
+    node.key in data.reasons && `Unnamed: ${data.reasons[node.key]}`,
+  ].filter(Boolean);
 }

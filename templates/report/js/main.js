@@ -1,6 +1,6 @@
 // Shows the view in the URL fragment, now and whenever it changes.
 
-import { showControls, wireControls } from "./controls.js";
+import { showControls, showStatus, wireControls } from "./controls.js";
 import { unpack } from "./data.js";
 import { all, byId, painted } from "./dom.js";
 import { Graph } from "./graph.js";
@@ -8,7 +8,6 @@ import { showNodes } from "./nodes.js";
 import { showPanel } from "./panel.js";
 import { makeScene } from "./scene.js";
 import { saveImage } from "./share.js";
-import { showStatus } from "./status.js";
 import { PlaceTable } from "./table.js";
 import { readView } from "./view.js";
 import { captureTotals } from "./weights.js";

@@ -1,17 +1,199 @@
-// Paints the boxes of a layout that are in view.
+// Lays the tree out in boxes, and paints them.
 
-import { captions } from "./captions.js";
-import { changeColor, packageColor, quietColor } from "./colors.js";
 import { INLINED, OWN, SHARED } from "./data.js";
-import { amount, signed } from "./format.js";
+import { amount, counted, signed } from "./dom.js";
+import { parsedName } from "./names.js";
 import { placeName } from "./places.js";
 import { figuresOf } from "./scene.js";
 import { BUNDLE, FOLD, ROOT } from "./tree.js";
 
+export const ROW_HEIGHT = 22;
+const FOLD_HEIGHT = 15;
+const THINNEST = 2;
+const MOST_BUNDLES = 8; // across the graph, so that a zoom to one is worth its click
+const HUES = [62, 185, 295, 88, 240, 145, 48, 210];
+const GREW = 27;
+const SHRANK = 252;
+const NEUTRAL = 260;
+const LIGHT = { chroma: 0.095, lightness: 84, inlined: 3, quiet: 91, strong: 71 };
+const DARK = { chroma: 0.075, lightness: 46, inlined: -3, quiet: 33, strong: 52 };
+const MOST_PACKAGES = 3;
 const PADDING = 6;
 const NARROWEST_LABEL = 24;
 const NOTCH = 6;
 const ROOM_FOR_FIGURE = 190;
+
+/** `rows[depth]` holds boxes `{node, parent, depth, x, y, width, height}` from left to right. */
+export class Layout {
+  constructor(tree, zoomed, width) {
+    Object.assign(this, { tree, zoomed, width, rows: [], height: 0, complete: false });
+    const path = [];
+    for (let node = zoomed; node; node = node.parent) path.push(node);
+    for (const node of path.reverse()) {
+      this.top = this.#box(node, this.top, 0, width);
+      this.rows.push([this.top]);
+    }
+  }
+
+  /** Places the rows down to `y`. */
+  reach(y) {
+    while (!this.complete && this.rows.at(-1).some((box) => box.y <= y)) this.placeRow();
+  }
+
+  placeRow() {
+    const row = this.rows.at(-1).flatMap((box) => this.#below(box));
+    this.complete = !row.length;
+    if (row.length) this.rows.push(row);
+  }
+
+  /** The boxes that are between two heights. */
+  between(top, bottom) {
+    const first = Math.max(0, Math.floor(top / ROW_HEIGHT) - 1);
+    const near = this.rows.slice(first, Math.ceil(bottom / FOLD_HEIGHT) + 1).flat();
+    return near.filter((box) => box.y <= bottom && box.y + box.height > top);
+  }
+
+  boxAt(x, y) {
+    return this.between(y, y).find((box) => x >= box.x && x < box.x + box.width) ?? null;
+  }
+
+  /** The node's box, else that of its nearest ancestor that has one. */
+  boxOf(node) {
+    const path = [];
+    for (let each = node; each; each = each.parent) path.push(each);
+    let [found] = this.rows[0];
+    for (const each of path.reverse().slice(1)) {
+      const from =
+        found.depth + 1 === this.top.depth && this.zoomed.key === BUNDLE ? this.top : found;
+      const box = this.childrenOf(from).find((child) => child.node === each);
+      if (!box) break;
+      found = box;
+    }
+    return found;
+  }
+
+  childrenOf(box) {
+    if (!this.complete && box.depth + 1 === this.rows.length) this.placeRow();
+    return this.rows[box.depth + 1]?.filter((each) => each.parent === box) ?? [];
+  }
+
+  /** Of a box and those under it, the one with the most weight of its own. */
+  heaviestLeaf(from) {
+    const flat = ({ node }) => this.tree.children(node).reduce((n, e) => n - e.width, node.width);
+    let [best, most] = [from, 0];
+    for (const waiting = [from]; waiting.length; ) {
+      const box = waiting.pop();
+      if (box.node.width <= most) continue;
+      if (box.depth >= this.top.depth && flat(box) > most) [best, most] = [box, flat(box)];
+      waiting.push(...this.childrenOf(box).reverse());
+    }
+    return best;
+  }
+
+  #box(node, parent, x, width) {
+    const [y, depth] = parent ? [parent.y + parent.height, parent.depth + 1] : [0, 0];
+    const height = node.key === FOLD ? FOLD_HEIGHT : ROW_HEIGHT;
+    this.height = Math.max(this.height, y + height);
+    return { node, parent, depth, x, y, width, height };
+  }
+
+  #below(parent) {
+    const isBundle = parent.node.key === BUNDLE;
+    if (isBundle && parent !== this.top) return [];
+    const children = this.tree.children(parent.node);
+    const [owner, offset] = isBundle ? [parent.node.parent, parent.node.from] : [parent.node, 0];
+    // In a comparison, children that changed in opposite ways can add up to more than their parent.
+    const sum = children.reduce((all, child) => all + child.width, 0);
+    const scale = parent.width / Math.max(parent.node.width, sum);
+    const boxes = [];
+    for (let from = 0, x = parent.x; from < children.length; ) {
+      let to = from + 1;
+      let width = children[from].width * scale;
+      const isThin = width < THINNEST;
+      while (isThin && to < children.length && width < this.width / MOST_BUNDLES) {
+        width += children[to++].width * scale;
+      }
+      const node = isThin ? this.tree.bundle(owner, offset + from, offset + to) : children[from];
+      // Right under the zoom no further zoom could reveal it, so there it is never too thin.
+      const drawn = parent === this.top ? Math.max(width, THINNEST) : width;
+      if (drawn >= 1) boxes.push(this.#box(node, parent, Math.min(x, this.width - drawn), drawn));
+      x += width;
+      from = to;
+    }
+    return boxes;
+  }
+}
+
+export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
+
+function packageColor(name, fn, isInlined) {
+  const tone = darkScheme.matches ? DARK : LIGHT;
+  const shift = (fn % 5) - 2; // tells neighbours apart
+  const lightness = tone.lightness + shift / 2 + (isInlined ? tone.inlined : 0);
+  const chroma = tone.chroma * (isInlined ? 0.75 : 1);
+  return oklch(lightness, chroma, HUES[hash(name) % HUES.length] + 2 * shift);
+}
+
+function changeColor(value, base) {
+  const tone = darkScheme.matches ? DARK : LIGHT;
+  const change = Math.abs(value - base) / Math.max(Math.abs(value), Math.abs(base));
+  if (!(change > 0.005)) return quietColor();
+  const strength = Math.min(1, change);
+  const lightness = tone.quiet + (tone.strong - tone.quiet) * strength;
+  return oklch(lightness, 0.015 + 0.15 * strength, value > base ? GREW : SHRANK);
+}
+
+/** For libraries and for what has not changed, which recede. */
+function quietColor() {
+  return oklch((darkScheme.matches ? DARK : LIGHT).quiet, 0.01, NEUTRAL);
+}
+
+/** In this space equal lightness looks equal, so text reads as well on every hue. */
+function oklch(lightness, chroma, hue) {
+  return `oklch(${lightness}% ${chroma} ${hue})`;
+}
+
+function hash(text) {
+  let sum = 0;
+  for (let i = 0; i < text.length; i++) sum = (sum * 31 + text.charCodeAt(i)) % 65521;
+  return sum;
+}
+
+/** Ever shorter spellings; the first is the whole name. */
+export function captions(scene, node) {
+  if (node.key === ROOT) return [scene.subject.title];
+  if (node.key === BUNDLE) {
+    const count = node.children.length;
+    return [counted(count, "thin frame"), `${count.toLocaleString("en")} more`, "…"];
+  }
+  if (node.key !== FOLD) return parsedName(scene.data, node.key).forms;
+  node.captions ??= foldCaptions(scene, node);
+  return node.captions;
+}
+
+function foldCaptions({ data, tree }, node) {
+  const byPackage = new Map();
+  const functions = new Set();
+  let longest = 0;
+  tree.eachFolded(node, (frame, width, position) => {
+    const name = libraryName(data, frame);
+    byPackage.set(name, (byPackage.get(name) ?? 0) + width);
+    functions.add(data.frameName[frame]);
+    longest = Math.max(longest, position);
+  });
+  if (functions.size === 1) return parsedName(data, [...functions][0]).forms.slice(-2);
+  const ranked = [...byPackage.keys()].sort((a, b) => byPackage.get(b) - byPackage.get(a));
+  const names = ranked.slice(0, MOST_PACKAGES).join(", ") + (ranked[MOST_PACKAGES] ? ", …" : "");
+  const depth = longest > 1 ? `, ${longest} deep` : "";
+  return [`${names} · library code${depth}`, names, ranked[0]];
+}
+
+/** Start-up code such as `_start` has no package, and its binary is the reader's own program. */
+function libraryName(data, frame) {
+  const hasPackage = data.packages[data.functionPackage[data.frameFunction[frame]]];
+  const name = placeName(data, "package", frame);
+  return hasPackage || /\.so\b/.test(name) ? name : parsedName(data, data.frameName[frame]).short;
+}
 
 export class Painter {
   /** Colours and fonts come from the page's `style`. The context is in CSS pixels. */

@@ -1,21 +1,32 @@
-// The chosen place: its callers above, its lines, its callees below, and its weight on each node.
+// The chosen place: its callers, its lines, its callees and its weight on each node.
 
-import { historyChart } from "./chart.js";
 import { showSubject } from "./controls.js";
 import { SHARED } from "./data.js";
-import { bar, button, byId, cutAtStart, element, refill } from "./dom.js";
-import { changeFigure, counted, figure, percent } from "./format.js";
-import { lineListing } from "./listing.js";
-import { literal } from "./patterns.js";
-import { choiceOf, placeLabel, shortName } from "./places.js";
+import {
+  bar,
+  button,
+  byId,
+  changeFigure,
+  counted,
+  cutAtStart,
+  element,
+  figure,
+  percent,
+  refill,
+} from "./dom.js";
+import { literal } from "./filters.js";
+import { SHARED_CODE } from "./graph.js";
+import { historyChart } from "./nodes.js";
+import { choiceOf, placeLabel, placesBy, shortName } from "./places.js";
 import { copyStack } from "./share.js";
-import { SHARED_CODE } from "./tooltip.js";
-import { neighbours } from "./totals.js";
 import { addToView, changeView, NO_PLACE } from "./view.js";
-import { sideTotal } from "./weights.js";
+import { addCumulative, neighbours, sideTotal } from "./weights.js";
 
 const FIRST_ENTRIES = 4;
 const MORE_ENTRIES = 50;
+const FIRST_LINES = 4;
+const MORE_LINES = 50;
+const LINES_AROUND = 2;
 
 /** `through` has each capture's weight in the place. */
 export function showPanel(scene, through) {
@@ -140,5 +151,90 @@ function actions(scene) {
     action("copy-stack", "Copy stack", "Copy its heaviest stack in the zoom", (event) =>
       copyStack(scene, event.target),
     ),
+  ];
+}
+
+/** Null where the place has no lines. */
+function lineListing(scene) {
+  const lines = weighedLines(scene);
+  if (!lines.length) return null;
+  const listing = element("div", { id: "lines" });
+  const fill = (limit) => {
+    const shown = lines.slice(0, limit);
+    const files = [...new Set(shown.map((line) => line.file))];
+    const rest = lines.length - limit;
+    const more = button(counted(rest, "other line"), () => fill(limit + MORE_LINES), {
+      className: "link",
+    });
+    const ofFile = (file) =>
+      fileListing(
+        scene,
+        file,
+        shown.filter((line) => line.file === file),
+        lines,
+      );
+    refill(listing, ...files.flatMap(ofFile), rest > 0 && more);
+  };
+  fill(FIRST_LINES);
+  return listing;
+}
+
+/** The view's line first, then the heaviest. */
+function weighedLines({ data, view, chosen, now, before }) {
+  const places = placesBy(data, "line");
+  const sums = (part) => {
+    const zeros = new Float64Array(places.names.length);
+    return addCumulative(zeros, data.calls, places, chosen.frames, part.only(chosen.stacks));
+  };
+  const [values, bases] = [now, before].map((side) => side?.measureEach(sums));
+  const lines = [];
+  for (let place = 0; place < values.length; place++) {
+    const frame = places.frames[place];
+    if (!chosen.frames[frame]) continue;
+    const [value, base, number] = [values[place], bases?.[place], data.frameLine[frame]];
+    if (!number || !(value || base)) continue;
+    const size = Math.max(Math.abs(value), Math.abs(base ?? 0));
+    const isChosen = `${number}` === view.line;
+    lines.push({ file: data.frameFile[frame], number, value, base, size, isChosen });
+  }
+  return lines.sort((a, b) => b.isChosen - a.isChosen || b.size - a.size);
+}
+
+function fileListing({ data, type }, file, shown, lines) {
+  const source = data.sources?.[file];
+  const texts = source?.lines ?? {};
+  const numbers = new Set(shown.map((line) => line.number));
+  for (const { number } of shown) {
+    for (let near = number - LINES_AROUND; near <= number + LINES_AROUND; near++) {
+      if (near in texts) numbers.add(near);
+    }
+  }
+  const indents = [...numbers].map((number) => texts[number]?.search(/\S/) ?? -1);
+  const indent = Math.min(...indents.filter((each) => each >= 0));
+  const row = (number, line) => {
+    const isGap = number in texts && !numbers.has(number - 1);
+    const change = line?.base !== undefined && changeFigure(line.value - line.base, type.unit);
+    const made = element(
+      "li",
+      { className: `${line ? "hot" : ""} ${isGap ? "after-gap" : ""}` },
+      element("span", { className: "number" }, number in texts ? `${number}` : `line ${number}`),
+      element("code", {}, texts[number]?.slice(indent)),
+      line && element("span", { className: "weight" }, change, figure(line.value, type.unit)),
+    );
+    made.setAttribute("aria-current", Boolean(line?.isChosen));
+    return made;
+  };
+  // A closure can share a line with its function, so one number may have several weights.
+  const rows = [...numbers]
+    .sort((a, b) => a - b)
+    .flatMap((number) => {
+      const weighed = lines.filter((line) => line.file === file && line.number === number);
+      return (weighed.length ? weighed : [null]).map((line) => row(number, line));
+    });
+  const note = source ? `${source.path}: ${source.note}.` : "--source has no such file.";
+  return [
+    cutAtStart(data.files[file], "file"),
+    element("ul", {}, ...rows),
+    data.sources && element("small", {}, note),
   ];
 }

@@ -1,11 +1,15 @@
 // Works out from a view all that the page shows. No part of the page has a state of its own.
 
-import { stacksThrough } from "./calls.js";
-import { chooseFrames } from "./frames.js";
-import { labelFilter } from "./labels.js";
-import { flagFrames, searchFrames } from "./patterns.js";
+import { stacksThrough } from "./data.js";
+import {
+  chooseFrames,
+  flagFrames,
+  hiddenThrough,
+  labelFilter,
+  passingSamples,
+  searchFrames,
+} from "./filters.js";
 import { placesBy } from "./places.js";
-import { hiddenThrough, passingSamples } from "./samples.js";
 import { AT, BASE, commonLength, NO_BASELINE, Sides } from "./sides.js";
 import { ROOT, Tree } from "./tree.js";
 import { captureTotals, Figures, Weights } from "./weights.js";

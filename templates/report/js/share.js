@@ -1,11 +1,8 @@
 // Takes what is on the page into a ticket: a stack as text, or the graph as an image.
 
-import { callsOf } from "./calls.js";
-import { INLINED } from "./data.js";
-import { all, byId, element } from "./dom.js";
-import { amount } from "./format.js";
-import { Layout } from "./layout.js";
-import { Painter } from "./paint.js";
+import { callsOf, INLINED } from "./data.js";
+import { all, amount, byId, element } from "./dom.js";
+import { Layout, Painter } from "./paint.js";
 import { placesBy, sourceOf } from "./places.js";
 
 const IMAGE = { width: 1200, tallest: 3000, margin: 16, lineHeight: 20, scale: 2 };

@@ -4,7 +4,7 @@
 // is the median of its parts' sums, over the divisor. Only a node's peers have several parts.
 
 import { BASE_PREFIX } from "./data.js";
-import { counted, nodeTitle } from "./format.js";
+import { counted, nodeTitle } from "./dom.js";
 
 export const NO_BASELINE = "none";
 export const PEERS = "peers";

@@ -1,9 +1,8 @@
 // The table of places. A row outlines its frames in the graph, and a click opens it in the panel.
 
 import { SHARED } from "./data.js";
-import { button, byId, cutAtStart, element, refill } from "./dom.js";
-import { changeFigure, figure, percent } from "./format.js";
-import { flagFrames } from "./patterns.js";
+import { button, byId, changeFigure, cutAtStart, element, figure, percent, refill } from "./dom.js";
+import { flagFrames } from "./filters.js";
 import {
   choiceOf,
   GROUPINGS,
@@ -14,8 +13,8 @@ import {
   sourceOf,
   sourceText,
 } from "./places.js";
-import { cumulativeSums, sumsAt } from "./totals.js";
 import { changeView } from "./view.js";
+import { cumulativeSums, sumsAt } from "./weights.js";
 
 const FIRST_ROWS = 20;
 const MORE_ROWS = 200;

@@ -1,7 +1,6 @@
 // The graph's tree, built only as far as somebody looks: the whole of it can have millions of nodes.
 
-import { callsOf } from "./calls.js";
-import { INLINED, SHARED } from "./data.js";
+import { callsOf, INLINED, SHARED } from "./data.js";
 import { Weights } from "./weights.js";
 
 // A node's `key` is its function, or one of these.

@@ -1,0 +1,166 @@
+// Decides which frames and samples a view has, as the options of `top` do.
+
+import { OWN, stacksThrough } from "./data.js";
+import { Weights } from "./weights.js";
+
+const NODE_LABEL = "node";
+const MAX_CHOICES = 500;
+
+/** Null where `text` is no regular expression, as a half-typed one may be. */
+export function compile(text, flags) {
+  try {
+    return new RegExp(text, flags);
+  } catch {
+    return null;
+  }
+}
+
+/** A regular expression for just this text. */
+export function literal(text) {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+}
+
+/** The search looks at functions' names in any case, and at their files if no name matches. */
+export function searchFrames(data, text, isRegex) {
+  const pattern = compile(isRegex ? text : literal(text), "i");
+  const inName = data.names.map((name) => pattern?.test(name));
+  if (inName.includes(true)) return flagFrames(data, (frame) => inName[data.frameName[frame]]);
+  const inFile = data.files.map((file) => pattern?.test(file));
+  return flagFrames(data, (frame) => inFile[data.frameFile[frame]]);
+}
+
+/** As pprof's filters: any pattern, in the name, the file or the binary. Null for no pattern. */
+function filterFrames(data, texts) {
+  const patterns = texts.map((text) => compile(text)).filter(Boolean);
+  if (!patterns.length) return null;
+  const found = (text) => patterns.some((pattern) => pattern.test(text));
+  const [inName, inFile] = [data.names.map(found), data.files.map(found)];
+  const inBinary = data.mappings.map(([path]) => found(path));
+  return flagFrames(
+    data,
+    (frame) =>
+      inName[data.frameName[frame]] ||
+      inFile[data.frameFile[frame]] ||
+      inBinary[data.frameMapping[frame]],
+  );
+}
+
+export function flagFrames(data, test) {
+  const flags = new Uint8Array(data.frameName.length);
+  for (let frame = 0; frame < flags.length; frame++) flags[frame] = test(frame) ? 1 : 0;
+  return flags;
+}
+
+export function isLabelFilter(text) {
+  return parseFilter(text) !== null;
+}
+
+/** The nodes that pass, and a flag for each set of labels: for every key, one of that key's filters. */
+export function labelFilter(data, filters) {
+  const byKey = new Map();
+  for (const { key, accepts } of filters.map(parseFilter).filter(Boolean)) {
+    byKey.set(key, [...(byKey.get(key) ?? []), accepts]);
+  }
+  const passes = (key, value) => byKey.get(key).some((accepts) => accepts(value));
+  const keys = [...byKey.keys()].filter((key) => key !== NODE_LABEL);
+  return {
+    nodes: data.nodes.filter(({ name }) => !byKey.has(NODE_LABEL) || passes(NODE_LABEL, name)),
+    labelSets: data.labelSets.map((labels) =>
+      keys.every((wanted) => labels.some(([key, value]) => key === wanted && passes(key, value))),
+    ),
+  };
+}
+
+/** The filters to offer. Where there are too many, the keys with the fewest values come first. */
+export function labelChoices(data) {
+  if (!data.labelChoices) {
+    const byKey = new Map();
+    for (const [key, value] of data.labelSets.flat()) {
+      byKey.set(key, (byKey.get(key) ?? new Set()).add(`${key}=${value}`));
+    }
+    const { compare } = new Intl.Collator("en", { numeric: true });
+    data.labelChoices = [...byKey.values()]
+      .sort((a, b) => a.size - b.size)
+      .flatMap((choices) => [...choices].slice(0, MAX_CHOICES).sort(compare))
+      .slice(0, MAX_CHOICES);
+  }
+  return data.labelChoices;
+}
+
+/** Without the spaces that typing or pasting leaves around its parts. */
+export function tidyFilter(text) {
+  return text.trim().replace(/\s*([=~])\s*/, "$1");
+}
+
+function parseFilter(text) {
+  const [, key, operator, wanted] = text.match(/^([^=~]+)([=~])(.*)$/) ?? [];
+  if (operator === "=") return { key, accepts: (value) => value === wanted };
+  const pattern = operator && compile(wanted);
+  return pattern ? { key, accepts: (value) => pattern.test(value) } : null;
+}
+
+/**
+ * By frame: `shown` unless hidden, and `own` if it is also to stand for the libraries that it calls.
+ * By stack: whether it `isOwned`, and the `leaf` that has its flat weight.
+ * A call `isFoldable` if it is a library's frame above or below own code.
+ */
+export function chooseFrames(data, { hide, libraries }) {
+  const { calls, frameFlags } = data;
+  const hidden = filterFrames(data, hide);
+  const shown = flagFrames(data, (frame) => !hidden?.[frame]);
+  const own = flagFrames(data, (frame) => shown[frame] && (libraries || frameFlags[frame] & OWN));
+  const leaf = new Uint32Array(data.stackCount);
+  const isOwned = new Uint8Array(data.stackCount);
+  for (let stack = 0; stack < data.stackCount; stack++) {
+    const lastOwn = innermost(calls, own, calls.ofStack[stack]);
+    leaf[stack] = lastOwn || innermost(calls, shown, calls.ofStack[stack]);
+    isOwned[stack] = lastOwn ? 1 : 0;
+  }
+  return { shown, own, leaf, isOwned, isFoldable: foldableTest(calls, own, isOwned) };
+}
+
+/** The nearest flagged call on a call's path, itself included; else the root. */
+function innermost({ parent, frame }, flagged, from) {
+  let call = from;
+  while (call && !flagged[frame[call]]) call = parent[call];
+  return call;
+}
+
+/** A branch with no own code at all stays whole, as a garbage collector's does. */
+function foldableTest({ frame, end, firstStack }, own, isOwned) {
+  const owned = new Weights(isOwned);
+  return (call) => !own[frame[call]] && owned.hasAny(firstStack[call], firstStack[end[call]]);
+}
+
+/** A flag for each sample. One with no frame left to show does not count. */
+export function passingSamples(data, { leaf }, { focus, ignore }) {
+  const [isFocused, isIgnored] = [focus, ignore].map((patterns) => {
+    const flagged = filterFrames(data, patterns);
+    return flagged && samplesThrough(data, flagged);
+  });
+  const passes = new Uint8Array(data.sampleStack.length);
+  for (let sample = 0; sample < passes.length; sample++) {
+    const isChosen = (!isFocused || isFocused(sample)) && !isIgnored?.(sample);
+    passes[sample] = isChosen && leaf[data.sampleStack[sample]] ? 1 : 0;
+  }
+  return passes;
+}
+
+/** A flag for each list of hidden locations that has a flagged frame. */
+export function hiddenThrough({ hiddenSize, hiddenLocation, locationStart }, flagged) {
+  const flags = new Uint8Array(hiddenSize.length);
+  for (let list = 0, at = 0; list < flags.length; list++) {
+    for (const end = at + hiddenSize[list]; at < end; at++) {
+      const location = hiddenLocation[at];
+      for (let frame = locationStart[location]; frame < locationStart[location + 1]; frame++) {
+        flags[list] |= flagged[frame];
+      }
+    }
+  }
+  return flags;
+}
+
+function samplesThrough(data, flagged) {
+  const [stacks, hidden] = [stacksThrough(data.calls, flagged), hiddenThrough(data, flagged)];
+  return (sample) => stacks[data.sampleStack[sample]] || hidden[data.sampleHidden[sample]];
+}
