@@ -249,9 +249,7 @@ class _Copier:
             lines, binary, address, is_folded, why = old.locations[index]
             if index not in sampled and not all(map(_is_code, lines)):
                 lines = ()
-            new.locations[index] = Location(
-                lines, binary, address, is_folded, why and problem(why)
-            )
+            new.locations[index] = Location(lines, binary, address, is_folded, why and problem(why))
 
         of_profiles = {old.locations[i].mapping for i in sampled} | {c.program for c in captures}
         of_logs = {old.locations[index].mapping for index in logged}
