@@ -10,7 +10,6 @@ examples:
 from __future__ import annotations
 
 import argparse
-import stat
 from pathlib import Path
 
 from symbolize_app.binary.elf import INDEX_SECTION, BadElf, open_elf
@@ -21,7 +20,7 @@ from symbolize_app.report.text import printable
 from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.indexing import make_index
 from symbolize_app.util.errors import SymbolizeError, UsageError
-from symbolize_app.util.files import cause, replacing
+from symbolize_app.util.files import cause, replacing_like
 from symbolize_app.util.problems import ProblemError
 from symbolize_app.util.units import format_size
 
@@ -47,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         with open_elf(file) as elf:
             try:  # opened first, so that a folder that cannot be written fails at once
-                with replacing(out, stat.S_IMODE(file.stat().st_mode)) as output:
+                with replacing_like(out, file) as output:
                     index = make_index(elf, file, args.dwz, progress)
                     copy_with_index(elf, index, output)
             except OSError as error:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 from symbolize_app.util import utf8
 
 PARTIAL_SUFFIX = ".partial"
+_NOT_OWNER = "only root could keep its owner, group and attributes; write a copy with -o"
+_CONTENT_SIGNATURES = {"security.ima", "security.evm"}  # would be false for other content
 _PARTIAL = re.compile(rf"(\..*\.)(\d{{1,9}})\.[0-9a-f]{{8}}{re.escape(PARTIAL_SUFFIX)}", re.DOTALL)
 
 
@@ -22,16 +24,39 @@ _PARTIAL = re.compile(rf"(\..*\.)(\d{{1,9}})\.[0-9a-f]{{8}}{re.escape(PARTIAL_SU
 def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
     """Write beside `path`, sync, then rename. On any error `path` is left as it was.
 
-    A symbolic link at `path` is replaced, not followed. Raises `OSError`.
+    A symbolic link at `path` is replaced, not followed. The new file never allows more than
+    `mode` does, even while it is written. Raises `OSError`.
     """
+    opener = functools.partial(os.open, mode=0o666 if mode is None else mode & 0o777)
     with _partial_beside(path) as partial:
-        with partial.open("x+b") as stream:
+        with open(partial, "x+b", opener=opener) as stream:
+            if mode is not None:
+                partial.chmod(mode)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        if mode is not None:
-            partial.chmod(mode)
         partial.replace(path)
+
+
+@contextmanager
+def replacing_like(path: Path, original: Path) -> Iterator[BinaryIO]:
+    """Like `replacing`, and the new file has the owner, mode and attributes of `original`.
+
+    Only root may give a file away. For anyone else, replacing another user's file raises
+    `PermissionError`, and a copy of it under a new name keeps only its owner's permissions.
+    """
+    with replacing(path, 0o600) as stream:
+        try:
+            _copy_attributes(original, stream.fileno(), 0o777)
+        except OSError:  # also where the other file system cannot hold the attributes
+            if path.exists() and path.samefile(original):
+                raise PermissionError(errno.EPERM, _NOT_OWNER) from None
+            os.fchmod(stream.fileno(), original.stat().st_mode & 0o700)
+            yield stream
+        else:
+            yield stream
+            stream.flush()  # a write clears the set-user-ID bit and the file's capabilities
+            _copy_attributes(original, stream.fileno(), 0o7777)
 
 
 @contextmanager
@@ -65,6 +90,29 @@ def local_name(name: str) -> str:
     return re.sub(r'[:*?"<>|]', "_", name) if sys.platform == "win32" else name
 
 
+def _copy_attributes(original: Path, copy: int, mode_bits: int) -> None:
+    if sys.platform == "win32":
+        return
+    wanted, found = original.stat(), os.fstat(copy)
+    if (wanted.st_uid, wanted.st_gid) != (found.st_uid, found.st_gid):
+        os.fchown(copy, wanted.st_uid, wanted.st_gid)
+    if sys.platform == "linux":  # these hold access lists, capabilities and SELinux labels
+        values, present = _extended_attributes(original), _extended_attributes(copy)
+        for name in present.keys() - values.keys():  # inherited from the folder
+            os.removexattr(copy, name)
+        for name, value in values.items() - present.items():
+            os.setxattr(copy, name, value)
+    os.fchmod(copy, wanted.st_mode & mode_bits)
+
+
+def _extended_attributes(file: Path | int) -> dict[str, bytes]:
+    try:
+        names = set(os.listxattr(file)) - _CONTENT_SIGNATURES
+    except OSError:  # the file system has none
+        return {}
+    return {name: os.getxattr(file, name) for name in names}
+
+
 @contextmanager
 def _partial_beside(path: Path) -> Iterator[Path]:
     partial = _new_partial(path)
@@ -87,7 +135,7 @@ def _new_partial(path: Path) -> Path:
     return path.with_name(f"{prefix}{os.getpid()}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
 
 
-@lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=1024)
 def _partials_in(folder: Path) -> dict[str, list[tuple[str, int]]]:
     """Names and writers by prefix. Listed once, as a folder may get thousands of outputs."""
     partials: dict[str, list[tuple[str, int]]] = {}

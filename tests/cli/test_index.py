@@ -1,15 +1,19 @@
 """`symbolize index`, and the other programs that must still read what it writes."""
 
+import os
 import re
 import resource
 import shutil
 import stat
 import struct
 import subprocess
+import zlib
 
 import pytest
 
 from symbolize_app.binary.elf import INDEX_SECTION, open_elf
+from symbolize_app.util import files
+from symbolize_app.util.files import replacing_like
 from tests.support import apps, dwarf, programs
 from tests.support.cli import PROGRAM, environment, symbolize
 from tests.support.fixtures import binary
@@ -141,3 +145,47 @@ def test_gdb_elfutils_and_llvm_read_it_as_before(tmp_path, source):
     assert before[0].count("Line ") >= len(addresses) and before[2] == CPP.expected
     indexed(source, path)
     assert answers() == before
+
+
+def test_a_released_binarys_debug_link_still_matches(tmp_path):
+    debug, stripped = shutil.copy(CPP.debug, tmp_path / "server.debug"), tmp_path / "server"
+    tool("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", CPP.path, stripped)
+    question = ["gdb", "--batch", "--nx", "-iex=set debuginfod enabled off", "-ex=info line main"]
+    before = tool(*question, stripped)
+    for _ in range(2):
+        assert symbolize("index", debug).returncode == 0
+        assert tool(*question, stripped) == before and before.startswith("Line ")
+        assert zlib.crc32(debug.read_bytes()) == zlib.crc32(CPP.debug.read_bytes())
+
+
+@pytest.mark.parametrize("out", ["server", "copy"])
+def test_the_owner_the_mode_and_the_attributes_are_kept(tmp_path, out):
+    path = shutil.copy(CPP.path, tmp_path / "server")
+    owner = (65534, 65534) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(path, *owner)
+    path.chmod(0o6750)
+    os.setxattr(path, "user.release", b"7")
+    assert symbolize("index", path, "-o", tmp_path / out).returncode == 0
+    after = (tmp_path / out).stat()
+    assert (after.st_uid, after.st_gid, stat.S_IMODE(after.st_mode)) == (*owner, 0o6750)
+    assert os.getxattr(tmp_path / out, "user.release") == b"7"
+
+
+def test_a_private_files_copy_is_private_from_its_first_byte(tmp_path):
+    (path := tmp_path / "server").touch(0o600)
+    with replacing_like(path, path) as stream:
+        assert stat.S_IMODE(os.fstat(stream.fileno()).st_mode) == 0o600
+
+
+def test_another_users_file_is_only_copied_and_loses_set_user_id(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    (path := tmp_path / "server").write_text("old")
+    path.chmod(0o4755)
+    monkeypatch.setattr(files, "_copy_attributes", refuse)
+    with pytest.raises(PermissionError, match="with -o"), replacing_like(path, path):
+        pass
+    with replacing_like(tmp_path / "copy", path):
+        pass
+    assert (path.read_text(), stat.S_IMODE((tmp_path / "copy").stat().st_mode)) == ("old", 0o700)

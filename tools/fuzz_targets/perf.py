@@ -8,7 +8,7 @@ from tools.fuzz_targets._profiles import read_and_sometimes_write
 
 run = read_and_sometimes_write
 
-USER, KERNEL = 2**64 - 512, 2**64 - 128  # the markers in a call chain
+USER, KERNEL, DEFERRED = 2**64 - 512, 2**64 - 128, 2**64 - 640  # the markers in a call chain
 # cpu-clock, with the address, the thread, the time and the call chain, and a time on every record.
 _EVENT = struct.pack("<IIQQQQQ16x", 1, 64, 0, 1000, 0b100111, 0, 1 << 18)
 
@@ -16,6 +16,7 @@ _EVENT = struct.pack("<IIQQQQQ16x", 1, 64, 0, 1000, 0b100111, 0, 1 << 18)
 def seeds() -> list[bytes]:
     records = [mmap(1, 1, 0x1000, 0x1000, "/a"), fork(2, 2, 1), end_of_round(), execute(4, 2)]
     records += [sample(3, 2, KERNEL, 2**63, USER, 0x1010, 0x1020), lost(1)]
+    records += [sample(3, 2, KERNEL, 2**63, DEFERRED, 7), deferred_chain(3, 2, 7, 0x1010)]
     data, listed = b"".join(records), build_id("/a", "ab" * 20)
     start = 104 + len(_EVENT) + 16
     header = struct.pack(
@@ -34,6 +35,11 @@ def pipe(*records: bytes) -> bytes:
 
 def sample(time: int, pid: int, *chain: int) -> bytes:
     return _record(9, 2, struct.pack(f"<QIIQQ{len(chain)}Q", 0, pid, pid, time, len(chain), *chain))
+
+
+def deferred_chain(time: int, pid: int, cookie: int, *chain: int) -> bytes:
+    body = struct.pack(f"<QQ{len(chain)}Q", cookie, len(chain), *chain)
+    return _record(22, 2, body + _trailer(time, pid))
 
 
 def mmap(time: int, pid: int, start: int, size: int, path: str, inode: int = 1) -> bytes:

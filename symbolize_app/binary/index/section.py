@@ -1,11 +1,14 @@
 """Copies an ELF file with an index added. No byte that a loader or a debugger reads is moved.
 
 The index goes behind the file's last byte, followed by new tables of section names and headers.
+Four last bytes give the copy the CRC-32 of the original, by which a stripped binary's
+`.gnu_debuglink` recognizes its debug file.
 """
 
 from __future__ import annotations
 
 import struct
+import zlib
 from typing import IO
 
 from symbolize_app.binary.elf import INDEX_SECTION, ElfFile
@@ -13,10 +16,12 @@ from symbolize_app.util.limits import MIB
 
 _ROW = struct.Struct("<IIQQQQIIQQ")  # Elf64_Shdr
 _OFFSET, _SIZE, _LINK = 4, 5, 6  # fields of a row
+_HEADER_BYTES = 64
 _TABLE_OFFSET_AT, _COUNT_AT = 40, 60  # in the file's header
 _PROGBITS = 1
 _IN_FIRST_ROW = 0xFFFF
 _MOST_IN_HEADER = 0xFF00
+_CRC_POLYNOMIAL, _CRC_BYTES = 0xEDB88320, 4
 
 
 def copy_with_index(elf: ElfFile, index: bytes, output: IO[bytes]) -> None:
@@ -41,23 +46,43 @@ def copy_with_index(elf: ElfFile, index: bytes, output: IO[bytes]) -> None:
     if count >= _MOST_IN_HEADER or not header.e_shnum:
         rows[0][_SIZE], count = count, 0
 
-    for offset in range(0, kept, MIB):
-        output.write(elf.read(offset, min(MIB, kept - offset)))
-    output.write(index)
-    output.write(names.ljust(table_offset - kept - len(index), b"\0"))
-    output.write(b"".join(_ROW.pack(*row) for row in rows))
-    output.seek(_TABLE_OFFSET_AT)
-    output.write(table_offset.to_bytes(8, "little"))
-    output.seek(_COUNT_AT)
-    output.write(count.to_bytes(2, "little"))
+    start = bytearray(elf.read(0, _HEADER_BYTES))
+    original_crc = zlib.crc32(start)
+    struct.pack_into("<Q", start, _TABLE_OFFSET_AT, table_offset)
+    struct.pack_into("<H", start, _COUNT_AT, count)
+    output.write(start)
+    crc = zlib.crc32(start)
+    for offset in range(_HEADER_BYTES, elf.size, MIB):
+        block = elf.read(offset, min(MIB, elf.size - offset))
+        original_crc = zlib.crc32(block, original_crc)
+        block = block[: max(kept - offset, 0)]
+        crc = zlib.crc32(block, crc)
+        output.write(block)
+    names = names.ljust(table_offset - kept - len(index), b"\0")
+    for block in (index, names, b"".join(_ROW.pack(*row) for row in rows)):
+        crc = zlib.crc32(block, crc)
+        output.write(block)
+    output.write(_bytes_that_change_crc(crc, original_crc))
+
+
+def _bytes_that_change_crc(crc: int, wanted: int) -> bytes:
+    """Returns the four bytes that, appended to data whose CRC-32 is `crc`, make it `wanted`.
+
+    CRC-32 combines four bytes with its register by XOR and then shifts it 32 times. Each shift can
+    be undone, so the register that must precede them follows from the one that must result.
+    """
+    register = wanted ^ 0xFFFF_FFFF
+    for _ in range(8 * _CRC_BYTES):
+        register = (register ^ _CRC_POLYNOMIAL) << 1 | 1 if register >> 31 else register << 1
+    return (register ^ crc ^ 0xFFFF_FFFF).to_bytes(_CRC_BYTES, "little")
 
 
 def _ends_with_index(elf: ElfFile, index_row: list[int], names_row: list[int]) -> bool:
-    """Whether only the two tables lie behind it, as this module leaves them."""
+    """Tells whether the file ends as this module leaves it. Version 0.1 added no CRC bytes."""
     return bool(
         names_row[_OFFSET] == index_row[_OFFSET] + index_row[_SIZE]
         and elf.header.e_shoff == _aligned(names_row[_OFFSET] + names_row[_SIZE])
-        and elf.size == elf.header.e_shoff + len(elf.sections) * _ROW.size
+        and elf.size - elf.header.e_shoff - len(elf.sections) * _ROW.size in (0, _CRC_BYTES)
     )
 
 

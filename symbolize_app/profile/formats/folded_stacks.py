@@ -22,8 +22,9 @@ _ADDRESS = re.compile(ADDRESS)
 _CALL = re.compile(r"[^\s;];[^\s;]")
 # Logs, metrics and source code can also have a semicolon in a line that ends in a number.
 _OTHER_TEXT = re.compile(
-    r'[\0-\x08\x0e-\x1f]|="|^\W?(\d{4}[-/]\d\d[-/]\d\d|\d\d:\d\d:\d\d|[IWEF]\d{4,6} )', re.MULTILINE
+    r"[\0-\x08\x0e-\x1f]|^\W?(\d{4}[-/]\d\d[-/]\d\d|\d\d:\d\d:\d\d|[IWEF]\d{4,6} )", re.MULTILINE
 )
+_QUOTED_VALUE = re.compile(r'="[^"\n]*"')  # of a metric or a log; a semicolon in it is no call
 _CALLS_IN_A_LONG_LINE = 3
 
 
@@ -31,7 +32,7 @@ def recognizes(head: bytes) -> bool:
     """It has no signature, so every line must fit."""
     if b";" not in head:
         return False
-    text = head_text(head)
+    text = _QUOTED_VALUE.sub("", head_text(head))
     *whole, last = text.split("\n")
     is_cut = len(head) >= HEAD_BYTES
     lines = [each.strip() for each in (whole if whole or is_cut else [last])]

@@ -18,7 +18,6 @@ class FormatProblem(Code):
     CUT_BY_GO = "cut-by-go"
     LOST_SAMPLES = "lost-samples"
     NO_USER_STACKS = "no-user-stacks"
-    OTHER_EVENTS = "other-events"
 
     NO_MEMORY_MAP = "no-memory-map"
     NO_MAPPINGS = "no-mappings"

@@ -67,7 +67,6 @@ SENTENCES: Sentences = {
         "recorded with --call-graph {method}, so it shows the sampled functions without their "
         "callers; record with --call-graph fp, or fold `perf script` with stackcollapse-perf.pl"
     ),
-    FormatProblem.OTHER_EVENTS: "only its first event counts; {count:,} samples are of others",
     FormatProblem.NO_MEMORY_MAP: (
         "the file has no memory map, so nothing says which binary its addresses are in"
     ),

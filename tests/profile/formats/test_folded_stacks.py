@@ -50,6 +50,7 @@ def test_a_first_stack_longer_than_the_head():
         b"2026-01-02 03:04:05 retrying a;b 3\n",
         b"I260102 03:04:05 a;b 3\n",
         b'requests{path="/a;b"} 12\n',
+        b'level=info msg="a;b" took 3\n',
         b"nr_free_pages 12\nnr_dirty 3\n",
         b"failed; retrying in 3\n",
         b"id;name\n1;a 2\n",
@@ -58,6 +59,11 @@ def test_a_first_stack_longer_than_the_head():
 )
 def test_other_text_is_not_taken_for_it(data):
     assert not could_be_profile(data[:HEAD_BYTES])
+
+
+def test_a_name_may_hold_a_quoted_value(tmp_path):
+    (tmp_path / "cpu.folded").write_text('job="a b";main;find(name="x") 3\nmain 1\n')
+    assert flat(answer("top", tmp_path)) == {'find(name="x")': 3, "main": 1}
 
 
 def test_what_is_refused():

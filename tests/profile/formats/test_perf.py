@@ -2,6 +2,7 @@
 
 import gzip
 import platform
+import re
 import subprocess
 from collections import Counter
 
@@ -21,9 +22,11 @@ from tests.support.questions import OFFLINE, answer, errors, flat
 from tests.support.readings import pprof_totals, rows, totals
 from tests.support.tools import require
 from tools.fuzz_targets.perf import (
+    DEFERRED,
     KERNEL,
     USER,
     build_id,
+    deferred_chain,
     end_of_round,
     execute,
     fork,
@@ -83,7 +86,56 @@ def test_a_real_recording_gives_the_totals_of_perf_report(options, programs, tmp
     assert {name: flat(found)[name] for name in OWN} == {name: by_name[name] for name in OWN}
     in_kernel = sum(time for name, _, time in expected if name.startswith("[k]"))
     assert flat(found).get("[kernel]", 0) == in_kernel
-    assert bool(found["errors"]) == ("page-faults" in options)
+    assert found["errors"] == []
+
+
+def test_each_event_is_a_sample_type(programs, tmp_path):
+    file = perf.record(tmp_path / "perf.data", programs, "-g", "-e", "page-faults/period=1/")
+    faults = sum(period for _, count, period in perf.report(file, "sym") if period == count)
+    found = answer("top", file, *symbols(programs), "--sample-type", "page-faults")
+    assert found["total"] == faults > 0
+
+
+def test_perfs_messages_in_a_pipe_are_skipped(programs, tmp_path):
+    command = [require("perf"), "record", "-N", "-e", "cpu-clock", "-g", "-o", "-", "--", *programs]
+    with (file := tmp_path / "perf.data").open("wb") as stream:
+        subprocess.run(command, stdout=stream, stderr=stream, check=True)
+    count = re.search(rb"\[ perf record: Captured and wrote .*\]\n", file.read_bytes())
+    found = answer("top", file, *symbols(programs))
+    assert count and found["exit_code"] == 0 and flat(found)["decode"] > 0
+
+
+def test_deferred_call_chains_are_joined_with_their_samples(tmp_path):
+    in_kernel = (KERNEL, 2**63 + 1, DEFERRED)
+    records = [mmap(1, 1, 0x1000, 0x1000, "/a"), sample(2, 1, *in_kernel, 7)]
+    records += [sample(3, 1, *in_kernel, 7), end_of_round(), sample(4, 1, *in_kernel, 8)]
+    records += [end_of_round(), deferred_chain(5, 1, 7, 0x1010, 0x1020)]
+    found = [(frames, values[0]) for frames, values, _ in rows(read(pipe(*records)).profile)]
+    assert found == [(["[kernel]", 0x1010, 0x101F], 2), (["[kernel]"], 1)]
+
+
+@pytest.mark.parametrize("output", [(), ("-o", "-")])
+@pytest.mark.parametrize(
+    ("script", "is_attached", "is_known"),
+    [
+        ("while :; do :; done", True, True),
+        ("exec sleep 60", True, False),
+        ("sleep 1", False, True),
+    ],
+    ids=["busy", "quiet", "started by perf"],
+)
+def test_the_length_is_the_recordings_or_unknown(script, is_attached, is_known, output, tmp_path):
+    file, command = tmp_path / "perf.data", ["sh", "-c", script]
+    if is_attached:
+        with subprocess.Popen(command) as process:
+            try:
+                perf.record(file, ["sleep", "2"], "-p", str(process.pid), *output)
+            finally:
+                process.kill()
+    else:
+        perf.record(file, command, *output)
+    seconds = read(file.read_bytes()).profile.duration_nanos / 1e9
+    assert 1 <= seconds < 9 if is_known else seconds == 0
 
 
 def test_threads_are_labels_and_callers_are_kept(recorded, programs):

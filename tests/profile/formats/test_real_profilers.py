@@ -11,6 +11,7 @@ import pytest
 from tests.support import profiles
 from tests.support.cli import record_of, symbolize
 from tests.support.fixtures import FIXTURES
+from tests.support.questions import answer
 from tests.support.readings import weight_by_stack
 from tests.support.tools import missing, require
 
@@ -81,3 +82,12 @@ def test_a_match_by_file_name_says_so_and_is_not_remembered(profiled, dump):
     assert heaviest_stacks(record, dump) == HEAVIEST
     assert "file name alone" in program_in(record)["reason"]
     assert program_in(record_of(dump, *options))["status"] == "FAILED"
+
+
+@pytest.mark.parametrize("variable", ["SYMBOLIZE_GO_1_18", "SYMBOLIZE_GO_1_20", None])
+def test_gos_mutex_text_weighs_what_its_protobuf_does(variable, tmp_path):
+    go = (os.environ.get(variable) or missing(f"Go in ${variable}")) if variable else require("go")
+    command = [go, "run", FIXTURES / "sources" / "mutex.go"]
+    subprocess.run(command, cwd=tmp_path, env={**os.environ, "GOROOT": ""}, check=True)
+    text, protobuf = (answer("top", tmp_path / name) for name in ("mutex.txt", "mutex.pprof"))
+    assert text["total"] == pytest.approx(protobuf["total"], rel=0.01) and text["total"] > 0

@@ -20,7 +20,7 @@ _TRAILER_FIELDS = (_TID, _TIME, _ID, _STREAM_ID, _CPU, _IDENTIFIER)  # of every 
 # Bits of `read_format`.
 _READ_TIMES, _READ_GROUP, _READ_PER_VALUE = 0b00011, 0b01000, 0b10100
 # Bits of the attribute's flags.
-_FREQUENCY, _SAMPLE_ID_ALL, _NO_USER_CALLCHAIN = 1 << 10, 1 << 18, 1 << 22
+_FREQUENCY, _ENABLE_ON_EXEC, _SAMPLE_ID_ALL, _NO_USER_CALLCHAIN = 1 << 10, 1 << 12, 1 << 18, 1 << 22
 
 _ATTRIBUTE = struct.Struct("<IIQQQQQ")
 _HARDWARE, _SOFTWARE = 0, 1
@@ -59,6 +59,7 @@ class Event:
         self.period = rate
         if flags & _FREQUENCY:
             self.period = 10**9 // rate if rate and self.value_type == CPU_TIME else 1
+        self.starts_with_program = bool(flags & _ENABLE_ON_EXEC)  # perf started the program
         self.unwinder = None  # the --call-graph that perf applies only when it reports
         if flags & _NO_USER_CALLCHAIN and fields & (_STACK_USER | _BRANCH_STACK):
             self.unwinder = "dwarf" if fields & _STACK_USER else "lbr"

@@ -5,13 +5,21 @@ From a pipe, the header is short and everything else is a record.
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from symbolize_app.profile.formats.content import inflate_zstd
 from symbolize_app.profile.formats.perf.events import U64
 from symbolize_app.profile.formats.perf.recording import Recording
-from symbolize_app.profile.formats.reading import Corrupt, Truncated, Unsupported, check_size
+from symbolize_app.profile.formats.reading import (
+    Corrupt,
+    DamagedProfile,
+    Truncated,
+    Unsupported,
+    check_size,
+)
 from symbolize_app.util import limits
 from symbolize_app.util.streams import ChunkReader
 
@@ -21,8 +29,12 @@ _START = struct.Struct("<8sQ")
 _HEADER = struct.Struct("<5Q16x32s")
 _SECTION = struct.Struct("<QQ")
 _RECORD = struct.Struct("<IHH")
-_BUILD_ID_FEATURE, _DIRECTORY_FEATURE = 2, 24
+_BUILD_ID_FEATURE, _COMMAND_FEATURE, _DIRECTORY_FEATURE = 2, 11, 24
 _ATTRIBUTE, _TRACING_DATA, _BUILD_ID, _AUXTRACE, _COMPRESSED, _COMPRESSED2 = 64, 66, 67, 71, 81, 83
+_FEATURE = 80
+# `2>&1` puts perf's messages into its pipe. A record's second byte is zero, unlike a line's.
+_MESSAGE = re.compile(rb"[^\0\n]*\n")
+_MESSAGE_BYTES = 4096
 _SECTION_BYTES = 64 * limits.MIB
 
 _Record = tuple[int, int, bytes]  # its type, its `misc` flags and its body
@@ -89,12 +101,18 @@ def _take(kind: int, misc: int, body: bytes, recording: Recording) -> None:
         recording.events.add(body[:size], body[size:])
     elif kind == _BUILD_ID:
         recording.add_build_id(misc, body)
+    elif kind == _FEATURE and U64.unpack_from(body)[0] == _COMMAND_FEATURE:
+        recording.command = _words(body[U64.size :])
     else:
         recording.add(kind, misc, body)
 
 
 def _records(source: ChunkReader, end: int | None) -> Iterator[_Record]:
     while source.peek(1) if end is None else source.position < end:
+        is_text = end is None and source.peek(2)[1:] != b"\0"
+        if is_text and (message := _MESSAGE.match(source.peek(_MESSAGE_BYTES))):
+            source.skip(message.end())
+            continue
         kind, misc, size = _RECORD.unpack(_exactly(source, _RECORD.size, "a record"))
         if size < _RECORD.size or not kind:
             raise Corrupt(f"no record starts at byte {source.position - _RECORD.size:,}")
@@ -114,6 +132,18 @@ def _read_features(source: ChunkReader, features: int, recording: Recording) -> 
         while entries.peek(1):
             _, misc, size = _RECORD.unpack(entries.read(_RECORD.size))
             recording.add_build_id(misc, entries.read(max(size - _RECORD.size, 0)))
+    if _COMMAND_FEATURE in sections:
+        with suppress(DamagedProfile):  # only the recording's length is lost
+            recording.command = _words(_section(source, *sections[_COMMAND_FEATURE]))
+
+
+def _words(feature: bytes) -> list[bytes]:
+    """Parses a count, and then strings that each follow their padded size."""
+    words, position = [], 4
+    while position < len(feature) and (size := struct.unpack_from("<I", feature, position)[0]):
+        words.append(feature[position + 4 : position + 4 + size].partition(b"\0")[0])
+        position += 4 + size
+    return words
 
 
 def _section(source: ChunkReader, start: int, size: int) -> bytes:

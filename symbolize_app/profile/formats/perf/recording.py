@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from bisect import bisect_left
 from collections import defaultdict
@@ -18,11 +19,15 @@ from symbolize_app.util.utf8 import decode
 KERNEL = CodeAddress(None, (1 << 64) - 1)  # stands for all the frames outside the process
 
 _MMAP, _LOST, _COMM, _FORK, _SAMPLE, _MMAP2, _LOST_SAMPLES, _ROUND = 1, 2, 3, 7, 9, 10, 13, 68
+_EXIT, _DEFERRED_CHAIN = 4, 22
 # Bits of a record's `misc`. What bit 13 means depends on the record.
 _MODE, _USER_MODE = 7, 2
 _IS_DATA = _IS_EXEC = _IS_MADE_UP = 1 << 13
 _HAS_BUILD_ID, _HAS_BUILD_ID_SIZE = 1 << 14, 1 << 15
 _FIRST_MARKER, _USER_MARKER = (1 << 64) - 4095, (1 << 64) - 512
+_DEFERRED_MARKER = U64.pack((1 << 64) - 640)  # a cookie follows in place of the user's frames
+_SLEEP = re.compile(rb"(?:^|[/ ])sleep ([0-9]{1,9}(?:\.[0-9]+)?)([smh]?)$")
+_SECONDS = {b"": 1, b"s": 1, b"m": 60, b"h": 3600}
 _IDS = struct.Struct("<II")
 _RANGE = struct.Struct("<I4xQQQ")
 _FILE = struct.Struct("<8xQ16x")
@@ -51,8 +56,13 @@ class Recording:
         self.starts: dict[MappedCode, int] = {}  # where the first process mapped it
         self.build_ids: defaultdict[str, set[str]] = defaultdict(set)  # by path
         self.lost = {_LOST: 0, _LOST_SAMPLES: 0}  # perf may report one loss in both
-        self.first_time = self.last_time = 0
+        self.command: list[bytes] = []  # perf's own arguments
 
+        self._first_time = 0
+        self._program: int | None = None  # the first process to call `exec`
+        self._has_program_ended = False
+        self._deferred: defaultdict[bytes, list[tuple[int, PerfSample]]] = defaultdict(list)
+        self._deferred_count = 0
         self._maps: dict[int, MemoryMap] = {}  # by process
         self._names: dict[int, str] = {0: "swapper"}  # by thread
         self._known_chains: defaultdict[int, dict[bytes, int]] = defaultdict(dict)  # by process
@@ -64,6 +74,8 @@ class Recording:
             _MMAP2: self._mmap2,
             _COMM: self._comm,
             _FORK: self._fork,
+            _EXIT: self._exit,
+            _DEFERRED_CHAIN: self._deferred_chain,
         }
 
     def add(self, kind: int, misc: int, body: bytes) -> None:
@@ -71,8 +83,6 @@ class Recording:
             time, sample = self.events.of_sample(body).sample(body)
             self._waiting.append((time, self._sample, misc, sample))
             self._waiting_bytes += len(sample.chain) + _BYTES_PER_RECORD
-            self.first_time = min(self.first_time or time, time)
-            self.last_time = max(self.last_time, time)
         elif kind in self._handlers:
             time = self.events.time_of(body)
             self._waiting.append((time, self._handlers[kind], misc, body))
@@ -84,8 +94,10 @@ class Recording:
                 self.lost[kind] += U64.unpack_from(body, 8 if kind == _LOST else 0)[0]
             return
         self._newest = max(self._newest, time)
+        if time:
+            self._first_time = min(self._first_time or time, time)
         if self._waiting_bytes > _WAITING_BYTES:
-            self.finish()
+            self._replay_until(self._newest)
 
     def add_build_id(self, misc: int, body: bytes) -> None:
         raw, size = struct.unpack_from("<4x20sB3x", body)
@@ -97,6 +109,22 @@ class Recording:
 
     def finish(self) -> None:
         self._replay_until(self._newest)
+        for cookie in list(self._deferred):  # their threads never left the kernel again
+            self._join(cookie, b"")
+
+    def nanoseconds(self) -> int:
+        """Returns how long perf recorded, or 0 where that is unknown.
+
+        The file holds neither end of the recording, and a quiet process leaves no record near
+        them. So the time from the first record to the last counts only where perf ran the program
+        from its start to its exit, or where it nearly fills the `sleep 30` that timed perf.
+        """
+        span = self._newest - self._first_time
+        if self._has_program_ended and any(event.starts_with_program for event in self.events.all):
+            return span
+        sleep = _SLEEP.search(b" ".join(self.command))
+        planned = int(float(sleep[1]) * _SECONDS[sleep[2]] * 1e9) if sleep else 0
+        return max(span, planned) if planned and span >= 0.9 * planned else 0
 
     def _end_round(self) -> None:
         """perf reads one processor's buffer after another, so only the round before is complete."""
@@ -113,6 +141,15 @@ class Recording:
         del self._waiting[:count]
 
     def _sample(self, misc: int, sample: PerfSample) -> None:
+        if sample.chain[-16:-8] == _DEFERRED_MARKER:
+            cookie, in_kernel = sample.chain[-8:], sample.chain[:-16]
+            self._deferred[cookie].append((misc, sample._replace(chain=in_kernel)))
+            self._deferred_count += 1
+            check_count(self._deferred_count, limits.PROFILE_RECORDS, "records")
+        else:
+            self._count(misc, sample)
+
+    def _count(self, misc: int, sample: PerfSample) -> None:
         counter, pid, tid, period, address, chain = sample
         in_process = misc & _MODE == _USER_MODE
         if len(chain) <= 8:  # recorded without -g, or with a marker alone
@@ -126,6 +163,16 @@ class Recording:
         totals[1] += period
         if totals[0] == 1:
             check_count(len(self.groups), limits.PROFILE_RECORDS, "records")
+
+    def _deferred_chain(self, _: int, body: bytes) -> None:
+        """From Linux 6.19 on, the user's frames may follow when the thread leaves the kernel."""
+        cookie, depth = struct.unpack_from("<8sQ", body)
+        self._join(cookie, U64.pack(_USER_MARKER) + body[16 : 16 + 8 * depth] if depth else b"")
+
+    def _join(self, cookie: bytes, user_chain: bytes) -> None:
+        for misc, sample in self._deferred.pop(cookie, ()):
+            self._deferred_count -= 1
+            self._count(misc, sample._replace(chain=sample.chain + user_chain))
 
     def _new_chain(self, pid: int, chain: bytes) -> int:
         stack = _stack_of(chain, self._maps.get(pid, _NO_MAP))
@@ -168,6 +215,11 @@ class Recording:
         self._name(tid, _text(body, _IDS.size)[:64])
         if misc & _IS_EXEC:
             self._set_map(pid, MemoryMap())
+            self._program = self._program or pid
+
+    def _exit(self, _: int, body: bytes) -> None:
+        (tid,) = struct.unpack_from("<8xI", body)
+        self._has_program_ended |= tid == self._program
 
     def _fork(self, misc: int, body: bytes) -> None:
         pid, parent, tid, parent_tid = struct.unpack_from("<4I", body)

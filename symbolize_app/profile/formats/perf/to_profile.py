@@ -22,31 +22,35 @@ _LIBRARY = re.compile(r"\.so(\.|$)|^\[|^//")
 
 
 def to_reading(recording: Recording) -> Reading:
-    """Of the first event that has samples. Two events' samples must not be added up."""
-    counts: Counter[tuple[int, int]] = Counter()
-    for group, (count, _) in recording.groups.items():
-        counts[group.counter] += count
+    """Makes a column of each event that has samples. The column `samples` counts the main one."""
     if not recording.events.all:
         raise Corrupt("it describes no event")
-    event = max(recording.events.all, key=lambda each: each.counter in counts)
-    groups = {key: each for key, each in recording.groups.items() if key.counter == event.counter}
-
-    builder = Builder([("samples", "count"), event.value_type], event.value_type, event.period)
-    builder.profile.duration_nanos = int64(recording.last_time - recording.first_time)
+    sampled = {group.counter for group in recording.groups}
+    by_counter = {event.counter: event for event in recording.events.all}
+    events = [event for event in by_counter.values() if event.counter in sampled]
+    events = sorted(events, key=lambda event: event.value_type[0] not in ("cpu", "cycles"))
+    main, *others = events or recording.events.all[:1]
+    types = [("samples", "count"), main.value_type]
+    for event in others:
+        name, unit = event.value_type
+        types.append((f"{name}-{len(types)}" if (name, unit) in types else name, unit))
+    builder = Builder(types, main.value_type, main.period)
+    builder.profile.default_sample_type = builder.profile.period_type.type
+    builder.profile.duration_nanos = int64(recording.nanoseconds())
     stacks = list(recording.stacks)
     uses: Counter[CodeAddress] = Counter()
-    for group, (count, _) in groups.items():
-        for each in stacks[group.stack]:
-            uses[each] += count
+    for group, (count, _) in recording.groups.items():
+        for address in stacks[group.stack]:
+            uses[address] += count
     locations = _add_locations(builder, recording, uses)
-    for group, values in groups.items():
+    for group, (count, period) in recording.groups.items():
+        values = [count if group.counter == main.counter else 0]
+        values += (period if group.counter == event.counter else 0 for event in (main, *others))
         names = (("process", group.process), ("thread", group.thread))
-        labels: list[PlainLabel] = [*(each for each in names if each[1]), ("tid", group.tid, "id")]
-        builder.sample([locations[each] for each in stacks[group.stack]], values, labels)
-
+        labels: list[PlainLabel] = [*(name for name in names if name[1]), ("tid", group.tid, "id")]
+        builder.sample([locations[address] for address in stacks[group.stack]], values, labels)
     profile = builder.finish()
-    others = sum(counts.values()) - counts[event.counter]
-    return Reading(profile, "perf", kind_of(profile), tuple(_doubts(recording, event, others)))
+    return Reading(profile, "perf", kind_of(profile), tuple(_doubts(recording, main)))
 
 
 def _add_locations(
@@ -92,10 +96,8 @@ def _build_ids_by_path(recording: Recording) -> dict[str, str]:
     }
 
 
-def _doubts(recording: Recording, event: Event, other_samples: int) -> Iterator[Problem]:
+def _doubts(recording: Recording, event: Event) -> Iterator[Problem]:
     if event.unwinder:
         yield Problem(FormatProblem.NO_USER_STACKS, details={"method": event.unwinder})
     if lost := max(recording.lost.values()):
         yield Problem(FormatProblem.LOST_SAMPLES, details={"count": lost})
-    if other_samples:
-        yield Problem(FormatProblem.OTHER_EVENTS, details={"count": other_samples})
