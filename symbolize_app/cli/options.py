@@ -113,11 +113,11 @@ def open_run(
     table: Table | None = None,
     for_outputs: bool = False,
 ) -> Iterator[tuple[Inputs, Run]]:
-    """For a question: it writes nothing into the dump, and takes our own outputs as inputs."""
+    """For a question: it writes nothing into the dump, and may take names from its outputs."""
     progress, out = progress_for(args), getattr(args, "out", None)
     found = announced_targets(paths, progress)
     with (
-        discover(found, progress.warn, out=out, with_outputs=True) as inputs,
+        discover(found, progress.warn, out=out) as inputs,
         Symbolizer(options_from(args), progress) as symbolizer,
     ):
         run = symbolize_dump(

@@ -24,12 +24,11 @@ from symbolize_app.cli.checkout import add_checkout, checkout_for
 from symbolize_app.cli.invocation import invocation_of
 from symbolize_app.dump.discover import Inputs, discover
 from symbolize_app.dump.paths import OUTPUT_SUFFIX, STALE_SUFFIX
-from symbolize_app.dump.stale import set_aside
-from symbolize_app.pipeline import symbolize_dump
-from symbolize_app.pipeline.earlier import outdated_outputs
-from symbolize_app.pipeline.outputs import cannot_write, writing_outputs
-from symbolize_app.pipeline.problems import ProfileProblem
+from symbolize_app.pipeline import stamps, symbolize_dump
+from symbolize_app.pipeline.outputs import cannot_write, write_outputs
 from symbolize_app.pipeline.run import Run
+from symbolize_app.profile.stamp import Stamp, stamp_of_report
+from symbolize_app.report import html
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.json import as_json
 from symbolize_app.report.json.findings import finding_json
@@ -42,7 +41,7 @@ from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import files
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.once import Once
-from symbolize_app.util.units import plural
+from symbolize_app.util.progress import Progress
 
 if TYPE_CHECKING:
     from symbolize_app.report.source import Checkout
@@ -85,17 +84,19 @@ def run(args: argparse.Namespace) -> int:
             own=args.own,
             search_logs=None if args.no_logs else progress,
         )
+        stamp = stamps.report_stamp(dump, inputs)
     wants_report = not args.no_report and dump.exit_code != UsageError.exit_code
     checkout = checkout_for(args, dump) if wants_report else None
-    with writing_outputs(dump) as finish:
-        views, findings, page = _analyse(dump, wants_report, checkout)
-        if not finish():  # the records have changed
-            views, findings, page = _analyse(dump, wants_report, checkout)
-    if stale := set_aside([*inputs.stale_outputs, *outdated_outputs(dump)]):
-        progress.step(f"renamed {plural(stale, 'output')} of an older dump to *{STALE_SUFFIX}")
+    write_outputs(dump, inputs, progress)
+    views, findings, page = _analyse(dump, wants_report, checkout)
+    if wants_report and page is None:
+        progress.warn("no report: out of memory")
     results = _where_outputs_are(dump)
-    if wants_report and _write_report(args, dump, page, inputs):
-        results.append(("Report", _short(inputs.report_file)))
+    try:
+        if _write_report(dump, page, stamp, inputs, progress):
+            results.append(("Report", _short(inputs.report_file)))
+    except OSError as error:
+        progress.warn(cannot_write("the report", error))
 
     if any(each.engine for each in dump.binaries) and (limitation := demangle.limitation()):
         progress.step(f"note: {limitation}")
@@ -117,41 +118,33 @@ def _analyse(
     views, page = views_of(dump), None
     findings = Once(lambda: findings_of(dump, views))
     if wants_report:
-        from symbolize_app.report import html
-
         with suppress(MemoryError):
             page = html.render(dump, views, findings, checkout)
     return views, findings(), page
 
 
-def _write_report(args: argparse.Namespace, dump: Run, page: bytes | None, inputs: Inputs) -> bool:
-    from symbolize_app.report import html
-
-    file, progress = inputs.report_file, options.progress_for(args)
-    if os.path.isfile(file) and _is_lesser(dump, inputs.is_whole, html.profiles_in(file)):
-        progress.step("kept the fuller report of an earlier run")
-        return False
-    if page is None:
-        progress.warn("no report: out of memory")
-        return False
-    if not args.source and html.has_source(file):
-        progress.step("the earlier report had source lines; pass --source again to keep them")
-    try:
+def _write_report(
+    dump: Run, page: bytes | None, stamp: Stamp, inputs: Inputs, progress: Progress
+) -> bool:
+    """Returns whether the page was written. An earlier report stays only while it is current."""
+    file = inputs.report_file
+    if os.path.isfile(file) and not file.is_symlink():
+        earlier = file.read_bytes()
+        has_successor = bool(page and (dump.captures or dump.logs.backtraces))
+        fate = stamps.fate_of_report(stamp_of_report(earlier), stamp, has_successor, inputs)
+        if fate is stamps.Fate.KEEP:
+            if page:
+                progress.step("kept the fuller report of an earlier run")
+            return False
+        if fate is stamps.Fate.SET_ASIDE:
+            stamps.set_aside(file)
+            progress.step(f"renamed the report of an earlier run to *{STALE_SUFFIX}")
+        if page and html.WITH_SOURCE in earlier and html.WITH_SOURCE not in page:
+            progress.step("the earlier report had source lines; pass --source again to keep them")
+    if page:
         file.parent.mkdir(parents=True, exist_ok=True)
-        files.write_atomically(file, page)
-    except OSError as error:
-        progress.warn(cannot_write("the report", error))
-        return False
-    return True
-
-
-def _is_lesser(dump: Run, is_whole: bool, profiles_in_report: int | None) -> bool:
-    """A report that does not say how many profiles it has is an older version's."""
-    codes = {problem.code for each in dump.profiles for problem in each.problems}
-    has_fewer = profiles_in_report is None or len(dump.profiles) < profiles_in_report
-    is_empty = not (dump.captures or dump.logs.backtraces)
-    is_part = not is_whole and has_fewer
-    return is_part or is_empty or ProfileProblem.KEPT_EARLIER_OUTPUT in codes
+        files.write_atomically(file, page + stamp.as_comment())
+    return bool(page)
 
 
 def _where_outputs_are(dump: Run) -> list[tuple[str, str]]:

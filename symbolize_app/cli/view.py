@@ -19,7 +19,7 @@ from symbolize_app.cli import options
 from symbolize_app.cli.checkout import checkout_for
 from symbolize_app.cli.dispatch import INTERRUPTED
 from symbolize_app.debuginfo.cache import Cache
-from symbolize_app.pipeline.outputs import named_file, writing_outputs
+from symbolize_app.pipeline.outputs import named_file, write_outputs
 from symbolize_app.pipeline.run import Run, exit_code
 from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.writer import Writer
@@ -44,8 +44,7 @@ def run(args: argparse.Namespace) -> int:
     port = _claim(DEFAULT_PORT if args.port is None else args.port) if args.http else None
     with options.open_run(args, args.paths, for_outputs=True) as (inputs, dump):
         is_each_named = all(entry.named for entry in inputs.entries) and port is None
-    with writing_outputs(dump) as finish:
-        finish()
+    write_outputs(dump, inputs, progress)
     if any(each.status is not Status.OK or each.doubts for each in dump.profiles):
         print(run_text(dump, [], every_row=False), file=sys.stderr)
     code = exit_code(dump.profiles)

@@ -30,7 +30,7 @@ def sort_out(members: Iterable[Member]) -> SortedFiles:
     contents = SortedFiles()
     for member in sorted(members, key=lambda each: natural_order(each.path)):
         path = member.path
-        if paths.is_litter(path) or path.endswith(paths.OUTPUT_SUFFIX + paths.STALE_SUFFIX):
+        if paths.is_litter(path) or path.endswith(paths.STALE_SUFFIX):
             continue
         contents.everything[path] = member
         if path.endswith(paths.OUTPUT_SUFFIX):

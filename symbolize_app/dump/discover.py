@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from symbolize_app.dump import layouts, paths, stale
+from symbolize_app.dump import layouts, paths
 from symbolize_app.dump.contents import read_manifests, sort_out
 from symbolize_app.dump.layouts import Placement, cockroachdb
 from symbolize_app.dump.manifest import ListedProfile, Manifest
@@ -36,7 +36,9 @@ class Entry:
     manifest: Manifest
     listed: ListedProfile | None
     named: bool  # on the command line, and not just found
-    earlier_output: Member | None = None  # it may be of an older input of the same name
+    earlier_output: Member | None = None  # its stamp says whether it is of this input
+    dump: str = ""  # tells the dumps of one run apart
+    is_in_inner_archive: bool = False
 
     @property
     def node(self) -> str:
@@ -54,14 +56,16 @@ class Log(NamedTuple):
 class Inputs:
     title: str
     report_file: Path
-    with_outputs: bool  # our own outputs count as inputs
+    warn: Callable[[str], None]
+    root: Path  # the folder that the first dump's paths start from
     is_whole: bool = True  # false where only some files or folders of a dump were named
     entries: list[Entry] = field(default_factory=list)
     unseen: list[Entry] = field(default_factory=list)  # in a manifest, and not under that path
     logs: list[Log] = field(default_factory=list)  # by name, and any file that was named
     problems: list[Problem] = field(default_factory=list)  # what is not there to be read
     input_files: set[Path] = field(default_factory=set)  # `scan` removes our earlier merges
-    stale_outputs: list[Path] = field(default_factory=list)  # see `stale.set_aside`
+    # Where the outputs of each whole dump go, and whether that folder is for its outputs alone.
+    output_folders: dict[Path, bool] = field(default_factory=dict)
 
 
 @contextmanager
@@ -70,19 +74,16 @@ def discover(
     warn: Callable[[str], None],
     *,
     out: Path | None = None,
-    with_outputs: bool = False,
     alone: bool = False,
 ) -> Iterator[Inputs]:
     """The entries can be read until the block ends. Raises `UsageError` if no target exists.
 
-    `with_outputs` also takes our own outputs, where their inputs are gone. With `alone`, a target
-    is a dump of its own even inside a packed one.
+    With `alone`, a target is a dump of its own even inside a packed one.
     """
     with ExitStack() as stack:
         dumps = open_targets(targets, alone, stack)
-        inputs = Inputs(
-            ", ".join(dict.fromkeys(each.title for each in dumps)), Path(), with_outputs
-        )
+        title = ", ".join(dict.fromkeys(dump.title for dump in dumps))
+        inputs = Inputs(title, Path(), warn, dumps[0].default_out)
         for dump, label in zip(dumps, _labels(dumps)):
             folder = out / local_name(label) if out else dump.default_out
             _Lister(dump, label, folder, warn).add_to(inputs)
@@ -129,16 +130,14 @@ class _Lister:
         profiles &= visible.keys()
         missing = layouts.missing(visible, profiles)
         entries = self._inputs(cockroachdb.left_by_older_dump(visible, profiles))
-        current = stale.CurrentDump(self._outputs_of(entries), missing, dump.above)
-        if inputs.with_outputs:
-            entries = self._with_outputs(entries, current)
-        elif dump.covers(""):
-            inputs.stale_outputs += stale.outputs_in(self._out, dump, current)
+        entries = self._with_outputs(entries)
+        if dump.covers(""):
+            inputs.output_folders[self._out] = dump.is_archive and self._out == dump.default_out
         logs = self._logs({each.node for each in entries})
 
         inputs.is_whole = inputs.is_whole and dump.covers("")
         inputs.entries += entries
-        inputs.unseen += self._unseen(entries, inputs.with_outputs)
+        inputs.unseen += self._unseen(entries)
         inputs.logs += logs
         inputs.problems += self._problems(missing)
         manifests = [dump.members[top + paths.MANIFEST] for top in self._manifests]
@@ -177,19 +176,14 @@ class _Lister:
         unnamed = contents.folded - self._dump.named.keys()
         return {path for path in unnamed if layouts.place(self._in_layout(path)).cluster is None}
 
-    def _with_outputs(self, entries: list[Entry], current: stale.CurrentDump) -> list[Entry]:
-        """Adds the outputs whose inputs are gone, and drops those whose inputs are there."""
+    def _with_outputs(self, entries: list[Entry]) -> list[Entry]:
+        """Adds our outputs that have no input of their name. `scan` decides whether they count."""
         dump, superseded = self._dump, self._outputs_of(entries)
-        listed = set(self._output_paths(list(self._listed)).values())
-        result = [each for each in entries if each.member.path not in superseded]
-        for path, member in self._contents.outputs.items():
-            if dump.covers(path) and path not in dump.named and path not in superseded:
-                if current.is_denied(path) or (current.is_left_out(path) and path not in listed):
-                    member = replace(member, refusal=Problem(DumpProblem.STALE_OUTPUT))
-                # Inside an archive in a dump, such as a ticket, it is a copy of what is here.
-                if not (superseded and dump.unpacked(path) != path):
-                    result.append(self._entry(member, path))
-        return result
+        return [entry for entry in entries if entry.member.path not in superseded] + [
+            self._entry(member, path)
+            for path, member in self._contents.outputs.items()
+            if dump.covers(path) and path not in dump.named and path not in superseded
+        ]
 
     def _outputs_of(self, entries: list[Entry]) -> set[str]:
         outputs = {each.output[len(self._label) :] for each in entries if each.output != each.path}
@@ -197,11 +191,10 @@ class _Lister:
         inside = [each.member.path for each in entries if each.output != each.path]
         return outputs | set(paths.output_paths(inside) if self._dump.inner_archives else ())
 
-    def _unseen(self, entries: list[Entry], with_outputs: bool) -> Iterator[Entry]:
+    def _unseen(self, entries: list[Entry]) -> Iterator[Entry]:
         seen = {each.member.path for each in entries}
         for path, output in self._output_paths(list(self._listed)).items():
-            is_seen = path in seen or (with_outputs and output in seen)
-            if not is_seen and self._dump.covers(path):
+            if path not in seen and self._dump.covers(path):
                 entry = self._entry(refused_member(path, Problem(DumpProblem.GONE)), output)
                 placement = entry.placement._replace(node=self._listed[path].node)
                 yield replace(entry, placement=placement)
@@ -257,7 +250,9 @@ class _Lister:
             self._manifest_of(path),
             self._listed.get(path),
             path in dump.named,
-            None if member.refusal or output == path else self._earlier_output(file, output),
+            None if output == path else self._earlier_output(file, output),
+            self._label,
+            dump.unpacked(path) != path,
         )
 
     def _manifest_of(self, path: str) -> Manifest:

@@ -31,7 +31,6 @@ class DumpProblem(Code):
 
     # A file is there, and does not count or is in doubt.
     ALREADY_OUTPUT = "already-output"
-    STALE_OUTPUT = "stale-output"
     FROM_OLDER_DUMP = "from-older-dump"
     MAY_BE_DERIVED = "may-be-derived"
     CHANGED = "changed"

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from symbolize_app.dump.discover import Entry, Inputs, Log
 from symbolize_app.dump.node import Node
-from symbolize_app.pipeline import earlier, status
+from symbolize_app.pipeline import stamps, status
 from symbolize_app.pipeline.load import Loaded, Loader
 from symbolize_app.pipeline.naming import name_locations
 from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
@@ -51,7 +51,9 @@ def symbolize_dump(
     loaded = loader.load(inputs, select)
     results = name_locations(loaded, symbolizer)
     if reuse_outputs:
-        earlier.take_missing_frames(loaded, results)
+        stamps.take_missing_frames(loaded, results)
+    if for_outputs:
+        stamps.note_namings(loaded, results)
 
     hidden = HiddenFrames(table)
     status.judge_profiles(loaded, results, hidden)

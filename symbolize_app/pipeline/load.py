@@ -71,7 +71,7 @@ class Loader:
         for file, reading in scan(inputs):
             record = ProfileRecord(file.entry.path, file.node, file.kind, file.status)
             record.problems = list(file.problems)
-            record.entry, record.is_output = file.entry, file.is_output
+            record.entry, record.sha256 = file.entry, file.input_sha256
             loaded.records.append(record)
             if reading and record.is_usable:
                 record.is_selected = select is None or select(record)
@@ -118,6 +118,7 @@ class Loader:
             kind=file.kind or "other",
             peers=file.peers,
             path=record.path,
+            sha256=record.sha256,
             format=reading.format,
             is_snapshot=file.is_snapshot,
             sequence=file.sequence,

@@ -11,6 +11,7 @@ from symbolize_app.dump.discover import Entry
 from symbolize_app.dump.node import Node
 from symbolize_app.pipeline.spool import Spooled
 from symbolize_app.profile.hidden import HiddenFrames
+from symbolize_app.profile.stamp import Naming
 from symbolize_app.profile.table import Capture, Table
 from symbolize_app.util.problems import Problem, Status
 
@@ -34,7 +35,8 @@ class ProfileRecord:
     captures: list[Capture] = field(default_factory=list)  # one for each node in it
     entry: Entry | None = None
     message: Spooled | None = None  # the input as a pprof message, for writing its output
-    is_output: bool = False  # the file was written by symbolize
+    sha256: str = ""  # empty where the file cannot be read to its end
+    namings: dict[str, Naming] = field(default_factory=dict)  # by binary, for the stamps
     is_from_log: bool = False  # made from a log's backtraces, so it has no output
 
     @property

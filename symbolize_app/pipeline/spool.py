@@ -17,13 +17,11 @@ _IN_MEMORY_BYTES = 8 * MIB
 
 class Spooled(NamedTuple):
     read: Callable[[], bytes]
-    message_size: int
     mappings: Sequence[int]  # the table's index for each of the message's
+    locations: array[int]  # likewise
 
-    def load(self) -> tuple[Profile, array[int]]:
-        """A fresh copy of the message, and the table's index for each of its locations."""
-        data = self.read()
-        return Profile.FromString(data[: self.message_size]), array("I", data[self.message_size :])
+    def load(self) -> Profile:
+        return Profile.FromString(self.read())
 
 
 class Spool:
@@ -31,13 +29,12 @@ class Spool:
         self._size = 0
         self._file: IO[bytes] | None = None
 
-    def keep(self, message: bytes, mappings: Sequence[int], locations: array[int]) -> Spooled:
-        data = message + locations.tobytes()
+    def keep(self, data: bytes, mappings: Sequence[int], locations: array[int]) -> Spooled:
         self._size += len(data)
         if self._size > _IN_MEMORY_BYTES:
             with suppress(OSError):  # without room for a temporary file, memory has to do
-                return Spooled(self._write(data), len(message), mappings)
-        return Spooled(lambda: data, len(message), mappings)
+                return Spooled(self._write(data), mappings, locations)
+        return Spooled(lambda: data, mappings, locations)
 
     def _write(self, data: bytes) -> Callable[[], bytes]:
         if self._file is None:

@@ -9,11 +9,11 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Function
-from symbolize_app.profile.model import OUTPUT_MARK, Profile
+from symbolize_app.profile.model import Profile
 from symbolize_app.profile.table import Location
 from symbolize_app.util.utf8 import encode
 
-SAMPLE, LOCATION, _FUNCTION, _STRING = b"\x12", b"\x22", b"\x2a", b"\x32"  # tags in Profile
+SAMPLE, LOCATION, _FUNCTION, STRING = b"\x12", b"\x22", b"\x2a", b"\x32"  # tags in Profile
 _LINE, _IS_FOLDED = b"\x22", b"\x28\x01"  # in Location
 _GZIP_HEADER, _LAST_BLOCK = b"\x1f\x8b\x08\0\0\0\0\0\0\xff", b"\x03\0"
 
@@ -65,9 +65,7 @@ class FunctionTable:
 
     @cached_property
     def strings(self) -> Piece:
-        """They end in the mark by which we know our outputs."""
-        texts = [*map(encode, self._texts), OUTPUT_MARK]
-        return Piece(b"".join([record(_STRING, each) for each in texts]), level=3)
+        return Piece(b"".join([record(STRING, encode(text)) for text in self._texts]), level=3)
 
     def functions(self, first_string: int) -> Piece:
         """For a message that has that many strings of its own."""

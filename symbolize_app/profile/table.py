@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple
 
-from symbolize_app.binary.frames import Function, Line
+from symbolize_app.binary.frames import Detail, Function, Line
 from symbolize_app.util.problems import Problem
 
 NO_STACK = "[no stack]"
@@ -54,6 +54,12 @@ class Location(NamedTuple):
     address: int = 0
     is_folded: bool = False  # the linker folded several functions into this code
     problem: Problem | None = None  # why it is unnamed
+
+    @property
+    def detail(self) -> Detail:
+        if not self.lines:
+            return Detail.NONE
+        return Detail.INLINES if self.lines[-1].line else Detail.NAMES
 
 
 class SampleType(NamedTuple):
@@ -96,6 +102,7 @@ class Capture:
     peers: str = ""  # the layout's key for the nodes that do the same work
 
     path: str = ""  # of the file, relative to the dump
+    sha256: str = ""  # of the file, for the stamp of what is made from it
     format: str = "pprof"
     is_snapshot: bool = False  # one of a series, and not the node's current profile
     sequence: tuple[int, ...] = ()  # orders a series that has no times

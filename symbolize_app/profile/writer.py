@@ -10,6 +10,7 @@ from symbolize_app.binary.frames import Detail
 from symbolize_app.profile.encoding import (
     LOCATION,
     SAMPLE,
+    STRING,
     FunctionTable,
     Piece,
     PprofFile,
@@ -18,7 +19,8 @@ from symbolize_app.profile.encoding import (
     varint,
 )
 from symbolize_app.profile.formats import columns
-from symbolize_app.profile.model import Profile, Sample, Strings, is_output
+from symbolize_app.profile.model import OUTPUT_MARK, Profile, Sample, Strings
+from symbolize_app.profile.stamp import Stamp
 from symbolize_app.profile.table import NO_MAPPING, Capture, Labels, SampleType, Table
 from symbolize_app.util.errors import SymbolizeError
 
@@ -63,10 +65,11 @@ class Writer:
             )
         ]
         self._set_flags(profile, list(mapping_ids)[1:], used)
-        return self._finish(profile, samples, unnamed, used)
+        inputs = tuple(dict.fromkeys(capture.sha256 for capture in captures if capture.sha256))
+        return self._finish(profile, samples, unnamed, used, Stamp(inputs))
 
     def with_frames(
-        self, profile: Profile, mappings: Sequence[int], locations: Sequence[int]
+        self, profile: Profile, mappings: Sequence[int], locations: Sequence[int], stamp: Stamp
     ) -> PprofFile:
         """All that the message holds, and the frames of the locations that it has no name for.
 
@@ -81,7 +84,7 @@ class Writer:
         self._set_flags(profile, mappings, [each for each in wanted if each is not None])
         records = columns.location_records(profile.SerializeToString())
         profile.ClearField("location")
-        return self._finish(profile, [], records, wanted)
+        return self._finish(profile, [], records, wanted, stamp)
 
     def _finish(
         self,
@@ -89,6 +92,7 @@ class Writer:
         samples: list[bytes],
         records: Sequence[bytes],
         locations: Sequence[int | None],
+        stamp: Stamp,
     ) -> PprofFile:
         """Adds the location records, each with the frames of the table's location, if any."""
         functions = self._functions_for(profile, [each for each in locations if each is not None])
@@ -98,10 +102,9 @@ class Writer:
             for own, index in zip(records, locations)
         ]
         own_part = Piece(b"".join([profile.SerializeToString(), *samples, *named]))
-        if is_output(profile) and not any(gained.values()):
-            return PprofFile([own_part])
+        end = Piece(record(STRING, stamp.to_bytes()) + record(STRING, OUTPUT_MARK))
         return PprofFile(
-            [own_part, functions.functions(len(profile.string_table)), functions.strings]
+            [own_part, functions.functions(len(profile.string_table)), functions.strings, end]
         )
 
     def _functions_for(self, profile: Profile, locations: list[int]) -> FunctionTable:
@@ -175,10 +178,7 @@ class Writer:
 
 def _detail_at(table: Table, index: int) -> tuple[int, Detail]:
     """A location's mapping, and how much its frames tell."""
-    lines, mapping, *_ = table.locations[index]
-    if not lines:
-        return mapping, Detail.NONE
-    return mapping, Detail.INLINES if lines[-1].line else Detail.NAMES
+    return table.locations[index].mapping, table.locations[index].detail
 
 
 def _named_positions(profile: Profile) -> Iterator[int]:

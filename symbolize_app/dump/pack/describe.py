@@ -51,7 +51,7 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
     check = NameCheck()
     with discover([dump], progress.detail, alone=True) as inputs:
         for file, reading in scan(replace(inputs, unseen=[])):
-            if not paths.escapes(file.entry.path):
+            if not (file.is_output or paths.escapes(file.entry.path)):
                 mapped = _mapped_files(reading.profile) if reading else []
                 mapped_files.update(dict.fromkeys(mapped))
                 if reading:

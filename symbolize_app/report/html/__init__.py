@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from symbolize_app.analysis.baseline import Baselines
 from symbolize_app.analysis.cluster import Cluster
@@ -30,8 +27,7 @@ from symbolize_app.report.source import Checkout
 from symbolize_app.report.weights import format_weight
 from symbolize_app.util.fork import in_child
 
-_PROFILE_COUNT = b"<!-- %d profiles -->\n"
-_WITH_SOURCE = b"<!-- with source -->\n"
+WITH_SOURCE = b"<!-- with source -->\n"
 _HIDDEN = (
     "Where a stack ends in the allocator, a standard container or the profiler, those frames are "
     "hidden here. The saved profiles keep them."
@@ -83,29 +79,7 @@ def render(
         _HIDDEN,
         log_notice(run.logs.problems),
     )
-    return (
-        page.to_bytes() + (_WITH_SOURCE if checkout else b"") + _PROFILE_COUNT % len(run.profiles)
-    )
-
-
-def profiles_in(report: Path) -> int | None:
-    """How many profiles the run had that wrote this report. None where it does not say."""
-    stated = re.search(_PROFILE_COUNT.replace(b"%d", rb"(\d+)"), _end_of(report))
-    return int(stated[1]) if stated else None
-
-
-def has_source(report: Path) -> bool:
-    """Whether this report was written with --source."""
-    return _WITH_SOURCE in _end_of(report)
-
-
-def _end_of(report: Path) -> bytes:
-    with suppress(OSError):
-        if report.is_file():
-            with report.open("rb") as stream:
-                stream.seek(max(report.stat().st_size - 100, 0))
-                return stream.read()
-    return b""
+    return page.to_bytes() + (WITH_SOURCE if checkout else b"")
 
 
 def render_diff(

@@ -31,10 +31,7 @@ SENTENCES: Sentences = {
     DumpProblem.LINK: "a link, which could lead outside the dump; name its target to read it",
     DumpProblem.NOT_A_FILE: "not a regular file; save it to one, or pipe it to `symbolize -`",
     DumpProblem.OUT_OF_MEMORY: "too large for this machine's memory",
-    DumpProblem.ALREADY_OUTPUT: "already written by symbolize; name its input instead",
-    DumpProblem.STALE_OUTPUT: (
-        "the output of an earlier run, whose input is not in this dump; name it to read it"
-    ),
+    DumpProblem.ALREADY_OUTPUT: "written by symbolize from a file that is read in its place",
     DumpProblem.FROM_OLDER_DUMP: (
         "left by an older dump, as a newer one could not collect it; "
         "unzip each dump into its own folder"

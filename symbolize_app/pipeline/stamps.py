@@ -1,0 +1,277 @@
+"""Decides from their stamps what becomes of the outputs and the report of an earlier run.
+
+A file is current while its inputs are unchanged and no run has refused a build that named it. A
+current file may supply names, and a run that has fewer leaves it in place. Any other file is
+replaced by its successor, or renamed to `*.stale` if it has none or holds more than it.
+"""
+
+from __future__ import annotations
+
+import filecmp
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from itertools import count
+from pathlib import Path
+
+from symbolize_app.binary.frames import Detail
+from symbolize_app.dump import paths
+from symbolize_app.dump.discover import Inputs
+from symbolize_app.dump.members import Member, Unreadable, file_member, folder_members
+from symbolize_app.pipeline import doubts
+from symbolize_app.pipeline.load import Loaded
+from symbolize_app.pipeline.problems import ProfileProblem
+from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.profile import formats
+from symbolize_app.profile.model import Profile, is_output, text
+from symbolize_app.profile.reader import MappingMove, TableReader
+from symbolize_app.profile.stamp import Naming, Stamp, stamp_of
+from symbolize_app.profile.table import Location, Table
+from symbolize_app.symbolizer.problems import Reason
+from symbolize_app.symbolizer.symbolizer import Symbolized
+from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.files import local_name
+from symbolize_app.util.problems import Problem
+from symbolize_app.util.utf8 import encode
+
+
+class Fate(Enum):
+    """What becomes of the file that lies where this run would write."""
+
+    KEEP = auto()
+    REPLACE = auto()
+    SET_ASIDE = auto()
+
+
+def fate_of_output(old: Stamp | None, new: Stamp, has_successor: bool) -> Fate:
+    if old and old.inputs == new.inputs:
+        return _fate_by_names(old, new, has_successor)
+    return Fate.REPLACE if old and has_successor else Fate.SET_ASIDE
+
+
+def fate_of_report(old: Stamp | None, new: Stamp, has_successor: bool, inputs: Inputs) -> Fate:
+    if old is None:
+        return Fate.SET_ASIDE
+    if set(old.inputs) == set(new.inputs):
+        return _fate_by_names(old, new, has_successor)
+    if has_successor and set(old.paths) <= set(new.paths):
+        return Fate.REPLACE
+    # This run may have read only some of the report's inputs, so the others are checked on disk.
+    is_fuller = not inputs.is_whole and set(old.inputs) > set(new.inputs)
+    unread = [(path, sha) for path, sha in zip(old.paths, old.inputs) if sha not in new.inputs]
+    is_kept = (is_fuller or not has_successor) and not _is_refuted(old, new)
+    if is_kept and all(_sha256_at(inputs.root, path) == sha256 for path, sha256 in unread):
+        return Fate.KEEP
+    return Fate.SET_ASIDE
+
+
+def _fate_by_names(old: Stamp, new: Stamp, has_successor: bool) -> Fate:
+    """Decides between two files that have the same inputs."""
+    pairs = [(naming, new.builds.get(binary, Naming())) for binary, naming in old.builds.items()]
+    if has_successor and not any(before.has_more_than(now) for before, now in pairs):
+        return Fate.REPLACE
+    gains = (now.has_more_than(old.builds.get(key, Naming())) for key, now in new.builds.items())
+    is_outdone = has_successor and any(gains)
+    return Fate.SET_ASIDE if is_outdone or _is_refuted(old, new) else Fate.KEEP
+
+
+def _is_refuted(old: Stamp, new: Stamp) -> bool:
+    """Returns whether this run refused a build that named the old file, or used another one."""
+    for binary, before in old.builds.items():
+        now = new.builds.get(binary, Naming())
+        if before.named and (now.is_refused or (now.named and now.build != before.build)):
+            return True
+    return False
+
+
+def set_aside(file: Path) -> None:
+    """Renames a file so that no command reads it unasked. Raises `OSError`."""
+    for number in count(1):
+        numbered = file.name if number == 1 else f"{file.name}.{number}"
+        stale = file.with_name(numbered + paths.STALE_SUFFIX)
+        if not os.path.lexists(stale) or filecmp.cmp(file, stale, shallow=False):
+            file.replace(stale)
+            return
+
+
+def left_behind(inputs: Inputs, replaced_runs: set[str]) -> Iterator[Path]:
+    """Yields the outputs of an older dump whose inputs the newer dump does not have.
+
+    `--out` may gather the outputs of several dumps. There, only those are an older dump's that
+    were written together with one whose input has now changed.
+    """
+    ours = {entry.output_file for entry in inputs.entries if entry.output != entry.path}
+    for folder, is_for_one_dump in inputs.output_folders.items():
+        if is_for_one_dump or replaced_runs:
+            for member in folder_members(folder, lambda problem: None):
+                file = member.file
+                if file and file not in ours and file.name.endswith(paths.OUTPUT_SUFFIX):
+                    output = None if is_for_one_dump else read_output(member)
+                    stamp = stamp_of(output) if output else None
+                    if is_for_one_dump or (stamp and stamp.run in replaced_runs):
+                        yield file
+
+
+def note_namings(loaded: Loaded, results: Mapping[int, Symbolized]) -> None:
+    """Records how each binary of each profile was named."""
+    table = loaded.table
+    details = [(location.mapping, location.detail) for location in table.locations]
+    used = {}
+    for mapping, result in results.items():
+        asked = [table.locations[index] for index in loaded.asked[mapping]]
+        is_refused = any(_is_reason(location.problem, Reason.ANOTHER_BUILD) for location in asked)
+        used[mapping] = Naming(result.binary.build_id or _digest_of(asked), is_refused=is_refused)
+    for record in loaded.mappings_of:
+        if record.message:
+            counts = Counter(map(details.__getitem__, record.message.locations))
+            record.namings = _namings(table, counts, used)
+
+
+def _namings(
+    table: Table, counts: Mapping[tuple[int, Detail], int], used: Mapping[int, Naming]
+) -> dict[str, Naming]:
+    """`counts` has the number of addresses for each mapping and detail."""
+    namings: dict[str, Naming] = {}
+    for (mapping, detail), number in counts.items():
+        if mapping in used:
+            binary = f"{table.mappings[mapping].binary} {table.mappings[mapping].build_id}".strip()
+            more = Naming("", number * (detail > Detail.NONE), number * (detail > Detail.NAMES))
+            namings[binary] = namings.get(binary, used[mapping]).plus(more)
+    return namings
+
+
+def _digest_of(locations: Iterable[Location]) -> str:
+    """Identifies a build that has no ID by the functions that it names."""
+    names = {f"{at.address} {at.lines[-1].function.system_name}" for at in locations if at.lines}
+    return _digest(names) if names else ""
+
+
+def _digest(texts: Iterable[str]) -> str:
+    return hashlib.sha256(encode("\n".join(sorted(texts)))).hexdigest()[:32]
+
+
+def output_stamps(run: Run) -> dict[ProfileRecord, Stamp]:
+    together = _digest(record.sha256 for record in run.profiles)
+    return {
+        record: Stamp((record.sha256,), record.namings, together)
+        for record in run.profiles
+        if record.entry and record.entry.output != record.entry.path
+    }
+
+
+def report_stamp(run: Run, inputs: Inputs) -> Stamp:
+    digests = {record.path: record.sha256 for record in run.profiles if record.sha256}
+    if run.logs.searched:
+        digests.update((log.path, _sha256(log.member)) for log in inputs.logs)
+    builds: dict[str, Naming] = {}
+    for record in run.profiles:
+        for binary, naming in record.namings.items():
+            builds[binary] = builds[binary].plus(naming) if binary in builds else naming
+    in_logs = run.table.stacks.locations_in(trace.stack for trace in run.logs.backtraces)
+    if frames := [run.table.locations[index] for index in in_logs]:
+        named = [sum(at.detail >= least for at in frames) for least in list(Detail)[1:]]
+        builds["the logs"] = Naming(_digest_of(frames), named[0], named[1])
+    return Stamp(tuple(digests.values()), builds, paths=tuple(digests))
+
+
+def _sha256_at(root: Path, path: str) -> str:
+    file = root / local_name(path)
+    return (
+        "" if paths.escapes(path) or not os.path.isfile(file) else _sha256(file_member(file, path))
+    )
+
+
+def _sha256(member: Member) -> str:
+    digest = hashlib.sha256()
+    try:
+        for chunk in member.chunks():
+            digest.update(chunk)
+    except Unreadable:
+        return ""
+    return digest.hexdigest()
+
+
+def read_output(member: Member) -> Profile | None:
+    with suppress(SymbolizeError):
+        profile = formats.read(formats.Content(member.chunks())).profile
+        return profile if is_output(profile) else None
+    return None
+
+
+def earlier_stamp(record: ProfileRecord, output: Profile, table: Table) -> Stamp | None:
+    """Returns the stamp of a record's earlier output.
+
+    Release 0.1 wrote no stamps. Its output is of this input if the samples and addresses are equal.
+    Names that no build ID confirms are never current, as it matched files by their names alone.
+    """
+    if (stamp := stamp_of(output)) or not record.message:
+        return stamp
+    profile, indexes = record.message.load(), record.message.locations
+    if output.sample != profile.sample or _addresses(output) != _addresses(profile):
+        return None
+    mappings = [table.locations[index].mapping for index in indexes]
+    # The input's own names need no build.
+    bare = {mapping for mapping, entry in zip(mappings, profile.location) if not entry.line}
+    asked = {mapping: Naming(table.mappings[mapping].build_id) for mapping in bare}
+    counts = Counter(zip(mappings, (location.detail for location in _locations_of(output))))
+    builds = _namings(table, counts, asked)
+    is_confirmed = all(naming.build or not naming.named for naming in builds.values())
+    return Stamp((record.sha256,), builds) if is_confirmed else None
+
+
+def _addresses(profile: Profile) -> tuple[object, ...]:
+    return (
+        [
+            (entry.id, entry.memory_start, text(profile, entry.build_id))
+            for entry in profile.mapping
+        ],
+        [(entry.id, entry.mapping_id, entry.address) for entry in profile.location],
+    )
+
+
+def _locations_of(output: Profile) -> Sequence[Location]:
+    table = Table()
+    _, indexes = TableReader(table).add(output, [MappingMove()] * len(output.mapping))
+    return [table.locations[index] for index in indexes]
+
+
+def take_missing_frames(loaded: Loaded, results: dict[int, Symbolized]) -> None:
+    """Names from current outputs the addresses whose debug file was not found."""
+    locations = loaded.table.locations
+    lacking = {
+        mapping
+        for mapping, result in results.items()
+        if not result.binary.system
+        if any(_is_reason(frames, Reason.NO_DEBUG_INFO) for frames in result.frames)
+    }
+    taken: dict[int, list[Problem]] = {}  # by mapping, the doubts that the outputs state
+    for record, mappings in loaded.mappings_of.items():
+        member = record.entry.earlier_output if record.entry else None
+        output = read_output(member) if member and not lacking.isdisjoint(mappings) else None
+        stamp = earlier_stamp(record, output, loaded.table) if output else None
+        if not (output and stamp and record.message and stamp.inputs == (record.sha256,)):
+            continue
+        # A ticket's profile has this stamp too, but lists the locations in another order.
+        if _addresses(output) != _addresses(record.message.load()):
+            continue
+        comments = [text(output, index) for index in output.comment]
+        for index, old in zip(record.message.locations, _locations_of(output)):
+            _, mapping, address, _, problem = locations[index]
+            if old.lines and _is_reason(problem, Reason.NO_DEBUG_INFO):
+                locations[index] = Location(old.lines, mapping, address, old.is_folded)
+                if mapping not in taken:
+                    stated = doubts.from_comments(comments, [results[mapping].binary.name])
+                    taken[mapping] = [doubt for _, doubt in stated]
+    for mapping, earlier_doubts in taken.items():
+        result = results[mapping]
+        doubt = Problem(ProfileProblem.FROM_EARLIER_OUTPUT)
+        results[mapping] = result._replace(doubts=(*result.doubts, *earlier_doubts, doubt))
+        result.binary.detail = max(locations[index].detail for index in loaded.asked[mapping])
+        result.binary.source = "an earlier run's outputs"
+
+
+def _is_reason(found: object, reason: Reason) -> bool:
+    return isinstance(found, Problem) and found.code is reason

@@ -1,0 +1,85 @@
+"""A stamp says what an output or a report was made from. It is a stored format.
+
+In a profile it is the string before `OUTPUT_MARK`, which no viewer shows. In a report it is a
+comment at the end. Both hold `symbolize stamp 1 ` and a JSON object with the fields of `Stamp`.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from symbolize_app.profile.model import Profile, is_output
+
+_PREFIX = b"symbolize stamp 1 "
+_COMMENT = b"<!-- %b -->\n"
+_IN_REPORT = re.compile(_COMMENT % rb"([^<>]*)" + rb"\Z")
+
+
+class Naming(NamedTuple):
+    """How the addresses of one binary were named."""
+
+    build: str = ""  # the ID of the build that was used, or a digest of its names if it has none
+    named: int = 0  # how many addresses have a function
+    with_lines: int = 0  # how many of them have a line too
+    is_refused: bool = False  # the file at hand proved to be another build
+
+    def has_more_than(self, other: Naming) -> bool:
+        return self.named > other.named or self.with_lines > other.with_lines
+
+    def plus(self, other: Naming) -> Naming:
+        named, with_lines = self.named + other.named, self.with_lines + other.with_lines
+        return Naming(
+            self.build or other.build, named, with_lines, self.is_refused or other.is_refused
+        )
+
+
+@dataclass(frozen=True)
+class Stamp:
+    inputs: tuple[str, ...]  # their SHA-256
+    builds: Mapping[str, Naming] = field(default_factory=dict)  # by binary
+    run: str = ""  # equal in the outputs that were written together
+    paths: tuple[str, ...] = ()  # of the inputs. Only a report has them, and never a ticket's
+
+    def to_bytes(self) -> bytes:
+        """The result is ASCII without angle brackets, so no path can end a comment in a page."""
+        fields = {name: value for name, value in vars(self).items() if value}
+        return _PREFIX + json.dumps(fields).replace("<", r"\u003c").replace(">", r"\u003e").encode()
+
+    def as_comment(self) -> bytes:
+        return _COMMENT % self.to_bytes()
+
+
+def stamp_of(profile: Profile) -> Stamp | None:
+    is_stamped = is_output(profile) and len(profile.string_table) > 1
+    return _parse(profile.string_table[-2]) if is_stamped else None
+
+
+def stamp_of_report(page: bytes) -> Stamp | None:
+    comment = _IN_REPORT.match(page, max(page.rfind(b"<!--"), 0))
+    return _parse(comment[1]) if comment else None
+
+
+def _parse(data: bytes) -> Stamp | None:
+    """A stamp that is damaged, of a later format or without inputs counts as none."""
+    if data.startswith(_PREFIX):
+        with suppress(
+            ValueError, TypeError, KeyError, AttributeError, ArithmeticError, RuntimeError
+        ):
+            fields = json.loads(data[len(_PREFIX) :])
+            builds = {
+                binary: Naming(str(build), int(named), int(with_lines), bool(is_refused))
+                for binary, (build, named, with_lines, is_refused) in fields.get(
+                    "builds", {}
+                ).items()
+            }
+            inputs, paths = (
+                tuple(map(str, fields["inputs"])),
+                tuple(map(str, fields.get("paths", ()))),
+            )
+            return Stamp(inputs, builds, str(fields.get("run", "")), paths)
+    return None
