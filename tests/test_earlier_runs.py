@@ -1,15 +1,23 @@
-"""What an older dump left behind never passes for the newer one's."""
+"""What an earlier run left behind is never lost, and never passes for a newer dump's."""
 
+import hashlib
 import os
 import shutil
+import zipfile
 
 import pytest
 
+from symbolize_app.dump.manifest import ListedProfile
 from tests.support import dumps, profiles
-from tests.support.cli import symbolize
+from tests.support.cli import record_of, symbolize
+from tests.support.fixtures import binary
 from tests.support.questions import answer, errors, totals
 
 DEAD = "connection refused"
+REPORT = "profiles/symbolize-report.html"
+LLD = binary("cpp-lld")
+LOCAL = ("--symbols", LLD.debug, "--engine", "builtin", "--offline")
+MIB, DAY = 1 << 20, 24 * 3600 * 10**9
 
 
 def write_dump(folder, weights, modified=1_700_000_000):
@@ -61,7 +69,7 @@ def test_the_output_of_a_node_that_the_dump_no_longer_has(tmp_path):
     (tmp_path / "nodes/2/heap.pprof").unlink()
     found = answer("top", tmp_path)
     assert totals(found) == {"1": 1}
-    assert "the output of an earlier run" in errors(found)[0][1]
+    assert "left out 1 output of an earlier run" in found["stderr"]
     assert answer("top", tmp_path / "nodes/2/heap.symbolized.pprof.gz")["total"] == 2
 
 
@@ -108,3 +116,149 @@ def test_out_may_gather_the_outputs_of_several_runs(tmp_path):
             tmp_path / "out",
         )
     assert totals(answer("top", tmp_path / "out")) == {"a": 1, "b": 1}
+
+
+def stale_files(folder):
+    return {name: data for name, data in dumps.files_under(folder).items() if ".stale" in name}
+
+
+@pytest.mark.parametrize("options", [(), ("--no-report",)], ids=str)
+def test_a_new_dump_without_its_debug_file_keeps_nothing_of_the_old_one(options, tmp_path):
+    file = dumps.one_pod(tmp_path)
+    symbolize(tmp_path, *LOCAL)
+    report, output = (tmp_path / REPORT).read_bytes(), dumps.output_of(file).read_bytes()
+    dumps.one_pod(tmp_path, build_id="ab" * 20)
+    assert symbolize(tmp_path, "--offline", *options).returncode == 1
+    assert sorted(stale_files(tmp_path).values()) == sorted([report, output])
+    assert not dumps.output_of(file).exists()
+    assert dumps.files_under(tmp_path).get(REPORT) != report
+
+
+def test_what_was_set_aside_is_never_overwritten(tmp_path):
+    outputs = []
+    for count in (3, 4):
+        file = dumps.one_pod(tmp_path, addresses=LLD.call_sites[:count])
+        run(tmp_path, *LOCAL)
+        outputs.append(dumps.output_of(file).read_bytes())
+        dumps.one_pod(tmp_path, build_id="ab" * 20)
+        assert len(record_of(tmp_path, "--offline")["profiles"]) == 1
+    assert sorted(stale_files(tmp_path).values()) == sorted(outputs)
+
+
+def test_the_names_of_a_build_that_a_later_run_refuses_are_set_aside(tmp_path):
+    dump = tmp_path / "dump"
+    file = dumps.one_pod(dump, form="real", build_id="")
+    symbolize(dump, "--map", f"cpp-lld={LLD.path}", *LOCAL[2:])
+    named = dumps.files_under(dump)
+    symbolize(dump, "--offline")  # to have no file is not to refuse one
+    assert dumps.files_under(dump) == named
+
+    other = shutil.copy(binary("rust-lld").path, tmp_path / "cpp-lld")
+    assert "another build" in symbolize(dump, "--symbols", other, *LOCAL[2:]).stdout
+    assert not dumps.output_of(file).exists()
+    assert stale_files(dump)[f"{REPORT}.stale"] == named[REPORT]
+
+
+def test_a_file_that_is_not_ours_is_not_overwritten(tmp_path):
+    write_dump(tmp_path, {1: 1})
+    (tmp_path / "profiles").mkdir()
+    for name in (REPORT, "nodes/1/heap.symbolized.pprof.gz"):
+        (tmp_path / name).write_text("the user's own")
+    assert symbolize(tmp_path).returncode == 0
+    assert list(stale_files(tmp_path).values()) == [b"the user's own"] * 2
+
+
+def test_a_run_on_a_part_keeps_the_report_only_while_the_rest_is_unchanged(tmp_path):
+    write_dump(tmp_path, {1: 1, 2: 2})
+    (tmp_path / "profiles").mkdir()
+    dumps.write_manifest(tmp_path)
+    for name in "ab":
+        profiles.write(tmp_path / f"profiles/{name}.pprof", profiles.named_profile({name: 1}))
+    symbolize(tmp_path)
+    whole = (tmp_path / REPORT).read_bytes()
+    assert "kept the fuller report" in symbolize(tmp_path / "profiles/a.pprof").stderr
+    write_dump(tmp_path, {2: 4})
+    symbolize(tmp_path / "profiles/a.pprof")
+    assert stale_files(tmp_path) == {f"{REPORT}.stale": whole}
+
+
+def test_a_new_log_outdates_the_report(tmp_path):
+    dumps.one_pod(tmp_path)
+    (tmp_path / "server.log").write_text("started\n")
+    symbolize(tmp_path, *LOCAL, "--cache", tmp_path / "gone")
+    (tmp_path / "server.log").write_text("started again\n")
+    assert "renamed the report" in symbolize(tmp_path, "--offline").stderr
+
+
+def write_heaps(folder, weights, days_ago=0):
+    for node, weight in weights.items():
+        profile = profiles.named_profile({"main;leak": weight * MIB, "main;work": 50 * MIB})
+        profile.time_nanos = (20_000 - days_ago) * DAY
+        profiles.write(folder / node / "heap.pprof", profile)
+    return folder
+
+
+def test_old_outputs_beside_a_newer_dump_are_no_finding(tmp_path):
+    run(write_heaps(tmp_path, {"old-1": 1, "old-2": 900, "old-3": 2}))
+    for file in list(tmp_path.rglob("heap.pprof")):
+        file.unlink()
+    assert answer("findings", tmp_path)["findings"]  # alone, they stand in for their inputs
+    write_heaps(tmp_path, {"new-1": 3, "new-2": 4, "new-3": 5})
+    assert answer("findings", tmp_path)["findings"] == []
+    assert list(totals(answer("top", tmp_path))) == ["new-1", "new-2", "new-3"]
+
+
+def test_an_output_stands_in_only_for_the_input_that_the_manifest_lists(tmp_path):
+    (tmp_path / "profiles").mkdir()
+    file = write_dump(tmp_path, {1: 1, 2: 2}) / "nodes/2/heap.pprof"
+    run(tmp_path)
+    for content, expected in ((file.read_bytes(), {"1": 1, "2": 2}), (b"newer", {"1": 1})):
+        digest = hashlib.sha256(content).hexdigest()
+        listed = ListedProfile("nodes/2/heap.pprof", "2", "heap", len(content), digest, (), None)
+        dumps.write_manifest(tmp_path, profiles=(listed,))
+        file.unlink(missing_ok=True)
+        assert totals(answer("top", tmp_path)) == expected
+
+
+def test_a_profile_far_older_than_its_peers_is_not_compared_with_them(tmp_path):
+    write_heaps(tmp_path, {"web-1": 1, "web-2": 2, "web-3": 3})
+    write_heaps(tmp_path, {"web-4": 900}, days_ago=90)
+    found = answer("top", tmp_path)
+    assert (list(totals(found)), found["absent"]) == (["web-1", "web-2", "web-3"], ["web-4"])
+    assert "90 days older than the other nodes'" in errors(found)[0][1]
+    assert {each["type"] for each in answer("findings", tmp_path)["findings"]} <= {"missing"}
+    assert len(totals(answer("top", *tmp_path.rglob("heap.pprof")))) == 4
+
+
+@pytest.mark.parametrize("member", ["profiles/nodes/1/heap.symbolized", "merged/heap"])
+def test_a_profile_saved_from_a_ticket_is_read_unless_its_input_is_there(member, tmp_path):
+    dump = write_dump(tmp_path / "dump", {1: 5})
+    symbolize("ticket", dump, "-o", tmp_path / "ticket.zip")
+    saved = tmp_path / "saved/heap.pprof"
+    saved.parent.mkdir()
+    with zipfile.ZipFile(tmp_path / "ticket.zip") as ticket:
+        saved.write_bytes(ticket.read(f"{member}.pprof.gz"))
+    cpu = profiles.named_profile({"f": 1}, ("cpu", "nanoseconds"))
+    profiles.write(saved.with_name("cpu.pprof"), cpu)
+    assert [row["status"] for row in record_of(saved)["profiles"]] == ["OK"]
+    assert [row["status"] for row in record_of(saved.parent)["profiles"]] == ["OK", "OK"]
+    assert answer("top", saved.parent)["total"] == 5
+
+    shutil.copy(saved, dump)
+    assert totals(answer("top", dump)) == {"1": 5}
+
+
+def test_a_merge_of_an_older_dump_does_not_count(tmp_path):
+    symbolize("merge", write_dump(tmp_path, {1: 1, 2: 2}), "-o", tmp_path / "all.pprof")
+    assert "earlier run" not in answer("top", tmp_path)["stderr"]
+    shutil.rmtree(tmp_path / "nodes")
+    found = answer("top", write_dump(tmp_path, {1: 4}))
+    assert (totals(found), "such as all.pprof" in found["stderr"]) == ({"1": 4}, True)
+
+
+def test_a_path_cannot_break_out_of_the_reports_stamp(tmp_path):
+    profiles.write(tmp_path / "--><img src=x>.pprof", profiles.named_profile({"f": 1}))
+    symbolize(tmp_path)
+    assert b"<img src=x>" not in (tmp_path / "symbolize-report.html").read_bytes()
+    run(tmp_path)
+    assert stale_files(tmp_path) == {}

@@ -97,6 +97,7 @@ def fake_dump(request, tmp_path, capsys):
     profiles.write(tmp_path / "heap.pprof", profiles.named_profile({"main;work": 3}))
     assert main([str(tmp_path), "--no-report"]) == 0  # imports what the fake one would hide
     capsys.readouterr()
+    profiles.write(tmp_path / "heap.pprof", profiles.named_profile({"main;work": 4}))
     contents = dumps.files_under(tmp_path)
     disk = request.getfixturevalue("fs")
     disk.add_mount_point("/dump", total_size=sum(map(len, contents.values())) + 10)

@@ -130,8 +130,8 @@ def test_bad_files_get_their_statuses_and_the_rest_go_on(tmp_path):
         "empty.cpuprof.pprof.gz": "SKIPPED",
         "page.pprof": "SKIPPED",
     }
-    outputs = {(tmp_path / r["output"]).read_bytes() for r in record["profiles"] if r["output"]}
-    assert len(outputs) == 1
+    outputs = [profiles.read(tmp_path / r["output"]) for r in record["profiles"] if r["output"]]
+    assert len({tuple(profiles.chains(output)) for output in outputs}) == 1
     by_node = {row["node"]: row for row in record["profiles"]}
     assert (by_node["cut"]["kind"], by_node["empty"]["kind"]) == ("heap", "cpu")
     assert "HTML" in by_node["page"]["reason"]

@@ -55,8 +55,38 @@ def test_the_dump_and_the_cache_give_the_same_record_and_frames(stored):
 
 
 def test_outputs_are_still_known_as_ours_and_read(stored):
-    assert symbolize(stored / "outputs").returncode == 2
+    before = dumps.files_under(stored / "outputs")
+    assert record_of(stored / "outputs")["exit_code"] == 0
+    assert dumps.files_under(stored / "outputs") == before
     assert "shop::step" in symbolize("top", stored / "outputs").stdout
+
+
+@pytest.mark.parametrize("version", ["format-1", "format-2", "stamp-1"])
+def test_outputs_still_name_their_inputs_without_debug_info(version, tmp_path):
+    stored = shutil.copytree(FIXTURES / "stored" / version, tmp_path / "stored")
+    dump = dump_with_outputs(stored)
+    assert "<program::Cart as program::Priced>::total" in symbolize("top", dump, "--offline").stdout
+    symbolize(dump, "--offline")
+    assert (dump / "profiles/rust-lld.memprof.symbolized.pprof.gz").exists()
+
+
+def dump_with_outputs(stored):
+    shutil.unpack_archive(stored / "dump.zip", stored)
+    return shutil.copytree(stored / "outputs", stored / dumps.TOP, dirs_exist_ok=True)
+
+
+def test_stamps_say_which_outputs_and_report_are_current(tmp_path):
+    dump = dump_with_outputs(shutil.copytree(FIXTURES / "stored/stamp-1", tmp_path / "stored"))
+    before = dumps.files_under(dump)
+    assert "kept the fuller report" in symbolize(dump, "--offline").stderr
+    assert dumps.files_under(dump) == before
+
+    dumps.one_pod(dump, "rust-lld", "rust-lld")
+    symbolize(dump, "--offline")
+    assert sorted(file.name for file in dump.rglob("*.stale")) == [
+        "rust-lld.memprof.symbolized.pprof.gz.stale",
+        "symbolize-report.html.stale",
+    ]
 
 
 def test_the_cache_can_be_listed_and_cleared(stored):

@@ -15,6 +15,7 @@ from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture
 from symbolize_app.util.ordering import in_order
 from symbolize_app.util.problems import Problem, Status
+from symbolize_app.util.units import plural
 
 _MOST_LISTED = 2
 _FILE_CODES = {
@@ -69,6 +70,10 @@ def find_gaps(run: Run, kind: str, counted: Sequence[Capture]) -> Gaps:
             problems[problem.node or None].append(problem)
 
     nodes = {each.node for each in counted}
+    for old in run.captures:
+        if old.days_behind and old.kind == kind and old.node not in nodes:
+            age = {"kind": kind, "age": plural(old.days_behind, "day")}
+            problems[old.node] = [Problem(ClusterProblem.TOO_OLD, details=age)]
     none_taken = [Problem(ClusterProblem.NONE_TAKEN, details={"kind": kind})]
     absent = [
         Problem(

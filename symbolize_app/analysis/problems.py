@@ -6,6 +6,7 @@ from symbolize_app.util.problems import Code
 class ClusterProblem(Code):
     ABSENT = "absent"
     NONE_TAKEN = "none-taken"
+    TOO_OLD = "too-old"
     FILE_FAILED = "file-failed"
     FILES_FAILED = "files-failed"
     FILE_SKIPPED = "file-skipped"

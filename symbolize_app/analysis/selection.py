@@ -29,7 +29,7 @@ def kinds(run: Run) -> list[str]:
 def cluster_of(run: Run, kind: str, pick: Pick | None = None) -> Cluster:
     """Each node once: with its current profile, else its newest snapshot, or as `pick` says."""
     nodes, choices = [], []
-    for ranked in _ranked_by_node(run, kind):
+    for ranked in _ranked_by_node(run, kind, with_leftovers=pick is not None):
         chosen = pick(_series(run.table, ranked)) if pick else _current(run.table, ranked)
         if chosen:
             nodes.append(chosen)
@@ -43,10 +43,10 @@ def series_of(run: Run, kind: str) -> dict[str, list[Capture]]:
     return {ranked[0].node: _series(run.table, ranked) for ranked in _ranked_by_node(run, kind)}
 
 
-def _ranked_by_node(run: Run, kind: str) -> list[list[Capture]]:
+def _ranked_by_node(run: Run, kind: str, with_leftovers: bool = False) -> list[list[Capture]]:
     by_node = defaultdict(list)
     for capture in run.captures:
-        if capture.kind == kind:
+        if capture.kind == kind and (with_leftovers or not capture.days_behind):
             by_node[capture.node].append(capture)
     return [sorted(by_node[node], key=rank, reverse=True) for node in in_order(by_node)]
 

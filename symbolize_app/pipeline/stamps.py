@@ -57,13 +57,13 @@ def fate_of_report(old: Stamp | None, new: Stamp, has_successor: bool, inputs: I
         return Fate.SET_ASIDE
     if set(old.inputs) == set(new.inputs):
         return _fate_by_names(old, new, has_successor)
-    if has_successor and set(old.paths) <= set(new.paths):
+    if has_successor and (set(old.paths) <= set(new.paths) or set(old.inputs) < set(new.inputs)):
         return Fate.REPLACE
     # This run may have read only some of the report's inputs, so the others are checked on disk.
     is_fuller = not inputs.is_whole and set(old.inputs) > set(new.inputs)
     unread = [(path, sha) for path, sha in zip(old.paths, old.inputs) if sha not in new.inputs]
     is_kept = (is_fuller or not has_successor) and not _is_refuted(old, new)
-    if is_kept and all(_sha256_at(inputs.root, path) == sha256 for path, sha256 in unread):
+    if is_kept and all(_is_unchanged(inputs.root, path, sha256) for path, sha256 in unread):
         return Fate.KEEP
     return Fate.SET_ASIDE
 
@@ -177,10 +177,11 @@ def report_stamp(run: Run, inputs: Inputs) -> Stamp:
     return Stamp(tuple(digests.values()), builds, paths=tuple(digests))
 
 
-def _sha256_at(root: Path, path: str) -> str:
-    file = root / local_name(path)
-    return (
-        "" if paths.escapes(path) or not os.path.isfile(file) else _sha256(file_member(file, path))
+def _is_unchanged(root: Path, path: str, sha256: str) -> bool:
+    """The path starts from this run's folder, or from the one above if `profiles/` was named."""
+    files = [] if paths.escapes(path) else [top / local_name(path) for top in (root, root.parent)]
+    return any(
+        os.path.isfile(file) and _sha256(file_member(file, path)) == sha256 for file in files
     )
 
 

@@ -91,20 +91,20 @@ def test_a_log_costs_one_look():
     assert log.tell() <= HEAD_BYTES
 
 
-def test_outputs_are_never_inputs(tmp_path):
+def test_an_output_beside_its_input_is_not_read(tmp_path):
     (file,) = make(tmp_path, "heap.pprof")
     first = record_of(tmp_path)
     shutil.copy(tmp_path / "heap.symbolized.pprof.gz", tmp_path / "renamed.pb.gz")
     assert record_of(tmp_path) == first
 
-    record = record_of(file, tmp_path / "heap.symbolized.pprof.gz")
+    record = record_of(file, tmp_path / "heap.symbolized.pprof.gz", tmp_path / "renamed.pb.gz")
     assert [each["status"] for each in record["profiles"]] == ["OK", "SKIPPED"]
 
 
 def test_a_file_with_an_outputs_name_is_never_overwritten(tmp_path):
     (file,) = make(tmp_path, "saved-by-pprof.symbolized.pprof.gz")
     before = file.read_bytes()
-    assert record_of(file)["profiles"][0]["status"] == "SKIPPED"
+    assert record_of(file)["profiles"][0]["output"] is None
     assert file.read_bytes() == before
 
 

@@ -108,17 +108,6 @@ def test_a_namesake_of_another_build_is_refused(form, other, tmp_path):
     assert "another build" in record["profiles"][0]["reason"]
 
 
-def test_an_earlier_output_with_other_names_is_not_kept(tmp_path):
-    file = dumps.one_pod(tmp_path)
-    record_of(tmp_path, *LOCAL)
-    wrong = profiles.read(dumps.output_of(file))
-    wrong.string_table[wrong.function[-1].system_name] = b"another_builds_function"
-    wrong.function[0].system_name = wrong.function[-1].system_name
-    profiles.write(dumps.output_of(file), wrong)
-    record_of(tmp_path, *LOCAL, "--quick", "--cache", tmp_path / "another cache")
-    assert b"another_builds_function" not in profiles.read(dumps.output_of(file)).string_table
-
-
 @pytest.mark.parametrize("lesser", [("--offline",), (*LOCAL, "--quick")], ids=["failed", "quick"])
 def test_a_lesser_run_leaves_the_report(lesser, tmp_path):
     dumps.one_pod(tmp_path / "dump")

@@ -29,6 +29,10 @@ SENTENCES: Sentences = {
     ProfileProblem.STATED_BY_MERGE: ("missing or incomplete when it was merged", "{quote}"),
     ClusterProblem.ABSENT: "{causes}",
     ClusterProblem.NONE_TAKEN: "no {kind} profile",
+    ClusterProblem.TOO_OLD: (
+        "its {kind} profile is {age} older than the other nodes', so it is not compared with them; "
+        "name the file to read it"
+    ),
     ClusterProblem.FILE_FAILED: "{file} failed: {causes}",
     ClusterProblem.FILES_FAILED: "{count:,} files failed: {causes}",
     ClusterProblem.FILE_SKIPPED: "{file} was skipped: {causes}",
