@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from symbolize_app.dump.manifest import ListedProfile
+from symbolize_app.profile.stamp import Stamp, stamp_of
 from tests.support import dumps, profiles
 from tests.support.cli import record_of, symbolize
 from tests.support.fixtures import binary
@@ -262,3 +263,14 @@ def test_a_path_cannot_break_out_of_the_reports_stamp(tmp_path):
     assert b"<img src=x>" not in (tmp_path / "symbolize-report.html").read_bytes()
     run(tmp_path)
     assert stale_files(tmp_path) == {}
+
+
+@pytest.mark.parametrize("options", [(), ("--redact",)], ids=str)
+def test_a_tickets_stamps_hold_only_digests_and_a_redacted_one_has_none(options, tmp_path):
+    file = dumps.one_pod(tmp_path / "dump")
+    symbolize("ticket", tmp_path / "dump", *LOCAL, *options, "-o", tmp_path / "ticket.zip")
+    shutil.unpack_archive(tmp_path / "ticket.zip", tmp_path / "ticket")
+    expected = None if options else Stamp((hashlib.sha256(file.read_bytes()).hexdigest(),))
+    written = (tmp_path / "ticket").rglob("*.pprof.gz")
+    assert [stamp_of(profiles.read(member)) for member in written] == [expected] * 2
+    assert b"symbolize stamp" not in (tmp_path / "ticket/symbolize-report.html").read_bytes()

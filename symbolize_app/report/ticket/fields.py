@@ -213,6 +213,9 @@ class _Copier:
             program=capture.program,
             peers=self._role(capture.peers),
             path=self._path(capture.path, capture.node),
+            # A digest would confirm a guess at the redacted names of a small profile.
+            sha256="" if self._is_redacted else capture.sha256,
+            days_behind=capture.days_behind,
             format=capture.format,
             is_snapshot=capture.is_snapshot,
             sequence=capture.sequence,
