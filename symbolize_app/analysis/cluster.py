@@ -43,10 +43,10 @@ class Cluster:
         return replace(self, nodes=list(nodes))
 
     def peer_groups(self) -> list[list[Capture]]:
-        """The nodes that do the same work: one program and, where the layout knows, one replica."""
+        """Groups the nodes by role. `dump/layouts/roles.py` decided which do the same work."""
         groups = defaultdict(list)
-        for each in self.nodes:
-            groups[each.peers, self.table.program_of(each)].append(each)
+        for node in self.nodes:
+            groups[node.peers].append(node)
         return list(groups.values())
 
     def sample_type(self, name: str | None = None) -> SampleType:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.gaps import find_gaps
@@ -44,30 +45,45 @@ def series_of(run: Run, kind: str) -> dict[str, list[Capture]]:
 
 
 def _ranked_by_node(run: Run, kind: str, with_leftovers: bool = False) -> list[list[Capture]]:
+    """Returns each node's captures, with the one that counts first."""
     by_node = defaultdict(list)
     for capture in run.captures:
         if capture.kind == kind and (with_leftovers or not capture.days_behind):
             by_node[capture.node].append(capture)
-    return [sorted(by_node[node], key=rank, reverse=True) for node in in_order(by_node)]
+    return [_ranked(by_node[node]) for node in in_order(by_node)]
+
+
+def _ranked(captures: list[Capture]) -> list[Capture]:
+    """The files of one moment differ a little in their times, and text has none. They get one."""
+    times: dict[object, int] = defaultdict(int)
+    for capture in captures:
+        times[_moment(capture)] = max(times[_moment(capture)], capture.time_nanos)
+    timed = [
+        replace(capture, time_nanos=times[_moment(capture)]) if capture.is_snapshot else capture
+        for capture in captures
+    ]
+    return sorted(timed, key=rank, reverse=True)
 
 
 def rank(capture: Capture) -> tuple[object, ...]:
-    """A sort key: of a node's captures, the one with the highest is used."""
+    """Returns a sort key. Of a node's captures, the one with the highest is used."""
     name = posixpath.basename(capture.path)
     is_current = not capture.is_snapshot
     # A cluster-wide goroutine file has labels, which a node's own list of waits lacks.
     has_labels = capture.format == "goroutine-debug1" if capture.spans_nodes else True
     is_whole = is_current and has_labels and not has_waits(capture)
     is_plain = name.startswith((f"{capture.kind}.pprof", f"{capture.kind}.symbolized."))
+    is_labelled = capture.format != "goroutine-debug2"
     return (
         not capture.is_from_log,
         is_whole,
         not capture.spans_nodes,
         is_current,
-        is_current and capture.format != "goroutine-debug2",  # which has no labels
+        is_current and is_labelled,
         is_current and is_plain,
         capture.time_nanos,
         capture.sequence,
+        is_labelled and not has_waits(capture),
         natural_order(name),
     )
 
@@ -85,20 +101,33 @@ def _current(table: Table, ranked: Sequence[Capture]) -> Capture:
 
 
 def _has_waits_for(counted: Capture, other: Capture) -> bool:
-    """In another folder it may be from another dump."""
+    """Tells whether `other` lists the same goroutines with their waits, at the same moment."""
+    # In another folder it may be from another dump.
     is_beside = posixpath.dirname(counted.path) == posixpath.dirname(other.path)
-    are_current = not (counted.is_snapshot or other.is_snapshot)
-    are_current = are_current and not other.is_from_log
-    is_complement = has_waits(other) and not has_waits(counted)
-    return are_current and is_complement and (is_beside or counted.spans_nodes)
+    is_complement = has_waits(other) and not has_waits(counted) and not other.is_from_log
+    is_same_moment = _moment(counted) == _moment(other)
+    return is_same_moment and is_complement and (is_beside or counted.spans_nodes)
+
+
+def _moment(capture: Capture) -> object:
+    """Returns a key that is equal for files taken together, as heap_2.prof and allocs_2.prof."""
+    return (capture.sequence or capture.path) if capture.is_snapshot else None
 
 
 def _series(table: Table, ranked: Sequence[Capture]) -> list[Capture]:
-    """The current profiles of several dumps are a series too, if their files have one name."""
+    """Returns one capture for each moment, oldest first.
+
+    The current profiles of several dumps are moments too, if their files have one name.
+    """
     name = posixpath.basename(ranked[0].path)
-    others = [e for e in ranked[1:] if e.is_snapshot or posixpath.basename(e.path) == name]
-    others = [each for each in others if not each.is_from_log]
-    return sorted([_current(table, ranked), *others], key=age)
+    moments = defaultdict(list)
+    for capture in ranked:
+        is_namesake = capture is not ranked[0] and posixpath.basename(capture.path) == name
+        if capture is ranked[0] or not capture.is_from_log:
+            moments[_moment(capture) or (id(capture) if is_namesake else None)].append(capture)
+    if ranked[0].is_snapshot:  # so the current files are only parts of cluster-wide ones
+        moments.pop(None, None)
+    return sorted((_current(table, files) for files in moments.values()), key=age)
 
 
 def _why(chosen: Capture, ranked: Sequence[Capture], is_asked_for: bool) -> list[Problem]:

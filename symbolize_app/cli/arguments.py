@@ -26,6 +26,7 @@ def add_packing_options(parser: argparse.ArgumentParser) -> None:
     add("--binary", action="append", default=[], metavar="FILE", type=Path, help=binary_help)
     add("--sysroot", metavar="DIR", type=Path, help="the root under which those binaries lie")
     add_own(group)
+    add_peers(group)
     add("--app", metavar="PYZ", type=Path, help="pack this symbolize.pyz")
 
 
@@ -38,6 +39,11 @@ def add_verbosity(parser: argparse.ArgumentParser) -> None:
 def add_own(parser: argparse._ActionsContainer) -> None:
     meaning = "own code is where this matches a function or file (default: told by source path)"
     parser.add_argument("--own", type=pattern, metavar="RE", help=meaning)
+
+
+def add_peers(parser: argparse._ActionsContainer) -> None:
+    meaning = "nodes are peers if this RE's first group matches the same text in their names"
+    parser.add_argument("--peers", type=pattern, metavar="RE", help=meaning)
 
 
 def pattern(written: str) -> re.Pattern[str]:

@@ -22,6 +22,7 @@ def invocation_of(args: argparse.Namespace) -> Invocation:
         "--engine": [args.engine],
         "--cache": [args.cache],
         "--addresses": [args.addresses],
+        "--peers": [args.peers and args.peers.pattern],
     }
     for option, given in values.items():
         for each in map(str, filter(None, given)):

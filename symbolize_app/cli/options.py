@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from symbolize_app.cli.arguments import add_own, add_verbosity
+from symbolize_app.cli.arguments import add_own, add_peers, add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.dump import paths as dump_paths
 from symbolize_app.dump.discover import Inputs, discover
@@ -41,6 +41,7 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     addresses_help = "what an unmarked profile's addresses are, where the evidence does not say"
     add("--addresses", choices=[ELF, FILE_OFFSET], help=addresses_help)
     add_own(parser)
+    add_peers(parser)
     add_verbosity(parser)
 
 
@@ -128,6 +129,7 @@ def open_run(
             for_outputs=for_outputs,
             reuse_outputs=True,
             own=args.own,
+            peers=args.peers,
             for_source=bool(getattr(args, "source", None)),
             search_logs=None if getattr(args, "no_logs", False) else progress,
         )

@@ -50,6 +50,7 @@ def pack_as_asked(
         binaries=args.binary,
         sysroot=args.sysroot,
         own=args.own and args.own.pattern,
+        peers=args.peers and args.peers.pattern,
         app=args.app,
         errors=errors,
         wording=describe,

@@ -82,6 +82,7 @@ def run(args: argparse.Namespace) -> int:
             for_outputs=True,
             for_source=bool(args.source),
             own=args.own,
+            peers=args.peers,
             search_logs=None if args.no_logs else progress,
         )
         stamp = stamps.report_stamp(dump, inputs)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from symbolize_app.dump import layouts, paths
 from symbolize_app.dump.contents import read_manifests, sort_out
 from symbolize_app.dump.layouts import Placement, cockroachdb
+from symbolize_app.dump.layouts.rule import NodeIndex, Placer
 from symbolize_app.dump.manifest import ListedProfile, Manifest
 from symbolize_app.dump.members import Member, file_member, refused_member
 from symbolize_app.dump.problems import DumpProblem
@@ -50,6 +51,7 @@ class Log(NamedTuple):
     path: str  # as the run record gives it
     node: str
     manifest: Manifest
+    is_of_process: bool = True  # false where its path does not show that `node` is one
 
 
 @dataclass
@@ -66,6 +68,14 @@ class Inputs:
     input_files: set[Path] = field(default_factory=set)  # `scan` removes our earlier merges
     # Where the outputs of each whole dump go, and whether that folder is for its outputs alone.
     output_folders: dict[Path, bool] = field(default_factory=dict)
+
+    def node_named(self, name: str) -> str:
+        """Returns the node that a pod's or a host's name means, which may be a new one."""
+        return self._index.named(name) or name
+
+    @cached_property
+    def _index(self) -> NodeIndex:
+        return NodeIndex({file.node for file in self.entries} | {log.node for log in self.logs})
 
 
 @contextmanager
@@ -84,12 +94,22 @@ def discover(
         dumps = open_targets(targets, alone, stack)
         title = ", ".join(dict.fromkeys(dump.title for dump in dumps))
         inputs = Inputs(title, Path(), warn, dumps[0].default_out)
-        for dump, label in zip(dumps, _labels(dumps)):
-            folder = out / local_name(label) if out else dump.default_out
-            _Lister(dump, label, folder, warn).add_to(inputs)
-            if dump is dumps[0]:
-                below = local_name(_report_folder(dump, inputs.entries))
-                inputs.report_file = folder / below / paths.REPORT_NAME
+        listers = [
+            _Lister(dump, label, out / local_name(label) if out else dump.default_out, warn)
+            for dump, label in zip(dumps, _labels(dumps))
+        ]
+        placer = Placer(
+            {path: member for lister in listers for path, member in lister.profiles_to_place()},
+            [path for lister in listers for path in lister.logs_to_place()],
+            unnamed=title,
+        )
+        for lister in listers:
+            lister.add_to(inputs, placer)
+            if lister is listers[0]:
+                below = local_name(_report_folder(dumps[0], inputs.entries))
+                inputs.report_file = lister.out / below / paths.REPORT_NAME
+        if not all(lister.states_its_nodes for lister in listers):
+            inputs.problems += placer.conflicts
         yield inputs
 
 
@@ -108,7 +128,7 @@ class _Lister:
     """Lists one dump's files. Paths are the dump's own until `label` goes in front."""
 
     def __init__(self, dump: Dump, label: str, out: Path, warn: Callable[[str], None]) -> None:
-        self._dump, self._label, self._out = dump, label, out
+        self._dump, self._label, self.out = dump, label, out
         self._contents = sort_out(dump.members.values())
         self._manifests = read_manifests(dump.members.values(), warn)
         if paths.APP in dump.members and paths.MANIFEST not in dump.members:
@@ -118,9 +138,26 @@ class _Lister:
             for top, manifest in self._manifests.items()
             for each in manifest.profiles
         }
+        self._stated_nodes = {
+            top + path: node.name
+            for top, manifest in self._manifests.items()
+            for node in manifest.nodes
+            for path in node.profiles
+        }
+        self.states_its_nodes = paths.MANIFEST in dump.members and bool(self._stated_nodes)
 
-    def add_to(self, inputs: Inputs) -> None:
+    def profiles_to_place(self) -> Iterator[tuple[str, Member]]:
         dump, contents = self._dump, self._contents
+        own_outputs = set(self._output_paths(list(contents.candidates)).values())
+        for path, member in {**contents.candidates, **contents.outputs, **dump.named}.items():
+            if path in dump.named or (dump.covers(path) and path not in own_outputs):
+                yield self._labelled(path), member
+
+    def logs_to_place(self) -> Iterator[str]:
+        return map(self._labelled, self._log_files())
+
+    def add_to(self, inputs: Inputs, placer: Placer) -> None:
+        dump, contents, self._placer = self._dump, self._contents, placer
         visible = {
             self._in_layout(path): member
             for path, member in contents.everything.items()
@@ -132,8 +169,8 @@ class _Lister:
         entries = self._inputs(cockroachdb.left_by_older_dump(visible, profiles))
         entries = self._with_outputs(entries)
         if dump.covers(""):
-            inputs.output_folders[self._out] = dump.is_archive and self._out == dump.default_out
-        logs = self._logs({each.node for each in entries})
+            inputs.output_folders[self.out] = dump.is_archive and self.out == dump.default_out
+        logs = self._logs()
 
         inputs.is_whole = inputs.is_whole and dump.covers("")
         inputs.entries += entries
@@ -174,7 +211,7 @@ class _Lister:
         ):
             return set()
         unnamed = contents.folded - self._dump.named.keys()
-        return {path for path in unnamed if layouts.place(self._in_layout(path)).cluster is None}
+        return {path for path in unnamed if not layouts.place_by_tool(self._in_layout(path))}
 
     def _with_outputs(self, entries: list[Entry]) -> list[Entry]:
         """Adds our outputs that have no input of their name. `scan` decides whether they count."""
@@ -199,22 +236,21 @@ class _Lister:
                 placement = entry.placement._replace(node=self._listed[path].node)
                 yield replace(entry, placement=placement)
 
-    def _logs(self, nodes: set[str]) -> list[Log]:
+    def _log_files(self) -> dict[str, Member]:
         dump = self._dump
         found = {path: each for path, each in self._contents.logs.items() if dump.covers(path)}
         for path, member in dump.named.items():
             if not (path in self._contents.candidates or member.refusal):
                 found[path] = member
-        nodes = nodes | {""} if dump.title in nodes else nodes
-        return [
-            Log(
-                member,
-                self._label + path,
-                layouts.log_node(self._labelled(path), nodes) or dump.title,
-                self._manifest_of(path),
-            )
-            for path, member in found.items()
-        ]
+        return found
+
+    def _logs(self) -> list[Log]:
+        logs = []
+        for path, member in self._log_files().items():
+            node, is_of_process = self._placer.logs[self._labelled(path)]
+            manifest = self._manifest_of(path)
+            logs.append(Log(member, self._label + path, node, manifest, is_of_process))
+        return logs
 
     def _problems(self, missing: list[Problem]) -> list[Problem]:
         """Packing copies the layout's problems into the manifest, so they may be there twice."""
@@ -239,12 +275,12 @@ class _Lister:
 
     def _entry(self, member: Member, output: str) -> Entry:
         dump, path = self._dump, member.path
-        placement = layouts.place(self._labelled(path))
-        file = self._out / local_name(output)
+        placement = self._placer.placements.get(self._labelled(path), Placement(dump.title))
+        file = self.out / local_name(output)
         return Entry(
             member,
             self._label + path,
-            placement._replace(node=placement.node or dump.title),
+            placement._replace(node=self._stated_nodes.get(path, placement.node)),
             self._label + output,
             file,
             self._manifest_of(path),

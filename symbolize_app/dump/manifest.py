@@ -59,12 +59,23 @@ class ListedError:
 
 
 @dataclass(frozen=True)
+class ListedNode:
+    """A ticket states its nodes, as it may have renamed or left out the files that showed them."""
+
+    name: str
+    role: str
+    profiles: tuple[str, ...] = ()  # their paths, as in `ListedProfile`
+
+
+@dataclass(frozen=True)
 class Manifest:
     servers: tuple[str, ...] = ()
     profiles: tuple[ListedProfile, ...] = ()
     binaries: tuple[ListedBinary, ...] = ()
     errors: tuple[ListedError, ...] = ()
     own: str | None = None  # a regular expression for the program's own code
+    peers: str | None = None  # what --peers was given at packing
+    nodes: tuple[ListedNode, ...] = ()
 
     def binaries_for(self, sha256: str) -> tuple[ListedBinary, ...]:
         """A match by path holds only for the very profiles that were packed."""
@@ -87,6 +98,8 @@ class Manifest:
             "binaries": [_binary_to_json(each) for each in self.binaries],
             "errors": [asdict(each) for each in self.errors],
             **({"own": self.own} if self.own else {}),
+            **({"peers": self.peers} if self.peers else {}),
+            **({"nodes": [asdict(node) for node in self.nodes]} if self.nodes else {}),
         }
         return (json.dumps(document, indent=2) + "\n").encode()
 
@@ -113,6 +126,8 @@ def parse(data: bytes) -> Manifest:
             tuple(_binary(_typed(each, dict)) for each in binaries),
             tuple(_error(_typed(each, dict)) for each in errors),
             _optional_text(document, "own"),
+            _optional_text(document, "peers"),
+            tuple(_node(_typed(row, dict)) for row in _typed(document.get("nodes", []), list)),
         )
     except KeyError as error:
         raise BadManifest(f"it lacks the field {error}") from error
@@ -130,6 +145,11 @@ def _profile(row: dict[str, Any]) -> ListedProfile:
         tuple(_typed(each, str) for each in _typed(row.get("build_ids", []), list)),
         _optional_text(row, "error"),
     )
+
+
+def _node(row: dict[str, Any]) -> ListedNode:
+    profiles = tuple(_typed(path, str) for path in _typed(row["profiles"], list))
+    return ListedNode(_typed(row["name"], str), _typed(row["role"], str), profiles)
 
 
 def _binary(row: dict[str, Any]) -> ListedBinary:

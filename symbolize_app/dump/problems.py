@@ -11,6 +11,7 @@ class DumpProblem(Code):
     NOT_PROFILED = "not-profiled"
     NODE_SKIPPED = "node-skipped"
     NODE_WITHOUT_PROFILES = "node-without-profiles"
+    ONLY_LOGS = "only-logs"
     IN_MANIFEST = "in-manifest"  # one of the manifest's errors, which is already in words
     BAD_MANIFEST = "bad-manifest"
     GONE = "gone"
@@ -34,3 +35,9 @@ class DumpProblem(Code):
     FROM_OLDER_DUMP = "from-older-dump"
     MAY_BE_DERIVED = "may-be-derived"
     CHANGED = "changed"
+
+    # The files' names and their content disagree on which are one process.
+    TAKEN_AS_SNAPSHOTS = "taken-as-snapshots"
+    TAKEN_AS_NODES = "taken-as-nodes"
+    MIXED_SNAPSHOTS = "mixed-snapshots"
+    COUNTED_TWICE = "counted-twice"

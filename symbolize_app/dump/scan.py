@@ -43,9 +43,8 @@ class ScannedFile:
     kind: str | None  # one of `kinds.KINDS`; None where neither content nor name tells
     status: Status = Status.OK  # OK if it was read, even with no samples; else FAILED or SKIPPED
     problems: list[Problem] = field(default_factory=list)  # why not, or doubts of its numbers
-    peers: str = ""  # these four are as in `Placement`
-    is_snapshot: bool = False
-    time_nanos: int = 0  # from the profile, else from its name
+    is_snapshot: bool = False  # these three are as in `Placement`
+    time_nanos: int = 0  # from its path, else from the profile
     sequence: tuple[int, ...] = ()
     is_output: bool = False  # written by symbolize
     stamp: Stamp | None = None  # an output's, unless it was redacted or is an older release's
@@ -241,8 +240,7 @@ def _unread(entry: Entry) -> ScannedFile:
     return ScannedFile(
         entry,
         placement.node,
-        kinds.kind_by_name(entry.path),
-        peers=placement.peers,
+        placement.kind or kinds.kind_by_name(entry.path),
         is_snapshot=placement.is_snapshot,
         time_nanos=placement.time_nanos,
         sequence=placement.sequence,
@@ -274,11 +272,11 @@ def _take(file: ScannedFile, reading: Reading) -> Reading:
     reading = formats.with_kind_by_name(reading, file.kind)
     profile = reading.profile
     file.kind = reading.kind
-    file.time_nanos = profile.time_nanos or file.time_nanos
+    file.time_nanos = file.time_nanos or profile.time_nanos
     file.is_output = file.is_output or model.is_output(profile)
     file.stamp = stamp_of(profile)
     if spans_nodes(profile, kinds.family(file.kind)):
-        file.node, file.peers = ALL_NODES, ""
+        file.node = ALL_NODES
     others = []
     for problem in reading.problems:
         if problem.node or problem.code in UNNAMEABLE:

@@ -10,10 +10,10 @@ import re
 from collections.abc import Callable
 
 from symbolize_app.dump.discover import Entry, Inputs, Log
-from symbolize_app.dump.node import Node
 from symbolize_app.pipeline import stamps, status
 from symbolize_app.pipeline.load import Loaded, Loader
 from symbolize_app.pipeline.naming import name_locations
+from symbolize_app.pipeline.nodes import identify
 from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
 from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.hidden import HiddenFrames
@@ -36,6 +36,7 @@ def symbolize_dump(
     for_outputs: bool = False,
     reuse_outputs: bool = False,
     own: re.Pattern[str] | None = None,
+    peers: re.Pattern[str] | None = None,
     for_source: bool = False,
     search_logs: Progress | None = None,
 ) -> Run:
@@ -65,6 +66,7 @@ def symbolize_dump(
         search.name(loaded, symbolizer, select)
         search.add_profiles(loaded, select)
         logs = search.result
+    nodes = identify(inputs, loaded, logs, peers)
     return Run(
         inputs.title,
         table,
@@ -76,11 +78,7 @@ def symbolize_dump(
         own or _own_in_manifest(inputs),
         logs,
         source_md5s=symbolizer.source_md5s() if for_source else {},
-        nodes={
-            each.node: Node(each.node, each.peers, table.program_of(each))
-            for record in loaded.records
-            for each in record.captures
-        },
+        nodes=nodes,
     )
 
 

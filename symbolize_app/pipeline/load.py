@@ -10,7 +10,6 @@ from functools import cache
 
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.dump.discover import Inputs
-from symbolize_app.dump.layouts import peers_of
 from symbolize_app.dump.scan import ScannedFile, scan
 from symbolize_app.pipeline import doubts
 from symbolize_app.pipeline.problems import ProfileProblem
@@ -121,7 +120,6 @@ class Loader:
             node=file.node,
             time_nanos=file.time_nanos,
             kind=file.kind or "other",
-            peers=file.peers,
             path=record.path,
             sha256=record.sha256,
             format=reading.format,
@@ -136,8 +134,7 @@ class Loader:
         self._loaded.problems += [each for each in reading.problems if each.node]
         self._loaded.unnameable[record] = [each for each in reading.problems if not each.node]
         if file.node == ALL_NODES:
-            parts = spanning.split(table, capture)
-            record.captures = [replace(each, peers=peers_of(each.node)) for each in parts]
+            record.captures = list(spanning.split(table, capture))
             self._loaded.problems += _gaps_of_merge(capture)
         else:
             record.captures = [spanning.without_node_label(table, capture)]

@@ -59,7 +59,7 @@ def test_nodes(tmp_path):
         "debug/nodes/2/heapprof/memprof.2026-01-02T03_04_05.000.99.pprof": "2",
         "debug/nodes/10/heap.pprof": "10",
         "heap.pprof": "dump",
-        "profiles/before.pb.gz": "before",
+        "profiles/canary.pb.gz": "canary",
         "profiles/pod-0.cpuprof.pprof.gz": "pod-0",
     }
     make(tmp_path / "dump", *nodes)

@@ -6,6 +6,7 @@ import io
 from functools import partial
 
 from symbolize_app.dump import layouts, paths
+from symbolize_app.dump.layouts.rule import Placer
 from symbolize_app.dump.members import Member
 from symbolize_app.util.utf8 import decode
 
@@ -13,9 +14,10 @@ from symbolize_app.util.utf8 import decode
 def run(data: bytes) -> None:
     name, _, text = data.partition(b"\n")
     path = decode(name)
-    assert 0 <= layouts.place(path).time_nanos < 1 << 63
+    member = Member(path, partial(io.BytesIO, text))
+    placer = Placer({path: member, f"{path}2": member}, [path], "dump")
+    assert 0 <= placer.placements[path].time_nanos < 1 << 63
     assert paths.output_paths([path]) != [path] or path.endswith(paths.OUTPUT_SUFFIX)
-    layouts.log_node(path, ())
     members = {each: Member(each, partial(io.BytesIO, text)) for each in (path, "tracing.log")}
     layouts.missing(members, [path])
 

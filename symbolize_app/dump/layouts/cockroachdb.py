@@ -32,12 +32,7 @@ def place(path: str) -> Placement | None:
     if not match:
         return None
     is_snapshot = match["folder"] in SNAPSHOT_FOLDERS
-    return Placement(match["node"], is_snapshot=is_snapshot, cluster=match["cluster"])
-
-
-def peers_of(node: str) -> str:
-    """All nodes do the same work."""
-    return ""
+    return Placement(match["node"], is_snapshot=is_snapshot)
 
 
 def log_node(path: str) -> str | None:
@@ -46,10 +41,9 @@ def log_node(path: str) -> str | None:
 
 
 def path_from_top(folder: Path) -> str:
-    """`nodes/` or `nodes/<N>/heapprof/`, where the folder that was named is one of these.
-
-    A node's own folder needs none, as its files are named after the folder anyway.
-    """
+    """Returns the layout's folders down to `folder`, where a part of a dump was named."""
+    if folder.parent.name == NODES and any((folder / name).is_dir() for name in SNAPSHOT_FOLDERS):
+        return f"{NODES}/{folder.name}/"
     if folder.name in SNAPSHOT_FOLDERS and folder.parent.parent.name == NODES:
         return f"{NODES}/{folder.parent.name}/{folder.name}/"
     return f"{NODES}/" if folder.name == NODES else ""

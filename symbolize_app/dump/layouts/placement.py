@@ -1,4 +1,4 @@
-"""What a layout says of one file."""
+"""Whose a file is, and where it lies in that node's series."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 
 class Placement(NamedTuple):
-    node: str  # empty where only the dump's own name can say
-    peers: str = ""  # nodes with one key do the same work; empty where the layout does not know
+    node: str
     is_snapshot: bool = False  # one of a node's series, as against its current profile
-    time_nanos: int = 0  # as its name says
-    sequence: tuple[int, ...] = ()  # orders one node's snapshots where times do not
-    cluster: str | None = None  # the folder that a dump tool wrote all the nodes into
+    time_nanos: int = 0  # as its path says
+    sequence: tuple[int, ...] = ()  # orders snapshots; it is equal for the files of one moment
+    role_folder: str = ""  # such as `server`, where other nodes lie in `client`
+    kind: str | None = None  # where the other files show more than the file's own content does

@@ -34,6 +34,7 @@ class Facts:
     sysroot: Path | None = None
     errors: Sequence[ListedError] = ()
     own: str | None = None
+    peers: str | None = None
 
 
 def check_servers(servers: Sequence[str]) -> None:
@@ -72,6 +73,8 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
         list_binaries(mapped_files, facts.binaries, facts.sysroot, still_true, check, progress),
         tuple(dict.fromkeys([*earlier.errors, *facts.errors, *found_errors])),
         facts.own or earlier.own,
+        facts.peers or earlier.peers,
+        earlier.nodes,
     )
 
 

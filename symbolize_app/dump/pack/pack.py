@@ -41,6 +41,7 @@ def pack_dump(
     binaries: Sequence[Path] = (),
     sysroot: Path | None = None,
     own: str | None = None,
+    peers: str | None = None,
     app: Path | None = None,
     errors: Sequence[ListedError] = (),
     wording: Wording,
@@ -48,13 +49,16 @@ def pack_dump(
 ) -> Packed:
     """Packs in place unless `out` is given. On any failure the dump is as it was."""
     check_servers(servers)
-    if own and not untrusted_pattern(own):
-        raise UsageError(f"--own {own}: too intricate for a manifest; use fewer * + and groups")
+    for option, written in (("--own", own), ("--peers", peers)):
+        if written and not untrusted_pattern(written):
+            raise UsageError(
+                f"{option} {written}: too intricate for a manifest; use fewer * + and groups"
+            )
     if not dump.is_dir() and not (dump.is_file() and _is_zip(dump)):
         what = "neither a folder nor a zip" if dump.exists() else "no such file or folder"
         raise UsageError(f"{dump}: {what}; name the dump's folder or zip")
     facts = Facts(
-        wording, servers, list(map(Path, binaries)), sysroot and Path(sysroot), errors, own
+        wording, servers, list(map(Path, binaries)), sysroot and Path(sysroot), errors, own, peers
     )
     packer = _Packer(facts, _app_bytes(app, progress), progress)
     target = Path(os.path.realpath(out or dump))

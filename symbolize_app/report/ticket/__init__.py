@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,7 +14,7 @@ from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.analysis.views import KindView, views_of
 from symbolize_app.dump import paths
-from symbolize_app.dump.manifest import ListedError, Manifest
+from symbolize_app.dump.manifest import ListedError, ListedNode, Manifest
 from symbolize_app.pipeline.outputs import in_threads
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.encoding import PprofFile
@@ -121,9 +122,13 @@ def _descriptions(
         for node in view.whole.nodes
         if node.path in omitted
     ]
-    if gaps:  # or a command that reads the ticket would take the nodes in it for all there are
-        errors = tuple(ListedError(each.node, describe(each), each.kind) for each in gaps)
-        entries.append(ZipEntry(paths.MANIFEST, Manifest(errors=errors).to_bytes()))
+    # Without these, a command that reads the ticket would take the nodes in it for all there are.
+    errors = tuple(ListedError(gap.node, describe(gap), gap.kind) for gap in gaps)
+    files = defaultdict(list)
+    for profile, member in outputs.items():
+        files[profile.node].append(member)
+    nodes = tuple(ListedNode(name, node.role, (*files[name],)) for name, node in run.nodes.items())
+    entries.append(ZipEntry(paths.MANIFEST, Manifest(errors=errors, nodes=nodes).to_bytes()))
     return entries
 
 

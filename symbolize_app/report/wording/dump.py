@@ -4,7 +4,28 @@ from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.report.wording.sentences import Sentences
 
+_AS_NODES = "if they are of different nodes, move each node's files to a folder nodes/NAME/"
+_AS_SNAPSHOTS = "if they are of one node, move them to one folder nodes/NAME/"
+_CONFLICTS = {
+    DumpProblem.TAKEN_AS_SNAPSHOTS: (
+        f"look like snapshots of one process, so only the newest counts; {_AS_NODES}"
+    ),
+    DumpProblem.TAKEN_AS_NODES: (
+        "are numbered like snapshots, but come from different processes, so they are added up as "
+        f"nodes; {_AS_SNAPSHOTS}"
+    ),
+    DumpProblem.MIXED_SNAPSHOTS: (
+        "are named as snapshots of one node, so only the newest counts, but come from different "
+        f"processes. It may have restarted; {_AS_NODES}"
+    ),
+    DumpProblem.COUNTED_TWICE: (
+        "are added up as two nodes, but look like profiles of one process; " + _AS_SNAPSHOTS
+    ),
+}
+
 SENTENCES: Sentences = {
+    **{code: (f"some files {text}", f"{{quote}} {text}") for code, text in _CONFLICTS.items()},
+    DumpProblem.ONLY_LOGS: "the dump has its log, but no profile of it",
     DumpProblem.NOT_COLLECTED: ("{file} was not collected", "{file} was not collected: {quote}"),
     DumpProblem.NOT_PROFILED: (
         "mz-debug could not profile it",

@@ -2,7 +2,6 @@
 
 import pytest
 
-from symbolize_app.dump import layouts
 from symbolize_app.dump.discover import discover
 from tests.support import profiles
 from tests.support.questions import answer, errors, totals
@@ -79,13 +78,28 @@ def test_peers_are_the_pods_of_one_replica(tmp_path):
     assert [each["node"] for each in found["outliers"]] == [POD.format(3)]
 
 
-def test_an_output_has_its_inputs_peers():
-    names = ("memprof.pprof.gz", "cpuprof.symbolized.pprof.gz")
-    peers = {
-        layouts.place(f"profiles/{POD.format(n)}.{name}").peers for n, name in enumerate(names)
-    }
-    assert peers == {"mz1-cluster-u1-replica-u1-gen-0"}
-    assert layouts.place("profiles/web-0.memprof.pprof.gz").peers == ""
+def test_replicas_of_one_cluster_are_peers_if_they_have_as_many_pods(tmp_path):
+    pods = [f"mz1-cluster-u1-replica-u{replica}-gen-0-0" for replica in range(1, 4)]
+    others = [f"mz1-cluster-u1-replica-u4-gen-0-{n}" for n in range(2)]
+    for pod in (*pods, *others, "mz1-cluster-u2-replica-u5-gen-0-0"):
+        write_pod(tmp_path, pod, (100 if pod in pods[:2] else 900) << 20, cpu=False)
+    found = answer("top", tmp_path)
+    assert [outlier["node"] for outlier in found["outliers"]] == pods[2:]
+
+
+def test_a_pod_with_only_a_log_and_a_service_with_no_pods_are_absent(tmp_path):
+    write_pod(tmp_path, POD.format(0))
+    write_log(tmp_path, "Found no pods for service mz1-cluster-u2-replica-u2-gen-0, skipping")
+    (tmp_path / "logs/mz").mkdir(parents=True)
+    for pod in (POD.format(1), "postgres-0"):
+        (tmp_path / f"logs/mz/{pod}.current.log").write_text("started\n")
+    assert errors(answer("top", tmp_path)) == [
+        (POD.format(1), "the dump has its log, but no profile of it"),
+        (
+            "mz1-cluster-u2-replica-u2-gen-0",
+            "mz-debug could not profile it: found no pods for this service",
+        ),
+    ]
 
 
 def test_logs_belong_to_their_pods(tmp_path):

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from symbolize_app.dump import layouts
 from symbolize_app.dump.discover import discover
 from tests.support import profiles
+from tests.support.cli import record_of
 from tests.support.questions import answer, counted, totals
 from tests.support.services import DUMPS, SYMBOLS
 
@@ -34,7 +34,7 @@ def test_jemallocs_series_is_one_node_and_its_last_file_counts(tmp_path):
     ("older", "newer", "node"),
     [
         ("jeprof.7.9.m0.heap", "jeprof.7.10.i3.heap", "jeprof.7"),
-        ("a/out.7.1.u0.heap.gz", "a/out.7.2.f.heap.gz", "a/out.7"),
+        ("a/out.7.1.u0.heap.gz", "a/out.7.2.f.heap.gz", "out.7"),
         ("server.0009.heap", "server.0010.heap", "server"),
         ("web-2026-01-02T03:04:05Z.pprof", "web-2026-01-02T03:14:05Z.pprof", "web"),
         ("web-2026-01-02T04:00:00+02:00.pprof", "web-2026-01-02T03:00:00Z.pprof", "web"),
@@ -48,9 +48,10 @@ def test_jemallocs_series_is_one_node_and_its_last_file_counts(tmp_path):
 def test_series_in_a_folder(older, newer, node, tmp_path):
     make(tmp_path, {older: 1, newer: 2})
     assert totals(answer("top", tmp_path)) == {node: 2}
+    assert record_of(tmp_path)["exit_code"] == 0
     for name in (older, newer):
-        output = layouts.place(name.removesuffix(".gz").rpartition(".")[0] + ".symbolized.pprof.gz")
-        assert output == layouts.place(name)
+        (tmp_path / name).unlink()
+    assert totals(answer("top", tmp_path)) == {node: 2}  # from the outputs
 
 
 def test_two_processes_series_are_two_nodes(tmp_path):

@@ -1,0 +1,346 @@
+"""Reads one path. Its words say what kind of file it is, when it was taken, or whose it is.
+
+    web-1/2026-01-02T03-04-05Z/heap.prof    who: web-1         when: a time
+    profile-db:9000-mem-before.pprof        who: db:9000       when: before the others
+    heap_0002.prof                          who: nobody says   when: probably the second
+
+A number can say either who or when, so it is only given a leaning here. `rule.py` settles it.
+"""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime, timezone
+from enum import Enum
+from functools import lru_cache
+from typing import NamedTuple
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_KIND_WORDS = {
+    word: kind
+    for kind, words in {
+        "heap": "heap heapz mem memory memprof jeprof jemalloc heapprof alloc allocs inuse",
+        "cpu": "cpu cpuprof perf",
+        "goroutine": "goroutine goroutines stacks stack goroutineleak",
+        "mutex": "mutex",
+        "block": "block blocking",
+        "contention": "contention",
+        "threadcreate": "threadcreate threads",
+    }.items()
+    for word in words.split()
+}
+# These say nothing by themselves. The next set says nothing beside the word for a kind.
+_FILLERS = _words(
+    "profile profiles profiling pprof prof dump dumps debug pb proto gz zst bz2 xz txt folded"
+    " collapsed mzfg"
+)
+_QUALIFIERS = _words("space objects samples with labels leak native go full raw data out delta")
+_LOG_WORDS = _words("log logs stdout stderr out err crash crashes panic backtrace txt json jsonl")
+_COUNTERS = _words("snapshot snapshots snap sample iteration iter round interval capture")
+_LONE_COUNTERS = _words("run t take step try")  # only as a whole name, unlike in `cloud-run-1`
+_ORDER = {
+    **dict.fromkeys(_words("before previous prev earlier baseline"), -1),
+    **dict.fromkeys(_words("after current later latest copy"), 1),
+}
+# These order files only beside the word for a kind or as a whole name, unlike in `front-end`.
+_WEAK_ORDER = {
+    **dict.fromkeys(_words("old start first initial base pre"), -1),
+    **dict.fromkeys(_words("new end last final post"), 1),
+}
+
+_DATE_AND_TIME = re.compile(
+    r"(?<!\d)(?P<year>20\d\d)(?P<dash>[-_.]?)(?P<month>[01]\d)(?P=dash)(?P<day>[0-3]\d)"
+    r"(?:(?:[-_. T]|_T|[ -]at[ -])?(?P<hour>[0-2]\d)[-_:.h]?(?P<minute>[0-5]\d)"
+    r"(?:[-_:.m]?(?P<second>[0-5]\d)s?"
+    # A size may follow the fraction, as in 2026-01-02T03_04_05.000.4096.
+    r"(?:\.(?P<fraction>\d{1,9})(?:\.(?:[a-z_]+\.)?\d+(?=\.|$))?)?)?"
+    r"(?:Z(?:_00)?|[-_]?UTC|(?P<sign>\+|-(?=[01]\d[:_]?[03]0\b))(?P<hours>\d\d)[-:_]?(?P<minutes>\d\d))?"
+    r")?(?!\d)"
+)
+_UNIX_TIME = re.compile(r"(?<![^\W_])(1[4-9]\d{8})(?:\.?(\d{3}|\d{6}|\d{9}))?(?![^\W_])")
+_TIME_OF_DAY = re.compile(
+    r"(?<![^\W_])(?<!\d[-_:.])([0-2]\d)(?:([-_:])([0-5]\d)\2([0-5]\d)|:([0-5]\d))(?![-_:.]?\d)"
+)
+# jemalloc writes PREFIX.PID.N.iN, with m, u or f for other triggers than the interval.
+_NUMBERED_BY_JEMALLOC = re.compile(r"(.*\.(\d{1,10}))\.(\d{1,19})\.(?:[imu]\d+|f)(?:\.heap.*)?")
+_ADDRESS = r"\d{1,3}(?:[._-]\d{1,3}){3}(?:[:_-]\d{2,5})?(?![^\W_])"
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_TOKEN = re.compile(rf"([-_.,=()\s]*)({_UUID}|{_ADDRESS}|debug[=_-]?[012]\b|[^-_.,=()\s]+)")
+_DEBUG_LEVEL = re.compile(r"debug[=_-]?[012]")
+_NUMBER = re.compile(r"([0-9]{1,19})(s|sec|m|min|h)?")
+_SECONDS = {"m": 60, "min": 60, "h": 3600}
+_WORD_AND_NUMBER = re.compile(r"(.*[^\W\d_])([0-9]{1,19})")
+_RANDOM = re.compile(rf"{_UUID}|(?=.*\d)[0-9a-zA-Z]{{6,}}")
+# Kubernetes makes the ends of pods' names from these characters.
+_POD_HASH = r"(?:-[bcdfghjklmnpqrstvwxz2456789]{6,10})?-[bcdfghjklmnpqrstvwxz2456789]{5}(?![^\W_])"
+_INSTANCE = re.compile(
+    rf"[a-zA-Z][-_]?\d{{1,5}}(?:$|[.:])|\d-\d{{1,3}}$|{_POD_HASH}|{_ADDRESS}|{_UUID}|:\d"
+)
+_INSTANCE_MARKS = re.compile(
+    rf"{_UUID}|{_POD_HASH}|(?<![^\W_])(?=[a-f]*\d)[0-9a-f]{{6,}}(?![^\W_])|\d+[a-z]?(?![^\W\d_])|\d+"
+    r"|[-_][a-z](?![^\W_])"
+)
+_MOMENT = "\0"  # stands where a time was, so that the words around it stay apart
+
+
+class Leaning(Enum):
+    """What a number most likely says, from where it stands."""
+
+    WHO = "who"  # web-2
+    OPEN = "open"  # 2/heap.pprof, web.2.heap
+    WHEN = "when"  # heap2, snapshot-2
+    SURELY_WHEN = "surely when"  # heap_0002, web-1.heap.2
+
+
+class Part(NamedTuple):
+    """What one folder's or file's name says of whose the file is."""
+
+    text: str
+    rest: str = ""  # the text without its last number or random ID
+    number: int | None = None
+    leaning: Leaning = Leaning.WHO
+    ends_in_id: bool = False  # in something like 1837465 or 9f3ac1, which may be random
+
+
+class Name(NamedTuple):
+    parts: tuple[Part, ...]  # the last is the file's own, and may have no text
+    kind_words: tuple[str, ...]  # those in the file's own name
+    time_nanos: int  # the innermost time in the path; 0 if it has none
+    is_time_exact: bool  # false for a date alone
+    order: tuple[int, ...]  # from words such as `before`, and from times of day
+    is_marked: bool  # the file's own name has a time or an order
+    is_allocators: bool  # jemalloc numbered it, and its last part is PREFIX.PID
+
+    @property
+    def kind(self) -> str:
+        return _KIND_WORDS[self.kind_words[0]] if self.kind_words else ""
+
+
+def is_instance(name: str) -> bool:
+    """Tells whether a name picks one of many, as `web-2`, a pod's name or an address does."""
+    return bool(_INSTANCE.search(name))
+
+
+def without_instance(name: str) -> str:
+    """Returns what the names of a process's replicas share: `web` for `web-7d9f8b6c5-x2k4p`."""
+    bare = _INSTANCE_MARKS.sub("", name.lower())
+    return re.sub(r"([-_.:/])[-_.:/]+", r"\1", bare).strip("-_.:/")
+
+
+def read(path: str, is_log: bool = False) -> Name:
+    """`path` has lost its extension already."""
+    *folders, file = path.split("/")
+    own = _read_file(file, is_log)
+    pieces = [*(_read_folder(folder, bool(own.kind_words)) for folder in folders), own]
+    timed = next((piece for piece in reversed(pieces) if piece.time_nanos), own)
+    return Name(
+        (*(piece.part for piece in pieces[:-1] if piece.part.text), own.part),
+        own.kind_words,
+        timed.time_nanos,
+        timed.is_time_exact,
+        tuple(step for piece in pieces for step in piece.order),
+        bool(own.time_nanos or own.order),
+        bool(_NUMBERED_BY_JEMALLOC.fullmatch(file)),
+    )
+
+
+class _Piece(NamedTuple):
+    part: Part
+    kind_words: tuple[str, ...] = ()
+    time_nanos: int = 0
+    is_time_exact: bool = False
+    order: tuple[int, ...] = ()
+
+
+class _Token(NamedTuple):
+    separator: str  # before it
+    text: str
+
+    @property
+    def word(self) -> str:
+        return self.text.lower()
+
+    @property
+    def is_number(self) -> bool:
+        return bool(_NUMBER.fullmatch(self.text))
+
+
+class _Words:
+    """The words of one name. Those that do not say who are struck out one rule at a time."""
+
+    def __init__(self, text: str) -> None:
+        self._order: list[int] = []
+        self._nanos, self._is_exact = 0, False
+        self.tokens = _tokens(self._without_time(text))
+        self.struck = {i for i, token in enumerate(self.tokens) if token.text == _MOMENT}
+
+    def strike_run(self, start: int, step: int, words: frozenset[str]) -> None:
+        """Strikes out such words from `start` on. It passes over numbers that end the name."""
+        index = start
+        while 0 <= index < len(self.tokens):
+            token = self.tokens[index]
+            if token.word in words or _DEBUG_LEVEL.fullmatch(token.word):
+                self.struck.add(index)
+            elif (
+                index not in self.struck and not (token.is_number and self._ends_name(index))
+            ) or (step < 0 and token.is_number and self._word_at(index - 1) not in words):
+                return
+            index += step
+
+    def piece(self, kind_words: tuple[str, ...] = ()) -> _Piece:
+        steps = {**_ORDER, **_WEAK_ORDER}
+        struck = (self.tokens[index].word for index in sorted(self.struck))
+        order = (*self._order, *(steps[word] for word in struck if word in steps))
+        return _Piece(self._part(), kind_words, self._nanos, self._is_exact, order)
+
+    def _part(self) -> Part:
+        kept = [index for index in range(len(self.tokens)) if index not in self.struck]
+        if not kept:
+            return Part("")
+        padded = [index for index in kept if self._is_padded(index)]
+        index = padded[-1] if padded else kept[-1]
+        token, text = self.tokens[index], self._join(kept)
+        rest = self._join([other for other in kept if other != index])
+        is_id = bool(_RANDOM.fullmatch(token.text))
+        if number := _NUMBER.fullmatch(token.text):
+            value = int(number[1]) * _SECONDS.get(number[2], 1)
+            leaning = Leaning.SURELY_WHEN if padded else self._leaning(index, rest)
+            return Part(text, rest, value, leaning, is_id)
+        if not is_id and (joined := _WORD_AND_NUMBER.fullmatch(token.text)):
+            return Part(text, text.removesuffix(joined[2]), int(joined[2]))
+        return Part(text, rest, ends_in_id=is_id)
+
+    def _leaning(self, index: int, rest: str) -> Leaning:
+        token, before = self.tokens[index], self._word_at(index - 1)
+        if index - 1 in self.struck and before != _MOMENT:
+            if is_instance(rest):
+                return Leaning.SURELY_WHEN
+            is_port_or_pid = len(token.text) in (4, 5) and token.text.isdecimal()
+            return Leaning.OPEN if is_port_or_pid or before in ("dump", "debug") else Leaning.WHEN
+        is_download = "(" in token.separator  # a browser's name for the second copy
+        if is_download or (is_instance(rest) and len(token.text) >= 6):
+            return Leaning.WHEN
+        return Leaning.OPEN if not rest or token.separator == "." else Leaning.WHO
+
+    def _is_padded(self, index: int) -> bool:
+        """Hosts have padded numbers too, but after a word and a dash, as in `web-001`."""
+        token = self.tokens[index]
+        if not (token.text.startswith("0") and token.text.isdecimal() and token.is_number):
+            return False
+        stands_alone = index == 0 or index - 1 in self.struck or token.separator == "."
+        return len(token.text) >= (3 if stands_alone else 4 if token.separator == "_" else 99)
+
+    def _ends_name(self, index: int) -> bool:
+        after = (token.word for token in self.tokens[index + 1 :])
+        return all(word in _NOT_WHO or word == _MOMENT for word in after)
+
+    def _word_at(self, index: int) -> str:
+        return self.tokens[index].word if index >= 0 else ""
+
+    def _join(self, indexes: list[int]) -> str:
+        tokens = [self.tokens[index] for index in indexes]
+        later = "".join((token.separator[:1] or "-") + token.text for token in tokens[1:])
+        return tokens[0].text + later if tokens else ""
+
+    def _without_time(self, text: str) -> str:
+        if (match := _DATE_AND_TIME.search(text)) and (nanos := _nanos(match)):
+            self._nanos, self._is_exact = nanos, bool(match["hour"])
+        elif match := _UNIX_TIME.search(text):
+            self._nanos, self._is_exact = int(match[1] + (match[2] or "").ljust(9, "0")), True
+        elif match := _TIME_OF_DAY.search(text):
+            self._order.append(int(match[1] + (match[5] or match[3]) + (match[4] or "00")))
+        else:
+            return text
+        after = text[match.end() :]
+        return f"{text[: match.start()]}-{_MOMENT}{'-' * after[:1].isalnum()}{after}"
+
+
+_STRONG = _FILLERS | _COUNTERS | frozenset(_ORDER)
+_NOT_WHO = _STRONG | _QUALIFIERS | frozenset(_WEAK_ORDER) | frozenset(_KIND_WORDS)
+
+
+def _tokens(text: str) -> list[_Token]:
+    """Splits `heap2` and `heapprofile` in two, but not `web2`."""
+    tokens = []
+    for separator, word in _TOKEN.findall(text):
+        numbered = _WORD_AND_NUMBER.fullmatch(word)
+        start = numbered[1].lower() if numbered else word.lower()
+        if start.removesuffix("profile").removesuffix("dump") in _KIND_WORDS:
+            start = start.removesuffix("profile").removesuffix("dump")
+        if (start in _NOT_WHO or start in _LONE_COUNTERS) and not _DEBUG_LEVEL.fullmatch(word):
+            is_joined = numbered is not None or len(start) < len(word)
+            is_known = start in _KIND_WORDS or start in _STRONG or word == text
+            if is_joined and is_known:
+                tokens.append(_Token(separator, word[: len(start)]))
+                tokens += [_Token("", numbered[2])] if numbered else []
+                continue
+        tokens.append(_Token(separator, word))
+    return tokens
+
+
+@lru_cache(maxsize=4096)
+def _read_folder(text: str, file_has_kind: bool) -> _Piece:
+    words = _Words(text)
+    known = _NOT_WHO | _LONE_COUNTERS | _LOG_WORDS | {"nodes"}
+    if file_has_kind and any(token.is_number for token in words.tokens):
+        known -= _KIND_WORDS.keys()  # cpu-1/heap.pprof is of a host
+    if all(t.word in known or t.is_number or t.text == _MOMENT for t in words.tokens):
+        words.strike_run(0, 1, known)
+    else:
+        words.strike_run(len(words.tokens) - 1, -1, _COUNTERS | frozenset(_ORDER))
+        if words.tokens and not words.tokens[-1].is_number:
+            words.strike_run(len(words.tokens) - 1, -1, _STRONG | {"log", "logs"})
+    return words.piece()
+
+
+@lru_cache(maxsize=4096)
+def _read_file(text: str, is_log: bool) -> _Piece:
+    if match := _NUMBERED_BY_JEMALLOC.fullmatch(text):
+        return _Piece(Part(match[1]), ("jeprof",), order=(int(match[2]), int(match[3])))
+    words = _Words(re.sub(r"(?i)\.log[._-].*", "", text) if is_log else text)
+    last = len(words.tokens) - 1
+    if is_log:
+        words.strike_run(last, -1, _LOG_WORDS | frozenset(_ORDER))
+        words.strike_run(0, 1, _LOG_WORDS)
+        return words.piece()
+    if all(token.word in _NOT_WHO | _LONE_COUNTERS or token.is_number for token in words.tokens):
+        words.strike_run(0, 1, _NOT_WHO | _LONE_COUNTERS)
+    anchor = _kind_word(words.tokens)
+    if anchor is not None:
+        kind = _KIND_WORDS[words.tokens[anchor].word]
+        beside = _NOT_WHO - {word for word, other in _KIND_WORDS.items() if other != kind}
+        words.struck.add(anchor)
+        words.strike_run(anchor + 1, 1, beside)
+        words.strike_run(anchor - 1, -1, beside - {"data", "go"})
+    words.strike_run(last, -1, _STRONG)
+    # `profile-` starts the names of pods too. It does not start those of hosts with a port.
+    is_pod = anchor is not None and re.match(r"[a-z]+-[a-z-]+\d*(?:[._-]|$)", text)
+    words.strike_run(0, 1, frozenset(_ORDER) if is_pod and ":" not in text else _STRONG)
+    struck = (words.tokens[index].word for index in sorted(words.struck))
+    return words.piece(tuple(word for word in struck if word in _KIND_WORDS))
+
+
+def _kind_word(tokens: list[_Token]) -> int | None:
+    """Finds the word for the kind. A pod's name may hold one too, as in `cpu-worker-1.heap`."""
+    found = [index for index, token in enumerate(tokens) if token.word in _KIND_WORDS]
+    if not found:
+        return None
+    after = tokens[found[-1] + 1 :]
+    ends_name = all(token.word in _NOT_WHO or token.text == _MOMENT for token in after)
+    return found[0] if found[0] == 0 and not ends_name else found[-1]
+
+
+def _nanos(time: re.Match[str]) -> int:
+    fields = ("year", "month", "day", "hour", "minute", "second")
+    year, month, day, hour, minute, second = (int(time[field] or 0) for field in fields)
+    try:
+        seconds = datetime(year, month, day, hour, minute, second, 0, timezone.utc).timestamp()
+    except ValueError:
+        return 0
+    if time["sign"]:
+        seconds -= int(time["sign"] + "60") * (60 * int(time["hours"]) + int(time["minutes"]))
+    return int(seconds) * 10**9 + int((time["fraction"] or "").ljust(9, "0"))

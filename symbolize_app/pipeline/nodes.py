@@ -1,0 +1,71 @@
+"""Lists a run's processes and gives each its role, once the profiles and logs have been read."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from symbolize_app.dump.discover import Inputs
+from symbolize_app.dump.layouts import roles
+from symbolize_app.dump.layouts.names import without_instance
+from symbolize_app.dump.layouts.signs import signs_of
+from symbolize_app.dump.members import Member
+from symbolize_app.dump.node import Node
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.pipeline.load import Loaded
+from symbolize_app.pipeline.run import Logs
+from symbolize_app.profile.kinds import kind_by_name
+from symbolize_app.profile.nodes import ALL_NODES
+from symbolize_app.util.ordering import in_order
+from symbolize_app.util.patterns import untrusted_pattern
+from symbolize_app.util.problems import Problem
+
+
+def identify(
+    inputs: Inputs, loaded: Loaded, logs: Logs, peers: re.Pattern[str] | None
+) -> dict[str, Node]:
+    """Also puts each node's role on its captures, and notes the nodes that have only logs."""
+    records = [record for record in loaded.records if not record.is_from_log]
+    programs = {record.node: "" for record in records if record.node != ALL_NODES}
+    for capture in (capture for record in records for capture in record.captures):
+        programs[capture.node] = programs.get(capture.node) or loaded.table.program_of(capture)
+    profiled = set(map(without_instance, programs))
+    programs = {problem.node: "" for problem in loaded.problems if problem.node} | programs
+
+    # A log with no telling name, beside profiles, may be the dump tool's own.
+    logged = {log.node for log in inputs.logs if log.is_of_process or not profiled}
+    logged.update(backtrace.node for backtrace in logs.backtraces)
+    logged.update(record.node for record in loaded.records if record.is_from_log)
+    for node in in_order(logged - programs.keys()):
+        programs[node] = ""
+        if without_instance(node) in profiled:
+            loaded.problems.append(Problem(DumpProblem.ONLY_LOGS, node))
+
+    role_of = _roles(inputs, programs, peers)
+    for record in records:
+        record.captures = [replace(part, peers=role_of[part.node]) for part in record.captures]
+    return {name: Node(name, role_of[name], programs[name]) for name in in_order(programs)}
+
+
+def _roles(
+    inputs: Inputs, programs: dict[str, str], peers: re.Pattern[str] | None
+) -> dict[str, str]:
+    manifests = {id(file.manifest): file.manifest for file in inputs.entries}.values()
+    stored = next((manifest.peers for manifest in manifests if manifest.peers), None)
+    listed = {node.name: node.role for manifest in manifests for node in manifest.nodes}
+    if listed.keys() >= programs.keys() and not peers:
+        return listed
+
+    # The roles do not depend on what a question selected, so these files are read apart.
+    goroutines: dict[str, Member] = {}
+    for entry in sorted(inputs.entries, key=lambda entry: entry.member.size):
+        if kind_by_name(entry.path) == "goroutine":
+            goroutines.setdefault(entry.node, entry.member)
+
+    def entry_points(node: str) -> frozenset[str]:
+        signs = signs_of(goroutines[node]) if node in goroutines else None
+        return signs.entry_points if signs and signs.kind == "goroutine" else frozenset()
+
+    folders = {entry.node: entry.placement.role_folder for entry in inputs.entries}
+    peers = peers or (untrusted_pattern(stored) if stored else None)
+    return roles.assign(programs, folders, entry_points, peers)
