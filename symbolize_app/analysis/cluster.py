@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from symbolize_app.analysis.problems import ClusterProblem
+from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import Capture, SampleType, Table
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.problems import Problem
@@ -52,7 +53,11 @@ class Cluster:
     def sample_type(self, name: str | None = None) -> SampleType:
         """The one of that name, or the default. Needs a node; raises `UsageError`."""
         known = self.sample_types
-        if name is None and self.kind == "heap" and any(t.name == _HEAP_DEFAULT for t in known):
+        if (
+            name is None
+            and family(self.kind) == "heap"
+            and any(t.name == _HEAP_DEFAULT for t in known)
+        ):
             name = _HEAP_DEFAULT
         candidates = [each for each in known if name in (None, each.name)]
         if not candidates:

@@ -166,6 +166,7 @@ class Crashes(NamedTuple):
     node: str
     crashes: int
     time: str  # empty where the log has no times
+    seconds: float  # since 1970; 0 where the log has no times
     path: str
     line: int
     message: str  # text from the log; empty in a redacted run

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from symbolize_app.analysis import rates
+from symbolize_app.analysis.breakdown import Frames, Row, added_up, break_down
 from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.analysis.top import Top
@@ -15,8 +16,6 @@ from symbolize_app.profile.table import Capture, Label, Table
 from symbolize_app.util.problems import Problem
 
 BASE_LABEL = Label("pprof::base", "true")  # how `pprof -diff_base` marks what it subtracts
-_MOST = 0.5  # of the change
-_NARROW = 0.5  # of the unchanged weight
 
 
 class Pair(NamedTuple):
@@ -72,17 +71,15 @@ class Diff:
 
         return sorted((e for e in every if e.flat.change or e.cumulative.change), key=rank)
 
-    def main_caller(self, changes: Sequence[Change]) -> Change | None:
-        """The caller that tells most about a change: it has most of it, and least other weight.
-
-        None where no caller narrows it down, as when the top row is no shared helper.
-        """
-        total = self.total.change
-        holders = [e for e in changes if total and e.cumulative.change / total >= _MOST]
-        best = min(holders, key=lambda e: (min(e.cumulative), max(e.cumulative)), default=None)
-        if best is None or best.flat.change / total >= _MOST:
-            return None
-        return best if min(best.cumulative) <= _NARROW * min(self.total) else None
+    def breakdown(self, own: OwnCode) -> tuple[Row, ...]:
+        """Returns where the total rose, or with negative weights where it fell."""
+        cluster, sign = self.new.cluster, -1 if self.total.change < 0 else 1
+        new, base = (
+            added_up(node.weights(side.sample_type) for node in side.cluster.nodes)
+            for side in (self.new, self.base)[::sign]
+        )
+        rows, _ = break_down(Frames(cluster.table, own), new, base, cluster.kind)
+        return tuple(row._replace(weight=sign * row.weight) for row in rows)
 
     def by_node(self) -> list[NodeChange]:
         """Each of the new nodes, the largest change first."""

@@ -15,6 +15,11 @@ class ClusterProblem(Code):
     OTHER_SAMPLE_TYPE = "other-sample-type"
     LENGTH_UNKNOWN = "length-unknown"
     FOLDED_PLACE = "folded-place"
+    NO_CALLERS = "no-callers"
+    HEAP_UNDER_RSS = "heap-under-rss"
+    NO_PEER = "no-peer"
+    FEW_SAMPLES = "few-samples"
+    CUT = "cut"
     LEFT_OUT_OF_TICKET = "left-out-of-ticket"
 
     NEWEST_SNAPSHOT = "newest-snapshot"

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from symbolize_app.analysis.cluster import Cluster
-from symbolize_app.analysis.outliers import Outlier, find_outliers
 from symbolize_app.analysis.places import Place, Places, line_place
 from symbolize_app.profile.table import NO_STACK, Capture, SampleType, Table
 from symbolize_app.util.problems import Problem
@@ -116,12 +115,6 @@ class Top:
     overall: Weights
     by_node: dict[str, Weights]
     places: Places
-
-    @cached_property
-    def outliers(self) -> list[Outlier]:
-        return find_outliers(
-            self.cluster, self.sample_type, {node: e.flat for node, e in self.by_node.items()}
-        )
 
     @cached_property
     def marks(self) -> Marks:

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from symbolize_app.analysis.breakdown import Frames
 from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.compare import Comparison
 from symbolize_app.analysis.gaps import is_unexplained
+from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.selection import cluster_of
 from symbolize_app.analysis.top import Top, top
 from symbolize_app.pipeline.run import Run
@@ -21,10 +24,17 @@ HEAVIEST = 20
 class KindView:
     run: Run
     whole: Cluster  # with every frame; it may have no node
+    frames: Frames  # shared by the run's views
 
     @cached_property
     def visible(self) -> Cluster:
         return self.whole.with_nodes(self.run.hidden.cut(self.whole.nodes))
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        """Compares the nodes by the default sample type. Needs a node."""
+        sample_type = self.whole.sample_type()
+        return Comparison(self.run, self.whole.having(sample_type), sample_type, self.frames)
 
     @cached_property
     def top(self) -> Top:
@@ -36,7 +46,8 @@ def views_of(run: Run) -> list[KindView]:
     """Also of a kind whose files all failed. Never empty."""
     present = {each.kind for each in run.profiles}
     kinds = [kind for kind in KINDS if kind in present] or KINDS[:1]
-    return [KindView(run, cluster_of(run, kind)) for kind in kinds]
+    frames = Frames(run.table, OwnCode(run.table, run.own))
+    return [KindView(run, cluster_of(run, kind), frames) for kind in kinds]
 
 
 def gaps_of(run: Run, views: Sequence[KindView]) -> list[Problem]:

@@ -1,12 +1,14 @@
-"""Joins Go's two goroutine dumps: debug=1 has the labels, debug=2 the states and waits."""
+"""What goroutines wait for, and how long. Go's debug=2 has the waits, and debug=1 the labels."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import takewhile
 
 from symbolize_app.profile.table import Capture, Label, Labels, Table
 
@@ -14,11 +16,21 @@ STATE = "state"
 WAIT = "wait"  # one goroutine's, in minutes
 CREATED_BY = "created_by"
 LONGEST_WAIT = "longest_wait"  # of the goroutines with one stack, in minutes
+RUNTIME_LABELS = (STATE, WAIT, CREATED_BY, LONGEST_WAIT)
 FORMATS_WITH_WAITS = ("goroutine-debug2", "goroutine-pprof")
 
 # The two forms disagree on which of the runtime's frames they print, and on their names.
 _RUNTIME = re.compile(r"runtime\.|internal/runtime/|panic$")
 _SAFE_DEPTH = 24  # before Go 1.23, debug=1 stops at 32 frames, the runtime's included
+_LOCK = re.compile(r"(internal/)?sync\.\(\*(RW)?Mutex\)\.(R?Lock|lockSlow)$")
+# The last two are the runtime's own locks, whose delay tells how busy the machine is.
+_NO_LOCK = re.compile(
+    r"runtime\.(chanrecv|chansend|selectgo|block$)|sync\.\(\*(Cond|WaitGroup)\)\.Wait$"
+    r"|runtime\.unlock|runtime\._LostContendedRuntimeLock"
+)
+# A write to a socket waits in the poller, so a long wait in one of these calls is for a file.
+_FILE_WRITE = re.compile(r"(syscall|.*/unix)\.([pP]?[wW]ritev?|F(data)?sync|SyncFileRange)$")
+_BELOW_PROGRAM = re.compile(r"runtime[./]|sync\.|internal/|syscall\.|.*/x/sys/unix\.")
 
 _Calls = tuple[tuple[str, int], ...]
 
@@ -26,6 +38,25 @@ _Calls = tuple[tuple[str, int], ...]
 def has_waits(capture: Capture) -> bool:
     is_converted = posixpath.basename(capture.path).startswith("stacks.symbolized.")
     return capture.format in FORMATS_WITH_WAITS or is_converted
+
+
+def waits_for_lock(table: Table, stack: int) -> bool:
+    return any(map(_LOCK.match, _leaf_calls(table, stack)))
+
+
+def waits_for_file(table: Table, stack: int) -> bool:
+    return any(map(_FILE_WRITE.match, _leaf_calls(table, stack)))
+
+
+def is_lock_delay(table: Table, stack: int) -> bool:
+    """Tells a wait for a lock from the idle waits that a block profile records beside it."""
+    return waits_for_lock(table, stack) or not any(map(_NO_LOCK.match, _leaf_calls(table, stack)))
+
+
+def _leaf_calls(table: Table, stack: int) -> Iterator[str]:
+    """Yields the functions of Go's runtime and system calls in which a whole stack ends."""
+    lines = (line for location in table.stacks[stack] for line in table.lines_at(location))
+    return takewhile(_BELOW_PROGRAM.match, (line.function.name for line in lines))
 
 
 def with_waits(table: Table, counted: Capture, waits: Capture) -> Capture:

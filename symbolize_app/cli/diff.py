@@ -18,6 +18,7 @@ from pathlib import Path
 from symbolize_app.analysis import filters
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff, as_rates
+from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.top import top
 from symbolize_app.cli import question_options, questions
 from symbolize_app.cli.destination import write_destination
@@ -71,11 +72,12 @@ def run(args: argparse.Namespace) -> int:
 
     before, after = (top(each, sample_type, args.by) for each in shown)
     diff = Diff(before, after, taken, scaled_to)
+    breakdown = diff.breakdown(OwnCode(table, runs[1].own))
     titles, width = (args.base, args.new), terminal_width()
     questions.show(
         args,
-        text=lambda: diff_text(diff, titles, args.limit or ROWS, args.sort, width),
-        json=lambda: diff_json(diff, args.limit, args.sort),
+        text=lambda: diff_text(diff, breakdown, titles, args.limit or ROWS, args.sort, width),
+        json=lambda: diff_json(diff, breakdown, args.limit, args.sort),
     )
     return max(map(questions.exit_code, runs, shown))
 

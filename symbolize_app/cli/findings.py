@@ -13,14 +13,14 @@ from __future__ import annotations
 
 import argparse
 
-from symbolize_app.analysis.findings import findings_of
-from symbolize_app.analysis.views import gaps_of, views_of
+from symbolize_app.analysis.diagnosis import Diagnosis
+from symbolize_app.analysis.views import gaps_of
 from symbolize_app.cli import options, questions
 from symbolize_app.cli.invocation import invocation_of
 from symbolize_app.cli.question_options import add_paths
 from symbolize_app.report.json.findings import findings_json
-from symbolize_app.report.text.cluster import problem_lines, terminal_width
-from symbolize_app.report.text.findings import findings_text, quiet_text
+from symbolize_app.report.text.cluster import problem_lines, screen_width
+from symbolize_app.report.text.findings import first_screen
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,21 +32,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with options.open_run(args, args.paths) as (_, dump):
-        views = views_of(dump)
-    findings, invocation = findings_of(dump, views), invocation_of(args)
+        diagnosis = Diagnosis(dump)
+    views, invocation = diagnosis.views, invocation_of(args)
     gaps = gaps_of(dump, views)
     doubts = list(dict.fromkeys(each for view in views for each in view.whole.doubts))
     for problem in dump.unused_files if gaps or doubts else ():
         options.progress_for(args).warn(problem)
 
     def text() -> list[str]:
-        width = terminal_width()
-        lines = findings_text(findings, invocation, width) if findings else quiet_text(views, width)
-        said = {caveat for each in findings for caveat in each.caveats}
+        width = screen_width()
+        lines = first_screen(diagnosis, invocation, width, is_whole=True)
+        said = {caveat for finding in diagnosis.findings for caveat in finding.caveats}
         for title, every in (("Missing or incomplete", gaps), ("Uncertain", doubts)):
             problems = [each for each in every if each not in said]
             lines += ["", title, *problem_lines(problems, width)] if problems else []
         return lines
 
-    questions.show(args, text, lambda: findings_json(findings, gaps, doubts, invocation))
+    questions.show(args, text, lambda: findings_json(diagnosis, gaps, doubts, invocation))
     return dump.exit_code

@@ -1,5 +1,6 @@
 """Each node's goroutines, grouped by stack, with their counts, labels and wait times.
 
+The groups that are blocked, or far larger than on the node's peers, come first.
 Counts and labels come from a node's debug=1 file, states and waits from its debug=2 file.
 
 examples:
@@ -11,7 +12,9 @@ from __future__ import annotations
 
 import argparse
 
-from symbolize_app.analysis.goroutines import group_by_stack
+from symbolize_app.analysis.findings.blocked import blocked_findings
+from symbolize_app.analysis.goroutines import group_by_stack, unusual_groups
+from symbolize_app.analysis.views import KindView
 from symbolize_app.cli import question_options, questions
 from symbolize_app.report.json.cluster import cluster_json, group_json
 from symbolize_app.report.text.cluster import terminal_width
@@ -44,8 +47,11 @@ def run(args: argparse.Namespace) -> int:
             node["groups"] = list(map(group_json, groups[node["node"]][: args.limit]))
         return result
 
-    width = terminal_width()
-    questions.show(
-        args, lambda: goroutines_text(cluster, sample_type, groups, args.limit, width), json
-    )
+    def text() -> list[str]:
+        comparison = questions.comparison_of(args, dump, whole, sample_type)
+        blocked = blocked_findings(KindView(dump, whole, comparison.frames))
+        unusual = unusual_groups([*blocked, *comparison.outliers.values()], groups)
+        return goroutines_text(cluster, sample_type, groups, unusual, args.limit, terminal_width())
+
+    questions.show(args, text, json)
     return questions.exit_code(dump, cluster)

@@ -9,7 +9,9 @@ from itertools import takewhile
 from pathlib import Path
 
 from symbolize_app.analysis import filters, selection
+from symbolize_app.analysis.breakdown import Frames
 from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.compare import Comparison
 from symbolize_app.analysis.frame_filters import FrameFilters
 from symbolize_app.analysis.gaps import concerns
 from symbolize_app.analysis.own_code import OwnCode
@@ -110,6 +112,14 @@ def with_frame_options(
     written = [f"--{name} {each.pattern}" for name, each in given.items()]
     written += ["--own-code"] if own_code else []
     return replace(cluster, nodes=nodes, filters=(*cluster.filters, *written))
+
+
+def comparison_of(args: argparse.Namespace, run: Run, whole: Cluster, of: SampleType) -> Comparison:
+    """Compares the chosen samples. Options that only hide frames do not change the verdict."""
+    nodes = FrameFilters(args.focus, args.ignore).apply(run.table, whole.nodes, None)
+    return Comparison(
+        run, whole.with_nodes(nodes), of, Frames(run.table, OwnCode(run.table, run.own))
+    )
 
 
 def require_samples(before: Sequence[Cluster], after: Sequence[Cluster]) -> None:

@@ -16,9 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from symbolize_app import __version__
-from symbolize_app.analysis.findings import findings_of
-from symbolize_app.analysis.findings.finding import Finding
-from symbolize_app.analysis.views import KindView, views_of
+from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.cli import options
 from symbolize_app.cli.checkout import add_checkout, checkout_for
 from symbolize_app.cli.invocation import invocation_of
@@ -31,16 +29,15 @@ from symbolize_app.profile.stamp import Stamp, stamp_of_report
 from symbolize_app.report import html
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.json import as_json
-from symbolize_app.report.json.findings import finding_json
+from symbolize_app.report.json.findings import diagnosis_json
 from symbolize_app.report.json.run import run_json
-from symbolize_app.report.text.cluster import terminal_width
-from symbolize_app.report.text.findings import closing_text
+from symbolize_app.report.text.cluster import screen_width
+from symbolize_app.report.text.findings import first_screen
 from symbolize_app.report.text.run import run_text
 from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import files
 from symbolize_app.util.errors import UsageError
-from symbolize_app.util.once import Once
 from symbolize_app.util.progress import Progress
 
 if TYPE_CHECKING:
@@ -89,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
     wants_report = not args.no_report and dump.exit_code != UsageError.exit_code
     checkout = checkout_for(args, dump) if wants_report else None
     write_outputs(dump, inputs, progress)
-    views, findings, page = _analyse(dump, wants_report, checkout)
+    diagnosis, page = _analyse(dump, wants_report, checkout)
     if wants_report and page is None:
         progress.warn("no report: out of memory")
     results = _where_outputs_are(dump)
@@ -102,26 +99,23 @@ def run(args: argparse.Namespace) -> int:
     if any(each.engine for each in dump.binaries) and (limitation := demangle.limitation()):
         progress.step(f"note: {limitation}")
     if args.json:
-        listed = [finding_json(each, Invocation()) for each in findings]
-        print(as_json({**run_json(dump), "findings": listed}))
+        print(as_json({**run_json(dump), **diagnosis_json(diagnosis, Invocation())}))
     options.require_profiles(dump, args.paths)
     if not args.json:
-        print(run_text(dump, results, every_row=args.verbose))
-        if closing := closing_text(findings, views, invocation_of(args), terminal_width()):
-            print("", *closing, sep="\n")
+        lines = first_screen(diagnosis, invocation_of(args), screen_width(), is_whole=args.verbose)
+        print(*lines, "", run_text(dump, results, every_row=args.verbose), sep="\n")
     return dump.exit_code
 
 
 def _analyse(
     dump: Run, wants_report: bool, checkout: Checkout | None
-) -> tuple[list[KindView], list[Finding], bytes | None]:
+) -> tuple[Diagnosis, bytes | None]:
     """The last is the report, where it is wanted and there is memory for it."""
-    views, page = views_of(dump), None
-    findings = Once(lambda: findings_of(dump, views))
+    diagnosis, page = Diagnosis(dump), None
     if wants_report:
         with suppress(MemoryError):
-            page = html.render(dump, views, findings, checkout)
-    return views, findings(), page
+            page = html.render(diagnosis, checkout)
+    return diagnosis, page
 
 
 def _write_report(

@@ -13,6 +13,7 @@ examples:
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 
 from symbolize_app.analysis import filters, selection
 from symbolize_app.analysis.cluster import Cluster
@@ -50,7 +51,9 @@ def run(args: argparse.Namespace) -> int:
     if not args.over_time:
         questions.tell_choices(args, dump, cluster)
     limit = args.limit or (None if args.json else ROWS)
-    ranked = top(cluster, sample_type, args.by)
+    comparison = questions.comparison_of(args, dump, whole, sample_type)
+    outliers = list(comparison.outliers.values())
+    ranked = top(replace(cluster, doubts=cluster.doubts + comparison.shallow), sample_type, args.by)
     histories = _histories(args, dump, whole, sample_type) if args.over_time else {}
 
     def text() -> list[str]:
@@ -58,10 +61,10 @@ def run(args: argparse.Namespace) -> int:
         if args.over_time:
             rows = args.limit or timeline.ROWS
             return timeline.timeline_text(cluster, sample_type, histories, rows, width)
-        return top_text(ranked, limit or ROWS, args.sort, width, checkout)
+        return top_text(ranked, outliers, limit or ROWS, args.sort, width, checkout)
 
     def json() -> object:
-        result = top_json(ranked, limit, args.sort, checkout)
+        result = top_json(ranked, outliers, limit, args.sort, checkout)
         over_time = timeline_json(histories, limit)
         for node in result["nodes"]:
             node.update(over_time.get(node["node"], {}))

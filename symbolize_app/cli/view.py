@@ -12,9 +12,8 @@ from contextlib import AbstractContextManager, closing, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
-from symbolize_app.analysis.findings import findings_of
+from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.selection import cluster_of, kinds
-from symbolize_app.analysis.views import views_of
 from symbolize_app.cli import options
 from symbolize_app.cli.checkout import checkout_for
 from symbolize_app.cli.dispatch import INTERRUPTED
@@ -58,9 +57,7 @@ def run(args: argparse.Namespace) -> int:
             raise SymbolizeError(f"{describe(error.problem)}; see `doctor`") from error
         progress.step(f"serving the report, as {describe(error.problem)}")
         with _until_interrupted():
-            views = views_of(dump)
-            findings = findings_of(dump, views)
-            page = html.render(dump, views, lambda: findings, checkout_for(args, dump))
+            page = html.render(Diagnosis(dump), checkout_for(args, dump))
             serve.serve(page, port, _announce)
         return INTERRUPTED
 

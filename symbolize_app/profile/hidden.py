@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from symbolize_app.binary.frames import Function
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import Capture, Table
 from symbolize_app.util.patterns import untrusted_pattern
@@ -48,6 +48,9 @@ _ALLOCATOR_WRAPPER = re.compile(
       | runtime\.(newobject|newarray|makeslice|growslice|makemap|makechan|rawstring|cgocall)""",
     re.VERBOSE,
 )
+# A program's own allocator, such as `zmalloc` or `Arena::Allocate`, by the last part of its name.
+_OWN_ALLOCATOR = re.compile(r"(alloc|strn?dup)\w*$", re.IGNORECASE)
+_LEAST_CALLERS = 3
 _SIGNAL_HANDLER = re.compile(
     r"((pprof::profiler::)?perf_signal_handler|ProfileHandler::SignalHandler"
     r"|CpuProfiler::prof_handler)$"
@@ -97,6 +100,8 @@ class _Cutter:
         self._entries: set[int] = set()  # the locations that have an entry among their frames
         self._classified = 0
         self._rests: dict[int, int | None] = {}
+        if kind == "heap":
+            self._find_own_allocators()
         self._cut = array("i")  # by stack: what is left of it, or `_NOT_YET`
 
     def cut(self, stacks: Sequence[int]) -> Sequence[int]:
@@ -120,6 +125,30 @@ class _Cutter:
             known[stack] = shorter
         return array("I", map(known.__getitem__, stacks))
 
+    def _find_own_allocators(self) -> None:
+        """Finds the functions that are named like an allocator, and that several others call."""
+        table = self._table
+        names = {line.function.name for location in table.locations for line in location.lines}
+        named = {n for n in filter(_OWN_ALLOCATOR.search, names) if self._role(n) is _Role.SHOWN}
+        lacks = {
+            index
+            for index, location in enumerate(table.locations if named else ())
+            if any(line.function.name in named for line in location.lines)
+        }.isdisjoint
+        callers = defaultdict(set)
+        for stack in range(len(table.stacks) if named else 0):
+            if not lacks(table.stacks[stack]):
+                run = []  # such functions may call one another
+                for line in table.lines(stack):
+                    if line.function.name in named:
+                        run.append(line.function.name)
+                    elif run:
+                        for name in run:
+                            callers[name].add(line.function.name)
+                        break
+        shared = [name for name in callers if len(callers[name]) >= _LEAST_CALLERS]
+        self._roles.update(dict.fromkeys(shared, _Role.WRAPPER))
+
     def _outermost_entry(self, locations: Sequence[int]) -> int:
         entries = self._entries.intersection(locations)
         depth = len(locations) - 1 - min(map(locations[::-1].index, entries))
@@ -137,15 +166,14 @@ class _Cutter:
     def _classify(self) -> None:
         """Finds the entries among the locations that the table has gained."""
         new = self._table.locations[self._classified :]
-        functions = {line.function.name: line.function for each in new for line in each.lines}
-        entries = {name for name, each in functions.items() if self._role(each) is _Role.ENTRY}
+        names = {line.function.name for location in new for line in location.lines}
+        entries = {name for name in names if self._role(name) is _Role.ENTRY}
         for index, location in enumerate(new if entries else (), self._classified):
             if not entries.isdisjoint([line.function.name for line in location.lines]):
                 self._entries.add(index)
         self._classified += len(new)
 
-    def _role(self, function: Function) -> _Role:
-        name = function.name
+    def _role(self, name: str) -> _Role:
         if name not in self._roles:
             is_dropped = self._drop.fullmatch(name) and not (self._keep or _NEVER).fullmatch(name)
             if is_dropped or self._rule.entry.match(name):
@@ -164,7 +192,7 @@ class _Cutter:
         mapping = self._table.mappings[location.mapping]
         if self._rule.in_libraries and (mapping.is_system or mapping.is_allocator):
             return None
-        roles = [self._role(line.function) for line in location.lines]
+        roles = [self._role(line.function.name) for line in location.lines]
         if not roles:
             return index
         ends = (depth + 1 for depth, role in enumerate(roles) if role is _Role.ENTRY)

@@ -79,13 +79,6 @@ class Label(NamedTuple):
 Labels = tuple[Label, ...]
 
 
-class StackWeights(NamedTuple):
-    """Two columns, which take a tenth of a dict's memory. Each stack is there once."""
-
-    stacks: Sequence[int]
-    weights: Sequence[int]
-
-
 @dataclass(frozen=True)
 class Capture:
     """The samples of one node at one time. The three columns have one entry for each sample."""
@@ -127,15 +120,6 @@ class Capture:
         for stack, value in compress(zip(self.stacks, values), values):
             weights[stack] = weights.get(stack, 0) + value
         return weights
-
-    def positive_weights(self, sample_type: SampleType) -> StackWeights:
-        """Without the negative ones, which only a difference of two profiles has."""
-        weights = self.weights(sample_type)
-        if min(weights.values(), default=1) <= 0:
-            weights = {stack: weight for stack, weight in weights.items() if weight > 0}
-        fits = max(weights.values(), default=0) < 1 << 64
-        values = array("Q", weights.values()) if fits else list(weights.values())
-        return StackWeights(array("I", weights), values)
 
     def only(self, kept: Sequence[bool]) -> Capture:
         return replace(

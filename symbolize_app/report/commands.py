@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from symbolize_app.analysis.findings.finding import Finding, FindingType, Waiters
 from symbolize_app.analysis.places import Place
+from symbolize_app.report.shorten import without_import_path
 
-_LAST_NAMES = re.compile(r"\w+\W+\w+\W*$")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
 _MOST_NODES = 4
 
@@ -42,12 +42,13 @@ def _arguments(finding: Finding) -> list[str]:
         return ["backtraces"]
     if finding.type is FindingType.MISSING:
         return ["top", *kind]
+    if finding.type is FindingType.MEMORY_LIMIT:
+        return ["top", *kind, *_only_nodes(finding), "--own-code"] if kind else ["findings"]
     if finding.type is FindingType.BLOCKED:
         places = [each.place for each in finding.figures if isinstance(each, Waiters)]
-        functions = "|".join(dict.fromkeys(_pattern(each) for each in places if each))
-        focus = ["--focus", functions] if all(places) else []
+        functions = "|".join(dict.fromkeys(_pattern(each) for each in places))
         which = kind if finding.kind == "goroutineleak" else ["--sort", "wait"]
-        return ["goroutines", *which, *_only_nodes(finding), *focus]
+        return ["goroutines", *which, *_only_nodes(finding), "--focus", functions]
     # With one function shown, each row is the weight that passes through one of its lines.
     place = ["--show", _pattern(finding.place), "--by", finding.by] if finding.place else []
     if finding.type is FindingType.GROWTH:
@@ -62,7 +63,8 @@ def _only_nodes(finding: Finding) -> list[str]:
 
 
 def _pattern(place: Place) -> str:
-    """The end of the function's name, such as `Cache::insert$`."""
-    last = _LAST_NAMES.search(place.name[-200:])
-    name = _SPECIAL.sub(r"\\\g<0>", last[0] if last else place.name.lstrip("-"))
-    return "".join(each if each.isprintable() else "." for each in name) + "$"
+    """Returns a pattern for this function alone, such as `/store\\.Put\\.func1$`."""
+    short = without_import_path(place.name)
+    name = _SPECIAL.sub(r"\\\g<0>", short)
+    start = "^" if short == place.name else "/"
+    return start + "".join(letter if letter.isprintable() else "." for letter in name) + "$"

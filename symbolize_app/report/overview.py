@@ -8,11 +8,9 @@ from datetime import datetime, timedelta, timezone
 
 from symbolize_app.analysis import rates
 from symbolize_app.analysis.cluster import Cluster
-from symbolize_app.analysis.outliers import Outlier
 from symbolize_app.binary.frames import Detail
 from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
 from symbolize_app.profile.table import Capture, SampleType
-from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_weight
 from symbolize_app.util.problems import Status
 from symbolize_app.util.units import plural
@@ -89,20 +87,3 @@ def capture_length(captures: Sequence[Capture]) -> str:
     cores = [rates.cores(each) for each in captures]
     used = "" if None in cores else f", {sum(filter(None, cores)):,.2f} cores in use"
     return f"captured for {' to '.join(ends)}{used}"
-
-
-def how_it_stands_out(outlier: Outlier, unit: str) -> str:
-    """What follows the node's name: `has 3.0 GiB, 3.0 times the median (1.0 GiB) of ...`."""
-    total, median = format_weight(outlier.total, unit), format_weight(outlier.median, unit)
-    peers = " ".join(filter(None, (str(outlier.peers), outlier.program, "nodes")))
-    if outlier.total <= 0 or outlier.median <= 0:
-        relation = "against"
-    elif outlier.total > outlier.median:
-        relation = f"{outlier.total / outlier.median:,.1f} times"
-    else:
-        relation = f"{percent(outlier.total / outlier.median)} of"
-    if outlier.scaled_to_nanos:
-        total += f" in every {format_weight(outlier.scaled_to_nanos, 'nanoseconds')}"
-    elif total[-1].isdigit():  # or two numbers in a row would read as one
-        total += " in all"
-    return f"has {total}, {relation} the median ({median}) of {peers}"

@@ -17,13 +17,13 @@ def shorten(name: str, width: int | None) -> str:
     name = printable(name)
     if width is None:
         return name
-    for step in (_without_import_path, _without_arguments, _without_modules):
+    for step in (without_import_path, _without_arguments, _without_modules):
         if len(name) > width:
             name = step(name)
     return name if len(name) <= width else _GAP + name[len(name) - width + len(_GAP) :]
 
 
-def _without_import_path(name: str) -> str:
+def without_import_path(name: str) -> str:
     return _IMPORT_PATH.sub("", name)
 
 

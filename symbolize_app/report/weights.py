@@ -19,3 +19,7 @@ def format_weight(weight: int, unit: str) -> str:
 
 def format_change(weight: int, unit: str) -> str:
     return f"{'+' if weight > 0 else ''}{format_weight(weight, unit)}"
+
+
+def format_cores(cores: float) -> str:
+    return f"{cores:,.2f} cores" if cores >= 0.01 or not cores else f"{cores:.3f} cores"

@@ -164,13 +164,14 @@ def test_cpu_views_give_the_length_and_the_cores(dump, tmp_path):
 
 def test_peers_are_the_pods_of_one_replica(dump):
     folder = dump("rust-leak")
-    assert answer("top", folder, *LOCAL)["outliers"] == []
+    (leaking,) = answer("top", folder, *LOCAL)["outliers"]
+    assert (leaking["node"],) == tuple(DUMPS["rust-leak"].incident.nodes)
     file = next(folder.glob("profiles/*u1-gen-1-0.memprof*"))
     profile = profiles.read(file)
     for sample in profile.sample:
         sample.value[0] *= 4
     profiles.write(file, profile)
-    (outlier,) = answer("top", folder, *LOCAL)["outliers"]
+    outlier = answer("top", folder, *LOCAL)["outliers"][0]
     assert (outlier["node"], outlier["peers"]) == (file.name.partition(".")[0], 4)
 
 
@@ -297,7 +298,7 @@ def test_diff_leads_with_the_caller_of_a_shared_helper(dump):
     callers = answer("diff", *sides, "--callers", "Row.*clone", "--own-code", *LOCAL)
     assert "keep_for_retry" in callers["functions"][0]["name"]
     first, last = (f"{dump('go-leak-everywhere')}@{each}" for each in ("first", "last"))
-    line = ask("diff", first, last).out.partition("is under ")[2].partition("\n")[0]
+    line = ask("diff", first, last).out.partition("Where it grew\n")[2].partition("\n\n")[0]
     assert DUMPS["go-leak-everywhere"].incident.places[0].function in line
 
 

@@ -119,35 +119,47 @@ def running(program, weight, leak=0):
 @pytest.mark.parametrize(
     ("weights", "odd"),
     [
-        ([100, 100, 150], ["2"]),
-        ([100, 100, 149], []),
-        ([100, 100, 50], ["2"]),
-        ([100, 100, 51], []),
-        ([100, 1000], []),
+        ([100, 100, 220], ["2"]),
+        ([100, 100, 200], []),  # one more doubling
+        ([20, 20, 60], []),  # small, and spread as the peers' weight is
+        ([100, 100, 10], []),
+        ([100, 1000], ["1"]),
         ([10, 50, 100, 150, 200], []),
         ([100, 101, 99, 100, 400, 900], ["5", "4"]),
     ],
 )
 def test_the_rule_for_standing_out(tmp_path, weights, odd):
-    dump = pods(tmp_path, {str(n): running("db", each) for n, each in enumerate(weights)})
+    dump = pods(tmp_path, {str(n): running("db", each << 20) for n, each in enumerate(weights)})
     assert [each["node"] for each in answer("top", dump)["outliers"]] == odd
 
 
 def test_nodes_stand_out_only_among_those_with_the_same_program(tmp_path):
-    heaps = {f"worker-{number}": running("clusterd", 1000) for number in range(3)}
-    heaps["worker-3"] = running("clusterd", 1100, leak=2900)
-    heaps["coordinator"] = running("environmentd", 90_000)
+    heaps = {f"worker-{number}": running("clusterd", 100 << 20) for number in range(3)}
+    heaps["worker-3"] = running("clusterd", 110 << 20, leak=290 << 20)
+    heaps["coordinator"] = running("environmentd", 9000 << 20)
     assert answer("top", pods(tmp_path, heaps))["outliers"] == [
         {
             "node": "worker-3",
             "program": "clusterd",
             "peers": 4,
-            "total": 4000,
-            "median": 1000,
-            "causes": [{"name": "leak", "flat": 2900, "median": 0}],
+            "total": 400 << 20,
+            "median": 100 << 20,
+            "causes": [{"name": "leak", "flat": 290 << 20, "median": 0}],
+            "breakdown": [
+                {
+                    "function": "leak",
+                    "file": None,
+                    "line": None,
+                    "weight": 290 << 20,
+                    "share": 0.9667,
+                    "depth": 0,
+                }
+            ],
         }
     ]
-    assert "worker-3 has 3.9 KiB, 4.0 times the median (1000 B)" in ask("top", tmp_path).out
+    assert (
+        "worker-3 has 400.0 MiB of heap, against a median of 100.0 MiB" in ask("top", tmp_path).out
+    )
 
 
 @pytest.mark.parametrize("command", ["top", "diff", "goroutines"])
@@ -168,11 +180,11 @@ def test_the_text_leaves_out_functions_that_only_call(tmp_path):
 
 
 def test_a_numbered_node_and_a_bare_count_read_as_a_sentence(tmp_path):
-    counts = {"1": 1, "2": 1, "3": 9}
+    counts = {"1": 10, "2": 10, "3": 90}
     profiles = {node: named_profile({"f": n}, ("cpu", "count")) for node, n in counts.items()}
     out = ask("top", pods(tmp_path, profiles)).out
-    assert out.startswith("cpu: 11 on 3 of 3 nodes")
-    assert "  node 3 has 9 in all, 9.0 times the median (1)" in out
+    assert out.startswith("cpu: 110 on 3 of 3 nodes")
+    assert "  Node 3 has 90 CPU samples, against a median of 10 on" in out
 
 
 def with_drop_frames(stacks, drop, keep=""):

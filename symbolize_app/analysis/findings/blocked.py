@@ -1,102 +1,90 @@
-"""Goroutines that have long waited for a lock, and those that Go's runtime knows cannot wake."""
+"""Goroutines that have long waited for a lock or a file, and those that can never wake."""
 
 from __future__ import annotations
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
-from symbolize_app.analysis.findings.causes import Site, site_in
-from symbolize_app.analysis.findings.finding import Finding, FindingType, Priority, Waiters
-from symbolize_app.analysis.findings.locks import waits_for_lock
-from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.analysis.places import Place
+from symbolize_app.analysis.breakdown import MOST_ROWS, Row
+from symbolize_app.analysis.findings.finding import Finding, FindingType, Waiters
+from symbolize_app.analysis.places import Place, places_in
 from symbolize_app.analysis.views import KindView
-from symbolize_app.analysis.waits import WAIT, has_waits
+from symbolize_app.analysis.waits import WAIT, has_waits, waits_for_file, waits_for_lock
 from symbolize_app.profile.table import Capture, Labels
 
-_MANY_LEAKED = 500  # that many rank with a node whose heap has doubled
 
-
-def blocked_findings(view: KindView, own: OwnCode) -> Iterator[Finding]:
-    if view.whole.kind == "goroutineleak":
-        for capture in view.whole.nodes:
-            for site, group in _groups(view, own, capture, lambda stack, minutes: True):
-                severity = group.goroutines / (group.goroutines + _MANY_LEAKED)
-                yield _finding(view, site, [group], Priority.AT_A_PLACE, severity)
-
-    def is_stuck(stack: int, minutes: int) -> bool:
-        return minutes > 0 and waits_for_lock(view.run.table, stack)
-
-    for capture in captures_with_waits(view):
-        # One lock that is never released stops its callers at many lines, so they are one finding.
-        if groups := _groups(view, own, capture, is_stuck):
-            waiters = [group for _, group in groups]
-            count = sum(each.goroutines for each in waiters)
-            yield _finding(view, groups[0][0], waiters, Priority.STUCK, count)
+def blocked_findings(view: KindView) -> Iterator[Finding]:
+    """Yields one for each node, as one lock that is never released stops callers at many lines."""
+    is_leak = view.whole.kind == "goroutineleak"
+    for capture in view.whole.nodes if is_leak else captures_with_waits(view):
+        if groups := _waiters(view, capture, is_leak):
+            count = sum(group.goroutines for group in groups)
+            rows = [
+                Row(group.place, group.goroutines, group.goroutines / count) for group in groups
+            ]
+            yield Finding(
+                FindingType.BLOCKED,
+                capture.kind,
+                tuple(groups),
+                count,
+                view.whole.sample_type(),
+                groups[0].place,
+                breakdown=tuple(rows[:MOST_ROWS]),
+                captures=(capture,),
+                stack=groups[0].stack,
+            )
 
 
 def captures_with_waits(view: KindView) -> list[Capture]:
-    """For each node that has one, the current file that gives each goroutine's own wait."""
+    """Returns, for each node that has one, the current file that gives each goroutine's wait."""
     if view.whole.kind != "goroutine":
         return []
     listed = defaultdict(list)
-    for each in view.run.captures:
+    for capture in view.run.captures:
         if (
-            each.kind == "goroutine"
-            and has_waits(each)
-            and not (each.is_snapshot or each.is_from_log)
+            capture.kind == "goroutine"
+            and has_waits(capture)
+            and not (capture.is_snapshot or capture.is_from_log)
         ):
-            listed[each.node].append(each)
+            listed[capture.node].append(capture)
     found = []
     for node in view.whole.nodes:
         folder = posixpath.dirname(node.path)
         beside = [
-            e for e in listed[node.node] if node.spans_nodes or posixpath.dirname(e.path) == folder
+            c for c in listed[node.node] if node.spans_nodes or posixpath.dirname(c.path) == folder
         ]
         found += [node] if has_waits(node) else beside[-1:]
     return found
 
 
-def _groups(
-    view: KindView, own: OwnCode, capture: Capture, counts: Callable[[int, int], bool]
-) -> list[tuple[Site, Waiters]]:
-    """By place, the largest first. `counts` is given a whole stack and the minutes of its wait."""
-    table, counted = (
-        view.run.table,
-        capture.values[capture.default_type or next(iter(capture.values))],
-    )
-    shown = view.run.hidden.cut([capture])[0].stacks
+def _waiters(view: KindView, capture: Capture, is_leak: bool) -> list[Waiters]:
+    """Groups them by their innermost line of own code, the largest group first."""
+    table, counts = view.run.table, capture.values[capture.default_type or min(capture.values)]
+    minutes_of = {labels: _minutes(table.label_sets[labels]) for labels in set(capture.labels)}
     goroutines, longest = Counter[int](), defaultdict[int, int](int)
-    for whole, stack, labels, count in zip(capture.stacks, shown, capture.labels, counted):
-        minutes = _minutes(table.label_sets[labels])
-        if count > 0 and table.stacks[stack] and counts(whole, minutes):
+    for stack, labels, count in zip(capture.stacks, capture.labels, counts):
+        if count > 0 and (is_leak or minutes_of[labels]):
             goroutines[stack] += count
-            longest[stack] = max(longest[stack], minutes)
+            longest[stack] = max(longest[stack], minutes_of[labels])
 
-    groups: dict[Place, tuple[Site, Waiters]] = {}
+    shown = dict(zip(capture.stacks, view.run.hidden.cut([capture])[0].stacks))
+    groups: dict[Place, Waiters] = {}
     for stack, count in goroutines.most_common():
-        site = site_in(table, own, stack)
-        site, group = groups.get(
-            site.place, (site, Waiters(capture.node, site.place, site.stack, 0, 0))
-        )
-        groups[site.place] = (
-            site,
-            group._replace(
+        is_for_file = waits_for_file(table, stack)
+        if table.stacks[stack] and (is_leak or is_for_file or waits_for_lock(table, stack)):
+            places = places_in(table, shown[stack])
+            flags = (
+                flag for at in table.stacks[shown[stack]] for flag in view.frames.own.flags(at)
+            )
+            place = next((place for place, is_own in zip(places, flags) if is_own), places[0])
+            group = groups.get(place, Waiters(capture.node, place, places, 0, 0, is_for_file))
+            groups[place] = group._replace(
                 goroutines=group.goroutines + count, minutes=max(group.minutes, longest[stack])
-            ),
-        )
-    return sorted(groups.values(), key=lambda each: (-each[1].goroutines, -each[1].minutes))
+            )
+    return sorted(groups.values(), key=lambda group: (-group.goroutines, -group.minutes))
 
 
 def _minutes(labels: Labels) -> int:
-    return next((e.value for e in labels if e.key == WAIT and isinstance(e.value, int)), 0)
-
-
-def _finding(
-    view: KindView, site: Site, groups: Iterable[Waiters], priority: Priority, severity: float
-) -> Finding:
-    kind, sample_type = view.whole.kind, view.whole.sample_type()
-    return site.in_finding(
-        Finding(FindingType.BLOCKED, kind, tuple(groups), priority, severity, sample_type)
-    )
+    waits = (value for key, value, _ in labels if key == WAIT and isinstance(value, int))
+    return next(waits, 0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from symbolize_app.analysis.crashes import Crashes, DistinctTrace, TraceFrame, distinct_traces
-from symbolize_app.analysis.findings.finding import Finding, FindingType, Priority
+from symbolize_app.analysis.findings.finding import Finding, FindingType
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
 from symbolize_app.backtraces.trace import TraceEvent
@@ -25,7 +25,6 @@ def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
             FindingType.CRASH,
             None,
             _by_node(trace),
-            Priority.CRASH,
             place=trace.place,
             stack=places[trace.cause :],
             short_stack=places[first:end][:_SHOWN],
@@ -40,7 +39,15 @@ def _by_node(trace: DistinctTrace) -> tuple[Crashes, ...]:
     rows: dict[str, Crashes] = {}
     for each in trace.backtraces:
         last = Crashes(
-            each.node, 0, each.time, each.path, each.line, each.message, each.is_sent, *where
+            each.node,
+            0,
+            each.time,
+            each.seconds,
+            each.path,
+            each.line,
+            each.message,
+            each.is_sent,
+            *where,
         )
         known = rows.get(each.node, last)
         rows[each.node] = known._replace(crashes=known.crashes + each.count)

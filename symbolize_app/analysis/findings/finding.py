@@ -3,49 +3,45 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import Enum, IntEnum, auto
-from typing import NamedTuple, Union
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple, Union
 
-from symbolize_app.analysis.crashes import Crashes
+from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.places import Place
-from symbolize_app.profile.table import Capture, SampleType
+from symbolize_app.profile.table import Capture, Label, SampleType
 from symbolize_app.util.problems import Problem
+
+if TYPE_CHECKING:  # a dump without logs does not load their readers
+    from symbolize_app.analysis.crashes import Crashes
 
 
 class FindingType(str, Enum):
+    """The most harmful comes first."""
+
     CRASH = "crash"
-    OUTLIER = "outlier"
-    GROWTH = "growth"
+    MEMORY_LIMIT = "memory_limit"
     BLOCKED = "blocked"
+    GROWTH = "growth"
+    OUTLIER = "outlier"
     MISSING = "missing"
-
-
-class Priority(IntEnum):
-    """The most important first."""
-
-    CRASH = auto()
-    STUCK = auto()
-    AT_A_PLACE = auto()
-    NODE_MISSING = auto()
-    NO_OWN_PLACE = auto()
-    PROFILE_MISSING = auto()
 
 
 class Excess(NamedTuple):
     """One node against its peers. Without a place, `weight` and `median` are the totals."""
 
     node: str
-    baseline: tuple[str, ...]  # the peers, as `baseline.Baselines` chose them
+    baseline: tuple[str, ...]  # the peers
     weight: int  # of the stacks that pass through the place
     median: int  # of the peers' weights there
     total: int
     median_total: int
     median_share: float  # of the place in each peer's total
-    scaled_to_nanos: int = 0  # the node's capture length, if the peers' were scaled to it
+    scaled_to_nanos: int  # where the captures differ in length, the one that the weights are for
+    nanos: int  # the length that the weights are for, scaled or not; 0 where it is unknown
 
 
 class Trend(NamedTuple):
-    """One node over its snapshots. Without a place, the weights are totals."""
+    """One node over its snapshots. Without a place, `before` and `after` are the totals."""
 
     node: str
     first: Capture
@@ -53,6 +49,8 @@ class Trend(NamedTuple):
     snapshots: int  # from `first` to `last`
     before: int  # the weight of the stacks that pass through the place, in `first`
     after: int
+    total_before: int
+    total_after: int
     nanos: int  # from `first` to `last`; 0 where they have no times
 
 
@@ -60,10 +58,19 @@ class Waiters(NamedTuple):
     """One node's goroutines that wait at one place."""
 
     node: str
-    place: Place | None
+    place: Place
     stack: tuple[Place, ...]
     goroutines: int
     minutes: int  # the longest wait; 0 in a goroutineleak profile, which has no times
+    is_for_file: bool  # they wait for a write to a file, and not for a lock
+
+
+class Memory(NamedTuple):
+    """A node's resident size and its limit, in bytes."""
+
+    node: str
+    rss: int
+    limit: int
 
 
 class Absence(NamedTuple):
@@ -71,7 +78,7 @@ class Absence(NamedTuple):
     reasons: tuple[Problem, ...]
 
 
-Figures = Union[Crashes, Excess, Trend, Waiters, Absence]
+Figures = Union["Crashes", Memory, Waiters, Trend, Excess, Absence]
 
 
 @dataclass(frozen=True)
@@ -79,17 +86,21 @@ class Finding:
     type: FindingType
     kind: str | None  # None: it concerns every kind of profile
     figures: tuple[Figures, ...]  # all of one class; the sentence is about the first
-    priority: Priority
-    severity: float = 0  # orders the findings of one priority, the largest first
+    severity: float = 0  # orders the findings of one type, the largest first
     sample_type: SampleType | None = None
     place: Place | None = None  # the line to look at
-    by: str = "line"  # "function" where builds differ: the figures are then the whole function's
+    by: str = "line"  # "function" where the figures are of the place's whole function
+    is_total: bool = False  # the node's total is unusual, and not only its weight at the place
+    breakdown: tuple[Row, ...] = ()  # of the first figures' node
+    captures: tuple[Capture, ...] = ()  # that the breakdown weighs: the node's, then its baseline
+    callers: tuple[Place, ...] = ()  # the own code above the place's outermost row, innermost first
+    label: Label | None = None  # that most of the excess has, such as a thread's name
     stack: tuple[Place, ...] = ()  # the heaviest through the place, leaf first, as views show it
-    short_stack: tuple[Place, ...] = ()  # its few frames that are worth printing
+    short_stack: tuple[Place, ...] = ()  # a crash's few frames that are worth printing
     caveats: tuple[Problem, ...] = ()  # what is incomplete or in doubt in the profiles behind it
-    also: tuple[Finding, ...] = ()  # other signs of the same cause
+    also: tuple[Finding, ...] = ()  # the other signs on its nodes
 
     @property
     def nodes(self) -> list[str]:
-        """The most affected first."""
-        return list(dict.fromkeys(each.node for each in self.figures))
+        """The most affected comes first."""
+        return list(dict.fromkeys(figures.node for figures in self.figures))

@@ -1,198 +1,217 @@
-"""A place whose weight keeps growing over a node's snapshots."""
+"""Weight that keeps rising over a node's snapshots, as against a warm-up, a sawtooth or noise."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import takewhile
-from operator import sub
-from statistics import median
+from statistics import fmean, median
+from typing import NamedTuple
 
-from symbolize_app.analysis.baseline import Baselines
-from symbolize_app.analysis.findings.causes import CauseFinder, Site, Surplus
-from symbolize_app.analysis.findings.finding import Finding, FindingType, Priority, Trend
-from symbolize_app.analysis.findings.trend import KEPT, LEAST_SNAPSHOTS, Series, start_of_rise
-from symbolize_app.analysis.findings.weighing import StackSample, Weigher, sample_of
-from symbolize_app.analysis.noise import Noise, noise_of
-from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.analysis.places import Place
-from symbolize_app.analysis.selection import series_of
-from symbolize_app.analysis.views import KindView
-from symbolize_app.profile.table import Capture, SampleType
+from symbolize_app.analysis.breakdown import Row
+from symbolize_app.analysis.compare import TOTAL, Comparison, Weighed
+from symbolize_app.analysis.findings.finding import Finding, FindingType, Trend
 
-_KINDS = ("heap", "goroutine")  # the others count from the start of a process or of a capture
-_OF_OUTLIER_SHARE = 0.5  # a steady rise is stronger evidence than one profile is
-_SCREEN_SHARE = 0.6
-_WARM_UP_SHARE = 1 / 3  # of a rise
-_SLOWED = 0.75  # of its slope, in the last third
+LEAST_SNAPSHOTS = 3
+_MOST_SNAPSHOTS = 32  # of a longer series, that many evenly spaced ones show the trend
+_LEAST_SHARE = 0.05  # of the node's total
+# The part of its slope that a rise must keep in its last third. The end of any warm-up that slows
+# gradually looks nearly straight, so a window that starts late must keep more.
+_KEPT, _KEPT_IN_LATE_WINDOW = 0.5, 0.8
+_DEVIATIONS = 2.5
 _AHEAD = 1.5  # times the weight at which the other nodes levelled off
 
 
-def followed_series(view: KindView, baselines: Baselines) -> dict[str, list[Capture]]:
-    """The snapshots that compare with each node's newest, where they are enough for a trend."""
-    if view.whole.kind not in _KINDS or not view.whole.nodes:
-        return {}
-    sample_type, followed = view.whole.sample_type(), {}
-    for node, series in series_of(view.run, view.whole.kind).items():
-        whole = [e for e in series if sample_type in e.values and not baselines.is_cut(e)]
-        alike = [each for each in whole if baselines.compares(whole[-1], each)]
-        if len(alike) >= LEAST_SNAPSHOTS:
-            followed[node] = alike
-    return followed
+def growth_findings(comparison: Comparison) -> Iterator[Finding]:
+    """Yields one for each node that grows."""
+    for group in comparison.cluster.peer_groups() if comparison.is_judged else ():
+        every = (comparison.series.get(node.node, []) for node in group)
+        nodes = [_Growth(comparison, series) for series in every if len(series) >= LEAST_SNAPSHOTS]
+        found = {node: finding for node in nodes if (finding := node.finding())}
+        # One node's snapshots are noisy, so the peers that rose at the same place settle it.
+        for function in dict.fromkeys(map(_function_of, found.values())):
+            risen = [node for node in nodes if node.has_risen(function)]
+            others = [node for node in risen if node not in found]
+            rising = [node for node in others if node.series(function).is_rising(_KEPT)]
+            if 2 * (len(others) - len(rising)) <= len(risen):
+                found.update({node: node.finding_at({function: 0}) for node in rising})
+                continue
+            level = median(node.series(function).weights[-1] for node in others)
+            for node in risen:  # most have levelled off, and one warm-up of many passes by chance
+                is_here = node in found and _function_of(found[node]) == function
+                if is_here and node.series(function).weights[-1] < _AHEAD * level:
+                    del found[node]
+        yield from found.values()
 
 
-def growth_findings(view: KindView, baselines: Baselines, own: OwnCode) -> Iterator[Finding]:
-    followed = followed_series(view, baselines)
-    for group in view.whole.peer_groups() if followed else ():
-        every = [followed[each.node] for each in group if each.node in followed]
-        sample_type, newest = view.whole.sample_type(), view.run.hidden.cut([e[-1] for e in every])
-        if newest and (noise := noise_of(newest, sample_type)):
-            weigher = Weigher(view.run.table, (each for series in every for each in series))
-            nodes = [
-                _Node(series, visible, sample_type, noise, weigher, own)
-                for series, visible in zip(every, newest)
-            ]
-            yield from _group_findings(nodes)
+def _function_of(finding: Finding) -> int:
+    return next((row.function for row in finding.breakdown if row.place == finding.place), TOTAL)
 
 
-def _group_findings(nodes: Sequence[_Node]) -> Iterator[Finding]:
-    causes = {node: node.causes() for node in nodes}
-    places = dict.fromkeys(place for found in causes.values() for place in found)
-    for node in nodes:
-        node.weigh([each for each in places if each])
-    for place in places:
-        starts = {node: found[place] for node, found in causes.items() if place in found}
-        # Where a noisy node could only blame a caller or a helper, the others show the line.
-        inner = [each for each in places if each and each != place]
-        starts = {e: at for e, at in starts.items() if not e.is_explained_by(place, inner)}
-        if not starts:
-            continue
-        risen = [node for node in nodes if node in starts or node.has_risen(place)]
-        others = [node for node in risen if node not in starts]
-        if median(node.slope_kept(place, starts.get(node, 0)) for node in risen) >= KEPT:
-            starts |= {node: 0 for node in others if node.slope_kept(place) > 0}
-        elif others:  # most levelled off, and one of many warm-ups passes by chance
-            level = median(node.rows[place][-1] for node in others)
-            starts = {e: at for e, at in starts.items() if e.rows[place][-1] >= _AHEAD * level}
-        yield from (node.finding(place, start) for node, start in starts.items())
+class _Growth:
+    """One node's snapshots."""
 
-
-class _Node:
-    """One node's series. A row has a weight for each snapshot, and the place None is the total."""
-
-    def __init__(
-        self,
-        captures: Sequence[Capture],
-        visible: Capture,
-        sample_type: SampleType,
-        noise: Noise,
-        weigher: Weigher,
-        own: OwnCode,
-    ) -> None:
-        """`visible` is the last of `captures`, with its frames hidden."""
-        self._captures, self._sample_type = captures, sample_type
-        self._noise, self._weigher = noise, weigher
-        self._totals = [each.total(sample_type) for each in captures]
-        self.rows: dict[Place | None, list[int]] = {None: self._totals}
-        self._least = noise.material(_OF_OUTLIER_SHARE * median(self._totals))
-        self._newest = self._sample(visible)
-        self._finder = CauseFinder(weigher, own, self._newest)
-        nanos = [each.time_nanos for each in captures]
-        self._is_timed = all(0 < before < after for before, after in zip(nanos, nanos[1:]))
-        self._times = [e - nanos[0] for e in nanos] if self._is_timed else range(len(nanos))
-
-    def causes(self) -> dict[Place | None, int]:
-        """Each with the index of the snapshot from which it rises."""
-        self.weigh(self._suspects())
-        starts = {
-            place: start_of_rise(self._series(place), self._least, self._noise.quantum)
-            for place in self.rows
-        }
-        rising = {place: start for place, start in starts.items() if start is not None}
-        warmed = [e for e in self.rows if e and e not in rising and self.slope_kept(e) < _SLOWED]
-        warmed.sort(key=lambda each: self._series(each).rise, reverse=True)
-        rising = {at: start for at, start in rising.items() if self._rises_without(at, warmed)}
-        surpluses = {place: self._surplus(place) for place in rising if place}
-        places = list(self._finder.causes({p: e for p, e in surpluses.items() if e.excess > 0}))
-        self.weigh(places)
-        if not places:
-            return {None: rising[None]} if None in rising else {}
-        return {
-            each: rising.get(each, 0)
-            for each in places
-            if self._is_higher(each, rising.get(each, 0))
-        }
-
-    def weigh(self, places: Collection[Place]) -> None:
-        if new := [each for each in places if each not in self.rows]:
-            weights = (each.positive_weights(self._sample_type) for each in self._captures)
-            self.rows.update(self._weigher.weigh(new, weights).items())
-
-    def has_risen(self, place: Place | None) -> bool:
-        return self._is_higher(place, 0) and self._series(place).rise >= self._least
-
-    def is_explained_by(self, place: Place | None, others: Sequence[Place]) -> bool:
-        """Whether a narrower place among the others has risen here too."""
-
-        def is_narrower(other: Place) -> bool:
-            is_within = self._finder.is_within
-            return place is None or (is_within(other, place) and not is_within(place, other))
-
-        return any(self.has_risen(each) and is_narrower(each) for each in others)
-
-    def slope_kept(self, place: Place | None, start: int = 0) -> float:
-        """The slope of the last third, as a part of the whole one."""
-        series = self._series(place).since(start)
-        return series.last_third.slope / series.slope if series.slope > 0 else 0
-
-    def finding(self, place: Place | None, start: int) -> Finding:
-        first, last, row = self._captures[start], self._captures[-1], self.rows[place]
-        nanos = last.time_nanos - first.time_nanos if self._is_timed else 0
-        trend = Trend(last.node, first, last, len(row) - start, row[start], row[-1], nanos)
-        site: Site | None = self._finder.site(place) if place else None
-        finding = Finding(
-            FindingType.GROWTH,
-            last.kind,
-            (trend,),
-            Priority.AT_A_PLACE if site and site.is_own else Priority.NO_OWN_PLACE,
-            (trend.after - trend.before) / max(self._totals[-1], trend.after),
-            self._sample_type,
-            by=self._weigher.by,
-        )
-        return site.in_finding(finding) if site else finding
-
-    def _rises_without(self, place: Place | None, warmed: Sequence[Place]) -> bool:
-        """A warm-up and one tooth of a sawtooth add up to a straight line in their callers."""
-        least = _WARM_UP_SHARE * self._series(place).rise
-        large = takewhile(lambda each: self._series(each).rise >= least, warmed)
-        inner = next((e for e in large if not place or self._finder.is_within(e, place)), None)
-        if inner is None:
-            return True
-        rest = Series(self._times, list(map(sub, self.rows[place], self.rows[inner])))
-        return start_of_rise(rest, self._least, self._noise.quantum) is not None
-
-    def _suspects(self) -> list[Place]:
-        count, estimate = len(self._captures), self._weigher.estimate
-        enough = _SCREEN_SHARE * self._least
-        indexes = {0, count // 2, 3 * count // 4} - {count - 1}
-        earlier = [estimate(self._sample(self._captures[each])) for each in indexes]
-        return [
-            place
-            for place, weight in estimate(self._newest).above(enough).items()
-            if weight - min(each.at(place) for each in earlier) >= enough
+    def __init__(self, comparison: Comparison, snapshots: Sequence[Weighed]) -> None:
+        self._comparison, self._snapshots, self._last = comparison, snapshots, snapshots[-1]
+        least, self._large = comparison.tolerance(self._last.capture)
+        self._least = max(least, _LEAST_SHARE * self._last.total)
+        count = min(len(snapshots), _MOST_SNAPSHOTS)
+        self._indexes = [step * (len(snapshots) - 1) // (count - 1) for step in range(count)]
+        nanos = [
+            snapshots[at].capture.time_nanos - snapshots[0].capture.time_nanos
+            for at in self._indexes
         ]
+        self._times = nanos if _is_timed(snapshots) else self._indexes
 
-    def _sample(self, capture: Capture) -> StackSample:
-        return sample_of(capture.positive_weights(self._sample_type), self._least)
+    def finding(self) -> Finding | None:
+        starts = self._rising() if self._last.total >= self._least else {}
+        if not starts:
+            return None
+        finding = self.finding_at(starts)
+        # A leak's callers may also hold a cache that warmed up or a buffer that happens to be full.
+        rows = [row for row in finding.breakdown if self._comparison.frames.is_own[row.function]]
+        rows = [row for row in rows if row.weight >= self._least]
+        stalled = {row for row in rows if not self.series(row.function).is_rising(_KEPT)}
+        if not stalled:
+            return finding
+        leaks = {}
+        for row in rows:
+            # The row rises steadily itself, or a helper under it does.
+            held = [row, *_rows_under(rows, row)]
+            firsts = [starts[r.function] for r in held if r.function in starts]
+            if firsts and not row.is_shared and stalled.isdisjoint(held):
+                leaks[row.function] = firsts[0]
+        return self.finding_at(leaks) if leaks else None
 
-    def _surplus(self, place: Place) -> Surplus:
-        """Of the last third, so that a warm-up through the same frames counts as normal."""
-        series = self._series(place)
-        excess = series.last_third.rise
-        return Surplus(excess, series.weights[-1] - excess)
+    def has_risen(self, number: int) -> bool:
+        weights = self.series(number).weights
+        return weights[-1] - weights[0] >= self._least
 
-    def _is_higher(self, place: Place | None, start: int) -> bool:
-        row = self.rows[place]
-        return row[-1] > row[start] and (place is None or self._finder.has(place))
+    def _rising(self) -> dict[int, int]:
+        """Returns the frames that keep growing, each with the snapshot from which it does."""
+        firsts = (self._indexes[start] for start in _window_starts(len(self._indexes)))
+        earlier = [self._snapshots[first].through for first in firsts]
+        starts = {}
+        for number, weight in self._last.through.items():
+            if weight - min(through.get(number, 0) for through in earlier) >= self._least:
+                series = self.series(number)
+                start = start_of_rise(series, self._least, self._comparison.quantum)
+                # A small rise counts only in own code, and only where it adds half as much again.
+                is_own = number != TOTAL and self._comparison.frames.is_own[number]
+                before = series.weights[start or 0]
+                needed = min(before / 2, self._large) if is_own else self._large
+                if start is not None and weight - before >= needed:
+                    starts[number] = self._indexes[start]
+        return starts
 
-    def _series(self, place: Place | None) -> Series:
-        return Series(self._times, self.rows[place])
+    def series(self, number: int) -> Series:
+        weights = [self._snapshots[at].through.get(number, 0) for at in self._indexes]
+        return Series(self._times, weights)
+
+    def finding_at(self, starts: Mapping[int, int]) -> Finding:
+        comparison, window = self._comparison, self._snapshots[min(starts.values()) :]
+        first, last = window[0], window[-1]
+        finding = Finding(FindingType.GROWTH, last.capture.kind, (), 0, comparison.sample_type)
+        finding, locations = comparison.explained(finding, last, [first], starts)
+        trend = Trend(
+            last.node,
+            first.capture,
+            last.capture,
+            len(window),
+            comparison.weight_at(first, locations),
+            comparison.weight_at(last, locations),
+            round(first.total),
+            round(last.total),
+            last.capture.time_nanos - first.capture.time_nanos if _is_timed(window) else 0,
+        )
+        rise = last.total - first.total if finding.is_total else trend.after - trend.before
+        return replace(finding, figures=(trend,), severity=rise / self._large)
+
+
+def _rows_under(rows: list[Row], above: Row) -> Iterator[Row]:
+    return takewhile(lambda row: row.depth > above.depth, rows[rows.index(above) + 1 :])
+
+
+def _is_timed(series: Sequence[Weighed]) -> bool:
+    nanos = [snapshot.capture.time_nanos for snapshot in series]
+    return all(0 < before < after for before, after in zip(nanos, nanos[1:]))
+
+
+class Series(NamedTuple):
+    times: Sequence[float]  # increasing
+    weights: Sequence[float]
+
+    def since(self, start: int) -> Series:
+        return Series(self.times[start:], self.weights[start:])
+
+    @property
+    def slope(self) -> float:
+        """The slope of the least-squares line."""
+        middle = fmean(self.times)
+        return sum((time - middle) * weight for time, weight in zip(*self)) / self.time_spread**2
+
+    @property
+    def last_third(self) -> Series:
+        return self.since(-max(len(self.weights) // 3 + 1, LEAST_SNAPSHOTS))
+
+    def is_rising(self, kept: float) -> bool:
+        """Says whether its last third keeps that part of the whole slope."""
+        return self.last_third.slope >= kept * self.slope
+
+    @property
+    def scatter(self) -> float:
+        """The standard deviation around that line."""
+        slope, time, weight = self.slope, fmean(self.times), fmean(self.weights)
+        squares = sum((w - weight - slope * (t - time)) ** 2 for t, w in zip(*self))
+        return math.sqrt(squares / (len(self.times) - 2))
+
+    @property
+    def time_spread(self) -> float:
+        """A scatter divided by this is the standard error of the slope."""
+        middle = fmean(self.times)
+        return math.sqrt(sum((time - middle) ** 2 for time in self.times))
+
+
+def start_of_rise(series: Series, least: float, quantum: float) -> int | None:
+    """Returns the index from which a series rises by `least` and is still rising, or None."""
+    for start in _window_starts(len(series.times)):
+        window = series.since(start)
+        first, last, half = window.weights[0], window.weights[-1], len(window.weights) // 2
+        by_sampling = _DEVIATIONS * math.sqrt(quantum * (abs(first) + abs(last)))
+        if (
+            last - first >= max(least, by_sampling)
+            and _is_steady(window)
+            # A sawtooth's last tooth ends where the others did.
+            and max(series.weights[-half:]) - max(series.weights[:-half]) >= (last - first) / 8
+            and _still_rises(window, _KEPT_IN_LATE_WINDOW if start else _KEPT, quantum)
+        ):
+            return start
+    return None
+
+
+def _window_starts(count: int) -> list[int]:
+    """A leak may start late, so the last half and quarter are tried too, from five points."""
+    return [0, *(start for start in (count // 2, 3 * count // 4) if count - start >= 5)]
+
+
+def _is_steady(series: Series) -> bool:
+    """Tests Student's t of the slope. A few points line up by chance, so they must fit closely.
+
+    Snapshots that a rise itself sets off, as CockroachDB's are, line up by number and not by time.
+    """
+    count = len(series.times)
+    needed = 4 + 16 / math.pow(count - 2, 1.5)
+    by_number = Series(range(count), series.weights)
+    return any(s.slope >= needed * s.scatter / s.time_spread for s in (series, by_number))
+
+
+def _still_rises(series: Series, kept: float, quantum: float) -> bool:
+    slope, weights, third = series.slope, series.weights, series.last_third
+    if third.slope < max(kept * slope, _DEVIATIONS * series.scatter / third.time_spread):
+        return False
+    # Its last fifth has too few points to prove a rise, and can only show that one has stopped.
+    fifth = series.since(-max(len(weights) // 5, LEAST_SNAPSHOTS))
+    bends = [abs(a - 2 * b + c) for a, b, c in zip(weights, weights[1:], weights[2:])]
+    jitter = max(0.6 * median(bends), quantum)  # 0.6 makes it a standard deviation
+    return fifth.slope + 1.5 * jitter / fifth.time_spread >= _KEPT * slope

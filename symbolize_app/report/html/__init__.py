@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from symbolize_app.analysis.baseline import Baselines
 from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.diff import Diff
 from symbolize_app.analysis.findings.finding import Finding, Trend
 from symbolize_app.analysis.own_code import OwnCode
@@ -34,17 +34,13 @@ _HIDDEN = (
 )
 
 
-def render(
-    run: Run,
-    views: Sequence[KindView],
-    findings: Callable[[], Sequence[Finding]],
-    checkout: Checkout | None = None,
-) -> bytes:
-    """Every kind that the run has, with the numbers and the hidden frames of `top`.
+def render(diagnosis: Diagnosis, checkout: Checkout | None = None) -> bytes:
+    """Every kind that the run has, with the numbers and the hidden frames of `top`."""
+    run, views = diagnosis.run, diagnosis.views
 
-    `findings` is called late, so that another core can pack the graphs meanwhile, and may be
-    called again. Source comes only from `checkout`.
-    """
+    def findings() -> Sequence[Finding]:
+        return diagnosis.findings
+
     own_code = OwnCode(run.table, run.own)
     sides = {each.whole.kind: _side(each, findings) for each in views if each.whole.nodes}
     kinds = views if run.profiles or run.problems else ()  # a dump may have only logs
@@ -65,7 +61,7 @@ def render(
     is_thinned = any(each.snapshots.kept < each.snapshots.total for each in sides.values())
     with in_child(graphs, run.is_large and not is_thinned) as packed:
         found = findings()
-        listed = finding_list(found, sides, checkout) if found else no_findings(run, views)
+        listed = finding_list(found, sides, checkout) if found else no_findings(diagnosis)
         sections = {each.whole.kind: _section(each) for each in kinds}
         for kind, data in packed().items():
             sections[kind] = sections[kind]._replace(data=data)
@@ -98,8 +94,8 @@ def render_diff(
     diff = Diff(top(base, sample_type), top(new, sample_type))
     sides = {"New": diff.new.cluster, "Base": diff.base.cluster}
     drawn = [
-        Side(sides["New"], Baselines(runs[1])),
-        Side(sides["Base"], Baselines(runs[0]), is_base=True),
+        Side(sides["New"], {}),
+        Side(sides["Base"], {}, is_base=True),
     ]
     node_lists = [node_list(each, sample_type, title) for title, each in sides.items()]
     section = KindSection(
@@ -128,7 +124,7 @@ def _side(view: KindView, findings: Callable[[], Sequence[Finding]]) -> Side:
         captures = [*cluster.nodes, *(e.first for e in trends), *(e.last for e in trends)]
         return {each.path for each in captures}
 
-    return Side(cluster, Baselines(run), thinned(series_of(run, cluster.kind), needed))
+    return Side(cluster, view.comparison.peers, thinned(series_of(run, cluster.kind), needed))
 
 
 def _section(view: KindView) -> KindSection:

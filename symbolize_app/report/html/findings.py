@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlencode
 
+from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.findings.finding import Excess, Finding, Trend, Waiters
-from symbolize_app.analysis.findings.scope import scope_of
-from symbolize_app.analysis.views import KindView
-from symbolize_app.pipeline.run import Run
 from symbolize_app.report.commands import command_for
 from symbolize_app.report.html.graph_data import Side
 from symbolize_app.report.html.markup import Markup, join, tag
 from symbolize_app.report.source import CHECKSUM_NOTES, Checkout
 from symbolize_app.report.text import printable
-from symbolize_app.report.text.findings import stack_lines
+from symbolize_app.report.text.findings import finding_lines
 from symbolize_app.report.wording.findings import caveat_sentences, nothing_found, sentence
 from symbolize_app.util.units import plural
 
@@ -40,15 +38,15 @@ def finding_list(
     )
 
 
-def no_findings(run: Run, views: Sequence[KindView]) -> Markup:
+def no_findings(diagnosis: Diagnosis) -> Markup:
     """What was checked. Empty where there was nothing to check."""
-    is_checked = any(each.whole.nodes for each in views)
-    return tag("p.no-findings", nothing_found(scope_of(run, views))) if is_checked else Markup()
+    is_checked = any(each.whole.nodes for each in diagnosis.views)
+    return tag("p.no-findings", nothing_found(diagnosis)) if is_checked else Markup()
 
 
 def _item(finding: Finding, sides: Mapping[str, Side], checkout: Checkout | None) -> Markup:
     is_drawn = bool(_view_of(finding, sides))
-    stack = stack_lines(finding, _STACK_WIDTH)
+    stack = finding_lines(finding, _STACK_WIDTH)
     # The banner over a finding's graph has its caveats already.
     caveats = caveat_sentences(finding)
     notes = [f"Note: {each}" for each in caveats if is_drawn]

@@ -9,7 +9,6 @@ from itertools import chain, repeat
 from typing import NamedTuple
 
 from symbolize_app.analysis import rates
-from symbolize_app.analysis.baseline import Baselines
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.gaps import file_problem
 from symbolize_app.analysis.own_code import OwnCode
@@ -31,7 +30,7 @@ class Side(NamedTuple):
     """A cluster on the page. A diff has two, which share a table."""
 
     cluster: Cluster
-    baselines: Baselines
+    peers: Mapping[str, Sequence[Capture]]
     snapshots: Snapshots = NO_SNAPSHOTS
     is_base: bool = False
 
@@ -94,14 +93,16 @@ def _type_name(sample_type: SampleType, others: Sequence[SampleType]) -> str:
 
 def _nodes(side: Side) -> Iterator[tuple[Header, dict[int, Capture]]]:
     cluster = side.cluster
-    peers, indexes = side.baselines.of(cluster), numbered(each.node for each in cluster.nodes)
+    peers, indexes = side.peers, numbered(each.node for each in cluster.nodes)
     for current in cluster.nodes:
         series = side.snapshots.by_node.get(current.node) or {1: current}
         choices = [each for each in cluster.choices if each.node == current.node]
         node: Header = {
             "name": printable(current.node),
             "isBase": side.is_base,
-            "peers": [indexes[each.node] for each in peers[current.node]],  # among its side's
+            "peers": [
+                indexes[each.node] for each in peers.get(current.node, ())
+            ],  # among its side's
             "current": [each.path for each in series.values()].index(current.path),
             "choices": [printable(f"{each.path}: {describe(each)}") for each in choices],
         }

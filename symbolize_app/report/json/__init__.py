@@ -19,7 +19,7 @@ def as_json(value: object) -> str:
 
 
 def problem_json(problem: Problem) -> Json:
-    return {"node": problem.node, "message": describe(problem)}
+    return {"node": problem.node, "code": problem.code.value, "message": describe(problem)}
 
 
 def kind_json(kind: str | None) -> Json:

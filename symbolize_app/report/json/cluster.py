@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import median
 
 from symbolize_app.analysis import rates
+from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff, Pair
+from symbolize_app.analysis.findings.finding import Excess, Finding
 from symbolize_app.analysis.goroutines import GoroutineGroup
-from symbolize_app.analysis.outliers import Outlier
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.timeline import History
 from symbolize_app.analysis.top import Top, TopRow
 from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
+from symbolize_app.report.json.findings import breakdown_json
 from symbolize_app.report.overview import utc_time
 from symbolize_app.report.source import Checkout
-from symbolize_app.report.wording import describe, why_unnamed
+from symbolize_app.report.wording import why_unnamed
+
+_CAUSES = 3
 
 
 def cluster_json(cluster: Cluster, sample_type: SampleType) -> Json:
     return {**_envelope(cluster, sample_type), **_coverage(cluster, sample_type)}
 
 
-def top_json(top: Top, limit: int | None, sort: str, checkout: Checkout | None = None) -> Json:
+def top_json(
+    top: Top,
+    outliers: Sequence[Finding],
+    limit: int | None,
+    sort: str,
+    checkout: Checkout | None = None,
+) -> Json:
     def row_json(row: TopRow) -> Json:
         return {**_located(top, row.place), "flat": row.flat, "cumulative": row.cumulative}
 
@@ -53,7 +64,7 @@ def top_json(top: Top, limit: int | None, sort: str, checkout: Checkout | None =
             row_json(e) | marks_json(e.place) | source_json(e.place)
             for e in top.overall.rows(limit, sort)
         ],
-        "outliers": list(map(_outlier, top.outliers)),
+        "outliers": [_outlier(top, finding) for finding in outliers],
     }
 
 
@@ -74,7 +85,7 @@ def timeline_json(histories: Mapping[str, History], limit: int | None) -> dict[s
     }
 
 
-def diff_json(diff: Diff, limit: int | None, sort: str) -> Json:
+def diff_json(diff: Diff, breakdown: Sequence[Row], limit: int | None, sort: str) -> Json:
     sample_type = diff.new.sample_type
     sides = {
         "base": _coverage(diff.base.cluster, sample_type),
@@ -110,6 +121,7 @@ def diff_json(diff: Diff, limit: int | None, sort: str) -> Json:
         "change": diff.total.change,
         "scaled_to_nanos": diff.scaled_to_nanos or None,
         "functions": functions,
+        "breakdown": breakdown_json(breakdown),
         "by_node": by_node,
         **sides,
         **lists,
@@ -161,20 +173,40 @@ def _coverage(cluster: Cluster, sample_type: SampleType) -> Json:
         "nodes": nodes,
         "absent": [each.node for each in cluster.absent],
         "errors": list(map(problem_json, cluster.gaps)),
-        "warnings": [{"node": None, "message": describe(each)} for each in cluster.doubts],
+        "warnings": [{**problem_json(each), "node": None} for each in cluster.doubts],
     }
 
 
-def _outlier(outlier: Outlier) -> Json:
-    fields = outlier._asdict()
-    del fields["is_beyond_noise"]
-    if not outlier.scaled_to_nanos:
-        del fields["scaled_to_nanos"]
-    causes = [
-        {**(place_json(at) if at.file else {"name": at.name}), "flat": flat, "median": median}
-        for at, flat, median in outlier.causes
+def _outlier(top: Top, finding: Finding) -> Json:
+    """`causes` are the rows whose flat weight is furthest above the peers' median."""
+    (figures,) = finding.figures
+    assert isinstance(figures, Excess)
+    captures, nanos = {node.node: node for node in top.cluster.nodes}, figures.scaled_to_nanos
+
+    def flat(node: str, place: Place) -> int:
+        weight = top.by_node[node].flat.get(place, 0)
+        return round(weight * nanos / captures[node].duration_nanos) if nanos and weight else weight
+
+    rows = [
+        (place, flat(figures.node, place), round(median(flat(p, place) for p in figures.baseline)))
+        for place in top.by_node[figures.node].flat
     ]
-    return {**fields, "causes": causes}
+    rows.sort(key=lambda row: row[2] - row[1])
+    causes = [
+        {**(place_json(at) if at.file else {"name": at.name}), "flat": weight, "median": usual}
+        for at, weight, usual in rows[:_CAUSES]
+        if weight - usual >= (rows[0][1] - rows[0][2]) / 10 and weight > usual
+    ]
+    return {
+        "node": figures.node,
+        "program": top.cluster.table.program_of(captures[figures.node]),
+        "peers": len(figures.baseline) + 1,
+        "total": figures.total,
+        "median": figures.median_total,
+        "causes": causes,
+        "breakdown": breakdown_json(finding.breakdown),
+        **({"scaled_to_nanos": nanos} if nanos else {}),
+    }
 
 
 def _time(capture: Capture) -> str | None:

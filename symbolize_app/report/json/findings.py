@@ -4,25 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from symbolize_app.analysis.crashes import Crashes
+from symbolize_app.analysis.breakdown import Row
+from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary
 from symbolize_app.analysis.findings.finding import (
+    Absence,
     Excess,
     Figures,
     Finding,
+    FindingType,
+    Memory,
     Trend,
     Waiters,
 )
 from symbolize_app.analysis.places import Place
 from symbolize_app.report.commands import Invocation, command_for
 from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
-from symbolize_app.report.json.backtraces import crash_figures, crash_totals
+from symbolize_app.report.overview import utc_time
 from symbolize_app.report.wording import describe
 from symbolize_app.report.wording.findings import sentence
 from symbolize_app.util.problems import Problem
 
 
 def findings_json(
-    findings: Sequence[Finding],
+    diagnosis: Diagnosis,
     errors: Sequence[Problem],
     doubts: Sequence[Problem],
     invocation: Invocation,
@@ -31,12 +35,33 @@ def findings_json(
         "schema": SCHEMA,
         "errors": list(map(problem_json, errors)),
         "doubts": list(map(problem_json, doubts)),
-        "findings": [finding_json(each, invocation) for each in findings],
+        **diagnosis_json(diagnosis, invocation),
     }
 
 
+def diagnosis_json(diagnosis: Diagnosis, invocation: Invocation) -> Json:
+    """Returns the fields that `findings --json` and the run record share."""
+    return {
+        "nodes": list(map(_node, diagnosis.nodes)),
+        "findings": [finding_json(finding, invocation) for finding in diagnosis.findings],
+        "summary": list(map(_summary, diagnosis.summaries)),
+    }
+
+
+def breakdown_json(rows: Sequence[Row]) -> list[Json]:
+    return [
+        {
+            **_place(row.place),
+            "weight": row.weight,
+            "share": round(row.share, 4),
+            "depth": row.depth,
+        }
+        for row in rows
+    ]
+
+
 def finding_json(finding: Finding, invocation: Invocation) -> Json:
-    sample_type = finding.sample_type
+    sample_type, label = finding.sample_type, finding.label
     return {
         "type": finding.type.value,
         **kind_json(finding.kind),
@@ -48,9 +73,49 @@ def finding_json(finding: Finding, invocation: Invocation) -> Json:
         "sample_type": sample_type and sample_type.name,
         "unit": sample_type and sample_type.unit,
         "figures": list(map(_figures, finding.figures)),
-        **crash_totals(finding),
+        **_crash_totals(finding),
+        "breakdown": breakdown_json(finding.breakdown),
+        "label": label and {"key": label.key, "value": label.value},
         "caveats": list(map(problem_json, finding.caveats)),
         "also": [finding_json(each, invocation) for each in finding.also],
+    }
+
+
+def _crash_totals(finding: Finding) -> Json:
+    if finding.type is not FindingType.CRASH:
+        return {}
+    from symbolize_app.report.json.backtraces import crash_totals
+
+    return crash_totals(finding)
+
+
+def _node(row: NodeRow) -> Json:
+    node, state = row.node, row.node.state
+    started = state.started and utc_time(int(state.started) * 10**9)
+    return {
+        "name": node.name,
+        "role": node.role or None,
+        "program": node.program or None,
+        "version": state.version,
+        "started": f"{started:%Y-%m-%dT%H:%M:%SZ}" if started else None,
+        "restarts": state.restarts,
+        "memory_limit": state.memory_limit,
+        "rss": state.rss,
+        "totals": [
+            {**kind_json(kind), "weight": weight, "unit": unit, "unusual": is_unusual}
+            for kind, weight, unit, _, is_unusual in row.totals
+        ],
+    }
+
+
+def _summary(summary: Summary) -> Json:
+    return {
+        **kind_json(summary.kind),
+        "nodes": summary.nodes,
+        "weight": summary.weight,
+        "unit": summary.sample_type.unit,
+        "breakdown": breakdown_json(summary.breakdown),
+        "caveats": list(map(problem_json, summary.caveats)),
     }
 
 
@@ -66,17 +131,26 @@ def _stack(stack: Sequence[Place]) -> list[Json]:
 
 
 def _figures(figures: Figures) -> Json:
-    if isinstance(figures, Crashes):
-        return crash_figures(figures)
+    if isinstance(figures, Memory):
+        return {"node": figures.node, "rss": figures.rss, "memory_limit": figures.limit}
     if isinstance(figures, Excess):
-        return {**figures._asdict(), "scaled_to_nanos": figures.scaled_to_nanos or None}
+        fields = {name: value for name, value in figures._asdict().items() if name != "nanos"}
+        return {**fields, "scaled_to_nanos": figures.scaled_to_nanos or None}
     if isinstance(figures, Trend):
         rise, seconds = figures.after - figures.before, figures.nanos / 1e9
         return {
             "node": figures.node,
             "snapshots": figures.snapshots,
-            "first": {"path": figures.first.path, "weight": figures.before},
-            "last": {"path": figures.last.path, "weight": figures.after},
+            "first": {
+                "path": figures.first.path,
+                "weight": figures.before,
+                "total": figures.total_before,
+            },
+            "last": {
+                "path": figures.last.path,
+                "weight": figures.after,
+                "total": figures.total_after,
+            },
             "seconds": seconds or None,
             "per_second": rise / seconds if seconds else None,
             "per_snapshot": rise / (figures.snapshots - 1),
@@ -89,4 +163,11 @@ def _figures(figures: Figures) -> Json:
             **_place(figures.place),
             "stack": _stack(figures.stack),
         }
-    return {"node": figures.node, "reasons": list(dict.fromkeys(map(describe, figures.reasons)))}
+    if isinstance(figures, Absence):
+        return {
+            "node": figures.node,
+            "reasons": list(dict.fromkeys(map(describe, figures.reasons))),
+        }
+    from symbolize_app.report.json.backtraces import crash_figures
+
+    return crash_figures(figures)

@@ -19,12 +19,17 @@ from symbolize_app.util.problems import Problem
 
 INDENT = "  "
 _NARROWEST_NAME = 30
-_PROSE_WIDTH = 100
+SCREEN_WIDTH = 100
 
 
 def terminal_width() -> int | None:
     """None for a pipe or a file, where names stay whole."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def screen_width() -> int:
+    """Returns the width of the first screen, which is also pasted into tickets."""
+    return max(min(terminal_width() or SCREEN_WIDTH, SCREEN_WIDTH), 60)
 
 
 def heading(cluster: Cluster, sample_type: SampleType) -> str:
@@ -57,12 +62,13 @@ def place_table(
     return [f"{INDENT}{line:{used}}{INDENT}{place}" for line, place in zip(numbers, places)]
 
 
-def wrapped(text: str, width: int | None, indent: str = "") -> list[str]:
+def wrapped(text: str, width: int | None, indent: str = "", rest: str | None = None) -> list[str]:
+    """`rest` is the indent of the lines after the first."""
     return textwrap.wrap(
         printable(text),
-        width or _PROSE_WIDTH,
+        width or SCREEN_WIDTH,
         initial_indent=indent,
-        subsequent_indent=indent + 2 * INDENT,
+        subsequent_indent=indent + 2 * INDENT if rest is None else rest,
         break_long_words=False,
         break_on_hyphens=False,
     )

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.diff import Change, Diff, Pair
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Marks
 from symbolize_app.report.overview import capture_length, coverage, node_title, subject
 from symbolize_app.report.text import cluster as common
 from symbolize_app.report.text import printable, table
+from symbolize_app.report.text.findings import breakdown_lines
 from symbolize_app.report.text.top import footnotes, mark_of
 from symbolize_app.report.weights import format_change, format_weight
 
@@ -17,15 +21,20 @@ _NUMBERS = ("FLAT +/-", "BASE", "NEW", "CUM +/-")
 
 
 def diff_text(
-    diff: Diff, titles: tuple[str, str], limit: int, sort: str, width: int | None
+    diff: Diff,
+    breakdown: Sequence[Row],
+    titles: tuple[str, str],
+    limit: int,
+    sort: str,
+    width: int | None,
 ) -> list[str]:
     """`limit` rows that grew, and as many that shrank."""
     lines = _totals(diff, titles)
     changes = diff.changes(sort)
-    if sort == "flat" and (caller := diff.main_caller(changes)):
-        before, after = (format_weight(e, diff.new.sample_type.unit) for e in caller.cumulative)
-        place = common.place_text(caller.place, None)
-        lines += ["", f"Most of the change is under {place}: from {before} to {after}."]
+    if breakdown:
+        measure = diff.new.sample_type, diff.new.cluster.kind, 0
+        listed = breakdown_lines(breakdown, *measure, width or common.SCREEN_WIDTH, is_change=True)
+        lines += ["", f"Where it {'grew' if breakdown[0].weight > 0 else 'shrank'}", *listed]
     moves = [(e.flat if sort == "flat" else e.cumulative).change for e in changes]
     least = _NEGLIGIBLE * max(map(abs, moves), default=0)
     sections = {

@@ -1,117 +1,254 @@
-"""Findings as text."""
+"""The first screen: the table of nodes, and the findings or else the summaries."""
 
 from __future__ import annotations
 
-import sys
-import textwrap
+import shlex
 from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
 
-from symbolize_app.analysis.findings.finding import Finding, Waiters
-from symbolize_app.analysis.findings.scope import scope_of
-from symbolize_app.analysis.frame_filters import FrameFilters
-from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.analysis.top import Top, top
-from symbolize_app.analysis.views import KindView
+from symbolize_app.analysis.breakdown import Row
+from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary, Total
+from symbolize_app.analysis.findings.finding import Finding, FindingType
+from symbolize_app.analysis.places import Place
+from symbolize_app.profile.kinds import KINDS, family
+from symbolize_app.profile.table import SampleType
 from symbolize_app.report.commands import Invocation, command_for, listing_command
+from symbolize_app.report.shorten import shorten, without_import_path
 from symbolize_app.report.text import cluster as common
-from symbolize_app.report.text import printable
-from symbolize_app.report.text.top import heaviest_lines, top_heading
+from symbolize_app.report.text import percent, printable, table
+from symbolize_app.report.weights import format_cores, format_weight
 from symbolize_app.report.wording.findings import (
+    also_sentence,
     caveat_sentences,
     each_caveat_once,
+    nanos_of,
     nothing_found,
     sentence,
+    summary_sentence,
+    together,
+    weight_text,
 )
 from symbolize_app.util.units import plural
 
-_FIRST_FEW = 3
+UNUSUAL = "*"
 _INDENT = "   "
-_HEAVIEST = 5
+_FIRST_FEW = 3  # findings or summaries, on the first screen
+_FIRST_NODES = 12
 _MAIN_KINDS = ("heap", "cpu", "goroutine")
-_OTHER_WAITS = 4
+_TITLES = {"goroutine": "GOROUTINES", "goroutineleak": "LEAKED"}
+_STATES = {
+    FindingType.CRASH: "died",
+    FindingType.MEMORY_LIMIT: "near limit",
+    FindingType.BLOCKED: "blocked",
+    FindingType.GROWTH: "growing",
+}
 
 
-def findings_text(
-    findings: Sequence[Finding], invocation: Invocation, width: int | None, limit: int | None = None
+class Cell(NamedTuple):
+    text: str
+    is_unusual: bool = False
+
+
+def first_screen(
+    diagnosis: Diagnosis, invocation: Invocation, width: int, *, is_whole: bool
+) -> list[str]:
+    """Without `is_whole`, only the first few nodes, findings and summaries are shown."""
+    lines = node_lines(diagnosis.nodes, width, None if is_whole else _FIRST_NODES)
+    limit = None if is_whole else _FIRST_FEW
+    if diagnosis.findings:
+        return [*lines, "", *_findings_lines(diagnosis.findings, invocation, width, limit)]
+    lines += ["", *common.wrapped(nothing_found(diagnosis), width, "", "")]
+    summaries = main_summaries(diagnosis)
+    for summary in summaries[:limit]:
+        lines += ["", *common.wrapped(summary_sentence(summary), width)]
+        lines += (_INDENT + line for line in summary_lines(summary, width - len(_INDENT)))
+        lines += _notes(summary, width)
+    if limit and summaries[limit:]:
+        more = f"and {plural(len(summaries) - limit, 'more summary', 'more summaries')}:"
+        lines += ["", more, *_command_lines(listing_command(invocation), width)]
+    return lines
+
+
+def main_summaries(diagnosis: Diagnosis) -> list[Summary]:
+    """Leaves out the locks and the other lesser kinds, unless the dump has nothing else."""
+    every = [summary for summary in diagnosis.summaries if summary.weight]
+    main = [summary for summary in every if family(summary.kind) in _MAIN_KINDS] or every
+    return sorted(main, key=lambda summary: (KINDS.index(summary.kind), -summary.weight))
+
+
+def node_cells(rows: Sequence[NodeRow]) -> list[list[Cell]]:
+    """Returns the table of nodes, with its heading first. It has no column that would be empty."""
+    totals = [{total.kind: total for total in row.totals} for row in rows]
+    kinds = [kind for kind in KINDS if any(kind in own for own in totals)]
+    unusual = {total.kind for row in rows for total in row.totals if total.is_unusual}
+    kinds = [kind for kind in kinds if family(kind) in _MAIN_KINDS or kind in unusual] or kinds
+    states = [row.node.state for row in rows]
+    columns = {
+        "NODE": [Cell(row.node.name) for row in rows],
+        **{
+            _TITLES.get(kind, kind.upper()): [_total_cell(own.get(kind)) for own in totals]
+            for kind in kinds
+        },
+        "RSS": [_size_cell(state.rss) for state in states],
+        "LIMIT": [_size_cell(state.memory_limit) for state in states],
+        "RESTARTS": [
+            Cell("" if state.restarts is None else f"{state.restarts:,}") for state in states
+        ],
+        "NAMED": [
+            Cell("" if row.named_share is None else percent(row.named_share)) for row in rows
+        ],
+        "STATE": [Cell(_state(row)) for row in rows],
+    }
+    kept = [[Cell(title), *cells] for title, cells in columns.items() if any(c.text for c in cells)]
+    return [list(row) for row in zip(*kept)]
+
+
+def node_lines(rows: Sequence[NodeRow], width: int, limit: int | None = None) -> list[str]:
+    """Of more than `limit` nodes, those with a finding are kept first."""
+    kept = sorted(sorted(range(len(rows)), key=lambda at: not rows[at].signs)[:limit])
+    cells = node_cells([rows[at] for at in kept])
+    if not cells:
+        return []
+    numbers = [at for at, title in enumerate(cells[0]) if title.text not in ("NODE", "STATE")]
+    marked = {at for row in cells for at, cell in enumerate(row) if cell.is_unusual}
+    texts = [
+        [
+            (text or "-" * (at in numbers)) + (UNUSUAL if is_unusual else " " * (at in marked))
+            for at, (text, is_unusual) in enumerate(row)
+        ]
+        for row in cells
+    ]
+    notes = [f"{UNUSUAL} stands out from its peers, in all or in one place"] if marked else []
+    prefix = "-".join(_common_start([row[0].split("-")[:-1] for row in texts[1:]]))
+    if prefix[3:] and texts[2:] and max(map(len, table(texts))) > width:
+        notes.append(f"... is {prefix}")
+        for row in texts[1:]:
+            row[0] = f"...{row[0].removeprefix(prefix)}"
+    if len(kept) < len(rows):
+        notes.append(f"-v lists {plural(len(rows) - len(kept), 'more node')}")
+    return [*table(texts, numbers), *common.wrapped("; ".join(notes), width)]
+
+
+def finding_lines(finding: Finding, width: int) -> list[str]:
+    """Returns its breakdown, or a crash's stack, with an arrow at the place."""
+    if finding.short_stack or not finding.breakdown:
+        stack = finding.short_stack
+        marked = stack.index(finding.place) if finding.place in stack else None
+        return [
+            f"{'>' if depth == marked else ' '} {place_text(place, width - 2)}"
+            for depth, place in enumerate(stack)
+        ]
+    is_change = finding.type in (FindingType.OUTLIER, FindingType.GROWTH)
+    measure = finding.sample_type, finding.kind, nanos_of(finding)
+    lines = breakdown_lines(finding.breakdown, *measure, width, finding.place, is_change)
+    callers = ""
+    for caller in finding.callers if not together(finding.breakdown, finding.kind) else ():
+        more = f"{callers or '  called by'}{' <' * bool(callers)} {_short_name(caller, width // 2)}"
+        if len(more) > width:
+            break
+        callers = more
+    return [*lines, callers] if callers else lines
+
+
+def summary_lines(summary: Summary, width: int) -> list[str]:
+    return breakdown_lines(
+        summary.breakdown, summary.sample_type, summary.kind, summary.nanos, width
+    )
+
+
+def breakdown_lines(
+    rows: Sequence[Row],
+    sample_type: SampleType | None,
+    kind: str | None,
+    nanos: int,
+    width: int,
+    place: Place | None = None,
+    is_change: bool = False,
+) -> list[str]:
+    """Indents each row under its caller, and brackets the stacks that rose together."""
+    equal = together(rows, kind) if is_change else []
+    marked = next((row for row in rows if row.place == place), None)
+    numbers = [
+        (
+            ">" if row is marked else " ",
+            ("+" if is_change and row.weight > 0 else "")
+            + weight_text(row.weight, sample_type, kind, nanos),
+            f"{row.share:.0%}" + (" |" if row in equal else "  " * bool(equal)),
+        )
+        for row in rows
+    ]
+    lines = table(numbers, [1, 2])
+    used = max(map(len, lines), default=0)
+    starts = [f"{line:{used}}  {'  ' * row.depth}" for line, row in zip(lines, rows)]
+    return [start + place_text(row.place, width - len(start)) for start, row in zip(starts, rows)]
+
+
+def place_text(place: Place, room: int) -> str:
+    """Returns a function with its short path and line."""
+    name, source = without_import_path(place.name), common.source_of(place)
+    if len(f"{name}  {source}") > room:
+        source = shorten(source.rpartition("/")[2], room // 2)
+    return f"{shorten(name, room - len(source) - 2)}  {source}".rstrip()
+
+
+def _findings_lines(
+    findings: Sequence[Finding], invocation: Invocation, width: int, limit: int | None
 ) -> list[str]:
     lines = [plural(len(findings), "finding")]
     for number, finding in enumerate(each_caveat_once(findings[:limit]), 1):
-        lines += ["", *_prose(f"{number}. {sentence(finding)}", width, "")]
-        for each in finding.also:
-            lines += _prose(f"Also: {sentence(each)}", width)
-        for caveat in caveat_sentences(finding):
-            lines += _prose(f"Note: {caveat}", width)
-        lines += [
-            f"{_INDENT}{each}" for each in stack_lines(finding, width and width - len(_INDENT))
-        ]
-        lines.append(f"{_INDENT}$ {printable(command_for(finding, invocation))}")
+        lines += ["", *common.wrapped(f"{number}. {sentence(finding)}", width, "", _INDENT)]
+        lines += (_INDENT + line for line in finding_lines(finding, width - len(_INDENT)))
+        for sign in finding.also:
+            lines += common.wrapped(
+                f"Also: {also_sentence(sign, finding)}", width, _INDENT, _INDENT * 3
+            )
+        lines += _notes(finding, width)
+        lines += _command_lines(command_for(finding, invocation), width)
     if limit and findings[limit:]:
-        lines += [
-            "",
-            f"and {len(findings) - limit:,} more: {printable(listing_command(invocation))}",
-        ]
+        lines += ["", f"and {len(findings) - limit:,} more:"]
+        lines += _command_lines(listing_command(invocation), width)
     return lines
 
 
-def stack_lines(finding: Finding, width: int | None) -> list[str]:
-    """The short stack, leaf first, with an arrow at the place; then where else goroutines wait."""
-    room, stack = width and width - 2, finding.short_stack
-    marked = stack.index(finding.place) if finding.place in stack else None
-    lines = [
-        f"{'>' if depth == marked else ' '} {common.place_text(place, room)}"
-        for depth, place in enumerate(stack)
-    ]
-    others: dict[str, int] = {}
-    for each in finding.figures:
-        if isinstance(each, Waiters) and each.place and each.place != finding.place:
-            text = common.place_text(each.place, room and room - 20)
-            others[text] = others.get(text, 0) + each.goroutines
-    lines += [f"{count:,} more at {text}" for text, count in list(others.items())[:_OTHER_WAITS]]
-    if len(others) > _OTHER_WAITS:
-        lines.append(f"and others at {plural(len(others) - _OTHER_WAITS, 'more line')}")
+def _notes(subject: Finding | Summary, width: int) -> list[str]:
+    notes = (f"Note: {caveat}" for caveat in caveat_sentences(subject))
+    return [line for note in notes for line in common.wrapped(note, width, _INDENT, _INDENT * 3)]
+
+
+def _command_lines(command: str, width: int) -> list[str]:
+    """Breaks a long command with backslashes, so that it can still be pasted."""
+    lines = [f"{_INDENT}$"]
+    for word in map(printable, map(shlex.quote, shlex.split(command))):
+        if len(lines[-1]) + len(word) + 3 > width and lines[-1][-1] != "$":
+            lines[-1:] = f"{lines[-1]} \\", 2 * _INDENT
+        lines[-1] += f" {word}"
     return lines
 
 
-def quiet_text(views: Sequence[KindView], width: int | None) -> list[str]:
-    """Where there is no finding: what was checked, and each kind's heaviest lines of own code."""
-    run, shown = views[0].run, [each for each in views if each.whole.nodes]
-    own_code = FrameFilters(own_code=OwnCode(run.table, run.own))
-    tops = []
-    for view in [each for each in shown if each.whole.kind in _MAIN_KINDS] or shown:
-        cluster = view.visible.with_nodes(own_code.apply(run.table, view.visible.nodes, None))
-        tops.append(top(cluster, cluster.sample_type(), "line"))
-    return _quiet(views, tops, _HEAVIEST, width)
+def _short_name(place: Place, room: int) -> str:
+    return shorten(without_import_path(place.name), room)
 
 
-def closing_text(
-    findings: Sequence[Finding],
-    views: Sequence[KindView],
-    invocation: Invocation,
-    width: int | None,
-) -> list[str]:
-    """What the main command ends with. Nothing where it could use no profile."""
-    if findings:
-        return findings_text(findings, invocation, width, _FIRST_FEW)
-    tops = [each.top for each in views if each.whole.nodes]
-    return _quiet(views, tops[:1], _FIRST_FEW, width) if tops else []
+def _common_start(names: list[list[str]]) -> list[str]:
+    return [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*names))]
 
 
-def _quiet(
-    views: Sequence[KindView], tops: Sequence[Top], rows: int, width: int | None
-) -> list[str]:
-    lines = _prose(nothing_found(scope_of(views[0].run, views)), width, "", "")
-    for each in tops:
-        lines += ["", *top_heading(each), *heaviest_lines(each, rows, "flat", width)]
-    return lines
+def _total_cell(total: Total | None) -> Cell:
+    if total is None:
+        return Cell("")
+    if total.cores is not None:
+        return Cell(format_cores(total.cores), total.is_unusual)
+    is_samples = total.kind == "cpu" and total.unit == "count"
+    text = plural(total.weight, "sample") if is_samples else format_weight(total.weight, total.unit)
+    return Cell(text, total.is_unusual)
 
 
-def _prose(text: str, width: int | None, first: str = _INDENT, rest: str = _INDENT) -> list[str]:
-    """Wrapped only on a terminal, so that a sentence stays one line for grep."""
-    return textwrap.wrap(
-        printable(text),
-        min(width, 100) if width else sys.maxsize,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+def _size_cell(size: int | None) -> Cell:
+    return Cell("" if size is None else format_weight(size, "bytes"))
+
+
+def _state(row: NodeRow) -> str:
+    states = [_STATES[sign.type] for sign in row.signs if sign.type in _STATES]
+    is_missing = any(sign.type is FindingType.MISSING and not sign.kind for sign in row.signs)
+    return ", ".join(dict.fromkeys(states + ["no profile"] * is_missing))

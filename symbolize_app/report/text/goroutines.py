@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from symbolize_app.analysis.cluster import Cluster
-from symbolize_app.analysis.goroutines import GoroutineGroup
+from symbolize_app.analysis.goroutines import GoroutineGroup, UnusualGroup
 from symbolize_app.analysis.places import Place
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import NO_STACK, Labels, SampleType
@@ -18,6 +18,7 @@ from symbolize_app.report.weights import format_weight
 from symbolize_app.util.units import plural
 
 _LABEL_SETS = 5
+_UNUSUAL = 20
 _MARGIN = 3 * common.INDENT
 _WIDEST_ALIGNED = 70
 
@@ -26,27 +27,36 @@ def goroutines_text(
     cluster: Cluster,
     sample_type: SampleType,
     groups_of: Mapping[str, list[GoroutineGroup]],
+    unusual: Sequence[UnusualGroup],
     limit: int | None,
     width: int | None,
 ) -> list[str]:
-    """`limit` stacks of each node."""
+    """Lists the unusual groups of all nodes, and then `limit` stacks of each node."""
 
     def amount(count: int) -> str:
         is_count = family(cluster.kind) == "goroutine"
         return plural(count, "goroutine") if is_count else format_weight(count, sample_type.unit)
 
+    def group_lines(group: GoroutineGroup, remark: str = "") -> list[str]:
+        room = width and width - len(_MARGIN)
+        stack = stack_lines(group.stack, room)
+        stack += [f"created by {shorten(name, room)}" for name in sorted(group.created_by)]
+        title = printable(f"{common.INDENT}{amount(group.count)}{_status(group)}{remark}")
+        labels = _label_lines(group, sample_type.unit)
+        return ["", title, *labels, *(_MARGIN + line for line in stack or [NO_STACK])]
+
     lines = [common.heading(cluster, sample_type)]
+    if unusual:
+        lines += ["", "Unusual"]
+    for name, group, usual in unusual[: limit or _UNUSUAL]:
+        why = "blocked" if usual is None else f"against a median of {amount(usual)} on its peers"
+        lines += group_lines(group, f" on node {name}, {why}")
     for node in cluster.nodes:
         groups = groups_of[node.node]
         size = f"{amount(node.total(sample_type))} in {plural(len(groups), 'stack')}"
         lines += ["", printable(f"node {node.node}: {size}")]
         for group in groups[:limit]:
-            lines += ["", printable(f"{common.INDENT}{amount(group.count)}{_status(group)}")]
-            lines += _label_lines(group, sample_type.unit)
-            room = width and width - len(_MARGIN)
-            stack = stack_lines(group.stack, room)
-            stack += [f"created by {shorten(name, room)}" for name in sorted(group.created_by)]
-            lines += [_MARGIN + line for line in stack or [NO_STACK]]
+            lines += group_lines(group)
         if limit and groups[limit:]:
             lines += ["", f"{common.INDENT}and {plural(len(groups) - limit, 'more stack')}"]
     return lines + common.gap_sections(cluster, width)

@@ -1,22 +1,20 @@
-"""A run, as the main command prints it: one row a profile, and each cause said once."""
+"""What follows the findings: the files that are not OK with their causes, and the outputs."""
 
 from __future__ import annotations
 
 import os
-import shutil
 import sys
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord, Run
 from symbolize_app.report.overview import DETAILS, logs_tally, tally
 from symbolize_app.report.text import percent, printable, table
+from symbolize_app.report.text.cluster import screen_width, wrapped
 from symbolize_app.report.wording import describe
 from symbolize_app.util.problems import Status
 from symbolize_app.util.units import format_size
 
-_MOST_OK_ROWS = 20
 _COLOURS = {Status.OK: 32, Status.PARTIAL: 33, Status.FAILED: 31, Status.SKIPPED: 2}
 
 
@@ -24,7 +22,7 @@ def run_text(run: Run, results: Sequence[tuple[str, str]], *, every_row: bool) -
     """`results` says where they are, as (what, path)."""
     missing = (f"node {each.node or '?'}: {describe(each)}" for each in run.problems)
     blocks = [
-        _profiles(run, every_row) if run.profiles else iter(()),
+        _profiles(run, every_row),
         _binaries(run.binaries),
         [line for each in run.unused_files for line in _wrap(describe(each), "Not used: ")],
         [line for each in missing for line in _wrap(each, "Missing: ")],
@@ -41,9 +39,9 @@ def run_text(run: Run, results: Sequence[tuple[str, str]], *, every_row: bool) -
 
 
 def _profiles(run: Run, every_row: bool) -> Iterator[str]:
-    fine = [each for each in run.profiles if each.status is Status.OK and not each.problems]
-    left_out = set() if every_row else set(fine[_MOST_OK_ROWS:])
-    shown = [each for each in run.profiles if each not in left_out]
+    shown = [p for p in run.profiles if every_row or p.status is not Status.OK or p.problems]
+    if not shown:
+        return
     rows = [(each.status.value, _named(each), each.kind or "", each.path) for each in shown]
     heading, *lines = table([("STATUS", "NAMED", "KIND", "PROFILE"), *rows], right={1})
     yield heading
@@ -64,8 +62,6 @@ def _profiles(run: Run, every_row: bool) -> Iterator[str]:
         if own != following:
             for reason in own:
                 yield from _wrap(reason, " " * 9)
-    if left_out:
-        yield f"and {len(left_out)} more that are OK (-v lists them)"
 
 
 def _binaries(binaries: Sequence[BinaryRecord]) -> Iterator[str]:
@@ -99,17 +95,7 @@ def _named(profile: ProfileRecord) -> str:
 
 
 def _wrap(text: str, indent: str) -> list[str]:
-    """Only on a terminal, so that a message stays one line for grep."""
-    if not sys.stdout.isatty():
-        return [indent + printable(text)]
-    return textwrap.wrap(
-        printable(text),
-        max(60, min(shutil.get_terminal_size().columns, 120)),
-        initial_indent=indent,
-        subsequent_indent=" " * (len(indent) + 2),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    return wrapped(text, screen_width(), indent, " " * (len(indent) + 2))
 
 
 def _coloured(row: str, status: Status) -> str:

@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Marks, Top, TopRow, Weights
-from symbolize_app.report.overview import capture_length, how_it_stands_out, node_title
+from symbolize_app.report.overview import capture_length
 from symbolize_app.report.source import CHECKSUM_NOTES, Checkout, Checksum
 from symbolize_app.report.text import cluster as common
 from symbolize_app.report.text import percent, printable
-from symbolize_app.report.weights import format_change, format_weight
+from symbolize_app.report.text.findings import finding_lines
+from symbolize_app.report.weights import format_weight
 from symbolize_app.report.wording import why_unnamed
+from symbolize_app.report.wording.findings import sentence
 
 ROWS = 20
 _ROWS_PER_NODE = 3
-_ONLY_TOTALS = "Totals can differ this much by load and chance alone; findings allow for both."
 _NUMBERS = ("FLAT", "%", "CUM", "%")
 
 
 def top_text(
-    top: Top, limit: int, sort: str, width: int | None, checkout: Checkout | None = None
+    top: Top,
+    outliers: Sequence[Finding],
+    limit: int,
+    sort: str,
+    width: int | None,
+    checkout: Checkout | None = None,
 ) -> list[str]:
     lines = top_heading(top)
     if heaviest := heaviest_lines(top, limit, sort, width, checkout):
         lines += ["", *heaviest]
     if len(top.by_node) > 1:
         lines += _node_lines(top, min(limit, _ROWS_PER_NODE), sort, width)
-    if top.outliers:
-        lines += ["", "Stands out", *outlier_lines(top, width)]
+    if outliers:
+        lines += ["", "Stands out", *outlier_lines(outliers, width or common.SCREEN_WIDTH)]
     return lines + common.gap_sections(top.cluster, width)
 
 
@@ -86,22 +93,11 @@ def footnotes(marks: Marks, places: Iterable[Place], width: int | None) -> list[
     return ["", *lines] if lines else []
 
 
-def outlier_lines(top: Top, width: int | None) -> list[str]:
-    unit = top.sample_type.unit
+def outlier_lines(outliers: Sequence[Finding], width: int) -> list[str]:
     lines = []
-    for outlier in top.outliers:
-        sentence = f"{node_title(outlier.node)} {how_it_stands_out(outlier, unit)}"
-        lines += common.wrapped(sentence, width, common.INDENT)
-        causes = [
-            ([common.INDENT + format_change(flat - median, unit)], place, mark_of(top.marks, place))
-            for place, flat, median in outlier.causes
-        ]
-        if causes:
-            lines += common.place_table(("", ""), causes, width)[1:]
-        else:
-            lines.append(f"{2 * common.INDENT}no single {top.by} explains it")
-    if not all(each.is_beyond_noise for each in top.outliers):
-        lines += common.wrapped(_ONLY_TOTALS, width, common.INDENT)
+    for finding in outliers:
+        lines += common.wrapped(sentence(finding), width, common.INDENT, common.INDENT)
+        lines += (common.INDENT + line for line in finding_lines(finding, width - 2))
     return lines
 
 

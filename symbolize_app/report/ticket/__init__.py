@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from symbolize_app.analysis.findings import findings_of
+from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.problems import ClusterProblem
-from symbolize_app.analysis.views import KindView, views_of
+from symbolize_app.analysis.views import KindView
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError, ListedNode, Manifest
 from symbolize_app.pipeline.outputs import in_threads
@@ -23,7 +23,7 @@ from symbolize_app.report import html
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.exports import merged_profile, rebuilt_profile
 from symbolize_app.report.json import as_json
-from symbolize_app.report.json.findings import finding_json
+from symbolize_app.report.json.findings import diagnosis_json
 from symbolize_app.report.json.run import run_json
 from symbolize_app.report.source import Checkout
 from symbolize_app.report.ticket import archive
@@ -32,7 +32,6 @@ from symbolize_app.report.ticket.fields import Sharing, shareable
 from symbolize_app.report.ticket.summary import Summary
 from symbolize_app.report.wording import describe
 from symbolize_app.util.fork import in_child
-from symbolize_app.util.once import Once
 from symbolize_app.util.problems import Problem
 
 SUMMARY = "SUMMARY.md"
@@ -51,7 +50,8 @@ def build_ticket(
 ) -> Ticket:
     """Raises `UsageError` where not even the summary fits."""
     run, aliases = shareable(dump, sharing)
-    writer, views = Writer(run.table, shares_functions=True), views_of(run)
+    diagnosis = Diagnosis(run)
+    writer, views = Writer(run.table, shares_functions=True), diagnosis.views
     shown = [each for each in views if each.whole.nodes]
     members = _member_names(run)
 
@@ -71,15 +71,14 @@ def build_ticket(
         return list(merges), first
 
     with in_child(merges_and_first_profiles, run.is_large) as written:
-        find = Once(partial(findings_of, run, views))
-        page, findings = html.render(run, views, find, checkout), find()
+        page, findings = html.render(diagnosis, checkout), diagnosis.findings
         merges, ready = written()
     overview = [ZipEntry(paths.REPORT_NAME, page), *merges]
 
     records = _most_telling_first(run, shown, findings)
     others = profiles(each for each in records if members[each] not in ready)
     per_node = (ready.get(members[each]) or next(others) for each in records)
-    describe_zip = partial(_descriptions, Summary(run, views, findings, sharing), members, max_size)
+    describe_zip = partial(_descriptions, Summary(diagnosis, sharing), members, max_size)
     names = [members[each] for each in records]
     data, descriptions = archive.pack(overview, names, per_node, describe_zip, max_size)
     return Ticket(data, descriptions[0].data.decode(), aliases)
@@ -102,10 +101,9 @@ def _descriptions(
     present, run = set(held), summary.run
     outputs = {record: member for record, member in members.items() if member in present}
     profiles = [replace(each, output=outputs.get(each)) for each in run.profiles]
-    findings = [finding_json(each, Invocation()) for each in summary.findings]
     record = {
         **run_json(replace(run, profiles=profiles)),
-        "findings": findings,
+        **diagnosis_json(summary.diagnosis, Invocation()),
         "left_out": left_out,
     }
     entries = [
@@ -147,7 +145,7 @@ def _most_telling_first(
     rank = {}
     for view in views:
         odd = {node for each in findings if each.kind == view.whole.kind for node in each.nodes}
-        odd |= {outlier.node for outlier in view.top.outliers}
+        odd |= set(view.comparison.outliers)
         rank.update({node.path: int(node.node not in odd) for node in view.whole.nodes})
     return sorted(_with_own_file(run), key=lambda each: rank.get(each.path, 2))
 

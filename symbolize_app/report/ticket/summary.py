@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from string import Template
 
 from symbolize_app import __version__
-from symbolize_app.analysis.findings.finding import Finding, FindingType
-from symbolize_app.analysis.findings.scope import scope_of
+from symbolize_app.analysis.diagnosis import Diagnosis
+from symbolize_app.analysis.findings.finding import FindingType
 from symbolize_app.analysis.gaps import known_nodes
 from symbolize_app.analysis.top import Top
-from symbolize_app.analysis.views import KindView, gaps_of
+from symbolize_app.analysis.views import gaps_of
 from symbolize_app.dump import paths
-from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.kinds import STALL
 from symbolize_app.report.builds import CAME_NAMED, Builds
 from symbolize_app.report.commands import command_for
@@ -27,8 +26,8 @@ from symbolize_app.report.overview import (
 )
 from symbolize_app.report.text import percent, printable, table
 from symbolize_app.report.text.cluster import note_lines, problem_lines
-from symbolize_app.report.text.findings import stack_lines
-from symbolize_app.report.text.top import heaviest_lines, outlier_lines, top_heading
+from symbolize_app.report.text.findings import finding_lines
+from symbolize_app.report.text.top import heaviest_lines, top_heading
 from symbolize_app.report.ticket.fields import Sharing
 from symbolize_app.report.ticket.markdown import block, code
 from symbolize_app.report.weights import format_weight
@@ -59,10 +58,9 @@ _LEFT_OUT = {
 
 
 class Summary:
-    def __init__(
-        self, run: Run, views: Sequence[KindView], findings: Sequence[Finding], sharing: Sharing
-    ) -> None:
-        self.run, self.views, self.findings = run, views, findings
+    def __init__(self, diagnosis: Diagnosis, sharing: Sharing) -> None:
+        self.diagnosis, run, views = diagnosis, diagnosis.run, diagnosis.views
+        self.run, self.views, self.findings = run, views, diagnosis.findings
         self.gaps, self._sharing = gaps_of(run, views), sharing
         self._tops = [each.top for each in views if each.whole.nodes]
         self._programs: dict[str, str] = {}  # of each node that has any usable profile
@@ -90,7 +88,7 @@ class Summary:
     def _findings(self) -> Iterator[str]:
         if not self.findings:
             heaviest = " The heaviest functions are listed below." if self._tops else ""
-            yield nothing_found(scope_of(self.run, self.views)) + heaviest
+            yield nothing_found(self.diagnosis, code) + heaviest
         for number, finding in enumerate(each_caveat_once(self.findings[:_FINDINGS]), 1):
             yield f"**{number}.** {sentence(finding, code)}"
             yield from (f"Also: {sentence(each, code)}" for each in finding.also)
@@ -98,7 +96,7 @@ class Summary:
             # The attachment has no logs to run a command on.
             is_crash = finding.type is FindingType.CRASH
             command = [] if is_crash else [f"$ {printable(command_for(finding))}"]
-            if lines := [*stack_lines(finding, _WIDTH), *command]:
+            if lines := [*finding_lines(finding, _WIDTH), *command]:
                 yield block(lines)
         if self.findings:
             more = len(self.findings[_FINDINGS:])
@@ -173,8 +171,6 @@ def _total(top: Top, node: str) -> str:
 
 def _kind(top: Top) -> str:
     lines = [*top_heading(top), "", *heaviest_lines(top, _FUNCTIONS, "flat", _WIDTH)]
-    if top.outliers:
-        lines += ["", "Stands out", *outlier_lines(top, _WIDTH)]
     return f"## {kind_title(top.cluster.kind)}\n\n{block(lines)}"
 
 

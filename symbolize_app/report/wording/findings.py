@@ -2,124 +2,189 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from symbolize_app.analysis.crashes import Crashes
+from symbolize_app.analysis.breakdown import Row
+from symbolize_app.analysis.diagnosis import Diagnosis, Summary
 from symbolize_app.analysis.findings.finding import (
     Absence,
     Excess,
     Finding,
+    Memory,
     Trend,
     Waiters,
 )
-from symbolize_app.analysis.findings.scope import Scope
-from symbolize_app.profile.kinds import family
-from symbolize_app.report.text import percent
-from symbolize_app.report.weights import format_weight
+from symbolize_app.profile.kinds import NATIVE_HEAP, family
+from symbolize_app.profile.table import SampleType
+from symbolize_app.report.overview import kind_title
+from symbolize_app.report.weights import format_cores, format_weight
 from symbolize_app.report.wording import describe
-from symbolize_app.report.wording.crashes import crash_sentence
 from symbolize_app.report.wording.phrases import Quote, nodes_phrase, place_phrase
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.units import plural
 
 _SECOND = 10**9
 _PERIODS = ((86_400 * _SECOND, "day"), (3600 * _SECOND, "hour"), (60 * _SECOND, "minute"))
+_EQUAL = 0.02  # goroutines come and go while they are listed
 
 
 def sentence(finding: Finding, quote: Quote = str) -> str:
-    """What, where and how much, on one line. All text from the dump passes through `quote`."""
+    """Says how much and where, on one line. All text from the dump passes through `quote`."""
     first = finding.figures[0]
-    if isinstance(first, Crashes):
-        return crash_sentence(finding, first, quote)
+    if isinstance(first, Memory):
+        return _near_limit(finding, first, quote)
     if isinstance(first, Excess):
         return _outlier(finding, first, quote)
     if isinstance(first, Trend):
         return _growth(finding, first, quote)
     if isinstance(first, Waiters):
         return _blocked(finding, quote)
-    return _missing(finding, first, quote)
+    if isinstance(first, Absence):
+        return _missing(finding, first, quote)
+    from symbolize_app.report.wording.crashes import crash_sentence
+
+    return crash_sentence(finding, first, quote)
+
+
+def also_sentence(sign: Finding, lead: Finding, quote: Quote = str) -> str:
+    """Gives only the size of a further sign where the leading one has already said where it is."""
+    is_placed = sign.kind == lead.kind and lead.breakdown and sign.is_total
+    return sentence(replace(sign, breakdown=(), label=None) if is_placed else sign, quote)
+
+
+def summary_sentence(summary: Summary, quote: Quote = str) -> str:
+    """Returns a line like `Heap: 1.2 GiB on nodes 1 and 2`."""
+    size = weight_text(summary.weight, summary.sample_type, summary.kind, summary.nanos)
+    return f"{kind_title(summary.kind)}: {size} on {nodes_phrase(summary.nodes, quote)}"
 
 
 def each_caveat_once(findings: Sequence[Finding]) -> Iterator[Finding]:
-    """For a list that is read from the top: each without what an earlier one has said."""
+    """Yields each finding without the caveats that an earlier one has stated."""
     said: set[str] = set()
     for finding in findings:
-        yield replace(finding, caveats=tuple(e for e in finding.caveats if describe(e) not in said))
-        said.update(describe(each) for each in finding.caveats if not each.node)
+        yield replace(finding, caveats=tuple(c for c in finding.caveats if describe(c) not in said))
+        said.update(describe(caveat) for caveat in finding.caveats if not caveat.node)
 
 
-def caveat_sentences(finding: Finding, quote: Quote = str) -> list[str]:
-    """What is incomplete or in doubt in the profiles behind a finding."""
-    nodes: dict[str, list[str]] = {}
-    for each in finding.caveats:
-        nodes.setdefault(describe(each), []).extend([each.node] if each.node else [])
+def caveat_sentences(subject: Finding | Summary, quote: Quote = str) -> list[str]:
+    """Says what is incomplete or in doubt in the profiles behind a finding or a summary."""
     return [
         f"{nodes_phrase(names, quote)}: {quote(text)}." if names else f"{quote(text)}."
-        for text, names in nodes.items()
+        for text, names in _nodes_by_text(subject.caveats).items()
     ]
 
 
-def nothing_found(scope: Scope) -> str:
-    """With what was and was not checked."""
-    if not scope.usable:
-        return "No findings, as no profile could be used."
-    done, undone = [], []
+def nothing_found(diagnosis: Diagnosis, quote: Quote = str) -> str:
+    """Says that there is no finding, and what was and was not checked."""
+    scope, done, undone = diagnosis.scope, list[str](), list[str]()
+    if not diagnosis.run.captures:
+        logs = diagnosis.run.logs.searched
+        return f"No findings{' in the logs, and' if logs else ', as'} no profile could be used."
     if scope.compared:
         done.append(f"{plural(scope.compared, 'node')} against their peers")
     if scope.followed:
         done.append(f"the snapshots of {plural(scope.followed, 'node')}")
     if scope.with_waits:
         done.append(f"the waits for locks on {plural(scope.with_waits, 'node')}")
-    if alone := scope.usable - scope.compared:
-        undone.append(f"outliers on {plural(alone, 'node')} with no peer to compare")
+    kinds = defaultdict(list)
+    for kind in dict.fromkeys(problem.kind for problem in scope.unchecked):
+        for why, names in _nodes_by_text([p for p in scope.unchecked if p.kind == kind]).items():
+            kinds[nodes_phrase(names, quote), why].append(str(kind))
+    undone += (f"{', '.join(names)} of {nodes} ({why})" for (nodes, why), names in kinds.items())
     if not scope.followed:
         undone.append("growth, which takes three snapshots or more")
     if scope.with_goroutines and not scope.with_waits:
-        undone.append("waits for locks, which take a goroutine dump with debug=2")
+        undone.append("waits for locks, which take a whole goroutine dump with debug=2")
     lists = (("Checked", done), ("Not checked", undone))
     said = (f"{title}: {'; '.join(items)}." for title, items in lists if items)
     return " ".join(["No findings.", *said])
 
 
+def together(rows: Sequence[Row], kind: str | None) -> list[Row]:
+    """Returns the goroutine stacks that rose in equal numbers, as one leaked request's do."""
+    tops = [row for row in rows if not row.depth and family(kind or "") == "goroutine"]
+    groups = ([r for r in tops if abs(r.weight - t.weight) <= _EQUAL * t.weight] for t in tops)
+    largest = max(groups, key=lambda group: sum(row.weight for row in group), default=[])
+    return largest if largest[1:] else []
+
+
+def weight_text(weight: int, sample_type: SampleType | None, kind: str | None, nanos: int) -> str:
+    """CPU time is given in cores where the length of the capture, `nanos`, is known."""
+    unit = sample_type.unit if sample_type else ""
+    if kind == "cpu" and unit == "nanoseconds" and nanos and weight:
+        return format_cores(weight / nanos)
+    return format_weight(weight, unit)
+
+
+def nanos_of(finding: Finding) -> int:
+    """Returns the length of capture that a finding's weights are for, or 0."""
+    return finding.figures[0].nanos if isinstance(finding.figures[0], Excess) else 0
+
+
+def _nodes_by_text(problems: Sequence[Problem]) -> dict[str, list[str]]:
+    nodes: dict[str, list[str]] = {}
+    for problem in problems:
+        nodes.setdefault(describe(problem), []).extend([problem.node] if problem.node else [])
+    return nodes
+
+
+def _near_limit(finding: Finding, first: Memory, quote: Quote) -> str:
+    rss, limit = (format_weight(size, "bytes") for size in (first.rss, first.limit))
+    text = f"Node {quote(first.node)} has {rss} resident, {first.rss / first.limit:.0%} "
+    return f"{text}of its memory limit of {limit}.{_others(finding, 'It is also near on', quote)}"
+
+
 def _outlier(finding: Finding, first: Excess, quote: Quote) -> str:
-    node, where = nodes_phrase([first.node], quote).replace("n", "N", 1), _at(finding, quote)
-    count = len(first.baseline)
-    peers = f"a median of {{}} on its {count:,} peers" if count > 1 else "{} on its one peer"
-    if finding.kind == "cpu" and finding.place:
-        share = percent(first.weight / first.total)
-        text = f"{node} spends {share} of its CPU time{where}, against "
-        text += peers.format(percent(first.median_share))
+    weight, usual = (
+        (first.total, first.median_total) if finding.is_total else (first.weight, first.median)
+    )
+    amount, count = _amount(finding, weight), len(first.baseline)
+    text = f"Node {quote(first.node)} {'uses' if amount.endswith('cores') else 'has'} {amount}"
+    text += "" if finding.is_total else _at(finding, quote)
+    if count > 1:
+        text += f", against a median of {_number(finding, usual)} on its {count:,} peers."
     else:
-        amount = _amount(finding, first.weight)
-        if first.scaled_to_nanos:
-            amount += f" in {format_weight(first.scaled_to_nanos, 'nanoseconds')}"
-        text = f"{node} has {amount}{where or ' in all'}, against "
-        text += peers.format(_number(finding, first.median))
-    if others := finding.nodes[1:]:
-        text += f". It is also {'high' if first.weight > first.median else 'low'} on "
-        text += nodes_phrase(others, quote)
-    return f"{text}."
+        text += f", against {_number(finding, usual)} on its one peer."
+    return text + _where(finding, "excess", quote) + _others(finding, "It is also high on", quote)
 
 
 def _growth(finding: Finding, first: Trend, quote: Quote) -> str:
-    what = "Goroutines" if finding.kind == "goroutine" else "The heap"
-    before, after = _number(finding, first.before), _number(finding, first.after)
-    over = plural(first.snapshots, "snapshot")
-    if first.nanos:
-        over += f" in {_duration(first.nanos)}"
-    text = (
-        f"{what}{_at(finding, quote)} grew from {before} to {after} on "
-        f"{nodes_phrase([first.node], quote)}, over {over}: {_rate(finding, first)}."
+    what = "Goroutines" if finding.kind == "goroutine" else f"The {_heap(finding)}"
+    before, after = (
+        (first.total_before, first.total_after) if finding.is_total else (first.before, first.after)
     )
-    others = finding.nodes[1:]
-    return f"{text} It also grew on {nodes_phrase(others, quote)}." if others else text
+    over = plural(first.snapshots, "snapshot")
+    over += f" in {_duration(first.nanos)}" if first.nanos else ""
+    text = (
+        f"{what}{'' if finding.is_total else _at(finding, quote)} grew from "
+        f"{_number(finding, before)} to {_number(finding, after)} on "
+        f"{nodes_phrase([first.node], quote)}, over {over}: "
+        f"{_rate(finding, first, after - before)}."
+    )
+    return text + _where(finding, "rise", quote) + _others(finding, "It also grew on", quote)
 
 
-def _rate(finding: Finding, trend: Trend) -> str:
-    """For the longest period that the snapshots cover, so that nothing is extrapolated."""
-    rise = trend.after - trend.before
+def _where(finding: Finding, change: str, quote: Quote) -> str:
+    """Follows the size with the place, the stacks that rose together, and a telling label."""
+    text, equal = "", together(finding.breakdown, finding.kind)
+    row = next((row for row in finding.breakdown if row.place == finding.place), None)
+    if equal:
+        text = f" {len(equal)} stacks rose together, by about {equal[0].weight:,} each"
+        is_among = finding.is_total and finding.place and row in equal
+        text += f", one of them{_at(finding, quote)}." if is_among else "."
+    if finding.is_total and row and row not in equal:
+        text += f" {row.share:.0%} of the {change} is{_at(finding, quote)}."
+    if label := finding.label:
+        text += f" Most of the {change} has the label {quote(f'{label.key}={label.value}')}."
+    return text
+
+
+def _rate(finding: Finding, trend: Trend, rise: int) -> str:
+    """Uses the longest period that the snapshots cover, so that nothing is extrapolated."""
     if trend.nanos:
-        nanos, period = next((e for e in _PERIODS if e[0] <= trend.nanos), (_SECOND, "second"))
+        nanos, period = next((p for p in _PERIODS if p[0] <= trend.nanos), (_SECOND, "second"))
         rate = rise * nanos / trend.nanos
     else:
         rate, period = rise / (trend.snapshots - 1), "snapshot"
@@ -128,46 +193,57 @@ def _rate(finding: Finding, trend: Trend) -> str:
 
 
 def _duration(nanos: int) -> str:
-    length, unit = next((e for e in _PERIODS if 2 * e[0] <= nanos), (_SECOND, "second"))
+    length, unit = next((p for p in _PERIODS if 2 * p[0] <= nanos), (_SECOND, "second"))
     return plural(max(round(nanos / length), 1), unit)
 
 
 def _blocked(finding: Finding, quote: Quote) -> str:
-    groups = [each for each in finding.figures if isinstance(each, Waiters)]
-    count = sum(each.goroutines for each in groups)
-    here = sum(each.goroutines for each in groups if each.place == finding.place)
+    groups = [group for group in finding.figures if isinstance(group, Waiters)]
+    count = sum(group.goroutines for group in groups)
+    here = sum(group.goroutines for group in groups if group.place == finding.place)
     who = f"{plural(count, 'goroutine')} on {nodes_phrase(finding.nodes, quote)}"
     where = _at(finding, quote)
+    where = f", {here:,} of them{where}" if here < count else where
     if finding.kind == "goroutineleak":
-        return f"Go's runtime found {who} that can never wake{where and ','}{where}."
-    longest = max(each.minutes for each in groups)
-    text = f"{who} {'has' if count == 1 else 'have'} waited a minute or more for a lock"
-    if longest > 1:
+        return f"Go's runtime found {who} that can never wake{'' if here < count else ','}{where}."
+    what = dict.fromkeys("a write to a file" if g.is_for_file else "a lock" for g in groups)
+    text = (
+        f"{who} {'has' if count == 1 else 'have'} waited a minute or more for {' or '.join(what)}"
+    )
+    if (longest := max(group.minutes for group in groups)) > 1:
         text += f" ({'the longest ' if count > 1 else ''}{longest:,} minutes)"
-    return f"{text}, {here:,} of them{where}." if where and here < count else f"{text}{where}."
+    return f"{text}{where}."
 
 
 def _missing(finding: Finding, first: Absence, quote: Quote) -> str:
     what = f"{finding.kind} profile" if finding.kind else "profile"
     reasons = "; ".join(dict.fromkeys(map(describe, first.reasons)))
-    why = f": {quote(reasons)}" if reasons else ", and the dump does not say why"
-    return f"There is no usable {what} of {nodes_phrase(finding.nodes, quote)}{why}."
+    return f"There is no usable {what} of {nodes_phrase(finding.nodes, quote)}: {quote(reasons)}."
+
+
+def _others(finding: Finding, opening: str, quote: Quote) -> str:
+    others = finding.nodes[1:]
+    return f" {opening} {nodes_phrase(others, quote)}." if others else ""
 
 
 def _at(finding: Finding, quote: Quote) -> str:
     return f" in {place_phrase(finding.place, quote)}" if finding.place else ""
 
 
+def _heap(finding: Finding) -> str:
+    return "native heap" if finding.kind == NATIVE_HEAP else "heap"
+
+
 def _number(finding: Finding, weight: int) -> str:
-    return format_weight(weight, finding.sample_type.unit if finding.sample_type else "")
+    return weight_text(weight, finding.sample_type, finding.kind, nanos_of(finding))
 
 
 def _amount(finding: Finding, weight: int) -> str:
     number, kind = _number(finding, weight), family(finding.kind or "")
     if kind == "goroutine":
         return plural(weight, "goroutine")
-    if kind == "cpu":
+    if kind == "cpu" and not number.endswith("cores"):
         return f"{number} CPU samples" if number[-1].isdigit() else f"{number} of CPU time"
-    if kind == "heap":
-        return f"{number} of heap"
-    return f"{number} of {'waiting for locks' if finding.kind == 'block' else 'lock delay'}"
+    if kind == "contention":
+        return f"{number} of {'waiting for locks' if finding.kind == 'block' else 'lock delay'}"
+    return f"{number} of {_heap(finding)}" if kind == "heap" else number

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from symbolize_app.analysis.places import Place
-from symbolize_app.report.shorten import shorten
+from symbolize_app.report.shorten import shorten, without_import_path
 from symbolize_app.report.text.cluster import source_of
 from symbolize_app.util.ordering import in_order
 
@@ -17,7 +17,7 @@ _NODES_NAMED = 4
 
 
 def place_phrase(place: Place, quote: Quote = str) -> str:
-    name, source = quote(shorten(place.name, _NAME_WIDTH)), source_of(place)
+    name, source = quote(shorten(without_import_path(place.name), _NAME_WIDTH)), source_of(place)
     return f"{name} ({quote(source)})" if source else name
 
 

@@ -43,6 +43,13 @@ SENTENCES: Sentences = {
         "a capture does not say how long it ran, so the totals compare only if all ran equally long"
     ),
     ClusterProblem.FOLDED_PLACE: "the linker folded identical functions, so it may be any of them",
+    ClusterProblem.NO_CALLERS: "most stacks end after a frame or two, so the callers are missing; "
+    "that is usual for a program built without frame pointers (-fno-omit-frame-pointer)",
+    ClusterProblem.HEAP_UNDER_RSS: "the heap profile explains only {heap:,.0f} MiB "
+    "of the {rss:,.0f} MiB that are resident",
+    ClusterProblem.NO_PEER: "no peer to compare",
+    ClusterProblem.FEW_SAMPLES: "too few samples",
+    ClusterProblem.CUT: "the profile is cut",
     ClusterProblem.LEFT_OUT_OF_TICKET: "its {kind} profile was left out of the ticket",
     ClusterProblem.NEWEST_SNAPSHOT: "the newest snapshot",
     ClusterProblem.ONLY_SNAPSHOT: "the only snapshot",

@@ -91,7 +91,8 @@ def test_a_doubt_is_said_once_beside_the_finding(sources):
 
 def test_with_none_it_says_what_was_checked_and_what_is_heaviest(sources):
     dump = DUMPS["go-healthy-quiet-1"].zip
-    said = ask("findings", dump, *sources).out
-    assert said.startswith("No findings. Checked: 4 nodes against their peers")
-    assert "Not checked: growth" in said and "storage.go:8" in said
+    said = " ".join(ask("findings", dump, *sources).out.split())
+    assert "No findings. Checked: 4 nodes against their peers" in said
+    assert "Not checked: cpu of nodes 1, 2, 3 and 4 (too few samples); growth" in said
+    assert "storage.go:8" in said
     assert answer("top", dump, "--kind", "mutex", *sources)["outliers"] == []

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from symbolize_app.analysis.findings.trend import Series, start_of_rise
+from symbolize_app.analysis.findings.growth import Series, start_of_rise
 from symbolize_app.dump.manifest import ListedProfile, Manifest
 from symbolize_app.dump.paths import MANIFEST
 from tests.support.clusters import answer, ask, files, loaded, pods
@@ -38,7 +38,7 @@ def against_usual(folder, odd, *options, peers=3):
         ({"main;retry;copy": 22}, ["retry"]),  # the call site, not the helper that it shares
         ({"main;retry;keep;std::vector::push": 22}, ["keep"]),
         ({"main;retry;key": 12, "main;retry;value": 12}, ["retry"]),
-        ({"main;retry;copy": 30, "main;audit;copy": 20}, ["retry", "audit"]),
+        ({"main;retry;copy": 30, "main;audit;copy": 20}, ["retry"]),
         ({f"main;caller{n};retry;callee{n}": 0.5 for n in range(400)}, ["retry"]),
         ({"main;leader": 6}, []),
         ({"main;cache": 50}, []),  # one more doubling
@@ -54,10 +54,10 @@ def test_own_decides_which_frame_is_the_place(tmp_path):
     assert against_usual(tmp_path, odd, "--own", "main|retry")[0][2] == "retry"
 
 
-@pytest.mark.parametrize(("scale", "count"), [(1.7, 0), (4, 1), (0.6, 0), (0.2, 1)])
-def test_a_node_that_is_bigger_all_over_has_no_place(tmp_path, scale, count):
+@pytest.mark.parametrize(("scale", "count"), [(1.7, 0), (4, 1), (0.6, 0), (0.2, 0)])
+def test_a_node_that_is_bigger_all_over_counts_only_when_it_is_much_bigger(tmp_path, scale, count):
     odd = {stack: each * scale for stack, each in USUAL.items()}
-    assert against_usual(tmp_path, odd) == [("outlier", ["pod-0"], None)] * count
+    assert [nodes for _, nodes, _ in against_usual(tmp_path, odd)] == [["pod-0"]] * count
 
 
 @pytest.mark.parametrize(("extra", "count"), [(12, 0), (30, 1)])
@@ -65,11 +65,11 @@ def test_one_peer_is_weak_evidence(tmp_path, extra, count):
     assert len(against_usual(tmp_path, {**USUAL, "main;retry": extra}, peers=1)) == count
 
 
-def test_nodes_with_one_cause_share_a_finding_unless_half_have_it(tmp_path):
+def test_nodes_with_one_cause_share_a_finding_even_if_half_have_it(tmp_path):
     leaks = [heap({**USUAL, "main;retry": each}) for each in (22, 30)]
     dump = cluster(tmp_path / "5", *leaks, *[heap(USUAL)] * 3)
     assert found(dump) == [("outlier", ["pod-1", "pod-0"], "retry")]
-    assert found(cluster(tmp_path / "4", *leaks, *[heap(USUAL)] * 2)) == []
+    assert found(cluster(tmp_path / "4", *leaks, *[heap(USUAL)] * 2)) == found(dump)
 
 
 def test_the_peers_in_a_large_cluster_come_from_all_over_it(tmp_path):

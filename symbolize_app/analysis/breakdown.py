@@ -1,0 +1,339 @@
+"""Where a weight lies: the call tree of own code that holds an excess over some baseline.
+
+The baseline is a node's peers, its past, another dump, or nothing. The tree's shape is chosen from
+a few hundred stacks drawn by weight, and its rows are then weighed exactly.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import takewhile
+from typing import NamedTuple
+
+from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.analysis.places import Place, line_place
+from symbolize_app.profile.table import Table
+
+MOST_ROWS = 8
+_DRAWS = 500
+_LEAST_ROW = 0.15  # of the excess. A row that has no parent needs a third of that
+_NEARLY_ALL = 0.9  # a callee with that much of a row is shown in its place
+_MUCH = 0.4  # of the heaviest row, for a callee to be the place
+_NEGLIGIBLE = 0.03
+# Frames that start a thread say nothing about its work.
+_THREAD_START = re.compile(r"runtime\.(goexit|main)$|\[|_|start_thread|clone|<?(std|core|alloc)::")
+
+StackWeights = Mapping[int, float]
+
+
+class Frames:
+    """Gives each function and each source line of a run a number, and weighs stacks by them."""
+
+    def __init__(self, table: Table, own: OwnCode) -> None:
+        self.table, self.own = table, own
+        self.places: list[Place] = []  # by number. A function's place has no file or line
+        self.is_own: list[bool] = []
+        self._numbers: dict[tuple[Place, bool], int] = {}
+        self.at, self.numbers_at = cache(self._at), cache(self._numbers_at)
+
+    def through(self, weights: StackWeights) -> dict[int, float]:
+        """Returns the weight that passes through each function and each line."""
+        sums: dict[int, float] = defaultdict(float)
+        for stack, weight in weights.items():
+            for number in set[int]().union(*map(self.numbers_at, self.table.stacks[stack])):
+                sums[number] += weight
+        return sums
+
+    def locations_of(self, numbers: Collection[int]) -> set[int]:
+        lacks = set(numbers).isdisjoint
+        return {at for at in range(len(self.table.locations)) if not lacks(self.numbers_at(at))}
+
+    def only(self, weights: StackWeights, locations: set[int]) -> StackWeights:
+        """Returns the stacks that pass through any of the locations."""
+        lacks, stacks = locations.isdisjoint, self.table.stacks
+        return {stack: weight for stack, weight in weights.items() if not lacks(stacks[stack])}
+
+    def path(self, stack: int, with_library_calls: bool) -> dict[int, int]:
+        """Returns a stack's functions from its root, each with its line, and recursion folded.
+
+        These are its own code, and then the library code that the innermost of those calls.
+        """
+        frames = [frame for at in reversed(self.table.stacks[stack]) for frame in self.at(at)]
+        own = [depth for depth, (function, _) in enumerate(frames) if self.is_own[function]]
+        if own:
+            calls = frames[own[-1] + 1 :] if with_library_calls else []
+            return dict([*map(frames.__getitem__, own), *calls])
+        while frames[1:] and _THREAD_START.match(self.places[frames[0][0]].name):
+            del frames[0]
+        return dict(frames if with_library_calls else frames[:1])
+
+    def _at(self, location: int) -> list[tuple[int, int]]:
+        """Returns the function and the line of each frame of a location, outermost first."""
+        is_named = bool(self.table.locations[location].lines)
+        frames = zip(self.table.lines_at(location), self.own.flags(location))
+        return [
+            (
+                self._number(Place(line.function.name), is_named and is_own),
+                self._number(line_place(line), is_named and is_own),
+            )
+            for line, is_own in frames
+        ][::-1]
+
+    def _numbers_at(self, location: int) -> tuple[int, ...]:
+        return tuple([number for frame in self.at(location) for number in frame])
+
+    def _number(self, place: Place, is_own: bool) -> int:
+        number = self._numbers.setdefault((place, is_own), len(self.places))
+        if number == len(self.places):
+            self.places.append(place)
+            self.is_own.append(is_own)
+        return number
+
+
+def thinned(weights: StackWeights) -> StackWeights:
+    """Returns a few hundred stacks that stand for all. The heavy ones keep their own weight."""
+    if len(weights) <= _DRAWS:
+        return weights
+    step = sum(weights.values()) / _DRAWS
+    drawn, owed = {}, step / 2
+    for stack, weight in weights.items():
+        if weight >= step:
+            drawn[stack] = weight
+        elif (owed := owed + weight) >= step:
+            drawn[stack], owed = step, owed - step
+    return drawn
+
+
+def added_up(parts: Iterable[StackWeights], factor: float = 1) -> StackWeights:
+    sums: dict[int, float] = defaultdict(float)
+    for weights in parts:
+        for stack, weight in weights.items():
+            sums[stack] += weight * factor
+    return sums
+
+
+class Row(NamedTuple):
+    """A function, with the excess that passes through it and through the rows that it is under."""
+
+    place: Place  # with the line that holds the most of that
+    weight: int
+    share: float  # of the whole excess
+    depth: int = 0
+    function: int = -1  # as `Frames` numbers it
+    is_shared: bool = False  # other callers use it too, as they do a helper
+
+
+class Site(NamedTuple):
+    """The row that a headline names."""
+
+    row: Row
+    line: int | None  # None where the function's excess is spread over several lines
+    stack: int  # the heaviest one that passes through it
+    callers: tuple[Place, ...]  # in that stack, above the rows; innermost first
+
+
+class Breakdown(NamedTuple):
+    rows: tuple[Row, ...] = ()  # in the order shown: each is followed by those under it
+    site: Site | None = None
+
+
+def break_down(
+    frames: Frames,
+    new: StackWeights,
+    base: StackWeights,
+    kind: str,
+    within: Collection[int] = (),
+) -> Breakdown:
+    """Returns where `new` has more than `base`. With `within`, only under those frames."""
+    everywhere = frames.through(thinned(new)), frames.through(thinned(base))
+    if within:
+        locations = frames.locations_of(within)
+        new, base = frames.only(new, locations), frames.only(base, locations)
+    # Below its own code, a goroutine is only ever waiting.
+    path_of = cache(lambda stack: frames.path(stack, not kind.startswith("goroutine")))
+    samples = [
+        _Sample(stack, list(path_of(stack)), sign * weight)
+        for sign, weights in ((1, new), (-1, base))
+        for stack, weight in thinned(weights).items()
+    ]
+    tree = _Tree(frames, samples, path_of, *everywhere)
+    return tree.weighed(new, base, {frames.places[number].name for number in within})
+
+
+class _Sample(NamedTuple):
+    stack: int
+    functions: list[int]  # the rest of its path
+    weight: float  # negative in the baseline
+
+
+@dataclass(eq=False)
+class _Branch:
+    function: int
+    samples: list[_Sample]
+    excess: float
+    depth: int
+    is_shared: bool  # other callers use it too, as they do a helper or an allocator
+    children: list[_Branch] = field(default_factory=list)
+
+
+class _Tree:
+    def __init__(
+        self,
+        frames: Frames,
+        samples: list[_Sample],
+        path_of: Callable[[int], Mapping[int, int]],
+        in_new: Mapping[int, float],
+        in_base: Mapping[int, float],
+    ) -> None:
+        """`in_new` and `in_base` have each function's weight over all the stacks of a side."""
+        self._frames, self._path_of, self._in_new, self._in_base = frames, path_of, in_new, in_base
+        self._whole = max([sum(sample.weight for sample in samples), *_excesses(samples).values()])
+        self._root = _Branch(-1, samples, self._whole, -1, False)
+        waiting = self._branches(self._root) if self._whole > 0 else []
+        parents = dict.fromkeys(waiting, self._root)
+        kept: set[_Branch] = set()
+        while waiting and len(kept) < MOST_ROWS:
+            waiting.remove(branch := max(waiting, key=self._worth))
+            kept.add(branch)
+            waiting += self._branches(branch)
+            parents.update(dict.fromkeys(branch.children, branch))
+        for branch in waiting:
+            parents[branch].children.remove(branch)
+
+    def weighed(self, new: StackWeights, base: StackWeights, unusual: set[str]) -> Breakdown:
+        """Replaces each branch's estimate with its exact excess, and returns the rows."""
+        frames, branches = self._frames, list(_walk(self._root))
+        wanted_in = frozenset(frames.locations_of([b.function for b in branches])).intersection
+        by_locations: dict[frozenset[int], float] = defaultdict(float)
+        for sign, weights in ((1, new), (-1, base)) if branches else ():
+            for stack, weight in weights.items():
+                by_locations[wanted_in(frames.table.stacks[stack])] += sign * weight
+        exact = dict.fromkeys(branches, 0.0)
+        for locations, weight in by_locations.items():
+            functions, branch = set[int]().union(*map(frames.numbers_at, locations)), self._root
+            while child := next((c for c in branch.children if c.function in functions), None):
+                exact[branch := child] += weight
+        for branch in branches:
+            branch.excess = exact[branch]
+        for branch in (self._root, *branches):
+            branch.children = [child for child in branch.children if child.excess >= 1]
+            branch.children.sort(key=lambda child: -child.excess)
+        tops = sum(branch.excess for branch in self._root.children)
+        self._whole = max(sum(by_locations.values()), tops)
+        rows = tuple(self._site(branch).row for branch in _walk(self._root))
+        place = self._place(unusual)
+        return Breakdown(rows, self._site(place) if place else None)
+
+    def _branches(self, parent: _Branch) -> list[_Branch]:
+        """Splits a branch's samples among its callees, with own code served first."""
+        least = self._whole * (_LEAST_ROW / 3 if parent is self._root else _LEAST_ROW)
+        is_own, pool = self._frames.is_own, parent.samples
+        is_in_library = parent is not self._root and not is_own[parent.function]
+        while len(parent.children) < MOST_ROWS:
+            heavy = list(_outermost_first(pool, least))
+            if not heavy:
+                break
+            # A function that many small paths reach is found here too, however deep it lies.
+            first = next((function for function in heavy if is_own[function]), heavy[0])
+            samples = _below(first, pool)
+            chain = [first]
+            if is_own[first] or is_in_library:  # else it is the call that own code makes
+                nearly_all = _NEARLY_ALL * sum(sample.weight for sample in samples)
+                for callee, excess in _outermost_first(samples, least).items():
+                    if is_own[callee] == is_own[first]:
+                        if excess < nearly_all:
+                            break  # the paths part here, even if they meet again in a helper
+                        chain.append(callee)
+            alone = (f for f in reversed(chain) if not self._is_shared(f, _below(f, pool), first))
+            function = next(alone, chain[-1])
+            samples = _below(function, pool)
+            excess = sum(sample.weight for sample in samples)
+            is_shared = self._is_shared(function, samples, first)
+            parent.children.append(_Branch(function, samples, excess, parent.depth + 1, is_shared))
+            pool = [sample for sample in pool if function not in sample.functions]
+        return list(parent.children)
+
+    def _is_shared(self, function: int, samples: list[_Sample], caller: int) -> bool:
+        """Says whether the function also has weight that does not come from this caller."""
+        here = sum(s.weight for s in samples if s.weight > 0 and caller in self._path_of(s.stack))
+        return self._in_new.get(function, 0) - here > _NEGLIGIBLE * self._whole
+
+    def _worth(self, branch: _Branch) -> float:
+        """What a library does inside only fills the rows that own code leaves over."""
+        is_inside_library = branch.depth and not self._frames.is_own[branch.function]
+        return branch.excess * (_LEAST_ROW if is_inside_library else 1)
+
+    def _place(self, unusual: set[str]) -> _Branch | None:
+        """Returns the innermost row of own code that holds much of the excess and is no helper."""
+        is_own, tops = self._frames.is_own, self._root.children
+        own = [branch for branch in tops if is_own[branch.function]]
+        if not own or own[0].excess < _MUCH * tops[0].excess:
+            is_named = tops and not self._frames.places[tops[0].function].name.startswith("[")
+            return tops[0] if is_named else None
+        place = branch = own[0]
+        while callees := [child for child in branch.children if is_own[child.function]]:
+            # A function that is new on this node, and that spreads its excess, is itself the cause.
+            is_new = self._in_base.get(branch.function, 0) < _NEGLIGIBLE * branch.excess
+            is_spread = callees[1:] and callees[1].excess > (1 - _MUCH) * callees[0].excess
+            # The headline gives the size of an unusual function, so its callee needs most of that.
+            much = 2 * _MUCH if self._frames.places[branch.function].name in unusual else _MUCH
+            if callees[0].excess < much * own[0].excess or (is_new and is_spread):
+                break
+            branch = callees[0]
+            place = place if branch.is_shared else branch
+        return place
+
+    def _site(self, branch: _Branch) -> Site:
+        lines: dict[int, float] = defaultdict(float)
+        for sample in branch.samples:
+            lines[self._path_of(sample.stack)[branch.function]] += sample.weight
+        line = max(lines, key=lines.__getitem__)
+        at_line = (s for s in branch.samples if self._path_of(s.stack)[branch.function] == line)
+        stack = max(at_line, key=lambda sample: sample.weight).stack
+        place, share = self._frames.places[line], min(branch.excess / self._whole, 1)
+        row = Row(
+            place, round(branch.excess), share, branch.depth, branch.function, branch.is_shared
+        )
+        is_one_line = lines[line] >= _NEARLY_ALL * sum(lines.values())
+        tops, path = {top.function for top in self._root.children}, self._path_of(stack)
+        callers = [self._frames.places[f] for f in takewhile(lambda f: f not in tops, path)]
+        return Site(row, line if is_one_line else None, stack, (*callers[::-1],))
+
+
+def _walk(parent: _Branch) -> Iterator[_Branch]:
+    for child in parent.children:
+        yield child
+        yield from _walk(child)
+
+
+def _excesses(samples: list[_Sample]) -> dict[int, float]:
+    sums: dict[int, float] = defaultdict(float)
+    for _, functions, weight in samples:
+        for function in functions:
+            sums[function] += weight
+    return sums
+
+
+def _outermost_first(samples: list[_Sample], least: float) -> dict[int, float]:
+    """Returns the excess of each function that has `least` or more, by their mean depth."""
+    excesses = {function: sum_ for function, sum_ in _excesses(samples).items() if sum_ >= least}
+    depths: dict[int, list[int]] = {function: [] for function in excesses}
+    for _, functions, weight in samples:
+        for depth, function in enumerate(functions if weight > 0 else ()):
+            if function in depths:
+                depths[function].append(depth)
+    order = sorted(depths, key=lambda f: (sum(depths[f]) / len(depths[f]), -excesses[f]))
+    return {function: excesses[function] for function in order}
+
+
+def _below(function: int, samples: list[_Sample]) -> list[_Sample]:
+    """Returns the samples that pass through a function, each with the rest of its path."""
+    return [
+        _Sample(stack, functions[functions.index(function) + 1 :], weight)
+        for stack, functions, weight in samples
+        if function in functions
+    ]

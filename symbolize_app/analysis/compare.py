@@ -1,0 +1,413 @@
+"""The one rule for what is unusual: a profile's weights against those of its baseline.
+
+docs/findings.md explains the rule with an example.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from statistics import median
+from typing import NamedTuple
+
+from symbolize_app.analysis.breakdown import Frames, StackWeights, added_up, break_down, thinned
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.findings.finding import Excess, Finding, FindingType
+from symbolize_app.analysis.places import places_in
+from symbolize_app.analysis.problems import ClusterProblem
+from symbolize_app.analysis.rates import common_length
+from symbolize_app.analysis.selection import series_of
+from symbolize_app.analysis.waits import RUNTIME_LABELS, is_lock_delay
+from symbolize_app.binary.frames import Detail
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.pipeline.problems import ProfileProblem
+from symbolize_app.pipeline.run import Run
+from symbolize_app.profile.formats.problems import FormatProblem
+from symbolize_app.profile.kinds import family
+from symbolize_app.profile.table import Capture, Label, SampleType
+from symbolize_app.util.limits import MIB
+from symbolize_app.util.problems import Problem
+
+TOTAL = -1  # stands for the whole profile among the numbers of frames
+
+
+class Tolerance(NamedTuple):
+    """How large an excess must be, for one kind of profile."""
+
+    least: float  # for an excess in own code that the baseline hardly has
+    large: float  # for any other excess
+
+
+_TOLERANCES = {
+    "heap": Tolerance(12 * MIB, 64 * MIB),
+    "cpu": Tolerance(0.1, 0.5),  # in cores
+    "goroutine": Tolerance(150, 500),
+    "contention": Tolerance(5e9, 60e9),  # in nanoseconds of waiting for locks
+}
+_RATIO = 2.1  # one more doubling of a vector or a hash table is no finding
+_LEAST_SHARE = 0.1  # of the node's total
+_DEVIATIONS = 4  # of the sampling noise, and of the peers' spread
+_LEAST_CPU_SAMPLES = 50
+_MOST_PEERS = 200  # enough for a median; all pairs of 1,000 nodes would take seconds
+_FEW = 8  # the peers that a breakdown subtracts, and the snapshots that give a peer's peak
+_HEAP_INTERVAL = MIB // 2  # jemalloc's default; pprof_util does not record the interval
+_CUTS = {  # the file was read, and may lack samples or frames
+    DumpProblem.CHANGED,
+    FormatProblem.CUT_BY_GO,
+    FormatProblem.LOST_SAMPLES,
+    FormatProblem.NO_USER_STACKS,
+    ProfileProblem.FRAMES_LOST,
+}
+
+
+class Weighed:
+    """One capture as it is compared: without hidden frames, and scaled to a common length."""
+
+    def __init__(self, comparison: Comparison, whole: Capture, factor: float = 1) -> None:
+        self._comparison, self._whole, self.factor = comparison, whole, factor
+        self.node, self.path = whole.node, whole.path
+
+    @cached_property
+    def capture(self) -> Capture:
+        run = self._comparison.run
+        (capture,) = run.hidden.cut([self._whole])
+        if family(capture.kind) != "contention":
+            return capture
+        counts = cache(lambda stack: is_lock_delay(run.table, stack))
+        return capture.only(list(map(counts, self._whole.stacks)))
+
+    def weights(self) -> StackWeights:
+        """They are not kept, as those of 160 nodes would be larger than the table."""
+        weights = self.capture.weights(self._comparison.sample_type)
+        return {stack: weight * self.factor for stack, weight in weights.items() if weight > 0}
+
+    @cached_property
+    def total(self) -> float:
+        values = self.capture.values[self._comparison.sample_type]
+        return self.factor * sum(value for value in values if value > 0)
+
+    @cached_property
+    def functions(self) -> set[str]:
+        table = self._comparison.run.table
+        used = (table.locations[at] for at in table.stacks.locations_in(self._whole.stacks))
+        return {line.function.name for location in used for line in location.lines}
+
+    @cached_property
+    def through(self) -> dict[int, float]:
+        """Estimates the weight through each function and line that has 1% of the total."""
+        frames, weights = self._comparison.frames, thinned(self.weights())
+        sums = frames.through(weights)
+        for stack, weight in weights.items() if self.capture.kind == "cpu" else ():
+            # Samples gather on other instructions of a loop in each process, so the leaf's line
+            # and what is inlined there are chance. Only its outermost function counts.
+            leaf, *callers = frames.table.stacks[stack] or [None]
+            if leaf is not None:
+                outer, *rest = frames.numbers_at(leaf)
+                for number in set(rest).difference([outer], *map(frames.numbers_at, callers)):
+                    sums[number] -= weight
+        heavy = {number: weight for number, weight in sums.items() if weight >= self.total / 100}
+        return heavy | {TOTAL: self.total}
+
+
+@dataclass
+class Comparison:
+    """One kind of profile on every node, each node against its peers."""
+
+    run: Run
+    cluster: Cluster  # with whole stacks. Every node has the sample type
+    sample_type: SampleType
+    frames: Frames
+    _weighed: dict[tuple[str, str], Weighed] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for node in self.cluster.nodes:  # or a series would bring its unfiltered capture first
+            self.weighed(node)
+
+    @property
+    def is_judged(self) -> bool:
+        """Counts of objects are not judged, nor are the bytes ever allocated, which only grow."""
+        kind, (name, unit) = self.cluster.kind, self.sample_type
+        units = {"heap": "bytes", "contention": "nanoseconds"}
+        is_measure = units.get(family(kind), unit) == unit and not name.startswith("alloc")
+        return family(kind) in _TOLERANCES and kind != "goroutineleak" and is_measure
+
+    @cached_property
+    def peers(self) -> dict[str, list[Capture]]:
+        """Gives each node the peers whose profiles are as complete and as well named as its own."""
+        peers = {}
+        for group in self.cluster.peer_groups():
+            step = 1 + (len(group) - 1) // _MOST_PEERS
+            spread = [node for first in range(step) for node in group[first::step]]
+            for node in group:
+                others = (peer for peer in spread[: _MOST_PEERS + 1] if peer is not node)
+                peers[node.node] = [p for p in others if self.compares(node, p)][:_MOST_PEERS]
+        return peers
+
+    @cached_property
+    def outliers(self) -> dict[str, Finding]:
+        """The verdict: the nodes that stand out from their peers, the furthest first."""
+        unusual = {
+            node.node: numbers
+            for node in self.cluster.nodes
+            if self.is_judged and not self.why_unchecked(node)
+            if (numbers := self._unusual(node))
+        }
+        nodes = (node for node in self.cluster.nodes if node.node in unusual)
+        found = (self._outlier(node, unusual[node.node], unusual) for node in nodes)
+        return {f.nodes[0]: f for f in sorted(found, key=lambda finding: -finding.severity)}
+
+    @cached_property
+    def series(self) -> dict[str, list[Weighed]]:
+        """Gives each node's snapshots that compare with its newest, oldest first."""
+        if family(self.cluster.kind) not in ("heap", "goroutine"):
+            return {}  # the other kinds count from the start of a process or of a capture
+        series = {}
+        for node, captures in series_of(self.run, self.cluster.kind).items():
+            whole = [c for c in captures if self.sample_type in c.values and c.path not in self.cut]
+            series[node] = [self.weighed(c) for c in whole if self.compares(whole[-1], c)]
+        return series
+
+    @cached_property
+    def cut(self) -> set[str]:
+        """The paths of the profiles that may lack samples."""
+        return {r.path for r in self.run.profiles if any(p.code in _CUTS for p in r.problems)}
+
+    @cached_property
+    def shallow(self) -> list[Problem]:
+        """Names the CPU profiles whose stacks were not unwound, so that they show no callers."""
+        table, found = self.run.table, []
+        for node in self.cluster.nodes if self.cluster.kind == "cpu" else ():
+            weights = thinned(node.weights(self.sample_type))
+            flat = sum(w for stack, w in weights.items() if len(table.stacks[stack]) <= 2)
+            is_native = table.program_of(node) and len(weights) >= _FEW
+            if is_native and flat > sum(weights.values()) * 2 / 3:
+                found.append(Problem(ClusterProblem.NO_CALLERS, node.node, node.kind))
+        return found
+
+    def why_unchecked(self, node: Capture) -> ClusterProblem | None:
+        if not self.peers[node.node]:
+            return ClusterProblem.NO_PEER
+        enough = _LEAST_CPU_SAMPLES * self.quantum if node.kind == "cpu" else 0
+        if all(c.total(self.sample_type) < enough for c in (node, *self.peers[node.node])):
+            return ClusterProblem.FEW_SAMPLES
+        return None
+
+    def compares(self, capture: Capture, base: Capture) -> bool:
+        """What `base` lacks for want of samples or names would look like an excess in `capture`."""
+        (named, lacks, detail), (base_named, base_lacks, base_detail) = (
+            self._naming[profile.path] for profile in (capture, base)
+        )
+        is_as_named = base_lacks <= lacks or base_named >= named - _LEAST_SHARE / 2
+        is_whole = base.path not in self.cut and is_as_named and base_detail >= detail
+        if not is_whole or self.run.table.program_of(capture) or family(base.kind) == "contention":
+            return is_whole
+        # Profiles that name no program may be of any two, so they must share their functions.
+        fewer, more = sorted((self.weighed(c).functions for c in (capture, base)), key=len)
+        return len(fewer & more) >= len(fewer) / 2
+
+    def weighed(self, capture: Capture) -> Weighed:
+        key = capture.node, capture.path
+        if key not in self._weighed:
+            is_scaled = self._length and capture.duration_nanos
+            factor = self._length / capture.duration_nanos if is_scaled else 1
+            self._weighed[key] = Weighed(self, capture, factor)
+        return self._weighed[key]
+
+    def tolerance(self, capture: Capture) -> Tolerance:
+        """Returns it in the sample type's unit."""
+        least, large = _TOLERANCES[family(capture.kind)]
+        if capture.kind != "cpu":
+            return Tolerance(least, large)
+        nanos = self._length or capture.duration_nanos
+        if not (nanos and self.sample_type.unit == "nanoseconds"):
+            nanos = 200 * round(self.quantum)  # it is taken for 2 s at 100 Hz
+        return Tolerance(least * nanos, large * nanos)
+
+    @cached_property
+    def quantum(self) -> float:
+        """The weight of one sample."""
+        nodes, kind = self.cluster.nodes, family(self.cluster.kind)
+        stated = [n.period for n in nodes if n.period_type and n.period_type.unit == self.unit]
+        if kind in ("goroutine", "contention") or any(stated):
+            return max([1, *stated])
+        values = [sorted(filter((0).__lt__, node.values[self.sample_type]))[:3] for node in nodes]
+        smallest = min((few[0] for few in values if few), default=1)
+        # Stacks that were sampled once weigh about one interval, so a long one shows in several.
+        recurs = any(len(few) == 3 and few[2] < 1.05 * smallest for few in values)
+        return smallest if kind == "cpu" or recurs else min(smallest, _HEAP_INTERVAL)
+
+    @property
+    def unit(self) -> str:
+        return self.sample_type.unit
+
+    def exceeds(self, node: Weighed, number: int, usual: float, load: float = 1) -> bool:
+        """Says whether the weight through a frame is too far above its usual weight.
+
+        `load` is how many times the baseline's weight the node has elsewhere.
+        """
+        weight, (least, large) = node.through[number], self.tolerance(node.capture)
+        excess, quantum = weight - usual * load, self.quantum * node.factor
+        is_own = number != TOTAL and self.frames.is_own[number]
+        return (
+            excess >= (least if is_own else large)
+            and weight >= usual * load * _RATIO ** (1 if excess >= large else 2)
+            and 2 * (math.sqrt(weight) - math.sqrt(usual)) >= _DEVIATIONS * math.sqrt(quantum)
+        )
+
+    def explained(
+        self,
+        finding: Finding,
+        node: Weighed,
+        baseline: Sequence[Weighed],
+        unusual: Collection[int],
+    ) -> tuple[Finding, set[int]]:
+        """Adds the breakdown and the place to a finding. Also returns the place's locations."""
+        frames, table = self.frames, self.run.table
+        is_total = TOTAL in unusual
+        within = set() if is_total else set(unusual)
+        base = added_up([other.weights() for other in baseline], 1 / len(baseline))
+        rows, site = break_down(frames, node.weights(), base, self.cluster.kind, within)
+        label = self._label(node, baseline, frames.locations_of(within) if within else None)
+        captures = tuple(profile.capture for profile in (node, *baseline))
+        finding = replace(
+            finding, breakdown=rows, captures=captures, label=label, is_total=is_total
+        )
+        if not site:
+            return finding, set()
+        # Lines move from build to build, and names seldom do.
+        builds = {table.mappings[w.capture.program].build_id for w in (node, *baseline)}
+        line = site.line if len(builds) == 1 and site.row.place.line else None
+        locations = frames.locations_of([site.row.function if line is None else line])
+        is_folded = any(table.locations[at].is_folded for at in locations)
+        return replace(
+            finding,
+            place=site.row.place,
+            by="function" if line is None else "line",
+            callers=site.callers,
+            stack=places_in(table, site.stack),
+            caveats=(Problem(ClusterProblem.FOLDED_PLACE),) if is_folded else (),
+        ), locations
+
+    def weight_at(self, profile: Weighed, locations: set[int]) -> int:
+        """Returns the exact weight through the locations, or the total where there are none."""
+        weights = self.frames.only(profile.weights(), locations) if locations else None
+        return round(profile.total if weights is None else sum(weights.values()))
+
+    def _unusual(self, capture: Capture) -> list[int]:
+        """Returns the frames at which a node stands out, with `TOTAL` if it does in all."""
+        node, (least, large) = self.weighed(capture), self.tolerance(capture)
+        peers = list(map(self.weighed, self.peers[capture.node]))
+        least = max(least * (1 if peers[1:] else 2), _LEAST_SHARE * node.total)
+        if node.total < least:
+            return []
+        usual_total = median(peer.total for peer in peers)
+        builds = {self.run.table.mappings[w.capture.program].build_id for w in (node, *peers)}
+
+        def stands_out(number: int, weights: list[float]) -> bool:
+            weight, usual = node.through[number], median(weights)
+            rest, usual_rest = node.total - weight, usual_total - usual
+            is_measurable = usual_rest > _LEAST_SHARE * usual_total
+            load = max(rest / usual_rest, 1) if is_measurable else 1
+            spread = median(abs(other - usual) for other in weights)
+            return (
+                weight - usual >= max(least, _DEVIATIONS * spread if weights[2:] else 0)
+                # One of two peers may be low, and the node is then only like the other.
+                and (len(weights) != 2 or weight >= max(weights) * math.sqrt(_RATIO))
+                and self.exceeds(node, number, usual, load)
+            )
+
+        def peak(peer: Weighed, number: int) -> float:
+            """A buffer that fills and is flushed is as full in some of a peer's snapshots."""
+            snapshots = self.series.get(peer.node, [])[-_FEW:]
+            return max(snapshot.through.get(number, 0) for snapshot in (peer, *snapshots))
+
+        unusual = [
+            number
+            for number, weight in node.through.items()
+            if weight >= least
+            if number == TOTAL or len(builds) == 1 or not self.frames.places[number].line
+            if stands_out(number, [peer.through.get(number, 0) for peer in peers])
+            if stands_out(number, [peak(peer, number) for peer in peers[:_FEW]])
+        ]
+        # A small excess that is mostly spread over ordinary work, as a leader's is, is no finding.
+        excesses = (node.through[n] - median(p.through.get(n, 0) for p in peers) for n in unusual)
+        if not unusual or max(excesses) >= large:
+            return unusual
+        held = self.frames.only(thinned(node.weights()), self.frames.locations_of(unusual))
+        return unusual if sum(held.values()) >= (node.total - usual_total) / 2 else []
+
+    def _outlier(self, capture: Capture, numbers: list[int], odd: Collection[str]) -> Finding:
+        node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
+        usual_total = median(peer.total for peer in peers)
+        normal = [peer for peer in peers if peer.node not in odd] or peers
+        baseline = sorted(normal, key=lambda peer: abs(peer.total - usual_total))[:_FEW]
+        finding = Finding(FindingType.OUTLIER, capture.kind, (), sample_type=self.sample_type)
+        if node.total >= _RATIO * usual_total:  # the total then says best how large the excess is
+            numbers = [TOTAL]
+        finding, locations = self.explained(finding, node, baseline, numbers)
+        weights = [self.weight_at(peer, locations) for peer in peers]
+        excess = Excess(
+            capture.node,
+            tuple(peer.node for peer in peers),
+            self.weight_at(node, locations),
+            round(median(weights)),
+            round(node.total),
+            round(usual_total),
+            median(weight / (peer.total or 1) for weight, peer in zip(weights, peers)),
+            self._length,
+            self._length or capture.duration_nanos,
+        )
+        size = node.total - usual_total if finding.is_total else excess.weight - excess.median
+        return replace(finding, figures=(excess,), severity=size / self.tolerance(capture).large)
+
+    def _label(
+        self, node: Weighed, baseline: Sequence[Weighed], within: set[int] | None
+    ) -> Label | None:
+        """Returns the label that holds most of the excess, unless most of everything has it."""
+        table, excesses, usual = self.run.table, Counter[int](), Counter[int]()
+        for profile in (node, *baseline) if any(node.capture.labels) else ():
+            capture, factor = profile.capture, profile.factor
+            factor *= 1 if profile is node else -1 / len(baseline)
+            columns = capture.stacks, capture.labels, capture.values[self.sample_type]
+            for stack, labels, weight in zip(*columns):
+                usual[labels] += weight * (profile is not node)
+                if within is None or not within.isdisjoint(table.stacks[stack]):
+                    excesses[labels] += round(weight * factor)
+
+        def held_by_most(weights: Counter[int], share: float) -> list[Label]:
+            sums = Counter[Label]()
+            for labels, weight in weights.items():
+                sums.update(dict.fromkeys(table.label_sets[labels], weight))
+            enough = share * sum(weights.values())
+            return [label for label, weight in sums.most_common() if weight > enough > 0]
+
+        common = held_by_most(usual, 1 / 2)
+        telling = (
+            label
+            for label in held_by_most(excesses, 2 / 3)
+            if isinstance(label.value, str) and label.key not in RUNTIME_LABELS
+        )
+        return next((label for label in telling if label not in common), None)
+
+    @cached_property
+    def _length(self) -> int:
+        return common_length([node for node in self.cluster.nodes if len(node.stacks)])
+
+    @cached_property
+    def _naming(self) -> dict[str, tuple[float, set[object], Detail]]:
+        """Gives each profile's named share, what it lacks, and how much detail its names have."""
+        details = {binary.build_id: binary.detail for binary in self.run.binaries if binary.engine}
+        mappings = self.run.table.mappings
+        return {
+            record.path: (
+                record.named_share or 0,
+                {(problem.code, problem.details.get("binary")) for problem in record.problems},
+                # A profile that came with its names has all there are.
+                details.get(mappings[record.captures[0].program].build_id, Detail.INLINES),
+            )
+            for record in self.run.profiles
+            if record.captures
+        }

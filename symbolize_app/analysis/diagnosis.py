@@ -1,0 +1,298 @@
+"""What a run amounts to: its nodes, its findings in order of harm, and where its weight lies.
+
+The terminal, the JSON, the ticket and the report all show one `Diagnosis`.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from symbolize_app.analysis import rates
+from symbolize_app.analysis.breakdown import Row, added_up, break_down
+from symbolize_app.analysis.findings.blocked import blocked_findings, captures_with_waits
+from symbolize_app.analysis.findings.finding import Absence, Finding, FindingType, Memory
+from symbolize_app.analysis.findings.growth import LEAST_SNAPSHOTS, growth_findings
+from symbolize_app.analysis.gaps import is_unexplained
+from symbolize_app.analysis.problems import ClusterProblem
+from symbolize_app.analysis.views import KindView, views_of
+from symbolize_app.dump.node import Node
+from symbolize_app.pipeline.run import Run
+from symbolize_app.profile.kinds import family
+from symbolize_app.profile.table import Capture, SampleType
+from symbolize_app.util.limits import MIB
+from symbolize_app.util.ordering import in_order
+from symbolize_app.util.problems import Problem
+
+_NEAR_LIMIT = 0.9
+_RECENT = 24 * 3600  # seconds before the newest profile; an older crash is not what is wrong now
+_NO_FAULT = (ClusterProblem.FILE_SKIPPED, ClusterProblem.LEFT_OUT_OF_TICKET)
+_UNREADABLE = (ClusterProblem.FILE_FAILED, ClusterProblem.FILES_FAILED)
+_HARM = list(FindingType)
+
+
+class Total(NamedTuple):
+    """One node's weight of one kind. A lock profile's total leaves out the idle waits."""
+
+    kind: str
+    weight: int
+    unit: str
+    cores: float | None
+    is_unusual: bool  # the node stands out from its peers in this kind
+
+
+class NodeRow(NamedTuple):
+    node: Node
+    totals: list[Total]
+    named_share: float | None  # the least among its profiles; None where it has none
+    signs: list[Finding]  # all that concern it, the most harmful first
+
+
+class Summary(NamedTuple):
+    """Where one kind's weight lies on the nodes of one role."""
+
+    kind: str
+    nodes: list[str]
+    sample_type: SampleType
+    weight: int
+    nanos: int  # the length of capture that a CPU weight is for; 0 where it is unknown
+    breakdown: tuple[Row, ...]
+    caveats: tuple[Problem, ...]
+
+
+class Scope(NamedTuple):
+    """What the rules had to go on, so that "No findings" claims no more than was checked."""
+
+    compared: int  # nodes, with their peers
+    followed: int  # nodes, over their snapshots
+    with_goroutines: int
+    with_waits: int
+    unchecked: list[Problem]  # each with its node and kind
+
+
+class Diagnosis:
+    def __init__(self, run: Run) -> None:
+        self.run, self.views = run, views_of(run)
+        self._shown = [view for view in self.views if view.whole.nodes]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """There is one for each distinct crash, and one for each other node or like nodes."""
+        signs = sorted(self._signs, key=self._harm)
+        crashes = [sign for sign in signs if sign.type is FindingType.CRASH]
+        # A node's signs belong to its recent crash, or else to the most harmful of them.
+        leads = {node: c for c in reversed(crashes) if self._is_recent(c) for node in c.nodes}
+        others: dict[int, list[Finding]] = defaultdict(list)
+        for sign in signs:
+            if sign.type is not FindingType.CRASH:
+                lead = leads.setdefault(sign.nodes[0], sign)
+                others[id(lead)] += [] if lead is sign else [sign]
+        heads = (s for s in signs if s.type is FindingType.CRASH or leads[s.nodes[0]] is s)
+        found = _joined(replace(head, also=tuple(others[id(head)])) for head in heads)
+        return [self._with_caveats(finding) for finding in sorted(found, key=self._rank)]
+
+    @cached_property
+    def nodes(self) -> list[NodeRow]:
+        totals, signs = defaultdict(list), defaultdict(list)
+        for comparison in (view.comparison for view in self._shown):
+            for capture in comparison.cluster.nodes:
+                weighed = comparison.weighed(capture)
+                weight, is_unusual = (
+                    weighed.total / weighed.factor,
+                    capture.node in comparison.outliers,
+                )
+                totals[capture.node].append(
+                    Total(
+                        capture.kind,
+                        round(weight),
+                        comparison.unit,
+                        rates.cores(capture),
+                        is_unusual,
+                    )
+                )
+        for sign in sorted(self._signs, key=self._harm):
+            for name in sign.nodes:
+                signs[name].append(sign)
+        shares: dict[str, float] = {}
+        for record in self.run.profiles:
+            for name in {capture.node for capture in record.captures}:
+                if record.named_share is not None and any(len(c.stacks) for c in record.captures):
+                    shares[name] = min(shares.get(name, 1), record.named_share)
+        return [
+            NodeRow(
+                self.run.nodes.get(name) or Node(name), totals[name], shares.get(name), signs[name]
+            )
+            for name in in_order({*self.run.nodes, *totals, *signs})
+        ]
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        """There is one for each kind and role."""
+        return [
+            self._summary(view, group)
+            for view in self._shown
+            for group in view.comparison.cluster.peer_groups()
+        ]
+
+    @cached_property
+    def scope(self) -> Scope:
+        judged = [view.comparison for view in self._shown if view.comparison.is_judged]
+        compared, followed, unchecked = set(), set(), []
+        for comparison in judged:
+            for node in comparison.cluster.nodes:
+                is_cut = node.path in comparison.cut
+                if code := ClusterProblem.CUT if is_cut else comparison.why_unchecked(node):
+                    unchecked.append(Problem(code, node.node, node.kind))
+                else:
+                    compared.add(node.node)
+                if len(comparison.series.get(node.node, ())) >= LEAST_SNAPSHOTS:
+                    followed.add(node.node)
+        dumps = [(c, v.comparison.cut) for v in self._shown for c in captures_with_waits(v)]
+        unchecked += [
+            Problem(ClusterProblem.CUT, c.node, c.kind) for c, cut in dumps if c.path in cut
+        ]
+        return Scope(
+            len(compared),
+            len(followed),
+            sum(len(view.whole.nodes) for view in self._shown if view.whole.kind == "goroutine"),
+            sum(capture.path not in cut for capture, cut in dumps),
+            list(dict.fromkeys(unchecked)),
+        )
+
+    @cached_property
+    def _signs(self) -> list[Finding]:
+        """Each is of one node, except that a crash is of all the nodes that had it."""
+        signs = [*self._near_limit(), *self._missing()]
+        for view in self._shown:
+            signs += view.comparison.outliers.values()
+            signs += growth_findings(view.comparison)
+            signs += blocked_findings(view)
+        if self.run.logs.backtraces:
+            from symbolize_app.analysis.findings.crash import crash_findings
+
+            signs += crash_findings(self.run, self.views[0].frames.own)
+        return signs
+
+    def _near_limit(self) -> Iterator[Finding]:
+        for name, node in self.run.nodes.items():
+            rss, limit = node.state.rss, node.state.memory_limit
+            if rss and limit and rss >= _NEAR_LIMIT * limit:
+                finding = Finding(
+                    FindingType.MEMORY_LIMIT, None, (Memory(name, rss, limit),), rss / limit
+                )
+                heaps = [self._summary(view, [capture]) for view, capture in self._heaps[name]]
+                if heap := max(heaps, key=lambda summary: summary.weight, default=None):
+                    finding = replace(
+                        finding,
+                        kind=heap.kind,
+                        sample_type=heap.sample_type,
+                        breakdown=heap.breakdown,
+                    )
+                yield finding
+
+    def _missing(self) -> Iterator[Finding]:
+        """Where no node gave a kind, none is unusual: that shows among the gaps."""
+        present = {node.node for view in self._shown for node in view.whole.nodes}
+        reasons: dict[tuple[str, str | None], dict[Problem, None]] = defaultdict(dict)
+        for cluster in (view.whole for view in self._shown):
+            for absence in cluster.absent:
+                faults = [cause for cause in absence.causes if cause.code not in _NO_FAULT]
+                if absence.node and faults and not is_unexplained(absence):
+                    kind = cluster.kind if absence.node in present else None
+                    reasons[absence.node, kind].update(dict.fromkeys(faults))
+        for (node, kind), problems in reasons.items():
+            yield Finding(FindingType.MISSING, kind, (Absence(node, tuple(problems)),))
+
+    def _harm(self, sign: Finding) -> tuple[int, float]:
+        return _HARM.index(sign.type), -sign.severity
+
+    def _rank(self, finding: Finding) -> tuple[int, int, float]:
+        """Puts a node that is down or dying now before one that is heavy."""
+        first = finding.figures[0]
+        if isinstance(first, Absence):
+            is_down = not finding.kind and any(r.code not in _UNREADABLE for r in first.reasons)
+            return (1 if is_down else 4, *self._harm(finding))
+        if finding.type is FindingType.CRASH:
+            return (0 if self._is_recent(finding) else 3, *self._harm(finding))
+        is_dying = finding.type in (FindingType.MEMORY_LIMIT, FindingType.BLOCKED)
+        return (1, *self._harm(finding)) if is_dying else (2, 0, -finding.severity)
+
+    def _is_recent(self, crash: Finding) -> bool:
+        from symbolize_app.analysis.crashes import Crashes
+
+        newest = max((capture.time_nanos for capture in self.run.captures), default=0) / 1e9
+        times = [figures.seconds for figures in crash.figures if isinstance(figures, Crashes)]
+        return not all(0 < seconds < newest - _RECENT for seconds in times)
+
+    def _summary(self, view: KindView, group: Sequence[Capture]) -> Summary:
+        comparison, kind = view.comparison, view.whole.kind
+        nodes = [comparison.weighed(capture) for capture in group]
+        rows, _ = break_down(view.frames, added_up(node.weights() for node in nodes), {}, kind)
+        names, weight = [node.node for node in nodes], round(sum(node.total for node in nodes))
+        nanos = round(max(node.capture.duration_nanos * node.factor for node in nodes))
+        caveats = tuple(self._limits_of(view, names))
+        return Summary(kind, names, comparison.sample_type, weight, nanos, rows, caveats)
+
+    def _with_caveats(self, finding: Finding) -> Finding:
+        """Adds what is incomplete or in doubt in the profiles behind a finding."""
+        caveats = list(finding.caveats)
+        for sign in (finding, *finding.also):
+            for view in self._shown if sign.type is not FindingType.MISSING else ():
+                if view.whole.kind == sign.kind:
+                    problems = view.whole.caveats + view.whole.doubts
+                    caveats += (p for p in problems if p.node in (None, *sign.nodes))
+                    caveats += self._limits_of(view, sign.nodes)
+        return replace(finding, caveats=tuple(dict.fromkeys(caveats)))
+
+    def _limits_of(self, view: KindView, nodes: Sequence[str]) -> Iterator[Problem]:
+        """Yields what these nodes' profiles of one kind cannot show."""
+        yield from (problem for problem in view.comparison.shallow if problem.node in nodes)
+        for name in nodes if family(view.whole.kind) == "heap" else ():
+            rss = self.run.nodes.get(name, Node(name)).state.rss
+            heap = sum(capture.total(v.comparison.sample_type) for v, capture in self._heaps[name])
+            if rss and self._heaps[name] and heap < rss / 2:
+                sizes = {"heap": heap / MIB, "rss": rss / MIB}
+                yield Problem(ClusterProblem.HEAP_UNDER_RSS, name, details=sizes)
+
+    @cached_property
+    def _heaps(self) -> dict[str, list[tuple[KindView, Capture]]]:
+        heaps = defaultdict(list)
+        for view in self._shown:
+            if family(view.whole.kind) == "heap" and view.comparison.is_judged:
+                for capture in view.comparison.cluster.nodes:
+                    heaps[capture.node].append((view, capture))
+        return heaps
+
+
+def _joined(findings: Iterable[Finding]) -> list[Finding]:
+    """Makes one finding of those that say the same of different nodes. The first one leads."""
+    joined: list[Finding] = []
+    for finding in findings:
+        at = next((at for at, known in enumerate(joined) if _say_the_same(known, finding)), None)
+        if at is None:
+            joined.append(finding)
+        else:
+            figures, also = joined[at].figures + finding.figures, joined[at].also + finding.also
+            joined[at] = replace(joined[at], figures=figures, also=also)
+    return [replace(finding, also=tuple(_joined(finding.also))) for finding in joined]
+
+
+def _say_the_same(one: Finding, other: Finding) -> bool:
+    if (one.type, one.kind) != (other.type, other.kind) or one.type is FindingType.CRASH:
+        return False
+    first, second = one.figures[0], other.figures[0]
+    if isinstance(first, Absence) and isinstance(second, Absence):
+        return list(map(_reason, first.reasons)) == list(map(_reason, second.reasons))
+    if not (one.place and other.place):
+        return one.place == other.place
+    # Sampling may choose another row of the same breakdown as the place.
+    pairs = (one.place, other.breakdown), (other.place, one.breakdown)
+    return any(row.place.name == place.name for place, rows in pairs for row in rows)
+
+
+def _reason(problem: Problem) -> Hashable:
+    details = tuple(problem.details.items())
+    return problem.code, problem.kind, details, problem.quote, tuple(map(_reason, problem.causes))
