@@ -161,7 +161,7 @@ def break_down(
         for stack, weight in thinned(weights).items()
     ]
     tree = _Tree(frames, samples, path_of, *everywhere)
-    return tree.weighed(new, base, {frames.places[number].name for number in within})
+    return tree.weighed(new, base, within)
 
 
 class _Sample(NamedTuple):
@@ -204,7 +204,7 @@ class _Tree:
         for branch in waiting:
             parents[branch].children.remove(branch)
 
-    def weighed(self, new: StackWeights, base: StackWeights, unusual: set[str]) -> Breakdown:
+    def weighed(self, new: StackWeights, base: StackWeights, unusual: Collection[int]) -> Breakdown:
         """Replaces each branch's estimate with its exact excess, and returns the rows."""
         frames, branches = self._frames, list(_walk(self._root))
         wanted_in = frozenset(frames.locations_of([b.function for b in branches])).intersection
@@ -267,7 +267,7 @@ class _Tree:
         is_inside_library = branch.depth and not self._frames.is_own[branch.function]
         return branch.excess * (_LEAST_ROW if is_inside_library else 1)
 
-    def _place(self, unusual: set[str]) -> _Branch | None:
+    def _place(self, unusual: Collection[int]) -> _Branch | None:
         """Returns the innermost row of own code that holds much of the excess and is no helper."""
         is_own, tops = self._frames.is_own, self._root.children
         own = [branch for branch in tops if is_own[branch.function]]
@@ -280,7 +280,8 @@ class _Tree:
             is_new = self._in_base.get(branch.function, 0) < _NEGLIGIBLE * branch.excess
             is_spread = callees[1:] and callees[1].excess > (1 - _MUCH) * callees[0].excess
             # The headline gives the size of an unusual function, so its callee needs most of that.
-            much = 2 * _MUCH if self._frames.places[branch.function].name in unusual else _MUCH
+            is_unusual = branch.function in unusual or self._site(branch).line in unusual
+            much = 2 * _MUCH if is_unusual else _MUCH
             if callees[0].excess < much * own[0].excess or (is_new and is_spread):
                 break
             branch = callees[0]

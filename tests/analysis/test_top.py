@@ -180,11 +180,11 @@ def test_the_text_leaves_out_functions_that_only_call(tmp_path):
 
 
 def test_a_numbered_node_and_a_bare_count_read_as_a_sentence(tmp_path):
-    counts = {"1": 10, "2": 10, "3": 90}
+    counts = {"1": 10, "2": 10, "3": 900}
     profiles = {node: named_profile({"f": n}, ("cpu", "count")) for node, n in counts.items()}
     out = ask("top", pods(tmp_path, profiles)).out
-    assert out.startswith("cpu: 110 on 3 of 3 nodes")
-    assert "  Node 3 has 90 CPU samples, against a median of 10 on" in out
+    assert out.startswith("cpu: 920 on 3 of 3 nodes")
+    assert "  Node 3 has 900 CPU samples, against a median of 10 on" in out
 
 
 def with_drop_frames(stacks, drop, keep=""):
