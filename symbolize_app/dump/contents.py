@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from symbolize_app.dump import manifest, paths
 from symbolize_app.dump.manifest import Manifest
 from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.state import may_hold_state
 from symbolize_app.profile.formats import HEAD_BYTES, Content, could_be_profile, folded_stacks
 from symbolize_app.util import limits
 from symbolize_app.util.ordering import natural_order
@@ -23,6 +24,7 @@ class SortedFiles:
     outputs: dict[str, Member] = field(default_factory=dict)  # ours, from an earlier run
     folded: set[str] = field(default_factory=set)  # the candidates that hold folded stacks
     logs: dict[str, Member] = field(default_factory=dict)
+    state_files: dict[str, Member] = field(default_factory=dict)  # such as pod objects
 
 
 def sort_out(members: Iterable[Member]) -> SortedFiles:
@@ -41,6 +43,8 @@ def sort_out(members: Iterable[Member]) -> SortedFiles:
             contents.candidates[path] = member
             if folded_stacks.recognizes(Content([head]).head):
                 contents.folded.add(path)
+        elif may_hold_state(path, head):
+            contents.state_files[path] = member
         is_log = paths.is_named_like_log(path) and not paths.is_named_like_profile(path)
         if is_log and not member.refusal:
             contents.logs[path] = member

@@ -63,6 +63,7 @@ class Inputs:
     is_whole: bool = True  # false where only some files or folders of a dump were named
     entries: list[Entry] = field(default_factory=list)
     unseen: list[Entry] = field(default_factory=list)  # in a manifest, and not under that path
+    state_files: dict[str, Member] = field(default_factory=dict)  # by the run record's path
     logs: list[Log] = field(default_factory=list)  # by name, and any file that was named
     problems: list[Problem] = field(default_factory=list)  # what is not there to be read
     input_files: set[Path] = field(default_factory=set)  # `scan` removes our earlier merges
@@ -177,6 +178,8 @@ class _Lister:
         inputs.unseen += self._unseen(entries)
         inputs.logs += logs
         inputs.problems += self._problems(missing)
+        for path in filter(dump.covers, contents.state_files):
+            inputs.state_files[self._label + path] = contents.state_files[path]
         manifests = [dump.members[top + paths.MANIFEST] for top in self._manifests]
         used = [*(each.member for each in entries), *(each.member for each in logs), *manifests]
         inputs.input_files.update(

@@ -41,3 +41,7 @@ class DumpProblem(Code):
     TAKEN_AS_NODES = "taken-as-nodes"
     MIXED_SNAPSHOTS = "mixed-snapshots"
     COUNTED_TWICE = "counted-twice"
+
+    # A file with facts about the nodes, such as a pod object, cannot be read.
+    BAD_STATE = "bad-state"
+    UNREAD_STATE = "unread-state"

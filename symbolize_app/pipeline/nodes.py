@@ -12,6 +12,7 @@ from symbolize_app.dump.layouts.signs import signs_of
 from symbolize_app.dump.members import Member
 from symbolize_app.dump.node import Node
 from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.dump.state import with_states
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.run import Logs
 from symbolize_app.profile.kinds import kind_by_name
@@ -44,7 +45,11 @@ def identify(
     role_of = _roles(inputs, programs, peers)
     for record in records:
         record.captures = [replace(part, peers=role_of[part.node]) for part in record.captures]
-    return {name: Node(name, role_of[name], programs[name]) for name in in_order(programs)}
+    nodes = {name: Node(name, role_of[name], programs[name]) for name in in_order(programs)}
+    owners = {file.path: file.node for file in inputs.logs} | {r.path: r.node for r in records}
+    nodes, unread = with_states(nodes, inputs.state_files, owners)
+    loaded.problems += unread
+    return nodes
 
 
 def _roles(

@@ -16,6 +16,7 @@ _UNUSED = re.compile(
     r"|backports/zstd/(zipfile/|tarfile|_cffi/|_shutil).*"
     r"|demangle/schemes/(?!itanium/|__init__).*"
     r"|elftools/(dwarf|ehabi)/.*"
+    r"|_yaml/.*|yaml/(_yaml\..*|cyaml\.py)"
 )
 _NATIVE_PACKAGES = ("google/_upb/", "backports/")
 # All that keeps `demangle` off Python 3.9. With it, every Python gives the same names.

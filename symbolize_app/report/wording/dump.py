@@ -64,6 +64,13 @@ SENTENCES: Sentences = {
         "changed since the dump was packed ({packed:,} bytes then, {found:,} now), "
         "so its numbers may be wrong; unzip the dump again"
     ),
+    DumpProblem.BAD_STATE: (
+        "limits and restarts may be missing, as {file} was not read in full: {what}; "
+        "copy or collect it again"
+    ),
+    DumpProblem.UNREAD_STATE: (
+        "limits, restarts or sizes may be missing, as {file} was not read in full: {causes}"
+    ),
     FormatProblem.NOT_A_PROFILE: "{what}",
     FormatProblem.UNSUPPORTED: "{what}",
     FormatProblem.TRUNCATED: "truncated: {what}; copy or collect it again",

@@ -1,0 +1,240 @@
+"""Giving each node its `State`, from the pod objects, metrics and status files in a dump.
+
+`documents.py` reads JSON and YAML, and `producers.py` knows where each producer keeps the facts.
+This module picks the files, and decides which node each one speaks of.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from symbolize_app.dump import paths
+from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.node import Node, State
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.dump.state import producers
+from symbolize_app.dump.state.documents import Malformed
+from symbolize_app.dump.state.producers import OOM_KILLED, Record
+from symbolize_app.profile.formats import Content
+from symbolize_app.profile.formats.lines import as_utf8, head_text
+from symbolize_app.profile.formats.problems import as_problem
+from symbolize_app.profile.formats.reading import FormatError
+from symbolize_app.util import limits
+from symbolize_app.util.problems import Problem
+
+_METRICS_HEAD = re.compile(rf"^# (?:HELP|TYPE) \w+ |{producers.SAMPLE.pattern}", re.MULTILINE)
+_JSON_KEYS = r'"(?:apiVersion|resourceVersion|containerStatuses|State|Args|build_info)"\s*:'
+_OBJECTS_HEAD = re.compile(
+    rf'\A[\[{{](?s:.*?){_JSON_KEYS}|^(?:- |  )?(?:apiVersion|kind): "?\w', re.MULTILINE
+)
+_POD_KIND = re.compile(r'kind"?: ?"?Pod(?:List)?\b')
+_CONTAINERS = re.compile(r'containers"?:')
+_TELLING_KEYS = ("containerStatuses", '"HostConfig"', '"started_at"')
+_POD_NAME = re.compile(r"""(?:name|podIP): ["']?([\w.-]+)""")
+_SYSTEM_NAMESPACES = ("kube-", "openshift-")
+# What a part of a path says besides whose the file is: what it holds, and when it was taken.
+_NOT_A_NAME = re.compile(
+    r"(?:^|[._-])(?:metrics?|prom|vars|status|docker|inspect|pod|\d{4}-?\d\d-?\d\d[\dTZ:_.+-]*)"
+    r"(?=$|[._-])"
+)
+
+
+def may_hold_state(path: str, head: bytes) -> bool:
+    """Judges a file by its first bytes. A log that quotes a pod object does not count."""
+    if paths.is_named_like_log(path.rpartition("/")[2]):
+        return False
+    text = head_text(Content([head]).head)
+    return bool(_OBJECTS_HEAD.search(text) or _METRICS_HEAD.search(text))
+
+
+def with_states(
+    nodes: Mapping[str, Node], files: Mapping[str, Member], owners: Mapping[str, str]
+) -> tuple[dict[str, Node], list[Problem]]:
+    """Returns the nodes with their states, and the reasons why some files could not be read.
+
+    `owners` has the node of each profile and log, by path. A container that was OOM-killed or is
+    in a crash loop often leaves neither, so it becomes a node here if it ran beside the others.
+    """
+    if not files:
+        return dict(nodes), []
+    matcher = _Matcher(nodes, owners)
+    records: list[Record] = []
+    problems = []
+    for path, member in files.items():
+        try:
+            records.extend(_read(path, member, matcher))
+        except Malformed as error:
+            problems.append(Problem(DumpProblem.BAD_STATE, path=path, details={"what": str(error)}))
+        except (Unreadable, FormatError, limits.OverLimit) as error:
+            cause = error.problem if isinstance(error, Unreadable) else as_problem(error)
+            problems.append(Problem(DumpProblem.UNREAD_STATE, path=path, causes=(cause,)))
+
+    containers = matcher.containers([record for record in records if record.name])
+    # Of a series of such files, the last in natural order is the newest.
+    processes = {matcher.node_of_file(record.path): record for record in records if not record.name}
+    result = {
+        name: replace(node, state=_joined(node.state, containers.get(name), processes.get(name)))
+        for name, node in nodes.items()
+    }
+    for record in _dead_neighbours(records, list(containers.values())):
+        name = record.name if record.is_main else f"{record.name}/{record.container}"
+        if name in result:
+            name = f"{record.namespace or 'container'}/{name}"
+        result[name] = Node(name, role=name, state=record.state)
+    return result, problems
+
+
+def _read(path: str, member: Member, matcher: _Matcher) -> Iterator[Record]:
+    content = Content(member.chunks())
+    is_metrics = not _OBJECTS_HEAD.search(head_text(content.head))
+    is_of_a_node = bool(matcher.node_of_file(path))
+    if is_metrics and not is_of_a_node:
+        return
+    chunks: list[bytes] = []
+    try:
+        chunks.extend(content.chunks(limits.STATE_BYTES))
+    except limits.OverLimit:
+        if is_metrics or _has_facts(_text(chunks[:1] + chunks[-1:])):  # not a huge list of events
+            raise
+        return
+    text = _text(chunks)
+    if is_metrics:
+        if (state := producers.read_metrics(text)) != State():
+            yield Record(path, state)
+    elif _has_facts(text):
+        is_wanted = _has_facts if is_of_a_node else matcher.may_concern
+        yield from producers.read_objects(path, text, is_wanted)
+
+
+def _text(chunks: list[bytes]) -> str:
+    return as_utf8(b"".join(chunks)).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def _has_facts(text: str) -> bool:
+    """A quick search, which spares thousands of other Kubernetes objects from being parsed."""
+    is_pod = _POD_KIND.search(text) and _CONTAINERS.search(text)
+    return bool(is_pod) or any(key in text for key in _TELLING_KEYS)
+
+
+class _Matcher:
+    """Decides which node a pod, a container or a nameless file belongs to."""
+
+    def __init__(self, nodes: Mapping[str, Node], owners: Mapping[str, str]) -> None:
+        self._nodes = nodes
+        self._by_word: dict[str, list[str]] = defaultdict(list)
+        for name in nodes:
+            for word in _words(name):
+                self._by_word[word].append(name)
+        self._paths: dict[str, list[str]] = defaultdict(list)
+        self._in_folder: dict[str, set[str]] = defaultdict(set)
+        for path, name in owners.items():
+            self._paths[name].append(path)
+            for folder in _folders(path):
+                self._in_folder[folder].add(name)
+
+    def may_concern(self, text: str) -> bool:
+        """Whether this YAML could be a node's pod, or a dead one."""
+        may_be_dead = OOM_KILLED in text or producers.BACKING_OFF in text
+        return _has_facts(text) and (
+            may_be_dead
+            or ("lastState:\n" in text and "running:" not in text)
+            or any(word in self._by_word for word in _POD_NAME.findall(text))
+        )
+
+    def node_of_file(self, path: str) -> str | None:
+        """`web-1.metrics.txt` names its node. `metrics.txt` is of the one node in its folder."""
+        folder, _, part = paths.stem(path).rpartition("/")
+        rest = _NOT_A_NAME.sub("", part).strip("._-")
+        is_nameless = not rest or rest.isdigit()
+        while True:
+            beside = self._in_folder.get(folder, ())
+            for found in (beside if is_nameless else (), self._by_word.get(rest, ())):
+                if len(found) == 1:
+                    return next(iter(found))
+            if beside or not (is_nameless and folder):
+                return None
+            folder, _, part = folder.rpartition("/")
+            rest = _NOT_A_NAME.sub("", part).strip("._-")
+            is_nameless = not rest
+
+    def containers(self, records: list[Record]) -> dict[str, Record]:
+        """Returns the container of each node that has one, and shares it with no other node."""
+        names_in_file = Counter(path for path, _ in {(r.path, r.name) for r in records})
+        offers: dict[str, list[Record]] = defaultdict(list)
+        for record in records:
+            named = self._by_word.get(record.name) or self._by_word.get(record.address, [])
+            is_alone = not named and names_in_file[record.path] == 1
+            for name in [self.node_of_file(record.path) or ""] if is_alone else named:
+                offers[name].append(record)
+        best = {name: self._best(name, offers[name]) for name in offers if name in self._nodes}
+        claims = Counter(best.values())
+        return {name: record for name, record in best.items() if record and claims[record] == 1}
+
+    def _best(self, name: str, offers: list[Record]) -> Record | None:
+        """Pods of two namespaces may share a name. If no path tells them apart, none is taken."""
+        words = _words(name)
+        own_folders = {folder for path in self._paths[name] for folder in _folders(path)}
+        own_parts = words | {folder.rpartition("/")[2] for folder in own_folders}
+
+        def fit(record: Record) -> tuple[int, ...]:
+            return (
+                record.name in words,
+                record.namespace in own_parts,
+                len(own_folders.intersection(_folders(record.path))),
+                record.container != record.name and record.container in words,
+                record.container == self._nodes[name].program,
+                record.is_main,
+            )
+
+        closest = max(map(fit, offers))
+        tied = [record for record in offers if fit(record) == closest]
+        if len(set(map(_identity, tied))) > 1:
+            return None
+        return max(reversed(tied), key=lambda record: record.state.restarts or 0)  # the newest
+
+
+def _folders(path: str) -> Iterator[str]:
+    while path:
+        path = path.rpartition("/")[0]
+        yield path
+
+
+def _words(node: str) -> set[str]:
+    """What a node's name may hold: `ns/web-0`, `web-0.web.svc:80` and `10.0.0.7_80` name pods."""
+    parts = re.findall(r"[A-Za-z0-9.-]+", node)
+    hosts = [part.partition(".")[0] for part in parts if not part[0].isdigit()]
+    return {node, *node.split("/"), *parts, *hosts} - {""}
+
+
+def _identity(record: Record) -> tuple[str, str, str]:
+    return record.namespace, record.name, record.container
+
+
+def _joined(known: State, container: Record | None, process: Record | None) -> State:
+    """The container's facts come first, but a process knows better when it started."""
+    state = container.state if container else known
+    own = process.state if process else State()
+    return replace(
+        state,
+        version=state.version or own.version,
+        started=own.started or state.started,
+        rss=own.rss or known.rss,
+    )
+
+
+def _dead_neighbours(records: list[Record], taken: list[Record]) -> Iterator[Record]:
+    """Yields the other containers in the nodes' namespaces that were OOM-killed or are looping.
+
+    Where no pod is a node's, any namespace may be theirs, except those of the cluster itself.
+    """
+    namespaces = {record.namespace for record in taken}
+    known = set(map(_identity, taken))
+    for identity, record in {_identity(record): record for record in records}.items():
+        state, namespace = record.state, record.namespace
+        is_dead = state.is_crash_looping or (state.ending and state.ending.reason == OOM_KILLED)
+        is_near = namespace in namespaces if taken else not namespace.startswith(_SYSTEM_NAMESPACES)
+        if is_dead and is_near and record.name and identity not in known:
+            yield record

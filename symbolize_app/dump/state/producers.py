@@ -1,0 +1,229 @@
+"""Where Kubernetes, Docker, CockroachDB and Prometheus clients keep the facts of a `State`.
+
+A value of the wrong type or out of range is unknown, and costs nothing else.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from symbolize_app.dump.node import Ending, State
+from symbolize_app.dump.state.documents import field, objects
+from symbolize_app.util import limits
+
+OOM_KILLED = "OOMKilled"
+BACKING_OFF = "CrashLoopBackOff"
+_FAILURES_IN_A_LOOP = 3
+_LAST_SECOND = 1 << 33  # in the year 2242
+_UTC = "+00:00"
+
+_FIELDS = frozenset(
+    {
+        *("items", "kind", "metadata", "name", "namespace", "spec", "status", "podIP"),
+        *("containers", "initContainers", "image", "resources", "limits", "memory"),
+        *("containerStatuses", "initContainerStatuses", "restartCount", "state", "lastState"),
+        *("waiting", "running", "terminated", "reason", "exitCode", "startedAt", "finishedAt"),
+        *("Name", "Config", "Image", "HostConfig", "Memory", "RestartCount", "State"),
+        *("Running", "Restarting", "OOMKilled", "ExitCode", "StartedAt", "FinishedAt"),
+        *("build_info", "tag", "started_at", "metrics", "sys.rss"),
+    }
+)
+# Service meshes put their proxy before the pod's own container.
+_INJECTED = ("istio-proxy", "linkerd-proxy", "consul-dataplane", "kuma-sidecar", "envoy")
+
+_QUANTITY = re.compile(r"(\d{1,30}(?:\.\d{0,30})?(?:[eE][+-]?\d\d?)?)(?:([kKMGTP])(i?)|(m))?")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:\.\d+)?(?:Z|([+-]\d\d:\d\d))")
+_WORD = re.compile(r"\w[\w.+-]{0,252}", re.ASCII)
+_IMAGE_TAG = re.compile(r"[^@]*:([^:/@]+)(?:@.*)?")
+
+_LABEL_VALUE = r'"(?:[^"\\\n]|\\.)*"'
+_LABEL = re.compile(rf"\b(\w+)=({_LABEL_VALUE})")
+_RSS = re.compile(r"(?:\w+_)?process_resident_memory_bytes|sys_rss|mz_memory_limiter_vm_rss_bytes")
+_START = re.compile(r"(?:\w+_)?process_start_?time_seconds")
+_MZ_USAGE = "mz_metrics_resource_usage"  # one of its series, `vm_rss`, is the resident size
+_VERSION = re.compile(
+    r"(?!go_)\w+_build_info|etcd_server_version|build_timestamp|mz_start_time_environmentd"
+)
+_VERSION_LABELS = ("version", "server_version", "git_version", "tag")
+SAMPLE = re.compile(
+    rf"^({_RSS.pattern}|{_START.pattern}|{_MZ_USAGE}|{_VERSION.pattern})(\{{.*\}})?[ \t]+(\S+)",
+    re.MULTILINE,
+)
+
+
+class Record(NamedTuple):
+    """What one object says about one process. Only a pod or a container has a name."""
+
+    path: str
+    state: State
+    name: str = ""
+    namespace: str = ""
+    address: str = ""
+    container: str = ""  # within a pod
+    is_main: bool = True  # False for a pod's sidecars and init containers
+
+
+def read_objects(path: str, text: str, is_wanted: Callable[[str], bool]) -> Iterator[Record]:
+    """Reads pods, `docker inspect` and CockroachDB's status.json. Raises as `objects` does."""
+    for found in objects(text, _FIELDS, is_wanted):
+        if field(found, "kind") in ("Pod", None) and field(found, "metadata"):  # a PodList has none
+            yield from _pod(path, found)
+        elif field(found, "State") and field(found, "HostConfig") is not None:
+            yield _docker_container(path, found)
+        elif field(found, "build_info") and field(found, "started_at"):
+            started = (_amount(found["started_at"]) or 0) / 1e9
+            rss = _bytes(field(found, "metrics", "sys.rss"))
+            version = _word(field(found, "build_info", "tag"))
+            yield Record(path, State(version, _seconds(started), rss=rss))
+
+
+def read_metrics(text: str) -> State:
+    """Reads Prometheus text. A fact with several values is of several processes, so is unknown."""
+    sizes: dict[str, set[int | None]] = {}
+    starts, versions = set(), set()
+    for name, label_text, value in SAMPLE.findall(text):
+        labels = {key: quoted[1:-1] for key, quoted in _LABEL.findall(label_text)}
+        if _RSS.fullmatch(name) or (name == _MZ_USAGE and labels.get("metric") == "vm_rss"):
+            sizes.setdefault(name, set()).add(_bytes(value))
+        elif _START.fullmatch(name):
+            starts.add(_seconds(_amount(value)))
+        elif _VERSION.fullmatch(name):
+            versions.add(_word(next(filter(None, map(labels.get, _VERSION_LABELS)), None)))
+    # One process may give its size under several names, measured at different moments.
+    rss = next(filter(None, (_sole(sizes[name]) for name in sorted(sizes, key=len))), None)
+    return State(_sole(versions), _sole(starts), rss=rss)
+
+
+def as_metrics(state: State) -> str:
+    """Writes the facts that `read_metrics` reads, in the same format."""
+    lines = [
+        state.rss and f"process_resident_memory_bytes {state.rss}\n",
+        state.started and f"process_start_time_seconds {state.started}\n",
+        state.version and f'process_build_info{{version="{state.version}"}} 1\n',
+    ]
+    return "".join(line for line in lines if isinstance(line, str))
+
+
+def _pod(path: str, pod: Any) -> Iterator[Record]:
+    name = _word(field(pod, "metadata", "name"))
+    namespace = _word(field(pod, "metadata", "namespace")) or ""
+    address = _word(field(pod, "status", "podIP")) or ""
+    specs = _by_name(pod, "spec", "containers")
+    statuses = _by_name(pod, "status", "containerStatuses")
+    own = list(specs or statuses)
+    main = next((container for container in own if container not in _INJECTED), own and own[0])
+    specs |= _by_name(pod, "spec", "initContainers")
+    statuses |= _by_name(pod, "status", "initContainerStatuses")
+    for container in {**specs, **statuses} if name else ():
+        state = _container(path, specs.get(container), statuses.get(container), pod.get("spec"))
+        yield Record(path, state, name or "", namespace, address, container, container == main)
+
+
+def _by_name(pod: Any, *keys: str) -> dict[str, Any]:
+    listed = field(pod, *keys)
+    containers = listed if isinstance(listed, list) else []
+    return {name: found for found in containers if (name := _word(field(found, "name")))}
+
+
+def _container(path: str, spec: Any, status: Any, pod_spec: Any) -> State:
+    """The status has the limit in force, which differs from the spec's while a pod is resized."""
+    quantities = (field(at, "resources", "limits", "memory") for at in (status, spec, pod_spec))
+    endings = [
+        Ending(
+            _word(field(ended, "reason")) or "Error",
+            _integer(field(ended, "exitCode")),
+            _time(field(ended, "finishedAt")) or 0,
+            path,
+        )
+        for when in ("state", "lastState")
+        if isinstance(ended := field(status, when, "terminated"), dict)
+    ]
+    restarts = _integer(field(status, "restartCount"))
+    # Between a failure and the back-off, a looping container is only `terminated`.
+    failed_again = sum(bool(ending.exit_code) for ending in endings) == 2
+    return State(
+        version=_version(field(spec, "image") or field(status, "image")),
+        started=_time(field(status, "state", "running", "startedAt")),
+        restarts=restarts,
+        memory_limit=next(filter(None, map(_bytes, quantities)), None),
+        ending=endings[0] if endings else None,
+        is_crash_looping=field(status, "state", "waiting", "reason") == BACKING_OFF
+        or (failed_again and (restarts or 0) >= _FAILURES_IN_A_LOOP),
+    )
+
+
+def _docker_container(path: str, container: Any) -> Record:
+    """Docker clears the exit code at each start, so a running container's last end is unknown.
+
+    `OOMKilled` is also set while it runs, when the kernel killed one of its other processes.
+    """
+    state = container["State"]
+    is_restarting, is_killed = field(state, "Restarting") is True, field(state, OOM_KILLED) is True
+    is_running = field(state, "Running") is True and not is_restarting
+    code = None if is_running else _integer(field(state, "ExitCode"))
+    finished = None if is_running else _time(field(state, "FinishedAt"))
+    reason = OOM_KILLED if is_killed else "Error" if code else "Completed"
+    restarts = _integer(field(container, "RestartCount"))
+    facts = State(
+        version=_version(field(container, "Config", "Image")),
+        started=_time(field(state, "StartedAt")) if is_running else None,
+        restarts=restarts,
+        memory_limit=_bytes(field(container, "HostConfig", "Memory")),
+        ending=Ending(reason, code, finished or 0, path) if finished or is_killed else None,
+        is_crash_looping=is_restarting and bool(code) and (restarts or 0) >= _FAILURES_IN_A_LOOP,
+    )
+    name = field(container, "Name")
+    return Record(path, facts, _word(name.lstrip("/") if isinstance(name, str) else None) or "")
+
+
+def _match(pattern: re.Pattern[str], value: Any) -> re.Match[str] | None:
+    return pattern.fullmatch(value) if isinstance(value, str) else None
+
+
+def _word(value: Any) -> str | None:
+    return value if _match(_WORD, value) and value != "null" else None
+
+
+def _version(image: Any) -> str | None:
+    tag = _match(_IMAGE_TAG, image)
+    return _word(tag[1]) if tag and tag[1] != "latest" and not image.startswith("sha256:") else None
+
+
+def _amount(value: Any) -> float | None:
+    """Reads a number, or a Kubernetes quantity such as `1.5Gi`, `512M` or `1288490188800m`."""
+    if not (quantity := _match(_QUANTITY, value)):
+        return None
+    number, prefix, is_binary, is_milli = quantity.groups()
+    power = " KMGTP".index((prefix or " ").upper())
+    return float(float(number) * (1024 if is_binary else 1000) ** power / (1000 if is_milli else 1))
+
+
+def _bytes(value: Any) -> int | None:
+    """No process fits in under a mebibyte. Such a size means "no limit", or was cut short."""
+    amount = _amount(value) or 0
+    return round(amount) if limits.MIB <= amount < 1 << 60 else None
+
+
+def _integer(value: Any) -> int | None:
+    return int(value) if isinstance(value, str) and re.fullmatch("-?[0-9]{1,10}", value) else None
+
+
+def _seconds(seconds: float | None) -> float | None:
+    """Go writes the year 1, and Kubernetes 1970, for a time that is not set."""
+    return seconds if seconds and 0 < seconds < _LAST_SECOND else None
+
+
+def _time(value: Any) -> float | None:
+    time = _match(_TIME, value)
+    try:
+        return time and _seconds(datetime.fromisoformat(time[1] + (time[2] or _UTC)).timestamp())
+    except ValueError:
+        return None
+
+
+def _sole(values: set[Any]) -> Any:
+    known = values - {None}
+    return known.pop() if len(known) == 1 else None
