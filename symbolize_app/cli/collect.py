@@ -1,10 +1,12 @@
 """Take profiles from running processes into a packed dump.
 
 A server's address gives heap, goroutine and CPU profiles from Go's /debug/pprof/, or heap and CPU
-from Materialize's routes. A full URL gives whatever profile it returns.
+from Materialize's routes. A full URL gives whatever profile it returns. To find a leak, take
+several snapshots: growth shows in three or more.
 
 example:
   symbolize collect web-1=http://10.0.0.7:6060 web-2=http://10.0.0.8:6060 -o dump.zip
+  symbolize collect web-1=http://10.0.0.7:6060 --repeat 10 --every 60 -o dump.zip
 """
 
 from __future__ import annotations
@@ -14,10 +16,10 @@ from pathlib import Path
 
 from symbolize_app.cli.arguments import add_packing_options, add_verbosity
 from symbolize_app.cli.destination import check_destination
+from symbolize_app.cli.dispatch import INTERRUPTED
 from symbolize_app.cli.options import progress_for
 from symbolize_app.cli.pack import pack_as_asked
-from symbolize_app.dump.collect.archive import CollectedDump, record_errors, write_archive
-from symbolize_app.dump.collect.nodes import collect_nodes
+from symbolize_app.dump.collect import Collected, Schedule, collect, record_errors
 from symbolize_app.dump.collect.targets import read_targets
 from symbolize_app.dump.pack.describe import check_servers
 from symbolize_app.dump.pack.pack import Packed
@@ -30,6 +32,7 @@ from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
 
 _LONGEST_WAIT = 24 * 60 * 60
+_DEFAULT_EVERY = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seconds", metavar="N", type=int, default=10, help=seconds_help)
     timeout_help = "seconds to wait for a profile, besides its length (default: 30)"
     add("--timeout", metavar="N", type=float, default=30, help=timeout_help)
+    add("--repeat", metavar="N", type=int, help="take N snapshots; Ctrl-C keeps them")
+    every_help = f"time from one snapshot's start to the next's (default: {_DEFAULT_EVERY})"
+    add("--every", metavar="SECONDS", type=float, help=every_help)
     add_packing_options(parser)
     add_verbosity(parser)
 
@@ -49,27 +55,38 @@ def run(args: argparse.Namespace) -> int:
     targets = read_targets(args.nodes, args.targets)
     _check_options(args)
     progress = progress_for(args)
+    repeat, every = args.repeat or 1, args.every or _DEFAULT_EVERY
+    schedule = Schedule(args.seconds, args.timeout, repeat, every)
+    series = f": {repeat} snapshots, {every:g} s apart; Ctrl-C keeps those taken"
     try:
         with scratch_folder(args.out) as scratch:
             unpacked = scratch / "dump.zip"
-            progress.step(f"collecting from {plural(len(targets), 'node')}")
-            results = collect_nodes(targets, args.seconds, args.timeout)
-            summary = write_archive(unpacked, results, progress)
-            packed = _pack(unpacked, summary, args, progress)
+            start = f"collecting from {plural(len(targets), 'node')}"
+            progress.step(start + series if repeat > 1 else start)
+            collected = collect(unpacked, targets, schedule, progress)
+            packed = _pack(unpacked, collected, args, progress)
     except OSError as error:
         raise SymbolizeError(
             f"cannot write {args.out}: {cause(error)}; choose another -o"
         ) from None
-    nodes = f"{summary.nodes} of {plural(len(targets), 'node')}"
-    held = f"{plural(summary.profiles, 'profile')} from {nodes}"
+    nodes = f"{len(collected.profiles)} of {plural(len(targets), 'node')}"
+    held = f"{plural(sum(collected.profiles.values()), 'profile')} from {nodes}"
     print(printable(f"Wrote {args.out}: {held}. To name them, unzip it and run {packed.app}"))
-    return 1 if summary.errors else 0
+    if collected.is_interrupted:
+        return INTERRUPTED
+    return 1 if collected.errors else 0
 
 
 def _check_options(args: argparse.Namespace) -> None:
-    """Before any node is asked, since the moment that is being profiled may not come again."""
+    """Runs before any node is asked, since the moment that is being profiled may not come again."""
     if not (0 <= args.seconds <= _LONGEST_WAIT and 0 < args.timeout <= _LONGEST_WAIT):
         raise UsageError("--seconds must be 0 or more, --timeout more than 0, and both under a day")
+    if args.repeat is not None and args.repeat < 1:
+        raise UsageError("--repeat must be 1 or more")
+    if args.every is not None and not 1 <= args.every <= _LONGEST_WAIT:
+        raise UsageError("--every must be 1 second or more, and under a day")
+    if args.every and not args.repeat:
+        raise UsageError("--every needs --repeat N, the number of snapshots")
     check_destination(args.out, [args.targets] if args.targets else [])
     check_servers(args.server)
     for path in filter(None, (*args.binary, args.sysroot, args.app)):
@@ -78,18 +95,21 @@ def _check_options(args: argparse.Namespace) -> None:
 
 
 def _pack(
-    unpacked: Path, summary: CollectedDump, args: argparse.Namespace, progress: Progress
+    unpacked: Path, collected: Collected, args: argparse.Namespace, progress: Progress
 ) -> Packed:
-    for error in summary.errors:
+    for error in collected.errors:
         progress.warn(f"{error.node}: {error.message}")
-    if not summary.profiles:
+    if collected.is_interrupted and not collected.profiles:
+        raise KeyboardInterrupt
+    if not collected.profiles:
         raise UsageError(f"no node gave a profile, so {args.out} was not written")
     try:
-        return pack_as_asked(unpacked, args, summary.errors)
-    except (SymbolizeError, OSError) as error:
-        record_errors(unpacked, summary)
+        return pack_as_asked(unpacked, args, collected.errors)
+    except (SymbolizeError, OSError, KeyboardInterrupt) as error:
+        record_errors(unpacked, collected)
         unpacked.replace(args.out)
-        why = describe(error.problem) if isinstance(error, ProblemError) else error
+        why = describe(error.problem) if isinstance(error, ProblemError) else str(error)
         raise SymbolizeError(
-            f"{why}\nThe profiles are saved in {args.out}; finish with `symbolize pack` on it"
+            f"{why or 'interrupted'}\n"
+            f"The profiles are saved in {args.out}; finish with `symbolize pack` on it"
         ) from error

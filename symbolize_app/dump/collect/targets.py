@@ -1,4 +1,4 @@
-"""The nodes to collect from, as typed on the command line or listed in a file."""
+"""Reading the nodes to collect from, as typed on the command line or listed in a file."""
 
 from __future__ import annotations
 

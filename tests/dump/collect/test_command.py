@@ -148,9 +148,50 @@ def test_an_interrupt_waits_for_no_cpu_profile_and_leaves_nothing(go_service, tm
     assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
 
 
+def findings_in(*dumps):
+    return json.loads(symbolize("findings", *dumps, "--offline", "--json").stdout)["findings"]
+
+
+def test_a_series_that_is_interrupted_shows_the_leak(go_service, tmp_path):
+    out = tmp_path / "dump.zip"
+    with serving(go_service, "backup", 1) as leaky:
+        command = [*PROGRAM, "collect", f"a={leaky.url}", "--repeat=100", "--every=1", "-o", out]
+        options = {"env": environment(), "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen([*command, "--app", app()], **options) as process:
+            for line in process.stderr:
+                if line.startswith("a: snapshot 5 of 100, 2 profiles"):
+                    process.terminate()
+                for _ in range(24):
+                    get(f"{leaky.url}/leak")
+    assert process.returncode == 130
+    (finding,) = findings_in(out)
+    assert finding["type"] == "growth" and "main.leak" in json.dumps(finding)
+
+
+def test_a_second_collection_shows_neither_our_buffers_nor_free_memory(go_service, tmp_path):
+    with serving(go_service, "backup", 1) as healthy:
+        for name in ("first.zip", "second.zip"):
+            options = ("--seconds", 1, "--app", app(), "-o", tmp_path / name)
+            assert symbolize("collect", f"a={healthy.url}", *options).returncode == 0
+            get(f"{healthy.url}/churn")
+    with zipfile.ZipFile(tmp_path / "second.zip") as archive:
+        (heap,) = (name for name in archive.namelist() if name.endswith("/heap.pprof"))
+        stacks = rows(read(archive.read(heap)).profile)
+    in_use = {function for frames, values, *_ in stacks if values[-1] for function in frames}
+    assert "main.allocate" in in_use
+    assert not in_use & {
+        "main.leak",
+        "runtime/pprof.writeGoroutineStacks",
+        "runtime/pprof.StartCPUProfile",
+    }
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        (["--repeat", "0"], "--repeat must be"),
+        (["--repeat", "3", "--every", "0"], "--every must be"),
+        (["--every", "5"], "--every needs --repeat"),
         (["--seconds", "-1"], "--seconds must be"),
         (["--timeout", "nan"], "--timeout more than 0"),
         (["--binary", "absent"], "absent: no such file"),

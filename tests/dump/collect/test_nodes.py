@@ -2,14 +2,19 @@
 
 import gzip
 import json
+import tempfile
 import threading
+import zipfile
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from symbolize_app.dump.collect import nodes
+from symbolize_app.dump import collect as collecting
 from symbolize_app.util import limits
+from symbolize_app.util.progress import Silent
 from tests.support.profiles import named_profile
 from tests.support.readings import SAMPLES
 
@@ -53,14 +58,22 @@ def failures(result):
     return [each.message for each in result.failures]
 
 
-def collect(*urls, seconds=7, timeout=60):
-    (result,) = nodes.collect_nodes({"n": list(urls)}, seconds, timeout)
-    return result
+def collect(*urls, seconds=7, timeout=60, repeat=1, targets=None):
+    """Returns the failures, and the files by their path below `nodes/`, or below the one node."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, schedule = Path(folder, "d.zip"), collecting.Schedule(seconds, timeout, repeat, 1)
+        collected = collecting.collect(path, targets or {"n": list(urls)}, schedule, Silent())
+        with zipfile.ZipFile(path) as archive:
+            depth = 2 if targets else 3
+            files = {
+                name.split("/", depth)[depth]: archive.read(name) for name in archive.namelist()
+            }
+    return SimpleNamespace(files=files, failures=collected.errors)
 
 
 @pytest.mark.parametrize("prefix", ["/prof", ""], ids=["environmentd", "clusterd"])
 def test_materializes_routes(prefix):
-    page = {"GET /debug/pprof/heap": b"<!DOCTYPE html>"}
+    page = {"GET /debug/pprof/heap?gc=1": b"<!DOCTYPE html>"}
     with serving({**page, f"GET {prefix}/heap": HEAP, f"POST {prefix}/cpu": CPU}) as (url, seen):
         result = collect(url)
     assert (result.files, failures(result)) == ({"heap.pprof": HEAP, "cpu.pprof": CPU}, [])
@@ -69,7 +82,7 @@ def test_materializes_routes(prefix):
 
 
 def test_a_gateway_that_forbids_other_paths_hides_no_route():
-    with serving({"GET /debug/pprof/heap": (403, b""), "GET /prof/heap": HEAP}) as (url, _):
+    with serving({"GET /debug/pprof/heap?gc=1": (403, b""), "GET /prof/heap": HEAP}) as (url, _):
         result = collect(url, seconds=0)
     assert (result.files, failures(result)) == ({"heap.pprof": HEAP}, [])
 
@@ -132,9 +145,9 @@ def trickle(handler):
 
 @pytest.mark.parametrize("slow", [stall, trickle])
 def test_a_slow_node_costs_one_timeout(slow):
-    with serving({"GET /debug/pprof/heap": slow}) as (url, seen):
+    with serving({"GET /debug/pprof/heap?gc=1": slow}) as (url, seen):
         result = collect(url, f"{url}/other", timeout=0.5)
-    assert [each.path for each in seen] == ["/debug/pprof/heap"]
+    assert [each.path for each in seen] == ["/debug/pprof/heap?gc=1"]
     assert failures(result) == ["no whole answer in 0.5 s; if it is only slow, raise --timeout"]
 
 
@@ -145,7 +158,7 @@ def test_an_endless_reply_stops_at_the_limit(monkeypatch):
 
 
 def test_nodes_go_in_parallel_up_to_the_bound(monkeypatch):
-    monkeypatch.setattr(nodes, "NODES_AT_ONCE", 3)
+    monkeypatch.setattr(collecting, "NODES_AT_ONCE", 3)
     together, inside, counts = threading.Barrier(3, timeout=60), [], []
 
     def meet(handler):
@@ -156,6 +169,56 @@ def test_nodes_go_in_parallel_up_to_the_bound(monkeypatch):
         return HEAP
 
     with serving({"GET /a": meet}) as (url, _):
-        results = list(nodes.collect_nodes({str(n): [f"{url}/a"] for n in range(9)}, 0, 60))
-    assert [each.files for each in results] == [{"heap.pprof": HEAP}] * 9
+        result = collect(targets={str(n): [f"{url}/a"] for n in range(9)})
+    assert result.files == {f"{n}/heap.pprof": HEAP for n in range(9)}
     assert max(counts) == 3
+
+
+METRICS = b"""# TYPE queries_total counter
+queries_total{user="ann@example.com"} 5
+shop_build_info{version="1.2.3",user="ann@example.com"} 1
+process_resident_memory_bytes 4.194304e+07
+process_start_time_seconds 1.76732280025e+09
+"""
+FACTS = b"""process_resident_memory_bytes 41943040
+process_start_time_seconds 1767322800.25
+process_build_info{version="1.2.3"} 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("paths", "route"),
+    [
+        (["/a/prof"], "/a/metrics"),
+        (["/a/debug/pprof/heap"], "/a/metrics"),
+        (["/a/prof", "/other/metrics"], "/other/metrics"),
+    ],
+)
+def test_of_the_metrics_only_the_facts_are_stored(paths, route):
+    heaps = {"GET /a/prof/heap": HEAP, "GET /a/debug/pprof/heap?gc=1": HEAP}
+    with serving({**heaps, f"GET {route}": METRICS}) as (url, _):
+        result = collect(*(url + path for path in paths), seconds=0)
+    assert (result.files, failures(result)) == ({"heap.pprof": HEAP, "metrics.txt": FACTS}, [])
+
+
+@pytest.mark.parametrize("reply", [(500, b""), b"<html>", stall], ids=["error", "page", "slow"])
+def test_metrics_that_nobody_asked_for_cost_nothing(reply):
+    with serving({"GET /heap": HEAP, "GET /metrics": reply, "POST /cpu": CPU}) as (url, _):
+        result = collect(url, timeout=1)
+        asked = collect(f"{url}/metrics", timeout=1)
+    assert (result.files, failures(result)) == ({"heap.pprof": HEAP, "cpu.pprof": CPU}, [])
+    assert len(failures(asked)) == 1
+
+
+def test_a_series_goes_on_after_a_failure_and_takes_one_cpu_profile():
+    heaps = iter([HEAP, (503, b"restarting"), HEAP])
+    with serving({"GET /heap": lambda _: next(heaps), "POST /cpu": CPU}) as (url, seen):
+        result = collect(repeat=3, targets={"n": [url], "wrong": [f"{url}/wrong"]})
+    (first, _), (last, _), (with_cpu, cpu) = (path.split("/")[1:] for path in result.files)
+    assert first < last == with_cpu and cpu == "cpu.pprof"
+    assert failures(result) == [
+        "in 1 of 3 snapshots, heap.pprof was not collected: it answered 503; restarting",
+        "no such route (404)",
+    ]
+    paths = [request.path for request in seen]
+    assert (paths.count("/wrong"), paths.count("/prof/heap")) == (1, 1)

@@ -1,6 +1,6 @@
 import pytest
 
-from symbolize_app.dump.collect.routes import plans_for
+from symbolize_app.dump.collect.servers import plans_for
 from symbolize_app.dump.collect.targets import read_targets
 from symbolize_app.util.errors import UsageError
 
@@ -61,10 +61,10 @@ def test_a_mistake_in_a_file_has_its_line(tmp_path):
 @pytest.mark.parametrize(
     ("path", "first_requests"),
     [
-        ("", ["/debug/pprof/heap", "/prof/heap", "/heap"]),
-        ("/proxy/", ["/proxy/debug/pprof/heap", "/proxy/prof/heap", "/proxy/heap"]),
-        ("/debug/pprof", ["/debug/pprof/heap"]),
-        ("/x/debug/pprof/", ["/x/debug/pprof/heap"]),
+        ("", ["/debug/pprof/heap?gc=1", "/prof/heap", "/heap"]),
+        ("/proxy/", ["/proxy/debug/pprof/heap?gc=1", "/proxy/prof/heap", "/proxy/heap"]),
+        ("/debug/pprof", ["/debug/pprof/heap?gc=1"]),
+        ("/x/debug/pprof/", ["/x/debug/pprof/heap?gc=1"]),
         ("/prof/", ["/prof/heap"]),
         ("/debug/pprof/mutex", ["/debug/pprof/mutex"]),
         ("/?action=dump", ["/?action=dump"]),

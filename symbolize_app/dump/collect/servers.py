@@ -1,0 +1,205 @@
+"""Where each kind of server offers its profiles, and how one of them is fetched.
+
+No message here holds a URL or a credential, because the messages are stored in the dump.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from typing import NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+from symbolize_app.dump.state.producers import as_metrics, read_metrics
+from symbolize_app.profile import formats
+from symbolize_app.profile.formats.reading import FormatError, check_size
+from symbolize_app.util import http, limits
+from symbolize_app.util.errors import SymbolizeError
+
+HEAP, CPU, METRICS = "heap.pprof", "cpu.pprof", "metrics.txt"
+# CockroachDB's names, which every other command knows.
+LABELLED_STACKS, STACKS = "stacks_with_labels.txt", "stacks.txt"
+
+_GO = "/debug/pprof"
+_MATERIALIZE = "/prof"  # on environmentd; clusterd has the same routes under /
+_HERTZ = 99
+_GO_DEFAULT_SECONDS = 30
+_OPTIONAL_TIMEOUT = 5
+_QUOTED_BYTES = 200
+_ADVICE = {
+    401: "put user:password@ in its URL",
+    409: "another capture is running, so try again later",
+}
+
+
+class Request(NamedTuple):
+    file: str  # empty where the reply's content decides
+    url: str
+    seconds: int = 0  # how long the server samples before it answers
+    json_body: bytes | None = None  # makes it a POST
+    is_optional: bool = False  # nobody asked for it, so its failure is not worth a word
+    is_repeated: bool = True  # False for what is costly, and is taken with the last snapshot only
+
+
+Plan = list[Request]
+"""One server's requests, in order. The first shows whether it is that kind of server."""
+
+
+def plans_for(url: str, seconds: int) -> list[Plan]:
+    """Returns a plan for each kind of server that the URL may be, the most likely first.
+
+    The plans take no CPU profile if `seconds` is 0.
+    """
+    parts = urlsplit(url)
+    path = parts.path.rstrip("/")
+    base = parts._replace(path=path, fragment="").geturl()
+    if path.endswith(("/metrics", "/_status/vars")):
+        return [[Request(METRICS, url)]]
+    if parts.query:
+        return [[_single(url)]]
+    if path.endswith(_GO):
+        return [_go(base, seconds)]
+    if path.endswith(_MATERIALIZE):
+        return [_materialize(base, seconds)]
+    if path.endswith(f"{_GO}/heap"):
+        return [[_go(base.removesuffix("/heap"), 0)[0], _metrics(base.rpartition(_GO)[0])]]
+    if path and not parts.path.endswith("/"):
+        return [[_single(url)]]
+    return [
+        _go(base + _GO, seconds),
+        _materialize(base + _MATERIALIZE, seconds),
+        _materialize(base, seconds),
+    ]
+
+
+def _file_for(reading: formats.Reading) -> str:
+    """Names the file for what a full URL returned."""
+    stacks = {"goroutine-debug1": LABELLED_STACKS, "goroutine-debug2": STACKS}
+    extension = reading.format if reading.format in ("pprof", "mzfg") else "prof"
+    return stacks.get(reading.format, f"{reading.kind}.{extension}")
+
+
+def _go(base: str, seconds: int) -> Plan:
+    """Without `gc=1`, Go answers with the heap as of its last collection, which may be minutes old.
+
+    That heap holds memory that is free by now, such as the buffers of our own earlier requests.
+    """
+    snapshots = [
+        Request(HEAP, f"{base}/heap?gc=1"),
+        _metrics(base.removesuffix(_GO)),
+        Request(LABELLED_STACKS, f"{base}/goroutine?debug=1"),
+        Request(STACKS, f"{base}/goroutine?debug=2", is_repeated=False),  # it stops the world
+    ]
+    cpu = Request(CPU, f"{base}/profile?seconds={seconds}", seconds, is_repeated=False)
+    return [*snapshots, cpu] if seconds else snapshots
+
+
+def _materialize(base: str, seconds: int) -> Plan:
+    """The heap comes first, because a CPU capture suspends heap profiling."""
+    snapshots = [Request(HEAP, f"{base}/heap"), _metrics(base.removesuffix(_MATERIALIZE))]
+    body = json.dumps({"seconds": seconds, "hz": _HERTZ}).encode()
+    cpu = Request(CPU, f"{base}/cpu", seconds, body, is_repeated=False)
+    return [*snapshots, cpu] if seconds else snapshots
+
+
+def _metrics(root: str) -> Request:
+    return Request(METRICS, f"{root}/metrics", is_optional=True)
+
+
+def _single(url: str) -> Request:
+    parts = urlsplit(url)
+    asked = parse_qs(parts.query).get("seconds", [""])[0]
+    if re.fullmatch("[0-9]{1,6}", asked):
+        return Request("", url, int(asked))
+    return Request("", url, _GO_DEFAULT_SECONDS if parts.path.endswith("/profile") else 0)
+
+
+class Refused(SymbolizeError):
+    """The node answers, but not with this profile."""
+
+
+class NoRoute(Refused):
+    """Nothing at that path serves profiles."""
+
+
+class NodeDown(SymbolizeError):
+    """The node is dead or slow, and is asked for nothing more of this snapshot."""
+
+
+def download(connections: http.Network, request: Request, timeout: float) -> tuple[str, bytes]:
+    """Returns a file's name and its whole, valid content. Raises `Refused` or `NodeDown`."""
+    allowed = min(timeout, _OPTIONAL_TIMEOUT) if request.is_optional else timeout + request.seconds
+    try:
+        data = _fetch(connections, request, allowed)
+        if request.file == METRICS:
+            return METRICS, _facts_in(data)
+        reading = formats.read(data)
+    except http.RequestError as error:
+        if http.is_stalled(error):
+            raise _too_slow(allowed) from error
+        if http.is_cut(error) or http.is_undecodable(error):  # as by a handler's panic
+            raise Refused(http.describe(error)) from error
+        raise NodeDown(f"cannot reach it: {http.describe(error)}") from error
+    except formats.NotAProfile as error:
+        raise NoRoute(str(error)) from error
+    except (FormatError, limits.OverLimit) as error:
+        raise Refused(str(error)) from error
+    return request.file or _file_for(reading), data
+
+
+def _facts_in(metrics: bytes) -> bytes:
+    """Keeps only the facts of a `State`, because the labels of other metrics hold users' data."""
+    facts = as_metrics(read_metrics(metrics.decode(errors="replace")))
+    if not facts:
+        raise Refused("its metrics have no resident size, start time or version")
+    return facts.encode()
+
+
+def _fetch(connections: http.Network, request: Request, allowed: float) -> bytes:
+    deadline = time.monotonic() + allowed
+    response = connections.request(
+        "POST" if request.json_body else "GET",
+        request.url,
+        timeout=allowed,
+        headers={"Content-Type": "application/json"} if request.json_body else None,
+        body=request.json_body,
+    )
+    try:
+        if response.status != 200:
+            raise _refusal(response, request)
+        data = bytearray()
+        while chunk := response.read1(limits.MIB, decode_content=True):
+            data += chunk
+            check_size(len(data), limits.PROFILE_BYTES, "the reply's size")
+            if time.monotonic() > deadline:  # a trickle never trips the socket's timeout
+                raise _too_slow(allowed)
+        return bytes(data)
+    finally:
+        response.close()
+
+
+def _too_slow(seconds: float) -> NodeDown:
+    return NodeDown(f"no whole answer in {seconds:g} s; if it is only slow, raise --timeout")
+
+
+def _refusal(response: http.Response, request: Request) -> Refused:
+    status = response.status
+    if status in (404, 405):
+        advice = "; --seconds 0 leaves CPU profiles out" if request.json_body else ""
+        return NoRoute(f"no such route ({status}){advice}")
+    if 300 <= status < 400:  # not followed, so that credentials go only where the user sent them
+        return NoRoute(f"it redirects ({status}); give the URL that it leads to")
+    why = _ADVICE.get(status) or _quoted_reply(response, request)
+    return Refused(f"it answered {status}; {why}" if why else f"it answered {status}")
+
+
+def _quoted_reply(response: http.Response, request: Request) -> str:
+    """Returns the reply's first line of plain text, unless it could echo a credential."""
+    parts = urlsplit(request.url)
+    is_plain = response.headers.get("Content-Type", "").startswith("text/plain")
+    has_users_query = bool(parts.query) and request.file in ("", METRICS)
+    if not is_plain or "@" in parts.netloc or has_users_query:
+        return ""
+    words = response.read1(_QUOTED_BYTES, decode_content=True).decode(errors="replace")
+    return words.strip().partition("\n")[0]
