@@ -1,7 +1,8 @@
-"""Whether a backtrace without a build ID is of one build, and where that build was loaded.
+"""Where a build was loaded, for a backtrace without a build ID, and whether the odds suffice.
 
-Every return address must follow a call. Beyond that the evidence is added up in bits, each of
-which halves the chance that another build would fit as well, and it must exceed a margin.
+A log gives no code size, and often no load address, so a few frames can pass `Check` by chance.
+The evidence is therefore added up in bits, each of which halves the chance that another build would
+fit as well, and it must exceed a margin.
 """
 
 from __future__ import annotations
@@ -13,11 +14,14 @@ from contextlib import suppress
 from itertools import product
 from typing import NamedTuple
 
-from symbolize_app.backtraces.links import Link, Links
 from symbolize_app.backtraces.problems import TraceProblem
 from symbolize_app.backtraces.trace import PAGE, LoggedFrame
-from symbolize_app.binary.branches import TRAMPOLINES
-from symbolize_app.binary.calls import CALL_MACHINES
+from symbolize_app.binary.calls import CALL_MACHINES, TRAMPOLINES, X86_INDIRECT_CALL
+from symbolize_app.binary.frames import Detail
+from symbolize_app.symbolizer.calls import Calls, MachineCode
+from symbolize_app.symbolizer.check import Check
+from symbolize_app.symbolizer.module import Step
+from symbolize_app.symbolizer.problems import Evidence
 from symbolize_app.util.problems import Problem, ProblemError
 
 # Under one byte in 24 ends a call on x86-64, and one instruction in 12 is a call on arm64.
@@ -28,7 +32,7 @@ _MARGIN_BITS = 10  # beyond what trying every load address and build uses up
 _LEAST_BITS = 13
 _LEAST_FRAMES = 3  # in a rebuild, the frame that prints the trace often stays in its place
 _LEAD_BITS = 6  # over any other load address
-_ENOUGH_CALLS = 5  # to do without a chain, and without a test of each small edit
+_ENOUGH_CALLS = 5  # to do without a test of each small edit
 # In code that repeats itself, a rebuild can move the frames onto their neighbours' calls.
 _NEARBY_BYTES = 512
 _NEARBY_SHIFTS = [shift for shift in range(-_NEARBY_BYTES, _NEARBY_BYTES + 1, 16) if shift]
@@ -36,11 +40,12 @@ _MOST_NEARBY_FITS = 2
 _EDIT_SHIFTS = [shift for shift in _NEARBY_SHIFTS if abs(shift) <= 96]
 _ANCHORS = 3  # as the last frames may be no return addresses
 # How far before a return address a call can start, and the two bytes that it starts with.
-_INDIRECT = rb"\xff[\x10-\x17\x50-\x57\x90-\x97\xd0-\xd7]"
 _OPCODES = {
-    "x86_64": [(5, rb"\xe8."), *((size, _INDIRECT) for size in (2, 3, 4, 6, 7))],
+    "x86_64": [(5, rb"\xe8."), *((size, X86_INDIRECT_CALL) for size in (2, 3, 4, 6, 7))],
     "aarch64": [(2, rb".[\x94-\x97\xd6\xd7]")],  # little-endian, so here they end it
 }
+_BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]")
+_PLAIN_NAME = re.compile(r"(?!std::)(?:[\w:~ ]*[: ~])?(\w+)(?: const)?")
 
 
 class Misfit(ProblemError):
@@ -61,22 +66,16 @@ class Fit(NamedTuple):
     base: int
     instructions: dict[int, int]  # the ELF address to look up for each position
     bits: float
-    calls: int  # distinct return addresses that follow a call
+    check: Check
     handler_frames: int  # up to a trampoline that is linked into the binary
-
-
-class _Placed(NamedTuple):
-    addresses: dict[int, int]  # ELF addresses, by position
-    exact: set[int]
-    misses: list[int]
-    handler_frames: int
+    limits: dict[int, Detail]  # see `Check.limits`
 
 
 class Fitter:
-    """For one build. It raises `Misfit`, and what `MachineCode` does."""
+    """Fits frames to one build. It raises `Misfit`, and what `Calls` does."""
 
-    def __init__(self, links: Links, name: str) -> None:
-        self._links, self._code, self._name = links, links.code, name
+    def __init__(self, calls: Calls, name: str) -> None:
+        self._calls, self._name = calls, name
 
     def fit(
         self, group: FrameGroup, guesses: Iterable[int], builds: int, is_vouched: bool = False
@@ -85,21 +84,24 @@ class Fitter:
 
         Where something else vouches for the build, nothing need speak for it, and nothing against.
         """
-        layout = self._code.layout
+        layout = self._calls.layout
         if layout.machine not in CALL_MACHINES or not layout.code:
             raise self._refusal(TraceProblem.NO_BASE)
         stated = self._stated_base(group)
         if stated is None and is_vouched:
             stated = self._base_by_name(group)
-        if stated is not None:
-            return self._fit_at(group, stated, builds, is_vouched)
-        for guess in guesses:
-            with suppress(Misfit):
-                return self._fit_at(group, guess, builds)
-        return self._search(group, builds)
+        if stated is None:
+            fit, is_vouched = self._search(group, guesses, builds), False
+        else:
+            fit = self._fit_at(group, stated, builds, is_vouched)
+        # A trampoline is known by its own bytes.
+        others = [
+            at for position, at in fit.instructions.items() if position != fit.handler_frames - 1
+        ]
+        return fit._replace(limits=fit.check.limits(others, is_vouched))
 
     def _stated_base(self, group: FrameGroup) -> int | None:
-        layout = self._code.layout
+        layout = self._calls.layout
         for frame in map(group.frames.__getitem__, group.members):
             if frame.base is not None:
                 return frame.base
@@ -113,12 +115,12 @@ class Fitter:
             if frame.name_offset is not None:
                 bases = [
                     frame.address - address
-                    for segment in self._code.layout.code
+                    for segment in self._calls.layout.code
                     for first in [
                         segment.elf_address + (frame.address - segment.elf_address) % PAGE
                     ]
-                    for address in range(first, segment.elf_address + segment.file_size + 1, PAGE)
-                    if self._links.has_name(frame, address, address)
+                    for address in range(first, segment.elf_address + segment.memory_size + 1, PAGE)
+                    if self._has_name(frame, address, address)
                 ]
                 if len(bases) == 1:
                     return bases[0]
@@ -126,24 +128,24 @@ class Fitter:
 
     def _fit_at(self, group: FrameGroup, base: int, builds: int, is_vouched: bool = False) -> Fit:
         positions = (*group.members, *group.neighbours)
-        self._code.prefetch(
-            [group.frames[each].address - base for each in positions], _NEARBY_BYTES + 8
-        )
-        placed = self._place(group, base)
-        if placed.misses:
-            count = len(placed.addresses) - len(placed.exact - set(placed.misses))
-            raise self._refusal(TraceProblem.MISSES, misses=len(placed.misses), count=count)
-        fit = self._weigh(group, base, placed)
+        addresses = [group.frames[position].instruction - base for position in positions]
+        self._calls.prefetch(addresses, _NEARBY_BYTES + 8)
+        fit = self._weigh(group, base)
         if not is_vouched:
             self._require_margin(group, fit, builds)
         return fit
 
-    def _search(self, group: FrameGroup, builds: int) -> Fit:
-        """Tries every page, which needs all of the code."""
+    def _search(self, group: FrameGroup, guesses: Iterable[int], builds: int) -> Fit:
+        """Tries the guesses, and then every page, which needs all of the code."""
+        for guess in guesses:
+            with suppress(Misfit):
+                return self._fit_at(group, guess, builds)
+        if not isinstance(self._calls, MachineCode):
+            raise self._refusal(TraceProblem.NEEDS_EXECUTABLE)
         frames = group.frames
         positions = sorted({*group.members, *group.neighbours})
         returns = dict.fromkeys(frames[p].address for p in positions if not frames[p].is_exact)
-        code = self._code.layout.code
+        code = self._calls.layout.code
         size = code[-1].elf_address + code[-1].memory_size - code[0].elf_address
         spread = [frames[each].address for each in group.members] or [0]
         if max(spread) - min(spread) > size:
@@ -157,13 +159,13 @@ class Fitter:
 
         anchors = list(returns)[-_ANCHORS:] if group.members else list(returns)
         fits, refusals = [], []
-        for base in sorted({base for each in anchors for base in self._bases_for(each)}):
-            placed = self._place(group, base, stop_early=True)
-            if not placed.misses and (group.members or len(placed.addresses) > 1):
-                try:
-                    fits.append(self._weigh(group, base, placed))
-                except Misfit as error:
-                    refusals.append(error)
+        bases = {base for address in anchors for base in _bases_for(address, self._calls)}
+        for base in sorted(bases):
+            try:
+                fit = self._weigh(group, base, gives_up_early=True)
+                fits += [fit] if group.members or len(fit.instructions) > 1 else []
+            except Misfit as error:
+                refusals += [error] if error.problem.code is not TraceProblem.NO_BASE else []
         if not fits:
             is_telling = len(refusals) == 1 and group.members
             raise refusals[0] if is_telling else self._refusal(TraceProblem.NO_BASE)
@@ -173,107 +175,113 @@ class Fitter:
             raise self._refusal(TraceProblem.AMBIGUOUS)
         return best
 
-    def _bases_for(self, address: int) -> Iterator[int]:
-        """Those that may put this return address after a call: two bytes of each page tell."""
-        for segment, data in self._code.whole():
-            for distance, opcode in _OPCODES[self._code.layout.machine]:
-                first = (address - distance - segment.elf_address) % PAGE
-                seconds = bytes(data[first + 1 :: PAGE])
-                pairs = bytearray(2 * len(seconds))
-                pairs[::2], pairs[1::2] = bytes(data[first::PAGE])[: len(seconds)], seconds
-                for match in re.finditer(rb"(?s)(?=%s)" % opcode, pairs):
-                    page, is_across_pairs = divmod(match.start(), 2)
-                    elf_address = segment.elf_address + first + page * PAGE + distance
-                    if not is_across_pairs and self._links.call_at(elf_address):
-                        yield address - elf_address
-
-    def _place(self, group: FrameGroup, base: int, stop_early: bool = False) -> _Placed:
-        code, frames = self._code, group.frames
-        inside = [p for p in group.neighbours if code.segment_at(frames[p].instruction - base)]
-        addresses = {p: frames[p].address - base for p in sorted({*group.members, *inside})}
-        exact, misses, handler_frames = set[int](), list[int](), 0
-        trampoline = TRAMPOLINES[code.layout.machine]
-        for position, address in list(addresses.items()):
+    def _weigh(self, group: FrameGroup, base: int, gives_up_early: bool = False) -> Fit:
+        """Raises `Misfit` if anything speaks against the build at that load address."""
+        calls, frames = self._calls, group.frames
+        inside = [p for p in group.neighbours if calls.segment_at(frames[p].instruction - base)]
+        positions = sorted({*group.members, *inside})
+        instructions: dict[int, int] = {}
+        exact, handler_frames = set[int](), 0
+        for position in positions:
+            address = frames[position].address - base
             if frames[position].is_exact or (handler_frames and position == handler_frames):
                 exact.add(position)
-                if code.segment_at(address):
-                    continue
-            elif self._links.call_at(address):
-                continue
-            elif not handler_frames and code.read(address, len(trampoline)) == trampoline:
-                exact.add(position)
-                handler_frames = position + 1
-                continue
-            elif position == group.perhaps_exact and code.segment_at(address):
-                exact.add(position)
-                continue
-            elif (
-                position == len(frames) - 1
-                and len(addresses) > 2
-                and not misses
-                and self._links.starts_function(address)
-            ):  # where a coroutine's stack begins
-                del addresses[position]
-                continue
-            misses.append(position)
-            if stop_early:
-                break
-        return _Placed(addresses, exact, misses, handler_frames)
+            elif not calls.ending_at(address - 1):
+                is_root = position == len(frames) - 1 and len(positions) > 2
+                if not handler_frames and self._is_trampoline(address):
+                    exact.add(position)
+                    handler_frames = position + 1
+                elif position == group.perhaps_exact:
+                    exact.add(position)
+                elif is_root and calls.starts_function(address):
+                    continue  # a coroutine's stack begins here
+                elif gives_up_early:
+                    raise self._refusal(TraceProblem.NO_BASE)
+            if position in exact and not calls.segment_at(address):
+                raise self._refusal(TraceProblem.NO_BASE)
+            instructions[position] = address - (position not in exact)
 
-    def _weigh(self, group: FrameGroup, base: int, placed: _Placed) -> Fit:
-        """Of addresses that all follow calls."""
-        addresses, exact = placed.addresses, placed.exact
-        instructions = {p: address - (p not in exact) for p, address in addresses.items()}
-        calls = len({address for p, address in addresses.items() if p not in exact})
-        pairs = {
-            (addresses[p + 1], instructions[p], p in exact and group.skips_frames)
-            for p in addresses
-            if p + 1 in addresses and p + 1 not in exact
+        steps = {
+            Step(site, instructions.get(position - 1, 0), group.skips_frames)
+            for position, site in instructions.items()
+            if position not in exact
         }
-        links = [
-            (self._links.between(caller, callee), excused) for caller, callee, excused in pairs
-        ]
-        confirmed = sum(link is Link.DIRECT for link, _ in links)
-        broken = sum(link is Link.BROKEN and not excused for link, excused in links)
-        # Where most links are broken the unwinder left frames out, and only the calls can tell.
-        if broken and (confirmed > broken or calls < _ENOUGH_CALLS):
-            raise self._refusal(TraceProblem.BROKEN_CHAIN, count=broken)
+        check = Check(calls, steps)
+        if evidence := check.refutation():
+            raise self._refusal(TraceProblem.ANOTHER_BUILD, evidence)
         verdicts = {
-            addresses[p]: self._links.has_name(group.frames[p], addresses[p], instructions[p])
-            for p in addresses
-            if group.frames[p].name
+            instruction: self._has_name(frames[p], frames[p].address - base, instruction)
+            for p, instruction in instructions.items()
+            if frames[p].name
         }
         if False in verdicts.values():
-            raise self._refusal(TraceProblem.OTHER_NAME)
-        bits = calls * _CALL_BITS[self._code.layout.machine] + _NAME_BITS * sum(
-            map(bool, verdicts.values())
-        )
-        bits += 0 if broken else confirmed * _LINK_BITS
-        return Fit(base, instructions, bits, calls, placed.handler_frames)
+            raise self._refusal(TraceProblem.ANOTHER_BUILD, Problem(Evidence.NAMES))
+        bits = len(check.fits) * _CALL_BITS[calls.layout.machine] + len(check.direct) * _LINK_BITS
+        bits += _NAME_BITS * sum(map(bool, verdicts.values()))
+        return Fit(base, instructions, bits, check, handler_frames, {})
+
+    def _is_trampoline(self, address: int) -> bool:
+        calls, code = self._calls, TRAMPOLINES[self._calls.layout.machine]
+        return isinstance(calls, MachineCode) and calls.read(address, len(code)) == code
+
+    def _has_name(self, frame: LoggedFrame, address: int, instruction: int) -> bool | None:
+        """Returns whether the log's name is the build's, or None where they cannot be compared."""
+        symbols = self._calls.symbols()
+        start = None if frame.name_offset is None else address - frame.name_offset
+        symbol = symbols.at(instruction if start is None else start)
+        if symbol is None:
+            return None
+        if start not in (None, symbol.start):
+            return False
+        aliases, name = symbols.aliases(symbol), frame.name
+        if name in aliases:
+            return True
+        while (shorter := _BRACKETED.sub("", name)) != name:
+            name = shorter
+        plain = _PLAIN_NAME.fullmatch(name)
+        # With its line, the name came from debug info, and may be that of an inlined call.
+        if not plain or frame.file or "operator" in name:
+            return None
+        return any(plain[1] in alias for alias in aliases)
 
     def _require_margin(self, group: FrameGroup, fit: Fit, tries: int) -> None:
         callers = [group.frames[p] for p in fit.instructions if not group.frames[p].is_exact]
         is_pinned = all(each.name_offset is not None for each in callers)  # by the log's own names
         least = _LEAST_FRAMES - is_pinned
         if fit.bits < _needed_bits(tries) or len(set(fit.instructions.values())) < least:
-            raise self._refusal(TraceProblem.TOO_FEW)
+            has_code = isinstance(self._calls, MachineCode)
+            raise self._refusal(TraceProblem.TOO_FEW if has_code else TraceProblem.NEEDS_EXECUTABLE)
         nearby = sum(self._fits_as_well(group, fit, fit.base + each) for each in _NEARBY_SHIFTS)
         if nearby > _MOST_NEARBY_FITS:
             raise self._refusal(TraceProblem.AMBIGUOUS)
-        if fit.calls < _ENOUGH_CALLS and any(
+        if len(fit.check.fits) < _ENOUGH_CALLS and any(
             self._fits_as_well(edited, fit, fit.base) for edited in _after_edits(group, fit)
         ):
             raise self._refusal(TraceProblem.TOO_FEW)
 
     def _fits_as_well(self, group: FrameGroup, fit: Fit, base: int) -> bool:
-        placed = self._place(group, base, stop_early=True)
         try:
-            return not placed.misses and self._weigh(group, base, placed).bits >= fit.bits
+            return self._weigh(group, base, gives_up_early=True).bits >= fit.bits
         except Misfit:
             return False
 
-    def _refusal(self, code: TraceProblem, **details: int) -> Misfit:
-        return Misfit(Problem(code, details={"name": self._name, **details}))
+    def _refusal(self, code: TraceProblem, *causes: Problem) -> Misfit:
+        return Misfit(Problem(code, details={"name": self._name}, causes=causes))
+
+
+def _bases_for(address: int, code: MachineCode) -> Iterator[int]:
+    """Yields the load addresses that put a return address after a call. Two bytes a page tell."""
+    for segment, data in code.whole():
+        for distance, opcode in _OPCODES[code.layout.machine]:
+            first = (address - distance - segment.elf_address) % PAGE
+            seconds = bytes(data[first + 1 :: PAGE])
+            pairs = bytearray(2 * len(seconds))
+            pairs[::2], pairs[1::2] = bytes(data[first::PAGE])[: len(seconds)], seconds
+            for match in re.finditer(rb"(?s)(?=%s)" % opcode, pairs):
+                page, is_across_pairs = divmod(match.start(), 2)
+                elf_address = segment.elf_address + first + page * PAGE + distance
+                if not is_across_pairs and code.ending_at(elf_address - 1):
+                    yield address - elf_address
 
 
 def _after_edits(group: FrameGroup, fit: Fit) -> Iterator[FrameGroup]:

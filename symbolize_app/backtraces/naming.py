@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from symbolize_app.backtraces.fit import Fit, Fitter, FrameGroup, Misfit
 from symbolize_app.backtraces.groups import groups_of
-from symbolize_app.backtraces.links import Links
 from symbolize_app.backtraces.problems import TraceProblem
 from symbolize_app.backtraces.trace import PAGE, LoggedFrame, Trace, is_among_libraries
 from symbolize_app.binary.frames import Function, Line, Resolved
@@ -125,8 +124,10 @@ def _take_answers(
     """Close builds may both fit. That does no harm where they give the same frames."""
     named, ((build, fit), *_) = placement
     found = [
-        {position: answers[each][at] for position, at in its.instructions.items()}
-        for each, its in placement.fits
+        {position: limited[at] for position, at in its.instructions.items()}
+        for candidate, its in placement.fits
+        for all_of_it in [{at: answers[candidate][at] for at in its.instructions.values()}]
+        for limited in [candidate.limited(all_of_it, its.limits)]
     ]
     if any(each != found[0] for each in found):
         several = Problem(TraceProblem.SEVERAL_BUILDS, details={"name": build.module.name})
@@ -153,7 +154,6 @@ class _Placer:
         self._builds: dict[tuple[tuple[str, ...], str], PossibleBuild] = {}
         self._mapped: dict[str, list[PossibleBuild]] = {}  # by --map, for a base name
         self._fitted: dict[tuple[int, str], list[PossibleBuild]] = {}  # by trace and path
-        self._fitters: dict[PossibleBuild, Fitter] = {}
 
     def place(self, named: NamedTrace, surroundings: Surroundings) -> Iterator[_Placement]:
         taken: set[int] = set()
@@ -196,7 +196,7 @@ class _Placer:
             fits, tried = [], len(reasons) + len(tier)
             for build in tier:
                 try:
-                    fitter = self._fitter(build)
+                    fitter = Fitter(build.calls(), build.module.name)
                     bases = _bases(build, mapped, group)
                     fits.append((build, fitter.fit(group, bases, tried, build in vouched)))
                 except FAILURES as error:
@@ -211,17 +211,6 @@ class _Placer:
                 none_fits = Problem(TraceProblem.NONE_FITS, details={"count": len(tier)})
                 return [], None if path else none_fits
         return [], next(iter(reasons), None)
-
-    def _fitter(self, build: PossibleBuild) -> Fitter:
-        if build not in self._fitters:
-            name = build.module.name
-            try:
-                build.code.layout  # noqa: B018
-            except FAILURES as error:
-                code, causes = TraceProblem.NEEDS_EXECUTABLE, (reason_for(error),)
-                raise Misfit(Problem(code, details={"name": name}, causes=causes)) from error
-            self._fitters[build] = Fitter(Links(build.code, build.symbols), name)
-        return self._fitters[build]
 
     def _candidates(
         self, name: str, is_library: bool, surroundings: Surroundings
@@ -285,5 +274,5 @@ def _bases(build: PossibleBuild, mapped: Sequence[Module], group: FrameGroup) ->
         for module in mapped
         if module.name == build.module.name and module.has_range
         if any(module.start <= each < module.limit for each in addresses)
-        for segment in build.code.layout.code
+        for segment in build.calls().layout.code
     }

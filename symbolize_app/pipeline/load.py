@@ -17,7 +17,6 @@ from symbolize_app.pipeline.run import ProfileRecord
 from symbolize_app.pipeline.spool import Spool
 from symbolize_app.profile import spanning
 from symbolize_app.profile.formats import Reading
-from symbolize_app.profile.formats.perf import may_be_function_pointer
 from symbolize_app.profile.model import Profile, text
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.reader import MappingMove, TableReader
@@ -51,6 +50,7 @@ class Loaded:
     asked: dict[int, list[int]] = field(default_factory=dict)  # unnamed locations, by mapping
     # Locations above a leaf that hold an interrupted instruction, and not a return address.
     exact: set[int] = field(default_factory=set)
+    from_perf: set[int] = field(default_factory=set)  # mappings
 
 
 class Loader:
@@ -88,7 +88,7 @@ class Loader:
     def _add(self, record: ProfileRecord, file: ScannedFile, reading: Reading) -> None:
         profile, table = reading.profile, self._table
         modules = _modules(profile, file)
-        moves = self._add_mappings(modules, file)
+        moves = self._add_mappings(modules, file, trusts_ids=reading.format != "perf")
         mappings = self._loaded.mappings_of[record] = [each.mapping for each in moves]
         exact: set[int] = set()
         if any(each.elf_address is not None or not each.has_range for each in modules):
@@ -110,10 +110,7 @@ class Loader:
             record.message = self._spool.keep(message, mappings, locations)
         self._loaded.exact.update(locations[len(locations) - len(exact) :])
         if reading.format == "perf":
-            pairs = zip(locations, profile.location)
-            self._loaded.exact.update(
-                i for i, each in pairs if may_be_function_pointer(each.address)
-            )
+            self._loaded.from_perf.update(mappings)
 
         capture = replace(
             capture,
@@ -139,7 +136,9 @@ class Loader:
         else:
             record.captures = [spanning.without_node_label(table, capture)]
 
-    def _add_mappings(self, modules: list[Module], file: ScannedFile) -> list[MappingMove]:
+    def _add_mappings(
+        self, modules: list[Module], file: ScannedFile, trusts_ids: bool
+    ) -> list[MappingMove]:
         """Mappings share an entry, and so their locations, only as one binary and segment."""
         trust = file.entry.manifest.servers, id(file.listed_binaries) if file.listed_binaries else 0
         moves = []
@@ -148,7 +147,11 @@ class Loader:
             key = trust, module.path, module.build_id, module.offset, size, module.elf_address
             # Without a build ID or a range, each process has to show what its addresses are.
             is_certain = size and (gnu_build_id(module.build_id) or go_build_id(module.build_id))
-            process = None if is_certain else (file.node, module.start, modules[0].build_id)
+            process = (
+                None
+                if is_certain and trusts_ids
+                else (file.node, module.start, modules[0].build_id)
+            )
             index = self._mappings.setdefault((key, process), len(self._table.mappings))
             if index == len(self._table.mappings):
                 self._loaded.modules[index] = module

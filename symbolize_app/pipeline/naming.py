@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import cache, partial
+from operator import attrgetter
 
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.profile.table import Capture, Location
+from symbolize_app.symbolizer.module import Step, steps_in
 from symbolize_app.symbolizer.symbolizer import Query, Symbolized, Symbolizer
 from symbolize_app.util.problems import Problem
 
@@ -19,19 +21,18 @@ def name_locations(loaded: Loaded, symbolizer: Symbolizer) -> dict[int, Symboliz
     for index in loaded.table.stacks.used_among(bare, loaded.first_stack):
         unnamed.setdefault(locations[index].mapping, []).append(index)
 
-    caller_weights = cache(partial(_caller_weights, loaded))
-
-    def call_sites(indexes: list[int]) -> list[int]:
-        weights = caller_weights()
-        callers = [each for each in indexes if each in weights and each not in loaded.exact]
-        callers.sort(key=weights.__getitem__, reverse=True)
-        return [locations[each].address for each in callers]
+    @cache
+    def steps() -> dict[int, list[Step]]:
+        stacks = ((loaded.table.stacks[s], share) for s, share in summed_shares(loaded).items())
+        place = attrgetter("mapping", "address")
+        return steps_in(stacks, lambda index: place(locations[index]), loaded.modules, loaded.exact)
 
     queries = [
         Query(
             loaded.modules[mapping],
-            [locations[each].address for each in indexes],
-            partial(call_sites, indexes),
+            [locations[index].address for index in indexes],
+            partial(lambda mapping: steps()[mapping], mapping),
+            mapping in loaded.from_perf,
         )
         for mapping, indexes in unnamed.items()
     ]
@@ -66,20 +67,3 @@ def summed_shares(loaded: Loaded) -> dict[int, float]:
         for stack, share in stack_shares(capture).items():
             summed[stack] += share
     return summed
-
-
-def _caller_weights(loaded: Loaded) -> dict[int, float]:
-    """Of the locations that stand above a leaf, and so hold return addresses.
-
-    Kernel frames do not count as that leaf: the frame above them was interrupted.
-    """
-    table = loaded.table
-    kernel = {i for i, each in enumerate(table.mappings) if each.path.startswith("[kernel")}
-    weights: dict[int, float] = defaultdict(float)
-    for stack, share in summed_shares(loaded).items():
-        locations, first = table.stacks[stack], 1
-        while first < len(locations) and table.locations[locations[first - 1]].mapping in kernel:
-            first += 1
-        for location in locations[first:]:
-            weights[location] += share
-    return weights

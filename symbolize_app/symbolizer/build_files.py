@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from symbolize_app.binary.calls import LONGEST_CALL, ends_in_call
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.index.problems import BadIndex
@@ -16,6 +15,8 @@ from symbolize_app.binary.plt import stub_sections, stub_targets
 from symbolize_app.binary.symbols import SymbolTable, read_symbols
 from symbolize_app.debuginfo.debug_file import DebugFile, Wanted
 from symbolize_app.debuginfo.locator import Locator
+from symbolize_app.debuginfo.problems import Unavailable
+from symbolize_app.symbolizer.calls import Calls, ListedCalls, MachineCode
 from symbolize_app.symbolizer.engines.problems import EngineProblem, of_engine
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.once import Once
@@ -47,7 +48,7 @@ class BuildFiles:
         self.wanted, self.known_debug_layout = wanted, debug_layout
         self._detail, self._locator, self._progress = detail, locator, progress
         self.passed_over: list[Problem] = []  # an index that was of no use
-        self._is_call: dict[int, bool] = {}
+        self.calls = Once(self._find_calls)
         self.executable_layouts = Once(self._read_executable_layouts)
         self._forget_debug_file()
 
@@ -94,25 +95,7 @@ class BuildFiles:
     def has_executable_at_hand(self) -> bool:
         """An index that was made from the executable counts as one."""
         at_hand = self._locator.executables_at_hand(self.wanted)
-        return bool(at_hand or self._from_indexed_code(lambda index: True))
-
-    def calls_among(self, elf_addresses: Collection[int]) -> set[int]:
-        """Those that are the last byte of a call instruction in the executable."""
-        calls = self._from_indexed_code(lambda index: index.calls_among(elf_addresses))
-        if calls is not None:
-            return calls
-        layout = self.executable_layouts()[0]
-        spans = {
-            address: (start - code.elf_address + code.file_offset, LONGEST_CALL)
-            for address in sorted(set(elf_addresses) - self._is_call.keys())
-            for start in [address + 1 - LONGEST_CALL]
-            for code in layout.code
-            if code.elf_address <= start <= code.elf_address + code.file_size - LONGEST_CALL
-        }
-        if spans:
-            for address, code in zip(spans, self._locator.code(self.wanted, list(spans.values()))):
-                self._is_call[address] = ends_in_call(layout.machine, code)
-        return set(filter(self._is_call.get, elf_addresses))
+        return bool(at_hand or self.from_indexed_code(lambda index: True))
 
     def stubs_among(self, elf_addresses: Sequence[int]) -> list[int]:
         """Those that lie in the PLT."""
@@ -126,7 +109,7 @@ class BuildFiles:
     def stub_targets(self, elf_addresses: Sequence[int]) -> dict[int, str] | None:
         """The symbols that PLT stubs jump to. None where the executable is not to be had."""
         with suppress(SymbolizeError, OSError):
-            targets = self._from_indexed_code(lambda index: index.stub_targets(elf_addresses))
+            targets = self.from_indexed_code(lambda index: index.stub_targets(elf_addresses))
             if targets is not None:
                 return targets
             return self._locator.read_executable(
@@ -191,7 +174,7 @@ class BuildFiles:
         self.wanted = replace(self.wanted, may_use_index=False)
         self._forget_debug_file()
 
-    def _from_indexed_code(self, read: Callable[[Index], _T]) -> _T | None:
+    def from_indexed_code(self, read: Callable[[Index], _T]) -> _T | None:
         """What a local index says of the code. None without one, or with a local executable."""
         if self._locator.executables_at_hand(self.wanted):
             return None
@@ -200,8 +183,15 @@ class BuildFiles:
             return None
         return self.from_index(lambda index: read(index) if index.facts.has_code else None)
 
+    def _find_calls(self) -> Calls:
+        """The code is the stronger evidence, so the debug file serves only without it."""
+        try:
+            return MachineCode(self.wanted, self._locator, lambda: self.symbols())
+        except Unavailable:
+            return ListedCalls(self)
+
     def _read_executable_layouts(self) -> list[Layout]:
-        layout = self._from_indexed_code(lambda index: index.facts.layout)
+        layout = self.from_indexed_code(lambda index: index.facts.layout)
         return [layout] if layout else self._locator.layouts(self.wanted)
 
     def _read_symbols(self) -> SymbolTable:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from symbolize_app.binary.frames import Resolved
-from symbolize_app.binary.symbols import SymbolTable
-from symbolize_app.symbolizer.code import MachineCode
+from symbolize_app.binary.frames import Detail, Resolved
+from symbolize_app.symbolizer.calls import Calls
 from symbolize_app.symbolizer.matching import Match
 from symbolize_app.symbolizer.module import Module
 from symbolize_app.symbolizer.problems import Doubt
-from symbolize_app.symbolizer.resolver import Resolver
+from symbolize_app.symbolizer.resolver import Answers, Resolver
 from symbolize_app.symbolizer.unused import FileUsage
 from symbolize_app.util.problems import Problem
 
@@ -24,7 +22,6 @@ class PossibleBuild:
     _match: Match
     _resolver: Resolver
     _usage: FileUsage
-    code: MachineCode
 
     @property
     def key(self) -> str:
@@ -40,15 +37,17 @@ class PossibleBuild:
     def build_id(self) -> str:
         return self._match.build_id or ""
 
-    @property
-    def symbols(self) -> Callable[[], SymbolTable]:
-        return self._resolver.files.symbols
+    def calls(self) -> Calls:
+        return self._resolver.files.calls()
 
     def resolve(self, elf_addresses: set[int]) -> dict[int, Resolved | Problem]:
         """Once the evidence has shown that they are this build's."""
         self._usage.use(self.module, self._match.files)
         self._resolver.binary.name = self._resolver.binary.name or self.module.name
         return self._resolver.resolve(elf_addresses)
+
+    def limited(self, answers: Answers, limits: dict[int, Detail]) -> Answers:
+        return self._resolver.limited(answers, limits)
 
     def refuse(self, why: Problem) -> None:
         """So that a file of the user's is not said to be unrelated."""

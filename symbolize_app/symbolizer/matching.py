@@ -161,10 +161,11 @@ class Matcher:
         passed = []
         for match in self._builds(self._single_files(), Doubt.MATCHED_BY_CODE):
             if match.key not in tried:
-                with suppress(*FAILURES):
-                    if (normalized := check(match)).is_confirmed:
-                        passed.append((match, normalized))
-                    elif not modules.is_system(module):
+                try:
+                    passed.append((match, check(match)))
+                except FAILURES as error:
+                    is_open = reason_for(error).code in (Reason.UNCONFIRMED, Reason.TOO_FEW_CALLS)
+                    if is_open and not modules.is_system(module):
                         self.usage.reject(match.files, module, Unused.UNCONFIRMED)
         return passed
 

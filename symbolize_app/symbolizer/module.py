@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -67,11 +68,52 @@ class Module:
         return bool(self.start or self.offset) or self.limit not in (0, ADDRESS_SPACE_END)
 
 
+class Step(NamedTuple):
+    """A frame that holds a return address, with the frame that it called."""
+
+    site: int  # the return address less 1, which is the last byte of the call
+    callee: int = 0  # the address in the next frame inward; 0 if that is in another binary
+    may_skip: bool = False  # the unwinder may have left out a frame between the two
+    may_be_no_call: bool = False  # as where a signal interrupted, or where a coroutine starts
+
+
 class Query(NamedTuple):
     module: Module
     addresses: Sequence[int]  # distinct, as the process had them, 1 already off return addresses
-    # Those that must be the last byte of a call, heaviest first. Costly, so only for evidence.
-    call_sites: Callable[[], Sequence[int]] = tuple
+    # The heaviest come first. They are costly to collect, so they are made only for a check.
+    steps: Callable[[], Sequence[Step]] = tuple
+    # perf reads build IDs from disk when the recording ends, and may take any word for a caller.
+    is_from_perf: bool = False
+
+
+def steps_in(
+    stacks: Iterable[tuple[Sequence[int], float]],
+    place_of: Callable[[int], tuple[int, int]],
+    modules: Mapping[int, Module],
+    exact: Container[int] = (),
+) -> dict[int, list[Step]]:
+    """Returns the steps of each mapping, heaviest first, from stacks of locations with weights.
+
+    `place_of` gives a location's mapping and address. The locations in `exact` hold an interrupted
+    instruction, as do a stack's first and the one above the kernel's frames.
+    """
+    pairs: defaultdict[tuple[int, int, bool, bool], float] = defaultdict(float)
+    for stack, weight in stacks:
+        for depth in range(1, len(stack)):
+            pairs[stack[depth], stack[depth - 1], depth == 1, depth == len(stack) - 1] += weight
+    kernel = {key for key, module in modules.items() if is_kernel(module)}
+    system = {key for key, module in modules.items() if is_system(module)}
+    steps: defaultdict[int, dict[Step, None]] = defaultdict(dict)
+    for caller, callee, is_first, is_root in sorted(pairs, key=pairs.__getitem__, reverse=True):
+        (mapping, site), (inner, address) = place_of(caller), place_of(callee)
+        if caller not in exact and inner not in kernel:
+            # libc holds the trampoline of signal handlers, and gcc lists no call of __tls_get_addr.
+            may_be_no_call = is_root or (inner in system and inner != mapping)
+            may_skip = is_first or callee in exact
+            steps[mapping][Step(site, address * (inner == mapping), may_skip, may_be_no_call)] = (
+                None
+            )
+    return defaultdict(list, {mapping: list(its) for mapping, its in steps.items()})
 
 
 def base_name(path: str) -> str:

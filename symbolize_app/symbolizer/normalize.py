@@ -1,34 +1,38 @@
-"""From a module's addresses to ELF addresses of one build, where the evidence proves the way.
+"""Converts a module's addresses to the ELF addresses of one build, and checks that they are its.
 
-Every conversion and every match by name is checked here, whichever way the build was chosen.
+A conversion is made only where the evidence proves it, since a wrong one gives plausible names.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from symbolize_app.binary.calls import CALL_MACHINES
+from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.symbolizer import addresses
 from symbolize_app.symbolizer.addresses import NOWHERE, UNCHANGED, Conversion, convert
 from symbolize_app.symbolizer.build_files import BuildFiles
-from symbolize_app.symbolizer.module import Module, Query, without_signature
-from symbolize_app.symbolizer.problems import Evidence, Reason, failure, reason_for
+from symbolize_app.symbolizer.calls import MachineCode
+from symbolize_app.symbolizer.check import Check
+from symbolize_app.symbolizer.module import Module, Query, Step, is_system, without_signature
+from symbolize_app.symbolizer.problems import Doubt, Evidence, Reason, failure, reason_for
 from symbolize_app.util.problems import Problem, ProblemError
 
 ELF, FILE_OFFSET = "elf", "file-offset"  # the values of --addresses
 _MOST_CHECKED = 2000
-_MOST_FETCHED = 24  # each costs a request
-_CONFIRMING_CALLS = 3  # one byte in twenty looks like the end of a call by chance
+_MOST_FETCHED = 24  # each may cost a request
+_SPOT_CHECKS = 100  # steps, for a build that its ID or the packer has already confirmed
+_CALLS_WITH_SIZE, _CALLS_ALONE = 2, 3  # one byte in 24 looks like the end of a call by chance
 
 
 class Normalized(NamedTuple):
     elf_addresses: Sequence[int]  # as the query's; `NOWHERE` for one outside the code
-    is_confirmed: bool = True  # by a build ID, or by calls in the code
-    not_calls: frozenset[int] = frozenset()  # ELF addresses that speak against a match by name
+    is_confirmed: bool = True  # by a build ID or by its calls, and not only by someone's word
+    limits: Mapping[int, Detail] = {}  # by ELF address, where the evidence supports less than all
 
 
 class _Score(NamedTuple):
@@ -41,7 +45,11 @@ class Normalizer(NamedTuple):
     files: BuildFiles
     listed_layout: Layout | None  # the executable's program headers, as the manifest has them
     stated: str | None  # --addresses
-    is_by_name: bool  # no build ID says that the module is this build
+    doubt: Doubt | None  # how the build was chosen, if not by its ID
+
+    @property
+    def is_by_name(self) -> bool:
+        return self.doubt is not None
 
     def normalize(self) -> Normalized:
         """Raises `ProblemError` where a guess could give wrong names, or as `files` does."""
@@ -52,9 +60,13 @@ class Normalizer(NamedTuple):
         else:
             conversion = UNCHANGED if module.limit else self._unmarked_conversion()
         elf_addresses = self._convert(conversion, self.query.addresses)
-        if not self.is_by_name:
-            return Normalized(elf_addresses)
-        return self._checked(conversion, elf_addresses, is_piece)
+        if self.is_by_name:
+            return self._checked(conversion, elf_addresses, is_piece)
+        if self.query.is_from_perf and not is_system(module):
+            check = self._check(conversion, _SPOT_CHECKS)
+            if check and (evidence := check.rough_refutation()):
+                raise failure(Reason.ANOTHER_BUILD, evidence, origin="with its build ID")
+        return Normalized(elf_addresses)
 
     def _convert(self, conversion: Conversion, raw: Sequence[int]) -> Sequence[int]:
         module, converted = self.query.module, convert(conversion, raw)
@@ -150,12 +162,13 @@ class Normalizer(NamedTuple):
 
     def _by_calls(self, candidates: list[Conversion]) -> Conversion | None:
         """Under the right conversion, a call site is the last byte of a call."""
-        sample = self.query.call_sites()[:_MOST_FETCHED]  # all pods share the heaviest
+        sample = list(dict.fromkeys(step.site for step in self.query.steps()))[:_MOST_FETCHED]
         converted = [convert(candidate, sample) for candidate in candidates]
-        calls = self.files.calls_among({each for row in converted for each in row})
+        calls = self.files.calls()
+        calls.prefetch(site for sites in converted for site in sites)
         best, second = sorted(
-            _Score(sum(each not in calls for each in row), candidate)
-            for row, candidate in zip(converted, candidates)
+            _Score(sum(not calls.ending_at(site) for site in sites), candidate)
+            for sites, candidate in zip(converted, candidates)
         )
         margin = max(2, len(sample) // 8)
         is_clear = best.misses <= 0.3 * len(sample) and second.misses >= best.misses + margin
@@ -164,28 +177,48 @@ class Normalizer(NamedTuple):
     def _checked(
         self, conversion: Conversion, elf_addresses: Sequence[int], is_piece: bool
     ) -> Normalized:
-        """A name proves no build. The right one has a call at each call site."""
-        sites: set[int] = set()
-        not_calls: set[int] = set()
-        with suppress(Unavailable):
-            if self._any_layout().machine in CALL_MACHINES:
-                sample = self.query.call_sites()
-                sample = sample if self.files.has_executable_at_hand else sample[:_MOST_FETCHED]
-                converted = set(self._convert(conversion, sample))
-                not_calls = converted - self.files.calls_among(converted)
-                sites = converted
-        # Signal handlers and coroutines leave a few return addresses that follow no call.
-        if len(not_calls) > max(len(sites) // 20, len(sites) >= 8):
-            raise _another_build(Evidence.CALLS, misses=len(not_calls), count=len(sites))
-        is_confirmed = len(sites) >= _CONFIRMING_CALLS
-        if is_piece and not is_confirmed:
-            raise _another_build(Evidence.CODE_SIZE)
+        """A name is no evidence, so the calls must confirm the build unless someone vouches."""
+        is_packed = self.doubt is Doubt.MATCHED_AT_PACKING  # `pack` checked it against the code
+        is_vouched = is_packed or self.doubt is Doubt.MATCHED_BY_MAP
+        is_rough = is_vouched and self.query.is_from_perf
+        is_sampled = is_packed and not self.files.has_executable_at_hand
+        check = self._check(conversion, _SPOT_CHECKS if is_sampled else None)
+        if check and (evidence := check.rough_refutation() if is_rough else check.refutation()):
+            raise failure(Reason.ANOTHER_BUILD, evidence, origin="of that name")
+        limits = check.limits(elf_addresses, is_vouched) if check and not is_rough else {}
+        has_size = self.query.module.has_range and not is_piece
+        fits = check.fits - limits.keys() if check else ()
+        is_confirmed = len(fits) >= (_CALLS_WITH_SIZE if has_size else _CALLS_ALONE)
         if not is_confirmed:
+            if is_piece:
+                raise _another_build(Evidence.CODE_SIZE)
             self._check_functions(_spread(elf_addresses))
-        return Normalized(elf_addresses, is_confirmed, frozenset(not_calls - {NOWHERE}))
+            if not is_vouched:
+                has_code = isinstance(self.files.calls(), MachineCode)
+                reason = Reason.TOO_FEW_CALLS if has_code else Reason.UNCONFIRMED
+                raise failure(reason, name=self.query.module.name)
+        limits.pop(NOWHERE, None)
+        return Normalized(elf_addresses, is_confirmed, limits)
+
+    def _check(self, conversion: Conversion, most: int | None) -> Check | None:
+        """Weighs the heaviest steps. Returns None if no file says where the build makes calls."""
+        steps = self.query.steps()[:most]
+        sites = self._convert(conversion, [step.site for step in steps])
+        callees = self._convert(conversion, [step.callee for step in steps])
+        converted = [
+            Step(site, step.callee and callee, *step[2:])
+            for step, site, callee in zip(steps, sites, callees)
+        ]
+        if self.query.is_from_perf:
+            # Without frame pointers it takes function pointers, which are aligned, for callers.
+            converted = [s._replace(may_skip=True) for s in converted if (s.site + 1) % 16]
+        with suppress(Unavailable):
+            if steps and self._any_layout().machine in CALL_MACHINES:
+                return Check(self.files.calls(), converted)
+        return None
 
     def _check_functions(self, sample: Sequence[int]) -> None:
-        """Weaker than calls, and only for a file whose symbols cover all of its code."""
+        """Refuses a build if many addresses lie outside its functions. It needs all symbols."""
         with suppress(Unavailable):
             if self.files.has_all_symbols():
                 inside = self.files.functions_among(sample)

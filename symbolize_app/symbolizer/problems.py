@@ -26,7 +26,9 @@ class Reason(Code):
     HEADERS_CONFLICT = "headers-conflict"
     UNMARKED = "unmarked-addresses"
     OUTSIDE_CODE = "outside-code"
-    NOT_A_CALL = "not-a-call"
+    UNCONFIRMED = "unconfirmed-build"
+    TOO_FEW_CALLS = "too-few-calls"
+    NOT_A_CALL = "not-a-call"  # the build passed, but its calls do not confirm this address
     OUTSIDE_SYMBOLS = "outside-symbols"
     OUTSIDE_FUNCTIONS = "outside-functions"
     ENGINE_FAILED = "no-engine-answered"
@@ -39,7 +41,10 @@ class Evidence(Code):
 
     CODE_SIZE = "code-size"
     CALLS = "calls"
+    TARGETS = "call-targets"
     FUNCTIONS = "functions"
+    NAMES = "logged-names"
+    NONE = "no-evidence"
 
 
 class Doubt(Code):

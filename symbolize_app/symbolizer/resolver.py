@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import itemgetter
+from typing import Union
 
 from symbolize_app.binary.frames import Detail, Function, Line, Resolved
 from symbolize_app.debuginfo.debug_file import DebugFile
@@ -26,9 +27,11 @@ from symbolize_app.util.problems import Problem
 from symbolize_app.util.units import plural
 
 _NO_FUNCTION = Resolved(())
-_OUTSIDE_SYMBOLS, _OUTSIDE_FUNCTIONS = map(
-    Problem, (Reason.OUTSIDE_SYMBOLS, Reason.OUTSIDE_FUNCTIONS)
+_OUTSIDE_SYMBOLS, _OUTSIDE_FUNCTIONS, _NOT_CONFIRMED = map(
+    Problem, (Reason.OUTSIDE_SYMBOLS, Reason.OUTSIDE_FUNCTIONS, Reason.NOT_A_CALL)
 )
+Answers = dict[int, Union[Resolved, Problem]]
+"""By ELF address, the frames or the reason why there are none."""
 
 
 @dataclass(eq=False)
@@ -38,6 +41,7 @@ class Binary:
     name: str
     build_id: str | None = None
     system: bool = False
+    key: str = ""  # tells builds apart, also those without an ID; empty if none was matched
     engine: str | None = None  # this, `detail` and `source` are of its least detailed frames
     detail: Detail = Detail.NONE
     source: str | None = None
@@ -61,7 +65,7 @@ class Resolver:
         if self.cache and self.cache.least_detail < self.detail:
             self.files.prefetch()
 
-    def resolve(self, elf_addresses: set[int]) -> dict[int, Resolved | Problem]:
+    def resolve(self, elf_addresses: set[int]) -> Answers:
         """Never raises for this build's failure: that becomes the answer where there is none."""
         new = elf_addresses - self._frames.keys()
         if self.cache and new:
@@ -69,7 +73,7 @@ class Resolver:
             if barred := [e for e in self.cache.engines if e and not self.engines.allows(e)]:
                 cached = {at: row for at, row in cached.items() if row[0].engine not in barred}
             self._add(cached)
-        answers: dict[int, Resolved | Problem] = {}
+        answers: Answers = {}
         try:
             self._complete(new)
         except FAILURES as error:
@@ -88,6 +92,19 @@ class Resolver:
                 answers.setdefault(address, _OUTSIDE_SYMBOLS)
         self._summarize()
         return answers
+
+    def limited(self, answers: Answers, limits: Mapping[int, Detail]) -> Answers:
+        """Returns the answers, with no more at each address than the check of the build allows."""
+        lesser: Answers = {}
+        for address, detail in limits.items():
+            if isinstance(answer := answers.get(address), Resolved):
+                lesser[address] = self._outermost(answer) if detail else _NOT_CONFIRMED
+        return answers | lesser if lesser else answers
+
+    def _outermost(self, resolved: Resolved) -> Resolved:
+        """Returns what a symbol table alone would give."""
+        name, system_name, *_ = resolved.lines[-1].function
+        return self._shared(resolved._replace(lines=(Line(Function(name, system_name)),)))
 
     def _add(self, frames: Frames) -> None:
         self._frames = merged(self._frames, frames)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,7 +29,7 @@ from symbolize_app.symbolizer.frame_cache import FrameCache
 from symbolize_app.symbolizer.matching import Check, Match, Matcher
 from symbolize_app.symbolizer.module import Module, Query, is_allocator, is_system
 from symbolize_app.symbolizer.normalize import Normalized, Normalizer
-from symbolize_app.symbolizer.problems import FAILURES, Reason, reason_for
+from symbolize_app.symbolizer.problems import FAILURES, Evidence, Reason, reason_for
 from symbolize_app.symbolizer.resolver import Binary, Resolver
 from symbolize_app.util.once import Once
 from symbolize_app.util.problems import Problem
@@ -49,7 +49,7 @@ __all__ = [
     "is_system",
 ]
 
-_OUTSIDE_CODE, _NOT_A_CALL = Problem(Reason.OUTSIDE_CODE), Problem(Reason.NOT_A_CALL)
+_OUTSIDE_CODE = Problem(Reason.OUTSIDE_CODE)
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,12 @@ class Symbolized(NamedTuple):
     frames: list[Resolved | Problem]  # one for each address; a problem's code is a `Reason`
     binary: Binary  # one object for each build
     doubts: tuple[Problem, ...] = ()  # what makes this module's names less certain
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the module stays bare because its stacks show the file to be another build."""
+        first = next(iter(self.frames), None)
+        return isinstance(first, Problem) and first.code is Reason.ANOTHER_BUILD
 
 
 class _Job(NamedTuple):
@@ -137,20 +143,27 @@ class Symbolizer:
 
         for resolver in sorted(jobs, key=lambda each: each.binary.system):
             results.update(self._resolve(resolver, jobs[resolver], queries))
+        # perf stores the ID of the file that replaced the one that ran, which may also be at hand.
+        for position, query in enumerate(queries):
+            if query.module.build_id and query.is_from_perf and results[position].is_refused:
+                by_name = query._replace(module=replace(query.module, build_id=""))
+                (other,) = self.symbolize_all([by_name])
+                if other.doubts:
+                    results[position] = other
         return [results[position] for position in range(len(queries))]
 
     def mismatch(self, queries: Sequence[Query]) -> Problem | None:
-        """What shows that the file given for these modules is another build than each of them."""
-        evidence = None
+        """Returns why the calls of the file given for these modules confirm none of them."""
+        why = None
         for query, check in zip(queries, self._checks(queries)):
             try:
-                self._matcher.by_name(query.module, check)
-                return None
-            except FAILURES as error:
-                if (reason := reason_for(error)).code is not Reason.ANOTHER_BUILD:
+                if self._matcher.by_name(query.module, check)[1].is_confirmed:
                     return None
-                evidence = reason.causes[0]
-        return evidence
+                why = why or Problem(Evidence.NONE)
+            except FAILURES as error:
+                reason = reason_for(error)
+                why = reason.causes[0] if reason.code is Reason.ANOTHER_BUILD else why or reason
+        return why
 
     def possible_builds(self, module: Module) -> list[PossibleBuild]:
         """Unchecked: the build with its ID, else those that --map or its name points to."""
@@ -173,11 +186,8 @@ class Symbolizer:
 
     def _possible(self, module: Module, match: Match) -> PossibleBuild:
         from symbolize_app.symbolizer.candidates import PossibleBuild
-        from symbolize_app.symbolizer.code import MachineCode
 
-        resolver = self._resolver(module, match)
-        code = MachineCode(resolver.files.wanted, self._locator(module.servers))
-        return PossibleBuild(module, match, resolver, self._matcher.usage, code)
+        return PossibleBuild(module, match, self._resolver(module, match), self._matcher.usage)
 
     def source_md5s(self) -> dict[str, set[bytes]]:
         """The digests of source files in the debug files that are at hand, by their paths."""
@@ -192,7 +202,7 @@ class Symbolizer:
         """For modules without a build ID. Each checks a build once."""
 
         def check_for(query: Query) -> Check:
-            query = query._replace(call_sites=Once(query.call_sites))
+            query = query._replace(steps=Once(query.steps))
             once = cache(lambda match: Once(partial(self._normalize, query, match)))
             return lambda match: once(match)()
 
@@ -203,7 +213,7 @@ class Symbolizer:
 
     def _normalize(self, query: Query, match: Match) -> Normalized:
         files, stated = self._resolver(query.module, match).files, self._options.addresses
-        return Normalizer(query, files, match.layout, stated, bool(match.doubt)).normalize()
+        return Normalizer(query, files, match.layout, stated, match.doubt).normalize()
 
     def _resolve(
         self, resolver: Resolver, jobs: list[_Job], queries: Sequence[Query]
@@ -226,8 +236,8 @@ class Symbolizer:
         needed.discard(NOWHERE)
         answers = resolver.resolve(needed)
         answers[NOWHERE] = _OUTSIDE_CODE
-        for position, match, (elf_addresses, _, not_calls) in ready:
-            own = {**answers, **dict.fromkeys(not_calls, _NOT_A_CALL)} if not_calls else answers
+        for position, match, (elf_addresses, _, limits) in ready:
+            own = resolver.limited(answers, limits)
             frames = list(map(own.__getitem__, elf_addresses))
             results[position] = Symbolized(frames, binary, match.doubts())
         binary.bytes_downloaded = resolver.files.bytes_downloaded()
@@ -253,7 +263,12 @@ class Symbolizer:
             layout = cache.debug_layout if cache else None
             files = BuildFiles(wanted, self._detail, locator, self._progress, layout)
             self._resolvers[key] = Resolver(
-                Binary("", build_id), files, cache, self._engines, self._detail, self._functions
+                Binary("", build_id, key=match.key),
+                files,
+                cache,
+                self._engines,
+                self._detail,
+                self._functions,
             )
         return self._resolvers[key]
 

@@ -218,10 +218,16 @@ def test_the_advice_names_no_unrelated_binary(tmp_path, glibc):
     assert "srv is stripped" in named(tmp_path, glibc.log, "--symbols", glibc.stripped)[0]["reason"]
 
 
-def test_a_debug_file_alone_cannot_be_checked(tmp_path, glibc):
+def test_a_debug_file_alone_is_checked_where_the_log_gives_the_load_address(tmp_path, glibc):
     debug = ["--symbols", programs.debug_copy(glibc.unstripped, tmp_path / "srv.debug")]
-    assert "a stripped one will do" in named(tmp_path, glibc.log, *debug)[0]["reason"]
-    assert own_names(named(tmp_path, glibc.log, *debug, "--symbols", glibc.stripped)[0]) == OWN
+    assert_at_the_fault(named(tmp_path, glibc.log, *debug)[0], glibc)
+    rebuild = crashing.build(tmp_path / "new", before="sink += rand() % 7; sink *= rand()")
+    other = programs.debug_copy(rebuild.unstripped, tmp_path / "new" / "srv.debug")
+    assert set(own_names(named(tmp_path, glibc.log, "--symbols", other)[0])) == {None}
+
+    bare = re.sub(r"(?m)^.*\[(0x\w+)\]$", r"    @ \1 (unknown)", glibc.log)
+    assert "a stripped one will do" in named(tmp_path, bare, *debug)[0]["reason"]
+    assert own_names(named(tmp_path, bare, *debug, "--symbols", glibc.stripped)[0]) == OWN
 
 
 def test_the_other_forms_name_the_same_frames(tmp_path, glibc):

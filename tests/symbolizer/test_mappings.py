@@ -165,9 +165,11 @@ def test_authentication_bits_are_removed_on_arm64_only(name, tmp_path, compiler)
     built, bias = server(tmp_path / "server", compiler=compiler), 0xAAAA_D000_0000
     (start, limit, offset), _ = code_mapping(built, bias)
     found = functions(built)
-    caller = bias + found["main"][0] + 24
+    listing = tool(compiler.replace("gcc", "objdump"), "-d", built)
+    callers = {step: int(at, 16) for step, at in re.findall(r"<(step\d+)>\n +(\w+):", listing)}
     stacks = "".join(
-        f"@ {bias + found[step][0] + 8:#x} {caller | signature << 48:#x}\n  t*: 1: 64 [0: 0]\n"
+        f"@ {bias + found[step][0] + 8:#x} {bias + callers[step] | signature << 48:#x}\n"
+        "  t*: 1: 64 [0: 0]\n"
         for signature, step in enumerate(sorted(steps()), 1)
     )
     (heap := tmp_path / "a.heap").write_text(

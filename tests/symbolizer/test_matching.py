@@ -45,7 +45,7 @@ def test_pack_refuses_a_rebuild(heap, built, tmp_path):
         return result.stderr, [each for each in listed if each["matched_by_path"]]
 
     said, listed = pack(rebuild(tmp_path / "new" / "server"))
-    assert "another build than the one that ran" in said and not listed
+    assert "does not list it: it has no call at" in said and not listed
     said, listed = pack(built)
     assert "warning" not in said and len(listed) == 1
 
@@ -129,9 +129,11 @@ def test_a_heap_profiles_refusal_holds_for_a_cpu_profile_that_has_only_leaves(na
     heap_profile(program, dump)
     cpu = programs.cpu_profile(program, dump / "cpu.prof")
 
-    assert "added" in name(cpu, "--symbols", other).names  # nothing in it speaks against the file
-    assert "added" not in name(dump, "--symbols", other).names
-    assert name(dump, "--symbols", ran).names >= {"spin", "keep"}
+    run = name(cpu, "--symbols", ran)
+    assert not run.names and "too few callers" in run.reason("libhot.so")
+    assert "added" in name(cpu, "--map", f"libhot.so={other}").names  # nothing speaks against it
+    assert "added" not in name(dump, "--map", f"libhot.so={other}").names
+    assert name(dump, "--map", f"libhot.so={ran}").names >= {"spin", "keep"}
 
 
 def test_samples_in_fini_show_another_build(name, tmp_path):
@@ -158,8 +160,16 @@ def test_a_renamed_binary_is_used(heap, built, name, tmp_path, how):
     assert ("whose code fits" in run.reason("server")) == (how == "release-1.2")
 
 
-def test_a_renamed_debug_file_needs_map_and_that_advice_works(heap, built, name, tmp_path):
-    debug = debug_copy(built, tmp_path / "release.sym")
+def test_a_debug_file_without_call_sites_needs_map_and_that_advice_works(name, tmp_path):
+    built = server(tmp_path / "server", "-O0")
+    heap, debug = (
+        heap_profile(built, tmp_path / "dump"),
+        debug_copy(built, tmp_path / "release.sym"),
+    )
+    run = name(heap, "--symbols", debug_copy(built, tmp_path / "server.debug"))
+    assert not run.names & steps()
+    assert "add the executable" in run.reason("server") and "--map server=" in run.reason("server")
+
     run = name(heap, "--symbols", debug)
     assert not run.names & steps()
     assert "--map server=FILE" in run.reason("server") and "--symbols" not in run.reason("server")

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import cast
 
 from symbolize_app.backtraces.fit import Fitter, FrameGroup, Misfit
-from symbolize_app.backtraces.links import Links
 from symbolize_app.backtraces.trace import LoggedFrame
 from symbolize_app.binary.layout import Layout, Segment
 from symbolize_app.binary.symbols import SymbolTable
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.locator import Locator
-from symbolize_app.symbolizer.code import MachineCode
+from symbolize_app.symbolizer.calls import MachineCode
 
 _START, _BASE, _FUNCTION_BYTES = 0x1000, 0x55AA10000000, 16
 
@@ -51,10 +50,12 @@ def run(data: bytes) -> None:
     ]
     starts = range(_START, _START + len(body), _FUNCTION_BYTES)
     symbols = SymbolTable([(start, _FUNCTION_BYTES, 1) for start in starts], b"\0f\0")
-    code = MachineCode(Wanted("", "srv"), cast(Locator, _Executable(machine, body)))
+    code = MachineCode(
+        Wanted("", "srv"), cast(Locator, _Executable(machine, body)), lambda: symbols
+    )
     with suppress(Misfit):
         group = FrameGroup(frames, range(count))
-        fit = Fitter(Links(code, lambda: symbols), "srv").fit(group, (), 1)
+        fit = Fitter(code, "srv").fit(group, (), 1)
         assert all(map(code.segment_at, fit.instructions.values()))
 
 

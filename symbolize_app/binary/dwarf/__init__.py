@@ -11,6 +11,6 @@ Read it from the top down:
       discarded   which function is real, where the linker left the DWARF of dropped code
     strings       the text of names and paths, fetched last in one pass
 
-Below those lie units, abbreviations, forms, encoding and sections. `checksums` stands apart:
-it gives the MD5 of source files.
+Below those lie units, abbreviations, forms, encoding and sections. Two modules stand apart:
+`checksums` gives the MD5 of source files, and `call_sites` lists the calls that a function makes.
 """

@@ -10,25 +10,21 @@ SENTENCES: Sentences = {
     "name that with --symbols",
     TraceProblem.NO_NAMESAKE: "the backtrace has no build ID for {name}; name it with --symbols",
     TraceProblem.NONE_FITS: "the backtrace does not say which binary it is of, and fits none of "
-    "the {count} given; add the executable that wrote it, as a debug file cannot be checked alone",
+    "the {count} given; add the executable that wrote it, and a stripped one will do",
     TraceProblem.STRIPPED: "{name} is stripped, and has no symbol there; "
     "add its debug file to --symbols",
     TraceProblem.IN_LIBRARY: "it lies in a library that the backtrace does not identify",
     TraceProblem.NOT_CODE: "it is no address of code, so the stack was unwound wrongly",
-    TraceProblem.NEEDS_EXECUTABLE: "the backtrace has no build ID, so it must be checked against "
-    "the executable of {name}, and a stripped one will do: {causes}",
+    TraceProblem.NEEDS_EXECUTABLE: "the backtrace has no build ID, and the debug file of {name} "
+    "cannot confirm it alone; add the executable to --symbols, and a stripped one will do",
     TraceProblem.TOO_FEW: "the backtrace has no build ID, and too few frames "
     "to show that this {name} is the build that wrote it; if you know that it is, "
     "say so with --map {name}=FILE, or use `symbolize addr`",
     TraceProblem.TOO_FEW_FOR_BASE: "the backtrace has too few frames to show where {name} was "
     "loaded; if you know that, take it off the addresses and use `symbolize addr`",
-    TraceProblem.MISSES: "{name} has no call at {misses} of the backtrace's {count} return "
-    f"addresses; {_OLDER}",
+    TraceProblem.ANOTHER_BUILD: "{name} does not fit the backtrace: {causes}; " + _OLDER,
     TraceProblem.NO_BASE: "at no load address does {name} have a call at each of the backtrace's "
     f"return addresses; {_OLDER}",
-    TraceProblem.BROKEN_CHAIN: "in {name}, {count} of the backtrace's calls cannot lead to the "
-    f"next frame; {_OLDER}",
-    TraceProblem.OTHER_NAME: "{name} has another function where the backtrace names one; " + _OLDER,
     TraceProblem.AMBIGUOUS: "the backtrace has no build ID, and fits {name} in several places",
     TraceProblem.SEVERAL_BUILDS: "the backtrace has no build ID, and fits several builds of "
     "{name}; give only the one that ran",

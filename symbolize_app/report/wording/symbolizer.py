@@ -4,6 +4,8 @@ from symbolize_app.report.wording.sentences import Sentences
 from symbolize_app.symbolizer.problems import Doubt, Evidence, Reason, Unused
 
 _NO_ID = "the profile has no usable build ID"
+_VOUCH = "if you know that it is, say so with --map {name}=FILE"
+_LINES = "without a build ID, its line numbers may be those of a close rebuild"
 _GO_ID = "the profile has only a Go build ID"
 
 
@@ -37,7 +39,12 @@ SENTENCES: Sentences = {
     "(0.8.0); say which with --addresses elf or --addresses file-offset",
     Reason.OUTSIDE_CODE: "some addresses lie outside its code, "
     "so the stacks were probably unwound wrongly",
-    Reason.NOT_A_CALL: "it was matched by name, and has no call at a few of the return addresses",
+    Reason.UNCONFIRMED: f"{_NO_ID}, and the debug file alone does not show that it is the build "
+    f"that ran; add the executable to --symbols, and a stripped one will do, or {_VOUCH}",
+    Reason.TOO_FEW_CALLS: f"{_NO_ID}, and too few callers to show that the file is the build that "
+    f"ran; {_VOUCH}",
+    Reason.NOT_A_CALL: "no build ID confirms the file, and its calls do not confirm some of the "
+    "addresses; give the executable too, or if you know that this build ran, pass it with --map",
     Reason.OUTSIDE_SYMBOLS: "some addresses lie outside every symbol; "
     "its full debug file may name them",
     Reason.OUTSIDE_FUNCTIONS: "some addresses lie outside every function in its debug info",
@@ -47,11 +54,13 @@ SENTENCES: Sentences = {
     "names alone (--quick) need far less",
     Evidence.CODE_SIZE: "its code has another size than the mapping",
     Evidence.CALLS: "it has no call at {misses} of {count} return addresses",
+    Evidence.TARGETS: "{count} of its calls cannot lead to the next frame",
+    Evidence.NAMES: "it has another function where the log names one",
+    Evidence.NONE: "the profiles have too few callers to check it",
     Evidence.FUNCTIONS: "{misses} of {count} addresses lie outside its functions",
-    Doubt.MATCHED_BY_NAME: "matched by file name alone, so check that it is the same build",
-    Doubt.MATCHED_AT_PACKING: "matched by its path when the dump was packed, "
-    "so check that it is the same build",
-    Doubt.MATCHED_BY_CODE: "matched to {name}, whose code fits the stacks; no build ID confirms it",
+    Doubt.MATCHED_BY_NAME: f"matched by file name and by its calls; {_LINES}",
+    Doubt.MATCHED_AT_PACKING: f"matched by its path when the dump was packed; {_LINES}",
+    Doubt.MATCHED_BY_CODE: f"matched to {{name}}, whose code fits the stacks; {_LINES}",
     Doubt.MATCHED_BY_MAP: "matched by --map; no build ID confirms it",
     Doubt.EARLIER_LOSS: ("its cached frames lack some detail", "{quote}"),
     Unused.NOT_ELF: _unused("{why}"),
@@ -70,7 +79,7 @@ SENTENCES: Sentences = {
         "nothing confirms that it is {mapped}; if it is, say so with --map {mapped}=FILE"
     ),
     Unused.WRONG_CRC: _unused("its checksum is not the one in the .gnu_debuglink of {linked_by}"),
-    Unused.NOT_PACKED: "the {name} at hand is another build than the one that ran, so the manifest "
-    "does not list it: {causes}",
+    Unused.NOT_PACKED: "the profiles do not confirm that the {name} at hand is the build that ran, "
+    "so the manifest does not list it: {causes}",
     Unused.UNRELATED: _unused("no binary with unnamed frames has its build ID, name or code"),
 }

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from itertools import chain
 from pathlib import Path
 
 from symbolize_app.binary.compression import BadSection, NoZstdDecoder, SectionOverLimit
 from symbolize_app.binary.dwarf.batches import Batches
+from symbolize_app.binary.dwarf.call_sites import FunctionCalls, find_calls
+from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults
 from symbolize_app.binary.dwarf.lookup import RawFrame, SearchResult
+from symbolize_app.binary.dwarf.names import RawName
 from symbolize_app.binary.dwarf.package import package_paths
 from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
 from symbolize_app.binary.dwarf.strings import fetch_strings
 from symbolize_app.binary.dwarf.supplement import find_link
-from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT
+from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT, Unit
 from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Chain, Detail
 from symbolize_app.debuginfo.debug_file import DebugFile
@@ -136,6 +140,33 @@ class DwarfFiles:
 
     def _note_lost_name(self) -> None:
         self._lost_a_name = True
+
+
+def read_call_sites(
+    debug_file: DebugFile, addresses: Sequence[int]
+) -> tuple[dict[int, FunctionCalls], dict[RawName, str]]:
+    """Returns the calls of the function at each sorted address, and the names of their callees.
+
+    A function whose DWARF is absent or damaged is left out. Raises `BadElf` or `OSError`.
+    """
+    found: dict[int, FunctionCalls] = {}
+    with open_elf(debug_file.path) as elf:
+        try:
+            files = DwarfFiles(elf, debug_file)
+        except BadSection:
+            return {}, {}
+        batches = Batches(DwarfSections(elf.stream, files.main[1]), addresses, DwarfFaults())
+        with closing(BatchReader(files.main, files.package)) as reader:
+            for header, data, held in chain.from_iterable(batches):
+                with suppress(*DAMAGE):
+                    file, package = reader.files()
+                    unit = Unit(file, header, data)
+                    split = package.unit_for(unit) if package and unit.is_skeleton else None
+                    for inside, calls in find_calls(split or unit, held):
+                        found.update(dict.fromkeys(inside, calls))
+        names = list({site.name for calls in found.values() for site in calls.sites})
+        frames = files.fetch_strings({n: [(name, (), 0)] for n, name in enumerate(names)})
+    return found, {name: frames[n][0].linkage_name for n, name in enumerate(names)}
 
 
 def section_problem(error: BadSection) -> Problem:

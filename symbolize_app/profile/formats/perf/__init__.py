@@ -29,11 +29,3 @@ def read_stream(content: Content) -> Reading:
     except struct.error:
         raise Corrupt(f"a record before byte {source.position:,} is too short") from None
     return to_reading(recording)
-
-
-def may_be_function_pointer(call_site: int) -> bool:
-    """In code without frame pointers, the kernel takes pointers in data for return addresses.
-
-    Compilers align functions to 16 bytes, so such an address is no evidence of a call.
-    """
-    return (call_site + 1) % 16 == 0

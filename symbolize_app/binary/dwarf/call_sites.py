@@ -1,0 +1,74 @@
+"""The calls that a function makes, as an optimizing gcc or clang lists them for debuggers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from symbolize_app.binary.dwarf import constants as dw
+from symbolize_app.binary.dwarf.abbreviations import Abbreviation
+from symbolize_app.binary.dwarf.entries import next_function
+from symbolize_app.binary.dwarf.forms import AttributeValues
+from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, follow
+from symbolize_app.binary.dwarf.ranges import held_by, without
+from symbolize_app.binary.dwarf.units import Unit
+
+
+class CallSite(NamedTuple):
+    return_address: int | None  # None for a tail call
+    target: int | None  # the callee's address, where the same unit defines it
+    name: RawName  # the callee's name otherwise; `NAMELESS` for a call through a pointer
+
+
+class FunctionCalls(NamedTuple):
+    sites: list[CallSite]
+    is_complete: bool
+
+
+def find_calls(unit: Unit, addresses: list[int]) -> Iterator[tuple[list[int], FunctionCalls]]:
+    """Yields each function that holds some of the sorted addresses: those, and its calls."""
+    position = unit.first_child
+    while addresses and (start := next_function(unit, position)):
+        entry, values, position = unit.entry_at(start)
+        if inside := held_by(unit, entry, values, addresses):
+            addresses = without(addresses, inside)
+            sites = list(_sites(unit, position, entry.has_children))
+            claims_all = _has(entry, dw.AT_CALL_ALL_CALLS, dw.AT_GNU_ALL_CALL_SITES)
+            # clang makes that claim too, but leaves out calls such as `new` and `memcpy`. Only gcc
+            # writes sibling pointers.
+            yield inside, FunctionCalls(sites, claims_all and unit.abbreviations.has_siblings)
+
+
+def _sites(unit: Unit, position: int, depth: int) -> Iterator[CallSite]:
+    while depth:
+        if not unit.data[position]:
+            position, depth = position + 1, depth - 1
+            continue
+        entry, values, position = unit.entry_at(position)
+        depth += entry.has_children
+        if entry.tag == dw.TAG_CALL_SITE:
+            yield _site(unit, entry, values, dw.AT_CALL_RETURN_PC, dw.AT_CALL_ORIGIN)
+        elif entry.tag == dw.TAG_GNU_CALL_SITE:
+            yield _site(unit, entry, values, dw.AT_LOW_PC, dw.AT_ABSTRACT_ORIGIN)
+
+
+def _site(
+    unit: Unit, entry: Abbreviation, values: AttributeValues, returns_to: int, origin: int
+) -> CallSite:
+    is_tail = _has(entry, dw.AT_CALL_TAIL_CALL, dw.AT_GNU_TAIL_CALL) or not _has(entry, returns_to)
+    return_address = None if is_tail else unit.address(entry, values, returns_to)
+    place = unit.reference(entry, values, origin)
+    if place is None or not unit.holds(place):
+        return CallSite(return_address, None, (None, place))
+    callee, values, _ = unit.entry_at(place - unit.start)
+    if callee.tag != dw.TAG_SUBPROGRAM:  # the variable that holds a pointer
+        return CallSite(return_address, None, NAMELESS)
+    start = unit.address(callee, values, dw.AT_LOW_PC) if _has(callee, dw.AT_LOW_PC) else 0
+    if unit.sections.code_start <= start < 1 << 63 and start:  # else the linker dropped this copy
+        return CallSite(return_address, start, NAMELESS)
+    name = follow(entry_name(unit, callee, values), lambda at: unit if unit.holds(at) else None)
+    return CallSite(return_address, None, name)
+
+
+def _has(entry: Abbreviation, *attributes: int) -> bool:
+    return any(attribute in entry.slots for attribute in attributes)

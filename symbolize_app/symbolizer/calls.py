@@ -1,0 +1,224 @@
+"""Where a build makes calls: from its machine code, or without that, from its debug file.
+
+All addresses are ELF addresses. `check` weighs a stack against what these classes say.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from symbolize_app.binary.calls import LONGEST_CALL, Call, branch_targets, call_before
+from symbolize_app.binary.layout import Layout, Segment
+from symbolize_app.binary.symbols import Symbol, SymbolTable
+from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.locator import Locator
+from symbolize_app.util.once import Once
+
+if TYPE_CHECKING:
+    from symbolize_app.symbolizer.build_files import BuildFiles
+
+UNLISTED = Call(None, False)
+"""The debug file lists no call at this address, but its list is not complete."""
+
+_BLOCK = 2048
+_MOST_REQUESTS = 200  # blocks from a server, after which all of the code is cheaper
+_MOST_TAIL_CALLS = 32  # functions to follow before any function counts as reachable
+_LONGEST_FUNCTION = 1 << 14
+
+
+class Calls(ABC):
+    """Any method may raise one of `problems.FAILURES`."""
+
+    def __init__(self, layout: Layout, symbols: Callable[[], SymbolTable]) -> None:
+        self.layout, self.symbols = layout, symbols
+        self._reachable: dict[Symbol, set[Symbol | None]] = {}
+
+    @abstractmethod
+    def prefetch(self, addresses: Iterable[int], margin: int = LONGEST_CALL) -> None:
+        """Loads what lies around all of the addresses at once, which is far cheaper than singly."""
+
+    @abstractmethod
+    def ending_at(self, site: int) -> Call | None:
+        """Returns the call whose last byte is `site`, or None if there is certainly none."""
+
+    @abstractmethod
+    def callees(self, function: Symbol, by_jump: bool) -> Iterator[Symbol | None]:
+        """Yields the functions that it calls, or jumps to. None stands for an unknown one."""
+
+    def reachable(self, start: Symbol) -> set[Symbol | None]:
+        """Returns the functions in which a call to `start` can be, given its tail calls."""
+        if start not in self._reachable:
+            seen: set[Symbol | None] = {start}
+            pending = [start]
+            while pending and len(seen) <= _MOST_TAIL_CALLS:
+                further = set(self.callees(pending.pop(), by_jump=True)) - seen
+                pending += sorted(filter(None, further))
+                seen |= further
+            self._reachable[start] = seen | {None} if pending else seen
+        return self._reachable[start]
+
+    def segment_at(self, address: int) -> Segment | None:
+        for segment in self.layout.segments:
+            if segment.executable and 0 <= address - segment.elf_address < segment.memory_size:
+                return segment
+        return None
+
+    def starts_function(self, address: int) -> bool:
+        symbol = self.segment_at(address) and self.symbols().at(address)
+        return bool(symbol and symbol.start == address)
+
+
+class MachineCode(Calls):
+    """Reads the executable, and fetches no more of it from a server than is needed."""
+
+    def __init__(self, wanted: Wanted, locator: Locator, symbols: Callable[[], SymbolTable]):
+        super().__init__(locator.layouts(wanted)[0], symbols)
+        self._wanted, self._locator = wanted, locator
+        self._blocks: dict[int, bytes] = {}  # by file offset, in blocks
+        self._whole: list[memoryview] | None = None
+        self._fetch_whole = Once(lambda: locator.whole_code(wanted))
+
+    def prefetch(self, addresses: Iterable[int], margin: int = LONGEST_CALL) -> None:
+        self._load(
+            number
+            for address in addresses
+            if (segment := self.segment_at(address))
+            for at in [address - segment.elf_address + segment.file_offset]
+            for number in _block_numbers(max(at - margin, 0), 2 * margin)
+        )
+
+    def ending_at(self, site: int) -> Call | None:
+        machine = self.layout.machine
+        end = (site | 3 if machine == "aarch64" else site) + 1  # sanitizers give a call's start
+        call = call_before(machine, self.read(end - LONGEST_CALL, LONGEST_CALL), end)
+        if call and call.target is not None and not self.segment_at(call.target):
+            return Call(None, True) if call.may_be_indirect else None
+        return call
+
+    def callees(self, function: Symbol, by_jump: bool) -> Iterator[Symbol | None]:
+        if function.size > _LONGEST_FUNCTION:
+            yield None
+            return
+        body = self.read(function.start, function.size)
+        for target in branch_targets(self.layout.machine, body, function.start, not by_jump):
+            if target is None:
+                yield None
+            elif not 0 <= target - function.start < function.size and self.segment_at(target):
+                other = self.symbols().at(target)
+                if other and (other.start == target or ".cold" in other.name + function.name):
+                    yield other
+                elif not other and target % 8 == 0:  # a stub in the PLT
+                    yield None
+
+    def whole(self) -> list[tuple[Segment, memoryview]]:
+        """Returns each code segment with its bytes. From a server that is one large download."""
+        if self._whole is None:
+            self._whole = self._fetch_whole()
+        return list(zip(self.layout.code, self._whole))
+
+    def read(self, address: int, size: int) -> bytes:
+        """The result is cut short at the end of the segment, and empty outside the code."""
+        segment = self.segment_at(address)
+        if segment is None:
+            return b""
+        at = address - segment.elf_address
+        size = max(min(size, segment.file_size - at), 0)
+        numbers = _block_numbers(segment.file_offset + at, size)
+        self._load(numbers)
+        if self._whole is not None:
+            return bytes(self._whole[self.layout.code.index(segment)][at : at + size])
+        held = b"".join(map(self._blocks.__getitem__, numbers))
+        return held[(segment.file_offset + at) % _BLOCK :][:size]
+
+    def _load(self, numbers: Iterable[int]) -> None:
+        if self._whole is not None or not (missing := sorted(set(numbers) - self._blocks.keys())):
+            return
+        is_local = bool(self._locator.executables_at_hand(self._wanted))
+        if is_local or len(self._blocks) + len(missing) > _MOST_REQUESTS:
+            self.whole()
+        elif noted := self._locator.noted_whole_code(self._wanted):
+            self._whole = noted
+        else:
+            spans = [(number * _BLOCK, _BLOCK) for number in missing]
+            self._blocks.update(zip(missing, self._locator.code(self._wanted, spans)))
+
+
+class _Listed(NamedTuple):
+    """What DWARF lists for one function."""
+
+    targets: dict[int, int | None]  # of its calls, by their last byte
+    tail_targets: list[int | None]
+    is_complete: bool
+
+
+class ListedCalls(Calls):
+    """Reads the call sites in DWARF, which gcc and clang write for optimized code.
+
+    An index that was made from the executable also shows where no call ends. It does not say where
+    a call leads, so it can refute a build but not confirm one.
+    """
+
+    def __init__(self, files: BuildFiles) -> None:
+        super().__init__(files.debug_layout(), files.symbols)
+        self._files, self._has_all_symbols = files, Once(files.has_all_symbols)
+        self._functions: dict[Symbol, _Listed | None] = {}
+        self._no_calls: set[int] = set()  # by the index
+
+    def prefetch(self, addresses: Iterable[int], margin: int = LONGEST_CALL) -> None:
+        reach = margin & -16
+        nearby = {at + shift for at in addresses for shift in range(-reach, reach + 1, 16)}
+        nearby = set(filter(self.segment_at, nearby))
+        indexed = self._files.from_indexed_code(lambda index: index.calls_among(nearby))
+        self._no_calls |= set() if indexed is None else nearby - indexed
+        functions = set(filter(None, map(self.symbols().at, nearby))) - self._functions.keys()
+        if functions:
+            found = self._read({function.start for function in functions})
+            self._functions.update({function: found.get(function.start) for function in functions})
+
+    def ending_at(self, site: int) -> Call | None:
+        function = self.symbols().at(site) if self.segment_at(site) else None
+        if function is None:
+            return UNLISTED if self.segment_at(site) and not self._has_all_symbols() else None
+        listed = self._functions.get(function)
+        site |= 3 if self.layout.machine == "aarch64" else 0
+        if listed and site in listed.targets:
+            return Call(listed.targets[site], listed.targets[site] is None)
+        return None if site in self._no_calls or (listed and listed.is_complete) else UNLISTED
+
+    def callees(self, function: Symbol, by_jump: bool) -> Iterator[Symbol | None]:
+        listed = self._functions.get(function)
+        if listed:
+            for target in listed.tail_targets if by_jump else listed.targets.values():
+                yield None if target is None else self.symbols().at(target)
+        if not (listed and listed.is_complete):
+            yield None
+
+    def _read(self, starts: Collection[int]) -> dict[int, _Listed]:
+        from symbolize_app.symbolizer.engines.builtin import read_call_sites
+
+        found = {}
+        calls, names = read_call_sites(self._files.debug_file(), sorted(starts))
+        for start, (sites, is_complete) in calls.items():
+            listed = found[start] = _Listed({}, [], is_complete)
+            for return_address, target, name in sites:
+                target = target or self._starts.get(names[name])
+                if return_address is None:
+                    listed.tail_targets.append(target)
+                else:
+                    listed.targets[return_address - 1] = target
+        return found
+
+    @cached_property
+    def _starts(self) -> dict[str, int | None]:
+        """The address of each function by its name; None where several have the name."""
+        starts: dict[str, int | None] = {}
+        for name, start, _ in self.symbols():
+            starts[name] = start if starts.get(name, start) == start else None
+        return starts
+
+
+def _block_numbers(file_offset: int, size: int) -> range:
+    return range(file_offset // _BLOCK, (file_offset + size - 1) // _BLOCK + 1)
