@@ -36,6 +36,7 @@ class Check:
     def __init__(self, calls: Calls, steps: Collection[Step]) -> None:
         self._calls = calls
         sites = {step.site for step in steps}
+        self._callees = {step.callee for step in steps}
         calls.prefetch(sites)
         found = {site: calls.ending_at(site) for site in sites}
         self.fits = {site for site, call in found.items() if call and call is not UNLISTED}
@@ -102,8 +103,11 @@ class Check:
             is_beside_doubt = not doubtful.isdisjoint(checked[max(below - 1, 0) : above + 1])
             if address in self.fits:
                 is_sure = address in linked or not is_beside_doubt
-            else:  # nothing shows that the code above the last call site has stayed in place
-                is_sure = not is_beside_doubt and (above < len(checked) or address in linked)
+            else:  # above the last call site, only its own caller shows that it is still in place
+                is_anchored = (
+                    above < len(checked) or address in linked or address not in self._callees
+                )
+                is_sure = is_anchored and not is_beside_doubt
             if not is_sure:
                 limits[address] = Detail.NAMES if symbol_at(address) in reached else Detail.NONE
         return limits

@@ -187,8 +187,11 @@ class Normalizer(NamedTuple):
             raise failure(Reason.ANOTHER_BUILD, evidence, origin="of that name")
         limits = check.limits(elf_addresses, is_vouched) if check and not is_rough else {}
         has_size = self.query.module.has_range and not is_piece
-        fits = check.fits - limits.keys() if check else ()
-        is_confirmed = len(fits) >= (_CALLS_WITH_SIZE if has_size else _CALLS_ALONE)
+        # A call that leads to the very function of the next frame counts twice.
+        signs = (check.fits, {step.site for step in check.direct}) if check else ()
+        is_confirmed = sum(len(sites - limits.keys()) for sites in signs) >= (
+            _CALLS_WITH_SIZE if has_size else _CALLS_ALONE
+        )
         if not is_confirmed:
             if is_piece:
                 raise _another_build(Evidence.CODE_SIZE)

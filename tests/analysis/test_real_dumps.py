@@ -95,7 +95,7 @@ def test_every_view_says_when_a_name_rests_on_a_file_name(dump, tmp_path, comman
         shown = ask(
             command, folder, *LOCAL, *["-o", tmp_path / "t.zip"] * (command == "ticket")
         ).out
-    assert "tabletd: matched by file name alone" in shown
+    assert "tabletd: matched by file name and by its calls" in shown
 
 
 @pytest.mark.parametrize("kind", ["mutex", "block", "goroutine", "cpu"])

@@ -19,7 +19,10 @@ def empty_profile(sample_type=HEAP):
 
 
 def bare_profile(binary, form="D", addresses=None, build_id=None, bias=LOAD_BIAS):
-    """Location N has the Nth ELF address, in that form. Each is the leaf of one sample."""
+    """Location N has the Nth ELF address, in that form. Each is the leaf of one sample.
+
+    Without a build ID the stacks are checked against the code, so each calls the allocator instead.
+    """
     profile, strings = empty_profile()
     addresses = binary.call_sites if addresses is None else addresses
     if binary.layout.segments[0].elf_address:  # not position-independent
@@ -40,8 +43,13 @@ def bare_profile(binary, form="D", addresses=None, build_id=None, bias=LOAD_BIAS
         if segment.executable:
             for index, address in enumerate(addresses, 1):
                 profile.location.add(id=index, mapping_id=number, address=address + shift)
+    if build_id == "":
+        profile.mapping.add(id=99, filename=strings.index("/lib/libjemalloc.so.2"))
+        profile.location.add(id=len(addresses) + 1, mapping_id=99, address=PAGE)
     for index in range(1, len(addresses) + 1):
-        stack = [index, index % len(addresses) + 1]
+        stack = (
+            [len(addresses) + 1, index] if build_id == "" else [index, index % len(addresses) + 1]
+        )
         profile.sample.add(location_id=stack, value=[1024 * (index % 7 + 1)])
     return profile
 

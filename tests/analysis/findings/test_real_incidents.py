@@ -85,8 +85,8 @@ def test_the_main_command_ends_with_the_finding_and_exits_0(sources, tmp_path):
 
 def test_a_doubt_is_said_once_beside_the_finding(sources):
     said = ask("findings", DUMPS["cpp-string-leak"].zip, *sources).out
-    assert said.count("tabletd: matched by file name alone") == 1
-    assert "Note: tabletd: matched by file name alone" in said
+    assert said.count("tabletd: matched by file name and by its calls") == 1
+    assert "Note: tabletd: matched by file name and by its calls" in said
 
 
 def test_with_none_it_says_what_was_checked_and_what_is_heaviest(sources):

@@ -177,7 +177,7 @@ def test_a_function_pointer_in_a_chain_is_no_sign_of_another_build(tmp_path):
     source, program = FIXTURES / "perf/no_frame_pointer.c", tmp_path / "server"
     subprocess.run([require("gcc"), "-g", source, "-o", program], check=True)
     file = perf.record(tmp_path / "perf.data", [program], "-g", "-o", "-")  # with no build IDs
-    found = answer("top", file, "--symbols", program)
+    found = answer("top", file, "--map", f"server={program}")
     assert max(flat(found), key=flat(found).get) == "spin"
     assert "never_called" not in {each["name"] for each in found["functions"]}
 

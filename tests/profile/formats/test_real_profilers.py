@@ -80,7 +80,7 @@ def test_a_match_by_file_name_says_so_and_is_not_remembered(profiled, dump):
     options = ["--offline", "--engine", "builtin"]
     record = record_of(dump, "--symbols", profiled / "preloaded", *options)
     assert heaviest_stacks(record, dump) == HEAVIEST
-    assert "file name alone" in program_in(record)["reason"]
+    assert "matched by file name" in program_in(record)["reason"]
     assert program_in(record_of(dump, *options))["status"] == "FAILED"
 
 
