@@ -172,7 +172,7 @@ def test_a_sysroot_supplies_the_build_id_and_the_headers(tmp_path):
     file = dumps.one_pod(tmp_path / "dump", form="real", build_id="")
     (tmp_path / "root/usr/local/bin").mkdir(parents=True)
     shutil.copy(LLD.stripped, tmp_path / "root/usr/local/bin/cpp-lld")
-    (listed,) = pack(tmp_path / "dump", sysroot=tmp_path / "root").manifest.binaries
+    listed, _ = pack(tmp_path / "dump", sysroot=tmp_path / "root").manifest.binaries
     assert (listed.build_id, listed.layout) == (LLD.build_id, LLD.layout)
 
     url = dumps.server_folder(tmp_path / "server", LLD.build_id, debuginfo=LLD.debug)
