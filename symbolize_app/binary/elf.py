@@ -70,7 +70,8 @@ class ElfFile:
         if not identity.startswith(MAGIC):
             raise BadElf("not an ELF file")
         if identity[4:] != b"\x02\x01":
-            raise BadElf("not a 64-bit little-endian ELF file")
+            kind = "32-bit" if identity[4:5] == b"\x01" else "big-endian or damaged"
+            raise BadElf(f"a {kind} ELF file, and only 64-bit little-endian ones are read")
         self.structs = _structs()
         (self.header,) = self._table(self.structs.Elf_Ehdr, 0, 1)
 
@@ -135,7 +136,12 @@ class ElfFile:
         code = [each for each in self.sections if each.is_code]
         if code:
             return any(each.has_bytes for each in code)
-        return any(segment.file_size for segment in self.layout.code)
+        return not self.has_go_table and any(segment.file_size for segment in self.layout.code)
+
+    @property
+    def lost_its_code_sections(self) -> bool:
+        """True for a Go binary less its `.text`. objcopy also shrank the segment that held it."""
+        return self.has_go_table and not any(section.is_code for section in self.sections)
 
     @property
     def has_dwarf(self) -> bool:

@@ -216,7 +216,10 @@ class Locator:
 
     def _new_search(self, wanted: Wanted, *first: tuple[str, Sequence[Path]]) -> Search:
         places = [*first, *local_paths(wanted, self.given, self._settings)]
-        local: list[Source] = [LocalFiles(wanted, *place, self._progress) for place in places]
+        rejections: list[str] = []
+        local: list[Source] = [
+            LocalFiles(wanted, *place, self._progress, rejections) for place in places
+        ]
         remote = []
         if wanted.build_id:
             local.append(CachedFiles(wanted, self._store, self.scopes))
@@ -227,7 +230,7 @@ class Locator:
                 for server in servers
                 if server in self._clients
             ]
-        return Search(wanted, local, remote, self._settings, bool(self.given))
+        return Search(wanted, local, remote, self._settings, bool(self.given), rejections)
 
     def _supplement(self, search: Search, detail: Detail) -> Search | None:
         """The search for the supplementary file (dwz) of the best file so far, if it needs one."""

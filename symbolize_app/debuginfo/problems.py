@@ -53,6 +53,7 @@ class Missing(Code):
     NOT_ON_SERVERS = "not-on-servers"
     OFFLINE = "offline"
     STRIPPED = "only-stripped"
+    UNUSABLE = "unusable-file"
     NO_SERVER = "no-server"
     NOT_IN_FOLDER = "not-in-folder"
     NONE_GIVEN = "none-given"

@@ -36,9 +36,13 @@ class Search:
         remote: Sequence[ServerFile],
         settings: Settings,
         has_given_files: bool,
+        rejections: Sequence[str],
     ) -> None:
-        """`remote` has every server's debug file, and then every server's executable."""
-        self.wanted, self.remote = wanted, remote
+        """`remote` has every server's debug file, and then every server's executable.
+
+        The local sources add to `rejections` why they could not use a file.
+        """
+        self.wanted, self.remote, self._rejections = wanted, remote, rejections
         self._settings, self._has_given_files = settings, has_given_files
         self.found = [each for source in local for each in source.find(Detail.NONE, Contents())]
         self._failures: _Failures = {}
@@ -85,6 +89,12 @@ class Search:
 
     def shortfall(self) -> Problem:
         """Why there is no debug file, or none with more detail."""
+        if (
+            self._rejections
+            and not self.found
+            and all(isinstance(e, NotFound) for e in self._failures.values())
+        ):
+            return Problem(Missing.UNUSABLE, details={"why": self._rejections[0]})
         has_answer = any(each.client not in self._failures for each in self.remote)
         return self._explain(self._failures, "debug file", bool(self.found) or has_answer)
 

@@ -11,6 +11,8 @@ from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.index.problems import BadIndex
 from symbolize_app.binary.layout import Layout
+from symbolize_app.binary.pclntab.locate import restored_layout
+from symbolize_app.binary.pclntab.table import DAMAGE
 from symbolize_app.binary.plt import stub_sections, stub_targets
 from symbolize_app.binary.symbols import SymbolTable, read_symbols
 from symbolize_app.debuginfo.debug_file import DebugFile, Wanted
@@ -84,6 +86,9 @@ class BuildFiles:
         if self.known_debug_layout is None:
             with open_elf(self.debug_file().path) as elf:
                 self.known_debug_layout = elf.layout
+                with suppress(*DAMAGE):
+                    if elf.lost_its_code_sections:
+                        self.known_debug_layout = restored_layout(elf)
         return self.known_debug_layout
 
     @property

@@ -151,7 +151,8 @@ class _Listed(NamedTuple):
 
     targets: dict[int, int | None]  # of its calls, by their last byte
     tail_targets: list[int | None]
-    is_complete: bool
+    has_all_calls: bool
+    has_all_tail_calls: bool
 
 
 class ListedCalls(Calls):
@@ -186,14 +187,14 @@ class ListedCalls(Calls):
         site |= 3 if self.layout.machine == "aarch64" else 0
         if listed and site in listed.targets:
             return Call(listed.targets[site], listed.targets[site] is None)
-        return None if site in self._no_calls or (listed and listed.is_complete) else UNLISTED
+        return None if site in self._no_calls or (listed and listed.has_all_calls) else UNLISTED
 
     def callees(self, function: Symbol, by_jump: bool) -> Iterator[Symbol | None]:
         listed = self._functions.get(function)
         if listed:
             for target in listed.tail_targets if by_jump else listed.targets.values():
                 yield None if target is None else self.symbols().at(target)
-        if not (listed and listed.is_complete):
+        if not (listed and (listed.has_all_tail_calls if by_jump else listed.has_all_calls)):
             yield None
 
     def _read(self, starts: Collection[int]) -> dict[int, _Listed]:
@@ -201,8 +202,8 @@ class ListedCalls(Calls):
 
         found = {}
         calls, names = read_call_sites(self._files.debug_file(), sorted(starts))
-        for start, (sites, is_complete) in calls.items():
-            listed = found[start] = _Listed({}, [], is_complete)
+        for start, (sites, *completeness) in calls.items():
+            listed = found[start] = _Listed({}, [], *completeness)
             for return_address, target, name in sites:
                 target = target or self._starts.get(names[name])
                 if return_address is None:

@@ -93,7 +93,7 @@ class Check:
         if is_vouched:
             return limits
         symbol_at = self._calls.symbols().at
-        reached = {symbol_at(step.callee) for step in self._traced}
+        reached = {symbol_at(step.callee) for step in self.direct}
         linked = {address for step in self._traced for address in (step.site, step.callee)}
         entries = {s for s in self._unconfirmed if (f := symbol_at(s)) and f.name == _ENTRY_POINT}
         doubtful = {*limits, *self._unconfirmed} - entries
@@ -132,7 +132,7 @@ class Check:
         callees = {f for g in filter(None, reachable) for f in calls.callees(g, by_jump=False)}
         further = callees.union(*map(calls.reachable, filter(None, callees)))
         if holds_it(further):
-            return _Link.TRACED
+            return _Link.TRACED if may_skip else _Link.POSSIBLE
         is_possible = None in reachable or (may_skip and None in further)
         return _Link.POSSIBLE if is_possible else _Link.BROKEN
 

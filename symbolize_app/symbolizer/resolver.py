@@ -10,6 +10,7 @@ from typing import Union
 
 from symbolize_app.binary.frames import Detail, Function, Line, Resolved
 from symbolize_app.debuginfo.debug_file import DebugFile
+from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.build_files import BuildFiles
 from symbolize_app.symbolizer.engines.problems import DAMAGED_FILE, EngineError
 from symbolize_app.symbolizer.engines.select import Engines, Resolution
@@ -91,6 +92,11 @@ class Resolver:
             else:
                 answers.setdefault(address, _OUTSIDE_SYMBOLS)
         self._summarize()
+        named = {at: answer for at, answer in answers.items() if isinstance(answer, Resolved)}
+        if self._is_uneven(named):
+            return answers | {at: self._outermost(resolved) for at, resolved in named.items()}
+        if any(function.name.startswith(demangle.LAMBDA) for function in self.functions):
+            answers |= {at: self._with_lambdas_placed(resolved) for at, resolved in named.items()}
         return answers
 
     def limited(self, answers: Answers, limits: Mapping[int, Detail]) -> Answers:
@@ -100,6 +106,20 @@ class Resolver:
             if isinstance(answer := answers.get(address), Resolved):
                 lesser[address] = self._outermost(answer) if detail else _NOT_CONFIRMED
         return answers | lesser if lesser else answers
+
+    def _is_uneven(self, named: Mapping[int, Resolved]) -> bool:
+        """Whether the cache gave lines for some addresses, and the rest have only names.
+
+        One place would then count as two, so all of them get only names.
+        """
+        if {Detail.NAMES, Detail.INLINES} - {p.detail for p in self._provenances if p.engine}:
+            return False
+        lesser = [row for at, row in named.items() if self._frames[at][0].detail is Detail.NAMES]
+        return bool(lesser) and not any(resolved.lines[0].line for resolved in lesser)
+
+    def _with_lambdas_placed(self, resolved: Resolved) -> Resolved:
+        lines = demangle.place_lambdas(resolved.lines)
+        return resolved if lines is resolved.lines else self._shared(resolved._replace(lines=lines))
 
     def _outermost(self, resolved: Resolved) -> Resolved:
         """Returns what a symbol table alone would give."""

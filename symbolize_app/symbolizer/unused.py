@@ -74,8 +74,9 @@ class FileUsage:
 
         # A supplement is found by the ID in a debug file, which a run from the cache never opens.
         unused = [f for f in argument.files if _real(f) not in self._used and not f.is_supplement]
-        if argument.error:
-            yield problem(argument.path, _Rejection(Unused.NOT_ELF, {"why": argument.error}))
+        if argument.unreadable and not argument.files:
+            path, error = next(iter(argument.unreadable.items()))
+            yield problem(path, _Rejection(Unused.NOT_ELF, {"why": error}))
         elif not argument.is_folder:
             otherwise = _Rejection(Unused.UNRELATED, {})
             if argument.mapped_name:

@@ -22,7 +22,8 @@ class CallSite(NamedTuple):
 
 class FunctionCalls(NamedTuple):
     sites: list[CallSite]
-    is_complete: bool
+    has_all_calls: bool
+    has_all_tail_calls: bool
 
 
 def find_calls(unit: Unit, addresses: list[int]) -> Iterator[tuple[list[int], FunctionCalls]]:
@@ -34,9 +35,11 @@ def find_calls(unit: Unit, addresses: list[int]) -> Iterator[tuple[list[int], Fu
             addresses = without(addresses, inside)
             sites = list(_sites(unit, position, entry.has_children))
             claims_all = _has(entry, dw.AT_CALL_ALL_CALLS, dw.AT_GNU_ALL_CALL_SITES)
-            # clang makes that claim too, but leaves out calls such as `new` and `memcpy`. Only gcc
-            # writes sibling pointers.
-            yield inside, FunctionCalls(sites, claims_all and unit.abbreviations.has_siblings)
+            claims_tails = _has(entry, dw.AT_CALL_ALL_TAIL_CALLS, dw.AT_GNU_ALL_TAIL_CALL_SITES)
+            # clang claims all too, but leaves out calls such as `new` and `memcpy`. Only gcc writes
+            # sibling pointers.
+            is_gcc = unit.abbreviations.has_siblings
+            yield inside, FunctionCalls(sites, claims_all and is_gcc, claims_all or claims_tails)
 
 
 def _sites(unit: Unit, position: int, depth: int) -> Iterator[CallSite]:

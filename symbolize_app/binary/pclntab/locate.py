@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from symbolize_app.binary.compression import SectionOverLimit
 from symbolize_app.binary.elf import GO_TABLE_SECTIONS, ElfFile, Section
+from symbolize_app.binary.layout import Layout
 from symbolize_app.binary.pclntab.table import (
     DAMAGE,
     OLD_OPENING,
@@ -58,6 +59,20 @@ def find_module(elf: ElfFile) -> GoModule:
             if stated == (table.names_at, table.entries[0], table.entries[-1]):
                 return GoModule(table, text, _find_trees(elf, table, words[_FIRST_GOFUNC:]))
     raise BadPclntab("the runtime's record of it is missing")
+
+
+def restored_layout(elf: ElfFile) -> Layout:
+    """Returns the layout of a file that lost its code sections, with the code as long as it was.
+
+    Go's table says where the code ended. Raises as `find_module` does.
+    """
+    table, text, _ = find_module(elf)
+    end = text + table.entries[-1]
+    segments = (
+        segment._replace(memory_size=end - segment.elf_address) if segment.executable else segment
+        for segment in elf.layout.segments
+    )
+    return elf.layout._replace(segments=tuple(segments))
 
 
 def _tables(elf: ElfFile) -> Iterator[tuple[int, Pclntab]]:

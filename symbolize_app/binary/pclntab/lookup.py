@@ -52,6 +52,10 @@ def _in_function(
         chain: list[Frame] = []
         if lines.at(offset) < 0:
             continue
+        if module.trees is None and inline_indexes.at(offset) >= 0:
+            # The file has lost its .rodata. The line is that of an inlined call, which has no name.
+            yield address, (Frame(table.name(function.name)),)
+            continue
         while (call := inline_indexes.at(offset)) >= 0:
             if module.trees is None or function.inline_tree is None:
                 raise BadPclntab("a function's inlined calls are missing")

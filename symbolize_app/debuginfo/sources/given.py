@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from symbolize_app.binary.dwarf.supplement import file_id
-from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
+from symbolize_app.binary.elf import MAGIC, BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.build_id import unpadded
 from symbolize_app.util.errors import UsageError
@@ -55,7 +55,8 @@ class Argument:
     path: Path  # as the user spelled it
     mapped_name: str | None = None
     files: list[GivenFile] = field(default_factory=list)
-    error: str = ""  # why the file that it names is no ELF file
+    # With the reason: the file that it names, or the ELF files in its folder, that cannot be read.
+    unreadable: dict[Path, str] = field(default_factory=dict)
 
     @property
     def is_folder(self) -> bool:
@@ -90,6 +91,11 @@ class GivenFiles:
         """By GNU or Go build ID."""
         self._scan()
         return self._by_id.get(build_id, [])
+
+    def unreadable_with_id(self, build_id: str) -> list[Path]:
+        """Returns the files that hold this GNU build ID but cannot be read, as a 32-bit one."""
+        paths = (path for argument in self.arguments for path in argument.unreadable)
+        return [path for path in paths if path.is_file() and build_id in _head(path).hex()]
 
     def named(self, name: str) -> list[GivenFile]:
         self._scan()
@@ -152,14 +158,22 @@ def _debug_link(elf: ElfFile) -> DebugLink | None:
 def _read_argument(argument: Argument) -> None:
     is_folder = argument.is_folder
     if not is_folder and not argument.path.is_file():
-        argument.error = "it is not a regular file"
+        argument.unreadable[argument.path] = "it is not a regular file"
         return
     for path in _files_under(argument.path) if is_folder else [argument.path]:
         try:
             argument.files.append(read_given(path))
         except (OSError, BadElf) as error:
-            if not is_folder:
-                argument.error = cause(error) if isinstance(error, OSError) else str(error)
+            if not is_folder or _head(path).startswith(MAGIC):
+                why = cause(error) if isinstance(error, OSError) else str(error)
+                argument.unreadable[path] = why
+
+
+def _head(path: Path) -> bytes:
+    """Linkers put the build ID in a file's first page."""
+    with suppress(OSError), path.open("rb") as stream:
+        return stream.read(4096)
+    return b""
 
 
 def _files_under(root: Path) -> Iterator[Path]:

@@ -28,6 +28,7 @@ class LocalFiles(NamedTuple):
     label: str  # for the run record
     paths: Sequence[Path]
     progress: Progress
+    rejections: list[str]  # gets the reason for each file that is there and cannot be used
 
     def find(self, detail: Detail, have: Contents) -> list[Candidate]:
         found = []
@@ -38,6 +39,7 @@ class LocalFiles(NamedTuple):
             except (OSError, ValueError, BadElf) as error:
                 why = cause(error) if isinstance(error, OSError) else error
                 self.progress.detail(f"{self.wanted.name}: rejected {path}: {why}")
+                self.rejections.append(str(why))
         return found
 
 
@@ -64,7 +66,10 @@ def local_paths(
     files = given.with_id(build_id)
     if not any(each.detail >= Detail.INLINES for each in files):
         files = [*files, *(linked for each in files for linked in given.linked(each))]
-    yield GIVEN_SOURCE, list(dict.fromkeys(each.path for each in files))
+    yield (
+        GIVEN_SOURCE,
+        [*dict.fromkeys(file.path for file in files), *given.unreadable_with_id(build_id)],
+    )
     in_tree = given_files.SYSTEM_DEBUG_FOLDER / ".build-id" / build_id[:2] / build_id[2:]
     yield "system debug folder", [in_tree.with_suffix(".debug"), in_tree]
     for folder in _elfutils_caches():

@@ -48,6 +48,7 @@ SENTENCES: Sentences = {
     Missing.NOT_ON_SERVERS: "no {what} on {servers} (404); the build may have expired",
     Missing.OFFLINE: "no {what} in the cache; run without --offline",
     Missing.STRIPPED: "only a stripped file was found",
+    Missing.UNUSABLE: "the file that was found for this build ID cannot be used: {why}",
     Missing.NO_SERVER: "no {what} with this build ID on this machine; name a server with --server",
     Missing.NOT_IN_FOLDER: "no {what} with this build ID in the file:// folder",
     Missing.NONE_GIVEN: "if you have the {what}, pass it with --symbols",

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterable
 
 from symbolize_app import __version__
+from symbolize_app.binary.frames import Line
 from symbolize_app.symbolizer.demangle import cpp, rust_legacy, rust_v0
 from symbolize_app.util import limits, workers
 
@@ -28,6 +29,8 @@ _UNMANGLED = re.compile(
 # An operator, or what else gcc writes for a lambda: its constructor, destructor and static invoker.
 # The operators of the global scope, such as `operator new` and `operator==`, are left alone.
 _NEEDS_SCOPE = re.compile(r"(?:operator(?:\(\)|\[\]|->|=)|_FUN|~?<lambda>)$")
+LAMBDA = "operator() ["
+_OF_A_LAMBDA = re.compile(r"<lambda\(|Ul\w+E\d*_(?!cl)")  # as gcc spells and mangles its type
 
 
 def is_mangled(name: str) -> bool:
@@ -63,6 +66,27 @@ def with_file(shown: str, file: str) -> str:
     if file and _NEEDS_SCOPE.match(shown):
         return f"{shown} [{file.rpartition('/')[2]}]"
     return shown
+
+
+def place_lambdas(lines: tuple[Line, ...]) -> tuple[Line, ...]:
+    """Adds a line number to each `operator() [file]`, so that the lambdas of a file stay apart.
+
+    It is the line at which the lambda's own function calls it or passes it on, which is the same
+    for all of its code. That function is the caller nearest to it in the same file that is no
+    template over a lambda. If it is not among these frames, the lambda's own line is used.
+    """
+    for depth, (function, line, _) in enumerate(lines):
+        if function.name.startswith(LAMBDA):
+            callers = (
+                caller.line
+                for caller in lines[depth + 1 :]
+                if caller.function.filename == function.filename
+                and not _OF_A_LAMBDA.search(caller.function.system_name)
+            )
+            _, nearest = min(((abs(at - line), at) for at in callers), default=(0, line))
+            placed = function._replace(name=f"{function.name[:-1]}:{nearest}]")
+            lines = (*lines[:depth], lines[depth]._replace(function=placed), *lines[depth + 1 :])
+    return lines
 
 
 def limitation() -> str | None:

@@ -54,7 +54,8 @@ class BuiltinEngine:
                 result = EngineResult({}, Detail.NONE)
                 if elf_addresses and elf.has_dwarf and not self._names_only:
                     result = self._read_dwarf(elf, debug_file, elf_addresses)
-                if elf.has_go_table and not (self._names_only and elf.section(".symtab")):
+                has_names = elf.section(".symtab") and not elf.lost_its_code_sections
+                if elf.has_go_table and not (self._names_only and has_names):
                     from symbolize_app.symbolizer.engines.builtin_go import add_go_frames
 
                     result = add_go_frames(result, elf, elf_addresses)

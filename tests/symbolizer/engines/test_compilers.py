@@ -112,7 +112,7 @@ def test_gccs_lambdas_are_told_apart_by_file(engine, tmp_path):
     sources = {f"{name}_cc": LAMBDA.replace("NAME", name) for name in "ab"}
     run(tmp_path, "g++ -O2 -g -Wl,--build-id a.cc b.cc main.cc -o server", main_cc=main, **sources)
     chains, _ = frames_of(tmp_path / "server", calls_to(tmp_path / "server", "malloc"), engine)
-    assert list(chains.values()) == [["operator() [a.cc]", "a"], ["operator() [b.cc]", "b"]]
+    assert list(chains.values()) == [["operator() [a.cc:4]", "a"], ["operator() [b.cc:4]", "b"]]
 
 
 BRANCHES = PRELUDE + "int main(int n, char **v) { while (n--) if (rand()) grab(n); return 0; }"
