@@ -38,7 +38,7 @@ def sort_out(members: Iterable[Member]) -> SortedFiles:
         if path.endswith(paths.OUTPUT_SUFFIX):
             contents.outputs[path] = member
             continue
-        head = _head(member)
+        head = head_of(member)
         if paths.is_named_like_profile(path) or could_be_profile(head):
             contents.candidates[path] = member
             if folded_stacks.recognizes(Content([head]).head):
@@ -78,7 +78,7 @@ def read_manifest(member: Member) -> Manifest:
         raise manifest.BadManifest(str(error)) from error
 
 
-def _head(member: Member) -> bytes:
+def head_of(member: Member) -> bytes:
     try:
         return member.head(HEAD_BYTES)
     except Unreadable:

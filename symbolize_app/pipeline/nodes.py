@@ -42,7 +42,13 @@ def identify(
         if without_instance(node) in profiled:
             loaded.problems.append(Problem(DumpProblem.ONLY_LOGS, node))
 
-    role_of = _roles(inputs, programs, peers)
+    manifests = {id(entry.manifest): entry.manifest for entry in inputs.entries}.values()
+    role_of = {node.name: node.role for manifest in manifests for node in manifest.nodes}
+    if inputs.is_whole:
+        programs = dict.fromkeys(role_of, "") | programs
+    if peers or programs.keys() - role_of.keys():
+        stored = next((manifest.peers for manifest in manifests if manifest.peers), None)
+        role_of = _roles(inputs, programs, peers or (untrusted_pattern(stored) if stored else None))
     for record in records:
         record.captures = [replace(part, peers=role_of[part.node]) for part in record.captures]
     nodes = {name: Node(name, role_of[name], programs[name]) for name in in_order(programs)}
@@ -55,12 +61,6 @@ def identify(
 def _roles(
     inputs: Inputs, programs: dict[str, str], peers: re.Pattern[str] | None
 ) -> dict[str, str]:
-    manifests = {id(file.manifest): file.manifest for file in inputs.entries}.values()
-    stored = next((manifest.peers for manifest in manifests if manifest.peers), None)
-    listed = {node.name: node.role for manifest in manifests for node in manifest.nodes}
-    if listed.keys() >= programs.keys() and not peers:
-        return listed
-
     # The roles do not depend on what a question selected, so these files are read apart.
     goroutines: dict[str, Member] = {}
     for entry in sorted(inputs.entries, key=lambda entry: entry.member.size):
@@ -72,5 +72,4 @@ def _roles(
         return signs.entry_points if signs and signs.kind == "goroutine" else frozenset()
 
     folders = {entry.node: entry.placement.role_folder for entry in inputs.entries}
-    peers = peers or (untrusted_pattern(stored) if stored else None)
     return roles.assign(programs, folders, entry_points, peers)

@@ -52,29 +52,34 @@ _WEAK_ORDER = {
     **dict.fromkeys(_words("new end last final post"), 1),
 }
 
+_ADDRESS = (
+    r"\d{1,3}(?:(?:\.\d{1,3}){3}|(?:-\d{1,3}){3}|(?:_\d{1,3}){3})(?:[:_-][1-9]\d{1,4})?(?![^\W_])"
+)
 _DATE_AND_TIME = re.compile(
     r"(?<!\d)(?P<year>20\d\d)(?P<dash>[-_.]?)(?P<month>[01]\d)(?P=dash)(?P<day>[0-3]\d)"
-    r"(?:(?:[-_. T]|_T|[ -]at[ -])?(?P<hour>[0-2]\d)[-_:.h]?(?P<minute>[0-5]\d)"
-    r"(?:[-_:.m]?(?P<second>[0-5]\d)s?"
+    r"(?:(?:[-_. T]|_T|[ -]at[ -])?(?P<hour>[0-2]\d)(?:h|(?P<colon>[-_:.]?))(?P<minute>[0-5]\d)"
+    r"(?:(?:m|(?P=colon))(?P<second>[0-5]\d)s?"
     # A size may follow the fraction, as in 2026-01-02T03_04_05.000.4096.
-    r"(?:\.(?P<fraction>\d{1,9})(?:\.(?:[a-z_]+\.)?\d+(?=\.|$))?)?)?"
+    rf"(?:\.(?!{_ADDRESS})(?P<fraction>\d{{1,9}})(?:\.(?:[a-z_]+\.)?\d+(?=\.|$))?)?)?"
     r"(?:Z(?:_00)?|[-_]?UTC|(?P<sign>\+|-(?=[01]\d[:_]?[03]0\b))(?P<hours>\d\d)[-:_]?(?P<minutes>\d\d))?"
     r")?(?!\d)"
 )
 _UNIX_TIME = re.compile(r"(?<![^\W_])(1[4-9]\d{8})(?:\.?(\d{3}|\d{6}|\d{9}))?(?![^\W_])")
 _TIME_OF_DAY = re.compile(
-    r"(?<![^\W_])(?<!\d[-_:.])([0-2]\d)(?:([-_:])([0-5]\d)\2([0-5]\d)|:([0-5]\d))(?![-_:.]?\d)"
+    r"(?<![^\W_])(?<!:)([0-2]\d:[0-5]\d(?::[0-5]\d)?)(?![\d:])"
+    r"|(?<![^\W_])(?<!\d[-_.])([0-2]\d([-_])[0-5]\d\3[0-5]\d)(?![-_.]?\d)"  # not in an address
 )
 # jemalloc writes PREFIX.PID.N.iN, with m, u or f for other triggers than the interval.
 _NUMBERED_BY_JEMALLOC = re.compile(r"(.*\.(\d{1,10}))\.(\d{1,19})\.(?:[imu]\d+|f)(?:\.heap.*)?")
-_ADDRESS = r"\d{1,3}(?:[._-]\d{1,3}){3}(?:[:_-]\d{2,5})?(?![^\W_])"
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _TOKEN = re.compile(rf"([-_.,=()\s]*)({_UUID}|{_ADDRESS}|debug[=_-]?[012]\b|[^-_.,=()\s]+)")
 _DEBUG_LEVEL = re.compile(r"debug[=_-]?[012]")
 _NUMBER = re.compile(r"([0-9]{1,19})(s|sec|m|min|h)?")
 _SECONDS = {"m": 60, "min": 60, "h": 3600}
 _WORD_AND_NUMBER = re.compile(r"(.*[^\W\d_])([0-9]{1,19})")
-_RANDOM = re.compile(rf"{_UUID}|(?=.*\d)[0-9a-zA-Z]{{6,}}")
+_RANDOM = re.compile(
+    rf"{_UUID}|(?=.*\d)(?![a-z]{{3,}}\d{{1,3}}$)[0-9a-z]{{6,}}", re.I
+)  # not server1
 # Kubernetes makes the ends of pods' names from these characters.
 _POD_HASH = r"(?:-[bcdfghjklmnpqrstvwxz2456789]{6,10})?-[bcdfghjklmnpqrstvwxz2456789]{5}(?![^\W_])"
 _INSTANCE = re.compile(
@@ -108,7 +113,7 @@ class Part(NamedTuple):
 
 class Name(NamedTuple):
     parts: tuple[Part, ...]  # the last is the file's own, and may have no text
-    kind_words: tuple[str, ...]  # those in the file's own name
+    kind_words: tuple[str, ...]  # those in the file's own name, else in a folder's
     time_nanos: int  # the innermost time in the path; 0 if it has none
     is_time_exact: bool  # false for a date alone
     order: tuple[int, ...]  # from words such as `before`, and from times of day
@@ -134,12 +139,14 @@ def without_instance(name: str) -> str:
 def read(path: str, is_log: bool = False) -> Name:
     """`path` has lost its extension already."""
     *folders, file = path.split("/")
-    own = _read_file(file, is_log)
+    names = (_KIND_WORDS.get(folder.lower(), "") for folder in reversed(folders))
+    folder_kind = next(filter(None, names), "")
+    own = _read_file(file, folder_kind, is_log)
     pieces = [*(_read_folder(folder, bool(own.kind_words)) for folder in folders), own]
     timed = next((piece for piece in reversed(pieces) if piece.time_nanos), own)
     return Name(
         (*(piece.part for piece in pieces[:-1] if piece.part.text), own.part),
-        own.kind_words,
+        own.kind_words or ((folder_kind,) if folder_kind else ()),
         timed.time_nanos,
         timed.is_time_exact,
         tuple(step for piece in pieces for step in piece.order),
@@ -202,7 +209,8 @@ class _Words:
         if not kept:
             return Part("")
         padded = [index for index in kept if self._is_padded(index)]
-        index = padded[-1] if padded else kept[-1]
+        leads = self.tokens[kept[0]].is_number  # as in 2-web-1.pprof
+        index = padded[-1] if padded else kept[0] if leads else kept[-1]
         token, text = self.tokens[index], self._join(kept)
         rest = self._join([other for other in kept if other != index])
         is_id = bool(_RANDOM.fullmatch(token.text))
@@ -224,7 +232,8 @@ class _Words:
         is_download = "(" in token.separator  # a browser's name for the second copy
         if is_download or (is_instance(rest) and len(token.text) >= 6):
             return Leaning.WHEN
-        return Leaning.OPEN if not rest or token.separator == "." else Leaning.WHO
+        follows_word = index > 0 and index - 1 not in self.struck and token.separator != "."
+        return Leaning.WHO if follows_word else Leaning.OPEN
 
     def _is_padded(self, index: int) -> bool:
         """Hosts have padded numbers too, but after a word and a dash, as in `web-001`."""
@@ -232,7 +241,8 @@ class _Words:
         if not (token.text.startswith("0") and token.text.isdecimal() and token.is_number):
             return False
         stands_alone = index == 0 or index - 1 in self.struck or token.separator == "."
-        return len(token.text) >= (3 if stands_alone else 4 if token.separator == "_" else 99)
+        is_apart = token.separator == "_" or self._word_at(index - 1)[-1:].isdecimal()
+        return len(token.text) >= 3 if stands_alone else len(token.text) >= 4 and is_apart
 
     def _ends_name(self, index: int) -> bool:
         after = (token.word for token in self.tokens[index + 1 :])
@@ -252,7 +262,7 @@ class _Words:
         elif match := _UNIX_TIME.search(text):
             self._nanos, self._is_exact = int(match[1] + (match[2] or "").ljust(9, "0")), True
         elif match := _TIME_OF_DAY.search(text):
-            self._order.append(int(match[1] + (match[5] or match[3]) + (match[4] or "00")))
+            self._order.append(int(re.sub(r"\D", "", match[0]).ljust(6, "0")))
         else:
             return text
         after = text[match.end() :]
@@ -285,7 +295,7 @@ def _tokens(text: str) -> list[_Token]:
 @lru_cache(maxsize=4096)
 def _read_folder(text: str, file_has_kind: bool) -> _Piece:
     words = _Words(text)
-    known = _NOT_WHO | _LONE_COUNTERS | _LOG_WORDS | {"nodes"}
+    known = _NOT_WHO - _QUALIFIERS | _LONE_COUNTERS | _LOG_WORDS | {"nodes"}
     if file_has_kind and any(token.is_number for token in words.tokens):
         known -= _KIND_WORDS.keys()  # cpu-1/heap.pprof is of a host
     if all(t.word in known or t.is_number or t.text == _MOMENT for t in words.tokens):
@@ -298,7 +308,7 @@ def _read_folder(text: str, file_has_kind: bool) -> _Piece:
 
 
 @lru_cache(maxsize=4096)
-def _read_file(text: str, is_log: bool) -> _Piece:
+def _read_file(text: str, folder_kind: str, is_log: bool) -> _Piece:
     if match := _NUMBERED_BY_JEMALLOC.fullmatch(text):
         return _Piece(Part(match[1]), ("jeprof",), order=(int(match[2]), int(match[3])))
     words = _Words(re.sub(r"(?i)\.log[._-].*", "", text) if is_log else text)
@@ -310,6 +320,8 @@ def _read_file(text: str, is_log: bool) -> _Piece:
     if all(token.word in _NOT_WHO | _LONE_COUNTERS or token.is_number for token in words.tokens):
         words.strike_run(0, 1, _NOT_WHO | _LONE_COUNTERS)
     anchor = _kind_word(words.tokens)
+    if anchor == 0 and folder_kind not in ("", _KIND_WORDS[words.tokens[0].word]):
+        anchor = None  # as in heap/cpu-worker-1.pprof
     if anchor is not None:
         kind = _KIND_WORDS[words.tokens[anchor].word]
         beside = _NOT_WHO - {word for word, other in _KIND_WORDS.items() if other != kind}
@@ -331,6 +343,7 @@ def _kind_word(tokens: list[_Token]) -> int | None:
         return None
     after = tokens[found[-1] + 1 :]
     ends_name = all(token.word in _NOT_WHO or token.text == _MOMENT for token in after)
+    ends_name = ends_name or tokens[found[-1] - 1].is_number
     return found[0] if found[0] == 0 and not ends_name else found[-1]
 
 

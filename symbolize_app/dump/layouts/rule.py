@@ -15,6 +15,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from symbolize_app.dump import layouts, paths
+from symbolize_app.dump.contents import head_of
 from symbolize_app.dump.layouts import names
 from symbolize_app.dump.layouts.names import Leaning, Name, Part
 from symbolize_app.dump.layouts.placement import Placement
@@ -89,10 +90,16 @@ class Placer:
             if file.by_tool and _leans_to_when(file.parts[-1]) and not is_second:
                 file.take_number(len(file.parts) - 1)
         loose = [file for file in files if not file.by_tool]
+        _keep_names_whole(loose)
         for position in reversed(range(max((len(file.parts) for file in loose), default=0))):
             self._settle_numbers(loose, position)
+        _keep_names_whole(loose)  # again, now that they have lost their numbers
         self._join_unknown_kinds(loose)
         found = short_names({file.who for file in loose})
+        # Beside other nodes, a folder such as `post` or `profile` names one after all.
+        folders = {file.path.rpartition("/")[0] for file in loose if not file.who}
+        if len(found) > 1 and len(folders) == 1 and folders.isdisjoint(("", paths.PROFILES)):
+            unnamed = folders.pop()
         self._names = {who: name or unnamed for who, name in found.items()}
         self._check_series(loose)
         self._check_nodes(loose)
@@ -230,8 +237,12 @@ class Placer:
     def _check_nodes(self, files: list[_File]) -> None:
         """Says so where two nodes are one process, which is then counted twice."""
         nodes = _one_form(files, lambda file: file.who)
-        equals = [same[:2] for same in _grouped(nodes, lambda f: f.member.size).values()]
-        candidates = [nodes[:_FILES_READ], *[two for two in equals if two[1:]][:_GROUPS_READ]]
+        by_size = _grouped(nodes, lambda file: file.member.size).values()
+        alike = _grouped(
+            (f for own in by_size if own[1:] for f in own), lambda f: head_of(f.member)
+        )
+        copies = [own[:2] for own in alike.values() if own[1:]]
+        candidates = [nodes[:_FILES_READ], *copies[:_GROUPS_READ]]
         for group in candidates if nodes[1:] else ():
             read = [(file, signs) for file in group if (signs := self._signs(file))]
             read.sort(key=lambda pair: pair[1].time_nanos)
@@ -340,6 +351,16 @@ def short_names(whos: set[Who]) -> dict[Who, str]:
 
 def _most_telling(parts: list[str]) -> str:
     return next(filter(names.is_instance, reversed(parts)), parts[-1] if parts else "")
+
+
+def _keep_names_whole(files: list[_File]) -> None:
+    """Takes `cpu` in cpu-worker-1.prof for a part of the name, beside cpu-worker-1.heap.prof."""
+    whole = {file.parts[-1].text: file.parts[-1] for file in files}
+    for file in files:
+        for word in file.form:
+            longer = f"{word}-{file.parts[-1].text}"
+            if longer in whole and longer in file.path:
+                file.parts[-1] = whole[longer]
 
 
 def _role_folders(node_names: dict[Who, str]) -> dict[Who, str]:

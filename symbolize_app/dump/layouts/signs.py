@@ -49,6 +49,8 @@ class Signs:
         pairs = (self._build_id, later._build_id), (self._load_address, later._load_address)
         if any(mine and theirs and mine != theirs for mine, theirs in pairs):
             return Relation.OTHER
+        if self.kind != later.kind:
+            return Relation.UNKNOWN
         gap = second.time_nanos - first.time_nanos if first.time_nanos else None
         if gap is not None and gap < max(first._duration_nanos // 2, 1):
             return Relation.OTHER  # a process takes one profile of a kind at a time
