@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from symbolize_app.binary.dwarf.aranges import listed_addresses
 from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults, read_uleb
 from symbolize_app.binary.dwarf.headers import UnitHeader, read_headers
-from symbolize_app.binary.dwarf.ranges import held_by, without
+from symbolize_app.binary.dwarf.ranges import held_by
 from symbolize_app.binary.dwarf.sections import DwarfSections
 from symbolize_app.binary.dwarf.units import Unit, UnitFile
 from symbolize_app.util.limits import MIB
@@ -101,5 +103,7 @@ class Batches:
             self._faults.note(error)
             return []
         if inside:
-            self._unlisted = without(self._unlisted, inside)
+            unlisted = self._unlisted
+            span = slice(bisect_left(unlisted, inside[0]), bisect_right(unlisted, inside[-1]))
+            unlisted[span] = filterfalse(set(inside).__contains__, unlisted[span])
         return inside

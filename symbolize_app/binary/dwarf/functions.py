@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import chain
+from itertools import chain, filterfalse
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.discarded import live_functions, split_at_discarded_end
 from symbolize_app.binary.dwarf.entries import next_call, next_function, sibling, skip_children
 from symbolize_app.binary.dwarf.forms import AttributeValues
-from symbolize_app.binary.dwarf.ranges import held_by, without
+from symbolize_app.binary.dwarf.ranges import held_by
 from symbolize_app.binary.dwarf.signatures import GCC_FRAME_BASE, first_gcc_function, spot_functions
 from symbolize_app.binary.dwarf.units import Unit
 
@@ -47,8 +47,8 @@ def _walk_unit(unit: Unit, addresses: list[int], found: dict[int, CodeScope]) ->
     start = first_gcc_function(unit) or first
     is_gcc = False
     for span in ((start, end), (first, start)):
-        addresses, met_mark = _search_span(unit, span, addresses, GCC_FRAME_BASE, found)
-        is_gcc |= met_mark
+        is_gcc |= _search_span(unit, span, addresses, GCC_FRAME_BASE, found)
+        addresses = list(filterfalse(found.__contains__, addresses))
     if not is_gcc and unit.abbreviations.has_siblings:
         _search_span(unit, (first, end), addresses, b"", found)
 
@@ -59,24 +59,26 @@ def _search_span(
     addresses: list[int],
     marked_by: bytes,
     found: dict[int, CodeScope],
-) -> tuple[list[int], bool]:
-    """The addresses that are left, and whether a function had `marked_by` as its frame base."""
+) -> bool:
+    """Searches the functions in a span. Returns whether one had `marked_by` as its frame base."""
     data, (position, end), met_mark = unit.data, span, False
-    while addresses and position < end and (start := next_function(unit, position, marked_by)):
+    left = len(addresses)  # counted, since taking each function's out of the list is quadratic
+    while left and position < end and (start := next_function(unit, position, marked_by)):
         if start >= end:
             break
         entry, values, position = unit.entry_at(start)
         if not met_mark and (frame_base := entry.slots.get(dw.AT_FRAME_BASE)):
             is_one_byte = values[frame_base.position] == 1
             met_mark = is_one_byte and data.find(marked_by, start, position) >= 0
-        if inside := held_by(unit, entry, values, addresses):
-            addresses = without(addresses, inside)
+        inside = held_by(unit, entry, values, addresses)
+        if inside and (inside := list(filterfalse(found.__contains__, inside))):
+            left -= len(inside)
             _search_scope(unit, CodeScope(entry, values, None), position, inside, found)
         if entry.sibling is not None:
             target = sibling(entry, values, position)
             if data.find(marked_by, position, target) < 0:
                 position = target
-    return addresses, met_mark
+    return met_mark
 
 
 def _search_scope(
@@ -86,23 +88,24 @@ def _search_scope(
 
     Stops when none is left for another call, and returns the position and the depth reached.
     """
-    depth = scope.entry.has_children
-    while depth and addresses:
+    depth, left = scope.entry.has_children, len(addresses)
+    while depth and left:
         entry, position, depth = next_call(unit, position, depth)
         if entry is None:
             break
         values, end = entry.read(unit.data, position)
         position, open_lists = end, entry.has_children
-        if inside := held_by(unit, entry, values, addresses):
-            addresses = without(addresses, inside)
+        inside = held_by(unit, entry, values, addresses)
+        if inside and (inside := list(filterfalse(found.__contains__, inside))):
+            left -= len(inside)
             call = CodeScope(entry, values, scope)
             position, open_lists = _search_scope(unit, call, end, inside, found)
         if entry.sibling is not None:
             position = sibling(entry, values, end)
-        elif not addresses:
+        elif not left:
             depth += open_lists
         elif open_lists:
             position = skip_children(unit, position, open_lists)
     for address in addresses:
-        found[address] = scope
+        found.setdefault(address, scope)
     return position, depth

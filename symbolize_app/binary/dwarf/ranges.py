@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import filterfalse
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
@@ -34,19 +33,6 @@ def covered(ranges: Iterable[AddressRange], addresses: Sequence[int], code_start
         if end > lowest and code_start <= start <= highest:
             found += addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
     return sorted(set(found)) if len(found) > 1 else found
-
-
-def without(addresses: list[int], inside: list[int]) -> list[int]:
-    """Both are sorted, and `inside` is a part of `addresses` that is not empty."""
-    if len(inside) == len(addresses):
-        return []
-    first, last = bisect_left(addresses, inside[0]), bisect_left(addresses, inside[-1]) + 1
-    rest = addresses.copy()
-    if last - first == len(inside):
-        del rest[first:last]
-    else:
-        rest[first:last] = filterfalse(set(inside).__contains__, addresses[first:last])
-    return rest
 
 
 def held_by(
