@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import struct
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from enum import Enum
 from typing import IO, TYPE_CHECKING, NamedTuple
 
-from symbolize_app.util import limits, zstd
+from symbolize_app.util import limits
 from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.inflate import BadStream, CutStream, find_decoder
+from symbolize_app.util.streams import ChunkReader
 from symbolize_app.util.units import format_size
 
 if TYPE_CHECKING:  # worker processes start sooner without pyelftools
@@ -65,7 +66,7 @@ def is_zstd(elf: ElfFile) -> bool:
 
 def zstd_decoder_name() -> str | None:
     """What reads zstd here: `compression.zstd`, `backports.zstd`, `libzstd`, or nothing."""
-    decoder = zstd.find_decoder()
+    decoder = find_decoder("zstd")
     return decoder.name if decoder else None
 
 
@@ -88,7 +89,7 @@ def find_stored(elf: ElfFile, name: str) -> StoredSection | None:
         _, size = _GNU_HEADER.unpack(elf.read(section.file_offset, header_size))
     if size > limits.SECTION_BYTES:
         raise SectionOverLimit(f"the inflated size of {name}", limits.SECTION_BYTES)
-    if codec is Codec.ZSTD and not zstd.find_decoder():
+    if codec is Codec.ZSTD and not find_decoder("zstd"):
         raise NoZstdDecoder(f"{name} is compressed with zstd")
     start = section.file_offset + header_size
     return StoredSection(name, codec, start, section.size - header_size, size)
@@ -99,17 +100,21 @@ def inflate(stream: IO[bytes], section: StoredSection) -> Iterator[bytes]:
 
     Others may move the stream between chunks.
     """
-    decoder = zstd.find_decoder() if section.codec is Codec.ZSTD else None
-    inflater = decoder.inflate if decoder else _inflate_zlib
+    decoder = find_decoder(section.codec.name.lower())
+    source = ChunkReader(_blocks(stream, section))
+    assert decoder, "`find_stored` refuses a section that cannot be inflated here"
     size = 0
     try:
-        for chunk in inflater(_blocks(stream, section), CHUNK_BYTES):
-            size += len(chunk)
-            if size > section.size:
-                break
-            yield chunk
-    except (zlib.error, ValueError) as error:
+        while size < section.size and source.peek(1):  # lld writes several zstd frames in a row
+            for chunk in decoder.inflate(source, CHUNK_BYTES):
+                size += len(chunk)
+                if size > section.size:
+                    break
+                yield chunk
+    except BadStream as error:
         raise BadSection(f"{section.name} does not inflate") from error
+    except CutStream:  # the size shows whether any content is missing
+        pass
     if size != section.size:
         raise BadSection(f"{section.name} does not inflate to the size that it states")
 
@@ -118,14 +123,3 @@ def _blocks(stream: IO[bytes], section: StoredSection) -> Iterator[bytes]:
     for done in range(0, section.stored_size, _BLOCK_BYTES):
         stream.seek(section.file_offset + done)
         yield stream.read(min(_BLOCK_BYTES, section.stored_size - done))
-
-
-def _inflate_zlib(blocks: Iterable[bytes], chunk_size: int) -> Iterator[bytes]:
-    inflater = zlib.decompressobj()
-    for block in blocks:
-        while not inflater.eof:
-            chunk = inflater.decompress(block, chunk_size)
-            yield chunk
-            block = inflater.unconsumed_tail
-            if not block and len(chunk) < chunk_size:
-                break

@@ -14,6 +14,8 @@ from typing import NamedTuple
 from symbolize_app.binary.compression import SectionOverLimit
 from symbolize_app.binary.elf import BadElf, ElfFile, Section
 from symbolize_app.util import limits
+from symbolize_app.util.inflate import BadStream, CutStream, find_decoder
+from symbolize_app.util.streams import ChunkReader
 from symbolize_app.util.utf8 import decode
 
 _SYMBOL = struct.Struct("<I2xHQQ")  # Elf64_Sym: name, section, address, size
@@ -176,20 +178,15 @@ def _in_the_gaps(
 
 def _read_embedded_table(elf: ElfFile, section: Section) -> tuple[list[_Extent], bytes]:
     """Fedora's and RHEL's "MiniDebugInfo": an xz-compressed ELF file that holds a .symtab."""
+    if not (decoder := find_decoder("xz")):
+        raise BadElf("this Python was built without the lzma module")
+    source, inflated = ChunkReader([elf.read(section.file_offset, section.size)]), io.BytesIO()
     try:
-        import lzma
-    except ImportError as error:
-        raise BadElf("this Python was built without the lzma module") from error
-    inflater = lzma.LZMADecompressor(memlimit=limits.UNIT_BYTES)
-    inflated = io.BytesIO()
-    block = elf.read(section.file_offset, section.size)
-    try:
-        while not inflater.eof and (block or not inflater.needs_input):
-            inflated.write(inflater.decompress(block, limits.MIB))
-            block = b""
+        for chunk in decoder.inflate(source, limits.MIB):
+            inflated.write(chunk)
             if inflated.tell() > limits.UNIT_BYTES:
                 raise SectionOverLimit("its inflated size", limits.UNIT_BYTES)
-    except lzma.LZMAError as error:
+    except (BadStream, CutStream) as error:
         raise BadElf("it does not inflate") from error
     embedded = ElfFile(inflated)
     table = embedded.section(".symtab")

@@ -9,7 +9,7 @@ from symbolize_app.dump import manifest, paths
 from symbolize_app.dump.manifest import Manifest
 from symbolize_app.dump.members import Member, Unreadable
 from symbolize_app.dump.state import may_hold_state
-from symbolize_app.profile.formats import HEAD_BYTES, Content, could_be_profile, folded_stacks
+from symbolize_app.profile.formats import HEAD_BYTES, Content, could_be_profile, folded
 from symbolize_app.util import limits
 from symbolize_app.util.ordering import natural_order
 from symbolize_app.util.urls import is_shareable_server
@@ -41,7 +41,7 @@ def sort_out(members: Iterable[Member]) -> SortedFiles:
         head = head_of(member)
         if paths.is_named_like_profile(path) or could_be_profile(head):
             contents.candidates[path] = member
-            if folded_stacks.recognizes(Content([head]).head):
+            if folded.recognizes(Content([head]).head):
                 contents.folded.add(path)
         elif may_hold_state(path, head):
             contents.state_files[path] = member

@@ -1,4 +1,10 @@
-"""Between bytes and text. Invalid UTF-8, which real profiles hold, is kept as surrogates."""
+"""Converts between bytes and text. Invalid UTF-8, which profiles hold, is kept as surrogates."""
+
+from __future__ import annotations
+
+import codecs
+
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # PowerShell's `>` writes UTF-16
 
 
 def decode(raw: bytes) -> str:
@@ -7,3 +13,15 @@ def decode(raw: bytes) -> str:
 
 def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
+
+
+def is_utf8(first_bytes: bytes) -> bool:
+    """Tells whether a file is UTF-8, as it is unless its byte-order mark names another codec."""
+    return not first_bytes.startswith(_UTF16_MARKS)
+
+
+def text_decoder(first_bytes: bytes) -> codecs.IncrementalDecoder:
+    """Returns the decoder for a text file that starts with these bytes. It drops the mark."""
+    if is_utf8(first_bytes):
+        return codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
+    return codecs.getincrementaldecoder("utf-16")("replace")

@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 
 from symbolize_app.profile import formats, model
-from symbolize_app.profile.formats import folded, mzfg, validate
+from symbolize_app.profile.formats import folded, mzfg, pprof
 from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.util.limits import OverLimit
 
@@ -32,7 +32,7 @@ def read_and_write(data: bytes) -> None:
     if profile is None:
         return
     assert formats.could_be_profile(data[: formats.HEAD_BYTES])
-    validate.validate(profile)
+    pprof.validate(profile)
     column = model.default_column(profile)
     total = sum(1 if column is None else sample.value[column] for sample in profile.sample)
     again = formats.read(mzfg.write(profile, column)).profile

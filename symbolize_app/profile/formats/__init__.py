@@ -1,25 +1,14 @@
-"""Reading any profile into pprof's model. The content decides the format, never the name."""
+"""Reads any profile into pprof's model. The content decides the format, never the name."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from symbolize_app.profile.formats import (
-    folded_stacks,
-    go_counts,
-    goroutines,
-    jemalloc,
-    jeprof_symbols,
-    legacy_contention,
-    legacy_cpu,
-    legacy_heap,
-    mzfg,
-    perf,
-    pprof,
-)
+from symbolize_app.profile.formats import folded, goroutines, jemalloc, legacy, mzfg, perf, pprof
 from symbolize_app.profile.formats.content import Content
-from symbolize_app.profile.formats.lookalikes import looks_like
+from symbolize_app.profile.formats.lines import head_text
 from symbolize_app.profile.formats.reading import HEAD_BYTES, DamagedProfile, NotAProfile, Reading
 from symbolize_app.profile.kinds import finer_kind
 
@@ -53,22 +42,22 @@ def _read_pprof(data: bytes) -> Reading:
 
 FORMATS = (
     Format(goroutines.recognizes, goroutines.read_stream),
-    Format(go_counts.recognizes, _whole(go_counts.read)),
+    Format(legacy.is_counts, _whole(legacy.read_counts)),
     Format(mzfg.recognizes, _whole(mzfg.read)),
-    Format(jemalloc.recognizes, _whole(jemalloc.read)),
-    Format(legacy_heap.recognizes, _whole(legacy_heap.read)),
-    Format(legacy_contention.recognizes, _whole(legacy_contention.read)),
-    Format(legacy_cpu.recognizes, _whole(legacy_cpu.read)),
-    Format(jeprof_symbols.recognizes, _whole(jeprof_symbols.read)),
+    Format(jemalloc.is_heap_v2, _whole(jemalloc.read_heap_v2)),
+    Format(legacy.is_heap, _whole(legacy.read_heap)),
+    Format(legacy.is_contention, _whole(legacy.read_contention)),
+    Format(legacy.is_cpu, _whole(legacy.read_cpu)),
+    Format(jemalloc.has_names, _whole(jemalloc.read_with_names)),
     Format(perf.recognizes, perf.read_stream),
     # These have no signature, so they come last.
     Format(pprof.recognizes, _whole(_read_pprof)),
-    Format(folded_stacks.recognizes, _whole(folded_stacks.read)),
+    Format(folded.recognizes, _whole(folded.read)),
 )
 
 
 def could_be_profile(head: bytes) -> bool:
-    """Whether a file that starts with these `HEAD_BYTES` raw bytes is worth reading."""
+    """Tells from a file's first `HEAD_BYTES`, still compressed, whether it is worth reading."""
     content = Content([head])
     return _breaks_before_its_signature(content) or is_recognized(content)
 
@@ -78,11 +67,11 @@ def is_recognized(content: Content) -> bool:
 
 
 def read(file: bytes | Content) -> Reading:
-    """Raises `reading.FormatError` or `limits.OverLimit`."""
+    """Reads a profile of any format. Raises `reading.FormatError` or `limits.OverLimit`."""
     content = Content([file]) if isinstance(file, bytes) else file
     if found := _format_of(content):
         return found.read(content)
-    other = looks_like(content.head)
+    other = _looks_like(content.head)
     if (
         _breaks_before_its_signature(content) or not other
     ):  # a log may be cut or past the limits, and is still a log
@@ -96,8 +85,8 @@ def with_kind_by_name(reading: Reading, kind: str | None) -> Reading:
     """Takes the kind that the file's name says, where the content leaves that open."""
     if kind == "goroutineleak":
         return goroutines.only_leaked(reading)
-    if reading.format == folded_stacks.FORMAT and kind not in (None, reading.kind):
-        return folded_stacks.of_kind(reading, str(kind))
+    if reading.format == folded.FORMAT and kind not in (None, reading.kind):
+        return folded.of_kind(reading, str(kind))
     return reading._replace(kind=finer_kind(reading.kind, kind))
 
 
@@ -106,4 +95,40 @@ def _breaks_before_its_signature(content: Content) -> bool:
 
 
 def _format_of(content: Content) -> Format | None:
-    return next((each for each in FORMATS if each.recognizes(content.head)), None)
+    return next((format_ for format_ in FORMATS if format_.recognizes(content.head)), None)
+
+
+_SIGNATURES = [
+    (rb"\x7fELF", "an ELF binary (give it to --symbols)"),
+    (rb"PK(\x03\x04|\x05\x06)", "a zip archive"),
+    (rb"(?s).{257}ustar", "a tar archive"),
+    (rb"\x04\x22\x4d\x18", "lz4 data (decompress it first)"),
+    (rb"go 1\.\d+ trace\0", "a Go execution trace (open it with `go tool trace`)"),
+    (rb"FLR\0", "a Java flight recording"),
+    (rb"\0\x05\x16\x07", "macOS file metadata"),
+    (rb"\x89PNG|\xff\xd8\xff", "an image"),
+]
+_TEXTS = [
+    (r"\Z", "blank text"),
+    (r"(?i)<(!doctype html|html|head|body)", "an HTML page"),
+    (r"<[?a-zA-Z]", "XML"),
+    (r'\{\s*["}]|\[\s*[\[\]{"]', "JSON"),
+    (r"--- (heapz|threadz|contentionz|Thread) ", "a Java or threadz profile (use `pprof -proto`)"),
+    (r"# (HELP|TYPE) ", "Prometheus metrics"),
+    (r'[\w" ]+(,[\w" ]+)+\n', "CSV"),
+]
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a\x1c-\x1f]")  # not ESC: logs have colours
+
+
+def _looks_like(head: bytes) -> str | None:
+    """Names what a file is if it is no profile, as in "an HTML page". Returns None if unknown."""
+    for signature, description in _SIGNATURES:
+        if re.match(signature, head):
+            return description
+    text = head_text(head)
+    if _CONTROL.search(text):
+        return None
+    for pattern, description in _TEXTS:
+        if re.match(pattern, text):
+            return description
+    return "a log or other text"

@@ -1,4 +1,4 @@
-"""Building a profile from text, within the limits and with every ID resolving."""
+"""Builds a pprof profile from another format, within the limits and with every ID resolving."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Union
 
 from symbolize_app.binary.frames import Chain, Frame
-from symbolize_app.profile.formats.reading import Corrupt, check_count
-from symbolize_app.profile.formats.validate import check_depth, check_stack_depth, line_counts
+from symbolize_app.profile.formats.reading import Corrupt, check_count, check_stack_depth
 from symbolize_app.profile.model import Profile, Sample, Strings
 from symbolize_app.profile.profile_pb2 import Location
 from symbolize_app.util import limits
@@ -33,7 +32,7 @@ class Region(NamedTuple):
 
 
 class Builder:
-    """Every method may raise `DamagedProfile` or `OverLimit`."""
+    """Adds to a new profile. Every method may raise `DamagedProfile` or `OverLimit`."""
 
     def __init__(
         self, types: Sequence[TypeAndUnit], period_type: TypeAndUnit | None = None, period: int = 1
@@ -54,14 +53,14 @@ class Builder:
 
     @classmethod
     def around(cls, profile: Profile) -> Builder:
-        """To name the bare locations of a profile that another builder has finished."""
+        """Returns a builder that can name the bare locations of a finished profile."""
         builder = cls([])
         builder.profile, builder._index = profile, Strings(profile).index
-        builder._bare = {each.address: each.id for each in profile.location}
+        builder._bare = {location.address: location.id for location in profile.location}
         return builder
 
     def bare(self, addresses: Sequence[int]) -> list[int]:
-        """The location of each address."""
+        """Returns the ID of a location without a name for each address."""
         check_stack_depth(len(addresses))
         known = self._bare
         for address in addresses:
@@ -70,7 +69,7 @@ class Builder:
         return [known[address] for address in addresses]
 
     def callers(self, return_addresses: Iterable[int]) -> list[int]:
-        """The location of each call, which lies just before its return address. 0 is padding."""
+        """Returns the location of the call before each return address. Zeros are padding."""
         return self.bare([address - 1 for address in return_addresses if address])
 
     def named(self, frame: Frame, address: int = 0) -> int:
@@ -82,7 +81,7 @@ class Builder:
         return self._named[key]
 
     def in_mapping(self, mapping_id: int, address: int, frame: Frame | None = None) -> int:
-        """A new location, for a profile of several processes, in which mappings may overlap."""
+        """Adds a location to a given mapping, since those of several processes may overlap."""
         location = self._new_location(address)
         location.mapping_id = mapping_id
         self._add_lines(location, (frame,) if frame else ())
@@ -98,7 +97,7 @@ class Builder:
     def sample(
         self, locations: Sequence[int], values: Sequence[int], labels: Sequence[PlainLabel] = ()
     ) -> None:
-        """`locations` are leaf first."""
+        """Adds a sample. `locations` are leaf first."""
         self._frames += len(locations)
         self._check_counts(parts=len(values) + len(labels))
         sample = self.profile.sample.add(location_id=locations, value=list(map(int64, values)))
@@ -187,3 +186,24 @@ def int64(value: int) -> int:
     if value not in _INT64:
         raise Corrupt(f"the number {value} does not fit in 64 bits")
     return value
+
+
+def line_counts(profile: Profile) -> list[int]:
+    return [len(location.line) for location in profile.location]
+
+
+def check_depth(profile: Profile, lines: list[int]) -> None:
+    """Refuses stacks that are too deep once their inlined calls are counted.
+
+    A few bytes can refer many times to one location that has many lines.
+    """
+    depths = [len(sample.location_id) for sample in profile.sample]
+    most_lines = max([1, *lines])
+    if (
+        max(depths, default=0) * most_lines > limits.STACK_DEPTH
+        or sum(depths) * most_lines > limits.PROFILE_FRAMES
+    ):
+        frames = {location.id: len(location.line) or 1 for location in profile.location}
+        depths = [sum(map(frames.__getitem__, sample.location_id[:])) for sample in profile.sample]
+        check_stack_depth(max(depths))
+        check_count(sum(depths), limits.PROFILE_FRAMES, "frames")

@@ -1,4 +1,4 @@
-"""A pprof file read as columns, so that checking it takes no Python loop over its frames.
+"""Reads a pprof file as columns, so that checking it takes no Python loop over its frames.
 
 Protobuf merges the occurrences of a singular message and appends those of a repeated scalar. So a
 schema with singular messages and repeated scalars parses all locations into one, whose `id` lists
@@ -50,17 +50,17 @@ _SCHEMA = {
 
 
 def references(data: bytes) -> Any:
-    """Every ID and string index in the samples, mappings, locations and functions."""
+    """Lists every ID and string index in the samples, mappings, locations and functions."""
     return _classes()["columns.References"].FromString(data)
 
 
 def parts(data: bytes) -> Any:
-    """Everything that repeats inside a record, for counting."""
+    """Lists the fields that repeat inside records, so that they can be counted."""
     return _classes()["columns.Parts"].FromString(data)
 
 
 def addresses(profile: Profile) -> Iterable[tuple[int, int, int]]:
-    """Each location's ID, mapping ID and address."""
+    """Returns each location's ID, mapping ID and address."""
     if not profile.function:  # names would be most of what is serialized
         held = _classes()["columns.Addresses"].FromString(profile.SerializeToString()).location
         if len(held.id) == len(held.mapping_id) == len(held.address) == len(profile.location):
@@ -69,7 +69,7 @@ def addresses(profile: Profile) -> Iterable[tuple[int, int, int]]:
 
 
 def location_records(data: bytes) -> list[bytes]:
-    """Each location as it is encoded."""
+    """Returns the encoded bytes of each location."""
     return list(_classes()["columns.Records"].FromString(data).location[:])
 
 

@@ -1,23 +1,20 @@
-"""A file's content under any layers of gzip, zstd, bzip2 or xz, inflated as it is read."""
+"""Takes any layers of gzip, zstd, bzip2 or xz off a file while it is read."""
 
 from __future__ import annotations
 
-import importlib
 import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from symbolize_app.profile.formats.reading import (
     HEAD_BYTES,
     Corrupt,
-    FormatError,
     Truncated,
     Unsupported,
     check_count,
     check_size,
 )
-from symbolize_app.util import limits, zstd
+from symbolize_app.util import limits
+from symbolize_app.util.inflate import BadStream, CutStream, Decoder, find_decoder
 from symbolize_app.util.limits import MIB, OverLimit
 from symbolize_app.util.streams import ChunkReader
 
@@ -29,11 +26,10 @@ _SIGNATURES = {
 }
 _LONGEST_SIGNATURE = 10
 _CHUNK_BYTES = 4 * MIB  # large, as a thread waits for its turn after each
-_FIRST_STEP = 256  # small, so that a look at the first bytes is cheap and later damage spares them
 
 
 class Content:
-    """Can be read once. A fault is raised only when the reading gets to it.
+    """A file's inflated bytes, which can be read once. A fault is raised when reading reaches it.
 
     The faults are `FormatError`, `OverLimit`, and whatever the file's own chunks raise.
     """
@@ -80,7 +76,7 @@ class Content:
             if layers < limits.COMPRESSION_LAYERS:
                 layer = _resumed(self._ready, self._fault, self._rest)
                 self._ready, self._fault, self.is_compressed = [], None, True
-                self._rest = _zstd(layer) if method == "zstd" else _members(method, layer)
+                self._rest = _members(method, layer)
         self._ready = []
         self._fault = OverLimit("the number of compression layers", str(limits.COMPRESSION_LAYERS))
         return b""
@@ -99,31 +95,24 @@ def _resumed(ready: list[bytes], fault: Exception | None, rest: Iterator[bytes])
 
 
 def _method_of(start: bytes) -> str | None:
-    return next((name for name, each in _SIGNATURES.items() if each.match(start)), None)
+    return next((name for name, signature in _SIGNATURES.items() if signature.match(start)), None)
 
 
 def _members(method: str, layer: Iterator[bytes]) -> Iterator[bytes]:
-    """Not `gzip.open` and its like, which neither say where they failed nor bound the members."""
-    new_inflater, faults = _inflaters(method)
-    source = ChunkReader(layer)
+    """Inflates each member of a file in turn, as `cat a.gz b.gz` is a valid file too."""
+    decoder, source = decoder_for(method), ChunkReader(layer)
     members = 0
     while _SIGNATURES[method].match(source.peek(_LONGEST_SIGNATURE)):
         members += 1
         check_count(members, limits.GZIP_MEMBERS, f"{method} members")
-        inflater, step = new_inflater(), _FIRST_STEP
-        while not inflater.eof:
-            block = source.read_some(step) if inflater.needs_input else b""
-            if inflater.needs_input and not block:
-                raise Truncated(f"the {method} stream ends early, at byte {source.position:,}")
-            step = min(4 * step, MIB)
-            try:
-                chunk = inflater.decompress(block, _CHUNK_BYTES)
-            except faults as error:
-                why = str(error).rpartition(": ")[2].lower()
-                where = f"by byte {source.position:,}"
-                raise Corrupt(f"the {method} stream breaks {where} ({why})") from None
-            yield chunk
-        source.put_back(inflater.unused_data)
+        try:
+            yield from decoder.inflate(source, _CHUNK_BYTES)
+        except CutStream:
+            where = f"at byte {source.position:,}"
+            raise Truncated(f"the {method} stream ends early, {where}") from None
+        except BadStream as why:
+            where = f"by byte {source.position:,}"
+            raise Corrupt(f"the {method} stream breaks {where} ({why})") from None
     end = source.position
     while rest := source.read(MIB):
         check_size(source.position - end, limits.PROFILE_BYTES, "the padding's size")
@@ -131,46 +120,7 @@ def _members(method: str, layer: Iterator[bytes]) -> Iterator[bytes]:
             raise Corrupt(f"other data follows the {method} stream, at byte {end:,}")
 
 
-def _inflaters(method: str) -> tuple[Callable[[], Any], type[Exception]]:
-    if method == "gzip":
-        return _GzipInflater, zlib.error
-    try:
-        module = importlib.import_module("bz2" if method == "bzip2" else "lzma")
-    except ImportError:
-        raise _no_decoder(method) from None
-    if method == "bzip2":
-        return module.BZ2Decompressor, OSError
-    return lambda: module.LZMADecompressor(memlimit=limits.PROFILE_BYTES), module.LZMAError
-
-
-class _GzipInflater:
-    """zlib, behind the interface that bz2 and lzma share."""
-
-    def __init__(self) -> None:
-        self._zlib = zlib.decompressobj(16 + zlib.MAX_WBITS)
-        self.needs_input, self.eof, self.unused_data = True, False, b""
-
-    def decompress(self, block: bytes, size: int) -> bytes:
-        chunk = self._zlib.decompress(block or self._zlib.unconsumed_tail, size)
-        self.needs_input = len(chunk) < size
-        self.eof, self.unused_data = self._zlib.eof, self._zlib.unused_data
-        return chunk
-
-
-def _zstd(layer: Iterator[bytes]) -> Iterator[bytes]:
-    if not (yield from inflate_zstd(layer)):
-        raise Truncated("the zstd stream ends early")
-
-
-def inflate_zstd(blocks: Iterable[bytes]) -> zstd.Inflating:
-    decoder = zstd.find_decoder()
-    if not decoder:
-        raise _no_decoder("zstd")
-    try:
-        return (yield from decoder.inflate(blocks, MIB))
-    except ValueError:
-        raise Corrupt("the zstd stream cannot be inflated") from None
-
-
-def _no_decoder(method: str) -> FormatError:
-    return Unsupported(f"this Python cannot inflate {method}; decompress the file first")
+def decoder_for(method: str) -> Decoder:
+    if decoder := find_decoder(method):
+        return decoder
+    raise Unsupported(f"this Python cannot inflate {method}; decompress the file first")

@@ -1,18 +1,111 @@
-"""Folded stacks, the input of flamegraph.pl, inferno and speedscope. Written, never read."""
+"""Reads and writes flamegraph.pl's folded stacks: `main;parse;read 12`, root first, one a line."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
-from symbolize_app.profile.formats.named_stacks import names_by_location, weight
-from symbolize_app.profile.model import Profile
+from symbolize_app.binary.frames import Frame
+from symbolize_app.profile.formats.builder import Builder, Rounder
+from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
+from symbolize_app.profile.formats.problems import FormatProblem
+from symbolize_app.profile.formats.reading import (
+    HEAD_BYTES,
+    NotAProfile,
+    Reading,
+    Unsupported,
+    check_stack_depth,
+)
+from symbolize_app.profile.kinds import family
+from symbolize_app.profile.model import Profile, Sample, Strings, text
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import encode
 
+FORMAT = "folded"
 NO_STACK = "[no stack]"
+
+_WEIGHT = re.compile(rf"(-?{NUMBER})(\.[0-9]*)?")
+_ADDRESS = re.compile(ADDRESS)
+_CALL = re.compile(r"[^\s;];[^\s;]")
+# Logs, metrics and source code can also have a semicolon in a line that ends in a number.
+_OTHER_TEXT = re.compile(
+    r"[\0-\x08\x0e-\x1f]|^\W?(\d{4}[-/]\d\d[-/]\d\d|\d\d:\d\d:\d\d|[IWEF]\d{4,6} )", re.MULTILINE
+)
+_QUOTED_VALUE = re.compile(r'="[^"\n]*"')  # of a metric or a log; a semicolon in it is no call
+_CALLS_IN_A_LONG_LINE = 3
+
+
+def recognizes(head: bytes) -> bool:
+    """Tells whether every line is a stack and a weight, since the format has no signature."""
+    if b";" not in head:
+        return False
+    text = _QUOTED_VALUE.sub("", head_text(head))
+    *whole, last = text.split("\n")
+    is_cut = len(head) >= HEAD_BYTES
+    lines = [line.strip() for line in (whole if whole or is_cut else [last])]
+    lines = [line for line in lines if line and not line.startswith("# ")]
+    if _OTHER_TEXT.search(text) or not all(map(_split, lines)):
+        return False
+    if not lines:
+        return is_cut and len(_CALL.findall(last)) >= _CALLS_IN_A_LONG_LINE and "=" not in last
+    return any(map(_CALL.search, [*lines, last] if is_cut or _split(last) else lines))
+
+
+def read(data: bytes) -> Reading:
+    lines, builder, rounded = Lines(data), Builder([("samples", "count")]), Rounder()
+    locations: dict[str, int] = {}
+    has_two_weights = True
+    for line in lines:
+        if not line or line.startswith("# "):
+            continue
+        parts = _split(line)
+        if not parts and not builder.profile.sample:
+            raise NotAProfile("not a profile: it looks like a log or other text")
+        if not parts:
+            raise lines.unexpected("a stack and its weight")
+        stack, weight = parts
+        has_two_weights = has_two_weights and _split(stack) is not None
+        check_stack_depth(stack.count(";"))
+        names = [] if stack == NO_STACK else list(filter(None, stack.split(";")[::-1]))
+        for name in names:
+            if name not in locations:
+                locations[name] = _location(builder, name)
+        value = rounded(float(weight[0])) if weight[2] else int(weight[1])
+        builder.sample([locations[name] for name in names], [value])
+    profile = builder.finish()
+    if has_two_weights and len(profile.sample) > 1:
+        raise Unsupported(
+            "folded stacks with two weights a line; give both files to `diff` instead"
+        )
+    is_named = all(location.line for location in profile.location)
+    return Reading(
+        profile, FORMAT, "cpu", () if is_named else (Problem(FormatProblem.NO_MAPPINGS),)
+    )
+
+
+def of_kind(reading: Reading, kind: str) -> Reading:
+    """Sets the kind that the file's name gives, as a sample type so that our output keeps it."""
+    profile = reading.profile
+    profile.sample_type[0].type = Strings(profile).index(
+        "delay" if family(kind) == "contention" else kind
+    )
+    return reading._replace(kind=kind)
+
+
+def _split(line: str) -> tuple[str, re.Match[str]] | None:
+    parts = line.rsplit(None, 1)
+    weight = _WEIGHT.fullmatch(parts[1]) if len(parts) == 2 else None
+    return (parts[0], weight) if weight else None
+
+
+def _location(builder: Builder, name: str) -> int:
+    if _ADDRESS.fullmatch(name):
+        return builder.bare([int(name, 16)])[0]
+    return builder.named(Frame(name))
 
 
 def write(profile: Profile, column: int | None) -> bytes:
-    """One sorted line a stack, root first. The format has no escapes, so `;` becomes `:`."""
+    """Writes a sorted line for each stack. The format has no escapes, so `;` becomes `:`."""
     names = names_by_location(profile)
     frames = {
         location.id: ";".join(name.replace(";", ":") for name in names[location.id])
@@ -26,3 +119,28 @@ def write(profile: Profile, column: int | None) -> bytes:
     return encode(
         "".join(f"{stack} {total}\n" for stack, total in sorted(weights.items()) if total)
     )
+
+
+_CONTROL = re.compile("[\0-\x1f\x7f-\xa0\u2028\u2029]")
+
+
+def one_line(name: str) -> str:
+    """Spells out control characters, which neither folded stacks nor .mzfg can escape."""
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], name)
+
+
+def names_by_location(profile: Profile) -> dict[int, list[str]]:
+    """Returns each location's function names, outermost first."""
+    names = {
+        function.id: one_line(text(profile, function.name) or text(profile, function.system_name))
+        for function in profile.function
+    }
+    return {
+        location.id: [name for line in location.line[::-1] if (name := names[line.function_id])]
+        for location in profile.location
+    }
+
+
+def weight(sample: Sample, column: int | None) -> int:
+    """Returns a sample's value, which is 1 in a profile that has no columns."""
+    return 1 if column is None else sample.value[column]

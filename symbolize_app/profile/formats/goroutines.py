@@ -9,18 +9,32 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from symbolize_app.binary.frames import Frame
-from symbolize_app.profile.formats import go_counts
 from symbolize_app.profile.formats.builder import Builder, PlainLabel, add_labels, int64
 from symbolize_app.profile.formats.content import Content
-from symbolize_app.profile.formats.go_traceback import HEADER_START, Goroutine, parse_goroutine
+from symbolize_app.profile.formats.go_traceback import (
+    HEADER_START,
+    Call,
+    Goroutine,
+    parse_goroutine,
+)
+from symbolize_app.profile.formats.legacy import (
+    COUNT,
+    COUNTS_HEADER,
+    HEADINGS,
+    StackRecords,
+    finish_with_map,
+)
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text, unexpected
-from symbolize_app.profile.formats.memory_map import HEADINGS, finish_with_map
 from symbolize_app.profile.formats.problems import FormatProblem
-from symbolize_app.profile.formats.reading import Reading, check_count, check_size
-from symbolize_app.profile.formats.stack_records import StackRecords
-from symbolize_app.profile.formats.validate import check_stack_depth
+from symbolize_app.profile.formats.reading import (
+    Reading,
+    check_count,
+    check_size,
+    check_stack_depth,
+)
 from symbolize_app.profile.kinds import kind_of
 from symbolize_app.profile.model import Profile, Sample, Strings, text
 from symbolize_app.util import limits
@@ -42,7 +56,7 @@ _DEBUG1, _DEBUG2 = "goroutine-debug1", "goroutine-debug2"
 
 # These are the parts of a traceback in which equal goroutines differ.
 _NUMBERED = re.compile(r"\n[ \t]*goroutine [0-9]{1,19}(?: (?:gp|m|mp)=\w+)* \[")
-_ARGUMENTS = re.compile(r"\([0{_][0-9a-fx{}, ?._]*\)\n")
+_ARGUMENTS = re.compile(r"\([0{].*\)\n")
 _PARENT = re.compile(r" in goroutine [0-9]+\n")
 _REGISTERS = re.compile(r" fp=\w+ sp=\w+ pc=\w+\n")
 _ANY_HEADER = "goroutine 1 ["
@@ -77,12 +91,12 @@ def from_goroutines(counts: Mapping[Goroutine, int]) -> Reading:
 
 
 def only_leaked(reading: Reading) -> Reading:
-    """Go's `goroutineleak?debug=2` is the full list, with the leaked goroutines marked."""
+    """Keeps the goroutines marked as leaked, since Go's `goroutineleak?debug=2` lists all."""
     if reading.format != _DEBUG2:
         return reading
     profile = reading.profile
     marked = {i for i, raw in enumerate(profile.string_table) if b" (leaked)" in raw}
-    leaked = [each for each in profile.sample if any(x.str in marked for x in each.label)]
+    leaked = [sample for sample in profile.sample if any(x.str in marked for x in sample.label)]
     result = Profile()
     result.CopyFrom(profile)
     del result.sample[:]
@@ -132,11 +146,11 @@ def _read_process(
             problems.append(Problem(FormatProblem.CUT_BY_GO, details=size))
         return _DEBUG2
     total = found = 0
-    if header := go_counts.HEADER.fullmatch(lines.peek()):
+    if header := COUNTS_HEADER.fullmatch(lines.peek()):
         total = int(header[2])
         lines.take()
     is_labelled = True
-    for record in StackRecords(lines, builder, go_counts.COUNT, ends, of_goroutines=True):
+    for record in StackRecords(lines, builder, COUNT, ends, of_goroutines=True):
         builder.sample(record.locations, record.numbers, _with_own(record.labels, own))
         found += record.numbers[0]
         is_labelled = is_labelled and bool(record.labels)
@@ -155,6 +169,7 @@ def _count_tracebacks(lines: Lines, ends: tuple[str, ...]) -> Counter[Goroutine]
     """
     counts: Counter[str] = Counter()
     parsed: dict[str, Goroutine] = {}
+    stacks: dict[str, Goroutine] = {}
     last, number = "\n", lines.number  # the next block may continue the goroutine at this line
     for block in lines.blocks(ends):
         block = _REGISTERS.sub("\n", block) if " fp=" in block else block
@@ -164,7 +179,7 @@ def _count_tracebacks(lines: Lines, ends: tuple[str, ...]) -> Counter[Goroutine]
         if len(counts) > len(parsed):
             for written in texts:
                 if written not in parsed:
-                    parsed[written] = _parse(written, number)
+                    parsed[written] = _parse(written, number, stacks)
                 number += written.count("\n") + 1
         last = f"\n{_ANY_HEADER}{last}"
         number = lines.number + 2 - last.count("\n")
@@ -176,16 +191,20 @@ def _count_tracebacks(lines: Lines, ends: tuple[str, ...]) -> Counter[Goroutine]
     last = last.removeprefix(f"\n{_ANY_HEADER}")
     if _is_cut_by_go(lines):
         last, is_whole, _ = last.partition("\n\n")
-        goroutines.update([_parse(last, number)] if is_whole else [])
+        goroutines.update([_parse(last, number, stacks)] if is_whole else [])
     else:
         _check_end(last, lines)
-        goroutines[_parse(last, number)] += 1
+        goroutines[_parse(last, number, stacks)] += 1
     return goroutines
 
 
-def _parse(written: str, number: int) -> Goroutine:
-    """Parses what follows `goroutine N [` in line `number`. Every line must belong to it."""
-    lines = (_ANY_HEADER + written).split("\n")
+def _parse(written: str, number: int, stacks: dict[str, Goroutine]) -> Goroutine:
+    """Parses what follows `goroutine N [` in line `number`. Every line must belong to it.
+
+    `stacks` remembers the text below each header, which is often the same for many wait times.
+    """
+    status, _, stack = written.partition("\n")
+    lines = (_ANY_HEADER + (status if stack in stacks else written)).split("\n")
     traceback = parse_goroutine(lines)
     if not traceback:
         raise unexpected(number, lines[0], "a goroutine's first line")
@@ -193,7 +212,8 @@ def _parse(written: str, number: int) -> Goroutine:
         if lines[index].strip():
             raise unexpected(number + index, lines[index], "a call, followed by its file and line")
     check_stack_depth(len(traceback.goroutine.calls))
-    return traceback.goroutine
+    known = stacks.setdefault(stack, traceback.goroutine)
+    return traceback.goroutine._replace(calls=known.calls, creator=known.creator)
 
 
 def _check_end(written: str, lines: Lines) -> None:
@@ -212,7 +232,10 @@ def _check_end(written: str, lines: Lines) -> None:
 
 
 def _is_cut_by_go(lines: Lines) -> bool:
-    """Go prints into a buffer that it doubles up to 64 MiB. Other callers pick a power of two."""
+    """Tells whether the text ends because Go's buffer was full.
+
+    Go doubles that buffer up to 64 MiB, and callers of `runtime.Stack` pick a power of two.
+    """
     size = lines.size
     return lines.is_at_end and size >= limits.MIB and size & (size - 1) == 0
 
@@ -221,11 +244,15 @@ def _add_goroutines(
     builder: Builder, counts: Mapping[Goroutine, int], own: list[PlainLabel]
 ) -> None:
     samples: Counter[tuple[tuple[int, ...], tuple[PlainLabel, ...]]] = Counter()
-    for goroutine, count in counts.items():
-        stack = tuple(
+
+    @cache
+    def locations(calls: tuple[Call, ...]) -> tuple[int, ...]:
+        return tuple(
             builder.named(Frame(name, file, line), address) if name else builder.bare([address])[0]
-            for name, file, line, address in goroutine.calls
+            for name, file, line, address in calls
         )
+
+    for goroutine, count in counts.items():
         status: list[PlainLabel] = [("state", goroutine.state)]
         if goroutine.minutes:
             status.append(("wait", goroutine.minutes, "minutes"))
@@ -233,7 +260,8 @@ def _add_goroutines(
             status.append(("locked_to_thread", "true"))
         if goroutine.creator:
             status.append(("created_by", goroutine.creator.name))
-        samples[stack, tuple(_with_own(goroutine.labels, status + own))] += count
+        all_labels = tuple(_with_own(goroutine.labels, status + own))
+        samples[locations(goroutine.calls), all_labels] += count
     for (stack, labels), count in samples.items():
         builder.sample(stack, [count], labels)
 

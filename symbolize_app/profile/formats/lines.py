@@ -1,8 +1,7 @@
-"""Text as the readers want it, however it was saved: any line ending, UTF-8 or UTF-16."""
+"""Reads a text profile by lines, whatever its line endings and byte-order mark."""
 
 from __future__ import annotations
 
-import codecs
 import io
 import re
 from collections import deque
@@ -19,25 +18,20 @@ from symbolize_app.profile.formats.reading import (
 )
 from symbolize_app.util import limits
 from symbolize_app.util.streams import ChunkReader
+from symbolize_app.util.utf8 import text_decoder
 
 # Pieces of patterns. Their bounds keep `int` quick, and an address within 64 bits.
 NUMBER = r"[0-9]{1,19}"
 ADDRESS = r"0x[0-9a-fA-F]{1,16}"
 _QUOTED_CHARACTERS = 60
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # PowerShell's `>` writes UTF-16
 _BLOCK_BYTES = 1 << 18
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 @lru_cache(maxsize=2)  # each format asks in turn
 def head_text(head: bytes) -> str:
-    """The start of a file from its first word on, with `\\n` for every line ending."""
+    """Returns the start of a file from its first word on, with `\\n` for every line ending."""
     return _plain(_decoder(head).decode(head, final=True)).lstrip()
-
-
-def as_utf8(data: bytes) -> bytes:
-    """For a reader that searches the bytes before it reads their lines."""
-    return data.decode("utf-16", "replace").encode() if data.startswith(_UTF16_MARKS) else data
 
 
 def _plain(text: str) -> str:
@@ -48,11 +42,7 @@ def _plain(text: str) -> str:
 
 
 def _decoder(start: bytes) -> io.IncrementalNewlineDecoder:
-    if start.startswith(_UTF16_MARKS):
-        encoding, errors = "utf-16", "replace"
-    else:
-        encoding, errors = "utf-8-sig", "surrogateescape"
-    return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
+    return io.IncrementalNewlineDecoder(text_decoder(start), translate=True)
 
 
 def unexpected(number: int, line: str, wanted: str) -> DamagedProfile:
@@ -60,7 +50,7 @@ def unexpected(number: int, line: str, wanted: str) -> DamagedProfile:
 
 
 class Lines:
-    """One pass over the lines, each stripped. Every loop goes on where the last one stopped."""
+    """Makes one pass over the stripped lines. Each loop goes on where the last one stopped."""
 
     def __init__(self, data: bytes | Iterable[bytes]) -> None:
         self.number = 0
@@ -75,18 +65,18 @@ class Lines:
 
     @property
     def size(self) -> int:
-        """The bytes read so far. At the end, those of the whole text."""
+        """The number of bytes read so far."""
         return self._source.position
 
     def __iter__(self) -> Iterator[str]:
         return self._lines
 
     def take(self) -> str:
-        """The next line that is not blank. Empty at the end."""
+        """Returns the next line that is not blank, or an empty string at the end."""
         return next(filter(None, self), "")
 
     def expect(self, pattern: re.Pattern[str], wanted: str) -> re.Match[str]:
-        """The next line that is not blank, which must match in full."""
+        """Matches the next line that is not blank, and raises unless all of it matches."""
         match = pattern.fullmatch(self.take())
         if not match:
             raise self.unexpected(wanted)
@@ -126,7 +116,7 @@ class Lines:
         return Truncated(f"it ends at line {self.number:,}, {where}")
 
     def unexpected(self, wanted: str) -> DamagedProfile:
-        """The error for a current line that is not `wanted`."""
+        """Returns the error for a current line that is not what was `wanted`."""
         if self.unfinished:
             return self.cut(f"in the middle of {wanted}")
         return unexpected(self.number, self._current, wanted)

@@ -1,4 +1,4 @@
-"""Materialize's flame graph text: a header, stacks and symbols, with blank lines between.
+"""Reads and writes Materialize's flame graph text, which has a header, stacks and symbols:
 
 mz_fg_version: 1
 
@@ -15,11 +15,15 @@ from itertools import count, takewhile
 from symbolize_app.binary.frames import Frame
 from symbolize_app.profile import model
 from symbolize_app.profile.formats.builder import Builder, PlainLabel, Rounder, TypeAndUnit
+from symbolize_app.profile.formats.folded import names_by_location, one_line, weight
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
-from symbolize_app.profile.formats.named_stacks import names_by_location, one_line, weight
 from symbolize_app.profile.formats.problems import FormatProblem
-from symbolize_app.profile.formats.reading import NotAProfile, Reading, check_count
-from symbolize_app.profile.formats.validate import check_stack_depth
+from symbolize_app.profile.formats.reading import (
+    NotAProfile,
+    Reading,
+    check_count,
+    check_stack_depth,
+)
 from symbolize_app.profile.kinds import kind_of
 from symbolize_app.profile.model import Profile, Sample
 from symbolize_app.util import limits
@@ -107,11 +111,11 @@ def _read_symbols(lines: Lines, builder: Builder) -> None:
             position = name.end()
         if position != len(escaped):
             raise lines.unexpected("an address and its names")
-        builder.name(int(address, 16), tuple(Frame(each) for each in reversed(names) if each))
+        builder.name(int(address, 16), tuple(Frame(name) for name in reversed(names) if name))
 
 
 def write(profile: Profile, column: int | None) -> bytes:
-    """One column, with the `annotation` label. The format has no room for other labels."""
+    """Writes one column with the `annotation` label. The format has no room for other labels."""
     names = names_by_location(profile)
     addresses = _distinct_addresses(profile, names)
     frames = {location: f"{address:#x};" for location, address in addresses.items()}
@@ -123,7 +127,7 @@ def write(profile: Profile, column: int | None) -> bytes:
     ]
     symbols = [
         f"{address:#x} " + "".join(f"{_escaped(name)};" for name in chain)
-        for address, chain in sorted({addresses[each]: names[each] for each in names}.items())
+        for address, chain in sorted({addresses[key]: names[key] for key in names}.items())
         if chain
     ]
     lines = [*_header(profile, column), "", *stacks, *([""] if symbols else []), *symbols]
@@ -141,15 +145,23 @@ def _header(profile: Profile, column: int | None) -> list[str]:
 
 
 def _distinct_addresses(profile: Profile, names: dict[int, list[str]]) -> dict[int, int]:
-    """Symbols go by address, which binaries can share. A named location then gets a spare one."""
-    owners = {each.address: names[each.id] for each in profile.location if not names[each.id]}
-    taken = {each.address for each in profile.location}
+    """Returns the address under which each location is written.
+
+    The format finds names by address alone. Where two binaries have different names at one address,
+    a named location gets an unused address.
+    """
+    owners = {
+        location.address: names[location.id]
+        for location in profile.location
+        if not names[location.id]
+    }
+    taken = {location.address for location in profile.location}
     spare = (address for address in count(1) if address not in taken)
     return {
-        each.id: each.address
-        if owners.setdefault(each.address, names[each.id]) == names[each.id]
+        location.id: location.address
+        if owners.setdefault(location.address, names[location.id]) == names[location.id]
         else next(spare)
-        for each in profile.location
+        for location in profile.location
     }
 
 

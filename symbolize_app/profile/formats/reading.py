@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from symbolize_app.profile.model import Profile
+from symbolize_app.util import limits
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.limits import MIB, OverLimit
 from symbolize_app.util.problems import Problem
@@ -13,9 +14,10 @@ HEAD_BYTES = 4096  # a format is recognized from this much
 
 
 class Reading(NamedTuple):
-    """A problem with a node is a node that a cluster-wide file lacks. The others concern the file.
+    """A profile as it was read, with what it lacks.
 
-    Those in `problems.UNNAMEABLE` say why its bare addresses can never be named.
+    A problem that names a node says why a cluster-wide file lacks that node. A problem in
+    `problems.UNNAMEABLE` says why the profile's bare addresses can never be named.
     """
 
     profile: Profile  # every ID and string index in it resolves
@@ -25,7 +27,7 @@ class Reading(NamedTuple):
 
 
 class FormatError(SymbolizeError):
-    """`what` is in our own words. Text from the file goes in `quote`, which redaction drops."""
+    """A file cannot be read. `what` is in our words, and any text from the file is in `quote`."""
 
     prefix = ""
 
@@ -42,11 +44,11 @@ class NotAProfile(FormatError):
 
 
 class Unsupported(FormatError):
-    """A profile in a form that cannot be read here. `what` includes the next step."""
+    """The profile is in a form that cannot be read here. `what` includes the next step."""
 
 
 class DamagedProfile(FormatError):
-    """A profile, but cut or corrupt. `what` says where."""
+    """The profile is cut or corrupt. `what` says where."""
 
 
 class Truncated(DamagedProfile):
@@ -65,3 +67,8 @@ def check_count(count: int, limit: int, things: str) -> None:
 def check_size(size: int, limit: int, what: str) -> None:
     if size > limit:
         raise OverLimit(what, f"{limit // MIB:,} MiB")
+
+
+def check_stack_depth(depth: int) -> None:
+    if depth > limits.STACK_DEPTH:
+        raise OverLimit("a stack's depth", f"{limits.STACK_DEPTH:,} frames")

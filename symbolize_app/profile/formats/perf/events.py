@@ -1,4 +1,4 @@
-"""What was counted, and where that puts the fields of a record. See Linux's perf_event.h."""
+"""Finds the fields of perf's records, whose layout depends on the event. See perf_event.h."""
 
 from __future__ import annotations
 
@@ -65,12 +65,12 @@ class Event:
             self.unwinder = "dwarf" if fields & _STACK_USER else "lbr"
 
         self._fields = fields
-        present = [each for each in _SAMPLE_FIELDS if fields & each]
+        present = [field for field in _SAMPLE_FIELDS if fields & field]
         self._fixed = struct.Struct(f"<{len(present)}Q")
         self._slots = [
             present.index(f) if f in present else -1 for f in (_TIME, _TID, _IP, _PERIOD)
         ]
-        trailer = [each for each in _TRAILER_FIELDS if fields & each and flags & _SAMPLE_ID_ALL]
+        trailer = [field for field in _TRAILER_FIELDS if fields & field and flags & _SAMPLE_ID_ALL]
         self._time_from_end = 8 * (len(trailer) - trailer.index(_TIME)) if _TIME in trailer else 0
         id_field = _IDENTIFIER if fields & _IDENTIFIER else _ID
         self.id_offset = 8 * present.index(id_field) if id_field in present else None
@@ -79,11 +79,11 @@ class Event:
         )
 
     def time_of(self, body: bytes) -> int:
-        """Of a record that is no sample. 0 where it has none."""
+        """Returns the time of a record other than a sample, or 0 if it has none."""
         return _from_end(body, self._time_from_end) if self._time_from_end else 0
 
     def sample(self, body: bytes) -> tuple[int, PerfSample]:
-        """With its time."""
+        """Parses a sample, and returns its time with it."""
         values = (*self._fixed.unpack_from(body), 0)  # a missing field's slot is -1
         time, ids, address, period = [values[slot] for slot in self._slots]
         chain = b""
@@ -101,14 +101,14 @@ class Event:
 
     def _size_of_counts(self, body: bytes) -> int:
         times = bin(self._read_format & _READ_TIMES).count("1")
-        each = 1 + bin(self._read_format & _READ_PER_VALUE).count("1")
+        per_value = 1 + bin(self._read_format & _READ_PER_VALUE).count("1")
         if self._read_format & _READ_GROUP:
-            return int(8 * (1 + times + each * U64.unpack_from(body, self._fixed.size)[0]))
-        return 8 * (times + each)
+            return int(8 * (1 + times + per_value * U64.unpack_from(body, self._fixed.size)[0]))
+        return 8 * (times + per_value)
 
 
 class Events:
-    """A recording's events, and which of them wrote a record."""
+    """Holds a recording's events, and tells which of them wrote a record."""
 
     def __init__(self) -> None:
         self.all: list[Event] = []
@@ -118,11 +118,11 @@ class Events:
         event = Event(attribute)
         self.all.append(event)
         check_count(len(self.all), limits.PERF_EVENTS, "events")
-        self._by_id.update((each, event) for (each,) in U64.iter_unpack(ids))
+        self._by_id.update((number, event) for (number,) in U64.iter_unpack(ids))
         check_count(len(self._by_id), limits.PROFILE_RECORDS, "records")
 
     def of_sample(self, body: bytes) -> Event:
-        """perf makes sure that the ID is in one place for all the events."""
+        """Returns a sample's event. perf puts the ID in the same place for all events."""
         if not self.all:
             raise Corrupt("a sample comes before any event is described")
         first = self.all[0]
@@ -134,7 +134,7 @@ class Events:
         return event
 
     def time_of(self, body: bytes) -> int:
-        """Of a record that is no sample. Those that perf made up itself have 0, and no ID."""
+        """Returns the time of a record other than a sample. Those that perf made up have 0."""
         if not self.all:
             return 0
         event = self.all[0]

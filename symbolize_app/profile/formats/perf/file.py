@@ -1,4 +1,4 @@
-"""The container: a header, the events, the records, and last the features such as build IDs.
+"""Reads the container: a header, the events, the records, and features such as build IDs.
 
 From a pipe, the header is short and everything else is a record.
 """
@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
-from symbolize_app.profile.formats.content import inflate_zstd
+from symbolize_app.profile.formats.content import decoder_for
 from symbolize_app.profile.formats.perf.events import U64
 from symbolize_app.profile.formats.perf.recording import Recording
 from symbolize_app.profile.formats.reading import (
@@ -21,6 +21,7 @@ from symbolize_app.profile.formats.reading import (
     check_size,
 )
 from symbolize_app.util import limits
+from symbolize_app.util.inflate import BadStream, CutStream
 from symbolize_app.util.streams import ChunkReader
 
 MAGIC = b"PERFILE2"
@@ -64,19 +65,21 @@ def read(source: ChunkReader, recording: Recording) -> None:
     _read_features(source, features, recording)
 
 
-def _read_events(front: bytes, start: int, size: int, each: int, recording: Recording) -> None:
-    if each <= _SECTION.size or start + size > len(front):
+def _read_events(
+    front: bytes, start: int, size: int, event_size: int, recording: Recording
+) -> None:
+    if event_size <= _SECTION.size or start + size > len(front):
         raise Corrupt("its header does not lead to its events")
     ids_left = len(front)  # as their sections could all be the same bytes
-    for end in range(start + each, start + size + 1, each):
+    for end in range(start + event_size, start + size + 1, event_size):
         ids_start, ids_size = _SECTION.unpack_from(front, end - _SECTION.size)
         if (ids_left := ids_left - ids_size) < 0:
             raise Corrupt("its events have more IDs than it has room for")
-        recording.events.add(front[end - each : end], front[ids_start : ids_start + ids_size])
+        recording.events.add(front[end - event_size : end], front[ids_start : ids_start + ids_size])
 
 
 def _read_records(source: ChunkReader, end: int | None, recording: Recording) -> None:
-    """The compressed records are pieces of one zstd stream, which holds more records."""
+    """Reads the records up to `end`. Compressed ones form one zstd stream of more records."""
 
     def compressed_pieces() -> Iterator[bytes]:
         for kind, misc, body in _records(source, end):
@@ -89,8 +92,7 @@ def _read_records(source: ChunkReader, end: int | None, recording: Recording) ->
 
     outer = ChunkReader(compressed_pieces())
     if outer.peek(1):
-        pieces = iter(lambda: outer.read_some(limits.MIB), b"")
-        for record in _records(ChunkReader(_bounded(inflate_zstd(pieces))), None):
+        for record in _records(ChunkReader(_inflated(outer)), None):
             _take(*record, recording)
     recording.finish()
 
@@ -123,7 +125,7 @@ def _records(source: ChunkReader, end: int | None) -> Iterator[_Record]:
 
 
 def _read_features(source: ChunkReader, features: int, recording: Recording) -> None:
-    """Each feature has a section, in the order of their bits."""
+    """Reads the build IDs and the command. Features have sections in the order of their bits."""
     bits = [bit for bit in range(features.bit_length()) if features >> bit & 1]
     table = _exactly(source, len(bits) * _SECTION.size, "its list of features")
     sections = dict(zip(bits, _SECTION.iter_unpack(table)))
@@ -161,9 +163,15 @@ def _exactly(source: ChunkReader, size: int, what: str) -> bytes:
     return data
 
 
-def _bounded(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _inflated(source: ChunkReader) -> Iterator[bytes]:
     size = 0
-    for chunk in chunks:
-        size += len(chunk)
-        check_size(size, limits.STREAM_BYTES, "the inflated size")
-        yield chunk
+    try:
+        while source.peek(1):
+            for chunk in decoder_for("zstd").inflate(source, limits.MIB):
+                size += len(chunk)
+                check_size(size, limits.STREAM_BYTES, "the inflated size")
+                yield chunk
+    except CutStream:  # perf flushes its stream and never ends it
+        return
+    except BadStream:
+        raise Corrupt("the zstd stream cannot be inflated") from None

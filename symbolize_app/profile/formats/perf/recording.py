@@ -1,20 +1,76 @@
-"""Replays perf's records in the order of their times, and adds up the samples."""
+"""Replays perf's records in the order of their times, and adds up the samples.
+
+One address means another function in each process, so the replay follows each one's memory map.
+"""
 
 from __future__ import annotations
 
 import re
 import struct
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from symbolize_app.profile.formats.perf.events import U64, Events, PerfSample
-from symbolize_app.profile.formats.perf.processes import CodeAddress, MappedCode, MemoryMap
 from symbolize_app.profile.formats.reading import check_count
 from symbolize_app.util import limits
 from symbolize_app.util.utf8 import decode
+
+
+class MappedCode(NamedTuple):
+    """A range of a file, wherever a process has put it."""
+
+    path: str
+    build_id: str  # where the record itself has one
+    inode: int
+    offset: int
+    size: int
+
+
+class CodeAddress(NamedTuple):
+    """A place in mapped code, which is the same in every process.
+
+    Where `code` is None, `offset` is an address that no mapping holds.
+    """
+
+    code: MappedCode | None
+    offset: int
+
+
+@dataclass
+class MemoryMap:
+    """One process's code ranges, in order. A new mapping hides what it overlaps, as `mmap` does."""
+
+    _starts: list[int] = field(default_factory=list)
+    _ranges: list[tuple[int, int, MappedCode]] = field(default_factory=list)  # limit, base, code
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def copy(self) -> MemoryMap:
+        return MemoryMap(self._starts[:], self._ranges[:])
+
+    def add(self, start: int, code: MappedCode) -> None:
+        limit = start + code.size
+        first, end = bisect_left(self._starts, start), bisect_left(self._starts, limit)
+        starts, ranges = [start], [(limit, start, code)]
+        if end and self._ranges[end - 1][0] > limit:
+            starts.append(limit)
+            ranges.append(self._ranges[end - 1])
+        if first and self._ranges[first - 1][0] > start:
+            self._ranges[first - 1] = (start, *self._ranges[first - 1][1:])
+        self._starts[first:end], self._ranges[first:end] = starts, ranges
+
+    def find(self, address: int) -> CodeAddress | None:
+        if after := bisect_right(self._starts, address):
+            limit, base, code = self._ranges[after - 1]
+            if address < limit:
+                return CodeAddress(code, address - base)
+        return None
+
 
 KERNEL = CodeAddress(None, (1 << 64) - 1)  # stands for all the frames outside the process
 
@@ -37,7 +93,7 @@ _NO_MAP = MemoryMap()
 
 
 class Group(NamedTuple):
-    """What the samples that are added up share."""
+    """The key under which samples are added up."""
 
     counter: tuple[int, int]
     stack: int  # its place in `Recording.stacks`
@@ -47,7 +103,7 @@ class Group(NamedTuple):
 
 
 class Recording:
-    """Its methods raise `struct.error` for a record that is too short."""
+    """The state of the replay. Its methods raise `struct.error` for a record that is too short."""
 
     def __init__(self) -> None:
         self.events = Events()
@@ -127,7 +183,7 @@ class Recording:
         return max(span, planned) if planned and span >= 0.9 * planned else 0
 
     def _end_round(self) -> None:
-        """perf reads one processor's buffer after another, so only the round before is complete."""
+        """Replays the round before this one, which alone is complete for every processor."""
         if self._waiting and self._safe_time:
             self._replay_until(self._safe_time)
         self._safe_time = self._newest
@@ -165,7 +221,7 @@ class Recording:
             check_count(len(self.groups), limits.PROFILE_RECORDS, "records")
 
     def _deferred_chain(self, _: int, body: bytes) -> None:
-        """From Linux 6.19 on, the user's frames may follow when the thread leaves the kernel."""
+        """Joins samples with their user frames, which Linux 6.19 can write in a later record."""
         cookie, depth = struct.unpack_from("<8sQ", body)
         self._join(cookie, U64.pack(_USER_MARKER) + body[16 : 16 + 8 * depth] if depth else b"")
 
@@ -245,7 +301,7 @@ class Recording:
 
 
 def _stack_of(chain: bytes, memory: MemoryMap) -> tuple[CodeAddress, ...]:
-    """The first address in the process is where it was stopped. The others are return addresses."""
+    """Turns a call chain into places. All but the first user address are return addresses."""
     stack: list[CodeAddress] = []
     in_process = is_first = False
     for (address,) in U64.iter_unpack(chain):

@@ -1,4 +1,4 @@
-"""A replayed recording as a pprof profile."""
+"""Turns a replayed recording into a pprof profile."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.formats.builder import Builder, PlainLabel, Region, int64
 from symbolize_app.profile.formats.perf.events import Event
-from symbolize_app.profile.formats.perf.processes import CodeAddress, MappedCode
-from symbolize_app.profile.formats.perf.recording import KERNEL, Recording
+from symbolize_app.profile.formats.perf.recording import KERNEL, CodeAddress, MappedCode, Recording
 from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.formats.reading import Corrupt, Reading
 from symbolize_app.profile.kinds import kind_of
@@ -56,7 +55,7 @@ def to_reading(recording: Recording) -> Reading:
 def _add_locations(
     builder: Builder, recording: Recording, uses: Counter[CodeAddress]
 ) -> dict[CodeAddress, int]:
-    """A file that several processes mapped is one mapping, at the first one's address."""
+    """Adds the locations. A file that several processes mapped takes the first one's address."""
     weights: Counter[MappedCode] = Counter()
     for (code, _), count in uses.items():
         if code:
@@ -65,26 +64,28 @@ def _add_locations(
     mappings = {}
     # The busiest program comes first, as pprof takes the first mapping for the main binary.
     for code in sorted(
-        weights, key=lambda each: (bool(_LIBRARY.search(each.path)), -weights[each])
+        weights, key=lambda code: (bool(_LIBRARY.search(code.path)), -weights[code])
     ):
         start, build_id = recording.starts[code], code.build_id or build_ids.get(code.path, "")
         region = Region(start, start + code.size, code.offset, code.path, build_id)
         mappings[code] = builder.mapping(region)
     locations = {}
-    for each in uses:
-        if each.code:
-            address = recording.starts[each.code] + each.offset
-            locations[each] = builder.in_mapping(mappings[each.code], address)
-        elif each == KERNEL:
+    for place in uses:
+        if place.code:
+            address = recording.starts[place.code] + place.offset
+            locations[place] = builder.in_mapping(mappings[place.code], address)
+        elif place == KERNEL:
             mapping = builder.mapping(_KERNEL_REGION)
-            locations[each] = builder.in_mapping(mapping, _KERNEL_REGION.start, Frame(KERNEL_FRAME))
+            locations[place] = builder.in_mapping(
+                mapping, _KERNEL_REGION.start, Frame(KERNEL_FRAME)
+            )
         else:
-            locations[each] = builder.in_mapping(0, each.offset)
+            locations[place] = builder.in_mapping(0, place.offset)
     return locations
 
 
 def _build_ids_by_path(recording: Recording) -> dict[str, str]:
-    """None for a path that led to two files, as in two containers or across an upgrade."""
+    """Returns build IDs by path, except where a path led to two files, as across an upgrade."""
     inodes = defaultdict(set)
     for code in recording.starts:
         if code.inode:
