@@ -1,7 +1,7 @@
 """Linux's perf.data, as a file or from a pipe, read in one pass.
 
-`file.py` takes the records out of the file, `events.py` knows their layout, `processes.py` follows
-each process's memory map, and `recording.py` adds up the samples. The format is described in
+`file.py` takes the records out of the file, `events.py` knows their layout, `recording.py` adds up
+the samples, and `to_profile.py` makes a profile of them. The format is described in
 Linux's tools/perf/Documentation/perf.data-file-format.txt.
 """
 
