@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
@@ -33,6 +34,14 @@ def covered(ranges: Iterable[AddressRange], addresses: Sequence[int], code_start
         if end > lowest and code_start <= start <= highest:
             found += addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
     return sorted(set(found)) if len(found) > 1 else found
+
+
+def without(addresses: list[int], inside: list[int]) -> list[int]:
+    """Returns the addresses that are not in `inside`. Both are sorted."""
+    span = slice(bisect_left(addresses, inside[0]), bisect_left(addresses, inside[-1] + 1))
+    rest = addresses.copy()
+    rest[span] = filterfalse(set(inside).__contains__, addresses[span])
+    return rest
 
 
 def held_by(

@@ -19,7 +19,7 @@ from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.profile.formats import legacy
 from symbolize_app.profile.formats.builder import ALLOCATED, IN_USE, SPACE, Builder, Rounder
 from symbolize_app.profile.formats.legacy import HEADINGS, finish_with_map, heap_scale
-from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
+from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, as_utf8, head_text
 from symbolize_app.profile.formats.reading import (
     HEAD_BYTES,
     Corrupt,
@@ -29,7 +29,6 @@ from symbolize_app.profile.formats.reading import (
     check_stack_depth,
 )
 from symbolize_app.util import limits
-from symbolize_app.util.utf8 import encode, is_utf8, text_decoder
 
 _HEADER = re.compile(f"heap_v2/({NUMBER})")
 _STACK = re.compile(rf"@((?:\s+{ADDRESS})*)")
@@ -102,8 +101,7 @@ def has_names(head: bytes) -> bool:
 
 
 def read_with_names(data: bytes) -> Reading:
-    if not is_utf8(data):  # in UTF-8 the profile may be binary, so the search is over bytes
-        data = encode(text_decoder(data).decode(data, final=True))
+    data = as_utf8(data)
     end = _END.search(data)
     if not end:
         raise Truncated("it ends before its profile, inside the table of names")

@@ -18,7 +18,7 @@ from symbolize_app.profile.formats.reading import (
 )
 from symbolize_app.util import limits
 from symbolize_app.util.streams import ChunkReader
-from symbolize_app.util.utf8 import text_decoder
+from symbolize_app.util.utf8 import encode, is_utf8, text_decoder
 
 # Pieces of patterns. Their bounds keep `int` quick, and an address within 64 bits.
 NUMBER = r"[0-9]{1,19}"
@@ -32,6 +32,11 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 def head_text(head: bytes) -> str:
     """Returns the start of a file from its first word on, with `\\n` for every line ending."""
     return _plain(_decoder(head).decode(head, final=True)).lstrip()
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Converts a UTF-16 file to UTF-8, for a reader that searches bytes before it reads lines."""
+    return data if is_utf8(data) else encode(text_decoder(data).decode(data, final=True))
 
 
 def _plain(text: str) -> str:
