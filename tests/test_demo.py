@@ -40,8 +40,8 @@ def only_python(tmp_path, monkeypatch):
 
 def test_it_names_every_profile_and_shows_the_leak(demo):
     (node,), (place,) = LEAK.nodes, LEAK.places
-    statuses, _, findings = demo[0].partition("\n1 finding\n")
-    assert "12 profiles: 12 OK" in statuses
+    findings = demo[0].partition("\n1 finding\n")[2]
+    assert "12 profiles: 12 OK" in findings
     assert node in findings
     assert f"{place.file}:{place.line}" in findings
 

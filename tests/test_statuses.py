@@ -70,8 +70,8 @@ def test_a_system_library_lowers_no_status(path, tmp_path):
     )
     result = symbolize(tmp_path, *LOCAL, "--no-report")
     assert result.returncode == 0
-    assert result.stdout.partition("No findings")[0].count(path.rpartition("/")[2]) == 1
-    assert "System libraries" in result.stdout
+    assert result.stdout.partition("No full debug info")[2].count(path.rpartition("/")[2]) == 1
+    assert "System libraries" in " ".join(result.stdout.split())
 
 
 def test_the_share_goes_by_absolute_weight(tmp_path):
@@ -173,6 +173,20 @@ def test_a_named_profile_is_written_and_needs_no_binary(tmp_path):
 def test_the_record_has_the_promised_fields(tmp_path):
     dumps.one_pod(tmp_path)
     record = json.loads(symbolize(tmp_path, *LOCAL, "--json").stdout)
+    (node,), (summary,) = record.pop("nodes"), record.pop("summary")
+    unknown = dict.fromkeys(("version", "started", "restarts", "memory_limit", "rss"))
+    total = {"kind": "heap", "weight": summary["weight"], "unit": "bytes", "unusual": False}
+    assert node.pop("role")
+    assert node == {"name": "pod-0", "program": "cpp-lld", **unknown, "totals": [total]}
+    assert summary.keys() == {"kind", "nodes", "weight", "unit", "breakdown", "caveats"}
+    assert summary["breakdown"][0].keys() == {
+        "function",
+        "file",
+        "line",
+        "weight",
+        "share",
+        "depth",
+    }
     assert record == {
         "schema": 1,
         "profiles": [

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord, Run
 from symbolize_app.report.overview import DETAILS, logs_tally, tally
 from symbolize_app.report.text import percent, printable, table
-from symbolize_app.report.text.cluster import screen_width, wrapped
+from symbolize_app.report.text.cluster import problem_lines, screen_width, wrapped
 from symbolize_app.report.wording import describe
+from symbolize_app.symbolizer.engines.problems import EngineProblem
 from symbolize_app.util.problems import Status
 from symbolize_app.util.units import format_size
 
@@ -19,23 +21,29 @@ _COLOURS = {Status.OK: 32, Status.PARTIAL: 33, Status.FAILED: 31, Status.SKIPPED
 
 
 def run_text(run: Run, results: Sequence[tuple[str, str]], *, every_row: bool) -> str:
-    """`results` says where they are, as (what, path)."""
-    missing = (f"node {each.node or '?'}: {describe(each)}" for each in run.problems)
+    """`results` says where the outputs are, as (what, path)."""
     blocks = [
         _profiles(run, every_row),
-        _binaries(run.binaries),
-        [line for each in run.unused_files for line in _wrap(describe(each), "Not used: ")],
-        [line for each in missing for line in _wrap(each, "Missing: ")],
-        [line for each in run.logs.problems for line in _wrap(describe(each), "")],
-        iter(
-            [
-                tally(run.profiles),
-                *logs_tally(run.logs),
-                *table([(f"{what}:", path) for what, path in results]),
-            ]
-        ),
+        _binaries(run.binaries, every_row),
+        [line for problem in run.unused_files for line in _wrap(describe(problem), "Not used: ")],
+        ["Missing or in doubt", *problem_lines(run.problems, screen_width())] * bool(run.problems),
+        [line for problem in run.logs.problems for line in _wrap(describe(problem), "")],
+        ["; ".join([tally(run.profiles), *logs_tally(run.logs)]), *_results(results)],
     ]
     return "\n\n".join(filter(None, ("\n".join(block) for block in blocks)))
+
+
+def _results(results: Sequence[tuple[str, str]]) -> list[str]:
+    """Names the folder once where the paths would be too long for a line."""
+    lines = table([(f"{what}:", path) for what, path in results])
+    if all(len(line) <= screen_width() for line in lines):
+        return lines
+    paths = [Path(path).absolute() for _, path in results]
+    folder = Path(os.path.commonpath([str(path.parent).partition("*")[0] for path in paths]))
+    rows = [
+        (f"  {what}:", str(path.relative_to(folder))) for (what, _), path in zip(results, paths)
+    ]
+    return [printable(f"In {folder}"), *table(rows)]
 
 
 def _profiles(run: Run, every_row: bool) -> Iterator[str]:
@@ -64,8 +72,10 @@ def _profiles(run: Run, every_row: bool) -> Iterator[str]:
                 yield from _wrap(reason, " " * 9)
 
 
-def _binaries(binaries: Sequence[BinaryRecord]) -> Iterator[str]:
-    blocks = dict.fromkeys(tuple(_binary(each)) for each in binaries if not _is_quiet(each))
+def _binaries(binaries: Sequence[BinaryRecord], is_whole: bool) -> Iterator[str]:
+    blocks = dict.fromkeys(
+        tuple(_binary(each, is_whole)) for each in binaries if not _is_quiet(each)
+    )
     for block in blocks:
         yield from block
     if names := ", ".join(dict.fromkeys(each.name for each in binaries if _is_quiet(each))):
@@ -74,7 +84,7 @@ def _binaries(binaries: Sequence[BinaryRecord]) -> Iterator[str]:
         )
 
 
-def _binary(binary: BinaryRecord) -> Iterator[str]:
+def _binary(binary: BinaryRecord, is_whole: bool) -> Iterator[str]:
     yield printable(f"{binary.name} ({binary.build_id})" if binary.build_id else binary.name)
     if binary.detail in DETAILS:
         engine = f", by {binary.engine}" if binary.engine else ""
@@ -82,7 +92,9 @@ def _binary(binary: BinaryRecord) -> Iterator[str]:
             f", {format_size(binary.bytes_downloaded)} fetched" if binary.bytes_downloaded else ""
         )
         yield from _wrap(f"{DETAILS[binary.detail]}{engine}; source: {binary.source}{size}", "  ")
-    for reason in dict.fromkeys(map(describe, binary.problems)):
+    # The progress lines have said once why an engine was passed over.
+    problems = (p for p in binary.problems if is_whole or p.code is not EngineProblem.PASSED_OVER)
+    for reason in dict.fromkeys(map(describe, problems)):
         yield from _wrap(reason, "  ")
 
 
