@@ -49,7 +49,11 @@ def goroutines_text(
     if unusual:
         lines += ["", "Unusual"]
     for name, group, usual in unusual[: limit or _UNUSUAL]:
-        why = "blocked" if usual is None else f"against a median of {amount(usual)} on its peers"
+        why = (
+            "blocked"
+            if usual is None
+            else f"against {format_weight(usual, sample_type.unit)} on its peers"
+        )
         lines += group_lines(group, f" on node {name}, {why}")
     for node in cluster.nodes:
         groups = groups_of[node.node]

@@ -1,15 +1,19 @@
 """The rules' edges, on weights that are chosen or drawn from a profiler's own distribution."""
 
+import json
 import math
 import random
+import shlex
 
 import pytest
 
 from symbolize_app.analysis.findings.growth import Series, start_of_rise
 from symbolize_app.dump.manifest import ListedProfile, Manifest
 from symbolize_app.dump.paths import MANIFEST
-from tests.support.clusters import answer, ask, files, loaded, pods
+from symbolize_app.profile.model import Strings
+from tests.support.clusters import answer, ask, files, loaded, pods, put
 from tests.support.profiles import named_profile
+from tools import pods as objects
 
 MIB = 1 << 20
 USUAL = {"main;load;copy": 40, "main;cache": 25, "main;other": 3}
@@ -202,3 +206,121 @@ def test_text_from_the_dump_stays_text(tmp_path):
 
 def test_a_series_less_a_warm_up_may_start_below_zero():
     assert start_of_rise(Series(range(5), [-80, -60, -40, -20, -1]), 16, 1) == 0
+
+
+def rows_of(finding):
+    return [(row["depth"], row["function"], row["weight"] // MIB) for row in finding["breakdown"]]
+
+
+def test_two_leaks_through_one_helper_are_rows_of_one_finding(tmp_path):
+    odd = {**USUAL, "main;retry;copy": 30, "main;audit;copy": 20}
+    (finding,) = answer("findings", cluster(tmp_path, heap(odd), *[heap(USUAL)] * 3))["findings"]
+    rows = [row for row in rows_of(finding) if row[1] != "main"]
+    assert [row[1:] for row in rows] == [("retry", 30), ("copy", 30), ("audit", 20), ("copy", 20)]
+
+
+def test_rows_are_exact_where_the_tree_comes_from_a_sample_of_the_stacks(tmp_path):
+    chance = random.Random(1)
+    stacks = {f"main;{'ab'[n % 2]};leaf{n}": chance.randrange(1, MIB) for n in range(3000)}
+    (summary,) = answer("findings", pods(tmp_path, {"pod": stacks}))["summary"]
+    weights = {row["function"]: row["weight"] for row in summary["breakdown"]}
+    under = {name: sum(w for s, w in stacks.items() if f";{name};" in s) for name in "ab"}
+    assert weights == {"main": sum(stacks.values()), **under}
+
+
+def test_cpu_samples_on_other_inlined_lines_of_one_loop_are_no_excess(tmp_path):
+    def looping(inlined):
+        profile = named_profile({"main;checksum": 380, "main": 8}, ("samples", "count"))
+        profile.function.add(id=9, name=Strings(profile).index(inlined))
+        lines = profile.location[1].line
+        lines[0].function_id = 9
+        lines.add(function_id=2)
+        return profile
+
+    leaves = ("rotate", "mix", "mix", "mix")
+    dump = files(tmp_path, {f"nodes/{n}/cpu.pprof": looping(e) for n, e in enumerate(leaves, 1)})
+    assert found(dump) == []
+
+
+def test_a_frozen_node_comes_before_a_heavy_one(tmp_path):
+    dump = cluster(tmp_path, heap({**USUAL, "main;retry": 22}), *[heap(USUAL)] * 3)
+    put(dump / "tracing.log", "WARN Failed to spawn port forwarder for pod pod-9: timed out\n")
+    assert found(dump) == [("missing", ["pod-9"], None), ("outlier", ["pod-0"], "retry")]
+
+
+def goroutine(number, state, *calls):
+    body = "".join(f"{name}(0x1)\n\t/src/{name[-4:]}.go:7 +0x2a\n" for name in calls)
+    return f"goroutine {number} [{state}]:\n{body}\n"
+
+
+def test_a_long_write_to_a_file_is_blocked_and_other_long_calls_are_not(tmp_path):
+    text = goroutine(1, "syscall, 900 minutes", "os/signal.signal_recv", "os/signal.loop")
+    text += goroutine(2, "syscall, 900 minutes", "syscall.read", "os.(*File).Read", "main.stdin")
+    text += goroutine(3, "syscall, 300 minutes", "syscall.write", "os.(*File).Write", "main.flush")
+    (finding,) = answer("findings", put(tmp_path / "stacks.txt", text))["findings"]
+    assert (finding["type"], finding["function"]) == ("blocked", "main.flush")
+    assert "1 goroutine" in finding["message"] and "a write to a file" in finding["message"]
+
+
+def test_what_could_not_be_checked_is_said_with_its_node_and_reason(tmp_path):
+    few = named_profile({"main;work": 21}, ("samples", "count"))
+    dump = files(tmp_path / "few", {f"nodes/{n}/cpu.pprof": few for n in (1, 2, 3)})
+    said = " ".join(ask("findings", dump).out.split())
+    assert "No findings. Not checked: cpu of nodes 1, 2 and 3 (too few samples)" in said
+
+    whole = goroutine(1, "select", "main." + "serve" * 1500) * 3
+    dump = files(tmp_path / "cut", {f"nodes/{n}/stacks.txt": whole for n in (1, 2, 3)})
+    one = goroutine(1, "select", *["main." + "serve" * 1500] * 90)
+    put(dump / "nodes/2/stacks.txt", (one * (1 + 64 * MIB // len(one)))[: 64 * MIB])
+    said = " ".join(ask("findings", dump).out.split())
+    assert "Checked: 2 nodes against their peers; the waits for locks on 2 nodes" in said
+    assert "goroutine of node 2 (the profile is cut)" in said
+
+
+def test_the_command_of_a_finding_in_a_closure_shows_that_closure_alone(tmp_path):
+    usual = {"main.main;example.com/a/web.Serve.func1.1": 40}
+    odd = {**usual, "main.main;example.com/a/db.Open.func1.1": 30}
+    dump = cluster(tmp_path, heap(odd), *[heap(usual)] * 3)
+    (finding,) = answer("findings", dump)["findings"]
+    words = shlex.split(finding["command"])
+    rows = answer(*words[words.index("top") :])["functions"]
+    assert [(row["name"], row["flat"]) for row in rows] == [(finding["function"], 30 * MIB)]
+
+
+def test_a_node_near_its_limit_leads_with_that_and_says_what_the_heap_leaves_out(tmp_path):
+    heaps = {"db-0": heap({**USUAL, "main;retry": 22}), "db-1": heap(USUAL), "db-2": heap(USUAL)}
+    dump = pods(tmp_path, heaps)
+    put(dump / "pods/db-0.json", json.dumps(objects.pod("db-0", objects.container(limit="1Gi"))))
+    metrics = (
+        f"# TYPE process_resident_memory_bytes gauge\nprocess_resident_memory_bytes {1000 * MIB}\n"
+    )
+    put(dump / "prom_metrics/db-0.metrics.txt", metrics)
+    (finding,) = answer("findings", dump)["findings"]
+    assert [sign["type"] for sign in (finding, *finding["also"])] == ["memory_limit", "outlier"]
+    assert "1,000.0 MiB resident, 98% of its memory limit of 1.0 GiB" in finding["message"]
+    assert [caveat["code"] for caveat in finding["caveats"]] == ["heap-under-rss"]
+
+
+@pytest.mark.parametrize(
+    ("frames", "own"),
+    [
+        (  # Go without modules, as Debian builds it
+            {
+                "main.main": "github.com/a/shop/cmd/shop/main.go",
+                "github.com/a/shop/external/pay.Charge": "github.com/a/shop/external/pay/a.go",
+                "github.com/a/kit/log.Print": "github.com/a/kit/log/log.go",
+            },
+            "github.com/a/shop/external/pay.Charge",
+        ),
+        ({"DB::run": "/b/src/run.cc", "Poco::copy": "/b/contrib/poco/copy.cc"}, "DB::run"),
+        ({"DB::run": "/b/src/run.cc", "DB::sort": "/b/src/external/sort.cc"}, "DB::sort"),
+        ({"mz_a::run": "", "mz_b::build": "", "timely::step": ""}, "mz_b::build"),
+    ],
+)
+def test_own_code_is_judged_by_what_the_program_shares(tmp_path, frames, own):
+    profile = named_profile({tuple(frames): 1})
+    for function, file in zip(profile.function, frames.values()):
+        function.filename = Strings(profile).index(file)
+    assert (
+        answer("top", pods(tmp_path, {"a": profile}), "--own-code")["functions"][0]["name"] == own
+    )
