@@ -1,4 +1,4 @@
-"""Why nodes are absent from a view, and what else is lost or in doubt."""
+"""Says why nodes are absent from a view, and what else is lost or in doubt."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Gaps(NamedTuple):
 
 
 def known_nodes(run: Run) -> list[str]:
-    """Every node that the dump speaks of, with or without a profile. A log makes no node."""
+    """Returns the nodes that have a profile, or that the dump gives a reason for lacking one."""
     profiles = [each for each in run.profiles if not each.is_from_log]
     names = {each.node for each in profiles} | {each.node for each in run.problems}
     names.update(capture.node for each in profiles for capture in each.captures)
@@ -41,7 +41,7 @@ def known_nodes(run: Run) -> list[str]:
 
 
 def concerns(kind: str, other: str | None) -> bool:
-    """Whether a file or a problem of the kind `other`, None if unknown, matters to `kind`."""
+    """Tells whether a file or problem of the kind `other`, None if unknown, matters to `kind`."""
     return other in (kind, None) or (other == family(kind) == "contention")
 
 
@@ -87,7 +87,7 @@ def find_gaps(run: Run, kind: str, counted: Sequence[Capture]) -> Gaps:
 
 
 def file_problem(record: ProfileRecord) -> Problem | None:
-    """All that is wrong with a file's samples, as one problem."""
+    """Gathers all that is wrong with a file's samples into one problem."""
     causes = [e for e in record.problems if e.code is not ProfileProblem.KEPT_EARLIER_OUTPUT]
     if not causes:
         return None
@@ -96,7 +96,7 @@ def file_problem(record: ProfileRecord) -> Problem | None:
 
 
 def _with_equal_failures_counted(problems: list[Problem]) -> list[Problem]:
-    """A series of 100 snapshots that lack one binary is one problem."""
+    """Counts equal failures, so that 100 snapshots that lack one binary are one problem."""
 
     def unplaced(problem: Problem) -> Problem:
         return replace(problem, path=None, causes=tuple(map(unplaced, problem.causes)))
@@ -110,5 +110,5 @@ def _with_equal_failures_counted(problems: list[Problem]) -> list[Problem]:
 
 
 def is_unexplained(absence: Problem) -> bool:
-    """Whether nothing in the dump says why a node has no profile of some kind."""
+    """Tells whether nothing in the dump says why a node has no profile of some kind."""
     return [each.code for each in absence.causes] == [ClusterProblem.NONE_TAKEN]

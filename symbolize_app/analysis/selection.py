@@ -1,4 +1,4 @@
-"""Which capture counts for each node."""
+"""Chooses the capture that counts for each node, and puts a node's snapshots in order."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ Pick = Callable[[Sequence[Capture]], "Capture | None"]
 
 
 def kinds(run: Run) -> list[str]:
-    """The kinds that have a usable profile. The first is the default."""
+    """Returns the kinds that have a usable profile. The first is the default."""
     present = {each.kind for each in run.profiles if each.is_usable}
     return [kind for kind in KINDS if kind in present]
 
 
 def cluster_of(run: Run, kind: str, pick: Pick | None = None) -> Cluster:
-    """Each node once: with its current profile, else its newest snapshot, or as `pick` says."""
+    """Takes each node's current profile, else its newest snapshot, or what `pick` chooses."""
     nodes, choices = [], []
     for ranked in _ranked_by_node(run, kind, with_leftovers=pick is not None):
         chosen = pick(_series(run.table, ranked)) if pick else _current(run.table, ranked)
@@ -40,7 +40,7 @@ def cluster_of(run: Run, kind: str, pick: Pick | None = None) -> Cluster:
 
 
 def series_of(run: Run, kind: str) -> dict[str, list[Capture]]:
-    """Each node's snapshots and its current profile, oldest first."""
+    """Returns each node's snapshots and its current profile, oldest first."""
     return {ranked[0].node: _series(run.table, ranked) for ranked in _ranked_by_node(run, kind)}
 
 
@@ -89,7 +89,7 @@ def rank(capture: Capture) -> tuple[object, ...]:
 
 
 def age(capture: Capture) -> tuple[object, ...]:
-    """A sort key that puts the oldest first."""
+    """Returns a sort key that puts the oldest first."""
     is_last = not (capture.is_snapshot or capture.time_nanos)
     return is_last, capture.time_nanos, capture.sequence, natural_order(capture.path)
 
@@ -131,7 +131,7 @@ def _series(table: Table, ranked: Sequence[Capture]) -> list[Capture]:
 
 
 def _why(chosen: Capture, ranked: Sequence[Capture], is_asked_for: bool) -> list[Problem]:
-    """Nothing, unless a reader could take another file for the one that counts."""
+    """Explains the choice, but only where a reader could expect another file to count."""
 
     def problem(code: ClusterProblem, *causes: Problem, count: int = 0) -> list[Problem]:
         return [Problem(code, chosen.node, chosen.kind, chosen.path, {"count": count}, "", causes)]

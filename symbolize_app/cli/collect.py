@@ -21,8 +21,7 @@ from symbolize_app.cli.options import progress_for
 from symbolize_app.cli.pack import pack_as_asked
 from symbolize_app.dump.collect import Collected, Schedule, collect, record_errors
 from symbolize_app.dump.collect.targets import read_targets
-from symbolize_app.dump.pack.describe import check_servers
-from symbolize_app.dump.pack.pack import Packed
+from symbolize_app.dump.pack.pack import Packed, check_servers
 from symbolize_app.report.text import printable
 from symbolize_app.report.wording import describe
 from symbolize_app.util.errors import SymbolizeError, UsageError

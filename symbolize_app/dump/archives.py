@@ -1,4 +1,4 @@
-"""The members of a zip or a tar. Nothing in an archive is ever unpacked under its own name."""
+"""Reads the members of a zip or a tar. None is ever unpacked under its own name."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def is_zip(head: bytes) -> bool:
 def open_archive(
     member: Member, stack: ExitStack, on_copy: Callable[[int], None] = lambda size: None
 ) -> Archive | None:
-    """None for any other file. Raises `Unreadable`, `FormatError` or `OverLimit`.
+    """Returns None if it is no archive. Raises `Unreadable`, `FormatError` or `OverLimit`.
 
     The members can be read until `stack` closes. `on_copy` gets the size of each piece that goes
     into a temporary file, and may raise.
@@ -65,7 +65,7 @@ def open_archive(
 
 
 def spool(chunks: Iterable[bytes], stack: ExitStack) -> IO[bytes]:
-    """A nameless temporary copy, which never takes the last of the disk. Raises `Unreadable`."""
+    """Makes a nameless temporary copy. Raises `Unreadable` before the disk is full."""
     try:
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         room = shutil.disk_usage(tempfile.gettempdir()).free
@@ -139,7 +139,7 @@ def _refusal(path: str, is_link: bool, is_file: bool) -> Problem | None:
 
 
 def _until_damage(chunks: Iterator[bytes], on_copy: Callable[[int], None]) -> Iterator[bytes]:
-    """Stops at a cut, which the archive's reader will find. Corruption could be in any byte."""
+    """Ends quietly at a cut, which the tar reader reports. Corrupt data raises."""
     try:
         for chunk in chunks:
             on_copy(len(chunk))

@@ -1,4 +1,4 @@
-"""From the paths on a command line to the files worth reading, and where their outputs go."""
+"""Lists the files worth reading under a command line's paths, with their nodes and outputs."""
 
 from __future__ import annotations
 
@@ -8,15 +8,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from symbolize_app.dump import layouts, paths
 from symbolize_app.dump.contents import read_manifests, sort_out
-from symbolize_app.dump.layouts import Placement, cockroachdb
-from symbolize_app.dump.layouts.rule import NodeIndex, Placer
+from symbolize_app.dump.layouts import cockroachdb
+from symbolize_app.dump.layouts.logs import NodeIndex, Owner, place_logs
+from symbolize_app.dump.layouts.rule import Placer
 from symbolize_app.dump.manifest import ListedProfile, Manifest
 from symbolize_app.dump.members import Member, file_member, refused_member
+from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.targets import Dump, folders_of, open_targets
 from symbolize_app.util.files import local_name
@@ -87,7 +90,7 @@ def discover(
     out: Path | None = None,
     alone: bool = False,
 ) -> Iterator[Inputs]:
-    """The entries can be read until the block ends. Raises `UsageError` if no target exists.
+    """Yields files that stay readable inside the block. Raises `UsageError` if no target exists.
 
     With `alone`, a target is a dump of its own even inside a packed one.
     """
@@ -99,13 +102,11 @@ def discover(
             _Lister(dump, label, out / local_name(label) if out else dump.default_out, warn)
             for dump, label in zip(dumps, _labels(dumps))
         ]
-        placer = Placer(
-            {path: member for lister in listers for path, member in lister.profiles_to_place()},
-            [path for lister in listers for path in lister.logs_to_place()],
-            unnamed=title,
-        )
+        profiles = dict(chain.from_iterable(lister.profiles_to_place() for lister in listers))
+        placer = Placer(profiles, unnamed=title)
+        owners = place_logs([path for lister in listers for path in lister.logs_to_place()], placer)
         for lister in listers:
-            lister.add_to(inputs, placer)
+            lister.add_to(inputs, placer, owners)
             if lister is listers[0]:
                 below = local_name(_report_folder(dumps[0], inputs.entries))
                 inputs.report_file = lister.out / below / paths.REPORT_NAME
@@ -115,7 +116,7 @@ def discover(
 
 
 def _labels(dumps: list[Dump]) -> list[str]:
-    """What sets one dump's paths apart from another's, without this machine's folders."""
+    """Returns a prefix for each dump's paths, which names no folder of this machine."""
     if len(dumps) == 1:
         return [""]
     uses = Counter(dump.title for dump in dumps)
@@ -157,7 +158,7 @@ class _Lister:
     def logs_to_place(self) -> Iterator[str]:
         return map(self._labelled, self._log_files())
 
-    def add_to(self, inputs: Inputs, placer: Placer) -> None:
+    def add_to(self, inputs: Inputs, placer: Placer, owners: dict[str, Owner]) -> None:
         dump, contents, self._placer = self._dump, self._contents, placer
         visible = {
             self._in_layout(path): member
@@ -171,7 +172,7 @@ class _Lister:
         entries = self._with_outputs(entries)
         if dump.covers(""):
             inputs.output_folders[self.out] = dump.is_archive and self.out == dump.default_out
-        logs = self._logs()
+        logs = self._logs(owners)
 
         inputs.is_whole = inputs.is_whole and dump.covers("")
         inputs.entries += entries
@@ -203,7 +204,7 @@ class _Lister:
 
     @cached_property
     def _derived(self) -> set[str]:
-        """Folded stacks among other profiles, and of no node.
+        """Returns the folded files that lie among other profiles and in no dump tool's layout.
 
         They have no room for a mark, so a merge of ours would pass for one more node.
         """
@@ -247,10 +248,10 @@ class _Lister:
                 found[path] = member
         return found
 
-    def _logs(self) -> list[Log]:
+    def _logs(self, owners: dict[str, Owner]) -> list[Log]:
         logs = []
         for path, member in self._log_files().items():
-            node, is_of_process = self._placer.logs[self._labelled(path)]
+            node, is_of_process = owners[self._labelled(path)]
             manifest = self._manifest_of(path)
             logs.append(Log(member, self._label + path, node, manifest, is_of_process))
         return logs
@@ -312,12 +313,12 @@ class _Lister:
         return self._dump.above + self._dump.unpacked(path)
 
     def _labelled(self, path: str) -> str:
-        """A loose file's node starts with its dump's label, so that two dumps' stay apart."""
+        """Returns the path that places the file. The label keeps two dumps' loose files apart."""
         return self._in_layout(path) if self._dump.above else self._label + self._in_layout(path)
 
 
 def _report_folder(dump: Dump, entries: list[Entry]) -> str:
-    """The dump's `profiles/`; for loose profiles, the folder that they share."""
+    """Returns the dump's `profiles/`, or the folder that loose profiles share."""
     found = [each for each in entries if not paths.escapes(each.member.path)]
     inside = [dump.unpacked(each.member.path, paths.OUTPUT_FOLDER_SUFFIX) for each in found]
     folders = {path.rpartition("/")[0] for path in inside}

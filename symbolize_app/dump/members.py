@@ -48,7 +48,7 @@ class Member:
             raise Unreadable(Problem(DumpProblem.DAMAGED_MEMBER)) from error
 
     def head(self, count: int) -> bytes:
-        """At most `count` bytes. Raises `Unreadable`."""
+        """Returns at most `count` bytes. Raises `Unreadable`."""
         return next(self.chunks(count), b"")
 
     def read(self, limit: int = limits.PROFILE_BYTES) -> bytes:
@@ -89,7 +89,7 @@ def file_member(file: Path, path: str, refusal: Problem | None = None) -> Member
 def folder_members(
     folder: Path, report: Callable[[Problem], None], prefix: str = ""
 ) -> Iterator[Member]:
-    """Everything under `folder/prefix`, with paths relative to `folder`."""
+    """Yields every file under `folder/prefix`, with paths relative to `folder`."""
     pending = [prefix]
     while pending:
         current = pending.pop()

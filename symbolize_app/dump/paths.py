@@ -1,4 +1,4 @@
-"""Paths inside a dump, whatever its layout: our own files, and what a name says. They use `/`."""
+"""Names our own files in a dump, and says what a path's name suggests. Paths use `/`."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _LOG_NAME = re.compile(
 
 
 def is_litter(path: str) -> bool:
-    """What macOS and Windows add when they zip a folder."""
+    """Tells whether it is a file that macOS or Windows adds when it zips a folder."""
     parts = path.split("/")
     name = parts[-1]
     return "__MACOSX" in parts or name.startswith("._") or name in (".DS_Store", "Thumbs.db")
@@ -49,13 +49,13 @@ def is_customer_data(path: str) -> bool:
 
 
 def escapes(path: str) -> bool:
-    """Whether it could name a file outside its folder, on any system."""
+    """Tells whether it could name a file outside its folder, on any system."""
     has_drive = re.search(r"(^|/)[A-Za-z]:/|^[A-Za-z]:", path) is not None
     return path.startswith("/") or ".." in path.split("/") or has_drive or "\0" in path
 
 
 def top_folder(paths: Iterable[str]) -> str:
-    """The prefix under which `profiles/` lies or belongs: "" or one folder with its slash."""
+    """Returns the folder where `profiles/` lies or belongs, with its slash, or "" for the top."""
     split = [path.split("/") for path in paths if not is_litter(path) and not escapes(path)]
     tops = {parts[0] if len(parts) > 1 else "" for parts in split}
     if PROFILES in tops:
@@ -67,7 +67,7 @@ def top_folder(paths: Iterable[str]) -> str:
 
 
 def dump_of_manifest(path: str) -> str | None:
-    """The prefix of the dump that this file describes. None for any file but a manifest."""
+    """Returns the folder of the dump that a manifest describes, or None for any other file."""
     return path.removesuffix(MANIFEST) if f"/{path}".endswith(f"/{MANIFEST}") else None
 
 
@@ -84,14 +84,14 @@ def is_named_like_log(path: str) -> bool:
 
 
 def stem(path: str) -> str:
-    """The path without the extensions of its format and its compression."""
+    """Returns the path without the extensions of its format and its compression."""
     if path.endswith(OUTPUT_SUFFIX):
         return path.removesuffix(OUTPUT_SUFFIX)
     return _EXTENSION.sub("", _COMPRESSION.sub("", path))
 
 
 def output_paths(paths: Sequence[str]) -> list[str]:
-    """A distinct output for each input, even where the file system ignores case."""
+    """Returns a distinct output for each input, even where the file system ignores case."""
     stems = list(map(stem, paths))
     uses = Counter(each.casefold() for each in stems)
     taken: set[str] = set()

@@ -45,3 +45,9 @@ class DumpProblem(Code):
     # A file with facts about the nodes, such as a pod object, cannot be read.
     BAD_STATE = "bad-state"
     UNREAD_STATE = "unread-state"
+
+
+CONFLICTS = (
+    *(DumpProblem.TAKEN_AS_SNAPSHOTS, DumpProblem.TAKEN_AS_NODES),
+    *(DumpProblem.MIXED_SNAPSHOTS, DumpProblem.COUNTED_TWICE),
+)

@@ -1,4 +1,4 @@
-"""From the paths on a command line to dumps: folders, archives and their named parts."""
+"""Opens a command line's paths as dumps: folders, archives, or the named parts of them."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Dump:
         return not self.prefixes.isdisjoint(folders_of(path))
 
     def unpacked(self, path: str, suffix: str = "") -> str:
-        """The path with `suffix` in place of the extension of each inner archive in it."""
+        """Replaces the extension of each inner archive in the path with `suffix`."""
         for folder in reversed(folders_of(path)) if self.inner_archives else ():
             if folder[:-1] in self.inner_archives:
                 path = f"{paths.stem(folder[:-1])}{suffix}/{path[len(folder) :]}"
@@ -51,7 +51,7 @@ class Dump:
 
 
 def folders_of(path: str) -> list[str]:
-    """The prefixes that hold the path, from "" down, each with its slash."""
+    """Returns the folders that hold the path: "", "a/" and "a/b/" for a/b/c."""
     return ["", *(path[: index + 1] for index, each in enumerate(path) if each == "/")]
 
 
@@ -162,7 +162,7 @@ class _Opener:
         check_size(self._inner_bytes, limits.ARCHIVE_BYTES, "the size of the inner archives")
 
     def _dump_around(self, target: Path, folder: Path) -> tuple[Dump, str]:
-        """The dump that `folder` is part of, and the target's path in that dump."""
+        """Returns the dump that `folder` is part of, and the target's path in that dump."""
         if folder not in self._roots:
             self._roots[folder] = folder if self._alone else _root_of(folder)
         root = self._roots[folder]
@@ -178,7 +178,7 @@ class _Opener:
         return self.dumps[root], target.relative_to(root).as_posix()
 
     def _namesakes(self, file: Path, path: str) -> Iterator[tuple[str, Member]]:
-        """Files beside a named one that would share its output, so that neither overwrites it."""
+        """Yields the files beside a named one whose outputs would otherwise have its name."""
         if file.parent not in self._names_by_stem:
             by_stem = self._names_by_stem[file.parent] = {}
             with suppress(OSError), os.scandir(file.parent) as scan:
@@ -211,7 +211,7 @@ def _without_top_folder(found: list[Member]) -> tuple[str, list[Member]]:
 
 
 def _is_unpacked(dump: Dump, path: str, as_stored: list[Member], inside: list[Member]) -> bool:
-    """Whether the archive's profiles also lie beside it, where they would count twice."""
+    """Tells whether the archive's profiles also lie beside it, where they would count twice."""
     beside, own_folder = path[: path.rfind("/") + 1], f"{paths.stem(path)}/"
     for folder, found in ((beside, as_stored), (own_folder, as_stored), (own_folder, inside)):
         wanted = [each for each in found if not paths.is_litter(each.path) and not each.refusal]
@@ -223,7 +223,7 @@ def _is_unpacked(dump: Dump, path: str, as_stored: list[Member], inside: list[Me
 
 
 def _root_of(folder: Path) -> Path:
-    """The packed dump that the folder is part of, else the folder."""
+    """Returns the packed dump that the folder is part of, or else the folder."""
     for each in [folder, *folder.parents][:_FOLDERS_ABOVE_A_PROFILE]:
         # Any other folder below a dump may be another dump, unzipped there.
         first = folder.relative_to(each).parts[:1]

@@ -59,7 +59,7 @@ _GO_LEAVES = {
 
 
 def family(kind: str) -> str:
-    """The `kind` of the JSON outputs, which does not tell a kind from its close relatives."""
+    """Returns the `kind` of the JSON outputs, such as `contention` for both mutex and block."""
     return _FAMILIES.get(kind, kind)
 
 
@@ -75,7 +75,7 @@ def kind_of(profile: Profile) -> str:
 
 
 def kind_by_name(path: str) -> str | None:
-    """The last word for a kind in the file's name, as a pod's name comes before it."""
+    """Returns the last kind in the file's name, as a pod's name before it may hold one too."""
     name = path.rpartition("/")[2].lower()
     last_seen = {kind: m.start() for kind, word in _WORDS.items() for m in word.finditer(name)}
     return max(last_seen, key=last_seen.__getitem__, default=None)

@@ -6,6 +6,7 @@ import io
 from functools import partial
 
 from symbolize_app.dump import layouts, paths
+from symbolize_app.dump.layouts.logs import place_logs
 from symbolize_app.dump.layouts.rule import Placer
 from symbolize_app.dump.members import Member
 from symbolize_app.util.utf8 import decode
@@ -15,8 +16,9 @@ def run(data: bytes) -> None:
     name, _, text = data.partition(b"\n")
     path = decode(name)
     member = Member(path, partial(io.BytesIO, text))
-    placer = Placer({path: member, f"{path}2": member}, [path], "dump")
+    placer = Placer({path: member, f"{path}2": member}, "dump")
     assert 0 <= placer.placements[path].time_nanos < 1 << 63
+    assert place_logs([path], placer).keys() == {path}
     assert paths.output_paths([path]) != [path] or path.endswith(paths.OUTPUT_SUFFIX)
     members = {each: Member(each, partial(io.BytesIO, text)) for each in (path, "tracing.log")}
     layouts.missing(members, [path])

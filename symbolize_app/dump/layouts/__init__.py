@@ -1,8 +1,8 @@
 """Says which node each of a dump's files belongs to, and what the dump is missing.
 
 One general rule places the files of any tool. Read `names.py`, then `rule.py`, which asks
-`signs.py` where the paths leave a question open, then `roles.py`. A tool has a module of its own
-only for what nothing else could tell, such as the meaning of its error files.
+`signs.py` where the paths leave a question open, then `logs.py` and `roles.py`. A tool has a
+module of its own only for what nothing else could tell, such as what its error files mean.
 
 Every path here is one inside the dump. The folders above a dump say nothing about its nodes.
 """
@@ -13,11 +13,9 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol
 
 from symbolize_app.dump.layouts import cockroachdb, materialize
-from symbolize_app.dump.layouts.placement import Placement
 from symbolize_app.dump.members import Member
+from symbolize_app.dump.node import Placement
 from symbolize_app.util.problems import Problem
-
-__all__ = ["Placement", "log_node_by_tool", "missing", "place_by_tool"]
 
 
 class DumpTool(Protocol):

@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from symbolize_app.dump import paths
-from symbolize_app.dump.layouts.placement import Placement
 from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.kinds import kind_by_name
 from symbolize_app.util.ordering import natural_order
@@ -61,7 +61,7 @@ def missing(members: Mapping[str, Member], profiles: Collection[str]) -> Iterato
 
 
 def left_by_older_dump(members: Mapping[str, Member], profiles: Collection[str]) -> set[str]:
-    """The profiles that a newer dump, unzipped over theirs, says it could not collect.
+    """Returns the profiles that a newer dump, unzipped over theirs, says it could not collect.
 
     One dump never holds both a file and its marker, so the older of the two is another dump's.
     """
@@ -81,7 +81,7 @@ def left_by_older_dump(members: Mapping[str, Member], profiles: Collection[str])
 def _markers(
     members: Mapping[str, Member], profiles: Collection[str]
 ) -> Iterator[tuple[Member, Problem, list[Member]]]:
-    """Each marker, what it says, and the files that it says are not there."""
+    """Yields each marker file, what it says, and the files that it says are not there."""
     by_folder: dict[str | None, list[Member]] = {}
     for path in profiles:
         if not path.endswith(paths.OUTPUT_SUFFIX):

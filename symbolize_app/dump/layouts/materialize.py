@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from symbolize_app.dump import paths
-from symbolize_app.dump.layouts.placement import Placement
 from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.kinds import kind_by_name
 from symbolize_app.util import limits
@@ -96,7 +96,7 @@ def missing(members: Mapping[str, Member], profiles: Collection[str]) -> Iterato
 
 
 def _failures(log: Member) -> dict[tuple[str, str | None], str]:
-    """The first reason for each pod and kind. No kind means that the pod was not reached."""
+    """Returns the first reason for each pod and kind. The kind is None for an unreached pod."""
     try:
         text = log.head(_TRACING_BYTES).decode(errors="replace")
     except Unreadable:

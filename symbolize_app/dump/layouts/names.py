@@ -110,6 +110,10 @@ class Part(NamedTuple):
     leaning: Leaning = Leaning.WHO
     ends_in_id: bool = False  # in something like 1837465 or 9f3ac1, which may be random
 
+    @property
+    def leans_to_when(self) -> bool:
+        return self.leaning in (Leaning.WHEN, Leaning.SURELY_WHEN)
+
 
 class Name(NamedTuple):
     parts: tuple[Part, ...]  # the last is the file's own, and may have no text

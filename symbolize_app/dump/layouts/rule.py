@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -18,9 +18,9 @@ from symbolize_app.dump import layouts, paths
 from symbolize_app.dump.contents import head_of
 from symbolize_app.dump.layouts import names
 from symbolize_app.dump.layouts.names import Leaning, Name, Part
-from symbolize_app.dump.layouts.placement import Placement
 from symbolize_app.dump.layouts.signs import Relation, Signs, signs_of
 from symbolize_app.dump.members import Member
+from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.kinds import NATIVE_HEAP
 from symbolize_app.util.problems import Problem
@@ -31,11 +31,6 @@ _K = TypeVar("_K", bound=Hashable)
 
 # Each question reads this many files of this many groups, however large the dump is.
 _FILES_READ, _GROUPS_READ = 5, 3
-# Such a name says which of a process's logs it is, and not whose.
-_PLAIN_LOG = re.compile(
-    r"(?:^|/)(?:log|server|app|output|console|std(?:err|out)|crash|panic)\b[^/]*$"
-)
-_HOLDERS = {"pods", "pod", "hosts", "containers"}  # folders of processes' folders
 
 
 @dataclass(eq=False)
@@ -71,9 +66,9 @@ class _File:
 
 
 class Placer:
-    """Places all of a run's files at once. `unnamed` names a node whose paths say nothing."""
+    """Places all of a run's profiles at once. `unnamed` names a node whose paths say nothing."""
 
-    def __init__(self, members: Mapping[str, Member], logs: Sequence[str], unnamed: str) -> None:
+    def __init__(self, members: Mapping[str, Member], unnamed: str) -> None:
         self.conflicts: list[Problem] = []
         self._signs: Callable[[_File], Signs | None] = lru_cache(_FILES_READ * _GROUPS_READ)(
             lambda file: signs_of(file.member)
@@ -87,7 +82,7 @@ class Placer:
             files.append(file)
             # A redacted ticket calls a second current profile heap.2, beside the first.
             is_second = stem.rpartition(".")[0] in known
-            if file.by_tool and _leans_to_when(file.parts[-1]) and not is_second:
+            if file.by_tool and file.parts[-1].leans_to_when and not is_second:
                 file.take_number(len(file.parts) - 1)
         loose = [file for file in files if not file.by_tool]
         _keep_names_whole(loose)
@@ -100,11 +95,11 @@ class Placer:
         folders = {file.path.rpartition("/")[0] for file in loose if not file.who}
         if len(found) > 1 and len(folders) == 1 and folders.isdisjoint(("", paths.PROFILES)):
             unnamed = folders.pop()
-        self._names = {who: name or unnamed for who, name in found.items()}
+        self.names = {who: name or unnamed for who, name in found.items()}
         self._check_series(loose)
         self._check_nodes(loose)
 
-        second_heaps, roles = self._second_heaps(files), _role_folders(self._names)
+        second_heaps, roles = self._second_heaps(files), _role_folders(self.names)
         self.placements: dict[str, Placement] = {}
         for own in _grouped(files, self._node_of).values():
             for file, placed in zip(own, _in_time(own)):
@@ -113,10 +108,9 @@ class Placer:
                     role_folder=roles.get(file.who, ""),
                     kind=NATIVE_HEAP if file.form in second_heaps else None,
                 )
-        self.logs = self._place_logs(logs)
 
     def _node_of(self, file: _File) -> str:
-        return file.by_tool.node if file.by_tool else self._names[file.who]
+        return file.by_tool.node if file.by_tool else self.names[file.who]
 
     def _settle_numbers(self, files: list[_File], position: int) -> None:
         """Decides whether the numbers at one position of the paths say who or when."""
@@ -274,69 +268,6 @@ class Placer:
             both = f"{first.member.path} and {second.member.path}"
             self.conflicts.append(Problem(code, quote=both))
 
-    def _place_logs(self, logs: Sequence[str]) -> dict[str, tuple[str, bool]]:
-        """Returns each log's node, and whether its path is sure to name a process."""
-        everyone = {placed.node for placed in self.placements.values()}
-        index = NodeIndex(everyone)
-        nodes = {path: (node, True) for path in logs if (node := layouts.log_node_by_tool(path))}
-        whos = {path: _who_of_log(path) for path in logs if path not in nodes}
-        for path, who in whos.items():
-            owner = next((who[:n] for n in range(len(who), -1, -1) if who[:n] in self._names), None)
-            # A lone node's folder may be the whole dump's, with the logs of other nodes too.
-            is_lone = not owner or len(self._names) == 1
-            if owner and not is_lone:
-                nodes[path] = self._names[owner], True
-            elif (node := index.find(who)) is not None:
-                nodes[path] = node, True
-            elif owner is not None and not any(map(names.is_instance, who[len(owner) :])):
-                nodes[path] = self._names[owner], True
-            elif (
-                len(everyone) == 1
-                and _PLAIN_LOG.search(path)
-                and not any(map(names.is_instance, who[-1:]))
-            ):
-                nodes[path] = min(everyone), True
-        processes = _processes_of_logs({who for path, who in whos.items() if path not in nodes})
-        own_names = short_names(set(processes.values()))
-        for path in whos.keys() - nodes.keys():
-            name = own_names[processes[whos[path]]] or paths.stem(path)
-            nodes[path] = name, names.is_instance(name)
-        return nodes
-
-
-class NodeIndex:
-    """Finds the node that a name means, where a dump spells one node in several ways."""
-
-    def __init__(self, nodes: Iterable[str]) -> None:
-        self._exact = {_words_of(node): node for node in sorted(nodes)}
-        hosts = _grouped(self._exact.values(), lambda node: _words_of(re.split("[.:]", node)[0]))
-        self._by_host = {host: own[0] for host, own in hosts.items() if len(own) == 1}
-
-    def named(self, name: str) -> str | None:
-        """Finds `web-1.prod:6060` by its own name or as `web-1`."""
-        words = _words_of(name)
-        is_host = not "".join(words).isdecimal()
-        return self._exact.get(words) or (self._by_host.get(words) if is_host else None)
-
-    def find(self, who: Who) -> str | None:
-        """Finds the node that a path names, as `etcd-e1` and `e1.stderr` both name e1."""
-        for text in ("/".join(who), *reversed(who)):
-            if node := self.named(text) or self._inside(text):
-                return node
-        return None
-
-    def _inside(self, text: str) -> str | None:
-        if not text[:1].isdecimal() and (node := self._exact.get(_words_of(text.split(".")[0]))):
-            return node
-        words = _words_of(text)[:32]
-        for length in range(len(words) - 1, 0, -1):
-            for start in range(len(words) - length + 1):
-                node = self._exact.get(words[start : start + length])
-                goes_on = "".join(words[start + length :][:1]).isdecimal()
-                if node and names.is_instance(node) and not goes_on:
-                    return node
-        return None
-
 
 def short_names(whos: set[Who]) -> dict[Who, str]:
     """Names each node by one part of its path, or by more if one does not tell them apart."""
@@ -401,35 +332,6 @@ def _in_time(files: list[_File]) -> list[Placement]:
     return placements
 
 
-def _who_of_log(path: str) -> Who:
-    """Numbers that do not plainly say who are those of rotated logs."""
-    *folders, own = names.read(paths.stem(path), is_log=True).parts
-    if own.leaning is not Leaning.WHO and (own.rest or folders):
-        own = Part(own.rest)
-    texts = (part.rest if _leans_to_when(part) else part.text for part in folders)
-    return tuple(filter(None, (*texts, own.text)))
-
-
-def _processes_of_logs(whos: set[Who]) -> dict[Who, Who]:
-    """Drops the ends of paths that tell one node's logs apart, as `app` in `web-0/app.log`."""
-    shared = set.intersection(*map(set, whos)) if len(whos) > 1 else set()
-    folders_with = Counter(who[-1] for who in whos if who[1:])
-    node_folders = {who[:-1] for who in whos if who[1:] and folders_with[who[-1]] > 1}
-    processes = {}
-    for who in whos:
-        ends = [
-            index + 1
-            for index, part in enumerate(who)
-            if names.is_instance(part) and (part not in shared or _HOLDERS & set(who[:index]))
-        ]
-        processes[who] = who[: ends[-1]] if ends else who[:-1] if who[:-1] in node_folders else who
-    return processes
-
-
-def _leans_to_when(part: Part) -> bool:
-    return part.leaning in (Leaning.WHEN, Leaning.SURELY_WHEN)
-
-
 def _as_in_outputs(files: list[str]) -> list[str]:
     inputs = [path for path in files if not path.endswith(paths.OUTPUT_SUFFIX)]
     outputs = dict(zip(inputs, paths.output_paths(inputs)))
@@ -460,7 +362,3 @@ def _grouped(items: Iterable[_T], key: Callable[[_T], _K]) -> dict[_K, list[_T]]
     for item in items:
         groups[key(item)].append(item)
     return groups
-
-
-def _words_of(name: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"[^\W_]+", name.lower()))

@@ -1,8 +1,9 @@
-"""The manifest's binaries: what the profiles say, and what the local files add."""
+"""Lists the manifest's binaries, from the profiles and from the local files that match them."""
 
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +12,26 @@ from symbolize_app.binary.elf import BadElf, open_elf
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.dump.manifest import ListedBinary
-from symbolize_app.dump.pack.check import NameCheck
-from symbolize_app.symbolizer.module import base_name, is_listed_as
+from symbolize_app.profile.formats import Reading
+from symbolize_app.profile.model import text
+from symbolize_app.profile.signal_frames import correct_signal_frames
+from symbolize_app.symbolizer.module import (
+    Module,
+    Query,
+    Step,
+    base_name,
+    is_allocator,
+    is_listed_as,
+    is_system,
+    join_pieces,
+    steps_in,
+)
 from symbolize_app.symbolizer.problems import Unused
+from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause
 from symbolize_app.util.problems import Problem
-from symbolize_app.util.progress import Progress
+from symbolize_app.util.progress import Progress, Silent
 
 
 class MappedFile(NamedTuple):
@@ -84,7 +98,7 @@ def list_binaries(
 def _match(
     mapped: MappedFile, named: list[_LocalFile], namesakes: list[_LocalFile]
 ) -> _LocalFile | None:
-    """The local file of a mapping: by build ID, or by name where the profile has no ID."""
+    """Finds a mapping's local file by build ID, or by name where the profile has no ID."""
     if build_id := gnu_build_id(mapped.build_id):
         return next((each for each in named + namesakes if each.build_id == build_id), None)
     if go_id := go_build_id(mapped.build_id):
@@ -116,3 +130,67 @@ def _read_named(file: Path) -> _LocalFile:
 def _read(file: Path) -> _LocalFile:
     with open_elf(file) as elf:
         return _LocalFile(file, elf.build_id, elf.go_build_id, elf.layout if elf.has_code else None)
+
+
+class NameCheck:
+    """Checks a binary that was matched by name against the profiles, as a run would."""
+
+    def __init__(self) -> None:
+        self._addresses: defaultdict[Module, set[int]] = defaultdict(set)
+        self._steps: defaultdict[Module, set[Step]] = defaultdict(set)
+        self._from_perf: set[Module] = set()
+
+    def add(self, reading: Reading) -> None:
+        profile = reading.profile
+        spelled = [
+            Module(
+                text(profile, m.filename),
+                text(profile, m.build_id),
+                m.memory_start,
+                m.memory_limit,
+                m.file_offset,
+            )
+            for m in profile.mapping
+        ]
+        modules = dict(zip((mapping.id for mapping in profile.mapping), join_pieces(spelled)))
+        without_id = {
+            key: module
+            for key, module in modules.items()
+            if not (gnu_build_id(module.build_id) or go_build_id(module.build_id))
+        }
+        if not without_id:
+            return
+        exact = correct_signal_frames(
+            profile, lambda key: key in modules and is_system(modules[key])
+        )
+        places = {
+            location.id: (location.mapping_id, location.address) for location in profile.location
+        }
+        stacks = ((sample.location_id, 1) for sample in profile.sample)
+        for key, steps in steps_in(stacks, places.__getitem__, modules, exact).items():
+            if key in without_id:
+                self._steps[without_id[key]].update(steps)
+        for location in profile.location:
+            if (module := without_id.get(location.mapping_id)) and not location.line:
+                self._addresses[module].add(location.address)
+        self._from_perf.update(without_id.values() if reading.format == "perf" else ())
+
+    def program_paths(self) -> set[str]:
+        """Returns the mapped files that have no build ID, other than system libraries."""
+        modules = (each for each in self._addresses if each.path.startswith("/"))
+        return {each.path for each in modules if not (is_system(each) or is_allocator(each))}
+
+    def mismatch(self, mapped_path: str, file: Path) -> Problem | None:
+        """Returns why the profiles do not confirm `file` for any process that mapped the path."""
+        queries = [
+            Query(
+                module,
+                sorted(addresses),
+                sorted(self._steps[module]).copy,
+                module in self._from_perf,
+            )
+            for module, addresses in self._addresses.items()
+            if module.path == mapped_path
+        ]
+        with Symbolizer(Options(offline=True, maps=((mapped_path, file),)), Silent()) as symbolizer:
+            return symbolizer.mismatch(queries)

@@ -1,4 +1,4 @@
-"""Adding the zipapp, a manifest and a README to a dump, and changing nothing else in it."""
+"""Adds the zipapp, a manifest and a README to a dump, and changes nothing else in it."""
 
 from __future__ import annotations
 
@@ -7,24 +7,35 @@ import os
 import shutil
 import string
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from symbolize_app import __version__
+from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.dump import archives, members, paths
 from symbolize_app.dump.contents import read_manifest
-from symbolize_app.dump.manifest import BadManifest, ListedError, Manifest
+from symbolize_app.dump.discover import discover
+from symbolize_app.dump.manifest import BadManifest, ListedError, ListedProfile, Manifest
 from symbolize_app.dump.members import Member
-from symbolize_app.dump.pack.describe import Facts, Wording, check_servers, describe
+from symbolize_app.dump.pack.binaries import MappedFile, NameCheck, list_binaries
 from symbolize_app.dump.pack.zip_rewrite import NewFile, copy_with, keeping_name_bytes
 from symbolize_app.dump.pack.zipapp import EXECUTABLE, built_app
+from symbolize_app.dump.problems import CONFLICTS, DumpProblem
+from symbolize_app.dump.scan import ScannedFile, scan
+from symbolize_app.profile.kinds import family
+from symbolize_app.profile.model import Profile, text
 from symbolize_app.util import files, utf8
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.patterns import untrusted_pattern
+from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.resources import running_zipapp, template
+from symbolize_app.util.urls import is_shareable_server, without_credentials
+
+Wording = Callable[[Problem], str]
 
 
 class Packed(NamedTuple):
@@ -105,7 +116,7 @@ class _Packer(NamedTuple):
         return top, described
 
     def pack_copy(self, dump: Path, target: Path) -> tuple[str, Manifest]:
-        """A folder, into a new zip or a new folder."""
+        """Packs a copy of a folder, as a new zip or a new folder."""
         as_zip = target.suffix.lower() == ".zip"
         if target.is_relative_to(dump.resolve()) or (target.exists() and not as_zip):
             raise UsageError(f"-o {target}: name a zip or a new folder, outside the dump")
@@ -178,3 +189,77 @@ def _zip_folder(folder: Path, target: Path, progress: Progress) -> None:
                 entry.compress_type = zipfile.ZIP_DEFLATED
                 with member.open() as source, archive.open(keeping_name_bytes(entry), "w") as copy:
                     shutil.copyfileobj(source, copy)
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What the packer is told, as the dump's files do not say it."""
+
+    wording: Wording  # the manifest holds its problems in words
+    servers: Sequence[str] = ()
+    binaries: Sequence[Path] = ()
+    sysroot: Path | None = None
+    errors: Sequence[ListedError] = ()
+    own: str | None = None
+    peers: str | None = None
+
+
+def check_servers(servers: Sequence[str]) -> None:
+    for url in servers:
+        if not is_shareable_server(url):
+            raise UsageError(
+                f"--server {without_credentials(url)}: a dump may name only http:// and https:// "
+                "servers, without credentials; give others to the run instead"
+            )
+
+
+def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) -> Manifest:
+    """Makes the manifest of a zip or of the folder above `profiles/`, keeping earlier facts."""
+    profiles, mapped_files = [], dict[MappedFile, None]()
+    check = NameCheck()
+    with discover([dump], progress.detail, alone=True) as inputs:
+        for file, reading in scan(replace(inputs, unseen=[])):
+            if not (file.is_output or paths.escapes(file.entry.path)):
+                mapped = _mapped_files(reading.profile) if reading else []
+                mapped_files.update(dict.fromkeys(mapped))
+                if reading:
+                    check.add(reading)
+                profiles.append(_listed(file, mapped, facts.wording))
+    found_errors = [
+        ListedError(each.node, facts.wording(each), each.kind, each.code.value)
+        for each in inputs.problems
+        if each.code is not DumpProblem.IN_MANIFEST and each.code not in CONFLICTS
+    ]
+    # A match by path was made for the profiles of that time, and may not hold for a new one.
+    still_true = min(
+        (earlier.binaries_for(each.sha256) for each in profiles), key=len, default=earlier.binaries
+    )
+    return Manifest(
+        tuple(dict.fromkeys(facts.servers or filter(is_shareable_server, earlier.servers))),
+        tuple(profiles),
+        list_binaries(mapped_files, facts.binaries, facts.sysroot, still_true, check, progress),
+        tuple(dict.fromkeys([*earlier.errors, *facts.errors, *found_errors])),
+        facts.own or earlier.own,
+        facts.peers or earlier.peers,
+        earlier.nodes,
+    )
+
+
+def _mapped_files(profile: Profile) -> list[MappedFile]:
+    """Returns the files of the mappings that hold a location."""
+    by_id = {mapping.id: mapping for mapping in profile.mapping}
+    used = dict.fromkeys([location.mapping_id for location in profile.location])
+    mappings = (by_id[each] for each in used if each in by_id)
+    return [MappedFile(text(profile, m.filename), text(profile, m.build_id)) for m in mappings]
+
+
+def _listed(file: ScannedFile, mapped: list[MappedFile], wording: Wording) -> ListedProfile:
+    return ListedProfile(
+        file.entry.path,
+        file.node,
+        file.kind and family(file.kind),
+        file.size,
+        file.sha256,
+        tuple(dict.fromkeys(filter(None, (gnu_build_id(each.build_id) for each in mapped)))),
+        None if file.status is Status.OK else wording(file.problems[-1]),
+    )

@@ -1,4 +1,4 @@
-"""Copying a zip with some files added. The other entries are not recompressed or re-encoded."""
+"""Copies a zip with some files added. The other entries are not recompressed or re-encoded."""
 
 from __future__ import annotations
 

@@ -96,3 +96,9 @@ def test_a_ticket_reads_back_with_the_same_nodes_peers_and_series(case, tmp_path
     dump = REAL.parent / case / "dump"
     assert ask("ticket", dump, "-o", tmp_path / "ticket.zip").code == 0
     assert summary(run_of(tmp_path / "ticket.zip")) == summary(run_of(dump))
+
+
+@pytest.mark.parametrize("name", ["dump.zip", "ticket.zip"])
+def test_stored_manifests_keep_their_nodes_and_peers(name):
+    run = run_of(FIXTURES / "stored/nodes-1" / name)
+    assert peers_in(run) == ["eu-7:6060 eu-a:6060", "us-a:6060"]
