@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
 from symbolize_app import __version__
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id
+from symbolize_app.dump.node import State
 from symbolize_app.dump.paths import is_named_like_profile
 from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.dump.state.producers import from_stored, to_stored
 from symbolize_app.profile.kinds import KINDS, kind_by_name
 from symbolize_app.symbolizer.module import ListedBinary as ListedBinary
 from symbolize_app.util import limits
@@ -65,6 +67,7 @@ class ListedNode:
     name: str
     role: str
     profiles: tuple[str, ...] = ()  # their paths, as in `ListedProfile`
+    state: State = field(default_factory=State)
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class Manifest:
             "errors": [asdict(each) for each in self.errors],
             **({"own": self.own} if self.own else {}),
             **({"peers": self.peers} if self.peers else {}),
-            **({"nodes": [asdict(node) for node in self.nodes]} if self.nodes else {}),
+            **({"nodes": list(map(_node_to_json, self.nodes))} if self.nodes else {}),
         }
         return (json.dumps(document, indent=2) + "\n").encode()
 
@@ -149,7 +152,12 @@ def _profile(row: dict[str, Any]) -> ListedProfile:
 
 def _node(row: dict[str, Any]) -> ListedNode:
     profiles = tuple(_typed(path, str) for path in _typed(row["profiles"], list))
-    return ListedNode(_typed(row["name"], str), _typed(row["role"], str), profiles)
+    state = from_stored(row.get("state"))
+    return ListedNode(_typed(row["name"], str), _typed(row["role"], str), profiles, state)
+
+
+def _node_to_json(node: ListedNode) -> dict[str, object]:
+    return {**asdict(node), "state": to_stored(node.state)}
 
 
 def _binary(row: dict[str, Any]) -> ListedBinary:

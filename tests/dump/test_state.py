@@ -309,6 +309,7 @@ def test_metrics(tmp_path, text, state):
         ("metrics/web-0.txt", True),
         ("web-0-metrics-2026-01-02T03:00:00Z.txt", True),
         ("web-0/web-1.metrics.txt", False),
+        ("web-0/prom-1.metrics.txt", False),
         ("kubelet/metrics.txt", False),
         ("web-0/secrets/metrics.txt", False),
     ],

@@ -36,10 +36,9 @@ _TELLING_KEYS = ("containerStatuses", '"HostConfig"', '"started_at"')
 _POD_NAME = re.compile(r"""(?:name|podIP): ["']?([\w.-]+)""")
 _SYSTEM_NAMESPACES = ("kube-", "openshift-")
 # What a part of a path says besides whose the file is: what it holds, and when it was taken.
-_NOT_A_NAME = re.compile(
-    r"(?:^|[._-])(?:metrics?|prom|vars|status|docker|inspect|pod|\d{4}-?\d\d-?\d\d[\dTZ:_.+-]*)"
-    r"(?=$|[._-])"
-)
+_CONTENT = r"metrics?|vars|status|inspect|\d{4}-?\d\d-?\d\d[\dTZ:_.+-]{0,24}(?<![_.-])"
+_AROUND_NAME = re.compile(rf"^(?:(?:{_CONTENT})[._-]){{1,3}}|(?:[._-](?:{_CONTENT})){{1,3}}$")
+_NAMELESS = re.compile(rf"pod|docker|(?:prom_|docker[._-])?(?:(?:{_CONTENT})[._-]?){{1,3}}\d*")
 
 
 def may_hold_state(path: str, head: bytes) -> bool:
@@ -146,19 +145,16 @@ class _Matcher:
 
     def node_of_file(self, path: str) -> str | None:
         """`web-1.metrics.txt` names its node. `metrics.txt` is of the one node in its folder."""
-        folder, _, part = paths.stem(path).rpartition("/")
-        rest = _NOT_A_NAME.sub("", part).strip("._-")
-        is_nameless = not rest or rest.isdigit()
-        while True:
-            beside = self._in_folder.get(folder, ())
-            for found in (beside if is_nameless else (), self._by_word.get(rest, ())):
+        stem = paths.stem(path)
+        for part, folder in zip(reversed(stem.split("/")), _folders(stem)):
+            beside, is_nameless = self._in_folder.get(folder, ()), _NAMELESS.fullmatch(part)
+            named = self._by_word.get(part) or self._by_word.get(_AROUND_NAME.sub("", part), ())
+            for found in (beside if is_nameless else (), named):
                 if len(found) == 1:
                     return next(iter(found))
-            if beside or not (is_nameless and folder):
-                return None
-            folder, _, part = folder.rpartition("/")
-            rest = _NOT_A_NAME.sub("", part).strip("._-")
-            is_nameless = not rest
+            if beside or not is_nameless:
+                break
+        return None
 
     def containers(self, records: list[Record]) -> dict[str, Record]:
         """Returns the container of each node that has one, and shares it with no other node."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -105,6 +106,32 @@ def as_metrics(state: State) -> str:
         state.version and f'process_build_info{{version="{state.version}"}} 1\n',
     ]
     return "".join(line for line in lines if isinstance(line, str))
+
+
+def to_stored(state: State) -> dict[str, Any]:
+    """Returns a state as a ticket's manifest holds it, since a ticket has none of these files."""
+    return {**asdict(state), "ending": state.ending and state.ending._asdict()}
+
+
+def from_stored(stored: Any) -> State:
+    """Reads what `to_stored` wrote. A manifest is untrusted too, so each value is checked again."""
+
+    def text(*keys: str) -> str | None:
+        value = field(stored, *keys)
+        return str(value) if isinstance(value, (str, int, float)) else None
+
+    reason, path = _word(text("ending", "reason")), text("ending", "path") or ""
+    ended = _seconds(_amount(text("ending", "seconds"))) or 0
+    code = _integer(text("ending", "exit_code"))
+    return State(
+        version=_word(text("version")),
+        started=_seconds(_amount(text("started"))),
+        restarts=_integer(text("restarts")),
+        memory_limit=_bytes(text("memory_limit")),
+        rss=_bytes(text("rss")),
+        ending=Ending(reason, code, ended, path if path.isprintable() else "") if reason else None,
+        is_crash_looping=field(stored, "is_crash_looping") is True,
+    )
 
 
 def _pod(path: str, pod: Any) -> Iterator[Record]:
