@@ -51,6 +51,12 @@ def test_it_prints_the_finding_that_the_readme_shows(demo):
     assert LEAK.places[0].function in README
 
 
+def test_its_node_table_has_limits_and_restarts(demo):
+    header, *rows = demo[0][demo[0].index("NODE ") :].split("\n\n")[0].splitlines()
+    assert "LIMIT" in header and "RESTARTS" in header
+    assert sum("256.0 MiB" in row or "512.0 MiB" in row for row in rows) == 6
+
+
 def test_the_readme_has_commands_to_try():
     assert {command[1] for command in COMMANDS} >= {*EXPECTED, "ticket", "--http"}
 

@@ -22,6 +22,25 @@ ROOT = Path(__file__).resolve().parents[1]
 SERVICES = ROOT / "tests" / "fixtures" / "services"
 PROGRAM = SERVICES / "symbols" / "clusterd"
 APP = Path("profiles", "symbolize.pyz")
+# The profiles are real, but their processes ran outside Kubernetes. So the demo writes the pods.
+POD = """\
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {name}
+  namespace: materialize
+spec:
+  containers:
+  - image: materialize/clusterd:v0.130.1
+    name: clusterd
+    resources:
+      limits:
+        memory: {limit}
+status:
+  containerStatuses:
+  - name: clusterd
+    restartCount: {restarts}
+"""
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -49,6 +68,7 @@ class Demo:
         """Returns the dump's top folder, which it unzips into `folder`."""
         folder.mkdir(exist_ok=True)
         dump_zip = shutil.copy(SERVICES / "dumps" / f"{fixture}.zip", folder / "dump.zip")
+        add_pods(Path(dump_zip))
         self.run(ROOT / "build.py", os.path.relpath(dump_zip, ROOT), "--server", self.url, cwd=ROOT)
         with zipfile.ZipFile(dump_zip) as archive:
             archive.extractall(folder)
@@ -64,6 +84,17 @@ class Demo:
         folder = self.work / "server" / "buildid" / program["build_id"]
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(PROGRAM, folder / "debuginfo")
+
+
+def add_pods(dump_zip: Path) -> None:
+    """Adds a Pod object for each heap profile, where mz-debug puts it. One pod was restarted."""
+    with zipfile.ZipFile(dump_zip, "a") as archive:
+        for path in [path for path in archive.namelist() if ".memprof." in path]:
+            top, _, file = path.split("/")
+            name = file.partition(".")[0]
+            limit = "256Mi" if "-cluster-u1-" in name else "512Mi"
+            pod = POD.format(name=name, limit=limit, restarts=int(name.endswith("-2")))
+            archive.writestr(f"{top}/pods/materialize/{name}.yaml", pod)
 
 
 def main(work: Path) -> None:

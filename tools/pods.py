@@ -1,4 +1,4 @@
-"""Kubernetes Pod objects as the API server returns them, for the demo, the tests and the fuzzer."""
+"""Kubernetes Pod objects as the API server returns them, for the tests and the fuzzer."""
 
 from __future__ import annotations
 

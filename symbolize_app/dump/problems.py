@@ -12,6 +12,7 @@ class DumpProblem(Code):
     NODE_SKIPPED = "node-skipped"
     NODE_WITHOUT_PROFILES = "node-without-profiles"
     ONLY_LOGS = "only-logs"
+    ONLY_STATE = "only-state"
     IN_MANIFEST = "in-manifest"  # one of the manifest's errors, which is already in words
     BAD_MANIFEST = "bad-manifest"
     GONE = "gone"

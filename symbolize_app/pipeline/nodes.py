@@ -25,7 +25,7 @@ from symbolize_app.util.problems import Problem
 def identify(
     inputs: Inputs, loaded: Loaded, logs: Logs, peers: re.Pattern[str] | None
 ) -> dict[str, Node]:
-    """Also puts each node's role on its captures, and notes the nodes that have only logs."""
+    """Also puts each node's role on its captures, and notes the nodes that have no profile."""
     records = [record for record in loaded.records if not record.is_from_log]
     programs = {record.node: "" for record in records if record.node != ALL_NODES}
     for capture in (capture for record in records for capture in record.captures):
@@ -37,25 +37,32 @@ def identify(
     logged = {log.node for log in inputs.logs if log.is_of_process or not profiled}
     logged.update(backtrace.node for backtrace in logs.backtraces)
     logged.update(record.node for record in loaded.records if record.is_from_log)
-    for node in in_order(logged - programs.keys()):
-        programs[node] = ""
-        if without_instance(node) in profiled:
-            loaded.problems.append(Problem(DumpProblem.ONLY_LOGS, node))
+    logged -= programs.keys()
+    bystanders = logged - {backtrace.node for backtrace in logs.backtraces}
 
     manifests = {id(entry.manifest): entry.manifest for entry in inputs.entries}.values()
-    role_of = {node.name: node.role for manifest in manifests for node in manifest.nodes}
-    if inputs.is_whole:
-        programs = dict.fromkeys(role_of, "") | programs
-    if peers or programs.keys() - role_of.keys():
+    listed = {node.name: node for manifest in manifests for node in manifest.nodes}
+    known = {
+        name: Node(name, program=programs.get(name, "")) for name in (*programs, *in_order(logged))
+    }
+    for name in listed if inputs.is_whole else listed.keys() & known.keys():
+        known[name] = Node(name, program=programs.get(name, ""), state=listed[name].state)
+    owners = {log.path: log.node for log in inputs.logs} | {r.path: r.node for r in records}
+    nodes, unread = with_states(known, inputs.state_files, owners, bystanders)
+    loaded.problems += unread
+    for name in in_order(nodes.keys() - programs.keys() - listed.keys()):
+        if without_instance(name) in profiled:
+            code = DumpProblem.ONLY_LOGS if name in logged else DumpProblem.ONLY_STATE
+            loaded.problems.append(Problem(code, name))
+
+    role_of = {name: node.role for name, node in listed.items()}
+    if peers or nodes.keys() - role_of.keys():
         stored = next((manifest.peers for manifest in manifests if manifest.peers), None)
+        programs = {name: node.program for name, node in nodes.items()}
         role_of = _roles(inputs, programs, peers or (untrusted_pattern(stored) if stored else None))
     for record in records:
         record.captures = [replace(part, peers=role_of[part.node]) for part in record.captures]
-    nodes = {name: Node(name, role_of[name], programs[name]) for name in in_order(programs)}
-    owners = {file.path: file.node for file in inputs.logs} | {r.path: r.node for r in records}
-    nodes, unread = with_states(nodes, inputs.state_files, owners)
-    loaded.problems += unread
-    return nodes
+    return {name: replace(nodes[name], role=role_of[name]) for name in in_order(nodes)}
 
 
 def _roles(

@@ -16,8 +16,9 @@ from symbolize_app.dump.node import Ending, Node, State
 from symbolize_app.dump.state import with_states
 from symbolize_app.report.wording import describe
 from symbolize_app.util import limits
-from tests.support import dumps
+from tests.support import dumps, profiles
 from tests.support.cli import symbolize
+from tests.support.fixtures import FIXTURES
 from tools.fuzz_targets import state as fuzz_target
 from tools.pods import PASSWORD, container, pod
 
@@ -375,3 +376,50 @@ def test_a_damaged_pod_object_is_reported_and_changes_no_outcome(tmp_path):
     assert after.returncode == before.returncode
     (error,) = json.loads(after.stdout)["errors"]
     assert "pods.json was not read in full" in error["message"]
+
+
+def bundle(tmp_path):
+    """A cluster's pods, each with a log. Two of the three in `materialize` have a profile."""
+    dump = tmp_path / "bundle"
+    pods = [
+        *(pod("web-0"), pod("web-1", container(restarts=2)), pod("web-2", container(**KILLED))),
+        *(pod(f"shop-{n}", container(**KILLED), namespace="shop") for n in range(20)),
+    ]
+    for item in pods[:2] + pods[3:]:
+        log = dump / "logs" / item["metadata"]["namespace"] / f"{item['metadata']['name']}.log"
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.write_text("started\n")
+    for name in ("web-0", "web-1"):
+        heap = profiles.named_profile({"main": GIB})
+        profiles.write(dump / "profiles" / f"{name}.memprof.pprof.gz", heap)
+    (dump / "pods.yaml").write_text(SAVERS["kubectl"](pods))
+    (dump / "web-1.metrics.txt").write_text(f"process_resident_memory_bytes {GIB}\n")
+    return dump
+
+
+def facts_in(dump):
+    found = json.loads(symbolize("findings", dump, "--offline", "--json").stdout)
+    keys = ("version", "restarts", "memory_limit", "rss")
+    return {node["name"]: tuple(map(node.get, keys)) for node in found["nodes"]}
+
+
+BUNDLE_FACTS = {
+    "web-0": ("v0.130.1", 0, 4 * GIB, None),
+    "web-1": ("v0.130.1", 2, 4 * GIB, GIB),
+    "web-2": ("v0.130.1", 7, 4 * GIB, None),
+}
+
+
+def test_other_namespaces_of_a_cluster_wide_bundle_give_no_nodes(tmp_path):
+    dump = bundle(tmp_path)
+    assert facts_in(dump) == BUNDLE_FACTS
+    assert "2 of 3 nodes" in symbolize("top", dump, "--offline").stdout
+
+
+def test_a_ticket_keeps_the_facts(tmp_path):
+    symbolize("ticket", bundle(tmp_path), "--offline", "-o", tmp_path / "ticket.zip")
+    assert facts_in(tmp_path / "ticket.zip") == BUNDLE_FACTS
+
+
+def test_the_stored_ticket_still_has_its_facts():
+    assert facts_in(FIXTURES / "stored" / "ticket-1" / "ticket.zip") == BUNDLE_FACTS

@@ -11,12 +11,12 @@ import yaml
 from symbolize_app.dump.members import Member
 from symbolize_app.dump.node import Node, State
 from symbolize_app.dump.state import may_hold_state, with_states
-from symbolize_app.dump.state.producers import as_metrics, read_metrics
+from symbolize_app.dump.state.producers import as_metrics, from_stored, read_metrics, to_stored
 from tools.pods import container, pod
 
 
 def run(data: bytes) -> None:
-    """Any file gives sane facts or a problem, and the facts that `collect` stores read the same."""
+    """Any file gives sane facts or a problem, and the facts read the same once stored."""
     path = "web-0/status.txt"
     may_hold_state(path, data[:4096])
     files = {path: Member(path, partial(io.BytesIO, data))}
@@ -26,6 +26,7 @@ def run(data: bytes) -> None:
         assert all(
             0 < size < 1 << 60 for size in (state.rss, state.memory_limit) if size is not None
         )
+        assert from_stored(json.loads(json.dumps(to_stored(state)))) == state
         stored = State(state.version, state.started, rss=state.rss)
         assert read_metrics(as_metrics(stored)) == stored
 

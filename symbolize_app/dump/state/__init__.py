@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 
 from symbolize_app.dump import paths
@@ -50,12 +50,17 @@ def may_hold_state(path: str, head: bytes) -> bool:
 
 
 def with_states(
-    nodes: Mapping[str, Node], files: Mapping[str, Member], owners: Mapping[str, str]
+    nodes: Mapping[str, Node],
+    files: Mapping[str, Member],
+    owners: Mapping[str, str],
+    bystanders: Container[str] = (),
 ) -> tuple[dict[str, Node], list[Problem]]:
     """Returns the nodes with their states, and the reasons why some files could not be read.
 
     `owners` has the node of each profile and log, by path. A container that was OOM-killed or is
     in a crash loop often leaves neither, so it becomes a node here if it ran beside the others.
+    `bystanders` are the nodes with only a quiet log, of which a cluster-wide bundle has thousands.
+    They stay only if they ran beside the others too.
     """
     if not files:
         return dict(nodes), []
@@ -74,15 +79,23 @@ def with_states(
     containers = matcher.containers([record for record in records if record.name])
     # Of a series of such files, the last in natural order is the newest.
     processes = {matcher.node_of_file(record.path): record for record in records if not record.name}
+    namespaces = {record.namespace for name, record in containers.items() if name not in bystanders}
+
+    def is_near(record: Record) -> bool:
+        """Where no pod is a node's, any namespace may be theirs but those of the cluster itself."""
+        is_system = record.namespace.startswith(_SYSTEM_NAMESPACES)
+        return record.namespace in namespaces if namespaces else not is_system
+
     result = {
         name: replace(node, state=_joined(node.state, containers.get(name), processes.get(name)))
         for name, node in nodes.items()
+        if name not in containers or is_near(containers[name])
     }
-    for record in _dead_neighbours(records, list(containers.values())):
+    for record in filter(is_near, _other_dead(records, list(containers.values()))):
         name = record.name if record.is_main else f"{record.name}/{record.container}"
         if name in result:
             name = f"{record.namespace or 'container'}/{name}"
-        result[name] = Node(name, role=name, state=record.state)
+        result[name] = Node(name, state=record.state)
     return result, problems
 
 
@@ -148,7 +161,7 @@ class _Matcher:
         stem = paths.stem(path)
         for part, folder in zip(reversed(stem.split("/")), _folders(stem)):
             beside, is_nameless = self._in_folder.get(folder, ()), _NAMELESS.fullmatch(part)
-            named = self._by_word.get(part) or self._by_word.get(_AROUND_NAME.sub("", part), ())
+            named = self._by_word.get(part) or self._by_word.get(_AROUND_NAME.sub("", part), [])
             for found in (beside if is_nameless else (), named):
                 if len(found) == 1:
                     return next(iter(found))
@@ -221,16 +234,11 @@ def _joined(known: State, container: Record | None, process: Record | None) -> S
     )
 
 
-def _dead_neighbours(records: list[Record], taken: list[Record]) -> Iterator[Record]:
-    """Yields the other containers in the nodes' namespaces that were OOM-killed or are looping.
-
-    Where no pod is a node's, any namespace may be theirs, except those of the cluster itself.
-    """
-    namespaces = {record.namespace for record in taken}
+def _other_dead(records: list[Record], taken: list[Record]) -> Iterator[Record]:
+    """Yields the containers that are no node's, and were OOM-killed or are in a crash loop."""
     known = set(map(_identity, taken))
     for identity, record in {_identity(record): record for record in records}.items():
-        state, namespace = record.state, record.namespace
+        state = record.state
         is_dead = state.is_crash_looping or (state.ending and state.ending.reason == OOM_KILLED)
-        is_near = namespace in namespaces if taken else not namespace.startswith(_SYSTEM_NAMESPACES)
-        if is_dead and is_near and record.name and identity not in known:
+        if is_dead and record.name and identity not in known:
             yield record

@@ -125,7 +125,9 @@ def _descriptions(
     files = defaultdict(list)
     for profile, member in outputs.items():
         files[profile.node].append(member)
-    nodes = tuple(ListedNode(name, node.role, (*files[name],), node.state) for name, node in run.nodes.items())
+    nodes = tuple(
+        ListedNode(name, node.role, (*files[name],), node.state) for name, node in run.nodes.items()
+    )
     entries.append(ZipEntry(paths.MANIFEST, Manifest(errors=errors, nodes=nodes).to_bytes()))
     return entries
 

@@ -26,6 +26,7 @@ _CONFLICTS = {
 SENTENCES: Sentences = {
     **{code: (f"some files {text}", f"{{quote}} {text}") for code, text in _CONFLICTS.items()},
     DumpProblem.ONLY_LOGS: "the dump has its log, but no profile of it",
+    DumpProblem.ONLY_STATE: "the dump describes its container, but has no profile of it",
     DumpProblem.NOT_COLLECTED: ("{file} was not collected", "{file} was not collected: {quote}"),
     DumpProblem.NOT_PROFILED: (
         "mz-debug could not profile it",
