@@ -51,6 +51,11 @@ _WEAK_ORDER = {
     **dict.fromkeys(_words("old start first initial base pre"), -1),
     **dict.fromkeys(_words("new end last final post"), 1),
 }
+_STRONG = _FILLERS | _COUNTERS | frozenset(_ORDER)  # these never say who at a name's end
+_NOT_WHO = _STRONG | _QUALIFIERS | frozenset(_WEAK_ORDER) | frozenset(_KIND_WORDS)
+_ALSO_HOSTS = frozenset(_WEAK_ORDER) | _words("data go native full raw out delta leak")
+_IN_PLAIN_FILES = _NOT_WHO | _LONE_COUNTERS  # a name of only these says nothing of who
+_IN_PLAIN_FOLDERS = _IN_PLAIN_FILES - _QUALIFIERS | _LOG_WORDS | {"nodes"}
 
 _ADDRESS = (
     r"\d{1,3}(?:(?:\.\d{1,3}){3}|(?:-\d{1,3}){3}|(?:_\d{1,3}){3})(?:[:_-][1-9]\d{1,4})?(?![^\W_])"
@@ -194,6 +199,8 @@ class _Words:
         index = start
         while 0 <= index < len(self.tokens):
             token = self.tokens[index]
+            if self._starts_host(index):
+                return
             if token.word in words or _DEBUG_LEVEL.fullmatch(token.word):
                 self.struck.add(index)
             elif (
@@ -248,6 +255,12 @@ class _Words:
         is_apart = token.separator == "_" or self._word_at(index - 1)[-1:].isdecimal()
         return len(token.text) >= 3 if stands_alone else len(token.text) >= 4 and is_apart
 
+    def _starts_host(self, index: int) -> bool:
+        """Tells `data-1` and `new-2`, which are hosts, from `perf.data` and `heap-new`."""
+        after = self.tokens[index + 1 : index + 2]
+        is_numbered = any(token.separator == "-" and token.is_number for token in after)
+        return is_numbered and self.tokens[index].word in _ALSO_HOSTS
+
     def _ends_name(self, index: int) -> bool:
         after = (token.word for token in self.tokens[index + 1 :])
         return all(word in _NOT_WHO or word == _MOMENT for word in after)
@@ -273,10 +286,6 @@ class _Words:
         return f"{text[: match.start()]}-{_MOMENT}{'-' * after[:1].isalnum()}{after}"
 
 
-_STRONG = _FILLERS | _COUNTERS | frozenset(_ORDER)
-_NOT_WHO = _STRONG | _QUALIFIERS | frozenset(_WEAK_ORDER) | frozenset(_KIND_WORDS)
-
-
 def _tokens(text: str) -> list[_Token]:
     """Splits `heap2` and `heapprofile` in two, but not `web2`."""
     tokens = []
@@ -299,7 +308,7 @@ def _tokens(text: str) -> list[_Token]:
 @lru_cache(maxsize=4096)
 def _read_folder(text: str, file_has_kind: bool) -> _Piece:
     words = _Words(text)
-    known = _NOT_WHO - _QUALIFIERS | _LONE_COUNTERS | _LOG_WORDS | {"nodes"}
+    known = _IN_PLAIN_FOLDERS
     if file_has_kind and any(token.is_number for token in words.tokens):
         known -= _KIND_WORDS.keys()  # cpu-1/heap.pprof is of a host
     if all(t.word in known or t.is_number or t.text == _MOMENT for t in words.tokens):
@@ -321,8 +330,8 @@ def _read_file(text: str, folder_kind: str, is_log: bool) -> _Piece:
         words.strike_run(last, -1, _LOG_WORDS | frozenset(_ORDER))
         words.strike_run(0, 1, _LOG_WORDS)
         return words.piece()
-    if all(token.word in _NOT_WHO | _LONE_COUNTERS or token.is_number for token in words.tokens):
-        words.strike_run(0, 1, _NOT_WHO | _LONE_COUNTERS)
+    if all(token.word in _IN_PLAIN_FILES or token.is_number for token in words.tokens):
+        words.strike_run(0, 1, _IN_PLAIN_FILES)
     anchor = _kind_word(words.tokens)
     if anchor == 0 and folder_kind not in ("", _KIND_WORDS[words.tokens[0].word]):
         anchor = None  # as in heap/cpu-worker-1.pprof

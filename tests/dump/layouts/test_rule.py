@@ -223,6 +223,7 @@ def test_a_kind_without_a_word_joins_its_node_but_a_second_heap_does_not(tmp_pat
     [
         {"prod-server1.heap.pprof": "prod-server1", "prod-server2.cpu.pprof": "prod-server2"},
         {"post/heap.pprof": "post", "user/heap.pprof": "user", "data/heap.pprof": "data"},
+        {"heap-data-0.pprof": "data-0", "data-1.pprof": "data-1", "new-2/heap.pprof": "new-2"},
         {"front-end.pprof": "front-end", "back-end.pprof": "back-end"},
         {"profile-api-0.heap.pprof": "profile-api-0", "block-store-0.heap.pprof": "block-store-0"},
         {"heap-6060.pprof": "6060", "heap-6061.pprof": "6061"},
