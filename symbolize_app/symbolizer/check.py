@@ -20,6 +20,7 @@ from symbolize_app.symbolizer.problems import Evidence
 from symbolize_app.util.problems import Problem
 
 _SITES_PER_ODDITY = 50  # hand-written assembly and odd unwinders leave a few in the right build
+_DENSE_SITES = 32  # fewer leave gaps in which whole functions could have changed places
 _ENTRY_POINT = "_start"  # it has no DWARF, and is at the root of most stacks
 
 
@@ -86,8 +87,8 @@ class Check:
     def limits(self, addresses: Iterable[int], is_vouched: bool) -> dict[int, Detail]:
         """Returns the addresses that must stay bare, or may get only their function's name.
 
-        A rebuild can pass as a whole and still have moved some of the code. So an address gets its
-        line only if the nearest call sites on both sides fit, or if it is itself in a traced call.
+        A rebuild can pass as a whole and still have moved some of the code, so each address needs
+        evidence of its own: it is in a traced call, or the call sites around it fit.
         """
         limits = dict.fromkeys({*self.misses, *(step.callee for step in self.broken)}, Detail.NONE)
         if is_vouched:
@@ -98,16 +99,17 @@ class Check:
         entries = {s for s in self._unconfirmed if (f := symbol_at(s)) and f.name == _ENTRY_POINT}
         doubtful = {*limits, *self._unconfirmed} - entries
         checked = sorted(self.fits | doubtful)
+        confirmed = {symbol_at(site) for site in self.fits} - {None}
+        is_dense = len(self.fits) >= _DENSE_SITES
         for address in set(addresses) - limits.keys() - entries:
             below, above = bisect_left(checked, address), bisect_right(checked, address)
-            is_beside_doubt = not doubtful.isdisjoint(checked[max(below - 1, 0) : above + 1])
+            is_calm = doubtful.isdisjoint(checked[max(below - 1, 0) : above + 1])
             if address in self.fits:
-                is_sure = address in linked or not is_beside_doubt
-            else:  # above the last call site, only its own caller shows that it is still in place
-                is_anchored = (
-                    above < len(checked) or address in linked or address not in self._callees
-                )
-                is_sure = is_anchored and not is_beside_doubt
+                is_sure = address in linked or (is_calm and (is_dense or not doubtful))
+            else:  # an interrupted instruction, which could lie anywhere
+                is_entry = address not in self._callees  # it was called from another binary
+                is_enclosed = (is_dense and above < len(checked)) or symbol_at(address) in confirmed
+                is_sure = is_calm and (address in linked or is_enclosed or is_entry)
             if not is_sure:
                 limits[address] = Detail.NAMES if symbol_at(address) in reached else Detail.NONE
         return limits

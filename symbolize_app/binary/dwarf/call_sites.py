@@ -33,7 +33,7 @@ def find_calls(unit: Unit, addresses: list[int]) -> Iterator[tuple[list[int], Fu
         entry, values, position = unit.entry_at(start)
         if inside := held_by(unit, entry, values, addresses):
             addresses = without(addresses, inside)
-            sites = list(_sites(unit, position, entry.has_children))
+            sites = list(_sites(unit, start, set()))
             claims_all = _has(entry, dw.AT_CALL_ALL_CALLS, dw.AT_GNU_ALL_CALL_SITES)
             claims_tails = _has(entry, dw.AT_CALL_ALL_TAIL_CALLS, dw.AT_GNU_ALL_TAIL_CALL_SITES)
             # clang claims all too, but leaves out calls such as `new` and `memcpy`. Only gcc writes
@@ -42,17 +42,29 @@ def find_calls(unit: Unit, addresses: list[int]) -> Iterator[tuple[list[int], Fu
             yield inside, FunctionCalls(sites, claims_all and is_gcc, claims_all or claims_tails)
 
 
-def _sites(unit: Unit, position: int, depth: int) -> Iterator[CallSite]:
-    while depth:
-        if not unit.data[position]:
+def _sites(unit: Unit, position: int, seen: set[int]) -> Iterator[CallSite]:
+    """Yields the call sites under an entry, and under the abstract entries that it copies.
+
+    gcc puts some of them there when it inlines a part of a function.
+    """
+    seen.add(position)
+    depth = 0
+    while True:
+        if unit.data[position]:
+            entry, values, position = unit.entry_at(position)
+            depth += entry.has_children
+            if entry.tag == dw.TAG_CALL_SITE:
+                yield _site(unit, entry, values, dw.AT_CALL_RETURN_PC, dw.AT_CALL_ORIGIN)
+            elif entry.tag == dw.TAG_GNU_CALL_SITE:
+                yield _site(unit, entry, values, dw.AT_LOW_PC, dw.AT_ABSTRACT_ORIGIN)
+            elif entry.tag in (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE):
+                place = unit.reference(entry, values, dw.AT_ABSTRACT_ORIGIN)
+                if place and unit.holds(place) and place - unit.start not in seen:
+                    yield from _sites(unit, place - unit.start, seen)
+        else:
             position, depth = position + 1, depth - 1
-            continue
-        entry, values, position = unit.entry_at(position)
-        depth += entry.has_children
-        if entry.tag == dw.TAG_CALL_SITE:
-            yield _site(unit, entry, values, dw.AT_CALL_RETURN_PC, dw.AT_CALL_ORIGIN)
-        elif entry.tag == dw.TAG_GNU_CALL_SITE:
-            yield _site(unit, entry, values, dw.AT_LOW_PC, dw.AT_ABSTRACT_ORIGIN)
+        if depth <= 0:
+            return
 
 
 def _site(
