@@ -98,6 +98,22 @@ class Diff:
         return sorted(changes, key=lambda each: -abs(each.total.change))
 
 
+def in_common(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster]:
+    """Keeps the nodes that both sides have, so that a missing node is not taken for a change.
+
+    Sides with no name in common, such as two nodes or two sets of pods, stay whole.
+    """
+    shared = {capture.node for capture in base.nodes} & {capture.node for capture in new.nodes}
+
+    def narrowed(side: Cluster) -> Cluster:
+        alone = [capture.node for capture in side.nodes if capture.node not in shared]
+        absent = [Problem(ClusterProblem.ON_ONE_SIDE, node, side.kind) for node in alone]
+        nodes = [capture for capture in side.nodes if capture.node in shared]
+        return replace(side, nodes=nodes, absent=[*side.absent, *absent])
+
+    return (narrowed(base), narrowed(new)) if shared else (base, new)
+
+
 def as_rates(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster, int]:
     """Both at one length, and that length in nanoseconds; 0 where nothing had to be scaled."""
     length = rates.common_length([*base.nodes, *new.nodes])

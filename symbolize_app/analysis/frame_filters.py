@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
 
@@ -37,8 +37,8 @@ class FrameFilters:
         if self.focus or self.ignore:
             result = table.restacked(result, self._chooser(table))
         if self.callers:
-            result = table.restacked(result, _callers_of(table, self.callers))
-        if hidden:
+            result = _cut_to_callers(table, result, self.callers, hidden)
+        elif hidden:
             result = hidden.cut(result)
         if self.hide or self.show:
             result = table.restacked(result, _keeping(table, self._shown(table), or_whole=False))
@@ -99,6 +99,23 @@ def _keeping(table: Table, flags: _Flags, or_whole: bool) -> Callable[[int], int
         return stack if or_whole else None
 
     return change
+
+
+def _cut_to_callers(
+    table: Table, captures: Sequence[Capture], pattern: re.Pattern[str], hidden: HiddenFrames | None
+) -> list[Capture]:
+    """A visible function gets its direct caller, and a hidden one the nearest visible frame."""
+    callers_of = cache(_callers_of(table, pattern))
+    if not hidden:
+        return table.restacked(captures, callers_of)
+    kept = [c.only([callers_of(stack) is not None for stack in c.stacks]) for c in captures]
+    results = []
+    for visible, past in zip(hidden.cut(kept), hidden.cut(table.restacked(kept, callers_of))):
+        direct = zip(map(callers_of, visible.stacks), past.stacks)
+        results.append(
+            replace(past, stacks=[far if near is None else near for near, far in direct])
+        )
+    return results
 
 
 def _callers_of(table: Table, pattern: re.Pattern[str]) -> Callable[[int], int | None]:

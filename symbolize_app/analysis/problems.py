@@ -20,6 +20,7 @@ class ClusterProblem(Code):
     NO_PEER = "no-peer"
     FEW_SAMPLES = "few-samples"
     CUT = "cut"
+    ON_ONE_SIDE = "on-one-side"
     LEFT_OUT_OF_TICKET = "left-out-of-ticket"
 
     NEWEST_SNAPSHOT = "newest-snapshot"

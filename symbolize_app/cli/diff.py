@@ -17,7 +17,7 @@ from pathlib import Path
 
 from symbolize_app.analysis import filters
 from symbolize_app.analysis.cluster import Cluster
-from symbolize_app.analysis.diff import Diff, as_rates
+from symbolize_app.analysis.diff import Diff, as_rates, in_common
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.top import top
 from symbolize_app.cli import question_options, questions
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     )
     base, new = map(questions.require_nodes, loaded, runs)
     sample_type = _shared_type(base, new, args.sample_type)
-    taken = base.having(sample_type), new.having(sample_type)
+    taken = in_common(base.having(sample_type), new.having(sample_type))
     *whole, scaled_to = as_rates(*taken)
     shown = [questions.with_frame_options(args, dump, each) for dump, each in zip(runs, whole)]
     questions.require_samples(whole, shown)

@@ -1,4 +1,8 @@
-"""Fits a long Rust, C++ or Go name into a column so that the function itself stays visible."""
+"""Shortens Rust, C++ and Go names so that the function itself stays visible.
+
+The terminal takes the longest spelling that fits its column, and the page the longest that fits
+its pixels.
+"""
 
 from __future__ import annotations
 
@@ -7,50 +11,93 @@ import re
 from symbolize_app.report.text import printable
 
 _GAP = "..."
+# An operator's own brackets, and an arrow's, do not nest.
+_OPERATOR = re.compile(
+    r"operator(?:\(\)|\[\]|<=>|<<=?|>>=?|[<>]=?|->\*?| [\w:]+(?:\[\])?)(?: (?=<))?|->"
+)
+_BRACKET = rf"{_OPERATOR.pattern}|[<(\[{{>)\]}}]"
+_CLOSURE = re.compile(r"\{|'lambda|\$_\d|operator\(\)|func\d|gowrap\d|deferwrap\d|\d")
+_QUALIFIERS = re.compile(r" (?:const|volatile|&&?|\[clone [^\]]*\]|\(\.[\w.]+\))(?=$|::| )")
 _IMPORT_PATH = re.compile(r"^[\w.~-]+(?:/[\w.~%-]+)*/(?=[\w%-]+\.)")
-_BRACKET = re.compile(r"operator ?(?:<=>|<<?=?|>>?=?|\(\)|\[\])|->|[<>()\[\]]")
-_MODULES = re.compile(r"\b(?:[a-z_][a-z0-9_]*::)+(?=[A-Z])")
+_GO_NAME = re.compile(r"(?:[\w.~%-]+/)*?([\w%-]+)(?:/v\d+)?(\.(?!(?:go|rs|c|cc|cpp|h)\b)[^\s/:]+)")
+_REFERENCE = re.compile(r"^(?:&|\*const |\*?mut |dyn )+")
+_MOST_NESTED = 8
 
 
 def shorten(name: str, width: int | None) -> str:
-    """Printable, and at most `width` long. The least telling parts go first."""
+    """Returns the longest spelling that fits in `width`, or else a piece of the shortest."""
     name = printable(name)
-    if width is None:
+    if width is None or len(name) <= width:
         return name
-    for step in (without_import_path, _without_arguments, _without_modules):
-        if len(name) > width:
-            name = step(name)
-    return name if len(name) <= width else _GAP + name[len(name) - width + len(_GAP) :]
+    parts = name_parts(name)
+    while parts[1:] and sum(map(len, parts)) > width:
+        del parts[0]
+    text = "".join(parts)
+    if len(text) <= width:
+        return text
+    kept = max(width - len(_GAP), 1)
+    return text[:kept] + _GAP if " " in text else _GAP + text[-kept:]
 
 
 def without_import_path(name: str) -> str:
     return _IMPORT_PATH.sub("", name)
 
 
-def _without_modules(name: str) -> str:
-    return _MODULES.sub("", name)
+def name_parts(name: str) -> list[str]:
+    """Splits a name, less its arguments, into parts that may be dropped from the left.
+
+    `<db::Row as Clone>::clone` gives `db::`, `Row::` and `clone`. A closure stays with its
+    function, and a name that is no code, such as a query or a file, is one part.
+    """
+    if "::" in name or re.match(r"[^.\s]*[<(]", name):
+        separator, parts = "::", _path_parts(_QUALIFIERS.sub("", name), 0)
+    else:
+        go = _GO_NAME.fullmatch(re.sub(r"\[.*\]", "[…]", name))
+        separator, parts = ".", (go[1] + go[2]).split(".") if go else []
+    if not parts or name.startswith("["):
+        return [name]
+    last = len(parts) - 1
+    while last and _CLOSURE.match(parts[last]):
+        last -= 1
+    return [*(part + separator for part in parts[:last]), separator.join(parts[last:])]
 
 
-def _without_arguments(name: str) -> str:
-    """Empties argument lists, but not Rust's `<T as Trait>` or Go's `(*T)`."""
-    kept, start, depth = [], 0, 0
-    for match in _BRACKET.finditer(name):
-        token, position = match[0], match.start()
-        if token in "<([" and (depth or _opens_arguments(name, position)):
+def _path_parts(name: str, nesting: int) -> list[str]:
+    *return_type, path = _split(name, " ")
+    if return_type and not (re.search(r"\w(::|<)", path) and path.endswith((")", ">"))):
+        return []
+    parts = []
+    for part in _split(path, "::"):
+        is_type = part.startswith("<impl ") or (part.startswith("<") and not parts)
+        if is_type and nesting < _MOST_NESTED:
+            parts += _path_parts(_self_type(part), nesting + 1)
+        elif part.startswith("{"):
+            parts.append(re.sub(r"\(.*\)", "", part))
+        elif operator := _OPERATOR.match(part):
+            parts.append(operator[0].strip())
+        else:
+            parts.append("[…]" if part.startswith("[") else re.split(r"[<(\[]", part)[0])
+    return list(filter(None, parts))
+
+
+def _self_type(part: str) -> str:
+    """Returns the type in Rust's `<Type>`, `<Type as Trait>` and `<impl Trait for Type>`."""
+    own, *traits = _split(_split(part[1:-1].removeprefix("impl "), " for ")[-1], " as ")
+    own = _split(_REFERENCE.sub("", own), " + ")[0]
+    return traits[0] if traits and not re.match(r"\w+::", own) else own
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Splits where the separator stands outside all brackets."""
+    if separator not in text:
+        return [text]
+    parts, start, depth = [], 0, 0
+    for token in re.finditer(f"{_BRACKET}|{re.escape(separator)}", text):
+        if token[0] in "<([{":
             depth += 1
-            if depth == 1:
-                kept.append(name[start : position + 1])
-                start = position + 1
-        elif token in ">)]" and depth:
-            depth -= 1
-            if not depth:
-                kept.append(min(name[start:position], _GAP, key=len))
-                start = position
-    return "".join(kept) + name[start:]
-
-
-def _opens_arguments(name: str, position: int) -> bool:
-    before = name[max(position - 3, 0) : position]
-    if before.endswith("::"):
-        return name[position] == "<" and not name.startswith("<impl ", position)
-    return before != "" and (before[-1].isalnum() or before[-1] in "_<>)]=")
+        elif token[0] in ">)]}":
+            depth = max(depth - 1, 0)
+        elif token[0] == separator and not depth:
+            parts.append(text[start : token.start()])
+            start = token.end()
+    return [*parts, text[start:]]

@@ -97,6 +97,19 @@ class Report:
         """Each node's total."""
         return {name: total for name, *_, total in self.rows("#node-list [data-node] .node-line")}
 
+    def saved_text(self):
+        """All the text that Save image draws."""
+        return self.page.evaluate(
+            """() => {
+              const drawn = [];
+              const { fillText } = CanvasRenderingContext2D.prototype;
+              CanvasRenderingContext2D.prototype.fillText = (text) => drawn.push(text);
+              document.getElementById("save-image").click();
+              CanvasRenderingContext2D.prototype.fillText = fillText;
+              return drawn.join(" ");
+            }"""
+        )
+
     def scroll_top(self):
         return self.page.eval_on_selector("#graph", "(graph) => graph.scrollTop")
 

@@ -11,6 +11,7 @@ from symbolize_app.analysis.places import package_of
 from symbolize_app.binary.frames import Line
 from symbolize_app.profile.table import Table
 from symbolize_app.report.html.columns import Columns, Header, numbered
+from symbolize_app.report.shorten import name_parts
 from symbolize_app.report.source import CHECKSUM_NOTES, Checkout
 from symbolize_app.report.text import printable
 from symbolize_app.report.wording import why_unnamed
@@ -43,6 +44,7 @@ def frame_columns(
     packages = numbered(package_names)
     header: Header = {
         "names": list(map(printable, names)),
+        "nameParts": [name_parts(printable(name)) for name in names],
         "files": list(map(printable, files)),
         "packages": list(map(printable, packages)),
         "mappings": [(printable(each.path), printable(each.binary)) for each in table.mappings],

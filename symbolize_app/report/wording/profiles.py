@@ -50,6 +50,7 @@ SENTENCES: Sentences = {
     ClusterProblem.NO_PEER: "no peer to compare",
     ClusterProblem.FEW_SAMPLES: "too few samples",
     ClusterProblem.CUT: "the profile is cut",
+    ClusterProblem.ON_ONE_SIDE: "not compared, as the other side lacks it",
     ClusterProblem.LEFT_OUT_OF_TICKET: "its {kind} profile was left out of the ticket",
     ClusterProblem.NEWEST_SNAPSHOT: "the newest snapshot",
     ClusterProblem.ONLY_SNAPSHOT: "the only snapshot",

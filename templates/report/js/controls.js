@@ -13,8 +13,7 @@ import {
   percent,
 } from "./dom.js";
 import { compile, isLabelFilter, labelChoices, tidyFilter } from "./filters.js";
-import { parsedName } from "./names.js";
-import { shortName } from "./places.js";
+import { shortFunction, shortName } from "./places.js";
 import { capturesIn, captureTitle, NO_BASELINE, OTHER_NODE, PEERS } from "./sides.js";
 import { addToView, changeView, fragmentOf, readView, UNZOOMED } from "./view.js";
 
@@ -195,7 +194,7 @@ function chips({ data, view, chosen }) {
     view[list].map((item) => chip(title(item), { [list]: view[list].filter((e) => e !== item) }));
   const opened = (name) => {
     const fn = data.names.indexOf(name);
-    return fn < 0 ? "Libraries at the top" : `Libraries under ${parsedName(data, fn).short}`;
+    return fn < 0 ? "Libraries at the top" : `Libraries under ${shortFunction(data, fn)}`;
   };
   const root = view.rooted && chosen && shortName(data, chosen.places, chosen.place);
   return [
@@ -211,13 +210,14 @@ function matched(scene) {
   const { view, now, matches, type } = scene;
   if (view.regex && !compile(view.search)) return "Not a regular expression";
   if (matches.isOnlyHidden) return "Only in hidden frames; try Options, Focus";
-  const weight = now.measure((part) => part.sumOf(matches.stacks));
+  const weight = now.measure((part) => part.sumOf(matches.through));
   const share = `${percent(weight, now.magnitude)} (${amount(weight, type.unit)})`;
   return `Matched ${share}${searchHint(scene, weight)}`;
 }
 
 function searchHint({ view, matches, tree, zoomed }, weight) {
-  if (weight) return tree.heaviestStack(zoomed, matches.stacks) < 0 ? ", all outside the zoom" : "";
+  if (weight)
+    return tree.heaviestStack(zoomed, matches.through) < 0 ? ", all outside the zoom" : "";
   const mayBeRegex = !view.regex && /[|^$\\]|\.[*+]/.test(view.search);
   return mayBeRegex && !matches.frames.includes(1) ? "; press .* for a regular expression" : "";
 }
@@ -233,7 +233,6 @@ function caveats(scene) {
     !scene.tree.root.width && whyEmpty(scene),
     lacking.length && `Not counted, for lack of ${type.name}: ${lacking.join(", ")}.`,
     ...snapshots.map((each) => `${nodeTitle(each.node.name)}: ${each.problem}.`),
-    baseline?.note,
     length &&
       `The captures differ in length, so each is scaled to ${amount(length, "nanoseconds")}.`,
     isUntimed && "A capture does not say how long it ran, so the sides may not be comparable.",

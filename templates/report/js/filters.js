@@ -1,6 +1,7 @@
 // Decides which frames and samples a view has, as the options of `top` do.
 
 import { OWN, stacksThrough } from "./data.js";
+import { spellings } from "./places.js";
 import { Weights } from "./weights.js";
 
 const NODE_LABEL = "node";
@@ -20,13 +21,17 @@ export function literal(text) {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 }
 
-/** The search looks at functions' names in any case, and at their files if no name matches. */
+/** Looks in any case at each spelling of the functions' names, and failing that at `file:line`. */
 export function searchFrames(data, text, isRegex) {
-  const pattern = compile(isRegex ? text : literal(text), "i");
-  const inName = data.names.map((name) => pattern?.test(name));
+  const pattern = compile(isRegex ? text : literal(text.trim()), "i");
+  const found = (each) => pattern?.test(each);
+  const inName = data.names.map((_, fn) => spellings(data, fn).some(found));
   if (inName.includes(true)) return flagFrames(data, (frame) => inName[data.frameName[frame]]);
-  const inFile = data.files.map((file) => pattern?.test(file));
-  return flagFrames(data, (frame) => inFile[data.frameFile[frame]]);
+  const [, file, line] = text.trim().match(/^(.+):(\d+)$/) ?? [];
+  const inPath = line ? compile(`${isRegex ? file : literal(file)}$`, "i") : pattern;
+  const inFile = data.files.map((path) => inPath?.test(path));
+  const isAtLine = (frame) => !line || data.frameLine[frame] === Number(line);
+  return flagFrames(data, (frame) => inFile[data.frameFile[frame]] && isAtLine(frame));
 }
 
 /** As pprof's filters: any pattern, in the name, the file or the binary. Null for no pattern. */
@@ -124,6 +129,29 @@ function innermost({ parent, frame }, flagged, from) {
   let call = from;
   while (call && !flagged[frame[call]]) call = parent[call];
   return call;
+}
+
+/**
+ * For each stack through the chosen place, the calls next to its innermost call there. As under
+ * `top --callers`, recursion is passed over, and so are libraries where there is own code past them.
+ */
+export function neighbours({ calls, stackCount }, { shown, own }, chosen) {
+  const { parent, frame, ofStack } = calls;
+  const [callers, passed, callees] = [0, 0, 0].map(() => new Uint32Array(stackCount));
+  for (let stack = 0; stack < stackCount; stack++) {
+    if (!chosen.through[stack]) continue;
+    let [call, ownCallee] = [ofStack[stack], 0];
+    for (; !chosen.frames[frame[call]]; call = parent[call]) {
+      if (shown[frame[call]]) callees[stack] = call;
+      if (own[frame[call]]) ownCallee = call;
+    }
+    callees[stack] = ownCallee || callees[stack];
+    while (call && chosen.whole[frame[call]]) call = parent[call];
+    const direct = innermost(calls, shown, call);
+    callers[stack] = innermost(calls, own, call) || direct;
+    if (callers[stack] !== direct) passed[stack] = direct;
+  }
+  return { callers, passed, callees };
 }
 
 /** A branch with no own code at all stays whole, as a garbage collector's does. */

@@ -36,13 +36,14 @@ export class Graph {
     if (!old) this.#fitWindow();
     if (scene.zoomed !== old?.zoomed) this.#lay();
     const isNew = (field) => scene.view[field] !== old?.view[field];
-    const remembered = this.scrollTops.get(fragmentOf(scene.view));
+    const isSwitched = old && isNew("libraries") && scene.chosen;
+    const remembered = isSwitched ? undefined : this.scrollTops.get(fragmentOf(scene.view));
     const moved = ["kind", "zoom", "callers", "rooted", "libraries"].some(isNew);
     this.#scrollTo(remembered ?? (moved ? this.layout.top.y - CONTEXT : oldTop));
     const wasClicked = isNew("zoom") && scene.view.zoom && scene.view.zoom !== "place";
     const sought =
       ((isNew("search") || isNew("regex")) && scene.matches) ||
-      (isNew("place") && !wasClicked && scene.chosen);
+      ((isSwitched || (["place", "line"].some(isNew) && !wasClicked)) && scene.chosen);
     const found = remembered === undefined && sought && heaviestNode(scene, sought, scene.zoomed);
     if (found) this.#reveal(this.layout.boxOf(found), CONTEXT);
     this.#point(cursor ? this.layout.boxOf(scene.tree.find(cursorAddress)) : null);

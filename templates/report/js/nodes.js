@@ -15,13 +15,13 @@ import {
   refill,
   shape,
 } from "./dom.js";
-import { AT, capturesIn, captureTitle, commonLength, PEERS } from "./sides.js";
+import { AT, capturesIn, captureTime, captureTitle, commonLength, PEERS } from "./sides.js";
 import { changeView } from "./view.js";
 import { sideTotal } from "./weights.js";
 
 // A node's ratio to its peers is shown where it is this far from most of them.
 const NOTABLE_RATIO = 1.5;
-const CHART_HEIGHT = 40;
+const CHART_HEIGHT = 72;
 const MARGIN = 5;
 const MOST_DOTS = 30;
 
@@ -45,7 +45,9 @@ export function showNodes(scene, through) {
     row.dataset.node = subject.id;
     row.setAttribute("aria-current", subject === scene.subject);
     if (!node) return row;
-    const shape = node.captures[1] ? historyChart(scene, node, through) : bar(total / largest);
+    const shape = node.captures[1]
+      ? historyChart(scene, node, through, `chart-${index}`)
+      : bar(total / largest);
     row.append(shape, ...notes(sides.captureOf(node)));
     return row;
   });
@@ -58,7 +60,7 @@ export function showNodes(scene, through) {
 function mark({ data, sides, totals, type }, subject) {
   const { node } = subject;
   if (!node || node.isBase) return null;
-  const other = data.isDiff ? sides.likeForLike([node]) : sides.peersOf(node);
+  const other = data.isDiff ? sides.baseOf(subject) : sides.peersOf(node);
   if (!other) return null;
   const length = commonLength(data, subject, other);
   const [own, usual] = [subject, other].map((side) => sideTotal(side, totals, length));
@@ -99,7 +101,7 @@ function absentRow(data, { name, isBase, reason }) {
 }
 
 /** All charts share one scale. `through` has each capture's weight in the chosen place, or is null. */
-export function historyChart(scene, node, through) {
+export function historyChart(scene, node, through, id) {
   const { totals, type, subject, baseline } = scene;
   const captures = node.captures.filter((each) => !type.lacking.includes(each.index));
   const xs = positions(captures);
@@ -131,9 +133,24 @@ export function historyChart(scene, node, through) {
       shape("circle", { cx: `${xs[i]}%`, cy: y(weight), r: role ? 3.5 : 2 }),
     );
   });
-  const chart = shape("svg", { class: "chart", height: CHART_HEIGHT }, lines, ...points);
-  listenToChart(chart, scene, node);
-  return chart;
+  const weights = through ?? totals;
+  const described = (capture) => {
+    const when = captureTime(capture) || `snapshot ${capture.number}`;
+    return element("span", {}, `${when}: `, figure(weights[capture.index], type.unit));
+  };
+  const current = scene.sides.captureOf(node);
+  const slider = {
+    role: "slider",
+    tabindex: 0,
+    "aria-label": `Snapshots of ${nodeTitle(node.name)}`,
+    "aria-valuenow": current.number,
+    "aria-valuetext": described(current).textContent,
+  };
+  const chart = shape("svg", { id, height: CHART_HEIGHT, ...slider }, lines, ...points);
+  listenToChart(chart, scene, node, captures);
+  const ends = [captures[0], captures.at(-1)].map(described);
+  const top = element("small", { className: "top" }, amount(highest, type.unit));
+  return element("div", { className: "chart" }, top, chart, element("small", {}, ...ends));
 }
 
 /** From 0 to 100: by time where every snapshot has one of its own, else by number. */
@@ -143,7 +160,21 @@ function positions(captures) {
   return values.map((value) => (100 * (value - values[0])) / (values.at(-1) - values[0] || 1));
 }
 
-function listenToChart(chart, { sides }, node) {
+/** A click or an arrow key shows a snapshot. A drag compares two, and so does Shift. */
+function listenToChart(chart, { sides, view }, node, captures) {
+  const show = (one, other) => {
+    const vs = one === other ? "" : AT + Math.min(one, other);
+    changeView({ show: node.id, at: `${Math.max(one, other)}`, vs });
+  };
+  chart.onkeydown = (event) => {
+    const current = sides.captureOf(node);
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    const compared = view.vs.startsWith(AT) && sides.captureOf(node, view.vs.slice(AT.length));
+    const next = step && captures[captures.indexOf((event.shiftKey && compared) || current) + step];
+    if (!next) return;
+    event.preventDefault();
+    show(next.number, event.shiftKey ? current.number : next.number);
+  };
   const numberAt = ({ clientX, clientY }) => {
     const point = document.elementFromPoint(clientX, clientY)?.closest("[data-number]");
     return chart.contains(point) ? Number(point.dataset.number) : 0;
@@ -155,10 +186,6 @@ function listenToChart(chart, { sides }, node) {
     chart.onpointermove = (move) => {
       last = numberAt(move) || last;
     };
-    chart.onpointerup = () => {
-      if (!first || !last) return;
-      const vs = first === last ? "" : AT + Math.min(first, last);
-      changeView({ show: node.id, at: `${Math.max(first, last)}`, vs });
-    };
+    chart.onpointerup = () => first && last && show(first, last);
   };
 }

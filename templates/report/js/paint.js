@@ -2,8 +2,7 @@
 
 import { INLINED, OWN, SHARED } from "./data.js";
 import { amount, counted, signed } from "./dom.js";
-import { parsedName } from "./names.js";
-import { placeName } from "./places.js";
+import { placeName, shortFunction, spellings } from "./places.js";
 import { figuresOf } from "./scene.js";
 import { BUNDLE, FOLD, ROOT } from "./tree.js";
 
@@ -166,7 +165,7 @@ export function captions(scene, node) {
     const count = node.children.length;
     return [counted(count, "thin frame"), `${count.toLocaleString("en")} more`, "…"];
   }
-  if (node.key !== FOLD) return parsedName(scene.data, node.key).forms;
+  if (node.key !== FOLD) return spellings(scene.data, node.key);
   node.captions ??= foldCaptions(scene, node);
   return node.captions;
 }
@@ -181,7 +180,7 @@ function foldCaptions({ data, tree }, node) {
     functions.add(data.frameName[frame]);
     longest = Math.max(longest, position);
   });
-  if (functions.size === 1) return parsedName(data, [...functions][0]).forms.slice(-2);
+  if (functions.size === 1) return spellings(data, [...functions][0]).slice(-2);
   const ranked = [...byPackage.keys()].sort((a, b) => byPackage.get(b) - byPackage.get(a));
   const names = ranked.slice(0, MOST_PACKAGES).join(", ") + (ranked[MOST_PACKAGES] ? ", …" : "");
   const depth = longest > 1 ? `, ${longest} deep` : "";
@@ -192,7 +191,7 @@ function foldCaptions({ data, tree }, node) {
 function libraryName(data, frame) {
   const hasPackage = data.packages[data.functionPackage[data.frameFunction[frame]]];
   const name = placeName(data, "package", frame);
-  return hasPackage || /\.so\b/.test(name) ? name : parsedName(data, data.frameName[frame]).short;
+  return hasPackage || /\.so\b/.test(name) ? name : shortFunction(data, data.frameName[frame]);
 }
 
 export class Painter {
@@ -217,7 +216,7 @@ export class Painter {
       context.globalAlpha = isAside || box.depth < layout.top.depth ? 0.6 : 1;
       this.#fill(node, area);
       if (box.width >= NARROWEST_LABEL) this.#label(node, area);
-      if (box === cursor || isFlagged(marked) || isFlagged(scene.chosen?.frames)) {
+      if (box === cursor || isFlagged(marked) || isFlagged(scene.chosen?.whole)) {
         this.#outline(area);
       }
     }
@@ -236,7 +235,7 @@ export class Painter {
   #fillOf(node) {
     const { data, tree, widths, matches, baseline } = this.scene;
     if (node.key === BUNDLE) {
-      const holdsMatch = matches && tree.heaviestStack(node, matches.stacks, widths.values) >= 0;
+      const holdsMatch = matches && tree.heaviestStack(node, matches.through, widths.values) >= 0;
       return holdsMatch ? this.color("match") : this.thin;
     }
     if (node.key === FOLD) return this.color("fold");

@@ -3,6 +3,7 @@
 import { showSubject } from "./controls.js";
 import { SHARED } from "./data.js";
 import {
+  amount,
   bar,
   button,
   byId,
@@ -14,13 +15,13 @@ import {
   percent,
   refill,
 } from "./dom.js";
-import { literal } from "./filters.js";
+import { literal, neighbours } from "./filters.js";
 import { SHARED_CODE } from "./graph.js";
 import { historyChart } from "./nodes.js";
-import { choiceOf, placeLabel, placesBy, shortName } from "./places.js";
+import { choiceOf, placeLabel, placeName, placesBy, shortName } from "./places.js";
 import { copyStack } from "./share.js";
 import { addToView, changeView, NO_PLACE } from "./view.js";
-import { addCumulative, neighbours, sideTotal } from "./weights.js";
+import { addCumulative, sideTotal, sumsAt } from "./weights.js";
 
 const FIRST_ENTRIES = 4;
 const MORE_ENTRIES = 50;
@@ -33,10 +34,10 @@ export function showPanel(scene, through) {
   const { data, frames, chosen } = scene;
   byId("panel").hidden = !chosen;
   if (!chosen) return;
-  const { callers, callees } = neighbours(data, frames, chosen);
+  const { callers, passed, callees } = neighbours(data, frames, chosen);
   refill(
     byId("panel"),
-    entryList("callers", "Called from", placeEntries(scene, callers), scene),
+    entryList("callers", "Called from", placeEntries(scene, callers, passed), scene),
     element("div", { className: "chosen" }, ...description(scene), lineListing(scene)),
     entryList("callees", "Calls", placeEntries(scene, callees), scene),
     history(scene, through),
@@ -49,9 +50,9 @@ function description(scene) {
   const { data, frames, chosen, now, before, type } = scene;
   const { places, place } = chosen;
   const [name, short] = [places.names[place], shortName(data, places, place)];
-  // A library's function has no flat weight under "Own code", so it gets that of "With libraries".
-  const isChosen = (call) => chosen.frames[data.calls.frame[call]];
-  const endsHere = data.calls.ofStack.map((last, i) => isChosen(frames.leaf[i]) | isChosen(last));
+  const endsHere = frames.leaf.map((call) => call && chosen.frames[data.calls.frame[call]]);
+  const passedOn = now.measure((part) => part.sumOf(chosen.through) - part.sumOf(chosen.stacks));
+  const toCallers = `Another ${amount(passedOn, type.unit)} counts for the own code that calls it.`;
   const row = (title, stacks) => {
     const [value, base] = [now, before].map((side) => side?.measure((e) => e.sumOf(stacks)));
     const share = element("span", { className: "muted" }, ` ${percent(value, now.magnitude)} `);
@@ -66,7 +67,7 @@ function description(scene) {
     element(
       "h2",
       {},
-      short,
+      chosen.line ? `${short}, line ${chosen.line}` : short,
       button("×", () => changeView({ ...NO_PLACE, zoom: "" }), close),
     ),
     short !== name && element("small", { className: "clamped", title: name }, name),
@@ -76,6 +77,7 @@ function description(scene) {
       row("Cumulative", chosen.stacks),
       row("Flat", endsHere),
     ),
+    passedOn && element("small", { id: "passed-on" }, toCallers),
     reason && element("small", { className: "reason" }, `Unnamed: ${reason}`),
     isShared && places.by === "function" && element("small", { className: "reason" }, SHARED_CODE),
   ];
@@ -85,16 +87,27 @@ function history(scene, through) {
   const { node } = scene.subject;
   if (!node?.captures[1]) return null;
   const title = element("h3", {}, "Over time, within the node's total");
-  return element("section", { id: "history" }, title, historyChart(scene, node, through));
+  return element("section", { id: "history" }, title, historyChart(scene, node, through, "chart"));
 }
 
-function placeEntries({ data, chosen: { places }, now, before }, edges) {
-  const sums = (side) => side?.measureEach((part) => edges.sums(part));
+/** `callOf` gives each stack's neighbour, and `passed` the library call that lies between. */
+function placeEntries({ data, chosen: { places }, now, before, widths }, callOf, passed = []) {
+  const sums = (side) => side?.measureEach((part) => sumsAt(data, places, callOf, part));
   const [values, bases] = [sums(now), sums(before)];
+  const label = (place) => {
+    const libraries = new Set();
+    passed.forEach((call, stack) => {
+      const isHere = call && places.ofFrame[data.calls.frame[callOf[stack]]] === place;
+      if (!isHere || !widths.values[stack]) return;
+      libraries.add(placeName(data, "package", data.calls.frame[call]));
+    });
+    const via = libraries.size && `via ${[...libraries].join(", ")}`;
+    return [placeLabel(data, places, place), via && element("small", { className: "via" }, via)];
+  };
   return [...values.keys()]
     .filter((place) => values[place] || bases?.[place])
     .map((place) => ({
-      label: () => placeLabel(data, places, place),
+      label: () => label(place),
       value: values[place],
       base: bases?.[place],
       choose: () => changeView({ ...choiceOf(data, places, place), zoom: "" }),
@@ -104,7 +117,7 @@ function placeEntries({ data, chosen: { places }, now, before }, edges) {
 function nodeEntries({ subjects }, through) {
   const singles = subjects.filter((subject) => subject.node);
   return (singles[1] ? singles : []).map((subject) => ({
-    label: () => cutAtStart(subject.title),
+    label: () => [cutAtStart(subject.title)],
     value: sideTotal(subject, through, 0),
     choose: () => showSubject(subject.id),
   }));
@@ -118,7 +131,7 @@ function entryList(id, title, entries, { type }) {
   const row = ({ label, value, base, choose }) => {
     const change = base !== undefined && changeFigure(value - base, type.unit);
     const share = bar(value / size(entries[0]));
-    const cells = [label(), share, change, figure(value, type.unit)];
+    const cells = [...label(), share, change, figure(value, type.unit)];
     return element("button", { type: "button", className: "share-row", onclick: choose }, ...cells);
   };
   const list = element("section", { id });
@@ -180,21 +193,21 @@ function lineListing(scene) {
 }
 
 /** The view's line first, then the heaviest. */
-function weighedLines({ data, view, chosen, now, before }) {
+function weighedLines({ data, chosen, now, before }) {
   const places = placesBy(data, "line");
   const sums = (part) => {
     const zeros = new Float64Array(places.names.length);
-    return addCumulative(zeros, data.calls, places, chosen.frames, part.only(chosen.stacks));
+    return addCumulative(zeros, data.calls, places, chosen.whole, part);
   };
   const [values, bases] = [now, before].map((side) => side?.measureEach(sums));
   const lines = [];
   for (let place = 0; place < values.length; place++) {
     const frame = places.frames[place];
-    if (!chosen.frames[frame]) continue;
+    if (!chosen.whole[frame]) continue;
     const [value, base, number] = [values[place], bases?.[place], data.frameLine[frame]];
     if (!number || !(value || base)) continue;
     const size = Math.max(Math.abs(value), Math.abs(base ?? 0));
-    const isChosen = `${number}` === view.line;
+    const isChosen = `${number}` === chosen.line;
     lines.push({ file: data.frameFile[frame], number, value, base, size, isChosen });
   }
   return lines.sort((a, b) => b.isChosen - a.isChosen || b.size - a.size);
@@ -212,16 +225,22 @@ function fileListing({ data, type }, file, shown, lines) {
   const indents = [...numbers].map((number) => texts[number]?.search(/\S/) ?? -1);
   const indent = Math.min(...indents.filter((each) => each >= 0));
   const row = (number, line) => {
+    const title = number in texts ? `${number}` : `line ${number}`;
     const isGap = number in texts && !numbers.has(number - 1);
     const change = line?.base !== undefined && changeFigure(line.value - line.base, type.unit);
     const made = element(
       "li",
       { className: `${line ? "hot" : ""} ${isGap ? "after-gap" : ""}` },
-      element("span", { className: "number" }, number in texts ? `${number}` : `line ${number}`),
+      element(
+        line ? "button" : "span",
+        { className: "number", id: `line-${file}-${number}` },
+        title,
+      ),
       element("code", {}, texts[number]?.slice(indent)),
       line && element("span", { className: "weight" }, change, figure(line.value, type.unit)),
     );
     made.setAttribute("aria-current", Boolean(line?.isChosen));
+    if (line) made.onclick = () => changeView({ line: line.isChosen ? "" : `${number}` });
     return made;
   };
   // A closure can share a line with its function, so one number may have several weights.

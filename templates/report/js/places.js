@@ -1,7 +1,6 @@
 // What weight is added up by, as for --by: a function, a line, a file or a package.
 
 import { cutAtStart, element } from "./dom.js";
-import { parsedName } from "./names.js";
 
 export const GROUPINGS = ["function", "line", "file", "package"];
 
@@ -55,15 +54,26 @@ export function shortSource(source) {
   return source.split("/").slice(-2).join("/");
 }
 
-export function shortName(data, places, place) {
-  if (places.by === "file" || places.by === "package") return shortSource(places.names[place]);
-  return parsedName(data, data.frameName[places.frames[place]]).short;
+/** A function's whole name, and then ever shorter ones, from the parts of report/shorten.py. */
+export function spellings({ names, nameParts }, fn) {
+  return [names[fn], ...nameParts[fn].map((_, first) => nameParts[fn].slice(first).join(""))];
 }
 
-/** A place's name for a list, where its end stays visible. */
+/** The spelling for a list, such as `Row::clone`. */
+export function shortFunction(data, fn) {
+  return data.nameParts[fn].slice(-2).join("");
+}
+
+export function shortName(data, places, place) {
+  if (places.by === "file" || places.by === "package") return shortSource(places.names[place]);
+  return shortFunction(data, data.frameName[places.frames[place]]);
+}
+
+/** A place's name for a list. The end of a path stays visible, and the start of any other text. */
 export function placeLabel(data, places, place) {
   const isUnnamed = data.frameName[places.frames[place]] in data.reasons;
   const label = cutAtStart(shortName(data, places, place), isUnnamed ? "no-name" : "");
+  if (/ .* /.test(label.textContent)) label.style.direction = "ltr";
   return Object.assign(label, { title: places.names[place] });
 }
 

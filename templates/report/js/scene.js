@@ -17,7 +17,7 @@ import { captureTotals, Figures, Weights } from "./weights.js";
 const FRAMES = ["hide", "libraries"];
 const SAMPLES = [...FRAMES, "focus", "ignore", "type", "label"];
 const WEIGHTS = [...SAMPLES, "show", "at", "vs"];
-const CHOICE = [...FRAMES, "place", "of"];
+const CHOICE = [...FRAMES, "place", "of", "line"];
 const SEARCH = [...FRAMES, "search", "regex"];
 const SHAPE = ["callers", "recursion", "rooted", "open"];
 const ZOOMED_SHARE = 1 / 6; // of the width, that a zoom to a place gives it at least
@@ -39,7 +39,7 @@ export function makeScene(data, view, previous) {
   step("matches", SEARCH, () => ({ matches: searchMatches(scene) }));
   step("tree", [...WEIGHTS, ...CHOICE, ...SEARCH, ...SHAPE], () => ({ tree: makeTree(scene) }));
   step("onChosen", [...WEIGHTS, ...CHOICE], ({ chosen, widths }) => ({
-    onChosen: chosen && widths.only(chosen.stacks),
+    onChosen: chosen && widths.only(chosen.through),
   }));
   scene.zoomed = view.zoom === "place" ? aroundPlace(scene) : scene.tree.find(view.zoom);
   return scene;
@@ -53,8 +53,8 @@ export function figuresOf({ tree, now, before }, node) {
 }
 
 /** The node under `within` where the flagged frames weigh most, or changed most; null for none. */
-export function heaviestNode({ tree, scores }, { frames, stacks }, within) {
-  const stack = tree.heaviestStack(within, stacks, scores);
+export function heaviestNode({ tree, scores }, { frames, through }, within) {
+  const stack = tree.heaviestStack(within, through, scores);
   return stack < 0 ? null : tree.nodeOf(stack, frames);
 }
 
@@ -95,22 +95,33 @@ function weigh({ samples, subject, baseline, length }) {
   return { now, before, widths: new Weights(widths), scores };
 }
 
+/**
+ * `whole` flags the place's frames, and `frames` those at the view's line. All stacks `through` them
+ * are flagged, but `stacks` leaves out those where the table gives a library's weight to own code.
+ */
 function chosenPlace({ data, view, frames }) {
   if (!view.place) return null;
   const places = placesBy(data, ["file", "package"].includes(view.of) ? view.of : "function");
   const place = places.names.indexOf(view.place);
-  const flagged = flagFrames(data, (each) => frames.shown[each] && places.ofFrame[each] === place);
-  const stacks = stacksThrough(data.calls, flagged);
-  return stacks.includes(1) ? { places, place, frames: flagged, stacks } : null;
+  const whole = flagFrames(data, (each) => frames.shown[each] && places.ofFrame[each] === place);
+  const atLine = whole.map((flag, frame) => flag && `${data.frameLine[frame]}` === view.line);
+  const line = atLine.includes(1) ? view.line : "";
+  const flagged = line ? atLine : whole;
+  const through = stacksThrough(data.calls, flagged);
+  const ownFrames = flagged.map((flag, frame) => flag & frames.own[frame]);
+  const asOwn = stacksThrough(data.calls, ownFrames);
+  const stacks = through.map((flag, stack) => (frames.isOwned[stack] ? asOwn[stack] : flag));
+  const chosen = { places, place, line, whole, frames: flagged, through, stacks };
+  return through.includes(1) ? chosen : null;
 }
 
 function searchMatches({ data, view, frames }) {
   if (!view.search) return null;
   const found = searchFrames(data, view.search, view.regex);
   const flagged = found.map((flag, frame) => flag & frames.shown[frame]);
-  const stacks = stacksThrough(data.calls, flagged);
-  const isOnlyHidden = !stacks.includes(1) && hiddenThrough(data, found).includes(1);
-  return { frames: flagged, stacks, isOnlyHidden };
+  const through = stacksThrough(data.calls, flagged);
+  const isOnlyHidden = !through.includes(1) && hiddenThrough(data, found).includes(1);
+  return { frames: flagged, through, isOnlyHidden };
 }
 
 /** What the reader looks for is never hidden in a fold. */

@@ -2,8 +2,8 @@
 
 import { callsOf, INLINED } from "./data.js";
 import { all, amount, byId, element } from "./dom.js";
-import { Layout, Painter } from "./paint.js";
-import { placesBy, sourceOf } from "./places.js";
+import { captions, Layout, Painter } from "./paint.js";
+import { placesBy, shortName, sourceOf } from "./places.js";
 
 const IMAGE = { width: 1200, tallest: 3000, margin: 16, lineHeight: 20, scale: 2 };
 const ANSWER_MS = 1500;
@@ -11,7 +11,7 @@ const ANSWER_MS = 1500;
 /** Copies the chosen place's heaviest stack in the zoom, and says so on the button. */
 export async function copyStack(scene, control) {
   const { tree, zoomed, chosen, scores } = scene;
-  const heaviest = (node) => tree.heaviestStack(node, chosen.stacks, scores);
+  const heaviest = (node) => tree.heaviestStack(node, chosen.through, scores);
   const stack = [zoomed, tree.root].map(heaviest).find((each) => each >= 0);
   const label = control.dataset.label ?? control.textContent;
   control.dataset.label = label;
@@ -91,11 +91,21 @@ export function saveImage(scene) {
   element("a", { href: canvas.toDataURL(), download }).click();
 }
 
-function imageCaption({ data, subject, baseline }) {
+function imageCaption(scene) {
+  const { data, view, subject, baseline, chosen, zoomed } = scene;
   const texts = (selector) => all(selector).map((part) => part.textContent);
+  const place = chosen && shortName(data, chosen.places, chosen.place);
+  const shown = [
+    view.libraries ? "With libraries" : "Own code, with libraries folded",
+    zoomed.parent && `Zoomed to ${captions(scene, zoomed).slice(-2)[0]}`,
+    chosen && `Outlined: ${place}${chosen.line && `, line ${chosen.line}`}`,
+    view.search && `Search: ${view.search}`,
+  ];
   return [
     [...texts("h1"), data.title, subject.title].join(" · "),
-    texts("#total, .chip, #matched").filter(Boolean).join(" · "),
+    ...texts('.finding:has([aria-current="true"]) .statement > :first-child'),
+    texts("#total, .chip").join(" · "),
+    [...shown, ...texts("#matched")].filter(Boolean).join(" · "),
     baseline && "Red is more than the baseline and blue is less. Figures are changes.",
     ...texts("div[data-kind]:not([hidden]) .notice summary, #remark"),
   ].filter(Boolean);

@@ -1,6 +1,6 @@
 // Which captures a view shows, and what it can compare them with.
 //
-// A side is `{id, title, parts, divisor}`, where a part lists `[capture, times]`. Each of its figures
+// A side is `{id, title, parts, divisor}`, where a part lists captures. Each of its figures
 // is the median of its parts' sums, over the divisor. Only a node's peers have several parts.
 
 import { BASE_PREFIX } from "./data.js";
@@ -43,7 +43,7 @@ export class Sides {
     const { node } = subject;
     const others = node ? this.nodes.filter((each) => each !== node) : [];
     return [
-      ...(this.data.isDiff && !subject.id.startsWith(BASE_PREFIX) ? this.#bases(subject) : []),
+      this.data.isDiff && !subject.id.startsWith(BASE_PREFIX) && this.baseOf(subject),
       node && this.peersOf(node),
       ...this.moments(subject).map(([at, title]) => this.#sum(AT + at, title, subject.nodes, at)),
       ...others.map((each) => this.#sum(OTHER_NODE + each.id, this.#title(each), [each])),
@@ -61,45 +61,23 @@ export class Sides {
   /** The median of the nodes that the findings compare it with; null where there are none. */
   peersOf(node) {
     const peers = this.nodes.filter((each) => node.peers.has(each));
-    const parts = peers.map((each) => [[this.captureOf(each), 1]]);
+    const parts = peers.map((each) => [this.captureOf(each)]);
     const title = peers[1] ? `the median of its ${peers.length} peers` : "its one peer";
     return parts.length ? { id: PEERS, title, parts, divisor: 1 } : null;
   }
 
-  /** Each of these nodes against its namesake, else against the mean of the base's nodes. */
-  likeForLike(nodes) {
-    const namesake = (node) => this.base.find((each) => each.name === node.name);
-    const unmatched = nodes.filter((node) => !namesake(node)).length;
-    const divisor = (unmatched && this.base.length) || 1;
-    const times = (base) => unmatched + (nodes.some((node) => namesake(node) === base) && divisor);
-    const used = this.base.filter(times);
-    const isOne = used.length === 1 && nodes.length === 1;
-    const mean = `the mean of Base's ${counted(used.length, "node")}`;
-    return {
-      id: BASE,
-      title: isOne ? this.#title(used[0]) : nodes.length === 1 ? mean : "Base, like for like",
-      parts: [used.map((node) => [node.current, times(node)])],
-      divisor,
-    };
-  }
-
-  #bases({ nodes }) {
-    const sum = this.#sum(BASE, "Base", this.base);
-    const isWhole = nodes.length === this.new.length;
-    if (isWhole && nodes.length === this.base.length) return [sum];
-    const alike = this.likeForLike(nodes);
-    if (!isWhole) return [alike];
-    const left = this.base.filter((node) => !alike.parts[0].some(([each]) => each.node === node));
-    alike.note =
-      `New has ${counted(nodes.length, "node")} and Base has ${this.base.length}, so each new ` +
-      "node is compared with its namesake, or with the mean of Base's nodes if it has none." +
-      (left.length ? ` Not counted in Base: ${left.map((node) => node.name).join(", ")}.` : "");
-    return [alike, { ...sum, id: `${BASE}-sum`, title: "Base, added up" }];
+  /** As in `diff`: the sides as wholes, and a node against its namesake or the base's mean. */
+  baseOf({ node, nodes }) {
+    if (nodes.length === this.new.length) return this.#sum(BASE, "Base", this.base);
+    const namesake = this.base.find((each) => each.name === node.name);
+    if (namesake) return this.#sum(BASE, this.#title(namesake), [namesake]);
+    const title = `the mean of Base's ${counted(this.base.length, "node")}`;
+    return { ...this.#sum(BASE, title, this.base), divisor: this.base.length || 1 };
   }
 
   #sum(id, title, nodes, at = this.at) {
     const captures = nodes.map((node) => this.captureOf(node, at));
-    return { id, title, parts: [captures.map((capture) => [capture, 1])], divisor: 1 };
+    return { id, title, parts: [captures], divisor: 1 };
   }
 
   #title(node) {
@@ -112,14 +90,18 @@ export class Sides {
   }
 }
 
-export function captureTitle({ number, time, node }) {
+export function captureTitle(capture) {
+  return `snapshot ${capture.number}${capture.time && ` (${captureTime(capture)})`}`;
+}
+
+/** Leaves out the date where all of the node's snapshots share it. */
+export function captureTime({ time, node }) {
   const [date, clock] = time.split(" ");
-  const isOneDay = node.captures.every((each) => each.time.startsWith(date));
-  return `snapshot ${number}${time && ` (${isOneDay ? clock : time} UTC)`}`;
+  return time && `${node.captures.every((each) => each.time.startsWith(date)) ? clock : time} UTC`;
 }
 
 export function capturesIn(...sides) {
-  return sides.flatMap((side) => side?.parts.flat() ?? []).map(([capture]) => capture);
+  return sides.flatMap((side) => side?.parts.flat() ?? []);
 }
 
 /** The length that captures are scaled to so that they compare, or 0. Peers take their node's. */

@@ -88,7 +88,7 @@ function weighPart({ data, type, labelSets, pass }, part, length) {
   const { sampleLabels, sampleStack, [type.column]: column } = data;
   const values = new Float64Array(data.stackCount);
   let magnitude = 0;
-  for (const [capture, times] of part) {
+  for (const capture of part) {
     const factor = length ? length / capture.length : 1;
     // Each remainder is carried on, so that scaled weights are whole and their total is right.
     for (let sample = capture.start, exact = 0, rounded = 0; sample < capture.end; sample++) {
@@ -97,8 +97,8 @@ function weighPart({ data, type, labelSets, pass }, part, length) {
       const value = factor === 1 ? column[sample] : Math.round(exact * factor) - rounded;
       rounded += value;
       if (!pass[sample]) continue;
-      values[sampleStack[sample]] += value * times;
-      magnitude += Math.abs(value) * times;
+      values[sampleStack[sample]] += value;
+      magnitude += Math.abs(value);
     }
   }
   return { values, magnitude };
@@ -120,8 +120,7 @@ export function captureTotals({ data, type, labelSets, pass }, through) {
 /** A side's total from `captureTotals`, which costs far less than its `Figures`. */
 export function sideTotal({ parts, divisor }, totals, length) {
   const scaled = (capture) => totals[capture.index] * (length ? length / capture.length : 1);
-  const sum = (part) =>
-    part.reduce((all, [each, times]) => all + Math.round(scaled(each)) * times, 0);
+  const sum = (part) => part.reduce((all, capture) => all + Math.round(scaled(capture)), 0);
   return median(parts.map(sum)) / divisor;
 }
 
@@ -157,57 +156,4 @@ export function addCumulative(sums, calls, { ofFrame }, flagged, weights) {
     }
   }
   return sums;
-}
-
-/**
- * Where the chosen place is called from, and what it calls. A stack counts once for each of its
- * neighbours, however it recurs. Folded libraries are passed over, but a stack that ends in one has
- * its first call there as a callee.
- */
-export function neighbours({ calls }, { shown, isFoldable }, chosen) {
-  const { count, parent, frame, depth, end, firstStack, ofStack } = calls;
-  const [callers, callees] = [0, 0].map(() => new Edges(chosen));
-  const counts = (call) => chosen.frames[frame[call]] || (shown[frame[call]] && !isFoldable(call));
-  const FOUND = -1;
-  const passed = []; // by depth: the first folded call since the chosen one, or FOUND after a callee
-  for (let call = 1, within = 0; call < count; call++) {
-    const at = depth[call];
-    const own = frame[call];
-    if (chosen.frames[own]) {
-      within = Math.max(within, end[call]);
-      passed[at] = 0;
-      let caller = parent[call];
-      while (caller && !counts(caller)) caller = parent[caller];
-      if (caller) callers.add(frame[caller], firstStack[call], firstStack[end[call]]);
-    } else if (call < within) {
-      const isCallee = passed[at - 1] !== FOUND && counts(call);
-      if (isCallee) callees.add(own, firstStack[call], firstStack[end[call]]);
-      passed[at] = isCallee ? FOUND : passed[at - 1] || call * shown[own];
-      const stack = firstStack[call];
-      if (passed[at] > 0 && ofStack[stack] === call)
-        callees.add(frame[passed[at]], stack, stack + 1);
-    }
-  }
-  return { callers, callees };
-}
-
-/** The ranges of stacks that each neighbour of a place has. They must come in order. */
-class Edges {
-  constructor({ places, place }) {
-    Object.assign(this, { places, place, ranges: [] });
-    this.countedUpTo = new Uint32Array(places.names.length);
-  }
-
-  add(frame, from, to) {
-    const other = this.places.ofFrame[frame];
-    if (other === this.place || to <= this.countedUpTo[other]) return;
-    this.ranges.push([other, from, to]);
-    this.countedUpTo[other] = to;
-  }
-
-  sums(weights) {
-    const sums = new Float64Array(this.places.names.length);
-    for (const [place, from, to] of this.ranges) sums[place] += weights.between(from, to);
-    return sums;
-  }
 }

@@ -58,7 +58,7 @@ def make_report(tmp_path_factory, run_offline):
         for name, content in files.items():
             put(folder / name, content)
         run_offline(folder.parent, *options)
-        return folder / "symbolize-report.html"
+        return next(folder.parent.rglob("symbolize-report.html"))
 
     return make
 

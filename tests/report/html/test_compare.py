@@ -71,6 +71,18 @@ def test_an_outlier_is_compared_with_its_peers_by_its_cards_figures(workers, ope
     assert red > blue + 50
 
 
+def test_a_saved_image_says_its_finding_filter_search_and_zoom(open_report, workers):
+    report = open_report(workers)
+    finding = report.text(".finding a >> nth=0")
+    report.add("ignore", "steady")
+    report.search("cac")
+    report.zoom(0.1, 2)
+    caption = report.saved_text()
+    assert all(part in caption for part in ("Ignore: steady", "Search: cac", "Zoomed to cache"))
+    report.click(".finding a >> nth=0")
+    assert finding in report.saved_text()
+
+
 def test_all_nodes_ends_a_comparison_for_good(workers, open_report):
     report = open_report(workers)
     report.click('[data-node="w1"] button')
@@ -113,29 +125,53 @@ def test_a_diff_has_diffs_numbers_and_follows_the_sample_type(diff_of):
     assert "MiB" not in report.text("body")
 
 
-def test_a_diffs_node_is_compared_with_its_namesake_else_the_mean(diff_of):
-    report, printed = diff_of({"a": heap(50), "b": heap(70)}, {"a": heap(90), "c": heap(80)})
+@pytest.mark.parametrize(
+    ("names", "changed", "baseline"),
+    [("ab", [40, 10], "Base: b"), ("xy", [30, 20], "the mean of Base's 2 nodes")],
+)
+def test_a_diffs_node_is_compared_with_its_namesake_else_the_mean(
+    diff_of, names, changed, baseline
+):
+    report, printed = diff_of(
+        {"a": heap(50), "b": heap(70)}, dict(zip(names, [heap(90), heap(80)]))
+    )
     expected = {each["node"]: each["change"] for each in printed["by_node"]}
-    assert expected == {"a": 40 * MIB, "c": 20 * MIB}
-    for node, baseline in {"a": "Base: a", "c": "the mean of Base's 2 nodes"}.items():
+    assert expected == {node: size * MIB for node, size in zip(names, changed)}
+    for node, change in expected.items():
         report.click(f'[data-node="{node}"] button')
-        assert changes(report)["cache"] == (expected[node], expected[node])
-        assert report.text("#total").endswith(f"against {baseline}")
-        assert report.rows(f'[data-node="{node}"]')[0][1] == expected[node]
+        assert changes(report)["cache"] == (change, change)
+        assert report.rows(f'[data-node="{node}"]')[0][1] == change
+    assert report.text("#total").endswith(f"against {baseline}")
 
 
 @pytest.mark.parametrize(
-    ("base", "new"), [("ab", "abc"), ("abc", "ab"), ("ab", "xyz"), ("ab", "x")]
+    ("base", "new", "change"), [("ab", "abc", 20), ("abc", "ab", 20), ("ab", "xyz", 80)]
 )
-def test_a_diff_of_unequal_clusters_is_like_for_like(diff_of, base, new):
+def test_a_diff_of_unequal_clusters_has_one_answer(diff_of, base, new, change):
     report, printed = diff_of(dict.fromkeys(base, heap(50)), dict.fromkeys(new, heap(60)))
-    assert changes(report) == {
-        "cache": (len(new) * 10 * MIB,) * 2,
-        "main": (0, len(new) * 10 * MIB),
-    }
-    assert "compared with its namesake, or with the mean" in report.text("#remark")
-    report.choose(vs="Base, added up")
     assert changes(report) == changes_in(printed)
+    assert changes(report)["cache"] == (change * MIB, change * MIB)
+    assert ("not compared" in report.text("#nodes")) == ("c" in base + new)
+
+
+def test_a_dump_does_not_differ_from_itself_with_one_profile_cut(diff_of):
+    whole = dict.fromkeys("abc", heap(50))
+    report, printed = diff_of({**whole, "c": whole["c"].SerializeToString()[:-9]}, whole)
+    assert changes(report) == changes_in(printed) == {}
+    assert report.text("#total") == "300.0 MiB inuse_space, no change against Base"
+
+
+def test_the_chart_has_times_and_values_and_follows_the_keyboard(make_report, open_report):
+    series = {f"heapprof/memprof.2026-01-02T03_0{n}_00.pprof": heap(n) for n in (1, 2, 3)}
+    path = make_report({f"nodes/1/{name}": profile for name, profile in series.items()})
+    report = open_report(path, "#kind=heap")
+    assert report.text("#nodes .chart").endswith("03:01:00 UTC: 101.0 MiB 03:03:00 UTC: 103.0 MiB")
+    assert report.page.locator("#nodes [role=slider]").bounding_box()["height"] >= 70
+    report.page.focus("#nodes [role=slider]")
+    report.press("ArrowLeft")
+    assert report.total() == 102 * MIB
+    report.press("Shift+ArrowLeft")
+    assert "+1.0 MiB (+1.0%) against snapshot 1" in report.text("#total")
 
 
 def test_a_click_on_the_chart_shows_a_snapshot_and_a_drag_compares_two(
@@ -149,7 +185,7 @@ def test_a_click_on_the_chart_shows_a_snapshot_and_a_drag_compares_two(
 
     report.click(point(2))
     assert_equals_top(report, dump, "--node=2", "--at=2")
-    assert report.text('[data-node="2"] small') == "snapshot 2"
+    assert report.text('[data-node="2"] .clamped') == "snapshot 2"
     report.page.drag_and_drop(point(4), point(1))
     report.settle()
     assert changes(report) == changes_in(answer("diff", f"{dump}/2@1", f"{dump}/2@4"))

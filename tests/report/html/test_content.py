@@ -15,6 +15,8 @@ from tests.support.tools import ROOT, public_profiles
 
 SHORT_NAMES = {
     "a::new": "a::new",
+    "SELECT count(*) FROM t WHERE a::int[] = 1": "SELECT count(*) FROM t WHERE a::int[] = 1",
+    "count(*) FROM t.u LIMIT 1": "count(*) FROM t.u LIMIT 1",
     "b::new": "b::new",
     "<shop::store::Ledger as core::fmt::Debug>::fmt": "Ledger::fmt",
     "<T as core::convert::Into<U>>::into": "Into::into",

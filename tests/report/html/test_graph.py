@@ -2,6 +2,7 @@
 
 import pytest
 
+from symbolize_app.profile.model import Strings
 from tests.support.profiles import named_profile
 
 RUNTIME = "start_thread;std::thread::run;tokio::runtime::poll"
@@ -136,11 +137,75 @@ def test_a_narrow_table_keeps_the_ends_of_names(make_report, open_report, width,
     assert label["left"] < last_word["left"] < last_word["right"] <= label["right"] + 1 < width
 
 
-def test_the_panel_has_every_edge_of_a_mutual_recursion(make_report, open_report):
-    stacks = {"main;expr;term;expr;term;expr;leaf": 50, "main;expr;term": 30, "main;expr": 20}
-    report = open_report(make_report({"a.heap.pprof": stacks}), "#place=expr")
-    assert report.rows("#callers .share-row") == [("main", 100), ("term", 50)]
-    assert report.rows("#callees .share-row") == [("term", 80), ("leaf", 50)]
+@pytest.mark.parametrize("libraries", ["", "1"])
+@pytest.mark.parametrize("function", ["app::expr", "app::leaf", "core::iter::fold"])
+def test_the_panel_has_the_figures_of_its_row_and_the_callers_of_top(
+    make_report, open_report, answer, function, libraries
+):
+    stacks = {
+        "app::main;app::expr;app::term;app::expr;app::expr;app::leaf": 50,
+        "app::main;app::expr;core::iter::fold;app::leaf": 30,
+        "app::main;app::expr;core::iter::fold;serde::read": 20,
+        "tokio::run;core::iter::fold;mio::poll": 9,
+    }
+    path = make_report({"a.heap.pprof": stacks})
+    report = open_report(path, f"#kind=heap&libraries={libraries}")
+    ((_, flat, cumulative),) = (row for row in report.places() if row[0] == function)
+    report.click(f'#places button[title="{function}"]')
+    assert report.rows(".weights p") == [("Cumulative", cumulative), ("Flat", flat)]
+    options = ["--callers", f"^{function}$", *([] if libraries else ["--own-code"])]
+    rows = answer("top", path.parent, *options)["functions"]
+    assert report.rows("#callers .share-row") == [(e["name"], e["flat"]) for e in rows if e["flat"]]
+    if function == "app::leaf" and libraries:
+        assert report.rows("#callers .share-row") == [("app::expr", 50), ("core::iter::fold", 30)]
+    elif function == "app::leaf":
+        assert report.text("#callers .share-row") == "app::expr via core 80 B"
+    elif function == "core::iter::fold" and not libraries:
+        assert (cumulative, report.text("#passed-on")[:12]) == (9, "Another 50 B")
+
+
+def test_the_chosen_frame_stays_in_view_with_libraries(make_report, open_report):
+    stack = ("app::main", *(f"tokio::poll{depth}" for depth in range(80)), "app::work")
+    report = open_report(make_report({"a.heap.pprof": {stack: 1}}), "#place=app::work")
+    for _ in range(2):
+        report.click("#with-libraries")
+        assert report.hover(0.5, 82 - report.scroll_top() / report.ROW_HEIGHT)[0] == "app::work"
+        report.page.eval_on_selector("#graph", "(graph) => graph.scrollTo(0, 0)")
+        report.click("#own-code")
+
+
+def two_lines():
+    """92 goroutines at line 32 of a function, and 8 at its line 320."""
+    name = "<db::Row as core::clone::Clone>::clone"
+    profile = named_profile({("idle", name): 92, ("stuck", "twin"): 8}, ("goroutine", "count"))
+    _, idle, _, stuck = (location.line[0] for location in profile.location)
+    idle.line, stuck.line, stuck.function_id = 32, 320, idle.function_id
+    profile.function[1].filename = Strings(profile).index("/src/main.rs")
+    return profile
+
+
+def test_a_search_takes_names_and_lines_as_the_page_prints_them(make_report, open_report):
+    report = open_report(make_report({"a.goroutine.pprof": two_lines()}))
+    for text, count in {"Row::clone": 100, "main.rs:32": 92, "src/main.rs:320": 8}.items():
+        report.search(text)
+        assert report.text("#matched").endswith(f"({count})")
+
+
+def test_the_panel_follows_the_chosen_line(make_report, open_report):
+    names = ["1/goroutine.pprof", "2/goroutine.pprof"]
+    names += [f"1/goroutines/goroutine.2026-01-02T03_0{n}_00.pprof" for n in (1, 2)]
+    path = make_report({f"nodes/{name}": two_lines() for name in names})
+    report = open_report(path, "#show=1", permissions=["clipboard-read", "clipboard-write"])
+    report.click('#places button[title$="clone"]')
+    report.click("#lines >> text=line 320")
+    assert report.rows("#on-nodes .share-row") == [("node 1", 8), ("node 2", 8)]
+    assert report.rows("#history .chart small:last-child")[0][1:] == (8, 8)
+    report.page.click("#copy-stack")
+    report.page.wait_for_selector("text=Copied")
+    copied = report.page.evaluate("navigator.clipboard.readText()")
+    assert copied.startswith("node 1: 8 ") and "main.rs:320" in copied
+    report.click("#lines >> text=line 320")
+    assert report.rows(".weights p")[0] == ("Cumulative", 100)
 
 
 def test_a_library_that_a_stack_ends_in_is_a_callee(service, open_report):
