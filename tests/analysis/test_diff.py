@@ -45,6 +45,9 @@ def test_pods_by_name_and_names_that_are_nothing(tmp_path):
 def test_unequal_node_counts_are_called_out(tmp_path):
     base = pods(tmp_path / "old", {"a": {"f": 100}, "b": {"f": 100}})
     out = ask("diff", base, pods(tmp_path / "new", {"a": {"f": 150}})).out
+    assert "+50 B (+50.0%)" in out
+    assert "b: not compared, as the other side lacks it" in out
+    out = ask("diff", base, pods(tmp_path / "renamed", {"x": {"f": 150}})).out
     assert "-50 B (-25.0%)" in out
     assert "the mean node is +50 B (+50.0%)" in out
 
@@ -89,10 +92,12 @@ def test_the_nodes_that_account_for_a_change_are_named(tmp_path):
         (e["node"], e["change"], e["against"], e["most_in"] and e["most_in"]["name"]) for e in rows
     ] == [
         ("b", 51, "namesake", "g"),
-        ("c", 10, "mean", "f"),
         ("a", 0, "namesake", None),
     ]
-    assert "* not in BASE" in ask("diff", base, new).out
+    renamed = pods(tmp_path / "renamed", {"x": {"f": 210}, "y": {"f": 200}})
+    first = answer("diff", base, renamed)["by_node"][0]
+    assert (first["node"], first["change"], first["against"]) == ("x", 10, "mean")
+    assert "* not in BASE" in ask("diff", base, renamed).out
 
 
 def test_it_says_which_format_it_wrote(tmp_path):
