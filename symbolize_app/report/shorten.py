@@ -66,7 +66,7 @@ def _path_parts(name: str, nesting: int) -> list[str]:
     *return_type, path = _split(name, " ")
     if return_type and not (re.search(r"\w(::|<)", path) and path.endswith((")", ">"))):
         return []
-    parts = []
+    parts: list[str] = []
     for part in _split(path, "::"):
         is_type = part.startswith("<impl ") or (part.startswith("<") and not parts)
         if is_type and nesting < _MOST_NESTED:
