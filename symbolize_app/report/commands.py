@@ -22,10 +22,15 @@ class Invocation(NamedTuple):
     program: Sequence[str] = ("symbolize",)
     inputs: Sequence[str] = ()  # the paths, and the options that find debug info
     own: str | None = None  # what --own was given
+    in_ticket: bool = False  # a ticket has no logs, and no files of the nodes' state
 
 
 def command_for(finding: Finding, invocation: Invocation = Invocation()) -> str:  # noqa: B008
+    """Returns an empty string where the command would lack its input."""
     command, *options = _arguments(finding)
+    is_from_log = any(capture.is_from_log for capture in finding.captures)
+    if invocation.in_ticket and (is_from_log or command in ("backtraces", "findings")):
+        return ""
     if invocation.own and ("--own-code" in options or command == "backtraces"):
         options.append(f"--own={invocation.own}")  # elsewhere it would hide frames unasked
     return shlex.join([*invocation.program, command, *invocation.inputs, *options])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 from symbolize_app.analysis.breakdown import MOST_ROWS, Row
 from symbolize_app.analysis.findings.finding import Finding, FindingType, Waiters
@@ -18,7 +19,7 @@ def blocked_findings(view: KindView) -> Iterator[Finding]:
     """Yields one for each node, as one lock that is never released stops callers at many lines."""
     is_leak = view.whole.kind == "goroutineleak"
     for capture in view.whole.nodes if is_leak else captures_with_waits(view):
-        if groups := _waiters(view, capture, is_leak):
+        if groups := _waiters(view, capture if is_leak else blocked_samples(view, capture)):
             count = sum(group.goroutines for group in groups)
             rows = [
                 Row(group.place, group.goroutines, group.goroutines / count) for group in groups
@@ -58,21 +59,29 @@ def captures_with_waits(view: KindView) -> list[Capture]:
     return found
 
 
-def _waiters(view: KindView, capture: Capture, is_leak: bool) -> list[Waiters]:
+def blocked_samples(view: KindView, capture: Capture) -> Capture:
+    """Keeps the goroutines that have waited a minute or more for a lock or a file."""
+    table = view.run.table
+    is_stuck = cache(lambda stack: waits_for_file(table, stack) or waits_for_lock(table, stack))
+    minutes_of = cache(lambda labels: _minutes(table.label_sets[labels]))
+    samples = zip(capture.stacks, capture.labels)
+    return capture.only([minutes_of(labels) > 0 and is_stuck(stack) for stack, labels in samples])
+
+
+def _waiters(view: KindView, capture: Capture) -> list[Waiters]:
     """Groups them by their innermost line of own code, the largest group first."""
     table, counts = view.run.table, capture.values[capture.default_type or min(capture.values)]
-    minutes_of = {labels: _minutes(table.label_sets[labels]) for labels in set(capture.labels)}
     goroutines, longest = Counter[int](), defaultdict[int, int](int)
     for stack, labels, count in zip(capture.stacks, capture.labels, counts):
-        if count > 0 and (is_leak or minutes_of[labels]):
+        if count > 0:
             goroutines[stack] += count
-            longest[stack] = max(longest[stack], minutes_of[labels])
+            longest[stack] = max(longest[stack], _minutes(table.label_sets[labels]))
 
     shown = dict(zip(capture.stacks, view.run.hidden.cut([capture])[0].stacks))
     groups: dict[Place, Waiters] = {}
     for stack, count in goroutines.most_common():
         is_for_file = waits_for_file(table, stack)
-        if table.stacks[stack] and (is_leak or is_for_file or waits_for_lock(table, stack)):
+        if table.stacks[stack]:
             places = places_in(table, shown[stack])
             flags = (
                 flag for at in table.stacks[shown[stack]] for flag in view.frames.own.flags(at)

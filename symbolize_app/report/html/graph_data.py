@@ -1,51 +1,123 @@
-"""What the script needs to draw one kind: its nodes, their captures, and the samples."""
+"""Gathers what the script needs to draw one kind: its nodes, samples and frames."""
 
 from __future__ import annotations
 
 from array import array
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, repeat
 from typing import NamedTuple
 
 from symbolize_app.analysis import rates
 from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.compare import Comparison
+from symbolize_app.analysis.findings.blocked import blocked_samples, captures_with_waits
+from symbolize_app.analysis.findings.finding import Finding, Trend
 from symbolize_app.analysis.gaps import file_problem
 from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.pipeline.run import ProfileRecord
-from symbolize_app.profile.table import Capture, SampleType
-from symbolize_app.report.html.columns import Columns, Header, numbered, pack
-from symbolize_app.report.html.frames import frame_columns
-from symbolize_app.report.html.hidden import hidden_columns
-from symbolize_app.report.html.snapshots import NO_SNAPSHOTS, Snapshots
-from symbolize_app.report.html.stacks import LEFT_OUT, stack_columns
+from symbolize_app.analysis.places import package_of
+from symbolize_app.analysis.selection import series_of
+from symbolize_app.analysis.views import KindView
+from symbolize_app.analysis.waits import is_lock_delay
+from symbolize_app.binary.frames import Line
+from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.profile.kinds import family
+from symbolize_app.profile.table import Capture, SampleType, Table
+from symbolize_app.report.html.columns import (
+    LEFT_OUT,
+    Columns,
+    Header,
+    hidden_columns,
+    numbered,
+    pack,
+    stack_columns,
+)
 from symbolize_app.report.overview import kind_title, utc_time
-from symbolize_app.report.source import Checkout
+from symbolize_app.report.shorten import name_parts
+from symbolize_app.report.source import CHECKSUM_NOTES, Checkout
 from symbolize_app.report.text import printable
-from symbolize_app.report.wording import describe
+from symbolize_app.report.wording import describe, why_unnamed
 from symbolize_app.util.units import plural
+
+MAX_VALUES = 1_000_000  # for one kind: a sample has a stack and one value of each type
+BLOCKED = SampleType("blocked goroutines", "count")
+LOCK_DELAY = SampleType("lock delay", "nanoseconds")
+_INLINED, _SHARED, _OWN = 1, 2, 4  # as in data.js
+_CONTEXT = 2  # lines of source on each side of a sampled one
+
+
+class Snapshots(NamedTuple):
+    by_node: dict[str, dict[int, Capture]]  # by their numbers for --at, which start at 1
+    total: int  # before thinning
 
 
 class Side(NamedTuple):
     """A cluster on the page. A diff has two, which share a table."""
 
     cluster: Cluster
-    peers: Mapping[str, Sequence[Capture]]
-    snapshots: Snapshots = NO_SNAPSHOTS
+    comparison: Comparison | None = None
+    snapshots: Snapshots = Snapshots({}, 0)
     is_base: bool = False
+
+    def view_of(self, counted: SampleType) -> dict[str, str]:
+        """Returns the field of view.js that shows one of the added sample types, if it is here."""
+        return {"type": counted.name} if counted in self.cluster.sample_types else {}
+
+
+def side_of(view: KindView, findings: Sequence[Finding]) -> Side:
+    """Keeps evenly spaced snapshots within MAX_VALUES, and all that a finding speaks of."""
+    cluster = view.whole.with_nodes(list(_with_counted_samples(view)))
+    current = {(node.node, node.path): node for node in cluster.nodes}
+    figures = [f for lead in findings for sign in (lead, *lead.also) for f in sign.figures]
+    needed = {c.path for f in figures if isinstance(f, Trend) for c in (f.first, f.last)}
+    needed.update(node.path for node in cluster.nodes)
+    series = {node: own for node, own in series_of(view.run, cluster.kind).items() if own[1:]}
+    size = sum(len(c.stacks) * (1 + len(c.values)) for own in series.values() for c in own)
+    by_node = {}
+    for node, own in series.items():
+        count = max(2, int(len(own) * min(1, MAX_VALUES / (size or 1))))
+        spaced = {round(step * (len(own) - 1) / (count - 1)) for step in range(count)}
+        by_node[node] = {
+            at + 1: current.get((node, capture.path), capture)
+            for at, capture in enumerate(own)
+            if at in spaced or capture.path in needed
+        }
+    return Side(cluster, view.comparison, Snapshots(by_node, sum(map(len, series.values()))))
+
+
+def _with_counted_samples(view: KindView) -> Iterator[Capture]:
+    """Where findings count only some samples, gives each node a sample type that has just those."""
+    table, kind, measure = view.run.table, view.whole.kind, view.comparison.sample_type
+    waiting = {
+        capture.node: blocked_samples(view, capture) for capture in captures_with_waits(view)
+    }
+    is_any_blocked = any(capture.stacks for capture in waiting.values())
+    for node in view.whole.nodes:
+        values = dict(node.values)
+        if is_any_blocked and (more := waiting.get(node.node)):
+            # They may come from another file than the node's, so they are further samples.
+            counts = more.values[more.default_type or min(more.values)]
+            values = {name: [*column, *[0] * len(counts)] for name, column in values.items()}
+            values[BLOCKED] = [*[0] * len(node.stacks), *counts]
+            stacks, labels = [*node.stacks, *more.stacks], [*node.labels, *more.labels]
+            node = replace(node, stacks=stacks, labels=labels)
+        elif family(kind) == "contention" and measure.unit == LOCK_DELAY.unit and measure in values:
+            delays = zip(node.stacks, values[measure])
+            values[LOCK_DELAY] = [delay * is_lock_delay(table, stack) for stack, delay in delays]
+        yield replace(node, values=values)
 
 
 def graph_data(
     sides: Sequence[Side],
     default: SampleType,
     own_code: OwnCode,
-    records: Sequence[ProfileRecord] = (),
+    run: Run | None = None,
     checkout: Checkout | None = None,
-    cut: Callable[[Capture], Capture] = lambda capture: capture,
 ) -> str:
-    """`cut` takes the hidden frames off a capture's stacks."""
+    """Returns one kind's pack. With `run`, its hidden frames are taken off the stacks."""
     cluster = sides[0].cluster
-    table, by_path = cluster.table, {each.path: each for each in records}
+    table, by_path = cluster.table, {record.path: record for record in run.profiles} if run else {}
     nodes: list[Header] = []
     captures: list[Capture] = []
     for side in sides:
@@ -54,7 +126,7 @@ def graph_data(
             nodes.append({**node, "captures": listed})
             captures += series.values()
 
-    shown = list(map(cut, captures))
+    shown = run.hidden.cut(captures) if run else captures
     stacks, cut_off = stack_columns(table, shown), hidden_columns(table, captures, shown)
     locations = sorted({*stacks.columns["stackTail"], *cut_off["hiddenLocation"]})
     header, columns = frame_columns(table, locations, own_code, checkout)
@@ -75,6 +147,7 @@ def graph_data(
         ],
         types=list(_types(types, captures)),
         defaultType=types[default],
+        judgedTypes=[_type_name(default, list(types)), LOCK_DELAY.name],
         labelSets=[
             [(printable(key), printable(str(value))) for key, value, _ in table.label_sets[each]]
             for each in label_sets
@@ -93,16 +166,18 @@ def _type_name(sample_type: SampleType, others: Sequence[SampleType]) -> str:
 
 def _nodes(side: Side) -> Iterator[tuple[Header, dict[int, Capture]]]:
     cluster = side.cluster
-    peers, indexes = side.peers, numbered(each.node for each in cluster.nodes)
+    indexes = numbered(capture.node for capture in cluster.nodes)
+    peers, outliers = (
+        (side.comparison.peers, side.comparison.outliers) if side.comparison else ({}, {})
+    )
     for current in cluster.nodes:
         series = side.snapshots.by_node.get(current.node) or {1: current}
         choices = [each for each in cluster.choices if each.node == current.node]
         node: Header = {
             "name": printable(current.node),
             "isBase": side.is_base,
-            "peers": [
-                indexes[each.node] for each in peers.get(current.node, ())
-            ],  # among its side's
+            "peers": [indexes[peer.node] for peer in peers.get(current.node, ())],
+            "isUnusual": current.node in outliers,
             "current": [each.path for each in series.values()].index(current.path),
             "choices": [printable(f"{each.path}: {describe(each)}") for each in choices],
         }
@@ -158,8 +233,68 @@ def _thinned_out(shortened: int, snapshots: Snapshots) -> Iterator[str]:
             f"leaf, under {LEFT_OUT}. Totals are exact, as are flat weights with libraries; "
             "others can be low. The top command has them all."
         )
-    if snapshots.kept < snapshots.total:
+    if (kept := sum(map(len, snapshots.by_node.values()))) < snapshots.total:
         yield (
-            f"To keep this file small, it has {snapshots.kept:,} of the {snapshots.total:,} "
+            f"To keep this file small, it has {kept:,} of the {snapshots.total:,} "
             "snapshots, evenly spaced. top --over-time has them all."
         )
+
+
+def frame_columns(
+    table: Table, locations: Sequence[int], own_code: OwnCode, checkout: Checkout | None
+) -> tuple[Header, Columns]:
+    """A location keeps its index in the table, and its frames go outermost first."""
+    sizes, mappings = [0] * len(table.locations), [0] * len(table.locations)
+    lines: list[Line] = []
+    flags: list[int] = []
+    unnamed = {}
+    for index in locations:
+        location, own = table.locations[index], table.lines_at(index)
+        sizes[index], mappings[index] = len(own), location.mapping
+        lines += own[::-1]
+        marks = chain([_SHARED * location.is_folded], [_INLINED] * (len(own) - 1))
+        flags += [mark | _OWN * is_own for mark, is_own in zip(marks, own_code.flags(index)[::-1])]
+        if not location.lines:
+            unnamed[own[0].function.name] = location.problem
+
+    functions = numbered(each.function for each in lines)
+    names = numbered(sorted({each.name for each in functions}))
+    files = numbered(sorted({each.filename for each in functions}))
+    package_names = list(map(package_of, functions))
+    packages = numbered(package_names)
+    header: Header = {
+        "names": list(map(printable, names)),
+        "nameParts": [name_parts(printable(name)) for name in names],
+        "files": list(map(printable, files)),
+        "packages": list(map(printable, packages)),
+        "mappings": [(printable(each.path), printable(each.binary)) for each in table.mappings],
+        "reasons": {names[name]: printable(why_unnamed(why)) for name, why in unnamed.items()},
+        "sources": checkout and _sources(checkout, lines, files),
+    }
+    return header, {
+        "locationSize": sizes,
+        "locationMapping": mappings,
+        "frameFunction": [functions[each.function] for each in lines],
+        "frameLine": [each.line for each in lines],
+        "frameFlags": flags,
+        "functionName": [names[each.name] for each in functions],
+        "functionFile": [files[each.filename] for each in functions],
+        "functionPackage": [packages[each] for each in package_names],
+    }
+
+
+def _sources(checkout: Checkout, lines: Iterable[Line], files: dict[str, int]) -> dict[int, Header]:
+    """By file: only the sampled lines and those around them."""
+    wanted: dict[str, set[int]] = defaultdict(set)
+    for function, line, _ in lines:
+        if line:
+            wanted[function.filename].update(range(line - _CONTEXT, line + _CONTEXT + 1))
+    return {
+        files[path]: {
+            "path": printable(file.path),
+            "note": CHECKSUM_NOTES[file.checksum],
+            "lines": {n: text for n in sorted(numbers) if (text := file.line(n)) is not None},
+        }
+        for path, numbers in wanted.items()
+        if (file := checkout.file(path))
+    }

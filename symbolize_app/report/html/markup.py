@@ -1,4 +1,4 @@
-"""HTML built so that text from a dump cannot become markup: all but `Markup` is escaped."""
+"""Builds HTML in which text from a dump cannot become markup: all but `Markup` is escaped."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from html import escape
 
 from symbolize_app.report.text import printable
+from symbolize_app.report.weights import format_weight
 
 
 class Markup(str):
@@ -29,3 +30,26 @@ def tag(selector: str, *children: str | None, **attributes: str) -> Markup:
 
 def _text(text: str | None) -> str:
     return escape(printable(text or ""))
+
+
+def card(title: str, detail: str, *content: str | None, **attributes: str) -> Markup:
+    return tag(
+        "section.card", tag("h2", title, " ", tag("span.muted", detail)), *content, **attributes
+    )
+
+
+def table(head: list[Markup], rows: list[Markup], selector: str = "table") -> Markup:
+    return tag(selector, tag("thead", tag("tr", *head)), tag("tbody", *rows))
+
+
+def entry(name: str | None, status: str, *lines: str) -> Markup:
+    """A row whose lines of detail run under its status."""
+    return tag("tr", tag("td.entry", badge(status), name, *lines))
+
+
+def weight_cell(weight: int, unit: str) -> Markup:
+    return tag("td.number", tag("data", format_weight(weight, unit), value=str(weight)))
+
+
+def badge(status: str) -> Markup:
+    return tag(f"span.status.{status.lower()}", status)

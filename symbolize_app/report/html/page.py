@@ -1,13 +1,16 @@
-"""Puts the report's parts into its template."""
+"""Puts the report's parts, its script and its style into the template."""
 
 from __future__ import annotations
 
+import base64
+import hashlib
+import re
 from collections.abc import Sequence
+from graphlib import TopologicalSorter
 from string import Template
 from typing import NamedTuple
 
 from symbolize_app import __version__
-from symbolize_app.report.html import assets
 from symbolize_app.report.html.markup import Markup, join, tag
 from symbolize_app.report.overview import kind_title
 from symbolize_app.util.resources import template
@@ -15,6 +18,9 @@ from symbolize_app.util.resources import template
 _NO_SCRIPT = "The flame graph needs JavaScript. The rest of this page does not."
 _NO_PROFILE = "The dump has no profile, so there is no flame graph."
 _NONE_NAMED = "No profile could be named, so there is no flame graph. The tables say why."
+_STYLE_SHEETS = ("report/page.css", "report/explorer.css")
+_IMPORT = re.compile(r'^import (\{[\w\s,]+\}) from "\./(\w+)\.js";$', re.MULTILINE)
+_EXPORT = re.compile(r"^export ((?:async )?\w+ (\w+))", re.MULTILINE)
 
 
 class KindSection(NamedTuple):
@@ -31,19 +37,19 @@ class Page(NamedTuple):
     summary: str
     sections: Sequence[KindSection]
     binaries: Markup
-    findings: Markup = Markup()
+    opening: Markup = Markup()
     profiles: Markup = Markup()
     footnote: str = ""
     notice: Markup = Markup()  # of no one kind
 
     def to_bytes(self) -> bytes:
         drawn = [section for section in self.sections if section.data]
-        script, style = assets.script() if drawn else "", assets.style()
+        script, style = _script() if drawn else "", "".join(map(template, _STYLE_SHEETS))
         parts = {
             "title": join([self.title]),
             "summary": join([self.summary]),
             "tabs": join(map(_tab, drawn)),
-            "findings": self.findings,
+            "opening": self.opening,
             "notices": join([self.notice, *map(_notice, self.sections)]),
             "tables": join(each.tables for each in self.sections),
             "no_graph": _NO_SCRIPT if drawn else _NONE_NAMED if self.profiles else _NO_PROFILE,
@@ -55,7 +61,7 @@ class Page(NamedTuple):
                 tag("script", Markup(each.data), type="text/plain", data_kind=each.kind)
                 for each in drawn
             ),
-            "policy": assets.content_policy(script, style),
+            "policy": _content_policy(script, style),
             "script": script,
             "style": style,
             "version": __version__,
@@ -70,3 +76,36 @@ def _tab(section: KindSection) -> Markup:
 def _notice(section: KindSection) -> Markup:
     """Shown under the kind's tab, or always where the kind has none."""
     return tag("div", section.notice, data_kind=section.kind) if section.data else section.notice
+
+
+def _script() -> str:
+    """The modules as one script, each after those that it imports. An import cannot rename."""
+    sources: dict[str, str] = {}
+    imports: dict[str, list[str]] = {}
+    wanted = ["main"]
+    while wanted:
+        name = wanted.pop()
+        if name not in sources:
+            sources[name] = template(f"report/js/{name}.js")
+            imports[name] = [module for _, module in _IMPORT.findall(sources[name])]
+            wanted += imports[name]
+    ordered = TopologicalSorter(imports).static_order()
+    return "const modules = {};\n" + "".join(_as_block(name, sources[name]) for name in ordered)
+
+
+def _as_block(name: str, source: str) -> str:
+    exported = ", ".join(each for _, each in _EXPORT.findall(source))
+    body = _EXPORT.sub(r"\1", _IMPORT.sub(r"const \1 = modules.\2;", source))
+    return f"{{\n{body}modules.{name} = {{ {exported} }};\n}}\n"
+
+
+def _content_policy(script: str, style: str) -> str:
+    """Lets the browser run exactly this script and style, and load or send nothing."""
+    return (
+        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,24 +1,56 @@
-"""The tables of functions, binaries and profiles, which read without JavaScript."""
+"""The notices and tables below the findings, which read without JavaScript."""
 
 from __future__ import annotations
 
 import heapq
 from collections.abc import Sequence
 
+from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Top
 from symbolize_app.analysis.views import HEAVIEST
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord
-from symbolize_app.report.html.markup import Markup, tag
-from symbolize_app.report.html.widgets import badge, card, entry, table, weight_cell
+from symbolize_app.report.html.markup import Markup, badge, card, entry, table, tag, weight_cell
 from symbolize_app.report.json.run import reason
-from symbolize_app.report.overview import DETAILS
+from symbolize_app.report.overview import DETAILS, coverage, node_title
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change
-from symbolize_app.report.wording import why_unnamed
-from symbolize_app.util.problems import Status
+from symbolize_app.report.wording import describe, why_unnamed
+from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.units import plural
+
+
+def notice(cluster: Cluster, side: str = "") -> Markup:
+    """Who is absent, what else is lost, and what is in doubt. Empty where nothing is."""
+    warnings = [*cluster.caveats, *cluster.doubts]
+    if not (cluster.absent or warnings):
+        return Markup()
+    absent = ", ".join(node_title(each.node or "") for each in cluster.absent)
+    title = side or f"{'Incomplete' if cluster.nodes else 'No'} {cluster.kind} data"
+    doubt = f"Some names in {side or f'the {cluster.kind} profiles'} are uncertain."
+    more = f" ({plural(len(warnings) - 1, 'more warning')})" if warnings[1:] else ""
+    summary = tag(
+        "summary",
+        tag("strong", f"{title}: {coverage(cluster)}." if cluster.gaps else doubt),
+        f" Missing: {absent}." if absent else None,
+        tag("span.first-warning", f" {describe(warnings[0])}{more}") if warnings else None,
+    )
+    lines = [
+        tag("li", e.node and tag("b", e.node, ": "), describe(e)) for e in cluster.absent + warnings
+    ]
+    return tag("details.notice", summary, tag("ul", *lines))
+
+
+def log_notice(problems: Sequence[Problem]) -> Markup:
+    """What kept the logs from being searched in full. Empty where nothing did."""
+    if not problems:
+        return Markup()
+    warnings = plural(len(problems), "warning")
+    summary = tag(
+        "summary", tag("strong", "A crash could be missing."), f" The logs have {warnings}."
+    )
+    return tag("details.notice", summary, tag("ul", *(tag("li", describe(e)) for e in problems)))
 
 
 def top_functions(top: Top) -> Markup:

@@ -69,7 +69,7 @@ def finding_json(finding: Finding, invocation: Invocation) -> Json:
         **_place(finding.place),
         "message": sentence(finding),
         "stack": _stack(finding.stack),
-        "command": command_for(finding, invocation),
+        "command": command_for(finding, invocation) or None,
         "sample_type": sample_type and sample_type.name,
         "unit": sample_type and sample_type.unit,
         "figures": list(map(_figures, finding.figures)),

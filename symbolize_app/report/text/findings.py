@@ -104,7 +104,9 @@ def node_cells(rows: Sequence[NodeRow]) -> list[list[Cell]]:
     return [list(row) for row in zip(*kept)]
 
 
-def node_lines(rows: Sequence[NodeRow], width: int, limit: int | None = None) -> list[str]:
+def node_lines(
+    rows: Sequence[NodeRow], width: int, limit: int | None = None, rest_in: str = "-v"
+) -> list[str]:
     """Of more than `limit` nodes, those with a finding are kept first."""
     kept = sorted(sorted(range(len(rows)), key=lambda at: not rows[at].signs)[:limit])
     cells = node_cells([rows[at] for at in kept])
@@ -126,7 +128,7 @@ def node_lines(rows: Sequence[NodeRow], width: int, limit: int | None = None) ->
         for row in texts[1:]:
             row[0] = f"...{row[0].removeprefix(prefix)}"
     if len(kept) < len(rows):
-        notes.append(f"-v lists {plural(len(rows) - len(kept), 'more node')}")
+        notes.append(f"{rest_in} lists {plural(len(rows) - len(kept), 'more node')}")
     return [*table(texts, numbers), *common.wrapped("; ".join(notes), width)]
 
 

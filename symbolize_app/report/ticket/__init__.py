@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from symbolize_app.analysis.diagnosis import Diagnosis
-from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.problems import ClusterProblem
-from symbolize_app.analysis.views import KindView
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError, ListedNode, Manifest
 from symbolize_app.pipeline.outputs import in_threads
@@ -31,7 +29,6 @@ from symbolize_app.report.ticket.archive import ZipEntry
 from symbolize_app.report.ticket.fields import Sharing, shareable
 from symbolize_app.report.ticket.summary import Summary
 from symbolize_app.report.wording import describe
-from symbolize_app.util.fork import in_child
 from symbolize_app.util.problems import Problem
 
 SUMMARY = "SUMMARY.md"
@@ -51,36 +48,18 @@ def build_ticket(
     """Raises `UsageError` where not even the summary fits."""
     run, aliases = shareable(dump, sharing)
     diagnosis = Diagnosis(run)
-    writer, views = Writer(run.table, shares_functions=True), diagnosis.views
-    shown = [each for each in views if each.whole.nodes]
-    members = _member_names(run)
-
-    def profiles(records: Iterable[ProfileRecord]) -> Iterator[ZipEntry]:
-        return _deflated((members[r], rebuilt_profile(run.table, r, writer)) for r in records)
-
-    def merges_and_first_profiles() -> tuple[list[ZipEntry], dict[str, ZipEntry]]:
-        merges = _deflated(
-            (f"merged/{each.whole.kind}.pprof.gz", merged_profile(each.whole, writer=writer))
-            for each in shown
-        )
-        first, room = {}, max_size
-        for entry in profiles(members):
-            first[entry.name], room = entry, room - len(entry.data)
-            if room < 0:
-                break
-        return list(merges), first
-
-    with in_child(merges_and_first_profiles, run.is_large) as written:
-        page, findings = html.render(diagnosis, checkout), diagnosis.findings
-        merges, ready = written()
-    overview = [ZipEntry(paths.REPORT_NAME, page), *merges]
-
-    records = _most_telling_first(run, shown, findings)
-    others = profiles(each for each in records if members[each] not in ready)
-    per_node = (ready.get(members[each]) or next(others) for each in records)
-    describe_zip = partial(_descriptions, Summary(diagnosis, sharing), members, max_size)
-    names = [members[each] for each in records]
-    data, descriptions = archive.pack(overview, names, per_node, describe_zip, max_size)
+    writer = Writer(run.table, shares_functions=True)
+    clusters = [view.whole for view in diagnosis.views if view.whole.nodes]
+    merges = ((f"merged/{c.kind}.pprof.gz", merged_profile(c, writer=writer)) for c in clusters)
+    page = ZipEntry(paths.REPORT_NAME, html.render(diagnosis, checkout, in_ticket=True))
+    members, records = _member_names(run), _most_telling_first(diagnosis)
+    data, descriptions = archive.pack(
+        [page, *_deflated(merges)],
+        [members[record] for record in records],
+        _deflated((members[r], rebuilt_profile(run.table, r, writer)) for r in records),
+        partial(_descriptions, Summary(diagnosis, sharing), members, max_size),
+        max_size,
+    )
     return Ticket(data, descriptions[0].data.decode(), aliases)
 
 
@@ -98,12 +77,12 @@ def _descriptions(
     held: list[str],
     left_out: list[str],
 ) -> list[ZipEntry]:
-    present, run = set(held), summary.run
+    present, run = set(held), summary.diagnosis.run
     outputs = {record: member for record, member in members.items() if member in present}
     profiles = [replace(each, output=outputs.get(each)) for each in run.profiles]
     record = {
         **run_json(replace(run, profiles=profiles)),
-        **diagnosis_json(summary.diagnosis, Invocation()),
+        **diagnosis_json(summary.diagnosis, Invocation(in_ticket=True)),
         "left_out": left_out,
     }
     entries = [
@@ -116,7 +95,7 @@ def _descriptions(
         Problem(
             ClusterProblem.LEFT_OUT_OF_TICKET, node.node, node.kind, details={"kind": node.kind}
         )
-        for view in summary.views
+        for view in summary.diagnosis.views
         for node in view.whole.nodes
         if node.path in omitted
     ]
@@ -140,20 +119,16 @@ def _member_names(run: Run) -> dict[ProfileRecord, str]:
     return {record: f"{paths.PROFILES}/{output}" for record, output in zip(usable, outputs)}
 
 
-def _most_telling_first(
-    run: Run, views: Sequence[KindView], findings: Sequence[Finding]
-) -> list[ProfileRecord]:
-    """The findings' nodes, then the other profiles that count, then the snapshots."""
-    rank = {}
-    for view in views:
-        odd = {node for each in findings if each.kind == view.whole.kind for node in each.nodes}
-        odd |= set(view.comparison.outliers)
-        rank.update({node.path: int(node.node not in odd) for node in view.whole.nodes})
-    return sorted(_with_own_file(run), key=lambda each: rank.get(each.path, 2))
+def _most_telling_first(diagnosis: Diagnosis) -> list[ProfileRecord]:
+    """The findings' nodes come first, then the other profiles that count, then the snapshots."""
+    odd = {row.node.name for row in diagnosis.nodes if row.signs}
+    counted = (node for view in diagnosis.views for node in view.whole.nodes)
+    rank = {node.path: int(node.node not in odd) for node in counted}
+    return sorted(_with_own_file(diagnosis.run), key=lambda record: rank.get(record.path, 2))
 
 
 def _with_own_file(run: Run) -> list[ProfileRecord]:
-    """Not those from logs, which would be read back as their nodes' current profiles."""
+    """Leaves out the profiles from logs, which would be read back as current ones."""
     return [
         each for each in run.profiles if each.is_usable and each.captures and not each.is_from_log
     ]

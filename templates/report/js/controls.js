@@ -15,14 +15,21 @@ import {
 import { compile, isLabelFilter, labelChoices, tidyFilter } from "./filters.js";
 import { shortFunction, shortName } from "./places.js";
 import { capturesIn, captureTitle, NO_BASELINE, OTHER_NODE, PEERS } from "./sides.js";
-import { addToView, changeView, fragmentOf, readView, UNZOOMED } from "./view.js";
+import {
+  addToView,
+  changeView,
+  fragmentOf,
+  isFiltered,
+  readView,
+  UNFILTERED,
+  UNZOOMED,
+} from "./view.js";
 
 const BAD_REGEX = "This is no regular expression. Put \\ before ( [ * or + to mean that character.";
 const BAD_LABEL = "Write key=value, or key~regex with a valid expression.";
 const LONGEST_OPTION = 24;
-const UNFILTERED = { label: [], focus: [], ignore: [], hide: [] };
 const RESET = { ...UNZOOMED, ...UNFILTERED };
-const FINDING_FIELDS = ["kind", "show", "vs", "place", "line"];
+const FINDING_FIELDS = ["kind", "show", "vs", "type", "place", "line", "under"];
 const FILTER_TITLES = { label: "", focus: "Focus: ", ignore: "Ignore: ", hide: "Hide: " };
 
 export function wireControls() {
@@ -117,11 +124,10 @@ export function showControls(scene, kind) {
   for (const key of all(".legend .comparing")) key.hidden = !scene.baseline;
   for (const link of all(".finding a[href]")) {
     const shows = readView(link.hash);
-    const isShown = FINDING_FIELDS.every((field) => shows[field] === view[field]);
+    const isShown = FINDING_FIELDS.every((field) => shows[field] === { ...view, kind }[field]);
     link.setAttribute("aria-current", isShown);
   }
-  const isFiltered = Object.keys(UNFILTERED).some((list) => view[list].length);
-  for (const note of all(".unfiltered")) note.hidden = !isFiltered;
+  for (const note of all(".unfiltered")) note.hidden = !isFiltered(view);
 }
 
 /** Another tab keeps what is not particular to one kind of profile. */

@@ -33,7 +33,7 @@ export class Graph {
     const cursor = !this.byMouse && old?.data === scene.data && this.marks.cursor;
     const cursorAddress = cursor && old.tree.address(cursor.node);
     this.scene = scene;
-    if (!old) this.#fitWindow();
+    if (old?.data !== scene.data) this.#fitWindow();
     if (scene.zoomed !== old?.zoomed) this.#lay();
     const isNew = (field) => scene.view[field] !== old?.view[field];
     const isSwitched = old && isNew("libraries") && scene.chosen;
@@ -43,7 +43,7 @@ export class Graph {
     const wasClicked = isNew("zoom") && scene.view.zoom && scene.view.zoom !== "place";
     const sought =
       ((isNew("search") || isNew("regex")) && scene.matches) ||
-      ((isSwitched || (["place", "line"].some(isNew) && !wasClicked)) && scene.chosen);
+      ((isSwitched || (["place", "line", "under"].some(isNew) && !wasClicked)) && scene.chosen);
     const found = remembered === undefined && sought && heaviestNode(scene, sought, scene.zoomed);
     if (found) this.#reveal(this.layout.boxOf(found), CONTEXT);
     this.#point(cursor ? this.layout.boxOf(scene.tree.find(cursorAddress)) : null);

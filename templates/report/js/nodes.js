@@ -15,12 +15,10 @@ import {
   refill,
   shape,
 } from "./dom.js";
-import { AT, capturesIn, captureTime, captureTitle, commonLength, PEERS } from "./sides.js";
-import { changeView } from "./view.js";
+import { AT, capturesIn, captureTime, captureTitle, PEERS } from "./sides.js";
+import { changeView, isFiltered } from "./view.js";
 import { sideTotal } from "./weights.js";
 
-// A node's ratio to its peers is shown where it is this far from most of them.
-const NOTABLE_RATIO = 1.5;
 const CHART_HEIGHT = 72;
 const MARGIN = 5;
 const MOST_DOTS = 30;
@@ -31,7 +29,7 @@ export function showNodes(scene, through) {
   const largest = Math.max(...sides.nodes.map((e) => Math.abs(totals[sides.captureOf(e).index])));
   const rows = subjects.map((subject, index) => {
     const { node } = subject;
-    const total = sideTotal(subject, totals, 0);
+    const total = sideTotal(subject, totals);
     const name = button(cutAtStart(subject.title), null, { id: `node-${index}` });
     const heading = element(
       "div",
@@ -56,26 +54,21 @@ export function showNodes(scene, through) {
   byId("chart-help").hidden = !sides.nodes.some((node) => node.captures[1]);
 }
 
-/** How a node differs: in a diff from its base, and elsewhere from its peers. */
-function mark({ data, sides, totals, type }, subject) {
+/** A diff shows a node's change. A report shows the command line's verdict, which is of all samples. */
+function mark({ data, view, sides, totals, type }, subject) {
   const { node } = subject;
   if (!node || node.isBase) return null;
-  const other = data.isDiff ? sides.baseOf(subject) : sides.peersOf(node);
-  if (!other) return null;
-  const length = commonLength(data, subject, other);
-  const [own, usual] = [subject, other].map((side) => sideTotal(side, totals, length));
-  if (data.isDiff) return changeFigure(own - usual, type.unit);
-  const ratio = own / usual;
-  const peers = other.parts.map((part) => sideTotal({ ...other, parts: [part] }, totals, length));
-  const isApart = (peer) => (ratio > 1 ? own / peer : peer / own) >= NOTABLE_RATIO;
-  if (peers.length < 2 || 2 * peers.filter(isApart).length <= peers.length) return null;
+  if (data.isDiff) {
+    const change = sideTotal(subject, totals) - sideTotal(sides.baseOf(subject), totals);
+    return changeFigure(change, type.unit);
+  }
+  const isAsJudged = data.judgedTypes.includes(type.name) && !view.at && !isFiltered(view);
+  if (!(node.isUnusual && isAsJudged)) return null;
   const compare = (event) => {
     event.stopPropagation();
     changeView({ show: node.id, vs: PEERS });
   };
-  const text = usual ? `${ratio.toFixed(ratio < 1 ? 2 : 1)}× peers` : "peers: 0";
-  const className = `ratio ${ratio > 1 ? "grew" : "shrank"}`;
-  return button(text, compare, { className, title: `Compare with ${other.title}` });
+  return button("stands out", compare, { className: "mark grew", title: "Compare with its peers" });
 }
 
 function notes(capture) {

@@ -118,7 +118,7 @@ function nodeEntries({ subjects }, through) {
   const singles = subjects.filter((subject) => subject.node);
   return (singles[1] ? singles : []).map((subject) => ({
     label: () => [cutAtStart(subject.title)],
-    value: sideTotal(subject, through, 0),
+    value: sideTotal(subject, through),
     choose: () => showSubject(subject.id),
   }));
 }

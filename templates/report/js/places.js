@@ -84,6 +84,7 @@ export function choiceOf(data, places, place) {
     place: places.names[place],
     of: isLine || places.by === "function" ? "" : places.by,
     line: isLine ? `${data.frameLine[places.frames[place]]}` : "",
+    under: "",
     rooted: "",
   };
 }

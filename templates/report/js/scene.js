@@ -17,10 +17,10 @@ import { captureTotals, Figures, Weights } from "./weights.js";
 const FRAMES = ["hide", "libraries"];
 const SAMPLES = [...FRAMES, "focus", "ignore", "type", "label"];
 const WEIGHTS = [...SAMPLES, "show", "at", "vs"];
-const CHOICE = [...FRAMES, "place", "of", "line"];
+const CHOICE = [...FRAMES, "place", "of", "line", "under"];
 const SEARCH = [...FRAMES, "search", "regex"];
 const SHAPE = ["callers", "recursion", "rooted", "open"];
-const ZOOMED_SHARE = 1 / 6; // of the width, that a zoom to a place gives it at least
+const ZOOMED_SHARE = 1 / 10; // of the width, that a zoom to a place gives it at least
 
 /** Each step names the fields that it depends on, and is kept from `previous` if they are equal. */
 export function makeScene(data, view, previous) {
@@ -53,8 +53,8 @@ export function figuresOf({ tree, now, before }, node) {
 }
 
 /** The node under `within` where the flagged frames weigh most, or changed most; null for none. */
-export function heaviestNode({ tree, scores }, { frames, through }, within) {
-  const stack = tree.heaviestStack(within, through, scores);
+export function heaviestNode({ tree, scores }, { frames, through, sought }, within) {
+  const stack = tree.heaviestStack(within, sought ?? through, scores);
   return stack < 0 ? null : tree.nodeOf(stack, frames);
 }
 
@@ -112,6 +112,10 @@ function chosenPlace({ data, view, frames }) {
   const asOwn = stacksThrough(data.calls, ownFrames);
   const stacks = through.map((flag, stack) => (frames.isOwned[stack] ? asOwn[stack] : flag));
   const chosen = { places, place, line, whole, frames: flagged, through, stacks };
+  if (view.under) {
+    const caller = flagFrames(data, (frame) => data.names[data.frameName[frame]] === view.under);
+    chosen.sought = stacksThrough(data.calls, caller).map((flag, stack) => flag & through[stack]);
+  }
   return through.includes(1) ? chosen : null;
 }
 

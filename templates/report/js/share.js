@@ -103,7 +103,7 @@ function imageCaption(scene) {
   ];
   return [
     [...texts("h1"), data.title, subject.title].join(" · "),
-    ...texts('.finding:has([aria-current="true"]) .statement > :first-child'),
+    ...texts('.finding:has(a[aria-current="true"]) .statement > :first-child'),
     texts("#total, .chip").join(" · "),
     [...shown, ...texts("#matched")].filter(Boolean).join(" · "),
     baseline && "Red is more than the baseline and blue is less. Figures are changes.",

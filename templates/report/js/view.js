@@ -12,6 +12,7 @@ const FIELDS = [
   "place", // the name of the function in the panel
   "of", // "file" or "package", where `place` is one of those
   "line",
+  "under", // a caller of `place`, where the graph is to show it
   "rooted", // set to start the graph at `place`
   "zoom", // an address of tree.js, or "place"
   "search",
@@ -22,7 +23,7 @@ const FIELDS = [
 const LISTS = ["label", "focus", "ignore", "hide", "open"];
 
 /** With no fragment, the page opens on its first finding. */
-const OPENING = document.querySelector(".finding a[href]")?.hash ?? "";
+const OPENING = document.querySelector(".findings > .finding .statement a")?.hash ?? "";
 
 /** Each of `FIELDS` is a string, empty by default, and each of `LISTS` is a list of them. */
 export function readView(hash = location.hash || OPENING) {
@@ -54,5 +55,10 @@ export function fragmentOf(view) {
   return `#${`${fragment}` || "kind="}`;
 }
 
-export const NO_PLACE = { place: "", of: "", line: "", rooted: "" };
+export function isFiltered(view) {
+  return Object.keys(UNFILTERED).some((list) => view[list].length);
+}
+
+export const UNFILTERED = { label: [], focus: [], ignore: [], hide: [] };
+export const NO_PLACE = { place: "", of: "", line: "", under: "", rooted: "" };
 export const UNZOOMED = { ...NO_PLACE, zoom: "", search: "", open: [] };

@@ -117,11 +117,9 @@ export function captureTotals({ data, type, labelSets, pass }, through) {
   });
 }
 
-/** A side's total from `captureTotals`, which costs far less than its `Figures`. */
-export function sideTotal({ parts, divisor }, totals, length) {
-  const scaled = (capture) => totals[capture.index] * (length ? length / capture.length : 1);
-  const sum = (part) => part.reduce((all, capture) => all + Math.round(scaled(capture)), 0);
-  return median(parts.map(sum)) / divisor;
+/** The total of a side with one part, from `captureTotals`, which costs far less than its `Figures`. */
+export function sideTotal({ parts: [captures], divisor }, totals) {
+  return captures.reduce((sum, capture) => sum + totals[capture.index], 0) / divisor;
 }
 
 /** `callOf` gives each stack's call that takes its weight, or 0 for none. */

@@ -3,7 +3,7 @@
 import pytest
 
 from symbolize_app.profile.model import Strings
-from symbolize_app.report.html import snapshots
+from symbolize_app.report.html import graph_data
 from tests.support.clusters import loaded, pods
 from tests.support.profiles import named_profile
 from tests.support.services import DUMPS, SYMBOLS
@@ -199,7 +199,7 @@ def test_a_click_on_the_chart_shows_a_snapshot_and_a_drag_compares_two(
 def test_snapshots_are_thinned_out_and_the_page_says_so(
     tmp_path, monkeypatch, run_offline, open_report, answer
 ):
-    monkeypatch.setattr(snapshots, "MAX_VALUES", 1)
+    monkeypatch.setattr(graph_data, "MAX_VALUES", 1)
     dump = DUMPS["cpp-leak-alone"].copy_to(tmp_path)
     run_offline(dump, "--symbols", SYMBOLS)
     (node,) = answer("top", dump, "--over-time")["nodes"]
