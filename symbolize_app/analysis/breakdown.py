@@ -125,6 +125,7 @@ class Row(NamedTuple):
     depth: int = 0
     function: int = -1  # as `Frames` numbers it
     is_shared: bool = False  # other callers use it too, as they do a helper
+    is_own: bool = True
 
 
 class Site(NamedTuple):
@@ -296,9 +297,8 @@ class _Tree:
         at_line = (s for s in branch.samples if self._path_of(s.stack)[branch.function] == line)
         stack = max(at_line, key=lambda sample: sample.weight).stack
         place, share = self._frames.places[line], min(branch.excess / self._whole, 1)
-        row = Row(
-            place, round(branch.excess), share, branch.depth, branch.function, branch.is_shared
-        )
+        marks = branch.is_shared, self._frames.is_own[branch.function]
+        row = Row(place, round(branch.excess), share, branch.depth, branch.function, *marks)
         is_one_line = lines[line] >= _NEARLY_ALL * sum(lines.values())
         tops, path = {top.function for top in self._root.children}, self._path_of(stack)
         callers = [self._frames.places[f] for f in takewhile(lambda f: f not in tops, path)]

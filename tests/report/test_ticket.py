@@ -3,6 +3,7 @@ import gzip
 import json
 import random
 import re
+import shlex
 import shutil
 import zipfile
 import zlib
@@ -30,6 +31,10 @@ from tests.support.servers import debuginfod
 from tests.support.services import DUMPS, SYMBOLS
 
 REPORT = "symbolize-report.html"
+CASES = [
+    *("real/etcd-healthy", "real/etcd-watch-series", "real/pg-heap", "real/prom-single"),
+    *("real/weed-stripped", "real/mongo-crash", "forms/mz-oomkilled", "forms/mz-names-only"),
+]
 GAPS = "profiles/manifest.json"
 
 
@@ -157,6 +162,7 @@ def test_a_urls_password_is_in_no_ticket(tmp_path, monkeypatch, options, url, sh
 def like_frames(secret):
     """Logs whose prose has the layout of a backtrace."""
     return [
+        "".join(f"{secret}.internal:5432(serve+0x1f)[0x55aa1004{n}21f]\n" for n in (8, 9)),
         "".join(f"INFO accepted session({secret}@x.org) [0x7f3c2a62{n}700]\n" for n in (8, 9)),
         f"thread 'main' panicked at src/main.rs:4:5:\nsave failed\n  0: db::insert failed for "
         f"{secret}\n  1: db::connect password={secret}\nnote: run with `RUST_BACKTRACE=1`\n",
@@ -164,7 +170,7 @@ def like_frames(secret):
 
 
 @pytest.mark.parametrize("options", [(), ("--redact",)], ids=str)
-@pytest.mark.parametrize("log", like_frames("hunter2"), ids=["addresses", "list"])
+@pytest.mark.parametrize("log", like_frames("hunter2"), ids=["host", "addresses", "list"])
 def test_log_text_that_looks_like_frames_is_in_no_file(tmp_path, log, options):
     dump = files(tmp_path / "dump", {"nodes/1/logs/srv.log": log, "nodes/1/heap.pprof": {"f": 1}})
     assert "hunter2" not in everything(ticket(dump, *options))
@@ -336,6 +342,24 @@ def test_a_size_that_nothing_fits_says_what_would(bulky):
     assert result.code == 2
     assert not (bulky.parent / "ticket.zip").exists()
     assert "SUMMARY.md" in ticket(bulky, "--max-size", result.err.split("'")[1])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_ticket_opens_as_the_terminal_does_and_its_commands_work(tmp_path, monkeypatch, name):
+    dump = shutil.copytree(FIXTURES / "cases" / name / "dump", tmp_path / "dump")
+    held, printed = ticket(dump), answer("findings", dump)
+    record, summary = json.loads(held["run.json"]), held["SUMMARY.md"].decode()
+    assert (record["nodes"], record["summary"]) == (printed["nodes"], printed["summary"])
+    for field in ("type", "nodes", "function", "line", "breakdown"):
+        assert [f[field] for f in record["findings"]] == [f[field] for f in printed["findings"]]
+    assert summary.split("```")[1].strip() in ask("findings", dump).out
+    for row in (printed["findings"] or printed["summary"])[0]["breakdown"]:
+        assert re.split(r"[./:]", row["function"])[-1] in summary.split("## What it covers")[0]
+
+    monkeypatch.chdir(files(tmp_path / "unzipped", held))
+    commands = re.findall(r"(?m)^\$ (.*)", summary)
+    assert commands == [finding["command"] for finding in record["findings"] if finding["command"]]
+    assert all(ask(*shlex.split(command)[1:]).code == 0 for command in commands)
 
 
 def test_names_stay_text_in_the_markdown(tmp_path):

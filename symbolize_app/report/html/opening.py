@@ -171,6 +171,8 @@ def _breakdown(
     for row in rows:
         path[row.depth :] = [printable(row.place.name)]
         target = view and view | _at(row.place, by_line)
+        if target and not row.is_own:
+            target["libraries"] = "1"
         if target and row.depth:
             target["under"] = path[-2]
         weight = tag("data", size(row.weight), value=str(row.weight))

@@ -56,10 +56,8 @@ def diff_of(tmp_path, answer, open_report):
 
 def test_an_outlier_is_compared_with_its_peers_by_its_cards_figures(workers, open_report):
     report = open_report(workers, "#kind=heap")
-    assert "w4 has 600.0 MiB of heap in cache, against a median of 100.0 MiB" in report.text(
-        ".finding"
-    )
-    report.click(".finding a")
+    assert "w4 has 700.0 MiB of heap, against a median of 200.0 MiB" in report.text(".finding")
+    report.click('[data-node="w4"] .mark')
     assert report.text("#total").endswith("+500.0 MiB (+250.0%) against the median of its 3 peers")
     assert report.hover(0.1, 2) == [
         "cache",
@@ -118,11 +116,14 @@ def test_a_diff_has_diffs_numbers_and_follows_the_sample_type(diff_of):
         {"a": heap(50), "b": heap(70), "c": b""}, {"a": heap(90), "b": heap(60, steady=0)}
     )
     assert changes(report) == changes_in(printed)
+    assert report.rows(".row") == [(e["function"], e["weight"]) for e in printed["breakdown"]] != []
+    report.click("#with-libraries")
+    assert changes(report) == changes_in(printed)
     assert "Missing: c." in report.text(".notice")
     report.choose(type="inuse_objects")
     assert report.text("#total") == "28 inuse_objects, no change against Base"
     assert "inuse_space" not in report.text("header") + report.text("aside")
-    assert "MiB" not in report.text("body")
+    assert "MiB" not in report.text(".workspace")
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,7 @@ def test_a_run_that_named_nothing_says_why(make_report, open_report):
     binary = fixtures.binary("cpp-lld")
     report = open_report(make_report({"a.memprof.pprof.gz": bare_profile(binary)}), drawn=False)
     assert "No profile could be named" in report.text("main")
-    assert "0 of 1 node" in report.text(".static")
+    assert "0 of 1 node" in report.text(".notice")
     assert binary.build_id in report.text("#binaries")
     assert "--symbols" in report.text("#binaries")
     assert "FAILED" in report.text(".profiles")

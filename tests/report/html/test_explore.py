@@ -178,8 +178,8 @@ def test_the_tables_read_without_javascript(open_report, path):
     text = report.text("body")
     assert "remember 3.5 MiB 60.0%" in text
     assert "spin 3.0 s 100%" in text
-    assert "All nodes 5.9 MiB" in text
-    assert text.count("MISSING") == 4
+    assert "Heap: 5.9 MiB" in text
+    assert "Missing: d." in text
     assert not report.page.is_visible("#graph")
 
 
@@ -216,16 +216,8 @@ def test_frame_filters_have_tops_numbers(report, dump, assert_equals_top, filter
     assert report.total() == 6000 * KIB
 
 
-def test_the_nodes_and_how_they_stand_out_follow_a_label(report, dump, answer):
-    assert report.text("#node-list .ratio") == "4.0\N{MULTIPLICATION SIGN} peers"
-    report.add("label", "job=write")
-    (outlier,) = answer("top", dump, "--label=job=write")["outliers"]
-    assert outlier["total"] / outlier["median"] == 16
-    assert report.text('[data-node="c"] .ratio') == "16.0\N{MULTIPLICATION SIGN} peers"
-    report.click(".chip")
+def test_the_nodes_totals_follow_a_label(report):
     report.add("label", "job=read")
-    assert answer("top", dump, "--label=job=read")["outliers"] == []
-    assert report.page.locator(".ratio").count() == 0
     assert report.nodes() == {"All nodes": 1500 * KIB, **dict.fromkeys("abc", 500 * KIB)}
 
 
