@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -13,9 +12,7 @@ from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError, ListedNode, Manifest
-from symbolize_app.pipeline.outputs import in_threads
 from symbolize_app.pipeline.run import ProfileRecord, Run
-from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.writer import Writer
 from symbolize_app.report import html
 from symbolize_app.report.commands import Invocation
@@ -50,24 +47,22 @@ def build_ticket(
     diagnosis = Diagnosis(run)
     writer = Writer(run.table, shares_functions=True)
     clusters = [view.whole for view in diagnosis.views if view.whole.nodes]
-    merges = ((f"merged/{c.kind}.pprof.gz", merged_profile(c, writer=writer)) for c in clusters)
+    merges = [
+        ZipEntry(
+            f"merged/{cluster.kind}.pprof.gz", merged_profile(cluster, writer=writer).gzipped()
+        )
+        for cluster in clusters
+    ]
     page = ZipEntry(paths.REPORT_NAME, html.render(diagnosis, checkout, in_ticket=True))
     members, records = _member_names(run), _most_telling_first(diagnosis)
     data, descriptions = archive.pack(
-        [page, *_deflated(merges)],
+        [page, *merges],
         [members[record] for record in records],
-        _deflated((members[r], rebuilt_profile(run.table, r, writer)) for r in records),
+        (ZipEntry(members[r], rebuilt_profile(run.table, r, writer).gzipped()) for r in records),
         partial(_descriptions, Summary(diagnosis, sharing), members, max_size),
         max_size,
     )
     return Ticket(data, descriptions[0].data.decode(), aliases)
-
-
-def _deflated(profiles: Iterator[tuple[str, PprofFile]]) -> Iterator[ZipEntry]:
-    def step(name: str, profile: PprofFile) -> Callable[[], ZipEntry]:
-        return lambda: ZipEntry(name, profile.gzipped())
-
-    return in_threads(step(*each) for each in profiles)
 
 
 def _descriptions(
