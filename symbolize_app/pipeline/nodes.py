@@ -34,7 +34,13 @@ def identify(
     programs = {problem.node: "" for problem in loaded.problems if problem.node} | programs
 
     # A log with no telling name, beside profiles, may be the dump tool's own.
-    logged = {log.node for log in inputs.logs if log.is_of_process or not profiled}
+    # One whose lines name their pods is theirs.
+    with_traces = {backtrace.path for backtrace in logs.backtraces}
+    logged = {
+        log.node
+        for log in inputs.logs
+        if log.is_of_process or not (profiled or log.path in with_traces)
+    }
     logged.update(backtrace.node for backtrace in logs.backtraces)
     logged.update(record.node for record in loaded.records if record.is_from_log)
     logged -= programs.keys()

@@ -61,15 +61,19 @@ class NodeIndex:
 
     def __init__(self, nodes: Iterable[str]) -> None:
         self._exact = {_words_of(node): node for node in sorted(nodes)}
-        hosts = {node: _words_of(re.split("[.:]", node)[0]) for node in self._exact.values()}
-        uses = Counter(hosts.values())
-        self._by_host = {host: node for node, host in hosts.items() if uses[host] == 1}
+        shorter = set()
+        for whole, node in self._exact.items():
+            shorter.add((_words_of(re.split("[.:]", node)[0]), node))
+            if names.is_instance(re.split("[-_]", node, maxsplit=1)[-1]):
+                shorter.add((whole[1:], node))
+        uses = Counter(words for words, _ in shorter)
+        self._shorter = {words: node for words, node in shorter if words and uses[words] == 1}
 
     def named(self, name: str) -> str | None:
-        """Finds `web-1.prod:6060` by its own name or as `web-1`."""
+        """Finds a node by its name. `web-1` also finds `web-1.prod:6060` or `prod-web-1`."""
         words = _words_of(name)
-        is_host = not "".join(words).isdecimal()
-        return self._exact.get(words) or (self._by_host.get(words) if is_host else None)
+        is_number = "".join(words).isdecimal()
+        return self._exact.get(words) or (None if is_number else self._shorter.get(words))
 
     def find(self, who: Who) -> str | None:
         """Finds the node that a path names, as `etcd-e1` and `e1.stderr` both name e1."""

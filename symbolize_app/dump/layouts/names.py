@@ -23,8 +23,8 @@ def _words(text: str) -> frozenset[str]:
 _KIND_WORDS = {
     word: kind
     for kind, words in {
-        "heap": "heap heapz mem memory memprof jeprof jemalloc heapprof alloc allocs inuse",
-        "cpu": "cpu cpuprof perf",
+        "heap": "heap heapz mem memory memprof mprof jeprof jemalloc heapprof alloc allocs inuse",
+        "cpu": "cpu cpuprof cprof perf",
         "goroutine": "goroutine goroutines stacks stack goroutineleak",
         "mutex": "mutex",
         "block": "block blocking",
@@ -38,18 +38,22 @@ _FILLERS = _words(
     "profile profiles profiling pprof prof dump dumps debug pb proto gz zst bz2 xz txt folded"
     " collapsed mzfg"
 )
-_QUALIFIERS = _words("space objects samples with labels leak native go full raw data out delta")
+_QUALIFIERS = _words(
+    "space objects samples sampled with labels leak native go full raw data out delta"
+)
 _LOG_WORDS = _words("log logs stdout stderr out err crash crashes panic backtrace txt json jsonl")
 _COUNTERS = _words("snapshot snapshots snap sample iteration iter round interval capture")
 _LONE_COUNTERS = _words("run t take step try")  # only as a whole name, unlike in `cloud-run-1`
 _ORDER = {
     **dict.fromkeys(_words("before previous prev earlier baseline"), -1),
     **dict.fromkeys(_words("after current later latest copy"), 1),
+    **{word: place for place, word in enumerate(("1st", "2nd", "3rd", "4th", "5th"), 1)},
 }
 # These order files only beside the word for a kind or as a whole name, unlike in `front-end`.
 _WEAK_ORDER = {
     **dict.fromkeys(_words("old start first initial base pre"), -1),
-    **dict.fromkeys(_words("new end last final post"), 1),
+    **dict.fromkeys(_words("new end last final post second"), 1),
+    "third": 2,
 }
 _STRONG = _FILLERS | _COUNTERS | frozenset(_ORDER)  # these never say who at a name's end
 _NOT_WHO = _STRONG | _QUALIFIERS | frozenset(_WEAK_ORDER) | frozenset(_KIND_WORDS)

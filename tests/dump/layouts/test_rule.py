@@ -206,6 +206,13 @@ def test_a_time_in_the_path_wins_over_the_profiles_own(tmp_path):
     assert list(totals(answer("top", files(tmp_path, heaps))).values()) == [2 * MIB]
 
 
+def test_words_of_order_make_a_series(tmp_path):
+    files(tmp_path, {"core-1st-heap.pprof": {"f": 1}, "core-2nd-heap.pprof": {"f": 2}})
+    files(tmp_path, {"db-heap.pprof": {"f": 3}, "db-heap-after.pprof": {"f": 4}})
+    files(tmp_path, {"web-heap.pprof": {"f": 5}, "web-heap-before.pprof": {"f": 6}})
+    assert totals(answer("top", tmp_path)) == {"core": 2, "db": 4, "web": 5}
+
+
 def test_folders_that_are_named_apart_are_one_series(tmp_path):
     files(tmp_path, {"before/web.pprof": {"f": 1}, "after/web.pprof": {"f": 2}})
     assert totals(answer("top", tmp_path / "before", tmp_path / "after")) == {"web": 2}
@@ -291,6 +298,7 @@ def test_gos_heap_and_the_c_heap_are_two_series(tmp_path):
             "heap-{}.prod:6060.pprof",
             {"web-1.log": "web-1.prod:6060", "web-2/0.log": "web-2.prod:6060"},
         ),
+        ("gops-{}-heap.pprof", {"logs-web-1-20260102-030405.log": "gops-web-1"}),
         ("{}.pprof", {"pods/db-0/app.log": "db-0", "pods/db-0/proxy-previous.log": "db-0"}),
         ("{}.pprof", {"a/server.log": "a", "a/gc.log": "a", "b/server.log": "b"}),
         ("{}.pprof", {"db-2026-01-02.log": "db", "db-2026-01-03.log": "db", "db.log.1": "db"}),
