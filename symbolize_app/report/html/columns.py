@@ -45,12 +45,12 @@ def pack(header: Mapping[str, object], columns: Mapping[str, Sequence[int]]) -> 
 
 
 def numbered(items: Iterable[_Item]) -> dict[_Item, int]:
-    """Each distinct item's index, in the order in which they first occur."""
+    """Numbers the distinct items in the order in which they first occur."""
     return dict(zip(dict.fromkeys(items), count()))
 
 
 def _narrowest(values: Sequence[int]) -> array[int] | array[float]:
-    """Doubles hold the negative and the large, and are what JavaScript sums in any case."""
+    """Picks the smallest array type. Negative and huge numbers become doubles."""
     for typecode in "BHI":
         try:
             return array(typecode, values)
@@ -72,7 +72,7 @@ class StackColumns(NamedTuple):
 
 
 def stack_columns(table: Table, captures: Sequence[Capture]) -> StackColumns:
-    """`sampleStack` runs over the captures' samples in order. Stacks go root first.
+    """Returns the distinct stacks, root first, and in `sampleStack` the index of each sample's.
 
     A large dump has millions of stacks, so what is kept for each is in arrays.
     """
@@ -107,7 +107,7 @@ def stack_columns(table: Table, captures: Sequence[Capture]) -> StackColumns:
 
 
 def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int]) -> bytearray:
-    """A flag for each stack that does not fit. It goes by shares, so a small node keeps its own."""
+    """Flags the stacks that do not fit. They rank by share, so a small node keeps its stacks."""
     is_light = bytearray(len(table.stacks))
     depths = array("I", map(len, map(table.stacks.__getitem__, stacks)))
     if sum(depths) <= MAX_LOCATIONS:
@@ -134,7 +134,7 @@ def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int])
 
 
 def _path_columns(ordered: Iterable[bytes], typecode: str) -> Columns:
-    """Each stack is a prefix of the one before it, and a tail of its own."""
+    """Stores each stack as the length that it shares with the one before, and the rest."""
     sizes, prefixes, tails = array("I"), array("I"), array(typecode)
     width, previous = tails.itemsize, b""
     for path in ordered:
@@ -149,7 +149,10 @@ def _path_columns(ordered: Iterable[bytes], typecode: str) -> Columns:
 
 
 def hidden_columns(table: Table, wholes: Sequence[Capture], cuts: Sequence[Capture]) -> Columns:
-    """`sampleHidden` numbers each sample's list of locations. The first list is empty."""
+    """Lists the locations that were cut from each sample, since Focus and Ignore match those too.
+
+    `sampleHidden` has the number of each sample's list. List 0 is empty.
+    """
     numbers = {b"": 0}
     of_samples, sizes, locations = array("I"), array("I", [0]), array("I")
     for whole, cut in zip(wholes, cuts):

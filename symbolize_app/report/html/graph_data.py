@@ -122,7 +122,7 @@ def graph_data(
     captures: list[Capture] = []
     for side in sides:
         for node, series in _nodes(side):
-            listed = [_capture(*each, by_path) for each in series.items()]
+            listed = [_capture(*entry, by_path) for entry in series.items()]
             nodes.append({**node, "captures": listed})
             captures += series.values()
 
@@ -131,26 +131,26 @@ def graph_data(
     locations = sorted({*stacks.columns["stackTail"], *cut_off["hiddenLocation"]})
     header, columns = frame_columns(table, locations, own_code, checkout)
     columns |= stacks.columns | cut_off
-    label_sets = numbered(chain.from_iterable(each.labels for each in captures))
-    types = numbered(each for capture in captures for each in capture.values)
+    label_sets = numbered(chain.from_iterable(capture.labels for capture in captures))
+    types = numbered(measure for capture in captures for measure in capture.values)
     header.update(
         title=kind_title(cluster.kind),
         nodes=nodes,
         absent=[
             {
-                "name": printable(e.node or ""),
+                "name": printable(gap.node or ""),
                 "isBase": side.is_base,
-                "reason": printable(describe(e)),
+                "reason": printable(describe(gap)),
             }
             for side in sides
-            for e in side.cluster.absent
+            for gap in side.cluster.absent
         ],
         types=list(_types(types, captures)),
         defaultType=types[default],
         judgedTypes=[_type_name(default, list(types)), LOCK_DELAY.name],
         labelSets=[
-            [(printable(key), printable(str(value))) for key, value, _ in table.label_sets[each]]
-            for each in label_sets
+            [(printable(key), printable(str(value))) for key, value, _ in table.label_sets[labels]]
+            for labels in label_sets
         ],
         alikeLengths=rates.ALIKE if rates.accumulates(cluster.kind) else None,
         thinnedOut=list(_thinned_out(stacks.shortened, sides[0].snapshots)),
@@ -159,8 +159,8 @@ def graph_data(
 
 
 def _type_name(sample_type: SampleType, others: Sequence[SampleType]) -> str:
-    """With its unit only where the name alone is ambiguous."""
-    is_plain = Counter(each.name for each in others)[sample_type.name] <= 1
+    """Adds the unit only where two sample types share a name."""
+    is_plain = Counter(other.name for other in others)[sample_type.name] <= 1
     return printable(sample_type.name if is_plain else "/".join(sample_type))
 
 
@@ -172,14 +172,14 @@ def _nodes(side: Side) -> Iterator[tuple[Header, dict[int, Capture]]]:
     )
     for current in cluster.nodes:
         series = side.snapshots.by_node.get(current.node) or {1: current}
-        choices = [each for each in cluster.choices if each.node == current.node]
+        choices = [choice for choice in cluster.choices if choice.node == current.node]
         node: Header = {
             "name": printable(current.node),
             "isBase": side.is_base,
             "peers": [indexes[peer.node] for peer in peers.get(current.node, ())],
             "isUnusual": current.node in outliers,
-            "current": [each.path for each in series.values()].index(current.path),
-            "choices": [printable(f"{each.path}: {describe(each)}") for each in choices],
+            "current": [capture.path for capture in series.values()].index(current.path),
+            "choices": [printable(f"{choice.path}: {describe(choice)}") for choice in choices],
         }
         yield node, series
 
@@ -201,27 +201,29 @@ def _capture(number: int, capture: Capture, records: Mapping[str, ProfileRecord]
 
 
 def _types(types: Mapping[SampleType, int], captures: Sequence[Capture]) -> Iterator[Header]:
-    for each, index in types.items():
+    for measure, index in types.items():
         yield {
-            "name": _type_name(each, list(types)),
-            "unit": each.unit,
+            "name": _type_name(measure, list(types)),
+            "unit": measure.unit,
             "column": f"value{index}",
-            "lacking": [at for at, capture in enumerate(captures) if each not in capture.values],
+            "lacking": [at for at, capture in enumerate(captures) if measure not in capture.values],
         }
 
 
 def _sample_columns(
     captures: Sequence[Capture], label_sets: Mapping[int, int], types: Mapping[SampleType, int]
 ) -> Columns:
-    labels = chain.from_iterable(each.labels for each in captures)
+    labels = chain.from_iterable(capture.labels for capture in captures)
     columns: Columns = {"sampleLabels": array("I", map(label_sets.__getitem__, labels))}
-    for each, index in types.items():
-        values = (capture.values.get(each, repeat(0, len(capture.stacks))) for capture in captures)
+    for measure, index in types.items():
+        values = (
+            capture.values.get(measure, repeat(0, len(capture.stacks))) for capture in captures
+        )
         try:
             columns[f"value{index}"] = array("q", chain.from_iterable(values))
         except OverflowError:  # a sum or a change of unit can pass 64 bits
             columns[f"value{index}"] = [
-                value for e in captures for value in e.values.get(each, [0] * len(e.stacks))
+                value for c in captures for value in c.values.get(measure, [0] * len(c.stacks))
             ]
     return columns
 
@@ -243,7 +245,7 @@ def _thinned_out(shortened: int, snapshots: Snapshots) -> Iterator[str]:
 def frame_columns(
     table: Table, locations: Sequence[int], own_code: OwnCode, checkout: Checkout | None
 ) -> tuple[Header, Columns]:
-    """A location keeps its index in the table, and its frames go outermost first."""
+    """Returns the locations' frames, outermost first. A location keeps its index in the table."""
     sizes, mappings = [0] * len(table.locations), [0] * len(table.locations)
     lines: list[Line] = []
     flags: list[int] = []
@@ -257,9 +259,9 @@ def frame_columns(
         if not location.lines:
             unnamed[own[0].function.name] = location.problem
 
-    functions = numbered(each.function for each in lines)
-    names = numbered(sorted({each.name for each in functions}))
-    files = numbered(sorted({each.filename for each in functions}))
+    functions = numbered(line.function for line in lines)
+    names = numbered(sorted({function.name for function in functions}))
+    files = numbered(sorted({function.filename for function in functions}))
     package_names = list(map(package_of, functions))
     packages = numbered(package_names)
     header: Header = {
@@ -267,24 +269,24 @@ def frame_columns(
         "nameParts": [name_parts(printable(name)) for name in names],
         "files": list(map(printable, files)),
         "packages": list(map(printable, packages)),
-        "mappings": [(printable(each.path), printable(each.binary)) for each in table.mappings],
+        "mappings": [(printable(m.path), printable(m.binary)) for m in table.mappings],
         "reasons": {names[name]: printable(why_unnamed(why)) for name, why in unnamed.items()},
         "sources": checkout and _sources(checkout, lines, files),
     }
     return header, {
         "locationSize": sizes,
         "locationMapping": mappings,
-        "frameFunction": [functions[each.function] for each in lines],
-        "frameLine": [each.line for each in lines],
+        "frameFunction": [functions[line.function] for line in lines],
+        "frameLine": [line.line for line in lines],
         "frameFlags": flags,
-        "functionName": [names[each.name] for each in functions],
-        "functionFile": [files[each.filename] for each in functions],
-        "functionPackage": [packages[each] for each in package_names],
+        "functionName": [names[function.name] for function in functions],
+        "functionFile": [files[function.filename] for function in functions],
+        "functionPackage": [packages[name] for name in package_names],
     }
 
 
 def _sources(checkout: Checkout, lines: Iterable[Line], files: dict[str, int]) -> dict[int, Header]:
-    """By file: only the sampled lines and those around them."""
+    """Returns, for each file, the text of the sampled lines and of those around them."""
     wanted: dict[str, set[int]] = defaultdict(set)
     for function, line, _ in lines:
         if line:

@@ -43,7 +43,7 @@ def table(head: list[Markup], rows: list[Markup], selector: str = "table") -> Ma
 
 
 def entry(name: str | None, status: str, *lines: str) -> Markup:
-    """A row whose lines of detail run under its status."""
+    """Returns a row whose lines of detail run under its name and status."""
     return tag("tr", tag("td.entry", badge(status), name, *lines))
 
 

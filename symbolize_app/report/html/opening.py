@@ -64,9 +64,9 @@ def opening(
     else:
         parts = [tag("p.no-findings", nothing_found(diagnosis))]
         for kind, side in sides.items():
-            own = [each for each in diagnosis.summaries if each.kind == kind and each.weight]
+            own = [s for s in diagnosis.summaries if s.kind == kind and s.weight]
             own.sort(key=lambda summary: -summary.weight)
-            items = [_summary(each, side, is_open=each is own[0]) for each in own]
+            items = [_summary(summary, side, is_open=summary is own[0]) for summary in own]
             parts.append(tag("div", *_first_few(items, "more role", "more roles"), data_kind=kind))
     return join([_card(*parts), _node_table(diagnosis)])
 

@@ -51,15 +51,15 @@ class Page(NamedTuple):
             "tabs": join(map(_tab, drawn)),
             "opening": self.opening,
             "notices": join([self.notice, *map(_notice, self.sections)]),
-            "tables": join(each.tables for each in self.sections),
+            "tables": join(section.tables for section in self.sections),
             "no_graph": _NO_SCRIPT if drawn else _NONE_NAMED if self.profiles else _NO_PROFILE,
             "explorer": template("report/explorer.html") if drawn else "",
             "binaries": self.binaries,
             "profiles": self.profiles,
             "footnote": join([self.footnote if drawn else None]),
             "data": join(
-                tag("script", Markup(each.data), type="text/plain", data_kind=each.kind)
-                for each in drawn
+                tag("script", Markup(section.data), type="text/plain", data_kind=section.kind)
+                for section in drawn
             ),
             "policy": _content_policy(script, style),
             "script": script,
@@ -74,12 +74,12 @@ def _tab(section: KindSection) -> Markup:
 
 
 def _notice(section: KindSection) -> Markup:
-    """Shown under the kind's tab, or always where the kind has none."""
+    """A notice shows while its kind's tab is open, and always if the kind has no tab."""
     return tag("div", section.notice, data_kind=section.kind) if section.data else section.notice
 
 
 def _script() -> str:
-    """The modules as one script, each after those that it imports. An import cannot rename."""
+    """Joins the modules into one script, each after its imports. An import cannot rename."""
     sources: dict[str, str] = {}
     imports: dict[str, list[str]] = {}
     wanted = ["main"]
@@ -94,7 +94,7 @@ def _script() -> str:
 
 
 def _as_block(name: str, source: str) -> str:
-    exported = ", ".join(each for _, each in _EXPORT.findall(source))
+    exported = ", ".join(name for _, name in _EXPORT.findall(source))
     body = _EXPORT.sub(r"\1", _IMPORT.sub(r"const \1 = modules.\2;", source))
     return f"{{\n{body}modules.{name} = {{ {exported} }};\n}}\n"
 

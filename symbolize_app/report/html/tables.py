@@ -22,11 +22,11 @@ from symbolize_app.util.units import plural
 
 
 def notice(cluster: Cluster, side: str = "") -> Markup:
-    """Who is absent, what else is lost, and what is in doubt. Empty where nothing is."""
+    """Lists the absent nodes and whatever else is lost or in doubt, if anything is."""
     warnings = [*cluster.caveats, *cluster.doubts]
     if not (cluster.absent or warnings):
         return Markup()
-    absent = ", ".join(node_title(each.node or "") for each in cluster.absent)
+    absent = ", ".join(node_title(gap.node or "") for gap in cluster.absent)
     title = side or f"{'Incomplete' if cluster.nodes else 'No'} {cluster.kind} data"
     doubt = f"Some names in {side or f'the {cluster.kind} profiles'} are uncertain."
     more = f" ({plural(len(warnings) - 1, 'more warning')})" if warnings[1:] else ""
@@ -43,7 +43,7 @@ def notice(cluster: Cluster, side: str = "") -> Markup:
 
 
 def log_notice(problems: Sequence[Problem]) -> Markup:
-    """What kept the logs from being searched in full. Empty where nothing did."""
+    """Says what kept the logs from being searched in full, if anything did."""
     if not problems:
         return Markup()
     warnings = plural(len(problems), "warning")
@@ -54,7 +54,7 @@ def log_notice(problems: Sequence[Problem]) -> Markup:
 
 
 def top_functions(top: Top) -> Markup:
-    """Only flat weights: cumulative ones cost a pass over every frame, which the script makes."""
+    """Lists flat weights only, since cumulative ones would cost a pass over every frame."""
     flat, unit = top.overall.flat, top.sample_type.unit
     heaviest = heapq.nsmallest(HEAVIEST, filter(flat.get, flat), key=lambda e: (-abs(flat[e]), e))
     rows = [
@@ -87,14 +87,14 @@ def top_changes(diff: Diff) -> Markup:
 
 
 def binaries(records: Sequence[BinaryRecord]) -> Markup:
-    """Empty where there are none. The system's libraries are folded away."""
+    """Lists the binaries, with the system's libraries folded away."""
 
     def listing(system: bool) -> Markup:
-        return tag("table", *(_binary(each) for each in records if each.system == system))
+        return tag("table", *(_binary(record) for record in records if record.system == system))
 
     if not records:
         return Markup()
-    libraries = sum(each.system for each in records)
+    libraries = sum(record.system for record in records)
     summary = tag("summary.muted", plural(libraries, "system library", "system libraries"))
     folded = tag("details", summary, listing(system=True)) if libraries else None
     return card("Binaries", "", listing(system=False), folded, id="binaries")
@@ -112,24 +112,24 @@ def _binary(binary: BinaryRecord) -> Markup:
 
 
 def profiles(records: Sequence[ProfileRecord]) -> Markup:
-    """Every file of the run; unfolded where one has failed. Empty where there is none."""
+    """Lists every file of the run. The list starts unfolded if one has failed."""
     if not records:
         return Markup()
     rows = [
         tag(
             "tr",
-            tag("td", each.path),
-            tag("td", each.node),
-            tag("td", each.kind),
-            tag("td", badge(each.status.value)),
-            tag("td.number", None if each.named_share is None else percent(each.named_share)),
-            tag("td", reason(each.problems)),
+            tag("td", record.path),
+            tag("td", record.node),
+            tag("td", record.kind),
+            tag("td", badge(record.status.value)),
+            tag("td.number", None if record.named_share is None else percent(record.named_share)),
+            tag("td", reason(record.problems)),
         )
-        for each in records
+        for record in records
     ]
     titles = [tag("th", title) for title in ("File", "Node", "Kind", "Status")]
     listed = table([*titles, tag("th.number", "Named"), tag("th", "Reason")], rows)
-    unfolded = {"open": ""} if any(each.status is Status.FAILED for each in records) else {}
+    unfolded = {"open": ""} if any(record.status is Status.FAILED for record in records) else {}
     summary = tag("summary", "Profiles ", tag("span.muted", f"{len(records):,}"))
     return tag("details.card.profiles", summary, tag("div.scrolls", listed), **unfolded)
 

@@ -74,7 +74,7 @@ def _descriptions(
 ) -> list[ZipEntry]:
     present, run = set(held), summary.diagnosis.run
     outputs = {record: member for record, member in members.items() if member in present}
-    profiles = [replace(each, output=outputs.get(each)) for each in run.profiles]
+    profiles = [replace(profile, output=outputs.get(profile)) for profile in run.profiles]
     record = {
         **run_json(replace(run, profiles=profiles)),
         **diagnosis_json(summary.diagnosis, Invocation(in_ticket=True)),
@@ -107,7 +107,7 @@ def _descriptions(
 
 
 def _member_names(run: Run) -> dict[ProfileRecord, str]:
-    """Each profile's name in the zip: as in the dump, so that its node can be read back."""
+    """Names each profile in the zip as in the dump, so that its node can be read back."""
     usable = _with_own_file(run)
     portable = [_UNPORTABLE.sub("_", e.path.removeprefix(f"{paths.PROFILES}/")) for e in usable]
     outputs = paths.output_paths(portable)
@@ -124,6 +124,4 @@ def _most_telling_first(diagnosis: Diagnosis) -> list[ProfileRecord]:
 
 def _with_own_file(run: Run) -> list[ProfileRecord]:
     """Leaves out the profiles from logs, which would be read back as current ones."""
-    return [
-        each for each in run.profiles if each.is_usable and each.captures and not each.is_from_log
-    ]
+    return [r for r in run.profiles if r.is_usable and r.captures and not r.is_from_log]

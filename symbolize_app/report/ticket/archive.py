@@ -1,4 +1,4 @@
-"""A zip that stays under a size, and knows what it left out."""
+"""Writes a zip that stays under a size, with entries that say what was left out."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def pack(
     describe: Describe,
     max_size: int,
 ) -> tuple[bytes, list[ZipEntry]]:
-    """The zip, and what `describe` made for it. Both groups come most wanted first.
+    """Returns the zip, and the entries that `describe` made for it. Pass the most wanted first.
 
     No per-node file is held once one of the overview is left out. Raises `UsageError`.
     """
@@ -49,7 +49,7 @@ def pack(
 
 
 def _take(entries: Iterable[ZipEntry], room: int) -> tuple[list[ZipEntry], int]:
-    """Those that fit, and the room that is left."""
+    """Returns the entries that fit, and the room that is left."""
     taken = []
     for entry in entries:
         size = len(_zip([entry]))

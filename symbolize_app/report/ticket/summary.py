@@ -139,14 +139,18 @@ class Summary:
     def _builds(self) -> str:
         builds = Builds(self._run.binaries, [top.cluster for top in self._tops])
         rows, notes = [], []
-        for each in builds.binaries():
-            if each.status is Status.SKIPPED and each.system:
-                notes.append((each.name, "system _code, left unnamed"))
+        for binary in builds.binaries():
+            if binary.status is Status.SKIPPED and binary.system:
+                notes.append((binary.name, "system _code, left unnamed"))
                 continue
-            detail = CAME_NAMED if each.source == CAME_NAMED else DETAILS.get(each.detail, "none")
-            count = str(builds.node_count(each) or "-")
-            rows.append((each.name, each.build_id or "-", count, f"{each.status.value}: {detail}"))
-            notes += [(each.name, describe(problem)) for problem in each.problems]
+            detail = (
+                CAME_NAMED if binary.source == CAME_NAMED else DETAILS.get(binary.detail, "none")
+            )
+            count = str(builds.node_count(binary) or "-")
+            rows.append(
+                (binary.name, binary.build_id or "-", count, f"{binary.status.value}: {detail}")
+            )
+            notes += [(binary.name, describe(problem)) for problem in binary.problems]
         lines = ["The profiles name no binary."]
         if rows:
             lines = table([("BINARY", "BUILD ID", "NODES", "NAMES"), *dict.fromkeys(rows)], [2])
