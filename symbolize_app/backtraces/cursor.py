@@ -1,4 +1,4 @@
-"""A place in a log of any size. It skips to the next marker at C speed, and decodes only there."""
+"""Moves through a log of any size. It skips to each marker at C speed, and decodes only there."""
 
 from __future__ import annotations
 
@@ -6,19 +6,19 @@ import codecs
 import heapq
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
-from symbolize_app.backtraces.lines import LogLine, unwrap
+from symbolize_app.backtraces.entries import POD_AND_CONTAINER, Entry, unwrap
 from symbolize_app.util import limits
 
 _LINES_BEHIND = 64
-_OTHERS_LINES = 300  # of other sources, between two lines of a trace
+_OTHERS_LINES = 300  # of other streams, between two lines of a trace
 _MOST_HELD = 50_000
-_MOST_SOURCES = 1_000
 _BYTES_BEHIND = 1 << 15
-_UP_TO_RARE_LETTER = re.compile(r"(?:\\\W|[\w :@#])*?(0x|ck)")
+_RARE_LETTERS = "xkFSAgfp"
+_LITERAL = re.compile(r"""(?:\\\W|[\w :@#=,"'-])*(?![?*+{])""")
 _NO_BREAK_SPACE = "\xa0".encode()
 
 
@@ -28,37 +28,37 @@ class _Skipped(NamedTuple):
 
 
 def compile_markers(markers: Iterable[str]) -> list[re.Pattern[bytes]]:
-    """Each pattern costs a pass over the log, which is quick if it starts with a rare letter.
+    """Returns a few patterns that together find every marker.
 
-    So the markers with `0x` in their first literal share one that starts at the `x`, and those
-    with `ck` one that starts at the `k`.
+    Each pattern costs a pass over the log, which is quick only if it starts with one rare letter.
+    So a marker must start with a literal that has one of `_RARE_LETTERS`. It is searched for from
+    that letter on, in the same pass as the other markers that have it.
     """
-    patterns, by_pair = [], defaultdict(list)
-    for marker in dict.fromkeys(markers):
-        if rare := _UP_TO_RARE_LETTER.match(marker):
-            by_pair[rare[1]].append(f"(?<={rare[0]}){marker[rare.end() :]}")
-        else:
-            patterns.append(marker)
-    patterns += (f"{pair[1]}(?<={pair})(?:{'|'.join(its)})" for pair, its in by_pair.items())
-    return [re.compile(each.encode()) for each in patterns]
+    by_letter = defaultdict(list)
+    for marker in markers:
+        literal = next(_LITERAL.finditer(marker))[0]
+        letter = next(letter for letter in _RARE_LETTERS if letter in literal)
+        tail = literal.partition(letter)[2]
+        by_letter[letter].append(f"{tail}(?<={literal}){marker[len(literal) :]}")
+    return [re.compile(f"{key}(?:{'|'.join(rest)})".encode()) for key, rest in by_letter.items()]
 
 
 class LogCursor:
-    """From one `seek` to the next it sees only the lines of one source, such as one container."""
+    """From one `seek` to the next it sees only the lines of one stream, such as one container."""
 
     def __init__(self, chunks: Iterable[bytes], markers: Sequence[re.Pattern[bytes]]) -> None:
         self._blocks, self._markers = _whole_lines(_as_utf8(iter(chunks))), markers
         self._block, self._at, self._number = b"", 0, 0  # `_number` lines lie before `_at`
         self._hits: list[int] = []  # each marker's next one in the block
-        self.source = self._last_source = ""
-        self._ahead: dict[str, deque[LogLine]] = {}  # by source; none is empty
+        self.stream = self._last_stream = ""
+        self._ahead: dict[str, deque[Entry]] = {}  # by stream; none is empty
         self._held = 0  # lines in `_ahead`
-        self._behind: dict[str, deque[LogLine]] = {}
+        self._behind: dict[str, deque[Entry]] = {}
         self._skipped: deque[_Skipped] = deque(maxlen=_LINES_BEHIND)
-        self._forgotten: dict[str, int] = {}  # up to this line
+        self._has_pods = False
         self._position = 0  # the number of the last line that was sought or passed
 
-    def seek(self) -> LogLine | None:
+    def seek(self) -> Entry | None:
         """Moves to the next line that may hold a marker. None at the end."""
         while not self._ahead and self._has_data():
             block = self._block
@@ -72,15 +72,18 @@ class LogCursor:
                 self._read_line()
         if not self._ahead:
             return None
-        if len(self._behind) > _MOST_SOURCES:
-            self._forget_all()
+        if len(self._behind) > limits.LOG_STREAMS:
+            self._forget()
         line = min((lines[0] for lines in self._ahead.values()), key=_number_of)
-        self.source, self._position = line.source, line.number
+        self.stream, self._position = line.stream, line.number
         return line
 
-    def peek(self, distance: int = 0) -> LogLine | None:
-        """The current line, or one that far after it. None where its source has fallen silent."""
-        while len(lines := self._ahead.get(self.source, ())) <= distance:
+    def peek(self, distance: int = 0) -> Entry | None:
+        """Returns the current entry or a later one, or None where its stream has fallen silent.
+
+        `seek` stops at every entry that was peeked at, with or without a marker.
+        """
+        while len(lines := self._ahead.get(self.stream, ())) <= distance:
             gap = self._number - (lines[-1].number if lines else self._position)
             if gap > _OTHERS_LINES or self._held > _MOST_HELD or not self._has_data():
                 return None
@@ -88,46 +91,42 @@ class LogCursor:
         return lines[distance]
 
     def advance(self, count: int = 1) -> None:
-        """Past lines that `peek` has given."""
-        behind = self._behind.setdefault(self.source, deque(maxlen=_LINES_BEHIND))
+        """Moves past entries that `peek` has returned."""
+        behind = self._behind.setdefault(self.stream, deque(maxlen=_LINES_BEHIND))
         for _ in range(count):
-            behind.append(self._ahead[self.source].popleft())
+            behind.append(self._ahead[self.stream].popleft())
             self._held, self._position = self._held - 1, behind[-1].number
-            if not self._ahead[self.source]:
-                del self._ahead[self.source]
+            if not self._ahead[self.stream]:
+                del self._ahead[self.stream]
 
-    def before(self, count: int = _LINES_BEHIND) -> Iterator[LogLine]:
-        """The lines before the current one, nearest first, back to the last `forget`."""
-        return self.remember()(count)
+    def text(self, distance: int = 0) -> str:
+        """Returns the text that `peek` finds, or "" if there is none or no frame is that long."""
+        entry = self.peek(distance)
+        return entry.text if entry and len(entry.text) <= limits.FRAME_CHARACTERS else ""
 
-    def remember(self) -> Callable[[int], Iterator[LogLine]]:
-        """`before` as it is now, for use after the cursor has moved on."""
-        source, floor = self.source, self._forgotten.get(self.source, 0)
-        passed, skipped = (
-            list(reversed(self._behind.get(source, ()))),
-            list(reversed(self._skipped)),
-        )
+    def before(self, count: int) -> Iterator[Entry]:
+        """Yields the stream's entries before the current one, nearest first."""
+        decoded = chain.from_iterable(map(self._backwards, reversed(self._skipped)))
+        own = (entry for entry in islice(decoded, _OTHERS_LINES) if entry.stream == self.stream)
+        passed = reversed(self._behind.get(self.stream, ()))
+        return islice(heapq.merge(passed, own, key=_number_of, reverse=True), count)
 
-        def lines(count: int) -> Iterator[LogLine]:
-            decoded = islice(chain.from_iterable(map(_backwards, skipped)), _OTHERS_LINES)
-            recent = takewhile(lambda each: each.number > floor, decoded)
-            own = (each for each in recent if each.source == source)
-            return islice(heapq.merge(passed, own, key=_number_of, reverse=True), count)
+    def _backwards(self, skipped: _Skipped) -> Iterator[Entry]:
+        end, number = len(skipped.data), skipped.last_number
+        while end >= 0:
+            start = skipped.data.rfind(b"\n", 0, end) + 1
+            yield from reversed(unwrap(skipped.data[start:end], number, self._has_pods))
+            end, number = start - 1, number - 1
 
-        return lines
-
-    def forget(self) -> None:
-        self._behind.setdefault(self.source, deque(maxlen=_LINES_BEHIND)).clear()
-        self._forgotten[self.source] = self._position
-
-    def _forget_all(self) -> None:
-        self._behind, self._forgotten = {}, {}
+    def _forget(self) -> None:
+        self._behind.clear()
         self._skipped.clear()
 
     def _has_data(self) -> bool:
         if self._at == len(self._block):
             self._block, self._at = next(self._blocks, b""), 0
             self._hits = [-1] * len(self._markers)
+            self._has_pods = self._has_pods if self._number else _names_pods(self._block)
         return bool(self._block)
 
     def _skip_to(self, end: int) -> None:
@@ -135,37 +134,36 @@ class LogCursor:
         self._at, self._number = end, self._number + block.count(b"\n", start, end)
         if end - start > _BYTES_BEHIND:
             start = block.find(b"\n", end - _BYTES_BEHIND) + 1
-            self._forget_all()
+            self._forget()
         if start < end:
             self._skipped.append(_Skipped(block[start : end - 1], self._number))
-            self._last_source = ""
+            self._last_stream = ""
 
     def _read_line(self) -> None:
         end = self._block.index(b"\n", self._at)
         self._number += 1
-        lines = unwrap(self._block[self._at : end], self._number)
+        lines = unwrap(self._block[self._at : end], self._number, self._has_pods)
+        is_indented = self._block.startswith(b" ", self._at)
         self._at, self._held = end + 1, self._held + len(lines)
         # journalctl indents the further lines of one message, and gives them no prefix.
-        if self._last_source and not lines[0].source and lines[0].raw.startswith(" "):
-            lines = [each._replace(source=self._last_source) for each in lines]
-        self._last_source = lines[0].source
-        self._ahead.setdefault(self._last_source, deque()).extend(lines)
+        if self._last_stream and not lines[0].head and not lines[0].stream and is_indented:
+            lines = [line._replace(stream=self._last_stream) for line in lines]
+        self._last_stream = lines[0].stream
+        self._ahead.setdefault(self._last_stream, deque()).extend(lines)
 
 
-def _number_of(line: LogLine) -> int:
+def _number_of(line: Entry) -> int:
     return line.number
 
 
-def _backwards(item: _Skipped) -> Iterator[LogLine]:
-    end, number = len(item.data), item.last_number
-    while end >= 0:
-        start = item.data.rfind(b"\n", 0, end) + 1
-        yield from reversed(unwrap(item.data[start:end], number))
-        end, number = start - 1, number - 1
+def _names_pods(block: bytes) -> bool:
+    lines = block[:_BYTES_BEHIND].decode("utf-8", "replace").splitlines()[:-1]
+    texts = [re.sub(r"\x1b\[[0-9;]*m", "", line) for line in lines if line[:2] not in ("+ ", "- ")]
+    return len(texts) > 2 and all(map(POD_AND_CONTAINER.match, texts))
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Blocks that end in a newline. What a line has past `RECORD_BYTES` is dropped."""
+    """Yields blocks that end in a newline. What a line has past `RECORD_BYTES` is dropped."""
     rest = b""
     for chunk in chunks:
         if end := chunk.rfind(b"\n") + 1:

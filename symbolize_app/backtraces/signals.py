@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from symbolize_app.backtraces.trace import LoggedFrame, Trace, is_among_libraries
+from symbolize_app.backtraces.trace import Cause, LoggedFrame, Trace, is_among_libraries
 from symbolize_app.symbolizer.module import Module, is_system
 
 _DEEPEST = 12
@@ -16,17 +16,20 @@ _NAMES = ("__restore_rt", "__kernel_rt_sigreturn")
 # Without its own symbol, the trampoline gets that of an export just before it.
 _NEIGHBOURS = ("", "killpg", "sigaction", "__sigaction", "funlockfile")
 _ALIGNMENT = 16  # glibc's on x86-64
-_WITH_HANDLERS = ("glibc", "ceph", "envoy", "abseil", "seastar", "mongodb", "rust")
+_WITHOUT_HANDLERS = ("go", "sanitizer", "markup")
 
 
 def with_signal_frame(trace: Trace) -> Trace:
     frames = list(trace.frames)
-    if trace.form not in _WITH_HANDLERS or trace.message.startswith("panicked"):
+    if trace.form in _WITHOUT_HANDLERS or (trace.death and trace.death.cause is Cause.PANIC):
         return trace
-    has_pc = bool(frames) and frames[0].is_exact
+    has_pc = trace.form == "abseil" and frames[0].is_exact
+    is_signal = bool(trace.death and trace.death.signal)
     for depth in range(has_pc, min(len(frames) - 1, _DEEPEST)):
         inner = frames[depth - 1] if depth > has_pc else None
-        if _is_trampoline(frames[depth], inner, frames[depth + 1 :]):
+        # Among frames with names alone, the trampoline is the first that has none.
+        is_blank = is_signal and frames[depth] == LoggedFrame() and bool(inner and inner.name)
+        if is_blank or _is_trampoline(frames[depth], inner, frames[depth + 1 :]):
             if has_pc:  # the interrupted frame came first, and the unwinder passed over it
                 return replace(trace, frames=[frames[0], *frames[depth + 1 :]])
             # An unwinder that follows frame pointers, as Envoy's does, goes on with a caller.

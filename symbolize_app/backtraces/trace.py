@@ -1,4 +1,4 @@
-"""A backtrace as a log gives it, whatever its form."""
+"""What a log reports, whatever its form: a stack, a death, or both, which make a crash."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
-
-from symbolize_app.backtraces.times import LogTime
 
 PAGE = 0x1000
 _AREA_GAP = 1 << 36  # Linux leaves terabytes between a program and its libraries
@@ -19,6 +17,36 @@ class TraceEvent(str, Enum):
     CRASH = "crash"
     STALL = "stall"
     OTHER = "other"  # the program went on, or the trace adds to a crash's
+
+
+class Cause(str, Enum):
+    SIGNAL = "signal"
+    PANIC = "panic"
+    ASSERTION = "assertion"
+    FATAL = "fatal"
+    OUT_OF_MEMORY = "out_of_memory"
+    EXIT = "exit"
+
+
+class Death(NamedTuple):
+    """How a process ended. It holds no free text, so a ticket can have all of it."""
+
+    cause: Cause
+    signal: str = ""  # such as "SIGSEGV"
+    exit_code: int | None = None
+    file: str = ""  # the source line that the heading names
+    line: int = 0
+    is_sent: bool = False  # the signal came from outside, so no frame is at fault
+    is_reported: bool = False  # by a parent, the kernel, systemd or Kubernetes
+    is_looping: bool = False  # Kubernetes says that it dies at every start
+
+
+class LogTime(NamedTuple):
+    """Ordered by time. One without a zone counts as UTC, and one without a year as recent."""
+
+    seconds: float  # since 1970
+    text: str  # with no more than the log says, as `2026-03-01T12:00:05Z` or `Mar 1 12:00:05`
+    is_precise: bool = False  # to a fraction of a second
 
 
 class LoggedFrame(NamedTuple):
@@ -51,7 +79,8 @@ class Trace:
     count: int = 1
     milliseconds: int = 0  # of a stall, over all `count` of them
     shard: int = 0  # of a stall
-    is_sent: bool = False  # a signal from outside ended the program, so no frame is at fault
+    death: Death | None = None  # of a crash
+    pod: str = ""  # where the log names one on each line
     follows: Trace | None = None  # the crash whose report it is a part of
     handler_frames: int = 0  # how many of the first belong to the signal handler
 

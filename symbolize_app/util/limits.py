@@ -32,6 +32,7 @@ PERF_FRAMES = 10_000_000  # over its distinct stacks
 LOG_BYTES = 64 * GIB  # inflated, of one log
 LOG_TRACES = 20_000  # the distinct backtraces of one log
 LOG_FRAMES = 400_000  # over those backtraces, or over one goroutine dump's distinct stacks
+LOG_STREAMS = 1_000  # that are followed at once
 TRACE_FRAMES = 1_000
 FRAME_CHARACTERS = 8_192  # a longer line is no frame
 MESSAGE_CHARACTERS = 300  # of the line that says what happened
