@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.backtraces.problems import ASIDE
-from symbolize_app.backtraces.trace import PAGE, TraceEvent, is_among_libraries
+from symbolize_app.backtraces.trace import PAGE, Cause, Death, TraceEvent, is_among_libraries, without_numbers
+from symbolize_app.binary.frames import Function
 from symbolize_app.pipeline.run import Backtrace, Run
 from symbolize_app.profile.table import Location, Mapping
 from symbolize_app.util.ordering import in_order
@@ -21,19 +22,27 @@ from symbolize_app.util.problems import Problem
 _REPORTING = re.compile(
     r"""(?:__GI_)?_*(?:abort|raise|gsignal|assert_fail\w*|restore_rt|kernel_rt_sigreturn)$
       | __cxa_(?:re)?throw$ | std::terminate | std::__throw_ | __clang_call_terminate
-      | (?:__rustc::)?rust_(?:begin_unwind|panic)$ | core::panicking:: | std::panicking::begin_panic
+      | (?:__rustc::)?rust_(?:begin_unwind|panic)$ | core::panicking::
+      | std::panicking::(?:begin_panic|\w*panic_with_hook|\w*panic_handler)
       | core::(?:option|result)::(?:unwrap|expect)_failed
       | runtime\.(?:gopanic|sigpanic|throw|fatal)$
       | (?:\S+/)?[gk]?log(?:/v\d)?\.(?:\S+\.)?(?:Fatal|Panic)\w*$
       | (?:google|absl\S*)::\w*LogMessage(?:Fatal)?::
       | __(?:[atm]san|ubsan|sanitizer|interceptor)(?:_|::)
       | ceph::__ceph_(?:assert|abort) | mongo::(?:\w+::)?(?:fassert|invariant)\w*(?:::|[fF]ailed)
-      | seastar::(?:on_\w*internal_error|internal::assert_fail) | ut_dbg_assertion_failed
+      | seastar::on_\w*internal_error | ExceptionalCondition$ | err(?:finish|start)$
+      | (?:\w+::)*\w*(?i:assert(?:ion)?_?fail(?:ed|ure)?|fatal_?signal)(?:$|\()
+      | _\w+(?:Assert|Panic)\w*$
       | (?:\w+::)*(?:my_)?
-        (?i:(?:print|dump|log|write|show|get|current)_?(?:stack|back)_?trace)\w*$""",
+        (?i:(?:print|dump|log|write|show|get|current)_?(?:stack|back)_?trace)\w*(?:$|\()""",
     re.VERBOSE,
 )
 _INSTALLED_LIBRARY = re.compile(r"(/usr)?/lib(64)?(/\w+-linux-\w+)?/[^/]+\.so[.\d]*")
+# A thread that waits in the kernel cannot fault, so a signal that finds it there was sent.
+_WAITING = re.compile(
+    r"(?:__GI)?_*(?:libc_)?(?:epoll_p?wait2?|p?poll|p?select|(?:clock_)?nanosleep|accept4?|pause"
+    r"|sig(?:timed)?wait\w*|sigsuspend|futex\w*|pthread_cond_\w*wait\w*|runtime\.(?:gopark|futex))$"
+)
 _FRAMEWORKS = ("seastar::",)
 
 
@@ -60,6 +69,7 @@ class DistinctTrace:
     frames: list[TraceFrame]  # of the latest, innermost first
     cause: int  # the first frame that is not the handler's
     own: int | None  # the first frame of own code from there on, which may have no name
+    death: Death | None
 
     @property
     def latest(self) -> Backtrace:
@@ -67,7 +77,11 @@ class DistinctTrace:
 
     @property
     def place(self) -> Place | None:
-        return None if self.own is None else self.frames[self.own].place
+        """The line to look at. The heading's stands in where the frames have none."""
+        place = None if self.own is None else self.frames[self.own].place
+        if self.death and self.death.file and not (place and place.file):
+            return Place(place.name if place else "", self.death.file, self.death.line)
+        return place
 
     @property
     def nodes(self) -> list[str]:
@@ -98,8 +112,8 @@ def distinct_traces(
             single = _single(run, own_code, backtrace)
             groups[backtrace.event, _signature(single)].append(single)
     joined = [
-        DistinctTrace([each.latest for each in its], its[0].frames, its[0].cause, its[0].own)
-        for its in groups.values()
+        replace(group[0], backtraces=[single.latest for single in group])
+        for group in groups.values()
     ]
     events = [each.value for each in TraceEvent]
     return sorted(
@@ -119,8 +133,25 @@ def _single(run: Run, own_code: OwnCode, backtrace: Backtrace) -> DistinctTrace:
     for position, frame in enumerate(frames[:-1]):
         if position >= cause and frame.place and _REPORTING.match(frame.place.name):
             cause = position + 1
-    first = next((at for at in range(cause, len(frames)) if frames[at].is_own), None)
-    return DistinctTrace([backtrace], frames, cause, None if backtrace.is_sent else first)
+    death = backtrace.death
+    own = [at for at in range(cause, len(frames)) if frames[at].is_own]
+    if death and death.file:
+        named = (at for at in own if _is_at(frames[at].place, death))
+        if (at := next(named, None)) is not None:  # what lies above the heading's line is a logger
+            cause, own = at if death.cause is Cause.FATAL else cause, [at]
+        elif own and not own_code.is_own(Function("", "", death.file)):
+            death = death._replace(file="", line=0)
+    if death and death.cause is Cause.SIGNAL:
+        inner = (frame.place for frame in frames[cause : own[0] + 1 if own else None])
+        is_waiting = any(place and _WAITING.match(place.name) for place in inner)
+        death = death._replace(is_sent=death.is_sent or is_waiting)
+    is_sent = bool(death and death.is_sent)
+    return DistinctTrace([backtrace], frames, cause, own[0] if own and not is_sent else None, death)
+
+
+def _is_at(place: Place | None, death: Death) -> bool:
+    file_name = death.file.rpartition("/")[2]
+    return bool(place and (place.file.rpartition("/")[2], place.line) == (file_name, death.line))
 
 
 def _frames(run: Run, own_code: OwnCode, stack: int) -> Iterator[TraceFrame]:
@@ -152,12 +183,17 @@ def _is_foreign(place: Place, location: Location, mapping: Mapping) -> bool:
 
 def _signature(trace: DistinctTrace) -> Hashable:
     """The same with other load addresses or another libc, and at any depth of recursion."""
-    frames = [] if trace.latest.is_sent else trace.frames[trace.cause :]
+    death = trace.death
+    frames = [] if death and death.is_sent else trace.frames[trace.cause :]
     parts = [
         each.place or (each.mapping.binary, each.location.address % PAGE)
         for each in [each for each in frames if each.is_own] or frames
     ]
-    return tuple(dict.fromkeys(parts)) or trace.latest.message
+    if parts:
+        return tuple(dict.fromkeys(parts)), trace.place
+    is_told_apart = death and (death.signal or death.file)
+    how = death and death._replace(is_looping=False)
+    return how, "" if is_told_apart else without_numbers(trace.latest.message)
 
 
 class Crashes(NamedTuple):
@@ -165,11 +201,12 @@ class Crashes(NamedTuple):
 
     node: str
     crashes: int
-    time: str  # empty where the log has no times
-    seconds: float  # since 1970; 0 where the log has no times
+    seconds: float  # since 1970, or 0 where the death has no time of its own
+    time: str  # the same to show, or empty
+    age: float  # in seconds before the newest profile, or 0 if either time is unknown
     path: str
     line: int
-    message: str  # text from the log; empty in a redacted run
-    is_sent: bool = False  # a signal from outside ended the program
+    message: str  # text from the log, and the only free text; empty in a ticket
+    death: Death
     bare_site: str = ""  # the address where own code crashed, if it has no name
     caller: Place | None = None  # the nearest named frame of own code outside `bare_site`

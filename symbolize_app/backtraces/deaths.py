@@ -134,7 +134,7 @@ MARKERS = (
     *("egmentation fault", "segfault at", "general protection", "traps: ", "dumped( core|[)])"),
     *("Abort(ed($|[^ ]|  )|ing)", "xiting([.!]|$|\r|\n| [(n])", "borting([.!]|$|\r|\n| now)"),
     *("Killed process", "OOM killer", r"exited(, code=|: | with (exit )?(code|status):? 13)"),
-    *(r"panicked at ('|\\|[^ ]+:[0-9])", 'panic(:|"|]|\t| msg| occurred)', "Panic occurred"),
+    *(r"panicked at ('|\\|[^ ]+:[0-9])", 'panic(:|"|]|\t| msg| occurred)', "occurred in file"),
     *("allocation of [0-9]", "OutOfMemory", "overflowed its", "Sanitizer: ", "called after"),
     *("terminating (due|with)", "Assert(ion [`']| failure)", "FAILED", "TRAP: ", r"ceph_abort"),
     *("n exceeded conf", "halting process", "FATA", "Fatal", "fatal", "PANIC", "FTL", '"F"'),

@@ -17,7 +17,7 @@ from symbolize_app.backtraces.deaths import FATAL_ENTRY, Proof, Report, Rule
 from symbolize_app.backtraces.entries import Entry, Level, time_in
 from symbolize_app.backtraces.signals import with_signal_frame
 from symbolize_app.backtraces.stacks import Stack, is_alike
-from symbolize_app.backtraces.trace import Cause, Death, LogTime, Trace, TraceEvent, areas
+from symbolize_app.backtraces.trace import Cause, Death, LogTime, Trace, TraceEvent, areas, without_numbers
 from symbolize_app.profile.formats.go_traceback import Goroutine
 from symbolize_app.util import limits
 
@@ -343,10 +343,6 @@ def _is_recovered(stack: Stack, crash: _Crash) -> bool:
     above = names[: names.index("runtime.gopanic")] if "runtime.gopanic" in names else []
     is_on_request = bool(names) and names[0].startswith(_PRINTERS)
     return is_on_request or not all(name.startswith("runtime.") for name in above)
-
-
-def without_numbers(message: str) -> str:
-    return re.sub(r"\b(?:0x)?[0-9a-f]*\d[0-9a-f]*", "", message)
 
 
 def _key(trace: Trace) -> Hashable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -94,6 +95,11 @@ def areas(addresses: Sequence[int]) -> dict[int, int]:
             start = address & -PAGE
         starts[address], previous = start, address
     return starts
+
+
+def without_numbers(message: str) -> str:
+    """Returns what stays of a message when another process prints it."""
+    return re.sub(r"\b(?:0x)?[0-9a-f]*\d[0-9a-f]*", "", message)
 
 
 def is_among_libraries(address: int) -> bool:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from time import gmtime, strftime
 
+from symbolize_app.backtraces.deaths import SIGNAL_NAMES
 from symbolize_app.backtraces.naming import NamedFrame, NamedTrace, Surroundings, name_traces
 from symbolize_app.backtraces.problems import ASIDE, TraceProblem
-from symbolize_app.backtraces.scan import LogScan
-from symbolize_app.backtraces.trace import TraceEvent
+from symbolize_app.backtraces.scan import SAME_DEATH_SECONDS, LogScan, may_be_same
+from symbolize_app.backtraces.trace import Cause, Death, TraceEvent
 from symbolize_app.dump.discover import Log
 from symbolize_app.dump.members import Unreadable
+from symbolize_app.dump.node import Node
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.log_profiles import goroutine_profile, stall_profiles
@@ -20,16 +24,18 @@ from symbolize_app.profile import formats
 from symbolize_app.profile.formats.problems import as_problem
 from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.profile.kinds import STALL
-from symbolize_app.profile.table import NO_MAPPING, Location, Mapping
+from symbolize_app.profile.table import NO_MAPPING, Location, Mapping, Table
 from symbolize_app.symbolizer.module import Module, is_system
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.progress import Progress
 
+_MOST_COMPARED = 100  # of a node's crashes, the latest first
 _WORTH_SHOWING = 64 * limits.MIB
 _SANITIZER = re.compile(r"lib(?:a|hwa|l|t|ub)san\.so|libclang_rt\.")
 _NOT_GIVEN = (TraceProblem.NO_BINARY, TraceProblem.NO_NAMESAKE)
+_ORDERLY_EXITS = (0, 130, 143)  # the last two follow SIGINT and SIGTERM
 _FAULTS = (FormatError, limits.OverLimit)
 
 Select = Callable[[ProfileRecord], bool]
@@ -53,7 +59,7 @@ class LogSearch:
     def name(self, loaded: Loaded, symbolizer: Symbolizer, select: Select | None = None) -> None:
         """Under `select`, only the stalls that make a selected profile."""
         traces = [
-            (log, trace)
+            (log._replace(node=trace.pod or log.node), trace)
             for log, scan in self._found
             for trace in scan.traces
             if not select or (trace.event is TraceEvent.STALL and select(_row(log, STALL)))
@@ -62,7 +68,8 @@ class LogSearch:
         known = {node: _surroundings(log, loaded) for node, log in one_of_each.items()}
         named = name_traces([(trace, known[log.node]) for log, trace in traces], symbolizer)
         stacks = _Stacks(loaded)
-        self.result.backtraces = [stacks.backtrace(log, e) for (log, _), e in zip(traces, named)]
+        found = [stacks.backtrace(log, trace) for (log, _), trace in zip(traces, named)]
+        self.result.backtraces = _counted_once(found)
 
     def add_profiles(self, loaded: Loaded, select: Select | None) -> None:
         """After `name`. A log with a backtrace loses the row that says it is no profile."""
@@ -81,7 +88,53 @@ class LogSearch:
                 and log.path in paths
                 and (not select or select(_row(log, "goroutine")))
             ):
-                loaded.records.append(goroutine_profile(log, scan.goroutines, loaded))
+                loaded.records.append(goroutine_profile(log, scan, loaded))
+
+
+def add_endings(logs: Logs, nodes: Iterable[Node], table: Table) -> None:
+    """Adds the deaths that Kubernetes or Docker recorded, unless a log has them already."""
+    for node in nodes:
+        ending, is_looping = node.state.ending, node.state.is_crash_looping
+        if not ending:
+            continue
+        code, is_oom = ending.exit_code, ending.reason == "OOMKilled"
+        if not (is_oom or is_looping or (code and code not in _ORDERLY_EXITS)):
+            continue
+        signal = SIGNAL_NAMES.get((code or 0) - 128, "")
+        cause = Cause.OUT_OF_MEMORY if is_oom else Cause.SIGNAL if signal else Cause.EXIT
+        death = Death(cause, signal, code, is_sent=signal == "SIGKILL", is_reported=True, is_looping=is_looping)
+        time = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime(ending.seconds)) if ending.seconds else ""
+        no_stack = table.stacks.add(())
+        recorded = Backtrace(node.name, ending.path, 0, "", "crash", "", no_stack, 0, 1, ending.seconds, time, 0, [], [], death)
+        logs.backtraces = _counted_once([*logs.backtraces, recorded])
+
+
+def _counted_once(backtraces: list[Backtrace]) -> list[Backtrace]:
+    """Keeps the fullest report of a death that several of a node's files tell of."""
+    kept: dict[str, list[Backtrace]] = {}
+    for crash in sorted(backtraces, key=lambda crash: (bool(crash.death and crash.death.is_reported), -crash.seconds)):
+        if not crash.death:
+            continue
+        known = kept.setdefault(crash.node, [])
+        same = (at for at, other in enumerate(known[:_MOST_COMPARED]) if _is_same(other, crash))
+        if (at := next(same, None)) is None:
+            known.append(crash)
+        elif death := known[at].death:
+            death = death._replace(is_looping=death.is_looping or crash.death.is_looping)
+            known[at] = replace(known[at], count=max(known[at].count, crash.count), death=death)
+    others = [backtrace for backtrace in backtraces if not backtrace.death]
+    return [*(crash for crashes in kept.values() for crash in crashes), *others]
+
+
+def _is_same(first: Backtrace, second: Backtrace) -> bool:
+    if not (first.death and second.death and first.path != second.path):
+        return False
+    is_near = bool(first.seconds) and abs(first.seconds - second.seconds) <= SAME_DEATH_SECONDS
+    if not second.death.is_reported:
+        return is_near and (first.death, first.message) == (second.death, second.message)
+    # A container's ending has no line. It is the log's death too if their times cannot be compared.
+    may_be_near = not second.line and not (first.time.endswith("Z") and second.time)
+    return (is_near or may_be_near) and may_be_same(first.death, second.death)
 
 
 def _row(log: Log, kind: str) -> ProfileRecord:
@@ -152,7 +205,7 @@ class _Stacks:
         # Names from the log lack line numbers. Warn of that only if a binary was refused.
         as_logged = (e for e in named.frames if e.resolved.lines and not e.resolved.lines[0].line)
         refusals = [e for e in _reasons(as_logged) if e not in reasons and e.code not in _NOT_GIVEN]
-        if trace.form == "rust" and not any(each.address or each.name for each in trace.frames):
+        if trace.form == "rust" and not trace.frames:
             reasons.append(Problem(TraceProblem.NO_FRAMES))
         return Backtrace(
             log.node,
@@ -169,7 +222,7 @@ class _Stacks:
             trace.milliseconds,
             reasons,
             [*refusals, *named.doubts],
-            trace.is_sent,
+            trace.death,
         )
 
     def _location(self, frame: NamedFrame) -> int:

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from symbolize_app.backtraces.forms.go import Goroutines
+from symbolize_app.backtraces.scan import LogScan
 from symbolize_app.backtraces.trace import TraceEvent
 from symbolize_app.dump.discover import Log
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.run import Backtrace, ProfileRecord
-from symbolize_app.profile import formats
+from symbolize_app.profile.formats.goroutines import from_goroutines
 from symbolize_app.profile.formats.problems import as_problem
 from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.profile.kinds import STALL
@@ -24,7 +24,7 @@ _REPORTS, _STALLED = SampleType("stalls", "count"), SampleType("stalled", "nanos
 
 
 def stall_profiles(backtraces: Sequence[Backtrace], loaded: Loaded) -> Iterator[ProfileRecord]:
-    """One for each node, over all of its logs."""
+    """Yields one profile for each node, over all of its logs."""
     table = loaded.table
     by_node = defaultdict(list)
     for each in backtraces:
@@ -51,17 +51,17 @@ def stall_profiles(backtraces: Sequence[Backtrace], loaded: Loaded) -> Iterator[
         yield record
 
 
-def goroutine_profile(log: Log, goroutines: Goroutines, loaded: Loaded) -> ProfileRecord:
-    """Of the log's last dump."""
+def goroutine_profile(log: Log, scan: LogScan, loaded: Loaded) -> ProfileRecord:
+    """Makes the profile of the log's last Go dump."""
     try:
-        reading = formats.read(formats.Content(goroutines.as_text()))
+        reading = from_goroutines(scan.goroutines)
     except (FormatError, limits.OverLimit) as error:
         problems = [as_problem(error).about(log.node, "goroutine", log.path)]
         return ProfileRecord(
             log.path, log.node, "goroutine", Status.SKIPPED, problems, is_from_log=True
         )
     capture, _ = TableReader(loaded.table, str).add(reading.profile, [])
-    seconds = goroutines.time.seconds if goroutines.time else 0
+    seconds = scan.goroutines_time.seconds if scan.goroutines_time else 0
     nanos = int(seconds * 10**9) if 0 < seconds < 1 << 33 else 0
     # A group of its own, so that it is never compared with other nodes.
     capture = replace(capture, format=reading.format, time_nanos=nanos, peers=log.path)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from symbolize_app.backtraces.trace import Death
 from symbolize_app.binary.frames import Detail
 from symbolize_app.dump.discover import Entry
 from symbolize_app.dump.node import Node
@@ -61,7 +62,7 @@ class BinaryRecord:
 
 @dataclass(frozen=True)
 class Backtrace:
-    """One stack of one log, however often it was printed there."""
+    """One crash or stack of one log, however often it is there. A crash's stack may be empty."""
 
     node: str
     path: str  # of the log, relative to the dump
@@ -77,7 +78,7 @@ class Backtrace:
     milliseconds: int  # of a stall, over all `count`
     problems: list[Problem]  # why the program's frames have no names
     doubts: list[Problem]
-    is_sent: bool  # a signal from outside ended the program, so no frame is at fault
+    death: Death | None  # of a crash
 
 
 @dataclass

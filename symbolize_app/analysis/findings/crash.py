@@ -15,7 +15,9 @@ _SHOWN_ABOVE, _SHOWN = 2, 7  # frames
 
 
 def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
-    """That on the most nodes first."""
+    """Yields the crash that is on the most nodes first."""
+    profiles = (capture for capture in run.captures if not capture.is_from_log)
+    newest = max((capture.time_nanos for capture in profiles), default=0) / 1e9
     for trace in distinct_traces(run, own, TraceEvent.CRASH):
         places = tuple(map(_place, trace.frames))
         first = max(trace.cause, (trace.own or 0) - _SHOWN_ABOVE)
@@ -24,7 +26,7 @@ def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
         yield Finding(
             FindingType.CRASH,
             None,
-            _by_node(trace),
+            _by_node(trace, newest),
             place=trace.place,
             stack=places[trace.cause :],
             short_stack=places[first:end][:_SHOWN],
@@ -32,25 +34,19 @@ def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
         )
 
 
-def _by_node(trace: DistinctTrace) -> tuple[Crashes, ...]:
+def _by_node(trace: DistinctTrace, newest: float) -> tuple[Crashes, ...]:
     site = None if trace.own is None or trace.place else trace.frames[trace.own]
     callers = (each.place for each in trace.frames[trace.own :] if each.is_own and each.place)
     where = (site.bare_text, next(callers, None)) if site and site.mapping.path else ("", None)
     rows: dict[str, Crashes] = {}
-    for each in trace.backtraces:
-        last = Crashes(
-            each.node,
-            0,
-            each.time,
-            each.seconds,
-            each.path,
-            each.line,
-            each.message,
-            each.is_sent,
-            *where,
-        )
-        known = rows.get(each.node, last)
-        rows[each.node] = known._replace(crashes=known.crashes + each.count)
+    assert trace.death
+    is_looping = any(crash.death and crash.death.is_looping for crash in trace.backtraces)
+    death = trace.death._replace(is_looping=is_looping)
+    for crash in trace.backtraces:
+        when = crash.seconds, crash.time, max(newest - crash.seconds, 0) if crash.seconds else 0
+        last = Crashes(crash.node, 0, *when, crash.path, crash.line, crash.message, death, *where)
+        known = rows.get(crash.node, last)
+        rows[crash.node] = known._replace(crashes=known.crashes + crash.count)
     return tuple(rows.values())
 
 

@@ -6,7 +6,7 @@ from symbolize_app.analysis.crashes import Crashes, DistinctTrace, TraceFrame, d
 from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
-from symbolize_app.backtraces.trace import TraceEvent
+from symbolize_app.backtraces.trace import Death, TraceEvent
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.json import SCHEMA, Json, problem_json
 from symbolize_app.report.wording import describe
@@ -40,7 +40,8 @@ def _trace(trace: DistinctTrace) -> Json:
     latest = trace.latest
     return {
         "type": latest.event,
-        "form": latest.form,
+        "form": latest.form or None,
+        **_death(trace.death),
         "message": latest.message or None,
         "nodes": trace.nodes,
         "count": trace.count,
@@ -63,6 +64,10 @@ def _trace(trace: DistinctTrace) -> Json:
     }
 
 
+def _death(death: Death | None) -> Json:
+    return {"cause": death and death.cause.value, "signal": (death and death.signal) or None}
+
+
 def _frame(frame: TraceFrame, is_handlers: bool) -> Json:
     location = frame.location
     return {
@@ -81,7 +86,8 @@ def crash_totals(finding: Finding) -> Json:
     rows = [each for each in finding.figures if isinstance(each, Crashes)]
     if not rows:
         return {}
-    return {"count": sum(each.crashes for each in rows), "last_time": rows[0].time or None}
+    count = sum(row.crashes for row in rows)
+    return {"count": count, "last_time": rows[0].time or None, **_death(rows[0].death)}
 
 
 def crash_figures(figures: Crashes) -> Json:
@@ -89,6 +95,6 @@ def crash_figures(figures: Crashes) -> Json:
         "node": figures.node,
         "count": figures.crashes,
         "last_time": figures.time or None,
-        "log": {"path": figures.path, "line": figures.line},
+        "log": {"path": figures.path, "line": figures.line or None},
         "message": figures.message or None,
     }

@@ -34,8 +34,9 @@ def trace_lines(trace: DistinctTrace, most_frames: int | None = None) -> Iterato
     """With `most_frames`, only that many from the end of the handler on."""
     latest = trace.latest
     yield printable(_heading(trace))
-    if latest.message:
-        yield f"  {printable(latest.message)}"
+    death = trace.death
+    if what := latest.message or (death and (death.signal or death.cause.value.replace("_", " "))):
+        yield f"  {printable(what)}"
     start = 0 if most_frames is None else trace.cause
     frames = trace.frames[start:][:most_frames]
     width = len(str(trace.frames[-1].depth)) if frames else 0
@@ -68,7 +69,7 @@ def _heading(trace: DistinctTrace) -> str:
         text += f", {trace.milliseconds:,} ms{' in all' if trace.count > 1 else ''}"
     if latest.time:
         text += f", {'last ' if trace.count > 1 else ''}at {latest.time}"
-    return f"{text} ({latest.path}:{latest.line})"
+    return f"{text} ({latest.path}{f':{latest.line}' if latest.line else ''})"
 
 
 def _frame(frame: TraceFrame) -> str:

@@ -163,7 +163,7 @@ class _Copier:
                 milliseconds=crash.milliseconds,
                 problems=self._problems(crash.problems),
                 doubts=self._problems(crash.doubts),
-                is_sent=crash.is_sent,
+                death=crash.death,
             )
             for crash in logs.backtraces
             if crash.event == TraceEvent.CRASH
