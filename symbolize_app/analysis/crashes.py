@@ -11,7 +11,14 @@ from typing import NamedTuple
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.backtraces.problems import ASIDE
-from symbolize_app.backtraces.trace import PAGE, Cause, Death, TraceEvent, is_among_libraries, without_numbers
+from symbolize_app.backtraces.trace import (
+    PAGE,
+    Cause,
+    Death,
+    TraceEvent,
+    is_among_libraries,
+    without_numbers,
+)
 from symbolize_app.binary.frames import Function
 from symbolize_app.pipeline.run import Backtrace, Run
 from symbolize_app.profile.table import Location, Mapping

@@ -43,10 +43,11 @@ class Report(NamedTuple):
     pid: str = ""
 
 
-def _rule(cause: Cause, proof: Proof, pattern: str, form: str = "") -> Rule:
-    return Rule(cause, proof, re.compile(pattern), form)
+def _rules(proof: Proof, *rows: tuple[Cause, str] | tuple[Cause, str, str]) -> list[Rule]:
+    return [Rule(cause, proof, re.compile(pattern), *form) for cause, pattern, *form in rows]
 
 
+SIGNAL, PANIC, ASSERTION, FATAL, OUT_OF_MEMORY, EXIT = Cause
 _SIGNALS = {  # Linux's numbers, and what programs call them
     "SIGSEGV": (11, "segmentation (?:fault|violation)|segfault"),
     "SIGABRT": (6, "abort(?:ed|ing)"),
@@ -70,60 +71,74 @@ _BY_SIGNAL = rf"(?:{_SIGNAL}(?:[4678]|11)\b|(?:{_SIGNAL})?{_FAULT})"
 _PID = r"\W{0,3}(?i:pid\W{0,2})?(?P<pid>\d{1,9})\b"
 _PROCESS = r"(?i:process|child|worker|backend|pid)"
 _SITE = r"(?P<file>[\w./@+-]+\.[a-z]{1,4})(?::| ?,? (?:at )?line:? |: )(?P<line>\d{1,9})"
-_NO_MEMORY = r"(?i:out of memory|(?:failed|unable|cannot)(?: to)? allocate (?:\d+|memory)|bad_alloc)"
-_RUST_PANIC = r"panicked at (?:'|\S+\.rs:\d)"
-_RULES = (
-    # What the kernel, systemd, a shell or a parent says of another process.
-    _rule(Cause.OUT_OF_MEMORY, Proof.WITNESS, rf"(?:\w[\w ]*: )?Killed process{_PID}.* total-vm:.*"),
-    _rule(Cause.OUT_OF_MEMORY, Proof.WITNESS, r"\S+: A process of this unit has been killed by the OOM"),
-    _rule(Cause.SIGNAL, Proof.WITNESS, r"\S+\[(?P<pid>\d+)\]:? (?:segfault at|general protection|trap \w+ \w+) \S*.?ip"),
-    _rule(Cause.SIGNAL, Proof.WITNESS, rf"Process{_PID} \(.*\) of user \d+ dumped core", "systemd"),
-    _rule(Cause.SIGNAL, Proof.WITNESS, r"(?:\S+: )?Main process exited, code=\w+, status=\d+/(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|KILL)"),
-    _rule(Cause.EXIT, Proof.WITNESS, r"(?:\S+: )?Main process exited, code=exited, status=(?!0|130|143)(?P<code>\d{1,3})"),
-    _rule(Cause.EXIT, Proof.WITNESS, r"exited: \S+ \((?:exit status (?P<code>[1-9]\d{0,2})|terminated by SIG(?!TERM|INT|HUP).*); not expected"),
-    _rule(Cause.EXIT, Proof.WITNESS, rf"^(?:\S+ |.*{_PROCESS}.*)exited with (?:exit )?(?:code|status):? (?P<code>13[2-79])\b"),
-    _rule(
-        Cause.SIGNAL,
-        Proof.WITNESS,
-        rf"^(?=.*(?:{_PROCESS}|\bterminated by signal))(?:.*?{_PROCESS}(?: \d+ \(pid)?{_PID})?.*"
-        r"\b(?:exit(?:ed)?|terminated|killed|died|crashed|was sent)\b[\w ,:(]{0,24}?"
-        rf"(?:{_BY_SIGNAL}|{_SIGNAL}9\b|SIGKILL)",
-    ),
-    _rule(Cause.SIGNAL, Proof.WITNESS, rf"(?:line \d+: +(?P<pid>\d+) |^(?=[\w ]+?(?: \(core dumped\))?$))(?:{_DESCRIBED}|Aborted|Killed)(?= \(core|  |$)"),
-    # What a language's runtime says.
-    _rule(Cause.PANIC, Proof.SILENCE, rf"(?:(?<='tokio-runtime-worker' )|(?<='tokio-rt-worker' )){_RUST_PANIC}", "rust"),
-    _rule(Cause.PANIC, Proof.LINE, _RUST_PANIC, "rust"),
-    _rule(Cause.PANIC, Proof.LINE, rf"\b(?:A )?[Pp]anic(?:ked| occurred)\b(?=.*\.rs\b).*?(?<![\w./@+-]){_SITE}", "rust"),
-    _rule(Cause.OUT_OF_MEMORY, Proof.LINE, r"memory allocation of \d+ bytes failed|Terminating due to \S*OutOfMemory"),
-    _rule(Cause.FATAL, Proof.LINE, r"thread '.*has overflowed its stack"),
-    _rule(Cause.FATAL, Proof.LINE, r"[fF]atal (?:runtime|Python) error: |A fatal error has been detected by"),
-    _rule(Cause.PANIC, Proof.RUNTIME, r"(?<!\S)panic: ", "go"),
-    _rule(Cause.FATAL, Proof.RUNTIME, r"(?<!\S)fatal error: ", "go"),
-    _rule(Cause.SIGNAL, Proof.RUNTIME, r"(?<!\S)SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|QUIT): [a-z]", "go"),
-    _rule(Cause.FATAL, Proof.LINE, r"(?:(?<=ERROR: )(?!Leak)|(?<=WARNING: )(?=Memory))\w+Sanitizer: "),
-    _rule(Cause.FATAL, Proof.LINE, r"terminate called (?:after|without)|libc\+\+abi: terminating"),
-    # Assertions that always end the process.
-    _rule(Cause.ASSERTION, Proof.LINE, r"(?<=: )Assertion [`'].*' failed(?=\.$)"),
-    _rule(Cause.ASSERTION, Proof.LINE, r"==> \S+:\d+ '.*' is not true|Assert failure: \(|TRAP: [fF]ailed"),
-    _rule(Cause.ASSERTION, Proof.LINE, r"[^\s/\"]+: \d+: (?:FAILED \w*assert|\w*abort\w*)\("),
-    # What a signal's handler says.
-    _rule(
-        Cause.SIGNAL,
-        Proof.LINE,
-        r"(?:\b[\w-]+ (?=got ))?\b(?i:caught|got|received|fatal|crashed|dying|died|handling)"
-        rf"[ :]+(?:(?:a|by|with|on|from|fatal|deadly|unexpected) )*{_BY_SIGNAL}",
-    ),
-    _rule(Cause.SIGNAL, Proof.LINE, rf"{_FAULT}(?: \(\S*\))?(?= received| at pc=)|{_SIGNAL}\d+\W+{_FAULT}"),
-    _rule(Cause.SIGNAL, Proof.LINE, rf"(?:{_DESCRIBED}|Invalid instruction|Aborting)\b.{{0,99}} on shard \d|^{_DESCRIBED}"),
-    # What a program says as it gives up.
-    _rule(Cause.OUT_OF_MEMORY, Proof.SILENCE, r"memory \w+ exceeded configured limits"),
-    _rule(Cause.EXIT, Proof.SILENCE, r"halting process: "),
-    # What may explain an abort, and may as well be survived.
-    _rule(Cause.ASSERTION, Proof.ABORT, r"(?i:\b(?:assert\w*|check|invariant)\b.*\bfail|failed assert)"),
-    _rule(Cause.OUT_OF_MEMORY, Proof.ABORT, _NO_MEMORY),
-    _rule(Cause.FATAL, Proof.ABORT, r"\*\*\* .* detected|double free|corrupted .*(?:list|size)|\b(?:free|[mre]+alloc)\(\): |(?<!\S)panic: "),
+_NO_MEMORY = (
+    r"(?i:out of memory|(?:failed|unable|cannot)(?: to)? allocate (?:\d+|memory)|bad_alloc)"
 )
-FATAL_ENTRY = _rule(Cause.FATAL, Proof.SILENCE, r"(?=.*\w)")
+_RUST_PANIC = r"panicked at (?:'|\S+\.rs:\d)"
+_UNIT_EXITED = r"(?:\S+: )?Main process exited, code=\w+, status="
+_SHELLS_PREFIX = r"(?:line \d+: +(?P<pid>\d+) |^(?=[\w ]+?(?: \(core dumped\))?$))"
+_RULES = (
+    *_rules(
+        Proof.WITNESS,
+        (OUT_OF_MEMORY, rf"(?:\w[\w ]*: )?Killed process{_PID}.* total-vm:"),
+        (OUT_OF_MEMORY, r"\S+: A process of this unit has been killed by the OOM"),
+        (SIGNAL, r"\S+\[(?P<pid>\d+)\]:? (?:segfault at \w+|general protection.*|trap .*) ip"),
+        (SIGNAL, rf"Process{_PID} \(.*\) of user \d+ dumped core", "systemd"),
+        (SIGNAL, rf"{_UNIT_EXITED}\d+/(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|KILL)"),
+        (EXIT, rf"{_UNIT_EXITED}(?!0|130|143)(?P<code>\d{{1,3}})(?!\d|/(?:TERM|INT|HUP|PIPE))"),
+        (EXIT, r"exited: \S+ \((?:exit status (?P<code>\d{1,3})|.* SIG(?!TERM|INT).*); not exp"),
+        (EXIT, rf"^(?:\S+ |.*{_PROCESS}.*)exited with (?:exit )?\w+:? (?P<code>13[2-79])\b"),
+        (
+            SIGNAL,
+            rf"^(?=.*(?:{_PROCESS}|\bterminated by signal))(?:.*?{_PROCESS}{_PID})?.*"
+            r"\b(?:exit(?:ed)?|terminated|killed|died|crashed|was sent)\b[\w ,:(]{0,24}?"
+            rf"(?:{_BY_SIGNAL}|{_SIGNAL}9\b|SIGKILL)",
+        ),
+        (SIGNAL, rf"{_SHELLS_PREFIX}(?:{_DESCRIBED}|Aborted|Killed)(?= \(core|  |$)"),
+    ),
+    *_rules(
+        Proof.RUNTIME,
+        (PANIC, r"(?<!\S)panic: ", "go"),
+        (FATAL, r"(?<!\S)fatal error: ", "go"),
+        (SIGNAL, r"(?<!\S)SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|QUIT): [a-z]", "go"),
+    ),
+    *_rules(
+        Proof.SILENCE,
+        # tokio catches the panics of its tasks.
+        (PANIC, rf"thread 'tokio-r\w+-worker' (?:\(\d+\) )?{_RUST_PANIC}", "rust"),
+        (OUT_OF_MEMORY, r"memory \w+ exceeded configured limits"),
+        (EXIT, r"halting process: "),
+    ),
+    *_rules(
+        Proof.LINE,
+        (PANIC, _RUST_PANIC, "rust"),
+        (PANIC, r"\b(?:A )?[Pp]anic(?:ked| occurred)\b.*\.rs(?::| at line )\d", "rust"),
+        (OUT_OF_MEMORY, r"memory allocation of \d+ bytes failed|Terminating due to \S*OutOfMemory"),
+        (FATAL, r"thread '.*has overflowed its stack"),
+        (FATAL, r"[fF]atal (?:runtime|Python) error: |A fatal error has been detected by"),
+        (FATAL, r"(?:(?<=ERROR: )(?!Leak)|(?<=WARNING: )(?=Memory))\w+Sanitizer: "),
+        (FATAL, r"terminate called (?:after|without)|libc\+\+abi: terminating"),
+        (ASSERTION, r"(?<=: )Assertion [`'].*' failed(?=\.$)"),
+        (ASSERTION, r"==> \S+:\d+ '.*' is not true|Assert failure: \(|TRAP: [fF]ailed"),
+        (ASSERTION, r"(?<![^\s/\"])[^\s/\"]+: \d+: (?:FAILED \w*assert|\w*abort\w*)\("),
+        (
+            SIGNAL,
+            r"(?:\b[\w-]+ (?=got ))?\b(?i:caught|got|received|fatal|crashed|dying|died|handling)"
+            rf"[ :]+(?:(?:a|by|with|on|from|fatal|deadly|unexpected) )*{_BY_SIGNAL}",
+        ),
+        (SIGNAL, rf"{_FAULT}(?: \(\S*\))?(?= received| at pc=)|{_SIGNAL}\d+\W+{_FAULT}"),
+        (SIGNAL, rf"(?:{_DESCRIBED}|Invalid instruction|Aborting)\b.{{0,99}} on shard \d"),
+        (SIGNAL, rf"^{_DESCRIBED}"),
+    ),
+    *_rules(
+        Proof.ABORT,
+        (ASSERTION, r"(?i:\b(?:assert\w*|check|invariant)\b.*\bfail|failed assert)"),
+        (OUT_OF_MEMORY, _NO_MEMORY),
+        (FATAL, r"\*\*\* .* detected|double free|corrupted .*(?:list|size)"),
+        (FATAL, r"\b(?:free|malloc|realloc)\(\): |(?<!\S)panic: "),
+    ),
+)
+FATAL_ENTRY = Rule(FATAL, Proof.SILENCE, re.compile(r"(?=.*\w)"))
 _GIVING_UP = re.compile(
     r"(?i:\b(?:fatal|unrecoverable)\b.*\b(?:exiting|aborting|terminating)|exiting.*\bfatal\b)"
 )
@@ -149,7 +164,9 @@ _HEARSAY = re.compile(
 )
 _SITE_IN = re.compile(rf"(?<![\w./+-])(?:\d+@)?{_SITE}")
 _RUST_MESSAGE = re.compile(r"panicked at (?:'(.*?)(?:', (\S+:\d+):\d+)?|(\S+:\d+):\d+:(.*))$")
-_MESSAGE_END = re.compile(r"\.? \S*[bB]acktrace[:=].*| at pc .*| \(pc .*| received (?:at|by) .*|[ ;.*]+$")
+_MESSAGE_END = re.compile(
+    r"\.? \S*[bB]acktrace[:=].*| at pc .*| \(pc .*| received (?:at|by) .*|[ ;.*]+$"
+)
 _END_OR_START = re.compile(
     r"(?i:\b(?:re)?start(?:ing|ed|up)\b|\bversion|\blistening|\binitiali[sz]|\bbooting"
     r"|\bexit|\bshut(?:ting)? ?down|\babort|\bstopp|\bterminat)"
@@ -183,13 +200,13 @@ def _report(rule: Rule, entry: Entry, text: str, start: int, fields: dict[str, s
     message, cause = text[start:].strip(), rule.cause
     code = int(fields["code"]) if fields.get("code") else None
     signal = SIGNAL_NAMES.get(code - 128, "") if code else ""
-    if cause in (Cause.SIGNAL, Cause.EXIT) or "Sanitizer: " in message:
+    if cause in (SIGNAL, EXIT) or "Sanitizer: " in message:
         signal = signal or signal_in(message)
-    cause = Cause.SIGNAL if signal else cause
-    if cause is Cause.FATAL and re.search(_NO_MEMORY, message):
-        cause = Cause.OUT_OF_MEMORY
+    cause = SIGNAL if signal else cause
+    if cause is FATAL and re.search(_NO_MEMORY, message):
+        cause = OUT_OF_MEMORY
     site = None
-    if rule.form == "rust" or cause is Cause.ASSERTION:
+    if rule.form == "rust" or cause is ASSERTION:
         site = _SITE_IN.search(text)
     if rule.pattern is FATAL_ENTRY.pattern:
         site = _SITE_IN.search(entry.head) or site
@@ -208,11 +225,13 @@ def signal_in(text: str) -> str:
 def completed(report: Report, cursor: LogCursor) -> Report:
     """Adds the reason, which Rust and C++ print on the line after the one at the cursor."""
     first, *following = filter(None, map(cursor.peek, range(4)))
-    reason = next((entry.text.strip() for entry in following if first.is_logged or not entry.is_logged), "")
+    reason = next(
+        (entry.text.strip() for entry in following if first.is_logged or not entry.is_logged), ""
+    )
     if report.message.startswith("terminate called") and reason.startswith("what():"):
-        cause = Cause.OUT_OF_MEMORY if re.search(_NO_MEMORY, reason) else Cause.FATAL
+        cause = OUT_OF_MEMORY if re.search(_NO_MEMORY, reason) else FATAL
         return report._replace(message=f"{report.message}: {reason}", death=Death(cause))
-    if not (panic := _RUST_MESSAGE.match(report.message)):
+    if not (panic := _RUST_MESSAGE.search(report.message)):
         return report
     reason = panic[1] if panic[1] is not None else panic[4].strip() or reason
     site = panic[2] or panic[3]
@@ -221,8 +240,14 @@ def completed(report: Report, cursor: LogCursor) -> Report:
     if inner and inner.death.signal and not inner.death.is_reported:
         return report._replace(message=reason, death=inner.death)
     file, _, line = (site or ":0").rpartition(":")
-    death = report.death._replace(file=file, line=int(line[:9])) if _SITE_IN.fullmatch(site or "") else Death(Cause.PANIC)
-    return report._replace(message=f"panicked{f' at {site}' if site else ''}: {reason}", death=death)
+    death = (
+        report.death._replace(file=file, line=int(line[:9]))
+        if _SITE_IN.fullmatch(site or "")
+        else Death(PANIC)
+    )
+    return report._replace(
+        message=f"panicked{f' at {site}' if site else ''}: {reason}", death=death
+    )
 
 
 def sequel(cursor: LogCursor) -> str:
@@ -235,5 +260,5 @@ def _later(cursor: LogCursor) -> Iterator[Entry]:
     for distance in range(1, _LINES_AHEAD):
         if not (entry := cursor.peek(distance)):
             return
-        if entry.is_logged and entry.level is not Level.FATAL:
+        if entry.is_logged and entry.level is not Level.FATAL and "TRACE" not in entry.text:
             yield entry

@@ -111,9 +111,6 @@ def _unwrapped(entry: Entry, depth: int) -> Iterator[Entry]:
             break
         text, head, pod = text[carrier.end() :], head + carrier[0], carrier["pod"] or pod
         stream += carrier["container"] or carrier["pipe"] or carrier["unit"] or ""
-    if depth and text.startswith('{"') and (fields := _json_fields(text)):
-        yield from _from_json(Entry(text, number, head, stream, pod), fields, depth)
-        return
     if glog := _GLOG.match(text, 0, _PREFIX_CHARACTERS):
         text, head, is_logged = text[glog.end() :], head + glog[0], not glog[2]
         level = _LEVEL_OF[glog[1].lower()] if is_logged else Level.NONE
@@ -121,6 +118,11 @@ def _unwrapped(entry: Entry, depth: int) -> Iterator[Entry]:
         level = _level_in(logger[0])
         if level or _HAS_CLOCK.search(logger[0]):
             text, head, is_logged = text[logger.end() :], head + logger[0], True
+    if depth and text.startswith('{"') and (fields := _json_fields(text)):
+        yield from _from_json(
+            Entry(text, number, head, stream, pod, level, is_logged), fields, depth
+        )
+        return
     if text.count("\\n") > 1 and not FRAMES_AS_JSON.search(text):  # a quoted field, as in logfmt
         text = re.sub(r'="(?=[^"]*\\n)|"$|\\n', "#012", text).replace("\\t", "\t")
     first, *rest = text.replace("#011", "\t").split("#012")  # rsyslog's tab and newline
@@ -168,8 +170,8 @@ def _from_json(outer: Entry, fields: list[tuple[str, str]], depth: int) -> Itera
         head=" ".join([*values(_HEAD_KEYS), outer.head])[:_PREFIX_CHARACTERS],
         stream=outer.stream + stream,
         pod=next((known[key] for key in _POD_KEYS if key in known), outer.pod),
-        level=_LEVEL_OF.get(word.lower(), Level.NONE),
-        is_logged=bool(word),
+        level=_LEVEL_OF.get(word.lower(), outer.level),
+        is_logged=bool(word) or outer.is_logged,
     )
     for line in "\n".join([message, *values(_STACK_KEYS)]).split("\n"):
         for inner in _unwrapped(entry._replace(text=line.rstrip()), depth - 1):

@@ -17,7 +17,15 @@ from symbolize_app.backtraces.deaths import FATAL_ENTRY, Proof, Report, Rule
 from symbolize_app.backtraces.entries import Entry, Level, time_in
 from symbolize_app.backtraces.signals import with_signal_frame
 from symbolize_app.backtraces.stacks import Stack, is_alike
-from symbolize_app.backtraces.trace import Cause, Death, LogTime, Trace, TraceEvent, areas, without_numbers
+from symbolize_app.backtraces.trace import (
+    Cause,
+    Death,
+    LogTime,
+    Trace,
+    TraceEvent,
+    areas,
+    without_numbers,
+)
 from symbolize_app.profile.formats.go_traceback import Goroutine
 from symbolize_app.util import limits
 
@@ -82,6 +90,7 @@ class LogScan:
         self._crashes: dict[str, _Crash] = {}  # each stream's last, the latest at the end
         self._stalls: dict[int, tuple[int, float]] = {}  # each shard's last, and its time
         self._survives_fatal = False
+        self._is_marked = False  # the last entry
 
     @property
     def traces(self) -> list[Trace]:
@@ -102,12 +111,17 @@ class LogScan:
         cursor, crash = self._cursor, self._open_crash(entry)
         data = entry.text.encode(errors="replace")
         is_marked = entry.level is Level.FATAL or any(marker.search(data) for marker in _COMPILED)
+        follows_marker, self._is_marked = self._is_marked, is_marked
         if is_marked or crash:
             cursor.peek(2 if is_marked else 1)
         if crash:
             crash.lines_since += 1
             crash.entries_since += crash.is_ordinary(entry)
-        if entry.is_logged and not is_marked and (not crash or crash.is_ordinary(entry)):
+        if (
+            entry.level
+            and not (is_marked or follows_marker)
+            and (not crash or crash.is_ordinary(entry))
+        ):
             return
         if report := deaths.report_in(entry):
             self._take_death(deaths.completed(report, cursor), entry)
@@ -137,6 +151,7 @@ class LogScan:
             del crash.rules[_REPORT_LINES:-1]
             crash.report = max(crash.report, report, key=_detail)
             crash.time, crash.pid = crash.time or time, crash.pid or report.pid
+            crash.is_survived = False
             crash.extend_to(entry)
             if report.rule.form == "systemd" and not crash.stack:  # its stack follows in its stream
                 self._close(entry.stream, unless=crash)
@@ -152,7 +167,9 @@ class LogScan:
         self._close(entry.stream)
         if len(self._crashes) > limits.LOG_STREAMS:
             self._close(next(iter(self._crashes)))
-        self._crashes[entry.stream] = _Crash(entry, report, time, is_survived, rules, pid, entry.number)
+        self._crashes[entry.stream] = _Crash(
+            entry, report, time, is_survived, rules, pid, entry.number
+        )
 
     def _is_runtimes(self, report: Report, entry: Entry) -> bool:
         """Go's runtime knows no logger, so its heading has a prefix only if its stack has too."""
@@ -169,14 +186,20 @@ class LogScan:
             return False  # glog and Go's loggers exit by themselves
         sequel = deaths.sequel(self._cursor)
         self._survives_fatal |= sequel == "went on" and entry.level is Level.FATAL
-        return sequel == "went on" or (not sequel and self._survives_fatal and entry.level is Level.FATAL)
+        return sequel == "went on" or (
+            not sequel and self._survives_fatal and entry.level is Level.FATAL
+        )
 
     def _reason_for_abort(self, entry: Entry, time: LogTime | None) -> Report | None:
         earlier, entries = self._crashes.get(entry.stream), 0
         for above in self._cursor.before(_REPORT_LINES // 3):
             entries += above.is_logged
             is_stale = _are_apart(time_in(above.head, self._written), time)
-            if is_stale or entries > _REPORT_ENTRIES or (earlier and above.number <= earlier.last_line):
+            if (
+                is_stale
+                or entries > _REPORT_ENTRIES
+                or (earlier and above.number <= earlier.last_line)
+            ):
                 break
             report = deaths.report_in(above, explains_abort=True)
             if report and above.level is not Level.INFO and not report.death.is_reported:
@@ -186,20 +209,33 @@ class LogScan:
     def _same_death(self, report: Report, entry: Entry, time: LogTime | None) -> _Crash | None:
         """Returns the crash that this line tells of once more, if any."""
         if report.death.is_reported:
-            return next((crash for crash in reversed(self._crashes.values()) if _is_witnessed(crash, report, entry, time)), None)
+            return next(
+                (
+                    crash
+                    for crash in reversed(self._crashes.values())
+                    if _is_witnessed(crash, report, entry, time)
+                ),
+                None,
+            )
         crash = self._open_crash(entry)
         if not crash or crash.report.death.is_reported or _are_apart(crash.time, time):
             return None
         if report.rule.pattern is FATAL_ENTRY.pattern:
             is_repeat = is_alike(entry.text, crash.first.text) or crash.is_survived
             return None if is_repeat else crash
-        if crash.is_survived:
+        if crash.is_survived and (crash.entries_since or crash.first.level is not Level.FATAL):
             return None
         if "function that cannot unwind" in report.message:  # Rust's panic about the first one
             return crash
         if report.rule in crash.rules:  # Go indents a panic during a panic
-            is_more = report.prefix.endswith("\t") or (report.death.signal and crash.lines_since <= 2)
-            return crash if is_more and not crash.stack and not is_alike(entry.text, crash.first.text) else None
+            is_more = report.prefix.endswith("\t") or (
+                report.death.signal and crash.lines_since <= 2
+            )
+            return (
+                crash
+                if is_more and not crash.stack and not is_alike(entry.text, crash.first.text)
+                else None
+            )
         is_aftermath = report.death.signal == "SIGABRT" or crash.report.rule is _UNDER_HOOK
         return crash if is_aftermath or not crash.stack else None
 
@@ -210,8 +246,12 @@ class LogScan:
         trace = Trace(stack.form, TraceEvent.OTHER, stack.frames, heading.text, entry.number, time)
         trace.pod = entry.pod
         texts = [entry.text, *(line.text for line in above[:1])]
-        if stack.form == "seastar" and (stall := next(filter(None, map(_STALL.search, texts)), None)):
-            trace = replace(trace, event=TraceEvent.STALL, message=stall[0], shard=int(stall[2] or 0))
+        if stack.form == "seastar" and (
+            stall := next(filter(None, map(_STALL.search, texts)), None)
+        ):
+            trace = replace(
+                trace, event=TraceEvent.STALL, message=stall[0], shard=int(stall[2] or 0)
+            )
             self._add(self._rest_of_stall(replace(trace, milliseconds=int(stall[1]))))
             return
         crash = self._open_crash(entry)
@@ -240,7 +280,10 @@ class LogScan:
         if crash.stack and stack.form in ("sanitizer", "numbered", "markup"):
             crash.parts += [trace] if trace.message.endswith(":") and len(crash.parts) < 16 else []
         elif not _OTHER_THREAD.fullmatch(heading):
-            is_better = crash.stack and (is_at_fault, not stack.is_sketch) > (crash.is_at_fault, not crash.stack.is_sketch)
+            is_better = crash.stack and (is_at_fault, not stack.is_sketch) > (
+                crash.is_at_fault,
+                not crash.stack.is_sketch,
+            )
             if is_better or not crash.stack:
                 crash.stack, crash.is_at_fault = stack, is_at_fault
 
@@ -249,8 +292,17 @@ class LogScan:
         if not crash or crash is unless or self._crashes.pop(stream).is_survived:
             return
         death, stack = crash.report.death, crash.stack or Stack(crash.report.rule.form, [])
-        death = death._replace(is_sent=death.is_sent or (crash.is_sent and death.cause is Cause.SIGNAL))
-        trace = Trace(stack.form, TraceEvent.CRASH, stack.frames, crash.report.message, crash.first.number, crash.time)
+        death = death._replace(
+            is_sent=death.is_sent or (crash.is_sent and death.cause is Cause.SIGNAL)
+        )
+        trace = Trace(
+            stack.form,
+            TraceEvent.CRASH,
+            stack.frames,
+            crash.report.message,
+            crash.first.number,
+            crash.time,
+        )
         kept = self._add(replace(trace, death=death, pod=crash.first.pod))
         for part in crash.parts:
             self._add(replace(part, follows=kept))
@@ -260,8 +312,13 @@ class LogScan:
         trace.message = trace.message.strip()[: limits.MESSAGE_CHARACTERS]
         key = _key(trace)
         if known := self._traces.get(key):
-            # Ceph prints a crash again among its recent events. Another process has other addresses.
-            if trace.form == "ceph" and trace.death and trace.frames == known.frames and trace.frames[0].address >> 32:
+            # Ceph repeats a crash among its recent events. A new process has other addresses.
+            if (
+                trace.form == "ceph"
+                and trace.death
+                and trace.frames == known.frames
+                and trace.frames[0].address >> 32
+            ):
                 return known
             count, milliseconds = known.count + 1, known.milliseconds + trace.milliseconds
             known.count, known.milliseconds, known.frames = count, milliseconds, trace.frames
@@ -269,7 +326,10 @@ class LogScan:
             return known
         # Half of the room is kept for crashes, as a log full of stalls often ends in one.
         share = 1 if trace.death else 2
-        if len(self._traces) >= limits.LOG_TRACES // share or self._frame_count >= limits.LOG_FRAMES // share:
+        if (
+            len(self._traces) >= limits.LOG_TRACES // share
+            or self._frame_count >= limits.LOG_FRAMES // share
+        ):
             self.left_out += 1
             return None
         self._frame_count += len(trace.frames)
@@ -327,8 +387,9 @@ def _belongs(stack: Stack, crash: _Crash, heading: Entry) -> bool:
     if (rule.form or rule.proof is Proof.WITNESS) and rule.form != stack.form:
         return False
     if crash.stack:
-        return not crash.entries_since and not stack.goroutines or crash.stack.is_sketch
-    is_warning = crash.is_ordinary(heading) and heading.level is Level.ERROR
+        return (not crash.entries_since and not stack.goroutines) or crash.stack.is_sketch
+    is_later = heading.number > crash.last_line
+    is_warning = is_later and crash.is_ordinary(heading) and heading.level is Level.ERROR
     return not is_warning or "trace" in heading.text.lower()
 
 
@@ -337,7 +398,11 @@ def _is_recovered(stack: Stack, crash: _Crash) -> bool:
 
     The runtime prints such a stack only after a second panic, which has a heading of its own.
     """
-    if crash.report.death.cause is not Cause.PANIC or crash.rules[1:] or "[recovered" in crash.report.message:
+    if (
+        crash.report.death.cause is not Cause.PANIC
+        or crash.rules[1:]
+        or "[recovered" in crash.report.message
+    ):
         return False
     names = [frame.name for frame in stack.frames]
     above = names[: names.index("runtime.gopanic")] if "runtime.gopanic" in names else []

@@ -80,7 +80,9 @@ _SHAPES = (
     _shape("abseil", rf"(?<!PC: )@ +{_ADDRESS}(?: +(?:\d+|\(unknown\))(?= +\S))?(?: +{_NAME})?"),
     # 2: (OSD::tick()+0x1c4) [0x55aa1004b3d4]
     _shape("ceph", rf"(?:{_NUMBER}: )?\(\(\)\+{_OFFSET}\) \[{_ADDRESS}\]"),
-    _shape("ceph", rf"(?:{_NUMBER}: |(?<!\S ))\({_NAME}\+0x(?P<name_offset>{_HEX})\) \[{_ADDRESS}\]"),
+    _shape(
+        "ceph", rf"(?:{_NUMBER}: |(?<!\S ))\({_NAME}\+0x(?P<name_offset>{_HEX})\) \[{_ADDRESS}\]"
+    ),
     _shape("ceph", rf"(?:{_NUMBER}: |(?<![^\"]))(?P<name>\w+)\(\)"),
     _shape("ceph", rf"{_NUMBER}: (?=\S+\(){_GLIBC}"),
     # srv.cc:4(main)[0x55aa1004a21f], as MariaDB prints it
@@ -138,7 +140,9 @@ class StackReader:
         if not first:
             return None
         form = first[0]
-        kin = [shape for shape in _SHAPES if _KIN.get(shape.form, shape.form) == _KIN.get(form, form)]
+        kin = [
+            shape for shape in _SHAPES if _KIN.get(shape.form, shape.form) == _KIN.get(form, form)
+        ]
         frames, forms, length = self._run(kin)
         form = next((name for name in ("sanitizer", "ceph") if name in forms), form)
         if not _is_credible(form, frames, cursor):
@@ -161,14 +165,18 @@ class StackReader:
                 number = int(fields.get("number") or -1)
                 skipped = list(filter(None, map(cursor.peek, range(length, distance))))
                 is_next = number == last + 1 if number >= 0 else all(map(_is_chatter, skipped))
-                if 0 <= number <= last or (skipped and not is_next):
+                # Rust's short form leaves numbers out, and `worker 12: alice` is no frame.
+                may_jump = not skipped and (not frames or "0x" in text or "::" in text)
+                if 0 <= number <= last or not (is_next or may_jump):
                     break
                 if any(map(self._ends_stack, skipped)):
                     break
                 frame = _frame(form, fields)
                 if form == "markup":
                     frame = self._markup[cursor.stream].placed(frame, number, fields["mode"])
-                frames += [frame] if frame.address or not fields.get("address") or frame.file else []
+                frames += (
+                    [frame] if frame.address or not fields.get("address") or frame.file else []
+                )
                 forms.add(form)
                 last = max(last, number)
             elif frames and not frames[-1].file and (source := _SOURCE_LINE.search(text)):
@@ -252,12 +260,14 @@ def _is_credible(form: str, frames: list[LoggedFrame], cursor: LogCursor) -> boo
     if form == "go":
         return all(frame.file for frame in frames)
     if form == "rust":
-        return any(frame.address or frame.file or _RUST_RUNTIME.match(frame.name) for frame in frames) or any(
-            entry.text.endswith("backtrace:") for entry in cursor.before(1)
-        )
+        return any(
+            frame.address or frame.file or _RUST_RUNTIME.match(frame.name) for frame in frames
+        ) or any(entry.text.endswith("backtrace:") for entry in cursor.before(1))
     if form == "glibc":  # a static program prints nothing but the addresses
         is_static = len(frames) > 2 and cursor.text().strip().startswith("[0x")
-        has_symbol = any(frame.base is not None or frame.name or "/" in frame.path for frame in frames)
+        has_symbol = any(
+            frame.base is not None or frame.name or "/" in frame.path for frame in frames
+        )
         return is_static or has_symbol or "() [" in cursor.text().replace(")[", ") [")
     return any(frame.address or frame.file for frame in frames)
 
@@ -282,13 +292,19 @@ def _with_headings(form: str, frames: list[LoggedFrame], cursor: LogCursor) -> l
     if form == "envoy" and (mapping := next(above(_MAPPING, 4), None)):
         start, end = int(mapping[1], 16), int(mapping[2], 16)
         return [
-            frame._replace(path=mapping[3], code_start=start) if start < frame.address <= end else frame
+            frame._replace(path=mapping[3], code_start=start)
+            if start < frame.address <= end
+            else frame
             for frame in frames
         ]
     if form == "systemd":
         ids = {module[1].rpartition("/")[2]: module[2] for module in above(_MODULE_ID, 64)}
-        return [frame._replace(build_id=ids.get(frame.path.rpartition("/")[2], "")) for frame in frames]
-    if form in ("clickhouse", "numbered", "addresses") and (found := next(above(_PROGRAM_ID, 12), None)):
+        return [
+            frame._replace(build_id=ids.get(frame.path.rpartition("/")[2], "")) for frame in frames
+        ]
+    if form in ("clickhouse", "numbered", "addresses") and (
+        found := next(above(_PROGRAM_ID, 12), None)
+    ):
         return [
             frame._replace(build_id=found[1], base=0 if frame.address < _FIXED_BELOW else None)
             if frame.address and not is_among_libraries(frame.address) and ".so" not in frame.path
@@ -300,7 +316,9 @@ def _with_headings(form: str, frames: list[LoggedFrame], cursor: LogCursor) -> l
 
 _INTEGER = rf"(0x{_HEX}|0|[1-9]\d{{0,18}})"
 _MARKUP_MODULE = re.compile(rf"\{{\{{\{{module:{_INTEGER}:([^:]*):elf:([0-9a-fA-F]*)\}}")
-_MARKUP_MAPPING = re.compile(rf"\{{\{{\{{mmap:{_INTEGER}:{_INTEGER}:load:{_INTEGER}:\w*:{_INTEGER}\}}")
+_MARKUP_MAPPING = re.compile(
+    rf"\{{\{{\{{mmap:{_INTEGER}:{_INTEGER}:load:{_INTEGER}:\w*:{_INTEGER}\}}"
+)
 
 
 @dataclass
@@ -319,7 +337,9 @@ class _Markup:
             if len(self.modules) < limits.PERF_MAPPINGS:
                 self.modules[int(number, 0)] = path, build_id
         if len(self.mappings) <= limits.PERF_MAPPINGS:
-            self.mappings += ([int(part, 0) for part in row] for row in _MARKUP_MAPPING.findall(text))
+            self.mappings += (
+                [int(part, 0) for part in row] for row in _MARKUP_MAPPING.findall(text)
+            )
 
     def placed(self, frame: LoggedFrame, number: int, mode: str) -> LoggedFrame:
         frame = frame._replace(is_exact=mode == "pc")
@@ -369,7 +389,9 @@ def _go_dump(cursor: LogCursor) -> Stack | None:
         if header[1] == first:
             break
         cursor.advance(distance)
-        found = parse_goroutine(_GoLines(cursor, text[: header.start()].lstrip() and text[: header.start()]))
+        found = parse_goroutine(
+            _GoLines(cursor, text[: header.start()].lstrip() and text[: header.start()])
+        )
         if not found:
             break
         cursor.advance(found.length)
@@ -378,9 +400,13 @@ def _go_dump(cursor: LogCursor) -> Stack | None:
             # Past the limit a goroutine loses its stack, so that the total stays right.
             is_new = found.goroutine not in goroutines
             frame_count += is_new * (len(found.goroutine.calls) + 1)
-            goroutines[_TOO_MANY if is_new and frame_count > limits.LOG_FRAMES else found.goroutine] += 1
+            goroutines[
+                _TOO_MANY if is_new and frame_count > limits.LOG_FRAMES else found.goroutine
+            ] += 1
     calls = next((goroutine.calls for goroutine in goroutines if goroutine.calls), ())
-    frames = [LoggedFrame(name=_function(call.name), file=call.file, line=call.line) for call in calls]
+    frames = [
+        LoggedFrame(name=_function(call.name), file=call.file, line=call.line) for call in calls
+    ]
     return Stack("go", frames[: limits.TRACE_FRAMES], goroutines=goroutines) if first else None
 
 
@@ -408,11 +434,15 @@ def _address_list(cursor: LogCursor) -> Stack | None:
             parts, length = [*parts, line[0]], length + 1
         parts[0] = ""
     listed = " ".join(parts)
-    rows = [(path, int(digits, 16)) for path, digits in _LISTED.findall(listed)][: limits.TRACE_FRAMES]
+    rows = [(path, int(digits, 16)) for path, digits in _LISTED.findall(listed)][
+        : limits.TRACE_FRAMES
+    ]
     if len(rows) < 2:
         return None
     if label[0].startswith("Stack") or rows[0][1] >= _FIXED_BELOW:
-        frames = [LoggedFrame(address, base=0 if path else None, path=path) for path, address in rows]
+        frames = [
+            LoggedFrame(address, base=0 if path else None, path=path) for path, address in rows
+        ]
         stack = Stack("addresses", _with_headings("addresses", frames, cursor), is_sketch=True)
     else:
         build_id = found[1] if (found := re.search(_BUILD_ID, listed)) else ""
@@ -462,7 +492,9 @@ def _frames_of(report: dict[str, Any]) -> Iterator[LoggedFrame]:
     def number(row: dict[str, Any], key: str) -> int:
         return int(row[key], 16) if re.fullmatch(f"(?:0x)?{_HEX}", text(row, key)) else 0
 
-    modules = {number(module, "b"): module for module in objects(report.get("processInfo"), "somap")}
+    modules = {
+        number(module, "b"): module for module in objects(report.get("processInfo"), "somap")
+    }
     for row in objects(report, "backtrace"):
         start = number(row, "b")
         module = modules.get(start, {})

@@ -100,7 +100,7 @@ def announced_targets(paths: Sequence[str], progress: Progress) -> list[Path]:
 
 
 def require_profiles(run: Run, paths: Sequence[str]) -> None:
-    if not (run.profiles or run.logs.backtraces):
+    if not (run.profiles or run.logs.backtraces or run.logs.searched):
         where = ", ".join(str(each.absolute()) for each in targets(paths))
         raise UsageError(f"no profile found in {where}; name a profile, a folder, a zip or a tar")
 

@@ -16,6 +16,7 @@ from symbolize_app.backtraces.trace import Cause, Death, TraceEvent
 from symbolize_app.dump.discover import Log
 from symbolize_app.dump.members import Unreadable
 from symbolize_app.dump.node import Node
+from symbolize_app.dump.paths import is_named_like_log, is_named_like_profile
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.log_profiles import goroutine_profile, stall_profiles
@@ -46,6 +47,11 @@ class LogSearch:
 
     def __init__(self, logs: Sequence[Log], progress: Progress) -> None:
         self.result = Logs(len(logs))
+        self._named_like_logs = [
+            log.path
+            for log in logs
+            if is_named_like_log(log.path) and not is_named_like_profile(log.path)
+        ]
         with _progress(logs, progress) as advance:
             scans = [(log, _scan(log, advance, self.result.problems)) for log in logs]
         self._found = [(log, scan) for log, scan in scans if scan.traces or scan.goroutines]
@@ -72,13 +78,13 @@ class LogSearch:
         self.result.backtraces = _counted_once(found)
 
     def add_profiles(self, loaded: Loaded, select: Select | None) -> None:
-        """After `name`. A log with a backtrace loses the row that says it is no profile."""
+        """After `name`. A log loses the row that says it is no profile."""
         profiles = {
             each.path for each in loaded.records if each.status is Status.OK or each.captures
         }
-        paths = {log.path for log, _ in self._found} - profiles
+        paths = {*self._named_like_logs, *(log.path for log, _ in self._found)} - profiles
         loaded.records[:] = [each for each in loaded.records if each.path not in paths]
-        if self._found and not loaded.records:  # a dump of logs lacks no node's profiles
+        if not loaded.records:  # a dump of logs lacks no node's profiles
             silent = DumpProblem.NODE_WITHOUT_PROFILES
             loaded.problems[:] = [each for each in loaded.problems if each.code is not silent]
         loaded.records += stall_profiles(self.result.backtraces, loaded)
@@ -102,17 +108,43 @@ def add_endings(logs: Logs, nodes: Iterable[Node], table: Table) -> None:
             continue
         signal = SIGNAL_NAMES.get((code or 0) - 128, "")
         cause = Cause.OUT_OF_MEMORY if is_oom else Cause.SIGNAL if signal else Cause.EXIT
-        death = Death(cause, signal, code, is_sent=signal == "SIGKILL", is_reported=True, is_looping=is_looping)
+        death = Death(
+            cause,
+            signal,
+            code,
+            is_sent=signal == "SIGKILL",
+            is_reported=True,
+            is_looping=is_looping,
+        )
         time = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime(ending.seconds)) if ending.seconds else ""
         no_stack = table.stacks.add(())
-        recorded = Backtrace(node.name, ending.path, 0, "", "crash", "", no_stack, 0, 1, ending.seconds, time, 0, [], [], death)
+        recorded = Backtrace(
+            node.name,
+            ending.path,
+            0,
+            "",
+            "crash",
+            "",
+            no_stack,
+            0,
+            1,
+            ending.seconds,
+            time,
+            0,
+            [],
+            [],
+            death,
+        )
         logs.backtraces = _counted_once([*logs.backtraces, recorded])
 
 
 def _counted_once(backtraces: list[Backtrace]) -> list[Backtrace]:
     """Keeps the fullest report of a death that several of a node's files tell of."""
     kept: dict[str, list[Backtrace]] = {}
-    for crash in sorted(backtraces, key=lambda crash: (bool(crash.death and crash.death.is_reported), -crash.seconds)):
+    for crash in sorted(
+        backtraces,
+        key=lambda crash: (bool(crash.death and crash.death.is_reported), -crash.seconds),
+    ):
         if not crash.death:
             continue
         known = kept.setdefault(crash.node, [])

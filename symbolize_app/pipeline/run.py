@@ -114,9 +114,10 @@ class Run:
 
     @property
     def exit_code(self) -> int:
-        """A dump that has only backtraces is not empty, and they never count against it."""
-        is_empty = all(each.status is Status.SKIPPED for each in self.profiles)
-        return 0 if is_empty and self.logs.backtraces else exit_code(self.profiles)
+        """A dump of logs alone is not empty, and backtraces never count against it."""
+        is_empty = all(record.status is Status.SKIPPED for record in self.profiles)
+        has_logs = self.logs.backtraces or (self.logs.searched and not self.profiles)
+        return 0 if is_empty and has_logs else exit_code(self.profiles)
 
 
 def exit_code(profiles: Iterable[ProfileRecord]) -> int:

@@ -55,8 +55,8 @@ def dump_of(folder, crashed, log):
         profile = folder / f"debug/nodes/{node}/heap.pprof"
         programs.mapped_profile(profile, mapping, build_id, [main])
     write(folder / "debug/nodes/1/logs/stderr.log", SECRET + log)
-    later = SECRET.replace("03-01", "03-02")
-    write(folder / "debug/nodes/2/logs/stderr.1.log.gz", SECRET + log + later + log)
+    later = f"2026-03-02T12:00:05Z {log}"
+    write(folder / "debug/nodes/2/logs/stderr.1.log.gz", SECRET + log + SECRET + later)
     return folder / "debug"
 
 
@@ -108,7 +108,7 @@ def test_a_trace_that_cannot_be_named_changes_no_exit_code(tmp_path, crashed):
     record = record_of(tmp_path / "only-logs")
     assert (record["exit_code"], record["findings"][0]["type"]) == (0, "crash")
     write(tmp_path / "only-logs/srv.log", SECRET)
-    assert symbolize(tmp_path / "only-logs").returncode == 2
+    assert symbolize(tmp_path / "only-logs").returncode == 0
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -190,7 +190,7 @@ def test_a_ticket_of_logs_leads_with_the_commonest_crash_and_claims_no_false_pla
     for node in "12":
         write(tmp_path / f"debug/nodes/{node}/logs/srv.log", SECRET + in_library)
     quit_dump = LOGS["go"].replace("panic: out of slots", "SIGQUIT: quit")
-    write(tmp_path / "debug/nodes/3/logs/srv.log", SECRET.replace("03-01", "03-02") + quit_dump)
+    write(tmp_path / "debug/nodes/3/logs/srv.log", f"2026-03-02T12:00:05Z {quit_dump}")
     summary = symbolize("ticket", tmp_path / "debug", "-o", tmp_path / "t.zip").stdout
     assert "`2` crashed 2 times at `0x1100 in libstore.so`, called from `store_put`" in summary
     assert "**2.** Node `3` was stopped by a signal, at 2026-03-02" in summary
@@ -248,5 +248,5 @@ def test_addr(tmp_path, crashed):
 def test_a_dump_without_logs_imports_no_reader_of_logs(tmp_path):
     write(tmp_path / "stacks.txt", GOROUTINES)
     result = symbolize(tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    imported = set(re.findall(r"symbolize_app\.(\S*(?:backtraces\.|crash)\S*)", result.stderr))
-    assert imported == {"backtraces.problems"}
+    imported = set(re.findall(r"symbolize_app\.backtraces\.(\S+)", result.stderr))
+    assert imported == {"problems", "trace"}

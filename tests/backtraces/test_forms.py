@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from symbolize_app.backtraces.entries import time_in
 from symbolize_app.backtraces.scan import LogScan
-from symbolize_app.backtraces.times import time_of
 from symbolize_app.backtraces.trace import TraceEvent
 from symbolize_app.util import limits
 from tools.fuzz_targets import backtrace_fit, backtraces
@@ -144,7 +144,7 @@ def test_chunks_may_end_anywhere(forms, size, gap):
     text = "".join(NOISE * gap + LOGS[form] for form in forms)
     pieces, whole = scanned(text, size if gap < 50 else size + 500), scanned(text)
     assert pieces.traces == whole.traces
-    assert [each.form for each in whole.traces] == list(dict.fromkeys(forms))
+    assert [each.form for each in whole.traces] == list(dict.fromkeys(forms[::-1]))[::-1]
     lines = text.splitlines()
     assert all(lines[each.line - 1] in LOGS[each.form] for each in whole.traces)
 
@@ -188,7 +188,8 @@ def test_the_lines_after_a_trace_are_no_frames(form, after):
 
 
 SOURCES = {
-    "pods": lambda name: each_line(f"[pod/{name}/srv] 2026-03-01T12:00:05.1Z "),
+    "stern": lambda name: each_line(f"{name}-0 srv "),
+    "pods": lambda name: each_line(f"[pod/{name}-0/srv] 2026-03-01T12:00:05.1Z "),
     "compose": lambda name: each_line(f"{name}-1  | "),
     "journald": lambda name: each_line(f"Mar 01 12:00:05 host srv[{ord(name)}]: "),
     "journald json": lambda name: (
@@ -206,10 +207,13 @@ def test_each_source_has_its_own_lines(form, source):
     busy = "fatal: bad token=SECRET\n" * 40
     texts = zip("abc", (LOGS[form], f"starting\n{LOGS[form]}", busy))
     columns = [SOURCES[source](name)(text).splitlines(keepends=True) for name, text in texts]
-    trace = only("".join(line for row in zip_longest(*columns, fillvalue="") for line in row))
+    scan = scanned("".join(line for row in zip_longest(*columns, fillvalue="") for line in row))
     plain = only(LOGS[form])
-    assert (trace.frames, trace.message) == (plain.frames, plain.message)
-    assert trace.count == (1 if form == "ceph" else 2)  # at equal addresses it is Ceph's repeat
+    assert all((one.frames, one.message) == (plain.frames, plain.message) for one in scan.traces)
+    if source in ("pods", "stern"):
+        assert [(trace.pod, trace.count) for trace in scan.traces] == [("a-0", 1), ("b-0", 1)]
+    else:  # at equal addresses it is Ceph's repeat
+        assert [trace.count for trace in scan.traces] == [1 if form == "ceph" else 2]
 
 
 def test_a_loggers_line_is_not_a_panics_message():
@@ -220,7 +224,9 @@ def test_a_loggers_line_is_not_a_panics_message():
     ("before", "message"),
     [
         ("srv: a.cc:13: int run(): Assertion `p' failed.", "Assertion `p' failed"),
-        ("terminate called after throwing an instance of 'E'\n  what(): no", "what(): no"),
+        ("terminate called after 'E'\n  what(): no", "terminate called after 'E': what(): no"),
+        ("free(): invalid pointer", "free(): invalid pointer"),
+        ("transaction 7 aborted for alice", "Caught signal 6 (Aborted)"),
     ],
 )
 def test_the_line_that_explains_an_abort_is_the_message(before, message):
@@ -230,8 +236,8 @@ def test_the_line_that_explains_an_abort_is_the_message(before, message):
 
 def test_a_crash_loop_is_one_trace_whatever_its_load_address():
     again = LOGS["rust"].replace("0x55aa10c", "0x5603e7c")
-    trace = only(f"{LOGS['rust']}{NOISE}2026-03-02T08:00:00+02:00 starting\n{again}")
-    assert (trace.count, trace.line, trace.time.text) == (2, 12, "2026-03-02T06:00:00Z")
+    trace = only(f"{LOGS['rust']}{NOISE}2026-03-02T08:00:00+02:00 {again}")
+    assert (trace.count, trace.line, trace.time.text) == (2, 11, "2026-03-02T06:00:00Z")
 
 
 def test_cephs_repeats_of_one_assertion_count_once():
@@ -337,11 +343,11 @@ def test_what_a_program_survives_is_no_crash(text):
         ("F260301 12:00:05.000001 7 a.go:1", "2026-03-01T12:00:05"),
         ("F0301 12:00:05.000001 7 a.cc:1]", "Mar 1 12:00:05"),
         ("Mar  1 12:00:05 host srv[1]: at 2020-01-01 00:00:00", "Mar 1 12:00:05"),
-        ('{"ts":1772366405.1,"msg":"x"}', "2026-03-01T12:00:05Z"),
+        ("1772366405.1 srv/a.go:9", "2026-03-01T12:00:05Z"),
     ],
 )
 def test_a_time_says_no_more_than_the_log(line, text):
-    found = time_of(line, written=1_780_000_000)
+    found = time_in(line, written=1_780_000_000)
     assert (found.text, int(found.seconds)) == (text, 1_772_366_405)
 
 
@@ -355,7 +361,7 @@ def test_limits_keep_room_for_crashes_and_count_what_is_left_out(monkeypatch):
 
 
 def test_an_endless_line_is_cut_and_the_search_goes_on():
-    assert only(b"[0x1234] " * 1_000_000 + b"\n" + LOGS["go"].encode()).line == 4
+    assert only(b"[0x1234] " * 1_000_000 + b"\n" + LOGS["go"].encode()).line == 2
 
 
 def test_a_fatal_entry_with_its_stack_is_a_crash():
@@ -367,5 +373,5 @@ def test_a_fatal_entry_with_its_stack_is_a_crash():
 
 def test_goroutines_past_the_limit_are_still_counted(monkeypatch):
     monkeypatch.setattr(limits, "LOG_FRAMES", 5)
-    stacks = scanned(LOGS["go"]).goroutines.stacks
-    assert [calls[0][0] for _, calls, _ in stacks] == ["panic", "[too many stacks]"]
+    stacks = scanned(LOGS["go"]).goroutines
+    assert [stack.calls[0].name for stack in stacks] == ["runtime.gopanic", "[too many stacks]"]

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from symbolize_app.backtraces.groups import groups_of
 from symbolize_app.backtraces.scan import LogScan
-from symbolize_app.profile import formats
+from symbolize_app.profile.formats.goroutines import from_goroutines
 from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.util import limits
 from tools.fuzz_targets._backtraces import LOGS, STALL
@@ -24,9 +24,9 @@ def run(data: bytes) -> None:
         assert len(members) == len(set(members))
     if scan.goroutines:
         with suppress(FormatError):
-            reading = formats.read(formats.Content(scan.goroutines.as_text()))
+            reading = from_goroutines(scan.goroutines)
             counts = (each.value[0] for each in reading.profile.sample)
-            assert sum(counts) == sum(scan.goroutines.stacks.values())
+            assert sum(counts) == sum(scan.goroutines.values())
 
 
 def seeds() -> list[bytes]:

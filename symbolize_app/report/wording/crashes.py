@@ -48,7 +48,9 @@ def crash_sentence(finding: Finding, last: Crashes, quote: Quote) -> str:
         text += f", and {'keep' if is_plural else 'keeps'} restarting"
     if message := _SAID_BY_VERB.sub("", last.message):
         return f"{text}: {quote(message)}"
-    return f"{text}: {death.signal}." if death.signal and death.cause is Cause.SIGNAL else f"{text}."
+    return (
+        f"{text}: {death.signal}." if death.signal and death.cause is Cause.SIGNAL else f"{text}."
+    )
 
 
 def _verb(death: Death, was: str) -> str:
