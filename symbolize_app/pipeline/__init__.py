@@ -63,10 +63,14 @@ def symbolize_dump(
         from symbolize_app.pipeline.crashes import LogSearch
 
         search = LogSearch(wanted, search_logs)
-        search.name(loaded, symbolizer, select)
+        search.name(loaded, symbolizer, inputs, select)
         search.add_profiles(loaded, select)
         logs = search.result
     nodes = identify(inputs, loaded, logs, peers)
+    if search_logs and not select and any(node.state.ending for node in nodes.values()):
+        from symbolize_app.pipeline.crashes import add_endings
+
+        add_endings(logs, nodes.values(), table)
     return Run(
         inputs.title,
         table,
@@ -94,7 +98,7 @@ def backtraces_of(
     loaded = Loaded(table, 0, 0)
     if search.needs_profiles:
         loaded = Loader(table, False, False).load(inputs, None)
-    search.name(loaded, symbolizer)
+    search.name(loaded, symbolizer, inputs)
     logs = search.result
     own = own or _own_in_manifest(inputs)
     return Run(inputs.title, table, HiddenFrames(table), [], [], [], own=own, logs=logs)

@@ -13,7 +13,7 @@ from symbolize_app.backtraces.naming import NamedFrame, NamedTrace, Surroundings
 from symbolize_app.backtraces.problems import ASIDE, TraceProblem
 from symbolize_app.backtraces.scan import SAME_DEATH_SECONDS, LogScan, may_be_same
 from symbolize_app.backtraces.trace import Cause, Death, TraceEvent
-from symbolize_app.dump.discover import Log
+from symbolize_app.dump.discover import Inputs, Log
 from symbolize_app.dump.members import Unreadable
 from symbolize_app.dump.node import Node
 from symbolize_app.dump.paths import is_named_like_log, is_named_like_profile
@@ -62,10 +62,12 @@ class LogSearch:
         traces = (trace for _, scan in self._found for trace in scan.traces)
         return any(e.address and not e.build_id for trace in traces for e in trace.frames)
 
-    def name(self, loaded: Loaded, symbolizer: Symbolizer, select: Select | None = None) -> None:
+    def name(
+        self, loaded: Loaded, symbolizer: Symbolizer, inputs: Inputs, select: Select | None = None
+    ) -> None:
         """Under `select`, only the stalls that make a selected profile."""
         traces = [
-            (log._replace(node=trace.pod or log.node), trace)
+            (log._replace(node=inputs.node_named(trace.pod)) if trace.pod else log, trace)
             for log, scan in self._found
             for trace in scan.traces
             if not select or (trace.event is TraceEvent.STALL and select(_row(log, STALL)))
