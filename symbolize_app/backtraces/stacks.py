@@ -86,7 +86,7 @@ _SHAPES = (
     _shape("ceph", rf"(?:{_NUMBER}: |(?<![^\"]))(?P<name>\w+)\(\)"),
     _shape("ceph", rf"{_NUMBER}: (?=\S+\(){_GLIBC}"),
     # srv.cc:4(main)[0x55aa1004a21f], as MariaDB prints it
-    _shape("glibc", rf"{_PLACE}\({_NAME}\)\[0x{_HEX}\]"),
+    _shape("glibc", rf"(?=\S+\.[a-z]+:){_PLACE}\({_NAME}\)\[0x{_HEX}\]"),
     # ./srv(main+0x1c) [0x55aa1004a21f]
     _shape("glibc", _GLIBC),
     # 2: 0x55aa1004a21f - srv::main, where only RUST_BACKTRACE=full has the address

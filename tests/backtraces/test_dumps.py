@@ -67,7 +67,9 @@ def test_a_crash_is_the_first_finding_everywhere(tmp_path, crashed):
     result = symbolize(dump, *options)
     assert result.returncode == 0
     assert "1. Nodes 1 and 2 crashed 3 times in store (" in result.stdout
-    assert "last at 2026-03-02T12:00:05Z: fatal signal 11 for user alice" in result.stdout
+    assert "last at 2026-03-02T12:00:05Z: fatal signal 11 for user alice" in " ".join(
+        result.stdout.split()
+    )
     page = next(dump.rglob("*.html")).read_text()
     assert "crashed 3 times" in page and "hunter2" not in page
     assert {each: each.read_bytes() for each in dump.rglob("logs/*")} == before
