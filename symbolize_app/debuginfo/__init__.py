@@ -1,1 +1,5 @@
-"""Getting a build's debug file and executable. `locator` is the way in."""
+"""Finds a build's debug file and executable, on this machine or on a server.
+
+Start at `locator.py`. It runs a `Search` for each build over the places in `sources/`. Every file
+passes `check.py`, and downloads are kept in `cache/`.
+"""

@@ -1,4 +1,4 @@
-"""Build IDs as profiles spell them. Only a cleaned one may reach a path or a URL."""
+"""Cleans the build IDs that profiles hold. Only a cleaned ID may go into a path or a URL."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ _GO = re.compile(r"[\w-]+(?:/[\w-]+){1,3}", re.ASCII)
 
 
 def gnu_build_id(field: str) -> str | None:
-    """Lowercase hex, or None where the field holds anything else."""
+    """Returns the ID in lowercase hex, or None if the field holds anything else."""
     cleaned = _trim(field).lower()
     return unpadded(cleaned) if _GNU.fullmatch(cleaned) and cleaned.strip("0") else None
 
 
 def unpadded(build_id: str) -> str:
-    """perf and simpleperf pad an ID of 8 bytes (lld's) or 16 (md5, uuid) with zeros to 20."""
+    """Removes the zeros with which perf and simpleperf pad an ID of 8 or 16 bytes to 20."""
     if len(build_id) == 40:
         for digits in (16, 32):
             if not build_id[digits:].strip("0"):
@@ -24,7 +24,7 @@ def unpadded(build_id: str) -> str:
 
 
 def go_build_id(field: str) -> str | None:
-    """Go's own ID, plain or in hex as Parca writes it. Only ever compared, never looked up."""
+    """Returns Go's own ID, which Parca writes in hex. Servers cannot be asked for such an ID."""
     cleaned = _trim(field)
     if "/" not in cleaned:
         try:

@@ -1,19 +1,21 @@
-"""The one check that every file passes before it is cached or used, whatever its source."""
+"""Checks that a file is a whole ELF file of the wanted build, before it is cached or used."""
 
 from __future__ import annotations
 
 import io
 import struct
+import zlib
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from symbolize_app.binary.dwarf.supplement import SupplementLink, file_id, find_link
 from symbolize_app.binary.elf import INDEX_SECTION, MAGIC, BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.build_id import unpadded
 from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.util.limits import MIB
 
 
 class Symbols(IntEnum):
@@ -24,7 +26,7 @@ class Symbols(IntEnum):
 
 
 class Contents(NamedTuple):
-    """What a file holds."""
+    """What a file holds that can name an address."""
 
     dwarf: bool = False  # or another source of lines and inlined calls for all of its code
     symbols: Symbols = Symbols.NONE
@@ -32,7 +34,7 @@ class Contents(NamedTuple):
     has_index: bool = False  # which stands for DWARF and symbols; false if it may not be used
 
     def worth(self, detail: Detail) -> tuple[bool, Symbols]:
-        """Orders files by what they give towards `detail`."""
+        """Returns a sort key that is higher for a file that comes closer to giving `detail`."""
         has_lines = (self.dwarf or self.has_index) and detail >= Detail.INLINES
         return has_lines, Symbols.ALL if self.has_index else self.symbols
 
@@ -41,7 +43,7 @@ class Contents(NamedTuple):
         return has_lines if detail >= Detail.INLINES else symbols is Symbols.ALL
 
     def needs_index(self, detail: Detail) -> bool:
-        """Whether the index is the thing to read. For names alone, a symbol table is smaller."""
+        """Tells whether to read the index. For names alone, a symbol table is smaller."""
         return self.has_index and (detail >= Detail.INLINES or self.symbols is not Symbols.ALL)
 
     def improves_on(self, other: Contents, detail: Detail) -> bool:
@@ -63,9 +65,9 @@ class Candidate:
 def accept(
     path: Path, wanted: Wanted, source: str, scope: str, is_cached: bool = False
 ) -> Candidate:
-    """Raises `OSError`, or `BadElf` that says what the file is instead.
+    """Checks a file on disk. Raises `OSError`, or `BadElf` that says what the file is instead.
 
-    The build ID is empty for a file that has none, which the symbolizer checks by its code.
+    A wanted build with no ID passes here, because the symbolizer checks such a file by its code.
     """
     with path.open("rb") as stream:
         _check_magic(stream.read(256))
@@ -74,10 +76,10 @@ def accept(
 
 
 def check_whole(elf: ElfFile, wanted: Wanted) -> Contents:
-    """What a whole file of that build holds. Raises `BadElf`."""
+    """Returns what the file holds. Raises `BadElf` if it is cut short or of another build."""
     if wanted.build_id:
         _check_build_id(elf, wanted.build_id)
-    stored = [each.file_offset + each.size for each in elf.sections if each.has_bytes]
+    stored = [section.file_offset + section.size for section in elf.sections if section.has_bytes]
     if max(stored, default=0) > elf.size:
         raise BadElf("the ELF file is cut short")
     tables = {
@@ -95,7 +97,10 @@ def check_whole(elf: ElfFile, wanted: Wanted) -> Contents:
 
 
 def check_start(head: bytes, build_id: str) -> ElfFile | None:
-    """Refuse a download by its first bytes, with `BadElf`. None where they prove nothing."""
+    """Checks a download's first bytes, and raises `BadElf` if they are of another file.
+
+    Returns them as an ELF file if they have the wanted build ID, and None if they show no ID.
+    """
     _check_magic(head)
     elf = ElfFile(io.BytesIO(head))
     try:
@@ -121,3 +126,11 @@ def _check_magic(head: bytes) -> None:
 def _check_build_id(elf: ElfFile, build_id: str) -> None:
     if (found := file_id(elf)) is None or unpadded(found) != build_id:
         raise BadElf(f"build {found[:64]}" if found else "a file with no build ID")
+
+
+def checksum(stream: IO[bytes]) -> int:
+    """Returns the CRC-32 of the rest of the stream, as .gnu_debuglink and the cache use it."""
+    value = 0
+    while chunk := stream.read(MIB):
+        value = zlib.crc32(chunk, value)
+    return value

@@ -1,4 +1,4 @@
-"""What is asked of the locator, and what it gives."""
+"""The request that the locator takes, and the answer that it gives."""
 
 from __future__ import annotations
 

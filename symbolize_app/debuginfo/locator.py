@@ -1,4 +1,4 @@
-"""The way in: a build's debug file, program headers and code, from wherever they are."""
+"""Gets a build's debug file, program headers and code, from whichever source has them."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ from symbolize_app.debuginfo.jobs import Jobs
 from symbolize_app.debuginfo.problems import Missing, Unavailable
 from symbolize_app.debuginfo.search import Search
 from symbolize_app.debuginfo.settings import Settings
+from symbolize_app.debuginfo.sources import Source
 from symbolize_app.debuginfo.sources.client import Client, cancel_all
 from symbolize_app.debuginfo.sources.given import GivenFiles
 from symbolize_app.debuginfo.sources.local import CachedFiles, LocalFiles, local_paths
 from symbolize_app.debuginfo.sources.remote_file import read_spans
 from symbolize_app.debuginfo.sources.server import DEBUGINFO, EXECUTABLE, ServerFile
-from symbolize_app.debuginfo.sources.source import Source
-from symbolize_app.debuginfo.spans import Span
+from symbolize_app.debuginfo.sources.transport import Span
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
@@ -39,9 +39,9 @@ _TOO_SLOW = Problem(Missing.TOO_SLOW)
 
 
 class Locator:
-    """Call it from one thread. The files that it gives stay in place until its `with` block ends.
+    """The files that it returns stay in place until its `with` block ends. Use it from one thread.
 
-    What needs a file raises `Unavailable` without it.
+    A method raises `Unavailable` if the file that it needs is nowhere to be found.
     """
 
     def __init__(
@@ -85,7 +85,7 @@ class Locator:
             self._downloads[wanted, detail] = job
 
     def debug_file(self, wanted: Wanted, detail: Detail) -> DebugFile:
-        """The best file to be had, up to `detail`."""
+        """Returns the best debug file up to `detail`, and waits for its download if need be."""
         self.start(wanted, detail)
         job = self._downloads[wanted, detail]
         if job and not self._jobs.wait(job):
@@ -99,7 +99,7 @@ class Locator:
         raise Unavailable(self._search(wanted).shortfall())
 
     def debug_file_at_hand(self, wanted: Wanted, detail: Detail) -> DebugFile | None:
-        """The best that needs no more downloading."""
+        """Returns the best debug file that is already on this machine."""
         search = self._search(wanted)
         best = search.best(detail)
         if best is None:
@@ -114,27 +114,27 @@ class Locator:
         return _with_supplement(found, supplement) if supplement else found
 
     def replace_damaged(self, wanted: Wanted, detail: Detail) -> bool:
-        """Looks for another copy of the debug file, or of its supplement, on the servers too.
+        """Looks for another copy of a damaged debug file or supplement, on the servers too.
 
-        If there is one, `debug_file` gives it from then on.
+        Returns whether it found one. `debug_file` then returns that copy.
         """
         search = self._search(wanted)
         suspects = filter(None, (self._supplement(search, detail), search))
-        return any(self._replace_best(each, wanted, detail) for each in suspects)
+        return any(self._replace_best(suspect, wanted, detail) for suspect in suspects)
 
     def executables_at_hand(self, wanted: Wanted) -> list[Path]:
-        return [each.path for each in self._search(wanted).found if each.contents.code]
+        return [file.path for file in self._search(wanted).found if file.contents.code]
 
     def layouts(self, wanted: Wanted) -> list[Layout]:
-        """The program headers of each copy of the executable. `code` reads from the first."""
+        """Returns the program headers of each copy of the executable. `code` reads the first."""
         if paths := self.executables_at_hand(wanted):
             return [_read(path, lambda elf: elf.layout) for path in paths]
         noted = next(filter(None, map(Notes.layout, self._notes(wanted))), None)
         return [noted or self._ask(wanted, ServerFile.layout)]
 
     def code(self, wanted: Wanted, spans: Sequence[tuple[int, int]]) -> list[bytes]:
-        """The executable's bytes at each (file offset, size), cut short at the end of the file."""
-        asked = [Span(*each) for each in spans]
+        """Returns the executable's bytes at each (file offset, size), up to the file's end."""
+        asked = [Span(*span) for span in spans]
         if paths := self.executables_at_hand(wanted):
             return _read(paths[0], lambda elf: read_spans(elf, asked))
         for noted in map(Notes.code, self._notes(wanted)):
@@ -143,7 +143,7 @@ class Locator:
         return self._ask(wanted, lambda source: source.code(asked))
 
     def whole_code(self, wanted: Wanted) -> list[memoryview]:
-        """The bytes of each code segment. A server is asked for no other part of the file."""
+        """Returns the bytes of each code segment, and fetches no other part of the file."""
         if paths := self.executables_at_hand(wanted):
             return _read(paths[0], _mapped_code)
         if noted := self.noted_whole_code(wanted):
@@ -151,27 +151,27 @@ class Locator:
         return self._split(wanted, self._ask(wanted, ServerFile.whole_code))
 
     def noted_whole_code(self, wanted: Wanted) -> list[memoryview] | None:
-        """`whole_code`, if an earlier run fetched it."""
+        """Returns what `whole_code` would, but only if an earlier run has cached it."""
         noted = next(filter(None, map(Notes.whole_code, self._notes(wanted))), None)
         return self._split(wanted, noted) if noted else None
 
     def read_executable(self, wanted: Wanted, read: Callable[[ElfFile], T]) -> T | None:
-        """For a few small sections. None where they would cost a download of the whole file."""
+        """Calls `read` to get a few small sections. Returns None if that takes a whole download."""
         if paths := self.executables_at_hand(wanted):
             return _read(paths[0], read)
         return self._ask(wanted, lambda source: source.read_in_place(read))
 
     def bytes_downloaded(self, build_id: str) -> int:
-        """In this run, as they came over the network. A dwz file counts for its first user."""
+        """Counts this run's bytes on the wire. A dwz file counts for the first build to use it."""
         users = self._first_users.copy()
-        files = {build_id, *(each for each in users if users[each] == build_id)}
+        files = {build_id, *(dwz for dwz in users if users[dwz] == build_id)}
         return sum(client.received[file] for client in self._clients.values() for file in files)
 
     def _replace_best(self, search: Search, wanted: Wanted, detail: Detail) -> bool:
         damaged, before = search.best(detail), search.found
         if damaged is None:
             return False
-        search.found = [each for each in before if each.path != damaged.path]
+        search.found = [file for file in before if file.path != damaged.path]
         self._store.distrust(damaged.path)
         self._downloads.pop((wanted, detail), None)
         with suppress(Unavailable):
@@ -233,7 +233,7 @@ class Locator:
         return Search(wanted, local, remote, self._settings, bool(self.given), rejections)
 
     def _supplement(self, search: Search, detail: Detail) -> Search | None:
-        """The search for the supplementary file (dwz) of the best file so far, if it needs one."""
+        """Returns the search for the best file's supplementary file (dwz), if it needs one."""
         main = search.best(detail)
         if main is None or main.supplement is None or not main.contents.worth(detail)[0]:
             return None
@@ -248,7 +248,10 @@ class Locator:
 
 
 def _linked_path(main: Candidate) -> list[Path]:
-    """Debian's supplements lie only at the path in the link. A server may not choose a path."""
+    """Returns the path in a local file's link to its supplement, which is where Debian puts it.
+
+    A downloaded file's link is not followed, because a server must not choose a local path.
+    """
     if main.is_cached or main.supplement is None:
         return []
     return [main.path.resolve().parent / main.supplement.path]
@@ -268,7 +271,7 @@ def _with_supplement(found: DebugFile, search: Search) -> DebugFile:
 
 def _mapped_code(elf: ElfFile) -> list[memoryview]:
     whole = memoryview(mmap.mmap(elf.stream.fileno(), 0, access=mmap.ACCESS_READ))
-    return [whole[each.file_offset :][: each.file_size] for each in elf.layout.code]
+    return [whole[segment.file_offset :][: segment.file_size] for segment in elf.layout.code]
 
 
 def _read(path: Path, read: Callable[[ElfFile], T]) -> T:

@@ -1,4 +1,4 @@
-"""The search for one build's files: the order of the sources, and why all of them failed."""
+"""Asks each source in turn for one build's files, and explains why none of them had enough."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from symbolize_app.debuginfo.problems import (
     Unavailable,
 )
 from symbolize_app.debuginfo.settings import Settings
+from symbolize_app.debuginfo.sources import Source
 from symbolize_app.debuginfo.sources.client import Client
 from symbolize_app.debuginfo.sources.server import DEBUGINFO, EXECUTABLE, ServerFile
-from symbolize_app.debuginfo.sources.source import Source
 from symbolize_app.util.problems import Problem
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ _Failures = dict[Client, SourceError]
 
 
 class Search:
-    """Looks at this machine once, when it is made. Only `download` and `ask` use the network."""
+    """Looks at the local sources when it is made. Only `download` and `ask` use the network."""
 
     def __init__(
         self,
@@ -44,12 +44,12 @@ class Search:
         """
         self.wanted, self.remote, self._rejections = wanted, remote, rejections
         self._settings, self._has_given_files = settings, has_given_files
-        self.found = [each for source in local for each in source.find(Detail.NONE, Contents())]
+        self.found = [file for source in local for file in source.find(Detail.NONE, Contents())]
         self._failures: _Failures = {}
 
     def best(self, detail: Detail) -> Candidate | None:
-        """The first of the best."""
-        best = max(self.found, key=lambda each: each.contents.worth(detail), default=None)
+        """Returns the file that comes closest to `detail`; of equal files, the first one found."""
+        best = max(self.found, key=lambda file: file.contents.worth(detail), default=None)
         return best if best and any(best.contents.worth(detail)) else None
 
     def has_enough(self, detail: Detail) -> bool:
@@ -76,9 +76,9 @@ class Search:
         self._failures = failures
 
     def ask(self, read: Callable[[ServerFile], T]) -> T:
-        """From the first server that has the executable. Raises `Unavailable`."""
+        """Calls `read` on the first server that has the executable. Raises `Unavailable`."""
         failures: _Failures = {}
-        executables = [each for each in self.remote if each.artifact == EXECUTABLE]
+        executables = [source for source in self.remote if source.artifact == EXECUTABLE]
         unstripped = [s for s in self.remote if s.artifact == DEBUGINFO and s.offered.code]
         for source in executables + unstripped:
             try:
@@ -88,14 +88,14 @@ class Search:
         raise Unavailable(self._explain(failures, "executable", has_lesser=False))
 
     def shortfall(self) -> Problem:
-        """Why there is no debug file, or none with more detail."""
+        """Explains why no debug file was found, or none with more detail."""
         if (
             self._rejections
             and not self.found
             and all(isinstance(e, NotFound) for e in self._failures.values())
         ):
             return Problem(Missing.UNUSABLE, details={"why": self._rejections[0]})
-        has_answer = any(each.client not in self._failures for each in self.remote)
+        has_answer = any(source.client not in self._failures for source in self.remote)
         return self._explain(self._failures, "debug file", bool(self.found) or has_answer)
 
     def _have(self, detail: Detail) -> Contents:
@@ -103,7 +103,7 @@ class Search:
         return best.contents if best else Contents()
 
     def _record(self, failures: _Failures, source: ServerFile, error: SourceError) -> None:
-        """Keeps the most telling failure of each server: the first that is not a 404."""
+        """Keeps each server's first failure that is not a 404, as that one says the most."""
         details = {"name": self.wanted.name, "artifact": source.artifact}
         source.client.progress.detail(
             Problem(Fault.ABOUT, details=details, causes=(error.problem,))
@@ -124,7 +124,7 @@ class Search:
             codes.append(Missing.STRIPPED)
         elif not faults and self.wanted.build_id:
             codes.append(Missing.NOT_IN_FOLDER if servers else Missing.NO_SERVER)
-        if codes or not faults or any(each.code is Fault.TOO_LARGE_TO_SEND for each in faults):
+        if codes or not faults or any(fault.code is Fault.TOO_LARGE_TO_SEND for fault in faults):
             codes.append(Missing.NOT_AMONG_GIVEN if self._has_given_files else Missing.NONE_GIVEN)
         details = {"what": what, "servers": " or ".join(lacking)}
         outcomes = [Problem(code, details=details) for code in codes]

@@ -1,4 +1,4 @@
-"""Which servers to ask, in what order, how far to trust each, and the `DEBUGINFOD_*` settings."""
+"""Decides which servers to ask and how far to trust each, and reads `$DEBUGINFOD_*`."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Server:
 
     @property
     def key(self) -> str:
-        """Stands for the server in file names."""
+        """Identifies the server in the cache's file names, without showing its URL."""
         return hashlib.sha256(os.fsencode(self.url)).hexdigest()[:32]
 
     @property
@@ -56,7 +56,7 @@ class Server:
 class Settings:
     """Raises `UsageError` for a bad `--server` or $MZ_DEBUGINFO_URL.
 
-    A bad value that other programs also read, or that a dump chose, is only a line in `warnings`.
+    A bad value in a variable that other programs share, or in a manifest, only adds to `warnings`.
     """
 
     def __init__(
@@ -84,17 +84,17 @@ class Settings:
         self._named_by_user = {*chosen, *self._added}
 
     def servers(self, binary_name: str = "") -> list[Server]:
-        """In the order to ask them for that binary."""
+        """Returns the servers to ask for that binary, in order."""
         if self._use_default and binary_name in MATERIALIZE_BINARIES:
             return self._listed([MATERIALIZE_SERVER], NamedBy.DEFAULT)
         return self._listed(self._first, NamedBy.MANIFEST)
 
     def all_servers(self) -> list[Server]:
-        """Those that any binary may be asked of."""
+        """Returns every server that may be asked, including the default one."""
         return self.servers(MATERIALIZE_BINARIES[0])
 
     def describe(self) -> list[str]:
-        """The servers in order, without credentials."""
+        """Lists the servers for the user, in order and without credentials."""
         remarks = {
             NamedBy.USER: "",
             NamedBy.MANIFEST: " (named by the dump)",
@@ -118,7 +118,7 @@ class Settings:
         return usable
 
     def _number(self, variable: str, default: float) -> float:
-        """Zero or less gives 0, which elfutils takes for no limit."""
+        """Reads a variable. A negative value becomes 0, which means no limit, as in elfutils."""
         text = os.environ.get(variable, "").strip()
         if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text):
             return max(float(text), 0)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from symbolize_app.binary.elf import BadElf, open_elf
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
-from symbolize_app.debuginfo.checksum import checksum
+from symbolize_app.debuginfo.check import checksum
 from symbolize_app.debuginfo.sources.given import GivenFile, GivenFiles
 from symbolize_app.symbolizer import module as modules
 from symbolize_app.symbolizer.module import DELETED, ListedBinary, Module

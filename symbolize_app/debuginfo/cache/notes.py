@@ -1,4 +1,4 @@
-"""What is noted of a server's files, so that the next run need not ask again."""
+"""Remembers what a server had for a build, so that the next run need not ask again."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import time
 from typing import Any, NamedTuple
 
 from symbolize_app.binary.layout import Layout
-from symbolize_app.debuginfo.cache.folder import Cache
+from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.check import Contents, Symbols
-from symbolize_app.debuginfo.spans import Span, Version
+from symbolize_app.debuginfo.sources.transport import Span, Version
 
 OFFER_PREFIX = "offer-"
 REMEMBERED_SECONDS = 600
@@ -29,7 +29,7 @@ class Offer(NamedTuple):
 
 
 class Notes(NamedTuple):
-    """Of one build in one scope."""
+    """The notes about one build in one scope of the cache."""
 
     cache: Cache
     scope: str
@@ -48,7 +48,7 @@ class Notes(NamedTuple):
         self._write(OFFER_PREFIX + key, Offer(contents, version, time.time()))
 
     def layout(self) -> Layout | None:
-        """The executable's program headers."""
+        """Returns the executable's program headers, if they were noted."""
         note = self._read("layout")
         return Layout.from_json(note) if note else None
 
@@ -56,7 +56,7 @@ class Notes(NamedTuple):
         self._write("layout", layout.to_json())
 
     def code(self) -> dict[Span, bytes]:
-        """Bytes of the executable."""
+        """Returns the spans of the executable that earlier runs fetched."""
         return {Span(at, size): bytes.fromhex(data) for at, size, data in self._read("code") or ()}
 
     def write_code(self, code: dict[Span, bytes]) -> None:
@@ -64,7 +64,7 @@ class Notes(NamedTuple):
         self._write("code", rows[-_MOST_SPANS:])
 
     def whole_code(self) -> bytes | None:
-        """The executable's code segments, end to end."""
+        """Returns the executable's code segments, joined, if they were noted."""
         return self.cache.read_note(self.scope, self.build_id, "whole-code")
 
     def write_whole_code(self, code: bytes) -> None:

@@ -1,4 +1,4 @@
-"""A download in progress, which a later run can go on with."""
+"""Keeps an unfinished download, so that a later run can resume it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from symbolize_app.debuginfo.checksum import checksum
+from symbolize_app.debuginfo.check import checksum
 
 PARTIAL_SUFFIX = ".download"
 _JOURNAL = struct.Struct("<32sQI")  # a hash of what is being fetched; bytes so far; their CRC-32
@@ -49,7 +49,10 @@ class Partial:
 
 @contextmanager
 def resuming(path: Path, identity: str) -> Iterator[Partial]:
-    """Starts afresh unless `path` holds the intact start of `identity`. Raises `OSError`."""
+    """Opens the download, and empties it unless it is an intact start of `identity`.
+
+    Raises `OSError`.
+    """
     journal_path = _journal_path(path)
     path.touch()
     journal_path.touch()
@@ -58,9 +61,9 @@ def resuming(path: Path, identity: str) -> Iterator[Partial]:
 
 
 def discard(path: Path) -> None:
-    for each in (path, _journal_path(path)):
+    for file in (path, _journal_path(path)):
         with suppress(OSError):
-            each.unlink()
+            file.unlink()
 
 
 def _journal_path(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""The ELF files in the cache. Each is named by its checksum, so damage shows."""
+"""Stores ELF files in the cache. A file's name holds its checksum, so damage is noticed."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from symbolize_app.binary.elf import BadElf
-from symbolize_app.debuginfo.cache.folder import Cache
-from symbolize_app.debuginfo.check import Candidate, Contents, accept
-from symbolize_app.debuginfo.checksum import checksum
+from symbolize_app.debuginfo.cache import Cache
+from symbolize_app.debuginfo.check import Candidate, Contents, accept, checksum
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.util.files import write_atomically
 from symbolize_app.util.progress import Progress
@@ -26,7 +25,7 @@ STORED_FILE = re.compile(
 
 
 class Origin(NamedTuple):
-    """Kept beside a stored file."""
+    """Where a stored file came from. It is kept in a JSON file beside it."""
 
     name: str
     source: str
@@ -34,7 +33,7 @@ class Origin(NamedTuple):
 
 
 class Store:
-    """One run's view of the stored files. What it has handed out stays until `release`."""
+    """One run's access to the stored files. A file that it returned stays until `release`."""
 
     def __init__(self, cache: Cache, progress: Progress) -> None:
         self.cache = cache
@@ -45,10 +44,10 @@ class Store:
         self._lock = threading.Lock()
 
     def files(self, scope: str, wanted: Wanted) -> list[Candidate]:
-        """The entry's intact files. A damaged one is removed."""
+        """Returns the entry's intact files, and removes any damaged one."""
         entry = self.cache.entry(scope, wanted.build_id)
-        paths = sorted(each for each in entry.glob("*.elf") if STORED_FILE.fullmatch(each.name))
-        paths = [each for each in paths if each not in self._distrusted]
+        paths = sorted(path for path in entry.glob("*.elf") if STORED_FILE.fullmatch(path.name))
+        paths = [path for path in paths if path not in self._distrusted]
         if paths:
             self._hold(scope, wanted.build_id)
         intact = []
@@ -63,7 +62,7 @@ class Store:
         return intact
 
     def add(self, download: Path, scope: str, wanted: Wanted, source: str) -> Candidate:
-        """Move a finished download into its entry. Raises `BadElf` or `OSError`."""
+        """Moves a finished download into its entry. Raises `BadElf` or `OSError`."""
         accepted = accept(download, wanted, source, scope, is_cached=True)
         kind = _kind(accepted.contents)
         with download.open("r+b") as stream:
@@ -75,7 +74,7 @@ class Store:
         return replace(accepted, path=path)
 
     def distrust(self, path: Path) -> None:
-        """Hides a stored file from this run: it is as it was sent, and yet damaged."""
+        """Hides a stored file from this run, because it was already damaged when it arrived."""
         if path.is_relative_to(self.cache.root):
             self._distrusted.add(path)
 

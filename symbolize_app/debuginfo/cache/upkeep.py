@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from symbolize_app.debuginfo.cache.folder import (
+from symbolize_app.debuginfo.cache import (
     BUILD_ID,
     LAST_USED,
     NOTE_SUFFIX,
@@ -40,7 +40,7 @@ class Removal:
 
 
 def entries(cache: Cache) -> list[CachedBuild]:
-    """Most recently used first."""
+    """Lists the cached builds, the most recently used first."""
     found = []
     for folder in _entry_folders(cache):
         with suppress(OSError):  # another run removed it meanwhile
@@ -49,7 +49,7 @@ def entries(cache: Cache) -> list[CachedBuild]:
 
 
 def prune(cache: Cache) -> Removal:
-    """Remove the least recently used entries until the cache fits its limit."""
+    """Removes the least recently used entries until the cache fits its limit."""
     removal = Removal([], [])
     found = entries(cache)
     excess = sum(entry.size for entry in found) - cache.limit
@@ -103,7 +103,7 @@ def _read_entry(folder: Path) -> CachedBuild:
         name=origin.name if origin else None,
         source=origin.source if origin else None,
         holds=sorted({kind for kind in map(_kind, files) if kind}),
-        size=sum(each.st_size for each in files.values()),
+        size=sum(status.st_size for status in files.values()),
         last_used=(files.get(LAST_USED) or folder.stat()).st_mtime,
     )
 

@@ -16,7 +16,7 @@ from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_TYPE
 from symbolize_app.binary.elf import INDEX_SECTION, BadElf, ElfFile
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.sections import needed_sections
-from symbolize_app.debuginfo.spans import SMALL_GAP, Span, join_spans
+from symbolize_app.debuginfo.sources.transport import SMALL_GAP, Span, join_spans
 
 Piece = Union[bytes, Span]
 """Bytes to write, or a span of the original to copy."""

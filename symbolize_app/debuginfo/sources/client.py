@@ -1,4 +1,4 @@
-"""One server for the length of a run: retries, giving up on it, counting bytes, cancelling."""
+"""Talks to one server for a whole run: retries, gives up on it, counts bytes and cancels."""
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ from symbolize_app.debuginfo.problems import (
     Unreachable,
 )
 from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
-from symbolize_app.debuginfo.sources.transport import Reply, Transport
-from symbolize_app.debuginfo.spans import Span, Version
+from symbolize_app.debuginfo.sources.transport import Reply, Span, Transport, Version
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
@@ -51,9 +50,9 @@ class Client:
         version: Version | None = None,
         patience: float | None = None,
     ) -> Iterator[Reply]:
-        """One try at `buildid/<build_id>/<what>`. Raises `SourceError` or `Cancelled`.
+        """Requests `buildid/<build_id>/<what>` once. Raises `SourceError` or `Cancelled`.
 
-        `patience` is a shorter timeout, for a request whose failure says nothing of the server.
+        `patience` is a shorter timeout. If that runs out, the server is not given up on.
         """
         key = f"buildid/{build_id}/{what}"
         try:
@@ -87,7 +86,7 @@ class Client:
                 self.back_off(fault, failures)
 
     def back_off(self, fault: Transient, failures: int) -> None:
-        """Wait before the next try, or raise a `SourceError` that is not tried again."""
+        """Waits before the next try, or raises a `SourceError` if there is to be none."""
         seconds = max(fault.retry_after or 0, FIRST_BACKOFF * 2 ** min(failures - 1, 6))
         # However many builds are asked for, a server that only fails costs about one timeout.
         self._failing_since = since = self._failing_since or time.monotonic()
@@ -117,7 +116,7 @@ class Client:
                 reply.abort()
 
     def close(self, deadline: float) -> None:
-        """Gives the aborted transfers until then to release their locks."""
+        """Waits until `deadline` for the aborted transfers to release their locks."""
         with self._state:
             self._state.wait_for(lambda: not self._replies, max(deadline - time.monotonic(), 0))
             if self._transport:
@@ -143,7 +142,7 @@ class Client:
             return self._transport
 
     def _new_transport(self) -> Transport:
-        """Imported here, so that a run from the cache does not load urllib3."""
+        """Imports the transport only now, so that a run from the cache does not load urllib3."""
         if self.server.scheme == "s3":
             from symbolize_app.debuginfo.sources.s3 import S3Transport
 
@@ -154,7 +153,7 @@ class Client:
 
 
 def cancel_all(clients: Collection[Client]) -> None:
-    """Returns within a fraction of a second, so that Ctrl-C is answered."""
+    """Aborts all transfers within a fraction of a second, so that Ctrl-C takes effect at once."""
     for client in clients:
         client.cancel()
     deadline = time.monotonic() + _UNWIND_SECONDS

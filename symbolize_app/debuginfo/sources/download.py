@@ -33,7 +33,7 @@ from symbolize_app.debuginfo.problems import (
 from symbolize_app.debuginfo.sources import assemble
 from symbolize_app.debuginfo.sources.client import Client
 from symbolize_app.debuginfo.sources.remote_file import RemoteFile, read_head
-from symbolize_app.debuginfo.spans import Span
+from symbolize_app.debuginfo.sources.transport import Span
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.units import format_size
@@ -50,7 +50,7 @@ class Download:
         self._began = time.monotonic()
 
     def pieces(self, remote: RemoteFile, plan: list[assemble.Piece]) -> None:
-        """Goes on from where any earlier try at the same plan and version stopped."""
+        """Fetches the plan by Range, resuming an earlier try at the same plan and version."""
         total = sum(map(assemble.piece_size, plan))
         identity = repr((self._client.server.key, remote.version, plan))
         self._check_size(total)
@@ -68,7 +68,7 @@ class Download:
             self._copy(chunks, size, output)
 
     def symbol_table(self, start: ElfFile) -> bool:
-        """False where the server has no `/section/`, or what it gives there does not add up."""
+        """Fetches the symbol table by `/section/`. Returns False if that gives no valid one."""
         try:
             note, validator = self._build_id_note()
         except Unreachable:
@@ -83,10 +83,10 @@ class Download:
         return True
 
     def index(self, head: bytes) -> bool:
-        """False where `/section/` gives no index. `head` is the start of the file.
+        """Fetches the index by `/section/`, and returns whether there is one.
 
-        The reply that has the whole file waits meanwhile, and a server that takes one request at
-        a time would never answer. So this request is given little time, and no second try.
+        `head` is the start of the whole file, whose reply stays open meanwhile. A server that takes
+        one request at a time would never answer, so this request gets little time and no retry.
         """
         build_id, has_begun = self._wanted.build_id, False
         try:
@@ -153,7 +153,7 @@ class Download:
 
     @contextmanager
     def _fresh_file(self) -> Iterator[BinaryIO]:
-        """For what cannot be resumed, and so is of no use half done."""
+        """Opens the file for a download that cannot be resumed, and removes it on a failure."""
         partial.discard(self.path)
         try:
             with self.path.open("w+b") as output:

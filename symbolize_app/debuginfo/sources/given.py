@@ -1,4 +1,4 @@
-"""The ELF files that the user gave with --symbols and --map, found once and indexed."""
+"""Finds the ELF files that the user gave with --symbols and --map, by build ID or by name."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class GivenFile:
 
     @property
     def names(self) -> set[str]:
-        """The names that it may have been mapped under: its own, and that of a link's target."""
+        """The names that a profile may know it by: its own and its link target's, less `.debug`."""
         names = {self.path.name, Path(os.path.realpath(self.path)).name}
         return names | {_DEBUG_SUFFIX.sub("", name) for name in names}
 
@@ -64,16 +64,16 @@ class Argument:
 
 
 class GivenFiles:
-    """Thread-safe. Raises `UsageError` for a path that is not there. Folders are read on need."""
+    """Reads the folders on first use, from any thread. Raises `UsageError` for an absent path."""
 
     def __init__(self, symbols: Sequence[Path] = (), maps: Sequence[tuple[str, Path]] = ()) -> None:
         self._arguments = [Argument(path, name) for name, path in maps]
         self._arguments += [Argument(Path(path)) for path in dict.fromkeys(symbols)]
-        for each in self._arguments:
-            if each.mapped_name and not each.path.is_file():
-                raise UsageError(f"--map {each.mapped_name}={each.path}: no such file")
-            if not each.path.exists():
-                raise UsageError(f"--symbols {each.path}: no such file or folder")
+        for argument in self._arguments:
+            if argument.mapped_name and not argument.path.is_file():
+                raise UsageError(f"--map {argument.mapped_name}={argument.path}: no such file")
+            if not argument.path.exists():
+                raise UsageError(f"--symbols {argument.path}: no such file or folder")
         self._by_id: defaultdict[str, list[GivenFile]] = defaultdict(list)
         self._by_name: defaultdict[str, list[GivenFile]] = defaultdict(list)
         self._is_scanned = False
@@ -88,7 +88,7 @@ class GivenFiles:
         return self._arguments
 
     def with_id(self, build_id: str) -> list[GivenFile]:
-        """By GNU or Go build ID."""
+        """Returns the files with this GNU or Go build ID."""
         self._scan()
         return self._by_id.get(build_id, [])
 
@@ -102,20 +102,22 @@ class GivenFiles:
         return self._by_name.get(name, [])
 
     def mapped_as(self, name: str) -> list[GivenFile]:
-        """Those that --map gives for this name."""
-        return [file for each in self.arguments if each.mapped_name == name for file in each.files]
+        """Returns the files that --map gives for this name."""
+        return [
+            file for option in self.arguments if option.mapped_name == name for file in option.files
+        ]
 
     def linked(self, file: GivenFile) -> list[GivenFile]:
-        """The files that its .gnu_debuglink may mean, where gdb looks and among the given ones."""
+        """Returns the files that its .gnu_debuglink may name: given ones, and where gdb looks."""
         if file.link is None:
             return []
-        found = [each for each in self.named(file.link.name) if each.path.name == file.link.name]
+        found = [other for other in self.named(file.link.name) if other.path.name == file.link.name]
         folder = Path(os.path.realpath(file.path)).parent
         for place in (folder, folder / ".debug", Path(f"{SYSTEM_DEBUG_FOLDER}{folder}")):
             with suppress(OSError, ValueError, BadElf):
                 if (path := place / file.link.name).is_file():
                     found.append(read_given(path))
-        return [each for each in found if not each.path.samefile(file.path)]
+        return [other for other in found if not other.path.samefile(file.path)]
 
     def _scan(self) -> None:
         with self._lock:
@@ -177,7 +179,7 @@ def _head(path: Path) -> bytes:
 
 
 def _files_under(root: Path) -> Iterator[Path]:
-    """Follows links, as build systems' output trees are made of them, but no folder twice."""
+    """Yields the files. It follows links, which fill build trees, but enters no folder twice."""
     seen = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)

@@ -19,8 +19,7 @@ from symbolize_app.debuginfo.problems import (
     Unreachable,
 )
 from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
-from symbolize_app.debuginfo.sources.transport import Reply
-from symbolize_app.debuginfo.spans import Span, Version
+from symbolize_app.debuginfo.sources.transport import Reply, Span, Version
 from symbolize_app.util import http
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.urls import basic_credentials, without_userinfo
@@ -82,7 +81,7 @@ class HttpTransport:
         raise SourceError.of(Fault.ENDLESS_REDIRECTS, self._label)
 
     def _redirect(self, url: str, location: str) -> tuple[str, bool]:
-        """The next URL, and whether it is the same server's."""
+        """Returns the next URL, and whether it is on the same server."""
         with suppress(ValueError):
             old, new = urlsplit(url), urlsplit(urljoin(url, location))
             if new.hostname and new.scheme in ("https", old.scheme):
@@ -163,7 +162,10 @@ def _is_encoded(response: http.Response) -> bool:
 
 
 def _is_useless_part(response: http.Response) -> bool:
-    """An empty file has no first bytes, and S3 gives ranges of an object as it was compressed."""
+    """Tells whether to ask again without Range.
+
+    An empty file has no first bytes, and S3 gives ranges of an object as it was compressed.
+    """
     return response.status == 416 or (response.status == 206 and _is_encoded(response))
 
 
@@ -177,7 +179,7 @@ def _retry_after(response: http.Response) -> float | None:
 
 
 def _finish(response: http.Response) -> None:
-    """Hang up on a body that is still coming. A connection that is done with is used again."""
+    """Hangs up on a body that is still coming, or else returns the connection for reuse."""
     socket, left = getattr(response.connection, "sock", None), response.length_remaining
     if response.status >= 300 and socket and left is not None and left <= _SHORT_BODY:
         socket.settimeout(_SHORT_BODY_SECONDS)  # the next request sets its own

@@ -22,7 +22,7 @@ from symbolize_app.util.progress import Progress
 
 
 class LocalFiles(NamedTuple):
-    """Paths at which a build's files may lie."""
+    """A source that looks at a few paths where a build's files may lie."""
 
     wanted: Wanted
     label: str  # for the run record
@@ -44,28 +44,28 @@ class LocalFiles(NamedTuple):
 
 
 class CachedFiles(NamedTuple):
-    """Earlier downloads, in the scopes that the run trusts."""
+    """A source that looks at earlier downloads, in the scopes that the run trusts."""
 
     wanted: Wanted
     store: Store
     scopes: Sequence[str]
 
     def find(self, detail: Detail, have: Contents) -> list[Candidate]:
-        files = [each for scope in self.scopes for each in self.store.files(scope, self.wanted)]
-        return sorted(files, key=lambda each: not each.contents.needs_index(detail))
+        files = [file for scope in self.scopes for file in self.store.files(scope, self.wanted)]
+        return sorted(files, key=lambda file: not file.contents.needs_index(detail))
 
 
 def local_paths(
     wanted: Wanted, given: GivenFiles, settings: Settings
 ) -> Iterator[tuple[str, Sequence[Path]]]:
-    """Each place's label and paths, best first."""
+    """Yields a label and the paths of each local place to look, in the order to try them."""
     build_id = wanted.build_id
     if not build_id:
         yield GIVEN_SOURCE, wanted.files
         return
     files = given.with_id(build_id)
-    if not any(each.detail >= Detail.INLINES for each in files):
-        files = [*files, *(linked for each in files for linked in given.linked(each))]
+    if not any(file.detail >= Detail.INLINES for file in files):
+        files = [*files, *(linked for file in files for linked in given.linked(file))]
     yield (
         GIVEN_SOURCE,
         [*dict.fromkeys(file.path for file in files), *given.unreadable_with_id(build_id)],

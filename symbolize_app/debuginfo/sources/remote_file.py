@@ -1,4 +1,4 @@
-"""One version of a file on a server that honours Range, as a seekable stream."""
+"""Reads a file on a server by Range requests, as a seekable stream."""
 
 from __future__ import annotations
 
@@ -14,8 +14,7 @@ from symbolize_app.debuginfo.problems import (
 )
 from symbolize_app.debuginfo.sources.assemble import Piece, piece_size
 from symbolize_app.debuginfo.sources.client import Client
-from symbolize_app.debuginfo.sources.transport import Reply
-from symbolize_app.debuginfo.spans import SMALL_GAP, Span, Version, join_spans
+from symbolize_app.debuginfo.sources.transport import SMALL_GAP, Reply, Span, Version, join_spans
 from symbolize_app.util.limits import MIB
 
 HEAD = Span(0, 16384)  # holds the program headers and notes of nearly every binary
@@ -25,7 +24,7 @@ _MOST_HELD = 16 * MIB  # of headers and notes, in memory
 
 
 class RemoteFile(io.RawIOBase):
-    """Reading raises `SourceError`: `Changed` if the server's file is no longer this version."""
+    """Reading raises `SourceError`, which is `Changed` if the file was replaced on the server."""
 
     def __init__(
         self, client: Client, build_id: str, artifact: str, version: Version, head: bytes
@@ -44,7 +43,7 @@ class RemoteFile(io.RawIOBase):
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        """In whole blocks, which are kept: an ELF file's tables lie close together."""
+        """Fetches whole blocks and keeps them, because an ELF file's tables lie close together."""
         start, self._position = self._position, min(self._position + size, self.size)
         numbers = _block_numbers(Span(start, self._position - start))
         if (len(self._blocks) + len(numbers)) * _BLOCK > _MOST_HELD:
@@ -58,7 +57,7 @@ class RemoteFile(io.RawIOBase):
         return held[start % _BLOCK :][: self._position - start]
 
     def _stream(self, span: Span) -> Iterator[bytes]:
-        """Exactly those bytes, or as many of them as the file has."""
+        """Yields the span's bytes, up to the end of the file."""
         span = Span(span.offset, max(min(span.end, self.size) - span.offset, 0))
         if all(number in self._blocks for number in _block_numbers(span)):
             self.seek(span.offset)
@@ -79,7 +78,7 @@ class RemoteFile(io.RawIOBase):
         return [found[span] for span in spans]
 
     def assemble(self, plan: list[Piece], skip: int) -> Generator[bytes]:
-        """The file that `plan` describes, without its first `skip` bytes."""
+        """Yields the file that `plan` describes, without its first `skip` bytes."""
         for piece in plan:
             if skip < piece_size(piece):
                 if isinstance(piece, Span):
@@ -110,7 +109,7 @@ class RemoteFile(io.RawIOBase):
 
 
 def read_spans(elf: ElfFile, spans: Sequence[Span]) -> list[bytes]:
-    """From a local or a remote file. What lies past its end is left off."""
+    """Reads the spans from a local or a remote file, up to the file's end."""
     if isinstance(elf.stream, RemoteFile):
         return elf.stream.read_spans(spans)
     starts = [min(span.offset, elf.size) for span in spans]
@@ -118,7 +117,7 @@ def read_spans(elf: ElfFile, spans: Sequence[Span]) -> list[bytes]:
 
 
 def read_head(reply: Reply) -> bytes:
-    """At least `HEAD`, if the file is that long. The rest stays in `reply.chunks`."""
+    """Reads at least `HEAD`, if the file is that long. The rest stays in `reply.chunks`."""
     head = b""
     for chunk in reply.chunks:
         head += chunk

@@ -24,8 +24,7 @@ from symbolize_app.debuginfo.problems import (
     Unreachable,
 )
 from symbolize_app.debuginfo.settings import Server, Settings
-from symbolize_app.debuginfo.sources.transport import Reply
-from symbolize_app.debuginfo.spans import Span, Version
+from symbolize_app.debuginfo.sources.transport import Reply, Span, Version
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.progress import Progress
 
@@ -105,7 +104,7 @@ class S3Transport:
             raise SourceError.of(Fault.AWS_FAILED, self._label) from error
 
     def _error(self, said: str) -> SourceError:
-        """`aws` has only its output to say why. That is not quoted, as it may name an account."""
+        """Tells the failure from the output of `aws`, but quotes none: it may name an account."""
         label, advice = self._label, "check the network and any VPN"
         meanings = {
             r"\(NoSuchKey\)": NotFound.of(Fault.NOT_FOUND, label),
@@ -146,7 +145,7 @@ class _Call:
 
 @contextmanager
 def _started(command: list[str], label: str) -> Iterator[_Call]:
-    """The body comes through a pipe of its own, as standard output carries the metadata."""
+    """Runs `aws`. The body comes through its own pipe, as standard output has the metadata."""
     environment = {**os.environ, "AWS_MAX_ATTEMPTS": "1", "AWS_PAGER": ""}  # we do the retrying
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
         read_end, write_end = os.pipe()

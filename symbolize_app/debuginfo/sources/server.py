@@ -1,4 +1,4 @@
-"""A build's debug file or executable on one server, and the cheapest way to get what is needed."""
+"""Gets what is needed of a debug file or an executable on one server, in the cheapest way."""
 
 from __future__ import annotations
 
@@ -22,8 +22,7 @@ from symbolize_app.debuginfo.sources.assemble import plan_slim_copy
 from symbolize_app.debuginfo.sources.client import Client
 from symbolize_app.debuginfo.sources.download import Download
 from symbolize_app.debuginfo.sources.remote_file import HEAD, RemoteFile, read_head, read_spans
-from symbolize_app.debuginfo.sources.transport import Reply
-from symbolize_app.debuginfo.spans import Span, Version
+from symbolize_app.debuginfo.sources.transport import Reply, Span, Version
 from symbolize_app.util import limits
 from symbolize_app.util.files import cause, is_disk_full
 from symbolize_app.util.units import format_size
@@ -58,8 +57,8 @@ class ServerFile:
             with self._locked_download(detail.label) as path:
                 # Another run may have fetched it meanwhile.
                 cached = self._store.files(self._scope, self._wanted)
-                if better := [each for each in cached if each.contents.improves_on(have, detail)]:
-                    have = max((each.contents for each in better), key=lambda c: c.worth(detail))
+                if better := [file for file in cached if file.contents.improves_on(have, detail)]:
+                    have = max((file.contents for file in better), key=lambda c: c.worth(detail))
                 if have.suffices(detail) or self._has_nothing_better(detail, have):
                     return better
                 download = Download(self.client, self._wanted, path, detail)
@@ -70,13 +69,13 @@ class ServerFile:
                 return better + self.client.retrying(self._fetch, download, have, None)
 
     def note_as_damaged(self) -> None:
-        """So that this version of the file is not fetched yet again."""
+        """Notes that this version of the file is useless, so that no run fetches it again."""
         offer = self._notes.offer(self._key)
         version = offer.version if offer and offer.version.validator else Version()
         self._notes.write_offer(self._key, Contents(), version)
 
     def layout(self) -> Layout:
-        """The executable's program headers, from its first bytes if they prove its build."""
+        """Returns the executable's program headers, from its first bytes if they have its ID."""
         with self._as_source_errors():
             reply, head, start = self._peek()
             if start and _has_true_offsets(start):
@@ -94,13 +93,13 @@ class ServerFile:
             return found
 
     def whole_code(self) -> bytes:
-        """The code segments, end to end. They are a small part of a file with debug info."""
+        """Returns the code segments, joined. They are a small part of a file with debug info."""
 
         def read(elf: ElfFile) -> bytes:
-            spans = [Span(each.file_offset, each.file_size) for each in elf.layout.code]
+            spans = [Span(segment.file_offset, segment.file_size) for segment in elf.layout.code]
             if not isinstance(elf.stream, RemoteFile):  # the cache has the whole file
                 return b"".join(read_spans(elf, spans))
-            size, chunks = sum(each.size for each in spans), []
+            size, chunks = sum(span.size for span in spans), []
             if size > limits.CODE_BYTES:
                 raise BadElf("an executable with too much code")
             with self.client.progress.transfer(f"the code of {self._wanted.name}", size) as advance:
@@ -116,7 +115,7 @@ class ServerFile:
             return self._read_executable(reply, head, read)
 
     def read_in_place(self, read: Callable[[ElfFile], T]) -> T | None:
-        """For what is not worth a whole executable: None unless the server honours Range."""
+        """Calls `read` on the remote executable. Returns None unless the server honours Range."""
         with self._as_source_errors():
             reply, head, _ = self._peek()
             return self._read_executable(reply, head, read) if reply.is_resumable else None
@@ -126,7 +125,7 @@ class ServerFile:
         return bool(offer and offer.contents and not offer.contents.improves_on(have, detail))
 
     def _recent_offer(self) -> Offer | None:
-        """Raises `NotFound` after a recent 404."""
+        """Returns what the server had a few minutes ago. Raises `NotFound` if that was a 404."""
         offer = self._notes.offer(self._key)
         if offer is None or not offer.is_fresh:
             return None
@@ -135,12 +134,12 @@ class ServerFile:
         return offer
 
     def _seen_before(self, version: Version) -> Contents | None:
-        """What this very version of the file held, if it was seen before."""
+        """Returns what this version of the file held, if an earlier request saw it."""
         offer = self._notes.offer(self._key)
         return offer.contents if offer and offer.version == version and any(version) else None
 
     def _fetch(self, download: Download, have: Contents, span: Span | None) -> list[Candidate]:
-        """By Range if the server honours it, else by section for an index or names, else whole."""
+        """Fetches by Range if it can, else an index or symbols by section, else all."""
         detail = download.detail
         with self._open(span) as reply:
             head = read_head(reply)
@@ -169,7 +168,7 @@ class ServerFile:
         return [self.client.retrying(self._fetch_whole, download)]
 
     def _may_offer_index(self, reply: Reply, detail: Detail) -> bool:
-        """Whether to ask `/section/` for it. By Range, the section headers tell."""
+        """Tells whether to ask `/section/` for an index. With Range, the section headers say."""
         if reply.is_resumable or detail < Detail.INLINES or not self._wanted.may_use_index:
             return False
         is_small = 0 < (reply.version.size or 0) < _SMALL_FILE_BYTES
@@ -217,7 +216,7 @@ class ServerFile:
         return kept
 
     def _peek(self) -> tuple[Reply, bytes, ElfFile | None]:
-        """The file's first bytes. A server that ignores Range is hung up on."""
+        """Fetches the file's first bytes, and hangs up on a server that sends more."""
 
         def attempt() -> tuple[Reply, bytes, ElfFile | None]:
             with self._open(HEAD) as reply:
@@ -228,7 +227,7 @@ class ServerFile:
         return self.client.retrying(attempt)
 
     def _read_executable(self, reply: Reply, head: bytes, read: Callable[[ElfFile], T]) -> T:
-        """In place on the server where it can be, else from a download of all of it."""
+        """Calls `read` on the remote file if the server honours Range, else on a whole download."""
         if reply.is_resumable:
             elf = self._remote(reply, head).as_elf()
             if check_whole(elf, self._wanted).code:
@@ -242,10 +241,10 @@ class ServerFile:
     def _whole_executable(self, version: Version) -> Path | None:
         with self._locked_download("whole") as path:
             files, seen = self._store.files(self._scope, self._wanted), self._seen_before(version)
-            if not any(each.contents.code for each in files) and (seen is None or seen.code):
+            if not any(file.contents.code for file in files) and (seen is None or seen.code):
                 download = Download(self.client, self._wanted, path, Detail.NONE)
                 files = [self.client.retrying(self._fetch_whole, download)]
-            return next((each.path for each in files if each.contents.code), None)
+            return next((file.path for file in files if file.contents.code), None)
 
     def _remote(self, reply: Reply, head: bytes) -> RemoteFile:
         return RemoteFile(self.client, self._wanted.build_id, self.artifact, reply.version, head)
@@ -261,7 +260,7 @@ class ServerFile:
 
     @contextmanager
     def _locked_download(self, purpose: str) -> Iterator[Path]:
-        """The path to download to, with no other run doing the same."""
+        """Yields the path to download to, and keeps other runs from downloading the same file."""
 
         def on_wait() -> None:
             self.client.progress.step(f"waiting for another download of {self._wanted.name}")
@@ -287,6 +286,6 @@ class ServerFile:
 
 
 def _has_true_offsets(start: ElfFile) -> bool:
-    """Judged from the program headers alone: a debug file's code segments have no bytes."""
+    """Tells an executable from a debug file, whose code segments have no bytes in the file."""
     code = start.layout.code
     return bool(code) and all(segment.file_size == segment.memory_size for segment in code)

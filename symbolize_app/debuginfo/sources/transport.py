@@ -2,12 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from symbolize_app.debuginfo.spans import Span, Version
+SMALL_GAP = 4096  # bytes that are cheaper to fetch than to ask around
+
+
+class Span(NamedTuple):
+    offset: int
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+    @property
+    def header(self) -> str:
+        return f"bytes={self.offset}-{self.end - 1}"
+
+
+def join_spans(spans: Iterable[Span], gap: int) -> list[Span]:
+    """Sorts the spans, and joins those at most `gap` bytes apart to save requests."""
+    runs: list[Span] = []
+    for span in sorted(spans):
+        if runs and span.offset <= runs[-1].end + gap:
+            runs[-1] = Span(runs[-1].offset, max(runs[-1].end, span.end) - runs[-1].offset)
+        else:
+            runs.append(span)
+    return runs
+
+
+class Version(NamedTuple):
+    """Tells one upload of a file from another."""
+
+    validator: str = ""  # a strong ETag, else the time of modification, else nothing
+    size: int | None = None  # of the whole file, not compressed
 
 
 @dataclass
@@ -21,7 +52,7 @@ class Reply:
 
     @property
     def is_resumable(self) -> bool:
-        """Without a validator, nothing would show that two parts are of one file."""
+        """Tells whether more parts can be asked for. A validator shows that they are one file's."""
         return self.is_part and bool(self.version.validator and self.version.size)
 
 
@@ -29,10 +60,10 @@ class Transport(Protocol):
     def open(
         self, key: str, span: Span | None, version: Version | None, patience: float | None
     ) -> AbstractContextManager[Reply]:
-        """One try at `buildid/...`. Raises `SourceError`.
+        """Makes one request for `buildid/...`, with no retry. Raises `SourceError`.
 
-        The reply may be of the whole file, or of another version: the caller checks.
-        `patience` is a timeout in seconds, in place of a longer one.
+        The reply may hold the whole file or another version, so the caller must check it.
+        `patience` shortens the timeout to that many seconds.
         """
 
     def close(self) -> None: ...

@@ -56,14 +56,14 @@ def list_binaries(
     check: NameCheck,
     progress: Progress,
 ) -> tuple[ListedBinary, ...]:
-    """What an `earlier` manifest read from the binaries is kept, as they may be gone by now."""
+    """Returns the manifest's binaries. Rows of an `earlier` one stay if their files are gone."""
     if sysroot and not sysroot.is_dir():
         raise UsageError(f"--sysroot {sysroot}: no such folder")
     named = list(map(_read_named, binaries))
     listed: dict[ListedBinary, None] = {}
     used = set()
     for mapped in dict.fromkeys(mapped_files):
-        by_name = [each for each in named if each.path.name == base_name(mapped.path)]
+        by_name = [file for file in named if file.path.name == base_name(mapped.path)]
         match = _match(mapped, named, by_name + _under_sysroot(sysroot, mapped.path))
         build_id, go_id = gnu_build_id(mapped.build_id), go_build_id(mapped.build_id)
         if match:
@@ -76,15 +76,15 @@ def list_binaries(
         if match:
             row = ListedBinary(match.build_id, mapped.path, *match[2:], matched_by_path=by_path)
         else:
-            known = (each for each in earlier if is_listed_as(each, *mapped))
+            known = (binary for binary in earlier if is_listed_as(binary, *mapped))
             row = next(known, ListedBinary(build_id, mapped.path, go_id))
         if row.path or row.build_id:
             listed[row] = None
-    for each in named:
-        if each.path not in used:
-            progress.warn(f"--binary {each.path} matches no profile, by build ID or by file name")
-        elif not each.build_id:
-            progress.warn(f"{each.path} has no GNU build ID, so the run will need --symbols for it")
+    for file in named:
+        if file.path not in used:
+            progress.warn(f"--binary {file.path} matches no profile, by build ID or by file name")
+        elif not file.build_id:
+            progress.warn(f"{file.path} has no GNU build ID, so the run will need --symbols for it")
     unmatched = check.program_paths() - {e.path for e in listed if e.build_id or e.matched_by_path}
     if unmatched:
         names = ", ".join(sorted(map(base_name, unmatched)))
@@ -100,10 +100,10 @@ def _match(
 ) -> _LocalFile | None:
     """Finds a mapping's local file by build ID, or by name where the profile has no ID."""
     if build_id := gnu_build_id(mapped.build_id):
-        return next((each for each in named + namesakes if each.build_id == build_id), None)
+        return next((file for file in named + namesakes if file.build_id == build_id), None)
     if go_id := go_build_id(mapped.build_id):
-        return next((each for each in named + namesakes if each.go_build_id == go_id), None)
-    if len({each.build_id for each in namesakes if each in named}) > 1:
+        return next((file for file in named + namesakes if file.go_build_id == go_id), None)
+    if len({file.build_id for file in namesakes if file in named}) > 1:
         raise UsageError(f"--binary names several builds of {base_name(mapped.path)}; name one")
     return next(iter(namesakes), None)
 
@@ -177,8 +177,10 @@ class NameCheck:
 
     def program_paths(self) -> set[str]:
         """Returns the mapped files that have no build ID, other than system libraries."""
-        modules = (each for each in self._addresses if each.path.startswith("/"))
-        return {each.path for each in modules if not (is_system(each) or is_allocator(each))}
+        modules = (module for module in self._addresses if module.path.startswith("/"))
+        return {
+            module.path for module in modules if not (is_system(module) or is_allocator(module))
+        }
 
     def mismatch(self, mapped_path: str, file: Path) -> Problem | None:
         """Returns why the profiles do not confirm `file` for any process that mapped the path."""

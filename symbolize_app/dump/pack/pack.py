@@ -97,7 +97,7 @@ class _Packer(NamedTuple):
     def pack_zip(self, dump: Path, target: Path) -> tuple[str, Manifest]:
         with dump.open("rb") as file, archives.open_zip(file) as source:
             found = list(archives.zip_members(source))
-            top = paths.top_folder(each.path for each in found)
+            top = paths.top_folder(member.path for member in found)
             described, new = self._additions(dump, top, found)
             with files.replacing(target, dump.stat().st_mode & 0o777) as stream:
                 copy_with(source, stream, new)
@@ -105,7 +105,7 @@ class _Packer(NamedTuple):
 
     def pack_folder(self, dump: Path) -> tuple[str, Manifest]:
         found = list(members.folder_members(dump, self.progress.warn))
-        top = paths.top_folder(each.path for each in found)
+        top = paths.top_folder(member.path for member in found)
         folder = dump / top / paths.PROFILES
         if folder.is_symlink():
             raise SymbolizeError(f"{folder} is a symbolic link; replace it with a folder")
@@ -132,7 +132,7 @@ class _Packer(NamedTuple):
     def _additions(
         self, dump: Path, top: str, found: Iterable[Member]
     ) -> tuple[Manifest, dict[str, NewFile]]:
-        present = {each.path: each for each in found}
+        present = {member.path: member for member in found}
         earlier = _earlier_manifest(present.get(top + paths.MANIFEST))
         described = describe(dump, self.facts, earlier, self.progress)
         readme = string.Template(template("README.txt")).substitute(
@@ -175,8 +175,8 @@ def _earlier_manifest(member: Member | None) -> Manifest:
 
 def _zip_folder(folder: Path, target: Path, progress: Progress) -> None:
     """Adds the folder's name as a top folder, unless it holds one. Links stay links."""
-    found = sorted(members.folder_members(folder, progress.warn), key=lambda each: each.path)
-    top = "" if paths.top_folder(each.path for each in found) else f"{folder.name}/"
+    found = sorted(members.folder_members(folder, progress.warn), key=lambda member: member.path)
+    top = "" if paths.top_folder(member.path for member in found) else f"{folder.name}/"
     with zipfile.ZipFile(target, "w") as archive:
         for member in found:
             file, name = folder / member.path, utf8.decode(os.fsencode(top + member.path))
@@ -226,13 +226,15 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
                     check.add(reading)
                 profiles.append(_listed(file, mapped, facts.wording))
     found_errors = [
-        ListedError(each.node, facts.wording(each), each.kind, each.code.value)
-        for each in inputs.problems
-        if each.code is not DumpProblem.IN_MANIFEST and each.code not in CONFLICTS
+        ListedError(problem.node, facts.wording(problem), problem.kind, problem.code.value)
+        for problem in inputs.problems
+        if problem.code is not DumpProblem.IN_MANIFEST and problem.code not in CONFLICTS
     ]
     # A match by path was made for the profiles of that time, and may not hold for a new one.
     still_true = min(
-        (earlier.binaries_for(each.sha256) for each in profiles), key=len, default=earlier.binaries
+        (earlier.binaries_for(profile.sha256) for profile in profiles),
+        key=len,
+        default=earlier.binaries,
     )
     return Manifest(
         tuple(dict.fromkeys(facts.servers or filter(is_shareable_server, earlier.servers))),
@@ -249,7 +251,7 @@ def _mapped_files(profile: Profile) -> list[MappedFile]:
     """Returns the files of the mappings that hold a location."""
     by_id = {mapping.id: mapping for mapping in profile.mapping}
     used = dict.fromkeys([location.mapping_id for location in profile.location])
-    mappings = (by_id[each] for each in used if each in by_id)
+    mappings = (by_id[key] for key in used if key in by_id)
     return [MappedFile(text(profile, m.filename), text(profile, m.build_id)) for m in mappings]
 
 
@@ -260,6 +262,6 @@ def _listed(file: ScannedFile, mapped: list[MappedFile], wording: Wording) -> Li
         file.kind and family(file.kind),
         file.size,
         file.sha256,
-        tuple(dict.fromkeys(filter(None, (gnu_build_id(each.build_id) for each in mapped)))),
+        tuple(dict.fromkeys(filter(None, (gnu_build_id(file.build_id) for file in mapped)))),
         None if file.status is Status.OK else wording(file.problems[-1]),
     )

@@ -1,21 +1,43 @@
-"""Fetching the pinned wheels. Standard library only, as build.py runs it in a fresh clone."""
+"""Fetches the pinned wheels, and lays them out as one site-packages for every platform.
+
+It uses only the standard library, because build.py runs it in a fresh clone.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import re
 import subprocess
 import sys
 import tempfile
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.files import write_atomically
+from symbolize_app.util.resources import template
 
 ANY_PLATFORM = "any"
 _DOWNLOAD = (
     *("download", "--quiet", "--disable-pip-version-check", "--no-deps", "--only-binary=:all:"),
     *("--python-version=3.9", "--implementation=cp", "--ignore-requires-python"),
+)
+_LICENCE = re.compile(r".*\.dist-info/(?:.*/)?((?:LICEN[CS]E|NOTICE|COPYING)[^/]*)")
+_UNUSED = re.compile(
+    r".*\.(dist-info|data)/.*|.*\.pyi|.*/|shiv/.*"
+    r"|backports/zstd/(zipfile/|tarfile|_cffi/|_shutil).*"
+    r"|demangle/schemes/(?!itanium/|__init__).*"
+    r"|elftools/(dwarf|ehabi)/.*"
+    r"|_yaml/.*|yaml/(_yaml\..*|cyaml\.py)"
+)
+_NATIVE_PACKAGES = ("google/_upb/", "backports/")
+# All that keeps `demangle` off Python 3.9. With it, every Python gives the same names.
+_BACKPORTS = (
+    (b", slots=True)", b")"),
+    (b"from typing import Any, NoReturn, TypeGuard", b"from typing import Any, NoReturn"),
+    (b"TypeGuard[Sequence[str]]", b"bool"),
 )
 
 
@@ -35,7 +57,7 @@ def pins() -> list[Pin]:
 
 
 def fetch(folder: Path) -> dict[Pin, Path]:
-    """Each pin's wheel, checked against its hash. pip runs only for those not yet in `folder`."""
+    """Returns each pin's wheel, checked against its hash. pip fetches those not yet in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     wheels = {pin: folder / f"{pin.sha256}.whl" for pin in pins()}
     absent = [pin for pin, path in wheels.items() if _digest(path) != pin.sha256]
@@ -64,3 +86,40 @@ def _download(wanted: list[Pin], folder: Path) -> None:
 
 def _digest(path: Path) -> str | None:
     return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+
+
+def vendored_files(wheels: dict[Pin, Path]) -> dict[str, bytes]:
+    files = dict(file for pin, path in wheels.items() for file in _unpack(pin, path))
+    # As a namespace package it would load the host's `_upb`, which crashes across versions.
+    files["google/__init__.py"] = b""
+    for package in _NATIVE_PACKAGES:
+        files[f"{package}__init__.py"] = template("zipapp/native.py").encode()
+    return files
+
+
+def _unpack(pin: Pin, path: Path) -> Iterator[tuple[str, bytes]]:
+    with zipfile.ZipFile(path) as wheel:
+        for name in wheel.namelist():
+            if licence := _LICENCE.fullmatch(name):
+                yield f"licences/{pin.project}/{licence[1]}", wheel.read(name)
+            elif not _UNUSED.fullmatch(name):
+                data = wheel.read(name)
+                is_too_new = pin.project == "demangle" and name.endswith(".py")
+                yield _place(name, pin), _backport(data) if is_too_new else data
+
+
+def _place(name: str, pin: Pin) -> str:
+    """Returns a file's path. Native code goes into a folder for its platform, for native.py."""
+    if pin.platform != ANY_PLATFORM:
+        system = "darwin" if pin.platform.startswith("macosx") else "linux"
+        machine = re.sub(r"^[^_]+(_\d+_\d+)?_", "", pin.platform)
+        for package in _NATIVE_PACKAGES:
+            if name.startswith(package):
+                return f"{package}{system}-{machine}/{name.removeprefix(package)}"
+    return name
+
+
+def _backport(source: bytes) -> bytes:
+    for old, new in _BACKPORTS:
+        source = source.replace(old, new)
+    return b"from __future__ import annotations\n" + source

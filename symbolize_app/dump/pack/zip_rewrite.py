@@ -41,12 +41,12 @@ def keeping_name_bytes(entry: zipfile.ZipInfo) -> zipfile.ZipInfo:
 
 
 def copy_with(source: zipfile.ZipFile, target: IO[bytes], new: Mapping[str, NewFile]) -> None:
-    """Entries of `source` with the names in `new` are left out."""
-    kept = [copy.copy(each) for each in source.infolist() if zip_path(each) not in new]
-    starts = sorted({each.header_offset for each in source.infolist()})
+    """Writes `source` to `target` with the `new` files, which replace any of the same names."""
+    kept = [copy.copy(entry) for entry in source.infolist() if zip_path(entry) not in new]
+    starts = sorted({entry.header_offset for entry in source.infolist()})
     ends = dict(zip(starts, [*starts[1:], source.start_dir]))
     moved = {}
-    for start in sorted({each.header_offset for each in kept}):
+    for start in sorted({entry.header_offset for entry in kept}):
         moved[start] = target.tell()
         _copy_range(source, target, start, ends[start])
     with zipfile.ZipFile(target, "w") as archive:
@@ -55,7 +55,7 @@ def copy_with(source: zipfile.ZipFile, target: IO[bytes], new: Mapping[str, NewF
             entry.__class__, entry.header_offset = _KeptEntry, moved[entry.header_offset]
             archive.filelist.append(entry)
         # The dump's own time, so that packing twice gives the same bytes.
-        time = max((each.date_time for each in kept), default=(1980, 1, 1, 0, 0, 0))
+        time = max((entry.date_time for entry in kept), default=(1980, 1, 1, 0, 0, 0))
         for name, file in new.items():
             archive.writestr(keeping_name_bytes(new_entry(name, file.mode, time)), file.data)
 

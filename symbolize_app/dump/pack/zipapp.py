@@ -1,4 +1,4 @@
-"""Building symbolize.pyz, the same bytes from any folder. Standard library and shiv only."""
+"""Builds symbolize.pyz, with the same bytes from any folder. It needs no package but shiv."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from symbolize_app import __version__
 from symbolize_app.dump.pack import wheels
-from symbolize_app.dump.pack.vendoring import vendored_files
+from symbolize_app.dump.pack.wheels import vendored_files
 from symbolize_app.util.files import write_atomically
 from symbolize_app.util.resources import PACKAGE, template, templates
 
@@ -27,7 +27,7 @@ _UNIX = 3
 
 
 def built_app(folder: Path, announce: Callable[[str], None]) -> Path:
-    """The zipapp of this source, built into `folder` the first time."""
+    """Returns the zipapp of this source code, and builds it into `folder` the first time."""
     own = _own_files()
     digest = hashlib.sha256(repr(sorted(own.items())).encode()).hexdigest()
     app = folder / f"symbolize-{__version__}-{digest[:16]}.pyz"
@@ -40,7 +40,7 @@ def built_app(folder: Path, announce: Callable[[str], None]) -> Path:
 
 
 def new_entry(name: str, mode: int, time: tuple[int, int, int, int, int, int]) -> zipfile.ZipInfo:
-    """A deflated file whose mode `unzip` restores, whatever system writes it."""
+    """Makes the entry of a deflated file whose mode `unzip` restores, on any system."""
     entry = zipfile.ZipInfo(name, time)
     entry.create_system, entry.external_attr = _UNIX, (stat.S_IFREG | mode) << 16
     entry.compress_type = zipfile.ZIP_DEFLATED
@@ -66,8 +66,8 @@ def _is_whole(app: Path) -> bool:
 
 
 def _make_shiv_importable(fetched: dict[wheels.Pin, Path]) -> None:
-    """The installed package depends on shiv. A fresh clone imports it from its wheel."""
-    pin = next(each for each in fetched if each.project == "shiv")
+    """Puts shiv's wheel on the import path, unless that version of shiv is installed."""
+    pin = next(pin for pin in fetched if pin.project == "shiv")
     with suppress(importlib.metadata.PackageNotFoundError):
         if pin.requirement == f"shiv=={importlib.metadata.version('shiv')}":
             return
@@ -75,7 +75,7 @@ def _make_shiv_importable(fetched: dict[wheels.Pin, Path]) -> None:
 
 
 def _archive(site_packages: dict[str, bytes]) -> bytes:
-    """shiv's archive with our own `__main__`, and its entries' order, times and modes fixed."""
+    """Returns shiv's archive with our own `__main__`, and with a fixed order, times and modes."""
     entries = {**_shiv_entries(site_packages), "__main__.py": template("zipapp/main.py").encode()}
     app = io.BytesIO()
     app.write(f"#!{_INTERPRETER}\n".encode())
