@@ -7,6 +7,7 @@ import struct
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from functools import partial
 from itertools import accumulate, compress
 from operator import itemgetter
 from typing import NamedTuple
@@ -129,17 +130,17 @@ def _read_table(elf: ElfFile, table: Section, may_be_full: bool) -> tuple[list[_
     if not names.endswith(b"\0"):
         raise BadElf("its names are cut short")
     symbols = elf.read(table.file_offset, table.size - table.size % _SYMBOL.size)
-    infos, rows = symbols[_INFO_AT :: _SYMBOL.size], list(_SYMBOL.iter_unpack(symbols))
+    infos, rows = symbols[_INFO_AT :: _SYMBOL.size], partial(_SYMBOL.iter_unpack, symbols)
     code = {index: each for index, each in enumerate(elf.sections) if each.is_code}
     extents = [
         (start, size, name)
-        for name, section, start, size in compress(rows, infos.translate(_IS_FUNCTION))
+        for name, section, start, size in compress(rows(), infos.translate(_IS_FUNCTION))
         if size and section and 0 < name < len(names)
     ]
     # clang's -fbasic-block-sections gives the parts of a function a size and no type.
     untyped = [
         (start, size, name)
-        for name, section, start, size in compress(rows, infos.translate(_HAS_NO_TYPE))
+        for name, section, start, size in compress(rows(), infos.translate(_HAS_NO_TYPE))
         if size and section in code and 0 < name < len(names)
     ]
     # Without its static functions, a table cannot tell where a function with no size ends.
@@ -147,7 +148,7 @@ def _read_table(elf: ElfFile, table: Section, may_be_full: bool) -> tuple[list[_
     if may_be_full and 0 in compress(visibilities, infos.translate(_IS_LOCAL_FUNCTION)):
         sizeless = [
             (start, code[section], name)
-            for name, section, start, size in compress(rows, infos.translate(_MAY_START_CODE))
+            for name, section, start, size in compress(rows(), infos.translate(_MAY_START_CODE))
             if not size and section in code and 0 < name < len(names)
             if not names.startswith(_SECTION_MARKERS, name)
         ]

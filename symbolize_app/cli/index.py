@@ -37,9 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     file, shown = args.file, args.out or args.file
     out = shown.resolve()  # a .build-id tree has links to the files, and these stay links
-    for each in filter(None, (file, args.dwz)):
-        if not each.is_file():
-            raise UsageError(f"{each}: {'not a file' if each.exists() else 'no such file'}")
+    for given in filter(None, (file, args.dwz)):
+        if not given.is_file():
+            raise UsageError(f"{given}: {'not a file' if given.exists() else 'no such file'}")
     if out.exists() and not out.is_file():
         raise UsageError(f"-o {shown}: not a file; name the file to write")
     progress = TerminalProgress(args.verbose - args.quiet)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
+from symbolize_app.binary import pclntab
 from symbolize_app.binary.elf import INDEX_SECTION, ElfFile
 from symbolize_app.binary.frames import Detail
-from symbolize_app.binary.pclntab import locate
 
 _DWARF = "abbrev addr aranges info line line_str ranges rnglists str str_offsets sup"
 _LARGEST_NOTE = 65536
@@ -32,7 +32,7 @@ def _go_table(elf: ElfFile, detail: Detail) -> Collection[str]:
     """For any detail, as it may be the only source of names."""
     if elf.has_dwarf or not elf.has_go_table:
         return ()
-    return locate.needed_sections(each.name for each in elf.sections)
+    return pclntab.needed_sections(each.name for each in elf.sections)
 
 
 GROUPS: tuple[SectionGroup, ...] = (_symbols, _dwarf, _go_table)

@@ -11,8 +11,7 @@ from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.index.problems import BadIndex
 from symbolize_app.binary.layout import Layout
-from symbolize_app.binary.pclntab.locate import restored_layout
-from symbolize_app.binary.pclntab.table import DAMAGE
+from symbolize_app.binary.pclntab import DAMAGE, restored_layout
 from symbolize_app.binary.plt import stub_sections, stub_targets
 from symbolize_app.binary.symbols import SymbolTable, read_symbols
 from symbolize_app.debuginfo.debug_file import DebugFile, Wanted

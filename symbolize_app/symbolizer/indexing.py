@@ -8,6 +8,7 @@ from contextlib import closing
 from itertools import chain, count
 from pathlib import Path
 
+from symbolize_app.binary import pclntab
 from symbolize_app.binary.compression import BadSection, SectionOverLimit
 from symbolize_app.binary.dwarf.batches import Batches
 from symbolize_app.binary.dwarf.checksums import source_md5s
@@ -18,15 +19,16 @@ from symbolize_app.binary.dwarf.strings import fetch_strings
 from symbolize_app.binary.dwarf.supplement import find_link
 from symbolize_app.binary.elf import BadElf, ElfFile
 from symbolize_app.binary.frames import Chain, Detail
-from symbolize_app.binary.index.boundaries import between_units
-from symbolize_app.binary.index.code import call_bitmaps, stub_symbols
 from symbolize_app.binary.index.format import IndexFacts, check_size
-from symbolize_app.binary.index.go import tabulate_go
 from symbolize_app.binary.index.problems import IndexProblem
-from symbolize_app.binary.index.ranges import RangeTable
-from symbolize_app.binary.index.writer import Spelled, write_index
-from symbolize_app.binary.pclntab import table as pclntab
-from symbolize_app.binary.pclntab.locate import find_module
+from symbolize_app.binary.index.ranges import RangeTable, between_units
+from symbolize_app.binary.index.writer import (
+    Spelled,
+    call_bitmaps,
+    stub_symbols,
+    tabulate_go,
+    write_index,
+)
 from symbolize_app.binary.plt import stub_sections
 from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo.build_id import unpadded
@@ -51,9 +53,10 @@ _Fetch = Callable[[dict[int, list[RawFrame]]], dict[int, Chain]]
 
 
 def make_index(elf: ElfFile, path: Path, supplement: Path | None, progress: Progress) -> bytes:
-    """Raises `BadElf`, `OSError`, or `ProblemError` where the index would lack any detail.
+    """Returns the index's bytes. Raises `BadElf`, `OSError` or `ProblemError`.
 
-    An index takes the place of the DWARF, so one that has less would hide the rest.
+    It refuses to make an index that would lack any detail, since readers use it in place of the
+    DWARF and would never see the rest.
     """
     if not elf.layout.code:
         raise _refusal(Problem(IndexProblem.NOT_LINKED))
@@ -71,10 +74,11 @@ def make_index(elf: ElfFile, path: Path, supplement: Path | None, progress: Prog
         tables += _from_go_table(elf, tables)
 
     symbols, stubs = list(symbol_table), list(stub_symbols(elf))
-    names = {each.name for each in (*symbols, *stubs)}.union(*(each.names for each in tables))
+    names = {symbol.name for symbol in (*symbols, *stubs)}
+    names.update(*(spelled.names for spelled in tables))
     progress.step(f"demangling {plural(len(names), 'name')}")
     display_names = demangle.display_names(names)
-    ranges = sum(len(each.table.starts) for each in tables)
+    ranges = sum(len(spelled.table.starts) for spelled in tables)
     progress.step(f"compressing {plural(ranges, 'address range')}")
     facts = IndexFacts(
         elf.build_id or elf.go_build_id or "",
@@ -83,7 +87,7 @@ def make_index(elf: ElfFile, path: Path, supplement: Path | None, progress: Prog
         elf.layout,
         elf.has_code,
         elf.has_all_symbols,
-        tuple((each.elf_address, each.size) for each in stub_sections(elf)),
+        tuple((section.elf_address, section.size) for section in stub_sections(elf)),
     )
     calls = call_bitmaps(elf) if elf.has_code else ()
     index = write_index(facts, tables, symbols, stubs, display_names, calls, source_md5s(elf))
@@ -92,7 +96,7 @@ def make_index(elf: ElfFile, path: Path, supplement: Path | None, progress: Prog
 
 
 def _supplement(elf: ElfFile, path: Path, named: Path | None) -> Path | None:
-    """The supplementary file (dwz), if the DWARF needs one."""
+    """Finds the supplementary file (dwz), if the DWARF needs one."""
     link = find_link(elf)
     if link is None:
         return None
@@ -117,15 +121,19 @@ def _from_dwarf(elf: ElfFile, debug_file: DebugFile, progress: Progress) -> list
         f"reading {format_size(files.info_size)} of DWARF entries"
         f" with {plural(workers or 1, 'process', 'processes')}"
     )
-    code = [each for each in elf.sections if each.is_code]
-    start = min((each.elf_address for each in code), default=0)
-    end = min(max((each.elf_address + each.size for each in code), default=0), (1 << 64) - 1)
+    code = [section for section in elf.sections if section.is_code]
+    start = min((section.elf_address for section in code), default=0)
+    end = min(
+        max((section.elf_address + section.size for section in code), default=0), (1 << 64) - 1
+    )
     found = between_units(DwarfSections(elf.stream, files.main[1]))
-    cuts = array("Q", sorted({start, end, *(each for each in found if start < each < end)}))
+    cuts = array(
+        "Q", sorted({start, end, *(address for address in found if start < address < end)})
+    )
 
     result, tables = SearchResult(), []
     batches = Batches(DwarfSections(elf.stream, files.main[1]), cuts[:-1].tolist(), result.faults)
-    advance = _meter(sum(each.size for each in code), progress)
+    advance = _meter(sum(section.size for section in code), progress)
     with closing(BatchReader(files.main, files.package)) as reader:
         for table, losses in map_unordered(BatchTabulator(reader, cuts), batches, workers):
             tables.append(table)
@@ -141,7 +149,9 @@ def _from_dwarf(elf: ElfFile, debug_file: DebugFile, progress: Progress) -> list
 
 def _from_go_table(elf: ElfFile, earlier: Sequence[Spelled]) -> list[Spelled]:
     try:
-        table = tabulate_go(find_module(elf), [run for each in earlier for run in each.table.runs])
+        table = tabulate_go(
+            pclntab.find_module(elf), [run for spelled in earlier for run in spelled.table.runs]
+        )
     except (SectionOverLimit, *pclntab.DAMAGE) as error:
         if earlier:  # beside DWARF it is only a second source, as for the builtin engine
             return []
@@ -163,8 +173,8 @@ def _spell(tables: Sequence[RangeTable], fetch: _Fetch) -> list[Spelled]:
     return [
         Spelled(
             table,
-            [texts[names[each]][0].linkage_name for each in table.names],
-            [texts[paths[each]][0].file for each in table.paths],
+            [texts[names[name]][0].linkage_name for name in table.names],
+            [texts[paths[path]][0].file for path in table.paths],
         )
         for table in tables
     ]

@@ -1,4 +1,4 @@
-"""Writing a file so that its final name never holds half of it."""
+"""Writes files so that a final name never holds half of one."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PARTIAL = re.compile(rf"(\..*\.)(\d{{1,9}})\.[0-9a-f]{{8}}{re.escape(PARTIAL_SU
 
 @contextmanager
 def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
-    """Write beside `path`, sync, then rename. On any error `path` is left as it was.
+    """Writes beside `path`, syncs, then renames. On any error `path` is left as it was.
 
     A symbolic link at `path` is replaced, not followed. The new file never allows more than
     `mode` does, even while it is written. Raises `OSError`.
@@ -61,7 +61,7 @@ def replacing_like(path: Path, original: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def scratch_folder(path: Path) -> Iterator[Path]:
-    """A hidden folder beside `path`, for what will take its place. Raises `OSError`."""
+    """Makes a hidden folder beside `path` for building its replacement. Raises `OSError`."""
     with _partial_beside(path) as folder:
         folder.mkdir(0o700)
         yield folder
@@ -77,12 +77,12 @@ def is_disk_full(error: OSError) -> bool:
 
 
 def cause(error: OSError) -> str:
-    """The reason without the path, which would leak this machine's folders into a run record."""
+    """Returns an error's reason without its path, which would leak into a run record."""
     return "the disk is full" if is_disk_full(error) else (error.strerror or str(error)).lower()
 
 
 def local_name(name: str) -> str:
-    """A member's name as a file name: its UTF-8 bytes, where the locale cannot spell it."""
+    """Turns an archive member's name into a file name that this system accepts."""
     try:
         os.fsencode(name)
     except UnicodeEncodeError:
@@ -127,7 +127,7 @@ def _partial_beside(path: Path) -> Iterator[Path]:
 
 
 def _new_partial(path: Path) -> Path:
-    """A killed writer cannot clean up, so the next writer of that name does."""
+    """Returns a temporary name, and removes what a killed writer of this path left behind."""
     prefix = f".{path.name[:50]}."  # short enough for any file system, at four bytes a character
     for name, pid in _partials_in(path.parent).pop(prefix, ()):
         if not _is_running(pid):
@@ -137,10 +137,10 @@ def _new_partial(path: Path) -> Path:
 
 @functools.lru_cache(maxsize=1024)
 def _partials_in(folder: Path) -> dict[str, list[tuple[str, int]]]:
-    """Names and writers by prefix. Listed once, as a folder may get thousands of outputs."""
+    """Lists a folder's temporary files once, since it may get thousands of outputs."""
     partials: dict[str, list[tuple[str, int]]] = {}
     with suppress(OSError), os.scandir(folder) as scan:
-        for match in filter(None, (_PARTIAL.fullmatch(each.name) for each in scan)):
+        for match in filter(None, (_PARTIAL.fullmatch(entry.name) for entry in scan)):
             partials.setdefault(match[1], []).append((match[0], int(match[2])))
     return partials
 

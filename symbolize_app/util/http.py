@@ -1,4 +1,4 @@
-"""urllib3 set up as users expect: proxy variables, the system's CA store, errors in plain words.
+"""Sets urllib3 up with proxy variables and the system's CA store, and words its errors plainly.
 
 Importing this module imports urllib3, so do it only when a request is about to be made.
 """
@@ -49,7 +49,7 @@ class _SetupError(exceptions.HTTPError):
 
 
 class Network:
-    """Connections kept open between requests. Thread-safe. TLS is always verified."""
+    """Keeps connections open between requests. It is thread-safe, and always verifies TLS."""
 
     def __init__(self) -> None:
         self._pools: dict[tuple[str, bool], urllib3.PoolManager] = {}
@@ -64,7 +64,7 @@ class Network:
         headers: dict[str, str] | None = None,
         body: bytes | None = None,
     ) -> Response:
-        """One request, neither retried nor redirected, with its body unread.
+        """Sends one request without retries or redirects, and leaves the body unread.
 
         `timeout` is in seconds without progress. A user and password in `url` are sent as Basic
         authorization. Raises `RequestError`.
@@ -94,7 +94,7 @@ class Network:
 
     def _pool(self, url: str) -> urllib3.PoolManager:
         proxy = proxy_for(url)
-        secure = any(each.lower().startswith("https:") for each in (url, proxy))
+        secure = any(address.lower().startswith("https:") for address in (url, proxy))
         with self._lock:
             if (proxy, secure) not in self._pools:
                 self._pools[proxy, secure] = _new_pool(proxy, self._tls if secure else None)
@@ -126,7 +126,7 @@ def _new_pool(proxy: str, tls: ssl.SSLContext | None) -> urllib3.PoolManager:
 
 
 def _fallback_authorities() -> str | None:
-    """certifi's file where the system has no CA store, as with python.org's builds for macOS."""
+    """Returns certifi's file if the system has no CA store, as with python.org's macOS builds."""
     paths = ssl.get_default_verify_paths()
     with suppress(OSError):
         if paths.cafile or (paths.capath and any(Path(paths.capath).iterdir())):
@@ -137,7 +137,7 @@ def _fallback_authorities() -> str | None:
 
 
 def proxy_for(url: str) -> str:
-    """The proxy's URL, or an empty string for a direct connection."""
+    """Returns the proxy's URL, or an empty string for a direct connection."""
     parts, proxies = urlsplit(without_userinfo(url)), getproxies()
     proxy = proxies.get(parts.scheme, "")
     if not proxy or proxy_bypass(parts.netloc) or _in_networks(parts.hostname, proxies.get("no")):
@@ -146,7 +146,7 @@ def proxy_for(url: str) -> str:
 
 
 def _in_networks(host: str | None, no_proxy: str | None) -> bool:
-    """The standard library reads names in $NO_PROXY, but not `10.0.0.0/8`."""
+    """Matches networks such as `10.0.0.0/8` in $NO_PROXY, which the standard library ignores."""
     for entry in (no_proxy or "").split(","):
         with suppress(ValueError):
             if ipaddress.ip_address(host or "") in ipaddress.ip_network(entry.strip(), False):
@@ -155,9 +155,9 @@ def _in_networks(host: str | None, no_proxy: str | None) -> bool:
 
 
 def is_cut(error: Exception) -> bool:
-    """Whether a working connection broke, so that trying again may help."""
+    """Tells whether a working connection broke, so that trying again may help."""
     if isinstance(error, exceptions.SSLError):
-        return any(isinstance(each, ssl.SSLEOFError) for each in error.args)
+        return any(isinstance(cause, ssl.SSLEOFError) for cause in error.args)
     return isinstance(error, exceptions.ProtocolError)
 
 
@@ -174,7 +174,7 @@ def describe(error: Exception) -> str:
 
 
 def diagnose(error: Exception) -> Diagnosis:
-    """Of a `RequestError`."""
+    """Explains a `RequestError` in our own words."""
     if isinstance(error, _SetupError):
         return Diagnosis(*error.args)
     if isinstance(error, exceptions.ProxyError):

@@ -11,7 +11,7 @@ _T = TypeVar("_T")
 
 
 class Once(Generic[_T]):
-    """Unlike `functools.cache`, keeps a failure too, so that 16 pods cost one look-up."""
+    """Calls a function once and keeps its result or its exception, so that 16 pods cost one try."""
 
     def __init__(self, attempt: Callable[[], _T]) -> None:
         self._attempt = attempt

@@ -12,7 +12,7 @@ _LITERAL = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|(?<=\()\?[:i]", re.DOTALL
 
 
 def untrusted_pattern(written: str) -> re.Pattern[str] | None:
-    """None where it is not valid, or where Python's backtracking could take very long."""
+    """Compiles a pattern. Returns None if it is invalid or could backtrack for very long."""
     if len(written) > _LONGEST:
         return None
     shape = _LITERAL.sub("x", written)
@@ -27,7 +27,7 @@ def untrusted_pattern(written: str) -> re.Pattern[str] | None:
 
 
 def _alternatives(shape: str) -> list[str]:
-    """Split at each `|` outside parentheses."""
+    """Splits a pattern at each `|` outside parentheses."""
     parts, depth = [""], 0
     for character in shape:
         depth += (character == "(") - (character == ")")

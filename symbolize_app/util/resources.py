@@ -9,7 +9,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def templates() -> Path:
-    """Inside the package in a wheel or a zipapp, beside it in a checkout."""
+    """Returns the templates' folder: inside an installed package, or beside a checkout's."""
     installed = PACKAGE / "templates"
     return installed if installed.is_dir() else PACKAGE.parent / "templates"
 
@@ -19,6 +19,6 @@ def template(name: str) -> str:
 
 
 def running_zipapp() -> Path | None:
-    """The .pyz file that was started, unless this is an installed copy."""
+    """Returns the .pyz file that was started, or None for an installed copy."""
     archive = getattr(getattr(sys.modules["__main__"], "__loader__", None), "archive", None)
     return Path(archive).resolve() if archive else None

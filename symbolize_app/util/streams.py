@@ -11,7 +11,7 @@ from typing import cast
 
 
 class ChunkReader:
-    """Holds little more than one chunk. A result is short only at the end."""
+    """Reads from chunks while holding little more than one. A result is short only at the end."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = iter(chunks)
@@ -35,7 +35,10 @@ class ChunkReader:
         return data
 
     def read_some(self, count: int) -> bytes:
-        """Takes the next chunk only when nothing is held, so that its fault hides nothing."""
+        """Reads at most `count` bytes, and takes a new chunk only if none are held.
+
+        The bytes before a fault in the next chunk are therefore still delivered.
+        """
         self.peek(1)
         return self.read(min(count, len(self._held) - self._start))
 
@@ -44,7 +47,7 @@ class ChunkReader:
             count -= len(data)
 
     def put_back(self, data: bytes) -> None:
-        """`data` is the end of what was read."""
+        """Undoes the reading of `data`, which must be the last bytes read."""
         if len(data) <= self._start:
             self._start -= len(data)
         else:
@@ -53,7 +56,7 @@ class ChunkReader:
 
 
 def has_piped_input() -> bool:
-    """Whether stdin is a pipe or a file that is not empty. Waits for a pipe's first byte."""
+    """Tells whether stdin is a pipe or a file with data. It waits for a pipe's first byte."""
     try:
         mode = os.fstat(sys.stdin.fileno()).st_mode
         is_redirected = stat.S_ISFIFO(mode) or stat.S_ISREG(mode)

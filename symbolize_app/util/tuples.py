@@ -11,7 +11,7 @@ _Item = TypeVar("_Item")
 
 
 def from_columns(kind: type[_Named], *columns: Iterable[Any]) -> Iterator[_Named]:
-    """`map(kind, *columns)`, three times as fast. Every field needs a column."""
+    """Does `map(kind, *columns)` three times as fast. Every field needs a column."""
     return map(tuple.__new__, repeat(kind), zip(*columns))
 
 

@@ -8,7 +8,7 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
 def format_size(count: float) -> str:
-    """A file or transfer size, in powers of 1000."""
+    """Formats the size of a file or a transfer, in powers of 1000."""
     for unit in ("B", "kB", "MB", "GB"):
         if abs(count) < 999.95:
             return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
@@ -17,7 +17,7 @@ def format_size(count: float) -> str:
 
 
 def parse_size(text: str) -> int:
-    """Bytes from `25MB`, `1.5 GiB` or `4096`. Raises `ValueError`."""
+    """Returns the bytes that `25MB`, `1.5 GiB` or `4096` means. Raises `ValueError`."""
     match = _SIZE.fullmatch(text.strip())
     if not match:
         raise ValueError(f"{text!r} is not a size; write it like 25MB or 2GiB")

@@ -11,7 +11,7 @@ WEB = ("http", "https")
 
 
 def is_url(url: str, schemes: Collection[str] = WEB) -> bool:
-    """Whether it is well formed, has one of the schemes, and names a host or a local folder."""
+    """Tells whether a URL is well formed, has one of the schemes, and names a host or a folder."""
     try:
         parts = urlsplit(url)
         if parts.scheme not in schemes or not url.isprintable() or " " in parts.netloc:
@@ -24,7 +24,7 @@ def is_url(url: str, schemes: Collection[str] = WEB) -> bool:
 
 
 def is_server(url: str, schemes: Collection[str] = WEB) -> bool:
-    """As `is_url`, with no @ after the host: it would be shown as another host than it is."""
+    """Like `is_url`, but refuses an @ after the host, which would display as another host."""
     if not is_url(url, schemes):
         return False
     parts = urlsplit(url)
@@ -32,25 +32,25 @@ def is_server(url: str, schemes: Collection[str] = WEB) -> bool:
 
 
 def is_shareable_server(url: str) -> bool:
-    """Whether a dump may name it: http or https, with no place for a password or a token."""
+    """Tells whether a dump may name a server: http or https, with no room for a credential."""
     return is_url(url) and set(url).isdisjoint("@?# ")
 
 
 def without_userinfo(url: str) -> str:
-    """Raises `ValueError` for a malformed URL."""
+    """Removes the user and password. Raises `ValueError` for a malformed URL."""
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def without_credentials(url: str) -> str:
-    """Fit to show, however malformed: no user, password or query."""
+    """Returns a URL that is safe to show, however malformed: it has no user, password or query."""
     # An @ after a ? may end a password or lie in a token, so neither side of it is safe.
     url = re.sub(r"^(\w+://)?[^?#]*[?#].*@.*", r"\1...", url, flags=re.DOTALL)
     return re.split("[?#]", re.sub(r"^(\w+://)?.*@", r"\1", url, flags=re.DOTALL))[0]
 
 
 def basic_credentials(url: str, header: str) -> dict[str, str]:
-    """The URL's user and password as that header, if it has any."""
+    """Returns the URL's user and password as the given header, if it has any."""
     parts = urlsplit(url)
     if parts.username is None:
         return {}

@@ -2,11 +2,11 @@
 
 Read it from the top down:
 
-    batches       which units hold the addresses (aranges), cut into pieces of work
+    batches       which units hold the addresses, cut into pieces of work
     lookup        one batch, from addresses to frames
-      functions   the function and the inlined calls at an address (entries, signatures, ranges)
+      functions   the function and the inlined calls at an address (entries, ranges)
       names       a function's name, through the entries that it refers to
-      lines       the line at an address (line_header)
+      lines       the line at an address
       package     the split unit that a skeleton stands for, from a .dwp file
       discarded   which function is real, where the linker left the DWARF of dropped code
     strings       the text of names and paths, fetched last in one pass

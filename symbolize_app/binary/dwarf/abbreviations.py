@@ -73,7 +73,7 @@ _abbreviation = lru_cache(maxsize=1 << 13)(Abbreviation)
 
 
 class AbbreviationTable(dict[int, Abbreviation]):
-    """By code, each parsed when it is first met.
+    """Maps codes to abbreviations, and parses each one when it is first used.
 
     The lists are indexed by an entry's first byte, and let a loop step over most entries
     without a call. They leave out functions, and only `siblings` has the entries with a sibling
@@ -117,7 +117,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
 
 
 def _declarations(section: SectionReader, offset: int) -> Iterator[list[tuple[bytes, ...]]]:
-    """Nothing states a table's size, so it is read by blocks until one holds no declaration."""
+    """Yields a table's declarations. Nothing states its size, so it is read block by block."""
     size = _FIRST_BLOCK_BYTES
     while offset < section.size:
         block = section.read(offset, size)

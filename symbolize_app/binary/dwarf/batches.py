@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import filterfalse
 from typing import NamedTuple
 
-from symbolize_app.binary.dwarf.aranges import listed_addresses
 from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults, read_uleb
-from symbolize_app.binary.dwarf.headers import UnitHeader, read_headers
-from symbolize_app.binary.dwarf.ranges import held_by
+from symbolize_app.binary.dwarf.ranges import held_by, listed_addresses, take_out
 from symbolize_app.binary.dwarf.sections import DwarfSections
-from symbolize_app.binary.dwarf.units import Unit, UnitFile
+from symbolize_app.binary.dwarf.units import Unit, UnitFile, UnitHeader, read_headers
 from symbolize_app.util.limits import MIB
 
 _BATCH_BYTES = 2 * MIB
@@ -27,7 +23,7 @@ class UnitTask(NamedTuple):
 
 
 class Batches:
-    """Iterates once, inflating as it goes, and stops when every address has its unit."""
+    """Yields the batches once, inflating as it goes, until every address has its unit."""
 
     def __init__(
         self, sections: DwarfSections, addresses: Sequence[int], faults: DwarfFaults
@@ -54,7 +50,7 @@ class Batches:
             yield batch
 
     def _groups(self) -> Iterator[list[UnitTask]]:
-        """Runs of units with one abbreviation table.
+        """Yields each run of units that share an abbreviation table.
 
         They came from one object file. LLVM's LTO makes them refer to one another, and keeping
         them together saves a second pass over the section.
@@ -90,7 +86,7 @@ class Batches:
         return [UnitTask(header, data, sorted(inside))]
 
     def _claim_unlisted(self, header: UnitHeader, data: bytes) -> list[int]:
-        """The addresses that .debug_aranges leaves out, and the unit's own entry covers."""
+        """Returns the unit's addresses that .debug_aranges does not list."""
         if not self._unlisted:
             return []
         try:
@@ -103,7 +99,5 @@ class Batches:
             self._faults.note(error)
             return []
         if inside:
-            unlisted = self._unlisted
-            span = slice(bisect_left(unlisted, inside[0]), bisect_right(unlisted, inside[-1]))
-            unlisted[span] = filterfalse(set(inside).__contains__, unlisted[span])
+            take_out(self._unlisted, inside)
         return inside

@@ -10,7 +10,7 @@ from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.entries import next_function
 from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, follow
-from symbolize_app.binary.dwarf.ranges import held_by, without
+from symbolize_app.binary.dwarf.ranges import held_by, take_out
 from symbolize_app.binary.dwarf.units import Unit
 
 
@@ -28,11 +28,11 @@ class FunctionCalls(NamedTuple):
 
 def find_calls(unit: Unit, addresses: list[int]) -> Iterator[tuple[list[int], FunctionCalls]]:
     """Yields each function that holds some of the sorted addresses: those, and its calls."""
-    position = unit.first_child
+    position, addresses = unit.first_child, addresses.copy()
     while addresses and (start := next_function(unit, position)):
         entry, values, position = unit.entry_at(start)
         if inside := held_by(unit, entry, values, addresses):
-            addresses = without(addresses, inside)
+            take_out(addresses, inside)
             sites = list(_sites(unit, start, set()))
             claims_all = _has(entry, dw.AT_CALL_ALL_CALLS, dw.AT_GNU_ALL_CALL_SITES)
             claims_tails = _has(entry, dw.AT_CALL_ALL_TAIL_CALLS, dw.AT_GNU_ALL_TAIL_CALL_SITES)

@@ -1,4 +1,4 @@
-"""The MD5 of source files, from DWARF 5's line tables. clang writes it; gcc and rustc do not."""
+"""Reads the MD5 of source files from DWARF 5's line tables. Only clang writes it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.encoding import DAMAGE, LONGEST_LENGTH, read_length, read_uint
 from symbolize_app.binary.dwarf.forms import AttributeValues, EntryFormat, UnitEncoding
-from symbolize_app.binary.dwarf.line_header import read_table
+from symbolize_app.binary.dwarf.lines import read_table
 from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
 from symbolize_app.binary.dwarf.units import number
 from symbolize_app.util.utf8 import decode
@@ -22,7 +22,7 @@ _OPCODE_BASE_AT = 5  # past the header's length
 
 
 def source_md5s(elf: ElfFile, paths: Collection[str] | None = None) -> dict[str, set[bytes]]:
-    """The 16-byte digests recorded for each path, which is spelled as in a frame.
+    """Returns the 16-byte digests recorded for each path, which is spelled as in a frame.
 
     A path with none is left out. One has several if units were built from different versions of
     it. This reads all line tables, so ask for all paths at once; None is every path.
@@ -59,7 +59,7 @@ def _digests(
     md5 = file_row.slots.get(dw.LNCT_MD5)
     if md5 is None or md5.form != dw.FORM_DATA16:
         return
-    folder_paths = [path(folder_row, each) for each in folders]
+    folder_paths = [path(folder_row, folder) for folder in folders]
     for file in files:
         index = number(file_row, file, dw.LNCT_DIRECTORY_INDEX) or 0
         parts = folder_paths[0] if index else "", folder_paths[index], path(file_row, file)

@@ -1,4 +1,4 @@
-"""Where the DWARF of discarded code overlaps real code.
+"""Finds where the DWARF of discarded code overlaps real code.
 
 With --gc-sections a linker drops unused code and keeps its DWARF, at address 0. A long enough
 piece reaches into real code, where llvm-symbolizer and addr2line then report it.
@@ -15,10 +15,9 @@ from typing import TYPE_CHECKING
 
 from symbolize_app.binary.dwarf.encoding import DAMAGE
 from symbolize_app.binary.dwarf.entries import next_function
-from symbolize_app.binary.dwarf.headers import read_headers
 from symbolize_app.binary.dwarf.ranges import AddressRange, covered, entry_ranges, unit_ranges
 from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
-from symbolize_app.binary.dwarf.units import Unit, UnitFile
+from symbolize_app.binary.dwarf.units import Unit, UnitFile, UnitHeader, read_headers
 from symbolize_app.util.limits import MIB
 
 if TYPE_CHECKING:
@@ -26,10 +25,11 @@ if TYPE_CHECKING:
 
 _LARGEST_SECTION = 16 * MIB  # of one object file's code
 _LARGEST_FUNCTION = MIB
+_LARGEST_FIRST_ENTRY = MIB // 4
 
 
 def under_discarded_code(elf: ElfFile, addresses: Sequence[int]) -> Sequence[int]:
-    """Those of the sorted addresses, as far as the DWARF can be read. Raises `BadElf`."""
+    """Returns the sorted addresses that discarded code's DWARF also claims. Raises `BadElf`."""
     end = 0
     if addresses and addresses[0] < _LARGEST_SECTION:
         low_addresses = addresses[: bisect_left(addresses, _LARGEST_FUNCTION)]
@@ -37,13 +37,12 @@ def under_discarded_code(elf: ElfFile, addresses: Sequence[int]) -> Sequence[int
             file = UnitFile(DwarfSections(elf.stream, find_dwarf(elf)))
             for header in filter(None, read_headers(file.sections.info)):
                 with suppress(*DAMAGE):
-                    unit = file.read(header)
-                    end = max(end, _discarded_end(unit, _all_ranges(unit, low_addresses)))
+                    end = max(end, _end_in_unit(file, header, low_addresses))
     return addresses[: bisect_left(addresses, end)]
 
 
 def split_at_discarded_end(unit: Unit, addresses: list[int]) -> tuple[list[int], list[int]]:
-    """The sorted addresses at which one of the unit's functions may only look real; the others."""
+    """Splits the sorted addresses into those that discarded code may claim, and the rest."""
     if not unit.sections.is_gold:
         return [], addresses
     count = bisect_left(addresses, _discarded_end(unit, unit_ranges(unit)))
@@ -51,14 +50,14 @@ def split_at_discarded_end(unit: Unit, addresses: list[int]) -> tuple[list[int],
 
 
 def live_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[int]]]:
-    """The position of the real function at each address, where it can be told from the others.
+    """Yields the position of the real function at each address, where one can be told.
 
     A real function lies within one of the unit's live ranges. Of several that do, it is the one
     that shares the most ends with that range.
     """
     if not addresses:
         return
-    live = [each for each in unit_ranges(unit) if each[0] >= unit.sections.code_start]
+    live = [extent for extent in unit_ranges(unit) if extent[0] >= unit.sections.code_start]
     candidates: dict[int, dict[AddressRange, tuple[int, int]]] = {}
     for position, (start, end) in _function_ranges(unit):
         for address in covered([(start, end)], addresses, unit.sections.code_start):
@@ -72,13 +71,16 @@ def live_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
             yield best[1], [address]
 
 
-def _all_ranges(unit: Unit, low_addresses: Sequence[int]) -> list[AddressRange]:
+def _end_in_unit(file: UnitFile, header: UnitHeader, low_addresses: Sequence[int]) -> int:
+    """Returns where a unit's discarded code ends. Usually its first entry is all that is read."""
+    start = file.sections.info.read(header.offset, min(header.size, _LARGEST_FIRST_ENTRY))
+    unit = Unit(file, header, start)
     ranges = unit_ranges(unit)
     # GNU ld and lld empty a discarded range of the unit, so only its functions have the size.
     # These mislead a symbolizer only about the addresses that it looks up in this unit.
     if low_addresses and covered(ranges, low_addresses, unit.sections.code_start):
-        ranges += [each for _, each in _function_ranges(unit)]
-    return ranges
+        ranges += [extent for _, extent in _function_ranges(file.read(header))]
+    return _discarded_end(unit, ranges)
 
 
 def _discarded_end(unit: Unit, ranges: Iterable[AddressRange]) -> int:
@@ -86,9 +88,9 @@ def _discarded_end(unit: Unit, ranges: Iterable[AddressRange]) -> int:
 
 
 def _function_ranges(unit: Unit) -> Iterator[tuple[int, AddressRange]]:
-    """Each range of each function, with the position of the function's entry."""
+    """Yields each range of each function, with the position of the function's entry."""
     position = unit.first_child
     while (start := next_function(unit, position)) is not None:
         entry, values, position = unit.entry_at(start)
-        for each in entry_ranges(unit, entry, values):
-            yield start, each
+        for extent in entry_ranges(unit, entry, values):
+            yield start, extent

@@ -1,4 +1,4 @@
-"""DWARF's numbers, and what counts as damage. A reader returns a value and the position past it."""
+"""Reads DWARF's numbers. Each reader returns a value and the position past it."""
 
 from __future__ import annotations
 
@@ -27,14 +27,14 @@ DAMAGE = (
 
 
 class DwarfFaults:
-    """Why some addresses were lost."""
+    """Records why some addresses got no frames."""
 
     def __init__(self) -> None:
         self.damaged = False
         self.over_limit: SectionOverLimit | None = None
 
     def note(self, error: BaseException) -> None:
-        """`error` is one of `DAMAGE`."""
+        """Records an error, which is one of `DAMAGE`."""
         if isinstance(error, SectionOverLimit):
             self.over_limit = error
         else:
@@ -82,7 +82,7 @@ def read_string(data: bytes, position: int) -> tuple[bytes, int]:
 
 
 def read_length(data: bytes, position: int = 0) -> tuple[int, int, int]:
-    """What opens a unit or a table: its end, its offset size, and the position past the length."""
+    """Reads the length that opens a unit or table. Returns its end, offset size and position."""
     if data.startswith(_IS_64_BIT, position):
         length, position = read_uint(data, position + 4, 8)
         return position + length, 8, position

@@ -1,4 +1,4 @@
-"""Stepping over entries. A large program has tens of millions, so these loops avoid calls."""
+"""Steps over entries. A large program has tens of millions, so these loops avoid calls."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _REF4 = struct.Struct("<I").unpack_from
 
 
 def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | None:
-    """The position of the next function with code, at any depth; None at the unit's end.
+    """Returns the position of the next function with code, or None at the unit's end.
 
     `marked_by` is bytes that every function's entry holds. An entry with a sibling pointer is
     passed over with all its children if those bytes are not among them.
@@ -58,7 +58,7 @@ def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | No
 
 
 def next_call(unit: Unit, position: int, depth: int) -> tuple[Abbreviation | None, int, int]:
-    """The next inlined call in `depth` open lists of children, or in their lexical blocks.
+    """Finds the next inlined call in `depth` open lists of children, or in their lexical blocks.
 
     Returns its kind, the position of its values and the depth; None once the lists have ended.
     """
@@ -88,7 +88,7 @@ def next_call(unit: Unit, position: int, depth: int) -> tuple[Abbreviation | Non
 
 
 def skip_children(unit: Unit, position: int, depth: int = 1) -> int:
-    """The position past the end of `depth` open lists of children."""
+    """Returns the position past the end of `depth` open lists of children."""
     data, table = unit.data, unit.abbreviations
     sizes, shortcuts, nesting = table.sizes, table.shortcuts, table.nesting
     while depth:
@@ -115,7 +115,7 @@ def skip_children(unit: Unit, position: int, depth: int = 1) -> int:
 
 
 def sibling(entry: Abbreviation, values: AttributeValues, end: int) -> int:
-    """Where the sibling pointer leads, of an entry whose own values stop at `end`."""
+    """Returns the position of an entry's next sibling. The entry's own values stop at `end`."""
     assert entry.sibling is not None
     target: int = values[entry.sibling]
     if target < end:

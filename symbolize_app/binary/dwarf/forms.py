@@ -1,4 +1,4 @@
-"""Forms: how attribute values are stored, and reading all those of an entry in few steps."""
+"""Reads attribute values by their forms, all those of an entry in a few steps."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class UnitEncoding(NamedTuple):
     offset_size: int  # 8 in 64-bit DWARF
 
     def size_of(self, form: int) -> int | None:
-        """None where the data decides."""
+        """Returns a form's size in bytes, or None if it varies."""
         if form == dw.FORM_REF_ADDR:
             return ADDRESS_SIZE if self.version == 2 else self.offset_size
         if form in _OFFSETS or form in SUPPLEMENT_STRINGS:
@@ -95,9 +95,9 @@ class EntryFormat:
         self, fields: Iterable[AttributeSpec], wanted: Container[int], encoding: UnitEncoding
     ) -> None:
         fields = list(fields)
-        implicit = [each for each in fields if each.form == dw.FORM_IMPLICIT_CONST]
-        self._constants: AttributeValues = tuple(each.constant for each in implicit)
-        self.slots = {each.name: ValueSlot(at, each.form) for at, each in enumerate(implicit)}
+        implicit = [field for field in fields if field.form == dw.FORM_IMPLICIT_CONST]
+        self._constants: AttributeValues = tuple(field.constant for field in implicit)
+        self.slots = {field.name: ValueSlot(at, field.form) for at, field in enumerate(implicit)}
         self._steps: list[tuple[struct.Struct, _Reader]] = []  # a fixed run, then a varying field
         self._varying: list[int] = []
         self.offsets: dict[int, int] = {}  # of the wanted fields that precede all varying ones
@@ -138,7 +138,7 @@ class EntryFormat:
         return position + self._tail.size
 
     def shortcut(self) -> tuple[int, int, int] | None:
-        """`(at, size, scale)`, for a row in which one number or one block's length varies.
+        """Returns `(at, size, scale)` if only one number or block's length varies in the row.
 
         If the byte `at` bytes into the row is below 128, the row takes `size + scale * byte`.
         """
@@ -174,7 +174,7 @@ def _skip_block(read_size: _Reader, data: bytes, position: int) -> tuple[int, in
 
 
 def _read_index_and_offset(data: bytes, position: int) -> tuple[int, int]:
-    """As one number, with the index above the offset's 32 bits."""
+    """Reads both as one number, with the index above the offset's 32 bits."""
     index, position = read_uleb(data, position)
     offset, position = read_uint(data, position, 4)
     return index << 32 | offset, position

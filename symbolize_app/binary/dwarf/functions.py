@@ -1,16 +1,31 @@
-"""The function that holds an address, and the calls that were inlined into it there."""
+"""Finds the function that holds an address, and the calls that were inlined into it there.
+
+Walking over every entry is slow, so functions are first looked for by their bytes.
+
+LLVM writes no sibling pointers, so a walk must visit every entry. But in DWARF 4, rustc's
+default, it opens each function in one way: the abbreviation's code, the address, the size, and
+a frame base that is one register. And as each function has a section of its own, the unit's
+ranges repeat that address and size. What matches both is the function; the rest are walked to.
+
+gcc gives every function the same frame base, so those two bytes show where a walk can start and
+which subtrees it can skip.
+"""
 
 from __future__ import annotations
 
+import re
+import struct
+from bisect import bisect_left
+from collections.abc import Iterator
 from itertools import chain, filterfalse
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.discarded import live_functions, split_at_discarded_end
+from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
 from symbolize_app.binary.dwarf.entries import next_call, next_function, sibling, skip_children
 from symbolize_app.binary.dwarf.forms import AttributeValues
-from symbolize_app.binary.dwarf.ranges import held_by
-from symbolize_app.binary.dwarf.signatures import GCC_FRAME_BASE, first_gcc_function, spot_functions
+from symbolize_app.binary.dwarf.ranges import held_by, unit_ranges
 from symbolize_app.binary.dwarf.units import Unit
 
 
@@ -28,14 +43,14 @@ class CodeScope:
 
 
 def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, CodeScope]:
-    """The innermost scope at each of the sorted addresses that has one."""
+    """Returns the innermost function or inlined call at each of the sorted addresses."""
     found: dict[int, CodeScope] = {}
     overlapped, addresses = split_at_discarded_end(unit, addresses)
     located = chain(live_functions(unit, overlapped), spot_functions(unit, addresses))
     for position, inside in located:
         entry, values, end = unit.entry_at(position)
         _search_scope(unit, CodeScope(entry, values, None), end, inside, found)
-    if left := [each for each in addresses if each not in found]:
+    if left := [address for address in addresses if address not in found]:
         _walk_unit(unit, left, found)
     return found
 
@@ -109,3 +124,70 @@ def _search_scope(
     for address in addresses:
         found.setdefault(address, scope)
     return position, depth
+
+
+GCC_FRAME_BASE = b"\x01\x9c"  # an expression of one byte, DW_OP_call_frame_cfa
+
+_GCC_SIZE_AND_BASE = re.compile(rb"\x9c(?<=(....\0\0\0\0)\x01.)", re.DOTALL)
+_LONGEST_OPENING = 40  # of a function's entry, up to its size
+_EXTENT = struct.Struct("<QI")
+# A one-byte expression (rbp or rsp; x29 or sp), after an extent that is not huge. One pattern
+# each, because the search is fastest when it starts from a single rare byte.
+_FRAME_BASES = [
+    re.compile(rb"\x%x(?<=(.....\0\0\0...\0)\x01.)" % register, re.DOTALL)
+    for register in (0x56, 0x57, 0x6D, 0x6F)
+]
+
+
+def spot_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[int]]]:
+    """Yields the position of each Rust function that its bytes reveal, with its addresses."""
+    if unit.header.encoding.version != 4 or unit.root_number(dw.AT_LANGUAGE) != dw.LANG_RUST:
+        return
+    if unit.skeleton:  # a split unit has indexes in place of addresses
+        return
+    ranges = sorted(unit_ranges(unit))
+    wanted = {}
+    for index in {bisect_left(ranges, (address + 1,)) - 1 for address in addresses} - {-1}:
+        start, end = ranges[index]
+        inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
+        if inside and start >= unit.sections.code_start and end - start < 1 << 32:
+            wanted[_EXTENT.pack(start, end - start)] = inside
+    searches = (pattern.finditer(unit.data, unit.first_child) for pattern in _FRAME_BASES)
+    for match in chain.from_iterable(searches):
+        if match[1] in wanted and (
+            position := _function_with(unit, dw.AT_LOW_PC, match.start(1), 2)
+        ):
+            yield position, wanted.pop(match[1])
+        if not wanted:
+            return
+
+
+def first_gcc_function(unit: Unit) -> int | None:
+    """Returns the position of the first function that is in one piece, if gcc wrote the unit."""
+    match = _GCC_SIZE_AND_BASE.search(unit.data, unit.first_child)
+    position = match and _function_with(unit, dw.AT_HIGH_PC, match.start(1), _LONGEST_OPENING)
+    if position is None:
+        return None
+    entry, values, _ = unit.entry_at(position)
+    if entry.extent is None:
+        return None
+    start, size = (values[slot] for slot in entry.extent)
+    is_real = not start or any(a <= start <= b - size for a, b in unit_ranges(unit))
+    return position if size and is_real else None
+
+
+def _function_with(unit: Unit, attribute: int, value_at: int, reach: int) -> int | None:
+    """Returns the position of the function whose attribute is at `value_at`, if only one fits.
+
+    Its entry starts at most `reach` bytes before that.
+    """
+    readings = []
+    for position in range(max(value_at - reach, unit.first_child), value_at):
+        try:
+            code, values_start = read_uleb(unit.data, position)
+            entry = unit.abbreviations[code] if values_start <= value_at else None
+        except BadDwarf:  # no such code
+            continue
+        if entry and entry.is_function and entry.offsets.get(attribute) == value_at - values_start:
+            readings.append(position)
+    return readings[0] if len(readings) == 1 else None

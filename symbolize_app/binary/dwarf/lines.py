@@ -1,4 +1,4 @@
-"""Line programs: a state machine whose rows give the file and line at each address.
+"""Reads line tables: a header with the files, and a program that gives each address its line.
 
 A program is a series of sequences, often one to a function, each starting from a clean state.
 We run only those that hold our addresses, and only as far as the last of these.
@@ -7,11 +7,13 @@ We run only those that hold our addresses, and only as far as the last of these.
 from __future__ import annotations
 
 import re
+import struct
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 
+from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.constants import (
     LNE_END_SEQUENCE,
     LNE_SET_ADDRESS,
@@ -25,8 +27,122 @@ from symbolize_app.binary.dwarf.constants import (
     LNS_SET_COLUMN,
     LNS_SET_FILE,
 )
-from symbolize_app.binary.dwarf.encoding import LEB_PATTERN, BadDwarf
-from symbolize_app.binary.dwarf.line_header import LineTable
+from symbolize_app.binary.dwarf.encoding import (
+    LEB_PATTERN,
+    LONGEST_LENGTH,
+    BadDwarf,
+    read_length,
+    read_string,
+    read_uint,
+    read_uleb,
+)
+from symbolize_app.binary.dwarf.forms import (
+    AttributeSpec,
+    AttributeValues,
+    EntryFormat,
+    UnitEncoding,
+)
+from symbolize_app.binary.dwarf.units import RawString, Unit, number
+
+PathParts = tuple[RawString, ...]
+"""Folders and a file name, to be joined; an absolute part drops those before it."""
+
+_CODING = struct.Struct("<xbBB")  # default_is_stmt, line_base, line_range, opcode_base
+_OLD_FILE = re.compile(rb"([^\x00]+)\x00(N)NN".replace(b"N", LEB_PATTERN))  # then a time and a size
+
+
+class LineTable:
+    def __init__(self, unit: Unit, offset: int) -> None:
+        size, offset_size, position = read_length(unit.sections.line.read(offset, LONGEST_LENGTH))
+        self.data = data = unit.sections.line.read(offset, size)
+        version, position = read_uint(data, position, 2)
+        if not 2 <= version <= 5 or len(data) < size:
+            raise BadDwarf("a line table's header is damaged")
+        if version == 5:
+            position += 2  # the sizes of an address and of a segment
+        header_size, position = read_uint(data, position, offset_size)
+        self.program_start = position + header_size
+        self.instruction_size = data[position]
+        position += 2 if version >= 4 else 1  # past the operations per instruction, for VLIW
+        self.line_base, self.line_range, self.opcode_base = _CODING.unpack_from(data, position)
+        if not self.line_range or not self.opcode_base or self.program_start > size:
+            raise BadDwarf("a line table's header is damaged")
+        position += _CODING.size
+        self.operand_counts = b"\0" + data[position : position + self.opcode_base - 1]
+        position += self.opcode_base - 1
+        names = data[position : self.program_start]
+        self._files = (
+            _Files(unit, names, UnitEncoding(version, offset_size))
+            if version == 5
+            else _OldFiles(names)
+        )
+        self._compiled_in = unit.text(unit.root, unit.root_values, dw.AT_COMP_DIR)
+
+    def path(self, file_index: int) -> PathParts:
+        """Returns the parts of a file's path, or none if the index names no file."""
+        return self._files.path(file_index, self._compiled_in)
+
+
+class _OldFiles:
+    """The files of DWARF 2 to 4: two lists that end in a zero and count from 1."""
+
+    def __init__(self, data: bytes) -> None:
+        self._folders, position = [b""], 0
+        while data[position]:
+            folder, position = read_string(data, position)
+            self._folders.append(folder)
+        self._files: list[tuple[bytes, bytes]] = []
+        position += 1
+        while match := _OLD_FILE.match(data, position):
+            self._files.append((match[1], match[2]))
+            position = match.end()
+
+    def path(self, index: int, compiled_in: RawString) -> PathParts:
+        if not 1 <= index <= len(self._files):
+            return ()
+        name, folder = self._files[index - 1]
+        return compiled_in, self._folders[read_uleb(folder, 0)[0]], name
+
+
+class _Files:
+    """The files of DWARF 5: two tables that describe their own rows and count from 0."""
+
+    def __init__(self, unit: Unit, data: bytes, encoding: UnitEncoding) -> None:
+        self._unit = unit
+        self._folder_row, self._folders, position = read_table(data, 0, encoding)
+        self._file_row, self._files, _ = read_table(data, position, encoding)
+
+    def path(self, index: int, compiled_in: RawString) -> PathParts:
+        if not 0 <= index < len(self._files):
+            return ()
+        file = self._files[index]
+        folder_index = number(self._file_row, file, dw.LNCT_DIRECTORY_INDEX) or 0
+        folder = self._unit.text(self._folder_row, self._folders[folder_index], dw.LNCT_PATH)
+        name = self._unit.text(self._file_row, file, dw.LNCT_PATH)
+        # Folder 0 is the one that the unit was compiled in.
+        return compiled_in if folder_index else b"", folder, name
+
+
+def read_table(
+    data: bytes, position: int, encoding: UnitEncoding
+) -> tuple[EntryFormat, list[AttributeValues], int]:
+    """Reads DWARF 5's folders or files. Returns the format, the rows and the position after."""
+    fields = []
+    field_count, position = read_uint(data, position, 1)
+    for _ in range(field_count):
+        content, position = read_uleb(data, position)
+        form, position = read_uleb(data, position)
+        fields.append(AttributeSpec(content, form))
+    row = EntryFormat(fields, (dw.LNCT_PATH, dw.LNCT_DIRECTORY_INDEX, dw.LNCT_MD5), encoding)
+    count, position = read_uleb(data, position)
+    if count > len(data):
+        raise BadDwarf("a line table has more files than bytes")
+    rows = []
+    for _ in range(count):
+        values, position = row.read(data, position)
+        rows.append(values)
+    return row, rows, position
+
 
 LineRow = tuple[int, int]  # the file's index and the line's number
 
@@ -46,7 +162,7 @@ _LATER_SEQUENCE = re.compile(
 
 
 def find_lines(table: LineTable, addresses: Sequence[int], code_start: int) -> dict[int, LineRow]:
-    """The row at each of the sorted addresses that has one."""
+    """Returns the file and line of each of the sorted addresses that has them."""
     found: dict[int, LineRow] = {}
     program = memoryview(table.data)
     starts = _sequence_starts(table)
@@ -56,7 +172,7 @@ def find_lines(table: LineTable, addresses: Sequence[int], code_start: int) -> d
         if inside and start >= code_start:
             _run_sequence(table, iter(program[starts[start] :]), inside, code_start, found)
     # A sequence that opens in an unusual way is found only by running all those before it.
-    if missing := [each for each in addresses if each not in found]:
+    if missing := [address for address in addresses if address not in found]:
         opcodes = iter(program[table.program_start :])
         missing.append(_NEVER)  # so that each sequence runs to its end
         while _run_sequence(table, opcodes, missing, code_start, found):
@@ -65,7 +181,7 @@ def find_lines(table: LineTable, addresses: Sequence[int], code_start: int) -> d
 
 
 def row_addresses(table: LineTable) -> set[int]:
-    """Every address at which `find_lines` may give another row than just before it."""
+    """Returns every address at which the file or line may change."""
     rows = set(_sequence_starts(table))
     opcodes = iter(memoryview(table.data)[table.program_start :])
     while _run_sequence(table, opcodes, (), 0, {}, rows):
@@ -74,7 +190,7 @@ def row_addresses(table: LineTable) -> set[int]:
 
 
 def _sequence_starts(table: LineTable) -> dict[int, int]:
-    """Positions by address. Where the linker folded functions, the first is the one it kept."""
+    """Maps addresses to their sequences. Of folded functions, the linker kept the first."""
     first = _FIRST_SEQUENCE.match(table.data, table.program_start)
     starts = {int.from_bytes(first[1], "little"): table.program_start} if first else {}
     for match in _LATER_SEQUENCE.finditer(table.data, table.program_start):
@@ -90,7 +206,7 @@ def _run_sequence(
     found: dict[int, LineRow],
     rows: set[int] | None = None,
 ) -> bool:
-    """Runs until the last address is passed. True if it reached the sequence's end instead.
+    """Runs a sequence past the last address. Returns True if the sequence ended first.
 
     Given `rows`, it only adds the address of each row to them.
     """
@@ -177,13 +293,13 @@ def _other_advance(table: LineTable, opcode: int, opcodes: Iterator[int]) -> int
 def _special_opcodes(
     opcode_base: int, line_base: int, line_range: int, instruction_size: int
 ) -> tuple[list[int], list[int]]:
-    """How far each opcode from `opcode_base` up moves the address, and the line."""
+    """Returns how far each opcode from `opcode_base` up moves the address and the line."""
     steps = [divmod(opcode - opcode_base, line_range) for opcode in range(256)]
-    return [each[0] * instruction_size for each in steps], [line_base + each[1] for each in steps]
+    return [step[0] * instruction_size for step in steps], [line_base + step[1] for step in steps]
 
 
 def _unsigned(byte: int, opcodes: Iterator[int]) -> tuple[int, int]:
-    """The LEB128 number that starts with `byte`, and its width in bits."""
+    """Reads the LEB128 number that starts with `byte`. Returns it with its width in bits."""
     value, bits = byte & 0x7F, 7
     while byte >= 0x80:
         if bits > 64:

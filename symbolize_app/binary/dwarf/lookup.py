@@ -9,8 +9,7 @@ from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.batches import UnitTask
 from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf, DwarfFaults
 from symbolize_app.binary.dwarf.functions import CodeScope, find_scopes
-from symbolize_app.binary.dwarf.line_header import LineTable, PathParts
-from symbolize_app.binary.dwarf.lines import find_lines
+from symbolize_app.binary.dwarf.lines import LineTable, PathParts, find_lines
 from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, follow
 from symbolize_app.binary.dwarf.package import DwarfPackage
 from symbolize_app.binary.dwarf.units import SectionOffset, Unit, UnitFile, number
@@ -34,7 +33,7 @@ class SearchResult:
 
 
 def look_up(file: UnitFile, package: DwarfPackage | None, batch: list[UnitTask]) -> SearchResult:
-    """A damaged unit's addresses are left out."""
+    """Returns the frames at a batch's addresses, leaving out those of damaged units."""
     result = SearchResult()
     units = _Units(file, batch, result.faults)
     for index, task in enumerate(batch):
@@ -52,7 +51,7 @@ def look_up(file: UnitFile, package: DwarfPackage | None, batch: list[UnitTask])
 
 
 def _split_unit(package: DwarfPackage, skeleton: Unit, faults: DwarfFaults) -> Unit:
-    """The skeleton itself, which still has the lines, if the package lacks its unit."""
+    """Returns the package's unit for a skeleton, else the skeleton, which still has the lines."""
     try:
         return package.unit_for(skeleton) or skeleton
     except DAMAGE as error:
@@ -127,7 +126,7 @@ class _Frames:
         return chains
 
     def _describe(self, scope: CodeScope | None) -> tuple[RawName, list[RawFrame]]:
-        """A scope's name, and its callers' frames: each stands at the call that it inlined."""
+        """Returns a scope's name and its callers' frames, each at the line of its inlined call."""
         assert scope is not None
         callers, entry, values = [], scope.entry, scope.values
         if scope.caller:
@@ -143,7 +142,7 @@ class _Frames:
 
 
 class _Paths(dict[Optional[int], PathParts]):
-    """By the index of a file in the line table."""
+    """Caches paths by their index in the line table."""
 
     def __init__(self, table: LineTable | None) -> None:
         self._table = table

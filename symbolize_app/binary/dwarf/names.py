@@ -1,4 +1,4 @@
-"""A function's name, which its entry often leaves to an abstract origin or a declaration."""
+"""Finds a function's name, which its entry often leaves to an abstract origin or a declaration."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ NAMELESS: RawName = None, None  # where there is no function, or its name was lo
 def entry_name(
     unit: Unit, entry: Abbreviation, values: AttributeValues, plain: RawString | None = None
 ) -> RawName:
-    """What one entry says, given the plain name that was found before it."""
+    """Returns an entry's name, and the entry that may have a better one.
+
+    `plain` is the unmangled name from an entry that referred to this one.
+    """
     slots = entry.slots
     if entry.tag not in _FUNCTION_TAGS:
         raise BadDwarf("a function refers to something that is no function")

@@ -1,4 +1,4 @@
-"""A DWARF package (.dwp): the units that split DWARF left out of the binary, in one file.
+"""Reads a DWARF package (.dwp), which holds the units that split DWARF left out of the binary.
 
 It has no build ID. Each unit is paired with its skeleton by a 64-bit hash of its contents, so the
 package of another build gives nothing.
@@ -14,23 +14,22 @@ from typing import IO
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uint
-from symbolize_app.binary.dwarf.headers import UnitHeader, header_at
 from symbolize_app.binary.dwarf.sections import DwarfSections, StoredDwarf
-from symbolize_app.binary.dwarf.units import IN_PACKAGE, Unit, UnitFile
+from symbolize_app.binary.dwarf.units import IN_PACKAGE, Unit, UnitFile, UnitHeader, header_at
 
 _INDEX_HEADER = struct.Struct("<H2xIII")  # the version; how many columns, units and slots
 _INFO, _ABBREV, _STR_OFFSETS, _RNGLISTS = 1, 3, 6, 8  # DW_SECT_*; the last only in version 5
 
 
 def package_paths(debug_file: Path) -> list[Path]:
-    """The packages beside a file: for `server.debug`, server.debug.dwp and server.dwp."""
+    """Lists where a package may be: for `server.debug`, server.debug.dwp and server.dwp."""
     files = debug_file, debug_file.resolve()
-    names = (each.with_name(f"{name}.dwp") for each in files for name in (each.name, each.stem))
-    return [each for each in dict.fromkeys(names) if each.is_file()]
+    names = (file.with_name(f"{name}.dwp") for file in files for name in (file.name, file.stem))
+    return [path for path in dict.fromkeys(names) if path.is_file()]
 
 
 class DwarfPackage:
-    """Any method may raise one of `DAMAGE`."""
+    """An open .dwp file. Any method may raise one of `DAMAGE`."""
 
     def __init__(self, stream: IO[bytes], dwarf: StoredDwarf) -> None:
         self._sections = DwarfSections(stream, dwarf)
@@ -54,7 +53,7 @@ class DwarfPackage:
 
     @cached_property
     def _index(self) -> dict[int | None, dict[int, int]]:
-        """By a unit's ID, where its part of each section starts."""
+        """Maps each unit's ID to where its part of each section starts."""
         data = self._sections.cu_index.read(0, self._sections.cu_index.size)
         version, columns, units, slots = _INDEX_HEADER.unpack_from(data)
         if version not in (2, 5) or columns > 16:
@@ -73,7 +72,7 @@ class DwarfPackage:
 
 
 class _SplitUnit(Unit):
-    """Its tables start where the package's index and the skeleton say, not its own entry."""
+    """A unit in a package. The package's index and the skeleton say where its tables start."""
 
     def __init__(
         self, file: UnitFile, header: UnitHeader, skeleton: Unit, offsets: dict[int, int]

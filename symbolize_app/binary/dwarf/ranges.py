@@ -1,16 +1,29 @@
-"""The addresses that an entry covers: a low and a high address, or a range list."""
+"""Reads the addresses that an entry covers, and .debug_aranges, which lists those of units.
+
+An entry has a low and a high address, or a range list. .debug_aranges may be absent or incomplete.
+"""
 
 from __future__ import annotations
 
 import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import filterfalse
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
-from symbolize_app.binary.dwarf.encoding import ADDRESS_SIZE, BadDwarf, read_uint, read_uleb
+from symbolize_app.binary.dwarf.encoding import (
+    ADDRESS_SIZE,
+    DAMAGE,
+    LONGEST_LENGTH,
+    BadDwarf,
+    read_length,
+    read_uint,
+    read_uleb,
+)
 from symbolize_app.binary.dwarf.forms import CONSTANTS, AttributeValues
+from symbolize_app.binary.dwarf.sections import DwarfSections, SectionReader
 from symbolize_app.binary.dwarf.units import Unit, number
 
 AddressRange = tuple[int, int]  # the start, and the first address past it
@@ -23,7 +36,7 @@ _LONGEST_ENTRY = 41
 
 
 def covered(ranges: Iterable[AddressRange], addresses: Sequence[int], code_start: int) -> list[int]:
-    """Those of the sorted addresses that lie in the ranges, sorted.
+    """Returns the sorted addresses that lie in the ranges.
 
     A linker leaves the ranges of discarded code at 0 or 1, from where a long one would reach
     into real code, or at a tombstone near 2^64, which reaches nothing.
@@ -36,18 +49,16 @@ def covered(ranges: Iterable[AddressRange], addresses: Sequence[int], code_start
     return sorted(set(found)) if len(found) > 1 else found
 
 
-def without(addresses: list[int], inside: list[int]) -> list[int]:
-    """Returns the addresses that are not in `inside`. Both are sorted."""
+def take_out(addresses: list[int], inside: list[int]) -> None:
+    """Takes `inside` out of the list `addresses`. Both are sorted."""
     span = slice(bisect_left(addresses, inside[0]), bisect_left(addresses, inside[-1] + 1))
-    rest = addresses.copy()
-    rest[span] = filterfalse(set(inside).__contains__, addresses[span])
-    return rest
+    addresses[span] = filterfalse(set(inside).__contains__, addresses[span])
 
 
 def held_by(
     unit: Unit, entry: Abbreviation, values: AttributeValues, addresses: list[int]
 ) -> list[int]:
-    """Those of the sorted addresses that an entry covers."""
+    """Returns the sorted addresses that an entry covers."""
     if entry.extent is None:
         return covered(entry_ranges(unit, entry, values), addresses, unit.sections.code_start)
     start = values[entry.extent[0]]
@@ -85,7 +96,7 @@ def entry_ranges(
 
 
 def _address_pairs(unit: Unit, offset: int) -> Iterator[AddressRange]:
-    """A list in .debug_ranges, of DWARF 2 to 4."""
+    """Reads a list in .debug_ranges, of DWARF 2 to 4."""
     base: int | None = unit.base_address
     while True:
         for start, end in PAIR.iter_unpack(unit.sections.ranges.read(offset, _BLOCK_BYTES)):
@@ -99,7 +110,7 @@ def _address_pairs(unit: Unit, offset: int) -> Iterator[AddressRange]:
 
 
 def _range_list(unit: Unit, offset: int) -> Iterator[AddressRange]:
-    """A list in .debug_rnglists, of DWARF 5."""
+    """Reads a list in .debug_rnglists, of DWARF 5."""
     base: int | None = unit.base_address
     data, position = unit.sections.rnglists.read(offset, _BLOCK_BYTES), 0
     while (kind := data[position]) != dw.RLE_END_OF_LIST:
@@ -134,5 +145,36 @@ def _read_address(unit: Unit, data: bytes, position: int, indexed: bool) -> tupl
 
 
 def _live(unit: Unit, base: int) -> int | None:
-    """None for the base of discarded code."""
+    """Returns the base address, or None if it belongs to discarded code."""
     return None if base < unit.sections.code_start or base in _TOMBSTONES else base
+
+
+def listed_addresses(sections: DwarfSections, addresses: Sequence[int]) -> dict[int, list[int]]:
+    """Groups the addresses by the offset of the unit that .debug_aranges gives them.
+
+    GNU ld lists a function in every unit that had a copy of it; as in LLVM, the first gets it.
+    Damage only shortens the index.
+    """
+    owners: dict[int, int] = {}
+    with suppress(*DAMAGE):
+        for unit_offset, ranges in listed_ranges(sections.aranges):
+            for address in covered(ranges, addresses, sections.code_start):
+                owners[address] = min(unit_offset, owners.get(address, unit_offset))
+    listed: dict[int, list[int]] = {}
+    for address in sorted(owners):
+        listed.setdefault(owners[address], []).append(address)
+    return listed
+
+
+def listed_ranges(aranges: SectionReader) -> Iterator[tuple[int, Iterator[AddressRange]]]:
+    """Yields each unit's offset with its ranges."""
+    offset = 0
+    while offset < aranges.size:
+        size, offset_size, position = read_length(aranges.read(offset, LONGEST_LENGTH))
+        data = aranges.read(offset, size)
+        unit_offset, position = read_uint(data, position + 2, offset_size)  # past the version
+        if data[position] == ADDRESS_SIZE:
+            position += 2  # the sizes of an address and of a segment
+            pairs = PAIR.iter_unpack(data[position + -position % PAIR.size :])
+            yield unit_offset, ((start, start + length) for start, length in pairs)
+        offset += size

@@ -1,4 +1,4 @@
-"""The debug sections of one file, read by offset without holding any of them whole."""
+"""Reads a file's debug sections by offset, without holding any of them whole."""
 
 from __future__ import annotations
 
@@ -36,17 +36,17 @@ class StoredDwarf(NamedTuple):
     is_gold: bool = False  # which leaves discarded code above that address too
 
     def size_of(self, name: str) -> int:
-        """Once inflated; 0 for a section that the file lacks."""
+        """Returns a section's inflated size, or 0 if the file lacks it."""
         return self.stored[name].size if name in self.stored else 0
 
 
 def find_dwarf(elf: ElfFile) -> StoredDwarf:
-    """Of a debug file or of a package (.dwp). Raises `BadElf` or `BadSection`."""
+    """Locates the sections of a debug file or a .dwp. Raises `BadElf` or `BadSection`."""
     suffix = ".dwo" if elf.section(".debug_cu_index") else ""
     spelled = {name: f".debug_{name}{'' if name == 'cu_index' else suffix}" for name in _NAMES}
     stored = {name: found for name in _NAMES if (found := find_stored(elf, spelled[name]))}
-    starts = [each.elf_address for each in elf.sections if each.is_code]
-    is_gold = any(each.name == ".note.gnu.gold-version" for each in elf.sections)
+    starts = [section.elf_address for section in elf.sections if section.is_code]
+    is_gold = any(section.name == ".note.gnu.gold-version" for section in elf.sections)
     return StoredDwarf(stored, min(starts, default=0), is_gold)
 
 
@@ -65,7 +65,7 @@ class SectionReader:
         self._start_again()
 
     def read(self, offset: int, size: int) -> bytes:
-        """Fewer bytes only at the section's end. Raises `BadDwarf` for an offset outside it."""
+        """Reads up to the section's end. Raises `BadDwarf` for an offset outside it."""
         position = offset - self._last_start
         if position >= 0 and position + size <= len(self._last):
             return self._last[position : position + size]

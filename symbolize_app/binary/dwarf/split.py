@@ -6,9 +6,8 @@ from contextlib import suppress
 from itertools import takewhile
 
 from symbolize_app.binary.dwarf.encoding import DAMAGE
-from symbolize_app.binary.dwarf.headers import read_headers
 from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
-from symbolize_app.binary.dwarf.units import UnitFile
+from symbolize_app.binary.dwarf.units import UnitFile, read_headers
 from symbolize_app.binary.elf import BadElf, ElfFile
 from symbolize_app.util.limits import MIB
 
@@ -16,7 +15,7 @@ _SEARCHED_BYTES = 8 * MIB
 
 
 def has_skeleton_units(elf: ElfFile) -> bool:
-    """Judges by the units in the first few megabytes. False for what cannot be read."""
+    """Tells whether a unit in the first few megabytes is a skeleton. Damage counts as no."""
     with suppress(BadElf, *DAMAGE):
         file = UnitFile(DwarfSections(elf.stream, find_dwarf(elf)))
         if not file.sections.addr.size:  # every skeleton has its addresses there

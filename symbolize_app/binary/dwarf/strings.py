@@ -12,7 +12,6 @@ from operator import itemgetter
 from typing import Optional
 
 from symbolize_app.binary.dwarf.encoding import DAMAGE
-from symbolize_app.binary.dwarf.headers import UnitHeader, read_headers
 from symbolize_app.binary.dwarf.lookup import RawFrame
 from symbolize_app.binary.dwarf.names import MOST_REFERENCES, NAMELESS, RawName, follow
 from symbolize_app.binary.dwarf.sections import DwarfSections
@@ -22,6 +21,8 @@ from symbolize_app.binary.dwarf.units import (
     RawString,
     SectionOffset,
     UnitFile,
+    UnitHeader,
+    read_headers,
 )
 from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.util.tuples import from_columns, regroup
@@ -39,7 +40,7 @@ def fetch_strings(
     on_names: Callable[[list[str]], object] | None = None,
     on_lost_name: Callable[[], object] | None = None,
 ) -> dict[int, Chain]:
-    """A name or a path that cannot be had is left empty.
+    """Returns the chains with their names and paths as text. One that cannot be read is empty.
 
     `on_names` gets the functions' names as soon as they are known. `on_lost_name` is called if
     one is in a file that is damaged or not at hand.
@@ -67,10 +68,10 @@ def _fetch(
     texts: set[RawString | None], open_sections: OpenSections
 ) -> dict[RawString | None, str]:
     fetched: dict[RawString | None, str] = {
-        each: decode(each) for each in texts if type(each) is bytes
+        text: decode(text) for text in texts if type(text) is bytes
     }
     files = [open_sections(origin) for origin in _ORIGINS]
-    for place in sorted(each for each in texts if isinstance(each, int)):
+    for place in sorted(text for text in texts if isinstance(text, int)):
         file, offset = divmod(place, IN_SUPPLEMENT)
         try:
             if sections := files[file]:
@@ -99,7 +100,7 @@ def _finish_names(
 
 
 def _follow_all(file: UnitFile, names: set[RawName]) -> dict[RawName, RawName]:
-    """One pass over a file's units, as far as the last that is referred to."""
+    """Follows the names' references in one pass over a file's units."""
     by_offset: dict[int, list[RawName]] = {}
     for text, place in names:
         if place is not None and 0 <= place - file.origin < file.sections.info.size:

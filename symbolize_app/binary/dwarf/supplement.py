@@ -1,4 +1,4 @@
-"""The link to a supplementary file (dwz): GNU's .gnu_debugaltlink, or DWARF 5's .debug_sup."""
+"""Reads the link to a supplementary file (dwz): .gnu_debugaltlink, or DWARF 5's .debug_sup."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class SupplementLink(NamedTuple):
 
 
 def find_link(elf: ElfFile) -> SupplementLink | None:
-    """Raises `BadElf`."""
+    """Returns the file's link, if it has one. Raises `BadElf`."""
     path, _, build_id = _contents(elf, ".gnu_debugaltlink").partition(b"\0")
     return (
         SupplementLink(decode(path), build_id.hex()) if build_id else _read_sup(elf, _IN_MAIN_FILE)
@@ -27,7 +27,7 @@ def find_link(elf: ElfFile) -> SupplementLink | None:
 
 
 def file_id(elf: ElfFile) -> str | None:
-    """The GNU build ID, or the checksum that a DWARF 5 supplement has instead. Raises `BadElf`."""
+    """Returns the GNU build ID, or a DWARF 5 supplement's checksum. Raises `BadElf`."""
     if elf.build_id:
         return elf.build_id
     own = _read_sup(elf, _IN_SUPPLEMENT)

@@ -1,17 +1,105 @@
-"""A unit's entries, and the meaning of their attribute values."""
+"""Finds the units of .debug_info, even past a damaged one, and reads their entries' values."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Union
+from typing import NamedTuple, Union
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf import forms
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation, AbbreviationTable
-from symbolize_app.binary.dwarf.encoding import ADDRESS_SIZE, BadDwarf, read_uleb
+from symbolize_app.binary.dwarf.encoding import (
+    ADDRESS_SIZE,
+    BadDwarf,
+    read_length,
+    read_uint,
+    read_uleb,
+)
 from symbolize_app.binary.dwarf.forms import AttributeValues, EntryFormat, UnitEncoding
-from symbolize_app.binary.dwarf.headers import UnitHeader
-from symbolize_app.binary.dwarf.sections import DwarfSections
+from symbolize_app.binary.dwarf.sections import DwarfSections, SectionReader
+from symbolize_app.util.limits import MIB
+
+_LONGEST_HEADER = 40
+_SEARCH_BYTES = MIB
+_LARGEST_LIKELY_UNIT = 64 * MIB
+# A 32-bit header of DWARF 2 to 4, or of DWARF 5, found by its address size: a search for one
+# literal byte is fast.
+_HEADER_SO_FAR = re.compile(
+    rb"\x08(?<=(....)[\x02-\x04]\0.....)|\x08(?<=(....)\x05\0[\x01-\x04].)", re.DOTALL
+)
+
+
+class UnitHeader(NamedTuple):
+    offset: int  # in .debug_info
+    size: int  # of the whole unit
+    encoding: UnitEncoding
+    abbreviations: int  # the table's offset in .debug_abbrev
+    root: int  # the position of the first entry in the unit
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+
+def read_headers(info: SectionReader) -> Iterator[UnitHeader | None]:
+    """Yields the headers in order, and None for each damaged stretch.
+
+    Read a unit before asking for the next, since going back in a compressed section is slow. Raises
+    if `info` does not inflate.
+    """
+    offset = search_from = 0
+    while offset < info.size:
+        header = header_at(info, offset)
+        if header:
+            yield header
+            offset, search_from = header.end, header.offset + 1
+        else:
+            yield None
+            # The fault may be the length of the unit before, so the search starts within that.
+            offset = search_from = _find_header(info, search_from)
+
+
+def header_at(info: SectionReader, offset: int) -> UnitHeader | None:
+    """Parses the header at `offset`. Returns None if no unit starts there."""
+    data = info.read(offset, _LONGEST_HEADER)
+    try:
+        size, offset_size, position = read_length(data)
+        version, position = read_uint(data, position, 2)
+        if version >= 5:
+            kind, address_size = data[position], data[position + 1]
+            abbreviations, position = read_uint(data, position + 2, offset_size)
+        else:
+            abbreviations, position = read_uint(data, position, offset_size)
+            kind, address_size = dw.UT_COMPILE, data[position]
+            position += 1
+    except (BadDwarf, IndexError):
+        return None
+    if kind in (dw.UT_SKELETON, dw.UT_SPLIT_COMPILE):
+        position += 8  # the ID of the .dwo file
+    elif kind in (dw.UT_TYPE, dw.UT_SPLIT_TYPE):
+        position += 8 + offset_size  # the type's signature and place
+    if (
+        2 <= version <= 5
+        and address_size == ADDRESS_SIZE
+        and position <= size <= info.size - offset
+    ):
+        return UnitHeader(offset, size, UnitEncoding(version, offset_size), abbreviations, position)
+    return None
+
+
+def _find_header(info: SectionReader, start: int) -> int:
+    """Returns the offset of the next header whose length leads to another, else the end."""
+    for offset in range(start, min(info.size, start + _LARGEST_LIKELY_UNIT), _SEARCH_BYTES):
+        for match in _HEADER_SO_FAR.finditer(info.read(offset, _SEARCH_BYTES + _LONGEST_HEADER)):
+            header = header_at(info, offset + max(match.start(1), match.start(2)))
+            if not header or header.size > _LARGEST_LIKELY_UNIT:
+                continue
+            if header.end == info.size or header_at(info, header.end):
+                return header.offset
+    return info.size
+
 
 _UNIT_TAGS = (dw.TAG_COMPILE_UNIT, dw.TAG_PARTIAL_UNIT, dw.TAG_TYPE_UNIT, dw.TAG_SKELETON_UNIT)
 _NUMBERS = forms.CONSTANTS | {dw.FORM_SEC_OFFSET}
@@ -27,7 +115,7 @@ RawString = Union[bytes, SectionOffset]
 
 
 class Unit:
-    """Positions count from the start of the header, as references within a unit do."""
+    """A compile unit. Positions count from the start of its header, as its references do."""
 
     skeleton: Unit | None = None  # of a split unit: it has the unit's ranges and line table
     ranges_base = 0  # what a split unit's offsets of range lists count from
@@ -44,7 +132,7 @@ class Unit:
             raise BadDwarf("a unit does not start with a unit's entry")
 
     def entry_at(self, position: int) -> tuple[Abbreviation, AttributeValues, int]:
-        """An entry's kind and values, and the position past them."""
+        """Returns an entry's abbreviation and values, and the position past them."""
         code, position = read_uleb(self.data, position)
         abbreviation = self.abbreviations[code]
         values, position = abbreviation.read(self.data, position)
@@ -61,7 +149,7 @@ class Unit:
 
     @cached_property
     def base_address(self) -> int:
-        """What the unit's range lists count from."""
+        """The address from which the unit's range lists count."""
         if dw.AT_LOW_PC not in self.root.slots:
             return 0
         return self.address(self.root, self.root_values, dw.AT_LOW_PC)
@@ -84,7 +172,7 @@ class Unit:
         return self.sections.addr.number(self._addresses + index * ADDRESS_SIZE, ADDRESS_SIZE)
 
     def text(self, row: EntryFormat, values: AttributeValues, attribute: int) -> RawString:
-        """Empty for an attribute that the entry lacks."""
+        """Returns a string attribute, which is empty if the entry lacks it."""
         if attribute not in row.slots:
             return b""
         at, form = row.slots[attribute]
@@ -106,7 +194,7 @@ class Unit:
     def reference(
         self, row: EntryFormat, values: AttributeValues, attribute: int
     ) -> SectionOffset | None:
-        """The place in .debug_info of the entry that an attribute refers to."""
+        """Returns the offset in .debug_info of the entry that an attribute refers to."""
         if attribute not in row.slots:
             return None
         at, form = row.slots[attribute]
@@ -122,7 +210,7 @@ class Unit:
         raise BadDwarf("a reference has the wrong form")
 
     def table_base(self, attribute: int) -> int:
-        """Where the unit's part of a section starts, for the indexed forms of DWARF 5."""
+        """Returns where the unit's part of a section starts, for DWARF 5's indexed forms."""
         base = self.root_number(attribute)
         if base is None:
             raise BadDwarf("a unit uses an index but names no table")
@@ -153,7 +241,7 @@ class UnitFile:
 
 
 def number(row: EntryFormat, values: AttributeValues, attribute: int) -> int | None:
-    """A constant or a section offset."""
+    """Returns a constant or a section offset, or None if the entry lacks the attribute."""
     if attribute not in row.slots:
         return None
     at, form = row.slots[attribute]

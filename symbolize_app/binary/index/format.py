@@ -83,7 +83,7 @@ def with_header(directory: bytes, blocks: bytes) -> bytes:
 
 
 def unpack(data: bytes) -> tuple[IndexFacts, Tables]:
-    """Inflates nothing. Raises `BadIndex`, or one of `DAMAGE`."""
+    """Parses the directory, and inflates no block. Raises `BadIndex` or one of `DAMAGE`."""
     magic, version, checksum, directory_size = _HEADER.unpack_from(data)
     if magic == MAGIC and version > FORMAT_VERSION:
         raise BadIndex.of(IndexProblem.TOO_NEW, version=version)
@@ -124,7 +124,7 @@ def check_size(size: int, limit: int = limits.INDEX_BYTES) -> None:
 
 
 def pack_columns(*columns: Sequence[int]) -> bytes:
-    """Each as its numbers' low bytes, then their next bytes, and so on, which zlib does best on."""
+    """Stores each column's low bytes first, then its next bytes, as that compresses best."""
     parts = []
     for column in columns:
         width = max((max(column, default=0).bit_length() + 7) // 8, 1)
@@ -154,6 +154,6 @@ def unpack_columns(data: bytes, count: int) -> list[Sequence[int]]:
 
 
 def _numbers(row: Any) -> list[int]:
-    if not all(type(each) is int and 0 <= each < 1 << 64 for each in row):
+    if not all(type(number) is int and 0 <= number < 1 << 64 for number in row):
         raise ValueError("the directory holds something other than a number")
     return list(row)

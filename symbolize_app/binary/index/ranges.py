@@ -1,20 +1,29 @@
-"""The frames at every address of some code, in little memory, as a worker hands them over."""
+"""Works out the frames at every address of a unit, as ranges that a worker hands over.
+
+Frames can change only at the ends of DWARF's ranges and at the rows of its line tables. So only
+these boundaries are looked up, and one too many costs only time.
+"""
 
 from __future__ import annotations
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
+from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.batches import UnitTask
 from symbolize_app.binary.dwarf.encoding import DAMAGE
-from symbolize_app.binary.dwarf.line_header import PathParts
+from symbolize_app.binary.dwarf.entries import next_call, next_function
+from symbolize_app.binary.dwarf.lines import LineTable, PathParts, row_addresses
 from symbolize_app.binary.dwarf.lookup import RawFrame, SearchResult, look_up
 from symbolize_app.binary.dwarf.names import RawName
 from symbolize_app.binary.dwarf.package import DwarfPackage
-from symbolize_app.binary.dwarf.units import Unit, UnitFile
-from symbolize_app.binary.index.boundaries import within_unit
+from symbolize_app.binary.dwarf.ranges import entry_ranges, listed_ranges, unit_ranges
+from symbolize_app.binary.dwarf.sections import DwarfSections
+from symbolize_app.binary.dwarf.units import Unit, UnitFile, read_headers
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -36,13 +45,14 @@ class RangeRun(NamedTuple):
 
 
 class RangeTable:
-    """A range has an innermost scope, a file and a line. A scope is a function or an inlined call.
+    """Ranges of addresses, each with its innermost scope, its file and its line.
 
-    `names` and `paths` are not yet fetched. The columns of names and files count in these lists.
+    A scope is a function or an inlined call. The columns of names and files hold indexes into
+    `names` and `paths`, whose text is not yet fetched.
     """
 
     def __init__(self, boundaries: Iterable[int], chains: Mapping[int, Sequence[RawFrame]]) -> None:
-        """`chains` has the frames from a boundary to the next. The last boundary has none."""
+        """`chains` gives the frames from each boundary to the next. The last has none."""
         self.runs: list[RangeRun] = []
         self.starts = array("Q")
         self.scopes, self.files, self.lines = array("I"), array("I"), array("I")
@@ -88,9 +98,10 @@ class RangeTable:
 def tabulate(
     file: UnitFile, package: DwarfPackage | None, batch: list[UnitTask], cuts: Sequence[int]
 ) -> tuple[RangeTable, SearchResult]:
-    """Each address of the batch is one of the sorted `cuts`, and stands for all up to the next.
+    """Returns the ranges of a batch of units, and what could not be read.
 
-    The result keeps only its losses.
+    Each address in the batch is one of the sorted `cuts`, and stands for all the addresses up to
+    the next cut.
     """
     losses = SearchResult()
     tasks, boundaries = [], set()
@@ -116,3 +127,43 @@ def tabulate(
 def _open(file: UnitFile, package: DwarfPackage | None, task: UnitTask) -> Unit:
     unit = Unit(file, task.header, task.data)
     return (package.unit_for(unit) if package and unit.is_skeleton else None) or unit
+
+
+def between_units(sections: DwarfSections) -> set[int]:
+    """Returns the addresses where units start or end. The look-up reports any damage later."""
+    found: set[int] = set()
+    with suppress(*DAMAGE):
+        for _, ranges in listed_ranges(sections.aranges):
+            found.update(*ranges)
+    file = UnitFile(sections)
+    with suppress(*DAMAGE):
+        for header in filter(None, read_headers(sections.info)):
+            with suppress(*DAMAGE):
+                found.update(*unit_ranges(file.read(header)))
+    return found
+
+
+def within_unit(unit: Unit) -> set[int]:
+    """Returns the addresses where a unit's frames can change. Raises one of `DAMAGE`."""
+    with_lines = unit.skeleton or unit
+    offset = with_lines.root_number(dw.AT_STMT_LIST)
+    found = set() if offset is None else row_addresses(LineTable(with_lines, offset))
+    found.update(chain.from_iterable(_scope_ranges(unit)))
+    return found
+
+
+def _scope_ranges(unit: Unit) -> Iterator[tuple[int, int]]:
+    """Yields the ranges of every function, and of every call that was inlined into one."""
+    after_function = unit.first_child
+    while (start := next_function(unit, after_function)) is not None:
+        function, values, after_function = unit.entry_at(start)
+        ranges = list(entry_ranges(unit, function, values))
+        yield from ranges
+        is_live = any(low >= unit.sections.code_start for low, _ in ranges)
+        position, depth = after_function, int(is_live and function.has_children)
+        while depth:
+            call, position, depth = next_call(unit, position, depth)
+            if call:
+                values, position = call.read(unit.data, position)
+                depth += call.has_children
+                yield from entry_ranges(unit, call, values)

@@ -33,7 +33,7 @@ _BLOCKS_PER_THREAD = 4
 
 
 class Index:
-    """The constructor and every method raise `BadIndex`."""
+    """A parsed index. The constructor and every method may raise `BadIndex`."""
 
     def __init__(self, data: bytes) -> None:
         with _as_bad_index():
@@ -42,7 +42,7 @@ class Index:
         """Of every linkage name that has been handed out, as `facts.spelling` spelled them."""
 
     def chains(self, elf_addresses: Sequence[int]) -> dict[int, Chain]:
-        """The frames at the sorted addresses, as the debug info states them, where it has any."""
+        """Returns the frames at the sorted addresses, as the debug info states them."""
         with _as_bad_index():
             found = self._search("ranges", elf_addresses, _frames_in)
             if not found:
@@ -55,24 +55,24 @@ class Index:
             names = self._linkage_names(name_numbers)
             files = self._search("files", sorted(set(file_numbers)), _files_in)
             frames = from_columns(Frame, names, map(files.__getitem__, file_numbers), lines)
-            return dict(zip(found, regroup(frames, (each[0] for each in found.values()))))
+            return dict(zip(found, regroup(frames, (chain[0] for chain in found.values()))))
 
     @cached_property
     def symbols(self) -> SymbolTable:
         return self._symbol_table("symbols")
 
     def stub_targets(self, elf_addresses: Sequence[int]) -> dict[int, str]:
-        """The symbol that the PLT stub at each address jumps to. Needs `facts.has_code`."""
+        """Returns the symbol that each PLT stub jumps to. Needs `facts.has_code`."""
         stub_at = self._symbol_table("stubs").at
         return {address: stub.name for address in elf_addresses if (stub := stub_at(address))}
 
     def calls_among(self, elf_addresses: Collection[int]) -> set[int]:
-        """Those that are the last byte of a call. Needs `facts.has_code`."""
+        """Returns the addresses that are the last byte of a call. Needs `facts.has_code`."""
         with _as_bad_index():
             return set(self._search("calls", sorted(elf_addresses), _calls_in))
 
     def source_md5s(self) -> dict[str, set[bytes]]:
-        """The digests that the DWARF records for the files of its frames."""
+        """Returns the digests that the DWARF records for the files of its frames."""
         found: dict[str, set[bytes]] = {}
         with _as_bad_index():
             for block in self._whole("md5s"):
@@ -82,9 +82,9 @@ class Index:
         return found
 
     def _whole(self, table: str) -> Sequence[Block]:
-        """The blocks of a table that is held in memory all at once."""
+        """Inflates all the blocks of a table."""
         blocks = self._tables[table]
-        check_size(sum(each.size for each in blocks), limits.INDEX_BLOCK_BYTES)
+        check_size(sum(block.size for block in blocks), limits.INDEX_BLOCK_BYTES)
         return blocks
 
     def _symbol_table(self, table: str) -> SymbolTable:
@@ -119,7 +119,7 @@ class Index:
         threads = worker_count(len(work), _BLOCKS_PER_THREAD) or 1
 
         def share(number: int) -> Callable[[], list[dict[int, _Found]]]:
-            return lambda: [read(*each) for each in work[number::threads]]
+            return lambda: [read(*share) for share in work[number::threads]]
 
         others = [in_background(share(number)) for number in range(1, threads)]
         found: dict[int, _Found] = {}
@@ -155,7 +155,7 @@ def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, _NumberedCha
 
 
 def _names_in(block: Block, numbers: Sequence[int]) -> dict[int, tuple[str, str]]:
-    """The linkage name and the display name."""
+    """Returns the linkage name and the display name for each number."""
     strings, rows = _strings(block), [number - block.first for number in numbers]
     names = zip(map(strings[0::2].__getitem__, rows), map(strings[1::2].__getitem__, rows))
     return dict(zip(numbers, names))

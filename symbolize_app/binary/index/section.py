@@ -25,14 +25,16 @@ _CRC_POLYNOMIAL, _CRC_BYTES = 0xEDB88320, 4
 
 
 def copy_with_index(elf: ElfFile, index: bytes, output: IO[bytes]) -> None:
-    """An index that the file has already is replaced. Raises `BadElf` or `OSError`."""
+    """Writes the copy, replacing any index that the file has. Raises `BadElf` or `OSError`."""
     sections, header = elf.sections, elf.header
     table = elf.read(header.e_shoff, len(sections) * _ROW.size)
     rows = [list(row) for row in _ROW.iter_unpack(table)]
     names_row = rows[rows[0][_LINK] if header.e_shstrndx == _IN_FIRST_ROW else header.e_shstrndx]
     names = elf.read(names_row[_OFFSET], names_row[_SIZE])
     kept = elf.size
-    number = next((at for at, each in enumerate(sections) if each.name == INDEX_SECTION), len(rows))
+    number = next(
+        (at for at, section in enumerate(sections) if section.name == INDEX_SECTION), len(rows)
+    )
     if number == len(rows):
         rows.append([len(names)])
         names += INDEX_SECTION.encode() + b"\0"

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from symbolize_app.binary.compression import SectionOverLimit
 from symbolize_app.binary.elf import ElfFile
 from symbolize_app.binary.frames import Chain, Detail
-from symbolize_app.binary.pclntab.locate import find_module
-from symbolize_app.binary.pclntab.lookup import find_chains
-from symbolize_app.binary.pclntab.table import DAMAGE, OldPclntab
+from symbolize_app.binary.pclntab import DAMAGE, OldPclntab, find_chains, find_module
 from symbolize_app.symbolizer.engines.problems import EngineProblem
 from symbolize_app.symbolizer.engines.protocol import EngineResult
 from symbolize_app.util.problems import Problem

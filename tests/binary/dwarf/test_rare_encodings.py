@@ -13,11 +13,10 @@ from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import AbbreviationTable
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_sleb, read_uleb
 from symbolize_app.binary.dwarf.forms import AttributeSpec, EntryFormat, UnitEncoding
-from symbolize_app.binary.dwarf.headers import read_headers
 from symbolize_app.binary.dwarf.lines import find_lines
 from symbolize_app.binary.dwarf.ranges import entry_ranges
 from symbolize_app.binary.dwarf.sections import DwarfSections, StoredDwarf
-from symbolize_app.binary.dwarf.units import UnitFile
+from symbolize_app.binary.dwarf.units import UnitFile, read_headers
 
 CODE_START = 0x1000
 ALL_ONES = 2**64 - 1
