@@ -7,7 +7,7 @@ import pytest
 from symbolize_app.binary.calls import LONGEST_CALL, ends_in_call
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
-from symbolize_app.binary.index import code, writer
+from symbolize_app.binary.index import writer
 from symbolize_app.binary.plt import stub_targets
 from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.symbolizer import indexing
@@ -115,7 +115,7 @@ def test_display_names_of_another_version_are_made_anew(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["cpp-lld", "cpp-ld", "cpp-aarch64"])
 def test_calls_and_stubs_are_those_of_the_code(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(code, "_BLOCK_BYTES", 64)
+    monkeypatch.setattr(writer, "_CODE_BLOCK_BYTES", 64)
     path = binary(name).path
     index = open_index(indexed(path, tmp_path / "indexed"))
     with open_elf(path) as elf:
