@@ -61,20 +61,20 @@ def run(args: argparse.Namespace) -> int:
     else:
         raise UsageError(f"{args.binary} is neither a file nor a build ID in hexadecimal")
     given = _addresses(args.wanted)
-    asked = [max(each - args.return_addresses, 0) for each in given]
+    asked = [max(address - args.return_addresses, 0) for address in given]
     with Symbolizer(settings, progress) as symbolizer:
         builds = symbolizer.possible_builds(replace(module, servers=_dumps_servers(progress)))
         if not builds:
             raise UsageError(f"{args.binary} is not a binary whose addresses can be named")
         found = builds[0].resolve(set(asked))
-    answers = [(address, found[each]) for address, each in zip(given, asked)]
+    answers = [(address, found[at]) for address, at in zip(given, asked)]
     if args.json:
-        rows = [_json(*each) for each in answers]
+        rows = [_json(*pair) for pair in answers]
         print(as_json({"schema": SCHEMA, "build_id": module.build_id or None, "addresses": rows}))
     else:
-        width = max(len(hex(each)) for each in given)
-        print("\n".join(line for each in answers for line in _lines(*each, width)))
-    reasons = dict.fromkeys(each for _, each in answers if isinstance(each, Problem))
+        width = max(len(hex(address)) for address in given)
+        print("\n".join(line for pair in answers for line in _lines(*pair, width)))
+    reasons = dict.fromkeys(answer for _, answer in answers if isinstance(answer, Problem))
     for reason in reasons:
         progress.warn(reason)
     return int(bool(reasons))
@@ -92,7 +92,7 @@ def _build_id_of(file: Path) -> str:
 
 
 def _dumps_servers(progress: Progress) -> tuple[str, ...]:
-    """Those of the dump that the zipapp or the current folder is in."""
+    """Returns the servers that the dump around the zipapp, or in this folder, names."""
     file = options.targets([])[0] / MANIFEST
     members = [file_member(file, MANIFEST)] if file.is_file() else []
     return read_manifests(members, progress.warn).get("", manifest.Manifest()).servers
@@ -115,7 +115,7 @@ def _addresses(arguments: list[str]) -> list[int]:
 
 def _lines(address: int, answer: Resolved | Problem, width: int) -> list[str]:
     lines = () if isinstance(answer, Problem) else answer.lines
-    texts = [place_text(line_place(each), n < len(lines)) for n, each in enumerate(lines, 1)]
+    texts = [place_text(line_place(line), n < len(lines)) for n, line in enumerate(lines, 1)]
     return [
         f"{'' if position else hex(address):<{width}}  {printable(text)}"
         for position, text in enumerate(texts or ["??"])
@@ -125,5 +125,5 @@ def _lines(address: int, answer: Resolved | Problem, width: int) -> list[str]:
 def _json(address: int, answer: Resolved | Problem) -> Json:
     if isinstance(answer, Problem):
         return {"address": hex(address), "frames": [], "reason": describe(answer)}
-    frames = [place_json(line_place(each)) for each in answer.lines]
+    frames = [place_json(line_place(line)) for line in answer.lines]
     return {"address": hex(address), "frames": frames, "reason": None}

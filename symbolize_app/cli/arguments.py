@@ -1,4 +1,4 @@
-"""The arguments that build.py shares. It runs before any dependency is there, so this has none."""
+"""The arguments that build.py shares. It runs before any dependency is installed."""
 
 from __future__ import annotations
 

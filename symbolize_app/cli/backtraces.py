@@ -52,11 +52,11 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(as_json(backtraces_json(dump)))
     if not logs.searched:
-        where = ", ".join(str(each.absolute()) for each in targets)
+        where = ", ".join(str(target.absolute()) for target in targets)
         raise UsageError(f"no log found in {where}; name the file itself, whatever it is called")
     if not logs.backtraces:
         raise UsageError(f"no backtrace found in {plural(logs.searched, 'log')}")
     if not args.json:
         traces = distinct_traces(dump, OwnCode(dump.table, dump.own))
         print("\n".join(backtraces_text(traces, None if args.all else _MOST_OF_OTHERS)).rstrip())
-    return int(bool(logs.problems) or any(each.problems for each in logs.backtraces))
+    return int(bool(logs.problems) or any(backtrace.problems for backtrace in logs.backtraces))

@@ -22,7 +22,7 @@ from symbolize_app.util.resources import PACKAGE
 
 
 def main() -> int:
-    """A fresh clone has no dependencies, so this builds the zipapp and has that do the packing."""
+    """Builds the zipapp and has it do the packing, because a fresh clone has no dependencies."""
     parser = argparse.ArgumentParser(
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -55,7 +55,7 @@ def main() -> int:
 
 
 def _exec(command: list[str], may_replace: bool) -> int:
-    """Replacing this process means that a signal for build.py reaches the packing."""
+    """Replaces this process where it may, so that a signal for build.py reaches the packing."""
     if may_replace and os.name == "posix":
         os.execv(command[0], command)
     return subprocess.call(command)

@@ -64,7 +64,7 @@ def _shown(entries: Sequence[CachedBuild]) -> list[CachedBuild]:
 
 
 def _amount(entries: Sequence[CachedBuild]) -> str:
-    return f"{plural(len(entries), 'build')} ({format_size(sum(each.size for each in entries))})"
+    return f"{plural(len(entries), 'build')} ({format_size(sum(entry.size for entry in entries))})"
 
 
 def _table(entries: Sequence[CachedBuild]) -> list[str]:

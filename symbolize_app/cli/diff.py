@@ -12,21 +12,27 @@ examples:
 from __future__ import annotations
 
 import argparse
+import glob
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from symbolize_app.analysis import filters
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff, as_rates, in_common
 from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.analysis.selection import Pick
+from symbolize_app.analysis.timeline import Moment, parse_moment
 from symbolize_app.analysis.top import top
-from symbolize_app.cli import question_options, questions
+from symbolize_app.cli import questions
 from symbolize_app.cli.destination import write_destination
-from symbolize_app.cli.diff_sides import DiffSide, locate
 from symbolize_app.cli.options import progress_for
-from symbolize_app.pipeline.run import Run
+from symbolize_app.dump.paths import is_named_like_archive, is_named_like_profile
+from symbolize_app.dump.targets import STDIN
+from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.nodes import ALL_NODES
-from symbolize_app.profile.table import SampleType, Table
+from symbolize_app.profile.table import Capture, SampleType, Table
 from symbolize_app.report.exports import diff_profile
 from symbolize_app.report.json.cluster import diff_json
 from symbolize_app.report.text.cluster import terminal_width
@@ -40,9 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("new", metavar="NEW", help="the same, to compare with BASE")
     written = "also write a flame graph (FILE.html), or a profile that pprof shows as a diff"
     add("-o", dest="output", type=Path, metavar="FILE", help=written)
-    question_options.add_limit(parser, f"rows to list each way (default: {ROWS}; all with --json)")
-    question_options.add_ranking(parser)
-    question_options.add_question_options(parser)
+    questions.add_limit(parser, f"rows to list each way (default: {ROWS}; all with --json)")
+    questions.add_ranking(parser)
+    questions.add_question_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -53,24 +59,26 @@ def run(args: argparse.Namespace) -> int:
         runs if is_one_run else [questions.run_selected(args, sides[1].paths, sides[1].node, table)]
     )
     files = [side.file_in(dump) for side, dump in zip(sides, runs)]
-    args.kind = args.kind or next((each.kind for each in files if each), None)
+    args.kind = args.kind or next((file.kind for file in files if file), None)
     kind = questions.choose_kind(args, *runs)
 
     loaded = filters.only_labels(
-        [_load(args, *each, kind) for each in zip(sides, runs)], args.label
+        [_load(args, *pair, kind) for pair in zip(sides, runs)], args.label
     )
     base, new = map(questions.require_nodes, loaded, runs)
     sample_type = _shared_type(base, new, args.sample_type)
     taken = in_common(base.having(sample_type), new.having(sample_type))
     *whole, scaled_to = as_rates(*taken)
-    shown = [questions.with_frame_options(args, dump, each) for dump, each in zip(runs, whole)]
+    shown = [
+        questions.with_frame_options(args, dump, cluster) for dump, cluster in zip(runs, whole)
+    ]
     questions.require_samples(whole, shown)
     for dump, cluster in zip(runs, shown):
         questions.tell_choices(args, dump, cluster)
     if args.output:
         _write(args, runs, whole, shown, sample_type, scaled_to)
 
-    before, after = (top(each, sample_type, args.by) for each in shown)
+    before, after = (top(cluster, sample_type, args.by) for cluster in shown)
     diff = Diff(before, after, taken, scaled_to)
     breakdown = diff.breakdown(OwnCode(table, runs[1].own))
     titles, width = (args.base, args.new), terminal_width()
@@ -93,11 +101,11 @@ def _load(args: argparse.Namespace, side: DiffSide, dump: Run, kind: str) -> Clu
 def _shared_type(base: Cluster, new: Cluster, name: str | None) -> SampleType:
     shared = set(base.sample_types) & set(new.sample_types)
     nodes = [
-        replace(node, values={each: node.values[each] for each in node.values if each in shared})
+        replace(node, values={key: node.values[key] for key in node.values if key in shared})
         for node in (*base.nodes, *new.nodes)
     ]
-    if not any(name in (None, each.name) for each in shared):
-        was, now = (", ".join(map("/".join, each.sample_types)) for each in (base, new))
+    if not any(name in (None, column.name) for column in shared):
+        was, now = (", ".join(map("/".join, cluster.sample_types)) for cluster in (base, new))
         what = f"the sample type {name}" if name else "a sample type"
         raise UsageError(f"BASE and NEW do not share {what}: BASE has {was}; NEW has {now}")
     return new.with_nodes(nodes).sample_type(name)
@@ -136,7 +144,68 @@ def _write(
 
 
 def _title(written: str, parts: int = 1) -> str:
-    """The end of the path: the page may be shared, so it leaves out this machine's folders."""
+    """Returns the end of the path. The page may be shared, so it hides this machine's folders."""
     path = Path(written).resolve()
     inner = path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path
     return "/".join(inner.parts[-parts:]) or "home"
+
+
+class DiffSide(NamedTuple):
+    written: str
+    paths: list[str]  # none for the default dump
+    node: str | None = None
+    moment: Moment | None = None
+    member: str | None = None  # a file inside an archive
+
+    def file_in(self, run: Run) -> ProfileRecord | None:
+        """Finds the profile that `member` names, with the archive's top folder or by name alone."""
+        if self.member is None:
+            return None
+        asked = f"/{self.member}"
+        whole = [profile for profile in run.profiles if asked.endswith(f"/{profile.path}")]
+        found = whole or [profile for profile in run.profiles if f"/{profile.path}".endswith(asked)]
+        if len(found) != 1:
+            how_many = "several profiles" if found else "no profile"
+            raise UsageError(f"{self.paths[0]} has {how_many} called {self.member}")
+        return found[0]
+
+    def pick(self, run: Run) -> Pick | None:
+        if (file := self.file_in(run)) is None:
+            return self.moment.pick if self.moment else None
+
+        def that_file(series: Sequence[Capture]) -> Capture | None:
+            return next((part for part in file.captures if part.node == series[0].node), None)
+
+        return that_file
+
+
+def locate(written: str) -> DiffSide:
+    """Reads BASE or NEW: a profile, a dump or a node, perhaps with `@TIME`. Raises `UsageError`."""
+    if Path(written).exists() or Path(written) == STDIN:
+        return DiffSide(written, [written])
+    where, at, when = written.rpartition("@")
+    if at and "/" not in when:
+        try:
+            moment = parse_moment(when)
+        except ValueError as error:
+            raise UsageError(f"{written}: {error}") from None
+        side = locate(where) if where else DiffSide(written, [])
+        return side._replace(written=written, moment=moment)
+    return _inside_a_dump(written)
+
+
+def _inside_a_dump(written: str) -> DiffSide:
+    path = Path(written)
+    holder = next((folder for folder in path.parents if folder.exists()), path.parent)
+    if holder.is_file() and (is_named_like_profile(written) or path.suffix == ".gz"):
+        return DiffSide(written, [str(holder)], member=path.relative_to(holder).as_posix())
+    if is_named_like_archive(written) or is_named_like_profile(written):
+        raise UsageError(f"{written}: no such file")
+    if written == path.name:
+        return DiffSide(written, [], path.name)
+    # A folder is searched only on a sign of the node, since a mistyped path may lie anywhere.
+    name = glob.escape(path.name)
+    signs = (f"{name}.*", f"profiles/{name}.*", f"nodes/{name}", f"*/nodes/{name}")
+    if holder.is_file() or (holder == path.parent and any(any(holder.glob(s)) for s in signs)):
+        return DiffSide(written, [str(holder)], path.name)
+    raise UsageError(f"{written} is not a file, a folder or a node of a dump")

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     _show(_parts())
     print("\nServers, in the order asked")
     servers = Settings(tuple(args.server), _manifest_servers(args)).describe()
-    _show([(each,) for each in servers or ["none; name one with --server, or use --symbols"]])
+    _show([(server,) for server in servers or ["none; name one with --server, or use --symbols"]])
     print("\nCache (`cache list` shows what it holds)")
     _show([(str(Cache(args.cache).folder),)])
     return 0

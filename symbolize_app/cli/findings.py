@@ -17,7 +17,7 @@ from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.views import gaps_of
 from symbolize_app.cli import options, questions
 from symbolize_app.cli.invocation import invocation_of
-from symbolize_app.cli.question_options import add_paths
+from symbolize_app.cli.questions import add_paths
 from symbolize_app.report.json.findings import findings_json
 from symbolize_app.report.text.cluster import problem_lines, screen_width
 from symbolize_app.report.text.findings import first_screen
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         diagnosis = Diagnosis(dump)
     views, invocation = diagnosis.views, invocation_of(args)
     gaps = gaps_of(dump, views)
-    doubts = list(dict.fromkeys(each for view in views for each in view.whole.doubts))
+    doubts = list(dict.fromkeys(doubt for view in views for doubt in view.whole.doubts))
     for problem in dump.unused_files if gaps or doubts else ():
         options.progress_for(args).warn(problem)
 
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         lines = first_screen(diagnosis, invocation, width, is_whole=True)
         said = {caveat for finding in diagnosis.findings for caveat in finding.caveats}
         for title, every in (("Missing or incomplete", gaps), ("Uncertain", doubts)):
-            problems = [each for each in every if each not in said]
+            problems = [problem for problem in every if problem not in said]
             lines += ["", title, *problem_lines(problems, width)] if problems else []
         return lines
 

@@ -15,18 +15,18 @@ import argparse
 from symbolize_app.analysis.findings.blocked import blocked_findings
 from symbolize_app.analysis.goroutines import group_by_stack, unusual_groups
 from symbolize_app.analysis.views import KindView
-from symbolize_app.cli import question_options, questions
+from symbolize_app.cli import questions
 from symbolize_app.report.json.cluster import cluster_json, group_json
 from symbolize_app.report.text.cluster import terminal_width
 from symbolize_app.report.text.goroutines import goroutines_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    question_options.add_paths(parser)
-    question_options.add_limit(parser, "stacks to list for each node (default: all)")
+    questions.add_paths(parser)
+    questions.add_limit(parser, "stacks to list for each node (default: all)")
     order = "the most goroutines first, or the longest waits (default: count)"
     parser.add_argument("--sort", choices=("count", "wait"), default="count", help=order)
-    question_options.add_question_options(parser)
+    questions.add_question_options(parser)
     parser.set_defaults(kind="goroutine")
 
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from symbolize_app.cli import question_options, questions
+from symbolize_app.cli import questions
 from symbolize_app.cli.destination import write_destination
 from symbolize_app.report.exports import FORMATS, merged_file
 from symbolize_app.report.json.cluster import cluster_json
@@ -22,11 +22,11 @@ from symbolize_app.report.text.cluster import gap_sections, heading, terminal_wi
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    question_options.add_paths(parser)
+    questions.add_paths(parser)
     add = parser.add_argument
     add("-o", dest="output", type=Path, required=True, metavar="FILE", help="the file to write")
     add("--format", choices=FORMATS, help="default: by a .folded or .mzfg name, else pprof")
-    question_options.add_question_options(parser)
+    questions.add_question_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:

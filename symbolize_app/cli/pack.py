@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
 def pack_as_asked(
     dump: Path, args: argparse.Namespace, errors: Sequence[ListedError] = ()
 ) -> Packed:
-    """By `-o` and the options of `add_packing_options`."""
+    """Packs the dump as `-o` and the options of `add_packing_options` say."""
     return pack_dump(
         dump,
         out=args.out,

@@ -1,4 +1,4 @@
-"""Progress on stderr: bars on a terminal, plain lines elsewhere."""
+"""Shows progress on stderr: as bars on a terminal, and as plain lines elsewhere."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _BAR = "{desc} {percentage:3.0f}% |{bar:20}| {n_fmt}B of {total_fmt}B, {rate_fmt
 
 class TerminalProgress:
     def __init__(self, verbosity: int) -> None:
-        """Below 0 only notices and warnings are shown, and above 0 details too."""
+        """A verbosity below 0 shows only notices and warnings. One above 0 shows details too."""
         self._verbosity = verbosity
         self._lock = threading.Lock()
         self._write: Callable[[str], None] = lambda line: print(line, file=sys.stderr)

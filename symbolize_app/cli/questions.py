@@ -1,4 +1,4 @@
-"""From the options of top, merge, diff and goroutines to the cluster that they select."""
+"""The options of top, merge, diff and goroutines, and the samples that those options select."""
 
 from __future__ import annotations
 
@@ -7,16 +7,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
+from typing import TypeVar
 
 from symbolize_app.analysis import filters, selection
 from symbolize_app.analysis.breakdown import Frames
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.compare import Comparison
+from symbolize_app.analysis.filters import parse_label
 from symbolize_app.analysis.frame_filters import FrameFilters
 from symbolize_app.analysis.gaps import concerns
 from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.analysis.places import GROUPINGS
+from symbolize_app.analysis.timeline import parse_moment
+from symbolize_app.cli.arguments import pattern
 from symbolize_app.cli.destination import check_destination
-from symbolize_app.cli.options import open_run, progress_for
+from symbolize_app.cli.options import add_source_options, open_run, progress_for
 from symbolize_app.pipeline import run as runs
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.kinds import KINDS, family
@@ -29,7 +34,79 @@ from symbolize_app.report.wording import describe
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.problems import Status
 
+_T = TypeVar("_T")
 _FRAME_OPTIONS = ("focus", "ignore", "hide", "show", "callers")
+
+
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    where = "a profile, a folder or a dump (default: this dump, else the current folder)"
+    parser.add_argument("paths", nargs="*", metavar="PATH", help=where)
+
+
+def add_limit(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--limit", type=_count, metavar="N", help=what)
+
+
+def add_ranking(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--by", choices=GROUPINGS, default=GROUPINGS[0], help="what a row is (default: function)")
+    add("--sort", choices=("flat", "cum"), default="flat", help="which weight ranks the rows")
+    add("--callers", type=pattern, metavar="RE", help="rank the callers of such functions")
+
+
+def add_question_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add = parser.add_argument_group("choosing samples").add_argument
+    add("--kind", choices=KINDS, metavar="KIND", help=f"one of {', '.join(KINDS)}")
+    add("--node", action="append", default=[], metavar="GLOB", help="only these nodes; repeatable")
+    add(
+        "--label",
+        action="append",
+        default=[],
+        type=_argument(parse_label),
+        metavar="KEY=VALUE",
+        help="only samples with this label, or KEY~REGEX; repeatable",
+    )
+    add(
+        "--at",
+        type=_argument(parse_moment),
+        metavar="TIME",
+        help="each node's snapshot nearest to 2026-01-02T03:04 or 03:04 (UTC); or first, last, N",
+    )
+    add("--sample-type", metavar="TYPE", help="what to weigh by (a heap's default: inuse_space)")
+    add("--focus", type=pattern, metavar="RE", help="only samples with such a function or file")
+    add("--ignore", type=pattern, metavar="RE", help="only samples without one")
+
+    add = parser.add_argument_group("choosing frames").add_argument
+    add("--hide", type=pattern, metavar="RE", help="leave out such functions or files")
+    add("--show", type=pattern, metavar="RE", help="leave out all others")
+    add(
+        "--own-code", action="store_true", help="give libraries' weight to the code that calls them"
+    )
+    add(
+        "--all-frames",
+        action="store_true",
+        help="show the allocator's and profiler's own frames; files that are written always do",
+    )
+    add_source_options(parser)
+
+
+def _argument(parse: Callable[[str], _T]) -> Callable[[str], _T]:
+    """Wraps a parser so that argparse prints its `ValueError`'s message, and not a general one."""
+
+    def parsed(written: str) -> _T:
+        try:
+            return parse(written)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parsed
+
+
+def _count(written: str) -> int:
+    if not written.isdecimal() or not int(written):
+        raise argparse.ArgumentTypeError(f"{written!r} is not a count of 1 or more")
+    return int(written)
 
 
 def run_selected(
@@ -38,11 +115,11 @@ def run_selected(
     node: str | None = None,
     shared_table: Table | None = None,
 ) -> Run:
-    """A run that spends nothing on what --kind, --node and `node` leave out."""
+    """Symbolizes only the profiles that --kind, --node and `node` select."""
     side = [node] if node else []
 
     def select(profile: ProfileRecord) -> bool:
-        is_node = all(filters.node_matches(profile.node, each) for each in (args.node, side))
+        is_node = all(filters.node_matches(profile.node, globs) for globs in (args.node, side))
         is_kind = args.kind in (None, profile.kind, family(profile.kind or ""))
         return is_kind and (is_node or profile.node == ALL_NODES)
 
@@ -56,8 +133,8 @@ def run_selected(
 
 
 def choose_kind(args: argparse.Namespace, *compared: Run) -> str:
-    """The first kind that --kind allows and all the runs can show. Says what else there is."""
-    listed = [{each.kind for each in run.profiles if each.kind} for run in compared]
+    """Returns the first kind that --kind allows and every run has, and mentions the others."""
+    listed = [{profile.kind for profile in run.profiles if profile.kind} for run in compared]
     allowed = [kind for kind in KINDS if args.kind in (None, kind, family(kind))]
     for kinds in filter(None, listed):
         if kinds.isdisjoint(allowed):
@@ -79,22 +156,22 @@ def choose_kind(args: argparse.Namespace, *compared: Run) -> str:
 def selected_nodes(
     args: argparse.Namespace, run: Run, kind: str, pick: selection.Pick | None = None
 ) -> Cluster:
-    """The cluster under --node and --at."""
+    """Returns the cluster that --node and --at select."""
     pick = pick or (args.at.pick if args.at else None)
     return filters.only_nodes(selection.cluster_of(run, kind, pick), args.node)
 
 
 def require_nodes(cluster: Cluster, run: Run) -> Cluster:
-    """Raises, with each node's reason, where none is left."""
+    """Returns the cluster, or raises with each node's reason if no node is left in it."""
     if cluster.nodes:
         return cluster
-    failed = any(each.status is Status.FAILED for each in _concerned(run, cluster))
+    failed = any(profile.status is Status.FAILED for profile in _concerned(run, cluster))
     lines = [f"no {cluster.kind} profile could be used", *problem_lines(cluster.gaps, None)]
     raise (SymbolizeError if failed else UsageError)("\n".join(lines))
 
 
 def ask(args: argparse.Namespace, run: Run) -> tuple[Cluster, SampleType]:
-    """The samples that the options select, with whole stacks. Every node has the sample type."""
+    """Returns the selected samples with whole stacks, and a sample type that all nodes have."""
     cluster = require_nodes(selected_nodes(args, run, choose_kind(args, run)), run)
     cluster = require_nodes(filters.only_labels([cluster], args.label)[0], run)
     sample_type = cluster.sample_type(args.sample_type)
@@ -104,12 +181,12 @@ def ask(args: argparse.Namespace, run: Run) -> tuple[Cluster, SampleType]:
 def with_frame_options(
     args: argparse.Namespace, run: Run, cluster: Cluster, *, for_file: bool = False
 ) -> Cluster:
-    """A file that is written keeps the allocator's and the profiler's frames."""
-    given = {name: each for name in _FRAME_OPTIONS if (each := getattr(args, name, None))}
+    """Applies --focus, --hide and the like. `for_file` keeps the allocator's frames."""
+    given = {name: regex for name in _FRAME_OPTIONS if (regex := getattr(args, name, None))}
     own_code = OwnCode(run.table, run.own) if args.own_code or args.own else None
     hidden = None if for_file or args.all_frames else run.hidden
     nodes = FrameFilters(**given, own_code=own_code).apply(run.table, cluster.nodes, hidden)
-    written = [f"--{name} {each.pattern}" for name, each in given.items()]
+    written = [f"--{name} {regex.pattern}" for name, regex in given.items()]
     written += ["--own-code"] if own_code else []
     return replace(cluster, nodes=nodes, filters=(*cluster.filters, *written))
 
@@ -123,10 +200,10 @@ def comparison_of(args: argparse.Namespace, run: Run, whole: Cluster, of: Sample
 
 
 def require_samples(before: Sequence[Cluster], after: Sequence[Cluster]) -> None:
-    """Raises where the frame options leave nothing, as a mistyped name does."""
+    """Raises if the frame options leave no sample, as a mistyped name does."""
 
     def has_samples(clusters: Sequence[Cluster]) -> bool:
-        return any(len(node.stacks) for each in clusters for node in each.nodes)
+        return any(len(node.stacks) for cluster in clusters for node in cluster.nodes)
 
     if has_samples(before) and not has_samples(after):
         raise UsageError(
@@ -138,9 +215,9 @@ def require_samples(before: Sequence[Cluster], after: Sequence[Cluster]) -> None
 def tell_choices(
     args: argparse.Namespace, run: Run, cluster: Cluster, always: bool = False
 ) -> None:
-    """Which profile counts for each node: by default only where it is not the obvious one."""
-    why = {each.node: describe(each) for each in cluster.choices}
-    rows = [(f"node {each.node}", each.path, why.get(each.node, "")) for each in cluster.nodes]
+    """Says which profile counts for each node. An obvious choice is shown only with -v."""
+    why = {choice.node: describe(choice) for choice in cluster.choices}
+    rows = [(f"node {node.node}", node.path, why.get(node.node, "")) for node in cluster.nodes]
     progress = progress_for(args)
     for line, row in zip(table(rows), rows):
         (progress.step if always or row[-1] else progress.detail)(line)
@@ -160,6 +237,6 @@ def exit_code(run: Run, cluster: Cluster) -> int:
 
 
 def _concerned(run: Run, cluster: Cluster) -> list[ProfileRecord]:
-    """The profiles of other kinds and other nodes are no part of the answer."""
+    """Returns the profiles of the cluster's kind and nodes. Only they decide the exit code."""
     nodes = {ALL_NODES, *cluster.names}
     return [e for e in run.profiles if concerns(cluster.kind, e.kind) and e.node in nodes]

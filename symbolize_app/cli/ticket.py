@@ -16,7 +16,7 @@ from pathlib import Path
 from symbolize_app.cli.checkout import add_checkout, checkout_for
 from symbolize_app.cli.destination import check_destination, write_destination
 from symbolize_app.cli.options import add_no_logs, add_source_options, open_run, progress_for
-from symbolize_app.cli.question_options import add_paths
+from symbolize_app.cli.questions import add_paths
 from symbolize_app.report.ticket import build_ticket
 from symbolize_app.report.ticket.fields import Sharing
 from symbolize_app.util.units import format_size, parse_size

@@ -19,7 +19,7 @@ from symbolize_app.analysis import filters, selection
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.timeline import History, history
 from symbolize_app.analysis.top import top
-from symbolize_app.cli import question_options, questions
+from symbolize_app.cli import questions
 from symbolize_app.cli.checkout import add_checkout, checkout_for
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.table import SampleType
@@ -31,13 +31,13 @@ from symbolize_app.util.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    question_options.add_paths(parser)
-    question_options.add_limit(parser, f"rows to list (default: {ROWS}; all with --json)")
-    question_options.add_ranking(parser)
+    questions.add_paths(parser)
+    questions.add_limit(parser, f"rows to list (default: {ROWS}; all with --json)")
+    questions.add_ranking(parser)
     add = parser.add_argument
     add("--over-time", action="store_true", help="show each node's snapshots side by side")
     add_checkout(parser, "under --by line")
-    question_options.add_question_options(parser)
+    questions.add_question_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -78,7 +78,7 @@ def _histories(
     args: argparse.Namespace, dump: Run, current: Cluster, sample_type: SampleType
 ) -> dict[str, History]:
     series = selection.series_of(dump, current.kind)
-    every = current.with_nodes([each for node in current.nodes for each in series[node.node]])
+    every = current.with_nodes([capture for node in current.nodes for capture in series[node.node]])
     (every,) = filters.only_labels([every], args.label)
     series = {node.node: [] for node in current.nodes}
     for capture in questions.with_frame_options(args, dump, every).nodes:
