@@ -190,7 +190,9 @@ class BuildFiles:
     def _find_calls(self) -> Calls:
         """The code is the stronger evidence, so the debug file serves only without it."""
         try:
-            return MachineCode(self.wanted, self._locator, lambda: self.symbols())
+            return MachineCode(
+                self.wanted, self._locator, lambda: self.symbols(), self.stub_targets
+            )
         except Unavailable:
             return ListedCalls(self)
 

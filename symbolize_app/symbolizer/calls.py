@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 UNLISTED = Call(None, False)
 """The debug file lists no call at this address, but its list is not complete."""
+ELSEWHERE = -1
+"""The target of a call to a function that the binary does not define."""
 
 _BLOCK = 2048
 _MOST_REQUESTS = 200  # blocks from a server, after which all of the code is cheaper
@@ -70,13 +72,35 @@ class Calls(ABC):
         symbol = self.segment_at(address) and self.symbols().at(address)
         return bool(symbol and symbol.start == address)
 
+    def behind_stubs(self, addresses: Collection[int]) -> dict[int, int | None]:
+        """Returns the target of each address that is a stub in the PLT."""
+        return {}
+
+    def _start_of(self, name: str) -> int | None:
+        return self._starts.get(name, ELSEWHERE) if name else None
+
+    @cached_property
+    def _starts(self) -> dict[str, int | None]:
+        """The address of each function by its name; None where several have the name."""
+        starts: dict[str, int | None] = {}
+        for name, start, _ in self.symbols():
+            starts[name] = start if starts.get(name, start) == start else None
+        return starts
+
 
 class MachineCode(Calls):
     """Reads the executable, and fetches no more of it from a server than is needed."""
 
-    def __init__(self, wanted: Wanted, locator: Locator, symbols: Callable[[], SymbolTable]):
+    def __init__(
+        self,
+        wanted: Wanted,
+        locator: Locator,
+        symbols: Callable[[], SymbolTable],
+        stub_targets: Callable[[list[int]], dict[int, str] | None] = lambda addresses: None,
+    ) -> None:
         super().__init__(locator.layouts(wanted)[0], symbols)
-        self._wanted, self._locator = wanted, locator
+        self._wanted, self._locator, self._stub_targets = wanted, locator, stub_targets
+        self._stubs: dict[int, int | None] = {}
         self._blocks: dict[int, bytes] = {}  # by file offset, in blocks
         self._whole: list[memoryview] | None = None
         self._fetch_whole = Once(lambda: locator.whole_code(wanted))
@@ -112,6 +136,13 @@ class MachineCode(Calls):
                     yield other
                 elif not other and target % 8 == 0:  # a stub in the PLT
                     yield None
+
+    def behind_stubs(self, addresses: Collection[int]) -> dict[int, int | None]:
+        if new := sorted(set(addresses) - self._stubs.keys()):
+            names = self._stub_targets(new) or {}
+            for address in new:
+                self._stubs[address] = self._start_of(names.get(address, ""))
+        return self._stubs
 
     def whole(self) -> list[tuple[Segment, memoryview]]:
         """Returns each code segment with its bytes. From a server that is one large download."""
@@ -205,20 +236,12 @@ class ListedCalls(Calls):
         for start, (sites, *completeness) in calls.items():
             listed = found[start] = _Listed({}, [], *completeness)
             for return_address, target, name in sites:
-                target = target or self._starts.get(names[name])
+                target = target or self._start_of(names[name])
                 if return_address is None:
                     listed.tail_targets.append(target)
                 else:
                     listed.targets[return_address - 1] = target
         return found
-
-    @cached_property
-    def _starts(self) -> dict[str, int | None]:
-        """The address of each function by its name; None where several have the name."""
-        starts: dict[str, int | None] = {}
-        for name, start, _ in self.symbols():
-            starts[name] = start if starts.get(name, start) == start else None
-        return starts
 
 
 def _block_numbers(file_offset: int, size: int) -> range:

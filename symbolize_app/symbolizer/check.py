@@ -12,9 +12,10 @@ from collections.abc import Collection, Iterable
 from enum import Enum, auto
 from itertools import accumulate
 
+from symbolize_app.binary.calls import Call
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.symbols import Symbol
-from symbolize_app.symbolizer.calls import UNLISTED, Calls
+from symbolize_app.symbolizer.calls import ELSEWHERE, UNLISTED, Calls
 from symbolize_app.symbolizer.module import Step
 from symbolize_app.symbolizer.problems import Evidence
 from symbolize_app.util.problems import Problem
@@ -25,38 +26,35 @@ _ENTRY_POINT = "_start"  # it has no DWARF, and is at the root of most stacks
 
 
 class _Link(Enum):
-    DIRECT = auto()  # the call's target is the function of the next frame
-    TRACED = auto()  # it gets there by tail calls, or by one frame that the unwinder skipped
-    POSSIBLE = auto()  # it goes through a pointer or the PLT
+    """How a call gets to the function of the next frame."""
+
+    DIRECT = auto()
+    BY_TAIL_CALLS = auto()
+    BY_SKIPPED_FRAME = auto()  # its target calls that function, and the unwinder left it out
+    POSSIBLE = auto()  # a pointer is on the way
     BROKEN = auto()
 
 
 class Check:
-    """What one build's calls say of some steps. The attributes are sets of call sites or steps."""
+    """Weighs some steps against one build's calls."""
 
     def __init__(self, calls: Calls, steps: Collection[Step]) -> None:
-        self._calls = calls
+        self._calls, self._callees = calls, {step.callee for step in steps}
         sites = {step.site for step in steps}
-        self._callees = {step.callee for step in steps}
         calls.prefetch(sites)
         found = {site: calls.ending_at(site) for site in sites}
         self.fits = {site for site, call in found.items() if call and call is not UNLISTED}
         self.misses = {s.site for s in steps if not (found[s.site] or s.may_be_no_call)}
+        self.is_dense = len(self.fits) >= _DENSE_SITES
         self._unconfirmed = sites - self.fits - self.misses
 
-        direct_calls = {s: c for s in steps if s.callee and (c := found[s.site]) and c.target}
-        symbol_at = calls.symbols().at if direct_calls else lambda address: None
-        ends = {
-            step: (called, reached, step.may_skip, call.may_be_indirect)
-            for step, call in direct_calls.items()
-            if (called := symbol_at(call.target or 0)) and (reached := symbol_at(step.callee))
-        }
-        calls.prefetch(called.start for called, reached, *_ in ends.values() if called != reached)
-        distinct = {end: self._link(*end) for end in set(ends.values())}
-        links = {step: distinct[end] for step, end in ends.items()}
+        links = self._links({s: c for s in steps if s.callee and (c := found[s.site]) and c.target})
         self.direct = {step for step, link in links.items() if link is _Link.DIRECT}
         self.broken = {step for step, link in links.items() if link is _Link.BROKEN}
-        self._traced = self.direct | {step for step, link in links.items() if link is _Link.TRACED}
+        traced = {_Link.DIRECT, _Link.BY_TAIL_CALLS}
+        if all(step.may_skip for step in steps):  # the unwinder is known to follow frame pointers
+            traced.add(_Link.BY_SKIPPED_FRAME)
+        self._traced = {step for step, link in links.items() if link in traced}
 
     def refutation(self) -> Problem | None:
         """Returns what shows that the stacks are of another build, if anything does."""
@@ -97,10 +95,9 @@ class Check:
         reached = {symbol_at(step.callee) for step in self.direct}
         linked = {address for step in self._traced for address in (step.site, step.callee)}
         entries = {s for s in self._unconfirmed if (f := symbol_at(s)) and f.name == _ENTRY_POINT}
-        doubtful = {*limits, *self._unconfirmed} - entries
+        doubtful, is_dense = {*limits, *self._unconfirmed} - entries, self.is_dense
         checked = sorted(self.fits | doubtful)
         confirmed = {symbol_at(site) for site in self.fits} - {None}
-        is_dense = len(self.fits) >= _DENSE_SITES
         for address in set(addresses) - limits.keys() - entries:
             below, above = bisect_left(checked, address), bisect_right(checked, address)
             is_calm = doubtful.isdisjoint(checked[max(below - 1, 0) : above + 1])
@@ -114,6 +111,26 @@ class Check:
                 limits[address] = Detail.NAMES if symbol_at(address) in reached else Detail.NONE
         return limits
 
+    def _links(self, direct_calls: dict[Step, Call]) -> dict[Step, _Link]:
+        """Leaves out the steps at whose ends the symbols show no function."""
+        calls, ends = self._calls, {}
+        if not direct_calls:
+            return {}
+        symbol_at = calls.symbols().at
+        targets = {step: call.target or 0 for step, call in direct_calls.items()}
+        stubs = calls.behind_stubs({at for at in targets.values() if not symbol_at(at)})
+        for step, target in targets.items():
+            # A stub may lead to an IFUNC's choice, and some bytes also read as an indirect call.
+            is_unclear = target in stubs or direct_calls[step].may_be_indirect
+            target = stubs.get(target) or target
+            if target == ELSEWHERE and not self.is_dense:  # yet the next frame is in this binary
+                self._unconfirmed.add(step.site)
+            elif (called := symbol_at(target)) and (reached := symbol_at(step.callee)):
+                ends[step] = called, reached, step.may_skip, is_unclear
+        calls.prefetch(called.start for called, reached, *_ in ends.values() if called != reached)
+        distinct = {end: self._link(*end) for end in set(ends.values())}
+        return {step: distinct[end] for step, end in ends.items()}
+
     def _link(self, called: Symbol, reached: Symbol, may_skip: bool, is_unclear: bool) -> _Link:
         def holds_it(functions: Iterable[Symbol | None]) -> bool:
             """`f.cold` is a part of `f`."""
@@ -124,18 +141,16 @@ class Check:
         calls = self._calls
         if holds_it([called]):
             return _Link.DIRECT
-        if is_unclear:  # the same bytes can be read as a call through a pointer
-            return _Link.POSSIBLE
         reachable = calls.reachable(called)
         if holds_it(reachable):
-            return _Link.TRACED
+            return _Link.BY_TAIL_CALLS
         if called.size == reached.size:  # far likelier a swap than one of the excuses below
             return _Link.BROKEN
         callees = {f for g in filter(None, reachable) for f in calls.callees(g, by_jump=False)}
         further = callees.union(*map(calls.reachable, filter(None, callees)))
         if holds_it(further):
-            return _Link.TRACED if may_skip else _Link.POSSIBLE
-        is_possible = None in reachable or (may_skip and None in further)
+            return _Link.BY_SKIPPED_FRAME
+        is_possible = is_unclear or None in reachable or (may_skip and None in further)
         return _Link.POSSIBLE if is_possible else _Link.BROKEN
 
     def _missed_calls(self) -> Problem:

@@ -140,7 +140,7 @@ class Matcher:
             try:
                 normalized = check(match)
                 refusal = self._refusals.get(_refusal_key(module, match))
-                if refusal and not normalized.is_confirmed:
+                if refusal and not normalized.is_dense:
                     raise refusal
                 passed.append((match, normalized))
             except FAILURES as error:

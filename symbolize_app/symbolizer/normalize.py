@@ -33,6 +33,7 @@ class Normalized(NamedTuple):
     elf_addresses: Sequence[int]  # as the query's; `NOWHERE` for one outside the code
     is_confirmed: bool = True  # by a build ID or by its calls, and not only by someone's word
     limits: Mapping[int, Detail] = {}  # by ELF address, where the evidence supports less than all
+    is_dense: bool = False  # so many calls fit that another profile's refusal does not count
 
 
 class _Score(NamedTuple):
@@ -201,7 +202,7 @@ class Normalizer(NamedTuple):
                 reason = Reason.TOO_FEW_CALLS if has_code else Reason.UNCONFIRMED
                 raise failure(reason, name=self.query.module.name)
         limits.pop(NOWHERE, None)
-        return Normalized(elf_addresses, is_confirmed, limits)
+        return Normalized(elf_addresses, is_confirmed, limits, bool(check and check.is_dense))
 
     def _check(self, conversion: Conversion, most: int | None) -> Check | None:
         """Weighs the heaviest steps. Returns None if no file says where the build makes calls."""

@@ -236,7 +236,7 @@ class Symbolizer:
         needed.discard(NOWHERE)
         answers = resolver.resolve(needed)
         answers[NOWHERE] = _OUTSIDE_CODE
-        for position, match, (elf_addresses, _, limits) in ready:
+        for position, match, (elf_addresses, _, limits, _) in ready:
             own = resolver.limited(answers, limits)
             frames = list(map(own.__getitem__, elf_addresses))
             results[position] = Symbolized(frames, binary, match.doubts())
