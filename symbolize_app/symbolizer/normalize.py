@@ -36,6 +36,18 @@ class Normalized(NamedTuple):
     is_dense: bool = False  # so many calls fit that another profile's refusal does not count
 
 
+def common_limits(modules: Sequence[Normalized]) -> dict[int, Detail]:
+    """Returns the limits for all modules of one build: what one confirms holds for the others.
+
+    Nodes would otherwise seem to differ where only their evidence does.
+    """
+    limits = {address: Detail.NONE for module in modules for address in module.limits}
+    for module in modules if limits else ():
+        for address in limits.keys() & module.elf_addresses:
+            limits[address] = max(limits[address], module.limits.get(address, Detail.INLINES))
+    return {address: detail for address, detail in limits.items() if detail < Detail.INLINES}
+
+
 class _Score(NamedTuple):
     misses: int
     conversion: Conversion

@@ -28,7 +28,7 @@ from symbolize_app.symbolizer.engines.select import INDEX, EngineOptions, Engine
 from symbolize_app.symbolizer.frame_cache import FrameCache
 from symbolize_app.symbolizer.matching import Check, Match, Matcher
 from symbolize_app.symbolizer.module import Module, Query, is_allocator, is_system
-from symbolize_app.symbolizer.normalize import Normalized, Normalizer
+from symbolize_app.symbolizer.normalize import Normalized, Normalizer, common_limits
 from symbolize_app.symbolizer.problems import FAILURES, Evidence, Reason, reason_for
 from symbolize_app.symbolizer.resolver import Binary, Resolver
 from symbolize_app.util.once import Once
@@ -236,9 +236,9 @@ class Symbolizer:
         needed.discard(NOWHERE)
         answers = resolver.resolve(needed)
         answers[NOWHERE] = _OUTSIDE_CODE
-        for position, match, (elf_addresses, _, limits, _) in ready:
-            own = resolver.limited(answers, limits)
-            frames = list(map(own.__getitem__, elf_addresses))
+        answers = resolver.limited(answers, common_limits([job[2] for job in ready]))
+        for position, match, normalized in ready:
+            frames = list(map(answers.__getitem__, normalized.elf_addresses))
             results[position] = Symbolized(frames, binary, match.doubts())
         binary.bytes_downloaded = resolver.files.bytes_downloaded()
         return results

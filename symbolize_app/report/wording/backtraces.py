@@ -29,8 +29,8 @@ SENTENCES: Sentences = {
     TraceProblem.SEVERAL_BUILDS: "the backtrace has no build ID, and fits several builds of "
     "{name}; give only the one that ran",
     TraceProblem.NO_FRAMES: "the panic printed no frames; run it with RUST_BACKTRACE=full",
-    TraceProblem.FITS_BY_CODE: "matched to {name} by its code, with no build ID; "
-    "a build that differs only elsewhere would fit too, and its line numbers may differ",
+    TraceProblem.FITS_BY_CODE: "matched to {name} by its code; "
+    "without a build ID, its line numbers may be those of a close rebuild",
     TraceProblem.FITS_BY_MAP: "matched to {name} by --map; its code does not contradict that, "
     "and no build ID confirms it",
     TraceProblem.LOG_UNREADABLE: "{path} was not searched to its end: {causes}",
