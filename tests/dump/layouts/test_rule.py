@@ -279,6 +279,8 @@ def test_gos_heap_and_the_c_heap_are_two_series(tmp_path):
     for source in (dump, tmp_path / "ticket.zip"):
         assert answer("top", source)["total"] == 38 * MIB
         assert answer("top", source, "--kind", "native-heap")["total"] == 3 << 30
+    (growth,) = answer("findings", dump)["findings"]
+    assert (growth["type"], growth["kind"], growth["function"]) == ("growth", "heap", "GEOSBuffer")
     assert counted(answer("top", dump, "--at", "first"))["1"].endswith("03_00_00.000.0.pprof")
 
 
