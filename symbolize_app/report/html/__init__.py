@@ -14,9 +14,9 @@ from symbolize_app.profile.table import SampleType
 from symbolize_app.report.builds import Builds
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.html import tables
-from symbolize_app.report.html.graph_data import Side, graph_data, side_of
+from symbolize_app.report.html.graph_data import Side, packed_graph, side_of
 from symbolize_app.report.html.markup import Markup, join
-from symbolize_app.report.html.opening import diff_opening, opening
+from symbolize_app.report.html.opening import diff_opening, report_opening
 from symbolize_app.report.html.page import KindSection, Page
 from symbolize_app.report.overview import overview
 from symbolize_app.report.source import Checkout
@@ -41,7 +41,7 @@ def render(
             sections.append(KindSection(kind, tables.notice(view.whole), Markup()))
             continue
         side = sides[kind] = side_of(view, diagnosis.findings)
-        data = graph_data([side], view.top.sample_type, view.frames.own, run, checkout)
+        data = packed_graph([side], view.top.sample_type, view.frames.own, run, checkout)
         notice = tables.notice(view.top.cluster)
         sections.append(KindSection(kind, notice, tables.top_functions(view.top), data))
     page = Page(
@@ -49,7 +49,7 @@ def render(
         overview(run),
         sections,
         tables.binaries(Builds(run.binaries, [view.whole for view in views]).binaries()),
-        opening(diagnosis, sides, Invocation(in_ticket=in_ticket), checkout),
+        report_opening(diagnosis, sides, Invocation(in_ticket=in_ticket), checkout),
         tables.profiles(run.profiles),
         _HIDDEN,
         tables.log_notice(run.logs.problems),
@@ -77,7 +77,7 @@ def render_diff(
         new.kind,
         join(tables.notice(side.cluster, title) for title, side in sides.items()),
         tables.top_changes(diff),
-        graph_data(list(sides.values()), sample_type, own_code),
+        packed_graph(list(sides.values()), sample_type, own_code),
     )
     summary = f"What changed in the {new.kind} profiles"
     if new.filters:

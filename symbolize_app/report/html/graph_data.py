@@ -108,7 +108,7 @@ def _with_counted_samples(view: KindView) -> Iterator[Capture]:
         yield replace(node, values=values)
 
 
-def graph_data(
+def packed_graph(
     sides: Sequence[Side],
     default: SampleType,
     own_code: OwnCode,

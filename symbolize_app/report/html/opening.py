@@ -48,7 +48,7 @@ View = dict[str, str]
 """The fields of view.js. It is empty where no graph shows the thing."""
 
 
-def opening(
+def report_opening(
     diagnosis: Diagnosis,
     sides: Mapping[str, Side],
     invocation: Invocation,

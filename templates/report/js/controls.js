@@ -153,7 +153,7 @@ function showChoices({ data, view, sides, subjects, subject, baselines, baseline
 
   const moments = sides.moments(subject);
   const at = view.at && subject.node ? `${sides.captureOf(subject.node).number}` : view.at;
-  if (at && !moments.some(([each]) => each === at)) moments.push([at, `snapshot ${at}`]);
+  if (at && !moments.some(([moment]) => moment === at)) moments.push([at, `snapshot ${at}`]);
   fillSelect(byId("at"), [["", "the current profile"], ...moments], at);
   byId("at").closest("label").hidden = !moments.length;
   const types = data.types.map(({ name }) => [name, name]);
@@ -164,7 +164,7 @@ function showChoices({ data, view, sides, subjects, subject, baselines, baseline
   byId("label").placeholder = choices.length ? "key=value, key~regex" : "node~regex";
 }
 
-/** As much of the start that the names of pods share as must go for their ends to be seen. */
+/** Returns the shared start of the pods' names that must go for their ends to fit. */
 function sharedPrefix(names) {
   const excess = Math.max(...names.map((name) => name.length)) - LONGEST_OPTION;
   const prefix = excess > 0 && names[0].match(`^.{${excess},}?[-_.]`)?.[0];
@@ -192,19 +192,23 @@ function when({ view, sides, subject }) {
   return ` in each node's ${Number(view.at) ? `snapshot ${view.at}` : `${view.at} snapshot`}`;
 }
 
-/** One for each thing that narrows or reshapes the graph and has no control in sight. */
+/** Returns a chip for each thing that narrows or reshapes the graph and has no control in sight. */
 function chips({ data, view, chosen }) {
   const chip = (text, fields) =>
     button(text, () => changeView(fields), { className: "chip", title: `Remove: ${text}` });
   const listed = (list, title) =>
-    view[list].map((item) => chip(title(item), { [list]: view[list].filter((e) => e !== item) }));
+    view[list].map((item) =>
+      chip(title(item), { [list]: view[list].filter((kept) => kept !== item) }),
+    );
   const opened = (name) => {
     const fn = data.names.indexOf(name);
     return fn < 0 ? "Libraries at the top" : `Libraries under ${shortFunction(data, fn)}`;
   };
   const root = view.rooted && chosen && shortName(data, chosen.places, chosen.place);
   return [
-    ...Object.entries(FILTER_TITLES).flatMap(([list, title]) => listed(list, (e) => title + e)),
+    ...Object.entries(FILTER_TITLES).flatMap(([list, title]) =>
+      listed(list, (text) => title + text),
+    ),
     ...listed("open", opened),
     root && chip(`${view.callers ? "Callers" : "Callees"} of ${root}`, { rooted: "", zoom: "" }),
     view.callers && !root && chip("Callers", { callers: "", zoom: "" }),
@@ -232,13 +236,15 @@ function caveats(scene) {
   const { data, view, nodes, sides, type, subject, baseline, length } = scene;
   const lacking = nodes.filter((node) => !sides.nodes.includes(node)).map((node) => node.name);
   const captures = capturesIn(subject, baseline);
-  const snapshots = captures.filter((each) => each !== each.node.current && each.problem);
-  const isUntimed = baseline && type.name === "cpu" && captures.some((each) => !each.length);
+  const snapshots = captures.filter(
+    (capture) => capture !== capture.node.current && capture.problem,
+  );
+  const isUntimed = baseline && type.name === "cpu" && captures.some((capture) => !capture.length);
   return [
     view.show && view.show !== subject.id && `There is no ${nodeTitle(view.show)} in this view.`,
     !scene.tree.root.width && whyEmpty(scene),
     lacking.length && `Not counted, for lack of ${type.name}: ${lacking.join(", ")}.`,
-    ...snapshots.map((each) => `${nodeTitle(each.node.name)}: ${each.problem}.`),
+    ...snapshots.map((capture) => `${nodeTitle(capture.node.name)}: ${capture.problem}.`),
     length &&
       `The captures differ in length, so each is scaled to ${amount(length, "nanoseconds")}.`,
     isUntimed && "A capture does not say how long it ran, so the sides may not be comparable.",

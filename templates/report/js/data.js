@@ -50,8 +50,8 @@ function readColumn(planes, Type, length) {
 /** Adds each frame's name, file and mapping, as indexes. */
 function describeFrames(data) {
   const { frameFunction, functionName, functionFile, locationSize, locationMapping } = data;
-  data.frameName = Uint32Array.from(frameFunction).map((each) => functionName[each]);
-  data.frameFile = Uint32Array.from(frameFunction).map((each) => functionFile[each]);
+  data.frameName = Uint32Array.from(frameFunction).map((fn) => functionName[fn]);
+  data.frameFile = Uint32Array.from(frameFunction).map((fn) => functionFile[fn]);
   data.frameMapping = new Uint32Array(frameFunction.length);
   data.locationStart = new Uint32Array(locationSize.length + 1);
   for (let location = 0, start = 0; location < locationSize.length; location++) {
@@ -66,7 +66,7 @@ function linkCaptures(data) {
   data.captures = [];
   for (const node of data.nodes) {
     node.id = node.isBase ? BASE_PREFIX + node.name : node.name;
-    const side = data.nodes.filter((each) => each.isBase === node.isBase);
+    const side = data.nodes.filter((other) => other.isBase === node.isBase);
     node.peers = new Set(node.peers.map((index) => side[index]));
     node.current = node.captures[node.current];
     for (const capture of node.captures) {
@@ -96,9 +96,9 @@ function callTable({ stackSize, stackPrefix, stackTail, locationStart, locationS
     let call = path[stackPrefix[stack]];
     for (let i = stackPrefix[stack]; i < stackSize[stack]; i++) {
       const location = stackTail[tail++];
-      for (let each = locationStart[location]; each < locationStart[location + 1]; each++) {
+      for (let own = locationStart[location]; own < locationStart[location + 1]; own++) {
         parent[next] = call;
-        frame[next] = each;
+        frame[next] = own;
         depth[next] = depth[call] + 1;
         firstStack[next] = stack;
         call = next++;
@@ -116,7 +116,7 @@ function callTable({ stackSize, stackPrefix, stackTail, locationStart, locationS
   return { count, parent, frame, depth, end, firstStack, ofStack };
 }
 
-/** A flag for each stack that has one of the flagged frames. */
+/** Flags each stack that has one of the flagged frames. */
 export function stacksThrough({ count, frame, end, firstStack, ofStack }, flagged) {
   const flags = new Uint8Array(ofStack.length);
   for (let call = 1; call < count; call++) {

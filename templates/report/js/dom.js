@@ -69,7 +69,7 @@ const LADDERS = new Map([
 export function amount(weight, unit) {
   const ladder = LADDERS.get(unit);
   if (!ladder || !weight) return WHOLE.format(weight);
-  const power = ladder.names.findLastIndex((_, each) => ladder.step ** each <= Math.abs(weight));
+  const power = ladder.names.findLastIndex((_, rung) => ladder.step ** rung <= Math.abs(weight));
   if (power <= 0) return `${Math.round(weight)} ${ladder.names[0]}`;
   return `${TENTHS.format(weight / ladder.step ** power)} ${ladder.names[power]}`;
 }
@@ -78,7 +78,7 @@ export function signed(weight, unit) {
   return `${weight > 0 ? "+" : ""}${amount(weight, unit)}`;
 }
 
-/** Never rounds up to all or down to none. */
+/** Spells a share, and never rounds it up to 100% or down to 0%. */
 export function percent(part, whole) {
   if (!whole) return "–";
   const share = part / whole;
@@ -105,7 +105,7 @@ export function counted(count, noun) {
   return `${WHOLE.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** A node that is only a number is called one. */
+/** Calls a node that is only a number "node 3". */
 export function nodeTitle(name) {
   return /^\d+$/.test(name) ? `node ${name}` : name;
 }

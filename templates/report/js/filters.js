@@ -7,7 +7,7 @@ import { Weights } from "./weights.js";
 const NODE_LABEL = "node";
 const MAX_CHOICES = 500;
 
-/** Null where `text` is no regular expression, as a half-typed one may be. */
+/** Returns null where `text` is no regular expression, as a half-typed one may be. */
 export function compile(text, flags) {
   try {
     return new RegExp(text, flags);
@@ -24,7 +24,7 @@ export function literal(text) {
 /** Looks in any case at each spelling of the functions' names, and failing that at `file:line`. */
 export function searchFrames(data, text, isRegex) {
   const pattern = compile(isRegex ? text : literal(text.trim()), "i");
-  const found = (each) => pattern?.test(each);
+  const found = (spelling) => pattern?.test(spelling);
   const inName = data.names.map((_, fn) => spellings(data, fn).some(found));
   if (inName.includes(true)) return flagFrames(data, (frame) => inName[data.frameName[frame]]);
   const [, file, line] = text.trim().match(/^(.+):(\d+)$/) ?? [];
@@ -34,7 +34,7 @@ export function searchFrames(data, text, isRegex) {
   return flagFrames(data, (frame) => inFile[data.frameFile[frame]] && isAtLine(frame));
 }
 
-/** As pprof's filters: any pattern, in the name, the file or the binary. Null for no pattern. */
+/** Flags the frames whose name, file or binary matches, as pprof does. Null for no pattern. */
 function filterFrames(data, texts) {
   const patterns = texts.map((text) => compile(text)).filter(Boolean);
   if (!patterns.length) return null;
@@ -60,7 +60,7 @@ export function isLabelFilter(text) {
   return parseFilter(text) !== null;
 }
 
-/** The nodes that pass, and a flag for each set of labels: for every key, one of that key's filters. */
+/** Returns the nodes and flags the label sets that pass one filter of every key. */
 export function labelFilter(data, filters) {
   const byKey = new Map();
   for (const { key, accepts } of filters.map(parseFilter).filter(Boolean)) {
@@ -92,7 +92,7 @@ export function labelChoices(data) {
   return data.labelChoices;
 }
 
-/** Without the spaces that typing or pasting leaves around its parts. */
+/** Removes the spaces that typing or pasting leaves around its parts. */
 export function tidyFilter(text) {
   return text.trim().replace(/\s*([=~])\s*/, "$1");
 }
@@ -160,7 +160,7 @@ function foldableTest({ frame, end, firstStack }, own, isOwned) {
   return (call) => !own[frame[call]] && owned.hasAny(firstStack[call], firstStack[end[call]]);
 }
 
-/** A flag for each sample. One with no frame left to show does not count. */
+/** Flags the samples that count. One with no frame left to show does not count. */
 export function passingSamples(data, { leaf }, { focus, ignore }) {
   const [isFocused, isIgnored] = [focus, ignore].map((patterns) => {
     const flagged = filterFrames(data, patterns);
@@ -174,7 +174,7 @@ export function passingSamples(data, { leaf }, { focus, ignore }) {
   return passes;
 }
 
-/** A flag for each list of hidden locations that has a flagged frame. */
+/** Flags each list of hidden locations that has a flagged frame. */
 export function hiddenThrough({ hiddenSize, hiddenLocation, locationStart }, flagged) {
   const flags = new Uint8Array(hiddenSize.length);
   for (let list = 0, at = 0; list < flags.length; list++) {

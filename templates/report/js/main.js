@@ -22,7 +22,7 @@ async function update() {
   const page = document.documentElement;
   const fragment = location.hash;
   const view = readView();
-  const pack = packs.find((each) => each.dataset.kind === view.kind) ?? packs[0];
+  const pack = packs.find((script) => script.dataset.kind === view.kind) ?? packs[0];
   if (!unpacked.has(pack)) unpacked.set(pack, unpack(pack.textContent));
   const data = await unpacked.get(pack);
   if (fragment !== location.hash) return;

@@ -26,7 +26,9 @@ const MOST_DOTS = 30;
 /** `through` has each capture's weight in the chosen place, if there is one. */
 export function showNodes(scene, through) {
   const { data, sides, subjects, totals, type } = scene;
-  const largest = Math.max(...sides.nodes.map((e) => Math.abs(totals[sides.captureOf(e).index])));
+  const largest = Math.max(
+    ...sides.nodes.map((node) => Math.abs(totals[sides.captureOf(node).index])),
+  );
   const rows = subjects.map((subject, index) => {
     const { node } = subject;
     const total = sideTotal(subject, totals);
@@ -49,12 +51,12 @@ export function showNodes(scene, through) {
     row.append(shape, ...notes(sides.captureOf(node)));
     return row;
   });
-  refill(byId("node-list"), ...data.absent.map((each) => absentRow(data, each)), ...rows);
+  refill(byId("node-list"), ...data.absent.map((gap) => absentRow(data, gap)), ...rows);
   byId("node-measure").textContent = type.name;
   byId("chart-help").hidden = !sides.nodes.some((node) => node.captures[1]);
 }
 
-/** A diff shows a node's change. A report shows the command line's verdict, which is of all samples. */
+/** Marks a node with its change in a diff, and else with the command line's verdict. */
 function mark({ data, view, sides, totals, type }, subject) {
   const { node } = subject;
   if (!node || node.isBase) return null;
@@ -96,11 +98,12 @@ function absentRow(data, { name, isBase, reason }) {
 /** All charts share one scale. `through` has each capture's weight in the chosen place, or is null. */
 export function historyChart(scene, node, through, id) {
   const { totals, type, subject, baseline } = scene;
-  const captures = node.captures.filter((each) => !type.lacking.includes(each.index));
+  const captures = node.captures.filter((capture) => !type.lacking.includes(capture.index));
   const xs = positions(captures);
   const highest = totals.reduce((most, total) => Math.max(most, total), 0) || 1;
   const y = (weight) => CHART_HEIGHT - MARGIN - ((CHART_HEIGHT - 2 * MARGIN) * weight) / highest;
-  const outline = (weights) => captures.map((each, i) => `${xs[i]},${y(weights[each.index])}`);
+  const outline = (weights) =>
+    captures.map((capture, i) => `${xs[i]},${y(weights[capture.index])}`);
   const area = (weights) => [`0,${y(0)}`, ...outline(weights), `100,${y(0)}`].join(" ");
   const lines = shape(
     "svg",
@@ -146,10 +149,10 @@ export function historyChart(scene, node, through, id) {
   return element("div", { className: "chart" }, top, chart, element("small", {}, ...ends));
 }
 
-/** From 0 to 100: by time where every snapshot has one of its own, else by number. */
+/** Places snapshots from 0 to 100, by time if each has its own, and else by number. */
 function positions(captures) {
-  const isTimed = captures.every((each, i) => each.seconds > (captures[i - 1]?.seconds ?? 0));
-  const values = captures.map((each) => (isTimed ? each.seconds : each.number));
+  const isTimed = captures.every((capture, i) => capture.seconds > (captures[i - 1]?.seconds ?? 0));
+  const values = captures.map((capture) => (isTimed ? capture.seconds : capture.number));
   return values.map((value) => (100 * (value - values[0])) / (values.at(-1) - values[0] || 1));
 }
 

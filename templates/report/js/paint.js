@@ -59,12 +59,12 @@ export class Layout {
   /** The node's box, else that of its nearest ancestor that has one. */
   boxOf(node) {
     const path = [];
-    for (let each = node; each; each = each.parent) path.push(each);
+    for (let step = node; step; step = step.parent) path.push(step);
     let [found] = this.rows[0];
-    for (const each of path.reverse().slice(1)) {
+    for (const step of path.reverse().slice(1)) {
       const from =
         found.depth + 1 === this.top.depth && this.zoomed.key === BUNDLE ? this.top : found;
-      const box = this.childrenOf(from).find((child) => child.node === each);
+      const box = this.childrenOf(from).find((child) => child.node === step);
       if (!box) break;
       found = box;
     }
@@ -73,12 +73,13 @@ export class Layout {
 
   childrenOf(box) {
     if (!this.complete && box.depth + 1 === this.rows.length) this.placeRow();
-    return this.rows[box.depth + 1]?.filter((each) => each.parent === box) ?? [];
+    return this.rows[box.depth + 1]?.filter((child) => child.parent === box) ?? [];
   }
 
-  /** Of a box and those under it, the one with the most weight of its own. */
+  /** Returns the box at or under `from` with the most weight of its own. */
   heaviestLeaf(from) {
-    const flat = ({ node }) => this.tree.children(node).reduce((n, e) => n - e.width, node.width);
+    const flat = ({ node }) =>
+      this.tree.children(node).reduce((n, child) => n - child.width, node.width);
     let [best, most] = [from, 0];
     for (const waiting = [from]; waiting.length; ) {
       const box = waiting.pop();
@@ -142,7 +143,7 @@ function changeColor(value, base) {
   return oklch(lightness, 0.015 + 0.15 * strength, value > base ? GREW : SHRANK);
 }
 
-/** For libraries and for what has not changed, which recede. */
+/** Returns the grey of libraries and of unchanged frames. */
 function quietColor() {
   return oklch((darkScheme.matches ? DARK : LIGHT).quiet, 0.01, NEUTRAL);
 }
@@ -158,7 +159,7 @@ function hash(text) {
   return sum;
 }
 
-/** Ever shorter spellings; the first is the whole name. */
+/** Returns a node's whole caption, and then ever shorter ones. */
 export function captions(scene, node) {
   if (node.key === ROOT) return [scene.subject.title];
   if (node.key === BUNDLE) {

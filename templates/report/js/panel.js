@@ -54,7 +54,7 @@ function description(scene) {
   const passedOn = now.measure((part) => part.sumOf(chosen.through) - part.sumOf(chosen.stacks));
   const toCallers = `Another ${amount(passedOn, type.unit)} counts for the own code that calls it.`;
   const row = (title, stacks) => {
-    const [value, base] = [now, before].map((side) => side?.measure((e) => e.sumOf(stacks)));
+    const [value, base] = [now, before].map((side) => side?.measure((part) => part.sumOf(stacks)));
     const share = element("span", { className: "muted" }, ` ${percent(value, now.magnitude)} `);
     const change = before && changeFigure(value - base, type.unit);
     const term = element("span", { className: "muted" }, title);
@@ -123,7 +123,7 @@ function nodeEntries({ subjects }, through) {
   }));
 }
 
-/** The heaviest first, and the rest on demand. Null where there are no entries. */
+/** Lists the heaviest entries, and the rest on demand. Returns null for none. */
 function entryList(id, title, entries, { type }) {
   if (!entries.length) return null;
   const size = ({ value, base = 0 }) => Math.max(Math.abs(value), Math.abs(base));
@@ -167,7 +167,7 @@ function actions(scene) {
   ];
 }
 
-/** Null where the place has no lines. */
+/** Lists the chosen place's lines, among their source if there is any. */
 function lineListing(scene) {
   const lines = weighedLines(scene);
   if (!lines.length) return null;
@@ -192,7 +192,7 @@ function lineListing(scene) {
   return listing;
 }
 
-/** The view's line first, then the heaviest. */
+/** Returns the place's lines: the chosen one first, and then the heaviest. */
 function weighedLines({ data, chosen, now, before }) {
   const places = placesBy(data, "line");
   const sums = (part) => {
@@ -223,7 +223,7 @@ function fileListing({ data, type }, file, shown, lines) {
     }
   }
   const indents = [...numbers].map((number) => texts[number]?.search(/\S/) ?? -1);
-  const indent = Math.min(...indents.filter((each) => each >= 0));
+  const indent = Math.min(...indents.filter((column) => column >= 0));
   const row = (number, line) => {
     const title = number in texts ? `${number}` : `line ${number}`;
     const isGap = number in texts && !numbers.has(number - 1);

@@ -26,10 +26,10 @@ function linePlaces({ names, frameName, frameFile, frameLine }) {
 function namedPlaces(data, by) {
   let { names, frameName: ofFrame } = data;
   if (by !== "function") {
-    const each = Array.from(ofFrame, (_, frame) => placeName(data, by, frame));
-    names = [...new Set(each)].sort();
+    const byFrame = Array.from(ofFrame, (_, frame) => placeName(data, by, frame));
+    names = [...new Set(byFrame)].sort();
     const indexes = new Map(names.map((name, index) => [name, index]));
-    ofFrame = Uint32Array.from(each, (name) => indexes.get(name));
+    ofFrame = Uint32Array.from(byFrame, (name) => indexes.get(name));
   }
   const frames = new Uint32Array(names.length);
   for (let frame = 0; frame < ofFrame.length; frame++) frames[ofFrame[frame]] = frame;
@@ -44,7 +44,7 @@ export function placeName(data, by, frame) {
   return data.packages[data.functionPackage[data.frameFunction[frame]]] || binary || "[no package]";
 }
 
-/** Like `/src/cache.rs:12`; empty where the frame has no file. */
+/** Returns text like `/src/cache.rs:12`, or none where the frame has no file. */
 export function sourceOf(data, frame) {
   const [file, line] = [data.files[data.frameFile[frame]], data.frameLine[frame]];
   return file && line ? `${file}:${line}` : file;

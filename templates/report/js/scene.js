@@ -60,7 +60,7 @@ export function heaviestNode({ tree, scores }, { frames, through, sought }, with
 
 /** A fragment may be stale or mistyped, so whatever the data lacks falls back to the default. */
 function chooseSamples({ data, view, frames }) {
-  const type = data.types.find((each) => each.name === view.type) ?? data.types[data.defaultType];
+  const type = data.types.find((type) => type.name === view.type) ?? data.types[data.defaultType];
   const { nodes, labelSets } = labelFilter(data, view.label);
   const samples = { data, type, labelSets, pass: passingSamples(data, frames, view) };
   return { type, nodes, samples, totals: captureTotals(samples) };
@@ -69,14 +69,14 @@ function chooseSamples({ data, view, frames }) {
 function chooseSides({ data, view, type, nodes }) {
   const sides = new Sides(data, nodes, type, view.at);
   const subjects = sides.subjects();
-  const subject = subjects.find((each) => each.id === view.show) ?? subjects[0];
+  const subject = subjects.find((side) => side.id === view.show) ?? subjects[0];
   const baselines = sides.baselines(subject);
   let { vs } = view;
   if (vs.startsWith(AT) && subject.node) {
     vs = AT + sides.captureOf(subject.node, vs.slice(AT.length)).number;
   }
-  const usual = vs === NO_BASELINE ? null : baselines.find((each) => each.id === BASE);
-  const baseline = baselines.find((each) => each.id === vs) ?? usual ?? null;
+  const usual = vs === NO_BASELINE ? null : baselines.find((side) => side.id === BASE);
+  const baseline = baselines.find((side) => side.id === vs) ?? usual ?? null;
   const length = baseline ? commonLength(data, subject, baseline) : 0;
   return { sides, subjects, subject, baselines, baseline, length };
 }
@@ -103,7 +103,7 @@ function chosenPlace({ data, view, frames }) {
   if (!view.place) return null;
   const places = placesBy(data, ["file", "package"].includes(view.of) ? view.of : "function");
   const place = places.names.indexOf(view.place);
-  const whole = flagFrames(data, (each) => frames.shown[each] && places.ofFrame[each] === place);
+  const whole = flagFrames(data, (frame) => frames.shown[frame] && places.ofFrame[frame] === place);
   const atLine = whole.map((flag, frame) => flag && `${data.frameLine[frame]}` === view.line);
   const line = atLine.includes(1) ? view.line : "";
   const flagged = line ? atLine : whole;

@@ -12,7 +12,7 @@ const ANSWER_MS = 1500;
 export async function copyStack(scene, control) {
   const { tree, zoomed, chosen, scores } = scene;
   const heaviest = (node) => tree.heaviestStack(node, chosen.through, scores);
-  const stack = [zoomed, tree.root].map(heaviest).find((each) => each >= 0);
+  const stack = [zoomed, tree.root].map(heaviest).find((found) => found >= 0);
   const label = control.dataset.label ?? control.textContent;
   control.dataset.label = label;
   if (stack === undefined) control.textContent = "No stack";
@@ -20,7 +20,7 @@ export async function copyStack(scene, control) {
   setTimeout(() => control.replaceChildren(label), ANSWER_MS);
 }
 
-/** Innermost first, with every library frame. */
+/** Lists a stack's frames, innermost first, with those of libraries. */
 function stackText({ data, now, type, subject }, stack) {
   const alike = stacksLike(data, stack);
   const weight = now.measure((part) => part.sumOf(alike));
@@ -60,7 +60,7 @@ async function copy(text) {
   }
 }
 
-/** The graph with a caption that says what it shows and what it lacks. */
+/** Saves the graph under a caption that says what it shows and what it lacks. */
 export function saveImage(scene) {
   const { width, tallest, margin, lineHeight, scale } = IMAGE;
   const layout = new Layout(scene.tree, scene.zoomed, width);

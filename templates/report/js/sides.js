@@ -25,10 +25,10 @@ export class Sides {
     const number = { first: 1, last: captures.at(-1).number }[at] ?? Number(at);
     if (!(number > 0)) return current;
     const distance = (capture) => Math.abs(capture.number - number);
-    return captures.reduce((best, each) => (distance(each) < distance(best) ? each : best));
+    return captures.reduce((best, next) => (distance(next) < distance(best) ? next : best));
   }
 
-  /** What can be shown. The first is the default, and a lone node is the whole. */
+  /** Lists what can be shown: all nodes, unless there is only one, and then each node. */
   subjects() {
     const whole = (id, title, nodes) => ({ ...this.#sum(id, title, nodes), nodes });
     const single = (node) => ({ ...whole(node.id, this.#title(node), [node]), node });
@@ -38,21 +38,21 @@ export class Sides {
     return [...group("", "New", this.new), ...group(BASE_PREFIX, "Base", this.base)];
   }
 
-  /** What a subject can be compared with. */
+  /** Lists what a subject can be compared with. */
   baselines(subject) {
     const { node } = subject;
-    const others = node ? this.nodes.filter((each) => each !== node) : [];
+    const others = node ? this.nodes.filter((other) => other !== node) : [];
     return [
       this.data.isDiff && !subject.id.startsWith(BASE_PREFIX) && this.baseOf(subject),
       node && this.peersOf(node),
       ...this.moments(subject).map(([at, title]) => this.#sum(AT + at, title, subject.nodes, at)),
-      ...others.map((each) => this.#sum(OTHER_NODE + each.id, this.#title(each), [each])),
+      ...others.map((other) => this.#sum(OTHER_NODE + other.id, this.#title(other), [other])),
     ].filter(Boolean);
   }
 
   /** `[at, title]` for each time at which a subject can be seen. */
   moments({ node, nodes }) {
-    if (!nodes.some((each) => each.captures.length > 1)) return [];
+    if (!nodes.some((member) => member.captures.length > 1)) return [];
     if (!node) return ["first", "last"].map((at) => [at, `each node's ${at} snapshot`]);
     const usable = node.captures.filter((capture) => this.#measures(capture));
     return usable.map((capture) => [`${capture.number}`, captureTitle(capture)]);
@@ -60,8 +60,8 @@ export class Sides {
 
   /** The median of the nodes that the findings compare it with; null where there are none. */
   peersOf(node) {
-    const peers = this.nodes.filter((each) => node.peers.has(each));
-    const parts = peers.map((each) => [this.captureOf(each)]);
+    const peers = this.nodes.filter((other) => node.peers.has(other));
+    const parts = peers.map((peer) => [this.captureOf(peer)]);
     const title = peers[1] ? `the median of its ${peers.length} peers` : "its one peer";
     return parts.length ? { id: PEERS, title, parts, divisor: 1 } : null;
   }
@@ -69,7 +69,7 @@ export class Sides {
   /** As in `diff`: the sides as wholes, and a node against its namesake or the base's mean. */
   baseOf({ node, nodes }) {
     if (nodes.length === this.new.length) return this.#sum(BASE, "Base", this.base);
-    const namesake = this.base.find((each) => each.name === node.name);
+    const namesake = this.base.find((other) => other.name === node.name);
     if (namesake) return this.#sum(BASE, this.#title(namesake), [namesake]);
     const title = `the mean of Base's ${counted(this.base.length, "node")}`;
     return { ...this.#sum(BASE, title, this.base), divisor: this.base.length || 1 };
@@ -97,14 +97,16 @@ export function captureTitle(capture) {
 /** Leaves out the date where all of the node's snapshots share it. */
 export function captureTime({ time, node }) {
   const [date, clock] = time.split(" ");
-  return time && `${node.captures.every((each) => each.time.startsWith(date)) ? clock : time} UTC`;
+  return (
+    time && `${node.captures.every((capture) => capture.time.startsWith(date)) ? clock : time} UTC`
+  );
 }
 
 export function capturesIn(...sides) {
   return sides.flatMap((side) => side?.parts.flat() ?? []);
 }
 
-/** The length that captures are scaled to so that they compare, or 0. Peers take their node's. */
+/** Returns the length that captures are scaled to, or 0. Peers are scaled to the node's. */
 export function commonLength({ alikeLengths }, subject, baseline) {
   const lengths = capturesIn(subject, baseline).map((capture) => capture.length);
   const [shortest, longest] = [Math.min(...lengths), Math.max(...lengths)];

@@ -49,7 +49,8 @@ export class PlaceTable {
     // At first, rows with next to no weight in the sorted column, as mere callers, are left out.
     const { values } = this.#order.column;
     const { matches, view } = this.scene;
-    const least = values && NEGLIGIBLE * values.reduce((most, e) => Math.max(most, Math.abs(e)), 0);
+    const least =
+      values && NEGLIGIBLE * values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
     const isWanted = (place) =>
       Math.abs(values[place]) > least || this.places.names[place] === view.place;
     const weighty = values && !matches ? listed.filter(isWanted) : [];
@@ -65,7 +66,7 @@ export class PlaceTable {
   /** The view's `sort` is a column's key, with "-" before it for the reverse of its usual order. */
   get #order() {
     const { sort } = this.scene.view;
-    const column = this.columns.find((each) => each.key === sort.replace(/^-/, ""));
+    const column = this.columns.find((column) => column.key === sort.replace(/^-/, ""));
     return { column: column ?? this.columns[1], reversed: Boolean(column) && sort[0] === "-" };
   }
 
@@ -75,8 +76,8 @@ export class PlaceTable {
     scene.matches?.frames.forEach((flag, frame) => {
       isMatched[places.ofFrame[frame]] |= flag;
     });
-    const weighed = columns.filter((each) => each.values);
-    const isListed = (place) => isMatched[place] && weighed.some((each) => each.values[place]);
+    const weighed = columns.filter((column) => column.values);
+    const isListed = (place) => isMatched[place] && weighed.some((column) => column.values[place]);
     const listed = [...places.names.keys()].filter(isListed);
     const { column, reversed } = this.#order;
     const { values } = column;
@@ -149,7 +150,7 @@ function tableColumns({ data, frames, now, before, type }, places) {
   return [name, ...changes, optional(flat), optional(cumulative)];
 }
 
-/** What the short name leaves out. Where that is only a function's modules, its file says more. */
+/** Returns the whole name, or the file where the short name lacks only its modules. */
 function detailOf(data, places, place) {
   const [name, short] = [places.names[place], shortName(data, places, place)];
   const index = data.frameFile[places.frames[place]];

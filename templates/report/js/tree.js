@@ -40,7 +40,7 @@ export class Tree {
     this.root.width = options.widthOf?.(this, this.root) ?? this.root.width;
   }
 
-  /** Widest first. */
+  /** Returns a node's children, the widest first. */
   children(node) {
     if (!node.children) {
       const found = new Map();
@@ -66,14 +66,15 @@ export class Tree {
   }
 
   sum(node, weights) {
-    if (node.key === BUNDLE) return node.children.reduce((all, e) => all + this.sum(e, weights), 0);
+    if (node.key === BUNDLE)
+      return node.children.reduce((all, child) => all + this.sum(child, weights), 0);
     const { spans } = node;
     let sum = 0;
     for (let i = 0; i < spans.length; i += 3) sum += weights.between(spans[i + 1], spans[i + 2]);
     return sum;
   }
 
-  /** Of the node's stacks that are flagged, the one with the highest score; -1 for none. */
+  /** Returns the node's flagged stack that has the highest score, or -1. */
   heaviestStack(node, flagged, scores = this.widths.values) {
     let best = -1;
     for (const { spans } of node.key === BUNDLE ? node.children : [node]) {
@@ -87,7 +88,7 @@ export class Tree {
     return best;
   }
 
-  /** A short name for a node that holds under any filter: one of its stacks, and its call there. */
+  /** Names a node by one of its stacks and its call there, which no filter changes. */
   address(node) {
     if (node.key === BUNDLE) return `${this.address(node.parent)}~${node.from}~${node.to}`;
     return node.parent ? `${node.spans[1]}.${node.spans[0]}` : "";
@@ -108,10 +109,10 @@ export class Tree {
     const single = new Float64Array(this.data.stackCount).fill(1, stack, stack + 1);
     const options = { ...this.options, widthOf: null };
     const alone = new Tree(this.data, this.frames, new Weights(single), options);
-    const isPast = (each) => (this.options.callers ? each < call : each > call);
+    const isPast = (other) => (this.options.callers ? other < call : other > call);
     let node = this.root;
     for (let [step] = alone.children(alone.root); step; [step] = alone.children(step)) {
-      const child = this.children(node).find((each) => each.key === step.key);
+      const child = this.children(node).find((next) => next.key === step.key);
       if (!child || isPast(step.spans[0])) break;
       node = child;
     }

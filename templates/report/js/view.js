@@ -46,7 +46,7 @@ export function addToView(list, item, fields = {}) {
   changeView({ ...fields, [list]: [...new Set([...readView()[list], item])] });
 }
 
-/** Never a bare "#", which would scroll to the top and open the first finding. */
+/** Never returns a bare "#", which would scroll to the top and open the first finding. */
 export function fragmentOf(view) {
   const fragment = new URLSearchParams([
     ...FIELDS.filter((field) => view[field]).map((field) => [field, view[field]]),

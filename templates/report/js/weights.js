@@ -27,7 +27,7 @@ export class Weights {
     return sum;
   }
 
-  /** Those of the stacks whose flag is `wanted`. */
+  /** Keeps the weights of the stacks whose flag is `wanted`. */
   only(flags, wanted = 1) {
     const values = new Float64Array(flags.length);
     for (let i = 0; i < flags.length; i++) if (flags[i] === wanted) values[i] = this.values[i];
@@ -43,7 +43,7 @@ export class Figures {
     this.divisor = divisor;
     this.parts = weighed.map(({ values }) => new Weights(values));
     this.total = this.measure((part) => part.total);
-    this.magnitude = median(weighed.map((each) => each.magnitude)) / divisor;
+    this.magnitude = median(weighed.map((part) => part.magnitude)) / divisor;
   }
 
   /** `sum` gives a number from one part's weights. */
@@ -67,7 +67,7 @@ export class Figures {
     });
   }
 
-  /** By stack, for finding the heaviest one. Unlike medians, these add up. */
+  /** Returns each stack's mean over the parts. Unlike medians, means add up. */
   means() {
     const means = new Float64Array(this.parts[0].values.length);
     const divisor = this.parts.length * this.divisor;
@@ -104,7 +104,7 @@ function weighPart({ data, type, labelSets, pass }, part, length) {
   return { values, magnitude };
 }
 
-/** Each capture's total as it was taken; with `through`, of the flagged stacks only. */
+/** Returns each capture's unscaled total. With `through`, only flagged stacks count. */
 export function captureTotals({ data, type, labelSets, pass }, through) {
   const { sampleLabels, sampleStack, [type.column]: column } = data;
   return data.captures.map(({ start, end }) => {
@@ -117,7 +117,7 @@ export function captureTotals({ data, type, labelSets, pass }, through) {
   });
 }
 
-/** The total of a side with one part, from `captureTotals`, which costs far less than its `Figures`. */
+/** Adds up a one-part side from `captureTotals`, which costs far less than its `Figures`. */
 export function sideTotal({ parts: [captures], divisor }, totals) {
   return captures.reduce((sum, capture) => sum + totals[capture.index], 0) / divisor;
 }
