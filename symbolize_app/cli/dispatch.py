@@ -49,8 +49,6 @@ def dispatch(arguments: list[str]) -> int:
         if isinstance(stream, io.TextIOWrapper):  # names need not fit the locale
             stream.reconfigure(errors="backslashreplace")
     gc.set_threshold(1_000_000)  # we make many tuples and no cycles; the default costs a third
-    # A download's thread waits this long after each system call while profiles are being loaded.
-    sys.setswitchinterval(0.0002)
     _allow_more_open_files()
     # So that a closed terminal or a plain `kill` cleans up as Ctrl-C does.
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):

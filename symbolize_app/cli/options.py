@@ -124,6 +124,7 @@ def open_run(
         run = symbolize_dump(
             inputs,
             symbolizer,
+            progress,
             table=table,
             select=select,
             for_outputs=for_outputs,
@@ -131,7 +132,7 @@ def open_run(
             own=args.own,
             peers=args.peers,
             for_source=bool(getattr(args, "source", None)),
-            search_logs=None if getattr(args, "no_logs", False) else progress,
+            search_logs=not getattr(args, "no_logs", False),
         )
         require_profiles(run, paths)
         yield inputs, run

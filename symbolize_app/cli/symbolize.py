@@ -38,7 +38,7 @@ from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import files
 from symbolize_app.util.errors import UsageError
-from symbolize_app.util.progress import Progress
+from symbolize_app.util.progress import Progress, waiting
 
 if TYPE_CHECKING:
     from symbolize_app.report.source import Checkout
@@ -76,17 +76,19 @@ def run(args: argparse.Namespace) -> int:
         dump = symbolize_dump(
             inputs,
             symbolizer,
+            progress,
             for_outputs=True,
             for_source=bool(args.source),
             own=args.own,
             peers=args.peers,
-            search_logs=None if args.no_logs else progress,
+            search_logs=not args.no_logs,
         )
         stamp = stamps.report_stamp(dump, inputs)
     wants_report = not args.no_report and dump.exit_code != UsageError.exit_code
     checkout = checkout_for(args, dump) if wants_report else None
     write_outputs(dump, inputs, progress)
-    diagnosis, page = _analyse(dump, wants_report, checkout)
+    with waiting(progress, "comparing the nodes and drawing the report"):
+        diagnosis, page = _analyse(dump, wants_report, checkout)
     if wants_report and page is None:
         progress.warn("no report: out of memory")
     results = _where_outputs_are(dump)

@@ -18,9 +18,10 @@ from symbolize_app.cli import options
 from symbolize_app.cli.checkout import checkout_for
 from symbolize_app.cli.dispatch import INTERRUPTED
 from symbolize_app.debuginfo.cache import Cache
-from symbolize_app.pipeline.outputs import named_file, write_outputs
+from symbolize_app.pipeline.outputs import draft_of, frame_adder, write_outputs
 from symbolize_app.pipeline.run import Run, exit_code
 from symbolize_app.profile.encoding import PprofFile
+from symbolize_app.profile.stamp import Stamp
 from symbolize_app.profile.writer import Writer
 from symbolize_app.report import html, serve
 from symbolize_app.report.exports import merged_profile, rebuilt_profile
@@ -84,9 +85,11 @@ def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[PprofF
     """The files as they are, or the cluster's merge of its first kind."""
     usable = [each for each in dump.profiles if each.is_usable]
     if is_each_named or len(usable) == 1:
-        writer = Writer(dump.table)
+        writer, adder = Writer(dump.table), frame_adder(dump)
         return [
-            named_file(each, writer) if each.message else rebuilt_profile(dump.table, each, writer)
+            adder.finished(draft_of(each, Stamp(())))
+            if each.message
+            else rebuilt_profile(dump.table, each, writer)
             for each in usable
         ]
     first, *others = kinds(dump)

@@ -16,7 +16,6 @@ from typing import Any, TypeVar
 from symbolize_app.debuginfo.problems import Cancelled
 
 GRACE_SECONDS = 5.0
-_HEAD_START_SECONDS = 0.08
 
 T = TypeVar("T")
 
@@ -36,7 +35,7 @@ class Jobs:
         self._state = threading.Condition()
         self._optional_since: dict[Future[Any], float] = {}
         self._needed_until = self._held_up = 0.0
-        self._has_begun = self._closed = False
+        self._closed = False
 
     def submit(self, work: Callable[[], T], optional: bool) -> Future[T]:
         future: Future[T] = Future()
@@ -48,11 +47,6 @@ class Jobs:
             if lane.threads < lane.width:
                 lane.threads += 1
                 threading.Thread(target=self._work, args=(lane,), daemon=True).start()
-            if not self._has_begun:
-                # It has modules to import and a server to reach. Beside a busy caller, which
-                # holds the GIL, that takes five times as long.
-                self._has_begun = True
-                self._state.wait_for(future.done, _HEAD_START_SECONDS)
         return future
 
     def wait(self, future: Future[Any]) -> bool:

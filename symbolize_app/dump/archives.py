@@ -14,7 +14,8 @@ import threading
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
 from symbolize_app.dump.members import ARCHIVE_FAULTS, Member, Unreadable, os_problem, refusal_for
@@ -53,13 +54,14 @@ def open_archive(
     if not is_tar and not is_zip(content.head):
         return None
     try:
-        if member.file and not content.is_compressed:
+        on_disk = None if content.is_compressed else member.file
+        if on_disk:
             file = stack.enter_context(member.open())
         else:  # seeking in compressed data would inflate it again and again
             file = spool(_until_damage(content.chunks(limits.ARCHIVE_BYTES), on_copy), stack)
         if is_tar:
             return _read_tar(file)
-        return Archive(list(zip_members(stack.enter_context(open_zip(file)))))
+        return Archive(list(zip_members(stack.enter_context(open_zip(file, on_disk)))))
     except OSError as error:
         raise Unreadable(os_problem(DumpProblem.UNREADABLE, error)) from error
 
@@ -84,10 +86,26 @@ def spooled_member(path: str, chunks: Iterable[bytes], stack: ExitStack) -> Memb
     """Raises `Unreadable`."""
     file = spool(chunks, stack)
     size = file.tell()
-    return Member(path, partial(_part_of, file, threading.Lock(), 0, size), size=size)
+    return Member(
+        path, partial(_part_of, file, threading.Lock(), 0, size), size=size, is_shared=False
+    )
 
 
-def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+class _Zip(zipfile.ZipFile):
+    """A zip that a worker process opens again by its path when it is unpickled there."""
+
+    on_disk: Path | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _reopened, (self.on_disk,)
+
+
+@cache
+def _reopened(path: Path) -> zipfile.ZipFile:
+    return zipfile.ZipFile(path)
+
+
+def open_zip(file: IO[bytes], on_disk: Path | None = None) -> _Zip:
     """Raises `Unreadable` or `OverLimit`."""
 
     def check(directory: bytes) -> None:  # before zipfile makes an object of every entry
@@ -95,14 +113,14 @@ def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
 
     watched = _WatchedFile(file, check)
     try:
-        archive = zipfile.ZipFile(cast("IO[bytes]", watched))
+        archive = _Zip(cast("IO[bytes]", watched))
     except (*ARCHIVE_FAULTS, struct.error, OSError) as error:
         raise Unreadable(Problem(DumpProblem.DAMAGED_ARCHIVE)) from error
-    watched.check = None
+    watched.check, archive.on_disk = None, on_disk
     return archive
 
 
-def zip_members(archive: zipfile.ZipFile) -> Iterator[Member]:
+def zip_members(archive: _Zip) -> Iterator[Member]:
     for info in archive.infolist():
         path = zip_path(info)
         if path and not path.endswith("/"):
@@ -113,7 +131,8 @@ def zip_members(archive: zipfile.ZipFile) -> Iterator[Member]:
             modified = 0
             with suppress(ValueError):
                 modified = calendar.timegm(info.date_time)
-            yield Member(path, partial(archive.open, info), refusal, info.file_size, modified)
+            opener, is_shared = partial(archive.open, info), bool(archive.on_disk)
+            yield Member(path, opener, refusal, info.file_size, modified, is_shared=is_shared)
 
 
 def zip_path(info: zipfile.ZipInfo) -> str:
@@ -179,7 +198,7 @@ def _read_tar(file: IO[bytes]) -> Archive:
                 if info.offset_data + info.size > size:
                     refusal = refusal or Problem(DumpProblem.DAMAGED_MEMBER)
                 opener = partial(_part_of, file, lock, info.offset_data, info.size)
-                found.append(Member(path, opener, refusal, info.size, info.mtime))
+                found.append(Member(path, opener, refusal, info.size, info.mtime, is_shared=False))
             info.sparse, info.pax_headers = None, {}  # tarfile keeps every entry
     file.seek(min(end, size))
     return Archive(found, is_cut=file.read(_TAR_BLOCK) != bytes(_TAR_BLOCK))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO
 from zipfile import BadZipFile
@@ -33,6 +35,7 @@ class Member:
     size: int = 0  # as its folder or archive claims
     modified: float = 0  # seconds since 1970; comparable only within one folder or archive
     file: Path | None = None  # where it is a file on disk
+    is_shared: bool = True  # False if `open` works only in this process
 
     def chunks(self, size: int = limits.MIB) -> Iterator[bytes]:
         """Raises `Unreadable`."""
@@ -46,6 +49,19 @@ class Member:
             raise Unreadable(os_problem(DumpProblem.UNREADABLE, error)) from error
         except ARCHIVE_FAULTS as error:
             raise Unreadable(Problem(DumpProblem.DAMAGED_MEMBER)) from error
+
+    @property
+    def can_be_sent(self) -> bool:
+        return self.is_shared or self.size <= limits.PROFILE_BYTES
+
+    def for_worker(self) -> Member:
+        """Returns a copy that can be pickled. It holds the bytes if only this process has them."""
+        if self.is_shared:
+            return self
+        try:
+            return replace(self, open=partial(io.BytesIO, self.read()), is_shared=True)
+        except Unreadable as error:
+            return refused_member(self.path, error.problem)
 
     def head(self, count: int) -> bytes:
         """Returns at most `count` bytes. Raises `Unreadable`."""
@@ -66,10 +82,7 @@ def os_problem(code: DumpProblem, error: OSError, path: str | None = None) -> Pr
 
 
 def refused_member(path: str, refusal: Problem) -> Member:
-    def never() -> IO[bytes]:
-        raise Unreadable(refusal)
-
-    return Member(path, never, refusal)
+    return Member(path, io.BytesIO, refusal)
 
 
 def refusal_for(is_link: bool, is_file: bool) -> Problem | None:
@@ -78,12 +91,16 @@ def refusal_for(is_link: bool, is_file: bool) -> Problem | None:
     return None if is_file else Problem(DumpProblem.NOT_A_FILE)
 
 
+def _open(file: Path) -> IO[bytes]:
+    return file.open("rb")
+
+
 def file_member(file: Path, path: str, refusal: Problem | None = None) -> Member:
     size, modified = 0, 0.0
     with suppress(OSError):  # reading it will say why
         status = file.lstat() if refusal else file.stat()
         size, modified = status.st_size, status.st_mtime
-    return Member(path, lambda: file.open("rb"), refusal, size, modified, file)
+    return Member(path, partial(_open, file), refusal, size, modified, file)
 
 
 def folder_members(

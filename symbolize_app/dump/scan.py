@@ -1,32 +1,32 @@
-"""Reading each of a dump's files once: its profile, or why it has none."""
+"""Reads a dump's files, on several cores if that pays, and decides which of them count."""
 
 from __future__ import annotations
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import Entry, Inputs
 from symbolize_app.dump.manifest import ListedBinary
-from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.parse import Parsed, Request, TableInput, parse
 from symbolize_app.dump.problems import DumpProblem
-from symbolize_app.profile import formats, kinds, model
-from symbolize_app.profile.formats import Content, Reading
-from symbolize_app.profile.formats.problems import UNNAMEABLE, FormatProblem, as_problem
-from symbolize_app.profile.formats.reading import FormatError
-from symbolize_app.profile.nodes import ALL_NODES, spans_nodes
-from symbolize_app.profile.stamp import Stamp, stamp_of
-from symbolize_app.util import limits
+from symbolize_app.profile import kinds
+from symbolize_app.profile.formats import HEAD_BYTES, Content, Reading, goroutines, perf
+from symbolize_app.profile.formats.problems import UNNAMEABLE, FormatProblem
+from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL
+from symbolize_app.profile.stamp import Stamp
+from symbolize_app.util.limits import MIB
 from symbolize_app.util.problems import Problem, Status
+from symbolize_app.util.progress import Progress, Silent, waiting
 from symbolize_app.util.units import plural
-from symbolize_app.util.workers import one_ahead
+from symbolize_app.util.workers import map_in_order, worker_count
 
-_BYTES_AHEAD = 32 * limits.MIB
-_BATCH_BYTES, _FILES_PER_BATCH = 1 << 16, 32
+# The work of reading is counted in bytes of goroutine text, of which 40 MiB take as long as two
+# starts of a worker. A byte of any other profile takes about 20 times as long.
+_WORK_PER_WORKER, _WORK_PER_BYTE, _WORK_PER_FILE = 40 * MIB, 20, 1 << 16
 # A file that was only found, and that we chose not to open. It is no failure.
 _PASSED_OVER = {
     *(DumpProblem.LINK, DumpProblem.NOT_A_FILE, DumpProblem.LEADS_OUTSIDE, DumpProblem.ZIP_METHOD),
@@ -51,6 +51,7 @@ class ScannedFile:
     size: int = 0
     sha256: str = ""
     listed_binaries: tuple[ListedBinary, ...] = ()  # the manifest's that hold for this very file
+    table_input: TableInput | None = None
 
     @property
     def input_sha256(self) -> str:
@@ -69,16 +70,28 @@ class ScannedFile:
 Scanned = tuple[ScannedFile, "Reading | None"]
 
 
-def scan(inputs: Inputs) -> Iterator[Scanned]:
+@dataclass(frozen=True)
+class Wanted:
+    """What a command needs of a dump's profiles."""
+
+    selects: Callable[[str, str], bool] = lambda node, kind: True
+    for_table: bool = False  # each file's `table_input`, in place of its reading's samples
+    for_output: Callable[[Entry], bool] = lambda entry: False
+
+
+def scan(
+    inputs: Inputs, wanted: Wanted | None = None, progress: Progress | None = None
+) -> Generator[Scanned, None, None]:
     """Yields each file that is worth a row: inputs, outputs that stand in, then what is gone.
 
-    There is a reading where the status is OK. Its `problems` are those that are not the file's:
-    the nodes that a cluster-wide file lacks, and why bare addresses can never be named.
+    A file whose status is OK has a reading, unless it is not wanted. The reading's `problems` are
+    those that are not the file's: the nodes that a cluster-wide file lacks, and why bare addresses
+    can never be named.
     """
+    read_all = partial(_read_all, wanted or Wanted(), progress or Silent())
     dumps: defaultdict[str, _Present] = defaultdict(_Present)
-    left = [entry for entry in inputs.entries if _is_left_by_a_run(entry)]
     copies = []
-    for file, reading in _read_all([e for e in inputs.entries if not _is_left_by_a_run(e)]):
+    for file, reading in read_all([e for e in inputs.entries if not _is_left_by_a_run(e)]):
         if file.is_output and not file.entry.listed:
             copies.append((file, reading))
         elif _is_worth_a_row(file):
@@ -87,7 +100,7 @@ def scan(inputs: Inputs) -> Iterator[Scanned]:
 
     gone = {entry.output: entry for entry in inputs.unseen}
     stale = []
-    for entry, scanned in _stand_ins(left, inputs, set(dumps)):
+    for entry, scanned in _stand_ins(inputs, set(dumps), read_all):
         if scanned:
             gone.pop(entry.path, None)
             dumps[entry.dump].add(scanned[0])
@@ -108,7 +121,9 @@ def scan(inputs: Inputs) -> Iterator[Scanned]:
             yield file, reading
         else:
             is_merge = file.node == ALL_NODES
-            if not (has_input or entry.is_in_inner_archive or (is_merge and not file.stamp)):
+            # The input may be among the files that a question did not read.
+            may_have_input = has_input or "" in present.digests or (is_merge and not file.stamp)
+            if not (may_have_input or entry.is_in_inner_archive):
                 stale.append(entry)
             if entry.member.file and not is_single:  # an earlier merge, which -o may replace
                 inputs.input_files.discard(entry.member.file)
@@ -148,7 +163,9 @@ def _is_left_by_a_run(entry: Entry) -> bool:
 
 
 def _stand_ins(
-    outputs: list[Entry], inputs: Inputs, dumps_with_inputs: set[str]
+    inputs: Inputs,
+    dumps_with_inputs: set[str],
+    read_all: Callable[[list[Entry]], Iterator[Scanned]],
 ) -> Iterator[tuple[Entry, Scanned | None]]:
     """Pairs each output whose input is gone with its reading, or with None if it does not count.
 
@@ -160,79 +177,65 @@ def _stand_ins(
     # A ticket's manifest also has errors about profiles that are there.
     absent = {(p.node, p.kind) for p in inputs.problems if p.code is not DumpProblem.IN_MANIFEST}
     wanted = []
-    for entry in outputs:
+    for entry in filter(_is_left_by_a_run, inputs.entries):
         is_absent = absent & {(entry.node, None), (entry.node, kinds.kind_by_name(entry.path))}
         if not is_absent and (entry.path in listed or entry.dump not in dumps_with_inputs):
             wanted.append(entry)
         else:
             yield entry, None
-    for file, reading in _read_all(wanted):
+    for file, reading in read_all(wanted):
         expected = listed.get(file.entry.path)
         is_other = expected and file.stamp and expected not in file.stamp.inputs
         yield file.entry, None if is_other else (file, reading)
 
 
-def _read_all(entries: Sequence[Entry]) -> Iterator[Scanned]:
-    for opened in _opened_files(entries):
-        entry = opened.entry
-        file, reading = _read(opened)
-        if _is_worth_a_row(file):
-            file.size, file.sha256 = opened.fingerprint()
-            file.listed_binaries = entry.manifest.binaries_for(file.sha256)
-        if reading and entry.listed and entry.listed.sha256 not in ("", file.sha256):
-            sizes = {"packed": entry.listed.size, "found": file.size}
-            file.add(Problem(DumpProblem.CHANGED, details=sizes))
-        yield file, reading
+def _read_all(wanted: Wanted, progress: Progress, entries: Sequence[Entry]) -> Iterator[Scanned]:
+    kinds_of = cache(lambda node: frozenset(k for k in kinds.KINDS if wanted.selects(node, k)))
+    files = list(map(_unread, entries))
+    work = [_look_at(file, kinds_of) for file in files]
+    # While one worker reads the largest file, a second can only do the rest.
+    shared = min(sum(work), 2 * (sum(work) - max(work, default=0)))
+    can_be_sent = all(entry.member.can_be_sent for entry in entries)
+    workers = worker_count(shared, _WORK_PER_WORKER) if can_be_sent else 0
+    requests = (
+        Request(
+            file.entry.member.for_worker() if workers else file.entry.member,
+            file.kind,
+            kinds_of(file.node),
+            wanted.for_table,
+            wanted.for_output(file.entry),
+        )
+        for file, amount in zip(files, work)
+        if amount
+    )
+    with (
+        waiting(progress, "reading the profiles", len(files)) as advance,
+        closing(map_in_order(parse, requests, workers)) as results,
+    ):
+        for unread, amount in zip(files, work):
+            # A new object takes the result, so that nothing here holds on to a file's samples.
+            file = replace(unread)
+            yield file, _take(file, next(results)) if amount else None
+            advance()
 
 
-def _opened_files(entries: Sequence[Entry]) -> Iterator[_OpenedFile]:
-    """Small files are opened several at a time, as a switch of threads costs more than one."""
-    batches: list[list[Entry]] = []
-    size = _BATCH_BYTES
-    for entry in entries:
-        if size >= _BATCH_BYTES:
-            batches.append([])
-            size = 0
-        batches[-1].append(entry)
-        size += max(entry.member.size, _BATCH_BYTES // _FILES_PER_BATCH)
-    for batch in one_ahead(partial(_open_all, each) for each in batches):
-        while batch:
-            with closing(batch.pop(0)) as opened:
-                yield opened
-
-
-def _open_all(entries: list[Entry]) -> list[_OpenedFile]:
-    return [_OpenedFile(each, _BYTES_AHEAD // len(entries)) for each in entries]
-
-
-class _OpenedFile:
-    """Made in a thread, so that inflating overlaps with the parsing of the file before."""
-
-    def __init__(self, entry: Entry, bytes_ahead: int) -> None:
-        self.entry = entry
-        self._digest, self._size, self._is_whole = hashlib.sha256(), 0, False
-        self._raw = self._hashed(entry.member)
-        self.content = Content(self._raw)
-        if formats.is_recognized(self.content):
-            self.content.load(bytes_ahead)
-
-    def fingerprint(self) -> tuple[int, str]:
-        """Its size and SHA-256, or 0 and "" where it cannot be read to its end."""
-        with suppress(Unreadable):
-            while self._size <= limits.PROFILE_BYTES and next(self._raw, None):
-                pass
-            next(self._raw, None)
-        return (self._size, self._digest.hexdigest()) if self._is_whole else (0, "")
-
-    def close(self) -> None:
-        self._raw.close()
-
-    def _hashed(self, member: Member) -> Generator[bytes, None, None]:
-        for chunk in member.chunks():
-            self._digest.update(chunk)
-            self._size += len(chunk)
-            yield chunk
-        self._is_whole = True
+def _look_at(file: ScannedFile, kinds_of: Callable[[str], frozenset[str]]) -> int:
+    """Estimates the work of reading a file from its first bytes. Returns 0 if it is not wanted."""
+    member = file.entry.member
+    head = Content(member.chunks(HEAD_BYTES)).head
+    if goroutines.recognizes(head):
+        is_leak = head.startswith(b"goroutineleak") or file.kind == "goroutineleak"
+        kind = "goroutineleak" if is_leak else "goroutine"
+        # A file of several nodes names one in its first banner, or in its first record's labels.
+        is_cluster = goroutines.is_of_cluster(head)
+        node = ALL_NODES if is_cluster else file.node
+        may_span = not is_cluster and f'"{NODE_LABEL}"'.encode() in head
+        if not (may_span or kind in kinds_of(node)):
+            file.node, file.kind = node, kind
+            return 0
+    elif not perf.recognizes(head):
+        return _WORK_PER_FILE + member.size * _WORK_PER_BYTE
+    return _WORK_PER_FILE + member.size
 
 
 def _unread(entry: Entry) -> ScannedFile:
@@ -249,40 +252,31 @@ def _unread(entry: Entry) -> ScannedFile:
     )
 
 
-def _read(opened: _OpenedFile) -> tuple[ScannedFile, Reading | None]:
-    file = _unread(opened.entry)
-    try:
-        reading = formats.read(opened.content)
-    except Unreadable as error:
-        if error.problem.code is DumpProblem.MAY_BE_DERIVED:  # so it is no absent node either
+def _take(file: ScannedFile, parsed: Parsed) -> Reading | None:
+    """Fills in the file from what was parsed."""
+    entry, reading = file.entry, parsed.reading
+    file.kind, file.size, file.sha256 = parsed.kind, parsed.size, parsed.sha256
+    file.listed_binaries = entry.manifest.binaries_for(file.sha256)
+    if failure := parsed.failure:
+        if failure.code is DumpProblem.MAY_BE_DERIVED:  # so it is no absent node either
             file.node, file.kind = ALL_NODES, file.kind or "cpu"
-        is_passed_over = error.problem.code in _PASSED_OVER and not opened.entry.named
-        file.add(error.problem, Status.SKIPPED if is_passed_over else Status.FAILED)
-    except (FormatError, limits.OverLimit) as error:
-        is_other = isinstance(error, formats.NotAProfile)
-        file.add(as_problem(error), Status.SKIPPED if is_other else Status.FAILED)
-    except MemoryError:
-        file.add(Problem(DumpProblem.OUT_OF_MEMORY), Status.FAILED)
-    else:
-        return file, _take(file, reading)
-    return file, None
-
-
-def _take(file: ScannedFile, reading: Reading) -> Reading:
-    reading = formats.with_kind_by_name(reading, file.kind)
-    profile = reading.profile
-    file.kind = reading.kind
-    file.time_nanos = file.time_nanos or profile.time_nanos
-    file.is_output = file.is_output or model.is_output(profile)
-    file.stamp = stamp_of(profile)
-    if spans_nodes(profile, kinds.family(file.kind)):
+        is_passed_over = failure.code in _PASSED_OVER and not entry.named
+        is_skipped = is_passed_over or failure.code is FormatProblem.NOT_A_PROFILE
+        file.add(failure, Status.SKIPPED if is_skipped else Status.FAILED)
+    if not reading:
+        return None
+    file.time_nanos = file.time_nanos or reading.profile.time_nanos
+    file.is_output, file.stamp = file.is_output or parsed.is_output, parsed.stamp
+    file.table_input = parsed.table_input
+    if parsed.spans_nodes:
         file.node = ALL_NODES
-    others = []
+    others = [problem for problem in reading.problems if problem.node or problem.code in UNNAMEABLE]
     for problem in reading.problems:
-        if problem.node or problem.code in UNNAMEABLE:
-            others.append(problem)
-        else:
+        if not (problem.node or problem.code in UNNAMEABLE):
             file.add(problem)
+    if entry.listed and entry.listed.sha256 not in ("", file.sha256):
+        sizes = {"packed": entry.listed.size, "found": file.size}
+        file.add(Problem(DumpProblem.CHANGED, details=sizes))
     return reading._replace(problems=tuple(others))
 
 

@@ -22,7 +22,7 @@ from symbolize_app.profile.table import Table
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util.patterns import untrusted_pattern
 from symbolize_app.util.problems import Status
-from symbolize_app.util.progress import Progress
+from symbolize_app.util.progress import Progress, waiting
 
 _LOG_KINDS = ("goroutine", STALL)
 
@@ -30,6 +30,7 @@ _LOG_KINDS = ("goroutine", STALL)
 def symbolize_dump(
     inputs: Inputs,
     symbolizer: Symbolizer,
+    progress: Progress,
     *,
     table: Table | None = None,
     select: Callable[[ProfileRecord], bool] | None = None,
@@ -38,18 +39,16 @@ def symbolize_dump(
     own: re.Pattern[str] | None = None,
     peers: re.Pattern[str] | None = None,
     for_source: bool = False,
-    search_logs: Progress | None = None,
+    search_logs: bool = False,
 ) -> Run:
     """One bad profile or binary never stops the rest: the run says what became of each.
 
     Runs that are to be compared share a `table`. Only the profiles that `select` takes are named.
     `for_outputs` keeps what `outputs.py` needs. With `reuse_outputs`, an earlier run's outputs
-    stand in for debug info that is gone. Logs are searched only with a `Progress` as `search_logs`.
-    `for_source` also reads the checksums of source files.
+    stand in for debug info that is gone. `for_source` also reads the checksums of source files.
     """
     table = table or Table()
-    loader = Loader(table, for_outputs, reuse_outputs, symbolizer.prefetch)
-    loaded = loader.load(inputs, select)
+    loaded = Loader(table, for_outputs, reuse_outputs).load(inputs, select, progress)
     results = name_locations(loaded, symbolizer)
     if reuse_outputs:
         stamps.take_missing_frames(loaded, results)
@@ -57,12 +56,14 @@ def symbolize_dump(
         stamps.note_namings(loaded, results)
 
     hidden = HiddenFrames(table)
-    status.judge_profiles(loaded, results, hidden)
+    with waiting(progress, "counting what was named"):
+        status.judge_profiles(loaded, results, hidden)
+        binaries = status.judge_binaries(loaded, results)
     logs = Logs()
     if search_logs and (wanted := _logs_to_search(inputs, loaded.records, select)):
         from symbolize_app.pipeline.crashes import LogSearch
 
-        search = LogSearch(wanted, search_logs)
+        search = LogSearch(wanted, progress)
         search.name(loaded, symbolizer, inputs, select)
         search.add_profiles(loaded, select)
         logs = search.result
@@ -76,13 +77,14 @@ def symbolize_dump(
         table,
         hidden,
         loaded.records,
-        status.judge_binaries(loaded, results),
+        binaries,
         loaded.problems,
         symbolizer.unused_files(),
         own or _own_in_manifest(inputs),
         logs,
         source_md5s=symbolizer.source_md5s() if for_source else {},
         nodes=nodes,
+        were_bare=[index for asked in loaded.asked.values() for index in asked],
     )
 
 
@@ -97,7 +99,7 @@ def backtraces_of(
     table = Table()
     loaded = Loaded(table, 0, 0)
     if search.needs_profiles:
-        loaded = Loader(table, False, False).load(inputs, None)
+        loaded = Loader(table).load(inputs, None, progress)
     search.name(loaded, symbolizer, inputs)
     logs = search.result
     own = own or _own_in_manifest(inputs)

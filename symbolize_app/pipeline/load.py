@@ -2,37 +2,34 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache
 
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
-from symbolize_app.dump.discover import Inputs
-from symbolize_app.dump.scan import ScannedFile, scan
+from symbolize_app.dump.discover import Entry, Inputs
+from symbolize_app.dump.scan import ScannedFile, Wanted, scan
 from symbolize_app.pipeline import doubts
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord
 from symbolize_app.pipeline.spool import Spool
 from symbolize_app.profile import spanning
 from symbolize_app.profile.formats import Reading
-from symbolize_app.profile.model import Profile, text
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.reader import MappingMove, TableReader
-from symbolize_app.profile.signal_frames import correct_signal_frames
 from symbolize_app.profile.table import NO_MAPPING, Capture, Mapping, Table
 from symbolize_app.symbolizer import demangle
-from symbolize_app.symbolizer.module import Module, find_signed, join_pieces
+from symbolize_app.symbolizer.module import Module, find_signed
 from symbolize_app.symbolizer.symbolizer import is_allocator, is_system
 from symbolize_app.util.patterns import untrusted_pattern
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, Status
+from symbolize_app.util.progress import Progress
 
-_PAGE = 0x1000
 _DAY = 24 * 3600 * 10**9
 # A dump is taken within a day. A server may write a snapshot only at each new peak of its memory.
 _MOST_DAYS_BEHIND, _MOST_DAYS_BEHIND_FOR_SNAPSHOTS = 1, 30
-_SEGMENT_COMMENT = re.compile(r"executableInfo=[0-9a-f]+;([0-9a-f]{1,16});([0-9a-f]{1,16})")
 
 
 @dataclass
@@ -55,60 +52,56 @@ class Loaded:
 
 class Loader:
     def __init__(
-        self,
-        table: Table,
-        for_outputs: bool,
-        reuse_outputs: bool,
-        prefetch: Callable[[Module], None] = lambda module: None,
+        self, table: Table, for_outputs: bool = False, reuse_outputs: bool = False
     ) -> None:
-        """`prefetch` gets each module of a bare profile, so that downloading overlaps loading."""
-        self._table, self._prefetch = table, prefetch
+        self._table = table
         self._loaded = Loaded(table, len(table.locations), len(table.stacks))
         self._reader = TableReader(table, cache(_display_name))
         self._spool, self._keeps_all, self._keeps_for_earlier = Spool(), for_outputs, reuse_outputs
         self._mappings: dict[Hashable, int] = {}
 
-    def load(self, inputs: Inputs, select: Callable[[ProfileRecord], bool] | None) -> Loaded:
+    def load(
+        self, inputs: Inputs, select: Callable[[ProfileRecord], bool] | None, progress: Progress
+    ) -> Loaded:
+        def selects(node: str, kind: str) -> bool:
+            return select is None or select(ProfileRecord("", node, kind, Status.OK))
+
+        def is_kept(entry: Entry) -> bool:
+            return self._keeps_all or (self._keeps_for_earlier and bool(entry.earlier_output))
+
         loaded = self._loaded
         self._table.stacks.drop_index()  # so that this run's stacks all follow `first_stack`
-        for file, reading in scan(inputs):
-            record = ProfileRecord(file.entry.path, file.node, file.kind, file.status)
-            record.problems = list(file.problems)
-            record.entry, record.sha256 = file.entry, file.input_sha256
-            loaded.records.append(record)
-            if reading and record.is_usable:
-                record.is_selected = select is None or select(record)
-                if record.is_selected:
-                    self._add(record, file, reading)
+        with closing(scan(inputs, Wanted(selects, True, is_kept), progress)) as files:
+            for file, reading in files:
+                record = ProfileRecord(file.entry.path, file.node, file.kind, file.status)
+                record.problems = list(file.problems)
+                record.entry, record.sha256 = file.entry, file.input_sha256
+                loaded.records.append(record)
+                if record.is_usable:
+                    record.is_selected = selects(file.node, file.kind or "other")
+                    if reading and record.is_selected:
+                        self._add(record, file, reading)
         loaded.problems[:0] = inputs.problems
         _mark_leftovers(loaded.records)
         self._table.stacks.drop_index()
         return loaded
 
     def _add(self, record: ProfileRecord, file: ScannedFile, reading: Reading) -> None:
-        profile, table = reading.profile, self._table
-        modules = _modules(profile, file)
+        assert file.table_input is not None
+        table, (columns, own_modules, exact, message) = self._table, file.table_input
+        servers, listed = file.entry.manifest.servers, file.listed_binaries
+        modules = [replace(module, servers=servers, listed=listed) for module in own_modules]
         moves = self._add_mappings(modules, file, trusts_ids=reading.format != "perf")
         mappings = self._loaded.mappings_of[record] = [each.mapping for each in moves]
-        exact: set[int] = set()
-        if any(each.elf_address is not None or not each.has_range for each in modules):
-            by_id = {e.id: table.mappings[index] for e, index in zip(profile.mapping, mappings)}
-            exact = correct_signal_frames(profile, lambda key: by_id.get(key, Mapping()).is_system)
-        is_kept = self._keeps_all or (self._keeps_for_earlier and file.entry.earlier_output)
-        message = profile.SerializeToString() if is_kept else b""
 
         def find_move(address: int) -> MappingMove:
             position = find_signed(address, modules)
             return MappingMove() if position is None else moves[position]
 
-        known = len(table.locations)
-        capture, locations = self._reader.add(profile, moves, find_move)
-        if not profile.function:
-            for mapping in dict.fromkeys(each.mapping for each in table.locations[known:]):
-                self._prefetch(self._loaded.modules[mapping])
-        if is_kept:
+        capture, locations = self._reader.add(columns, moves, find_move)
+        if message:
             record.message = self._spool.keep(message, mappings, locations)
-        self._loaded.exact.update(locations[len(locations) - len(exact) :])
+        self._loaded.exact.update(locations[len(locations) - exact :])
         if reading.format == "perf":
             self._loaded.from_perf.update(mappings)
 
@@ -187,44 +180,9 @@ def _mark_leftovers(records: list[ProfileRecord]) -> None:
                     record.captures = [replace(capture, days_behind=round(days))]
 
 
-def _modules(profile: Profile, file: ScannedFile) -> list[Module]:
-    """One for each of the profile's mappings."""
-    return join_pieces(
-        [
-            Module(
-                text(profile, each.filename),
-                text(profile, each.build_id),
-                each.memory_start,
-                each.memory_limit,
-                each.file_offset,
-                elf_address,
-                file.entry.manifest.servers,
-                file.listed_binaries,
-            )
-            for each, elf_address in zip(profile.mapping, _elf_addresses(profile))
-        ]
-    )
-
-
 def _mapping(module: Module) -> Mapping:
     place = module.path, module.build_id, module.start, module.limit, module.offset
     return Mapping(*place, is_system(module), is_allocator(module))
-
-
-def _elf_addresses(profile: Profile) -> list[int | None]:
-    """Of each mapping's start, from the comments that pprof_util wrote up to 0.7.
-
-    They pair with the mappings by position. A merge by pprof drops and reorders both, so they
-    count only while every pair agrees.
-    """
-    matches = (_SEGMENT_COMMENT.fullmatch(text(profile, index)) for index in profile.comment)
-    segments = [(int(match[1], 16), int(match[2], 16)) for match in matches if match]
-    if len(segments) == len(profile.mapping) and all(
-        offset == mapping.file_offset and (mapping.memory_start - address) % _PAGE == 0
-        for mapping, (offset, address) in zip(profile.mapping, segments)
-    ):
-        return [address for _, address in segments]
-    return [None] * len(profile.mapping)
 
 
 def _display_name(name: str) -> str:

@@ -15,7 +15,7 @@ from symbolize_app.profile.formats.goroutines import from_goroutines
 from symbolize_app.profile.formats.problems import as_problem
 from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.profile.kinds import STALL
-from symbolize_app.profile.reader import TableReader
+from symbolize_app.profile.reader import TableReader, take_columns
 from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Status
@@ -60,7 +60,7 @@ def goroutine_profile(log: Log, scan: LogScan, loaded: Loaded) -> ProfileRecord:
         return ProfileRecord(
             log.path, log.node, "goroutine", Status.SKIPPED, problems, is_from_log=True
         )
-    capture, _ = TableReader(loaded.table, str).add(reading.profile, [])
+    capture, _ = TableReader(loaded.table).add(take_columns(reading.profile))
     seconds = scan.goroutines_time.seconds if scan.goroutines_time else 0
     nanos = int(seconds * 10**9) if 0 < seconds < 1 << 33 else 0
     # A group of its own, so that it is never compared with other nodes.

@@ -1,13 +1,9 @@
-"""Each input again, with its frames: written beside it."""
+"""Writes each input again, with the frames that it lacked."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from functools import partial
-from typing import NamedTuple, TypeVar
+from contextlib import closing, suppress
+from typing import NamedTuple
 
 from symbolize_app.dump.discover import Inputs
 from symbolize_app.dump.members import file_member
@@ -16,56 +12,50 @@ from symbolize_app.pipeline import doubts, stamps
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.pipeline.stamps import Fate
-from symbolize_app.profile.encoding import PprofFile
-from symbolize_app.profile.model import Strings
 from symbolize_app.profile.stamp import Stamp
 from symbolize_app.profile.table import Table
-from symbolize_app.profile.writer import Writer
+from symbolize_app.profile.writer import Draft, FrameAdder
 from symbolize_app.util import files
+from symbolize_app.util.limits import MIB
 from symbolize_app.util.problems import Problem, Status
-from symbolize_app.util.progress import Progress
+from symbolize_app.util.progress import Progress, waiting
 from symbolize_app.util.units import plural
+from symbolize_app.util.workers import map_in_order, worker_count
 
-_T = TypeVar("_T")
-_THREADS = 2
+_BYTES_PER_WORKER = 12 * MIB  # of messages; a worker first has to encode the functions
 
 
-def named_file(record: ProfileRecord, writer: Writer, stamp: Stamp | None = None) -> PprofFile:
-    """The input with everything that it holds, and the frames of the locations that had none."""
+def frame_adder(run: Run) -> FrameAdder:
+    """Returns what finishes the drafts of this run's profiles."""
+    locations = run.table.locations
+    named = {index: locations[index] for index in run.were_bare if locations[index].lines}
+    return FrameAdder(named, shares_functions=True)
+
+
+def draft_of(record: ProfileRecord, stamp: Stamp) -> Draft:
     assert record.message is not None, "the run was made without `for_outputs`"
-    profile, (_, mappings, locations) = record.message.load(), record.message
-    if comments := doubts.as_comments(record.doubts):
-        indexes = map(Strings(profile).index, comments)
-        profile.comment.extend(e for e in dict.fromkeys(indexes) if e not in profile.comment)
-    return writer.with_frames(profile, mappings, locations, stamp or Stamp((record.sha256,)))
-
-
-def in_threads(steps: Iterable[Callable[[], _T]]) -> Iterator[_T]:
-    """The results in order. Deflating and syncing let the next step be prepared meanwhile."""
-    with ThreadPoolExecutor(_THREADS) as threads:
-        running: deque[Future[_T]] = deque()
-        for step in steps:
-            running.append(threads.submit(step))
-            if len(running) > _THREADS:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+    read, _, mappings, locations = record.message
+    return Draft(read(), mappings, locations, stamp, doubts.as_comments(record.doubts))
 
 
 def write_outputs(run: Run, inputs: Inputs, progress: Progress) -> None:
-    """Sets each record's output or its failure, and sets aside the outputs that are not current."""
-    writer, stamped = Writer(run.table, shares_functions=True), stamps.output_stamps(run)
-    steps = (
-        partial(
-            _write,
-            record,
-            named_file(record, writer, stamp) if record.is_usable else None,
-            stamp,
-            run.table,
-        )
-        for record, stamp in stamped.items()
-    )
-    results = list(in_threads(steps))
+    """Sets each record's output or its failure, and sets aside the outputs that are not current.
+
+    Workers only make the bytes, so one that is killed leaves no half-written file.
+    """
+    stamped = stamps.output_stamps(run)
+    sizes = {r: r.message.size for r in stamped if r.is_usable and r.message}
+    workers = worker_count(sum(sizes.values()) - max(sizes.values(), default=0), _BYTES_PER_WORKER)
+    drafts = (draft_of(record, stamped[record]) for record in sizes)
+    results = []
+    with (
+        waiting(progress, "writing the named profiles", len(stamped)) as advance,
+        closing(map_in_order(frame_adder(run).gzipped, drafts, workers)) as contents,
+    ):
+        for record, stamp in stamped.items():
+            data = next(contents) if record in sizes else None
+            results.append(_write(record, data, stamp, run.table))
+            advance()
     for record, (fate, _, failure) in zip(stamped, results):
         if failure:
             record.status, record.problems = Status.FAILED, [failure]
@@ -93,11 +83,10 @@ class _Written(NamedTuple):
     failure: Problem | None = None
 
 
-def _write(record: ProfileRecord, named: PprofFile | None, stamp: Stamp, table: Table) -> _Written:
+def _write(record: ProfileRecord, data: bytes | None, stamp: Stamp, table: Table) -> _Written:
     assert record.entry is not None
     file, written = record.entry.output_file, _Written()
     try:
-        data = named.gzipped() if named else None
         if file.is_file() and not file.is_symlink():
             if file.read_bytes() == data:
                 return written
@@ -111,5 +100,5 @@ def _write(record: ProfileRecord, named: PprofFile | None, stamp: Stamp, table: 
             file.parent.mkdir(parents=True, exist_ok=True)
             files.write_atomically(file, data)
     except OSError as error:
-        return _Written(failure=cannot_write("its output", error) if named else None)
+        return _Written(failure=cannot_write("its output", error) if data else None)
     return written

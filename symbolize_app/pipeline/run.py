@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from symbolize_app.backtraces.trace import Death
@@ -16,7 +16,6 @@ from symbolize_app.profile.stamp import Naming
 from symbolize_app.profile.table import Capture, Table
 from symbolize_app.util.problems import Problem, Status
 
-_MANY_SAMPLES = 5000
 
 
 @dataclass(eq=False)
@@ -101,11 +100,7 @@ class Run:
     logs: Logs = field(default_factory=Logs)
     source_md5s: dict[str, set[bytes]] = field(default_factory=dict)  # by path; only for --source
     nodes: dict[str, Node] = field(default_factory=dict)  # every process, by name
-
-    @property
-    def is_large(self) -> bool:
-        """Whether its files take long enough to write that a second process pays."""
-        return sum(len(each.stacks) for each in self.captures) >= _MANY_SAMPLES
+    were_bare: Sequence[int] = ()  # the locations that their profiles had no frames for
 
     @property
     def captures(self) -> list[Capture]:

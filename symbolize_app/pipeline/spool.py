@@ -17,6 +17,7 @@ _IN_MEMORY_BYTES = 8 * MIB
 
 class Spooled(NamedTuple):
     read: Callable[[], bytes]
+    size: int
     mappings: Sequence[int]  # the table's index for each of the message's
     locations: array[int]  # likewise
 
@@ -33,12 +34,12 @@ class Spool:
         self._size += len(data)
         if self._size > _IN_MEMORY_BYTES:
             with suppress(OSError):  # without room for a temporary file, memory has to do
-                return Spooled(self._write(data), mappings, locations)
-        return Spooled(lambda: data, mappings, locations)
+                return Spooled(self._write(data), len(data), mappings, locations)
+        return Spooled(lambda: data, len(data), mappings, locations)
 
     def _write(self, data: bytes) -> Callable[[], bytes]:
         if self._file is None:
-            # Unbuffered, as a forked child moves the file's position.
+            # Unbuffered, so that a full disk shows here and not when the data is read back.
             self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
         offset, size = self._file.seek(0, 2), len(data)

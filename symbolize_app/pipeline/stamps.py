@@ -27,7 +27,7 @@ from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile import formats
 from symbolize_app.profile.model import Profile, is_output, text
-from symbolize_app.profile.reader import MappingMove, TableReader
+from symbolize_app.profile.reader import TableReader, take_columns
 from symbolize_app.profile.stamp import Naming, Stamp, stamp_of
 from symbolize_app.profile.table import Location, Table
 from symbolize_app.symbolizer.problems import Reason
@@ -36,6 +36,8 @@ from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.files import local_name
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import encode
+
+_REFUSALS = (Reason.ANOTHER_BUILD, Reason.NOT_A_CALL)
 
 
 class Fate(Enum):
@@ -122,7 +124,7 @@ def note_namings(loaded: Loaded, results: Mapping[int, Symbolized]) -> None:
     used = {}
     for mapping, result in results.items():
         asked = [table.locations[index] for index in loaded.asked[mapping]]
-        is_refused = any(_is_reason(location.problem, Reason.ANOTHER_BUILD) for location in asked)
+        is_refused = any(at.problem and at.problem.code in _REFUSALS for at in asked)
         used[mapping] = Naming(result.binary.build_id or _digest_of(asked), is_refused=is_refused)
     for record in loaded.mappings_of:
         if record.message:
@@ -235,7 +237,7 @@ def _addresses(profile: Profile) -> tuple[object, ...]:
 
 def _locations_of(output: Profile) -> Sequence[Location]:
     table = Table()
-    _, indexes = TableReader(table).add(output, [MappingMove()] * len(output.mapping))
+    _, indexes = TableReader(table).add(take_columns(output))
     return [table.locations[index] for index in indexes]
 
 

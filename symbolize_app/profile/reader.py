@@ -1,21 +1,26 @@
-"""From a pprof message into the sample table."""
+"""Moves a pprof message into the sample table, in two steps.
+
+`take_columns` needs only the message, so a worker process can run it. `TableReader` then adds the
+columns to the table.
+"""
 
 from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import count
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from symbolize_app.binary.frames import Function, Line
-from symbolize_app.profile.formats import columns
 from symbolize_app.profile.model import Profile, default_column, sample_types, text
 from symbolize_app.profile.table import (
     NO_MAPPING,
     Capture,
     Label,
+    Labels,
     Location,
     SampleType,
     Table,
@@ -25,7 +30,8 @@ from symbolize_app.util.utf8 import decode
 _ADDRESS_SPACE = 1 << 64
 # pprof_util takes 1 off the null return address that ends a stack. It is no frame.
 _NULL_LESS_ONE = _ADDRESS_SPACE - 1
-_NO_NAMES = ("", "??")  # the second is addr2line's
+_NO_NAMES = (b"", b"??")  # the second is addr2line's
+_SAMPLES_AT_ONCE = 1 << 13  # as Python's numbers, frames take ten times the room of an array
 _UNCOUNTED = SampleType("samples", "count")  # for a profile without sample types
 _SIZES = ("byte b", "kilobyte kb", "megabyte mb", "gigabyte gb", "terabyte tb")
 _TIMES = ("nanosecond ns", "microsecond us", "millisecond ms", "second sec s")
@@ -35,6 +41,109 @@ _BASE_UNITS = {
     for power, names in enumerate(ladder)
     for spelling in (*names.split(), names.split()[0] + "s")
 }
+
+
+class Columns(NamedTuple):
+    """One profile in a compact form that is quick to send to another process."""
+
+    profile: Profile  # without its samples
+    # Each location's mapping ID, address, number of lines, and the line number of the innermost.
+    locations: list[tuple[int, int, int, int]]
+    frames: array[int]  # the stacks end to end, as positions in `locations` that count from 1
+    depths: array[int]
+    label_sets: list[Labels]
+    capture: Capture  # without stacks. Its labels are positions in `label_sets`
+
+
+def drop_empty_names(profile: Profile) -> bool:
+    """Removes the lines that pprof leaves where it found no name. Returns True if it may have."""
+    blank = {index for index, raw in enumerate(profile.string_table[:]) if raw in _NO_NAMES}
+    empty = {f.id for f in profile.function if f.name in blank and f.system_name in blank}
+    for location in profile.location if empty else ():
+        if all(line.function_id in empty for line in location.line):
+            location.ClearField("line")
+    return bool(empty)
+
+
+def take_columns(profile: Profile) -> Columns:
+    """Takes the samples out of a valid message."""
+    keys, locations, has_names = [], [], bool(profile.function)
+    for entry in profile.location:
+        keys.append(entry.id)
+        if has_names and (lines := entry.line):
+            locations.append((entry.mapping_id, entry.address, len(lines), lines[0].line))
+        else:
+            locations.append((entry.mapping_id, entry.address, 0, 0))
+    null_roots = {key for key, found in zip(keys, locations) if found[1:3] == (_NULL_LESS_ONE, 0)}
+    positions = None if keys == list(range(1, len(keys) + 1)) else dict(zip(keys, count(1)))
+
+    label_reader = _LabelReader(profile)
+    frames, depths, labels, values = array("I"), array("I"), array("I"), array("q")
+    for sample in profile.sample:
+        stack = sample.location_id[:]
+        while null_roots and stack and stack[-1] in null_roots:
+            del stack[-1]
+        frames.fromlist(list(map(positions.__getitem__, stack)) if positions else stack)
+        depths.append(len(stack))
+        values.fromlist(sample.value[:])
+        labels.append(label_reader.position(sample) if sample.label else 0)
+    profile.ClearField("sample")
+    if not has_names:
+        profile.ClearField("location")
+    capture = _capture(profile, labels, values)
+    return Columns(profile, locations, frames, depths, label_reader.label_sets, capture)
+
+
+class _LabelReader:
+    def __init__(self, profile: Profile) -> None:
+        self.label_sets: list[Labels] = [()]
+        self._profile = profile
+        self._positions: dict[bytes, int] = {}
+
+    def position(self, sample: Any) -> int:
+        """Returns where the sample's labels are in `label_sets`. It clears the rest of it."""
+        # pprof_util repeats its label for each frame: too many to decode one by one.
+        sample.ClearField("location_id")
+        sample.ClearField("value")
+        position = self._positions.setdefault(sample.SerializeToString(), len(self.label_sets))
+        if position == len(self.label_sets):
+            distinct = dict.fromkeys((e.key, e.str, e.num, e.num_unit) for e in sample.label)
+            self.label_sets.append(tuple(dict.fromkeys(self._label(*raw) for raw in distinct)))
+        return position
+
+    def _label(self, key: int, string: int, number: int, unit: int) -> Label:
+        value = text(self._profile, string) if string or not (number or unit) else number
+        return Label(text(self._profile, key), value, text(self._profile, unit))
+
+
+def in_base_unit(name: str, unit: str) -> tuple[SampleType, int]:
+    """Returns the sample type in bytes or nanoseconds if it can be, and the factor to convert."""
+    base, factor = _BASE_UNITS.get(unit.lower(), (unit, 1))
+    return SampleType(name, base), factor
+
+
+def _capture(profile: Profile, labels: array[int], rows: array[int]) -> Capture:
+    types = [in_base_unit(name, unit) for name, unit in sample_types(profile)]
+    values: dict[SampleType, Sequence[int]] = {}
+    for column, (sample_type, factor) in enumerate(types):
+        numbers = rows[column :: len(types)]
+        values.setdefault(sample_type, numbers if factor == 1 else [n * factor for n in numbers])
+    default = default_column(profile)
+    period = profile.period_type
+    period_type, factor = in_base_unit(text(profile, period.type), text(profile, period.unit))
+    return Capture(
+        (),
+        labels,
+        values or {_UNCOUNTED: [1] * len(labels)},
+        time_nanos=profile.time_nanos,
+        duration_nanos=max(profile.duration_nanos, 0),
+        default_type=_UNCOUNTED if default is None else types[default][0],
+        period_type=period_type if any(period_type) else None,
+        period=profile.period * factor,
+        comments=tuple(text(profile, index) for index in profile.comment),
+        drop_frames=text(profile, profile.drop_frames),
+        keep_frames=text(profile, profile.keep_frames),
+    )
 
 
 class MappingMove(NamedTuple):
@@ -50,115 +159,69 @@ class Added(NamedTuple):
 
 
 class TableReader:
-    """Adds profiles to a table. Those of one reader share their unnamed locations."""
+    """Adds profiles to a table. The profiles of one reader share their locations."""
 
     def __init__(self, table: Table, display_name: Callable[[str], str] = str) -> None:
         """`display_name` is applied to each name that a profile already has."""
         self.table = table
         self._display_name = display_name
-        self._unnamed: dict[tuple[int, int], int] = {}
-        self._null: set[int] = set()
-        self._named: dict[tuple[int, int, int, int | str], int] = {}
+        self._known: dict[tuple[int, int, int, int | str], int] = {}
 
     def add(
         self,
-        profile: Profile,
-        moves: Sequence[MappingMove],
+        columns: Columns,
+        moves: Sequence[MappingMove] = (),
         find_move: Callable[[int], MappingMove] = lambda address: MappingMove(),
     ) -> Added:
-        """`moves` has one entry for each mapping. `find_move` is for an address that has none.
-
-        The message must be valid. Its samples are left without stacks and values.
-        """
-        keys, locations = self._add_locations(profile, moves, find_move)
-        null_roots = set(compress(keys, map(self._null.__contains__, locations)))
-        read_labels = self._label_reader(profile)
-        ids: list[int] = []
-        depths, values, labels = [], [], array("I")
-        for sample in profile.sample:
-            stack = sample.location_id[:]
-            while null_roots and stack and stack[-1] in null_roots:
-                del stack[-1]
-            ids += stack
-            depths.append(len(stack))
-            values.append(sample.value[:])
-            labels.append(read_labels(sample) if sample.label else 0)
-        is_dense = keys == list(range(1, len(keys) + 1))  # then a list does, and is faster
-        index_of = [0, *locations] if is_dense else dict(zip(keys, locations))
-        # itemgetter is the fastest way, but gives no tuple for fewer than two.
-        indexes = itemgetter(*ids)(index_of) if ids[1:2] else [index_of[each] for each in ids]
-        stacks = self.table.stacks.add_all(indexes, depths)
-        programs = (each for each, _ in moves if self.table.mappings[each].is_program)
-        capture = _capture(profile, stacks, labels, values, next(programs, NO_MAPPING))
+        """`moves` has one entry for each mapping. `find_move` is for an address that has none."""
+        table, locations = self.table, self._add_locations(columns, moves, find_move)
+        index_at, stacks, start = [0, *locations], array("I"), 0
+        for first in range(0, len(columns.depths), _SAMPLES_AT_ONCE):
+            depths = columns.depths[first : first + _SAMPLES_AT_ONCE]
+            frames = columns.frames[start : start + sum(depths)]
+            start += len(frames)
+            # itemgetter is the fastest way, but gives no tuple for fewer than two.
+            indexes = (
+                itemgetter(*frames)(index_at) if frames[1:2] else [index_at[f] for f in frames]
+            )
+            stacks += table.stacks.add_all(indexes, depths)
+        label_sets = list(map(table.add_labels, columns.label_sets))
+        labels = array("I", map(label_sets.__getitem__, columns.capture.labels))
+        program = next((m for m, _ in moves if table.mappings[m].is_program), NO_MAPPING)
+        capture = replace(columns.capture, stacks=stacks, labels=labels, program=program)
         return Added(capture, locations)
 
     def _add_locations(
         self,
-        profile: Profile,
+        columns: Columns,
         moves: Sequence[MappingMove],
         find_move: Callable[[int], MappingMove],
-    ) -> tuple[list[int], array[int]]:
-        """Their IDs in the message, and their indexes in the table."""
-        table, unnamed = self.table, self._unnamed
+    ) -> array[int]:
+        table, known, profile = self.table, self._known, columns.profile
         move_of = {entry.id: move for entry, move in zip(profile.mapping, moves)}
-        functions = _Functions(profile, self._display_name) if profile.function else None
-        keys, indexes = [], array("I")
-        entries = profile.location if functions else repeat(None)
-        for (key, mapping_id, address), entry in zip(columns.addresses(profile), entries):
+        functions = _Functions(profile, self._display_name)
+        indexes = array("I")
+        for mapping_id, address, line_count, line in columns.locations:
             mapping, shift = move_of.get(mapping_id) or find_move(address)
             if shift and address:
                 address = (address + shift) % _ADDRESS_SPACE
-            index = self._add_named(entry, functions, mapping, address) if functions else None
-            if index is None:
-                index = unnamed.get((mapping, address))
-            if index is None:
-                index = unnamed[mapping, address] = len(table.locations)
-                table.locations.append(Location((), mapping, address))
-                if address == _NULL_LESS_ONE:
-                    self._null.add(index)
-            keys.append(key)
-            indexes.append(index)
-        return keys, indexes
-
-    def _add_named(self, entry: Any, functions: _Functions, mapping: int, at: int) -> int | None:
-        lines = entry.line
-        if not lines:
-            return None
-        key = None
-        if at and self.table.mappings[mapping].build_id:
             # Nodes of one build repeat each other, so the innermost frame stands for the rest.
-            innermost = lines[0]
-            key = mapping, at, len(lines), innermost.line or functions[innermost.function_id].name
-            if key in self._named:
-                return self._named[key]
-        read = [Line(functions[each.function_id], each.line, each.column) for each in lines]
-        named = tuple([each for each in read if each.function.name not in _NO_NAMES])
-        if not named:
-            return None
-        index = self.table.add_location(Location(named, mapping, at, entry.is_folded))
-        if key:
-            self._named[key] = index
-        return index
-
-    def _label_reader(self, profile: Profile) -> Callable[[Any], int]:
-        known: dict[bytes, int] = {}
-
-        def read(sample: Any) -> int:
-            # pprof_util repeats its label for each frame: too many to decode one by one.
-            sample.ClearField("location_id")
-            sample.ClearField("value")
-            encoded = sample.SerializeToString()
-            if encoded not in known:
-                distinct = dict.fromkeys((e.key, e.str, e.num, e.num_unit) for e in sample.label)
-                labels = tuple(dict.fromkeys(label(*each) for each in distinct))
-                known[encoded] = self.table.add_labels(labels)
-            return known[encoded]
-
-        def label(key: int, string: int, number: int, unit: int) -> Label:
-            value = text(profile, string) if string or not (number or unit) else number
-            return Label(text(profile, key), value, text(profile, unit))
-
-        return read
+            key: tuple[int, int, int, int | str] = mapping, address, line_count, line
+            if line_count and not line:
+                innermost = profile.location[len(indexes)].line[0]
+                key = mapping, address, line_count, functions[innermost.function_id].name
+            index = known.get(key)
+            if index is None and line_count:
+                entry = profile.location[len(indexes)]
+                location = Location(functions.lines(entry), mapping, address, entry.is_folded)
+                index = table.add_location(location)
+                if address and table.mappings[mapping].build_id:
+                    known[key] = index
+            elif index is None:
+                index = known[key] = len(table.locations)
+                table.locations.append(Location((), mapping, address))
+            indexes.append(index)
+        return indexes
 
 
 class _Functions(dict[int, Function]):
@@ -167,19 +230,21 @@ class _Functions(dict[int, Function]):
     def __init__(self, profile: Profile, display_name: Callable[[str], str]) -> None:
         self._profile, self._display_name = profile, display_name
 
-    def __bool__(self) -> bool:
-        return True
+    def lines(self, location: Any) -> tuple[Line, ...]:
+        lines = [Line(self[line.function_id], line.line, line.column) for line in location.line]
+        return tuple([line for line in lines if line.function.name not in ("", "??")])
 
     @cached_property
     def _positions(self) -> Mapping[int, int]:
-        return {each.id: position for position, each in enumerate(self._profile.function)}
+        return {entry.id: position for position, entry in enumerate(self._profile.function)}
 
     def __missing__(self, key: int) -> Function:
         entries, strings = self._profile.function, self._profile.string_table
         is_in_place = key <= len(entries) and entries[key - 1].id == key
         entry = entries[key - 1 if is_in_place else self._positions[key]]
         system_name = decode(strings[entry.system_name])
-        name = decode(strings[entry.name]) or system_name
+        name = decode(strings[entry.name])
+        name = system_name or name if name in ("", "??") else name
         shown = self._display_name(name)
         function = self[key] = Function(
             shown,
@@ -188,36 +253,3 @@ class _Functions(dict[int, Function]):
             entry.start_line,
         )
         return function
-
-
-def in_base_unit(name: str, unit: str) -> tuple[SampleType, int]:
-    """The sample type in bytes or nanoseconds where it can be, and the factor that converts it."""
-    base, factor = _BASE_UNITS.get(unit.lower(), (unit, 1))
-    return SampleType(name, base), factor
-
-
-def _capture(
-    profile: Profile, stacks: array[int], labels: array[int], rows: list[list[int]], program: int
-) -> Capture:
-    types = [in_base_unit(*each) for each in sample_types(profile)]
-    values: dict[SampleType, Sequence[int]] = {}
-    for column, (sample_type, factor) in enumerate(types):
-        numbers = array("q", map(itemgetter(column), rows))
-        values.setdefault(sample_type, numbers if factor == 1 else [n * factor for n in numbers])
-    default = default_column(profile)
-    period = profile.period_type
-    period_type, factor = in_base_unit(text(profile, period.type), text(profile, period.unit))
-    return Capture(
-        stacks,
-        labels,
-        values or {_UNCOUNTED: [1] * len(rows)},
-        time_nanos=profile.time_nanos,
-        duration_nanos=max(profile.duration_nanos, 0),
-        program=program,
-        default_type=_UNCOUNTED if default is None else types[default][0],
-        period_type=period_type if any(period_type) else None,
-        period=profile.period * factor,
-        comments=tuple(text(profile, each) for each in profile.comment),
-        drop_frames=text(profile, profile.drop_frames),
-        keep_frames=text(profile, profile.keep_frames),
-    )

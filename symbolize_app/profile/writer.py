@@ -1,10 +1,12 @@
-"""The pprof writer: the table's captures as a profile, or an input with the table's frames."""
+"""Writes pprof files: the table's captures as one profile, or an input with its frames."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property, partial
-from itertools import chain, count, filterfalse
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, count, filterfalse, repeat
+from operator import add
+from typing import NamedTuple
 
 from symbolize_app.binary.frames import Detail
 from symbolize_app.profile.encoding import (
@@ -21,8 +23,9 @@ from symbolize_app.profile.encoding import (
 from symbolize_app.profile.formats import columns
 from symbolize_app.profile.model import OUTPUT_MARK, Profile, Sample, Strings
 from symbolize_app.profile.stamp import Stamp
-from symbolize_app.profile.table import NO_MAPPING, Capture, Labels, SampleType, Table
+from symbolize_app.profile.table import NO_MAPPING, Capture, Labels, Location, SampleType, Table
 from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.utf8 import encode
 
 _INT64 = range(-(1 << 63), 1 << 63)
 _WORTH_SHARING = 1000  # locations
@@ -30,14 +33,84 @@ _WORTH_SHARING = 1000  # locations
 _MAPPING_COMMENT = "executableInfo="
 
 
+# The `has_` fields of a mapping. They are appended to its record, where the last value counts.
+_FLAGS = {
+    Detail.NONE: b"",
+    Detail.NAMES: Profile().mapping.add(has_functions=True).SerializeToString(),
+    Detail.INLINES: Profile()
+    .mapping.add(
+        has_functions=True, has_filenames=True, has_line_numbers=True, has_inline_frames=True
+    )
+    .SerializeToString(),
+}
+
+
+class Draft(NamedTuple):
+    """A serialized profile, with all else that its finished file needs."""
+
+    message: bytes
+    mappings: Sequence[int]  # the table's index for each of the message's
+    locations: Sequence[int]  # likewise
+    stamp: Stamp
+    comments: Sequence[str] = ()  # to add
+
+
+class FrameAdder:
+    """Finishes drafts. It holds no samples, so it is quick to send to a worker process."""
+
+    def __init__(self, locations: Mapping[int, Location], shares_functions: bool) -> None:
+        """`locations` are those whose frames the drafts lack, by their index in the table.
+
+        With `shares_functions`, a large profile that has most of them lists the functions of all.
+        The functions are most of a file, and are then encoded and deflated only once.
+        """
+        self._locations = locations
+        self._shares = shares_functions and len(locations) >= _WORTH_SHARING
+        self._details = {index: (at.mapping, at.detail) for index, at in locations.items()}
+
+    def gzipped(self, draft: Draft) -> bytes:
+        return self.finished(draft).gzipped()
+
+    def finished(self, draft: Draft) -> PprofFile:
+        end = Piece(record(STRING, draft.stamp.to_bytes()) + record(STRING, OUTPUT_MARK))
+        gaining = dict.fromkeys(filter(self._locations.__contains__, draft.locations))
+        if not (gaining or draft.comments):
+            return PprofFile([Piece(draft.message), end])
+
+        outline = columns.outline(draft.message)
+        functions = self._functions_for(gaining, draft.message if outline.function else b"")
+        details = dict(sorted(set(map(self._details.__getitem__, gaining))))  # the most for each
+        flags = [_FLAGS[details.get(mapping, Detail.NONE)] for mapping in draft.mappings]
+        frames = map(functions.fields.get, draft.locations, repeat(b""))
+        for records, additions in ((outline.mapping, flags), (outline.location, frames)):
+            longer = list(map(add, records[:], additions))
+            del records[:]
+            records.extend(longer)
+        stated = {outline.string_table[index] for index in outline.comment}
+        for comment in filterfalse(stated.__contains__, map(encode, dict.fromkeys(draft.comments))):
+            outline.comment.append(len(outline.string_table))
+            outline.string_table.append(comment)
+        own, first_string = Piece(outline.SerializeToString()), len(outline.string_table)
+        return PprofFile([own, functions.functions(first_string), functions.strings, end])
+
+    def _functions_for(self, gaining: Collection[int], with_functions: bytes) -> FunctionTable:
+        """`with_functions` is the message if it has functions of its own, whose IDs are taken."""
+        if self._shares and not with_functions and 2 * len(gaining) >= len(self._locations):
+            return self._all_functions
+        taken = set(columns.references(with_functions).function.id[:])
+        own = ((index, self._locations[index]) for index in gaining)
+        return FunctionTable(own, filterfalse(taken.__contains__, count(1)))
+
+    @cached_property
+    def _all_functions(self) -> FunctionTable:
+        return FunctionTable(self._locations.items(), count(1))
+
+
 class Writer:
     def __init__(self, table: Table, shares_functions: bool = False) -> None:
-        """With `shares_functions`, each large profile that has most of the table's locations lists
-        all of its functions. They are most of a file, and are then encoded and deflated once.
-        """
-        self._table = table
-        self._shared_count = len(table.locations) if shares_functions else 0
-        self._detail_at = cache(partial(_detail_at, table))
+        self._table, self._shares_functions = table, shares_functions
+        self._known = 0  # how many of the table's locations the adder has
+        self._adder = FrameAdder({}, False)
 
     def merge(
         self, captures: Sequence[Capture], default: SampleType, comments: Sequence[str] = ()
@@ -64,69 +137,13 @@ class Writer:
                 ids.values(), map(table.locations.__getitem__, ids)
             )
         ]
-        self._set_flags(profile, list(mapping_ids)[1:], used)
         inputs = tuple(dict.fromkeys(capture.sha256 for capture in captures if capture.sha256))
-        return self._finish(profile, samples, unnamed, used, Stamp(inputs))
-
-    def with_frames(
-        self, profile: Profile, mappings: Sequence[int], locations: Sequence[int], stamp: Stamp
-    ) -> PprofFile:
-        """All that the message holds, and the frames of the locations that it has no name for.
-
-        The two lists have the table's index for each of its own. The message is used up.
-        """
-        wanted: list[int | None] = list(locations)
-        for position in _named_positions(profile):
-            wanted[position] = None
-        for entry, index in zip(profile.location if profile.function else (), wanted):
-            if index is not None:
-                entry.ClearField("line")  # pprof leaves a nameless one where it found nothing
-        self._set_flags(profile, mappings, [each for each in wanted if each is not None])
-        records = columns.location_records(profile.SerializeToString())
-        profile.ClearField("location")
-        return self._finish(profile, [], records, wanted, stamp)
-
-    def _finish(
-        self,
-        profile: Profile,
-        samples: list[bytes],
-        records: Sequence[bytes],
-        locations: Sequence[int | None],
-        stamp: Stamp,
-    ) -> PprofFile:
-        """Adds the location records, each with the frames of the table's location, if any."""
-        functions = self._functions_for(profile, [each for each in locations if each is not None])
-        gained = functions.fields
-        named = [
-            record(LOCATION, own if index is None else own + gained[index])
-            for own, index in zip(records, locations)
-        ]
-        own_part = Piece(b"".join([profile.SerializeToString(), *samples, *named]))
-        end = Piece(record(STRING, stamp.to_bytes()) + record(STRING, OUTPUT_MARK))
-        return PprofFile(
-            [own_part, functions.functions(len(profile.string_table)), functions.strings, end]
-        )
-
-    def _functions_for(self, profile: Profile, locations: list[int]) -> FunctionTable:
-        is_most = _WORTH_SHARING <= self._shared_count <= 2 * len(locations)
-        if is_most and not profile.function and max(locations) < self._shared_count:
-            return self._all_functions
-        taken = {function.id for function in profile.function}
-        own = ((index, self._table.locations[index]) for index in dict.fromkeys(locations))
-        return FunctionTable(own, filterfalse(taken.__contains__, count(1)))
-
-    @cached_property
-    def _all_functions(self) -> FunctionTable:
-        return FunctionTable(enumerate(self._table.locations[: self._shared_count]), count(1))
-
-    def _set_flags(self, profile: Profile, mappings: Sequence[int], locations: list[int]) -> None:
-        details = set(map(self._detail_at, locations))
-        for entry, index in zip(profile.mapping, mappings):
-            if (index, Detail.NAMES) in details:
-                entry.has_functions = True
-            if (index, Detail.INLINES) in details:
-                entry.has_functions = True
-                entry.has_filenames = entry.has_line_numbers = entry.has_inline_frames = True
+        if used and used[-1] >= self._known:  # hiding frames adds locations to the table
+            self._known = len(table.locations)
+            self._adder = FrameAdder(dict(enumerate(table.locations)), self._shares_functions)
+        records = [record(LOCATION, fields) for fields in unnamed]
+        message = b"".join([profile.SerializeToString(), *samples, *records])
+        return self._adder.finished(Draft(message, list(mapping_ids)[1:], used, Stamp(inputs)))
 
     def _samples(
         self, strings: Strings, capture: Capture, types: list[SampleType], ids: dict[int, bytes]
@@ -174,23 +191,6 @@ class Writer:
                 build_id=strings.index(mapping.build_id),
             )
         return {NO_MAPPING: 0, **dict(zip(ordered, count(1)))}
-
-
-def _detail_at(table: Table, index: int) -> tuple[int, Detail]:
-    """A location's mapping, and how much its frames tell."""
-    return table.locations[index].mapping, table.locations[index].detail
-
-
-def _named_positions(profile: Profile) -> Iterator[int]:
-    """Where in `profile.location` there is a name. No `has_functions` flag is believed."""
-    if not profile.function:
-        return
-    blank = {index for index, raw in enumerate(profile.string_table[:]) if raw in (b"", b"??")}
-    nameless = {f.id for f in profile.function if f.name in blank and f.system_name in blank}
-    for position, location in enumerate(profile.location):
-        lines = location.line
-        if lines and (not nameless or any(line.function_id not in nameless for line in lines)):
-            yield position
 
 
 def _write_header(

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -103,12 +103,6 @@ class Symbolizer:
     def __exit__(self, *error: Any) -> None:
         self._open.__exit__(*error)
         self._resolvers.clear()  # they hold the symbol tables
-
-    def prefetch(self, module: Module) -> None:
-        """Starts the download that a later query will need. That query reports any failure."""
-        with suppress(*FAILURES):
-            if not is_system(module) and (match := self._matcher.by_id(module)):
-                self._resolver(module, match).prefetch()
 
     def symbolize(self, module: Module, addresses: Sequence[int]) -> Symbolized:
         return self.symbolize_all([Query(module, addresses)])[0]

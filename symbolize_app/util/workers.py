@@ -12,8 +12,9 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from functools import partial
 from typing import IO, TypeVar, cast
 
 Task = TypeVar("Task")
@@ -36,7 +37,7 @@ def worker_count(size: int, size_per_worker: int) -> int:
 
 def map_unordered(
     function: Callable[[Task], Result], tasks: Iterable[Task], workers: int
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """`function(task)` for each task, in the order that they finish.
 
     `function` is pickled once for each worker, so a callable object keeps its state from task
@@ -88,6 +89,24 @@ def map_unordered(
             worker.close()
 
 
+def map_in_order(
+    function: Callable[[Task], Result], tasks: Iterable[Task], workers: int
+) -> Generator[Result, None, None]:
+    """Works like `map_unordered`, but holds each result back until those before it are there."""
+    early: dict[int, Result] = {}
+    due = 0
+    with closing(map_unordered(partial(_numbered, function), enumerate(tasks), workers)) as results:
+        for number, result in results:
+            early[number] = result
+            while due in early:
+                yield early.pop(due)
+                due += 1
+
+
+def _numbered(function: Callable[[Task], Result], task: tuple[int, Task]) -> tuple[int, Result]:
+    return task[0], function(task[1])
+
+
 def in_background(step: Callable[[], Result]) -> Callable[[], Result]:
     """Starts `step` in a thread. Call the result to wait for its value, or its exception.
 
@@ -114,20 +133,6 @@ def in_background(step: Callable[[], Result]) -> Callable[[], Result]:
     except RuntimeError:  # no thread can start
         return step
     return wait
-
-
-def one_ahead(steps: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    """Each step's result, in order. The next runs in a thread, which pays where zlib is at work."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as thread:
-        due = None
-        for step in steps:
-            due, ready = thread.submit(step), due
-            if ready:
-                yield ready.result()
-        if due:
-            yield due.result()
 
 
 class _Worker:
@@ -174,11 +179,12 @@ def serve() -> None:
     """A worker's main loop. It ends with Ctrl-C, or when its parent closes the pipe."""
     tasks, results = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
-    if sys.platform == "linux":  # a task of megabytes takes fewer turns through a wider pipe
+    if sys.platform == "linux":  # megabytes take fewer turns through a wider pipe
         import fcntl
 
         with suppress(OSError):
             fcntl.fcntl(tasks, _F_SETPIPE_SZ, 1 << 20)
+            fcntl.fcntl(results, _F_SETPIPE_SZ, 1 << 20)
     function = pickle.load(tasks)
     gc.set_threshold(100_000)  # at the default of 700, the collector takes a tenth of the time
     while True:

@@ -7,9 +7,7 @@ every ID. Zeros are not written, so they are not listed.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import cache
-from operator import attrgetter
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -43,9 +41,18 @@ _SCHEMA = {
     },
     "SampleParts": {"location_id": (1, "id"), "value": (2, "index"), "label": (3, "raw")},
     "LocationParts": {"line": (4, "raw")},
-    "Addresses": {"location": (4, "Address")},
-    "Address": {"id": (1, "id"), "mapping_id": (2, "id"), "address": (3, "id")},
-    "Records": {"location": (4, "raw")},
+    "Header": {
+        "sample_type": (1, "raw"),
+        "string_table": (6, "raw"),
+        "period_type": (11, "raw"),
+    },
+    "Outline": {
+        "mapping": (3, "raw"),
+        "location": (4, "raw"),
+        "function": (5, "raw"),
+        "string_table": (6, "raw"),
+        "comment": (13, "index"),
+    },
 }
 
 
@@ -59,18 +66,16 @@ def parts(data: bytes) -> Any:
     return _classes()["columns.Parts"].FromString(data)
 
 
-def addresses(profile: Profile) -> Iterable[tuple[int, int, int]]:
-    """Returns each location's ID, mapping ID and address."""
-    if not profile.function:  # names would be most of what is serialized
-        held = _classes()["columns.Addresses"].FromString(profile.SerializeToString()).location
-        if len(held.id) == len(held.mapping_id) == len(held.address) == len(profile.location):
-            return zip(held.id[:], held.mapping_id[:], held.address[:])
-    return map(attrgetter("id", "mapping_id", "address"), profile.location)
+def header(data: bytes) -> Profile:
+    """Returns only a file's sample types, period type and strings. Raises `DecodeError`."""
+    held = _classes()["columns.Header"].FromString(data)
+    held.DiscardUnknownFields()
+    return Profile.FromString(held.SerializeToString())
 
 
-def location_records(data: bytes) -> list[bytes]:
-    """Returns the encoded bytes of each location."""
-    return list(_classes()["columns.Records"].FromString(data).location[:])
+def outline(data: bytes) -> Any:
+    """Returns a message whose records are still encoded. Serializing it loses nothing."""
+    return _classes()["columns.Outline"].FromString(data)
 
 
 @cache

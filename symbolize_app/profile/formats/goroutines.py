@@ -72,6 +72,10 @@ def recognizes(head: bytes) -> bool:
     return bool(_START.match(head_text(head)))
 
 
+def is_of_cluster(head: bytes) -> bool:
+    return head_text(head).startswith(_BANNERS)
+
+
 def read_stream(content: Content) -> Reading:
     lines = Lines(content.chunks(limits.STREAM_BYTES))
     value_type = (_LEAK if lines.peek().startswith(_LEAK) else "goroutine", "count")

@@ -33,6 +33,7 @@ _RECORDS = Profile.DESCRIPTOR.fields_by_number
 _STRING_TABLE = Profile.STRING_TABLE_FIELD_NUMBER
 _NOT_TEXT = re.compile(rb"[\0-\x08\x10]")  # the empty string, or a message's first two tags
 _RECORDS_TO_JUDGE = 32
+_IDS_AT_ONCE = 1 << 16  # as Python's numbers, IDs take five times the room of their column
 _TOO_SMALL_FOR_LIMITS = 2 * limits.PROFILE_RECORDS  # a record takes at least two bytes
 
 
@@ -82,8 +83,8 @@ def read(data: bytes) -> Reading:
         profile = Profile.FromString(data)
     except (DecodeError, _BadField):
         raise _damage(data) from None
-    validate(profile)
-    return Reading(profile, "pprof", kind_of(profile))
+    message = validate(profile)
+    return Reading(profile, "pprof", kind_of(profile), message=message)
 
 
 def _check_counts(data: bytes) -> None:
@@ -139,8 +140,8 @@ def _name(field: _Field) -> str:
     return f"a {declared.name.replace('_', ' ')} record" if declared else "a record"
 
 
-def validate(profile: Profile) -> None:
-    """Checks that everything resolves, so that no later step has to.
+def validate(profile: Profile) -> bytes:
+    """Checks that everything resolves, so that no later step has to. Returns it serialized.
 
     It drops the fields that pprof does not define. Raises `DamagedProfile` or `OverLimit`.
     """
@@ -159,8 +160,10 @@ def validate(profile: Profile) -> None:
         raise Corrupt("a location has a line without a function")
     if not mappings.issuperset(used.location.mapping_id[:]):
         _detach_from_missing_mappings(profile, mappings)
+        data = profile.SerializeToString()
     _check_values(profile)
     check_depth(profile, lines)
+    return data
 
 
 def _check_strings(profile: Profile, used: Any) -> None:
@@ -199,13 +202,10 @@ def _ids(what: str, column: Sequence[int], count: int) -> set[int]:
 
 
 def _check_references(holder: str, what: str, column: Sequence[int], ids: set[int]) -> None:
-    numbers = column[:]
-    # IDs nearly always count from 1, and comparing takes a third of the time of looking up.
-    if max(ids, default=0) == len(ids) and all(numbers) and max(numbers, default=0) <= len(ids):
-        return
-    if not ids.issuperset(numbers):
-        missing = min(set(column) - ids)
-        raise Corrupt(f"{holder} refers to {what} {missing}, which is not in the file")
+    for start in range(0, len(column), _IDS_AT_ONCE):
+        if not ids.issuperset(column[start : start + _IDS_AT_ONCE]):
+            missing = min(set(column) - ids)
+            raise Corrupt(f"{holder} refers to {what} {missing}, which is not in the file")
 
 
 def _detach_from_missing_mappings(profile: Profile, mappings: set[int]) -> None:

@@ -24,6 +24,7 @@ class Reading(NamedTuple):
     format: str  # as docs/formats.md lists them
     kind: str  # one of `kinds.KINDS`
     problems: tuple[Problem, ...] = ()
+    message: bytes = b""  # the profile, serialized, where its format is "pprof"
 
 
 class FormatError(SymbolizeError):

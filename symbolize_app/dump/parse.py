@@ -1,0 +1,165 @@
+"""Parses one of a dump's files. Worker processes run this, so it imports little."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Generator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from google.protobuf.message import DecodeError
+
+from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.profile import formats, kinds, model
+from symbolize_app.profile.formats import Content, Reading, columns, pprof
+from symbolize_app.profile.formats.problems import as_problem
+from symbolize_app.profile.formats.reading import FormatError
+from symbolize_app.profile.model import Profile, text
+from symbolize_app.profile.nodes import NODE_LABEL, spans_nodes
+from symbolize_app.profile.reader import Columns, drop_empty_names, take_columns
+from symbolize_app.profile.signal_frames import correct_signal_frames
+from symbolize_app.profile.stamp import Stamp, stamp_of
+from symbolize_app.symbolizer.module import Module, is_system, join_pieces
+from symbolize_app.util import limits
+from symbolize_app.util.problems import Problem
+
+_PAGE = 0x1000
+_SEGMENT_COMMENT = re.compile(r"executableInfo=[0-9a-f]+;([0-9a-f]{1,16});([0-9a-f]{1,16})")
+_LARGEST_PEEK = 16 * limits.MIB  # a peek checks no limits, and may take 16 times the file's size
+
+
+class Request(NamedTuple):
+    member: Member
+    kind_by_name: str | None
+    wanted_kinds: frozenset[str]  # if the file is of one node
+    for_table: bool  # the samples are wanted as columns
+    for_output: bool  # the whole message is wanted too
+
+
+class TableInput(NamedTuple):
+    """What the sample table needs of a profile."""
+
+    columns: Columns
+    modules: list[Module]  # one for each mapping
+    exact: int  # this many locations at the end hold interrupted instructions
+    message: bytes  # empty unless it was requested
+
+
+@dataclass
+class Parsed:
+    kind: str | None
+    failure: Problem | None = None
+    reading: Reading | None = None  # None after a failure, and for a kind that is not wanted
+    table_input: TableInput | None = None  # with it, the reading's profile has no samples
+    spans_nodes: bool = False
+    is_output: bool = False
+    stamp: Stamp | None = None
+    size: int = 0
+    sha256: str = ""  # empty where the file was not read to its end
+
+
+def parse(request: Request) -> Parsed:
+    """Never raises for a bad file."""
+    parsed, digest = Parsed(request.kind_by_name), hashlib.sha256()
+
+    def hashed() -> Generator[bytes, None, None]:
+        for chunk in request.member.chunks():
+            digest.update(chunk)
+            parsed.size += len(chunk)
+            yield chunk
+        parsed.sha256 = digest.hexdigest()
+
+    with closing(hashed()) as chunks:
+        try:
+            _read(Content(chunks), request, parsed)
+        except Unreadable as error:
+            parsed.failure = error.problem
+        except (FormatError, limits.OverLimit) as error:
+            parsed.failure = as_problem(error)
+        except MemoryError:
+            parsed.failure = Problem(DumpProblem.OUT_OF_MEMORY)
+        with suppress(Unreadable):  # a reader may stop early, and the digest is of the whole
+            while next(chunks, None) and parsed.size <= limits.PROFILE_BYTES:
+                pass
+    return parsed
+
+
+def _read(content: Content, request: Request, parsed: Parsed) -> None:
+    if len(request.wanted_kinds) < len(kinds.KINDS) and pprof.recognizes(content.head):
+        data = content.whole()
+        with suppress(DecodeError, IndexError):  # reading it in full says what is wrong
+            if len(data) <= _LARGEST_PEEK and (
+                kind := _unwanted_kind(columns.header(data), request)
+            ):
+                parsed.kind = kind
+                return
+        content = Content([data])
+    reading = formats.with_kind_by_name(formats.read(content), request.kind_by_name)
+    profile = reading.profile
+    parsed.kind = reading.kind
+    parsed.is_output, parsed.stamp = model.is_output(profile), stamp_of(profile)
+    parsed.spans_nodes = spans_nodes(profile, kinds.family(reading.kind))
+    if request.for_table:
+        parsed.table_input = _table_input(reading, request.for_output)
+    parsed.reading = reading._replace(message=b"")
+
+
+def _unwanted_kind(header: Profile, request: Request) -> str | None:
+    """Returns the kind of a pprof file if its header and strings show that it is not wanted."""
+    # Whether an output counts depends on its stamp, and on whether it spans nodes.
+    if not header.sample_type or model.is_output(header):
+        return None
+    kind = kinds.kind_of(header)
+    may_span = kind == "goroutine" and NODE_LABEL.encode() in header.string_table[:]
+    if may_span or kind == "contention":  # only the samples tell mutex from block
+        return None
+    kind = kinds.finer_kind(kind, request.kind_by_name)
+    return None if kind in request.wanted_kinds else kind
+
+
+def _table_input(reading: Reading, for_output: bool) -> TableInput:
+    profile, modules = reading.profile, _modules(reading.profile)
+    exact: set[int] = set()
+    if any(module.elf_address is not None or not module.has_range for module in modules):
+        system = {entry.id for entry, module in zip(profile.mapping, modules) if is_system(module)}
+        exact = correct_signal_frames(profile, system.__contains__)
+    is_changed = drop_empty_names(profile) or exact or reading.format != "pprof"
+    message = b""
+    if for_output:
+        message = profile.SerializeToString() if is_changed else reading.message
+    return TableInput(take_columns(profile), modules, len(exact), message)
+
+
+def _modules(profile: Profile) -> list[Module]:
+    return join_pieces(
+        [
+            Module(
+                text(profile, mapping.filename),
+                text(profile, mapping.build_id),
+                mapping.memory_start,
+                mapping.memory_limit,
+                mapping.file_offset,
+                elf_address,
+            )
+            for mapping, elf_address in zip(profile.mapping, _elf_addresses(profile))
+        ]
+    )
+
+
+def _elf_addresses(profile: Profile) -> list[int | None]:
+    """Returns the ELF address of each mapping's start, which pprof_util wrote in comments to 0.7.
+
+    The comments pair with the mappings by position. A merge by pprof drops and reorders both, so
+    they count only while every pair agrees.
+    """
+    matches = (_SEGMENT_COMMENT.fullmatch(text(profile, index)) for index in profile.comment)
+    segments = [(int(match[1], 16), int(match[2], 16)) for match in matches if match]
+    if len(segments) == len(profile.mapping) and all(
+        offset == mapping.file_offset and (mapping.memory_start - address) % _PAGE == 0
+        for mapping, (offset, address) in zip(profile.mapping, segments)
+    ):
+        return [address for _, address in segments]
+    return [None] * len(profile.mapping)
