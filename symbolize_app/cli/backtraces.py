@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     progress = options.progress_for(args)
     targets = options.targets(args.paths or (["-"] if has_piped_input() else []))
     with (
-        discover(targets, progress.warn) as inputs,
+        discover(targets, progress.warn, progress=progress) as inputs,
         Symbolizer(options.options_from(args), progress) as symbolizer,
     ):
         dump = backtraces_of(inputs, symbolizer, progress, args.own)

@@ -38,6 +38,7 @@ from symbolize_app.report.json.cluster import diff_json
 from symbolize_app.report.text.cluster import terminal_width
 from symbolize_app.report.text.diff import ROWS, diff_text
 from symbolize_app.util.errors import UsageError
+from symbolize_app.util.progress import waiting
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,7 +77,8 @@ def run(args: argparse.Namespace) -> int:
     for dump, cluster in zip(runs, shown):
         questions.tell_choices(args, dump, cluster)
     if args.output:
-        _write(args, runs, whole, shown, sample_type, scaled_to)
+        with waiting(progress_for(args), "writing the difference"):
+            _write(args, runs, whole, shown, sample_type, scaled_to)
 
     before, after = (top(cluster, sample_type, args.by) for cluster in shown)
     diff = Diff(before, after, taken, scaled_to)

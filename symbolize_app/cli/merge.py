@@ -15,10 +15,12 @@ from pathlib import Path
 
 from symbolize_app.cli import questions
 from symbolize_app.cli.destination import write_destination
+from symbolize_app.cli.options import progress_for
 from symbolize_app.report.exports import FORMATS, merged_file
 from symbolize_app.report.json.cluster import cluster_json
 from symbolize_app.report.text import printable
 from symbolize_app.report.text.cluster import gap_sections, heading, terminal_width
+from symbolize_app.util.progress import waiting
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +39,8 @@ def run(args: argparse.Namespace) -> int:
     questions.tell_choices(args, dump, cluster, always=True)
     suffix = args.output.suffix.lower().lstrip(".")
     chosen = args.format or (suffix if suffix in FORMATS else "pprof")
-    write_destination(args.output, merged_file(cluster, sample_type, chosen))
+    with waiting(progress_for(args), "merging the profiles"):
+        write_destination(args.output, merged_file(cluster, sample_type, chosen))
 
     wrote = printable(f"Wrote {args.output} ({chosen})")
     questions.show(

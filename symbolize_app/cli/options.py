@@ -118,7 +118,7 @@ def open_run(
     progress, out = progress_for(args), getattr(args, "out", None)
     found = announced_targets(paths, progress)
     with (
-        discover(found, progress.warn, out=out) as inputs,
+        discover(found, progress.warn, out=out, progress=progress) as inputs,
         Symbolizer(options_from(args), progress) as symbolizer,
     ):
         run = symbolize_dump(

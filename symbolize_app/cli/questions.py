@@ -33,6 +33,7 @@ from symbolize_app.report.text.cluster import problem_lines
 from symbolize_app.report.wording import describe
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.problems import Status
+from symbolize_app.util.progress import waiting
 
 _T = TypeVar("_T")
 _FRAME_OPTIONS = ("focus", "ignore", "hide", "show", "callers")
@@ -185,7 +186,8 @@ def with_frame_options(
     given = {name: regex for name in _FRAME_OPTIONS if (regex := getattr(args, name, None))}
     own_code = OwnCode(run.table, run.own) if args.own_code or args.own else None
     hidden = None if for_file or args.all_frames else run.hidden
-    nodes = FrameFilters(**given, own_code=own_code).apply(run.table, cluster.nodes, hidden)
+    with waiting(progress_for(args), "filtering the stacks"):
+        nodes = FrameFilters(**given, own_code=own_code).apply(run.table, cluster.nodes, hidden)
     written = [f"--{name} {regex.pattern}" for name, regex in given.items()]
     written += ["--own-code"] if own_code else []
     return replace(cluster, nodes=nodes, filters=(*cluster.filters, *written))
@@ -229,7 +231,9 @@ def tell_choices(
 def show(
     args: argparse.Namespace, text: Callable[[], list[str]], json: Callable[[], object]
 ) -> None:
-    print(as_json(json()) if args.json else "\n".join(text()))
+    with waiting(progress_for(args), "adding up the samples"):
+        answer = as_json(json()) if args.json else "\n".join(text())
+    print(answer)
 
 
 def exit_code(run: Run, cluster: Cluster) -> int:

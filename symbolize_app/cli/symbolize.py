@@ -69,7 +69,10 @@ def run(args: argparse.Namespace) -> int:
     progress = options.progress_for(args)
     with (
         discover(
-            options.announced_targets(args.paths, progress), progress.warn, out=args.out
+            options.announced_targets(args.paths, progress),
+            progress.warn,
+            out=args.out,
+            progress=progress,
         ) as inputs,
         Symbolizer(options.options_from(args), progress) as symbolizer,
     ):
@@ -83,7 +86,8 @@ def run(args: argparse.Namespace) -> int:
             peers=args.peers,
             search_logs=not args.no_logs,
         )
-        stamp = stamps.report_stamp(dump, inputs)
+        with waiting(progress, "stamping the logs"):
+            stamp = stamps.report_stamp(dump, inputs)
     wants_report = not args.no_report and dump.exit_code != UsageError.exit_code
     checkout = checkout_for(args, dump) if wants_report else None
     write_outputs(dump, inputs, progress)
@@ -112,11 +116,12 @@ def run(args: argparse.Namespace) -> int:
 def _analyse(
     dump: Run, wants_report: bool, checkout: Checkout | None
 ) -> tuple[Diagnosis, bytes | None]:
-    """The last is the report, where it is wanted and there is memory for it."""
+    """Returns the diagnosis, and the report if it is wanted and there is memory for it."""
     diagnosis, page = Diagnosis(dump), None
     if wants_report:
         with suppress(MemoryError):
             page = html.render(diagnosis, checkout)
+    _ = diagnosis.findings, diagnosis.summaries  # computed here, where progress is shown
     return diagnosis, page
 
 

@@ -19,6 +19,7 @@ from symbolize_app.cli.options import add_no_logs, add_source_options, open_run,
 from symbolize_app.cli.questions import add_paths
 from symbolize_app.report.ticket import build_ticket
 from symbolize_app.report.ticket.fields import Sharing
+from symbolize_app.util.progress import waiting
 from symbolize_app.util.units import format_size, parse_size
 
 
@@ -60,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
         check_destination(args.output, inputs.input_files)
     for problem in dump.unused_files:
         progress.warn(problem)
-    ticket = build_ticket(dump, args.sharing, args.max_size, checkout_for(args, dump))
+    with waiting(progress, "making the ticket"):
+        ticket = build_ticket(dump, args.sharing, args.max_size, checkout_for(args, dump))
     write_destination(args.output, ticket.zip)
     for name, alias in ticket.aliases.items():
         progress.notice(f"{alias} stands for {name}")

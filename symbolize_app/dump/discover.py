@@ -24,6 +24,7 @@ from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.targets import Dump, folders_of, open_targets
 from symbolize_app.util.files import local_name
 from symbolize_app.util.problems import Problem
+from symbolize_app.util.progress import Progress, Silent, waiting
 
 _NO_MANIFEST = Manifest()
 
@@ -89,29 +90,33 @@ def discover(
     *,
     out: Path | None = None,
     alone: bool = False,
+    progress: Progress | None = None,
 ) -> Iterator[Inputs]:
     """Yields files that stay readable inside the block. Raises `UsageError` if no target exists.
 
     With `alone`, a target is a dump of its own even inside a packed one.
     """
     with ExitStack() as stack:
-        dumps = open_targets(targets, alone, stack)
-        title = ", ".join(dict.fromkeys(dump.title for dump in dumps))
-        inputs = Inputs(title, Path(), warn, dumps[0].default_out)
-        listers = [
-            _Lister(dump, label, out / local_name(label) if out else dump.default_out, warn)
-            for dump, label in zip(dumps, _labels(dumps))
-        ]
-        profiles = dict(chain.from_iterable(lister.profiles_to_place() for lister in listers))
-        placer = Placer(profiles, unnamed=title)
-        owners = place_logs([path for lister in listers for path in lister.logs_to_place()], placer)
-        for lister in listers:
-            lister.add_to(inputs, placer, owners)
-            if lister is listers[0]:
-                below = local_name(_report_folder(dumps[0], inputs.entries))
-                inputs.report_file = lister.out / below / paths.REPORT_NAME
-        if not all(lister.states_its_nodes for lister in listers):
-            inputs.problems += placer.conflicts
+        with waiting(progress or Silent(), "listing the files"):
+            dumps = open_targets(targets, alone, stack)
+            title = ", ".join(dict.fromkeys(dump.title for dump in dumps))
+            inputs = Inputs(title, Path(), warn, dumps[0].default_out)
+            listers = [
+                _Lister(dump, label, out / local_name(label) if out else dump.default_out, warn)
+                for dump, label in zip(dumps, _labels(dumps))
+            ]
+            profiles = dict(chain.from_iterable(lister.profiles_to_place() for lister in listers))
+            placer = Placer(profiles, unnamed=title)
+            owners = place_logs(
+                [path for lister in listers for path in lister.logs_to_place()], placer
+            )
+            for lister in listers:
+                lister.add_to(inputs, placer, owners)
+                if lister is listers[0]:
+                    below = local_name(_report_folder(dumps[0], inputs.entries))
+                    inputs.report_file = lister.out / below / paths.REPORT_NAME
+            if not all(lister.states_its_nodes for lister in listers):
+                inputs.problems += placer.conflicts
         yield inputs
 
 

@@ -90,8 +90,7 @@ def _write(record: ProfileRecord, data: bytes | None, stamp: Stamp, table: Table
         if file.is_file() and not file.is_symlink():
             if file.read_bytes() == data:
                 return written
-            output = stamps.read_output(file_member(file, file.name))
-            old = stamps.earlier_stamp(record, output, table) if output else None
+            old = stamps.earlier_stamp(record, file_member(file, file.name), table)
             older_run = old.run if old and old.inputs != stamp.inputs else ""
             written = _Written(stamps.fate_of_output(old, stamp, data is not None), older_run)
         if written.fate is Fate.SET_ASIDE:

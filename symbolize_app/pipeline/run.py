@@ -17,7 +17,6 @@ from symbolize_app.profile.table import Capture, Table
 from symbolize_app.util.problems import Problem, Status
 
 
-
 @dataclass(eq=False)
 class ProfileRecord:
     """What became of one file."""

@@ -28,7 +28,7 @@ from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile import formats
 from symbolize_app.profile.model import Profile, is_output, text
 from symbolize_app.profile.reader import TableReader, take_columns
-from symbolize_app.profile.stamp import Naming, Stamp, stamp_of
+from symbolize_app.profile.stamp import Naming, Stamp, stamp_at_end
 from symbolize_app.profile.table import Location, Table
 from symbolize_app.symbolizer.problems import Reason
 from symbolize_app.symbolizer.symbolizer import Symbolized
@@ -111,8 +111,7 @@ def left_behind(inputs: Inputs, replaced_runs: set[str]) -> Iterator[Path]:
             for member in folder_members(folder, lambda problem: None):
                 file = member.file
                 if file and file not in ours and file.name.endswith(paths.OUTPUT_SUFFIX):
-                    output = None if is_for_one_dump else read_output(member)
-                    stamp = stamp_of(output) if output else None
+                    stamp = None if is_for_one_dump else stamp_at_end(_inflated(member))
                     if is_for_one_dump or (stamp and stamp.run in replaced_runs):
                         yield file
 
@@ -197,20 +196,27 @@ def _sha256(member: Member) -> str:
     return digest.hexdigest()
 
 
-def read_output(member: Member) -> Profile | None:
+def _inflated(member: Member) -> bytes:
     with suppress(SymbolizeError):
-        profile = formats.read(formats.Content(member.chunks())).profile
+        return formats.Content(member.chunks()).whole()
+    return b""
+
+
+def _parsed(message: bytes) -> Profile | None:
+    with suppress(SymbolizeError):
+        profile = formats.read(message).profile
         return profile if is_output(profile) else None
     return None
 
 
-def earlier_stamp(record: ProfileRecord, output: Profile, table: Table) -> Stamp | None:
+def earlier_stamp(record: ProfileRecord, file: Member, table: Table) -> Stamp | None:
     """Returns the stamp of a record's earlier output.
 
     Release 0.1 wrote no stamps. Its output is of this input if the samples and addresses are equal.
     Names that no build ID confirms are never current, as it matched files by their names alone.
     """
-    if (stamp := stamp_of(output)) or not record.message:
+    message = _inflated(file)
+    if (stamp := stamp_at_end(message)) or not (record.message and (output := _parsed(message))):
         return stamp
     profile, indexes = record.message.load(), record.message.locations
     if output.sample != profile.sample or _addresses(output) != _addresses(profile):
@@ -253,12 +259,12 @@ def take_missing_frames(loaded: Loaded, results: dict[int, Symbolized]) -> None:
     taken: dict[int, list[Problem]] = {}  # by mapping, the doubts that the outputs state
     for record, mappings in loaded.mappings_of.items():
         member = record.entry.earlier_output if record.entry else None
-        output = read_output(member) if member and not lacking.isdisjoint(mappings) else None
-        stamp = earlier_stamp(record, output, loaded.table) if output else None
-        if not (output and stamp and record.message and stamp.inputs == (record.sha256,)):
+        if not (member and record.message) or lacking.isdisjoint(mappings):
             continue
+        stamp = earlier_stamp(record, member, loaded.table)
+        output = _parsed(_inflated(member)) if stamp and stamp.inputs == (record.sha256,) else None
         # A ticket's profile has this stamp too, but lists the locations in another order.
-        if _addresses(output) != _addresses(record.message.load()):
+        if not output or _addresses(output) != _addresses(record.message.load()):
             continue
         comments = [text(output, index) for index in output.comment]
         for index, old in zip(record.message.locations, _locations_of(output)):

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from symbolize_app.profile.model import Profile, is_output
+from symbolize_app.profile.model import OUTPUT_MARK, Profile, is_output
 
 _PREFIX = b"symbolize stamp 1 "
 _COMMENT = b"<!-- %b -->\n"
@@ -57,6 +57,13 @@ class Stamp:
 def stamp_of(profile: Profile) -> Stamp | None:
     is_stamped = is_output(profile) and len(profile.string_table) > 1
     return _parse(profile.string_table[-2]) if is_stamped else None
+
+
+def stamp_at_end(message: bytes) -> Stamp | None:
+    """Finds the stamp of a profile as we serialized it, which saves parsing the profile."""
+    last = b"\x32%c%b" % (len(OUTPUT_MARK), OUTPUT_MARK)  # a string's tag and size
+    is_ours = message.endswith(last)
+    return _parse(message[max(message.rfind(_PREFIX), 0) : -len(last)]) if is_ours else None
 
 
 def stamp_of_report(page: bytes) -> Stamp | None:
