@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import takewhile
 from typing import NamedTuple
 
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, line_place
+from symbolize_app.profile.hidden import OWN_ALLOCATOR
 from symbolize_app.profile.table import Table
 
 MOST_ROWS = 8
@@ -24,6 +24,7 @@ _LEAST_ROW = 0.15  # of the excess. A row that has no parent needs a third of th
 _NEARLY_ALL = 0.9  # a callee with that much of a row is shown in its place
 _MUCH = 0.4  # of the heaviest row, for a callee to be the place
 _NEGLIGIBLE = 0.03
+_CALLERS = 3
 # Frames that start a thread say nothing about its work.
 _THREAD_START = re.compile(r"runtime\.(goexit|main)$|\[|_|start_thread|clone|<?(std|core|alloc)::")
 
@@ -124,7 +125,7 @@ class Row(NamedTuple):
     share: float  # of the whole excess
     depth: int = 0
     function: int = -1  # as `Frames` numbers it
-    is_shared: bool = False  # other callers use it too, as they do a helper
+    is_shared: bool = False  # it is an allocator, or a helper that other code calls too
     is_own: bool = True
 
 
@@ -134,7 +135,6 @@ class Site(NamedTuple):
     row: Row
     line: int | None  # None where the function's excess is spread over several lines
     stack: int  # the heaviest one that passes through it
-    callers: tuple[Place, ...]  # in that stack, above the rows; innermost first
 
 
 class Breakdown(NamedTuple):
@@ -176,8 +176,9 @@ class _Branch:
     function: int
     samples: list[_Sample]
     excess: float
-    depth: int
-    is_shared: bool  # other callers use it too, as they do a helper or an allocator
+    is_shared: bool = False
+    callers: Sequence[_Branch] = ()  # that it is shown in place of, outermost first
+    depth: int = -1
     children: list[_Branch] = field(default_factory=list)
 
 
@@ -193,17 +194,26 @@ class _Tree:
         """`in_new` and `in_base` have each function's weight over all the stacks of a side."""
         self._frames, self._path_of, self._in_new, self._in_base = frames, path_of, in_new, in_base
         self._whole = max([sum(sample.weight for sample in samples), *_excesses(samples).values()])
-        self._root = _Branch(-1, samples, self._whole, -1, False)
+        self._root = _Branch(-1, samples, self._whole)
         waiting = self._branches(self._root) if self._whole > 0 else []
         parents = dict.fromkeys(waiting, self._root)
-        kept: set[_Branch] = set()
-        while waiting and len(kept) < MOST_ROWS:
-            waiting.remove(branch := max(waiting, key=self._worth))
-            kept.add(branch)
+        # The rows that are left over show how the heaviest one is reached.
+        main = next((branch for branch in waiting if branch.excess > self._whole / 2), None)
+        callers, room = main.callers[-_CALLERS:] if main else (), MOST_ROWS
+        while waiting:
+            branch = max(waiting, key=self._worth)
+            if room <= (0 if self._worth(branch) >= _LEAST_ROW * self._whole else len(callers)):
+                break
+            waiting.remove(branch)
             waiting += self._branches(branch)
             parents.update(dict.fromkeys(branch.children, branch))
+            room -= 1
         for branch in waiting:
             parents[branch].children.remove(branch)
+        for caller in callers[::-1][:room] if main in self._root.children else ():
+            assert main
+            self._root.children[self._root.children.index(main)] = caller
+            caller.children, main = [main], caller
 
     def weighed(self, new: StackWeights, base: StackWeights, unusual: Collection[int]) -> Breakdown:
         """Replaces each branch's estimate with its exact excess, and returns the rows."""
@@ -249,19 +259,19 @@ class _Tree:
                         if excess < nearly_all:
                             break  # the paths part here, even if they meet again in a helper
                         chain.append(callee)
-            alone = (f for f in reversed(chain) if not self._is_shared(f, _below(f, pool), first))
-            function = next(alone, chain[-1])
-            samples = _below(function, pool)
-            excess = sum(sample.weight for sample in samples)
-            is_shared = self._is_shared(function, samples, first)
-            parent.children.append(_Branch(function, samples, excess, parent.depth + 1, is_shared))
-            pool = [sample for sample in pool if function not in sample.functions]
+            links = [self._branch(function, pool, first) for function in chain]
+            at = max((at for at, link in enumerate(links) if not link.is_shared), default=-1)
+            links[at].callers, links[at].depth = links[:at], parent.depth + 1
+            parent.children.append(links[at])
+            pool = [sample for sample in pool if chain[at] not in sample.functions]
         return list(parent.children)
 
-    def _is_shared(self, function: int, samples: list[_Sample], caller: int) -> bool:
-        """Says whether the function also has weight that does not come from this caller."""
+    def _branch(self, function: int, pool: list[_Sample], caller: int) -> _Branch:
+        samples = _below(function, pool)
         here = sum(s.weight for s in samples if s.weight > 0 and caller in self._path_of(s.stack))
-        return self._in_new.get(function, 0) - here > _NEGLIGIBLE * self._whole
+        is_shared = self._in_new.get(function, 0) - here > _NEGLIGIBLE * self._whole
+        is_allocator = OWN_ALLOCATOR.search(self._frames.places[function].name) is not None
+        return _Branch(function, samples, sum(s.weight for s in samples), is_shared or is_allocator)
 
     def _worth(self, branch: _Branch) -> float:
         """What a library does inside only fills the rows that own code leaves over."""
@@ -300,13 +310,12 @@ class _Tree:
         marks = branch.is_shared, self._frames.is_own[branch.function]
         row = Row(place, round(branch.excess), share, branch.depth, branch.function, *marks)
         is_one_line = lines[line] >= _NEARLY_ALL * sum(lines.values())
-        tops, path = {top.function for top in self._root.children}, self._path_of(stack)
-        callers = [self._frames.places[f] for f in takewhile(lambda f: f not in tops, path)]
-        return Site(row, line if is_one_line else None, stack, (*callers[::-1],))
+        return Site(row, line if is_one_line else None, stack)
 
 
 def _walk(parent: _Branch) -> Iterator[_Branch]:
     for child in parent.children:
+        child.depth = parent.depth + 1
         yield child
         yield from _walk(child)
 

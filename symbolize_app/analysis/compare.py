@@ -243,12 +243,12 @@ class Comparison:
     def unit(self) -> str:
         return self.sample_type.unit
 
-    def exceeds(self, node: Weighed, number: int, usual: float, load: float = 1) -> bool:
+    def _exceeds(self, node: Weighed, number: int, usual: float, load: float, least: float) -> bool:
         """Says whether the weight through a frame is too far above its usual weight.
 
         `load` is how many times the baseline's weight the node has elsewhere.
         """
-        weight, (least, large) = node.through[number], self.tolerance(node.capture)
+        weight, large = node.through[number], self.tolerance(node.capture).large
         excess, quantum = weight - usual * load, self.quantum * node.factor
         is_own = number != TOTAL and self.frames.is_own[number]
         return (
@@ -286,7 +286,6 @@ class Comparison:
             finding,
             place=site.row.place,
             by="function" if line is None else "line",
-            callers=site.callers,
             stack=places_in(table, site.stack),
             caveats=(Problem(ClusterProblem.FOLDED_PLACE),) if is_folded else (),
         ), locations
@@ -300,10 +299,12 @@ class Comparison:
         """Returns the frames at which a node stands out, with `TOTAL` if it does in all."""
         node, (least, large) = self.weighed(capture), self.tolerance(capture)
         peers = list(map(self.weighed, self.peers[capture.node]))
-        least = max(least * (1 if peers[1:] else 2), _LEAST_SHARE * node.total)
-        if node.total < least:
-            return []
         usual_total = median(peer.total for peer in peers)
+        # Idle peers do not show what ordinary work is, and one peer's heap may be low by chance.
+        is_weak = usual_total < _FEW * self.quantum if capture.kind == "cpu" else not peers[1:]
+        least = max(least * (_RATIO if is_weak else 1), _LEAST_SHARE * node.total)
+        # Where stacks lack their callers, no one function adds up the parts of an excess.
+        part = least / 4 if any(problem.node == node.node for problem in self.shallow) else least
         builds = {self.run.table.mappings[w.capture.program].build_id for w in (node, *peers)}
 
         def stands_out(number: int, weights: list[float]) -> bool:
@@ -313,10 +314,10 @@ class Comparison:
             load = max(rest / usual_rest, 1) if is_measurable else 1
             spread = median(abs(other - usual) for other in weights)
             return (
-                weight - usual >= max(least, _DEVIATIONS * spread if weights[2:] else 0)
+                weight - usual >= max(part, _DEVIATIONS * spread if weights[2:] else 0)
                 # One of two peers may be low, and the node is then only like the other.
                 and (len(weights) != 2 or weight >= max(weights) * math.sqrt(_RATIO))
-                and self.exceeds(node, number, usual, load)
+                and self._exceeds(node, number, usual, load, part)
             )
 
         def peak(peer: Weighed, number: int) -> float:
@@ -326,8 +327,8 @@ class Comparison:
 
         unusual = [
             number
-            for number, weight in node.through.items()
-            if weight >= least
+            for number, weight in (node.through.items() if node.total >= least else ())
+            if weight >= part
             if number == TOTAL or len(builds) == 1 or not self.frames.places[number].line
             if stands_out(number, [peer.through.get(number, 0) for peer in peers])
             if stands_out(number, [peak(peer, number) for peer in peers[:_FEW]])
@@ -337,7 +338,7 @@ class Comparison:
         if not unusual or max(excesses) >= large:
             return unusual
         held = self.frames.only(thinned(node.weights()), self.frames.locations_of(unusual))
-        return unusual if sum(held.values()) >= (node.total - usual_total) / 2 else []
+        return unusual if sum(held.values()) >= max((node.total - usual_total) / 2, least) else []
 
     def _outlier(self, capture: Capture, numbers: list[int], odd: Collection[str]) -> Finding:
         node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))

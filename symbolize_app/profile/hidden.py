@@ -49,7 +49,7 @@ _ALLOCATOR_WRAPPER = re.compile(
     re.VERBOSE,
 )
 # A program's own allocator, such as `zmalloc` or `Arena::Allocate`, by the last part of its name.
-_OWN_ALLOCATOR = re.compile(r"(alloc|strn?dup)\w*$", re.IGNORECASE)
+OWN_ALLOCATOR = re.compile(r"(alloc|strn?dup)\w*$", re.IGNORECASE)
 _LEAST_CALLERS = 3
 _SIGNAL_HANDLER = re.compile(
     r"((pprof::profiler::)?perf_signal_handler|ProfileHandler::SignalHandler"
@@ -129,7 +129,7 @@ class _Cutter:
         """Finds the functions that are named like an allocator, and that several others call."""
         table = self._table
         names = {line.function.name for location in table.locations for line in location.lines}
-        named = {n for n in filter(_OWN_ALLOCATOR.search, names) if self._role(n) is _Role.SHOWN}
+        named = {n for n in filter(OWN_ALLOCATOR.search, names) if self._role(n) is _Role.SHOWN}
         lacks = {
             index
             for index, location in enumerate(table.locations if named else ())

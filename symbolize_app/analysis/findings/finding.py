@@ -93,7 +93,6 @@ class Finding:
     is_total: bool = False  # the node's total is unusual, and not only its weight at the place
     breakdown: tuple[Row, ...] = ()  # of the first figures' node
     captures: tuple[Capture, ...] = ()  # that the breakdown weighs: the node's, then its baseline
-    callers: tuple[Place, ...] = ()  # the own code above the place's outermost row, innermost first
     label: Label | None = None  # that most of the excess has, such as a thread's name
     stack: tuple[Place, ...] = ()  # the heaviest through the place, leaf first, as views show it
     short_stack: tuple[Place, ...] = ()  # a crash's few frames that are worth printing

@@ -143,14 +143,7 @@ def finding_lines(finding: Finding, width: int) -> list[str]:
         ]
     is_change = finding.type in (FindingType.OUTLIER, FindingType.GROWTH)
     measure = finding.sample_type, finding.kind, nanos_of(finding)
-    lines = breakdown_lines(finding.breakdown, *measure, width, finding.place, is_change)
-    callers = ""
-    for caller in finding.callers if not together(finding.breakdown, finding.kind) else ():
-        more = f"{callers or '  called by'}{' <' * bool(callers)} {_short_name(caller, width // 2)}"
-        if len(more) > width:
-            break
-        callers = more
-    return [*lines, callers] if callers else lines
+    return breakdown_lines(finding.breakdown, *measure, width, finding.place, is_change)
 
 
 def summary_lines(summary: Summary, width: int) -> list[str]:
@@ -226,10 +219,6 @@ def _command_lines(command: str, width: int) -> list[str]:
             lines[-1:] = f"{lines[-1]} \\", 2 * _INDENT
         lines[-1] += f" {word}"
     return lines
-
-
-def _short_name(place: Place, room: int) -> str:
-    return shorten(without_import_path(place.name), room)
 
 
 def _common_start(names: list[list[str]]) -> list[str]:
