@@ -10,6 +10,7 @@ STREAM_BYTES = 8 * GIB  # inflated, of one that is read as a stream: goroutines 
 MANIFEST_BYTES = 64 * MIB
 MANIFEST_VALUES = 3_000_000  # each takes up to 100 bytes once parsed, however short its JSON
 STATE_BYTES = 128 * MIB  # a file of pod objects, metrics or a node's status
+STATE_VALUES = 10_000_000  # in its JSON or YAML
 YAML_BYTES = MIB  # one object's fields that we read; all of a file that has anchors
 YAML_VALUES = 200_000  # in those fields, once aliases are expanded
 COMPRESSION_LAYERS = 4

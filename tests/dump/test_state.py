@@ -336,11 +336,13 @@ POD_START = "kind: Pod\nmetadata:\n  name: web-1\n"
         (json.dumps(pod("web-1"), indent=1)[:-9], "JSON is cut short or damaged at line"),
         (gzip.compress(json.dumps(pod("web-1")).encode())[:-4], "truncated"),
         (json.dumps(pod("web-1")) + " " * 3 * limits.MIB, "size is over the limit of 2 MiB"),
+        (json.dumps({**pod("web-1"), "items": [[]] * 10_000}), "number of values is over"),
     ],
-    ids=["bomb", "circle", "deep", "cut yaml", "huge object", "cut json", "cut gzip", "huge file"],
+    ids=["bomb", "circle", "deep", "cut yaml", "large", "cut json", "cut gzip", "huge", "many"],
 )
 def test_a_bad_file_gives_its_reason_and_costs_nothing_else(tmp_path, monkeypatch, text, reason):
     monkeypatch.setattr(limits, "STATE_BYTES", 2 * limits.MIB)
+    monkeypatch.setattr(limits, "STATE_VALUES", 10_000)
     files = {"a.txt": text, "b.yaml": pod("web-0")}
     states, (problem,) = read(tmp_path, files, ["web-0", "web-1"])
     assert states == {"web-0": HEALTHY, "web-1": State()}
@@ -414,6 +416,12 @@ def test_other_namespaces_of_a_cluster_wide_bundle_give_no_nodes(tmp_path):
     dump = bundle(tmp_path)
     assert facts_in(dump) == BUNDLE_FACTS
     assert "2 of 3 nodes" in symbolize("top", dump, "--offline").stdout
+
+
+@pytest.mark.parametrize("name", ["pod-0", "prom-1", "metrics-server-x2k4p", "status"])
+def test_a_nodes_name_may_hold_the_words_for_these_files(tmp_path, name):
+    files = {f"prom_metrics/{name}.metrics.txt": f"process_resident_memory_bytes {GIB}\n"}
+    assert read(tmp_path, files, [name, "web-0"])[0] == {name: State(rss=GIB), "web-0": State()}
 
 
 def test_a_ticket_keeps_the_facts(tmp_path):

@@ -25,7 +25,7 @@ from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem
 
-_METRICS_HEAD = re.compile(rf"^# (?:HELP|TYPE) \w+ |{producers.SAMPLE.pattern}", re.MULTILINE)
+_METRICS_HEAD = re.compile(r"^# (?:HELP|TYPE) \w+ ", re.MULTILINE)
 _JSON_KEYS = r'"(?:apiVersion|resourceVersion|containerStatuses|State|Args|build_info)"\s*:'
 _OBJECTS_HEAD = re.compile(
     rf'\A[\[{{](?s:.*?){_JSON_KEYS}|^(?:- |  )?(?:apiVersion|kind): "?\w', re.MULTILINE
@@ -37,7 +37,8 @@ _POD_NAME = re.compile(r"""(?:name|podIP): ["']?([\w.-]+)""")
 _SYSTEM_NAMESPACES = ("kube-", "openshift-")
 # What a part of a path says besides whose the file is: what it holds, and when it was taken.
 _CONTENT = r"metrics?|vars|status|inspect|\d{4}-?\d\d-?\d\d[\dTZ:_.+-]{0,24}(?<![_.-])"
-_AROUND_NAME = re.compile(rf"^(?:(?:{_CONTENT})[._-]){{1,3}}|(?:[._-](?:{_CONTENT})){{1,3}}$")
+_BEFORE_NAME = re.compile(rf"^(?:(?:{_CONTENT})[._-]){{1,3}}")
+_AFTER_NAME = re.compile(rf"(?<=.)(?:[._-](?:{_CONTENT})){{1,3}}$")
 _NAMELESS = re.compile(rf"pod|docker|(?:prom_|docker[._-])?(?:(?:{_CONTENT})[._-]?){{1,3}}\d*")
 
 
@@ -46,7 +47,7 @@ def may_hold_state(path: str, head: bytes) -> bool:
     if paths.is_named_like_log(path.rpartition("/")[2]):
         return False
     text = head_text(Content([head]).head)
-    return bool(_OBJECTS_HEAD.search(text) or _METRICS_HEAD.search(text))
+    return any(sign.search(text) for sign in (_OBJECTS_HEAD, _METRICS_HEAD, producers.SAMPLE))
 
 
 def with_states(
@@ -161,7 +162,9 @@ class _Matcher:
         stem = paths.stem(path)
         for part, folder in zip(reversed(stem.split("/")), _folders(stem)):
             beside, is_nameless = self._in_folder.get(folder, ()), _NAMELESS.fullmatch(part)
-            named = self._by_word.get(part) or self._by_word.get(_AROUND_NAME.sub("", part), [])
+            start = _AFTER_NAME.sub("", part)
+            spellings = (part, start, _BEFORE_NAME.sub("", start))
+            named = next(filter(None, map(self._by_word.get, spellings)), [])
             for found in (beside if is_nameless else (), named):
                 if len(found) == 1:
                     return next(iter(found))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import yaml
 
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
-_NEXT_JSON = re.compile(r"^[\[{]", re.MULTILINE)
+_NEXT_JSON = re.compile(r'^(?:\[\s*)?\{\s*"', re.MULTILINE)
 _ANCHOR = re.compile(r"[:-] &[\w-]+(?: |$)", re.MULTILINE)
 _DOCUMENT_START = re.compile(r"^---(?: .*)?$", re.MULTILINE)
 _LIST_START = re.compile(r"^(?:items:\n( *)|)- ", re.MULTILINE)
@@ -38,6 +38,8 @@ def objects(text: str, fields: frozenset[str], is_wanted: Callable[[str], bool])
     Raises `Malformed` or `OverLimit` once it has yielded the objects before the fault.
     """
     is_json = _JSON_START.match(text)
+    values = sum(map(text.count, ",[{" if is_json else "\n"))
+    check_count(values, limits.STATE_VALUES, "values")
     try:
         for document in _json(text, fields) if is_json else _yaml(text, fields, is_wanted):
             items = document.get("items", [document]) if isinstance(document, dict) else document
