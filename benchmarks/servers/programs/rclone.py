@@ -38,7 +38,7 @@ class Rclone(GoServer):
         """Clients stop reading downloads, and each keeps what was read ahead."""
         self.stall(3, "GET /files/export.html")
 
-    @incident(r"handlePut|WriteFileHandle|[rR]cat", plans.ONE_OF_THREE)
+    @incident(r"handlePut|WriteFileHandle|[rR]cat|asyncreader", plans.ONE_OF_THREE)
     def stalled_uploads(self) -> None:
         """Clients begin uploads and never finish them."""
         for _ in range(100):

@@ -40,7 +40,7 @@ class Traefik(GoServer):
     def work(self) -> None:
         self.request("GET /page.html", headers={"Accept-Encoding": "gzip"})
 
-    @incident(r"RoundTrip|ReverseProxy|proxy/httputil", plans.GROWING, plans.TWO_OF_FOUR)
+    @incident(r"RoundTrip|ReverseProxy|proxy/httputil|dialConn", plans.GROWING, plans.TWO_OF_FOUR)
     def hung_backend(self) -> None:
         """Requests pile up for a backend that never answers."""
         self.stall(150, "GET /api")
