@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import heapq
 import re
 from collections import defaultdict, deque
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from symbolize_app.backtraces.entries import POD_AND_CONTAINER, Entry, unwrap
 from symbolize_app.util import limits
+from symbolize_app.util.utf8 import is_utf8, text_decoder
 
 _LINES_BEHIND = 64
 _OTHERS_LINES = 300  # of other streams, between two lines of a trace
@@ -181,8 +181,8 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     while len(head) < _BYTES_BEHIND and (chunk := next(chunks, None)) is not None:
         head += chunk
     chunks = chain([head], chunks)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        decode = codecs.getincrementaldecoder("utf-16")("replace").decode
+    if not is_utf8(head):
+        decode = text_decoder(head).decode
         return (decode(each).encode() for each in chunks)
     if head.find(_NO_BREAK_SPACE, 0, _BYTES_BEHIND) >= 0:
         chunks = (each.replace(_NO_BREAK_SPACE, b" ") for each in chunks)

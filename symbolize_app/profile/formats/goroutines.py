@@ -61,6 +61,7 @@ _PARENT = re.compile(r" in goroutine [0-9]+\n")
 _REGISTERS = re.compile(r" fp=\w+ sp=\w+ pc=\w+\n")
 _ANY_HEADER = "goroutine 1 ["
 _FUNCTION = re.compile(r"^created by |\)$")  # a line that must be followed by its place
+_MOST_HELD_BYTES = 16 * limits.MIB  # of distinct texts, as where each has a label of its own
 _ROOTS = ("main.main", "runtime.")
 
 # The labels of CockroachDB's `stacks.pprof`, from 26.1 on.
@@ -171,53 +172,76 @@ def _count_tracebacks(lines: Lines, ends: tuple[str, ...]) -> Counter[Goroutine]
     A large dump has few distinct goroutines. So regular expressions first erase the numbers and
     arguments from whole blocks of text, and only the distinct texts that remain are parsed.
     """
-    counts: Counter[str] = Counter()
-    parsed: dict[str, Goroutine] = {}
-    stacks: dict[str, Goroutine] = {}
+    tally = _Tally()
     last, number = "\n", lines.number  # the next block may continue the goroutine at this line
     for block in lines.blocks(ends):
         block = _REGISTERS.sub("\n", block) if " fp=" in block else block
-        block = _PARENT.sub("\n", _ARGUMENTS.sub("()\n", block))
+        block = _PARENT.sub("\n", _ARGUMENTS.sub("(...)\n", block))
         _, *texts, last = _NUMBERED.split(last + block)
-        counts.update(texts)
-        if len(counts) > len(parsed):
-            for written in texts:
-                if written not in parsed:
-                    parsed[written] = _parse(written, number, stacks)
-                number += written.count("\n") + 1
+        tally.add(texts, number)
         last = f"\n{_ANY_HEADER}{last}"
         number = lines.number + 2 - last.count("\n")
-        check_count(len(counts), limits.PROFILE_RECORDS, "records")
         check_size(len(last), limits.RECORD_BYTES, "the size of one goroutine's stack")
-    goroutines: Counter[Goroutine] = Counter()
-    for written, count in counts.items():
-        goroutines[parsed[written]] += count
     last = last.removeprefix(f"\n{_ANY_HEADER}")
     if _is_cut_by_go(lines):
         last, is_whole, _ = last.partition("\n\n")
-        goroutines.update([_parse(last, number, stacks)] if is_whole else [])
+        tally.add([last] if is_whole else [], number)
     else:
         _check_end(last, lines)
-        goroutines[_parse(last, number, stacks)] += 1
-    return goroutines
+        tally.add([last], number)
+    return tally.flush()
 
 
-def _parse(written: str, number: int, stacks: dict[str, Goroutine]) -> Goroutine:
-    """Parses what follows `goroutine N [` in line `number`. Every line must belong to it.
+class _Tally:
+    """Counts goroutines by their text after `goroutine N [`, and parses each text once."""
 
-    `stacks` remembers the text below each header, which is often the same for many wait times.
-    """
-    status, _, stack = written.partition("\n")
-    lines = (_ANY_HEADER + (status if stack in stacks else written)).split("\n")
-    traceback = parse_goroutine(lines)
-    if not traceback:
-        raise unexpected(number, lines[0], "a goroutine's first line")
-    for index in (*traceback.strays, *range(traceback.length, len(lines))):
-        if lines[index].strip():
-            raise unexpected(number + index, lines[index], "a call, followed by its file and line")
-    check_stack_depth(len(traceback.goroutine.calls))
-    known = stacks.setdefault(stack, traceback.goroutine)
-    return traceback.goroutine._replace(calls=known.calls, creator=known.creator)
+    def __init__(self) -> None:
+        self._goroutines: Counter[Goroutine] = Counter()
+        self._calls: dict[Call, Call] = {}  # so that all stacks share one object for each call
+        self._frames = self._held_bytes = 0
+        self._counts: Counter[str] = Counter()
+        self._parsed: dict[str, Goroutine] = {}
+        self._stacks: dict[str, Goroutine] = {}  # by the text below the header, without wait times
+
+    def add(self, texts: list[str], number: int) -> None:
+        """Counts goroutines that follow each other from line `number` on."""
+        self._counts.update(texts)
+        if len(self._counts) > len(self._parsed):
+            for written in texts:
+                if written not in self._parsed:
+                    self._parsed[written] = self._parse(written, number)
+                    self._held_bytes += len(written)
+                number += written.count("\n") + 1
+        if self._held_bytes > _MOST_HELD_BYTES:
+            self.flush()
+
+    def flush(self) -> Counter[Goroutine]:
+        """Forgets the texts, and returns the counts so far."""
+        for written, count in self._counts.items():
+            goroutine = self._parsed[written]
+            self._frames += 0 if goroutine in self._goroutines else len(goroutine.calls)
+            self._goroutines[goroutine] += count
+        self._counts, self._parsed, self._stacks, self._held_bytes = Counter(), {}, {}, 0
+        check_count(len(self._goroutines) + len(self._calls), limits.PROFILE_RECORDS, "records")
+        check_count(self._frames, limits.PROFILE_FRAMES, "frames")
+        return self._goroutines
+
+    def _parse(self, written: str, number: int) -> Goroutine:
+        """Unlike in a log, every line must belong to the goroutine."""
+        status, _, stack = written.partition("\n")
+        lines = (_ANY_HEADER + (status if stack in self._stacks else written)).split("\n")
+        traceback = parse_goroutine(lines)
+        if not traceback:
+            raise unexpected(number, f"goroutine ... [{status}", "a goroutine's first line")
+        for index in (*traceback.strays, *range(traceback.length, len(lines))):
+            if lines[index].strip():
+                raise unexpected(number + index, lines[index], "a call with its file and line")
+        found = traceback.goroutine
+        if stack not in self._stacks:
+            check_stack_depth(len(found.calls))
+            calls = tuple(map(self._calls.setdefault, found.calls, found.calls))
+            self._stacks[stack] = found._replace(calls=calls)
+        return found._replace(calls=self._stacks[stack].calls, creator=self._stacks[stack].creator)
 
 
 def _check_end(written: str, lines: Lines) -> None:

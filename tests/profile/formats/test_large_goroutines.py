@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from symbolize_app.profile.formats import Content, DamagedProfile, read
+from symbolize_app.profile.formats import Content, DamagedProfile, goroutines, read
 from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.model import Strings
 from symbolize_app.util import limits
@@ -34,9 +34,9 @@ def leaker(tmp_path_factory):
     return program
 
 
-def write_with(leaker, file, goroutines, profile, debug):
+def write_with(leaker, file, count, profile, debug):
     with file.open("wb") as stream:
-        subprocess.run([leaker, str(goroutines), profile, str(debug)], stdout=stream, check=True)
+        subprocess.run([leaker, str(count), profile, str(debug)], stdout=stream, check=True)
     return file
 
 
@@ -126,3 +126,11 @@ def test_cockroachdbs_stacks_pprof_gives_the_result_of_the_text(tmp_path):
 
     symbolize("ticket", tmp_path / "new", "--redact", "-o", tmp_path / "ticket.zip")
     assert groups(answer("goroutines", tmp_path / "ticket.zip")) == groups(found)
+
+
+def test_goroutines_whose_texts_all_differ_still_add_up(monkeypatch):
+    monkeypatch.setattr(goroutines, "_MOST_HELD_BYTES", 1)
+    ancestor = b"[originating from goroutine %d]:\n\n"
+    text = b"".join(ONE[:-1] + ancestor % number for number in range(3_000))
+    ((_, values, _),) = rows(read(text).profile)
+    assert values == [3_000]
