@@ -1,4 +1,4 @@
-"""Picks the command, runs it, and turns what it raises into a message and an exit code."""
+"""The command line. Each command has a module, which `dispatch.py` picks and runs."""
 
 from __future__ import annotations
 

@@ -22,10 +22,6 @@ from symbolize_app.binary.frames import Resolved
 from symbolize_app.cli import options
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.debuginfo.sources.given import read_given
-from symbolize_app.dump import manifest
-from symbolize_app.dump.contents import read_manifests
-from symbolize_app.dump.members import file_member
-from symbolize_app.dump.paths import MANIFEST
 from symbolize_app.report.json import SCHEMA, Json, as_json
 from symbolize_app.report.json.backtraces import place_json
 from symbolize_app.report.text import printable
@@ -35,7 +31,6 @@ from symbolize_app.symbolizer.module import Module
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.problems import Problem
-from symbolize_app.util.progress import Progress
 
 _ADDRESS = re.compile(r"(?:\(?\+)?(?:0[xX])?([0-9a-fA-F]{1,16})\)?")  # glibc writes `(+0x4a21e)`
 _SEPARATORS = re.compile(r"[\s,;\ufeff]+")
@@ -63,7 +58,9 @@ def run(args: argparse.Namespace) -> int:
     given = _addresses(args.wanted)
     asked = [max(address - args.return_addresses, 0) for address in given]
     with Symbolizer(settings, progress) as symbolizer:
-        builds = symbolizer.possible_builds(replace(module, servers=_dumps_servers(progress)))
+        builds = symbolizer.possible_builds(
+            replace(module, servers=options.manifest_servers(progress))
+        )
         if not builds:
             raise UsageError(f"{args.binary} is not a binary whose addresses can be named")
         found = builds[0].resolve(set(asked))
@@ -89,13 +86,6 @@ def _build_id_of(file: Path) -> str:
         return read_given(file).build_id or ""
     except BadElf as error:
         raise UsageError(f"{file}: {error}") from None
-
-
-def _dumps_servers(progress: Progress) -> tuple[str, ...]:
-    """Returns the servers that the dump around the zipapp, or in this folder, names."""
-    file = options.targets([])[0] / MANIFEST
-    members = [file_member(file, MANIFEST)] if file.is_file() else []
-    return read_manifests(members, progress.warn).get("", manifest.Manifest()).servers
 
 
 def _addresses(arguments: list[str]) -> list[int]:

@@ -15,9 +15,8 @@ import argparse
 from pathlib import Path
 
 from symbolize_app.cli.arguments import add_packing_options, add_verbosity
-from symbolize_app.cli.destination import check_destination
 from symbolize_app.cli.dispatch import INTERRUPTED
-from symbolize_app.cli.options import progress_for
+from symbolize_app.cli.options import check_destination, progress_for
 from symbolize_app.cli.pack import pack_as_asked
 from symbolize_app.dump.collect import Collected, Schedule, collect, record_errors
 from symbolize_app.dump.collect.targets import read_targets

@@ -26,8 +26,7 @@ from symbolize_app.analysis.selection import Pick
 from symbolize_app.analysis.timeline import Moment, parse_moment
 from symbolize_app.analysis.top import top
 from symbolize_app.cli import questions
-from symbolize_app.cli.destination import write_destination
-from symbolize_app.cli.options import progress_for
+from symbolize_app.cli.options import progress_for, write_destination
 from symbolize_app.dump.paths import is_named_like_archive, is_named_like_profile
 from symbolize_app.dump.targets import STDIN
 from symbolize_app.pipeline.run import ProfileRecord, Run

@@ -1,7 +1,7 @@
-"""From arguments to a command, and from whatever it raises to a message and an exit code.
+"""Runs the command that the arguments name, and turns its errors into messages and exit codes.
 
-A command module has a docstring (its help, with an example), `add_arguments(parser)` and
-`run(args) -> int`. Only the one that is asked for is imported.
+A command module has a docstring (its help, with an example), `add_arguments(parser)` and `run(args)
+-> int`. Only the one that is asked for is imported.
 """
 
 from __future__ import annotations

@@ -20,9 +20,6 @@ from symbolize_app.cli import options
 from symbolize_app.cli.arguments import add_verbosity
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.settings import Settings
-from symbolize_app.dump import paths
-from symbolize_app.dump.contents import read_manifests
-from symbolize_app.dump.members import file_member
 from symbolize_app.report.text import table
 from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer import demangle
@@ -57,7 +54,9 @@ def run(args: argparse.Namespace) -> int:
     print("\nParts")
     _show(_parts())
     print("\nServers, in the order asked")
-    servers = Settings(tuple(args.server), _manifest_servers(args)).describe()
+    servers = Settings(
+        tuple(args.server), options.manifest_servers(options.progress_for(args))
+    ).describe()
     _show([(server,) for server in servers or ["none; name one with --server, or use --symbols"]])
     print("\nCache (`cache list` shows what it holds)")
     _show([(str(Cache(args.cache).folder),)])
@@ -102,13 +101,6 @@ def _parts() -> list[_Check]:
         row("demangler", None if limitation else "Rust and C++", limitation or ""),
         row("graphviz", shutil.which("dot"), "only pprof's graph view needs it; install graphviz"),
     ]
-
-
-def _manifest_servers(args: argparse.Namespace) -> tuple[str, ...]:
-    file = options.targets([])[0] / paths.MANIFEST
-    found = [file_member(file, paths.MANIFEST)] if file.is_file() and not file.is_symlink() else []
-    manifests = read_manifests(found, options.progress_for(args).warn)
-    return tuple(server for manifest in manifests.values() for server in manifest.servers)
 
 
 def _show(rows: Sequence[Sequence[str]]) -> None:

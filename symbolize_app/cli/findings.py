@@ -16,7 +16,7 @@ import argparse
 from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.views import gaps_of
 from symbolize_app.cli import options, questions
-from symbolize_app.cli.invocation import invocation_of
+from symbolize_app.cli.options import invocation_of
 from symbolize_app.cli.questions import add_paths
 from symbolize_app.report.json.findings import findings_json
 from symbolize_app.report.text.cluster import problem_lines, screen_width

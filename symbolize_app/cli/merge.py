@@ -14,8 +14,7 @@ import argparse
 from pathlib import Path
 
 from symbolize_app.cli import questions
-from symbolize_app.cli.destination import write_destination
-from symbolize_app.cli.options import progress_for
+from symbolize_app.cli.options import progress_for, write_destination
 from symbolize_app.report.exports import FORMATS, merged_file
 from symbolize_app.report.json.cluster import cluster_json
 from symbolize_app.report.text import printable

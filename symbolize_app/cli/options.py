@@ -1,26 +1,37 @@
-"""The options that several commands share, and the run that they describe."""
+"""The options that several commands share, and the run, inputs and files that they describe."""
 
 from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from symbolize_app.cli.arguments import add_own, add_peers, add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.dump import paths as dump_paths
+from symbolize_app.dump.contents import read_manifests
 from symbolize_app.dump.discover import Inputs, discover
+from symbolize_app.dump.manifest import Manifest
+from symbolize_app.dump.members import file_member
 from symbolize_app.pipeline import symbolize_dump
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.table import Table
 from symbolize_app.symbolizer.engines.select import AUTO, ENGINES
 from symbolize_app.symbolizer.normalize import ELF, FILE_OFFSET
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
-from symbolize_app.util.errors import UsageError
+from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.files import cause, write_atomically
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.resources import running_zipapp
+from symbolize_app.util.urls import without_credentials
+
+if TYPE_CHECKING:  # imported where they are used, so that the other commands start sooner
+    from symbolize_app.report.commands import Invocation
+    from symbolize_app.report.source import Checkout
 
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
@@ -84,7 +95,7 @@ def options_from(args: argparse.Namespace) -> Options:
 
 
 def targets(paths: Sequence[str]) -> list[Path]:
-    """Without paths: the dump that the zipapp lies in, else the current folder."""
+    """Returns the paths, or by default the dump that the zipapp lies in, or else this folder."""
     if paths:
         return list(map(Path, paths))
     app = running_zipapp()
@@ -92,16 +103,24 @@ def targets(paths: Sequence[str]) -> list[Path]:
 
 
 def announced_targets(paths: Sequence[str], progress: Progress) -> list[Path]:
-    """Says so where the default is not the dump that the user is in."""
+    """Returns `targets`, and says so if the default dump is not the one that the user is in."""
     found = targets(paths)
     if not paths and not Path.cwd().is_relative_to(found[0].resolve()):
         progress.step(f"reading {found[0]}, the dump that this program lies in")
     return found
 
 
+def manifest_servers(progress: Progress) -> tuple[str, ...]:
+    """Returns the servers that the default dump names, for a command that takes no dump."""
+    file = targets([])[0] / dump_paths.MANIFEST
+    is_there = file.is_file() and not file.is_symlink()
+    found = [file_member(file, dump_paths.MANIFEST)] if is_there else []
+    return read_manifests(found, progress.warn).get("", Manifest()).servers
+
+
 def require_profiles(run: Run, paths: Sequence[str]) -> None:
     if not (run.profiles or run.logs.backtraces or run.logs.searched):
-        where = ", ".join(str(each.absolute()) for each in targets(paths))
+        where = ", ".join(str(target.absolute()) for target in targets(paths))
         raise UsageError(f"no profile found in {where}; name a profile, a folder, a zip or a tar")
 
 
@@ -114,7 +133,7 @@ def open_run(
     table: Table | None = None,
     for_outputs: bool = False,
 ) -> Iterator[tuple[Inputs, Run]]:
-    """For a question: it writes nothing into the dump, and may take names from its outputs."""
+    """Symbolizes the paths for a command that only reads. Earlier outputs may supply names."""
     progress, out = progress_for(args), getattr(args, "out", None)
     found = announced_targets(paths, progress)
     with (
@@ -136,3 +155,85 @@ def open_run(
         )
         require_profiles(run, paths)
         yield inputs, run
+
+
+def add_checkout(parser: argparse.ArgumentParser, where: str) -> None:
+    meaning = f"show the text of the hot lines {where}, from this checkout"
+    parser.add_argument("--source", metavar="DIR", type=_folder, help=meaning)
+
+
+def checkout_for(args: argparse.Namespace, run: Run) -> Checkout | None:
+    """Returns the checkout of --source, and warns if it has none of the profiles' files."""
+    if not args.source:
+        return None
+    from symbolize_app.report.source import Checkout
+
+    checkout = Checkout(args.source, run)
+    if checkout.is_unrelated:
+        progress_for(args).warn(
+            f"no file under {args.source} fits a source path of the profiles; "
+            "`top --by file` lists those"
+        )
+    return checkout
+
+
+def _folder(written: str) -> Path:
+    if not os.access(written, os.R_OK) or not Path(written).is_dir():
+        raise argparse.ArgumentTypeError(
+            f"{written} is not a folder that can be read; name the program's checkout"
+        )
+    return Path(written)
+
+
+def check_destination(output: Path, inputs: Iterable[str | Path]) -> None:
+    """Refuses an -o that cannot be written or is an input, under any link or spelling."""
+    if not output.parent.is_dir():
+        raise UsageError(f"-o {output}: the folder {output.parent} does not exist")
+    if not output.exists():
+        return
+    if not output.is_file():
+        raise UsageError(f"-o {output} is not a file; name a file to write")
+    identity = output.stat()
+    for path in inputs:
+        with suppress(OSError):  # what is not there cannot be overwritten
+            if os.path.samestat(identity, Path(path).stat()):
+                raise UsageError(f"-o {output} is one of the inputs; choose another name")
+
+
+def write_destination(output: Path, data: bytes) -> None:
+    try:
+        write_atomically(output, data)
+    except OSError as error:
+        raise SymbolizeError(f"cannot write {output}: {cause(error)}; choose another -o") from None
+
+
+def invocation_of(args: argparse.Namespace) -> Invocation:
+    """Returns how this run was started, so that the commands that it suggests work the same."""
+    from symbolize_app.report.commands import Invocation
+
+    inputs = [f"./{path}" if path.startswith("-") and path != "-" else path for path in args.paths]
+    values = {
+        "--server": map(without_credentials, args.server),
+        "--symbols": args.symbols,
+        "--map": (f"{name}={file}" for name, file in args.map),
+        "--engine": [args.engine],
+        "--cache": [args.cache],
+        "--addresses": [args.addresses],
+        "--peers": [args.peers and args.peers.pattern],
+    }
+    for option, given in values.items():
+        for value in map(str, filter(None, given)):
+            inputs += [f"{option}={value}"] if value.startswith("-") else [option, value]
+    inputs += [f"--{flag}" for flag in ("offline", "quick") if getattr(args, flag)]
+    return Invocation(_program(), inputs, args.own and args.own.pattern)
+
+
+def _program() -> list[str]:
+    app, typed = running_zipapp(), Path(sys.argv[0])
+    if app is None:
+        is_module = typed.name == "__main__.py"
+        return [sys.executable, "-m", "symbolize_app"] if is_module else ["symbolize"]
+    path = app.absolute()
+    written = f"./{path.relative_to(Path.cwd())}" if path.is_relative_to(Path.cwd()) else str(path)
+    # Some unzip programs drop the permission to execute.
+    return [written] if os.access(app, os.X_OK) else ["python3", written]

@@ -20,8 +20,7 @@ from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import GROUPINGS
 from symbolize_app.analysis.timeline import parse_moment
 from symbolize_app.cli.arguments import pattern
-from symbolize_app.cli.destination import check_destination
-from symbolize_app.cli.options import add_source_options, open_run, progress_for
+from symbolize_app.cli.options import add_source_options, check_destination, open_run, progress_for
 from symbolize_app.pipeline import run as runs
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.kinds import KINDS, family

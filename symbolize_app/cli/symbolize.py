@@ -18,8 +18,7 @@ from typing import TYPE_CHECKING
 from symbolize_app import __version__
 from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.cli import options
-from symbolize_app.cli.checkout import add_checkout, checkout_for
-from symbolize_app.cli.invocation import invocation_of
+from symbolize_app.cli.options import add_checkout, checkout_for, invocation_of
 from symbolize_app.dump.discover import Inputs, discover
 from symbolize_app.dump.paths import OUTPUT_SUFFIX, STALE_SUFFIX
 from symbolize_app.pipeline import stamps, symbolize_dump
@@ -102,7 +101,7 @@ def run(args: argparse.Namespace) -> int:
     except OSError as error:
         progress.warn(cannot_write("the report", error))
 
-    if any(each.engine for each in dump.binaries) and (limitation := demangle.limitation()):
+    if any(binary.engine for binary in dump.binaries) and (limitation := demangle.limitation()):
         progress.step(f"note: {limitation}")
     if args.json:
         print(as_json({**run_json(dump), **diagnosis_json(diagnosis, Invocation())}))
@@ -152,9 +151,9 @@ def _write_report(
 def _where_outputs_are(dump: Run) -> list[tuple[str, str]]:
     written = [e.entry.output_file.absolute() for e in dump.profiles if e.entry and e.output]
     if len(written) <= 1:
-        return [("Named profile", _short(each)) for each in written]
+        return [("Named profile", _short(file)) for file in written]
     folder = Path(os.path.commonpath(written))
-    depth = "" if all(each.parent == folder for each in written) else "**/"
+    depth = "" if all(file.parent == folder for file in written) else "**/"
     return [("Named profiles", _short(folder / f"{depth}*{OUTPUT_SUFFIX}"))]
 
 

@@ -13,9 +13,16 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from symbolize_app.cli.checkout import add_checkout, checkout_for
-from symbolize_app.cli.destination import check_destination, write_destination
-from symbolize_app.cli.options import add_no_logs, add_source_options, open_run, progress_for
+from symbolize_app.cli.options import (
+    add_checkout,
+    add_no_logs,
+    add_source_options,
+    check_destination,
+    checkout_for,
+    open_run,
+    progress_for,
+    write_destination,
+)
 from symbolize_app.cli.questions import add_paths
 from symbolize_app.report.ticket import build_ticket
 from symbolize_app.report.ticket.fields import Sharing

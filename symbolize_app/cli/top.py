@@ -20,7 +20,7 @@ from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.timeline import History, history
 from symbolize_app.analysis.top import top
 from symbolize_app.cli import questions
-from symbolize_app.cli.checkout import add_checkout, checkout_for
+from symbolize_app.cli.options import add_checkout, checkout_for
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.table import SampleType
 from symbolize_app.report.json.cluster import timeline_json, top_json

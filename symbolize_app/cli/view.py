@@ -15,8 +15,8 @@ from pathlib import Path
 from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.selection import cluster_of, kinds
 from symbolize_app.cli import options
-from symbolize_app.cli.checkout import checkout_for
 from symbolize_app.cli.dispatch import INTERRUPTED
+from symbolize_app.cli.options import checkout_for
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.pipeline.outputs import draft_of, frame_adder, write_outputs
 from symbolize_app.pipeline.run import Run, exit_code
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     with options.open_run(args, args.paths, for_outputs=True) as (inputs, dump):
         is_each_named = all(entry.named for entry in inputs.entries) and port is None
     write_outputs(dump, inputs, progress)
-    if any(each.status is not Status.OK or each.doubts for each in dump.profiles):
+    if any(profile.status is not Status.OK or profile.doubts for profile in dump.profiles):
         print(run_text(dump, [], every_row=False), file=sys.stderr)
     code = exit_code(dump.profiles)
     if not dump.captures:
@@ -82,15 +82,15 @@ def _until_interrupted() -> AbstractContextManager[None]:
 
 
 def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[PprofFile]:
-    """The files as they are, or the cluster's merge of its first kind."""
-    usable = [each for each in dump.profiles if each.is_usable]
+    """Returns the files that were named, or else the cluster's merge of its first kind."""
+    usable = [profile for profile in dump.profiles if profile.is_usable]
     if is_each_named or len(usable) == 1:
         writer, adder = Writer(dump.table), frame_adder(dump)
         return [
-            adder.finished(draft_of(each, Stamp(())))
-            if each.message
-            else rebuilt_profile(dump.table, each, writer)
-            for each in usable
+            adder.finished(draft_of(profile, Stamp(())))
+            if profile.message
+            else rebuilt_profile(dump.table, profile, writer)
+            for profile in usable
         ]
     first, *others = kinds(dump)
     cluster = cluster_of(dump, first)
@@ -102,7 +102,7 @@ def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[PprofF
 
 
 def _claim(port: int) -> int:
-    """Fails before any work if the port is taken. For 0, gives a free one."""
+    """Returns the port, or a free one for 0. Raises at once if it is taken."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -132,7 +132,7 @@ def _serve(viewer: Viewer, paths: list[Path], arguments: list[str], port: int) -
 
 
 def _answers(port: int) -> bool:
-    """A connection is no proof, as Docker's proxy accepts one before pprof listens."""
+    """Tells whether pprof answers HTTP. Docker's proxy accepts connections before it does."""
     with (
         suppress(OSError, HTTPException),
         closing(HTTPConnection("127.0.0.1", port, timeout=5)) as web,

@@ -50,10 +50,10 @@ class Jobs:
         return future
 
     def wait(self, future: Future[Any]) -> bool:
-        """False if an optional job is not worth a longer wait.
+        """Waits for the job. Returns False if it is optional and has taken too long.
 
-        Each has `GRACE_SECONDS` from its own start or the end of the needed jobs, whichever is
-        later, and all together hold up the caller for no longer than that.
+        Each optional job has `GRACE_SECONDS` from its own start or the end of the needed jobs,
+        whichever is later. All together hold up the caller for no longer than that.
         """
         with self._state:
             while not future.done():

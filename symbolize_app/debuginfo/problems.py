@@ -83,11 +83,11 @@ class Declined(SourceError):
 
 
 class NotFound(Declined):
-    """The only failure that is remembered."""
+    """The server does not have the file. This is the only failure that the cache remembers."""
 
 
 class Transient(SourceError):
-    """Worth another try."""
+    """The request failed in a way that is worth another try."""
 
     retry_after: float | None = None  # seconds, if the server says
 

@@ -1,22 +1,29 @@
-"""A small, valid ELF file from the parts of a large one that symbolization reads.
+"""Builds a small, valid ELF file from the sections of a large one that symbolization reads.
 
-It is shaped like the output of `objcopy --only-keep-debug`: every program header and section
-keeps its addresses, its size in memory and its index, and what is left out holds no bytes.
+It is shaped like the output of `objcopy --only-keep-debug`: every program header and section keeps
+its addresses, its size in memory and its index, and what is left out holds no bytes. To fetch
+another kind of section, add a function to `GROUPS`.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, Union
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_TYPE
 
+from symbolize_app.binary import pclntab
 from symbolize_app.binary.elf import INDEX_SECTION, BadElf, ElfFile
 from symbolize_app.binary.frames import Detail
-from symbolize_app.debuginfo.sections import needed_sections
 from symbolize_app.debuginfo.sources.transport import SMALL_GAP, Span, join_spans
+
+_DWARF = "abbrev addr aranges info line line_str ranges rnglists str str_offsets sup"
+_LARGEST_NOTE = 65536
+
+SectionGroup = Callable[[ElfFile, Detail], Collection[str]]
+"""Returns the names of the sections of one kind that a file needs to give that detail."""
 
 Piece = Union[bytes, Span]
 """Bytes to write, or a span of the original to copy."""
@@ -30,6 +37,44 @@ _TYPES: Mapping[str, Any] = ENUM_SH_TYPE_BASE
 _ALIGNMENT = 64
 _MOST_SECTIONS = 1000
 _RESERVED_INDEXES = 0xFF00
+
+
+def _symbols(elf: ElfFile, detail: Detail) -> Collection[str]:
+    if elf.section(".symtab"):
+        return ".symtab", ".symtab_shndx"
+    return ".dynsym", ".gnu_debugdata"
+
+
+def _dwarf(elf: ElfFile, detail: Detail) -> Collection[str]:
+    if detail < Detail.INLINES:
+        return ()
+    names = [f".{prefix}_{name}" for prefix in ("debug", "zdebug") for name in _DWARF.split()]
+    return [*names, ".gnu_debugaltlink"]
+
+
+def _go_table(elf: ElfFile, detail: Detail) -> Collection[str]:
+    """Go's table is fetched for any detail, because it may be the only source of names."""
+    if elf.has_dwarf or not elf.has_go_table:
+        return ()
+    return pclntab.needed_sections(section.name for section in elf.sections)
+
+
+GROUPS: tuple[SectionGroup, ...] = (_symbols, _dwarf, _go_table)
+
+
+def needed_sections(elf: ElfFile, detail: Detail, only_index: bool = False) -> set[int]:
+    """Returns the indexes of the sections in `GROUPS`, of their string tables and of the notes."""
+    names = {name for group in GROUPS for name in group(elf, detail)}
+    if only_index:
+        names = {INDEX_SECTION}
+    needed = set()
+    for index, section in enumerate(elf.sections):
+        is_note = section.type == "SHT_NOTE" and section.size <= _LARGEST_NOTE
+        if section.has_bytes and (section.name in names or is_note):
+            needed.add(index)
+            if section.type in ("SHT_SYMTAB", "SHT_DYNSYM") and section.link < len(elf.sections):
+                needed.add(section.link)
+    return needed
 
 
 class _SectionHeader(NamedTuple):
@@ -46,7 +91,7 @@ class _SectionHeader(NamedTuple):
 
 
 def plan_slim_copy(elf: ElfFile, detail: Detail, only_index: bool = False) -> list[Piece]:
-    """The pieces, in order, of a file that gives `detail`. Raises `BadElf`."""
+    """Returns the pieces of a small file that gives `detail`, in order. Raises `BadElf`."""
     table = elf.read(elf.header.e_shoff, len(elf.sections) * _ROW.size)
     rows = [_SectionHeader(*fields) for fields in _ROW.iter_unpack(table)]
     kept = needed_sections(elf, detail, only_index)
@@ -112,10 +157,11 @@ def _pack(rows: Iterable[_SectionHeader]) -> bytes:
 def wrap_symbol_table(
     elf: ElfFile, placed: dict[str, Span], symbols: Iterable[tuple[int, ...]]
 ) -> tuple[bytes, bytes]:
-    """The start and the end of a file around the note, .symtab and .strtab that lie at `placed`.
+    """Returns the bytes that go before and after a note, .symtab and .strtab to make an ELF file.
 
-    Of `elf` only the first bytes are known. The sections that the symbols refer to are made up
-    from the symbols, as engines look an address up by its section. Raises `BadElf`.
+    `placed` says where those three lie, and `elf` holds only the original's first bytes. Engines
+    look an address up by its section, so the sections are made up from the symbols. Raises
+    `BadElf`.
     """
     note, table, strings = (placed[name] for name in (BUILD_ID_NOTE, ".symtab", ".strtab"))
     rows, local_count = _sections_behind(symbols, strings.size)
@@ -131,7 +177,7 @@ def wrap_symbol_table(
 
 
 def wrap_index(elf: ElfFile, note: Span, index: Span) -> tuple[bytes, bytes]:
-    """As `wrap_symbol_table`, for the note and the index behind it."""
+    """Returns the bytes that go before and after a note and an index to make an ELF file."""
     made = _NewTables([_SectionHeader()])
     made.add(BUILD_ID_NOTE, "SHT_NOTE", note, 0, 0, 4)
     made.add(INDEX_SECTION, "SHT_PROGBITS", index)
@@ -139,7 +185,7 @@ def wrap_index(elf: ElfFile, note: Span, index: Span) -> tuple[bytes, bytes]:
 
 
 class _NewTables:
-    """The section headers and their names, for sections that came without any."""
+    """Makes the section headers and their names, for sections that were fetched without them."""
 
     def __init__(self, rows: list[_SectionHeader]) -> None:
         self._rows, self._names = rows, b"\0"
@@ -153,7 +199,7 @@ class _NewTables:
         self._rows.append(_SectionHeader(self.add_name(name), _TYPES[kind], 0, 0, *span, *rest))
 
     def around(self, elf: ElfFile, end: int) -> tuple[bytes, bytes]:
-        """The start of the file, and what follows the sections, which stop at `end`."""
+        """Returns the bytes that go before the sections, and after their last byte at `end`."""
         self.add(".shstrtab", "SHT_STRTAB", Span(end, len(self._names) + len(".shstrtab\0")))
         names, count = self._names + bytes(-(end + len(self._names)) % 8), len(self._rows)
         return _headers(elf, end + len(names), count, count - 1), names + _pack(self._rows)
@@ -162,7 +208,7 @@ class _NewTables:
 def _sections_behind(
     symbols: Iterable[tuple[int, ...]], strings_size: int
 ) -> tuple[list[_SectionHeader], int]:
-    """A header for each section index up to the last in use, and the count of local symbols."""
+    """Returns a header for each section index that the symbols use, and the count of local ones."""
     functions = (ENUM_ST_INFO_TYPE["STT_FUNC"], ENUM_ST_INFO_TYPE["STT_LOOS"])  # LOOS: IFUNC
     extents: dict[int, tuple[int, int]] = {}
     last_index = local_count = 0
