@@ -182,10 +182,12 @@ def _breakdown(
 
 
 def _row(view: View, place: Place, depth: int, is_marked: bool, *figures: Markup) -> Markup:
-    name = "    " * depth + shorten(without_import_path(place.name), _NAME_WIDTH)
-    cells = tag("span.name", name, title=place.name), tag("span.source", source_of(place))
-    selector = "a.row.marked" if is_marked else "a.row"
-    return tag(selector, *figures, *cells, **({"href": f"#{urlencode(view)}"} if view else {}))
+    short = shorten(without_import_path(place.name), _NAME_WIDTH)
+    name = tag(
+        "span.name", "    " * depth, tag("b", short) if is_marked else short, title=place.name
+    )
+    link = {"href": f"#{urlencode(view)}"} if view else {}
+    return tag("a.row", *figures, name, tag("span.source", source_of(place)), **link)
 
 
 def _node_table(diagnosis: Diagnosis) -> Markup:
@@ -195,7 +197,7 @@ def _node_table(diagnosis: Diagnosis) -> Markup:
     if not rows:
         return Markup()
     titles, *cells = node_cells(rows)
-    tags = ["" if title.text in ("NODE", "STATE") else ".number" for title in titles]
+    tags = [{"NODE": "", "STATE": ".state"}.get(title.text, ".number") for title in titles]
     head = [tag(f"th{style}", title.text) for title, style in zip(titles, tags)]
     body = [
         tag("tr", *(tag(f"td{s}{'.unusual' * c.is_unusual}", c.text) for c, s in zip(row, tags)))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from functools import cache
 from itertools import chain
@@ -38,7 +38,6 @@ _MEASUREMENTS = {"bytes", waits.WAIT, waits.LONGEST_WAIT}
 _MEASURING_UNITS = {"bytes", "nanoseconds", "minutes", "hours"}
 _GO_RUNTIME_KEYS = {waits.STATE, waits.CREATED_BY, "locked_to_thread"}
 _THREAD_KEYS = {"thread", "thread_name", "thread name"}
-_THREAD_KEYS_BY_FORMAT = {"mzfg": {"annotation"}, "perf": {"process", "tid"}}
 # Other problems quote this machine's tools, whose messages have this machine's paths.
 _QUOTING_THE_DUMP = (DumpProblem, FormatProblem, ProfileProblem)
 _SNAPSHOT_FOLDERS = {"cpu": "cpuprof", "goroutine": "goroutines"}  # else heapprof
@@ -198,9 +197,7 @@ class _Copier:
 
     def _capture(self, capture: Capture) -> Capture:
         label_sets = {
-            index: self._table.add_labels(
-                tuple(self._label(label, capture) for label in self._run.table.label_sets[index])
-            )
+            index: self._table.add_labels(tuple(self._labels(index, capture)))
             for index in dict.fromkeys(capture.labels)
         }
         # `drop_frames` is free text, so the frames that it hides are taken off in its place.
@@ -229,15 +226,21 @@ class _Copier:
             period=capture.period,
         )
 
-    def _label(self, label: Label, capture: Capture) -> Label:
-        key, value, unit = label
-        if key == NODE_LABEL and value == capture.node:
-            return Label(key, self._node(capture.node))
-        is_thread = key in _THREAD_KEYS or key in _THREAD_KEYS_BY_FORMAT.get(capture.format, ())
-        is_asked_for = self._sharing is Sharing.WITH_TEXT or (is_thread and not self._is_redacted)
-        if not (is_asked_for or _is_runtimes(label, capture)):
-            return Label(key, self._value_aliases[str(value)])
-        return Label(key, value if isinstance(value, int) else _without_credentials(value), unit)
+    def _labels(self, index: int, capture: Capture) -> Iterator[Label]:
+        labels = self._run.table.label_sets[index]
+        threads = () if self._is_redacted else _thread_keys(labels, capture)
+        for label in labels:
+            key, value, unit = label
+            if key == NODE_LABEL and value == capture.node:
+                yield Label(key, self._node(capture.node))
+            elif (
+                self._sharing is Sharing.WITH_TEXT or key in threads or _is_runtimes(label, capture)
+            ):
+                yield Label(
+                    key, value if isinstance(value, int) else _without_credentials(value), unit
+                )
+            else:
+                yield Label(key, self._value_aliases[str(value)])
 
     def _copy_frames(self, profiles: Sequence[ProfileRecord], crashes: Iterable[int]) -> None:
         """Fills the table with the frames that the kept stacks have. Each keeps its index."""
@@ -328,6 +331,13 @@ def _in_naming_order(records: Sequence[ProfileRecord]) -> list[ProfileRecord]:
         *sorted(snapshots, key=lambda record: age(record.captures[0])),
         *(record for record in records if not record.captures),
     ]
+
+
+def _thread_keys(labels: Sequence[Label], capture: Capture) -> set[str]:
+    """Returns the keys that name a thread. perf's are known by their thread ID in any format."""
+    if any((label.key, label.unit) == ("tid", "id") for label in labels):
+        return _THREAD_KEYS | {"process", "tid"}
+    return _THREAD_KEYS | {"annotation"} if capture.format == "mzfg" else _THREAD_KEYS
 
 
 def _is_runtimes(label: Label, capture: Capture) -> bool:

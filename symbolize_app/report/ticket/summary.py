@@ -58,8 +58,8 @@ _ABSENT_NAMED = 5
 _LEFT_OUT_LISTED = 20
 _LEFT_OUT = {
     Sharing.REDACTED: "Redacted: messages are left out, and nodes and label values have aliases.",
-    Sharing.DEFAULT: "Left out: the text of messages, and the label values that the program chose. "
-    "`--with-text` adds them.",
+    Sharing.DEFAULT: "Left out: the text of messages, and the label values that the program chose, "
+    "which read `value-1` and so on. `--with-text` adds them.",
     Sharing.WITH_TEXT: "With text: messages and label values are included. "
     "Read them before you share this.",
 }

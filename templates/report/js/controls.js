@@ -239,7 +239,8 @@ function caveats(scene) {
   const snapshots = captures.filter(
     (capture) => capture !== capture.node.current && capture.problem,
   );
-  const isUntimed = baseline && type.name === "cpu" && captures.some((capture) => !capture.length);
+  const isUntimed =
+    baseline && type.name === "cpu" && captures.some((one) => one.samples && !one.length);
   return [
     view.show && view.show !== subject.id && `There is no ${nodeTitle(view.show)} in this view.`,
     !scene.tree.root.width && whyEmpty(scene),

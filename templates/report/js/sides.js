@@ -108,7 +108,9 @@ export function capturesIn(...sides) {
 
 /** Returns the length that captures are scaled to, or 0. Peers are scaled to the node's. */
 export function commonLength({ alikeLengths }, subject, baseline) {
-  const lengths = capturesIn(subject, baseline).map((capture) => capture.length);
+  const lengths = capturesIn(subject, baseline).flatMap(({ samples, length }) =>
+    samples ? length : [],
+  );
   const [shortest, longest] = [Math.min(...lengths), Math.max(...lengths)];
   if (!(alikeLengths && shortest > 0 && longest > alikeLengths * shortest)) return 0;
   return baseline.id === PEERS ? lengths[0] : longest;

@@ -89,7 +89,7 @@ function weighPart({ data, type, labelSets, pass }, part, length) {
   const values = new Float64Array(data.stackCount);
   let magnitude = 0;
   for (const capture of part) {
-    const factor = length ? length / capture.length : 1;
+    const factor = length && capture.length ? length / capture.length : 1;
     // Each remainder is carried on, so that scaled weights are whole and their total is right.
     for (let sample = capture.start, exact = 0, rounded = 0; sample < capture.end; sample++) {
       if (!labelSets[sampleLabels[sample]]) continue;

@@ -115,7 +115,7 @@ def test_a_tokio_services_own_code_starts_in_the_third_row(service_report, open_
 def test_a_finding_reads_without_javascript(service_report, open_report):
     report = open_report(service_report("rust-leak")[1], drawn=False, java_script_enabled=False)
     assert "keep_for_retry (src/state.rs:34)" in report.text(".statement")
-    assert "RetryQueue::keep_for_retry" in report.text(".row.marked")
+    assert "RetryQueue::keep_for_retry" in report.text(".row b")
 
 
 def test_a_finding_is_a_link_and_says_that_filters_pass_it_by(service_report, open_report):
