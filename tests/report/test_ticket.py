@@ -29,11 +29,12 @@ from tests.support.fixtures import FIXTURES, HEAP_PROGRAM, SAMPLE_DUMP, binary
 from tests.support.profiles import bare_profile, named_profile
 from tests.support.servers import debuginfod
 from tests.support.services import DUMPS, SYMBOLS
+from tools.pods import PASSWORD, container, pod
 
 REPORT = "symbolize-report.html"
 CASES = [
     *("real/etcd-healthy", "real/etcd-watch-series", "real/pg-heap", "real/prom-single"),
-    *("real/weed-stripped", "forms/mz-oomkilled", "forms/mz-names-only"),
+    *("real/weed-stripped", "real/mongo-crash", "forms/mz-oomkilled", "forms/mz-names-only"),
 ]
 GAPS = "profiles/manifest.json"
 
@@ -73,15 +74,15 @@ def test_the_ticket_holds_the_findings_and_nothing_of_this_machine(tmp_path):
     files(dump, {"logs/pod.log": "a private line", "profiles/gone.memprof.pprof.gz": b""})
     symbols = shutil.copy(HEAP_PROGRAM, dump.parent)
     held = ticket(dump, "--symbols", symbols, "--engine", "builtin")
-    pod = "profiles/cluster-u1-replica-u1-gen-0-{}.memprof.symbolized.pprof.gz".format
+    of_pod = "profiles/cluster-u1-replica-u1-gen-0-{}.memprof.symbolized.pprof.gz".format
     overview = ["SUMMARY.md", "run.json", GAPS, REPORT, "merged/heap.pprof.gz"]
-    assert list(held) == [*overview, pod(3), pod(0), pod(1), pod(2)]
+    assert list(held) == [*overview, of_pod(3), of_pod(0), of_pod(1), of_pod(2)]
     summary = held["SUMMARY.md"].decode()
     assert "**4 of 5 nodes** can be read. Nothing from `gone`." in summary
     assert re.search(r"gen-0-3` has .* in `shop::store::SessionCache::remember`", summary)
     assert re.search(r"shop +[0-9a-f]{40} +4  OK: names, lines and inlined calls", summary)
     outputs = [each["output"] for each in json.loads(held["run.json"])["profiles"]]
-    assert outputs == [*map(pod, range(4)), None]
+    assert outputs == [*map(of_pod, range(4)), None]
     for secret in (tmp_path.name, "engineer's", "a private line"):
         assert secret not in everything(held)
     again = answer("top", dump.parent / "ticket.zip")
@@ -94,6 +95,21 @@ def test_a_build_that_the_profile_does_not_identify_is_listed_once(tmp_path):
     dump = pods(tmp_path / "dump", {"a": bare_profile(program, "real", build_id="")})
     summary = ticket(dump, "--symbols", program.path, "--engine", "builtin")["SUMMARY.md"].decode()
     assert re.findall(r"(?m)^cpp-lld +(\S+) +(\S+)", summary) == [(program.build_id, "1")]
+
+
+@pytest.mark.parametrize("options", [(), ("--redact",)], ids=str)
+def test_addresses_that_a_ticket_leaves_bare_are_named_rightly_later(tmp_path, options):
+    program = binary("cpp-lld")
+    profile = bare_profile(program, "real")
+    strings, key = Strings(profile), len(profile.location) + 1
+    profile.function.add(id=1, name=strings.index("named"))
+    profile.location.add(id=key).line.add(function_id=1)
+    profile.sample.add(location_id=[key], value=[1] * len(profile.sample_type))
+    dump = pods(tmp_path / "dump", {"a": profile})
+    ticket(dump, *options)
+    local = "--symbols", program.path, "--engine", "builtin"
+    later, direct = (flat(answer("top", path, *local)) for path in (tmp_path / "ticket.zip", dump))
+    assert later == direct and len(direct) > 2
 
 
 def test_a_servers_credentials_stay_out(tmp_path):
@@ -216,17 +232,21 @@ def test_marked_text_reaches_only_the_fields_that_the_docs_list(tmp_path, seed):
 
     contents, top = {}, mark("path")
     for _ in range(rng.randint(1, 4)):
-        folder = f"{top}/nodes/{mark('node')}"
+        node = mark("node")
+        folder = f"{top}/nodes/{node}"
+        state = pod(node, container(mark("state"), f"{mark('state')}/db:v1", ended="Error"))
         logs = [
             f"panic: {prose('log')}{GO_STACK}",
             f"thread '{mark('log')}' panicked at src/a.rs:4:5:\n{prose('log')}\n",
             f"terminate called after throwing an instance of 'E'\n  what():  {prose('log')}\n"
             f"/{mark('log')}/srv(main+0x1f) [0x55aa1004a21f]\n./srv(+0x4a21f) [0x55aa1004a31f]\n",
-            *like_frames(mark("log")),
+            f"Fatal error: {prose('log')}\n./u={mark('log')}(+0x1f) [0x55aa1004a21f]\n" * 3,
+            *like_frames(mark("log"))[1:],
         ]
         contents |= {
             f"{folder}/heap.pprof": profile(("inuse_space", "bytes")),
             f"{folder}/cpu.pprof": profile(CPU),
+            f"{top}/pods/{node}.json": json.dumps(state).replace(PASSWORD, mark("state")),
             f"{folder}/mutex.pprof.err.txt": prose("error file"),
             f"{folder}/stacks_with_labels.txt": "goroutine profile: total 1\n1 @ 0x2\n"
             f'# labels: {{"job":"{mark("label")}"{rng.choice(["}", " oops"])}\n'

@@ -17,7 +17,8 @@ from symbolize_app.analysis import waits
 from symbolize_app.analysis.diff import BASE_LABEL
 from symbolize_app.analysis.gaps import known_nodes
 from symbolize_app.analysis.selection import age, rank
-from symbolize_app.backtraces.trace import TraceEvent
+from symbolize_app.backtraces.problems import TraceProblem
+from symbolize_app.backtraces.trace import Death, TraceEvent
 from symbolize_app.binary.frames import Function, Line
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.dump.node import Ending, Node, State
@@ -162,7 +163,7 @@ class _Copier:
                 milliseconds=crash.milliseconds,
                 problems=self._problems(crash.problems),
                 doubts=self._problems(crash.doubts),
-                death=crash.death,
+                death=crash.death and _death(crash.death),
             )
             for crash in logs.backtraces
             if crash.event == TraceEvent.CRASH
@@ -279,12 +280,15 @@ class _Copier:
         return list(map(self._problem, problems))
 
     def _problem(self, problem: Problem) -> Problem:
+        details = dict(problem.details)
+        if isinstance(problem.code, TraceProblem) and "name" in details:  # as a log spells it
+            details["name"] = _word(str(details["name"])) or "its binary"
         return Problem(
             code=problem.code,
             node=problem.node and self._node(problem.node),
             kind=problem.kind,
             path=problem.path and self._path(problem.path, problem.node, problem.kind),
-            details=problem.details,
+            details=details,
             quote=self._text(problem.quote) if isinstance(problem.code, _QUOTING_THE_DUMP) else "",
             causes=tuple(self._problems(problem.causes)),
         )
@@ -347,6 +351,20 @@ def _is_runtimes(label: Label, capture: Capture) -> bool:
         return unit in _MEASURING_UNITS or label.key in _MEASUREMENTS
     is_gos = waits.has_waits(capture) and label.key in _GO_RUNTIME_KEYS
     return is_gos or label.value == "" or label == BASE_LABEL
+
+
+def _death(death: Death) -> Death:
+    has_file = bool(_SOURCE_FILE.fullmatch(death.file))
+    return Death(
+        cause=death.cause,
+        signal=death.signal,
+        exit_code=death.exit_code,
+        file=death.file if has_file else "",
+        line=death.line if has_file else 0,
+        is_sent=death.is_sent,
+        is_reported=death.is_reported,
+        is_looping=death.is_looping,
+    )
 
 
 def _logged(lines: tuple[Line, ...]) -> tuple[Line, ...]:

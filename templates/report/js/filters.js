@@ -1,7 +1,6 @@
 // Decides which frames and samples a view has, as the options of `top` do.
 
 import { OWN, stacksThrough } from "./data.js";
-import { spellings } from "./places.js";
 import { Weights } from "./weights.js";
 
 const NODE_LABEL = "node";
@@ -21,11 +20,11 @@ export function literal(text) {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 }
 
-/** Looks in any case at each spelling of the functions' names, and failing that at `file:line`. */
+/** Looks in any case at the functions' whole and shortened names, and failing that at `file:line`. */
 export function searchFrames(data, text, isRegex) {
   const pattern = compile(isRegex ? text : literal(text.trim()), "i");
   const found = (spelling) => pattern?.test(spelling);
-  const inName = data.names.map((_, fn) => spellings(data, fn).some(found));
+  const inName = data.names.map((name, fn) => found(name) || found(data.nameParts[fn].join("")));
   if (inName.includes(true)) return flagFrames(data, (frame) => inName[data.frameName[frame]]);
   const [, file, line] = text.trim().match(/^(.+):(\d+)$/) ?? [];
   const inPath = line ? compile(`${isRegex ? file : literal(file)}$`, "i") : pattern;
