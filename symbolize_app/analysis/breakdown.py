@@ -7,19 +7,19 @@ a few hundred stacks drawn by weight, and its rows are then weighed exactly.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.analysis.places import Place, line_place
+from symbolize_app.analysis.places import Place
 from symbolize_app.profile.hidden import OWN_ALLOCATOR
 from symbolize_app.profile.table import Table
 
 MOST_ROWS = 8
-_DRAWS = 500
+_DRAWS = 300
 _LEAST_ROW = 0.15  # of the excess. A row that has no parent needs a third of that
 _NEARLY_ALL = 0.9  # a callee with that much of a row is shown in its place
 _MUCH = 0.4  # of the heaviest row, for a callee to be the place
@@ -38,20 +38,28 @@ class Frames:
         self.table, self.own = table, own
         self.places: list[Place] = []  # by number. A function's place has no file or line
         self.is_own: list[bool] = []
-        self._numbers: dict[tuple[Place, bool], int] = {}
-        self.at, self.numbers_at = cache(self._at), cache(self._numbers_at)
+        self._numbers: dict[tuple[tuple[str, str, int], bool], int] = {}
+        self._frames: list[list[tuple[int, int]]] = []  # each location's functions and lines
+        self.numbers_at: list[tuple[int, ...]] = []  # the same in a row, the outermost first
+        self._locations: dict[int, list[int]] = defaultdict(list)
 
     def through(self, weights: StackWeights) -> dict[int, float]:
         """Returns the weight that passes through each function and each line."""
-        sums: dict[int, float] = defaultdict(float)
+        self._catch_up()
+        # Most stacks of a thinned profile have one weight, and counting is faster than adding.
+        counts: dict[float, Counter[int]] = defaultdict(Counter)
         for stack, weight in weights.items():
-            for number in set[int]().union(*map(self.numbers_at, self.table.stacks[stack])):
-                sums[number] += weight
+            numbers = map(self.numbers_at.__getitem__, self.table.stacks[stack])
+            counts[weight].update(set[int]().union(*numbers))
+        sums: dict[int, float] = defaultdict(float)
+        for weight, counted in counts.items():
+            for number, count in counted.items():
+                sums[number] += weight * count
         return sums
 
     def locations_of(self, numbers: Collection[int]) -> set[int]:
-        lacks = set(numbers).isdisjoint
-        return {at for at in range(len(self.table.locations)) if not lacks(self.numbers_at(at))}
+        self._catch_up()
+        return set[int]().union(*map(self._locations.__getitem__, numbers))
 
     def only(self, weights: StackWeights, locations: set[int]) -> StackWeights:
         """Returns the stacks that pass through any of the locations."""
@@ -63,7 +71,7 @@ class Frames:
 
         These are its own code, and then the library code that the innermost of those calls.
         """
-        frames = [frame for at in reversed(self.table.stacks[stack]) for frame in self.at(at)]
+        frames = [frame for at in reversed(self.table.stacks[stack]) for frame in self._frames[at]]
         own = [depth for depth, (function, _) in enumerate(frames) if self.is_own[function]]
         if own:
             calls = frames[own[-1] + 1 :] if with_library_calls else []
@@ -72,25 +80,23 @@ class Frames:
             del frames[0]
         return dict(frames if with_library_calls else frames[:1])
 
-    def _at(self, location: int) -> list[tuple[int, int]]:
-        """Returns the function and the line of each frame of a location, outermost first."""
-        is_named = bool(self.table.locations[location].lines)
-        frames = zip(self.table.lines_at(location), self.own.flags(location))
-        return [
-            (
-                self._number(Place(line.function.name), is_named and is_own),
-                self._number(line_place(line), is_named and is_own),
-            )
-            for line, is_own in frames
-        ][::-1]
+    def _catch_up(self) -> None:
+        """Numbers the locations that the table has gained, as hiding frames adds some."""
+        for index in range(len(self._frames), len(self.table.locations)):
+            is_named, frames = bool(self.table.locations[index].lines), []
+            for line, is_own in zip(self.table.lines_at(index), self.own.flags(index)):
+                function = self._number((line.function.name, "", 0), is_own and is_named)
+                place = line.function.name, line.function.filename, line.line
+                frames.append((function, self._number(place, is_own and is_named)))
+            self._frames.append(frames[::-1])
+            self.numbers_at.append(sum(self._frames[-1], ()))
+            for number in self.numbers_at[-1]:
+                self._locations[number].append(index)
 
-    def _numbers_at(self, location: int) -> tuple[int, ...]:
-        return tuple([number for frame in self.at(location) for number in frame])
-
-    def _number(self, place: Place, is_own: bool) -> int:
+    def _number(self, place: tuple[str, str, int], is_own: bool) -> int:
         number = self._numbers.setdefault((place, is_own), len(self.places))
         if number == len(self.places):
-            self.places.append(place)
+            self.places.append(Place(*place))
             self.is_own.append(is_own)
         return number
 
@@ -150,18 +156,19 @@ def break_down(
     within: Collection[int] = (),
 ) -> Breakdown:
     """Returns where `new` has more than `base`. With `within`, only under those frames."""
-    everywhere = frames.through(thinned(new)), frames.through(thinned(base))
+    in_new, usual = frames.through(thinned(new)), thinned(base)
     if within:
         locations = frames.locations_of(within)
         new, base = frames.only(new, locations), frames.only(base, locations)
     # Below its own code, a goroutine is only ever waiting.
     path_of = cache(lambda stack: frames.path(stack, not kind.startswith("goroutine")))
-    samples = [
-        _Sample(stack, list(path_of(stack)), sign * weight)
-        for sign, weights in ((1, new), (-1, base))
-        for stack, weight in thinned(weights).items()
+    drawn = [
+        (s, sign * w) for sign, side in ((1, new), (-1, base)) for s, w in thinned(side).items()
     ]
-    tree = _Tree(frames, samples, path_of, *everywhere)
+    whole = sum(weight for _, weight in drawn)
+    heavy = {f for f, weight in in_new.items() if weight >= whole * _LEAST_ROW / 4}
+    samples = [_Sample(s, list(filter(heavy.__contains__, path_of(s))), w) for s, w in drawn]
+    tree = _Tree(frames, samples, path_of, in_new, usual)
     return tree.weighed(new, base, within)
 
 
@@ -189,17 +196,17 @@ class _Tree:
         samples: list[_Sample],
         path_of: Callable[[int], Mapping[int, int]],
         in_new: Mapping[int, float],
-        in_base: Mapping[int, float],
+        base: StackWeights,
     ) -> None:
-        """`in_new` and `in_base` have each function's weight over all the stacks of a side."""
-        self._frames, self._path_of, self._in_new, self._in_base = frames, path_of, in_new, in_base
+        """`in_new` has each function's weight on the node. It and `base` are of all the stacks."""
+        self._frames, self._path_of, self._in_new, self._base = frames, path_of, in_new, base
         self._whole = max([sum(sample.weight for sample in samples), *_excesses(samples).values()])
         self._root = _Branch(-1, samples, self._whole)
         waiting = self._branches(self._root) if self._whole > 0 else []
         parents = dict.fromkeys(waiting, self._root)
         # The rows that are left over show how the heaviest one is reached.
         main = next((branch for branch in waiting if branch.excess > self._whole / 2), None)
-        callers, room = main.callers[-_CALLERS:] if main else (), MOST_ROWS
+        callers, room = main.callers if main else (), MOST_ROWS
         while waiting:
             branch = max(waiting, key=self._worth)
             if room <= (0 if self._worth(branch) >= _LEAST_ROW * self._whole else len(callers)):
@@ -225,7 +232,10 @@ class _Tree:
                 by_locations[wanted_in(frames.table.stacks[stack])] += sign * weight
         exact = dict.fromkeys(branches, 0.0)
         for locations, weight in by_locations.items():
-            functions, branch = set[int]().union(*map(frames.numbers_at, locations)), self._root
+            functions, branch = (
+                set[int]().union(*map(frames.numbers_at.__getitem__, locations)),
+                self._root,
+            )
             while child := next((c for c in branch.children if c.function in functions), None):
                 exact[branch := child] += weight
         for branch in branches:
@@ -259,19 +269,24 @@ class _Tree:
                         if excess < nearly_all:
                             break  # the paths part here, even if they meet again in a helper
                         chain.append(callee)
-            links = [self._branch(function, pool, first) for function in chain]
-            at = max((at for at, link in enumerate(links) if not link.is_shared), default=-1)
-            links[at].callers, links[at].depth = links[:at], parent.depth + 1
-            parent.children.append(links[at])
-            pool = [sample for sample in pool if chain[at] not in sample.functions]
+            here = _excesses([sample for sample in samples if sample.weight > 0])
+            here[first] = sum(sample.weight for sample in samples if sample.weight > 0)
+            is_shared = [self._is_shared(function, here[function]) for function in chain]
+            at = max(
+                (at for at, shared in enumerate(is_shared) if not shared), default=len(chain) - 1
+            )
+            shown = slice(max(at - _CALLERS, 0) if parent is self._root else at, at + 1)
+            *callers, branch = map(partial(_branch, pool), chain[shown], is_shared[shown])
+            branch.callers, branch.depth = callers, parent.depth + 1
+            parent.children.append(branch)
+            pool = [sample for sample in pool if branch.function not in sample.functions]
         return list(parent.children)
 
-    def _branch(self, function: int, pool: list[_Sample], caller: int) -> _Branch:
-        samples = _below(function, pool)
-        here = sum(s.weight for s in samples if s.weight > 0 and caller in self._path_of(s.stack))
-        is_shared = self._in_new.get(function, 0) - here > _NEGLIGIBLE * self._whole
+    def _is_shared(self, function: int, weight_here: float) -> bool:
         is_allocator = OWN_ALLOCATOR.search(self._frames.places[function].name) is not None
-        return _Branch(function, samples, sum(s.weight for s in samples), is_shared or is_allocator)
+        return (
+            is_allocator or self._in_new.get(function, 0) - weight_here > _NEGLIGIBLE * self._whole
+        )
 
     def _worth(self, branch: _Branch) -> float:
         """What a library does inside only fills the rows that own code leaves over."""
@@ -285,18 +300,27 @@ class _Tree:
         if not own or own[0].excess < _MUCH * tops[0].excess:
             is_named = tops and not self._frames.places[tops[0].function].name.startswith("[")
             return tops[0] if is_named else None
+
+        def is_unusual(branch: _Branch) -> bool:
+            return bool(unusual) and (
+                branch.function in unusual or self._site(branch).line in unusual
+            )
+
         place = branch = own[0]
         while callees := [child for child in branch.children if is_own[child.function]]:
             # A function that is new on this node, and that spreads its excess, is itself the cause.
-            is_new = self._in_base.get(branch.function, 0) < _NEGLIGIBLE * branch.excess
+            usual = self._frames.only(self._base, self._frames.locations_of([branch.function]))
+            is_new = sum(usual.values()) < _NEGLIGIBLE * branch.excess
             is_spread = callees[1:] and callees[1].excess > (1 - _MUCH) * callees[0].excess
             # The headline gives the size of an unusual function, so its callee needs most of that.
-            is_unusual = branch.function in unusual or self._site(branch).line in unusual
-            much = 2 * _MUCH if is_unusual else _MUCH
+            much = 2 * _MUCH if is_unusual(branch) else _MUCH
             if callees[0].excess < much * own[0].excess or (is_new and is_spread):
                 break
             branch = callees[0]
-            place = place if branch.is_shared else branch
+            if not branch.is_shared or (
+                is_unusual(branch) and not is_unusual(place) and place.is_shared
+            ):
+                place = branch
         return place
 
     def _site(self, branch: _Branch) -> Site:
@@ -311,6 +335,11 @@ class _Tree:
         row = Row(place, round(branch.excess), share, branch.depth, branch.function, *marks)
         is_one_line = lines[line] >= _NEARLY_ALL * sum(lines.values())
         return Site(row, line if is_one_line else None, stack)
+
+
+def _branch(pool: list[_Sample], function: int, is_shared: bool) -> _Branch:
+    samples = _below(function, pool)
+    return _Branch(function, samples, sum(sample.weight for sample in samples), is_shared)
 
 
 def _walk(parent: _Branch) -> Iterator[_Branch]:

@@ -52,7 +52,8 @@ _LEAST_SHARE = 0.1  # of the node's total
 _DEVIATIONS = 4  # of the sampling noise, and of the peers' spread
 _LEAST_CPU_SAMPLES = 50
 _MOST_PEERS = 200  # enough for a median; all pairs of 1,000 nodes would take seconds
-_FEW = 8  # the peers that a breakdown subtracts, and the snapshots that give a peer's peak
+_FEW = 8  # the peers, and the snapshots of each, that give the usual peak
+_TYPICAL = 3  # the peers nearest to the median, whose mean a breakdown subtracts
 _HEAP_INTERVAL = MIB // 2  # jemalloc's default; pprof_util does not record the interval
 _CUTS = {  # the file was read, and may lack samples or frames
     DumpProblem.CHANGED,
@@ -103,10 +104,12 @@ class Weighed:
         for stack, weight in weights.items() if self.capture.kind == "cpu" else ():
             # Samples gather on other instructions of a loop in each process, so the leaf's line
             # and what is inlined there are chance. Only its outermost function counts.
-            leaf, *callers = frames.table.stacks[stack] or [None]
-            if leaf is not None:
-                outer, *rest = frames.numbers_at(leaf)
-                for number in set(rest).difference([outer], *map(frames.numbers_at, callers)):
+            if locations := frames.table.stacks[stack]:
+                leaf, *callers = locations
+                outer, *rest = frames.numbers_at[leaf]
+                for number in set(rest).difference(
+                    [outer], *(frames.numbers_at[at] for at in callers)
+                ):
                     sums[number] -= weight
         heavy = {number: weight for number, weight in sums.items() if weight >= self.total / 100}
         return heavy | {TOTAL: self.total}
@@ -156,7 +159,7 @@ class Comparison:
             if (numbers := self._unusual(node))
         }
         nodes = (node for node in self.cluster.nodes if node.node in unusual)
-        found = (self._outlier(node, unusual[node.node], unusual) for node in nodes)
+        found = filter(None, (self._outlier(node, unusual[node.node], unusual) for node in nodes))
         return {f.nodes[0]: f for f in sorted(found, key=lambda finding: -finding.severity)}
 
     @cached_property
@@ -292,8 +295,11 @@ class Comparison:
 
     def weight_at(self, profile: Weighed, locations: set[int]) -> int:
         """Returns the exact weight through the locations, or the total where there are none."""
-        weights = self.frames.only(profile.weights(), locations) if locations else None
-        return round(profile.total if weights is None else sum(weights.values()))
+        if not locations:
+            return round(profile.total)
+        capture, stacks, lacks = profile.capture, self.run.table.stacks, locations.isdisjoint
+        samples = zip(capture.stacks, capture.values[self.sample_type])
+        return round(profile.factor * sum(w for s, w in samples if w > 0 and not lacks(stacks[s])))
 
     def _unusual(self, capture: Capture) -> list[int]:
         """Returns the frames at which a node stands out, with `TOTAL` if it does in all."""
@@ -340,11 +346,13 @@ class Comparison:
         held = self.frames.only(thinned(node.weights()), self.frames.locations_of(unusual))
         return unusual if sum(held.values()) >= max((node.total - usual_total) / 2, least) else []
 
-    def _outlier(self, capture: Capture, numbers: list[int], odd: Collection[str]) -> Finding:
+    def _outlier(
+        self, capture: Capture, numbers: list[int], odd: Collection[str]
+    ) -> Finding | None:
         node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
         usual_total = median(peer.total for peer in peers)
         normal = [peer for peer in peers if peer.node not in odd] or peers
-        baseline = sorted(normal, key=lambda peer: abs(peer.total - usual_total))[:_FEW]
+        baseline = sorted(normal, key=lambda peer: abs(peer.total - usual_total))[:_TYPICAL]
         finding = Finding(FindingType.OUTLIER, capture.kind, (), sample_type=self.sample_type)
         if node.total >= _RATIO * usual_total:  # the total then says best how large the excess is
             numbers = [TOTAL]
@@ -361,6 +369,10 @@ class Comparison:
             self._length,
             self._length or capture.duration_nanos,
         )
+        if not finding.is_total and excess.weight < math.sqrt(_RATIO) * excess.median:
+            # The unusual frames share only a caller that is as heavy on the peers, so take one.
+            heaviest = max(numbers, key=lambda n: node.through[n] - baseline[0].through.get(n, 0))
+            return self._outlier(capture, [heaviest], odd) if numbers[1:] else None
         size = node.total - usual_total if finding.is_total else excess.weight - excess.median
         return replace(finding, figures=(excess,), severity=size / self.tolerance(capture).large)
 

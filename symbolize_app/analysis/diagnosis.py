@@ -223,9 +223,7 @@ class Diagnosis:
     def _is_recent(self, crash: Finding) -> bool:
         from symbolize_app.analysis.crashes import Crashes
 
-        newest = max((capture.time_nanos for capture in self.run.captures), default=0) / 1e9
-        times = [figures.seconds for figures in crash.figures if isinstance(figures, Crashes)]
-        return not all(0 < seconds < newest - _RECENT for seconds in times)
+        return any(isinstance(f, Crashes) and f.age <= _RECENT for f in crash.figures)
 
     def _summary(self, view: KindView, group: Sequence[Capture]) -> Summary:
         comparison, kind = view.comparison, view.whole.kind

@@ -100,9 +100,9 @@ class _Cutter:
         self._entries: set[int] = set()  # the locations that have an entry among their frames
         self._classified = 0
         self._rests: dict[int, int | None] = {}
+        self._cut = array("i")  # by stack: what is left of it, or `_NOT_YET`
         if kind == "heap":
             self._find_own_allocators()
-        self._cut = array("i")  # by stack: what is left of it, or `_NOT_YET`
 
     def cut(self, stacks: Sequence[int]) -> Sequence[int]:
         self._classify()
@@ -130,22 +130,21 @@ class _Cutter:
         table = self._table
         names = {line.function.name for location in table.locations for line in location.lines}
         named = {n for n in filter(OWN_ALLOCATOR.search, names) if self._role(n) is _Role.SHOWN}
-        lacks = {
-            index
-            for index, location in enumerate(table.locations if named else ())
-            if any(line.function.name in named for line in location.lines)
-        }.isdisjoint
+        self._classify()
         callers = defaultdict(set)
         for stack in range(len(table.stacks) if named else 0):
-            if not lacks(table.stacks[stack]):
-                run = []  # such functions may call one another
-                for line in table.lines(stack):
-                    if line.function.name in named:
-                        run.append(line.function.name)
-                    elif run:
-                        for name in run:
-                            callers[name].add(line.function.name)
-                        break
+            locations, run = table.stacks[stack], list[str]()  # such functions may call one another
+            first = 0 if self._entries.isdisjoint(locations) else self._outermost_entry(locations)
+            rests = (
+                self._rests[at] if at in self._rests else self._rest(at) for at in locations[first:]
+            )
+            for line in (line for at in rests if at is not None for line in table.lines_at(at)):
+                if line.function.name not in named:
+                    for name in run:
+                        callers[name].add(line.function.name)
+                    break
+                run.append(line.function.name)
+        self._rests.clear()
         shared = [name for name in callers if len(callers[name]) >= _LEAST_CALLERS]
         self._roles.update(dict.fromkeys(shared, _Role.WRAPPER))
 
