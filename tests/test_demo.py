@@ -47,7 +47,8 @@ def test_it_names_every_profile_and_shows_the_leak(demo):
 
 
 def test_it_prints_the_finding_that_the_readme_shows(demo):
-    assert README.partition("```text\n")[2].partition("```")[0] in demo[0]
+    for page in (README, (ROOT / "docs/guide.md").read_text()):
+        assert page.split("```text\n")[1].partition("```")[0] in demo[0]
     assert LEAK.places[0].function in README
 
 
