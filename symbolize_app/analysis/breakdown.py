@@ -237,7 +237,8 @@ class _Tree:
                 self._root,
             )
             while child := next((c for c in branch.children if c.function in functions), None):
-                exact[branch := child] += weight
+                exact[child] += weight
+                branch = child
         for branch in branches:
             branch.excess = exact[branch]
         for branch in (self._root, *branches):
