@@ -1,4 +1,4 @@
-"""How often a close rebuild gets names: `python -m benchmarks.rebuilds [PROGRAMS [EDITS]]`.
+"""How often a close rebuild gets names: `python -m benchmarks.rebuilds [SEED]`.
 
 Each seeded program runs under jemalloc's heap profiler and gperftools' CPU profiler, which record
 no build ID. The profiles are then symbolized with the build that ran and with each rebuild, once
@@ -22,6 +22,7 @@ from symbolize_app.cli import main as symbolize
 from symbolize_app.profile.model import Profile, text
 
 FILES = ("executable", "debug file")
+_PROGRAMS, _EDITS = 5, 8  # for each compiler, and for each program
 _FUNCTIONS = 24
 _TWINS = 6  # the last functions come in pairs that differ only in a constant
 _Frames = dict[tuple[str, int], list[tuple[str, int]]]  # by profile and address, innermost first
@@ -202,12 +203,12 @@ def measure(label: str, seed: int, edits: int, folder: Path) -> dict[tuple[str, 
     return counts
 
 
-def main(programs: int = 5, edits: int = 8) -> None:
+def main(first_seed: int = 100) -> None:
     for label in COMPILERS:
         totals: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        for seed in range(programs):
+        for seed in range(first_seed, first_seed + _PROGRAMS):
             with tempfile.TemporaryDirectory() as folder:
-                for key, counts in measure(label, seed, edits, Path(folder)).items():
+                for key, counts in measure(label, seed, _EDITS, Path(folder)).items():
                     totals[key] += counts
         for (which, file), counts in totals.items():
             columns = "builds", "accepted", "addresses", "named", "wrong function", "wrong line"

@@ -14,10 +14,9 @@ from symbolize_app.backtraces.trace import PAGE, LoggedFrame, Trace, is_among_li
 from symbolize_app.binary.frames import Function, Line, Resolved
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.symbolizer import demangle
-from symbolize_app.symbolizer.candidates import PossibleBuild
 from symbolize_app.symbolizer.module import Module, base_name, is_system
 from symbolize_app.symbolizer.problems import FAILURES, Reason, reason_for
-from symbolize_app.symbolizer.symbolizer import Query, Symbolizer
+from symbolize_app.symbolizer.symbolizer import PossibleBuild, Query, Symbolizer
 from symbolize_app.util.problems import Problem
 
 _GIVEN_TIER = 2
@@ -74,7 +73,7 @@ def name_traces(
 
 
 def _as_logged(frame: LoggedFrame) -> NamedFrame:
-    """With the log's own name, which stays unless the binary has one."""
+    """Returns the frame with the log's own name, which stays unless the binary gives one."""
     module = Module(frame.path, gnu_build_id(frame.build_id) or "")
     address = max(frame.instruction - (frame.base or 0), 0) if frame.address else 0
     name = frame.name
@@ -190,7 +189,7 @@ class _Placer:
         mapped: Sequence[Module],
         vouched: Sequence[PossibleBuild],
     ) -> tuple[list[tuple[PossibleBuild, Fit]], Problem | None]:
-        """The builds of the first tier that has any that fit, or why the likeliest does not."""
+        """Returns the fits from the first tier that has any, or why the likeliest build fails."""
         reasons: list[Problem] = []
         for number, tier in enumerate(tiers):
             fits, tried = [], len(reasons) + len(tier)
@@ -215,7 +214,7 @@ class _Placer:
     def _candidates(
         self, name: str, is_library: bool, surroundings: Surroundings
     ) -> list[list[PossibleBuild]]:
-        """In tiers, so that no other node's build is fetched where the node's own fits."""
+        """Returns the builds to try, in tiers, so that other nodes' are fetched only if needed."""
         key = id(surroundings), name, is_library
         if key not in self._tiers:
             own, others, servers = surroundings
@@ -250,7 +249,7 @@ class _Placer:
     def _distinct(
         self, tiers: list[list[PossibleBuild]], servers: tuple[str, ...]
     ) -> list[list[PossibleBuild]]:
-        """Each build once, and as the one object that stands for it in this run."""
+        """Keeps each build in its first tier only, as the one object that this run has for it."""
         seen: set[str] = set()
         result: list[list[PossibleBuild]] = []
         for tier in tiers:
@@ -267,7 +266,7 @@ def _is_library(module: Module) -> bool:
 
 
 def _bases(build: PossibleBuild, mapped: Sequence[Module], group: FrameGroup) -> set[int]:
-    """Where the node's profiles have it. A process may survive its backtrace, as after a panic."""
+    """Returns the load addresses in the node's profiles, as a process may outlive its trace."""
     addresses = [group.frames[each].address for each in group.members]
     return {
         module.start - module.offset + segment.file_offset - segment.elf_address

@@ -33,7 +33,7 @@ UNCHANGED: Conversion = (Window(0, ADDRESS_SPACE_END, 0),)
 
 
 def convert(conversion: Conversion, addresses: Sequence[int]) -> Sequence[int]:
-    """`NOWHERE` for an address outside every window."""
+    """Returns the ELF addresses, with `NOWHERE` for an address outside every window."""
     if conversion == UNCHANGED:
         return addresses
     converted = [NOWHERE] * len(addresses)
@@ -47,7 +47,7 @@ def convert(conversion: Conversion, addresses: Sequence[int]) -> Sequence[int]:
 
 
 def anchored(module: Module, elf_address: int) -> Conversion:
-    """For a mapping whose start is known to lie at `elf_address`."""
+    """Returns the conversion for a mapping whose start is known to lie at `elf_address`."""
     return (Window(module.start, module.limit, elf_address - module.start),)
 
 
@@ -60,7 +60,7 @@ def from_file_offsets(code: Iterable[Segment]) -> Conversion:
 
 
 def by_size(module: Module, layout: Layout) -> Conversion | None:
-    """Needs only a debug file: a mapping as long as the one code segment is that segment."""
+    """Converts a mapping that is as long as the one code segment. A debug file is enough."""
     if len(layout.code) != 1:
         return None
     (code,) = layout.code
@@ -82,7 +82,7 @@ def by_size(module: Module, layout: Layout) -> Conversion | None:
 def by_offset(
     module: Module, layout: Layout, code: Iterable[Segment], may_be_longer: bool
 ) -> Conversion | None:
-    """Through the file offsets of `code`. None where the mapping contradicts them.
+    """Converts by the file offsets of `code`. Returns None if the mapping contradicts them.
 
     A mapping is a code segment or a piece of one. It may also hold a whole one and more, as pprof
     joins neighbours. Any other overlap means that the file which ran had other offsets.
@@ -105,7 +105,7 @@ def by_offset(
 
 
 def possible_code(layout: Layout) -> list[Segment]:
-    """Every place in the executable where a debug file's one code segment could lie.
+    """Returns every place in the executable where a debug file's one code segment could lie.
 
     The first segment starts the file, segments do not overlap in it, they lie no further apart in
     it than in memory, and offset and address agree within a page. GNU ld leaves one choice, lld

@@ -57,22 +57,22 @@ class BuildFiles:
         self._locator.start(self.wanted, self._detail)
 
     def debug_file_at_hand(self) -> DebugFile | None:
-        """The best one that needs no download."""
+        """Returns the best debug file that needs no download."""
         return self._locator.debug_file_at_hand(self.wanted, self._detail)
 
     def use(self, debug_file: DebugFile) -> None:
-        """Makes it the `debug_file`, so that no better one is looked for."""
+        """Settles on this debug file, so that no better one is looked for."""
         self.debug_file = Once(lambda: debug_file)
 
     def replace_damaged(self) -> bool:
-        """Whether there is another copy of the debug file, which then takes its place."""
+        """Switches to another copy of the debug file, and returns whether there was one."""
         is_replaced = self._locator.replace_damaged(self.wanted, self._detail)
         if is_replaced:
             self._forget_debug_file()
         return is_replaced
 
     def from_index(self, read: Callable[[Index], _T]) -> _T | None:
-        """None without a sound index. The `debug_file` is then one to be read in the usual way."""
+        """Applies `read` to the index. Returns None if there is none, or it is unusable."""
         if self.debug_file().is_indexed:
             try:
                 return read(self._index())
@@ -81,7 +81,7 @@ class BuildFiles:
         return None
 
     def debug_layout(self) -> Layout:
-        """The debug file's program headers, of which only addresses and memory sizes hold."""
+        """Returns the debug file's program headers. Only addresses and memory sizes are true."""
         if self.known_debug_layout is None:
             with open_elf(self.debug_file().path) as elf:
                 self.known_debug_layout = elf.layout
@@ -102,7 +102,7 @@ class BuildFiles:
         return bool(at_hand or self.from_indexed_code(lambda index: True))
 
     def stubs_among(self, elf_addresses: Sequence[int]) -> list[int]:
-        """Those that lie in the PLT."""
+        """Returns the addresses that lie in the PLT."""
         return [
             address
             for start, size in self._stub_sections()
@@ -111,7 +111,7 @@ class BuildFiles:
         ]
 
     def stub_targets(self, elf_addresses: Sequence[int]) -> dict[int, str] | None:
-        """The symbols that PLT stubs jump to. None where the executable is not to be had."""
+        """Returns the symbols that PLT stubs jump to, or None without the executable."""
         with suppress(SymbolizeError, OSError):
             targets = self.from_indexed_code(lambda index: index.stub_targets(elf_addresses))
             if targets is not None:
@@ -129,13 +129,13 @@ class BuildFiles:
             return elf.has_all_symbols
 
     def functions_among(self, elf_addresses: Sequence[int]) -> set[int]:
-        """Those that lie in a PLT stub, or in a function that a profiler could meet."""
+        """Returns the addresses in a PLT stub, or in a function that a profiler could meet."""
         symbols = zip(elf_addresses, map(self.symbols().at, elf_addresses))
         inside = {at for at, symbol in symbols if symbol and symbol.name not in _NEVER_SAMPLED}
         return {*inside, *self.stubs_among(elf_addresses)}
 
     def source_md5s(self) -> dict[str, set[bytes]]:
-        """Empty where the debug file would have to be downloaded, or cannot be read."""
+        """Returns the source files' digests, if the debug file is at hand and can be read."""
         from symbolize_app.binary.dwarf.checksums import source_md5s
 
         with suppress(SymbolizeError, OSError):
@@ -179,7 +179,7 @@ class BuildFiles:
         self._forget_debug_file()
 
     def from_indexed_code(self, read: Callable[[Index], _T]) -> _T | None:
-        """What a local index says of the code. None without one, or with a local executable."""
+        """Applies `read` to an index of the code, if one is at hand and the executable is not."""
         if self._locator.executables_at_hand(self.wanted):
             return None
         at_hand = self.debug_file_at_hand()
@@ -207,7 +207,7 @@ class BuildFiles:
             return read_symbols(elf)
 
     def _read_stub_sections(self) -> Sequence[tuple[int, int]]:
-        """The start and the size of each."""
+        """Returns the start and the size of each section of PLT stubs."""
         if (sections := self.from_index(lambda index: index.facts.plt)) is not None:
             return sections
         with open_elf(self.debug_file().path) as elf:

@@ -22,6 +22,7 @@ from symbolize_app.util.problems import Problem
 
 _SITES_PER_ODDITY = 50  # hand-written assembly and odd unwinders leave a few in the right build
 _DENSE_SITES = 32  # fewer leave gaps in which whole functions could have changed places
+_BROKEN_PER_DIRECT = 8
 _ENTRY_POINT = "_start"  # it has no DWARF, and is at the root of most stacks
 
 
@@ -65,6 +66,14 @@ class Check:
         if self.misses:
             return self._missed_calls()
         return Problem(Evidence.TARGETS, details={"count": broken})
+
+    def forget_chains(self) -> None:
+        """Drops the broken links if nearly all are, though every return address fits.
+
+        The stacks are then no chains of calls, as where the unwinder left out many frames.
+        """
+        if not self.misses and len(self.broken) >= _BROKEN_PER_DIRECT * max(len(self.direct), 1):
+            self.broken = set()
 
     def rough_refutation(self) -> Problem | None:
         """As `refutation`, for perf's stacks, which hold stray words without frame pointers.

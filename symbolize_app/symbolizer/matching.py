@@ -1,4 +1,4 @@
-"""Which build a module is: by its build ID, else by the files that the user or the packer gave."""
+"""Decides which build a module is, by its build ID or among the files that were given."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Match(NamedTuple):
         return (Problem(self.doubt, details=details),) if self.doubt else ()
 
 
-Check = Callable[[Match], Normalized]
+Trial = Callable[[Match], Normalized]
 
 
 class Matcher:
@@ -56,7 +56,7 @@ class Matcher:
         self._single_files = cache(self._find_single_files)
 
     def by_id(self, module: Module) -> Match | None:
-        """None if no ID says. Raises `ProblemError` for a module that no file can name."""
+        """Returns None if no build ID decides. Raises `ProblemError` if no file can name it."""
         if modules.is_kernel(module):
             raise failure(Reason.KERNEL)
         listed, maps = self._listed(module), self._mapped_files(module)
@@ -78,8 +78,8 @@ class Matcher:
             raise failure(Reason.ANONYMOUS if is_mapped else Reason.NO_MAPPING)
         return None
 
-    def note_refusals(self, module: Module, check: Check) -> None:
-        """Call it for every module before `by_name`, as one profile's evidence holds for all."""
+    def note_refusals(self, module: Module, check: Trial) -> None:
+        """Records the builds that this module refutes. Call it for all modules before `by_name`."""
         maps = self._builds(self._mapped_files(module), Doubt.MATCHED_BY_MAP)
         for match in maps or self._namesakes(module):
             try:
@@ -88,8 +88,8 @@ class Matcher:
                 if isinstance(error, ProblemError) and error.problem.code is Reason.ANOTHER_BUILD:
                     self._refusals.setdefault(_refusal_key(module, match), error)
 
-    def by_name(self, module: Module, check: Check) -> tuple[Match, Normalized]:
-        """The one build that passes `check`. Raises `ProblemError` if none does, or several."""
+    def by_name(self, module: Module, check: Trial) -> tuple[Match, Normalized]:
+        """Returns the best build that passes `check`. Raises `ProblemError` for none, or a tie."""
         maps = self._builds(self._mapped_files(module), Doubt.MATCHED_BY_MAP)
         matches = maps or self._namesakes(module)
         passed, reasons = self._passing(module, matches, check)
@@ -114,14 +114,14 @@ class Matcher:
         return passed[0]
 
     def possible(self, module: Module) -> list[Match]:
-        """For a caller that has its own evidence. Raises as `by_id` does."""
+        """Returns the module's candidates without checking them. Raises as `by_id` does."""
         if match := self.by_id(module):
             return [match]
         maps = self._builds(self._mapped_files(module), Doubt.MATCHED_BY_MAP)
         return maps or self._namesakes(module)
 
     def all_given(self) -> list[tuple[str, Match]]:
-        """Each given build, with the name that it was probably mapped under."""
+        """Returns each given build, with the name that it was probably mapped under."""
         arguments = sorted(self._given.arguments, key=lambda each: each.is_folder)
         names = {
             file: each.mapped_name or min(file.names, key=lambda name: (len(name), name))
@@ -133,7 +133,7 @@ class Matcher:
         return [(names.get(each.files[0], each.files[0].path.name), each) for each in matches]
 
     def _passing(
-        self, module: Module, matches: Iterable[Match], check: Check
+        self, module: Module, matches: Iterable[Match], check: Trial
     ) -> tuple[list[tuple[Match, Normalized]], list[Problem]]:
         passed, reasons = [], []
         for match in matches:
@@ -155,7 +155,7 @@ class Matcher:
         return passed, reasons
 
     def _by_code(
-        self, module: Module, tried: set[str], check: Check
+        self, module: Module, tried: set[str], check: Trial
     ) -> list[tuple[Match, Normalized]]:
         """A file that was named on its own may be a renamed copy, if its code confirms that."""
         passed = []
@@ -195,7 +195,7 @@ class Matcher:
         return Problem(Reason.NO_NAMESAKE if self._given else Reason.NO_BUILD_ID, details=details)
 
     def _builds(self, files: Sequence[GivenFile], doubt: Doubt | None) -> list[Match]:
-        """The files, grouped by build, each with the other given files of that build."""
+        """Groups the files by build, and adds to each group the other given files of its build."""
         groups: dict[str, list[GivenFile]] = {}
         without_id = [each for each in files if not each.build_id]
         link_names = {each.link.name for each in without_id if each.link and each.has_code}
@@ -223,7 +223,7 @@ class Matcher:
         return [file for each in named if not each.is_folder for file in each.files]
 
     def _mapped_files(self, module: Module) -> list[GivenFile]:
-        """Those of --map. Its name is a mapping's path, or else the base name."""
+        """Returns the files that --map gives for the module's path, or else for its base name."""
         path = module.path.removesuffix(DELETED)
         for name in (path, modules.base_name(path)):
             if files := self._given.mapped_as(name):
@@ -231,7 +231,7 @@ class Matcher:
         return []
 
     def _listed(self, module: Module) -> ListedBinary | None:
-        """Indexed once for each manifest, which all of a profile's modules share."""
+        """Returns the manifest's entry for the module. Each manifest is indexed only once."""
         if not module.listed:
             return None
         if id(module.listed) not in self._listings:
@@ -248,7 +248,7 @@ def _refusal_key(module: Module, match: Match) -> tuple[str, int, str]:
 
 
 def _build_key(file: GivenFile) -> str:
-    """For a file without a GNU ID. Stripping changes no code, so that pairs it with its twin."""
+    """Identifies a file without a GNU ID by its code, which stripping does not change."""
     with suppress(OSError, BadElf), open_elf(file.path) as elf:
         if text := elf.section(".text"):
             digest = hashlib.sha256(elf.read(text.file_offset, text.size)).hexdigest()
@@ -257,7 +257,7 @@ def _build_key(file: GivenFile) -> str:
 
 
 def _shared_folders(module: Module, files: Sequence[GivenFile]) -> int:
-    """How many of the folders above the mapped file are also above one of these."""
+    """Counts the folders above the mapped file that are also above one of the files."""
     mapped = PurePosixPath(module.path).parent.parts[::-1]
 
     def shared(path: Path) -> int:

@@ -117,12 +117,12 @@ def steps_in(
 
 
 def base_name(path: str) -> str:
-    """`DELETED` stays, so that the file now at that path, another build, is no match."""
+    """Keeps the suffix `DELETED`, so that the other build now at that path does not match."""
     return path.replace("\\", "/").rpartition("/")[2]
 
 
 def listing_key(path: str, build_id: str) -> str:
-    """What a mapping is known by in a manifest: its build ID, else its path."""
+    """Returns a mapping's key in a manifest, which is its build ID or else its path."""
     return gnu_build_id(build_id) or go_build_id(build_id) or f"path:{path}"
 
 
@@ -198,7 +198,7 @@ def _continues(first: Module, piece: Module) -> bool:
 
 
 def without_signature(address: int, module: Module) -> int | None:
-    """The address in `module` that is left without arm64's pointer authentication bits."""
+    """Removes arm64's pointer authentication bits, if that puts the address in `module`."""
     for bits in _ARM64_ADDRESS_BITS:
         if module.start <= (plain := address & (1 << bits) - 1) < module.limit:
             return plain
@@ -206,7 +206,7 @@ def without_signature(address: int, module: Module) -> int | None:
 
 
 def find_signed(address: int, modules: Sequence[Module]) -> int | None:
-    """The index of the module of an address that no mapping holds, if it may be a signed one."""
+    """Returns the index of the module that holds the address once its signature is removed."""
     if address >> min(_ARM64_ADDRESS_BITS) and not address >> 55 & 1:  # that bit is the kernel's
         for index, module in enumerate(modules):
             if module.has_range and without_signature(address, module) is not None:

@@ -88,7 +88,7 @@ class Normalizer(NamedTuple):
         return converted
 
     def _runtime_conversion(self, module: Module) -> tuple[Conversion, bool]:
-        """Also whether the mapping is not as long as the code, so that its size proves nothing."""
+        """Returns the conversion, and whether the mapping is only a piece of the code."""
         try:
             layout = self._any_layout()
         except Unavailable:
@@ -196,6 +196,8 @@ class Normalizer(NamedTuple):
         is_rough = is_vouched and self.query.is_from_perf
         is_sampled = is_packed and not self.files.has_executable_at_hand
         check = self._check(conversion, _SPOT_CHECKS if is_sampled else None)
+        if check and is_packed:
+            check.forget_chains()
         if check and (evidence := check.rough_refutation() if is_rough else check.refutation()):
             raise failure(Reason.ANOTHER_BUILD, evidence, origin="of that name")
         limits = check.limits(elf_addresses, is_vouched) if check and not is_rough else {}
@@ -243,7 +245,7 @@ class Normalizer(NamedTuple):
                     raise _another_build(Evidence.FUNCTIONS, misses=misses, count=len(sample))
 
     def _any_layout(self) -> Layout:
-        """For addresses and sizes. The debug file's counts first, as the names come from it."""
+        """Returns the debug file's program headers, or else those that the manifest lists."""
         try:
             return self.files.debug_layout()
         except Unavailable:
@@ -265,7 +267,7 @@ def _another_build(evidence: Evidence, **details: int) -> ProblemError:
 
 
 def _has_same_code(executable: Layout, debug: Layout) -> bool:
-    """By where the code ends, as patchelf may move the headers that share its segment."""
+    """Compares where the code ends, as patchelf may move the headers in front of it."""
     ends = [{s.elf_address + s.memory_size for s in each.code} for each in (executable, debug)]
     return ends[1] <= ends[0]
 

@@ -67,7 +67,7 @@ class Resolver:
             self.files.prefetch()
 
     def resolve(self, elf_addresses: set[int]) -> Answers:
-        """Never raises for this build's failure: that becomes the answer where there is none."""
+        """Returns the frames at each address. A failure is not raised, but given as the reason."""
         new = elf_addresses - self._frames.keys()
         if self.cache and new:
             cached = self.cache.load(new, self.functions)
@@ -133,7 +133,7 @@ class Resolver:
         self._provenances = dict(zip(map(id, rows), rows)).values()
 
     def _complete(self, addresses: set[int]) -> None:
-        """Resolves those that have no frames yet, or for which better ones can be had."""
+        """Resolves the addresses that have no frames yet, or for which better ones can be had."""
         if self._lacking(addresses, self.detail):
             debug_file = self.files.debug_file()
             self._note(debug_file.shortfall)
@@ -153,7 +153,7 @@ class Resolver:
             self.cache.save(scope, news, self.files.debug_layout())
 
     def _lacking(self, addresses: set[int], detail: Detail) -> set[int]:
-        """Those without an answer, or with less than `detail` can give."""
+        """Returns the addresses that have no answer yet, or one with less than that detail."""
         enough = (detail, detail >= Detail.INLINES)
         good = {
             id(each)
@@ -227,7 +227,7 @@ class Resolver:
         return ask() if _shows_damage(answer.losses) and self.files.replace_damaged() else answer
 
     def _name_stubs(self, addresses: Sequence[int]) -> Frames:
-        """Without the executable all are `@plt`, and count as outdated, so it is tried again."""
+        """Names PLT stubs. Without the executable they are `@plt`, and later runs try again."""
         debug_file, targets = self.files.debug_file(), self.files.stub_targets(addresses)
         version = 0 if targets is None else FRAMES_VERSION
         provenance = Provenance(
@@ -266,7 +266,7 @@ def _shows_damage(problems: Iterable[Problem]) -> bool:
 
 
 def _stamp(debug_file: DebugFile) -> str:
-    """Empty unless the user named the file."""
+    """Returns the size and time of a file that the user gave, to notice when it changes."""
     if debug_file.is_given:
         with suppress(OSError):
             status = debug_file.path.stat()

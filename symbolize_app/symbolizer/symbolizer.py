@@ -1,6 +1,6 @@
 """The Symbolizer: frames for a module's addresses, or the reason why there are none.
 
-    module -> build (matching) -> ELF addresses (normalize) -> frames (resolver)
+    module -> build (matching) -> ELF addresses (normalize, check) -> frames (resolver)
 
 Loading debug info is nearly all the cost, so each build is resolved once for all its modules.
 """
@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from symbolize_app.binary.frames import Detail, Function, Resolved
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
@@ -24,23 +24,23 @@ from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.debuginfo.sources.given import GivenFiles
 from symbolize_app.symbolizer.addresses import NOWHERE
 from symbolize_app.symbolizer.build_files import BuildFiles
+from symbolize_app.symbolizer.calls import Calls
 from symbolize_app.symbolizer.engines.select import INDEX, EngineOptions, Engines
 from symbolize_app.symbolizer.frame_cache import FrameCache
-from symbolize_app.symbolizer.matching import Check, Match, Matcher
+from symbolize_app.symbolizer.matching import Match, Matcher, Trial
 from symbolize_app.symbolizer.module import Module, Query, is_allocator, is_system
 from symbolize_app.symbolizer.normalize import Normalized, Normalizer, common_limits
-from symbolize_app.symbolizer.problems import FAILURES, Evidence, Reason, reason_for
-from symbolize_app.symbolizer.resolver import Binary, Resolver
+from symbolize_app.symbolizer.problems import FAILURES, Doubt, Evidence, Reason, reason_for
+from symbolize_app.symbolizer.resolver import Answers, Binary, Resolver
+from symbolize_app.symbolizer.unused import FileUsage
 from symbolize_app.util.once import Once
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
-if TYPE_CHECKING:
-    from symbolize_app.symbolizer.candidates import PossibleBuild
-
 __all__ = [
     "Binary",
     "Options",
+    "PossibleBuild",
     "Query",
     "Resolved",
     "Symbolized",
@@ -71,6 +71,46 @@ class Symbolized(NamedTuple):
         """Whether the module stays bare because its stacks show the file to be another build."""
         first = next(iter(self.frames), None)
         return isinstance(first, Problem) and first.code is Reason.ANOTHER_BUILD
+
+
+@dataclass(frozen=True, eq=False)
+class PossibleBuild:
+    """A build that a caller with its own evidence may try. Nothing is read until it is needed."""
+
+    module: Module  # what it is known as: a profile's mapping, or the name of a given file
+    _match: Match
+    _resolver: Resolver
+    _usage: FileUsage
+
+    @property
+    def key(self) -> str:
+        """Two objects for the same build have the same key."""
+        return self._match.key
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether --map says that it is this module."""
+        return self._match.doubt is Doubt.MATCHED_BY_MAP
+
+    @property
+    def build_id(self) -> str:
+        return self._match.build_id or ""
+
+    def calls(self) -> Calls:
+        return self._resolver.files.calls()
+
+    def resolve(self, elf_addresses: set[int]) -> Answers:
+        """Returns the frames. Call it once the evidence shows that this build is the right one."""
+        self._usage.use(self.module, self._match.files)
+        self._resolver.binary.name = self._resolver.binary.name or self.module.name
+        return self._resolver.resolve(elf_addresses)
+
+    def limited(self, answers: Answers, limits: dict[int, Detail]) -> Answers:
+        return self._resolver.limited(answers, limits)
+
+    def refuse(self, why: Problem) -> None:
+        """Records why the build does not fit, so that its files are not reported as unrelated."""
+        self._usage.reject_for_backtrace(self._match.files, self.module, why)
 
 
 class _Job(NamedTuple):
@@ -108,7 +148,7 @@ class Symbolizer:
         return self.symbolize_all([Query(module, addresses)])[0]
 
     def symbolize_all(self, queries: Sequence[Query]) -> list[Symbolized]:
-        """In the order of the queries. Downloads overlap with each other and with the engines."""
+        """Returns a result for each query. Downloads overlap each other and the engines."""
         results: dict[int, Symbolized] = {}
         jobs: defaultdict[Resolver, list[_Job]] = defaultdict(list)
         without_id = []
@@ -160,7 +200,7 @@ class Symbolizer:
         return why
 
     def possible_builds(self, module: Module) -> list[PossibleBuild]:
-        """Unchecked: the build with its ID, else those that --map or its name points to."""
+        """Returns the build with the module's ID, or else those that --map or its name suggests."""
         try:
             matches = self._matcher.possible(module)
         except FAILURES:
@@ -168,23 +208,21 @@ class Symbolizer:
         return [self._possible(module, each) for each in matches]
 
     def given_builds(self, servers: tuple[str, ...] = ()) -> list[PossibleBuild]:
-        """Every build among the files of --symbols and --map, those named singly first."""
+        """Returns every build under --symbols and --map, with those given as one file first."""
         return [
             self._possible(Module(name, "", servers=servers), match)
             for name, match in self._matcher.all_given()
         ]
 
     def unused_files(self) -> list[Problem]:
-        """Each file of --symbols and --map that no query so far has used, with the reason."""
+        """Returns why each file of --symbols and --map has served no query so far."""
         return self._matcher.usage.unused()
 
     def _possible(self, module: Module, match: Match) -> PossibleBuild:
-        from symbolize_app.symbolizer.candidates import PossibleBuild
-
         return PossibleBuild(module, match, self._resolver(module, match), self._matcher.usage)
 
     def source_md5s(self) -> dict[str, set[bytes]]:
-        """The digests of source files in the debug files that are at hand, by their paths."""
+        """Returns the digests that the debug files at hand record for each source path."""
         found: dict[str, set[bytes]] = {}
         for resolver in self._resolvers.values():
             if resolver.binary.name and not resolver.binary.system:
@@ -192,10 +230,10 @@ class Symbolizer:
                     found.setdefault(path, set()).update(digests)
         return found
 
-    def _checks(self, queries: Sequence[Query]) -> list[Check]:
-        """For modules without a build ID. Each checks a build once."""
+    def _checks(self, queries: Sequence[Query]) -> list[Trial]:
+        """Returns a function for each query that tries a build on it, at most once."""
 
-        def check_for(query: Query) -> Check:
+        def check_for(query: Query) -> Trial:
             query = query._replace(steps=Once(query.steps))
             once = cache(lambda match: Once(partial(self._normalize, query, match)))
             return lambda match: once(match)()
@@ -246,7 +284,7 @@ class Symbolizer:
         return Symbolized([reason_for(error)] * len(query.addresses), self._unmatched[key])
 
     def _resolver(self, module: Module, match: Match) -> Resolver:
-        """Its binary gets a name only when a module proves to be that build."""
+        """Returns the build's one resolver. Its binary is named once a module proves to be it."""
         key = module.servers, match.key
         if key not in self._resolvers:
             locator, build_id = self._locator(module.servers), match.build_id

@@ -43,7 +43,7 @@ class FileUsage:
     def reject_for_backtrace(
         self, files: Iterable[GivenFile], module: Module, why: Problem
     ) -> None:
-        """The backtrace's own reason says all."""
+        """Records a rejection that a folder need not report, as the backtrace gives the reason."""
         self.reject(files, module, Unused.NOT_FOR_BACKTRACE, why)
 
     def reject_link(self, debug_file: GivenFile, binary: GivenFile) -> None:
