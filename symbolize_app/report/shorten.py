@@ -20,6 +20,7 @@ _CLOSURE = re.compile(r"\{|'lambda|\$_\d|operator\(\)|func\d|gowrap\d|deferwrap\
 _QUALIFIERS = re.compile(r" (?:const|volatile|&&?|\[clone [^\]]*\]|\(\.[\w.]+\))(?=$|::| )")
 _IMPORT_PATH = re.compile(r"^[\w.~-]+(?:/[\w.~%-]+)*/(?=[\w%-]+\.)")
 _GO_NAME = re.compile(r"(?:[\w.~%-]+/)*?([\w%-]+)(?:/v\d+)?(\.(?!(?:go|rs|c|cc|cpp|h)\b)[^\s/:]+)")
+_PLAIN_PATH = re.compile(r"((?:\w+::)+~?(?!operator)\w+)(?:\([^()]*\)(?: const)?)?")
 _REFERENCE = re.compile(r"^(?:&|\*const |\*?mut |dyn )+")
 _MOST_NESTED = 8
 
@@ -49,7 +50,9 @@ def name_parts(name: str) -> list[str]:
     `<db::Row as Clone>::clone` gives `db::`, `Row::` and `clone`. A closure stays with its
     function, and a name that is no code, such as a query or a file, is one part.
     """
-    if "::" in name or re.match(r"[^.\s]*[<(]", name):
+    if plain := _PLAIN_PATH.fullmatch(name):  # most names are, and a page splits 100,000
+        separator, parts = "::", plain[1].split("::")
+    elif "::" in name or re.match(r"[^.\s]*[<(]", name):
         separator, parts = "::", _path_parts(_QUALIFIERS.sub("", name), 0)
     else:
         go = _GO_NAME.fullmatch(re.sub(r"\[.*\]", "[…]", name))

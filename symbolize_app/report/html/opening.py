@@ -23,7 +23,7 @@ from symbolize_app.report.shorten import shorten, without_import_path
 from symbolize_app.report.source import CHECKSUM_NOTES, Checkout
 from symbolize_app.report.text import printable
 from symbolize_app.report.text.cluster import source_of
-from symbolize_app.report.text.findings import node_cells
+from symbolize_app.report.text.findings import Cell, node_cells
 from symbolize_app.report.weights import format_change
 from symbolize_app.report.wording.findings import (
     also_sentence,
@@ -39,7 +39,7 @@ from symbolize_app.report.wording.phrases import Quote
 from symbolize_app.util.units import plural
 
 _FIRST_FEW = 3
-_NAME_WIDTH = 60
+_NAME_WIDTH = 48
 _ROWS_IN_SIGHT = 10
 _MARK = "\0"  # `printable` leaves none in a text
 _UNFILTERED = "This is of all samples. Your filters apply to everything below."
@@ -197,16 +197,24 @@ def _node_table(diagnosis: Diagnosis) -> Markup:
     if not rows:
         return Markup()
     titles, *cells = node_cells(rows)
-    tags = [{"NODE": "", "STATE": ".state"}.get(title.text, ".number") for title in titles]
-    head = [tag(f"th{style}", title.text) for title, style in zip(titles, tags)]
-    body = [
-        tag("tr", *(tag(f"td{s}{'.unusual' * c.is_unusual}", c.text) for c, s in zip(row, tags)))
-        for row in cells
-    ]
+    head = [tag("th.number" if _is_number(title) else "th", title.text) for title in titles]
+    body = [tag("tr", *map(_cell, titles, row)) for row in cells]
     is_marked = any(cell.is_unusual for row in cells for cell in row)
     key = tag("small", "Red stands out from its peers, in all or in one place.")
     listed = tag("div.scrolls.nodes", table(head, body))
     return tag("section.card", listed, key if is_marked else None, id="node-table")
+
+
+def _is_number(title: Cell) -> bool:
+    return title.text not in ("NODE", "STATE")
+
+
+def _cell(title: Cell, cell: Cell) -> Markup:
+    if _is_number(title):
+        return tag("td.number.unusual" if cell.is_unusual else "td.number", cell.text)
+    if title.text == "STATE":
+        return tag("td.state", cell.text)
+    return tag("td", tag("div.cut-at-start", tag("bdi", cell.text), title=cell.text))
 
 
 def _with_bold_quotes(words: Callable[[Quote], str]) -> Markup:
