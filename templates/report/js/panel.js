@@ -37,7 +37,12 @@ export function showPanel(scene, through) {
   const { callers, passed, callees } = neighbours(data, frames, chosen);
   refill(
     byId("panel"),
-    entryList("callers", "Called from", placeEntries(scene, callers, passed), scene),
+    entryList(
+      "callers",
+      "Called from",
+      [...placeEntries(scene, callers, passed), ...noCaller(scene, callers)],
+      scene,
+    ),
     element("div", { className: "chosen" }, ...description(scene), lineListing(scene)),
     entryList("callees", "Calls", placeEntries(scene, callees), scene),
     history(scene, through),
@@ -112,6 +117,12 @@ function placeEntries({ data, chosen: { places }, now, before, widths }, callOf,
       base: bases?.[place],
       choose: () => changeView({ ...choiceOf(data, places, place), zoom: "" }),
     }));
+}
+
+function noCaller({ chosen, now, before }, callers) {
+  const roots = chosen.through.map((flag, stack) => flag && !callers[stack]);
+  const [value, base] = [now, before].map((side) => side?.measure((part) => part.sumOf(roots)));
+  return value || base ? [{ label: () => [cutAtStart("[no caller]")], value, base }] : [];
 }
 
 function nodeEntries({ subjects }, through) {

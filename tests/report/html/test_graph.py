@@ -147,6 +147,7 @@ def test_the_panel_has_the_figures_of_its_row_and_the_callers_of_top(
         "app::main;app::expr;core::iter::fold;app::leaf": 30,
         "app::main;app::expr;core::iter::fold;serde::read": 20,
         "tokio::run;core::iter::fold;mio::poll": 9,
+        "app::expr": 4,
     }
     path = make_report({"a.heap.pprof": stacks})
     report = open_report(path, f"#kind=heap&libraries={libraries}")
