@@ -174,9 +174,8 @@ def test_the_record_has_the_promised_fields(tmp_path):
     dumps.one_pod(tmp_path)
     record = json.loads(symbolize(tmp_path, *LOCAL, "--json").stdout)
     (node,), (summary,) = record.pop("nodes"), record.pop("summary")
-    unknown = dict.fromkeys(("version", "started", "restarts", "memory_limit", "rss"))
+    unknown = dict.fromkeys(("role", "version", "started", "restarts", "memory_limit", "rss"))
     total = {"kind": "heap", "weight": summary["weight"], "unit": "bytes", "unusual": False}
-    assert node.pop("role")
     assert node == {"name": "pod-0", "program": "cpp-lld", **unknown, "totals": [total]}
     assert summary.keys() == {"kind", "nodes", "weight", "unit", "breakdown", "caveats"}
     assert summary["breakdown"][0].keys() == {

@@ -1,4 +1,4 @@
-"""The samples of one kind on every node, each node once: what a view is computed from."""
+"""One kind of profile on every node, each node once. Every view is computed from a `Cluster`."""
 
 from __future__ import annotations
 
@@ -6,11 +6,56 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.profile.kinds import family
-from symbolize_app.profile.table import Capture, SampleType, Table
+from symbolize_app.profile.table import CPU_TIME, Capture, SampleType, Table
 from symbolize_app.util.errors import UsageError
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Code, Problem
+
+
+class ClusterProblem(Code):
+    """Why a node is not counted or checked, or is counted with an unexpected file."""
+
+    ABSENT = "absent", "{causes}"
+    NONE_TAKEN = "none-taken", "no {kind} profile"
+    TOO_OLD = (
+        "too-old",
+        "its {kind} profile is {age} older than the other nodes', so it is not compared with "
+        "them; name the file to read it",
+    )
+    FILE_FAILED = "file-failed", "{file} failed: {causes}"
+    FILES_FAILED = "files-failed", "{count:,} files failed: {causes}"
+    FILE_SKIPPED = "file-skipped", "{file} was skipped: {causes}"
+    FILE_PARTIAL = "file-partial", "{file} is partial: {causes}"
+    FILE_IN_DOUBT = "file-in-doubt", "{file}: {causes}"
+    OTHER_SAMPLE_TYPE = "other-sample-type", "{path} has {has}, which cannot be added to {wanted}"
+    LENGTH_UNKNOWN = (
+        "length-unknown",
+        "a capture does not say how long it ran, so the totals compare only if all ran equally "
+        "long",
+    )
+    FOLDED_PLACE = "folded-place", "the linker folded identical functions, so it may be any of them"
+    NO_CALLERS = (
+        "no-callers",
+        "most stacks end after a frame or two, so the callers are missing; that is usual for a "
+        "program built without frame pointers (-fno-omit-frame-pointer)",
+    )
+    HEAP_UNDER_RSS = (
+        "heap-under-rss",
+        "the heap profile explains only {heap:,.0f} MiB of the {rss:,.0f} MiB that are resident",
+    )
+    NO_PEER = "no-peer", "no peer to compare"
+    FEW_SAMPLES = "few-samples", "too few samples"
+    CUT = "cut", "the profile is cut"
+    ON_ONE_SIDE = "on-one-side", "not compared, as the other side lacks it"
+    LEFT_OUT_OF_TICKET = "left-out-of-ticket", "its {kind} profile was left out of the ticket"
+
+    NEWEST_SNAPSHOT = "newest-snapshot", "the newest snapshot"
+    ONLY_SNAPSHOT = "only-snapshot", "the only snapshot"
+    ASKED_SNAPSHOT = "asked-snapshot", "the nearest to what was asked for"
+    IN_PLACE_OF = "in-place-of", "in place of {causes}"
+    IN_PLACE_OF_SEVERAL = "in-place-of-several", "in place of {causes} and {count:,} more"
+    A_FILE = "a-file", "{path}"
+
 
 _HEAP_DEFAULT = "inuse_space"
 
@@ -82,3 +127,41 @@ class Cluster:
         ]
         nodes = [each for each in self.nodes if sample_type in each.values]
         return replace(self, nodes=nodes, absent=[*self.absent, *lacking])
+
+
+ALIKE = 1.1  # Go stops a capture up to 0.2 s late
+
+
+def accumulates(kind: str) -> bool:
+    """Whether a longer capture of that kind has more weight."""
+    return family(kind) in ("cpu", "contention")
+
+
+def common_length(captures: Sequence[Capture]) -> int:
+    """The longest capture's nanoseconds, if the weights must be scaled to it to compare; else 0."""
+    lengths = [each.duration_nanos for each in captures]
+    differ = min(lengths, default=0) > 0 and max(lengths) > ALIKE * min(lengths)
+    return max(lengths) if differ and all(accumulates(each.kind) for each in captures) else 0
+
+
+def scaled(capture: Capture, nanos: int) -> Capture:
+    """As if it had run that long at the same rate. For 0, as it is."""
+    if not nanos or nanos == capture.duration_nanos:
+        return capture
+    factor = nanos / capture.duration_nanos
+    values: dict[SampleType, Sequence[int]] = {}
+    for sample_type, column in capture.values.items():
+        exact = rounded = 0
+        values[sample_type] = scaled_column = []
+        for value in column:  # carrying each remainder on, so that the total stays right
+            exact += value
+            scaled_column.append(round(exact * factor) - rounded)
+            rounded += scaled_column[-1]
+    return replace(capture, values=values, duration_nanos=nanos)
+
+
+def cores(capture: Capture) -> float | None:
+    """How many were busy on average, where the profile has CPU time and its own length."""
+    if capture.duration_nanos and CPU_TIME in capture.values:
+        return capture.total(CPU_TIME) / capture.duration_nanos
+    return None

@@ -14,11 +14,9 @@ from statistics import median
 from typing import NamedTuple
 
 from symbolize_app.analysis.breakdown import Frames, StackWeights, added_up, break_down, thinned
-from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.cluster import Cluster, ClusterProblem, common_length
 from symbolize_app.analysis.findings.finding import Excess, Finding, FindingType
 from symbolize_app.analysis.places import places_in
-from symbolize_app.analysis.problems import ClusterProblem
-from symbolize_app.analysis.rates import common_length
 from symbolize_app.analysis.selection import series_of
 from symbolize_app.analysis.waits import RUNTIME_LABELS, is_lock_delay
 from symbolize_app.binary.frames import Detail

@@ -11,13 +11,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from symbolize_app.analysis import rates
 from symbolize_app.analysis.breakdown import Row, added_up, break_down
+from symbolize_app.analysis.cluster import ClusterProblem, cores
 from symbolize_app.analysis.findings.blocked import blocked_findings, captures_with_waits
 from symbolize_app.analysis.findings.finding import Absence, Finding, FindingType, Memory
 from symbolize_app.analysis.findings.growth import LEAST_SNAPSHOTS, growth_findings
 from symbolize_app.analysis.gaps import is_unexplained
-from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.analysis.views import KindView, views_of
 from symbolize_app.dump.node import Node
 from symbolize_app.pipeline.run import Run
@@ -109,7 +108,7 @@ class Diagnosis:
                         capture.kind,
                         round(weight),
                         comparison.unit,
-                        rates.cores(capture),
+                        cores(capture),
                         is_unusual,
                     )
                 )

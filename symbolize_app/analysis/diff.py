@@ -5,12 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from symbolize_app.analysis import rates
 from symbolize_app.analysis.breakdown import Frames, Row, added_up, break_down
-from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.cluster import Cluster, ClusterProblem, common_length, scaled
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
-from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.analysis.top import Top
 from symbolize_app.profile.table import Capture, Label, Table
 from symbolize_app.util.problems import Problem
@@ -116,12 +114,12 @@ def in_common(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster]:
 
 def as_rates(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster, int]:
     """Both at one length, and that length in nanoseconds; 0 where nothing had to be scaled."""
-    length = rates.common_length([*base.nodes, *new.nodes])
+    length = common_length([*base.nodes, *new.nodes])
 
     def levelled(cluster: Cluster) -> Cluster:
         is_unknown = cluster.kind == "cpu" and not all(e.duration_nanos for e in cluster.nodes)
         caveats = cluster.caveats + is_unknown * [Problem(ClusterProblem.LENGTH_UNKNOWN)]
-        nodes = [rates.scaled(each, length) for each in cluster.nodes]
+        nodes = [scaled(each, length) for each in cluster.nodes]
         return replace(cluster, nodes=nodes, caveats=caveats)
 
     return levelled(base), levelled(new), length

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from symbolize_app.analysis.problems import ClusterProblem
+from symbolize_app.analysis.cluster import ClusterProblem
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.kinds import STALL, family

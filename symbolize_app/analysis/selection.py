@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.cluster import Cluster, ClusterProblem
 from symbolize_app.analysis.gaps import find_gaps
-from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.analysis.waits import has_waits, with_waits
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.kinds import KINDS

@@ -26,11 +26,10 @@ from symbolize_app.report.json import SCHEMA, Json, as_json
 from symbolize_app.report.json.backtraces import place_json
 from symbolize_app.report.text import printable
 from symbolize_app.report.text.backtraces import place_text
-from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.module import Module
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util.errors import UsageError
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, describe
 
 _ADDRESS = re.compile(r"(?:\(?\+)?(?:0[xX])?([0-9a-fA-F]{1,16})\)?")  # glibc writes `(+0x4a21e)`
 _SEPARATORS = re.compile(r"[\s,;\ufeff]+")

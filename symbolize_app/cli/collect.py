@@ -22,10 +22,9 @@ from symbolize_app.dump.collect import Collected, Schedule, collect, record_erro
 from symbolize_app.dump.collect.targets import read_targets
 from symbolize_app.dump.pack.pack import Packed, check_servers
 from symbolize_app.report.text import printable
-from symbolize_app.report.wording import describe
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause, scratch_folder
-from symbolize_app.util.problems import ProblemError
+from symbolize_app.util.problems import ProblemError, describe
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
 

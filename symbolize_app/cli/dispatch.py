@@ -19,7 +19,6 @@ from pathlib import Path
 from symbolize_app.report.text import printable
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause
-from symbolize_app.util.problems import ProblemError
 
 COMMANDS = {
     "findings": "what is unusual, the most important first, with its node and line",
@@ -57,10 +56,6 @@ def dispatch(arguments: list[str]) -> int:
     try:
         exit_code = _run(arguments)
         sys.stdout.flush()
-    except ProblemError as error:
-        from symbolize_app.report.wording import describe
-
-        return _fail(describe(error.problem), error.exit_code)
     except SymbolizeError as error:
         return _fail(str(error), error.exit_code)
     except KeyboardInterrupt:

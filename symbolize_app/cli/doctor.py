@@ -21,12 +21,12 @@ from symbolize_app.cli.arguments import add_verbosity
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.report.text import table
-from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.engines import docker_image
 from symbolize_app.symbolizer.engines.pprof import PprofEngine
 from symbolize_app.symbolizer.engines.problems import EngineError
 from symbolize_app.symbolizer.engines.select import AUTO
+from symbolize_app.util.problems import describe
 
 _Check = tuple[str, str, str]  # what, whether it is ready, and a remark
 _GET_PPROF = "`go install github.com/google/pprof@latest`, with LLVM's llvm-symbolizer on PATH"

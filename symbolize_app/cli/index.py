@@ -17,11 +17,10 @@ from symbolize_app.binary.index.section import copy_with_index
 from symbolize_app.cli.arguments import add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.report.text import printable
-from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.indexing import make_index
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause, replacing_like
-from symbolize_app.util.problems import ProblemError
+from symbolize_app.util.problems import ProblemError, describe
 from symbolize_app.util.units import format_size
 
 

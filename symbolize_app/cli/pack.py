@@ -17,7 +17,7 @@ from symbolize_app.cli.options import progress_for
 from symbolize_app.dump.manifest import ListedError
 from symbolize_app.dump.pack.pack import Packed, pack_dump
 from symbolize_app.report.text import printable
-from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import describe
 from symbolize_app.util.units import plural
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from symbolize_app.report.text import printable
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, describe
 from symbolize_app.util.progress import FETCHING, Silent
 from symbolize_app.util.units import format_size
 
@@ -49,8 +49,6 @@ class TerminalProgress:
 
     def _say(self, message: str | Problem, prefix: str = "") -> None:
         if isinstance(message, Problem):
-            from symbolize_app.report.wording import describe
-
             message = describe(message)
         with self._lock, suppress(OSError):  # a closed stderr is no reason to lose the results
             self._write(printable(prefix + message))

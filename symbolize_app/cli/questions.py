@@ -29,9 +29,8 @@ from symbolize_app.profile.table import SampleType, Table
 from symbolize_app.report.json import as_json
 from symbolize_app.report.text import table
 from symbolize_app.report.text.cluster import problem_lines
-from symbolize_app.report.wording import describe
 from symbolize_app.util.errors import SymbolizeError, UsageError
-from symbolize_app.util.problems import Status
+from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.progress import waiting
 
 _T = TypeVar("_T")

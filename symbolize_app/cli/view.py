@@ -28,12 +28,11 @@ from symbolize_app.report.exports import merged_profile, rebuilt_profile
 from symbolize_app.report.overview import coverage
 from symbolize_app.report.text.cluster import problem_lines
 from symbolize_app.report.text.run import run_text
-from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.engines.problems import EngineError
 from symbolize_app.symbolizer.engines.processes import child_environment, started
 from symbolize_app.symbolizer.engines.viewer import Viewer, find_viewer
 from symbolize_app.util.errors import SymbolizeError
-from symbolize_app.util.problems import Status
+from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.progress import Progress
 
 DEFAULT_PORT = 8080

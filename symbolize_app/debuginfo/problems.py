@@ -16,50 +16,105 @@ _Error = TypeVar("_Error", bound="SourceError")
 class Fault(Code):
     """What went wrong with one server, whose URL without credentials is the detail `server`."""
 
-    ABOUT = "about"  # for -v: names the binary and the artifact, and has the fault as its cause
-    NOT_FOUND = "not-found"
-    REFUSED = "refused"
-    REFUSED_WITHOUT_HEADERS = "refused-without-headers"
-    TOO_LARGE_TO_SEND = "too-large-to-send"
-    ODD_STATUS = "odd-status"
-    FAILING = "server-failing"
-    RATE_LIMITED = "rate-limited"
-    LONG_WAIT = "long-wait"
-    UNREACHABLE = "unreachable"
-    PROXY_LOGIN = "proxy-login"
-    STALLED = "stalled"
-    CUT = "cut"
-    ENDLESS_REDIRECTS = "endless-redirects"
-    INSECURE_REDIRECT = "insecure-redirect"
-    WRONG_FILE = "wrong-file"
-    CHANGED = "changed"
-    OVER_MAX_SIZE = "over-max-size"
-    OVER_MAX_TIME = "over-max-time"
-    CACHE_FULL = "cache-full"
-    CACHE_UNWRITABLE = "cache-unwritable"
-    NO_AWS = "no-aws"
-    AWS_BROKEN = "aws-broken"
-    AWS_FAILED = "aws-failed"
-    AWS_EXPIRED = "aws-expired"
-    AWS_NO_CREDENTIALS = "aws-no-credentials"
-    AWS_REFUSED = "aws-refused"
-    NO_BUCKET = "no-bucket"
+    # For -v: names the binary and the artifact, and has the fault as its cause.
+    ABOUT = "about", "{name}: {artifact}: {causes}"
+    NOT_FOUND = "not-found", "not found on {server}"
+    REFUSED = (
+        "refused",
+        "{server} refused access ({status}); put credentials in $DEBUGINFOD_HEADERS_FILE, or "
+        "check those",
+    )
+    REFUSED_WITHOUT_HEADERS = (
+        "refused-without-headers",
+        "{server} refused access ({status}); it gets your credentials only if you name it with "
+        "--server",
+    )
+    TOO_LARGE_TO_SEND = "too-large-to-send", "the file is too large for {server} to send ({status})"
+    ODD_STATUS = "odd-status", "{server} answered {status}; check that it is a debuginfod server"
+    FAILING = "server-failing", "{server} is failing ({status}); try later"
+    RATE_LIMITED = "rate-limited", "{server} is limiting requests ({status}); try later"
+    LONG_WAIT = "long-wait", "{causes} (it asks for {seconds:.0f} s)"
+    UNREACHABLE = "unreachable", "cannot reach {server}: {cause}; {advice}"
+    PROXY_LOGIN = (
+        "proxy-login",
+        "the proxy for {server} wants a login (407); put user:password@ in $HTTP_PROXY",
+    )
+    STALLED = (
+        "stalled",
+        "{server} sent nothing for {seconds:g} s; check the network and run again, or raise "
+        "$DEBUGINFOD_TIMEOUT",
+    )
+    CUT = "cut", "the connection to {server} keeps being cut; run again to go on"
+    ENDLESS_REDIRECTS = (
+        "endless-redirects",
+        "{server} redirects without end; check the URL and any login",
+    )
+    INSECURE_REDIRECT = (
+        "insecure-redirect",
+        "{server} redirects to an insecure or non-HTTP address; tell its owner",
+    )
+    WRONG_FILE = (
+        "wrong-file",
+        "{server} sent the wrong file ({what}); check the URL and any proxy or login",
+    )
+    CHANGED = "changed", "the file on {server} changed during the download; run again"
+    OVER_MAX_SIZE = (
+        "over-max-size",
+        "the file on {server} is too large ({size}, over the limit of {limit}); raise "
+        "$DEBUGINFOD_MAXSIZE{otherwise}",
+    )
+    OVER_MAX_TIME = (
+        "over-max-time",
+        "the download from {server} took over {seconds:g} s; raise $DEBUGINFOD_MAXTIME{otherwise}",
+    )
+    CACHE_FULL = (
+        "cache-full",
+        "cannot write to the cache: the disk is full{need}; free some space, run `symbolize cache "
+        "clear` or name another folder with --cache",
+    )
+    CACHE_UNWRITABLE = (
+        "cache-unwritable",
+        "cannot write to the cache: {cause}; name another folder with --cache",
+    )
+    NO_AWS = "no-aws", "{server} needs the aws command; install the AWS CLI"
+    AWS_BROKEN = "aws-broken", "the aws command does not start; reinstall it"
+    AWS_FAILED = "aws-failed", "aws could not read {server}; -v shows what it said"
+    AWS_EXPIRED = (
+        "aws-expired",
+        "the AWS credentials for {server} have expired; run `aws sso login` or set new ones, and "
+        "check $AWS_PROFILE",
+    )
+    AWS_NO_CREDENTIALS = (
+        "aws-no-credentials",
+        "there are no valid AWS credentials for {server}; run `aws sso login` or set new ones, "
+        "and check $AWS_PROFILE",
+    )
+    AWS_REFUSED = (
+        "aws-refused",
+        "{server} refused access, as S3 also does for a missing build unless you may list the "
+        "bucket; check $AWS_PROFILE",
+    )
+    NO_BUCKET = "no-bucket", "{server}: no such bucket; check the URL"
 
 
 class Missing(Code):
     """The outcome of a whole search. The detail `what` is "debug file" or "executable"."""
 
-    SEVERAL = "missing"  # the causes are the servers' faults, and then the codes below
-    NOT_ON_SERVERS = "not-on-servers"
-    OFFLINE = "offline"
-    STRIPPED = "only-stripped"
-    UNUSABLE = "unusable-file"
-    NO_SERVER = "no-server"
-    NOT_IN_FOLDER = "not-in-folder"
-    NONE_GIVEN = "none-given"
-    NOT_AMONG_GIVEN = "not-among-given"
-    TOO_SLOW = "too-slow"
-    NO_SUPPLEMENT = "no-supplement"
+    # The causes are the servers' faults, and then the codes below.
+    SEVERAL = "missing", "{causes}"
+    NOT_ON_SERVERS = "not-on-servers", "no {what} on {servers} (404); the build may have expired"
+    OFFLINE = "offline", "no {what} in the cache; run without --offline"
+    STRIPPED = "only-stripped", "only a stripped file was found"
+    UNUSABLE = "unusable-file", "the file that was found for this build ID cannot be used: {why}"
+    NO_SERVER = (
+        "no-server",
+        "no {what} with this build ID on this machine; name a server with --server",
+    )
+    NOT_IN_FOLDER = "not-in-folder", "no {what} with this build ID in the file:// folder"
+    NONE_GIVEN = "none-given", "if you have the {what}, pass it with --symbols"
+    NOT_AMONG_GIVEN = "not-among-given", "this build's {what} is not under --symbols"
+    TOO_SLOW = "too-slow", "its download was too slow to wait for; run again to go on"
+    NO_SUPPLEMENT = "no-supplement", "its dwz file {build_id} is missing: {causes}"
 
 
 class Unavailable(ProblemError):

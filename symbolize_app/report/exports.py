@@ -14,7 +14,7 @@ from symbolize_app.profile.nodes import MERGED
 from symbolize_app.profile.table import Capture, Label, Labels, SampleType, Table
 from symbolize_app.profile.writer import Writer
 from symbolize_app.report.overview import coverage
-from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import describe
 
 FORMATS = ("pprof", "folded", "mzfg")
 _ANNOTATION = "annotation"

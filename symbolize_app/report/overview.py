@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
 
-from symbolize_app.analysis import rates
-from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.cluster import Cluster, cores
 from symbolize_app.binary.frames import Detail
 from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
 from symbolize_app.profile.table import Capture, SampleType
@@ -84,6 +83,6 @@ def capture_length(captures: Sequence[Capture]) -> str:
     if not (lengths and lengths[0] and captures[0].kind == "cpu"):
         return ""
     ends = dict.fromkeys(format_weight(each, "nanoseconds") for each in (lengths[0], lengths[-1]))
-    cores = [rates.cores(each) for each in captures]
+    cores = [cores(each) for each in captures]
     used = "" if None in cores else f", {sum(filter(None, cores)):,.2f} cores in use"
     return f"captured for {' to '.join(ends)}{used}"

@@ -10,70 +10,217 @@ from symbolize_app.util.problems import Code, Problem, ProblemError
 class Reason(Code):
     """Why an address has no name."""
 
-    NO_MAPPING = "no-mapping"
-    ANONYMOUS = "anonymous-memory"
-    KERNEL = "kernel"
-    VDSO = "vdso"
-    NO_BUILD_ID = "no-build-id"
-    NO_NAMESAKE = "no-namesake"  # files were given, and none is known to be this one
-    DELETED = "deleted"
-    GO_BUILD_ID = "go-build-id"
-    NO_GO_BUILD = "no-go-build"  # files were given, and none has that ID
-    SEVERAL_BUILDS = "several-builds"
-    ANOTHER_BUILD = "another-build"
-    NO_DEBUG_INFO = "no-debug-info"
-    NEEDS_EXECUTABLE = "needs-executable"
-    HEADERS_CONFLICT = "headers-conflict"
-    UNMARKED = "unmarked-addresses"
-    OUTSIDE_CODE = "outside-code"
-    UNCONFIRMED = "unconfirmed-build"
-    TOO_FEW_CALLS = "too-few-calls"
-    NOT_A_CALL = "not-a-call"  # the build passed, but its calls do not confirm this address
-    OUTSIDE_SYMBOLS = "outside-symbols"
-    OUTSIDE_FUNCTIONS = "outside-functions"
-    ENGINE_FAILED = "no-engine-answered"
-    UNREADABLE = "unreadable"
-    TOO_LARGE = "too-large"
+    NO_MAPPING = "no-mapping", "the profile does not say which binary these addresses belong to"
+    ANONYMOUS = (
+        "anonymous-memory",
+        "these addresses lie in memory that has no file, as generated code does",
+    )
+    KERNEL = "kernel", "the kernel moves at each boot, and the profile does not say where to"
+    VDSO = "vdso", "the kernel supplies this code, and the profile has no build ID for it"
+    NO_BUILD_ID = (
+        "no-build-id",
+        "the profile has no usable build ID; name the binary with --symbols, or pack with --binary",
+    )
+    # Files were given, and none is known to be this one.
+    NO_NAMESAKE = (
+        "no-namesake",
+        "the profile has no usable build ID, and none of the given files is known to be {name}; "
+        "say which it is with --map {name}=FILE",
+    )
+    DELETED = (
+        "deleted",
+        "the profile has no usable build ID, and the file was replaced while it ran; name the "
+        "build that ran with --map {name}=FILE",
+    )
+    GO_BUILD_ID = (
+        "go-build-id",
+        "the profile has only a Go build ID, which servers do not know; name the binary with "
+        "--symbols, or pack with --binary",
+    )
+    # Files were given, and none has that ID.
+    NO_GO_BUILD = (
+        "no-go-build",
+        "the profile has only a Go build ID, and none of the given files has it; get the binary "
+        "that ran",
+    )
+    SEVERAL_BUILDS = (
+        "several-builds",
+        "the profile has no usable build ID, and several builds of that name fit it; say which "
+        "ran with --map {name}=FILE",
+    )
+    ANOTHER_BUILD = (
+        "another-build",
+        "the file {origin} is another build: {causes}; get the binary that ran",
+    )
+    NO_DEBUG_INFO = "no-debug-info", "{causes}"
+    NEEDS_EXECUTABLE = (
+        "needs-executable",
+        "the executable is needed {purpose}, and a stripped one will do{alternative}: {causes}",
+    )
+    HEADERS_CONFLICT = (
+        "headers-conflict",
+        "its program headers contradict {other}, as after patchelf or prelink; get the executable "
+        "from the machine that ran it, and add it to --symbols",
+    )
+    UNMARKED = (
+        "unmarked-addresses",
+        "its addresses could be ELF addresses (pprof_util 0.8.1) or file offsets (0.8.0); say "
+        "which with --addresses elf or --addresses file-offset",
+    )
+    OUTSIDE_CODE = (
+        "outside-code",
+        "some addresses lie outside its code, so the stacks were probably unwound wrongly",
+    )
+    UNCONFIRMED = (
+        "unconfirmed-build",
+        "the profile has no usable build ID, and the debug file alone does not show that it is "
+        "the build that ran; add the executable to --symbols, and a stripped one will do, or if "
+        "you know that it is, say so with --map {name}=FILE",
+    )
+    TOO_FEW_CALLS = (
+        "too-few-calls",
+        "the profile has no usable build ID, and too few callers to show that the file is the "
+        "build that ran; if you know that it is, say so with --map {name}=FILE",
+    )
+    # The build passed, but its calls do not confirm this address.
+    NOT_A_CALL = (
+        "not-a-call",
+        "no build ID confirms the file, and its calls do not confirm some of the addresses; give "
+        "the executable too, or if you know that this build ran, pass it with --map",
+    )
+    OUTSIDE_SYMBOLS = (
+        "outside-symbols",
+        "some addresses lie outside every symbol; its full debug file may name them",
+    )
+    OUTSIDE_FUNCTIONS = (
+        "outside-functions",
+        "some addresses lie outside every function in its debug info",
+    )
+    ENGINE_FAILED = "no-engine-answered", "{causes}"
+    UNREADABLE = "unreadable", "its debug info cannot be used: {why}"
+    TOO_LARGE = (
+        "too-large",
+        "its debug info is too large for this machine's memory; names alone (--quick) need far "
+        "less",
+    )
 
 
 class Evidence(Code):
     """What shows that a file is another build. The cause of a `Reason` or an `Unused`."""
 
-    CODE_SIZE = "code-size"
-    CALLS = "calls"
-    TARGETS = "call-targets"
-    FUNCTIONS = "functions"
-    NAMES = "logged-names"
-    NONE = "no-evidence"
+    CODE_SIZE = "code-size", "its code has another size than the mapping"
+    CALLS = "calls", "it has no call at {misses} of {count} return addresses"
+    TARGETS = "call-targets", "{count} of its calls cannot lead to the next frame"
+    FUNCTIONS = "functions", "{misses} of {count} addresses lie outside its functions"
+    NAMES = "logged-names", "it has another function where the log names one"
+    NONE = "no-evidence", "the profiles have too few callers to check it"
 
 
 class Doubt(Code):
     """What makes names less certain, or less complete."""
 
-    MATCHED_BY_NAME = "matched-by-name"
-    MATCHED_AT_PACKING = "matched-at-packing"
-    MATCHED_BY_CODE = "matched-by-code"
-    MATCHED_BY_MAP = "matched-by-map"
-    EARLIER_LOSS = "earlier-loss"  # of detail, as another version of symbolize cached it
+    MATCHED_BY_NAME = (
+        "matched-by-name",
+        "matched by file name and by its calls; without a build ID, its line numbers may be those "
+        "of a close rebuild",
+    )
+    MATCHED_AT_PACKING = (
+        "matched-at-packing",
+        "matched by its path when the dump was packed; without a build ID, its line numbers may "
+        "be those of a close rebuild",
+    )
+    MATCHED_BY_CODE = (
+        "matched-by-code",
+        "matched to {name}, whose code fits the stacks; without a build ID, its line numbers may "
+        "be those of a close rebuild",
+    )
+    MATCHED_BY_MAP = "matched-by-map", "matched by --map; no build ID confirms it"
+    # Of detail, as another version of symbolize cached it.
+    EARLIER_LOSS = "earlier-loss", "its cached frames lack some detail", "{quote}"
 
 
 class Unused(Code):
     """Why a file of --symbols or --map was not used."""
 
-    NOT_ELF = "not-elf"
-    EMPTY_FOLDER = "empty-folder"
-    NO_MATCH_IN_FOLDER = "no-match-in-folder"
-    NO_SUCH_MAPPING = "no-such-mapping"
-    OTHER_BUILD_ID = "other-build-id"
-    LACKS_BUILD_ID = "lacks-build-id"
-    REFUSED = "refused"
-    NOT_FOR_BACKTRACE = "not-for-backtrace"
-    OUTRANKED = "outranked"
-    TIED = "tied"
-    UNCONFIRMED = "unconfirmed"
-    WRONG_CRC = "wrong-crc"
-    UNRELATED = "unrelated"
-    NOT_PACKED = "not-packed"  # of `pack --binary` or `--sysroot`
+    NOT_ELF = (
+        "not-elf",
+        "{option} {name} was not used: {why}",
+        "{option} {quote} was not used: {why}",
+    )
+    EMPTY_FOLDER = (
+        "empty-folder",
+        "{option} {name} was not used: it holds no ELF file",
+        "{option} {quote} was not used: it holds no ELF file",
+    )
+    NO_MATCH_IN_FOLDER = (
+        "no-match-in-folder",
+        "{option} {name} was not used: no file in it has the build ID or the name of a binary "
+        "with unnamed frames",
+        "{option} {quote} was not used: no file in it has the build ID or the name of a binary "
+        "with unnamed frames",
+    )
+    NO_SUCH_MAPPING = (
+        "no-such-mapping",
+        "{option} {name} was not used: no mapping with unnamed frames is called {mapped}",
+        "{option} {quote} was not used: no mapping with unnamed frames is called {mapped}",
+    )
+    OTHER_BUILD_ID = (
+        "other-build-id",
+        "{option} {name} was not used: its build ID is {found}, and {mapped} has {wanted}",
+        "{option} {quote} was not used: its build ID is {found}, and {mapped} has {wanted}",
+    )
+    LACKS_BUILD_ID = (
+        "lacks-build-id",
+        "{option} {name} was not used: it has no build ID, and {mapped} has {wanted}",
+        "{option} {quote} was not used: it has no build ID, and {mapped} has {wanted}",
+    )
+    REFUSED = (
+        "refused",
+        "{option} {name} was not used: it is not the {mapped} that ran: {causes}",
+        "{option} {quote} was not used: it is not the {mapped} that ran: {causes}",
+    )
+    NOT_FOR_BACKTRACE = (
+        "not-for-backtrace",
+        "{option} {name} was not used: {causes}",
+        "{option} {quote} was not used: {causes}",
+    )
+    OUTRANKED = (
+        "outranked",
+        "{option} {name} was not used: another file fits {mapped} better",
+        "{option} {quote} was not used: another file fits {mapped} better",
+    )
+    TIED = (
+        "tied",
+        "{option} {name} was not used: another build fits {mapped} as well",
+        "{option} {quote} was not used: another build fits {mapped} as well",
+    )
+    UNCONFIRMED = (
+        "unconfirmed",
+        "{option} {name} was not used: nothing confirms that it is {mapped}; if it is, say so "
+        "with --map {mapped}=FILE",
+        "{option} {quote} was not used: nothing confirms that it is {mapped}; if it is, say so "
+        "with --map {mapped}=FILE",
+    )
+    WRONG_CRC = (
+        "wrong-crc",
+        "{option} {name} was not used: its checksum is not the one in the .gnu_debuglink of "
+        "{linked_by}",
+        "{option} {quote} was not used: its checksum is not the one in the .gnu_debuglink of "
+        "{linked_by}",
+    )
+    UNRELATED = (
+        "unrelated",
+        "{option} {name} was not used: no binary with unnamed frames has its build ID, name or "
+        "code",
+        "{option} {quote} was not used: no binary with unnamed frames has its build ID, name or "
+        "code",
+    )
+    # Of `pack --binary` or `--sysroot`.
+    NOT_PACKED = (
+        "not-packed",
+        "the profiles do not confirm that the {name} at hand is the build that ran, so the "
+        "manifest does not list it: {causes}",
+    )
 
 
 FAILURES = (SymbolizeError, OSError, MemoryError)

@@ -1,4 +1,4 @@
-"""What went wrong or is in doubt, as data. Only `report/wording/` turns it into words."""
+"""What went wrong or is in doubt: a code with its sentence, and the facts that fill it in."""
 
 from __future__ import annotations
 
@@ -19,7 +19,19 @@ class Status(str, Enum):
 
 
 class Code(Enum):
-    """The base of each package's enum of problems. A value is a short name, as `not-found`."""
+    """The base of each package's enum of problems. A member is a short name and a sentence.
+
+    The sentence gives the cause and the next step. It is a format string over the problem's
+    `details`, `{path}`, `{file}` (its base name), `{causes}`, `{quote}` and `{any_quote}`, which
+    is a colon and the quote if there is one. A second sentence is for a problem that has a quote.
+    """
+
+    sentences: tuple[str, ...]
+
+    def __new__(cls, name: str, *sentences: str) -> Code:
+        member = object.__new__(cls)
+        member._value_, member.sentences = name, sentences
+        return member
 
 
 @dataclass(frozen=True)
@@ -48,3 +60,30 @@ class ProblemError(SymbolizeError):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.problem = problem
+
+    def __str__(self) -> str:
+        return describe(self.problem)
+
+
+def describe(problem: Problem) -> str:
+    """Returns the problem's sentence, on one line and without its node."""
+    return problem.code.sentences[-1 if problem.quote else 0].format(
+        **problem.details,
+        path=problem.path or "",
+        file=_file_name(problem),
+        causes="; ".join(dict.fromkeys(map(describe, problem.causes))),
+        quote=problem.quote,
+        any_quote=problem.quote and f": {problem.quote}",
+    )
+
+
+def why_unnamed(problem: Problem | None) -> str:
+    """Returns the reason why a location has no lines."""
+    return describe(problem) if problem else "the profile gives no name"
+
+
+def _file_name(problem: Problem) -> str:
+    """Leaves out the pod's name, so that the nodes with one problem share one message."""
+    name = (problem.path or "").rpartition("/")[2]
+    rest = name.removeprefix(f"{problem.node}.")
+    return rest if "." in rest.removesuffix(".gz") else name

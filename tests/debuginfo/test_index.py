@@ -16,9 +16,9 @@ from symbolize_app.binary.index.format import Block
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.sources import download
 from symbolize_app.debuginfo.sources import server as server_source
-from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.module import Module
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
+from symbolize_app.util.problems import describe
 from tests.support import apps, dwarf, profiles, programs
 from tests.support.cli import record_of, symbolize
 from tests.support.fetching import Recorder, answer, cached, cut, locator, nginx, publish

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symbolize_app.dump.discover import discover
-from symbolize_app.report.wording import describe
 from symbolize_app.util import limits
+from symbolize_app.util.problems import describe
 from tests.support import dumps, profiles
 from tests.support.cli import PROGRAM, environment, record_of, symbolize
 from tests.support.fixtures import binary

@@ -14,8 +14,8 @@ from symbolize_app.dump.discover import discover
 from symbolize_app.dump.manifest import ListedProfile
 from symbolize_app.dump.members import Member
 from symbolize_app.profile.formats import HEAD_BYTES
-from symbolize_app.report.wording import describe
 from symbolize_app.util import limits
+from symbolize_app.util.problems import describe
 from tests.support import apps, dumps, profiles
 from tests.support.apps import execute
 from tests.support.cli import record_of, symbolize

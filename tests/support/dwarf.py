@@ -10,8 +10,8 @@ from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail, Frame
 from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
+from symbolize_app.util.problems import describe
 from symbolize_app.util.progress import Silent
 from tests.support.tools import require
 

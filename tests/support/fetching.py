@@ -19,7 +19,7 @@ from symbolize_app.debuginfo.locator import Locator
 from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.debuginfo.sources.given import GivenFiles
-from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import describe
 from tests.support.servers import free_port, running
 from tests.support.tools import require
 

@@ -8,23 +8,47 @@ from symbolize_app.util.problems import Code, Problem
 
 
 class FormatProblem(Code):
-    NOT_A_PROFILE = "not-a-profile"
-    UNSUPPORTED = "unsupported"
-    TRUNCATED = "truncated"
-    CORRUPT = "corrupt"
-    OVER_LIMIT = "over-limit"
+    NOT_A_PROFILE = "not-a-profile", "{what}"
+    UNSUPPORTED = "unsupported", "{what}"
+    TRUNCATED = "truncated", "truncated: {what}; copy or collect it again"
+    CORRUPT = (
+        "corrupt",
+        "corrupt: {what}; copy or collect it again",
+        "corrupt: {what}, but is {quote}; copy or collect it again",
+    )
+    OVER_LIMIT = (
+        "over-limit",
+        "{what} is over the limit of {limit}; it is probably damaged, so get it again",
+    )
 
     # The file was read, and its numbers are partial.
-    CUT_BY_GO = "cut-by-go"
-    LOST_SAMPLES = "lost-samples"
-    NO_USER_STACKS = "no-user-stacks"
+    CUT_BY_GO = (
+        "cut-by-go",
+        "cut at exactly {mebibytes} MiB, as Go does when its buffer is full, so only the "
+        "goroutines before the cut count; the goroutine profile with debug=1 has them all",
+    )
+    LOST_SAMPLES = (
+        "lost-samples",
+        "perf lost {count:,} records while recording; record with a lower -F or a larger -m",
+    )
+    NO_USER_STACKS = (
+        "no-user-stacks",
+        "recorded with --call-graph {method}, so it shows the sampled functions without their "
+        "callers; record with --call-graph fp, or fold `perf script` with stackcollapse-perf.pl",
+    )
 
-    NO_MEMORY_MAP = "no-memory-map"
-    NO_MAPPINGS = "no-mappings"
+    NO_MEMORY_MAP = (
+        "no-memory-map",
+        "the file has no memory map, so nothing says which binary its addresses are in",
+    )
+    NO_MAPPINGS = (
+        "no-mappings",
+        "this format has no mappings or build IDs; export it with symbols, or take a pprof profile",
+    )
 
     # Of one node in a cluster-wide file.
-    NO_GOROUTINES = "no-goroutines"
-    GOROUTINES_FAILED = "goroutines-failed"
+    NO_GOROUTINES = "no-goroutines", "no goroutines collected"
+    GOROUTINES_FAILED = "goroutines-failed", "failed to collect goroutines{any_quote}"
 
 
 UNNAMEABLE = frozenset({FormatProblem.NO_MEMORY_MAP, FormatProblem.NO_MAPPINGS})

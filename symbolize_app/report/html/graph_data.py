@@ -9,8 +9,7 @@ from dataclasses import replace
 from itertools import chain, repeat
 from typing import NamedTuple
 
-from symbolize_app.analysis import rates
-from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.cluster import ALIKE, Cluster, accumulates
 from symbolize_app.analysis.compare import Comparison
 from symbolize_app.analysis.findings.blocked import blocked_samples, captures_with_waits
 from symbolize_app.analysis.findings.finding import Finding, Trend
@@ -37,7 +36,7 @@ from symbolize_app.report.overview import kind_title, utc_time
 from symbolize_app.report.shorten import name_parts
 from symbolize_app.report.source import CHECKSUM_NOTES, Checkout
 from symbolize_app.report.text import printable
-from symbolize_app.report.wording import describe, why_unnamed
+from symbolize_app.util.problems import describe, why_unnamed
 from symbolize_app.util.units import plural
 
 MAX_VALUES = 1_000_000  # for one kind: a sample has a stack and one value of each type
@@ -152,7 +151,7 @@ def packed_graph(
             [(printable(key), printable(str(value))) for key, value, _ in table.label_sets[labels]]
             for labels in label_sets
         ],
-        alikeLengths=rates.ALIKE if rates.accumulates(cluster.kind) else None,
+        alikeLengths=ALIKE if accumulates(cluster.kind) else None,
         thinnedOut=list(_thinned_out(stacks.shortened, sides[0].snapshots)),
     )
     return pack(header, columns | _sample_columns(captures, label_sets, types))

@@ -16,8 +16,7 @@ from symbolize_app.report.json.run import reason
 from symbolize_app.report.overview import DETAILS, coverage, node_title
 from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change
-from symbolize_app.report.wording import describe, why_unnamed
-from symbolize_app.util.problems import Problem, Status
+from symbolize_app.util.problems import Problem, Status, describe, why_unnamed
 from symbolize_app.util.units import plural
 
 

@@ -6,8 +6,7 @@ import json
 from typing import Any
 
 from symbolize_app.profile.kinds import family
-from symbolize_app.report.wording import describe
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, describe
 
 SCHEMA = 1
 

@@ -9,7 +9,7 @@ from symbolize_app.analysis.places import Place
 from symbolize_app.backtraces.trace import Death, TraceEvent
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.json import SCHEMA, Json, problem_json
-from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import describe
 
 
 def backtraces_json(run: Run) -> Json:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from symbolize_app.analysis import rates
 from symbolize_app.analysis.breakdown import Row
-from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.cluster import Cluster, cores
 from symbolize_app.analysis.diff import Diff, Pair
 from symbolize_app.analysis.findings.finding import Excess, Finding
 from symbolize_app.analysis.goroutines import GoroutineGroup
@@ -19,7 +18,7 @@ from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
 from symbolize_app.report.json.findings import breakdown_json
 from symbolize_app.report.overview import utc_time
 from symbolize_app.report.source import Checkout
-from symbolize_app.report.wording import why_unnamed
+from symbolize_app.util.problems import why_unnamed
 
 _CAUSES = 3
 
@@ -164,7 +163,7 @@ def _coverage(cluster: Cluster, sample_type: SampleType) -> Json:
             "total": each.total(sample_type),
             "time": _time(each),
             "duration_nanos": each.duration_nanos or None,
-            "cores": rates.cores(each),
+            "cores": cores(each),
         }
         for each in cluster.nodes
     ]

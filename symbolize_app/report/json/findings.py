@@ -20,9 +20,8 @@ from symbolize_app.analysis.places import Place
 from symbolize_app.report.commands import Invocation, command_for
 from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
 from symbolize_app.report.overview import utc_time
-from symbolize_app.report.wording import describe
 from symbolize_app.report.wording.findings import sentence
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, describe
 
 
 def findings_json(

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord, Run
 from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
-from symbolize_app.report.wording import describe
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, describe
 
 
 def run_json(run: Run) -> Json:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame
 from symbolize_app.analysis.places import Place
 from symbolize_app.report.text import printable
-from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import describe
 from symbolize_app.util.units import plural
 
 _TITLES = {"crash": "Crash", "stall": "Stall", "other": "Backtrace"}

@@ -14,8 +14,7 @@ from symbolize_app.report.overview import coverage, node_title, subject
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import printable, table
 from symbolize_app.report.weights import format_weight
-from symbolize_app.report.wording import describe
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, describe
 
 INDENT = "  "
 _NARROWEST_NAME = 30

@@ -12,9 +12,8 @@ from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord, Run
 from symbolize_app.report.overview import DETAILS, logs_tally, tally
 from symbolize_app.report.text import percent, printable, table
 from symbolize_app.report.text.cluster import problem_lines, screen_width, wrapped
-from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.engines.problems import EngineProblem
-from symbolize_app.util.problems import Status
+from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.units import format_size
 
 _COLOURS = {Status.OK: 32, Status.PARTIAL: 33, Status.FAILED: 31, Status.SKIPPED: 2}

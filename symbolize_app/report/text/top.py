@@ -13,8 +13,8 @@ from symbolize_app.report.text import cluster as common
 from symbolize_app.report.text import percent, printable
 from symbolize_app.report.text.findings import finding_lines
 from symbolize_app.report.weights import format_weight
-from symbolize_app.report.wording import why_unnamed
 from symbolize_app.report.wording.findings import sentence
+from symbolize_app.util.problems import why_unnamed
 
 ROWS = 20
 _ROWS_PER_NODE = 3

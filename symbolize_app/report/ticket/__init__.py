@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from symbolize_app.analysis.cluster import ClusterProblem
 from symbolize_app.analysis.diagnosis import Diagnosis
-from symbolize_app.analysis.problems import ClusterProblem
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError, ListedNode, Manifest
 from symbolize_app.pipeline.run import ProfileRecord, Run
@@ -25,8 +25,7 @@ from symbolize_app.report.ticket import archive
 from symbolize_app.report.ticket.archive import ZipEntry
 from symbolize_app.report.ticket.fields import Sharing, shareable
 from symbolize_app.report.ticket.summary import Summary
-from symbolize_app.report.wording import describe
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, describe
 
 SUMMARY = "SUMMARY.md"
 RECORD = "run.json"

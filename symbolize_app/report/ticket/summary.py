@@ -37,7 +37,6 @@ from symbolize_app.report.text.findings import (
 )
 from symbolize_app.report.text.top import heaviest_lines, top_heading
 from symbolize_app.report.ticket.fields import Sharing
-from symbolize_app.report.wording import describe
 from symbolize_app.report.wording.findings import (
     also_sentence,
     caveat_sentences,
@@ -46,7 +45,7 @@ from symbolize_app.report.wording.findings import (
     sentence,
     summary_sentence,
 )
-from symbolize_app.util.problems import Status
+from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.resources import template
 from symbolize_app.util.units import format_size, plural
 

@@ -13,8 +13,8 @@ import pytest
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError
 from symbolize_app.dump.pack.pack import pack_dump
-from symbolize_app.report.wording import describe
 from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.problems import describe
 from symbolize_app.util.progress import Silent
 from tests.support import apps, dumps, profiles
 from tests.support.apps import execute

@@ -3,7 +3,7 @@ import pytest
 from symbolize_app.profile.formats import DamagedProfile, read
 from symbolize_app.profile.formats.go_traceback import ELIDED, Call, Goroutine, parse_goroutine
 from symbolize_app.profile.model import text
-from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import describe
 from tests.support.readings import SAMPLES, rows, totals
 
 TAKE = "main.(*queue[...]).take"

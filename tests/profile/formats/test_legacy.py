@@ -4,7 +4,7 @@ import pytest
 
 from symbolize_app.profile.formats import DamagedProfile, read
 from symbolize_app.profile.model import sample_types, text
-from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import describe
 from tests.support.readings import SAMPLES, pprof_totals, rows, totals
 
 MAPS = b"""\

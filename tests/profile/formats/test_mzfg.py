@@ -2,7 +2,7 @@ import pytest
 
 from symbolize_app.profile import model
 from symbolize_app.profile.formats import NotAProfile, folded, mzfg, read
-from symbolize_app.report.wording import describe
+from symbolize_app.util.problems import describe
 from tests.support.profiles import named_profile
 from tests.support.readings import SAMPLES, rows, totals
 

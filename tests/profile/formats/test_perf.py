@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from symbolize_app.profile.formats import DamagedProfile, read
 from symbolize_app.profile.formats.perf.recording import MappedCode, MemoryMap
 from symbolize_app.profile.model import text
-from symbolize_app.report.wording import describe
 from symbolize_app.util import limits
+from symbolize_app.util.problems import describe
 from tests.support import perf
 from tests.support.cli import record_of
 from tests.support.fixtures import FIXTURES

@@ -11,10 +11,10 @@ from symbolize_app.binary.dwarf.split import has_skeleton_units
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.symbols import read_symbols
-from symbolize_app.report.wording import describe
 from symbolize_app.symbolizer.engines import builtin
 from symbolize_app.symbolizer.engines.problems import EngineError
 from symbolize_app.util import workers
+from symbolize_app.util.problems import describe
 from tests.support import dwarf
 from tests.support.dwarf import BUILT, debug_file, expected, names_only, resolve
 from tests.support.tools import require
