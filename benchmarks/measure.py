@@ -17,7 +17,6 @@ from typing import NamedTuple
 from benchmarks.tools import BenchmarkError
 
 _SAMPLE_SECONDS = 0.02
-_FORK_SAMPLE_SECONDS = 0.2  # the kernel walks every page to find a share
 _MEMORY = re.compile(r"VmHWM:\s*(\d+) kB\nVmRSS:\s*(\d+) kB")
 
 
@@ -71,14 +70,12 @@ class _Watcher(threading.Thread):
     def run(self) -> None:
         while self._process.returncode is None:
             family = _tree(self._process.pid)
-            forks = _forks(family)
             highest, resident = zip(*map(_memory, family))
-            now = (_share(pid) if pid in forks else size for pid, size in zip(family, resident))
-            self.peak_bytes = max(self.peak_bytes, sum(now), *highest)
+            self.peak_bytes = max(self.peak_bytes, sum(resident), *highest)
             self.own_peak_bytes = max(self.own_peak_bytes, highest[0])
             if time.perf_counter() > self._deadline:
                 self._process.terminate()
-            time.sleep(_FORK_SAMPLE_SECONDS if forks else _SAMPLE_SECONDS)
+            time.sleep(_SAMPLE_SECONDS)
 
 
 def _tree(pid: int) -> list[int]:
@@ -89,19 +86,6 @@ def _tree(pid: int) -> list[int]:
             for thread in Path(f"/proc/{member}/task").iterdir():
                 family += map(int, (thread / "children").read_text().split())
     return family
-
-
-def _forks(family: Sequence[int]) -> list[int]:
-    """The first process and its copies, where it has any."""
-    commands = [_read(pid, "cmdline") for pid in family]
-    copies = [pid for pid, command in zip(family, commands) if command == commands[0]]
-    return copies if len(copies) > 1 else []
-
-
-def _share(pid: int) -> int:
-    """Resident bytes, with each page divided among the processes that have it."""
-    found = re.search(r"\nPss:\s*(\d+) kB", _read(pid, "smaps_rollup"))
-    return int(found[1]) * 1024 if found else 0
 
 
 def _memory(pid: int) -> tuple[int, int]:

@@ -128,25 +128,32 @@ class Writer:
         _write_header(profile, strings, captures, comments)
 
         used = sorted(table.stacks.locations_in(chain.from_iterable(e.stacks for e in captures)))
-        ids = dict(zip(used, map(varint, count(1))))  # with no gaps, as Parca refuses them
+        ids = [b""] * len(table.locations)
+        for key, index in enumerate(used, 1):  # with no gaps, as Parca refuses them
+            ids[index] = varint(key)
         samples = [self._samples(strings, each, types, ids) for each in captures]
         mapping_ids = self._write_mappings(profile, strings, used, {e.program for e in captures})
-        unnamed = [
-            b"\x08" + key + field(b"\x10", mapping_ids[mapping]) + field(b"\x18", address)
-            for key, (_, mapping, address, *_) in zip(
-                ids.values(), map(table.locations.__getitem__, ids)
+        records = [
+            record(
+                LOCATION,
+                b"\x08"
+                + ids[index]
+                + field(b"\x10", mapping_ids[mapping])
+                + field(b"\x18", address),
+            )
+            for index, (_, mapping, address, *_) in zip(
+                used, map(table.locations.__getitem__, used)
             )
         ]
         inputs = tuple(dict.fromkeys(capture.sha256 for capture in captures if capture.sha256))
         if used and used[-1] >= self._known:  # hiding frames adds locations to the table
             self._known = len(table.locations)
             self._adder = FrameAdder(dict(enumerate(table.locations)), self._shares_functions)
-        records = [record(LOCATION, fields) for fields in unnamed]
         message = b"".join([profile.SerializeToString(), *samples, *records])
         return self._adder.finished(Draft(message, list(mapping_ids)[1:], used, Stamp(inputs)))
 
     def _samples(
-        self, strings: Strings, capture: Capture, types: list[SampleType], ids: dict[int, bytes]
+        self, strings: Strings, capture: Capture, types: list[SampleType], ids: list[bytes]
     ) -> bytes:
         added: dict[tuple[int, int], tuple[int, ...]] = {}
         rows = zip(*(capture.values[each] for each in types))
@@ -159,13 +166,13 @@ class Writer:
                 f"{capture.path} has a weight that does not fit in 64 bits; it is probably "
                 "damaged, so choose the other nodes with --node"
             )
-        label_sets, stacks, id_of = self._table.label_sets, self._table.stacks, ids.__getitem__
+        label_sets, stacks = self._table.label_sets, self._table.stacks
         encoded = {e: _encode_labels(strings, label_sets[e]) for e in dict.fromkeys(capture.labels)}
         return b"".join(
             [
                 record(
                     SAMPLE,
-                    record(b"\x0a", b"".join(map(id_of, stacks[stack])))
+                    record(b"\x0a", b"".join([ids[index] for index in stacks[stack]]))
                     + record(b"\x12", b"".join(map(varint, row)))
                     + encoded[labels],
                 )

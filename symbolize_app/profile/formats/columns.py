@@ -23,7 +23,7 @@ _SCHEMA = {
         "location": (4, "Location"),
         "function": (5, "Function"),
     },
-    "Sample": {"location_id": (1, "id"), "label": (3, "Label")},
+    "Sample": {"label": (3, "Label")},
     "Label": {"key": (1, "index"), "str": (2, "index"), "num_unit": (4, "index")},
     "Mapping": {"id": (1, "id"), "filename": (5, "index"), "build_id": (6, "index")},
     "Location": {"id": (1, "id"), "mapping_id": (2, "id"), "line": (4, "Line")},
@@ -57,7 +57,7 @@ _SCHEMA = {
 
 
 def references(data: bytes) -> Any:
-    """Lists every ID and string index in the samples, mappings, locations and functions."""
+    """Lists every ID and string index in the labels, mappings, locations and functions."""
     return _classes()["columns.References"].FromString(data)
 
 

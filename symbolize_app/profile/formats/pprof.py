@@ -33,7 +33,6 @@ _RECORDS = Profile.DESCRIPTOR.fields_by_number
 _STRING_TABLE = Profile.STRING_TABLE_FIELD_NUMBER
 _NOT_TEXT = re.compile(rb"[\0-\x08\x10]")  # the empty string, or a message's first two tags
 _RECORDS_TO_JUDGE = 32
-_IDS_AT_ONCE = 1 << 16  # as Python's numbers, IDs take five times the room of their column
 _TOO_SMALL_FOR_LIMITS = 2 * limits.PROFILE_RECORDS  # a record takes at least two bytes
 
 
@@ -152,8 +151,8 @@ def validate(profile: Profile) -> bytes:
     locations = _ids("location", used.location.id, len(profile.location))
     functions = _ids("function", used.function.id, len(profile.function))
     mappings = _ids("mapping", used.mapping.id, len(profile.mapping))
-    _check_references("a sample", "location", used.sample.location_id, locations)
-    _check_references("a location", "function", used.location.line.function_id, functions)
+    _check_samples(profile, locations)
+    _check_references("a location", "function", used.location.line.function_id[:], functions)
     has_lines = used.location.HasField("line")
     lines = line_counts(profile) if has_lines else []
     if len(used.location.line.function_id) != sum(lines):
@@ -161,7 +160,6 @@ def validate(profile: Profile) -> bytes:
     if not mappings.issuperset(used.location.mapping_id[:]):
         _detach_from_missing_mappings(profile, mappings)
         data = profile.SerializeToString()
-    _check_values(profile)
     check_depth(profile, lines)
     return data
 
@@ -202,10 +200,9 @@ def _ids(what: str, column: Sequence[int], count: int) -> set[int]:
 
 
 def _check_references(holder: str, what: str, column: Sequence[int], ids: set[int]) -> None:
-    for start in range(0, len(column), _IDS_AT_ONCE):
-        if not ids.issuperset(column[start : start + _IDS_AT_ONCE]):
-            missing = min(set(column) - ids)
-            raise Corrupt(f"{holder} refers to {what} {missing}, which is not in the file")
+    if not ids.issuperset(column):
+        missing = min(set(column) - ids)
+        raise Corrupt(f"{holder} refers to {what} {missing}, which is not in the file")
 
 
 def _detach_from_missing_mappings(profile: Profile, mappings: set[int]) -> None:
@@ -220,13 +217,14 @@ def _detach_from_missing_mappings(profile: Profile, mappings: set[int]) -> None:
             location.mapping_id = 0
 
 
-def _check_values(profile: Profile) -> None:
+def _check_samples(profile: Profile, locations: set[int]) -> None:
+    """Checks a sample at a time, since one column of all frames would double the memory."""
     types = len(profile.sample_type)
-    widths = {len(sample.value) for sample in profile.sample} - {types}
-    if widths:
-        raise Corrupt(
-            f"a sample has {min(widths)} values, but the profile's types call for {types}"
-        )
+    for sample in profile.sample:
+        if not locations.issuperset(sample.location_id[:]):
+            _check_references("a sample", "location", sample.location_id, locations)
+        if (width := len(sample.value)) != types:
+            raise Corrupt(f"a sample has {width} values, but the profile's types call for {types}")
 
 
 _VARINT, _LENGTH = 0, 2

@@ -13,11 +13,10 @@ import math
 import sys
 import zlib
 from array import array
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain, compress, count, groupby
+from itertools import chain, compress, count
 from typing import NamedTuple, TypeVar
 
 from symbolize_app.binary.frames import Function, Line
@@ -94,10 +93,10 @@ def stack_columns(table: Table, captures: Sequence[Capture]) -> StackColumns:
         for stack in stacks
         for locations in [table.stacks[stack] or table.stacks[empty]]
     ]
-    ordered = [path for path, _ in groupby(sorted(paths))]
+    ordered = {path: position for position, path in enumerate(sorted(set(paths)))}
     index_of = array("I", [0]) * len(table.stacks)
     for stack, path in zip(stacks, paths):
-        index_of[stack] = bisect_left(ordered, path)
+        index_of[stack] = ordered[path]
     del paths
     columns = _path_columns(ordered, typecode)
     columns["sampleStack"] = sample_stacks = array("I")
