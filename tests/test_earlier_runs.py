@@ -274,3 +274,20 @@ def test_a_tickets_stamps_hold_only_digests_and_a_redacted_one_has_none(options,
     written = (tmp_path / "ticket").rglob("*.pprof.gz")
     assert [stamp_of(profiles.read(member)) for member in written] == [expected] * 2
     assert b"symbolize stamp" not in (tmp_path / "ticket/symbolize-report.html").read_bytes()
+
+
+def test_a_run_that_names_nothing_replaces_its_own_report(tmp_path):
+    dumps.one_pod(tmp_path)
+    symbolize(tmp_path, "--offline")
+    assert "earlier run" not in symbolize(tmp_path, "--offline").stderr
+
+
+@pytest.mark.parametrize("path", ["../outside", "link"])
+def test_a_reports_stamp_leads_to_no_file_outside_the_dump(path, tmp_path):
+    (tmp_path / "outside").write_text("secret")
+    file = profiles.write(tmp_path / "dump/a.pprof", profiles.named_profile({"f": 1}))
+    file.with_name("link").symlink_to(tmp_path / "outside")
+    digests = tuple(hashlib.sha256(data).hexdigest() for data in (file.read_bytes(), b"secret"))
+    stamp = Stamp(digests, paths=("a.pprof", path))
+    file.with_name("symbolize-report.html").write_bytes(stamp.as_comment())
+    assert "renamed the report" in symbolize(file).stderr

@@ -85,8 +85,10 @@ def run(args: argparse.Namespace) -> int:
             peers=args.peers,
             search_logs=not args.no_logs,
         )
-        with waiting(progress, "stamping the logs"):
-            stamp = stamps.report_stamp(dump, inputs)
+        stamp = Stamp(())
+        if not args.no_report or os.path.isfile(inputs.report_file):
+            with waiting(progress, "taking the logs' digests"):
+                stamp = stamps.report_stamp(dump, inputs)
     wants_report = not args.no_report and dump.exit_code != UsageError.exit_code
     checkout = checkout_for(args, dump) if wants_report else None
     write_outputs(dump, inputs, progress)
@@ -131,17 +133,19 @@ def _write_report(
     file = inputs.report_file
     if os.path.isfile(file) and not file.is_symlink():
         earlier = file.read_bytes()
-        has_successor = bool(page and (dump.captures or dump.logs.backtraces))
-        fate = stamps.fate_of_report(stamp_of_report(earlier), stamp, has_successor, inputs)
+        old = stamp_of_report(earlier)
+        fate = stamps.fate_of_report(old, stamp, page is not None, inputs)
+        loses_source = bool(page and html.WITH_SOURCE in earlier and html.WITH_SOURCE not in page)
+        # The inputs of an older dump's report may be gone, so an empty report does not replace it.
+        loses_all = bool(old and old.inputs != stamp.inputs and not dump.captures)
         if fate is stamps.Fate.KEEP:
             if page:
                 progress.step("kept the fuller report of an earlier run")
             return False
-        if fate is stamps.Fate.SET_ASIDE:
+        if fate is stamps.Fate.SET_ASIDE or loses_source or loses_all:
             stamps.set_aside(file)
-            progress.step(f"renamed the report of an earlier run to *{STALE_SUFFIX}")
-        if page and html.WITH_SOURCE in earlier and html.WITH_SOURCE not in page:
-            progress.step("the earlier report had source lines; pass --source again to keep them")
+            why = "; it had source lines, so pass --source again for them" if loses_source else ""
+            progress.step(f"renamed the report of an earlier run to *{STALE_SUFFIX}{why}")
     if page:
         file.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(file, page + stamp.as_comment())

@@ -17,6 +17,7 @@ from enum import Enum, auto
 from itertools import count
 from pathlib import Path
 
+from symbolize_app.backtraces.problems import TraceProblem
 from symbolize_app.binary.frames import Detail
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import Inputs
@@ -37,7 +38,7 @@ from symbolize_app.util.files import local_name
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import encode
 
-_REFUSALS = (Reason.ANOTHER_BUILD, Reason.NOT_A_CALL)
+_REFUSALS = (Reason.ANOTHER_BUILD, Reason.NOT_A_CALL, TraceProblem.ANOTHER_BUILD)
 
 
 class Fate(Enum):
@@ -57,17 +58,24 @@ def fate_of_output(old: Stamp | None, new: Stamp, has_successor: bool) -> Fate:
 def fate_of_report(old: Stamp | None, new: Stamp, has_successor: bool, inputs: Inputs) -> Fate:
     if old is None:
         return Fate.SET_ASIDE
-    if set(old.inputs) == set(new.inputs):
+    before, now = set(old.inputs), set(new.inputs)
+    if before == now:
         return _fate_by_names(old, new, has_successor)
-    if has_successor and (set(old.paths) <= set(new.paths) or set(old.inputs) < set(new.inputs)):
+    if has_successor and (set(old.paths) <= set(new.paths) or before < now):
         return Fate.REPLACE
-    # This run may have read only some of the report's inputs, so the others are checked on disk.
-    is_fuller = not inputs.is_whole and set(old.inputs) > set(new.inputs)
-    unread = [(path, sha) for path, sha in zip(old.paths, old.inputs) if sha not in new.inputs]
-    is_kept = (is_fuller or not has_successor) and not _is_refuted(old, new)
-    if is_kept and all(_is_unchanged(inputs.root, path, sha256) for path, sha256 in unread):
-        return Fate.KEEP
-    return Fate.SET_ASIDE
+    if has_successor:
+        may_stay = now < before and not inputs.is_whole
+    else:
+        may_stay = now < before or not inputs.is_whole
+    # This run read only some of the report's inputs, so the others are checked on disk.
+    unread = [(path, sha256) for path, sha256 in zip(old.paths, old.inputs) if sha256 not in now]
+    root = inputs.root
+    if root.name == paths.PROFILES and any(path.startswith(f"{root.name}/") for path in old.paths):
+        root = root.parent  # the earlier run was on the dump that holds this folder
+    unchanged = (_is_unchanged(root, path, sha256) for path, sha256 in unread)
+    return (
+        Fate.KEEP if may_stay and not _is_refuted(old, new) and all(unchanged) else Fate.SET_ASIDE
+    )
 
 
 def _fate_by_names(old: Stamp, new: Stamp, has_successor: bool) -> Fate:
@@ -123,8 +131,9 @@ def note_namings(loaded: Loaded, results: Mapping[int, Symbolized]) -> None:
     used = {}
     for mapping, result in results.items():
         asked = [table.locations[index] for index in loaded.asked[mapping]]
-        is_refused = any(at.problem and at.problem.code in _REFUSALS for at in asked)
-        used[mapping] = Naming(result.binary.build_id or _digest_of(asked), is_refused=is_refused)
+        used[mapping] = Naming(
+            result.binary.build_id or _digest_of(asked), is_refused=_is_refused(asked)
+        )
     for record in loaded.mappings_of:
         if record.message:
             counts = Counter(map(details.__getitem__, record.message.locations))
@@ -142,6 +151,10 @@ def _namings(
             more = Naming("", number * (detail > Detail.NONE), number * (detail > Detail.NAMES))
             namings[binary] = namings.get(binary, used[mapping]).plus(more)
     return namings
+
+
+def _is_refused(locations: Iterable[Location]) -> bool:
+    return any(at.problem and at.problem.code in _REFUSALS for at in locations)
 
 
 def _digest_of(locations: Iterable[Location]) -> str:
@@ -174,16 +187,15 @@ def report_stamp(run: Run, inputs: Inputs) -> Stamp:
     in_logs = run.table.stacks.locations_in(trace.stack for trace in run.logs.backtraces)
     if frames := [run.table.locations[index] for index in in_logs]:
         named = [sum(at.detail >= least for at in frames) for least in list(Detail)[1:]]
-        builds["the logs"] = Naming(_digest_of(frames), named[0], named[1])
+        builds["the logs"] = Naming(_digest_of(frames), named[0], named[1], _is_refused(frames))
     return Stamp(tuple(digests.values()), builds, paths=tuple(digests))
 
 
 def _is_unchanged(root: Path, path: str, sha256: str) -> bool:
-    """The path starts from this run's folder, or from the one above if `profiles/` was named."""
-    files = [] if paths.escapes(path) else [top / local_name(path) for top in (root, root.parent)]
-    return any(
-        os.path.isfile(file) and _sha256(file_member(file, path)) == sha256 for file in files
-    )
+    """The path comes from a report, which may be a stranger's, so it must stay inside the dump."""
+    file = root.resolve() / local_name(path)
+    is_inside = not paths.escapes(path) and os.path.isfile(file) and file.resolve() == file
+    return is_inside and _sha256(file_member(file, path)) == sha256
 
 
 def _sha256(member: Member) -> str:
