@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from itertools import islice
 
 from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.formats.builder import Builder, PlainLabel, add_labels, int64
@@ -206,12 +207,10 @@ class _Tally:
     def add(self, texts: list[str], number: int) -> None:
         """Counts goroutines that follow each other from line `number` on."""
         self._counts.update(texts)
-        if len(self._counts) > len(self._parsed):
-            for written in texts:
-                if written not in self._parsed:
-                    self._parsed[written] = self._parse(written, number)
-                    self._held_bytes += len(written)
-                number += written.count("\n") + 1
+        new = list(islice(reversed(self._counts), len(self._counts) - len(self._parsed)))
+        for written in reversed(new):
+            self._parsed[written] = self._parse(written, partial(_line_of, written, texts, number))
+            self._held_bytes += len(written)
         if self._held_bytes > _MOST_HELD_BYTES:
             self.flush()
 
@@ -226,22 +225,28 @@ class _Tally:
         check_count(self._frames, limits.PROFILE_FRAMES, "frames")
         return self._goroutines
 
-    def _parse(self, written: str, number: int) -> Goroutine:
+    def _parse(self, written: str, first_line: Callable[[], int]) -> Goroutine:
         """Unlike in a log, every line must belong to the goroutine."""
         status, _, stack = written.partition("\n")
         lines = (_ANY_HEADER + (status if stack in self._stacks else written)).split("\n")
         traceback = parse_goroutine(lines)
         if not traceback:
-            raise unexpected(number, f"goroutine ... [{status}", "a goroutine's first line")
+            raise unexpected(first_line(), f"goroutine ... [{status}", "a goroutine's first line")
         for index in (*traceback.strays, *range(traceback.length, len(lines))):
             if lines[index].strip():
-                raise unexpected(number + index, lines[index], "a call with its file and line")
+                raise unexpected(
+                    first_line() + index, lines[index], "a call with its file and line"
+                )
         found = traceback.goroutine
         if stack not in self._stacks:
             check_stack_depth(len(found.calls))
             calls = tuple(map(self._calls.setdefault, found.calls, found.calls))
             self._stacks[stack] = found._replace(calls=calls)
         return found._replace(calls=self._stacks[stack].calls, creator=self._stacks[stack].creator)
+
+
+def _line_of(written: str, texts: list[str], first_line: int) -> int:
+    return first_line + sum(earlier.count("\n") + 1 for earlier in texts[: texts.index(written)])
 
 
 def _check_end(written: str, lines: Lines) -> None:

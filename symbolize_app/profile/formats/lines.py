@@ -24,7 +24,7 @@ from symbolize_app.util.utf8 import encode, is_utf8, text_decoder
 NUMBER = r"[0-9]{1,19}"
 ADDRESS = r"0x[0-9a-fA-F]{1,16}"
 _QUOTED_CHARACTERS = 60
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 16
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
