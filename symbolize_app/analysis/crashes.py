@@ -11,14 +11,7 @@ from typing import NamedTuple
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.backtraces.problems import ASIDE
-from symbolize_app.backtraces.trace import (
-    PAGE,
-    Cause,
-    Death,
-    TraceEvent,
-    is_among_libraries,
-    without_numbers,
-)
+from symbolize_app.backtraces.trace import PAGE, Cause, Death, TraceEvent, is_among_libraries
 from symbolize_app.binary.frames import Function
 from symbolize_app.pipeline.run import Backtrace, Run
 from symbolize_app.profile.table import Location, Mapping
@@ -39,7 +32,7 @@ _REPORTING = re.compile(
       | ceph::__ceph_(?:assert|abort) | mongo::(?:\w+::)?(?:fassert|invariant)\w*(?:::|[fF]ailed)
       | seastar::on_\w*internal_error | ExceptionalCondition$ | err(?:finish|start)$
       | (?:\w+::)*\w*(?i:assert(?:ion)?_?fail(?:ed|ure)?|fatal_?signal)(?:$|\()
-      | _\w+(?:Assert|Panic)\w*$
+      | _\w+(?:Assert|Panic)\w*$ | (?:\w+::)+\w*(?:OOM|OutOfMemory)
       | (?:\w+::)*(?:my_)?
         (?i:(?:print|dump|log|write|show|get|current)_?(?:stack|back)_?trace)\w*(?:$|\()""",
     re.VERBOSE,
@@ -111,27 +104,16 @@ class DistinctTrace:
 def distinct_traces(
     run: Run, own_code: OwnCode, event: TraceEvent | None = None
 ) -> list[DistinctTrace]:
-    """Crashes, by their nodes, count and time; then stalls, the longest first; then the rest."""
+    """Returns crashes by their nodes and count, then stalls by their length, then the rest."""
     groups: defaultdict[Hashable, list[DistinctTrace]] = defaultdict(list)
     latest_first = sorted(run.logs.backtraces, key=lambda e: (e.seconds, e.line), reverse=True)
     for backtrace in latest_first:
         if event in (None, backtrace.event):
             single = _single(run, own_code, backtrace)
             groups[backtrace.event, _signature(single)].append(single)
-    joined = [
-        replace(group[0], backtraces=[single.latest for single in group])
-        for group in groups.values()
-    ]
-    events = [each.value for each in TraceEvent]
-    return sorted(
-        joined,
-        key=lambda each: (
-            events.index(each.latest.event),
-            -each.milliseconds,
-            -len(each.nodes),
-            -each.count,
-        ),
-    )
+    joined = [replace(same[0], backtraces=[one.latest for one in same]) for same in groups.values()]
+    joined.sort(key=lambda trace: (-trace.milliseconds, -len(trace.nodes), -trace.count))
+    return sorted(joined, key=lambda trace: list(TraceEvent).index(TraceEvent(trace.latest.event)))
 
 
 def _single(run: Run, own_code: OwnCode, backtrace: Backtrace) -> DistinctTrace:
@@ -147,6 +129,9 @@ def _single(run: Run, own_code: OwnCode, backtrace: Backtrace) -> DistinctTrace:
         if (at := next(named, None)) is not None:  # what lies above the heading's line is a logger
             cause, own = at if death.cause is Cause.FATAL else cause, [at]
         elif own and not own_code.is_own(Function("", "", death.file)):
+            crate = re.search(r"([\w-]+)-\d[^/]*/src/", death.file)  # a dependency's, by its folder
+            theirs = re.compile(rf"<?{crate[1].replace('-', '_')}::" if crate else "$^")
+            own = [at for at in own if not theirs.match((frames[at].place or Place("?")).name)]
             death = death._replace(file="", line=0)
     if death and death.cause is Cause.SIGNAL:
         inner = (frame.place for frame in frames[cause : own[0] + 1 if own else None])
@@ -167,9 +152,8 @@ def _frames(run: Run, own_code: OwnCode, stack: int) -> Iterator[TraceFrame]:
         location = table.locations[index]
         mapping = table.mappings[location.mapping]
         if not location.lines:
-            yield TraceFrame(
-                depth, location, mapping, None, False, _is_in_program(location, mapping)
-            )
+            is_own = _is_in_program(location, mapping)
+            yield TraceFrame(depth, location, mapping, None, False, is_own)
         for count, (line, is_own) in enumerate(zip(location.lines, own_code.flags(index)), 1):
             place = line_place(line)
             is_own = is_own and (run.own is not None or not _is_foreign(place, location, mapping))
@@ -189,7 +173,7 @@ def _is_foreign(place: Place, location: Location, mapping: Mapping) -> bool:
 
 
 def _signature(trace: DistinctTrace) -> Hashable:
-    """The same with other load addresses or another libc, and at any depth of recursion."""
+    """Stays the same with other load addresses or another libc, and at any depth of recursion."""
     death = trace.death
     frames = [] if death and death.is_sent else trace.frames[trace.cause :]
     parts = [
@@ -200,7 +184,7 @@ def _signature(trace: DistinctTrace) -> Hashable:
         return tuple(dict.fromkeys(parts)), trace.place
     is_told_apart = death and (death.signal or death.file)
     how = death and death._replace(is_looping=False)
-    return how, "" if is_told_apart else without_numbers(trace.latest.message)
+    return how, "" if is_told_apart else re.sub(r"\w*\d\w*", "", trace.latest.message)
 
 
 class Crashes(NamedTuple):

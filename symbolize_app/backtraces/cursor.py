@@ -6,25 +6,20 @@ import heapq
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
-from typing import NamedTuple
+from itertools import chain, islice, starmap
+from operator import attrgetter
 
-from symbolize_app.backtraces.entries import POD_AND_CONTAINER, Entry, unwrap
-from symbolize_app.util import limits
-from symbolize_app.util.utf8 import is_utf8, text_decoder
+from symbolize_app.backtraces.entries import Entry, has_pods, unwrap
+from symbolize_app.util import limits, utf8
 
 _LINES_BEHIND = 64
 _OTHERS_LINES = 300  # of other streams, between two lines of a trace
 _MOST_HELD = 50_000
 _BYTES_BEHIND = 1 << 15
-_RARE_LETTERS = "xkFSAgfp"
+_RARE_LETTERS = "xkFSAKgfp"
 _LITERAL = re.compile(r"""(?:\\\W|[\w :@#=,"'-])*(?![?*+{])""")
+_number_of = attrgetter("number")
 _NO_BREAK_SPACE = "\xa0".encode()
-
-
-class _Skipped(NamedTuple):
-    data: bytes  # whole lines, without the last newline
-    last_number: int
 
 
 def compile_markers(markers: Iterable[str]) -> list[re.Pattern[bytes]]:
@@ -50,11 +45,11 @@ class LogCursor:
         self._blocks, self._markers = _whole_lines(_as_utf8(iter(chunks))), markers
         self._block, self._at, self._number = b"", 0, 0  # `_number` lines lie before `_at`
         self._hits: list[int] = []  # each marker's next one in the block
-        self.stream = self._last_stream = ""
+        self.stream = self._last_stream = self.first_text = ""
         self._ahead: dict[str, deque[Entry]] = {}  # by stream; none is empty
         self._held = 0  # lines in `_ahead`
         self._behind: dict[str, deque[Entry]] = {}
-        self._skipped: deque[_Skipped] = deque(maxlen=_LINES_BEHIND)
+        self._skipped = deque[tuple[bytes, int]](maxlen=_LINES_BEHIND)  # lines; the last number
         self._has_pods = False
         self._position = 0  # the number of the last line that was sought or passed
 
@@ -106,16 +101,16 @@ class LogCursor:
 
     def before(self, count: int) -> Iterator[Entry]:
         """Yields the stream's entries before the current one, nearest first."""
-        decoded = chain.from_iterable(map(self._backwards, reversed(self._skipped)))
+        decoded = chain.from_iterable(starmap(self._backwards, reversed(self._skipped)))
         own = (entry for entry in islice(decoded, _OTHERS_LINES) if entry.stream == self.stream)
         passed = reversed(self._behind.get(self.stream, ()))
         return islice(heapq.merge(passed, own, key=_number_of, reverse=True), count)
 
-    def _backwards(self, skipped: _Skipped) -> Iterator[Entry]:
-        end, number = len(skipped.data), skipped.last_number
+    def _backwards(self, data: bytes, number: int) -> Iterator[Entry]:
+        end = len(data)
         while end >= 0:
-            start = skipped.data.rfind(b"\n", 0, end) + 1
-            yield from reversed(unwrap(skipped.data[start:end], number, self._has_pods))
+            start = data.rfind(b"\n", 0, end) + 1
+            yield from reversed(unwrap(data[start:end], number, self._has_pods))
             end, number = start - 1, number - 1
 
     def _forget(self) -> None:
@@ -126,7 +121,10 @@ class LogCursor:
         if self._at == len(self._block):
             self._block, self._at = next(self._blocks, b""), 0
             self._hits = [-1] * len(self._markers)
-            self._has_pods = self._has_pods if self._number else _names_pods(self._block)
+            if not self._number:
+                head = self._block[:_BYTES_BEHIND]
+                self._has_pods = has_pods(head)
+                self.first_text = unwrap(head.partition(b"\n")[0], 1, self._has_pods)[0].text
         return bool(self._block)
 
     def _skip_to(self, end: int) -> None:
@@ -136,7 +134,7 @@ class LogCursor:
             start = block.find(b"\n", end - _BYTES_BEHIND) + 1
             self._forget()
         if start < end:
-            self._skipped.append(_Skipped(block[start : end - 1], self._number))
+            self._skipped.append((block[start : end - 1], self._number))
             self._last_stream = ""
 
     def _read_line(self) -> None:
@@ -150,16 +148,6 @@ class LogCursor:
             lines = [line._replace(stream=self._last_stream) for line in lines]
         self._last_stream = lines[0].stream
         self._ahead.setdefault(self._last_stream, deque()).extend(lines)
-
-
-def _number_of(line: Entry) -> int:
-    return line.number
-
-
-def _names_pods(block: bytes) -> bool:
-    lines = block[:_BYTES_BEHIND].decode("utf-8", "replace").splitlines()[:-1]
-    texts = [re.sub(r"\x1b\[[0-9;]*m", "", line) for line in lines if line[:2] not in ("+ ", "- ")]
-    return len(texts) > 2 and all(map(POD_AND_CONTAINER.match, texts))
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -181,11 +169,10 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     while len(head) < _BYTES_BEHIND and (chunk := next(chunks, None)) is not None:
         head += chunk
     chunks = chain([head], chunks)
-    if not is_utf8(head):
-        decode = text_decoder(head).decode
-        return (decode(each).encode() for each in chunks)
+    if not utf8.is_utf8(head):
+        return map(utf8.encode, map(utf8.text_decoder(head).decode, chunks))
     if head.find(_NO_BREAK_SPACE, 0, _BYTES_BEHIND) >= 0:
-        chunks = (each.replace(_NO_BREAK_SPACE, b" ") for each in chunks)
+        chunks = (chunk.replace(_NO_BREAK_SPACE, b" ") for chunk in chunks)
     if b"\n" not in head and b"\r" in head:
-        chunks = (each.replace(b"\r", b"\n") for each in chunks)
+        chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
     return chunks

@@ -7,13 +7,14 @@ matches a line decides, and an entry of the level FATAL needs none.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from symbolize_app.backtraces.cursor import LogCursor
 from symbolize_app.backtraces.entries import Entry, Level
-from symbolize_app.backtraces.trace import Cause, Death
+from symbolize_app.backtraces.trace import Cause, Death, is_alike
+from symbolize_app.profile.formats.go_traceback import HEADER_START
 
 
 class Proof(Enum):
@@ -49,11 +50,11 @@ def _rules(proof: Proof, *rows: tuple[Cause, str] | tuple[Cause, str, str]) -> l
 
 SIGNAL, PANIC, ASSERTION, FATAL, OUT_OF_MEMORY, EXIT = Cause
 _SIGNALS = {  # Linux's numbers, and what programs call them
-    "SIGSEGV": (11, "segmentation (?:fault|violation)|segfault"),
+    "SIGSEGV": (11, "segmentation (?:fault|violation)|segfault|general protection"),
     "SIGABRT": (6, "abort(?:ed|ing)"),
     "SIGBUS": (7, "bus error"),
-    "SIGILL": (4, "(?:illegal|invalid) instruction"),
-    "SIGFPE": (8, "(?:floating point|arithmetic) exception"),
+    "SIGILL": (4, "(?:illegal|invalid) (?:instruction|opcode)"),
+    "SIGFPE": (8, "(?:floating point|arithmetic) exception|divide error"),
     "SIGTRAP": (5, "trace/breakpoint trap"),
     "SIGSYS": (31, "bad system call"),
     "SIGQUIT": (3, "quit$"),
@@ -138,17 +139,17 @@ _RULES = (
         (FATAL, r"\b(?:free|malloc|realloc)\(\): |(?<!\S)panic: "),
     ),
 )
-FATAL_ENTRY = Rule(FATAL, Proof.SILENCE, re.compile(r"(?=.*\w)"))
+FATAL_ENTRY = Rule(FATAL, Proof.SILENCE, re.compile(r"(?!.*: #).*\w"))  # but not a ruler
 _GIVING_UP = re.compile(
-    r"(?i:\b(?:fatal|unrecoverable)\b.*\b(?:exiting|aborting|terminating)|exiting.*\bfatal\b)"
+    r"(?i)\b(?:fatal|unrecoverable)\b.*\b(?:exiting|aborting)(?: now)?[.!]*$"
+    r"|^exiting \(due to|^aborting$"
 )
-_LAST_WORD = re.compile(r"(?i:(?:^|[.,;:!\]-] )(?:aborting|exiting)(?: now)?[.!\"]*$)")
-
 MARKERS = (
     *("ignal[ :=#('[]+[0-9A-Zs]", "ignal number", "SIG(SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|QUIT|KILL)"),
     *("egmentation fault", "segfault at", "general protection", "traps: ", "dumped( core|[)])"),
     *("Abort(ed($|[^ ]|  )|ing)", "xiting([.!]|$|\r|\n| [(n])", "borting([.!]|$|\r|\n| now)"),
-    *("Killed process", "OOM killer", r"exited(, code=|: | with (exit )?(code|status):? 13)"),
+    *("Killed( process|  |$|\r|\n)", "gal instruction", "point exception"),
+    *("OOM killer", r"exited(, code=|: | with (exit )?(code|status):? 13)"),
     *(r"panicked at ('|\\|[^ ]+:[0-9])", 'panic(:|"|]|\t| msg| occurred)', "occurred in file"),
     *("allocation of [0-9]", "OutOfMemory", "overflowed its", "Sanitizer: ", "called after"),
     *("terminating (due|with)", "Assert(ion [`']| failure)", "FAILED", "TRAP: ", r"ceph_abort"),
@@ -160,16 +161,16 @@ MARKERS = (
 # Text before a match that shows that the line only speaks of a death.
 _HEARSAY = re.compile(
     r"(?i:install|regist|handler for|ignor|sending|recover(?:ed|ing) from|simulat|\bif\b|\bwould\b"
-    r"|\b(?:select|insert|query|statement|GET|POST)\b[ :=])|(?<!msg=)(?<!\w)['\"](?=\w)[^'\"]*$"
+    r"|\b(?:select|insert|query|statement|GET|POST)\b[ :=])"
+    r"|(?<!msg=)(?<!\w)(?:\"\w[^\"]*|'\w[^']*)$"
 )
 _SITE_IN = re.compile(rf"(?<![\w./+-])(?:\d+@)?{_SITE}")
 _RUST_MESSAGE = re.compile(r"panicked at (?:'(.*?)(?:', (\S+:\d+):\d+)?|(\S+:\d+):\d+:(.*))$")
 _MESSAGE_END = re.compile(
-    r"\.? \S*[bB]acktrace[:=].*| at pc .*| \(pc .*| received (?:at|by) .*|[ ;.*]+$"
+    r"\.? \S*[bB]acktrace[:=].*| (?:at pc|\(pc|received (?:at|by)) .*|[ ;.*]+$"
 )
 _END_OR_START = re.compile(
-    r"(?i:\b(?:re)?start(?:ing|ed|up)\b|\bversion|\blistening|\binitiali[sz]|\bbooting"
-    r"|\bexit|\bshut(?:ting)? ?down|\babort|\bstopp|\bterminat)"
+    r"(?i)\b(?:(?:re)?start(?:ing|ed|up)\b|version|listening|initiali[sz]|exit|shut(?:ting)? ?down)"
 )
 _LINES_AHEAD, _ENTRIES_AHEAD = 300, 4
 _SEARCHED = 2000  # characters of a line
@@ -177,88 +178,83 @@ _SEARCHED = 2000  # characters of a line
 
 def report_in(entry: Entry, explains_abort: bool = False) -> Report | None:
     """Returns what the entry says of a death, which its rule's proof has yet to confirm."""
-    text = entry.text[:_SEARCHED]
-    is_fatal = entry.level is Level.FATAL
+    text, is_fatal = entry.text[:_SEARCHED], entry.level is Level.FATAL
     for rule in _RULES:
         if rule.proof is Proof.ABORT and not (explains_abort or is_fatal):
             break
-        if is_fatal and rule.proof is Proof.RUNTIME and text.strip().find(": ") > 11:
-            continue
         match = rule.pattern.search(text)
         if match and not _HEARSAY.search(text, 0, match.start()):
-            if rule.proof is Proof.ABORT and not explains_abort:
-                return _report(FATAL_ENTRY._replace(cause=rule.cause), entry, text, 0, {})
-            return _report(rule, entry, text, match.start(), match.groupdict(""))
-    is_last_word = entry.level is Level.ERROR and _LAST_WORD.search(text)
-    gives_up = is_last_word or (entry.level is not Level.INFO and _GIVING_UP.search(text))
-    if (is_fatal or gives_up) and FATAL_ENTRY.pattern.match(text.rpartition(": #")[2]):
-        return _report(FATAL_ENTRY, entry, text, 0, {})
+            if is_fatal and rule.proof is Proof.ABORT:
+                return _report(FATAL_ENTRY._replace(cause=rule.cause), entry, 0, {})
+            return _report(rule, entry, match.start(), match.groupdict(""))
+    gives_up = entry.is_logged and entry.level is not Level.INFO and _GIVING_UP.search(text)
+    if (is_fatal or gives_up) and FATAL_ENTRY.pattern.match(text):
+        return _report(FATAL_ENTRY, entry, 0, {})
     return None
 
 
-def _report(rule: Rule, entry: Entry, text: str, start: int, fields: dict[str, str]) -> Report:
-    message, cause = text[start:].strip(), rule.cause
-    code = int(fields["code"]) if fields.get("code") else None
-    signal = SIGNAL_NAMES.get(code - 128, "") if code else ""
-    if cause in (SIGNAL, EXIT) or "Sanitizer: " in message:
-        signal = signal or signal_in(message)
-    cause = SIGNAL if signal else cause
-    if cause is FATAL and re.search(_NO_MEMORY, message):
-        cause = OUT_OF_MEMORY
-    site = None
+def _report(rule: Rule, entry: Entry, start: int, fields: dict[str, str]) -> Report:
+    message, code = entry.text[start:_SEARCHED].strip(), int(fields.get("code") or 0)
+    signal = SIGNAL_NAMES.get(code - 128, "")
+    if not signal and (rule.cause in (SIGNAL, EXIT) or "Sanitizer: " in message):
+        signal = next((name for name, pattern in _SIGNAL_IN if pattern.search(message)), "")
+    is_oom = rule.cause is FATAL and re.search(_NO_MEMORY, message)
+    cause = SIGNAL if signal else OUT_OF_MEMORY if is_oom else rule.cause
+    site = _SITE_IN.search(entry.head) if rule.pattern is FATAL_ENTRY.pattern else None
     if rule.form == "rust" or cause is ASSERTION:
-        site = _SITE_IN.search(text)
-    if rule.pattern is FATAL_ENTRY.pattern:
-        site = _SITE_IN.search(entry.head) or site
+        site = site or _SITE_IN.search(entry.text, 0, _SEARCHED)
     file, line = (site["file"], int(site["line"])) if site else ("", 0)
-    is_sent = signal in ("SIGKILL", "SIGQUIT")
-    death = Death(cause, signal, code, file, line, is_sent, rule.proof is Proof.WITNESS)
+    is_sent, is_reported = signal in ("SIGKILL", "SIGQUIT"), rule.proof is Proof.WITNESS
+    death = Death(cause, signal, code or None, file, line, is_sent, is_reported)
     if rule.form not in ("go", "rust") or "acktrace" in message:
         message = _MESSAGE_END.sub("", message)
-    return Report(rule, death, message, text[:start], fields.get("pid", ""))
+    return Report(rule, death, message, entry.text[:start], fields.get("pid", ""))
 
 
-def signal_in(text: str) -> str:
-    return next((name for name, pattern in _SIGNAL_IN if pattern.search(text)), "")
-
-
-def completed(report: Report, cursor: LogCursor) -> Report:
-    """Adds the reason, which Rust and C++ print on the line after the one at the cursor."""
-    first, *following = filter(None, map(cursor.peek, range(4)))
-    reason = next(
-        (entry.text.strip() for entry in following if first.is_logged or not entry.is_logged), ""
-    )
+def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
+    """Like `report_in`, for the cursor's entry, with what the next lines add to it."""
+    if not (report := report_in(entry)):
+        return None
+    following = list(filter(None, map(cursor.peek, range(1, 6))))
+    if report.rule.proof is Proof.RUNTIME and not _is_runtimes(report, entry, following):
+        return _report(FATAL_ENTRY, entry, 0, {}) if entry.level is Level.FATAL else None
+    alike = (later for later in following if entry.is_logged or not later.is_logged)
+    reason = next((later.text[:_SEARCHED].strip() for later in alike), "")
     if report.message.startswith("terminate called") and reason.startswith("what():"):
-        cause = OUT_OF_MEMORY if re.search(_NO_MEMORY, reason) else FATAL
-        return report._replace(message=f"{report.message}: {reason}", death=Death(cause))
+        return _report(report.rule, Entry(f"{report.message}: {reason}", 0), 0, {})
     if not (panic := _RUST_MESSAGE.search(report.message)):
         return report
     reason = panic[1] if panic[1] is not None else panic[4].strip() or reason
-    site = panic[2] or panic[3]
     # Some handlers turn a signal into a panic, whose line is then the handler's own.
     inner = report_in(Entry(reason, 0))
     if inner and inner.death.signal and not inner.death.is_reported:
         return report._replace(message=reason, death=inner.death)
-    file, _, line = (site or ":0").rpartition(":")
-    death = (
-        report.death._replace(file=file, line=int(line[:9]))
-        if _SITE_IN.fullmatch(site or "")
-        else Death(PANIC)
-    )
-    return report._replace(
-        message=f"panicked{f' at {site}' if site else ''}: {reason}", death=death
-    )
+    site = panic[2] or panic[3] or ""
+    death = _report(report.rule, Entry(site, 0), 0, {}).death
+    return report._replace(message=f"panicked{site and ' at '}{site}: {reason}", death=death)
 
 
-def sequel(cursor: LogCursor) -> str:
-    """Says what the process did after the entry at the cursor: "ended", "went on" or ""."""
-    texts = [entry.text[:_SEARCHED] for _, entry in zip(range(_ENTRIES_AHEAD), _later(cursor))]
-    return "ended" if any(map(_END_OR_START.search, texts)) else "went on" if texts else ""
+def _is_runtimes(report: Report, entry: Entry, following: list[Entry]) -> bool:
+    """Go's runtime knows no logger, so its heading has a prefix only if its stack has it too."""
+    if not (entry.is_logged or report.prefix.strip()):
+        return True
+    for later in following:
+        if header := re.search(HEADER_START, later.text):
+            is_wrapped = later.is_logged == entry.is_logged and later.number > entry.number
+            return is_wrapped and is_alike(later.text[: header.start()], report.prefix)
+    return False
 
 
-def _later(cursor: LogCursor) -> Iterator[Entry]:
-    for distance in range(1, _LINES_AHEAD):
-        if not (entry := cursor.peek(distance)):
-            return
-        if entry.is_logged and entry.level is not Level.FATAL and "TRACE" not in entry.text:
-            yield entry
+def went_on(cursor: LogCursor, entry: Entry) -> bool | None:
+    """Tells whether the process worked on after the cursor's entry, or None if the log ends."""
+    if entry.level is Level.FATAL and re.search(r"\.go:\d|\bF\d{4,8} ", entry.head):
+        return False  # glog and Go's loggers exit by themselves
+    ahead = filter(None, takewhile(bool, map(cursor.peek, range(1, _LINES_AHEAD))))
+    logged = (later for later in ahead if later.is_logged and later.level is not Level.FATAL)
+    work = list(islice((later for later in logged if "TRACE" not in later.text), _ENTRIES_AHEAD))
+    if not work:
+        return None
+    # A new process has another ID, and says again what the log began with.
+    old_ids, new_ids = (re.findall(r"\[\d+\]", line.head) for line in (entry, work[0]))
+    is_new = old_ids != new_ids and is_alike(work[0].text, cursor.first_text)
+    return not (is_new or any(_END_OR_START.search(later.text, 0, _SEARCHED) for later in work))

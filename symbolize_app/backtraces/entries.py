@@ -50,8 +50,7 @@ _CARRIER = re.compile(
     )(?:[ ]|$)""",
     re.ASCII | re.VERBOSE,
 )
-POD_AND_CONTAINER = re.compile(r"([a-z][a-z0-9-]*-[a-z0-9]+) [a-z][a-z0-9-]*(?: |$)")
-"""stern's prefix. It looks like two words, so it counts only where every line has it."""
+_POD_AND_CONTAINER = re.compile(r"([a-z][a-z0-9-]*-[a-z0-9]+) [a-z][a-z0-9-]*(?: |$)")
 
 _LEVELS = {
     Level.INFO: "i d d1 d2 trace debug dbg info inf notice note log system detail statement",
@@ -72,7 +71,8 @@ _GLOG = re.compile(
 )
 _FIELD = rf"""(?:\d{{4}}[-/.]\d\d[-/.]\d\d|\d\d?[ -](?:{_MONTH})[ -]\d{{4}}|\d{{6}})(?:T|[ ]+)
         {_CLOCK}(?:Z|[ ]?[+-]\d\d:?\d\d|[ ][A-Z]{{2}}[TC]\b)?
-    | (?:\[(?!0x)[^\]]{{0,200}}\])+:? | <\w+> | \{{[\w:-]*\}} | \d+:[A-Z] | \d+\#\d+: | \d+(?=[ ]\[)
+    | (?:\[(?!0x)[^\]]{{0,200}}\])+:? | <\w+> | \{{[\w:-]*\}}
+    | \(\d+\)[ ]: | \d+:[A-Z] | \d+\#\d+: | \d+(?=[ ]\[)
     | (?:{_WORD.upper()})(?::|\[\w+\])? | (?<=\t)(?:{_WORD})(?:\t[^\t]*{_SITE})?
     | (?:time|ts|t|level|lvl|caller|source)=(?:"[^"]*"|\S+) | (?<=\d[ ])[*\#.-](?=[ ])"""
 _LOGGER = re.compile(rf"(?:(?:{_FIELD})(?:[ ]+|\t|$)){{1,12}}", re.ASCII | re.VERBOSE)
@@ -94,10 +94,17 @@ FRAMES_AS_JSON = re.compile(r'\{ ?"backtrace" ?: ?\[ ?\{')
 _DEEPEST = 4  # JSON within JSON
 
 
+def has_pods(head: bytes) -> bool:
+    """stern's prefix looks like any two words, so it counts only where every line has it."""
+    lines = _NOISE.sub("", head.decode("utf-8", "replace")).split("\n")[:-1]
+    lines = [line for line in lines if not line.startswith(("+ ", "- "))]  # stern's own
+    return len(lines) > 2 and all(map(_POD_AND_CONTAINER.match, lines))
+
+
 def unwrap(data: bytes, number: int, has_pod: bool = False) -> list[Entry]:
-    """Returns at least one entry. With `has_pod`, the line starts with `POD_AND_CONTAINER`."""
+    """Returns at least one entry. `has_pod` is what `has_pods` said of the log."""
     entry = Entry(data.decode("utf-8", "replace").rstrip(), number)
-    if has_pod and (pod := POD_AND_CONTAINER.match(text := _NOISE.sub("", entry.text))):
+    if has_pod and (pod := _POD_AND_CONTAINER.match(text := _NOISE.sub("", entry.text))):
         entry = Entry(text[pod.end() :], number, stream=pod[0].strip(), pod=pod[1])
     return list(_unwrapped(entry, _DEEPEST))
 

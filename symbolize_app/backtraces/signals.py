@@ -11,7 +11,7 @@ from dataclasses import replace
 from symbolize_app.backtraces.trace import Cause, LoggedFrame, Trace, is_among_libraries
 from symbolize_app.symbolizer.module import Module, is_system
 
-_DEEPEST = 12
+_DEEPEST = 16
 _NAMES = ("__restore_rt", "__kernel_rt_sigreturn")
 # Without its own symbol, the trampoline gets that of an export just before it.
 _NEIGHBOURS = ("", "killpg", "sigaction", "__sigaction", "funlockfile")

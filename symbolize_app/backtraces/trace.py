@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -40,6 +40,11 @@ class Death(NamedTuple):
     is_sent: bool = False  # the signal came from outside, so no frame is at fault
     is_reported: bool = False  # by a parent, the kernel, systemd or Kubernetes
     is_looping: bool = False  # Kubernetes says that it dies at every start
+
+    @property
+    def was_killed(self) -> bool:
+        """Such a process has no last words, so this is never a death that it reported itself."""
+        return self.signal == "SIGKILL" or (self.is_reported and self.cause is Cause.OUT_OF_MEMORY)
 
 
 class LogTime(NamedTuple):
@@ -79,11 +84,20 @@ class Trace:
     time: LogTime | None = None
     count: int = 1
     milliseconds: int = 0  # of a stall, over all `count` of them
-    shard: int = 0  # of a stall
     death: Death | None = None  # of a crash
     pod: str = ""  # where the log names one on each line
     follows: Trace | None = None  # the crash whose report it is a part of
     handler_frames: int = 0  # how many of the first belong to the signal handler
+
+    def identity(self) -> Hashable:
+        """Is equal for the same stack in another process, which has other load addresses."""
+        starts = areas([frame.address for frame in self.frames if frame.base is None])
+        frames = tuple(
+            (address - (starts[address] if base is None else base), *rest)
+            for address, _, base, *rest, _, _ in self.frames
+        )
+        what = frames or without_numbers(self.message)
+        return self.form, self.event, self.death, self.pod, id(self.follows), what
 
 
 def areas(addresses: Sequence[int]) -> dict[int, int]:
@@ -99,7 +113,11 @@ def areas(addresses: Sequence[int]) -> dict[int, int]:
 
 def without_numbers(message: str) -> str:
     """Returns what stays of a message when another process prints it."""
-    return re.sub(r"\b(?:0x)?[0-9a-f]*\d[0-9a-f]*", "", message)
+    return re.sub(r"\b(?:0x)?[0-9a-f]{6,16}\b|\d+", "", message)
+
+
+def is_alike(first: str, second: str) -> bool:
+    return without_numbers(first).strip() == without_numbers(second).strip()
 
 
 def is_among_libraries(address: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +14,12 @@ from symbolize_app.profile.formats import HEAD_BYTES, Content, could_be_profile,
 from symbolize_app.util import limits
 from symbolize_app.util.ordering import natural_order
 from symbolize_app.util.urls import is_shareable_server
+
+# A first line with a time near its start or in a JSON field, or a runtime's last words.
+_LOG_START = re.compile(
+    rb'\s*(?:[^\n\0,"]{0,60}\d\d:\d\d:\d\d[^\n\0]* \w|\{[^\n]*"(?:msg|message|log|MESSAGE)": ?"'
+    rb"|panic: |fatal error: |thread '.* panicked at |SIG[A-Z]+: |=+\d*=* ?(?:ERROR|\w+ BUG))"
+)
 
 
 @dataclass
@@ -45,10 +52,15 @@ def sort_out(members: Iterable[Member]) -> SortedFiles:
                 contents.folded.add(path)
         elif may_hold_state(path, head):
             contents.state_files[path] = member
-        is_log = paths.is_named_like_log(path) and not paths.is_named_like_profile(path)
-        if is_log and not member.refusal:
+        is_taken = path in contents.candidates or path in contents.state_files
+        is_log = paths.is_named_like_log(path) or (not is_taken and _starts_like_log(head))
+        if is_log and not paths.is_named_like_profile(path) and not member.refusal:
             contents.logs[path] = member
     return contents
+
+
+def _starts_like_log(head: bytes) -> bool:
+    return bool(_LOG_START.match(Content([head]).head))
 
 
 def read_manifests(members: Iterable[Member], warn: Callable[[str], None]) -> dict[str, Manifest]:

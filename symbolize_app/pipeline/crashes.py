@@ -1,18 +1,18 @@
-"""From a dump's logs to its named backtraces."""
+"""Searches a dump's logs, names their backtraces, and counts each death once."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from time import gmtime, strftime
 
 from symbolize_app.backtraces.deaths import SIGNAL_NAMES
 from symbolize_app.backtraces.naming import NamedFrame, NamedTrace, Surroundings, name_traces
 from symbolize_app.backtraces.problems import ASIDE, TraceProblem
-from symbolize_app.backtraces.scan import SAME_DEATH_SECONDS, LogScan, may_be_same
-from symbolize_app.backtraces.trace import Cause, Death, TraceEvent
+from symbolize_app.backtraces.scan import SAME_DEATH_SECONDS, LogScan
+from symbolize_app.backtraces.trace import Cause, Death, LogTime, TraceEvent
 from symbolize_app.dump.discover import Inputs, Log
 from symbolize_app.dump.members import Unreadable
 from symbolize_app.dump.node import Node
@@ -32,12 +32,11 @@ from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.progress import Progress
 
-_MOST_COMPARED = 100  # of a node's crashes, the latest first
+_MOST_COMPARED = 1000  # of the latest backtraces, with each crash
 _WORTH_SHOWING = 64 * limits.MIB
 _SANITIZER = re.compile(r"lib(?:a|hwa|l|t|ub)san\.so|libclang_rt\.")
 _NOT_GIVEN = (TraceProblem.NO_BINARY, TraceProblem.NO_NAMESAKE)
 _ORDERLY_EXITS = (0, 130, 143)  # the last two follow SIGINT and SIGTERM
-_FAULTS = (FormatError, limits.OverLimit)
 
 Select = Callable[[ProfileRecord], bool]
 
@@ -47,12 +46,10 @@ class LogSearch:
 
     def __init__(self, logs: Sequence[Log], progress: Progress) -> None:
         self.result = Logs(len(logs))
-        self._named_like_logs = [
-            log.path
-            for log in logs
-            if is_named_like_log(log.path) and not is_named_like_profile(log.path)
-        ]
-        with _progress(logs, progress) as advance:
+        self._paths = {log.path for log in logs if not is_named_like_profile(log.path)}
+        size, quiet = sum(log.member.size for log in logs), nullcontext(lambda count: None)
+        transfer = progress.transfer("the logs", size, verbs=("searching", "searched"))
+        with transfer if size >= _WORTH_SHOWING else quiet as advance:
             scans = [(log, _scan(log, advance, self.result.problems)) for log in logs]
         self._found = [(log, scan) for log, scan in scans if scan.traces or scan.goroutines]
 
@@ -65,7 +62,7 @@ class LogSearch:
     def name(
         self, loaded: Loaded, symbolizer: Symbolizer, inputs: Inputs, select: Select | None = None
     ) -> None:
-        """Under `select`, only the stalls that make a selected profile."""
+        """Names the backtraces, or under `select` only the stalls that make a selected profile."""
         traces = [
             (log._replace(node=inputs.node_named(trace.pod)) if trace.pod else log, trace)
             for log, scan in self._found
@@ -77,111 +74,67 @@ class LogSearch:
         named = name_traces([(trace, known[log.node]) for log, trace in traces], symbolizer)
         stacks = _Stacks(loaded)
         found = [stacks.backtrace(log, trace) for (log, _), trace in zip(traces, named)]
-        self.result.backtraces = _counted_once(found)
+        for backtrace in sorted(found, key=_witnesses_last):
+            _count_once(backtrace, self.result.backtraces)
 
     def add_profiles(self, loaded: Loaded, select: Select | None) -> None:
-        """After `name`. A log loses the row that says it is no profile."""
-        profiles = {
-            each.path for each in loaded.records if each.status is Status.OK or each.captures
-        }
-        paths = {*self._named_like_logs, *(log.path for log, _ in self._found)} - profiles
+        """Call it after `name`. A log loses the row that says that it is no profile."""
+        paths = {*filter(is_named_like_log, self._paths), *(log.path for log, _ in self._found)}
+        paths -= {row.path for row in loaded.records if row.status is Status.OK or row.captures}
         loaded.records[:] = [each for each in loaded.records if each.path not in paths]
         if not loaded.records:  # a dump of logs lacks no node's profiles
             silent = DumpProblem.NODE_WITHOUT_PROFILES
             loaded.problems[:] = [each for each in loaded.problems if each.code is not silent]
         loaded.records += stall_profiles(self.result.backtraces, loaded)
         for log, scan in self._found:
-            if (
-                scan.goroutines
-                and log.path in paths
-                and (not select or select(_row(log, "goroutine")))
-            ):
+            is_selected = not select or select(_row(log, "goroutine"))
+            if scan.goroutines and log.path in paths and is_selected:
                 loaded.records.append(goroutine_profile(log, scan, loaded))
 
 
 def add_endings(logs: Logs, nodes: Iterable[Node], table: Table) -> None:
     """Adds the deaths that Kubernetes or Docker recorded, unless a log has them already."""
     for node in nodes:
-        ending, is_looping = node.state.ending, node.state.is_crash_looping
-        if not ending:
+        if not (ending := node.state.ending):
             continue
-        code, is_oom = ending.exit_code, ending.reason == "OOMKilled"
-        if not (is_oom or is_looping or (code and code not in _ORDERLY_EXITS)):
-            continue
-        signal = SIGNAL_NAMES.get((code or 0) - 128, "")
-        cause = Cause.OUT_OF_MEMORY if is_oom else Cause.SIGNAL if signal else Cause.EXIT
-        death = Death(
-            cause,
-            signal,
-            code,
-            is_sent=signal == "SIGKILL",
-            is_reported=True,
-            is_looping=is_looping,
-        )
-        time = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime(ending.seconds)) if ending.seconds else ""
-        no_stack = table.stacks.add(())
-        recorded = Backtrace(
-            node.name,
-            ending.path,
-            0,
-            "",
-            "crash",
-            "",
-            no_stack,
-            0,
-            1,
-            ending.seconds,
-            time,
-            0,
-            [],
-            [],
-            death,
-        )
-        logs.backtraces = _counted_once([*logs.backtraces, recorded])
+        code, is_oom = ending.exit_code or 0, ending.reason == "OOMKilled"
+        if is_oom or node.state.is_crash_looping or code not in _ORDERLY_EXITS:
+            signal = SIGNAL_NAMES.get(code - 128, "")
+            cause = Cause.OUT_OF_MEMORY if is_oom else Cause.SIGNAL if signal else Cause.EXIT
+            death = Death(cause, signal, ending.exit_code, is_sent=signal == "SIGKILL")
+            death = death._replace(is_reported=True, is_looping=node.state.is_crash_looping)
+            time = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime(ending.seconds)) if ending.seconds else ""
+            where = node.name, ending.path, 0, table.stacks.add(())
+            _count_once(Backtrace(*where, ending.seconds, time, death), logs.backtraces)
 
 
-def _counted_once(backtraces: list[Backtrace]) -> list[Backtrace]:
-    """Keeps the fullest report of a death that several of a node's files tell of."""
-    kept: dict[str, list[Backtrace]] = {}
-    for crash in sorted(
-        backtraces,
-        key=lambda crash: (bool(crash.death and crash.death.is_reported), -crash.seconds),
-    ):
-        if not crash.death:
-            continue
-        known = kept.setdefault(crash.node, [])
-        same = (at for at, other in enumerate(known[:_MOST_COMPARED]) if _is_same(other, crash))
-        if (at := next(same, None)) is None:
-            known.append(crash)
-        elif death := known[at].death:
-            death = death._replace(is_looping=death.is_looping or crash.death.is_looping)
-            known[at] = replace(known[at], count=max(known[at].count, crash.count), death=death)
-    others = [backtrace for backtrace in backtraces if not backtrace.death]
-    return [*(crash for crashes in kept.values() for crash in crashes), *others]
+def _count_once(new: Backtrace, known: list[Backtrace]) -> None:
+    """Adds it, unless it is a death that another of its node's files has told of."""
+    for at in range(len(known) if new.death else 0)[:-_MOST_COMPARED:-1]:
+        if (death := known[at].death) and new.death and _is_same(known[at], new):
+            death = death._replace(is_looping=new.death.is_looping)
+            known[at] = replace(known[at], count=max(known[at].count, new.count), death=death)
+            return
+    known.append(new)
+
+
+def _witnesses_last(backtrace: Backtrace) -> tuple[int, float]:
+    return 1 + backtrace.death.is_reported if backtrace.death else 0, backtrace.seconds
 
 
 def _is_same(first: Backtrace, second: Backtrace) -> bool:
-    if not (first.death and second.death and first.path != second.path):
+    if first.node != second.node or first.path == second.path or not (first.death and second.death):
         return False
     is_near = bool(first.seconds) and abs(first.seconds - second.seconds) <= SAME_DEATH_SECONDS
     if not second.death.is_reported:
         return is_near and (first.death, first.message) == (second.death, second.message)
     # A container's ending has no line. It is the log's death too if their times cannot be compared.
     may_be_near = not second.line and not (first.time.endswith("Z") and second.time)
-    return (is_near or may_be_near) and may_be_same(first.death, second.death)
+    return (is_near or may_be_near) and first.death.was_killed == second.death.was_killed
 
 
 def _row(log: Log, kind: str) -> ProfileRecord:
     return ProfileRecord(log.path, log.node, kind, Status.OK)
-
-
-def _progress(
-    logs: Sequence[Log], progress: Progress
-) -> AbstractContextManager[Callable[[int], None]]:
-    total = sum(each.member.size for each in logs)
-    if total < _WORTH_SHOWING:
-        return nullcontext(lambda count: None)
-    return progress.transfer("the logs", total, verbs=("searching", "searched"))
 
 
 def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> LogScan:
@@ -194,21 +147,20 @@ def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> 
         """A log that was cut while it was written has its crash just before the cut."""
         try:
             yield from formats.Content(counted()).chunks(limits.LOG_BYTES)
-        except (Unreadable, *_FAULTS) as error:
+        except (Unreadable, FormatError, limits.OverLimit) as error:
             cause = error.problem if isinstance(error, Unreadable) else as_problem(error)
             problems.append(Problem(TraceProblem.LOG_UNREADABLE, path=log.path, causes=(cause,)))
 
     scan = LogScan(log.member.modified)
     scan.read(until_fault())
     if scan.left_out:
-        problems.append(
-            Problem(TraceProblem.TOO_MANY, path=log.path, details={"count": scan.left_out})
-        )
+        count = {"count": scan.left_out}
+        problems.append(Problem(TraceProblem.TOO_MANY, path=log.path, details=count))
     return scan
 
 
 def _surroundings(log: Log, loaded: Loaded) -> Surroundings:
-    """Of its own dump alone, as one dump's server may not decide another's names."""
+    """Looks at the log's own dump alone, as one dump's server may not decide another's names."""
     servers = log.manifest.servers
     own: dict[Module, None] = {}
     others: dict[tuple[str, str], Module] = {}
@@ -241,37 +193,23 @@ class _Stacks:
         refusals = [e for e in _reasons(as_logged) if e not in reasons and e.code not in _NOT_GIVEN]
         if trace.form == "rust" and not trace.frames:
             reasons.append(Problem(TraceProblem.NO_FRAMES))
+        seconds, time, _ = trace.time or LogTime(0, "")
         return Backtrace(
-            log.node,
-            log.path,
-            trace.line,
-            trace.form,
-            trace.event.value,
-            trace.message,
-            stack,
-            named.handler_frames,
-            trace.count,
-            trace.time.seconds if trace.time else 0,
-            trace.time.text if trace.time else "",
-            trace.milliseconds,
-            reasons,
-            [*refusals, *named.doubts],
-            trace.death,
+            *(log.node, log.path, trace.line, stack, seconds, time, trace.death, trace.event.value),
+            *(trace.form, trace.message, named.handler_frames, trace.count, trace.milliseconds),
+            *(reasons, [*refusals, *named.doubts]),
         )
 
     def _location(self, frame: NamedFrame) -> int:
         module, table = frame.module, self._table
         if module not in self._mappings:
             self._mappings[module] = len(table.mappings)
-            table.mappings.append(
-                Mapping(module.path, module.build_id, is_system=is_system(module))
-            )
+            mapping = Mapping(module.path, module.build_id, is_system=is_system(module))
+            table.mappings.append(mapping)
         lines, is_folded = frame.resolved
         problem = None if lines else frame.problem
-        address = frame.address % (1 << 64)
-        return table.add_location(
-            Location(lines, self._mappings[module], address, is_folded, problem)
-        )
+        where = self._mappings[module], frame.address % (1 << 64)
+        return table.add_location(Location(lines, *where, is_folded, problem))
 
 
 def _is_runtime(module: Module) -> bool:
@@ -279,6 +217,6 @@ def _is_runtime(module: Module) -> bool:
 
 
 def _reasons(frames: Iterable[NamedFrame]) -> list[Problem]:
-    """Not for libc, which every trace ends in and few forms identify."""
+    """Leaves out libc, which every trace ends in and few forms identify."""
     found = (each.problem for each in frames if each.problem and not _is_runtime(each.module))
     return [each for each in dict.fromkeys(found) if each.code not in ASIDE]

@@ -65,18 +65,18 @@ class Backtrace:
     node: str
     path: str  # of the log, relative to the dump
     line: int  # this and the time are of its last appearance
-    form: str
-    event: str  # "crash", "stall" or "other"
-    message: str  # the one line that says what happened; text from the log
     stack: int  # in the run's table
-    handler_frames: int  # how many of its first locations are a signal handler's
-    count: int
-    seconds: float  # since 1970; 0 where the log has no times
+    seconds: float  # since 1970; 0 where it has no time of its own
     time: str  # to show, with no more than the log says
-    milliseconds: int  # of a stall, over all `count`
-    problems: list[Problem]  # why the program's frames have no names
-    doubts: list[Problem]
     death: Death | None  # of a crash
+    event: str = "crash"  # or "stall", or "other"
+    form: str = ""
+    message: str = ""  # the one line that says what happened; text from the log
+    handler_frames: int = 0  # how many of its first locations are a signal handler's
+    count: int = 1
+    milliseconds: int = 0  # of a stall, over all `count`
+    problems: list[Problem] = field(default_factory=list)  # why the program's frames have no names
+    doubts: list[Problem] = field(default_factory=list)
 
 
 @dataclass

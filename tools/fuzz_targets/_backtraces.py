@@ -108,3 +108,66 @@ exit status 2
 """,
 }
 STALL = f"Reactor stalled for 70 ms on shard 2. Backtrace: 0x4a21e 0x51b07 (BuildId: {BUILD_ID})\n"
+
+_AT = "2026-03-01 12:00:05"
+_WORK = f"{_AT} INFO served GET /index\n" * 2
+
+# Each is one death, with its signal or else its cause.
+DEATHS = {
+    "kernel: Out of memory: Killed process 7 (srv) total-vm:9kB, anon-rss:5kB": "out_of_memory",
+    "srv.service: A process of this unit has been killed by the OOM killer.": "out_of_memory",
+    "traps: srv[7] general protection fault ip:55aa1004a21e sp:7ffc00001000": "SIGSEGV",
+    "srv.service: Main process exited, code=killed, status=9/KILL": "SIGKILL",
+    "srv.service: Main process exited, code=exited, status=1/FAILURE": "exit",
+    f"{_AT},120 INFO exited: srv (exit status 3; not expected)": "exit",
+    f"{_AT},120 WARN exited: srv (terminated by SIGABRT (core dumped); not expected)": "SIGABRT",
+    "srv-1 exited with code 139": "SIGSEGV",
+    f"{_AT} [core:notice] child pid 7 exit signal Segmentation fault (11)": "SIGSEGV",
+    f"[{_AT} +0000] [6] [ERROR] Worker (pid:7) was sent SIGKILL! Perhaps out of memory?": "SIGKILL",
+    f"7:M 01 Mar {_AT[:4]} 12:00:05.120 # Background saving terminated by signal 9": "SIGKILL",
+    "run.sh: line 4:     7 Killed                  ./srv": "SIGKILL",
+    "Illegal instruction (core dumped)": "SIGILL",
+    "fatal error: concurrent map writes": "fatal",
+    "fatal error: runtime: out of memory": "out_of_memory",
+    "panic: first [recovered]\n\tpanic: second": "panic",
+    "thread 'tokio-runtime-worker' panicked at src/a.rs:4:5:\nno": "panic",
+    "thread 'main' panicked at 'no', src/a.rs:4:5": "panic",
+    "Fatal Python error: Segmentation fault": "fatal",
+    "Terminating due to java.lang.OutOfMemoryError: Java heap space": "out_of_memory",
+    "terminate called after throwing 'std::bad_alloc'\n  what():  std::bad_alloc": "out_of_memory",
+    "srv: a.c:4: main: Assertion `p' failed.\nAborted (core dumped)": "assertion",
+    f"{_AT} [ERROR] InnoDB: Assertion failure: a.cc:4\nmysqld got signal 6 ;": "assertion",
+    f"{_AT} UTC [7] PANIC:  could not write to file\n"
+    f"{_AT} UTC [1] LOG:  checkpointer (PID 7) was terminated by signal 6: Aborted": "fatal",
+    f"{_AT} WARN halting process: fenced out": "exit",
+    f"7:M 01 Mar {_AT[:4]} 12:00:05.120 # Fatal error loading the DB. Exiting.": "fatal",
+    f'time="{_AT}" level=fatal msg="cannot open the store"': "fatal",
+    "[7] 2026/03/01 12:00:05.120000 [FTL] Error listening on port": "fatal",
+    "2026-03-01T12:00:05.120Z\tfatal\tsrv/a.go:9\tcannot open the store": "fatal",
+    '{"level":"panic","caller":"srv/a.go:9","msg":"no log"}\npanic: no log': "panic",
+    "F0301 12:00:05.120000       7 a.go:9] cannot open the store": "fatal",
+}
+SURVIVED = (
+    f'{_AT} UTC [7] FATAL:  password authentication failed for user "a"',
+    f"{_AT} UTC [7] a@db FATAL:  terminating connection due to administrator command",
+    f'{_AT} UTC [1] LOG:  background worker "launcher" (PID 7) exited with exit code 1',
+    f"{_AT} UTC [7] STATEMENT:  select 'caught signal 11'",
+    f"{_AT} FATAL the job failed\n{_WORK}",
+    f"{_AT} WARN received SIGTERM, exiting",
+    f"{_AT} ERROR the transaction failed, aborting",
+    f"{_AT} INFO installed a handler for signal 11 (SIGSEGV)",
+    f"{_AT} INFO worker process 7 exited on signal 15",
+    f"{_AT} INFO job 7 failed: signal: killed",
+    f"{_AT} ERROR recovered from panic: no such key",
+    f"{_AT} ERROR assertion failed: the queue is empty\n{_WORK}",
+    f"{_AT} [Warning] Aborted connection 3 to db",
+    f"{_AT} WARN the peer said \"thread 'main' panicked at src/a.rs:4:5\"",
+    "srv.service: Main process exited, code=exited, status=143/n/a",
+    "srv.service: Main process exited, code=killed, status=15/TERM",
+    "a.c:4:10: fatal error: b.h: No such file or directory",
+    "PHP Fatal error:  Uncaught Error: no such function",
+    "==7==ERROR: LeakSanitizer: detected memory leaks",
+    f"thread 'tokio-runtime-worker' panicked at src/a.rs:4:5:\nno\n{_WORK}",
+    f"{_AT} WARN slow lock:\n./srv(lock+0x1f) [0x55aa1004a21f]\n./srv(main+0x2f) [0x55aa1004c21f]",
+    "panic: no\ngoroutine 1 [running]:\nmain.f.func1()\n\ta.go:4\npanic({0x7})\n\tp.go:8",
+)

@@ -10,7 +10,7 @@ from symbolize_app.backtraces.scan import LogScan
 from symbolize_app.profile.formats.goroutines import from_goroutines
 from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.util import limits
-from tools.fuzz_targets._backtraces import LOGS, STALL
+from tools.fuzz_targets._backtraces import DEATHS, LOGS, STALL, SURVIVED
 
 
 def run(data: bytes) -> None:
@@ -35,4 +35,4 @@ def seeds() -> list[bytes]:
         "".join(f"Mar  1 12:00:05 host srv[7]: {each}\n" for each in LOGS["seastar"].splitlines()),
         f"F260301 12:00:05.000001 7 a.go:1 \u22ee [n1] 5 +{STALL}",
     ]
-    return [each.encode() for each in (*LOGS.values(), STALL, *wrapped)]
+    return [each.encode() for each in (*LOGS.values(), STALL, *wrapped, *DEATHS, *SURVIVED)]
