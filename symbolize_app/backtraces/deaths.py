@@ -58,7 +58,7 @@ _SIGNALS = {  # Linux's numbers, and what programs call them
     "SIGTRAP": (5, "trace/breakpoint trap"),
     "SIGSYS": (31, "bad system call"),
     "SIGQUIT": (3, "quit$"),
-    "SIGKILL": (9, "killed$"),
+    "SIGKILL": (9, "killed(?:$|  )"),
 }
 SIGNAL_NAMES = {number: name for name, (number, _) in _SIGNALS.items()}
 _SIGNAL_IN = [

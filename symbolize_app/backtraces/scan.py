@@ -72,11 +72,11 @@ class _Crash:
         if death.is_reported:
             if self.is_survived or report.rule in self.rules or entry.pod != self.first.pod:
                 return False
+            is_near = entry.number - self.last_line <= _LOG_LINES
             if self.pid and report.pid:
-                return self.pid == report.pid
-            is_near = (self.time and time) or entry.number - self.last_line <= _LOG_LINES
-            is_alike_end = death.was_killed == self.report.death.was_killed
-            return bool(is_near) and is_alike_end and not _are_apart(self.time, time)
+                return self.pid == report.pid and is_near
+            may_be = death.was_killed == self.report.death.was_killed
+            return may_be and (not _are_apart(self.time, time) if self.time and time else is_near)
         is_open = entry.stream == self.first.stream and self.is_open_at(entry)
         if not is_open or is_repeat or self.report.death.is_reported or _are_apart(self.time, time):
             return False

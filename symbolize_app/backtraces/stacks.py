@@ -74,7 +74,9 @@ _TABLE = (
 )
 # A pattern ends with the line, so that a prefix of any form may precede it.
 _SHAPES = [(form, re.compile(rf'(?<![^\s="]){pattern}"?,?$')) for form, pattern in _TABLE]
-_SOURCE_LINE = re.compile(rf"(?:(?<!\S)at |^\s*\t|^\s+(?=\S+\.go:)){_PLACE}$|\sat (?P<path>/\S+)$")
+_SOURCE_LINE = re.compile(
+    rf"(?:(?<!\S)at |^\s*\t|^\s+(?=\S+\.go:)){_PLACE}$|\sat (?P<path>/[^\s:]+)$"
+)
 _KIN = {"numbered": "sanitizer", "ceph": "glibc"}  # one stack may have frames of both forms
 _DECREMENTED = ("sanitizer", "numbered")  # these have taken 1 off each return address
 

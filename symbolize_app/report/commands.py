@@ -43,8 +43,9 @@ def listing_command(invocation: Invocation) -> str:
 
 def _arguments(finding: Finding) -> list[str]:
     kind = ["--kind", finding.kind] if finding.kind else []
-    if finding.type is FindingType.CRASH:
-        return ["backtraces"]
+    if finding.type is FindingType.CRASH:  # one that only a pod's state tells of has no line
+        is_logged = any(getattr(row, "line", 0) for row in finding.figures)
+        return ["backtraces" if is_logged else "findings"]
     if finding.type is FindingType.MISSING:
         return ["top", *kind]
     if finding.type is FindingType.MEMORY_LIMIT:
