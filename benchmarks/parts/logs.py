@@ -44,7 +44,7 @@ def _search(bench: Bench, megabytes: int) -> None:
     small, large = (_write_log(bench.scratch, size) for size in (megabytes // 10, megabytes))
     ours = [*bench.app, "backtraces", "--json", "--cache", bench.scratch / "cache"]
     # With `-e`, a newline would start another pattern.
-    markers = "|".join(MARKERS).replace(r"|\r|\n", "")
+    markers = "|".join(MARKERS).replace(r"|\r|\n", "").replace("|\r|\n", "")
     commands: list[list[str | Path]] = [[*ours, large], [tool("grep"), "-cE", markers, large]]
     env = {**bench.env, "LC_ALL": "C"}
     turns = [[measure.run(each, env) for each in commands] for _ in range(bench.scale.repeats)]
@@ -69,8 +69,8 @@ def _write_log(folder: Path, megabytes: int) -> Path:
     chance, words = random.Random(traces.SEED), _WORDS.split()
     lines = [
         f"2026-03-01T12:{number // 600:02}:{number // 10 % 60:02}.{chance.randrange(10**6):06}Z"
-        f" INFO [shard {chance.randrange(8)}] storage::log: {' '.join(chance.choices(words, k=8))}"
-        f" id={chance.getrandbits(48):{'#x' if number % 20 == 0 else 'x'}} took={number % 997}ms\n"
+        f" INFO [{0x7F3C2A628700 + number % 8:#x}] log: {' '.join(chance.choices(words, k=8))}"
+        f" id={chance.getrandbits(48):#x} took={number % 997}ms\n"
         for number in range(_BLOCK_BYTES // 100)
     ]
     block = "".join(lines)[: _BLOCK_BYTES - len(_CRASH) - 1].encode() + f"\n{_CRASH}".encode()

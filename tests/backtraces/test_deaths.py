@@ -41,16 +41,17 @@ def test_what_only_sounds_like_a_death_is_none(text):
     assert deaths_in(f"{NOISE * 5}{text}\n") == []
 
 
-@settings(deadline=None, max_examples=60)
+@settings(deadline=None, max_examples=60, derandomize=True)
 @given(
     st.lists(st.sampled_from([*DEATHS, *SURVIVED]), max_size=8),
-    st.sampled_from(["kubectl --prefix", "compose", "docker", "crlf"]),
+    st.sampled_from(["kubectl --prefix", "compose", "colours", "crlf"]),
 )
 def test_deaths_far_apart_are_all_counted_under_any_carrier(texts, wrapper):
     # A program that survives one fatal entry is not believed at the next.
     texts = [text for text in texts if text in DEATHS or "FATAL" not in text]
     restart = "2026-03-01T11:00:00Z INFO starting\n"
-    log = "".join(f"{text}\n{restart * (text in DEATHS)}{NOISE * 1100}" for text in texts)
+    parts = (f"{text}\n{restart * (text in DEATHS)}{NOISE * 1100}" for text in texts)
+    log = "".join(part.replace("12:00:05", f"12:0{at}:05") for at, part in enumerate(parts))
     found = deaths_in(WRAPPERS[wrapper](log))
     assert sum(trace.count for trace in found) == sum(text in DEATHS for text in texts)
 

@@ -171,7 +171,7 @@ def test_a_go_dump_in_a_log_never_displaces_a_profile_or_joins_its_series(tmp_pa
     record = record_of(tmp_path / "debug")
     assert [each["path"] for each in record["profiles"] if each["output"]] == ["nodes/1/stacks.txt"]
     summary = symbolize("ticket", tmp_path / "debug", "-o", tmp_path / "t.zip").stdout
-    assert re.search(r"^1 +\S+ +1 ", summary, re.MULTILINE)
+    assert re.search(r"^1 +1 ", summary, re.MULTILINE)
     assert "grew" not in summary
 
 
