@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from symbolize_app.analysis.own_code import OwnCode
@@ -23,8 +24,8 @@ _DRAWS = 300
 _LEAST_ROW = 0.15  # of the excess. A row that has no parent needs a third of that
 _NEARLY_ALL = 0.9  # a callee with that much of a row is shown in its place
 _MUCH = 0.4  # of the heaviest row, for a callee to be the place
-_NEGLIGIBLE = 0.03
-_CALLERS = 3
+_NEGLIGIBLE = 0.03  # of the excess
+_CALLERS = 3  # the most that are shown above the main row
 # Frames that start a thread say nothing about its work.
 _THREAD_START = re.compile(r"runtime\.(goexit|main)$|\[|_|start_thread|clone|<?(std|core|alloc)::")
 
@@ -149,27 +150,14 @@ class Breakdown(NamedTuple):
 
 
 def break_down(
-    frames: Frames,
-    new: StackWeights,
-    base: StackWeights,
-    kind: str,
-    within: Collection[int] = (),
+    frames: Frames, new: StackWeights, base: StackWeights, kind: str, within: Collection[int] = ()
 ) -> Breakdown:
     """Returns where `new` has more than `base`. With `within`, only under those frames."""
-    in_new, usual = frames.through(thinned(new)), thinned(base)
-    if within:
-        locations = frames.locations_of(within)
-        new, base = frames.only(new, locations), frames.only(base, locations)
-    # Below its own code, a goroutine is only ever waiting.
-    path_of = cache(lambda stack: frames.path(stack, not kind.startswith("goroutine")))
-    drawn = [
-        (s, sign * w) for sign, side in ((1, new), (-1, base)) for s, w in thinned(side).items()
-    ]
-    whole = sum(weight for _, weight in drawn)
-    heavy = {f for f, weight in in_new.items() if weight >= whole * _LEAST_ROW / 4}
-    samples = [_Sample(s, list(filter(heavy.__contains__, path_of(s))), w) for s, w in drawn]
-    tree = _Tree(frames, samples, path_of, in_new, usual)
-    return tree.weighed(new, base, within)
+    tree = _Tree(frames, new, base, kind, within)
+    tree.grow()
+    tree.weigh_exactly()
+    rows, place = tuple(tree.site(branch).row for branch in _walk(tree.root)), tree.place()
+    return Breakdown(rows, tree.site(place) if place else None)
 
 
 class _Sample(NamedTuple):
@@ -193,149 +181,140 @@ class _Tree:
     def __init__(
         self,
         frames: Frames,
-        samples: list[_Sample],
-        path_of: Callable[[int], Mapping[int, int]],
-        in_new: Mapping[int, float],
+        new: StackWeights,
         base: StackWeights,
+        kind: str,
+        within: Collection[int],
     ) -> None:
-        """`in_new` has each function's weight on the node. It and `base` are of all the stacks."""
-        self._frames, self._path_of, self._in_new, self._base = frames, path_of, in_new, base
-        self._whole = max([sum(sample.weight for sample in samples), *_excesses(samples).values()])
-        self._root = _Branch(-1, samples, self._whole)
-        waiting = self._branches(self._root) if self._whole > 0 else []
-        parents = dict.fromkeys(waiting, self._root)
-        # The rows that are left over show how the heaviest one is reached.
-        main = next((branch for branch in waiting if branch.excess > self._whole / 2), None)
-        callers, room = main.callers if main else (), MOST_ROWS
+        self._frames, self._within = frames, within
+        # Whether a function is shared, or new, depends on all the stacks and not on those within.
+        self._in_new, self._usual = frames.through(thinned(new)), thinned(base)
+        if within:
+            locations = frames.locations_of(within)
+            new, base = frames.only(new, locations), frames.only(base, locations)
+        self._sides = (1, new), (-1, base)
+        # Below its own code, a goroutine is only ever waiting.
+        self._path_of = cache(lambda stack: frames.path(stack, not kind.startswith("goroutine")))
+        drawn = [(s, sign * w) for sign, side in self._sides for s, w in thinned(side).items()]
+        net = sum(weight for _, weight in drawn)
+        heavy = {f for f, weight in self._in_new.items() if weight >= net * _LEAST_ROW / 4}
+        samples = [_Sample(s, [f for f in self._path_of(s) if f in heavy], w) for s, w in drawn]
+        self._whole = max([net, *_excesses(samples).values()])
+        self.root = _Branch(-1, samples, self._whole)
+
+    def grow(self) -> None:
+        """Adds the heaviest branches. The rows that are left show how the main one is reached."""
+        tops, room = self.root.children, MOST_ROWS
+        waiting = dict.fromkeys(self._split(self.root) if self._whole > 0 else (), self.root)
+        main = next((branch for branch in tops if branch.excess > self._whole / 2), self.root)
         while waiting:
             branch = max(waiting, key=self._worth)
-            if room <= (0 if self._worth(branch) >= _LEAST_ROW * self._whole else len(callers)):
+            if room <= (
+                0 if self._worth(branch) >= _LEAST_ROW * self._whole else len(main.callers)
+            ):
                 break
-            waiting.remove(branch)
-            waiting += self._branches(branch)
-            parents.update(dict.fromkeys(branch.children, branch))
+            del waiting[branch]
+            waiting.update(dict.fromkeys(self._split(branch), branch))
             room -= 1
-        for branch in waiting:
-            parents[branch].children.remove(branch)
-        for caller in callers[::-1][:room] if main in self._root.children else ():
-            assert main
-            self._root.children[self._root.children.index(main)] = caller
+        for branch, parent in waiting.items():
+            parent.children.remove(branch)
+        for caller in main.callers[::-1][:room] if main in tops else ():
+            tops[tops.index(main)] = caller
             caller.children, main = [main], caller
 
-    def weighed(self, new: StackWeights, base: StackWeights, unusual: Collection[int]) -> Breakdown:
-        """Replaces each branch's estimate with its exact excess, and returns the rows."""
-        frames, branches = self._frames, list(_walk(self._root))
+    def weigh_exactly(self) -> None:
+        """Counts each stack in the first branch of each level whose function it has."""
+        frames, branches = self._frames, list(_walk(self.root))
         wanted_in = frozenset(frames.locations_of([b.function for b in branches])).intersection
         by_locations: dict[frozenset[int], float] = defaultdict(float)
-        for sign, weights in ((1, new), (-1, base)) if branches else ():
+        for sign, weights in self._sides if branches else ():
             for stack, weight in weights.items():
                 by_locations[wanted_in(frames.table.stacks[stack])] += sign * weight
-        exact = dict.fromkeys(branches, 0.0)
-        for locations, weight in by_locations.items():
-            functions, branch = (
-                set[int]().union(*map(frames.numbers_at.__getitem__, locations)),
-                self._root,
-            )
-            while child := next((c for c in branch.children if c.function in functions), None):
-                exact[child] += weight
-                branch = child
         for branch in branches:
-            branch.excess = exact[branch]
-        for branch in (self._root, *branches):
-            branch.children = [child for child in branch.children if child.excess >= 1]
-            branch.children.sort(key=lambda child: -child.excess)
-        tops = sum(branch.excess for branch in self._root.children)
-        self._whole = max(sum(by_locations.values()), tops)
-        rows = tuple(self._site(branch).row for branch in _walk(self._root))
-        place = self._place(unusual)
-        return Breakdown(rows, self._site(place) if place else None)
+            branch.excess = 0
+        for locations, weight in by_locations.items():
+            functions = {number for at in locations for number in frames.numbers_at[at]}
+            level = self.root.children
+            while child := next((child for child in level if child.function in functions), None):
+                child.excess += weight
+                level = child.children
+        for branch in (self.root, *branches):
+            kept = (child for child in branch.children if child.excess >= 1)
+            branch.children = sorted(kept, key=lambda child: -child.excess)
+        self._whole = max(sum(by_locations.values()), sum(b.excess for b in self.root.children))
 
-    def _branches(self, parent: _Branch) -> list[_Branch]:
-        """Splits a branch's samples among its callees, with own code served first."""
-        least = self._whole * (_LEAST_ROW / 3 if parent is self._root else _LEAST_ROW)
-        is_own, pool = self._frames.is_own, parent.samples
-        is_in_library = parent is not self._root and not is_own[parent.function]
-        while len(parent.children) < MOST_ROWS:
-            heavy = list(_outermost_first(pool, least))
-            if not heavy:
+    def place(self) -> _Branch | None:
+        """Returns the innermost row of own code that holds much of the excess and is no helper."""
+        frames, tops = self._frames, self.root.children
+        own = [branch for branch in tops if frames.is_own[branch.function]]
+        if not own or own[0].excess < _MUCH * tops[0].excess:
+            is_named = tops and not frames.places[tops[0].function].name.startswith("[")
+            return tops[0] if is_named else None
+        place = branch = own[0]
+        while callees := [child for child in branch.children if frames.is_own[child.function]]:
+            # A function that is new on this node, and that spreads its excess, is itself the cause.
+            usual = frames.only(self._usual, frames.locations_of([branch.function]))
+            is_new = sum(usual.values()) < _NEGLIGIBLE * branch.excess
+            is_spread = callees[1:] and callees[1].excess > (1 - _MUCH) * callees[0].excess
+            # The headline gives the size of an unusual function, so its callee needs most of that.
+            much = 2 * _MUCH if self._is_within(branch) else _MUCH
+            if callees[0].excess < much * own[0].excess or (is_new and is_spread):
                 break
-            # A function that many small paths reach is found here too, however deep it lies.
+            branch = callees[0]
+            is_first_unusual = self._is_within(branch) and not self._is_within(place)
+            if not branch.is_shared or (is_first_unusual and place.is_shared):
+                place = branch
+        return place
+
+    def site(self, branch: _Branch) -> Site:
+        lines = [self._path_of(sample.stack)[branch.function] for sample in branch.samples]
+        sums = added_up({line: sample.weight} for line, sample in zip(lines, branch.samples))
+        line = max(sums, key=sums.__getitem__)
+        _, stack = max((s.weight, s.stack) for s, at in zip(branch.samples, lines) if at == line)
+        place, share = self._frames.places[line], min(branch.excess / self._whole, 1)
+        marks = branch.is_shared, self._frames.is_own[branch.function]
+        row = Row(place, round(branch.excess), share, branch.depth, branch.function, *marks)
+        return Site(row, line if sums[line] >= _NEARLY_ALL * sum(sums.values()) else None, stack)
+
+    def _is_within(self, branch: _Branch) -> bool:
+        return branch.function in self._within or self.site(branch).line in self._within
+
+    def _split(self, parent: _Branch) -> list[_Branch]:
+        """Divides a branch's samples among its callees, with own code served first."""
+        least = self._whole * (_LEAST_ROW / 3 if parent is self.root else _LEAST_ROW)
+        is_own, pool = self._frames.is_own, parent.samples
+        is_in_library = parent is not self.root and not is_own[parent.function]
+        # A function that many small paths reach is found too, however deep it lies.
+        while len(parent.children) < MOST_ROWS and (heavy := list(_outermost_first(pool, least))):
             first = next((function for function in heavy if is_own[function]), heavy[0])
-            samples = _below(first, pool)
-            chain = [first]
+            samples, chain = _below(first, pool), [first]
             if is_own[first] or is_in_library:  # else it is the call that own code makes
                 nearly_all = _NEARLY_ALL * sum(sample.weight for sample in samples)
-                for callee, excess in _outermost_first(samples, least).items():
-                    if is_own[callee] == is_own[first]:
-                        if excess < nearly_all:
-                            break  # the paths part here, even if they meet again in a helper
-                        chain.append(callee)
-            here = _excesses([sample for sample in samples if sample.weight > 0])
-            here[first] = sum(sample.weight for sample in samples if sample.weight > 0)
-            is_shared = [self._is_shared(function, here[function]) for function in chain]
-            at = max(
-                (at for at, shared in enumerate(is_shared) if not shared), default=len(chain) - 1
-            )
-            shown = slice(max(at - _CALLERS, 0) if parent is self._root else at, at + 1)
-            *callers, branch = map(partial(_branch, pool), chain[shown], is_shared[shown])
+                callees = _outermost_first(samples, least)
+                alike = (callee for callee in callees if is_own[callee] == is_own[first])
+                # It stops where the paths part, even if they meet again in a helper.
+                chain += takewhile(
+                    {f for f in callees if callees[f] >= nearly_all}.__contains__, alike
+                )
+            on_node = [sample for sample in samples if sample.weight > 0]
+            here = _excesses(on_node) | {first: sum(sample.weight for sample in on_node)}
+            shared = {f for f in chain if self._is_shared(f, here[f])}
+            last = max((at for at, f in enumerate(chain, 1) if f not in shared), default=len(chain))
+            shown = chain[:last][-1 - _CALLERS * (parent is self.root) :]
+            *callers, branch = [_branch(pool, function, function in shared) for function in shown]
             branch.callers, branch.depth = callers, parent.depth + 1
             parent.children.append(branch)
             pool = [sample for sample in pool if branch.function not in sample.functions]
-        return list(parent.children)
+        return parent.children
 
     def _is_shared(self, function: int, weight_here: float) -> bool:
         is_allocator = OWN_ALLOCATOR.search(self._frames.places[function].name) is not None
-        return (
-            is_allocator or self._in_new.get(function, 0) - weight_here > _NEGLIGIBLE * self._whole
-        )
+        return is_allocator or self._in_new[function] - weight_here > _NEGLIGIBLE * self._whole
 
     def _worth(self, branch: _Branch) -> float:
         """What a library does inside only fills the rows that own code leaves over."""
         is_inside_library = branch.depth and not self._frames.is_own[branch.function]
         return branch.excess * (_LEAST_ROW if is_inside_library else 1)
-
-    def _place(self, unusual: Collection[int]) -> _Branch | None:
-        """Returns the innermost row of own code that holds much of the excess and is no helper."""
-        is_own, tops = self._frames.is_own, self._root.children
-        own = [branch for branch in tops if is_own[branch.function]]
-        if not own or own[0].excess < _MUCH * tops[0].excess:
-            is_named = tops and not self._frames.places[tops[0].function].name.startswith("[")
-            return tops[0] if is_named else None
-
-        def is_unusual(branch: _Branch) -> bool:
-            return bool(unusual) and (
-                branch.function in unusual or self._site(branch).line in unusual
-            )
-
-        place = branch = own[0]
-        while callees := [child for child in branch.children if is_own[child.function]]:
-            # A function that is new on this node, and that spreads its excess, is itself the cause.
-            usual = self._frames.only(self._base, self._frames.locations_of([branch.function]))
-            is_new = sum(usual.values()) < _NEGLIGIBLE * branch.excess
-            is_spread = callees[1:] and callees[1].excess > (1 - _MUCH) * callees[0].excess
-            # The headline gives the size of an unusual function, so its callee needs most of that.
-            much = 2 * _MUCH if is_unusual(branch) else _MUCH
-            if callees[0].excess < much * own[0].excess or (is_new and is_spread):
-                break
-            branch = callees[0]
-            if not branch.is_shared or (
-                is_unusual(branch) and not is_unusual(place) and place.is_shared
-            ):
-                place = branch
-        return place
-
-    def _site(self, branch: _Branch) -> Site:
-        lines: dict[int, float] = defaultdict(float)
-        for sample in branch.samples:
-            lines[self._path_of(sample.stack)[branch.function]] += sample.weight
-        line = max(lines, key=lines.__getitem__)
-        at_line = (s for s in branch.samples if self._path_of(s.stack)[branch.function] == line)
-        stack = max(at_line, key=lambda sample: sample.weight).stack
-        place, share = self._frames.places[line], min(branch.excess / self._whole, 1)
-        marks = branch.is_shared, self._frames.is_own[branch.function]
-        row = Row(place, round(branch.excess), share, branch.depth, branch.function, *marks)
-        is_one_line = lines[line] >= _NEARLY_ALL * sum(lines.values())
-        return Site(row, line if is_one_line else None, stack)
 
 
 def _branch(pool: list[_Sample], function: int, is_shared: bool) -> _Branch:

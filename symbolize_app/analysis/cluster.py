@@ -77,12 +77,12 @@ class Cluster:
 
     @property
     def names(self) -> list[str]:
-        """Of the nodes, the absent ones too."""
+        """The names of all nodes, the absent ones included."""
         return [each.node for each in self.nodes] + [e.node for e in self.absent if e.node]
 
     @property
     def sample_types(self) -> list[SampleType]:
-        """Those that any node has."""
+        """The sample types that any node has."""
         return list(dict.fromkeys(each for node in self.nodes for each in node.values))
 
     def with_nodes(self, nodes: Sequence[Capture]) -> Cluster:
@@ -96,13 +96,10 @@ class Cluster:
         return list(groups.values())
 
     def sample_type(self, name: str | None = None) -> SampleType:
-        """The one of that name, or the default. Needs a node; raises `UsageError`."""
+        """Returns the sample type of that name, or the default one, or raises `UsageError`."""
         known = self.sample_types
-        if (
-            name is None
-            and family(self.kind) == "heap"
-            and any(t.name == _HEAP_DEFAULT for t in known)
-        ):
+        is_heap = family(self.kind) == "heap"
+        if name is None and is_heap and any(type_.name == _HEAP_DEFAULT for type_ in known):
             name = _HEAP_DEFAULT
         candidates = [each for each in known if name in (None, each.name)]
         if not candidates:
@@ -113,7 +110,7 @@ class Cluster:
         return max(candidates, key=lambda each: (having[each], declared[each]))
 
     def having(self, sample_type: SampleType) -> Cluster:
-        """The same cluster, with the nodes that do not measure `sample_type` as absent."""
+        """Returns the cluster with the nodes that do not measure `sample_type` listed as absent."""
         lacking = [
             Problem(
                 ClusterProblem.OTHER_SAMPLE_TYPE,
@@ -133,19 +130,19 @@ ALIKE = 1.1  # Go stops a capture up to 0.2 s late
 
 
 def accumulates(kind: str) -> bool:
-    """Whether a longer capture of that kind has more weight."""
+    """Says whether a longer capture of that kind has more weight."""
     return family(kind) in ("cpu", "contention")
 
 
 def common_length(captures: Sequence[Capture]) -> int:
-    """The longest capture's nanoseconds, if the weights must be scaled to it to compare; else 0."""
+    """Returns the longest capture's nanoseconds if the others must be scaled to it, or else 0."""
     lengths = [each.duration_nanos for each in captures]
     differ = min(lengths, default=0) > 0 and max(lengths) > ALIKE * min(lengths)
     return max(lengths) if differ and all(accumulates(each.kind) for each in captures) else 0
 
 
 def scaled(capture: Capture, nanos: int) -> Capture:
-    """As if it had run that long at the same rate. For 0, as it is."""
+    """Returns the capture as if it had run that long at the same rate. 0 leaves it as it is."""
     if not nanos or nanos == capture.duration_nanos:
         return capture
     factor = nanos / capture.duration_nanos
@@ -161,7 +158,7 @@ def scaled(capture: Capture, nanos: int) -> Capture:
 
 
 def cores(capture: Capture) -> float | None:
-    """How many were busy on average, where the profile has CPU time and its own length."""
+    """Returns how many cores were busy on average, if the profile has CPU time and a length."""
     if capture.duration_nanos and CPU_TIME in capture.values:
         return capture.total(CPU_TIME) / capture.duration_nanos
     return None

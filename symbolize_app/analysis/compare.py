@@ -16,9 +16,9 @@ from typing import NamedTuple
 from symbolize_app.analysis.breakdown import Frames, StackWeights, added_up, break_down, thinned
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem, common_length
 from symbolize_app.analysis.findings.finding import Excess, Finding, FindingType
+from symbolize_app.analysis.goroutines import RUNTIME_LABELS, is_lock_delay
 from symbolize_app.analysis.places import places_in
 from symbolize_app.analysis.selection import series_of
-from symbolize_app.analysis.waits import RUNTIME_LABELS, is_lock_delay
 from symbolize_app.binary.frames import Detail
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.pipeline.problems import ProfileProblem
@@ -79,7 +79,7 @@ class Weighed:
         return capture.only(list(map(counts, self._whole.stacks)))
 
     def weights(self) -> StackWeights:
-        """They are not kept, as those of 160 nodes would be larger than the table."""
+        """Returns the weight of each stack. It is not kept, as it is larger than the samples."""
         weights = self.capture.weights(self._comparison.sample_type)
         return {stack: weight * self.factor for stack, weight in weights.items() if weight > 0}
 
@@ -105,9 +105,8 @@ class Weighed:
             if locations := frames.table.stacks[stack]:
                 leaf, *callers = locations
                 outer, *rest = frames.numbers_at[leaf]
-                for number in set(rest).difference(
-                    [outer], *(frames.numbers_at[at] for at in callers)
-                ):
+                above = (frames.numbers_at[location] for location in callers)
+                for number in set(rest).difference([outer], *above):
                     sums[number] -= weight
         heavy = {number: weight for number, weight in sums.items() if weight >= self.total / 100}
         return heavy | {TOTAL: self.total}
@@ -197,7 +196,7 @@ class Comparison:
         return None
 
     def compares(self, capture: Capture, base: Capture) -> bool:
-        """What `base` lacks for want of samples or names would look like an excess in `capture`."""
+        """Says whether `base` is a fair baseline. What it lacks would look like an excess."""
         (named, lacks, detail), (base_named, base_lacks, base_detail) = (
             self._naming[profile.path] for profile in (capture, base)
         )
@@ -218,7 +217,7 @@ class Comparison:
         return self._weighed[key]
 
     def tolerance(self, capture: Capture) -> Tolerance:
-        """Returns it in the sample type's unit."""
+        """Returns the kind's tolerance in the unit of the sample type."""
         least, large = _TOLERANCES[family(capture.kind)]
         if capture.kind != "cpu":
             return Tolerance(least, large)
@@ -260,12 +259,12 @@ class Comparison:
 
     def explained(
         self,
-        finding: Finding,
+        type_: FindingType,
         node: Weighed,
         baseline: Sequence[Weighed],
         unusual: Collection[int],
     ) -> tuple[Finding, set[int]]:
-        """Adds the breakdown and the place to a finding. Also returns the place's locations."""
+        """Returns a finding that lacks only its figures, and the locations of its place."""
         frames, table = self.frames, self.run.table
         is_total = TOTAL in unusual
         within = set() if is_total else set(unusual)
@@ -273,9 +272,8 @@ class Comparison:
         rows, site = break_down(frames, node.weights(), base, self.cluster.kind, within)
         label = self._label(node, baseline, frames.locations_of(within) if within else None)
         captures = tuple(profile.capture for profile in (node, *baseline))
-        finding = replace(
-            finding, breakdown=rows, captures=captures, label=label, is_total=is_total
-        )
+        finding = Finding(type_, self.cluster.kind, (), 0, self.sample_type, is_total=is_total)
+        finding = replace(finding, breakdown=rows, captures=captures, label=label)
         if not site:
             return finding, set()
         # Lines move from build to build, and names seldom do.
@@ -351,10 +349,9 @@ class Comparison:
         usual_total = median(peer.total for peer in peers)
         normal = [peer for peer in peers if peer.node not in odd] or peers
         baseline = sorted(normal, key=lambda peer: abs(peer.total - usual_total))[:_TYPICAL]
-        finding = Finding(FindingType.OUTLIER, capture.kind, (), sample_type=self.sample_type)
         if node.total >= _RATIO * usual_total:  # the total then says best how large the excess is
             numbers = [TOTAL]
-        finding, locations = self.explained(finding, node, baseline, numbers)
+        finding, locations = self.explained(FindingType.OUTLIER, node, baseline, numbers)
         weights = [self.weight_at(peer, locations) for peer in peers]
         excess = Excess(
             capture.node,

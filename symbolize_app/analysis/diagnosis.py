@@ -7,24 +7,70 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from symbolize_app.analysis.breakdown import Row, added_up, break_down
-from symbolize_app.analysis.cluster import ClusterProblem, cores
+from symbolize_app.analysis.breakdown import Frames, Row, added_up, break_down
+from symbolize_app.analysis.cluster import Cluster, ClusterProblem, cores
+from symbolize_app.analysis.compare import Comparison
 from symbolize_app.analysis.findings.blocked import blocked_findings, captures_with_waits
 from symbolize_app.analysis.findings.finding import Absence, Finding, FindingType, Memory
 from symbolize_app.analysis.findings.growth import LEAST_SNAPSHOTS, growth_findings
-from symbolize_app.analysis.gaps import is_unexplained
-from symbolize_app.analysis.views import KindView, views_of
+from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.analysis.selection import cluster_of, is_unexplained
+from symbolize_app.analysis.top import Top, top
 from symbolize_app.dump.node import Node
 from symbolize_app.pipeline.run import Run
-from symbolize_app.profile.kinds import family
+from symbolize_app.profile.kinds import KINDS, family
 from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.ordering import in_order
 from symbolize_app.util.problems import Problem
+
+
+@dataclass(frozen=True)
+class KindView:
+    run: Run
+    whole: Cluster  # with every frame; it may have no node
+    frames: Frames  # shared by the run's views
+
+    @cached_property
+    def visible(self) -> Cluster:
+        return self.whole.with_nodes(self.run.hidden.cut(self.whole.nodes))
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        """Compares the nodes by the default sample type. Needs a node."""
+        sample_type = self.whole.sample_type()
+        return Comparison(self.run, self.whole.having(sample_type), sample_type, self.frames)
+
+    @cached_property
+    def top(self) -> Top:
+        """Ranks the functions by the default sample type. It needs a node."""
+        return top(self.visible, self.visible.sample_type())
+
+
+def views_of(run: Run) -> list[KindView]:
+    """Returns at least one view, and one for a kind even if all its files failed."""
+    present = {each.kind for each in run.profiles}
+    kinds = [kind for kind in KINDS if kind in present] or KINDS[:1]
+    frames = Frames(run.table, OwnCode(run.table, run.own))
+    return [KindView(run, cluster_of(run, kind), frames) for kind in kinds]
+
+
+def gaps_of(run: Run, views: Sequence[KindView]) -> list[Problem]:
+    """Returns what is missing or incomplete in any kind, where the dump gives a reason."""
+    clusters = [each.top.cluster if each.whole.nodes else each.whole for each in views]
+    gaps = [
+        cause
+        for cluster in clusters
+        for each in cluster.gaps
+        if not is_unexplained(each)
+        for cause in (each.causes if each in cluster.absent and each.causes else [each])
+    ]
+    return list(dict.fromkeys([*gaps, *run.problems, *run.logs.problems]))
+
 
 _NEAR_LIMIT = 0.9
 _RECENT = 24 * 3600  # seconds before the newest profile; an older crash is not what is wrong now
@@ -149,7 +195,11 @@ class Diagnosis:
                     compared.add(node.node)
                 if len(comparison.series.get(node.node, ())) >= LEAST_SNAPSHOTS:
                     followed.add(node.node)
-        dumps = [(c, v.comparison.cut) for v in self._shown for c in captures_with_waits(v)]
+        dumps = [
+            (c, v.comparison.cut)
+            for v in self._shown
+            for c in captures_with_waits(self.run, v.whole)
+        ]
         unchecked += [
             Problem(ClusterProblem.CUT, c.node, c.kind) for c, cut in dumps if c.path in cut
         ]
@@ -168,7 +218,7 @@ class Diagnosis:
         for view in self._shown:
             signs += view.comparison.outliers.values()
             signs += growth_findings(view.comparison)
-            signs += blocked_findings(view)
+            signs += blocked_findings(self.run, view.whole, view.frames.own)
         if self.run.logs.backtraces:
             from symbolize_app.analysis.findings.crash import crash_findings
 

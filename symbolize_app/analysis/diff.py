@@ -50,7 +50,7 @@ class Diff:
         return Pair(self.base.overall.total, self.new.overall.total)
 
     def changes(self, sort: str = "flat") -> list[Change]:
-        """The places that differ, the largest change first, whatever its sign."""
+        """Returns the places that differ, the largest change first, whatever its sign."""
         base, new = self.base.overall, self.new.overall
         every = (
             Change(
@@ -80,7 +80,7 @@ class Diff:
         return tuple(row._replace(weight=sign * row.weight) for row in rows)
 
     def by_node(self) -> list[NodeChange]:
-        """Each of the new nodes, the largest change first."""
+        """Returns the change of each new node, the largest first."""
         count, overall = len(self.base.by_node), self.base.overall
         mean = {place: weight // count for place, weight in overall.flat.items()}
         changes = []
@@ -113,7 +113,7 @@ def in_common(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster]:
 
 
 def as_rates(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster, int]:
-    """Both at one length, and that length in nanoseconds; 0 where nothing had to be scaled."""
+    """Scales both sides to one length. Also returns its nanoseconds, or 0 if nothing was scaled."""
     length = common_length([*base.nodes, *new.nodes])
 
     def levelled(cluster: Cluster) -> Cluster:
@@ -126,7 +126,7 @@ def as_rates(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster, int]:
 
 
 def subtracted(table: Table, capture: Capture) -> Capture:
-    """As pprof writes the base of a diff."""
+    """Negates and labels a capture, as pprof writes the base of a diff."""
     values = {each: [-value for value in column] for each, column in capture.values.items()}
     negative = replace(capture, values={**values})
     return table.relabelled(negative, lambda labels: (*labels, BASE_LABEL))

@@ -1,18 +1,104 @@
-"""A node's goroutines, grouped by stack."""
+"""Goroutines grouped by stack, and what they wait for. Go's debug=2 dump alone has the waits."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import takewhile
 from statistics import median
 from typing import NamedTuple
 
 from symbolize_app.analysis.findings.finding import Excess, Finding, Waiters
 from symbolize_app.analysis.places import Place, places_in
-from symbolize_app.analysis.waits import CREATED_BY, LONGEST_WAIT, STATE, WAIT
-from symbolize_app.profile.table import Capture, Labels, SampleType, Table
+from symbolize_app.profile.table import Capture, Label, Labels, SampleType, Table
+
+STATE = "state"
+WAIT = "wait"  # one goroutine's, in minutes
+CREATED_BY = "created_by"
+LONGEST_WAIT = "longest_wait"  # of the goroutines with one stack, in minutes
+RUNTIME_LABELS = (STATE, WAIT, CREATED_BY, LONGEST_WAIT)
+FORMATS_WITH_WAITS = ("goroutine-debug2", "goroutine-pprof")
+
+# The two forms disagree on which of the runtime's frames they print, and on their names.
+_RUNTIME = re.compile(r"runtime\.|internal/runtime/|panic$")
+_SAFE_DEPTH = 24  # before Go 1.23, debug=1 stops at 32 frames, the runtime's included
+_LOCK = re.compile(r"(internal/)?sync\.\(\*(RW)?Mutex\)\.(R?Lock|lockSlow)$")
+# The last two are the runtime's own locks, whose delay tells how busy the machine is.
+_NO_LOCK = re.compile(
+    r"runtime\.(chanrecv|chansend|selectgo|block$)|sync\.\(\*(Cond|WaitGroup)\)\.Wait$"
+    r"|runtime\.unlock|runtime\._LostContendedRuntimeLock"
+)
+# A write to a socket waits in the poller, so a long wait in one of these calls is for a file.
+_FILE_WRITE = re.compile(r"(syscall|.*/unix)\.([pP]?[wW]ritev?|F(data)?sync|SyncFileRange)$")
+_BELOW_PROGRAM = re.compile(r"runtime[./]|sync\.|internal/|syscall\.|.*/x/sys/unix\.")
+
+_Calls = tuple[tuple[str, int], ...]
+
+
+def has_waits(capture: Capture) -> bool:
+    is_converted = posixpath.basename(capture.path).startswith("stacks.symbolized.")
+    return capture.format in FORMATS_WITH_WAITS or is_converted
+
+
+def waits_for_lock(table: Table, stack: int) -> bool:
+    return any(map(_LOCK.match, _leaf_calls(table, stack)))
+
+
+def waits_for_file(table: Table, stack: int) -> bool:
+    return any(map(_FILE_WRITE.match, _leaf_calls(table, stack)))
+
+
+def is_lock_delay(table: Table, stack: int) -> bool:
+    """Tells a wait for a lock from the idle waits that a block profile records beside it."""
+    return waits_for_lock(table, stack) or not any(map(_NO_LOCK.match, _leaf_calls(table, stack)))
+
+
+def _leaf_calls(table: Table, stack: int) -> Iterator[str]:
+    """Yields the functions of Go's runtime and system calls in which a whole stack ends."""
+    lines = (line for location in table.stacks[stack] for line in table.lines_at(location))
+    return takewhile(_BELOW_PROGRAM.match, (line.function.name for line in lines))
+
+
+def with_waits(table: Table, counted: Capture, waits: Capture) -> Capture:
+    """Labels each stack of `counted` with what `waits` says of that stack. No count changes.
+
+    debug=1 does not identify goroutines, so a wait belongs to a stack and not to a label.
+    """
+    exact: dict[_Calls, set[Label]] = defaultdict(set)
+    by_top: dict[_Calls, set[Label]] = defaultdict(set)
+    calls_of = cache(lambda stack: _calls(table, stack))
+    for stack, labels in zip(waits.stacks, waits.labels):
+        exact[calls_of(stack)].update(table.label_sets[labels])
+        by_top[calls_of(stack)[:_SAFE_DEPTH]].update(table.label_sets[labels])
+
+    @cache
+    def joined(stack: int, labels: int) -> int:
+        calls, own = calls_of(stack), table.label_sets[labels]
+        seen = exact.get(calls) or (by_top[calls[:_SAFE_DEPTH]] if calls[_SAFE_DEPTH:] else set())
+        taken = {each.key for each in own}
+        return table.add_labels(own + tuple(e for e in _summary(seen) if e.key not in taken))
+
+    return replace(counted, labels=list(map(joined, counted.stacks, counted.labels)))
+
+
+def _calls(table: Table, stack: int) -> _Calls:
+    """Identifies a stack by its lines, as the two dumps spell a generic function differently."""
+    lines = table.lines(stack)
+    own = [each for each in lines if not _RUNTIME.match(each.function.name)]
+    return tuple((function.filename or function.name, line) for function, line, _ in own or lines)
+
+
+def _summary(seen: set[Label]) -> Labels:
+    """Returns the labels that all goroutines of one stack share, and their longest wait."""
+    found = ([each for each in seen if each.key == key] for key in (STATE, CREATED_BY))
+    summary = tuple(labels[0] for labels in found if len(labels) == 1)
+    waits = [each.value for each in seen if each.key == WAIT and isinstance(each.value, int)]
+    return (*summary, Label(LONGEST_WAIT, max(waits), "minutes")) if any(waits) else summary
+
 
 _LEAST_SHARE = 0.05  # of a node's excess
 
@@ -73,7 +159,7 @@ def unusual_groups(
 def group_by_stack(
     table: Table, capture: Capture, sample_type: SampleType, waits_first: bool = False
 ) -> list[GoroutineGroup]:
-    """The largest group first and, among equals, the longest wait; or the other way round."""
+    """Orders the groups by size and then by wait, or with `waits_first` by wait and then size."""
     groups: dict[tuple[Place, ...], GoroutineGroup] = {}
 
     @cache

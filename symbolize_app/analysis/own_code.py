@@ -57,14 +57,14 @@ class OwnCode:
         self._library_folder_in = cache(_LIBRARY_FOLDER.search)
 
     def flags(self, index: int) -> tuple[bool, ...]:
-        """Whether each of `Table.lines_at(index)` is the program's own."""
+        """Says whether each of `Table.lines_at(index)` is the program's own."""
         location = self._table.locations[index]
         if self._pattern is None and self._is_in_library(location):
             return (False,) * (len(location.lines) or 1)
         return tuple([self.is_own(each.function) for each in self._table.lines_at(index)])
 
     def is_own(self, function: Function) -> bool:
-        """By name and file alone, whatever binary it is in."""
+        """Judges a function by its name and file alone, whatever binary it is in."""
         if function not in self._known:
             search = self._pattern and self._pattern.search
             self._known[function] = (
@@ -139,7 +139,7 @@ class OwnCode:
 
     @cached_property
     def _crate_prefixes(self) -> tuple[str, ...]:
-        """How own crates' names start, for frames without paths. It is empty text for any crate.
+        """The prefixes of own crates, for frames without paths. An empty one admits any crate.
 
         A workspace's crates often share a prefix that is not a crate itself, as `mz_` is not.
         """

@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
 
 class Places(dict[int, tuple[int, ...]]):
-    """For each location, its frames' places, innermost first, as indexes into `found`."""
+    """Maps a location to its frames' places, innermost first, as indexes into `found`."""
 
     def __init__(self, table: Table, by: str = "function") -> None:
         self.table, self.found = table, list[Place]()
@@ -47,7 +47,7 @@ class Places(dict[int, tuple[int, ...]]):
         return index
 
     def only(self, wanted: set[int]) -> dict[int, list[int]]:
-        """The wanted places at each location that has any."""
+        """Returns the wanted places at each location that has any."""
         every = map(self.__getitem__, range(len(self.table.locations)))
         return {
             location: [each for each in own if each in wanted]
@@ -71,12 +71,12 @@ def line_place(line: Line) -> Place:
 
 
 def places_in(table: Table, stack: int) -> tuple[Place, ...]:
-    """Each frame with its file and line, leaf first."""
+    """Returns each frame of a stack with its file and line, leaf first."""
     return tuple(map(line_place, table.lines(stack)))
 
 
 def package_of(function: Function) -> str:
-    """The crate, the outermost namespace or the import path. Empty for a C function."""
+    """Returns the crate, the outermost namespace or the import path. A C function has none."""
     match = _RUST_OR_CPP.match(function.name)
     if match is None and not function.filename.endswith((".c", ".h", ".cc", ".cpp")):
         match = _GO.match(function.name)

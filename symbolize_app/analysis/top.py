@@ -1,17 +1,20 @@
-"""Flat and cumulative weight by place, for the cluster and for each node."""
+"""Flat and cumulative weight by place: for the cluster, for each node, and over time."""
 
 from __future__ import annotations
 
 import heapq
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
 from functools import cached_property
 from typing import NamedTuple
 
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.places import Place, Places, line_place
 from symbolize_app.profile.table import NO_STACK, Capture, SampleType, Table
+from symbolize_app.util.errors import UsageError
 from symbolize_app.util.problems import Problem
 
 
@@ -22,7 +25,7 @@ class TopRow(NamedTuple):
 
 
 class Weights:
-    """Of one node or several. The flat weights add up to `total`."""
+    """The weights by place of one node or several. The flat weights add up to `total`."""
 
     def __init__(
         self,
@@ -48,7 +51,7 @@ class Weights:
         return self._by_place(self._all_cumulative)
 
     def rows(self, limit: int | None = None, sort: str = "flat") -> list[TopRow]:
-        """By one weight and then the other, whatever their signs; then by name."""
+        """Ranks the places by the absolute `sort` weight, then by the other one, then by name."""
         heaviest = heapq.nlargest(limit or 0, filter(None, map(abs, self._flat.values())))
         if sort == "flat" and len(heaviest) == limit:  # only these few need the costly weight
             wanted = {index for index, flat in self._flat.items() if abs(flat) >= heaviest[-1]}
@@ -93,7 +96,7 @@ class Weights:
         return cumulative
 
     def _by_stack(self) -> dict[int, int]:
-        """Not kept: for 160 nodes, these would be larger than the table."""
+        """Computes these anew each time, as for 160 nodes they would be larger than the table."""
         return self._nodes[0].weights(self._sample_type) if self._nodes else {}
 
     def _by_place(self, weights: dict[int, int]) -> dict[Place, int]:
@@ -101,7 +104,7 @@ class Weights:
 
 
 class Marks(NamedTuple):
-    """What a reader must know of some places."""
+    """The places whose rows need a footnote."""
 
     shared: set[Place]  # the linker folded them with other functions
     unnamed: dict[Place, Problem | None]  # they stand for a binary's unnamed code, with the reason
@@ -130,7 +133,7 @@ class Top:
 
     @cached_property
     def sources(self) -> dict[str, Place]:
-        """For each function's name: its heaviest line, else its file."""
+        """Gives each function's name its heaviest line, or else only its file."""
         table = self.cluster.table
         lines: dict[Place, int] = defaultdict(int)
         for node in self.cluster.nodes:
@@ -144,7 +147,7 @@ class Top:
 
 
 def top(cluster: Cluster, sample_type: SampleType, by: str = "function") -> Top:
-    """Of the stacks as they are: hide and filter frames first. Weights are summed on first use."""
+    """Ranks the stacks as they are, so hide and filter frames first."""
     cluster, places = cluster.having(sample_type), Places(cluster.table, by)
     by_node = {each.node: Weights(places, [each], sample_type) for each in cluster.nodes}
     overall = Weights(places, cluster.nodes, sample_type, list(by_node.values()))
@@ -152,7 +155,7 @@ def top(cluster: Cluster, sample_type: SampleType, by: str = "function") -> Top:
 
 
 def flat_weights(table: Table, places: Places, weights: Mapping[int, int]) -> dict[int, int]:
-    """From weights by stack to weights by the index of each leaf's place."""
+    """Adds up the weights of stacks by the place of their leaves."""
     flat: dict[int, int] = defaultdict(int)
     for stack, weight in weights.items():
         leaf = table.stacks.leaf(stack)
@@ -166,3 +169,77 @@ def _add_up(tables: Iterable[dict[int, int]]) -> dict[int, int]:
         for key, weight in table.items():
             total[key] += weight
     return dict(total)
+
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_DAY = 86_400 * 10**9
+_TIME = re.compile(
+    r"(?:(\d{4})-(\d\d)-(\d\d)(?:[T ]|$))?(?:(\d\d?)[:_](\d\d)(?:[:_]([0-5]\d(?:\.\d+)?))?)?"
+    r" ?(?:Z|UTC|([+-])(\d\d):?(\d\d))?"
+)
+
+
+class Moment(NamedTuple):
+    """The value of --at, which is a position in each node's series, or a time."""
+
+    written: str
+    position: int | None = None  # as a Python index
+    nanos: int = 0  # since the epoch; since midnight UTC where there is no date
+    has_date: bool = True
+
+    def pick(self, series: Sequence[Capture]) -> Capture:
+        """Returns the nearest snapshot. Raises `UsageError` if a time cannot choose among them."""
+        if self.position is not None:
+            return series[max(-len(series), min(self.position, len(series) - 1))]
+        timed = [each for each in series if each.time_nanos]
+        if not timed and len(series) > 1:
+            raise UsageError(
+                f"the snapshots of {series[0].node} have no times; "
+                f"choose one as first, last or a number from 1 to {len(series)}"
+            )
+        return min(reversed(timed or series), key=self._distance)
+
+    def _distance(self, capture: Capture) -> int:
+        ahead = capture.time_nanos - self.nanos
+        return abs(ahead) if self.has_date else min(ahead % _DAY, -ahead % _DAY)
+
+
+class History(NamedTuple):
+    """One node's totals and flat weights in each of its snapshots."""
+
+    captures: list[Capture]
+    totals: list[int]
+    flat: dict[Place, list[int]]  # the largest change from first to last comes first
+
+
+def parse_moment(written: str) -> Moment:
+    """Parses the value of --at, or raises `ValueError`."""
+    if written in ("first", "last"):
+        return Moment(written, 0 if written == "first" else -1)
+    if re.fullmatch(r"-?[1-9][0-9]{0,5}", written):
+        return Moment(written, int(written) - (int(written) > 0))
+    match = _TIME.fullmatch(written)
+    if not match or not (match[1] or match[4]):
+        raise ValueError(
+            f"{written!r} is not a time; write 2026-01-02T03:04, 03:04 (UTC), first, last or N"
+        )
+    year, month, day, hour, minute, second, sign, *zone = match.groups("")
+    date = (int(year), int(month), int(day)) if year else (1970, 1, 1)
+    time = datetime(*date, int(hour or 0), int(minute or 0), tzinfo=timezone.utc)
+    offset = timedelta(hours=int(zone[0]), minutes=int(zone[1])) if sign else timedelta()
+    seconds = (time - _EPOCH + (offset if sign == "-" else -offset)).total_seconds()
+    return Moment(written, None, int(seconds) * 10**9 + int(float(second or 0) * 1e9), bool(year))
+
+
+def history(table: Table, series: Sequence[Capture], sample_type: SampleType, by: str) -> History:
+    """Weighs the stacks as they are, and leaves out a capture that lacks the sample type."""
+    captures = [each for each in series if sample_type in each.values]
+    places = Places(table, by)
+    flats = [flat_weights(table, places, each.weights(sample_type)) for each in captures]
+    rows = {
+        places.found[index]: [flat.get(index, 0) for flat in flats]
+        for index in set[int]().union(*flats)
+    }
+    ranked = sorted(rows, key=lambda at: (-abs(rows[at][-1] - rows[at][0]), -max(rows[at]), at))
+    totals = [each.total(sample_type) for each in captures]
+    return History(captures, totals, {place: rows[place] for place in ranked})

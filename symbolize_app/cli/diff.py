@@ -23,8 +23,7 @@ from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff, as_rates, in_common
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.selection import Pick
-from symbolize_app.analysis.timeline import Moment, parse_moment
-from symbolize_app.analysis.top import top
+from symbolize_app.analysis.top import Moment, parse_moment, top
 from symbolize_app.cli import questions
 from symbolize_app.cli.options import progress_for, write_destination
 from symbolize_app.dump.paths import is_named_like_archive, is_named_like_profile

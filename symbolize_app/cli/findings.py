@@ -13,8 +13,7 @@ from __future__ import annotations
 
 import argparse
 
-from symbolize_app.analysis.diagnosis import Diagnosis
-from symbolize_app.analysis.views import gaps_of
+from symbolize_app.analysis.diagnosis import Diagnosis, gaps_of
 from symbolize_app.cli import options, questions
 from symbolize_app.cli.options import invocation_of
 from symbolize_app.cli.questions import add_paths

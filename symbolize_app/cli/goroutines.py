@@ -14,7 +14,6 @@ import argparse
 
 from symbolize_app.analysis.findings.blocked import blocked_findings
 from symbolize_app.analysis.goroutines import group_by_stack, unusual_groups
-from symbolize_app.analysis.views import KindView
 from symbolize_app.cli import questions
 from symbolize_app.report.json.cluster import cluster_json, group_json
 from symbolize_app.report.text.cluster import terminal_width
@@ -49,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
     def text() -> list[str]:
         comparison = questions.comparison_of(args, dump, whole, sample_type)
-        blocked = blocked_findings(KindView(dump, whole, comparison.frames))
+        blocked = blocked_findings(dump, whole, comparison.frames.own)
         unusual = unusual_groups([*blocked, *comparison.outliers.values()], groups)
         return goroutines_text(cluster, sample_type, groups, unusual, args.limit, terminal_width())
 

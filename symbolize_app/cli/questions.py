@@ -13,12 +13,11 @@ from symbolize_app.analysis import filters, selection
 from symbolize_app.analysis.breakdown import Frames
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.compare import Comparison
-from symbolize_app.analysis.filters import parse_label
-from symbolize_app.analysis.frame_filters import FrameFilters
-from symbolize_app.analysis.gaps import concerns
+from symbolize_app.analysis.filters import FrameFilters, parse_label
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import GROUPINGS
-from symbolize_app.analysis.timeline import parse_moment
+from symbolize_app.analysis.selection import concerns
+from symbolize_app.analysis.top import parse_moment
 from symbolize_app.cli.arguments import pattern
 from symbolize_app.cli.options import add_source_options, check_destination, open_run, progress_for
 from symbolize_app.pipeline import run as runs

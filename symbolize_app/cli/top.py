@@ -17,16 +17,14 @@ from dataclasses import replace
 
 from symbolize_app.analysis import filters, selection
 from symbolize_app.analysis.cluster import Cluster
-from symbolize_app.analysis.timeline import History, history
-from symbolize_app.analysis.top import top
+from symbolize_app.analysis.top import History, history, top
 from symbolize_app.cli import questions
 from symbolize_app.cli.options import add_checkout, checkout_for
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.table import SampleType
 from symbolize_app.report.json.cluster import timeline_json, top_json
-from symbolize_app.report.text import timeline
 from symbolize_app.report.text.cluster import terminal_width
-from symbolize_app.report.text.top import ROWS, top_text
+from symbolize_app.report.text.top import ROWS, ROWS_OVER_TIME, timeline_text, top_text
 from symbolize_app.util.errors import UsageError
 
 
@@ -59,8 +57,8 @@ def run(args: argparse.Namespace) -> int:
     def text() -> list[str]:
         width = terminal_width()
         if args.over_time:
-            rows = args.limit or timeline.ROWS
-            return timeline.timeline_text(cluster, sample_type, histories, rows, width)
+            rows = args.limit or ROWS_OVER_TIME
+            return timeline_text(cluster, sample_type, histories, rows, width)
         return top_text(ranked, outliers, limit or ROWS, args.sort, width, checkout)
 
     def json() -> object:

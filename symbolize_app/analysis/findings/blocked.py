@@ -8,18 +8,20 @@ from collections.abc import Iterator
 from functools import cache
 
 from symbolize_app.analysis.breakdown import MOST_ROWS, Row
+from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.findings.finding import Finding, FindingType, Waiters
+from symbolize_app.analysis.goroutines import WAIT, has_waits, waits_for_file, waits_for_lock
+from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, places_in
-from symbolize_app.analysis.views import KindView
-from symbolize_app.analysis.waits import WAIT, has_waits, waits_for_file, waits_for_lock
+from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.table import Capture, Labels
 
 
-def blocked_findings(view: KindView) -> Iterator[Finding]:
+def blocked_findings(run: Run, cluster: Cluster, own: OwnCode) -> Iterator[Finding]:
     """Yields one for each node, as one lock that is never released stops callers at many lines."""
-    is_leak = view.whole.kind == "goroutineleak"
-    for capture in view.whole.nodes if is_leak else captures_with_waits(view):
-        if groups := _waiters(view, capture if is_leak else blocked_samples(view, capture)):
+    is_leak = cluster.kind == "goroutineleak"
+    for capture in cluster.nodes if is_leak else captures_with_waits(run, cluster):
+        if groups := _waiters(run, own, capture if is_leak else blocked_samples(view, capture)):
             count = sum(group.goroutines for group in groups)
             rows = [
                 Row(group.place, group.goroutines, group.goroutines / count) for group in groups
@@ -29,7 +31,7 @@ def blocked_findings(view: KindView) -> Iterator[Finding]:
                 capture.kind,
                 tuple(groups),
                 count,
-                view.whole.sample_type(),
+                cluster.sample_type(),
                 groups[0].place,
                 breakdown=tuple(rows[:MOST_ROWS]),
                 captures=(capture,),
@@ -37,12 +39,12 @@ def blocked_findings(view: KindView) -> Iterator[Finding]:
             )
 
 
-def captures_with_waits(view: KindView) -> list[Capture]:
+def captures_with_waits(run: Run, cluster: Cluster) -> list[Capture]:
     """Returns, for each node that has one, the current file that gives each goroutine's wait."""
-    if view.whole.kind != "goroutine":
+    if cluster.kind != "goroutine":
         return []
     listed = defaultdict(list)
-    for capture in view.run.captures:
+    for capture in run.captures:
         if (
             capture.kind == "goroutine"
             and has_waits(capture)
@@ -50,7 +52,7 @@ def captures_with_waits(view: KindView) -> list[Capture]:
         ):
             listed[capture.node].append(capture)
     found = []
-    for node in view.whole.nodes:
+    for node in cluster.nodes:
         folder = posixpath.dirname(node.path)
         beside = [
             c for c in listed[node.node] if node.spans_nodes or posixpath.dirname(c.path) == folder
@@ -61,31 +63,29 @@ def captures_with_waits(view: KindView) -> list[Capture]:
 
 def blocked_samples(view: KindView, capture: Capture) -> Capture:
     """Keeps the goroutines that have waited a minute or more for a lock or a file."""
-    table = view.run.table
+    table = run.table
     is_stuck = cache(lambda stack: waits_for_file(table, stack) or waits_for_lock(table, stack))
     minutes_of = cache(lambda labels: _minutes(table.label_sets[labels]))
     samples = zip(capture.stacks, capture.labels)
     return capture.only([minutes_of(labels) > 0 and is_stuck(stack) for stack, labels in samples])
 
 
-def _waiters(view: KindView, capture: Capture) -> list[Waiters]:
+def _waiters(run: Run, own: OwnCode, capture: Capture) -> list[Waiters]:
     """Groups them by their innermost line of own code, the largest group first."""
-    table, counts = view.run.table, capture.values[capture.default_type or min(capture.values)]
+    table, counts = run.table, capture.values[capture.default_type or min(capture.values)]
     goroutines, longest = Counter[int](), defaultdict[int, int](int)
     for stack, labels, count in zip(capture.stacks, capture.labels, counts):
         if count > 0:
             goroutines[stack] += count
             longest[stack] = max(longest[stack], _minutes(table.label_sets[labels]))
 
-    shown = dict(zip(capture.stacks, view.run.hidden.cut([capture])[0].stacks))
+    shown = dict(zip(capture.stacks, run.hidden.cut([capture])[0].stacks))
     groups: dict[Place, Waiters] = {}
     for stack, count in goroutines.most_common():
         is_for_file = waits_for_file(table, stack)
         if table.stacks[stack]:
             places = places_in(table, shown[stack])
-            flags = (
-                flag for at in table.stacks[shown[stack]] for flag in view.frames.own.flags(at)
-            )
+            flags = (flag for at in table.stacks[shown[stack]] for flag in own.flags(at))
             place = next((place for place, is_own in zip(places, flags) if is_own), places[0])
             group = groups.get(place, Waiters(capture.node, place, places, 0, 0, is_for_file))
             groups[place] = group._replace(

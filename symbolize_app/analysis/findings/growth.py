@@ -112,8 +112,7 @@ class _Growth:
     def finding_at(self, starts: Mapping[int, int]) -> Finding:
         comparison, window = self._comparison, self._snapshots[min(starts.values()) :]
         first, last = window[0], window[-1]
-        finding = Finding(FindingType.GROWTH, last.capture.kind, (), 0, comparison.sample_type)
-        finding, locations = comparison.explained(finding, last, [first], starts)
+        finding, locations = comparison.explained(FindingType.GROWTH, last, [first], starts)
         trend = Trend(
             last.node,
             first.capture,

@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 from symbolize_app.analysis.cluster import ALIKE, Cluster, accumulates
 from symbolize_app.analysis.compare import Comparison
+from symbolize_app.analysis.diagnosis import KindView
 from symbolize_app.analysis.findings.blocked import blocked_samples, captures_with_waits
 from symbolize_app.analysis.findings.finding import Finding, Trend
-from symbolize_app.analysis.gaps import file_problem
+from symbolize_app.analysis.goroutines import is_lock_delay
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import package_of
-from symbolize_app.analysis.selection import series_of
-from symbolize_app.analysis.views import KindView
-from symbolize_app.analysis.waits import is_lock_delay
+from symbolize_app.analysis.selection import file_problem, series_of
 from symbolize_app.binary.frames import Line
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.kinds import family

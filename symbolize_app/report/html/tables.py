@@ -9,7 +9,6 @@ from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Top
-from symbolize_app.analysis.views import HEAVIEST
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord
 from symbolize_app.report.html.markup import Markup, badge, card, entry, table, tag, weight_cell
 from symbolize_app.report.json.run import reason
@@ -18,6 +17,8 @@ from symbolize_app.report.text import percent
 from symbolize_app.report.weights import format_change
 from symbolize_app.util.problems import Problem, Status, describe, why_unnamed
 from symbolize_app.util.units import plural
+
+_HEAVIEST = 20
 
 
 def notice(cluster: Cluster, side: str = "") -> Markup:
@@ -55,7 +56,7 @@ def log_notice(problems: Sequence[Problem]) -> Markup:
 def top_functions(top: Top) -> Markup:
     """Lists flat weights only, since cumulative ones would cost a pass over every frame."""
     flat, unit = top.overall.flat, top.sample_type.unit
-    heaviest = heapq.nsmallest(HEAVIEST, filter(flat.get, flat), key=lambda e: (-abs(flat[e]), e))
+    heaviest = heapq.nsmallest(_HEAVIEST, filter(flat.get, flat), key=lambda e: (-abs(flat[e]), e))
     rows = [
         tag(
             "tr",
@@ -79,7 +80,7 @@ def top_changes(diff: Diff) -> Markup:
             weight_cell(flat.base, unit),
             weight_cell(flat.new, unit),
         )
-        for place, flat, _ in diff.changes()[:HEAVIEST]
+        for place, flat, _ in diff.changes()[:_HEAVIEST]
     ]
     head = [tag("th.number", title) for title in ("Δ Flat", "Base", "New")]
     return _functions("Largest changes", diff.new, head, rows)

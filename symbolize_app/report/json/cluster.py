@@ -11,8 +11,7 @@ from symbolize_app.analysis.diff import Diff, Pair
 from symbolize_app.analysis.findings.finding import Excess, Finding
 from symbolize_app.analysis.goroutines import GoroutineGroup
 from symbolize_app.analysis.places import Place
-from symbolize_app.analysis.timeline import History
-from symbolize_app.analysis.top import Top, TopRow
+from symbolize_app.analysis.top import History, Top, TopRow
 from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
 from symbolize_app.report.json.findings import breakdown_json

@@ -13,10 +13,9 @@ from enum import Enum
 from functools import cache
 from itertools import chain
 
-from symbolize_app.analysis import waits
 from symbolize_app.analysis.diff import BASE_LABEL
-from symbolize_app.analysis.gaps import known_nodes
-from symbolize_app.analysis.selection import age, rank
+from symbolize_app.analysis.goroutines import CREATED_BY, LONGEST_WAIT, STATE, WAIT, has_waits
+from symbolize_app.analysis.selection import age, known_nodes, rank
 from symbolize_app.backtraces.problems import TraceProblem
 from symbolize_app.backtraces.trace import Death, TraceEvent
 from symbolize_app.binary.frames import Function, Line
@@ -35,9 +34,9 @@ from symbolize_app.util.ordering import in_order
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.urls import without_credentials
 
-_MEASUREMENTS = {"bytes", waits.WAIT, waits.LONGEST_WAIT}
+_MEASUREMENTS = {"bytes", WAIT, LONGEST_WAIT}
 _MEASURING_UNITS = {"bytes", "nanoseconds", "minutes", "hours"}
-_GO_RUNTIME_KEYS = {waits.STATE, waits.CREATED_BY, "locked_to_thread"}
+_GO_RUNTIME_KEYS = {STATE, CREATED_BY, "locked_to_thread"}
 _THREAD_KEYS = {"thread", "thread_name", "thread name"}
 # Other problems quote this machine's tools, whose messages have this machine's paths.
 _QUOTING_THE_DUMP = (DumpProblem, FormatProblem, ProfileProblem)
@@ -312,7 +311,7 @@ class _Copier:
             return path
         if path not in self._paths:
             folder = f"nodes/{self._node(node)}/" if node and node != ALL_NODES else ""
-            name = "stacks" if any(map(waits.has_waits, captures)) else kind or "file"
+            name = "stacks" if any(map(has_waits, captures)) else kind or "file"
             if is_snapshot := any(capture.is_snapshot for capture in captures):
                 folder += _SNAPSHOT_FOLDERS.get(family(kind or ""), "heapprof") + "/"
             self._file_names[folder + name] += 1
@@ -349,7 +348,7 @@ def _is_runtimes(label: Label, capture: Capture) -> bool:
     if isinstance(label.value, int):
         unit = in_base_unit(label.key, label.unit)[0].unit
         return unit in _MEASURING_UNITS or label.key in _MEASUREMENTS
-    is_gos = waits.has_waits(capture) and label.key in _GO_RUNTIME_KEYS
+    is_gos = has_waits(capture) and label.key in _GO_RUNTIME_KEYS
     return is_gos or label.value == "" or label == BASE_LABEL
 
 

@@ -11,10 +11,9 @@ from functools import cached_property
 from string import Template
 
 from symbolize_app import __version__
-from symbolize_app.analysis.diagnosis import Diagnosis
-from symbolize_app.analysis.gaps import known_nodes
+from symbolize_app.analysis.diagnosis import Diagnosis, gaps_of
+from symbolize_app.analysis.selection import known_nodes
 from symbolize_app.analysis.top import Top
-from symbolize_app.analysis.views import gaps_of
 from symbolize_app.dump import paths
 from symbolize_app.profile.kinds import STALL
 from symbolize_app.report.builds import CAME_NAMED, Builds
