@@ -41,7 +41,7 @@ class ClusterProblem(Code):
     )
     HEAP_UNDER_RSS = (
         "heap-under-rss",
-        "the heap profile explains only {heap:,.0f} MiB of the {rss:,.0f} MiB that are resident",
+        "the heap profile explains only {heap:,.1f} MiB of the {rss:,.1f} MiB that are resident",
     )
     NO_PEER = "no-peer", "no peer to compare"
     FEW_SAMPLES = "few-samples", "too few samples"

@@ -28,8 +28,7 @@ from symbolize_app.profile.stamp import Stamp, stamp_of_report
 from symbolize_app.report import html
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.json import as_json
-from symbolize_app.report.json.findings import diagnosis_json
-from symbolize_app.report.json.run import run_json
+from symbolize_app.report.json.findings import diagnosis_json, run_json
 from symbolize_app.report.text.cluster import screen_width
 from symbolize_app.report.text.findings import first_screen
 from symbolize_app.report.text.run import run_text

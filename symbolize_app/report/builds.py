@@ -24,7 +24,7 @@ class Builds:
                     self._running.setdefault(build, set()).add(node.node)
 
     def binaries(self) -> list[BinaryRecord]:
-        """The recorded ones, then the programs that came with their names, as Go's do."""
+        """Returns the recorded binaries, and then the programs that came already named."""
         known = {(each.name, each.build_id) for each in self._recorded}
         others = [
             BinaryRecord(build_id, name, Status.OK, source=CAME_NAMED)

@@ -1,4 +1,4 @@
-"""The phrases that the terminal, the report and the ticket share."""
+"""The phrases and the units that the terminal, the report and the ticket share."""
 
 from __future__ import annotations
 
@@ -10,9 +10,31 @@ from symbolize_app.analysis.cluster import Cluster, cores
 from symbolize_app.binary.frames import Detail
 from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
 from symbolize_app.profile.table import Capture, SampleType
-from symbolize_app.report.weights import format_weight
 from symbolize_app.util.problems import Status
 from symbolize_app.util.units import plural
+
+_LADDERS = {
+    "bytes": ((1, "B"), (1 << 10, "KiB"), (1 << 20, "MiB"), (1 << 30, "GiB"), (1 << 40, "TiB")),
+    "nanoseconds": ((1, "ns"), (10**3, "us"), (10**6, "ms"), (10**9, "s")),
+}
+
+
+def format_weight(weight: int, unit: str) -> str:
+    """Memory is in powers of 1024, as in pprof. A count, or an unknown unit, is a bare number."""
+    ladder = _LADDERS.get(unit)
+    if ladder is None or weight == 0:
+        return f"{weight:,}"
+    scale, name = max(step for step in ladder if step[0] <= abs(weight))
+    return f"{weight} {name}" if scale == 1 else f"{weight / scale:,.1f} {name}"
+
+
+def format_change(weight: int, unit: str) -> str:
+    return f"{'+' if weight > 0 else ''}{format_weight(weight, unit)}"
+
+
+def format_cores(cores: float) -> str:
+    return f"{cores:,.2f} cores" if cores >= 0.01 or not cores else f"{cores:.3f} cores"
+
 
 DETAILS = {Detail.INLINES: "names, lines and inlined calls", Detail.NAMES: "function names only"}
 
@@ -27,14 +49,14 @@ _TITLES = {
 
 
 def tally(profiles: Sequence[ProfileRecord]) -> str:
-    """Like `5 profiles: 4 OK, 1 FAILED`."""
+    """Returns text like `5 profiles: 4 OK, 1 FAILED`."""
     counts = Counter(each.status for each in profiles)
     parts = ", ".join(f"{counts[each]:,} {each.value}" for each in Status if counts[each])
     return f"{plural(len(profiles), 'profile')}: {parts}" if profiles else "No profiles"
 
 
 def logs_tally(logs: Logs) -> list[str]:
-    """Like `3 logs: 2 crashes, 40 stalls`. Nothing where there is no log."""
+    """Returns text like `3 logs: 2 crashes, 40 stalls`, or nothing where there is no log."""
     counts = Counter[str]()
     for each in logs.backtraces:
         counts[each.event] += each.count
@@ -43,7 +65,7 @@ def logs_tally(logs: Logs) -> list[str]:
 
 
 def overview(run: Run) -> str:
-    """The tally, and when the newest profile was taken if any says."""
+    """Returns the tally, and when the newest profile was taken if that is known."""
     newest = max((each.time_nanos for each in run.captures), default=0)
     when = f"; taken {utc_time(newest):%Y-%m-%d %H:%M} UTC" if newest >= 10**9 else ""
     return tally(run.profiles) + when
@@ -58,17 +80,17 @@ def kind_title(kind: str) -> str:
 
 
 def node_title(name: str) -> str:
-    """A node that is only a number is called one."""
+    """Puts the word `node` before a name that is only a number."""
     return f"node {name}" if name.isdigit() else name
 
 
 def coverage(cluster: Cluster) -> str:
-    """Like `14 of 16 nodes`."""
+    """Returns text like `14 of 16 nodes`."""
     return f"{len(cluster.nodes):,} of {plural(len(cluster.nodes) + len(cluster.absent), 'node')}"
 
 
 def subject(cluster: Cluster, sample_type: SampleType) -> str:
-    """Like `heap (inuse_space) with job=7`."""
+    """Returns text like `heap (inuse_space) with job=7`."""
     name, unit = sample_type
     measure = name if unit in ("bytes", "nanoseconds", "count", "") else f"{name} in {unit}"
     measured = measure if measure == cluster.kind else f"{cluster.kind} ({measure})"
@@ -78,7 +100,7 @@ def subject(cluster: Cluster, sample_type: SampleType) -> str:
 
 
 def capture_length(captures: Sequence[Capture]) -> str:
-    """Like `captured for 10.0 s, 1.25 cores in use`. Empty unless all are CPU profiles that say."""
+    """Returns text like `captured for 10.0 s, 1.25 cores in use`, for CPU profiles."""
     lengths = sorted(each.duration_nanos for each in captures)
     if not (lengths and lengths[0] and captures[0].kind == "cpu"):
         return ""

@@ -25,7 +25,7 @@ _OWN_PARTS, _LIBRARY_PARTS = 2, 3
 
 
 class Checksum(Enum):
-    """A file against the MD5 that DWARF 5 can record for it."""
+    """How a file compares with the MD5 that DWARF 5 can record for it."""
 
     MATCHES = "matches"
     DIFFERS = "differs"
@@ -45,7 +45,7 @@ class SourceFile(NamedTuple):
     lines: list[bytes]  # empty where the checksum differs
 
     def line(self, number: int) -> str | None:
-        """Printable and of bounded length. None where the file has no such line."""
+        """Returns a line's text, printable and cut to a limit, or None if there is no such line."""
         if not 0 < number <= len(self.lines):
             return None
         text = self.lines[number - 1].decode(errors="surrogateescape").expandtabs(4).rstrip()
@@ -69,7 +69,7 @@ class Checkout:
         return not self._matches
 
     def file(self, path: str) -> SourceFile | None:
-        """The file for a path as a frame spells it. None where there is none, or several."""
+        """Returns the file for a frame's path, or None where no file or several fit."""
         if path not in self._read:
             self._read[path] = self._load(path) if path in self._matches else None
         return self._read[path]
@@ -101,7 +101,7 @@ class Checkout:
 
 
 def _match(is_own: Mapping[str, bool], files: Iterator[str]) -> dict[str, str]:
-    """Each path's file: the one that ends most like it, unless another path fits that better."""
+    """Gives each path the file that ends most like it, unless another path fits it better."""
     namesakes = defaultdict(list)
     for file in files:
         namesakes[posixpath.basename(file)].append(file)
@@ -123,7 +123,7 @@ def _match(is_own: Mapping[str, bool], files: Iterator[str]) -> dict[str, str]:
 
 
 def _fit(one: list[str], other: list[str]) -> tuple[int, bool]:
-    """How many parts they end in alike, and whether that is all of either."""
+    """Returns how many last parts two paths share, and whether that is all of either."""
     shared = sum(takewhile(bool, map(eq, reversed(one), reversed(other))))
     return shared, shared == min(len(one), len(other))
 

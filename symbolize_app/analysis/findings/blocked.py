@@ -21,7 +21,7 @@ def blocked_findings(run: Run, cluster: Cluster, own: OwnCode) -> Iterator[Findi
     """Yields one for each node, as one lock that is never released stops callers at many lines."""
     is_leak = cluster.kind == "goroutineleak"
     for capture in cluster.nodes if is_leak else captures_with_waits(run, cluster):
-        if groups := _waiters(run, own, capture if is_leak else blocked_samples(view, capture)):
+        if groups := _waiters(run, own, capture if is_leak else blocked_samples(run, capture)):
             count = sum(group.goroutines for group in groups)
             rows = [
                 Row(group.place, group.goroutines, group.goroutines / count) for group in groups
@@ -61,7 +61,7 @@ def captures_with_waits(run: Run, cluster: Cluster) -> list[Capture]:
     return found
 
 
-def blocked_samples(view: KindView, capture: Capture) -> Capture:
+def blocked_samples(run: Run, capture: Capture) -> Capture:
     """Keeps the goroutines that have waited a minute or more for a lock or a file."""
     table = run.table
     is_stuck = cache(lambda stack: waits_for_file(table, stack) or waits_for_lock(table, stack))

@@ -18,9 +18,8 @@ from symbolize_app.report.html.graph_data import Side, packed_graph, side_of
 from symbolize_app.report.html.markup import Markup, join
 from symbolize_app.report.html.opening import diff_opening, report_opening
 from symbolize_app.report.html.page import KindSection, Page
-from symbolize_app.report.overview import overview
+from symbolize_app.report.overview import format_weight, overview
 from symbolize_app.report.source import Checkout
-from symbolize_app.report.weights import format_weight
 
 WITH_SOURCE = b"<!-- with source -->\n"
 _HIDDEN = (

@@ -88,7 +88,8 @@ def _with_counted_samples(view: KindView) -> Iterator[Capture]:
     """Where findings count only some samples, gives each node a sample type that has just those."""
     table, kind, measure = view.run.table, view.whole.kind, view.comparison.sample_type
     waiting = {
-        capture.node: blocked_samples(view, capture) for capture in captures_with_waits(view)
+        capture.node: blocked_samples(view.run, capture)
+        for capture in captures_with_waits(view.run, view.whole)
     }
     is_any_blocked = any(capture.stacks for capture in waiting.values())
     for node in view.whole.nodes:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
+from symbolize_app.report.overview import format_weight
 from symbolize_app.report.text import printable
-from symbolize_app.report.weights import format_weight
 
 
 class Markup(str):

@@ -19,12 +19,12 @@ from symbolize_app.analysis.places import Place
 from symbolize_app.report.commands import Invocation, command_for
 from symbolize_app.report.html.graph_data import BLOCKED, LOCK_DELAY, Side
 from symbolize_app.report.html.markup import Markup, join, table, tag
+from symbolize_app.report.overview import format_change
 from symbolize_app.report.shorten import shorten, without_import_path
 from symbolize_app.report.source import CHECKSUM_NOTES, Checkout
 from symbolize_app.report.text import printable
 from symbolize_app.report.text.cluster import source_of
 from symbolize_app.report.text.findings import Cell, node_cells
-from symbolize_app.report.weights import format_change
 from symbolize_app.report.wording.findings import (
     also_sentence,
     caveat_sentences,

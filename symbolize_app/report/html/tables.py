@@ -11,10 +11,9 @@ from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Top
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord
 from symbolize_app.report.html.markup import Markup, badge, card, entry, table, tag, weight_cell
-from symbolize_app.report.json.run import reason
-from symbolize_app.report.overview import DETAILS, coverage, node_title
+from symbolize_app.report.json.findings import reason
+from symbolize_app.report.overview import DETAILS, coverage, format_change, node_title
 from symbolize_app.report.text import percent
-from symbolize_app.report.weights import format_change
 from symbolize_app.util.problems import Problem, Status, describe, why_unnamed
 from symbolize_app.util.units import plural
 

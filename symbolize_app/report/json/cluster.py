@@ -67,7 +67,7 @@ def top_json(
 
 
 def timeline_json(histories: Mapping[str, History], limit: int | None) -> dict[str, Json]:
-    """What each node gains under --over-time."""
+    """Returns the fields that each node gains under --over-time."""
     return {
         node: {
             "snapshots": [

@@ -1,8 +1,8 @@
-"""Findings as JSON."""
+"""The run record and the findings, as JSON."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary
@@ -17,6 +17,7 @@ from symbolize_app.analysis.findings.finding import (
     Waiters,
 )
 from symbolize_app.analysis.places import Place
+from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord, Run
 from symbolize_app.report.commands import Invocation, command_for
 from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
 from symbolize_app.report.overview import utc_time
@@ -170,3 +171,54 @@ def _figures(figures: Figures) -> Json:
     from symbolize_app.report.json.backtraces import crash_figures
 
     return crash_figures(figures)
+
+
+def run_json(run: Run) -> Json:
+    unused = {"unused_files": list(map(describe, run.unused_files))} if run.unused_files else {}
+    return {
+        "schema": SCHEMA,
+        "profiles": list(map(_profile, run.profiles)),
+        "binaries": list(map(_binary, run.binaries)),
+        "errors": list(map(problem_json, run.problems)),
+        **unused,
+        **_logs(run),
+    }
+
+
+def reason(problems: Iterable[Problem]) -> str | None:
+    """Returns one line for each cause, or None where there is none."""
+    return "\n".join(dict.fromkeys(map(describe, problems))) or None
+
+
+def _logs(run: Run) -> Json:
+    if not (run.logs.backtraces or run.logs.problems):
+        return {}
+    from symbolize_app.report.json.backtraces import logs_json
+
+    return {"logs": logs_json(run)}
+
+
+def _profile(record: ProfileRecord) -> Json:
+    return {
+        "path": record.path,
+        "node": record.node,
+        **kind_json(record.kind),
+        "status": record.status.value,
+        "output": record.output,
+        "named_share": record.named_share,
+        "reason": reason(record.problems),
+    }
+
+
+def _binary(record: BinaryRecord) -> Json:
+    return {
+        "build_id": record.build_id,
+        "name": record.name,
+        "status": record.status.value,
+        "engine": record.engine,
+        "detail": record.detail.label,
+        "source": record.source,
+        "bytes_downloaded": record.bytes_downloaded,
+        "reason": reason(record.problems),
+        "system": record.system,
+    }

@@ -10,7 +10,7 @@ _JOINER = re.compile(r"(?<=[^\x00-\x7f])[\u200c\u200d](?=[^\x00-\x7f])")
 
 
 def printable(text: str) -> str:
-    """One line that a terminal cannot take for a command: controls and bad UTF-8 are escaped."""
+    """Escapes controls and bad UTF-8, so that a terminal cannot take the text for a command."""
     if text.isprintable():
         return text
     return "".join(
@@ -26,7 +26,7 @@ def _escape(code: int) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
-    """Aligned, printable lines. `right` holds the columns of numbers."""
+    """Returns aligned, printable lines. The columns in `right` are aligned to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells)]
     return [
@@ -39,7 +39,7 @@ def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str
 
 
 def percent(share: float) -> str:
-    """Never rounds up to all or down to none."""
+    """Formats a share, but never rounds it up to 100% or down to 0%."""
     if share in (0, 1):
         return f"{share:.0%}"
     return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"

@@ -10,10 +10,9 @@ from collections.abc import Iterable, Sequence
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.places import Place
 from symbolize_app.profile.table import SampleType
-from symbolize_app.report.overview import coverage, node_title, subject
+from symbolize_app.report.overview import coverage, format_weight, node_title, subject
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import printable, table
-from symbolize_app.report.weights import format_weight
 from symbolize_app.util.problems import Problem, describe
 
 INDENT = "  "
@@ -22,7 +21,7 @@ SCREEN_WIDTH = 100
 
 
 def terminal_width() -> int | None:
-    """None for a pipe or a file, where names stay whole."""
+    """Returns None for a pipe or a file, where names stay whole."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
@@ -32,19 +31,19 @@ def screen_width() -> int:
 
 
 def heading(cluster: Cluster, sample_type: SampleType) -> str:
-    """Like `heap (inuse_space): 1.5 GiB on 14 of 16 nodes`."""
+    """Returns text like `heap (inuse_space): 1.5 GiB on 14 of 16 nodes`."""
     weight = format_weight(sum(each.total(sample_type) for each in cluster.nodes), sample_type.unit)
     return printable(f"{subject(cluster, sample_type)}: {weight} on {coverage(cluster)}")
 
 
 def source_of(place: Place, whole: bool = False) -> str:
-    """Like `store/cache.rs:12`. Empty where the place has no file."""
+    """Returns text like `store/cache.rs:12`, or nothing where the place has no file."""
     file = place.file if whole else "/".join(place.file.split("/")[-2:])
     return printable(f"{file}:{place.line}" if file and place.line else file)
 
 
 def place_text(place: Place, room: int | None, mark: str = "") -> str:
-    """The name and any file and line, within `room` columns where that can be."""
+    """Returns the name with any file and line, shortened to `room` columns if possible."""
     source = "" if place.file == place.name else source_of(place, whole=room is None)
     tail = mark + (f"  {source}" if source else "")
     return shorten(place.name, room and max(room - len(tail), _NARROWEST_NAME)) + tail
@@ -53,7 +52,7 @@ def place_text(place: Place, room: int | None, mark: str = "") -> str:
 def place_table(
     header: Sequence[str], rows: Sequence[tuple[Sequence[str], Place, str]], width: int | None
 ) -> list[str]:
-    """Indented columns of numbers, then each place with its mark. The header is the first line."""
+    """Returns a header, and for each row its numbers, its place and its mark."""
     numbers = table([header[:-1], *(row[0] for row in rows)], right=range(len(header)))
     used = max(map(len, numbers))
     room = width and width - used - 2 * len(INDENT)
@@ -74,7 +73,7 @@ def wrapped(text: str, width: int | None, indent: str = "", rest: str | None = N
 
 
 def gap_sections(cluster: Cluster, width: int | None, side: str = "") -> list[str]:
-    """What is not counted and what is in doubt, each section after a blank line."""
+    """Returns the sections on what is not counted and what is in doubt."""
     sections = {
         "Absent": cluster.absent,
         "Incomplete": cluster.caveats,
@@ -92,7 +91,7 @@ def problem_lines(problems: Iterable[Problem], width: int | None) -> list[str]:
 
 
 def note_lines(notes: Iterable[tuple[str | None, str]], width: int | None) -> list[str]:
-    """From (subject, message). The subjects of one message share a line."""
+    """Formats pairs of a subject and a message. The subjects of one message share a line."""
     subjects: dict[str, dict[str, None]] = {}
     for name, message in notes:
         subjects.setdefault(message, {}).update({name: None} if name else {})

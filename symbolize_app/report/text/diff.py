@@ -8,12 +8,18 @@ from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.diff import Change, Diff, Pair
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Marks
-from symbolize_app.report.overview import capture_length, coverage, node_title, subject
+from symbolize_app.report.overview import (
+    capture_length,
+    coverage,
+    format_change,
+    format_weight,
+    node_title,
+    subject,
+)
 from symbolize_app.report.text import cluster as common
 from symbolize_app.report.text import printable, table
 from symbolize_app.report.text.findings import breakdown_lines
 from symbolize_app.report.text.top import footnotes, mark_of
-from symbolize_app.report.weights import format_change, format_weight
 
 ROWS = 10
 _NEGLIGIBLE = 0.0001  # of the largest change, as sampled sizes differ by rounding
@@ -28,7 +34,7 @@ def diff_text(
     sort: str,
     width: int | None,
 ) -> list[str]:
-    """`limit` rows that grew, and as many that shrank."""
+    """Shows the breakdown, `limit` rows that grew, as many that shrank, and the nodes."""
     lines = _totals(diff, titles)
     changes = diff.changes(sort)
     if breakdown:

@@ -14,10 +14,10 @@ from symbolize_app.analysis.places import Place
 from symbolize_app.profile.kinds import KINDS, family
 from symbolize_app.profile.table import SampleType
 from symbolize_app.report.commands import Invocation, command_for, listing_command
+from symbolize_app.report.overview import format_cores, format_weight
 from symbolize_app.report.shorten import shorten, without_import_path
 from symbolize_app.report.text import cluster as common
 from symbolize_app.report.text import percent, printable, table
-from symbolize_app.report.weights import format_cores, format_weight
 from symbolize_app.report.wording.findings import (
     also_sentence,
     caveat_sentences,

@@ -11,10 +11,10 @@ from symbolize_app.analysis.goroutines import GoroutineGroup, UnusualGroup
 from symbolize_app.analysis.places import Place
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import NO_STACK, Labels, SampleType
+from symbolize_app.report.overview import format_weight
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.text import cluster as common
 from symbolize_app.report.text import printable, table
-from symbolize_app.report.weights import format_weight
 from symbolize_app.util.units import plural
 
 _LABEL_SETS = 5
@@ -67,7 +67,7 @@ def goroutines_text(
 
 
 def stack_lines(stack: Sequence[Place], width: int | None) -> list[str]:
-    """Each frame's name, then its file and line in a column. Recursion takes one line."""
+    """Lists each frame's name, with its file and line in a column. Recursion takes one line."""
     runs = [(place, len(list(same))) for place, same in groupby(stack)]
     sources = [
         common.source_of(place, whole=width is None) + (f" ({count:,} times)" if count > 1 else "")

@@ -9,12 +9,18 @@ from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import History, Marks, Top, TopRow, Weights
 from symbolize_app.profile.table import SampleType
-from symbolize_app.report.overview import capture_length, coverage, subject, utc_time
+from symbolize_app.report.overview import (
+    capture_length,
+    coverage,
+    format_change,
+    format_weight,
+    subject,
+    utc_time,
+)
 from symbolize_app.report.source import CHECKSUM_NOTES, Checkout, Checksum
 from symbolize_app.report.text import cluster as common
 from symbolize_app.report.text import percent, printable
 from symbolize_app.report.text.findings import finding_lines
-from symbolize_app.report.weights import format_change, format_weight
 from symbolize_app.report.wording.findings import sentence
 from symbolize_app.util.problems import why_unnamed
 from symbolize_app.util.units import plural
@@ -50,7 +56,7 @@ def top_heading(top: Top) -> list[str]:
 def heaviest_lines(
     top: Top, limit: int, sort: str, width: int | None, checkout: Checkout | None = None
 ) -> list[str]:
-    """The cluster's heaviest places, and what the marks among them mean."""
+    """Lists the cluster's heaviest places, and what the marks among them mean."""
     rows = _rows(top.overall, limit, sort)
     if not rows:
         return []
@@ -65,7 +71,7 @@ def heaviest_lines(
 def _with_source(
     table: list[str], places: list[Place], checkout: Checkout, width: int | None
 ) -> list[str]:
-    """Each line's text under its row, and then how far the files can be trusted."""
+    """Puts each line's text under its row, and then says how far the files can be trusted."""
     header, *rows = table
     lines, indent = [header], " " * (header.rindex(" ") + 1)
     files: dict[Checksum, dict[str, None]] = {}
@@ -105,12 +111,12 @@ def outlier_lines(outliers: Sequence[Finding], width: int) -> list[str]:
 
 
 def _rows(weights: Weights, limit: int, sort: str) -> list[TopRow]:
-    """By flat weight, mere callers such as a runtime's start-up code would bury what matters."""
+    """Leaves out the rows with no flat weight, such as start-up code, unless sorting by CUM."""
     return [row for row in weights.rows(limit, sort) if row.flat or sort != "flat"]
 
 
 def _node_lines(top: Top, count: int, sort: str, width: int | None) -> list[str]:
-    """A block for each node, all from one table so that their columns line up."""
+    """Returns a block for each node, all from one table so that their columns line up."""
     rows = {
         name: [_cells(top, weights, row) for row in _rows(weights, count, sort)]
         for name, weights in top.by_node.items()
@@ -173,6 +179,6 @@ def _span(history: History) -> str:
 
 
 def _when(history: History, position: int) -> str:
-    """As --at takes it."""
+    """Returns a snapshot's time in the form that --at takes."""
     nanos = history.captures[position].time_nanos
     return f"{utc_time(nanos):%H:%M:%S}" if nanos else f"no. {position + 1}"

@@ -18,8 +18,7 @@ from symbolize_app.report import html
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.exports import merged_profile, rebuilt_profile
 from symbolize_app.report.json import as_json
-from symbolize_app.report.json.findings import diagnosis_json
-from symbolize_app.report.json.run import run_json
+from symbolize_app.report.json.findings import diagnosis_json, run_json
 from symbolize_app.report.source import Checkout
 from symbolize_app.report.ticket import archive
 from symbolize_app.report.ticket.archive import ZipEntry

@@ -18,8 +18,7 @@ from symbolize_app.analysis.findings.finding import (
 )
 from symbolize_app.profile.kinds import NATIVE_HEAP, family
 from symbolize_app.profile.table import SampleType
-from symbolize_app.report.overview import kind_title
-from symbolize_app.report.weights import format_cores, format_weight
+from symbolize_app.report.overview import format_cores, format_weight, kind_title
 from symbolize_app.report.wording.phrases import Quote, nodes_phrase, place_phrase
 from symbolize_app.util.problems import Problem, describe
 from symbolize_app.util.units import plural

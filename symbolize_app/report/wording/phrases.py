@@ -22,7 +22,7 @@ def place_phrase(place: Place, quote: Quote = str) -> str:
 
 
 def nodes_phrase(names: Sequence[str], quote: Quote) -> str:
-    """Like `nodes 1, 2 and 3`."""
+    """Returns text like `nodes 1, 2 and 3`."""
     if len(names) == 1:
         return f"node {quote(names[0])}"
     listed = list(map(quote, in_order(names)[:_NODES_NAMED]))
