@@ -20,9 +20,8 @@ from symbolize_app.cli.options import checkout_for
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.pipeline.outputs import draft_of, frame_adder, write_outputs
 from symbolize_app.pipeline.run import Run, exit_code
-from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.stamp import Stamp
-from symbolize_app.profile.writer import Writer
+from symbolize_app.profile.writer import PprofFile, Writer
 from symbolize_app.report import html, serve
 from symbolize_app.report.exports import merged_profile, rebuilt_profile
 from symbolize_app.report.overview import coverage

@@ -91,10 +91,10 @@ def _read(content: Content, request: Request, parsed: Parsed) -> None:
     if len(request.wanted_kinds) < len(kinds.KINDS) and pprof.recognizes(content.head):
         data = content.whole()
         with suppress(DecodeError, IndexError):  # reading it in full says what is wrong
-            if len(data) <= _LARGEST_PEEK and (
-                kind := _unwanted_kind(columns.header(data), request)
-            ):
+            header = columns.header(data) if len(data) <= _LARGEST_PEEK else Profile()
+            if kind := _unwanted_kind(header, request):
                 parsed.kind = kind
+                parsed.is_output, parsed.stamp = model.is_output(header), stamp_of(header)
                 return
         content = Content([data])
     reading = formats.with_kind_by_name(formats.read(content), request.kind_by_name)
@@ -109,12 +109,11 @@ def _read(content: Content, request: Request, parsed: Parsed) -> None:
 
 def _unwanted_kind(header: Profile, request: Request) -> str | None:
     """Returns the kind of a pprof file if its header and strings show that it is not wanted."""
-    # Whether an output counts depends on its stamp, and on whether it spans nodes.
-    if not header.sample_type or model.is_output(header):
-        return None
     kind = kinds.kind_of(header)
-    may_span = kind == "goroutine" and NODE_LABEL.encode() in header.string_table[:]
-    if may_span or kind == "contention":  # only the samples tell mutex from block
+    may_span = kind == "goroutine" or model.is_output(header)
+    may_span = may_span and NODE_LABEL.encode() in header.string_table[:]
+    # Only the samples tell mutex from block.
+    if may_span or kind == "contention" or not header.sample_type:
         return None
     kind = kinds.finer_kind(kind, request.kind_by_name)
     return None if kind in request.wanted_kinds else kind

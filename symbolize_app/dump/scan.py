@@ -257,6 +257,7 @@ def _take(file: ScannedFile, parsed: Parsed) -> Reading | None:
     entry, reading = file.entry, parsed.reading
     file.kind, file.size, file.sha256 = parsed.kind, parsed.size, parsed.sha256
     file.listed_binaries = entry.manifest.binaries_for(file.sha256)
+    file.is_output, file.stamp = file.is_output or parsed.is_output, parsed.stamp
     if failure := parsed.failure:
         if failure.code is DumpProblem.MAY_BE_DERIVED:  # so it is no absent node either
             file.node, file.kind = ALL_NODES, file.kind or "cpu"
@@ -266,7 +267,6 @@ def _take(file: ScannedFile, parsed: Parsed) -> Reading | None:
     if not reading:
         return None
     file.time_nanos = file.time_nanos or reading.profile.time_nanos
-    file.is_output, file.stamp = file.is_output or parsed.is_output, parsed.stamp
     file.table_input = parsed.table_input
     if parsed.spans_nodes:
         file.node = ALL_NODES

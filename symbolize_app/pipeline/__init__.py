@@ -1,4 +1,4 @@
-"""The flow from a dump to a `Run`.
+"""Turns a dump into a `Run`: it loads the profiles, names their addresses and searches the logs.
 
 Binaries are symbolized, not profiles: loading debug info is nearly all the cost, and the nodes of
 a cluster run the same build.
@@ -91,7 +91,7 @@ def symbolize_dump(
 def backtraces_of(
     inputs: Inputs, symbolizer: Symbolizer, progress: Progress, own: re.Pattern[str] | None
 ) -> Run:
-    """A run with only its logs named. The profiles say which binaries each node ran."""
+    """Names only the logs. The profiles are loaded if needed to tell which binaries ran."""
     from symbolize_app.pipeline.crashes import LogSearch
 
     # A file that starts with a goroutine is taken for a profile, and is a backtrace all the same.
@@ -109,7 +109,7 @@ def backtraces_of(
 def _logs_to_search(
     inputs: Inputs, records: list[ProfileRecord], select: Callable[[ProfileRecord], bool] | None
 ) -> list[Log]:
-    """A question about profiles turns to a node's logs only where they alone can answer it."""
+    """Returns all logs, or for a question those of the nodes that have no profile to answer it."""
     others = [  # such as a stacks.txt that starts with a panic
         each.entry
         for each in records

@@ -1,4 +1,4 @@
-"""Doubts about a binary's names. A profile that we write carries them in its comments."""
+"""Carries the doubts about a binary's names in the comments of the profiles that we write."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def as_comments(doubts: Iterable[Problem]) -> list[str]:
 
 
 def from_comments(comments: Iterable[str], binaries: Collection[str]) -> list[tuple[str, Problem]]:
-    """Each with its binary, which is one of `binaries`."""
+    """Returns each stated doubt about one of `binaries`, with that binary's name."""
     return [
         (match[1], Problem(_MATCHES[match[2]], details={"name": "a file of another name"}))
         for match in map(_PATTERN.fullmatch, comments)

@@ -1,4 +1,4 @@
-"""From a dump's files into the sample table, with a `Module` for each of the table's mappings."""
+"""Loads a dump's profiles into the sample table, with a `Module` for each mapping."""
 
 from __future__ import annotations
 
@@ -132,7 +132,7 @@ class Loader:
     def _add_mappings(
         self, modules: list[Module], file: ScannedFile, trusts_ids: bool
     ) -> list[MappingMove]:
-        """Mappings share an entry, and so their locations, only as one binary and segment."""
+        """Adds mappings to the table. Those of one segment of one build share an entry."""
         trust = file.entry.manifest.servers, id(file.listed_binaries) if file.listed_binaries else 0
         moves = []
         for module in modules:

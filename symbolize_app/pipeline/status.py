@@ -1,4 +1,4 @@
-"""Statuses, from counting what was named. No engine's exit code and no flag is evidence."""
+"""Gives each profile and binary its status, by counting the frames that have names."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class _Tally(NamedTuple):
 
 
 def judge_profiles(loaded: Loaded, results: dict[int, Symbolized], hidden: HiddenFrames) -> None:
-    """Fills in the records."""
+    """Sets each record's status, named share, problems and doubts."""
     table = loaded.table
     classes = bytes(_class_of(table, index) for index in range(len(table.locations)))
     is_all_named = all(each.lines for each in table.locations[loaded.first_location :])
@@ -55,7 +55,7 @@ def judge_profiles(loaded: Loaded, results: dict[int, Symbolized], hidden: Hidde
 
 
 def judge_binaries(loaded: Loaded, results: dict[int, Symbolized]) -> list[BinaryRecord]:
-    """One record for each binary that had unnamed samples, system libraries last."""
+    """Returns a record for each binary that had unnamed samples, with system libraries last."""
     mappings_of: dict[Binary, list[int]] = defaultdict(list)
     for mapping, result in results.items():
         mappings_of[result.binary].append(mapping)
@@ -134,7 +134,7 @@ def _judge(record: ProfileRecord, tally: _Tally) -> None:
 def _why_unnamed(
     record: ProfileRecord, table: Table, results: dict[int, Symbolized], wanted: int
 ) -> list[Problem]:
-    """A problem for each binary and reason, the one with most unnamed frames first."""
+    """Returns a problem for each binary and reason, ordered by their unnamed frames."""
     counts = Counter[int]()
     for stack in {stack for capture in record.captures for stack in capture.stacks}:
         counts.update(table.stacks[stack])
@@ -168,7 +168,7 @@ def _lost_its_frames(table: Table, capture: Capture) -> bool:
 
 
 def _shares_by_mapping(loaded: Loaded) -> dict[tuple[int, bool], float]:
-    """The weight of each mapping's frames, by whether they are named."""
+    """Returns the weight of each mapping's named frames, and of its unnamed ones."""
     weights = [0.0] * len(loaded.table.locations)
     for stack, share in summed_shares(loaded).items():
         for location in loaded.table.stacks[stack]:
@@ -180,5 +180,5 @@ def _shares_by_mapping(loaded: Loaded) -> dict[tuple[int, bool], float]:
 
 
 def _distinct(problems: Iterable[Problem]) -> list[Problem]:
-    """Many addresses share one object, so those are weeded out before any is hashed."""
+    """Drops repeats, first by identity, since many addresses share one slow-to-hash object."""
     return list(dict.fromkeys({id(each): each for each in problems}.values()))

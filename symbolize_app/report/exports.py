@@ -7,12 +7,11 @@ from symbolize_app.analysis.diff import subtracted
 from symbolize_app.pipeline import doubts
 from symbolize_app.pipeline.run import ProfileRecord
 from symbolize_app.profile import spanning
-from symbolize_app.profile.encoding import PprofFile
 from symbolize_app.profile.formats import folded, mzfg
 from symbolize_app.profile.model import default_column
 from symbolize_app.profile.nodes import MERGED
 from symbolize_app.profile.table import Capture, Label, Labels, SampleType, Table
-from symbolize_app.profile.writer import Writer
+from symbolize_app.profile.writer import PprofFile, Writer
 from symbolize_app.report.overview import coverage
 from symbolize_app.util.problems import describe
 

@@ -28,7 +28,7 @@ _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as w; w.s
 
 
 def worker_count(size: int, size_per_worker: int) -> int:
-    """How many workers a job of that size repays: 0, or from 2 up to the usable cores."""
+    """Returns how many workers a job of that size repays: 0, or 2 up to the usable cores."""
     affinity = getattr(os, "sched_getaffinity", None)  # not on macOS
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     count = min(cores, _MOST_WORKERS, size // size_per_worker)
@@ -38,7 +38,7 @@ def worker_count(size: int, size_per_worker: int) -> int:
 def map_unordered(
     function: Callable[[Task], Result], tasks: Iterable[Task], workers: int
 ) -> Generator[Result, None, None]:
-    """`function(task)` for each task, in the order that they finish.
+    """Yields `function(task)` for each task, in the order in which they finish.
 
     `function` is pickled once for each worker, so a callable object keeps its state from task
     to task. Tasks are drawn only as workers come free. With no workers, or where one cannot
