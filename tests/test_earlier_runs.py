@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from symbolize_app.dump.manifest import ListedProfile
+from symbolize_app.dump.manifest import ListedError, ListedProfile
 from symbolize_app.profile.stamp import Stamp, stamp_of
 from tests.support import dumps, profiles
 from tests.support.cli import record_of, symbolize
@@ -291,3 +291,22 @@ def test_a_reports_stamp_leads_to_no_file_outside_the_dump(path, tmp_path):
     stamp = Stamp(digests, paths=("a.pprof", path))
     file.with_name("symbolize-report.html").write_bytes(stamp.as_comment())
     assert "renamed the report" in symbolize(file).stderr
+
+
+@pytest.mark.parametrize("evidence", ["its own time", "its file's time", "an error"])
+def test_an_unlisted_profile_from_just_before_the_manifest_does_not_count(evidence, tmp_path):
+    listed = []
+    for node, minute in (("1", 2), ("2", 0), ("3", 2), ("added", 9)):
+        profile = profiles.named_profile({f"f{node}": 1})
+        profile.time_nanos = (evidence == "its own time") * (20_000 * DAY + minute * 60 * 10**9)
+        file = profiles.write(tmp_path / f"nodes/{node}/heap.pprof", profile)
+        os.utime(file, (1_700_000_000 + (evidence == "its file's time") * minute * 60,) * 2)
+        digest = hashlib.sha256(file.read_bytes()).hexdigest()
+        if minute == 2:
+            listed.append(ListedProfile(f"nodes/{node}/heap.pprof", node, "heap", 0, digest, ()))
+    (tmp_path / "profiles").mkdir()
+    failures = (ListedError("2", DEAD),) * (evidence == "an error")
+    dumps.write_manifest(tmp_path, profiles=tuple(listed), errors=failures)
+    found = answer("top", tmp_path)
+    assert (sorted(totals(found)), found["absent"]) == (["1", "3", "added"], ["2"])
+    assert "the manifest does not list" in str(errors(found))

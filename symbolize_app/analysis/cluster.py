@@ -17,11 +17,6 @@ class ClusterProblem(Code):
 
     ABSENT = "absent", "{causes}"
     NONE_TAKEN = "none-taken", "no {kind} profile"
-    TOO_OLD = (
-        "too-old",
-        "its {kind} profile is {age} older than the other nodes', so it is not compared with "
-        "them; name the file to read it",
-    )
     FILE_FAILED = "file-failed", "{file} failed: {causes}"
     FILES_FAILED = "files-failed", "{count:,} files failed: {causes}"
     FILE_SKIPPED = "file-skipped", "{file} was skipped: {causes}"

@@ -17,7 +17,6 @@ from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture, Table
 from symbolize_app.util.ordering import in_order, natural_order
 from symbolize_app.util.problems import Problem, Status
-from symbolize_app.util.units import plural
 
 _MOST_LISTED = 2
 _FILE_CODES = {
@@ -73,9 +72,9 @@ def find_gaps(run: Run, kind: str, counted: Sequence[Capture]) -> Gaps:
 
     nodes = {each.node for each in counted}
     for old in run.captures:
-        if old.days_behind and old.kind == kind and old.node not in nodes:
-            age = {"kind": kind, "age": plural(old.days_behind, "day")}
-            problems[old.node] = [Problem(ClusterProblem.TOO_OLD, details=age)]
+        if old.leftover and old.kind == kind and old.node not in nodes:
+            why = old.leftover.about(old.node, kind, None)
+            problems[old.node] = list(dict.fromkeys([*problems[old.node], why]))
     none_taken = [Problem(ClusterProblem.NONE_TAKEN, details={"kind": kind})]
     absent = [
         Problem(
@@ -147,7 +146,7 @@ def _ranked_by_node(run: Run, kind: str, with_leftovers: bool = False) -> list[l
     """Returns each node's captures, with the one that counts first."""
     by_node = defaultdict(list)
     for capture in run.captures:
-        if capture.kind == kind and (with_leftovers or not capture.days_behind):
+        if capture.kind == kind and (with_leftovers or not capture.leftover):
             by_node[capture.node].append(capture)
     return [_ranked(by_node[node]) for node in in_order(by_node)]
 

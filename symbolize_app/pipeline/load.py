@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.dump.discover import Entry, Inputs
 from symbolize_app.dump.scan import ScannedFile, Wanted, scan
 from symbolize_app.pipeline import doubts
+from symbolize_app.pipeline.leftovers import mark_leftovers
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord
 from symbolize_app.pipeline.spool import Spool
@@ -26,10 +26,6 @@ from symbolize_app.symbolizer.symbolizer import is_allocator, is_system
 from symbolize_app.util.patterns import untrusted_pattern
 from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.progress import Progress
-
-_DAY = 24 * 3600 * 10**9
-# A dump is taken within a day. A server may write a snapshot only at each new peak of its memory.
-_MOST_DAYS_BEHIND, _MOST_DAYS_BEHIND_FOR_SNAPSHOTS = 1, 30
 
 
 @dataclass
@@ -82,7 +78,7 @@ class Loader:
                     if reading and record.is_selected:
                         self._add(record, file, reading)
         loaded.problems[:0] = inputs.problems
-        _mark_leftovers(loaded.records)
+        mark_leftovers(loaded.records)
         self._table.stacks.drop_index()
         return loaded
 
@@ -151,33 +147,6 @@ class Loader:
                 self._table.mappings.append(_mapping(module))
             moves.append(MappingMove(index, self._table.mappings[index].start - module.start))
         return moves
-
-
-def _mark_leftovers(records: list[ProfileRecord]) -> None:
-    """Marks the captures of each node whose newest is far older than the dump's newest of its kind.
-
-    An older dump probably left them. A manifest that lists one, or a user who names it, says not.
-    """
-    by_node = defaultdict(list)
-    newest: defaultdict[tuple[str, str], int] = defaultdict(int)
-    for record in records:
-        if (entry := record.entry) and len(record.captures) == 1:
-            capture = record.captures[0]
-            by_node[entry.dump, capture.kind, capture.node].append((record, entry, capture))
-            newest[entry.dump, capture.kind] = max(
-                newest[entry.dump, capture.kind], capture.time_nanos
-            )
-    for (dump, kind, _), own in by_node.items():
-        if all(
-            capture.time_nanos and not (entry.listed or entry.named) for _, entry, capture in own
-        ):
-            latest = max((capture for _, _, capture in own), key=lambda capture: capture.time_nanos)
-            days = (newest[dump, kind] - latest.time_nanos) / _DAY
-            if days > (
-                _MOST_DAYS_BEHIND_FOR_SNAPSHOTS if latest.is_snapshot else _MOST_DAYS_BEHIND
-            ):
-                for record, _, capture in own:
-                    record.captures = [replace(capture, days_behind=round(days))]
 
 
 def _mapping(module: Module) -> Mapping:

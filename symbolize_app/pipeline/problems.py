@@ -31,3 +31,13 @@ class ProfileProblem(Code):
         "cannot write {what}: {cause}; free some space, or use --out DIR to write elsewhere",
     )
     STATED_BY_MERGE = "stated-by-merge", "missing or incomplete when it was merged", "{quote}"
+    TOO_OLD = (
+        "too-old",
+        "its {kind} profile is {age} older than the other nodes', so it is not compared with "
+        "them; name the file to read it",
+    )
+    NOT_LISTED = (
+        "not-listed",
+        "its {kind} profile is an older dump's, which the manifest does not list; "
+        "name the file to read it",
+    )

@@ -100,7 +100,7 @@ class Capture:
     is_snapshot: bool = False  # one of a series, and not the node's current profile
     sequence: tuple[int, ...] = ()  # orders a series that has no times
     is_from_log: bool = False  # it counts only for a node with no other, and is in no series
-    days_behind: int = 0  # set if its node's captures are too old to compare with the others
+    leftover: Problem | None = None  # why it is taken for an older dump's, and is not compared
     spans_nodes: bool = False  # its file holds other nodes too
 
     default_type: SampleType | None = None

@@ -215,7 +215,7 @@ class _Copier:
             path=self._path(capture.path, capture.node),
             # A digest would confirm a guess at the redacted names of a small profile.
             sha256="" if self._is_redacted else capture.sha256,
-            days_behind=capture.days_behind,
+            leftover=capture.leftover,
             format=capture.format,
             is_snapshot=capture.is_snapshot,
             sequence=capture.sequence,
