@@ -310,3 +310,10 @@ def test_an_unlisted_profile_from_just_before_the_manifest_does_not_count(eviden
     found = answer("top", tmp_path)
     assert (sorted(totals(found)), found["absent"]) == (["1", "3", "added"], ["2"])
     assert "the manifest does not list" in str(errors(found))
+
+    (tmp_path / "nodes/2/metrics.txt").write_text(
+        "# TYPE process_resident_memory_bytes gauge\nprocess_resident_memory_bytes 1000\n"
+    )
+    assert {node["rss"] for node in answer("findings", tmp_path)["nodes"]} == {None}
+    symbolize("ticket", tmp_path, "-o", tmp_path / "ticket.zip")
+    assert answer("top", tmp_path / "ticket.zip")["absent"] == ["2"]

@@ -36,6 +36,13 @@ def mark_leftovers(records: Sequence[ProfileRecord]) -> None:
             record.captures = [replace(capture, leftover=why) for capture in record.captures]
 
 
+def folders_of_leftovers(records: Sequence[ProfileRecord]) -> set[str]:
+    """Returns the folders that hold no other profiles. Their metrics are the older dump's too."""
+    left = {record for record in records if record.captures and record.captures[0].leftover}
+    current = {record.path.rpartition("/")[0] for record in records if record not in left}
+    return {record.path.rpartition("/")[0] for record in left} - current
+
+
 def _from_before_the_manifest(
     files: list[_File], listed: list[Entry]
 ) -> Iterator[tuple[ProfileRecord, Problem]]:

@@ -13,6 +13,7 @@ from symbolize_app.dump.members import Member
 from symbolize_app.dump.node import Node
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.state import with_states
+from symbolize_app.pipeline.leftovers import folders_of_leftovers
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.run import Logs
 from symbolize_app.profile.kinds import kind_by_name
@@ -54,7 +55,9 @@ def identify(
     for name in listed if inputs.is_whole else listed.keys() & known.keys():
         known[name] = Node(name, program=programs.get(name, ""), state=listed[name].state)
     owners = {log.path: log.node for log in inputs.logs} | {r.path: r.node for r in records}
-    nodes, unread = with_states(known, inputs.state_files, owners, bystanders)
+    left = folders_of_leftovers(records)
+    files = {p: file for p, file in inputs.state_files.items() if p.rpartition("/")[0] not in left}
+    nodes, unread = with_states(known, files, owners, bystanders)
     loaded.problems += unread
     for name in in_order(nodes.keys() - programs.keys() - listed.keys()):
         if without_instance(name) in profiled:

@@ -121,5 +121,6 @@ def _most_telling_first(diagnosis: Diagnosis) -> list[ProfileRecord]:
 
 
 def _with_own_file(run: Run) -> list[ProfileRecord]:
-    """Leaves out the profiles from logs, which would be read back as current ones."""
-    return [r for r in run.profiles if r.is_usable and r.captures and not r.is_from_log]
+    """Leaves out profiles from logs and older dumps, which would be read back as current ones."""
+    usable = (r for r in run.profiles if r.is_usable and r.captures)
+    return [r for r in usable if not (r.is_from_log or r.captures[0].leftover)]
