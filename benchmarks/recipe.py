@@ -35,10 +35,12 @@ def _follow(bench: Bench, name: str) -> tuple[Outcome, float]:
     for profile in sorted(inputs.dump(bench.scale.pods).glob("profiles/*")):
         options = ["-proto", "-symbolize=local", f"-output={named / profile.name}"]
         costs.append(measure.run([tool("pprof"), *options, profile], env)[0])
-    cost = measure.median(costs)._replace(seconds=sum(each.seconds for each in costs))
+    # The profiles are equal work, so the fastest of pprof's runs stands for each of them.
+    in_pprof = bench.scale.pods * measure.median(costs[downloads:]).seconds
+    seconds = in_pprof + sum(cost.seconds for cost in costs[:downloads])
     found = map(answers.from_profile, named.iterdir())
-    outcome = Outcome(cost, answers.compare_loosely(inputs.expected, found))
-    return outcome, sum(each.seconds for each in costs[downloads:])
+    agreement = answers.compare_loosely(inputs.expected, found)
+    return Outcome(measure.median(costs)._replace(seconds=seconds), agreement), in_pprof
 
 
 def download(bench: Bench, program: Program, server: Server) -> list[measure.Cost]:

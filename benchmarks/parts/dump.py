@@ -9,7 +9,7 @@ from benchmarks.bench import Bench, Outcome, median
 from benchmarks.findings import TIMES, Table
 from benchmarks.inputs import Inputs
 from benchmarks.parts import OUTCOME_HEADER, cells
-from benchmarks.parts.engines import build_image
+from benchmarks.parts.engines import build_image, llvm_symbolizer
 from benchmarks.server import serving
 from benchmarks.tools import fresh
 
@@ -19,7 +19,13 @@ COLD_TARGETS = {"pprof": 10, "builtin": 20}
 
 def measure_part(bench: Bench) -> None:
     title = f"A dump of {bench.scale.pods} pods, debug info on a server"
-    header = ("Program", "Run", *OUTCOME_HEADER, "Faster than the recipe")
+    header = (
+        "Program",
+        "Run",
+        *OUTCOME_HEADER,
+        "Faster than the recipe",
+        "In passes of llvm-symbolizer",
+    )
     table = bench.findings.table(title, *header)
     for name in bench.scale.programs:
         _against_the_recipe(bench, name, table)
@@ -28,11 +34,15 @@ def measure_part(bench: Bench) -> None:
 def _against_the_recipe(bench: Bench, name: str, table: Table) -> None:
     inputs, pods = bench.inputs(name), bench.scale.pods
     by_hand = recipe.follow(bench, name)
-    table.add(name, "the recipe", *cells(by_hand))
+    one_pass = llvm_symbolizer(bench, inputs).cost.seconds
+    table.add(
+        name, "the recipe", *cells(by_hand), "", TIMES.format(by_hand.cost.seconds / one_pass)
+    )
 
     def add(label: str, outcome: Outcome, engine: str = "", least: float = 0) -> None:
         ratio = by_hand.cost.seconds / outcome.cost.seconds
-        table.add(name, label, *cells(outcome, engine), TIMES.format(ratio))
+        ratios = map(TIMES.format, (ratio, outcome.cost.seconds / one_pass))
+        table.add(name, label, *cells(outcome, engine), *ratios)
         if least and name == TARGETED:
             measured = f"Faster than the recipe, {name}: {label}"
             bench.findings.at_least(measured, least, ratio, TIMES, outcome.agreement.right)
@@ -42,11 +52,15 @@ def _against_the_recipe(bench: Bench, name: str, table: Table) -> None:
         def run(engine: str, pods: int = pods) -> Outcome:
             return bench.symbolize(inputs, pods, engine, "--server", server.url, report=True)
 
+        def cold(engine: str) -> Outcome:
+            bench.forget()
+            return run(engine)
+
         for engine in bench.engines:
             if engine == "docker":
                 build_image(bench)
-            bench.forget()
-            add(f"cold, {engine}", run(engine), engine, COLD_TARGETS.get(engine, 0))
+            runs = [cold(engine) for _ in range(bench.scale.repeats)]
+            add(f"cold, {engine}", median(runs), engine, COLD_TARGETS.get(engine, 0))
         turns = [
             (run("builtin"), _ticket(bench, inputs, server.url)) for _ in range(bench.scale.repeats)
         ]

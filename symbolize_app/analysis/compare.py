@@ -67,7 +67,7 @@ class Weighed:
 
     def __init__(self, comparison: Comparison, whole: Capture, factor: float = 1) -> None:
         self._comparison, self._whole, self.factor = comparison, whole, factor
-        self.node, self.path = whole.node, whole.path
+        self.node, self.time_nanos = whole.node, whole.time_nanos
 
     @cached_property
     def capture(self) -> Capture:

@@ -58,10 +58,7 @@ class _Growth:
         self._least = max(least, _LEAST_SHARE * self._last.total)
         count = min(len(snapshots), _MOST_SNAPSHOTS)
         self._indexes = [step * (len(snapshots) - 1) // (count - 1) for step in range(count)]
-        nanos = [
-            snapshots[at].capture.time_nanos - snapshots[0].capture.time_nanos
-            for at in self._indexes
-        ]
+        nanos = [snapshots[at].time_nanos - snapshots[0].time_nanos for at in self._indexes]
         self._times = nanos if _is_timed(snapshots) else self._indexes
 
     def finding(self) -> Finding | None:
@@ -122,7 +119,7 @@ class _Growth:
             comparison.weight_at(last, locations),
             round(first.total),
             round(last.total),
-            last.capture.time_nanos - first.capture.time_nanos if _is_timed(window) else 0,
+            last.time_nanos - first.time_nanos if _is_timed(window) else 0,
         )
         rise = last.total - first.total if finding.is_total else trend.after - trend.before
         return replace(finding, figures=(trend,), severity=rise / self._large)
@@ -133,7 +130,7 @@ def _rows_under(rows: list[Row], above: Row) -> Iterator[Row]:
 
 
 def _is_timed(series: Sequence[Weighed]) -> bool:
-    nanos = [snapshot.capture.time_nanos for snapshot in series]
+    nanos = [snapshot.time_nanos for snapshot in series]
     return all(0 < before < after for before, after in zip(nanos, nanos[1:]))
 
 
