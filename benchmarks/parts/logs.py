@@ -50,7 +50,7 @@ def _search(bench: Bench, megabytes: int) -> None:
     turns = [[measure.run(each, env) for each in commands] for _ in range(bench.scale.repeats)]
     costs = [measure.median([cost for cost, _ in runs]) for runs in zip(*turns)]
     counts = [each["count"] for each in json.loads(turns[0][0][1])["backtraces"]]
-    right = counts == [megabytes] and int(turns[0][1][1]) == megabytes
+    right = counts == [megabytes] and int(turns[0][1][1]) == 2 * megabytes  # heading and stack
     smaller = measure.run([*ours, small], env)[0]
 
     title = f"Searching {format_size(large.stat().st_size)} of logs with a crash in each megabyte"
@@ -70,7 +70,7 @@ def _write_log(folder: Path, megabytes: int) -> Path:
     lines = [
         f"2026-03-01T12:{number // 600:02}:{number // 10 % 60:02}.{chance.randrange(10**6):06}Z"
         f" INFO [{0x7F3C2A628700 + number % 8:#x}] log: {' '.join(chance.choices(words, k=8))}"
-        f" id={chance.getrandbits(48):#x} took={number % 997}ms\n"
+        f" id={chance.getrandbits(48):x} took={number % 997}ms\n"
         for number in range(_BLOCK_BYTES // 100)
     ]
     block = "".join(lines)[: _BLOCK_BYTES - len(_CRASH) - 1].encode() + f"\n{_CRASH}".encode()
