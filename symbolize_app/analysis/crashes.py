@@ -1,4 +1,4 @@
-"""A run's backtraces, with equal ones joined over all logs, and the line to look at in each."""
+"""Joins equal backtraces over all logs, places each, and makes a finding of each distinct crash."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from symbolize_app.analysis.findings.finding import Finding, FindingType
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.backtraces.problems import ASIDE
@@ -17,6 +18,49 @@ from symbolize_app.pipeline.run import Backtrace, Run
 from symbolize_app.profile.table import Location, Mapping
 from symbolize_app.util.ordering import in_order
 from symbolize_app.util.problems import Problem
+
+_SHOWN_ABOVE, _SHOWN = 2, 7  # frames
+
+
+def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
+    """Yields the crash that is on the most nodes first."""
+    profiles = (capture for capture in run.captures if not capture.is_from_log)
+    newest = max((capture.time_nanos for capture in profiles), default=0) / 1e9
+    for trace in distinct_traces(run, own, TraceEvent.CRASH):
+        places = tuple(map(_place, trace.frames))
+        first = max(trace.cause, (trace.own or 0) - _SHOWN_ABOVE)
+        last = max((at for at, each in enumerate(trace.frames) if each.is_own), default=0)
+        end = last + 1 if last >= trace.cause and trace.place else None  # the rest is runtime
+        yield Finding(
+            FindingType.CRASH,
+            None,
+            _by_node(trace, newest),
+            place=trace.place,
+            stack=places[trace.cause :],
+            short_stack=places[first:end][:_SHOWN],
+            caveats=tuple(trace.notes),
+        )
+
+
+def _by_node(trace: DistinctTrace, newest: float) -> tuple[Crashes, ...]:
+    site = None if trace.own is None or trace.place else trace.frames[trace.own]
+    callers = (each.place for each in trace.frames[trace.own :] if each.is_own and each.place)
+    where = (site.bare_text, next(callers, None)) if site and site.mapping.path else ("", None)
+    rows: dict[str, Crashes] = {}
+    assert trace.death
+    is_looping = any(crash.death and crash.death.is_looping for crash in trace.backtraces)
+    death = trace.death._replace(is_looping=is_looping)
+    for crash in trace.backtraces:
+        when = crash.seconds, crash.time, max(newest - crash.seconds, 0) if crash.seconds else 0
+        last = Crashes(crash.node, 0, *when, crash.path, crash.line, crash.message, death, *where)
+        known = rows.get(crash.node, last)
+        rows[crash.node] = known._replace(crashes=known.crashes + crash.count)
+    return tuple(rows.values())
+
+
+def _place(frame: TraceFrame) -> Place:
+    return frame.place or Place(frame.bare_text)
+
 
 # What ends a program or prints its stack. Nothing that these call is the cause.
 _REPORTING = re.compile(

@@ -220,7 +220,7 @@ class Diagnosis:
             signs += growth_findings(view.comparison)
             signs += blocked_findings(self.run, view.whole, view.frames.own)
         if self.run.logs.backtraces:
-            from symbolize_app.analysis.findings.crash import crash_findings
+            from symbolize_app.analysis.crashes import crash_findings
 
             signs += crash_findings(self.run, self.views[0].frames.own)
         return signs

@@ -72,18 +72,16 @@ _BY_SIGNAL = rf"(?:{_SIGNAL}(?:[4678]|11)\b|(?:{_SIGNAL})?{_FAULT})"
 _PID = r"\W{0,3}(?i:pid\W{0,2})?(?P<pid>\d{1,9})\b"
 _PROCESS = r"(?i:process|child|worker|backend|pid)"
 _SITE = r"(?P<file>[\w./@+-]+\.[a-z]{1,4})(?::| ?,? (?:at )?line:? |: )(?P<line>\d{1,9})"
-_NO_MEMORY = (
-    r"(?i:out of memory|(?:failed|unable|cannot)(?: to)? allocate (?:\d+|memory)|bad_alloc)"
-)
+_NO_MEMORY = r"(?i:out ?of ?memory|(?:failed to|unable to|cannot) allocate (?:\d|mem)|bad_alloc)"
 _RUST_PANIC = r"panicked at (?:'|\S+\.rs:\d)"
-_UNIT_EXITED = r"(?:\S+: )?Main process exited, code=\w+, status="
+_UNIT_EXITED = r"(?:^\S+: )?Main process exited, code=\w+, status="
 _SHELLS_PREFIX = r"(?:line \d+: +(?P<pid>\d+) |^(?=[\w ]+?(?: \(core dumped\))?$))"
 _RULES = (
     *_rules(
         Proof.WITNESS,
-        (OUT_OF_MEMORY, rf"(?:\w[\w ]*: )?Killed process{_PID}.* total-vm:"),
-        (OUT_OF_MEMORY, r"\S+: A process of this unit has been killed by the OOM"),
-        (SIGNAL, r"\S+\[(?P<pid>\d+)\]:? (?:segfault at \w+|general protection.*|trap .*) ip"),
+        (OUT_OF_MEMORY, rf"(?:^[\w ]+: )?Killed process{_PID}.* total-vm:"),
+        (OUT_OF_MEMORY, r"A process of this unit has been killed by the OOM"),
+        (SIGNAL, r"(?<!\S)\S+\[(?P<pid>\d+)\]:? (?:segfault at \w+|general prot.*|trap .*) ip"),
         (SIGNAL, rf"Process{_PID} \(.*\) of user \d+ dumped core", "systemd"),
         (SIGNAL, rf"{_UNIT_EXITED}\d+/(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|KILL)"),
         (EXIT, rf"{_UNIT_EXITED}(?!0|130|143)(?P<code>\d{{1,3}})(?!\d|/(?:TERM|INT|HUP|PIPE))"),
@@ -109,6 +107,7 @@ _RULES = (
         (PANIC, rf"thread 'tokio-r\w+-worker' (?:\(\d+\) )?{_RUST_PANIC}", "rust"),
         (OUT_OF_MEMORY, r"memory \w+ exceeded configured limits"),
         (EXIT, r"halting process: "),
+        (FATAL, r'^Exception in thread "main" '),
     ),
     *_rules(
         Proof.LINE,
@@ -119,7 +118,8 @@ _RULES = (
         (FATAL, r"[fF]atal (?:runtime|Python) error: |A fatal error has been detected by"),
         (FATAL, r"(?:(?<=ERROR: )(?!Leak)|(?<=WARNING: )(?=Memory))\w+Sanitizer: "),
         (FATAL, r"terminate called (?:after|without)|libc\+\+abi: terminating"),
-        (ASSERTION, r"(?<=: )Assertion [`'].*' failed(?=\.$)"),
+        (FATAL, r"Guru Meditation: .* #\S+:\d+$"),
+        (ASSERTION, r"(?<=: )(?:Assertion [`'].*' failed\.$|[A-Z]+\(.*\) failed, back trace)"),
         (ASSERTION, r"==> \S+:\d+ '.*' is not true|Assert failure: \(|TRAP: [fF]ailed"),
         (ASSERTION, r"(?<![^\s/\"])[^\s/\"]+: \d+: (?:FAILED \w*assert|\w*abort\w*)\("),
         (
@@ -129,7 +129,7 @@ _RULES = (
         ),
         (SIGNAL, rf"{_FAULT}(?: \(\S*\))?(?= received| at pc=)|{_SIGNAL}\d+\W+{_FAULT}"),
         (SIGNAL, rf"(?:{_DESCRIBED}|Invalid instruction|Aborting)\b.{{0,99}} on shard \d"),
-        (SIGNAL, rf"^{_DESCRIBED}"),
+        (SIGNAL, rf"^{_DESCRIBED}(?! (?!at |in |on )\w)"),
     ),
     *_rules(
         Proof.ABORT,
@@ -139,10 +139,10 @@ _RULES = (
         (FATAL, r"\b(?:free|malloc|realloc)\(\): |(?<!\S)panic: "),
     ),
 )
-FATAL_ENTRY = Rule(FATAL, Proof.SILENCE, re.compile(r"(?!.*: #).*\w"))  # but not a ruler
+FATAL_ENTRY = Rule(FATAL, Proof.SILENCE, re.compile(r"(?!.*: #).*[A-Za-z]"))  # but not a ruler
 _GIVING_UP = re.compile(
     r"(?i)\b(?:fatal|unrecoverable)\b.*\b(?:exiting|aborting)(?: now)?[.!]*$"
-    r"|^exiting \(due to|^aborting$"
+    r"|^exiting \(due to|^aborting$|^(?:msg=.)?fatal error\b"
 )
 MARKERS = (
     *("ignal[ :=#('[]+[0-9A-Zs]", "ignal number", "SIG(SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|QUIT|KILL)"),
@@ -154,13 +154,13 @@ MARKERS = (
     *("allocation of [0-9]", "OutOfMemory", "overflowed its", "Sanitizer: ", "called after"),
     *("terminating (due|with)", "Assert(ion [`']| failure)", "FAILED", "TRAP: ", r"ceph_abort"),
     *("n exceeded conf", "halting process", "FATA", "Fatal", "fatal", "PANIC", "FTL", '"F"'),
-    "F[0-9]{4,8} [0-9]",
+    *("F[0-9]{4,8} [0-9]", "xception in thread", "Software Failure", "failed, back trace"),
 )
 """One of these is in each line of `_RULES` but those that explain an abort, or just above it."""
 
 # Text before a match that shows that the line only speaks of a death.
 _HEARSAY = re.compile(
-    r"(?i:install|regist|handler for|ignor|sending|recover(?:ed|ing) from|simulat|\bif\b|\bwould\b"
+    r"(?i:install|regist|handler for|ignor|sending|recover\w* from|\b(?:if|will|peer)\b"
     r"|\b(?:select|insert|query|statement|GET|POST)\b[ :=])"
     r"|(?<!msg=)(?<!\w)(?:\"\w[^\"]*|'\w[^']*)$"
 )
@@ -184,6 +184,9 @@ def report_in(entry: Entry, explains_abort: bool = False) -> Report | None:
             break
         match = rule.pattern.search(text)
         if match and not _HEARSAY.search(text, 0, match.start()):
+            is_own_signal = rule.cause is SIGNAL and (rule.proof is Proof.LINE or " " not in text)
+            if is_own_signal and entry.level is Level.INFO:
+                continue  # no handler takes its death so lightly
             if is_fatal and rule.proof is Proof.ABORT:
                 return _report(FATAL_ENTRY._replace(cause=rule.cause), entry, 0, {})
             return _report(rule, entry, match.start(), match.groupdict(""))

@@ -71,7 +71,7 @@ _GLOG = re.compile(
 )
 _FIELD = rf"""(?:\d{{4}}[-/.]\d\d[-/.]\d\d|\d\d?[ -](?:{_MONTH})[ -]\d{{4}}|\d{{6}})(?:T|[ ]+)
         {_CLOCK}(?:Z|[ ]?[+-]\d\d:?\d\d|[ ][A-Z]{{2}}[TC]\b)?
-    | (?:\[(?!0x)[^\]]{{0,200}}\])+:? | <\w+> | \{{[\w:-]*\}}
+    | (?:\[(?!0x)[^\]"]{{0,200}}\])+:? | <\w+> | \{{[\w:-]*\}}
     | \(\d+\)[ ]: | \d+:[A-Z] | \d+\#\d+: | \d+(?=[ ]\[)
     | (?:{_WORD.upper()})(?::|\[\w+\])? | (?<=\t)(?:{_WORD})(?:\t[^\t]*{_SITE})?
     | (?:time|ts|t|level|lvl|caller|source)=(?:"[^"]*"|\S+) | (?<=\d[ ])[*\#.-](?=[ ])"""
@@ -138,7 +138,7 @@ def _unwrapped(entry: Entry, depth: int) -> Iterator[Entry]:
 
 
 def _level_in(header: str) -> Level:
-    if header.endswith("FATAL:  "):  # in PostgreSQL's form, this level ends one connection
+    if re.search(r"(FATAL: |\d\] FATAL:) $", header):  # in PostgreSQL, it ends one connection
         return Level.ERROR
     word = _LEVEL.search(header)
     return _LEVEL_OF[(word[1] or word[2]).lower()] if word else Level.NONE

@@ -1,4 +1,4 @@
-"""Finds where a signal handler's frames end, from the addresses alone.
+"""Finds where a signal handler's frames end.
 
 The kernel calls a handler from a trampoline in libc or the vDSO. The frame after that is no return
 address but the very instruction that was interrupted.

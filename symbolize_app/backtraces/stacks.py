@@ -42,7 +42,7 @@ _IN_FUNCTION = rf"\({_NAME}\+0x(?P<name_offset>{_HEX})\)"
 _TABLE = (
     ("markup", rf"\{{\{{\{{bt:{_NUMBER}:{_ADDRESS}(?::(?P<mode>ra|pc))?\}}\}}\}}"),
     # #2 0x55aa1004a21e in main (/opt/srv+0x4a21e) (BuildId: ab12)
-    ("sanitizer", rf"#{_NUMBER} (?:0x\w+ +(?:in )?)?{_NAME} ?(?:{_PLACE} )?{_MODULE}"),
+    ("sanitizer", rf"#{_NUMBER} (?:0x\w+ +(?:in )?)?{_NAME}(?<= )(?:{_PLACE} )?{_MODULE}"),
     # #2  0x000055aa1004a21e main (srv + 0x4a21e)
     ("systemd", rf"#{_NUMBER} +{_ADDRESS} {_NAME} \({_PATH} \+ {_OFFSET}\)"),
     # #2  0x000055aa1004a21e in main (argc=1) at srv.c:4

@@ -59,7 +59,7 @@ def logs_tally(logs: Logs) -> list[str]:
     """Returns text like `3 logs: 2 crashes, 40 stalls`, or nothing where there is no log."""
     counts = Counter[str]()
     for each in logs.backtraces:
-        counts[each.event] += each.count
+        counts[each.event] += each.count if each.line else 0  # a pod's state is no log
     parts = ", ".join(plural(counts[key], *words) for key, words in _EVENTS.items() if counts[key])
     return [f"{plural(logs.searched, 'log')}: {parts or 'no crash'}"] if logs.searched else []
 

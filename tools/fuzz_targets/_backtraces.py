@@ -145,6 +145,11 @@ DEATHS = {
     "[7] 2026/03/01 12:00:05.120000 [FTL] Error listening on port": "fatal",
     "2026-03-01T12:00:05.120Z\tfatal\tsrv/a.go:9\tcannot open the store": "fatal",
     '{"level":"panic","caller":"srv/a.go:9","msg":"no log"}\npanic: no log': "panic",
+    '[2026/03/01 12:00:05.120 +00:00] [FATAL] [lib.rs:4] ["no store"]': "fatal",
+    'time=2026-03-01T12:00:05.120Z level=ERROR msg="Fatal error" err="no store"': "fatal",
+    'Exception in thread "main" java.lang.OutOfMemoryError: Java heap space': "out_of_memory",
+    "# !!! Software Failure.\n# Guru Meditation: OUT OF MEMORY #server.c:6": "out_of_memory",
+    f"{_AT} a.c:4: REQUIRE(p) failed, back trace\n{_AT} exiting (due to assertion)": "assertion",
     "F0301 12:00:05.120000       7 a.go:9] cannot open the store": "fatal",
 }
 SURVIVED = (
@@ -165,6 +170,10 @@ SURVIVED = (
     "srv.service: Main process exited, code=exited, status=143/n/a",
     "srv.service: Main process exited, code=killed, status=15/TERM",
     "a.c:4:10: fatal error: b.h: No such file or directory",
+    f"{_AT} DEBUG got signal 7 from the sensor",
+    f"{_AT} INFO Aborted",
+    f"{_AT} WARN peer 3 crashed with signal 11, taking over",
+    "Segmentation fault handler installed",
     "PHP Fatal error:  Uncaught Error: no such function",
     "==7==ERROR: LeakSanitizer: detected memory leaks",
     f"thread 'tokio-runtime-worker' panicked at src/a.rs:4:5:\nno\n{_WORK}",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 
-from symbolize_app.backtraces.groups import groups_of
+from symbolize_app.backtraces.naming import groups_of
 from symbolize_app.backtraces.scan import LogScan
 from symbolize_app.profile.formats.goroutines import from_goroutines
 from symbolize_app.profile.formats.reading import FormatError
