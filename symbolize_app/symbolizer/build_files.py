@@ -189,10 +189,15 @@ class BuildFiles:
 
     def _find_calls(self) -> Calls:
         """The code is the stronger evidence, so the debug file serves only without it."""
+
+        def symbols() -> SymbolTable:
+            try:
+                return self.symbols()
+            except Unavailable:  # `pack` checks stripped static binaries, which have no table
+                return SymbolTable([], b"")
+
         try:
-            return MachineCode(
-                self.wanted, self._locator, lambda: self.symbols(), self.stub_targets
-            )
+            return MachineCode(self.wanted, self._locator, symbols, self.stub_targets)
         except Unavailable:
             return ListedCalls(self)
 

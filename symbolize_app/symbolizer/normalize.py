@@ -245,13 +245,13 @@ class Normalizer(NamedTuple):
                     raise _another_build(Evidence.FUNCTIONS, misses=misses, count=len(sample))
 
     def _any_layout(self) -> Layout:
-        """Returns the debug file's program headers, or else those that the manifest lists."""
+        """Returns the debug file's program headers, or else the manifest's or the executable's."""
         try:
             return self.files.debug_layout()
         except Unavailable:
-            if self.listed_layout is None:
+            if self.listed_layout is None and not self.files.has_executable_at_hand:
                 raise
-            return self.listed_layout
+            return self.listed_layout or self.files.executable_layouts()[0]
 
     def _executable_layouts(self, purpose: str, alternative: str = "") -> list[Layout]:
         try:

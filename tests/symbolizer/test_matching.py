@@ -1,6 +1,7 @@
 """Profiles without build IDs: the binary that ran names them, and no other does."""
 
 import json
+import re
 import shutil
 import zipapp
 
@@ -48,6 +49,28 @@ def test_pack_refuses_a_rebuild(heap, built, tmp_path):
     assert "does not list it: it has no call at" in said and not listed
     said, listed = pack(built)
     assert "warning" not in said and len(listed) == 1
+
+
+def test_pack_checks_a_static_binary_that_has_no_symbols(tmp_path):
+    built = server(tmp_path / "built", "-static")
+    listing = programs.tool("objdump", "-d", "--disassemble=main", built)
+    callers = [f"0x{at}" for at in re.findall(r"<step\d+>\n +(\w+):", listing)]
+    with open_elf(built) as elf:
+        (code,) = elf.layout.code
+    end = code.elf_address + code.memory_size + 0xFFF & -0x1000
+    (tmp_path / "dump").mkdir()
+    (tmp_path / "dump" / "a.heap").write_text(
+        "heap_v2/1\n  t*: 30: 1920 [0: 0]\n"
+        + "".join(f"@ 0x10 {at}\n  t*: 1: 64 [0: 0]\n" for at in callers)
+        + "\nMAPPED_LIBRARIES:\n"
+        + f"{code.elf_address:x}-{end:x} r-xp {code.file_offset:08x} 08:01 7 /opt/server\n"
+    )
+    other = rebuild(tmp_path / "other", "-static", "-O1")
+    for file, is_listed in ((other, False), (built, True)):
+        stripped = stripped_copy(file, tmp_path / "opt" / "server")
+        symbolize("pack", tmp_path / "dump", "--binary", stripped, "--app", stand_in_app(tmp_path))
+        listed = json.loads((tmp_path / "dump/profiles/manifest.json").read_text())["binaries"]
+        assert any(row["matched_by_path"] for row in listed) == is_listed
 
 
 def test_pack_says_when_no_server_could_name_the_dump(heap, tmp_path):
