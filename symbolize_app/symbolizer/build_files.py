@@ -101,6 +101,10 @@ class BuildFiles:
         at_hand = self._locator.executables_at_hand(self.wanted)
         return bool(at_hand or self.from_indexed_code(lambda index: True))
 
+    def cheapest_calls(self) -> Calls:
+        """Returns calls that are enough to refute a build. An index then saves the executable."""
+        return ListedCalls(self) if self.from_indexed_code(lambda index: True) else self.calls()
+
     def stubs_among(self, elf_addresses: Sequence[int]) -> list[int]:
         """Returns the addresses that lie in the PLT."""
         return [

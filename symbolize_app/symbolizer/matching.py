@@ -92,8 +92,17 @@ class Matcher:
         """Returns the best build that passes `check`. Raises `ProblemError` for none, or a tie."""
         maps = self._builds(self._mapped_files(module), Doubt.MATCHED_BY_MAP)
         matches = maps or self._namesakes(module)
-        passed, reasons = self._passing(module, matches, check)
-        if not passed and not maps:
+        # The packer had the binary itself, so its build ID holds unless the stacks refute it.
+        packed = [
+            match
+            for match in matches
+            if match.doubt is Doubt.MATCHED_AT_PACKING
+            and _refusal_key(module, match) not in self._refusals
+        ]
+        if packed and packed[0].build_id:
+            self.usage.matched_by_id(module, packed[0].build_id, ())
+        passed, reasons = self._passing(module, packed or matches, check)
+        if not (passed or maps or packed):
             tried = {each.key for each in matches}
             passed = self._by_code(module, tried, check)
         if not passed:

@@ -177,7 +177,7 @@ class Normalizer(NamedTuple):
         """Under the right conversion, a call site is the last byte of a call."""
         sample = list(dict.fromkeys(step.site for step in self.query.steps()))[:_MOST_FETCHED]
         converted = [convert(candidate, sample) for candidate in candidates]
-        calls = self.files.calls()
+        calls = self.files.cheapest_calls()
         calls.prefetch(site for sites in converted for site in sites)
         best, second = sorted(
             _Score(sum(not calls.ending_at(site) for site in sites), candidate)
@@ -232,7 +232,7 @@ class Normalizer(NamedTuple):
             converted = [s._replace(may_skip=True) for s in converted if (s.site + 1) % 16]
         with suppress(Unavailable):
             if steps and self._any_layout().machine in CALL_MACHINES:
-                return Check(self.files.calls(), converted)
+                return Check(self.files.cheapest_calls() if most else self.files.calls(), converted)
         return None
 
     def _check_functions(self, sample: Sequence[int]) -> None:

@@ -176,8 +176,8 @@ class Unused(Code):
     )
     REFUSED = (
         "refused",
-        "{option} {name} was not used: it is not the {mapped} that ran: {causes}",
-        "{option} {quote} was not used: it is not the {mapped} that ran: {causes}",
+        "{option} {name} was not used: it is not the build of {mapped} that ran: {causes}",
+        "{option} {quote} was not used: it is not the build of {mapped} that ran: {causes}",
     )
     NOT_FOR_BACKTRACE = (
         "not-for-backtrace",

@@ -194,7 +194,7 @@ def test_a_file_that_dwz_has_processed_needs_no_supplement(tmp_path):
     path, addresses = dwarf.debug_file("dwz"), dwarf.function_addresses(dwarf.debug_file("dwz"))
     supplement = dwarf.debug_file("dwz-supplement")
     copy = indexed(path, tmp_path / "symbols" / "server.debug", supplement)
-    with Symbolizer(Options(symbols=(copy,)), Recorder()) as symbolizer:
+    with Symbolizer(Options(maps=(("server", copy),)), Recorder()) as symbolizer:
         frames, found, _ = symbolizer.symbolize(Module("server", ""), addresses)
     expected = dwarf.resolve(path, addresses, supplement).chains
     assert (found.engine, found.problems) == ("index", [])

@@ -36,7 +36,7 @@ def test_a_rebuild_is_refused(heap, name, tmp_path, insert_at):
     run = name(heap, "--symbols", other)
     assert not run.names & {*steps(), "main", "added"}
     assert "another build: it has no call at" in run.reason("server")
-    assert f"--symbols {other} was not used: it is not the server that ran" in run.said
+    assert f"--symbols {other} was not used: it is not the build of server that ran" in run.said
 
 
 def test_pack_refuses_a_rebuild(heap, built, tmp_path):
@@ -99,6 +99,14 @@ def test_a_manifest_that_lists_a_rebuild_is_not_believed(heap, built, name, tmp_
     assert "that the dump was packed with is another build" in run.reason("server")
     assert not name(heap.parent, "--symbols", other).names & steps()
     assert name(heap.parent, "--server", url, "--symbols", built).names >= steps()
+
+
+def test_a_namesake_does_not_override_the_build_that_was_packed(heap, built, name, tmp_path):
+    renamed = debug_copy(server(tmp_path / "new", "-Dstep0=renamed"), tmp_path / "server.debug")
+    symbolize("pack", heap.parent, "--binary", built, "--app", stand_in_app(tmp_path))
+    run = name(heap.parent, "--symbols", renamed)
+    assert not run.names & {"renamed", "main"} and "was not used: its build ID is" in run.said
+    assert name(heap.parent, "--symbols", renamed, "--symbols", built.parent).names >= steps()
 
 
 LIBRARY = """volatile long total;
