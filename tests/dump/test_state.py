@@ -418,7 +418,9 @@ def test_other_namespaces_of_a_cluster_wide_bundle_give_no_nodes(tmp_path):
     assert "2 of 3 nodes" in symbolize("top", dump, "--offline").stdout
 
 
-@pytest.mark.parametrize("name", ["pod-0", "prom-1", "metrics-server-x2k4p", "status"])
+@pytest.mark.parametrize(
+    "name", ["pod-0", "prom-0", "metrics-server-x", "metrics-server-x2k4p", "status"]
+)
 def test_a_nodes_name_may_hold_the_words_for_these_files(tmp_path, name):
     files = {f"prom_metrics/{name}.metrics.txt": f"process_resident_memory_bytes {GIB}\n"}
     assert read(tmp_path, files, [name, "web-0"])[0] == {name: State(rss=GIB), "web-0": State()}

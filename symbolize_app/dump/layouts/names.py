@@ -98,6 +98,10 @@ _INSTANCE_MARKS = re.compile(
     rf"{_UUID}|{_POD_HASH}|(?<![^\W_])(?=[a-f]*\d)[0-9a-f]{{6,}}(?![^\W_])|\d+[a-z]?(?![^\W\d_])|\d+"
     r"|[-_][a-z](?![^\W_])"
 )
+_NUMBER_AND_ADDRESS = re.compile(
+    r"(?<![^\W_])(?<!\d\.)(\d+)[-_.]((?:\d{1,3}\.){3}\d{1,3})(?!\.?\d)"
+)
+_PRIVATE_ADDRESS = re.compile(r"10\.|127\.|192\.168\.|172\.(?:1[6-9]|2\d|3[01])\.")
 _MOMENT = "\0"  # stands where a time was, so that the words around it stay apart
 
 
@@ -147,6 +151,19 @@ def without_instance(name: str) -> str:
     """Returns what the names of a process's replicas share: `web` for `web-7d9f8b6c5-x2k4p`."""
     bare = _INSTANCE_MARKS.sub("", name.lower())
     return re.sub(r"([-_.:/])[-_.:/]+", r"\1", bare).strip("-_.:/")
+
+
+def with_counters_apart(paths: list[str]) -> list[str]:
+    """Turns `3.10.0.1.7` into `3-10.0.1.7`, if only the last four numbers are private addresses."""
+    found = [match for match in map(_NUMBER_AND_ADDRESS.search, paths) if match]
+    starts, ends = (all(_PRIVATE_ADDRESS.match(match[at]) for match in found) for at in (0, 2))
+    is_counted = ends and not starts
+    return [_NUMBER_AND_ADDRESS.sub(r"\1-\2", path) for path in paths] if is_counted else paths
+
+
+def without_counter(name: str) -> str:
+    """Drops a number that stands before an IP address."""
+    return _NUMBER_AND_ADDRESS.sub(r"\2", name)
 
 
 def read(path: str, is_log: bool = False) -> Name:

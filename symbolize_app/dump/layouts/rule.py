@@ -74,7 +74,7 @@ class Placer:
             lambda file: signs_of(file.member)
         )
         # Only what an output's name keeps may count, so that it is placed as its input was.
-        stems = _as_in_outputs(list(members))
+        stems = names.with_counters_apart(_as_in_outputs(list(members)))
         files, known = [], set(stems)
         for stem, path in zip(stems, members):
             name = names.read(stem)
@@ -244,6 +244,12 @@ class Placer:
                 if a.is_copy_of(b) or a.relation_to(b) is Relation.SAME:
                     self._conflict(DumpProblem.COUNTED_TWICE, first, second)
                     return
+        by_host = _grouped(nodes, lambda file: tuple(map(names.without_counter, file.who)))
+        for own in [own for own in by_host.values() if own[1:]][:_GROUPS_READ]:
+            if not any(
+                a and b and a.relation_to(b) is Relation.OTHER for a, b in self._neighbours(own)
+            ):
+                self._conflict(DumpProblem.COUNTED_TWICE, *own[:2])
 
     def _second_heaps(self, files: list[_File]) -> set[tuple[str, ...]]:
         """Finds the forms of the C heaps that a node has beside Go's heap."""

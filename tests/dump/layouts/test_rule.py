@@ -317,3 +317,23 @@ def test_the_dump_tools_own_log_is_no_node_but_a_peers_log_is(tmp_path):
     files(tmp_path, dict.fromkeys(("collector.log", "web-3.log"), "started\n"))
     assert peers_in(run_of(tmp_path)) == ["web-1 web-2 web-3"]
     assert answer("top", tmp_path)["absent"] == ["web-3"]
+
+
+def placed_cpu_profiles(folder, seconds_by_name):
+    for name, second in seconds_by_name.items():
+        profiles.write(folder / f"{name}.cpu.pb.gz", cpu(second))
+    with discover([folder], pytest.fail) as inputs:
+        return {entry.node for entry in inputs.entries}, conflicts(inputs)
+
+
+@pytest.mark.parametrize("style", ["{step}.{host}", "{host}.{step}"])
+@pytest.mark.parametrize("hosts", [{"10.0.1.7"}, {"10.0.1.7", "10.0.1.8"}])
+def test_a_counter_joined_to_an_address_by_a_dot_is_no_part_of_it(tmp_path, style, hosts):
+    names = {style.format(step=n, host=h): 60 * n + int(h[-1]) for n in (3, 4, 10) for h in hosts}
+    assert placed_cpu_profiles(tmp_path, names) == (hosts, [DumpProblem.TAKEN_AS_SNAPSHOTS])
+
+
+@pytest.mark.parametrize(("host", "apart"), [("10.0.1.7", 1), ("203.0.113.7", 60)])
+def test_a_counter_that_may_be_part_of_an_address_is_reported(tmp_path, host, apart):
+    nodes, said = placed_cpu_profiles(tmp_path, {f"{n}.{host}": apart * n for n in (3, 4, 5)})
+    assert (len(nodes), said) == (3, [DumpProblem.COUNTED_TWICE])
