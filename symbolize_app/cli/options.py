@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING
 from symbolize_app.cli.arguments import add_own, add_peers, add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.dump import paths as dump_paths
-from symbolize_app.dump.contents import read_manifests
 from symbolize_app.dump.discover import Inputs, discover
-from symbolize_app.dump.manifest import Manifest
+from symbolize_app.dump.manifest import Manifest, read_manifests
 from symbolize_app.dump.members import file_member
 from symbolize_app.pipeline import symbolize_dump
 from symbolize_app.pipeline.run import ProfileRecord, Run

@@ -15,9 +15,8 @@ from pathlib import Path
 from symbolize_app.cli.arguments import add_dump_arguments
 from symbolize_app.cli.options import progress_for
 from symbolize_app.dump.manifest import ListedError
-from symbolize_app.dump.pack.pack import Packed, pack_dump
+from symbolize_app.dump.pack.pack import Packed, Packing, pack_dump
 from symbolize_app.report.text import printable
-from symbolize_app.util.problems import describe
 from symbolize_app.util.units import plural
 
 
@@ -43,8 +42,7 @@ def pack_as_asked(
     dump: Path, args: argparse.Namespace, errors: Sequence[ListedError] = ()
 ) -> Packed:
     """Packs the dump as `-o` and the options of `add_packing_options` say."""
-    return pack_dump(
-        dump,
+    asked = Packing(
         out=args.out,
         servers=args.server,
         binaries=args.binary,
@@ -53,6 +51,5 @@ def pack_as_asked(
         peers=args.peers and args.peers.pattern,
         app=args.app,
         errors=errors,
-        wording=describe,
-        progress=progress_for(args),
     )
+    return pack_dump(dump, asked, progress_for(args))

@@ -31,7 +31,7 @@ class Contents(NamedTuple):
     dwarf: bool = False  # or another source of lines and inlined calls for all of its code
     symbols: Symbols = Symbols.NONE
     code: bool = False
-    has_index: bool = False  # which stands for DWARF and symbols; false if it may not be used
+    has_index: bool = False  # it has a usable index, which replaces DWARF and symbols
 
     def worth(self, detail: Detail) -> tuple[bool, Symbols]:
         """Returns a sort key that is higher for a file that comes closer to giving `detail`."""
@@ -58,7 +58,7 @@ class Candidate:
     contents: Contents
     supplement: SupplementLink | None
     source: str  # for the run record
-    scope: str  # of the cache, where what is learned from it may be saved
+    scope: str  # the cache scope in which to save what is learned from it
     is_cached: bool
 
 

@@ -22,15 +22,13 @@ from symbolize_app.debuginfo.check import Candidate
 from symbolize_app.debuginfo.debug_file import DebugFile, Wanted
 from symbolize_app.debuginfo.jobs import Jobs
 from symbolize_app.debuginfo.problems import Missing, Unavailable
-from symbolize_app.debuginfo.search import Search
+from symbolize_app.debuginfo.search import Place, Search
 from symbolize_app.debuginfo.settings import Settings
-from symbolize_app.debuginfo.sources import Source
+from symbolize_app.debuginfo.sources import Span
 from symbolize_app.debuginfo.sources.client import Client, cancel_all
 from symbolize_app.debuginfo.sources.given import GivenFiles
-from symbolize_app.debuginfo.sources.local import CachedFiles, LocalFiles, local_paths
 from symbolize_app.debuginfo.sources.remote_file import read_spans
 from symbolize_app.debuginfo.sources.server import DEBUGINFO, EXECUTABLE, ServerFile
-from symbolize_app.debuginfo.sources.transport import Span
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
@@ -101,8 +99,7 @@ class Locator:
     def debug_file_at_hand(self, wanted: Wanted, detail: Detail) -> DebugFile | None:
         """Returns the best debug file that is already on this machine."""
         search = self._search(wanted)
-        best = search.best(detail)
-        if best is None:
+        if (best := search.best(detail)) is None:
             return None
         has_dwarf, _ = best.contents.worth(detail)
         shortfall = () if search.has_enough(detail) else (search.shortfall(),)
@@ -199,7 +196,7 @@ class Locator:
     def _ask(self, wanted: Wanted, read: Callable[[ServerFile], T]) -> T:
         search = self._search(wanted)
         if not search.remote:
-            return search.ask(read)  # which says why
+            return search.ask(read)  # with no server, it raises the reason at once
         job = self._jobs.submit(lambda: search.ask(read), wanted.system)
         if not self._jobs.wait(job):
             raise Unavailable(_TOO_SLOW)
@@ -214,30 +211,26 @@ class Locator:
             self._searches[wanted] = self._new_search(wanted)
         return self._searches[wanted]
 
-    def _new_search(self, wanted: Wanted, *first: tuple[str, Sequence[Path]]) -> Search:
-        places = [*first, *local_paths(wanted, self.given, self._settings)]
-        rejections: list[str] = []
-        local: list[Source] = [
-            LocalFiles(wanted, *place, self._progress, rejections) for place in places
+    def _new_search(self, wanted: Wanted, *first: Place) -> Search:
+        remote = [
+            ServerFile(self._clients[server], self._store, wanted, artifact)
+            for artifact in (DEBUGINFO, EXECUTABLE)
+            for server in self._settings.servers(wanted.name)
+            if wanted.build_id and server in self._clients
         ]
-        remote = []
+        search = Search(wanted, remote, self._settings, self.given)
+        search.look_locally(first, self._progress)
         if wanted.build_id:
-            local.append(CachedFiles(wanted, self._store, self.scopes))
-            servers = self._settings.servers(wanted.name)
-            remote = [
-                ServerFile(self._clients[server], self._store, wanted, artifact)
-                for artifact in (DEBUGINFO, EXECUTABLE)
-                for server in servers
-                if server in self._clients
-            ]
-        return Search(wanted, local, remote, self._settings, bool(self.given), rejections)
+            cached = [file for scope in self.scopes for file in self._store.files(scope, wanted)]
+            search.found += sorted(cached, key=lambda f: not f.contents.needs_index(Detail.NONE))
+        return search
 
     def _supplement(self, search: Search, detail: Detail) -> Search | None:
         """Returns the search for the best file's supplementary file (dwz), if it needs one."""
         main = search.best(detail)
         if main is None or main.supplement is None or not main.contents.worth(detail)[0]:
             return None
-        if main.contents.has_index:  # which has all that the supplement would add
+        if main.contents.has_index:  # an index has all that the supplement would add
             return None
         key, build_id = (search.wanted, main.path), gnu_build_id(main.supplement.file_id)
         if build_id and key not in self._supplements:

@@ -1,13 +1,18 @@
-"""Asks each source in turn for one build's files, and explains why none of them had enough."""
+"""Looks for one build's files on this machine, then on the servers, and says why none would do."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
+from urllib.parse import unquote, urlsplit
 
+from symbolize_app.binary.elf import BadElf
 from symbolize_app.binary.frames import Detail
-from symbolize_app.debuginfo.check import Candidate, Contents, Symbols
-from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.cache import TRUSTED_SCOPE
+from symbolize_app.debuginfo.check import Candidate, Contents, Symbols, accept
+from symbolize_app.debuginfo.debug_file import GIVEN_SOURCE, Wanted
 from symbolize_app.debuginfo.problems import (
     Declined,
     Fault,
@@ -17,35 +22,41 @@ from symbolize_app.debuginfo.problems import (
     Unavailable,
 )
 from symbolize_app.debuginfo.settings import Settings
-from symbolize_app.debuginfo.sources import Source
+from symbolize_app.debuginfo.sources import given as given_files
 from symbolize_app.debuginfo.sources.client import Client
+from symbolize_app.debuginfo.sources.given import GivenFiles
 from symbolize_app.debuginfo.sources.server import DEBUGINFO, EXECUTABLE, ServerFile
+from symbolize_app.util.files import cause
 from symbolize_app.util.problems import Problem
+from symbolize_app.util.progress import Progress
 
 T = TypeVar("T")
+Place = tuple[str, Sequence[Path]]  # its label for the run record, and the paths to try
 _Failures = dict[Client, SourceError]
 
 
 class Search:
-    """Looks at the local sources when it is made. Only `download` and `ask` use the network."""
+    """Holds the files found so far. Only `download` and `ask` use the network."""
 
     def __init__(
-        self,
-        wanted: Wanted,
-        local: Iterable[Source],
-        remote: Sequence[ServerFile],
-        settings: Settings,
-        has_given_files: bool,
-        rejections: Sequence[str],
+        self, wanted: Wanted, remote: Sequence[ServerFile], settings: Settings, given: GivenFiles
     ) -> None:
-        """`remote` has every server's debug file, and then every server's executable.
-
-        The local sources add to `rejections` why they could not use a file.
-        """
-        self.wanted, self.remote, self._rejections = wanted, remote, rejections
-        self._settings, self._has_given_files = settings, has_given_files
-        self.found = [file for source in local for file in source.find(Detail.NONE, Contents())]
+        """`remote` has every server's debug file, and then every server's executable."""
+        self.wanted, self.remote, self._settings, self._given = wanted, remote, settings, given
+        self.found: list[Candidate] = []
+        self._rejections: list[str] = []  # why each local file could not be used
         self._failures: _Failures = {}
+
+    def look_locally(self, first: Iterable[Place], progress: Progress) -> None:
+        """Adds the files on this machine. They are read where they lie, and never changed."""
+        for label, paths in (*first, *_local_places(self.wanted, self._given, self._settings)):
+            for path in paths:
+                try:
+                    if path.is_file() and path.stat().st_size:  # elfutils marks a miss as empty
+                        self.found.append(accept(path, self.wanted, label, TRUSTED_SCOPE))
+                except (OSError, ValueError, BadElf) as error:
+                    progress.detail(f"{self.wanted.name}: rejected {path}: {cause(error)}")
+                    self._rejections.append(cause(error))
 
     def best(self, detail: Detail) -> Candidate | None:
         """Returns the file that comes closest to `detail`; of equal files, the first one found."""
@@ -72,7 +83,8 @@ class Search:
             if not self.has_enough(detail):
                 label = source.client.server.label
                 source.client.progress.detail(f"{self.wanted.name}: {label} has nothing better")
-                has_debug_file |= source.artifact == DEBUGINFO and _is_full(source.offered)
+                is_full = source.offered.symbols is Symbols.ALL
+                has_debug_file |= source.artifact == DEBUGINFO and is_full
         self._failures = failures
 
     def ask(self, read: Callable[[ServerFile], T]) -> T:
@@ -89,11 +101,8 @@ class Search:
 
     def shortfall(self) -> Problem:
         """Explains why no debug file was found, or none with more detail."""
-        if (
-            self._rejections
-            and not self.found
-            and all(isinstance(e, NotFound) for e in self._failures.values())
-        ):
+        is_on_no_server = all(isinstance(error, NotFound) for error in self._failures.values())
+        if self._rejections and not self.found and is_on_no_server:
             return Problem(Missing.UNUSABLE, details={"why": self._rejections[0]})
         has_answer = any(source.client not in self._failures for source in self.remote)
         return self._explain(self._failures, "debug file", bool(self.found) or has_answer)
@@ -104,10 +113,7 @@ class Search:
 
     def _record(self, failures: _Failures, source: ServerFile, error: SourceError) -> None:
         """Keeps each server's first failure that is not a 404, as that one says the most."""
-        details = {"name": self.wanted.name, "artifact": source.artifact}
-        source.client.progress.detail(
-            Problem(Fault.ABOUT, details=details, causes=(error.problem,))
-        )
+        source.client.tell_failure(self.wanted.name, source.artifact, error)
         if isinstance(failures.setdefault(source.client, error), NotFound):
             failures[source.client] = error
 
@@ -125,11 +131,43 @@ class Search:
         elif not faults and self.wanted.build_id:
             codes.append(Missing.NOT_IN_FOLDER if servers else Missing.NO_SERVER)
         if codes or not faults or any(fault.code is Fault.TOO_LARGE_TO_SEND for fault in faults):
-            codes.append(Missing.NOT_AMONG_GIVEN if self._has_given_files else Missing.NONE_GIVEN)
+            codes.append(Missing.NOT_AMONG_GIVEN if self._given else Missing.NONE_GIVEN)
         details = {"what": what, "servers": " or ".join(lacking)}
         outcomes = [Problem(code, details=details) for code in codes]
         return Problem(Missing.SEVERAL, causes=(*faults, *outcomes))
 
 
-def _is_full(contents: Contents) -> bool:
-    return contents.symbols is Symbols.ALL
+def _local_places(wanted: Wanted, given: GivenFiles, settings: Settings) -> Iterator[Place]:
+    """Yields the places on this machine where a build's files may lie, in the order to try them."""
+    build_id = wanted.build_id
+    if not build_id:
+        yield GIVEN_SOURCE, wanted.files
+        return
+    files = given.with_id(build_id)
+    if not any(file.detail >= Detail.INLINES for file in files):
+        files = [*files, *(linked for file in files for linked in given.linked(file))]
+    readable = dict.fromkeys(file.path for file in files)
+    yield GIVEN_SOURCE, [*readable, *given.unreadable_with_id(build_id)]
+    in_tree = given_files.SYSTEM_DEBUG_FOLDER / ".build-id" / build_id[:2] / build_id[2:]
+    yield "system debug folder", [in_tree.with_suffix(".debug"), in_tree]
+    for folder in _elfutils_caches():
+        yield "elfutils cache", _artifacts(folder / build_id)
+    for server in settings.servers():
+        if server.scheme == "file":
+            folder = Path(unquote(urlsplit(server.url).path))
+            yield "file://", _artifacts(folder / "buildid" / build_id)
+
+
+def _artifacts(folder: Path) -> list[Path]:
+    return [folder / "debuginfo", folder / "executable"]
+
+
+def _elfutils_caches() -> list[Path]:
+    if named := os.environ.get("DEBUGINFOD_CACHE_PATH"):
+        return [Path(named).absolute()]
+    try:
+        home = Path.home()
+    except (RuntimeError, KeyError):
+        return []
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache")
+    return [caches / "debuginfod_client", home / ".debuginfod_client_cache"]

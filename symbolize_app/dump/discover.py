@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,16 +14,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from symbolize_app.dump import layouts, paths
-from symbolize_app.dump.contents import read_manifests, sort_out
 from symbolize_app.dump.layouts import cockroachdb
 from symbolize_app.dump.layouts.logs import NodeIndex, Owner, place_logs
 from symbolize_app.dump.layouts.rule import Placer
-from symbolize_app.dump.manifest import ListedProfile, Manifest
+from symbolize_app.dump.manifest import ListedProfile, Manifest, read_manifests
 from symbolize_app.dump.members import Member, file_member, refused_member
 from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.dump.state import may_hold_state
 from symbolize_app.dump.targets import Dump, folders_of, open_targets
+from symbolize_app.profile.formats import Content, could_be_profile, folded
 from symbolize_app.util.files import local_name
+from symbolize_app.util.ordering import natural_order
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress, Silent, waiting
 
@@ -141,9 +144,9 @@ class _Lister:
         if paths.APP in dump.members and paths.MANIFEST not in dump.members:
             warn(f"{paths.MANIFEST} is gone, so its servers are unknown; name one with --server")
         self._listed = {
-            top + each.path: each
+            top + profile.path: profile
             for top, manifest in self._manifests.items()
-            for each in manifest.profiles
+            for profile in manifest.profiles
         }
         self._stated_nodes = {
             top + path: node.name
@@ -187,11 +190,9 @@ class _Lister:
         for path in filter(dump.covers, contents.state_files):
             inputs.state_files[self._label + path] = contents.state_files[path]
         manifests = [dump.members[top + paths.MANIFEST] for top in self._manifests]
-        used = [*(each.member for each in entries), *(each.member for each in logs), *manifests]
-        inputs.input_files.update(
-            dump.archive_files,
-            (each.file for each in used if each.file and each.path not in self._derived),
-        )
+        used = [*(entry.member for entry in entries), *(log.member for log in logs), *manifests]
+        inputs.input_files.update(dump.archive_files)
+        inputs.input_files.update(m.file for m in used if m.file and m.path not in self._derived)
 
     def _inputs(self, outdated: set[str]) -> list[Entry]:
         dump = self._dump
@@ -211,7 +212,7 @@ class _Lister:
     def _derived(self) -> set[str]:
         """Returns the folded files that lie among other profiles and in no dump tool's layout.
 
-        They have no room for a mark, so a merge of ours would pass for one more node.
+        The folded format cannot hold our stamp, so a merge of ours would pass for another node.
         """
         contents = self._contents
         own_outputs = set(self._output_paths(list(contents.folded)).values())
@@ -232,13 +233,13 @@ class _Lister:
         ]
 
     def _outputs_of(self, entries: list[Entry]) -> set[str]:
-        outputs = {each.output[len(self._label) :] for each in entries if each.output != each.path}
-        # An archive may hold the outputs of its profiles too.
-        inside = [each.member.path for each in entries if each.output != each.path]
+        inputs = [entry for entry in entries if entry.output != entry.path]
+        outputs = {entry.output[len(self._label) :] for entry in inputs}
+        inside = [entry.member.path for entry in inputs]  # an archive may hold their outputs too
         return outputs | set(paths.output_paths(inside) if self._dump.inner_archives else ())
 
     def _unseen(self, entries: list[Entry]) -> Iterator[Entry]:
-        seen = {each.member.path for each in entries}
+        seen = {entry.member.path for entry in entries}
         for path, output in self._output_paths(list(self._listed)).items():
             if path not in seen and self._dump.covers(path):
                 entry = self._entry(refused_member(path, Problem(DumpProblem.GONE)), output)
@@ -247,7 +248,7 @@ class _Lister:
 
     def _log_files(self) -> dict[str, Member]:
         dump = self._dump
-        found = {path: each for path, each in self._contents.logs.items() if dump.covers(path)}
+        found = {path: log for path, log in self._contents.logs.items() if dump.covers(path)}
         for path, member in dump.named.items():
             if not (path in self._contents.candidates or member.refusal):
                 found[path] = member
@@ -263,7 +264,7 @@ class _Lister:
 
     def _problems(self, missing: list[Problem]) -> list[Problem]:
         """Packing copies the layout's problems into the manifest, so they may be there twice."""
-        found = {(each.node, each.kind, each.code.value) for each in missing}
+        found = {(problem.node, problem.kind, problem.code.value) for problem in missing}
         listed = [
             error.as_problem()
             for top, manifest in self._manifests.items()
@@ -277,8 +278,8 @@ class _Lister:
             if top not in self._manifests and self._dump.covers(top)
         ]
         own = [
-            replace(each, path=each.path and self._label + each.path.removeprefix(self._dump.above))
-            for each in (*missing, *unread, *self._dump.problems)
+            replace(gap, path=gap.path and self._label + gap.path.removeprefix(self._dump.above))
+            for gap in (*missing, *unread, *self._dump.problems)
         ]
         return list(dict.fromkeys(listed + own))
 
@@ -324,8 +325,8 @@ class _Lister:
 
 def _report_folder(dump: Dump, entries: list[Entry]) -> str:
     """Returns the dump's `profiles/`, or the folder that loose profiles share."""
-    found = [each for each in entries if not paths.escapes(each.member.path)]
-    inside = [dump.unpacked(each.member.path, paths.OUTPUT_FOLDER_SUFFIX) for each in found]
+    found = [entry.member.path for entry in entries if not paths.escapes(entry.member.path)]
+    inside = [dump.unpacked(path, paths.OUTPUT_FOLDER_SUFFIX) for path in found]
     folders = {path.rpartition("/")[0] for path in inside}
     is_dump = paths.APP in dump.members or any(map(cockroachdb.place, inside))
     if len(folders) == 1 and not (is_dump and dump.covers("")):
@@ -334,3 +335,51 @@ def _report_folder(dump: Dump, entries: list[Entry]) -> str:
     others = (path for path in unpacked if path not in dump.inner_archives)
     folder = (paths.top_folder(others) if dump.covers("") else "") + paths.PROFILES
     return "" if (dump.default_out / local_name(folder)).is_symlink() else folder
+
+
+# A first line with a time near its start or in a JSON field, or a runtime's last words.
+_LOG_START = re.compile(
+    rb'\s*(?:[^\n\0,"]{0,60}\d\d:\d\d:\d\d[^\n\0]* \w|\{[^\n]*"(?:msg|message|log|MESSAGE)": ?"'
+    rb"|panic: |fatal error: |thread '.* panicked at |SIG[A-Z]+: |=+\d*=* ?(?:ERROR|\w+ BUG))"
+)
+
+
+@dataclass
+class SortedFiles:
+    """A dump's files by their use. Each mapping is keyed by path, in natural order."""
+
+    everything: dict[str, Member] = field(default_factory=dict)  # except litter
+    candidates: dict[str, Member] = field(default_factory=dict)  # by first bytes or by name
+    outputs: dict[str, Member] = field(default_factory=dict)  # ours, from an earlier run
+    folded: set[str] = field(default_factory=set)  # the candidates that hold folded stacks
+    logs: dict[str, Member] = field(default_factory=dict)
+    state_files: dict[str, Member] = field(default_factory=dict)  # such as pod objects
+
+
+def sort_out(members: Iterable[Member]) -> SortedFiles:
+    """Sorts the files by their names and first bytes."""
+    contents = SortedFiles()
+    for member in sorted(members, key=lambda member: natural_order(member.path)):
+        path = member.path
+        if paths.is_litter(path) or path.endswith(paths.STALE_SUFFIX):
+            continue
+        contents.everything[path] = member
+        if path.endswith(paths.OUTPUT_SUFFIX):
+            contents.outputs[path] = member
+            continue
+        head = member.head()
+        if paths.is_named_like_profile(path) or could_be_profile(head):
+            contents.candidates[path] = member
+            if folded.recognizes(Content([head]).head):
+                contents.folded.add(path)
+        elif may_hold_state(path, head):
+            contents.state_files[path] = member
+        is_taken = path in contents.candidates or path in contents.state_files
+        is_log = paths.is_named_like_log(path) or (not is_taken and _starts_like_log(head))
+        if is_log and not paths.is_named_like_profile(path) and not member.refusal:
+            contents.logs[path] = member
+    return contents
+
+
+def _starts_like_log(head: bytes) -> bool:
+    return bool(_LOG_START.match(Content([head]).head))

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 from symbolize_app import __version__
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id
+from symbolize_app.dump.members import Member, Unreadable
 from symbolize_app.dump.node import State
-from symbolize_app.dump.paths import is_named_like_profile
+from symbolize_app.dump.paths import dump_of_manifest, is_named_like_profile
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.state.producers import from_stored, to_stored
 from symbolize_app.profile.kinds import KINDS, kind_by_name
@@ -20,6 +22,7 @@ from symbolize_app.symbolizer.module import ListedBinary as ListedBinary
 from symbolize_app.util import limits
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.problems import Problem
+from symbolize_app.util.urls import is_shareable_server
 
 SCHEMA = 1
 _T = TypeVar("_T")
@@ -33,7 +36,7 @@ _KIND_WORD = re.compile(r"\b(?:heap|memprof|cpu|goroutine|stacks|contention|thre
 
 
 class BadManifest(SymbolizeError):
-    """Costs a warning; the run goes on without the manifest."""
+    """The manifest cannot be read. A run warns and goes on without it."""
 
 
 @dataclass(frozen=True)
@@ -86,25 +89,52 @@ class Manifest:
 
     @cached_property
     def _digests(self) -> frozenset[str]:
-        return frozenset(each.sha256 for each in self.profiles)
+        return frozenset(profile.sha256 for profile in self.profiles)
 
     @cached_property
     def _binaries_by_id(self) -> tuple[ListedBinary, ...]:
-        return tuple(each for each in self.binaries if not each.matched_by_path)
+        return tuple(binary for binary in self.binaries if not binary.matched_by_path)
 
     def to_bytes(self) -> bytes:
         document = {
             "schema": SCHEMA,
             "version": __version__,
             "servers": self.servers,
-            "profiles": [asdict(each) for each in self.profiles],
-            "binaries": [_binary_to_json(each) for each in self.binaries],
-            "errors": [asdict(each) for each in self.errors],
+            "profiles": list(map(asdict, self.profiles)),
+            "binaries": list(map(_binary_to_json, self.binaries)),
+            "errors": list(map(asdict, self.errors)),
             **({"own": self.own} if self.own else {}),
             **({"peers": self.peers} if self.peers else {}),
             **({"nodes": list(map(_node_to_json, self.nodes))} if self.nodes else {}),
         }
         return (json.dumps(document, indent=2) + "\n").encode()
+
+
+def read_manifests(members: Iterable[Member], warn: Callable[[str], None]) -> dict[str, Manifest]:
+    """Returns each readable manifest, by the prefix of the dump that it describes."""
+    manifests = {}
+    for member in members:
+        if (top := dump_of_manifest(member.path)) is not None:
+            try:
+                found = read_manifest(member)
+            except BadManifest as error:
+                warn(f"going on without {member.path}: {error}")
+                continue
+            servers = tuple(filter(is_shareable_server, found.servers))
+            if servers != found.servers:
+                warn(f"{member.path} names a server that is not plain http or https; ignoring it")
+            manifests[top] = replace(found, servers=servers)
+    return manifests
+
+
+def read_manifest(member: Member) -> Manifest:
+    """Raises `BadManifest`."""
+    try:
+        return parse(member.read(limits.MANIFEST_BYTES))
+    except Unreadable as error:
+        raise BadManifest("it cannot be read") from error
+    except limits.OverLimit as error:
+        raise BadManifest(str(error)) from error
 
 
 def parse(data: bytes) -> Manifest:
@@ -119,18 +149,14 @@ def parse(data: bytes) -> Manifest:
                 f"it has schema {schema}, and this version reads {SCHEMA}; "
                 "use the dump's own symbolize.pyz or a newer one"
             )
-        servers, profiles, binaries, errors = (
-            _typed(document.get(key, []), list)
-            for key in ("servers", "profiles", "binaries", "errors")
-        )
         return Manifest(
-            tuple(_typed(each, str) for each in servers),
-            tuple(_profile(_typed(each, dict)) for each in profiles),
-            tuple(_binary(_typed(each, dict)) for each in binaries),
-            tuple(_error(_typed(each, dict)) for each in errors),
+            _items(document, "servers", str),
+            tuple(map(_profile, _items(document, "profiles", dict))),
+            tuple(map(_binary, _items(document, "binaries", dict))),
+            tuple(map(_error, _items(document, "errors", dict))),
             _optional_text(document, "own"),
             _optional_text(document, "peers"),
-            tuple(_node(_typed(row, dict)) for row in _typed(document.get("nodes", []), list)),
+            tuple(map(_node, _items(document, "nodes", dict))),
         )
     except KeyError as error:
         raise BadManifest(f"it lacks the field {error}") from error
@@ -145,7 +171,7 @@ def _profile(row: dict[str, Any]) -> ListedProfile:
         _optional_text(row, "kind"),
         _typed(row["size"], int),
         _typed(row["sha256"], str),
-        tuple(_typed(each, str) for each in _typed(row.get("build_ids", []), list)),
+        _items(row, "build_ids", str),
         _optional_text(row, "error"),
     )
 
@@ -195,12 +221,16 @@ def _error(row: dict[str, Any]) -> ListedError:
 
 
 def _kind_in(message: str) -> str | None:
-    """Only its subject counts: the cause may quote a host named `cpu-1`."""
+    """Finds the kind in the message's subject only, as its cause may quote a host named `cpu-1`."""
     first_word = message.partition(" ")[0]
     if is_named_like_profile(first_word) and (kind := kind_by_name(first_word)):
         return kind
     named = set(map(kind_by_name, set(_KIND_WORD.findall(message.partition(": ")[0].lower()))))
     return named.pop() if len(named) == 1 else None
+
+
+def _items(row: dict[str, Any], key: str, kind: type[_T]) -> tuple[_T, ...]:
+    return tuple(_typed(item, kind) for item in _typed(row.get(key, []), list))
 
 
 def _optional_text(row: dict[str, Any], key: str) -> str | None:

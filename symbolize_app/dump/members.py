@@ -14,7 +14,9 @@ from typing import IO
 from zipfile import BadZipFile
 
 from symbolize_app.dump.problems import DumpProblem
-from symbolize_app.profile.formats.reading import check_size
+from symbolize_app.profile.formats import HEAD_BYTES
+from symbolize_app.profile.formats.problems import as_problem
+from symbolize_app.profile.formats.reading import FormatError, check_size
 from symbolize_app.util import limits
 from symbolize_app.util.files import cause
 from symbolize_app.util.problems import Problem, ProblemError
@@ -24,7 +26,14 @@ ARCHIVE_FAULTS = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
 class Unreadable(ProblemError):
-    """A file's bytes cannot be had."""
+    """A file's bytes cannot be read."""
+
+
+READ_FAULTS = (Unreadable, FormatError, limits.OverLimit)
+
+
+def problem_of(error: Unreadable | FormatError | limits.OverLimit) -> Problem:
+    return error.problem if isinstance(error, Unreadable) else as_problem(error)
 
 
 @dataclass(frozen=True)
@@ -63,9 +72,11 @@ class Member:
         except Unreadable as error:
             return refused_member(self.path, error.problem)
 
-    def head(self, count: int) -> bytes:
-        """Returns at most `count` bytes. Raises `Unreadable`."""
-        return next(self.chunks(count), b"")
+    def head(self, count: int = HEAD_BYTES) -> bytes:
+        """Returns at most `count` bytes, or none if the file cannot be read."""
+        with suppress(Unreadable):
+            return next(self.chunks(count), b"")
+        return b""
 
     def read(self, limit: int = limits.PROFILE_BYTES) -> bytes:
         """Raises `Unreadable` or `OverLimit`."""

@@ -93,7 +93,7 @@ def stem(path: str) -> str:
 def output_paths(paths: Sequence[str]) -> list[str]:
     """Returns a distinct output for each input, even where the file system ignores case."""
     stems = list(map(stem, paths))
-    uses = Counter(each.casefold() for each in stems)
+    uses = Counter(map(str.casefold, stems))
     taken: set[str] = set()
     outputs = []
     for path, its_stem in zip(paths, stems):

@@ -3,6 +3,11 @@
 from symbolize_app.util.problems import Code
 
 
+def _conflict(name: str, predicate: str) -> tuple[str, str, str]:
+    """Makes a sentence about "some files", and a second that quotes their paths."""
+    return name, f"some files {predicate}", f"{{quote}} {predicate}"
+
+
 class DumpProblem(Code):
     """Manifests store these values, so they never change."""
 
@@ -24,7 +29,7 @@ class DumpProblem(Code):
     )
     INNER_ARCHIVE = "inner-archive", "{file} was not opened: {causes}"
 
-    # A file's bytes cannot be had.
+    # A file's bytes cannot be read.
     UNREADABLE = "unreadable", "cannot be read: {cause}"
     DAMAGED_ARCHIVE = "damaged-archive", "the archive is cut short or damaged; download it again"
     DAMAGED_MEMBER = "damaged-member", "damaged or encrypted in the archive; get the dump again"
@@ -56,35 +61,26 @@ class DumpProblem(Code):
     )
 
     # The files' names and their content disagree on which are one process.
-    TAKEN_AS_SNAPSHOTS = (
+    TAKEN_AS_SNAPSHOTS = _conflict(
         "taken-as-snapshots",
-        "some files look like snapshots of one process, so only the newest counts; if they are of "
-        "different nodes, move each node's files to a folder nodes/NAME/",
-        "{quote} look like snapshots of one process, so only the newest counts; if they are of "
+        "look like snapshots of one process, so only the newest counts; if they are of "
         "different nodes, move each node's files to a folder nodes/NAME/",
     )
-    TAKEN_AS_NODES = (
+    TAKEN_AS_NODES = _conflict(
         "taken-as-nodes",
-        "some files are numbered like snapshots, but come from different processes, so they are "
-        "added up as nodes; if they are of one node, move them to one folder nodes/NAME/",
-        "{quote} are numbered like snapshots, but come from different processes, so they are "
+        "are numbered like snapshots, but come from different processes, so they are "
         "added up as nodes; if they are of one node, move them to one folder nodes/NAME/",
     )
-    MIXED_SNAPSHOTS = (
+    MIXED_SNAPSHOTS = _conflict(
         "mixed-snapshots",
-        "some files are named as snapshots of one node, so only the newest counts, but come from "
-        "different processes. It may have restarted; if they are of different nodes, move each "
-        "node's files to a folder nodes/NAME/",
-        "{quote} are named as snapshots of one node, so only the newest counts, but come from "
+        "are named as snapshots of one node, so only the newest counts, but come from "
         "different processes. It may have restarted; if they are of different nodes, move each "
         "node's files to a folder nodes/NAME/",
     )
-    COUNTED_TWICE = (
+    COUNTED_TWICE = _conflict(
         "counted-twice",
-        "some files are added up as two nodes, but look like profiles of one process; if they are "
+        "are added up as two nodes, but look like profiles of one process; if they are "
         "of one node, move them to one folder nodes/NAME/",
-        "{quote} are added up as two nodes, but look like profiles of one process; if they are of "
-        "one node, move them to one folder nodes/NAME/",
     )
 
     # A file with facts about the nodes, such as a pod object, cannot be read.

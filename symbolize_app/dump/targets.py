@@ -11,10 +11,9 @@ from pathlib import Path
 
 from symbolize_app.dump import archives, members, paths
 from symbolize_app.dump.layouts import cockroachdb
-from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.members import READ_FAULTS, Member, problem_of
 from symbolize_app.dump.problems import DumpProblem
-from symbolize_app.profile.formats.problems import as_problem
-from symbolize_app.profile.formats.reading import FormatError, check_count, check_size
+from symbolize_app.profile.formats.reading import check_count, check_size
 from symbolize_app.util import limits
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.problems import Problem
@@ -52,7 +51,7 @@ class Dump:
 
 def folders_of(path: str) -> list[str]:
     """Returns the folders that hold the path: "", "a/" and "a/b/" for a/b/c."""
-    return ["", *(path[: index + 1] for index, each in enumerate(path) if each == "/")]
+    return ["", *(path[: index + 1] for index, char in enumerate(path) if char == "/")]
 
 
 def open_targets(targets: Sequence[Path], alone: bool, stack: ExitStack) -> list[Dump]:
@@ -85,9 +84,7 @@ class _Opener:
             found = members.folder_members(dump.default_out, dump.problems.append, prefix)
             self._add_members(dump, found, depth=0)
             return
-        refusal = members.refusal_for(
-            is_link=False, is_file=target.is_file() or not target.exists()
-        )
+        refusal = members.refusal_for(False, is_file=target.is_file() or not target.exists())
         member = self._unless_archive(members.file_member(target, target.name, refusal), target)
         if member:
             dump, path = self._dump_around(target, target.parent)
@@ -101,8 +98,8 @@ class _Opener:
             raise UsageError("- reads standard input, which is a terminal; pipe a profile into it")
         try:
             member = archives.spooled_member(_STDIN_NAME, _stdin_chunks(), self._stack)
-        except (Unreadable, limits.OverLimit) as error:
-            member = members.refused_member(_STDIN_NAME, _problem_of(error))
+        except READ_FAULTS as error:
+            member = members.refused_member(_STDIN_NAME, problem_of(error))
         if profile := self._unless_archive(member, Path.cwd() / _STDIN_NAME):
             dump = self.dumps[STDIN] = Dump(_STDIN_NAME, Path.cwd())
             dump.members[_STDIN_NAME] = dump.named[_STDIN_NAME] = profile
@@ -111,8 +108,8 @@ class _Opener:
         """Adds an archive as a dump. Any other file comes back, to be read as a profile."""
         try:
             archive = archives.open_archive(member, self._stack)
-        except (Unreadable, FormatError, limits.OverLimit) as error:
-            return replace(member, refusal=_problem_of(error))
+        except READ_FAULTS as error:
+            return replace(member, refusal=problem_of(error))
         if not archive:
             return member
         name = paths.stem(file.name)
@@ -133,11 +130,9 @@ class _Opener:
             if is_archive and not member.refusal and path not in dump.inner_archives:
                 try:
                     self._add_inner_archive(dump, member, depth + 1)
-                except (Unreadable, FormatError, limits.OverLimit) as error:
-                    cause = (_problem_of(error),)
-                    dump.problems.append(
-                        Problem(DumpProblem.INNER_ARCHIVE, path=path, causes=cause)
-                    )
+                except READ_FAULTS as error:
+                    problem = Problem(DumpProblem.INNER_ARCHIVE, path=path)
+                    dump.problems.append(replace(problem, causes=(problem_of(error),)))
 
     def _add_inner_archive(self, dump: Dump, member: Member, depth: int) -> None:
         """The limits hold for all inner archives together, as a small one can hold many more."""
@@ -171,9 +166,8 @@ class _Opener:
             title = "home" if is_home else root.name  # it goes on tickets, so never the user's name
             dump = self.dumps[root] = Dump(title, root, above=cockroachdb.path_from_top(root))
             manifest = root / paths.MANIFEST
-            if os.path.isfile(manifest) and not any(
-                map(os.path.islink, (manifest, manifest.parent))
-            ):
+            is_link = any(map(os.path.islink, (manifest, manifest.parent)))
+            if os.path.isfile(manifest) and not is_link:
                 dump.members[paths.MANIFEST] = members.file_member(manifest, paths.MANIFEST)
         return self.dumps[root], target.relative_to(root).as_posix()
 
@@ -182,9 +176,9 @@ class _Opener:
         if file.parent not in self._names_by_stem:
             by_stem = self._names_by_stem[file.parent] = {}
             with suppress(OSError), os.scandir(file.parent) as scan:
-                for each in scan:
-                    if each.is_file(follow_symlinks=False):
-                        by_stem.setdefault(paths.stem(each.name), []).append(each.name)
+                for child in scan:
+                    if child.is_file(follow_symlinks=False):
+                        by_stem.setdefault(paths.stem(child.name), []).append(child.name)
         for name in self._names_by_stem[file.parent].get(paths.stem(file.name), ()):
             sibling = path.removesuffix(file.name) + name
             yield sibling, members.file_member(file.with_name(name), sibling)
@@ -198,14 +192,10 @@ def _stdin_chunks() -> Iterator[bytes]:
         yield chunk
 
 
-def _problem_of(error: Unreadable | FormatError | limits.OverLimit) -> Problem:
-    return error.problem if isinstance(error, Unreadable) else as_problem(error)
-
-
 def _without_top_folder(found: list[Member]) -> tuple[str, list[Member]]:
-    top = paths.top_folder(each.path for each in found)
-    inside = [replace(each, path=each.path.removeprefix(top)) for each in found]
-    if len({each.path for each in inside}) < len({each.path for each in found}):
+    top = paths.top_folder(file.path for file in found)
+    inside = [replace(file, path=file.path.removeprefix(top)) for file in found]
+    if len({file.path for file in inside}) < len({file.path for file in found}):
         inside = found  # a file beside the top folder has a namesake in it
     return top[:-1], inside
 
@@ -214,20 +204,20 @@ def _is_unpacked(dump: Dump, path: str, as_stored: list[Member], inside: list[Me
     """Tells whether the archive's profiles also lie beside it, where they would count twice."""
     beside, own_folder = path[: path.rfind("/") + 1], f"{paths.stem(path)}/"
     for folder, found in ((beside, as_stored), (own_folder, as_stored), (own_folder, inside)):
-        wanted = [each for each in found if not paths.is_litter(each.path) and not each.refusal]
-        wanted = [each for each in wanted if paths.is_named_like_profile(each.path)] or wanted
-        copies = (dump.members.get(folder + each.path) for each in wanted)
-        if all(copy and copy.size == each.size for copy, each in zip(copies, wanted)):
+        wanted = [file for file in found if not paths.is_litter(file.path) and not file.refusal]
+        wanted = [file for file in wanted if paths.is_named_like_profile(file.path)] or wanted
+        copies = (dump.members.get(folder + file.path) for file in wanted)
+        if all(copy and copy.size == file.size for copy, file in zip(copies, wanted)):
             return True
     return False
 
 
 def _root_of(folder: Path) -> Path:
     """Returns the packed dump that the folder is part of, or else the folder."""
-    for each in [folder, *folder.parents][:_FOLDERS_ABOVE_A_PROFILE]:
+    for above in [folder, *folder.parents][:_FOLDERS_ABOVE_A_PROFILE]:
         # Any other folder below a dump may be another dump, unzipped there.
-        first = folder.relative_to(each).parts[:1]
+        first = folder.relative_to(above).parts[:1]
         is_part = first in ((), (paths.PROFILES,), (cockroachdb.NODES,))
-        if is_part and os.path.isfile(each / paths.MANIFEST):
-            return each
+        if is_part and os.path.isfile(above / paths.MANIFEST):
+            return above
     return folder

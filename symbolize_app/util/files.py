@@ -76,8 +76,10 @@ def is_disk_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def cause(error: OSError) -> str:
+def cause(error: Exception) -> str:
     """Returns an error's reason without its path, which would leak into a run record."""
+    if not isinstance(error, OSError):
+        return str(error)
     return "the disk is full" if is_disk_full(error) else (error.strerror or str(error)).lower()
 
 

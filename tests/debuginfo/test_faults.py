@@ -13,7 +13,7 @@ import pytest
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo import jobs
-from symbolize_app.debuginfo.cache import notes, partial
+from symbolize_app.debuginfo.cache import notes, store
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.problems import Unavailable
 from tests.support.fetching import (
@@ -335,14 +335,14 @@ def test_a_download_that_cannot_fit_is_not_begun(heap_server, monkeypatch):
 
 
 def test_a_disk_that_fills_midway_is_given_its_space_back(heap_server, monkeypatch):
-    append = partial.Partial.append
+    append = store.Partial.append
 
     def fill(self, chunk):
         if self.size > 100_000:
             raise OSError(errno.ENOSPC, "No space left on device", "/home/someone/cache")
         append(self, chunk)
 
-    monkeypatch.setattr(partial.Partial, "append", fill)
+    monkeypatch.setattr(store.Partial, "append", fill)
     message = why_not(HEAP, heap_server.url)
     assert "the disk is full; free some space" in message and "someone" not in message
     assert_nothing_kept()

@@ -14,7 +14,6 @@ from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.index.format import Block
 from symbolize_app.debuginfo.debug_file import Wanted
-from symbolize_app.debuginfo.sources import download
 from symbolize_app.debuginfo.sources import server as server_source
 from symbolize_app.symbolizer.module import Module
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
@@ -137,7 +136,7 @@ def test_a_server_that_takes_one_request_at_a_time(tmp_path, monkeypatch):
     class Handler(SimpleHTTPRequestHandler):
         protocol_version = "HTTP/1.1"  # so that it stays with the first connection
 
-    monkeypatch.setattr(download, "_INDEX_SECONDS", 0.2)
+    monkeypatch.setattr(server_source, "_INDEX_SECONDS", 0.2)
     monkeypatch.chdir(publish(tmp_path, HEAP.build_id, debuginfo=HEAP.path))
     with HTTPServer(("127.0.0.1", 0), Handler) as single:
         Thread(target=single.handle_request, daemon=True).start()

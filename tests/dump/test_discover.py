@@ -9,8 +9,7 @@ import pytest
 
 from symbolize_app.dump import paths
 from symbolize_app.dump.archives import open_zip
-from symbolize_app.dump.contents import sort_out
-from symbolize_app.dump.discover import discover
+from symbolize_app.dump.discover import discover, sort_out
 from symbolize_app.dump.manifest import ListedProfile
 from symbolize_app.dump.members import Member
 from symbolize_app.profile.formats import HEAD_BYTES

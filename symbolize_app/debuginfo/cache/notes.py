@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.check import Contents, Symbols
-from symbolize_app.debuginfo.sources.transport import Span, Version
+from symbolize_app.debuginfo.sources import Span, Version
 
 OFFER_PREFIX = "offer-"
 REMEMBERED_SECONDS = 600
@@ -39,7 +39,7 @@ class Notes(NamedTuple):
         if not (note := self._read(OFFER_PREFIX + key)):
             return None
         held, version, seen = note
-        if held and len(held) == 3 and not held[0]:  # by a version that did not know Go's table
+        if held and len(held) == 3 and not held[0]:  # its writer did not know Go's table
             return None
         contents = held and Contents(held[0], Symbols(held[1]), *held[2:4])
         return Offer(contents, Version(*version), seen)

@@ -1,4 +1,4 @@
-"""Listing, pruning and clearing the cache. Only folders that are named as ours are touched."""
+"""Lists, prunes and clears the cache. It touches only folders that are named like our entries."""
 
 from __future__ import annotations
 
@@ -9,17 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from symbolize_app.debuginfo.cache import (
-    BUILD_ID,
-    LAST_USED,
-    NOTE_SUFFIX,
-    SCOPE,
-    Cache,
-    is_in_use,
-)
+from symbolize_app.debuginfo.cache import BUILD_ID, LAST_USED, NOTE_SUFFIX, SCOPE, Cache, is_in_use
 from symbolize_app.debuginfo.cache.notes import OFFER_PREFIX, REMEMBERED_SECONDS
-from symbolize_app.debuginfo.cache.partial import PARTIAL_SUFFIX
-from symbolize_app.debuginfo.cache.store import STORED_FILE, read_origin
+from symbolize_app.debuginfo.cache.store import PARTIAL_SUFFIX, STORED_FILE, read_origin
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,73 @@
-"""The places that may have a build's files: `local.py` on this machine, `server.py` elsewhere.
+"""Gets a build's files from the user (`given.py`) or from a server (`server.py`).
 
-A `ServerFile` chooses a kind of `Download`, whose requests go through a `Client` and then through
-the `Transport` for HTTP or S3.
+A server's requests go through a `Client`, and then through the `Transport` for HTTP or S3. This
+module has what the two transports share: one request for a file, or for a span of it.
 """
 
 from __future__ import annotations
 
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
-from symbolize_app.binary.frames import Detail
-from symbolize_app.debuginfo.check import Candidate, Contents
+SMALL_GAP = 4096  # bytes that are cheaper to fetch than to ask around
 
 
-class Source(Protocol):
-    """One place to look for one build."""
+class Span(NamedTuple):
+    offset: int
+    size: int
 
-    def find(self, detail: Detail, have: Contents) -> list[Candidate]:
-        """Returns its files of that build, once they are on disk and have passed `check.accept`.
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
 
-        It may leave out files that come no closer to `detail` than `have`. Raises `SourceError`.
+    @property
+    def header(self) -> str:
+        return f"bytes={self.offset}-{self.end - 1}"
+
+
+def join_spans(spans: Iterable[Span], gap: int) -> list[Span]:
+    """Sorts the spans, and joins those at most `gap` bytes apart to save requests."""
+    runs: list[Span] = []
+    for span in sorted(spans):
+        if runs and span.offset <= runs[-1].end + gap:
+            runs[-1] = Span(runs[-1].offset, max(runs[-1].end, span.end) - runs[-1].offset)
+        else:
+            runs.append(span)
+    return runs
+
+
+class Version(NamedTuple):
+    """Tells one upload of a file from another."""
+
+    validator: str = ""  # a strong ETag, else the time of modification, else nothing
+    size: int | None = None  # of the whole file, not compressed
+
+
+@dataclass
+class Reply:
+    version: Version
+    is_part: bool  # the body starts at the offset that was asked for; else it is the whole file
+    chunks: Iterator[bytes]  # raises `SourceError`
+    received: Callable[[], int]  # bytes so far, before any decompression
+    abort: Callable[[], None]  # from another thread: wakes the one that reads `chunks`
+    compressible: bool = False  # asked for whole, it might come compressed
+
+    @property
+    def is_resumable(self) -> bool:
+        """Tells whether more parts can be asked for. A validator shows that they are one file's."""
+        return self.is_part and bool(self.version.validator and self.version.size)
+
+
+class Transport(Protocol):
+    def open(
+        self, key: str, span: Span | None, version: Version | None, patience: float | None
+    ) -> AbstractContextManager[Reply]:
+        """Makes one request for `buildid/...`, with no retry. Raises `SourceError`.
+
+        The reply may hold the whole file or another version, so the caller must check it.
+        `patience` shortens the timeout to that many seconds.
         """
+
+    def close(self) -> None: ...

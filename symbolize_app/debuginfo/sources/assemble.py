@@ -2,13 +2,13 @@
 
 It is shaped like the output of `objcopy --only-keep-debug`: every program header and section keeps
 its addresses, its size in memory and its index, and what is left out holds no bytes. To fetch
-another kind of section, add a function to `GROUPS`.
+another kind of section, name it in `_needed_names`.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Union
 
 from elftools.elf.constants import SH_FLAGS
@@ -17,13 +17,10 @@ from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_TYPE
 from symbolize_app.binary import pclntab
 from symbolize_app.binary.elf import INDEX_SECTION, BadElf, ElfFile
 from symbolize_app.binary.frames import Detail
-from symbolize_app.debuginfo.sources.transport import SMALL_GAP, Span, join_spans
+from symbolize_app.debuginfo.sources import SMALL_GAP, Span, join_spans
 
 _DWARF = "abbrev addr aranges info line line_str ranges rnglists str str_offsets sup"
 _LARGEST_NOTE = 65536
-
-SectionGroup = Callable[[ElfFile, Detail], Collection[str]]
-"""Returns the names of the sections of one kind that a file needs to give that detail."""
 
 Piece = Union[bytes, Span]
 """Bytes to write, or a span of the original to copy."""
@@ -39,34 +36,19 @@ _MOST_SECTIONS = 1000
 _RESERVED_INDEXES = 0xFF00
 
 
-def _symbols(elf: ElfFile, detail: Detail) -> Collection[str]:
-    if elf.section(".symtab"):
-        return ".symtab", ".symtab_shndx"
-    return ".dynsym", ".gnu_debugdata"
+def _needed_names(elf: ElfFile, detail: Detail) -> set[str]:
+    has_symtab = elf.section(".symtab")
+    names = {".symtab", ".symtab_shndx"} if has_symtab else {".dynsym", ".gnu_debugdata"}
+    if detail >= Detail.INLINES:
+        names.update(f".{z}debug_{name}" for z in ("", "z") for name in _DWARF.split())
+        names.add(".gnu_debugaltlink")
+    if not elf.has_dwarf and elf.has_go_table:  # at any detail, as it may hold the only names
+        names.update(pclntab.needed_sections(section.name for section in elf.sections))
+    return names
 
 
-def _dwarf(elf: ElfFile, detail: Detail) -> Collection[str]:
-    if detail < Detail.INLINES:
-        return ()
-    names = [f".{prefix}_{name}" for prefix in ("debug", "zdebug") for name in _DWARF.split()]
-    return [*names, ".gnu_debugaltlink"]
-
-
-def _go_table(elf: ElfFile, detail: Detail) -> Collection[str]:
-    """Go's table is fetched for any detail, because it may be the only source of names."""
-    if elf.has_dwarf or not elf.has_go_table:
-        return ()
-    return pclntab.needed_sections(section.name for section in elf.sections)
-
-
-GROUPS: tuple[SectionGroup, ...] = (_symbols, _dwarf, _go_table)
-
-
-def needed_sections(elf: ElfFile, detail: Detail, only_index: bool = False) -> set[int]:
-    """Returns the indexes of the sections in `GROUPS`, of their string tables and of the notes."""
-    names = {name for group in GROUPS for name in group(elf, detail)}
-    if only_index:
-        names = {INDEX_SECTION}
+def _needed_sections(elf: ElfFile, names: set[str]) -> set[int]:
+    """Returns the indexes of the named sections, of their string tables and of the notes."""
     needed = set()
     for index, section in enumerate(elf.sections):
         is_note = section.type == "SHT_NOTE" and section.size <= _LARGEST_NOTE
@@ -94,7 +76,7 @@ def plan_slim_copy(elf: ElfFile, detail: Detail, only_index: bool = False) -> li
     """Returns the pieces of a small file that gives `detail`, in order. Raises `BadElf`."""
     table = elf.read(elf.header.e_shoff, len(elf.sections) * _ROW.size)
     rows = [_SectionHeader(*fields) for fields in _ROW.iter_unpack(table)]
-    kept = needed_sections(elf, detail, only_index)
+    kept = _needed_sections(elf, {INDEX_SECTION} if only_index else _needed_names(elf, detail))
     if len(kept) > _MOST_SECTIONS:
         raise BadElf("too many sections of one name")
     kept.add(rows[0].link if elf.header.e_shstrndx == 0xFFFF else elf.header.e_shstrndx)

@@ -19,7 +19,7 @@ from symbolize_app.debuginfo.problems import (
     Unreachable,
 )
 from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
-from symbolize_app.debuginfo.sources.transport import Reply, Span, Transport, Version
+from symbolize_app.debuginfo.sources import Reply, Span, Transport, Version
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
@@ -103,6 +103,10 @@ class Client:
         tell = self.progress.step if seconds > 2 else self.progress.detail
         tell(f"{self.server.label}: {what}; trying again in {seconds:.1f} s")
         self._cancelled.wait(seconds)
+
+    def tell_failure(self, name: str, artifact: str, error: SourceError) -> None:
+        details = {"name": name, "artifact": artifact}
+        self.progress.detail(Problem(Fault.ABOUT, details=details, causes=(error.problem,)))
 
     def check_cancelled(self) -> None:
         if self._cancelled.is_set():

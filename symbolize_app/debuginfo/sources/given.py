@@ -38,12 +38,12 @@ class GivenFile:
     go_build_id: str | None
     has_code: bool
     detail: Detail
-    is_supplement: bool  # dwz's, or another file that is no binary's own
+    is_supplement: bool  # it has no segments, as a dwz file has none
     link: DebugLink | None
 
     @property
     def names(self) -> set[str]:
-        """The names that a profile may know it by: its own and its link target's, less `.debug`."""
+        """Returns its own name and its link target's, each with and without `.debug`."""
         names = {self.path.name, Path(os.path.realpath(self.path)).name}
         return names | {_DEBUG_SUFFIX.sub("", name) for name in names}
 
@@ -55,7 +55,7 @@ class Argument:
     path: Path  # as the user spelled it
     mapped_name: str | None = None
     files: list[GivenFile] = field(default_factory=list)
-    # With the reason: the file that it names, or the ELF files in its folder, that cannot be read.
+    # Says why the named file, or an ELF file in the named folder, cannot be read.
     unreadable: dict[Path, str] = field(default_factory=dict)
 
     @property
@@ -167,8 +167,7 @@ def _read_argument(argument: Argument) -> None:
             argument.files.append(read_given(path))
         except (OSError, BadElf) as error:
             if not is_folder or _head(path).startswith(MAGIC):
-                why = cause(error) if isinstance(error, OSError) else str(error)
-                argument.unreadable[path] = why
+                argument.unreadable[path] = cause(error)
 
 
 def _head(path: Path) -> bytes:

@@ -19,7 +19,7 @@ from symbolize_app.debuginfo.problems import (
     Unreachable,
 )
 from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
-from symbolize_app.debuginfo.sources.transport import Reply, Span, Version
+from symbolize_app.debuginfo.sources import Reply, Span, Version
 from symbolize_app.util import http
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.urls import basic_credentials, without_userinfo

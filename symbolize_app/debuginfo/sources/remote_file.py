@@ -7,14 +7,10 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import IO, cast
 
 from symbolize_app.binary.elf import BadElf, ElfFile
-from symbolize_app.debuginfo.problems import (
-    Changed,
-    Fault,
-    Transient,
-)
+from symbolize_app.debuginfo.problems import Changed, Fault, Transient
+from symbolize_app.debuginfo.sources import SMALL_GAP, Reply, Span, Version, join_spans
 from symbolize_app.debuginfo.sources.assemble import Piece, piece_size
 from symbolize_app.debuginfo.sources.client import Client
-from symbolize_app.debuginfo.sources.transport import SMALL_GAP, Reply, Span, Version, join_spans
 from symbolize_app.util.limits import MIB
 
 HEAD = Span(0, 16384)  # holds the program headers and notes of nearly every binary

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO
 from urllib.parse import urlsplit
 
@@ -24,7 +25,7 @@ from symbolize_app.debuginfo.problems import (
     Unreachable,
 )
 from symbolize_app.debuginfo.settings import Server, Settings
-from symbolize_app.debuginfo.sources.transport import Reply, Span, Version
+from symbolize_app.debuginfo.sources import Reply, Span, Version
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.progress import Progress
 
@@ -34,10 +35,8 @@ _START_SECONDS = 15  # on top of the timeout, as `aws` is slow to load
 class S3Transport:
     def __init__(self, server: Server, settings: Settings, progress: Progress) -> None:
         parts = urlsplit(server.label)
-        self._label = server.label
         self._bucket, self._prefix = parts.netloc, parts.path.strip("/")
-        self._timeout = settings.timeout
-        self._progress = progress
+        self._label, self._timeout, self._progress = server.label, settings.timeout, progress
         self._running: set[subprocess.Popen[bytes]] = set()
 
     @contextmanager
@@ -131,16 +130,17 @@ class S3Transport:
         return next(found, SourceError.of(Fault.AWS_FAILED, label))
 
 
+@dataclass
 class _Call:
-    def __init__(
-        self, process: subprocess.Popen[bytes], body: IO[bytes], output: IO[bytes], log: IO[bytes]
-    ) -> None:
-        self.process, self.body, self.output, self._log = process, body, output, log
-        self.received = 0
+    process: subprocess.Popen[bytes]
+    body: IO[bytes]
+    output: IO[bytes]
+    log: IO[bytes]
+    received: int = 0
 
     def said(self) -> str:
-        self._log.seek(0)
-        return " ".join(self._log.read().decode(errors="replace").split())
+        self.log.seek(0)
+        return " ".join(self.log.read().decode(errors="replace").split())
 
 
 @contextmanager

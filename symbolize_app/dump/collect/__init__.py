@@ -1,4 +1,4 @@
-"""Taking profiles from running processes into a zip, which is laid out as CockroachDB's are.
+"""Takes profiles from running processes into a zip, which is laid out as CockroachDB's are.
 
 One snapshot is stored as `TOP/nodes/NAME/FILE`, and a series as `TOP/nodes/NAME/TIME/FILE`.
 Each node has a thread and a clock of its own, so a slow node delays no other node's snapshots.

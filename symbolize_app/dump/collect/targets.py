@@ -1,4 +1,4 @@
-"""Reading the nodes to collect from, as typed on the command line or listed in a file."""
+"""Reads the nodes to collect from, as typed on the command line or listed in a file."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _COMMENT = re.compile(r"(?:^|\s)#.*")
 
 def read_targets(typed: Sequence[str], file: Path | None) -> Targets:
     """Raises `UsageError`, whose message holds no credential."""
-    given = [(f"target {number}", each) for number, each in enumerate(typed, 1)]
+    given = [(f"target {number}", text) for number, text in enumerate(typed, 1)]
     targets: Targets = {}
     spellings: dict[str, str] = {}
     for where, text in [*given, *(_listed(file) if file else ())]:

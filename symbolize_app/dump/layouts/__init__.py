@@ -9,8 +9,7 @@ Every path here is one inside the dump. The folders above a dump say nothing abo
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import Protocol
+from collections.abc import Collection, Mapping
 
 from symbolize_app.dump.layouts import cockroachdb, materialize
 from symbolize_app.dump.members import Member
@@ -18,31 +17,15 @@ from symbolize_app.dump.node import Placement
 from symbolize_app.util.problems import Problem
 
 
-class DumpTool(Protocol):
-    """What the module of a tool that dumps whole clusters offers."""
-
-    def place(self, path: str) -> Placement | None:
-        """Places a profile or our output of it. Returns None for a path of another layout."""
-
-    def log_node(self, path: str) -> str | None:
-        """Returns the node that wrote this log, or None for a path of another layout."""
-
-    def missing(
-        self, members: Mapping[str, Member], profiles: Collection[str]
-    ) -> Iterator[Problem]:
-        """Yields what the tool could not collect. `profiles` are paths of `members`."""
-
-
-TOOLS: tuple[DumpTool, ...] = (materialize, cockroachdb)
-
-
 def place_by_tool(path: str) -> Placement | None:
-    return next(filter(None, (tool.place(path) for tool in TOOLS)), None)
+    """Places a profile or our output of it. Returns None for a path in no tool's layout."""
+    return materialize.place(path) or cockroachdb.place(path)
 
 
 def log_node_by_tool(path: str) -> str | None:
-    return next(filter(None, (tool.log_node(path) for tool in TOOLS)), None)
+    return materialize.log_node(path) or cockroachdb.log_node(path)
 
 
 def missing(members: Mapping[str, Member], profiles: Collection[str]) -> list[Problem]:
-    return [problem for tool in TOOLS for problem in tool.missing(members, profiles)]
+    """Returns what the tools could not collect. `profiles` are paths of `members`."""
+    return [*materialize.missing(members, profiles), *cockroachdb.missing(members, profiles)]

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from symbolize_app.dump import paths
-from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.members import Member
 from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.kinds import kind_by_name
@@ -29,10 +29,7 @@ _QUOTED_BYTES = 300
 
 def place(path: str) -> Placement | None:
     match = _FILE.fullmatch(path)
-    if not match:
-        return None
-    is_snapshot = match["folder"] in SNAPSHOT_FOLDERS
-    return Placement(match["node"], is_snapshot=is_snapshot)
+    return match and Placement(match["node"], is_snapshot=match["folder"] in SNAPSHOT_FOLDERS)
 
 
 def log_node(path: str) -> str | None:
@@ -53,7 +50,7 @@ def missing(members: Mapping[str, Member], profiles: Collection[str]) -> Iterato
     heard_of = {log_node(path) for path in profiles}
     for marker, problem, contradicted in _markers(members, profiles):
         heard_of.add(problem.node)
-        if not any(each.modified > marker.modified for each in contradicted):
+        if not any(file.modified > marker.modified for file in contradicted):
             yield problem
     silent = {node for path in members if (node := log_node(path)) and node not in heard_of}
     for node in sorted(silent, key=natural_order):
@@ -68,7 +65,7 @@ def left_by_older_dump(members: Mapping[str, Member], profiles: Collection[str])
     outdated = {
         (_folder_of(marker.path), problem.kind): marker.modified
         for marker, problem, contradicted in _markers(members, profiles)
-        if contradicted and all(each.modified < marker.modified for each in contradicted)
+        if contradicted and all(file.modified < marker.modified for file in contradicted)
     }
     return {
         path
@@ -103,8 +100,4 @@ def _folder_of(path: str) -> str:
 
 
 def _first_line(marker: Member) -> str:
-    try:
-        text = marker.head(_QUOTED_BYTES).decode(errors="replace")
-    except Unreadable:
-        return ""
-    return text.strip().partition("\n")[0].strip()
+    return marker.head(_QUOTED_BYTES).decode(errors="replace").strip().partition("\n")[0].strip()

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from symbolize_app.dump import paths
-from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.members import Member
 from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.kinds import kind_by_name
@@ -79,7 +79,7 @@ def log_node(path: str) -> str | None:
 
 
 def missing(members: Mapping[str, Member], profiles: Collection[str]) -> Iterator[Problem]:
-    logs = [each for path, each in members.items() if path.rpartition("/")[2] == _TRACING_LOG]
+    logs = [file for path, file in members.items() if path.rpartition("/")[2] == _TRACING_LOG]
     present = {
         (match["folder"], match["pod"], kind_by_name(path))
         for path in (profiles if logs else ())
@@ -88,7 +88,7 @@ def missing(members: Mapping[str, Member], profiles: Collection[str]) -> Iterato
     for log in logs:
         folder = f"{log.path.removesuffix(_TRACING_LOG)}{paths.PROFILES}/"
         for (pod, kind), why in _failures(log).items():
-            lacking = [each for each in _KINDS if (folder, pod, each) not in present]
+            lacking = [usual for usual in _KINDS if (folder, pod, usual) not in present]
             if kind or len(lacking) == len(_KINDS):
                 yield Problem(DumpProblem.NOT_PROFILED, pod, kind, quote=why)
             elif lacking:  # it could not be reached once, and gave the other kind
@@ -97,10 +97,7 @@ def missing(members: Mapping[str, Member], profiles: Collection[str]) -> Iterato
 
 def _failures(log: Member) -> dict[tuple[str, str | None], str]:
     """Returns the first reason for each pod and kind. The kind is None for an unreached pod."""
-    try:
-        text = log.head(_TRACING_BYTES).decode(errors="replace")
-    except Unreadable:
-        return {}
+    text = log.head(_TRACING_BYTES).decode(errors="replace")
     failures: dict[tuple[str, str | None], str] = {}
     for match in _FAILURE.finditer(text):
         if match["pod"] or match["kind"]:

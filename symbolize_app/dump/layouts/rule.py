@@ -15,7 +15,6 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from symbolize_app.dump import layouts, paths
-from symbolize_app.dump.contents import head_of
 from symbolize_app.dump.layouts import names
 from symbolize_app.dump.layouts.names import Leaning, Name, Part
 from symbolize_app.dump.layouts.signs import Relation, Signs, signs_of
@@ -232,9 +231,8 @@ class Placer:
         """Says so where two nodes are one process, which is then counted twice."""
         nodes = _one_form(files, lambda file: file.who)
         by_size = _grouped(nodes, lambda file: file.member.size).values()
-        alike = _grouped(
-            (f for own in by_size if own[1:] for f in own), lambda f: head_of(f.member)
-        )
+        same_size = (file for own in by_size if own[1:] for file in own)
+        alike = _grouped(same_size, lambda file: file.member.head())
         copies = [own[:2] for own in alike.values() if own[1:]]
         candidates = [nodes[:_FILES_READ], *copies[:_GROUPS_READ]]
         for group in candidates if nodes[1:] else ():

@@ -6,10 +6,9 @@ from collections import Counter
 from enum import Enum
 from functools import cached_property
 
-from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.members import READ_FAULTS, Member
 from symbolize_app.profile import formats
 from symbolize_app.profile.formats import Content, Reading, perf
-from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.profile.model import sample_types, text
 from symbolize_app.util import limits
 
@@ -124,5 +123,5 @@ def signs_of(member: Member) -> Signs | None:
         if member.size > (_MOST_PERF_BYTES if perf.recognizes(content.head) else _MOST_BYTES):
             return None
         return Signs(formats.read(content))
-    except (Unreadable, FormatError, limits.OverLimit, MemoryError):
+    except (*READ_FAULTS, MemoryError):
         return None

@@ -123,8 +123,7 @@ def _read_named(file: Path) -> _LocalFile:
     try:
         return _read(file)
     except (OSError, BadElf) as error:
-        why = cause(error) if isinstance(error, OSError) else error
-        raise UsageError(f"--binary {file}: {why}") from error
+        raise UsageError(f"--binary {file}: {cause(error)}") from error
 
 
 def _read(file: Path) -> _LocalFile:

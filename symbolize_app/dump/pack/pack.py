@@ -7,8 +7,8 @@ import os
 import shutil
 import string
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,26 +16,42 @@ from symbolize_app import __version__
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.dump import archives, members, paths
-from symbolize_app.dump.contents import read_manifest
 from symbolize_app.dump.discover import discover
-from symbolize_app.dump.manifest import BadManifest, ListedError, ListedProfile, Manifest
+from symbolize_app.dump.manifest import (
+    BadManifest,
+    ListedError,
+    ListedProfile,
+    Manifest,
+    read_manifest,
+)
 from symbolize_app.dump.members import Member
 from symbolize_app.dump.pack.binaries import MappedFile, NameCheck, list_binaries
-from symbolize_app.dump.pack.zip_rewrite import NewFile, copy_with, keeping_name_bytes
+from symbolize_app.dump.pack.zip_rewrite import NewFile, copy_with, zip_folder
 from symbolize_app.dump.pack.zipapp import EXECUTABLE, built_app
 from symbolize_app.dump.problems import CONFLICTS, DumpProblem
 from symbolize_app.dump.scan import ScannedFile, scan
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.model import Profile, text
-from symbolize_app.util import files, utf8
+from symbolize_app.util import files
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.patterns import untrusted_pattern
-from symbolize_app.util.problems import Problem, Status
+from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.resources import running_zipapp, template
 from symbolize_app.util.urls import is_shareable_server, without_credentials
 
-Wording = Callable[[Problem], str]
+
+class Packing(NamedTuple):
+    """The options of `pack`, and the errors of a collection."""
+
+    out: Path | None = None  # None packs the dump in place
+    servers: Sequence[str] = ()
+    binaries: Sequence[Path] = ()
+    sysroot: Path | None = None
+    own: str | None = None
+    peers: str | None = None
+    app: Path | None = None
+    errors: Sequence[ListedError] = ()
 
 
 class Packed(NamedTuple):
@@ -44,23 +60,10 @@ class Packed(NamedTuple):
     manifest: Manifest
 
 
-def pack_dump(
-    dump: Path,
-    *,
-    out: Path | None = None,
-    servers: Sequence[str] = (),
-    binaries: Sequence[Path] = (),
-    sysroot: Path | None = None,
-    own: str | None = None,
-    peers: str | None = None,
-    app: Path | None = None,
-    errors: Sequence[ListedError] = (),
-    wording: Wording,
-    progress: Progress,
-) -> Packed:
-    """Packs in place unless `out` is given. On any failure the dump is as it was."""
-    check_servers(servers)
-    for option, written in (("--own", own), ("--peers", peers)):
+def pack_dump(dump: Path, asked: Packing, progress: Progress) -> Packed:
+    """Leaves the dump as it was on any failure."""
+    check_servers(asked.servers)
+    for option, written in (("--own", asked.own), ("--peers", asked.peers)):
         if written and not untrusted_pattern(written):
             raise UsageError(
                 f"{option} {written}: too intricate for a manifest; use fewer * + and groups"
@@ -68,11 +71,8 @@ def pack_dump(
     if not dump.is_dir() and not (dump.is_file() and _is_zip(dump)):
         what = "neither a folder nor a zip" if dump.exists() else "no such file or folder"
         raise UsageError(f"{dump}: {what}; name the dump's folder or zip")
-    facts = Facts(
-        wording, servers, list(map(Path, binaries)), sysroot and Path(sysroot), errors, own, peers
-    )
-    packer = _Packer(facts, _app_bytes(app, progress), progress)
-    target = Path(os.path.realpath(out or dump))
+    packer, out = _Packer(asked, _app_bytes(asked.app, progress), progress), asked.out or dump
+    target = Path(os.path.realpath(out))
     try:
         if not dump.is_dir():
             top, described = packer.pack_zip(dump, target)
@@ -81,16 +81,15 @@ def pack_dump(
         else:
             top, described = packer.pack_copy(dump, target)
     except OSError as error:
-        raise SymbolizeError(
-            f"cannot write {out or dump}: {files.cause(error)}; use -o to write elsewhere"
-        ) from error
-    return Packed(out or dump, top + paths.APP, described)
+        why = files.cause(error)
+        raise SymbolizeError(f"cannot write {out}: {why}; use -o to write elsewhere") from error
+    return Packed(out, top + paths.APP, described)
 
 
 class _Packer(NamedTuple):
     """Each `pack_` method returns the dump's top folder and its manifest."""
 
-    facts: Facts
+    asked: Packing
     app: bytes
     progress: Progress
 
@@ -123,7 +122,7 @@ class _Packer(NamedTuple):
         with files.scratch_folder(target) as scratch:
             copy = scratch / dump.resolve().name
             if as_zip:
-                _zip_folder(dump.resolve(), copy, self.progress)
+                zip_folder(dump.resolve(), copy, self.progress)
                 return self.pack_zip(copy, target)
             result = self.pack_folder(shutil.copytree(dump, copy, symlinks=True))
             copy.rename(target)
@@ -134,7 +133,7 @@ class _Packer(NamedTuple):
     ) -> tuple[Manifest, dict[str, NewFile]]:
         present = {member.path: member for member in found}
         earlier = _earlier_manifest(present.get(top + paths.MANIFEST))
-        described = describe(dump, self.facts, earlier, self.progress)
+        described = _manifest_of(dump, self.asked, earlier, self.progress)
         readme = string.Template(template("README.txt")).substitute(
             version=__version__, sha256=hashlib.sha256(self.app).hexdigest()
         )
@@ -143,7 +142,7 @@ class _Packer(NamedTuple):
             top + paths.APP: NewFile(self.app, EXECUTABLE),
         }
         theirs = present.get(top + paths.README)
-        if theirs is None or (not theirs.refusal and b"symbolize.pyz" in theirs.head(1000)):
+        if theirs is None or b"symbolize.pyz" in theirs.head(1000):
             new[top + paths.README] = NewFile(readme.encode())
         return described, new
 
@@ -156,9 +155,8 @@ def _is_zip(file: Path) -> bool:
 def _app_bytes(app: Path | None, progress: Progress) -> bytes:
     if app and not zipfile.is_zipfile(app):
         raise UsageError(f"--app {app}: not a zipapp; build one with build.py --app-only")
-    return Path(
-        app or running_zipapp() or built_app(Cache().folder / "app", progress.step)
-    ).read_bytes()
+    app = app or running_zipapp() or built_app(Cache().folder / "app", progress.step)
+    return app.read_bytes()
 
 
 def _earlier_manifest(member: Member | None) -> Manifest:
@@ -173,37 +171,6 @@ def _earlier_manifest(member: Member | None) -> Manifest:
         ) from error
 
 
-def _zip_folder(folder: Path, target: Path, progress: Progress) -> None:
-    """Adds the folder's name as a top folder, unless it holds one. Links stay links."""
-    found = sorted(members.folder_members(folder, progress.warn), key=lambda member: member.path)
-    top = "" if paths.top_folder(member.path for member in found) else f"{folder.name}/"
-    with zipfile.ZipFile(target, "w") as archive:
-        for member in found:
-            file, name = folder / member.path, utf8.decode(os.fsencode(top + member.path))
-            if file.is_symlink():
-                link = zipfile.ZipInfo(name)
-                link.external_attr = file.lstat().st_mode << 16
-                archive.writestr(keeping_name_bytes(link), os.fsencode(file.readlink()))
-            elif not member.refusal:
-                entry = zipfile.ZipInfo.from_file(file, name, strict_timestamps=False)
-                entry.compress_type = zipfile.ZIP_DEFLATED
-                with member.open() as source, archive.open(keeping_name_bytes(entry), "w") as copy:
-                    shutil.copyfileobj(source, copy)
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What the packer is told, as the dump's files do not say it."""
-
-    wording: Wording  # the manifest holds its problems in words
-    servers: Sequence[str] = ()
-    binaries: Sequence[Path] = ()
-    sysroot: Path | None = None
-    errors: Sequence[ListedError] = ()
-    own: str | None = None
-    peers: str | None = None
-
-
 def check_servers(servers: Sequence[str]) -> None:
     for url in servers:
         if not is_shareable_server(url):
@@ -213,7 +180,7 @@ def check_servers(servers: Sequence[str]) -> None:
             )
 
 
-def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) -> Manifest:
+def _manifest_of(dump: Path, asked: Packing, earlier: Manifest, progress: Progress) -> Manifest:
     """Makes the manifest of a zip or of the folder above `profiles/`, keeping earlier facts."""
     profiles, mapped_files = [], dict[MappedFile, None]()
     check = NameCheck()
@@ -224,9 +191,9 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
                 mapped_files.update(dict.fromkeys(mapped))
                 if reading:
                     check.add(reading)
-                profiles.append(_listed(file, mapped, facts.wording))
+                profiles.append(_listed(file, mapped))
     found_errors = [
-        ListedError(problem.node, facts.wording(problem), problem.kind, problem.code.value)
+        ListedError(problem.node, describe(problem), problem.kind, problem.code.value)
         for problem in inputs.problems
         if problem.code is not DumpProblem.IN_MANIFEST and problem.code not in CONFLICTS
     ]
@@ -237,12 +204,12 @@ def describe(dump: Path, facts: Facts, earlier: Manifest, progress: Progress) ->
         default=earlier.binaries,
     )
     return Manifest(
-        tuple(dict.fromkeys(facts.servers or filter(is_shareable_server, earlier.servers))),
+        tuple(dict.fromkeys(asked.servers or filter(is_shareable_server, earlier.servers))),
         tuple(profiles),
-        list_binaries(mapped_files, facts.binaries, facts.sysroot, still_true, check, progress),
-        tuple(dict.fromkeys([*earlier.errors, *facts.errors, *found_errors])),
-        facts.own or earlier.own,
-        facts.peers or earlier.peers,
+        list_binaries(mapped_files, asked.binaries, asked.sysroot, still_true, check, progress),
+        tuple(dict.fromkeys([*earlier.errors, *asked.errors, *found_errors])),
+        asked.own or earlier.own,
+        asked.peers or earlier.peers,
         earlier.nodes,
     )
 
@@ -255,7 +222,7 @@ def _mapped_files(profile: Profile) -> list[MappedFile]:
     return [MappedFile(text(profile, m.filename), text(profile, m.build_id)) for m in mappings]
 
 
-def _listed(file: ScannedFile, mapped: list[MappedFile], wording: Wording) -> ListedProfile:
+def _listed(file: ScannedFile, mapped: list[MappedFile]) -> ListedProfile:
     return ListedProfile(
         file.entry.path,
         file.node,
@@ -263,5 +230,5 @@ def _listed(file: ScannedFile, mapped: list[MappedFile], wording: Wording) -> Li
         file.size,
         file.sha256,
         tuple(dict.fromkeys(filter(None, (gnu_build_id(file.build_id) for file in mapped)))),
-        None if file.status is Status.OK else wording(file.problems[-1]),
+        None if file.status is Status.OK else describe(file.problems[-1]),
     )

@@ -1,29 +1,34 @@
-"""Builds symbolize.pyz, with the same bytes from any folder. It needs no package but shiv."""
+"""Builds symbolize.pyz from our source and the pinned wheels, with the same bytes in any folder.
+
+It imports only the standard library until it has fetched shiv, as build.py runs it in a new clone.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import importlib.metadata
 import io
+import re
 import stat
+import subprocess
 import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from symbolize_app import __version__
-from symbolize_app.dump.pack import wheels
-from symbolize_app.dump.pack.wheels import vendored_files
+from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.files import write_atomically
 from symbolize_app.util.resources import PACKAGE, template, templates
 
 EXECUTABLE = 0o755
 _INTERPRETER = "/usr/bin/env python3"
 _START = "_symbolize_start"
-_UNIX = 3
+_UNIX = 3  # a zip entry's system
 
 
 def built_app(folder: Path, announce: Callable[[str], None]) -> Path:
@@ -33,7 +38,7 @@ def built_app(folder: Path, announce: Callable[[str], None]) -> Path:
     app = folder / f"symbolize-{__version__}-{digest[:16]}.pyz"
     if not _is_whole(app):
         announce("building symbolize.pyz, once for this version")
-        fetched = wheels.fetch(folder / "wheels")
+        fetched = fetch(folder / "wheels")
         _make_shiv_importable(fetched)
         write_atomically(app, _archive({**vendored_files(fetched), **own}), EXECUTABLE)
     return app
@@ -65,7 +70,7 @@ def _is_whole(app: Path) -> bool:
         return False
 
 
-def _make_shiv_importable(fetched: dict[wheels.Pin, Path]) -> None:
+def _make_shiv_importable(fetched: dict[Pin, Path]) -> None:
     """Puts shiv's wheel on the import path, unless that version of shiv is installed."""
     pin = next(pin for pin in fetched if pin.project == "shiv")
     with suppress(importlib.metadata.PackageNotFoundError):
@@ -105,3 +110,109 @@ def _shiv_entries(site_packages: dict[str, bytes]) -> dict[str, bytes]:
         builder.create_archive([source], target, _INTERPRETER, main, environment, compressed=False)
         with zipfile.ZipFile(target) as archive:
             return {name: archive.read(name) for name in archive.namelist()}
+
+
+ANY_PLATFORM = "any"
+_DOWNLOAD = (
+    *("download", "--quiet", "--disable-pip-version-check", "--no-deps", "--only-binary=:all:"),
+    *("--python-version=3.9", "--implementation=cp", "--ignore-requires-python"),
+)
+_LICENCE = re.compile(r".*\.dist-info/(?:.*/)?((?:LICEN[CS]E|NOTICE|COPYING)[^/]*)")
+_UNUSED = re.compile(
+    r".*\.(dist-info|data)/.*|.*\.pyi|.*/|shiv/.*"
+    r"|backports/zstd/(zipfile/|tarfile|_cffi/|_shutil).*"
+    r"|demangle/schemes/(?!itanium/|__init__).*"
+    r"|elftools/(dwarf|ehabi)/.*"
+    r"|_yaml/.*|yaml/(_yaml\..*|cyaml\.py)"
+)
+_NATIVE_PACKAGES = ("google/_upb/", "backports/")
+# All that keeps `demangle` off Python 3.9. With it, every Python gives the same names.
+_BACKPORTS = (
+    (b", slots=True)", b")"),
+    (b"from typing import Any, NoReturn, TypeGuard", b"from typing import Any, NoReturn"),
+    (b"TypeGuard[Sequence[str]]", b"bool"),
+)
+
+
+class Pin(NamedTuple):
+    requirement: str
+    platform: str
+    sha256: str
+
+    @property
+    def project(self) -> str:
+        return self.requirement.partition("==")[0]
+
+
+def pins() -> list[Pin]:
+    lines = Path(__file__).with_name("wheels.txt").read_text().splitlines()
+    return [Pin(*line.split()) for line in lines if not line.startswith("#")]
+
+
+def fetch(folder: Path) -> dict[Pin, Path]:
+    """Returns each pin's wheel, checked against its hash. pip fetches those not yet in `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    wheels = {pin: folder / f"{pin.sha256}.whl" for pin in pins()}
+    absent = [pin for pin, path in wheels.items() if _digest(path) != pin.sha256]
+    for platform in dict.fromkeys(pin.platform for pin in absent):
+        _download([pin for pin in absent if pin.platform == platform], folder)
+    return wheels
+
+
+def _download(wanted: list[Pin], folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        requirements = Path(scratch, "requirements.txt")
+        lines = (f"{pin.requirement} --hash=sha256:{pin.sha256}\n" for pin in wanted)
+        requirements.write_text("".join(lines))
+        command = [sys.executable, "-m", "pip", *_DOWNLOAD, f"--platform={wanted[0].platform}"]
+        command += ["--require-hashes", "--requirement", str(requirements), "--dest", scratch]
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if result.returncode:
+            last_line = result.stderr.strip().rpartition("\n")[2]
+            raise SymbolizeError(
+                f"pip could not fetch what the zipapp is built from: {last_line}\n"
+                "Without pip or a package index, use a built one: symbolize.pyz pack DUMP"
+            )
+        for wheel in Path(scratch).glob("*.whl"):
+            write_atomically(folder / f"{_digest(wheel)}.whl", wheel.read_bytes())
+
+
+def _digest(path: Path) -> str | None:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+
+
+def vendored_files(wheels: dict[Pin, Path]) -> dict[str, bytes]:
+    files = dict(file for pin, path in wheels.items() for file in _unpack(pin, path))
+    # As a namespace package it would load the host's `_upb`, which crashes across versions.
+    files["google/__init__.py"] = b""
+    for package in _NATIVE_PACKAGES:
+        files[f"{package}__init__.py"] = template("zipapp/native.py").encode()
+    return files
+
+
+def _unpack(pin: Pin, path: Path) -> Iterator[tuple[str, bytes]]:
+    with zipfile.ZipFile(path) as wheel:
+        for name in wheel.namelist():
+            if licence := _LICENCE.fullmatch(name):
+                yield f"licences/{pin.project}/{licence[1]}", wheel.read(name)
+            elif not _UNUSED.fullmatch(name):
+                data = wheel.read(name)
+                is_too_new = pin.project == "demangle" and name.endswith(".py")
+                yield _place(name, pin), _backport(data) if is_too_new else data
+
+
+def _place(name: str, pin: Pin) -> str:
+    """Returns a file's path. Native code goes into a folder for its platform, for native.py."""
+    if pin.platform != ANY_PLATFORM:
+        system = "darwin" if pin.platform.startswith("macosx") else "linux"
+        machine = re.sub(r"^[^_]+(_\d+_\d+)?_", "", pin.platform)
+        for package in _NATIVE_PACKAGES:
+            if name.startswith(package):
+                return f"{package}{system}-{machine}/{name.removeprefix(package)}"
+    return name
+
+
+def _backport(source: bytes) -> bytes:
+    for old, new in _BACKPORTS:
+        source = source.replace(old, new)
+    return b"from __future__ import annotations\n" + source

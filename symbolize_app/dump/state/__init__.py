@@ -1,4 +1,4 @@
-"""Giving each node its `State`, from the pod objects, metrics and status files in a dump.
+"""Gives each node its `State`, from the pod objects, metrics and status files in a dump.
 
 `documents.py` reads JSON and YAML, and `producers.py` knows where each producer keeps the facts.
 This module picks the files, and decides which node each one speaks of.
@@ -12,7 +12,7 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 
 from symbolize_app.dump import paths
-from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.members import READ_FAULTS, Member, problem_of
 from symbolize_app.dump.node import Node, State
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.state import producers
@@ -20,8 +20,6 @@ from symbolize_app.dump.state.documents import Malformed
 from symbolize_app.dump.state.producers import OOM_KILLED, Record
 from symbolize_app.profile.formats import Content
 from symbolize_app.profile.formats.lines import as_utf8, head_text
-from symbolize_app.profile.formats.problems import as_problem
-from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem
 
@@ -73,9 +71,10 @@ def with_states(
             records.extend(_read(path, member, matcher))
         except Malformed as error:
             problems.append(Problem(DumpProblem.BAD_STATE, path=path, details={"what": str(error)}))
-        except (Unreadable, FormatError, limits.OverLimit) as error:
-            cause = error.problem if isinstance(error, Unreadable) else as_problem(error)
-            problems.append(Problem(DumpProblem.UNREAD_STATE, path=path, causes=(cause,)))
+        except READ_FAULTS as error:
+            problems.append(
+                Problem(DumpProblem.UNREAD_STATE, path=path, causes=(problem_of(error),))
+            )
 
     containers = matcher.containers([record for record in records if record.name])
     # Of a series of such files, the last in natural order is the newest.
@@ -83,7 +82,7 @@ def with_states(
     namespaces = {record.namespace for name, record in containers.items() if name not in bystanders}
 
     def is_near(record: Record) -> bool:
-        """Where no pod is a node's, any namespace may be theirs but those of the cluster itself."""
+        """Tells whether it shares a node's namespace or, if none is known, is no system pod."""
         is_system = record.namespace.startswith(_SYSTEM_NAMESPACES)
         return record.namespace in namespaces if namespaces else not is_system
 
@@ -127,7 +126,7 @@ def _text(chunks: list[bytes]) -> str:
 
 
 def _has_facts(text: str) -> bool:
-    """A quick search, which spares thousands of other Kubernetes objects from being parsed."""
+    """Searches the text for a pod or container, so that other objects need not be parsed."""
     is_pod = _POD_KIND.search(text) and _CONTAINERS.search(text)
     return bool(is_pod) or any(key in text for key in _TELLING_KEYS)
 
@@ -149,7 +148,7 @@ class _Matcher:
                 self._in_folder[folder].add(name)
 
     def may_concern(self, text: str) -> bool:
-        """Whether this YAML could be a node's pod, or a dead one."""
+        """Tells whether this YAML could be a node's pod, or a dead one."""
         may_be_dead = OOM_KILLED in text or producers.BACKING_OFF in text
         return _has_facts(text) and (
             may_be_dead
@@ -215,7 +214,7 @@ def _folders(path: str) -> Iterator[str]:
 
 
 def _words(node: str) -> set[str]:
-    """What a node's name may hold: `ns/web-0`, `web-0.web.svc:80` and `10.0.0.7_80` name pods."""
+    """Returns the pod names that a node's name may hold, as `web-0` in `web-0.web.svc:80`."""
     parts = re.findall(r"[A-Za-z0-9.-]+", node)
     hosts = [part.partition(".")[0] for part in parts if not part[0].isdigit()]
     return {node, *node.split("/"), *parts, *hosts} - {""}

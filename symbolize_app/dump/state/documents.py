@@ -1,4 +1,4 @@
-"""Reading a few named fields of JSON and YAML documents, and nothing else of them.
+"""Reads a few named fields of JSON and YAML documents, and nothing else of them.
 
 A field that is not named is dropped with all that it holds. So a container's environment, or a
 Secret in the same list as the pods, never gets past this module.

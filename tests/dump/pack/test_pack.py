@@ -12,9 +12,8 @@ import pytest
 
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError
-from symbolize_app.dump.pack.pack import pack_dump
+from symbolize_app.dump.pack.pack import Packing, pack_dump
 from symbolize_app.util.errors import SymbolizeError, UsageError
-from symbolize_app.util.problems import describe
 from symbolize_app.util.progress import Silent
 from tests.support import apps, dumps, profiles
 from tests.support.apps import execute
@@ -27,7 +26,7 @@ LLD = binary("cpp-lld")
 
 
 def pack(dump, **options):
-    return pack_dump(dump, app=apps.app(), wording=describe, progress=Silent(), **options)
+    return pack_dump(dump, Packing(app=apps.app(), **options), Silent())
 
 
 def entries(dump_zip):

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from symbolize_app.dump.pack import wheels
+from symbolize_app.dump.pack.zipapp import pins
 from tests.support import apps, dumps, profiles
 from tests.support.apps import BASE_PYTHON, execute
 from tests.support.fixtures import binary
@@ -50,7 +50,7 @@ def test_it_is_small_and_carries_each_licence():
     with zipfile.ZipFile(apps.app()) as archive:
         names = archive.namelist()
     licensed = {name.split("/")[2] for name in names if name.startswith("site-packages/licences/")}
-    assert licensed == {pin.project for pin in wheels.pins()}
+    assert licensed == {pin.project for pin in pins()}
 
 
 @pytest.mark.parametrize(
