@@ -63,7 +63,7 @@ class DumpProblem(Code):
     # The files' names and their content disagree on which are one process.
     TAKEN_AS_SNAPSHOTS = _conflict(
         "taken-as-snapshots",
-        "look like snapshots of one process, so only the newest counts; if they are of "
+        "look like snapshots of one process, so they are not added up; if they are of "
         "different nodes, move each node's files to a folder nodes/NAME/",
     )
     TAKEN_AS_NODES = _conflict(
@@ -73,7 +73,7 @@ class DumpProblem(Code):
     )
     MIXED_SNAPSHOTS = _conflict(
         "mixed-snapshots",
-        "are named as snapshots of one node, so only the newest counts, but come from "
+        "are named as snapshots of one node, so they are not added up, but come from "
         "different processes. It may have restarted; if they are of different nodes, move each "
         "node's files to a folder nodes/NAME/",
     )

@@ -171,7 +171,7 @@ def test_a_sidecars_death_is_not_the_nodes(tmp_path):
     web["spec"]["initContainers"], web["status"]["initContainerStatuses"] = map(
         list, zip(done, looping)
     )
-    states, _ = read(tmp_path, {"a.yaml": web})
+    states, _ = read(tmp_path, {"a.yaml": web}, ["web-0"], "clusterd")
     assert list(states) == ["web-0", "web-0/istio-proxy", "web-0/migrate"]
     assert states["web-0"] == HEALTHY
     assert states["web-0/istio-proxy"].memory_limit == GIB
@@ -192,8 +192,34 @@ def test_a_sidecars_death_is_not_the_nodes(tmp_path):
 )
 def test_which_container_is_the_nodes(tmp_path, node, program, limit):
     web = pod("web-0", container("api", limit="1Gi"), container("worker", limit="2Gi"))
+    web["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"] = "api"
     states, _ = read(tmp_path, {"pods.yaml": listed(web)}, [node], program)
     assert states[node].memory_limit == (limit and limit * GIB)
+
+
+@pytest.mark.parametrize(
+    ("node", "program", "name", "image", "is_found"),
+    [
+        ("web-0", "prometheus-pushgateway", "pushgateway", "app:1", True),
+        ("web-0", "pushgateway", "app", "quay.example:80/prom/pushgateway:1", True),
+        ("pushgateway-0", "", "pushgateway", "app:1", True),
+        ("web-0", "server", "pushgateway", "app:1", False),
+    ],
+)
+def test_a_sidecar_that_is_listed_first_is_not_the_node(
+    tmp_path, node, program, name, image, is_found
+):
+    sidecar = container("pushgateway-reloader", "reloader:2", "25Mi")
+    web = pod(node, sidecar, container(name, image, "1Gi", **KILLED))
+    states, _ = read(tmp_path, {"a.yaml": web}, [node], program)
+    limits_by_node = {name: state.memory_limit for name, state in states.items()}
+    assert limits_by_node == ({node: GIB} if is_found else {node: None, f"{node}/{name}": GIB})
+
+
+def test_a_limit_below_the_resident_size_is_not_the_nodes(tmp_path):
+    metrics = f"process_resident_memory_bytes {5 * GIB}\n"
+    states, _ = read(tmp_path, {"a.yaml": pod("web-0"), "web-0.metrics.txt": metrics})
+    assert states == {"web-0": replace(HEALTHY, memory_limit=None, rss=5 * GIB)}
 
 
 def test_pods_of_one_name_are_told_apart_by_a_path_or_not_taken(tmp_path):

@@ -91,8 +91,10 @@ def with_states(
         for name, node in nodes.items()
         if name not in containers or is_near(containers[name])
     }
+    pods = {_identity(record)[:2] for record in containers.values()}
     for record in filter(is_near, _other_dead(records, list(containers.values()))):
-        name = record.name if record.is_main else f"{record.name}/{record.container}"
+        is_whole_pod = record.is_main and _identity(record)[:2] not in pods
+        name = record.name if is_whole_pod else f"{record.name}/{record.container}"
         if name in result:
             name = f"{record.namespace or 'container'}/{name}"
         result[name] = Node(name, state=record.state)
@@ -186,17 +188,20 @@ class _Matcher:
 
     def _best(self, name: str, offers: list[Record]) -> Record | None:
         """Pods of two namespaces may share a name. If no path tells them apart, none is taken."""
-        words = _words(name)
+        words, program = _words(name), self._nodes[name].program
         own_folders = {folder for path in self._paths[name] for folder in _folders(path)}
         own_parts = words | {folder.rpartition("/")[2] for folder in own_folders}
+
+        def signs(record: Record) -> tuple[bool, ...]:
+            is_in_name = record.container != record.name and record.container in words
+            return is_in_name, record.container == program, record.is_named_in(program)
 
         def fit(record: Record) -> tuple[int, ...]:
             return (
                 record.name in words,
                 record.namespace in own_parts,
                 len(own_folders.intersection(_folders(record.path))),
-                record.container != record.name and record.container in words,
-                record.container == self._nodes[name].program,
+                *signs(record),
                 record.is_main,
             )
 
@@ -204,7 +209,10 @@ class _Matcher:
         tied = [record for record in offers if fit(record) == closest]
         if len(set(map(_identity, tied))) > 1:
             return None
-        return max(reversed(tied), key=lambda record: record.state.restarts or 0)  # the newest
+        newest = max(reversed(tied), key=lambda record: record.state.restarts or 0)
+        if newest.is_guess and not any(signs(newest)):  # the pod is known, but not the container
+            return newest._replace(container="", state=State())
+        return newest
 
 
 def _folders(path: str) -> Iterator[str]:
@@ -228,11 +236,13 @@ def _joined(known: State, container: Record | None, process: Record | None) -> S
     """The container's facts come first, but a process knows better when it started."""
     state = container.state if container else known
     own = process.state if process else State()
+    rss, limit = own.rss or known.rss, state.memory_limit
     return replace(
         state,
+        memory_limit=None if rss and limit and limit < rss else limit,  # it is another's limit
         version=state.version or own.version,
         started=own.started or state.started,
-        rss=own.rss or known.rss,
+        rss=rss,
     )
 
 

@@ -21,8 +21,10 @@ _FAILURES_IN_A_LOOP = 3
 _LAST_SECOND = 1 << 33  # in the year 2242
 _UTC = "+00:00"
 
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _FIELDS = frozenset(
     {
+        *("annotations", _DEFAULT_CONTAINER),
         *("items", "kind", "metadata", "name", "namespace", "spec", "status", "podIP"),
         *("containers", "initContainers", "image", "resources", "limits", "memory"),
         *("containerStatuses", "initContainerStatuses", "restartCount", "state", "lastState"),
@@ -38,6 +40,8 @@ _INJECTED = ("istio-proxy", "linkerd-proxy", "consul-dataplane", "kuma-sidecar",
 _QUANTITY = re.compile(r"(\d{1,30}(?:\.\d{0,30})?(?:[eE][+-]?\d\d?)?)(?:([kKMGTP])(i?)|(m))?")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:\.\d+)?(?:Z|([+-]\d\d:\d\d))")
 _WORD = re.compile(r"\w[\w.+-]{0,252}", re.ASCII)
+_NAME_WORD = re.compile("[a-z0-9]+")
+_IMAGE_NAME = re.compile(r"(?:.*/)?([^/:@]+)[^/]*")
 _IMAGE_TAG = re.compile(r"[^@]*:([^:/@]+)(?:@.*)?")
 
 _LABEL_VALUE = r'"(?:[^"\\\n]|\\.)*"'
@@ -64,7 +68,14 @@ class Record(NamedTuple):
     namespace: str = ""
     address: str = ""
     container: str = ""  # within a pod
+    image: str = ""  # without its registry and tag
     is_main: bool = True  # False for a pod's sidecars and init containers
+    is_guess: bool = False  # it is taken as the main one only because it comes first
+
+    def is_named_in(self, name: str) -> bool:
+        """Tells whether `name` has every word of the container's or of its image's name."""
+        own = (set(_NAME_WORD.findall(text)) for text in (self.container, self.image))
+        return any(words and words <= set(_NAME_WORD.findall(name.lower())) for words in own)
 
 
 def read_objects(path: str, text: str, is_wanted: Callable[[str], bool]) -> Iterator[Record]:
@@ -135,18 +146,28 @@ def from_stored(stored: Any) -> State:
 
 
 def _pod(path: str, pod: Any) -> Iterator[Record]:
-    name = _word(field(pod, "metadata", "name"))
+    name = _word(field(pod, "metadata", "name")) or ""
     namespace = _word(field(pod, "metadata", "namespace")) or ""
     address = _word(field(pod, "status", "podIP")) or ""
     specs = _by_name(pod, "spec", "containers")
     statuses = _by_name(pod, "status", "containerStatuses")
     own = list(specs or statuses)
-    main = next((container for container in own if container not in _INJECTED), own and own[0])
+    own = [container for container in own if container not in _INJECTED] or own
     specs |= _by_name(pod, "spec", "initContainers")
     statuses |= _by_name(pod, "status", "initContainerStatuses")
+    records = {}
     for container in {**specs, **statuses} if name else ():
-        state = _container(path, specs.get(container), statuses.get(container), pod.get("spec"))
-        yield Record(path, state, name or "", namespace, address, container, container == main)
+        spec, status = specs.get(container), statuses.get(container)
+        image = _match(_IMAGE_NAME, field(spec, "image") or field(status, "image"))
+        state = _container(path, spec, status, pod.get("spec"))
+        records[container] = Record(
+            path, state, name, namespace, address, container, image[1] if image else ""
+        )
+    default = field(pod, "metadata", "annotations", _DEFAULT_CONTAINER)
+    named = [container for container in own if name and records[container].is_named_in(name)]
+    likely = [default] if default in own else named or own
+    for container, record in records.items():
+        yield record._replace(is_main=container in likely[:1], is_guess=len(likely) > 1)
 
 
 def _by_name(pod: Any, *keys: str) -> dict[str, Any]:
