@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import argparse
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
+
+_T = TypeVar("_T")
 
 
 def add_dump_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
@@ -44,6 +48,18 @@ def add_own(parser: argparse._ActionsContainer) -> None:
 def add_peers(parser: argparse._ActionsContainer) -> None:
     meaning = "nodes are peers if this RE's first group matches the same text in their names"
     parser.add_argument("--peers", type=pattern, metavar="RE", help=meaning)
+
+
+def parsed_by(parse: Callable[[str], _T]) -> Callable[[str], _T]:
+    """Wraps a parser so that argparse prints its `ValueError`'s message, and not a general one."""
+
+    def parsed(written: str) -> _T:
+        try:
+            return parse(written)
+        except (ValueError, OverflowError) as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parsed
 
 
 def pattern(written: str) -> re.Pattern[str]:

@@ -23,20 +23,12 @@ from symbolize_app.util.units import format_size, plural
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "action",
-        nargs="?",
-        choices=("list", "prune", "clear"),
-        default="list",
-        help="default: list",
-    )
-    parser.add_argument(
-        "--cache",
-        type=Path,
-        metavar="DIR",
-        help="the cache folder (default: $SYMBOLIZE_CACHE, else the user's)",
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    add = parser.add_argument
+    actions = ("list", "prune", "clear")
+    add("action", nargs="?", choices=actions, default="list", help="default: list")
+    cache_help = "the cache folder (default: $SYMBOLIZE_CACHE, else the user's)"
+    add("--cache", type=Path, metavar="DIR", help=cache_help)
+    add("--json", action="store_true", help="print JSON")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -24,7 +24,6 @@ from symbolize_app.dump.pack.pack import Packed, check_servers
 from symbolize_app.report.text import printable
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause, scratch_folder
-from symbolize_app.util.problems import ProblemError, describe
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
 
@@ -105,8 +104,7 @@ def _pack(
     except (SymbolizeError, OSError, KeyboardInterrupt) as error:
         record_errors(unpacked, collected)
         unpacked.replace(args.out)
-        why = describe(error.problem) if isinstance(error, ProblemError) else str(error)
         raise SymbolizeError(
-            f"{why or 'interrupted'}\n"
+            f"{str(error) or 'interrupted'}\n"
             f"The profiles are saved in {args.out}; finish with `symbolize pack` on it"
         ) from error

@@ -135,7 +135,7 @@ def _write(
         what = "a flame graph in HTML"
     else:
         base, new = (
-            questions.with_frame_options(args, *e, for_file=True) for e in zip(runs, whole)
+            questions.with_frame_options(args, *side, for_file=True) for side in zip(runs, whole)
         )
         data = diff_profile(base, new, sample_type).gzipped()
         what = "a gzipped pprof profile; for a flame graph, name it FILE.html"
@@ -151,7 +151,6 @@ def _title(written: str, parts: int = 1) -> str:
 
 
 class DiffSide(NamedTuple):
-    written: str
     paths: list[str]  # none for the default dump
     node: str | None = None
     moment: Moment | None = None
@@ -182,15 +181,15 @@ class DiffSide(NamedTuple):
 def locate(written: str) -> DiffSide:
     """Reads BASE or NEW: a profile, a dump or a node, perhaps with `@TIME`. Raises `UsageError`."""
     if Path(written).exists() or Path(written) == STDIN:
-        return DiffSide(written, [written])
+        return DiffSide([written])
     where, at, when = written.rpartition("@")
     if at and "/" not in when:
         try:
             moment = parse_moment(when)
         except ValueError as error:
             raise UsageError(f"{written}: {error}") from None
-        side = locate(where) if where else DiffSide(written, [])
-        return side._replace(written=written, moment=moment)
+        side = locate(where) if where else DiffSide([])
+        return side._replace(moment=moment)
     return _inside_a_dump(written)
 
 
@@ -198,14 +197,14 @@ def _inside_a_dump(written: str) -> DiffSide:
     path = Path(written)
     holder = next((folder for folder in path.parents if folder.exists()), path.parent)
     if holder.is_file() and (is_named_like_profile(written) or path.suffix == ".gz"):
-        return DiffSide(written, [str(holder)], member=path.relative_to(holder).as_posix())
+        return DiffSide([str(holder)], member=path.relative_to(holder).as_posix())
     if is_named_like_archive(written) or is_named_like_profile(written):
         raise UsageError(f"{written}: no such file")
     if written == path.name:
-        return DiffSide(written, [], path.name)
+        return DiffSide([], path.name)
     # A folder is searched only on a sign of the node, since a mistyped path may lie anywhere.
     name = glob.escape(path.name)
     signs = (f"{name}.*", f"profiles/{name}.*", f"nodes/{name}", f"*/nodes/{name}")
     if holder.is_file() or (holder == path.parent and any(any(holder.glob(s)) for s in signs)):
-        return DiffSide(written, [str(holder)], path.name)
+        return DiffSide([str(holder)], path.name)
     raise UsageError(f"{written} is not a file, a folder or a node of a dump")

@@ -31,9 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     dump = questions.run_selected(args, args.paths)
-    whole, sample_type = questions.ask(args, dump)
-    cluster = questions.with_frame_options(args, dump, whole)
-    questions.require_samples([whole], [cluster])
+    whole, cluster, sample_type = questions.ask(args, dump)
     questions.tell_choices(args, dump, cluster)
     groups = {
         node.node: group_by_stack(dump.table, node, sample_type, waits_first=args.sort == "wait")

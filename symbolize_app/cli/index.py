@@ -20,7 +20,7 @@ from symbolize_app.report.text import printable
 from symbolize_app.symbolizer.indexing import make_index
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause, replacing_like
-from symbolize_app.util.problems import ProblemError, describe
+from symbolize_app.util.problems import ProblemError
 from symbolize_app.util.units import format_size
 
 
@@ -50,10 +50,8 @@ def run(args: argparse.Namespace) -> int:
                     copy_with_index(elf, index, output)
             except OSError as error:
                 raise SymbolizeError(f"cannot write {shown}: {cause(error)}") from error
-    except BadElf as error:
+    except (BadElf, ProblemError) as error:
         raise SymbolizeError(f"cannot index {file}: {error}") from error
-    except ProblemError as error:
-        raise SymbolizeError(f"cannot index {file}: {describe(error.problem)}") from error
     share = len(index) / out.stat().st_size
     print(
         printable(f"{shown}: {INDEX_SECTION} is {format_size(len(index))}, {share:.1%} of the file")

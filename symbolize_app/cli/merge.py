@@ -32,9 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     dump = questions.run_selected(args, args.paths)
-    whole, sample_type = questions.ask(args, dump)
-    cluster = questions.with_frame_options(args, dump, whole, for_file=True)
-    questions.require_samples([whole], [cluster])
+    _, cluster, sample_type = questions.ask(args, dump, for_file=True)
     questions.tell_choices(args, dump, cluster, always=True)
     suffix = args.output.suffix.lower().lstrip(".")
     chosen = args.format or (suffix if suffix in FORMATS else "pprof")
@@ -42,13 +40,10 @@ def run(args: argparse.Namespace) -> int:
         write_destination(args.output, merged_file(cluster, sample_type, chosen))
 
     wrote = printable(f"Wrote {args.output} ({chosen})")
+    written = {"output": str(args.output), "format": chosen}
     questions.show(
         args,
         lambda: [heading(cluster, sample_type), wrote, *gap_sections(cluster, terminal_width())],
-        lambda: {
-            **cluster_json(cluster, sample_type),
-            "output": str(args.output),
-            "format": chosen,
-        },
+        lambda: {**cluster_json(cluster, sample_type), **written},
     )
     return questions.exit_code(dump, cluster)

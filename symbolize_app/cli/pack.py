@@ -19,9 +19,7 @@ from symbolize_app.dump.pack.pack import Packed, Packing, pack_dump
 from symbolize_app.report.text import printable
 from symbolize_app.util.units import plural
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_dump_arguments(parser)
+add_arguments = add_dump_arguments
 
 
 def run(args: argparse.Namespace) -> int:

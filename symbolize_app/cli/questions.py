@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
 
 from symbolize_app.analysis import filters, selection
 from symbolize_app.analysis.breakdown import Frames
@@ -18,7 +17,7 @@ from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import GROUPINGS
 from symbolize_app.analysis.selection import concerns
 from symbolize_app.analysis.top import parse_moment
-from symbolize_app.cli.arguments import pattern
+from symbolize_app.cli.arguments import parsed_by, pattern
 from symbolize_app.cli.options import add_source_options, check_destination, open_run, progress_for
 from symbolize_app.pipeline import run as runs
 from symbolize_app.pipeline.run import ProfileRecord, Run
@@ -32,7 +31,6 @@ from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.progress import waiting
 
-_T = TypeVar("_T")
 _FRAME_OPTIONS = ("focus", "ignore", "hide", "show", "callers")
 
 
@@ -61,13 +59,13 @@ def add_question_options(parser: argparse.ArgumentParser) -> None:
         "--label",
         action="append",
         default=[],
-        type=_argument(parse_label),
+        type=parsed_by(parse_label),
         metavar="KEY=VALUE",
         help="only samples with this label, or KEY~REGEX; repeatable",
     )
     add(
         "--at",
-        type=_argument(parse_moment),
+        type=parsed_by(parse_moment),
         metavar="TIME",
         help="each node's snapshot nearest to 2026-01-02T03:04 or 03:04 (UTC); or first, last, N",
     )
@@ -87,18 +85,6 @@ def add_question_options(parser: argparse.ArgumentParser) -> None:
         help="show the allocator's and profiler's own frames; files that are written always do",
     )
     add_source_options(parser)
-
-
-def _argument(parse: Callable[[str], _T]) -> Callable[[str], _T]:
-    """Wraps a parser so that argparse prints its `ValueError`'s message, and not a general one."""
-
-    def parsed(written: str) -> _T:
-        try:
-            return parse(written)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return parsed
 
 
 def _count(written: str) -> int:
@@ -168,12 +154,17 @@ def require_nodes(cluster: Cluster, run: Run) -> Cluster:
     raise (SymbolizeError if failed else UsageError)("\n".join(lines))
 
 
-def ask(args: argparse.Namespace, run: Run) -> tuple[Cluster, SampleType]:
-    """Returns the selected samples with whole stacks, and a sample type that all nodes have."""
+def ask(
+    args: argparse.Namespace, run: Run, *, for_file: bool = False
+) -> tuple[Cluster, Cluster, SampleType]:
+    """Returns the selected samples before and after the frame options, and their sample type."""
     cluster = require_nodes(selected_nodes(args, run, choose_kind(args, run)), run)
     cluster = require_nodes(filters.only_labels([cluster], args.label)[0], run)
     sample_type = cluster.sample_type(args.sample_type)
-    return cluster.having(sample_type), sample_type
+    whole = cluster.having(sample_type)
+    shown = with_frame_options(args, run, whole, for_file=for_file)
+    require_samples([whole], [shown])
+    return whole, shown, sample_type
 
 
 def with_frame_options(
@@ -240,4 +231,6 @@ def exit_code(run: Run, cluster: Cluster) -> int:
 def _concerned(run: Run, cluster: Cluster) -> list[ProfileRecord]:
     """Returns the profiles of the cluster's kind and nodes. Only they decide the exit code."""
     nodes = {ALL_NODES, *cluster.names}
-    return [e for e in run.profiles if concerns(cluster.kind, e.kind) and e.node in nodes]
+    return [
+        file for file in run.profiles if concerns(cluster.kind, file.kind) and file.node in nodes
+    ]

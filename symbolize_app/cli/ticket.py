@@ -13,16 +13,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from symbolize_app.cli.options import (
-    add_checkout,
-    add_no_logs,
-    add_source_options,
-    check_destination,
-    checkout_for,
-    open_run,
-    progress_for,
-    write_destination,
-)
+from symbolize_app.cli import options
+from symbolize_app.cli.arguments import parsed_by
 from symbolize_app.cli.questions import add_paths
 from symbolize_app.report.ticket import build_ticket
 from symbolize_app.report.ticket.fields import Sharing
@@ -32,21 +24,11 @@ from symbolize_app.util.units import format_size, parse_size
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_paths(parser)
-    parser.add_argument(
-        "-o",
-        dest="output",
-        type=Path,
-        default="symbolize-ticket.zip",
-        metavar="FILE.zip",
-        help="the file to write (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--max-size",
-        type=_size,
-        default="25MB",
-        metavar="SIZE",
-        help="leave files out to stay under this, single nodes' first (default: %(default)s)",
-    )
+    add, name = parser.add_argument, "symbolize-ticket.zip"
+    output_help = "the file to write (default: %(default)s)"
+    add("-o", dest="output", type=Path, default=name, metavar="FILE.zip", help=output_help)
+    size_help = "leave files out to stay under this, single nodes' first (default: %(default)s)"
+    add("--max-size", type=parsed_by(parse_size), default="25MB", metavar="SIZE", help=size_help)
     sharing = parser.add_mutually_exclusive_group()
     for flag, level, explanation in (
         ("--with-text", Sharing.WITH_TEXT, "add the logs' messages and the label values"),
@@ -56,30 +38,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             flag, dest="sharing", action="store_const", const=level, help=explanation
         )
     parser.set_defaults(sharing=Sharing.DEFAULT)
-    add_no_logs(parser)
-    add_checkout(parser, "in the ticket's report")
-    add_source_options(parser)
+    options.add_no_logs(parser)
+    options.add_checkout(parser, "in the ticket's report")
+    options.add_source_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    check_destination(args.output, args.paths)
-    progress = progress_for(args)
-    with open_run(args, args.paths) as (inputs, dump):
-        check_destination(args.output, inputs.input_files)
+    options.check_destination(args.output, args.paths)
+    progress = options.progress_for(args)
+    with options.open_run(args, args.paths) as (inputs, dump):
+        options.check_destination(args.output, inputs.input_files)
     for problem in dump.unused_files:
         progress.warn(problem)
     with waiting(progress, "making the ticket"):
-        ticket = build_ticket(dump, args.sharing, args.max_size, checkout_for(args, dump))
-    write_destination(args.output, ticket.zip)
+        ticket = build_ticket(dump, args.sharing, args.max_size, options.checkout_for(args, dump))
+    options.write_destination(args.output, ticket.zip)
     for name, alias in ticket.aliases.items():
         progress.notice(f"{alias} stands for {name}")
     print(ticket.summary, end="")
     progress.step(f"wrote {args.output} ({format_size(len(ticket.zip))})")
     return dump.exit_code
-
-
-def _size(written: str) -> int:
-    try:
-        return parse_size(written)
-    except (ValueError, OverflowError) as error:
-        raise argparse.ArgumentTypeError(str(error)) from None

@@ -43,9 +43,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--source goes with --by line, and not with --over-time")
     dump = questions.run_selected(args, args.paths)
     checkout = checkout_for(args, dump)
-    whole, sample_type = questions.ask(args, dump)
-    cluster = questions.with_frame_options(args, dump, whole)
-    questions.require_samples([whole], [cluster])
+    whole, cluster, sample_type = questions.ask(args, dump)
     if not args.over_time:
         questions.tell_choices(args, dump, cluster)
     limit = args.limit or (None if args.json else ROWS)

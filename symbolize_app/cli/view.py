@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         if port is None or args.pprof_arguments:
             raise SymbolizeError(f"{describe(error.problem)}; see `doctor`") from error
         progress.step(f"serving the report, as {describe(error.problem)}")
-        with _until_interrupted():
+        with suppress(KeyboardInterrupt):  # Ctrl-C is how a server is meant to end
             page = html.render(Diagnosis(dump), checkout_for(args, dump))
             serve.serve(page, port, _announce)
         return INTERRUPTED
@@ -67,16 +67,11 @@ def run(args: argparse.Namespace) -> int:
         for path, profile in zip(paths, profiles):
             path.write_bytes(profile.gzipped())
         if port is not None:
-            with _until_interrupted():
+            with suppress(KeyboardInterrupt):  # Ctrl-C is how a server is meant to end
                 _serve(viewer, paths, args.pprof_arguments or [], port)
             return INTERRUPTED
         with viewer(paths, args.pprof_arguments, None) as command:
             return subprocess.call(command, env=child_environment()) or code
-
-
-def _until_interrupted() -> AbstractContextManager[None]:
-    """Ctrl-C is how a server is meant to end, so it needs no message."""
-    return suppress(KeyboardInterrupt)
 
 
 def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[PprofFile]:

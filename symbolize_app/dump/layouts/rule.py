@@ -39,7 +39,7 @@ class _File:
     name: Name
     by_tool: Placement | None
     parts: list[Part]
-    numbers: list[int] = field(default_factory=list)  # those that turned out to say when
+    numbers: list[int] = field(default_factory=list)  # the numbers that order its snapshots
     is_numbered: bool = False  # one of `numbers` is from the file's own name
 
     @property
@@ -146,7 +146,7 @@ class Placer:
         )
 
     def _say_when(self, groups: list[list[_File]], position: int) -> bool:
-        """Follows the numbers' leaning, unless the files' content speaks against it."""
+        """Tells whether the numbers count snapshots. The files' content outranks their leaning."""
 
         def number(file: _File) -> int:
             return file.parts[position].number or 0
@@ -212,7 +212,7 @@ class Placer:
                         file.parts = list(map(Part, owner))
 
     def _check_series(self, files: list[_File]) -> None:
-        """Says so where the snapshots of one node come from more than one process."""
+        """Records a conflict if the snapshots of one node come from more than one process."""
         timed = [file for file in files if file.numbers or file.name.time_nanos]
         series = [
             _one_form(own, lambda file: file.moment)
@@ -228,7 +228,7 @@ class Placer:
                     break
 
     def _check_nodes(self, files: list[_File]) -> None:
-        """Says so where two nodes are one process, which is then counted twice."""
+        """Records a conflict if two nodes may be one process, which is then counted twice."""
         nodes = _one_form(files, lambda file: file.who)
         by_size = _grouped(nodes, lambda file: file.member.size).values()
         same_size = (file for own in by_size if own[1:] for file in own)
@@ -343,7 +343,7 @@ def _as_in_outputs(files: list[str]) -> list[str]:
 
 
 def _one_form(files: list[_File], key: Callable[[_File], Any]) -> list[_File]:
-    """Picks one file for each key, in order, all of one form. Heaps say the most of a process."""
+    """Picks one file for each key, all of one form. It prefers heaps, which have the most signs."""
     by_form = [
         {key(file): file for file in own} for own in _grouped(files, lambda f: f.form).values()
     ]
