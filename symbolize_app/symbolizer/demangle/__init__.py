@@ -1,7 +1,7 @@
 """Display names: one readable name for a function, whichever engine or machine named it.
 
 A display name is the function's qualified name, without hashes, generic arguments, parameters or
-what the compiler adds to a copy of it. docs/names.md has examples.
+what the compiler adds to a copy of it. docs/addresses.md has examples.
 """
 
 from __future__ import annotations
