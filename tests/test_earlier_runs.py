@@ -317,3 +317,11 @@ def test_an_unlisted_profile_from_just_before_the_manifest_does_not_count(eviden
     assert {node["rss"] for node in answer("findings", tmp_path)["nodes"]} == {None}
     symbolize("ticket", tmp_path, "-o", tmp_path / "ticket.zip")
     assert answer("top", tmp_path / "ticket.zip")["absent"] == ["2"]
+
+
+def test_a_ticket_that_lies_in_the_dump_says_nothing_of_a_newer_one(tmp_path):
+    symbolize("ticket", cwd=write_dump(tmp_path, {1: 1, 2: 2, 3: None}))
+    shutil.rmtree(tmp_path / "nodes")
+    assert totals(answer("top", tmp_path)) == {"1": 1, "2": 2}
+    found = answer("findings", write_dump(tmp_path, {1: 4}))
+    assert ([node["name"] for node in found["nodes"]], found["findings"]) == (["1"], [])

@@ -141,6 +141,14 @@ class _Lister:
         self._dump, self._label, self.out = dump, label, out
         self._contents = sort_out(dump.members.values())
         self._manifests = read_manifests(dump.members.values(), warn)
+        # A ticket that was saved beside inputs may be of an older dump, so it says nothing of them.
+        tickets = tuple(
+            top
+            for top in self._manifests
+            if top and f"{top}SUMMARY.md" in dump.members and not self._manifests[top].profiles
+        )
+        if not all(path.startswith(tickets) for path in self._contents.candidates):
+            self._manifests.update(dict.fromkeys(tickets, _NO_MANIFEST))
         if paths.APP in dump.members and paths.MANIFEST not in dump.members:
             warn(f"{paths.MANIFEST} is gone, so its servers are unknown; name one with --server")
         self._listed = {
