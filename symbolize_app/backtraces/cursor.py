@@ -59,7 +59,8 @@ class LogCursor:
             block = self._block
             for index, marker in enumerate(self._markers):
                 if self._hits[index] < self._at:
-                    match = marker.search(block, self._at)
+                    start = block.find(marker.pattern[:1], self._at)  # far quicker than `search`
+                    match = marker.search(block, start) if start >= 0 else None
                     self._hits[index] = match.start() if match else len(block)
             hit = min(self._hits)
             self._skip_to(max(block.rfind(b"\n", self._at, hit) + 1, self._at))

@@ -218,9 +218,9 @@ def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
     """Like `report_in`, for the cursor's entry, with what the next lines add to it."""
     if not (report := report_in(entry)):
         return None
-    following = list(filter(None, map(cursor.peek, range(1, 6))))
-    if report.rule.proof is Proof.RUNTIME and not _is_runtimes(report, entry, following):
+    if report.rule.proof is Proof.RUNTIME and not _is_runtimes(report, entry, cursor):
         return _report(FATAL_ENTRY, entry, 0, {}) if entry.level is Level.FATAL else None
+    following = filter(None, map(cursor.peek, range(1, 6)))
     alike = (later for later in following if entry.is_logged or not later.is_logged)
     reason = next((later.text[:_SEARCHED].strip() for later in alike), "")
     if report.message.startswith("terminate called") and reason.startswith("what():"):
@@ -237,11 +237,12 @@ def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
     return report._replace(message=f"panicked{site and ' at '}{site}: {reason}", death=death)
 
 
-def _is_runtimes(report: Report, entry: Entry, following: list[Entry]) -> bool:
+def _is_runtimes(report: Report, entry: Entry, cursor: LogCursor) -> bool:
     """Go's runtime knows no logger, so its heading has a prefix only if its stack has it too."""
     if not (entry.is_logged or report.prefix.strip()):
-        return True
-    for later in following:
+        same_line = takewhile(lambda above: above.number == entry.number, cursor.before(8))
+        return not any(above.level in (Level.INFO, Level.ERROR) for above in same_line)
+    for later in filter(None, map(cursor.peek, range(1, 6))):
         if header := re.search(HEADER_START, later.text):
             is_wrapped = later.is_logged == entry.is_logged and later.number > entry.number
             return is_wrapped and is_alike(later.text[: header.start()], report.prefix)

@@ -126,9 +126,8 @@ def _unwrapped(entry: Entry, depth: int) -> Iterator[Entry]:
         if level or _HAS_CLOCK.search(logger[0]):
             text, head, is_logged = text[logger.end() :], head + logger[0], True
     if depth and text.startswith('{"') and (fields := _json_fields(text)):
-        yield from _from_json(
-            Entry(text, number, head, stream, pod, level, is_logged), fields, depth
-        )
+        outer = Entry(text, number, head, stream, pod, level, is_logged)
+        yield from _from_json(outer, fields, depth)
         return
     if text.count("\\n") > 1 and not FRAMES_AS_JSON.search(text):  # a quoted field, as in logfmt
         text = re.sub(r'="(?=[^"]*\\n)|"$|\\n', "#012", text).replace("\\t", "\t")

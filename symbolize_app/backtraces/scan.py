@@ -87,7 +87,8 @@ class _Crash:
         if report.rule in self.rules:  # Go indents a panic during a panic
             is_more = report.prefix.endswith("\t") or (death.signal and self.lines_since <= 2)
             return bool(is_more) and not self.stack.frames
-        return not self.stack.frames or death.signal == "SIGABRT" or self.report.rule is _UNDER_HOOK
+        is_its_abort = death.signal == "SIGABRT" and not self.report.death.signal
+        return not self.stack.frames or is_its_abort or self.report.rule is _UNDER_HOOK
 
     def owns(self, stack: Stack, heading: Entry) -> bool:
         rule = self.rules[-1]
@@ -141,7 +142,7 @@ class LogScan:
         cursor = self._cursor = LogCursor(chunks, _COMPILED)
         self._stacks = stacks.StackReader(cursor, deaths.report_in)
         while entry := cursor.seek():
-            if self._may_matter(entry):
+            if self._may_matter(entry) and entry.text:
                 self._visit(entry)
             if cursor.peek() is entry:
                 cursor.advance()

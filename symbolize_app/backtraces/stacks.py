@@ -85,8 +85,8 @@ MARKERS = (
     r" 0x[0-9a-f]{4,16} - ",
     r"   0x[0-9a-f]{4,16}( |$|\r|\n)",
     r"\+0x[0-9a-f]+\)( \(BuildId|$|\r|\n|\\)",
-    *("@ 0x[0-9a-f]{4}", "#0 0x", "#0  0x", "#1  0x", ", at: 0x", "tack trace: 0x"),
-    *(r"\{\{\{mmap:0x", r"\{\{\{bt:0:0x", r"\{\{\{bt:1:0x", ":elf:", "panicking::"),
+    *("@ 0x[0-9a-f]{4}", "#0 0x", "#0  0x", ", at: 0x", "tack trace: [0-9]"),
+    *(r"\{mmap:", r"\{bt:0:0x", ":elf:", "panicking::"),
     r'acktrace(:|=| below:|\\?" ?: ?["[])',
     r"goroutine [0-9]+ (gp=|\[)",
 )

@@ -174,6 +174,7 @@ SURVIVED = (
     f"{_AT} INFO Aborted",
     f"{_AT} WARN peer 3 crashed with signal 11, taking over",
     "Segmentation fault handler installed",
+    '{"level":"error","msg":"recovered","stack":"panic: no\\nand so on"}',
     "PHP Fatal error:  Uncaught Error: no such function",
     "==7==ERROR: LeakSanitizer: detected memory leaks",
     f"thread 'tokio-runtime-worker' panicked at src/a.rs:4:5:\nno\n{_WORK}",
