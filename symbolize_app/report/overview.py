@@ -105,6 +105,6 @@ def capture_length(captures: Sequence[Capture]) -> str:
     if not (lengths and lengths[0] and captures[0].kind == "cpu"):
         return ""
     ends = dict.fromkeys(format_weight(each, "nanoseconds") for each in (lengths[0], lengths[-1]))
-    cores = [cores(each) for each in captures]
-    used = "" if None in cores else f", {sum(filter(None, cores)):,.2f} cores in use"
+    busy = list(map(cores, captures))
+    used = "" if None in busy else f", {sum(filter(None, busy)):,.2f} cores in use"
     return f"captured for {' to '.join(ends)}{used}"
