@@ -1,23 +1,42 @@
-"""A file in a folder or an archive, behind one small interface. Links are never followed."""
+"""Reads the files of a folder, a zip or a tar through one small interface, the `Member`.
+
+Links are never followed, and no member of an archive is unpacked under its own name.
+"""
 
 from __future__ import annotations
 
+import calendar
+import errno
 import io
 import os
+import re
+import shutil
+import stat
+import struct
+import tempfile
+import threading
+import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple, cast
 from zipfile import BadZipFile
 
+from symbolize_app.dump.paths import escapes
 from symbolize_app.dump.problems import DumpProblem
-from symbolize_app.profile.formats import HEAD_BYTES
+from symbolize_app.profile.formats import HEAD_BYTES, Content
 from symbolize_app.profile.formats.problems import as_problem
-from symbolize_app.profile.formats.reading import FormatError, check_size
-from symbolize_app.util import limits
+from symbolize_app.profile.formats.reading import (
+    DamagedProfile,
+    FormatError,
+    Truncated,
+    check_count,
+    check_size,
+)
+from symbolize_app.util import limits, utf8
 from symbolize_app.util.files import cause
 from symbolize_app.util.problems import Problem, ProblemError
 
@@ -133,3 +152,222 @@ def folder_members(
             else:
                 refusal = refusal_for(child.is_symlink(), child.is_file(follow_symlinks=False))
                 yield file_member(Path(child.path), current + child.name, refusal)
+
+
+UTF8_NAME = 0x800  # a zip entry's flag
+UNIX = 3  # a zip entry's system
+_TAR_BLOCK = 512
+_SPARE_DISK_BYTES = 256 * limits.MIB
+
+
+class Archive(NamedTuple):
+    members: list[Member]
+    is_cut: bool = False  # a tar whose first members can still be read
+
+
+def is_zip(head: bytes) -> bool:
+    return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def open_archive(
+    member: Member, stack: ExitStack, on_copy: Callable[[int], None] = lambda size: None
+) -> Archive | None:
+    """Returns None if it is no archive. Raises `Unreadable`, `FormatError` or `OverLimit`.
+
+    The members can be read until `stack` closes. `on_copy` gets the size of each piece that goes
+    into a temporary file, and may raise.
+    """
+    content = Content(member.chunks(1 << 16))
+    is_tar = content.head[257:262] == b"ustar"
+    if not is_tar and not is_zip(content.head):
+        return None
+    try:
+        on_disk = None if content.is_compressed else member.file
+        if on_disk:
+            file = stack.enter_context(member.open())
+        else:  # seeking in compressed data would inflate it again and again
+            file = spool(_until_damage(content.chunks(limits.ARCHIVE_BYTES), on_copy), stack)
+        if is_tar:
+            return _read_tar(file)
+        return Archive(list(zip_members(stack.enter_context(open_zip(file, on_disk)))))
+    except OSError as error:
+        raise Unreadable(os_problem(DumpProblem.UNREADABLE, error)) from error
+
+
+def spool(chunks: Iterable[bytes], stack: ExitStack) -> IO[bytes]:
+    """Makes a nameless temporary copy. Raises `Unreadable` before the disk is full."""
+    try:
+        file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        room = shutil.disk_usage(tempfile.gettempdir()).free
+        room -= min(_SPARE_DISK_BYTES, room // 2)
+        for chunk in chunks:
+            if file.tell() + len(chunk) > room:
+                raise OSError(errno.ENOSPC, "")
+            file.write(chunk)
+        file.flush()
+    except OSError as error:
+        raise Unreadable(os_problem(DumpProblem.NO_ROOM, error)) from error
+    return file
+
+
+def spooled_member(path: str, chunks: Iterable[bytes], stack: ExitStack) -> Member:
+    """Raises `Unreadable`."""
+    file = spool(chunks, stack)
+    size = file.tell()
+    return Member(
+        path, partial(_part_of, file, threading.Lock(), 0, size), size=size, is_shared=False
+    )
+
+
+class _Zip(zipfile.ZipFile):
+    """A zip that a worker process opens again by its path when it is unpickled there."""
+
+    on_disk: Path | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _reopened, (self.on_disk,)
+
+
+@cache
+def _reopened(path: Path) -> zipfile.ZipFile:
+    return zipfile.ZipFile(path)
+
+
+def open_zip(file: IO[bytes], on_disk: Path | None = None) -> _Zip:
+    """Raises `Unreadable` or `OverLimit`."""
+
+    def check(directory: bytes) -> None:  # before zipfile makes an object of every entry
+        check_count(directory.count(b"PK\x01\x02"), limits.ARCHIVE_ENTRIES, "entries in the zip")
+
+    watched = _WatchedFile(file, check)
+    try:
+        archive = _Zip(cast("IO[bytes]", watched))
+    except (*ARCHIVE_FAULTS, struct.error, OSError) as error:
+        raise Unreadable(Problem(DumpProblem.DAMAGED_ARCHIVE)) from error
+    watched.check, archive.on_disk = None, on_disk
+    return archive
+
+
+def zip_members(archive: _Zip) -> Iterator[Member]:
+    for info in archive.infolist():
+        path = zip_path(info)
+        if path and not path.endswith("/"):
+            refusal = _refusal(path, stat.S_ISLNK(info.external_attr >> 16), is_file=True)
+            if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                # zipfile inflates the others with no bound on memory.
+                refusal = refusal or Problem(DumpProblem.ZIP_METHOD)
+            modified = 0
+            with suppress(ValueError):
+                modified = calendar.timegm(info.date_time)
+            opener, is_shared = partial(archive.open, info), bool(archive.on_disk)
+            yield Member(path, opener, refusal, info.file_size, modified, is_shared=is_shared)
+
+
+def zip_path(info: zipfile.ZipInfo) -> str:
+    """zipfile takes every name without the UTF-8 flag for DOS's, but Unix stores its own bytes."""
+    name = info.filename
+    if not info.flag_bits & UTF8_NAME and not name.isascii():
+        with suppress(UnicodeError):
+            raw = name.encode("cp437")
+            name = utf8.decode(raw) if info.create_system == UNIX else raw.decode()
+    return _normalized(name)
+
+
+def _normalized(name: str) -> str:
+    """PowerShell 5 writes backslashes, and tar writes `./`.
+
+    Doubled slashes go, or `top//etc` would be absolute once its top folder is taken off.
+    """
+    return re.sub(r"[/\\]+(\.[/\\]+)*", "/", name).removeprefix("./")
+
+
+def _refusal(path: str, is_link: bool, is_file: bool) -> Problem | None:
+    return Problem(DumpProblem.LEADS_OUTSIDE) if escapes(path) else refusal_for(is_link, is_file)
+
+
+def _until_damage(chunks: Iterator[bytes], on_copy: Callable[[int], None]) -> Iterator[bytes]:
+    """Ends quietly at a cut, which the tar reader reports. Corrupt data raises."""
+    try:
+        for chunk in chunks:
+            on_copy(len(chunk))
+            yield chunk
+    except Truncated:
+        return
+    except DamagedProfile as error:
+        raise Unreadable(Problem(DumpProblem.DAMAGED_ARCHIVE)) from error
+
+
+def _read_tar(file: IO[bytes]) -> Archive:
+    import tarfile
+
+    size, lock = file.seek(0, io.SEEK_END), threading.Lock()
+    file.seek(0)
+    found: list[Member] = []
+    entries = header_bytes = all_header_bytes = end = 0
+
+    def check(header: bytes) -> None:  # tarfile reads long names and sparse maps whole
+        nonlocal header_bytes, all_header_bytes
+        header_bytes += len(header)
+        all_header_bytes += len(header)
+        check_size(header_bytes, limits.MIB, "the size of a tar entry's header")
+        check_size(all_header_bytes, limits.DIRECTORY_BYTES, "the size of the tar's headers")
+
+    watched = cast("IO[bytes]", _WatchedFile(file, check))
+    with suppress(tarfile.TarError, *ARCHIVE_FAULTS, IndexError, OverflowError):
+        archive = tarfile.TarFile(fileobj=watched, encoding="utf-8")
+        while info := archive.next():
+            if archive.offset <= end:  # a negative size would lead back to an earlier entry
+                break
+            entries, header_bytes, end = entries + 1, 0, archive.offset
+            check_count(entries, limits.ARCHIVE_ENTRIES, "entries in the tar")
+            if not info.isdir() and (path := _normalized(info.name)):
+                is_file = info.isreg() and not info.issparse()
+                refusal = _refusal(path, info.issym() or info.islnk(), is_file)
+                if info.offset_data + info.size > size:
+                    refusal = refusal or Problem(DumpProblem.DAMAGED_MEMBER)
+                opener = partial(_part_of, file, lock, info.offset_data, info.size)
+                found.append(Member(path, opener, refusal, info.size, info.mtime, is_shared=False))
+            info.sparse, info.pax_headers = None, {}  # tarfile keeps every entry
+    file.seek(min(end, size))
+    return Archive(found, is_cut=file.read(_TAR_BLOCK) != bytes(_TAR_BLOCK))
+
+
+class _WatchedFile:
+    """Shows `check` what a library reads while it lists an archive, so that limits apply early."""
+
+    def __init__(self, file: IO[bytes], check: Callable[[bytes], None]) -> None:
+        self._file = file
+        self.check: Callable[[bytes], None] | None = check
+
+    def read(self, size: int = -1) -> bytes:
+        if self.check:
+            check_size(size, limits.DIRECTORY_BYTES, "the size of the archive's directory")
+        data = self._file.read(size)
+        if self.check:
+            self.check(data)
+        return data
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+
+def _part_of(file: IO[bytes], lock: threading.Lock, start: int, size: int) -> IO[bytes]:
+    return io.BufferedReader(_Part(file, lock, start, start + size))
+
+
+class _Part(io.RawIOBase):
+    """A range of a file that other threads read too."""
+
+    def __init__(self, file: IO[bytes], lock: threading.Lock, start: int, end: int) -> None:
+        self._file, self._lock, self._position, self._end = file, lock, start, end
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with self._lock:
+            self._file.seek(self._position)
+            data = self._file.read(max(0, min(len(buffer), self._end - self._position)))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

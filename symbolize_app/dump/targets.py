@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from symbolize_app.dump import archives, members, paths
+from symbolize_app.dump import members, paths
 from symbolize_app.dump.layouts import cockroachdb
 from symbolize_app.dump.members import READ_FAULTS, Member, problem_of
 from symbolize_app.dump.problems import DumpProblem
@@ -97,7 +97,7 @@ class _Opener:
         if sys.stdin.isatty():
             raise UsageError("- reads standard input, which is a terminal; pipe a profile into it")
         try:
-            member = archives.spooled_member(_STDIN_NAME, _stdin_chunks(), self._stack)
+            member = members.spooled_member(_STDIN_NAME, _stdin_chunks(), self._stack)
         except READ_FAULTS as error:
             member = members.refused_member(_STDIN_NAME, problem_of(error))
         if profile := self._unless_archive(member, Path.cwd() / _STDIN_NAME):
@@ -107,7 +107,7 @@ class _Opener:
     def _unless_archive(self, member: Member, file: Path) -> Member | None:
         """Adds an archive as a dump. Any other file comes back, to be read as a profile."""
         try:
-            archive = archives.open_archive(member, self._stack)
+            archive = members.open_archive(member, self._stack)
         except READ_FAULTS as error:
             return replace(member, refusal=problem_of(error))
         if not archive:
@@ -138,7 +138,7 @@ class _Opener:
         """The limits hold for all inner archives together, as a small one can hold many more."""
         check_count(depth, limits.ARCHIVE_DEPTH, "archives inside one another")
         check_count(len(dump.inner_archives) + 1, limits.INNER_ARCHIVES, "archives in the dump")
-        archive = archives.open_archive(member, self._stack, self._count_inner_bytes)
+        archive = members.open_archive(member, self._stack, self._count_inner_bytes)
         if not archive:
             return
         self._inner_entries += len(archive.members)

@@ -8,10 +8,9 @@ from pathlib import Path
 import pytest
 
 from symbolize_app.dump import paths
-from symbolize_app.dump.archives import open_zip
 from symbolize_app.dump.discover import discover, sort_out
 from symbolize_app.dump.manifest import ListedProfile
-from symbolize_app.dump.members import Member
+from symbolize_app.dump.members import Member, open_zip
 from symbolize_app.profile.formats import HEAD_BYTES
 from symbolize_app.util import limits
 from symbolize_app.util.problems import describe

@@ -11,8 +11,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from symbolize_app.dump import archives, paths
-from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump import paths
+from symbolize_app.dump.members import Member, Unreadable, open_archive
 from symbolize_app.profile.formats.reading import FormatError
 from symbolize_app.util.limits import MIB, OverLimit
 
@@ -30,7 +30,7 @@ def members_of(data: bytes) -> list[Member]:
     with ExitStack() as stack:
         # With a `file` it is read in place, and not through a temporary copy.
         outer = Member("dump", partial(io.BytesIO, data), file=Path("dump"))
-        archive = archives.open_archive(outer, stack)
+        archive = open_archive(outer, stack)
         for member in archive.members if archive else ():
             try:
                 found.append(replace(member, open=partial(io.BytesIO, member.read(MIB))))

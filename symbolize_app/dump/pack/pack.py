@@ -15,7 +15,7 @@ from typing import NamedTuple
 from symbolize_app import __version__
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.debuginfo.cache import Cache
-from symbolize_app.dump import archives, members, paths
+from symbolize_app.dump import members, paths
 from symbolize_app.dump.discover import discover
 from symbolize_app.dump.manifest import (
     BadManifest,
@@ -94,8 +94,8 @@ class _Packer(NamedTuple):
     progress: Progress
 
     def pack_zip(self, dump: Path, target: Path) -> tuple[str, Manifest]:
-        with dump.open("rb") as file, archives.open_zip(file) as source:
-            found = list(archives.zip_members(source))
+        with dump.open("rb") as file, members.open_zip(file) as source:
+            found = list(members.zip_members(source))
             top = paths.top_folder(member.path for member in found)
             described, new = self._additions(dump, top, found)
             with files.replacing(target, dump.stat().st_mode & 0o777) as stream:
@@ -149,7 +149,7 @@ class _Packer(NamedTuple):
 
 def _is_zip(file: Path) -> bool:
     with file.open("rb") as stream:
-        return archives.is_zip(stream.read(4))
+        return members.is_zip(stream.read(4))
 
 
 def _app_bytes(app: Path | None, progress: Progress) -> bytes:

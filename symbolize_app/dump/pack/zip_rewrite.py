@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from symbolize_app.dump import members, paths
-from symbolize_app.dump.archives import UTF8_NAME, zip_path
-from symbolize_app.dump.members import Unreadable
+from symbolize_app.dump.members import UTF8_NAME, Unreadable, zip_path
 from symbolize_app.dump.pack.zipapp import new_entry
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.util import utf8
