@@ -96,18 +96,17 @@ _RULES = (
         (SIGNAL, rf"{_SHELLS_PREFIX}(?:{_DESCRIBED}|Aborted|Killed)(?= \(core|  |$)"),
     ),
     *_rules(
+        Proof.SILENCE,
+        (PANIC, rf"thread '(?!main')[^']*' (?:\(\d+\) )?{_RUST_PANIC}", "rust"),  # may be caught
+        (OUT_OF_MEMORY, r"memory \w+ exceeded configured limits"),
+        (EXIT, r"halting process: "),
+        (FATAL, r'^Exception in thread "main" |(?<=\d\] )fatal error: '),
+    ),
+    *_rules(
         Proof.RUNTIME,
         (PANIC, r"(?<!\S)panic: ", "go"),
         (FATAL, r"(?<!\S)fatal error: ", "go"),
         (SIGNAL, r"(?<!\S)SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|QUIT): [a-z]", "go"),
-    ),
-    *_rules(
-        Proof.SILENCE,
-        # tokio catches the panics of its tasks.
-        (PANIC, rf"thread 'tokio-r\w+-worker' (?:\(\d+\) )?{_RUST_PANIC}", "rust"),
-        (OUT_OF_MEMORY, r"memory \w+ exceeded configured limits"),
-        (EXIT, r"halting process: "),
-        (FATAL, r'^Exception in thread "main" '),
     ),
     *_rules(
         Proof.LINE,
@@ -199,7 +198,7 @@ def report_in(entry: Entry, explains_abort: bool = False) -> Report | None:
 def _report(rule: Rule, entry: Entry, start: int, fields: dict[str, str]) -> Report:
     message, code = entry.text[start:_SEARCHED].strip(), int(fields.get("code") or 0)
     signal = SIGNAL_NAMES.get(code - 128, "")
-    if not signal and (rule.cause in (SIGNAL, EXIT) or "Sanitizer: " in message):
+    if not signal and (rule.cause in (SIGNAL, EXIT) or re.search("Sanitizer|Python", message)):
         signal = next((name for name, pattern in _SIGNAL_IN if pattern.search(message)), "")
     is_oom = rule.cause is FATAL and re.search(_NO_MEMORY, message)
     cause = SIGNAL if signal else OUT_OF_MEMORY if is_oom else rule.cause
@@ -253,6 +252,8 @@ def went_on(cursor: LogCursor, entry: Entry) -> bool | None:
     """Tells whether the process worked on after the cursor's entry, or None if the log ends."""
     if entry.level is Level.FATAL and re.search(r"\.go:\d|\bF\d{4,8} ", entry.head):
         return False  # glog and Go's loggers exit by themselves
+    if entry.text.lstrip().startswith("thread '") and re.search(r"\.\d{6}Z $", entry.head):
+        return False  # so does a panic hook that bypasses the logger and prints its own time
     ahead = filter(None, takewhile(bool, map(cursor.peek, range(1, _LINES_AHEAD))))
     logged = (later for later in ahead if later.is_logged and later.level is not Level.FATAL)
     work = list(islice((later for later in logged if "TRACE" not in later.text), _ENTRIES_AHEAD))

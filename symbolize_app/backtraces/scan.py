@@ -30,7 +30,7 @@ _REPORT_ENTRIES = 3  # of other threads, between them
 _LOG_LINES = 1000  # of all streams, between them
 _SAME_STALL_SECONDS = 0.005
 _STALL = re.compile(r"Reactor stalled for (\d{1,9}) ms(?: on shard (\d{1,5}))?")
-_SENT = re.compile(r"\b(?:si_code|sigcode)[:=] ?0\b|\bSI_USER\b|Killed by PID|Sent by kill")
+_SENT = re.compile(r"\b(?:si_code|sigcode)[:= ]+0\b|\bSI_USER\b|Killed by PID|Sent by kill")
 _HEADS_FAULT, _HEADS_THREAD = re.compile(r".*( \*|acktrace:)$"), re.compile(r"\d+ [\w.:-]+$")
 _LABEL = re.compile(r"\W*(?:stack )?(?:back ?)?trace\W*$|\W*$", re.IGNORECASE)
 _PRINTERS = ("runtime/debug.", "runtime/pprof.", "runtime.Stack")
@@ -78,8 +78,10 @@ class _Crash:
             may_be = death.was_killed == self.report.death.was_killed
             return may_be and (not _are_apart(self.time, time) if self.time and time else is_near)
         is_open = entry.stream == self.first.stream and self.is_open_at(entry)
-        if not is_open or is_repeat or self.report.death.is_reported or _are_apart(self.time, time):
+        if not is_open or is_repeat or _are_apart(self.time, time):
             return False
+        if self.report.death.is_reported:  # a parent may go on to quote its child's handler
+            return bool(death.signal) and self.lines_since <= 4 and not self.entries_since
         if self.is_survived:  # unless the same report goes on to a signal
             return bool(death.signal) and not self.entries_since
         if report.rule.pattern is FATAL_ENTRY.pattern or "cannot unwind" in report.message:

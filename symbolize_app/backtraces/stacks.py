@@ -111,10 +111,10 @@ class StackReader:
     def read(self, entry: Entry) -> Stack | None:
         """Takes the stack that starts at the cursor's entry, or leaves the cursor where it is."""
         cursor = self._cursor
-        if "{{{" in entry.text or "Sanitizer" in entry.text:
+        if "{{{" in entry.text:
             if len(self._markup) > limits.LOG_STREAMS:
                 self._markup.clear()
-            self._markup[entry.stream].note(cursor.text())
+            self._markup[entry.stream].note(cursor)
         stack = _go_dump(cursor) or _json_frames(entry, cursor) or _address_list(entry, cursor)
         if stack or not (first := _match(cursor.text())):
             return stack
@@ -281,11 +281,13 @@ class _Markup:
         self.mappings: list[list[int]] = []  # start, size, module and ELF address
         self.is_sanitizers = False
 
-    def note(self, text: str) -> None:
-        self.is_sanitizers |= "Sanitizer" in text
+    def note(self, cursor: LogCursor) -> None:
+        text = cursor.text()
         for number, path, build_id in _MARKUP_MODULE.findall(text):
             if int(number, 0) in self.modules or len(self.modules) > limits.PERF_MAPPINGS:
                 self.modules, self.mappings = {}, []  # another process has started
+            if not self.modules:
+                self.is_sanitizers = any("Sanitizer" in line.text for line in cursor.before(10))
             self.modules[int(number, 0)] = path, build_id
         self.mappings += ([int(part, 0) for part in row] for row in _MARKUP_MAPPING.findall(text))
         del self.mappings[limits.PERF_MAPPINGS :]

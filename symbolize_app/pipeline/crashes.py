@@ -212,11 +212,8 @@ class _Stacks:
         return table.add_location(Location(lines, *where, is_folded, problem))
 
 
-def _is_runtime(module: Module) -> bool:
-    return is_system(module) or bool(_SANITIZER.match(module.name))
-
-
 def _reasons(frames: Iterable[NamedFrame]) -> list[Problem]:
     """Leaves out libc, which every trace ends in and few forms identify."""
-    found = (each.problem for each in frames if each.problem and not _is_runtime(each.module))
-    return [each for each in dict.fromkeys(found) if each.code not in ASIDE]
+    own = (f for f in frames if not (is_system(f.module) or _SANITIZER.match(f.module.name)))
+    found = dict.fromkeys(frame.problem for frame in own)
+    return [problem for problem in found if problem and problem.code not in ASIDE]

@@ -39,14 +39,11 @@ def stall_profiles(backtraces: Sequence[Backtrace], loaded: Loaded) -> Iterator[
         capture = Capture(list(map(table.stacks.add, stacks)), [0] * len(stalls), {**values})
         capture = replace(capture, format="seastar-stalls", default_type=_STALLED)
         record = _record(stalls[-1].path, node, STALL, capture)
-        weights = [
-            (s.milliseconds, table.locations[i]) for s, its in zip(stalls, stacks) for i in its
-        ]
+        pairs = zip(stalls, stacks)
+        weights = [(one.milliseconds, table.locations[at]) for one, stack in pairs for at in stack]
         total = sum(weight for weight, _ in weights)
         record.named_share = sum(w for w, each in weights if each.lines) / total if total else 1.0
-        record.problems = list(
-            {reason.code: reason for s in stalls for reason in s.problems}.values()
-        )
+        record.problems = list({why.code: why for s in stalls for why in s.problems}.values())
         record.doubts = list({doubt.code: doubt for s in stalls for doubt in s.doubts}.values())
         yield record
 
@@ -57,9 +54,8 @@ def goroutine_profile(log: Log, scan: LogScan, loaded: Loaded) -> ProfileRecord:
         reading = from_goroutines(scan.goroutines)
     except (FormatError, limits.OverLimit) as error:
         problems = [as_problem(error).about(log.node, "goroutine", log.path)]
-        return ProfileRecord(
-            log.path, log.node, "goroutine", Status.SKIPPED, problems, is_from_log=True
-        )
+        where = log.path, log.node, "goroutine"
+        return ProfileRecord(*where, Status.SKIPPED, problems, is_from_log=True)
     capture, _ = TableReader(loaded.table).add(take_columns(reading.profile))
     seconds = scan.goroutines_time.seconds if scan.goroutines_time else 0
     nanos = int(seconds * 10**9) if 0 < seconds < 1 << 33 else 0

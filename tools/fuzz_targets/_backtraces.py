@@ -132,7 +132,7 @@ DEATHS = {
     "panic: first [recovered]\n\tpanic: second": "panic",
     "thread 'tokio-runtime-worker' panicked at src/a.rs:4:5:\nno": "panic",
     "thread 'main' panicked at 'no', src/a.rs:4:5": "panic",
-    "Fatal Python error: Segmentation fault": "fatal",
+    "Fatal Python error: Segmentation fault": "SIGSEGV",
     "Terminating due to java.lang.OutOfMemoryError: Java heap space": "out_of_memory",
     "terminate called after throwing 'std::bad_alloc'\n  what():  std::bad_alloc": "out_of_memory",
     "srv: a.c:4: main: Assertion `p' failed.\nAborted (core dumped)": "assertion",
@@ -150,6 +150,7 @@ DEATHS = {
     'Exception in thread "main" java.lang.OutOfMemoryError: Java heap space': "out_of_memory",
     "# !!! Software Failure.\n# Guru Meditation: OUT OF MEMORY #server.c:6": "out_of_memory",
     f"{_AT} a.c:4: REQUIRE(p) failed, back trace\n{_AT} exiting (due to assertion)": "assertion",
+    f"2026-03-01T12:00:05.123456Z thread 'w' panicked at a.rs:4:5:\nno\n{_WORK}": "panic",
     "F0301 12:00:05.120000       7 a.go:9] cannot open the store": "fatal",
 }
 SURVIVED = (
@@ -175,6 +176,7 @@ SURVIVED = (
     f"{_AT} WARN peer 3 crashed with signal 11, taking over",
     "Segmentation fault handler installed",
     '{"level":"error","msg":"recovered","stack":"panic: no\\nand so on"}',
+    f"thread 'worker-1' (7) panicked at src/a.rs:4:5:\nno\n{_WORK}",
     "PHP Fatal error:  Uncaught Error: no such function",
     "==7==ERROR: LeakSanitizer: detected memory leaks",
     f"thread 'tokio-runtime-worker' panicked at src/a.rs:4:5:\nno\n{_WORK}",
