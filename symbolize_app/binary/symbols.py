@@ -66,6 +66,13 @@ class SymbolTable:
         name = self._name(index)
         return Symbol(name, self._starts[index], self._sizes[index]) if name else None
 
+    def around(self, symbol: Symbol, count: int) -> Iterator[Symbol]:
+        """Yields the other functions among the `count` on each side of this one."""
+        middle = bisect_right(self._starts, symbol.start) - 1
+        for index in range(max(middle - count, 0), min(middle + count + 1, len(self))):
+            if self._starts[index] != symbol.start:
+                yield Symbol(self._name(index), self._starts[index], self._sizes[index])
+
     def aliases(self, symbol: Symbol) -> list[str]:
         """Every distinct name with the symbol's start, its own included."""
         first = bisect_left(self._starts, symbol.start)

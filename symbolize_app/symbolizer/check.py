@@ -8,6 +8,7 @@ one function in another's place. All addresses here are ELF addresses.
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from enum import Enum, auto
 from itertools import accumulate
@@ -23,6 +24,7 @@ from symbolize_app.util.problems import Problem
 _SITES_PER_ODDITY = 50  # hand-written assembly and odd unwinders leave a few in the right build
 _DENSE_SITES = 32  # fewer leave gaps in which whole functions could have changed places
 _BROKEN_PER_DIRECT = 8
+_NEIGHBOURS = 32  # on each side; a swap in the source moves functions only within their file
 _ENTRY_POINT = "_start"  # it has no DWARF, and is at the root of most stacks
 
 
@@ -91,7 +93,7 @@ class Check:
         has_moved = any(count >= 3 and 2 * count > seen for seen, count in enumerate(missed, 1))
         return self._missed_calls() if has_moved or len(misses) > max(len(self.fits), 1) else None
 
-    def limits(self, addresses: Iterable[int], is_vouched: bool) -> dict[int, Detail]:
+    def limits(self, addresses: Collection[int], is_vouched: bool) -> dict[int, Detail]:
         """Returns the addresses that must stay bare, or may get only their function's name.
 
         A rebuild can pass as a whole and still have moved some of the code, so each address needs
@@ -118,7 +120,30 @@ class Check:
                 is_sure = is_calm and (address in linked or is_enclosed or is_entry)
             if not is_sure:
                 limits[address] = Detail.NAMES if symbol_at(address) in reached else Detail.NONE
-        return limits
+        swappable = self._swappable({symbol_at(step.callee) for step in self._traced})
+        return limits | {at: Detail.NONE for at in addresses if symbol_at(at) in swappable}
+
+    def _swappable(self, reached: set[Symbol | None]) -> set[Symbol]:
+        """Returns the functions that would fit as well if they had changed places with another.
+
+        No traced call leads to either, and they take the same room and make the same calls.
+        """
+        calls, symbols, sites = self._calls, self._calls.symbols(), defaultdict(list)
+        for site in self.fits:
+            if (function := symbols.at(site)) and function not in reached:
+                sites[function].append(site)
+        rivals = [
+            (function, {site: site - function.start + other.start for site in own})
+            for function, own in sites.items()
+            for other in symbols.around(function, _NEIGHBOURS)
+            if other not in reached and -other.size // 16 == -function.size // 16
+        ]
+        calls.prefetch(moved for _, pairs in rivals for moved in pairs.values())
+        return {
+            function
+            for function, pairs in rivals
+            if all(calls.ending_at(site) == calls.ending_at(moved) for site, moved in pairs.items())
+        }
 
     def _links(self, direct_calls: dict[Step, Call]) -> dict[Step, _Link]:
         """Leaves out the steps at whose ends the symbols show no function."""
