@@ -77,7 +77,7 @@ def _parse() -> argparse.Namespace:
     add("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default: all")
     add("--pods", type=int, default=full.pods)
     add("--addresses", type=int, default=full.addresses, help="call sites in each profile")
-    add("--repeats", type=int, default=full.repeats, help="runs behind each median")
+    add("--repeats", type=int, default=full.repeats, help="runs of which the fastest counts")
     add("--program", action="append", choices=PROGRAMS, help="instead of ceph-osd and jj")
     add("--no-docker", action="store_true", help="even if a daemon answers")
     # Outside the virtual environment, whose packages the zipapp must not find.

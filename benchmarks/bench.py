@@ -31,10 +31,10 @@ class Outcome(NamedTuple):
     agreement: answers.Agreement
 
 
-def median(outcomes: Sequence[Outcome]) -> Outcome:
-    """The median cost, with the worst agreement."""
+def fastest(outcomes: Sequence[Outcome]) -> Outcome:
+    """Returns the shortest time, with the worst agreement."""
     worst = min((each.agreement for each in outcomes), key=lambda agreement: agreement.share)
-    return Outcome(measure.median([each.cost for each in outcomes]), worst)
+    return Outcome(measure.fastest([each.cost for each in outcomes]), worst)
 
 
 class Bench:
@@ -44,7 +44,7 @@ class Bench:
         self.scratch = fresh(work / "scratch")
         self.zipapp = self.scratch / "symbolize.pyz"
         self.out = self.scratch / "out"  # holds the outputs of the last `symbolize`
-        self.llvm: dict[str, Outcome] = {}  # llvm-symbolizer's median, by program
+        self.llvm: dict[str, Outcome] = {}  # llvm-symbolizer's fastest, by program
         self._inputs: dict[tuple[str, int, int], Inputs] = {}
 
     def inputs(self, name: str, addresses: int = 0, seed: int = dumps.SEED) -> Inputs:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import statistics
 import subprocess
 import tempfile
 import threading
@@ -26,10 +25,10 @@ class Cost(NamedTuple):
     own_peak_bytes: int  # of the first process alone
 
 
-def median(costs: Sequence[Cost]) -> Cost:
-    """The median time, with the highest peaks."""
+def fastest(costs: Sequence[Cost]) -> Cost:
+    """Returns the shortest time, with the highest peaks."""
     seconds, peaks, own_peaks = zip(*costs)
-    return Cost(statistics.median(seconds), max(peaks), max(own_peaks))
+    return Cost(min(seconds), max(peaks), max(own_peaks))
 
 
 def run(

@@ -36,11 +36,11 @@ def _follow(bench: Bench, name: str) -> tuple[Outcome, float]:
         options = ["-proto", "-symbolize=local", f"-output={named / profile.name}"]
         costs.append(measure.run([tool("pprof"), *options, profile], env)[0])
     # The profiles are equal work, so the fastest of pprof's runs stands for each of them.
-    in_pprof = bench.scale.pods * measure.median(costs[downloads:]).seconds
+    in_pprof = bench.scale.pods * measure.fastest(costs[downloads:]).seconds
     seconds = in_pprof + sum(cost.seconds for cost in costs[:downloads])
     found = map(answers.from_profile, named.iterdir())
     agreement = answers.compare_loosely(inputs.expected, found)
-    return Outcome(measure.median(costs)._replace(seconds=seconds), agreement), in_pprof
+    return Outcome(measure.fastest(costs)._replace(seconds=seconds), agreement), in_pprof
 
 
 def download(bench: Bench, program: Program, server: Server) -> list[measure.Cost]:

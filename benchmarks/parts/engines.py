@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from benchmarks import answers, measure
-from benchmarks.bench import Bench, Outcome, median
+from benchmarks.bench import Bench, Outcome, fastest
 from benchmarks.findings import TIMES, Table
 from benchmarks.inputs import Inputs
 from benchmarks.parts import OUTCOME_HEADER, cells
@@ -52,7 +52,7 @@ def _race(bench: Bench, inputs: Inputs, table: Table) -> None:
         (_llvm_symbolizer(bench, inputs), cold_run(bench, inputs, "builtin"))
         for _ in range(bench.scale.repeats)
     ]
-    llvm, builtin = map(median, zip(*turns))
+    llvm, builtin = map(fastest, zip(*turns))
     bench.llvm[name] = llvm
     table.add(name, "llvm-symbolizer", *cells(llvm))
     table.add(name, "builtin", *cells(builtin))
@@ -65,11 +65,11 @@ def _race(bench: Bench, inputs: Inputs, table: Table) -> None:
 
 
 def llvm_symbolizer(bench: Bench, inputs: Inputs) -> Outcome:
-    """The median, which is measured once in a run."""
+    """The fastest, which is measured once in a run."""
     name = inputs.program.name
     if name not in bench.llvm:
         runs = [_llvm_symbolizer(bench, inputs) for _ in range(bench.scale.repeats)]
-        bench.llvm[name] = median(runs)
+        bench.llvm[name] = fastest(runs)
     return bench.llvm[name]
 
 

@@ -31,7 +31,7 @@ def measure_part(bench: Bench) -> None:
         [_run(bench, inputs, inputs.dump(pods), [sys.executable, "-m", e])[0] for e in programs]
         for _ in range(2 * bench.scale.repeats + 1)
     ]
-    default, without = map(measure.median, zip(*turns))
+    default, without = map(measure.fastest, zip(*turns))
     add(f"{pods} pods, warm", default)
     add("the same without findings", without)
     added = default.seconds / without.seconds - 1

@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 
 from benchmarks import measure, recipe
-from benchmarks.bench import Bench, median
+from benchmarks.bench import Bench, fastest
 from benchmarks.dumps import SEED
 from benchmarks.findings import MEGABYTES, SECONDS, SHARE, TIMES, Table
 from benchmarks.inputs import Inputs
@@ -81,7 +81,7 @@ def _look_up(bench: Bench, inputs: Inputs, indexed: Program, table: Table) -> fl
     for _ in range(bench.scale.repeats):
         bench.forget()
         runs.append(bench.symbolize(inputs, 1, INDEX, "--symbols", indexed.debug))
-    ours = median(runs)
+    ours = fastest(runs)
     table.add(name, "one profile, llvm-symbolizer", *cells(llvm))
     table.add(name, "one profile, by the index", *cells(ours))
     if name in MOST_TIME:
@@ -120,7 +120,7 @@ def _over_a_slow_link(bench: Bench, inputs: Inputs, indexed: Program, table: Tab
             runs.append(bench.symbolize(inputs, pods, INDEX, "--server", slow.url, report=True))
         bench.forget()
         plain = bench.symbolize(inputs, pods, INDEX, "--server", slow.url)
-    ours = median(runs)
+    ours = fastest(runs)
     table.add(name, f"{title}, cold, `--no-report`", *cells(plain))
     table.add(name, f"{title}, cold, with the report", *cells(ours))
     measured = f"Faster than the recipe, {name}: {title}, cold, with an index"

@@ -48,7 +48,7 @@ def _search(bench: Bench, megabytes: int) -> None:
     commands: list[list[str | Path]] = [[*ours, large], [tool("grep"), "-cE", markers, large]]
     env = {**bench.env, "LC_ALL": "C"}
     turns = [[measure.run(each, env) for each in commands] for _ in range(bench.scale.repeats)]
-    costs = [measure.median([cost for cost, _ in runs]) for runs in zip(*turns)]
+    costs = [measure.fastest([cost for cost, _ in runs]) for runs in zip(*turns)]
     counts = [each["count"] for each in json.loads(turns[0][0][1])["backtraces"]]
     right = counts == [megabytes] and int(turns[0][1][1]) == 2 * megabytes  # heading and stack
     smaller = measure.run([*ours, small], env)[0]

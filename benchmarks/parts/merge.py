@@ -25,7 +25,7 @@ def measure_part(bench: Bench) -> None:
         [measure.run([*command, *bench.outputs()], bench.env)[0] for command in commands]
         for _ in range(bench.scale.repeats)
     ]
-    costs = list(map(measure.median, zip(*turns)))
+    costs = list(map(measure.fastest, zip(*turns)))
     title = f"Merging {pods} symbolized pods of {inputs.program.name}"
     table = bench.findings.table(title, "Tool", "Time", "Peak memory")
     for label, cost in zip(("`symbolize merge`", "`pprof -proto`"), costs):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import recipe
-from benchmarks.bench import Bench, median
+from benchmarks.bench import Bench, fastest
 from benchmarks.findings import MEGABYTES, SECONDS, SHARE
 from benchmarks.tools import BenchmarkError, tool
 
@@ -48,7 +48,7 @@ def measure_part(bench: Bench) -> None:
         (bench.symbolize(*run), bench.symbolize(*run, report=True))
         for _ in range(bench.scale.repeats)
     ]
-    without, made = map(median, zip(*turns))
+    without, made = map(fastest, zip(*turns))
     (page,) = bench.out.rglob("symbolize-report.html")
     right, title = made.agreement.right, f"Report, {name}"
     findings.at_most(f"{title}: size", 5, page.stat().st_size / 1e6, MEGABYTES, right)

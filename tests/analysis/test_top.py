@@ -111,6 +111,9 @@ def test_real_jemalloc_stacks_rank_the_programs_own_functions():
     assert [cause["name"] for cause in outlier["causes"]] == ["shop::store::SessionCache::remember"]
 
 
+NO_SOURCE = {"file": None, "line": None}
+
+
 def running(program, weight, leak=0):
     profile = named_profile({"main;work": weight, "main;leak": leak})
     return loaded(loaded(profile, "[vdso]", "", start=0x900000), f"/bin/{program}")
@@ -146,14 +149,8 @@ def test_nodes_stand_out_only_among_those_with_the_same_program(tmp_path):
             "median": 100 << 20,
             "causes": [{"name": "leak", "flat": 290 << 20, "median": 0}],
             "breakdown": [
-                {
-                    "function": "leak",
-                    "file": None,
-                    "line": None,
-                    "weight": 290 << 20,
-                    "share": 0.9667,
-                    "depth": 0,
-                }
+                {**NO_SOURCE, "function": "main", "weight": 300 << 20, "share": 1, "depth": 0},
+                {**NO_SOURCE, "function": "leak", "weight": 290 << 20, "share": 0.9667, "depth": 1},
             ],
         }
     ]

@@ -60,6 +60,20 @@ def test_a_rebuild_that_swaps_two_functions_of_one_size_is_refused(name, tmp_pat
     assert not run.names and "cannot lead to the next frame" in run.reason("server")
 
 
+def test_like_functions_that_only_pointers_reach_stay_bare_as_they_could_be_swapped(name, tmp_path):
+    def build(folder, *names):
+        source = HEAD + "".join(programs.ALLOCATING.format(n, 3 + 2 * (n == "save")) for n in names)
+        source += "void (*volatile first)(int) = load, (*volatile second)(int) = save;\n"
+        source += "int main(int n, char **v) { first(n); second(n); return 0; }"
+        return programs.compile_c(tmp_path / folder / "server", source, "-fno-toplevel-reorder")
+
+    ran, swapped = build("old", "load", "save"), build("new", "save", "load")
+    assert functions(ran)["load"] == functions(swapped)["save"]
+    heap = heap_profile(ran, tmp_path / "dump")
+    assert name(heap, "--symbols", swapped).names.isdisjoint({"load", "save"})
+    assert name(heap, "--map", f"server={ran}").names >= {"load", "save"}
+
+
 def test_a_call_that_clang_does_not_list_gets_its_function_and_no_line(tmp_path):
     source = f"{HEAD}{KEEP} void grow(int n) {{ sink = new char[n << 22]; sink = 0; }}\n"
     source += "int main(int n, char **) { grow(n); sink = malloc(n << 21); return 0; }"
