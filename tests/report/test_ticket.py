@@ -145,6 +145,13 @@ def test_a_message_and_a_programs_label_are_left_out_unless_they_are_asked_for(t
     assert b"acme" in gzip.decompress(held["merged/heap.pprof.gz"])
 
 
+def test_a_go_programs_label_is_no_threads_name_whatever_its_key(tmp_path):
+    cpu = labelled([("runtime.main;main.f", 5, [("thread", "acme"), ("thread_name", "acme")])], CPU)
+    dump = files(tmp_path / "dump", {"nodes/1/cpu.pprof": cpu})
+    assert "acme" not in everything(ticket(dump))
+    assert "acme" in everything(ticket(dump, "--with-text"))
+
+
 def test_redact_refuses_with_text(tmp_path):
     dump, output = pods(tmp_path / "dump", {"a": {"f": 1}}), tmp_path / "t.zip"
     result = ask("ticket", dump, "--redact", "--with-text", "-o", output)

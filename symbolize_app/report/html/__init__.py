@@ -15,7 +15,7 @@ from symbolize_app.report.builds import Builds
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.html import tables
 from symbolize_app.report.html.graph_data import Side, packed_graph, side_of
-from symbolize_app.report.html.markup import Markup, join
+from symbolize_app.report.html.markup import join
 from symbolize_app.report.html.opening import diff_opening, report_opening
 from symbolize_app.report.html.page import KindSection, Page
 from symbolize_app.report.overview import format_weight, overview
@@ -37,7 +37,7 @@ def render(
     for view in views if run.profiles or run.problems else ():  # a dump may have only logs
         kind = view.whole.kind
         if not view.whole.nodes:
-            sections.append(KindSection(kind, tables.notice(view.whole), Markup()))
+            sections.append(KindSection(kind, tables.notice(view.whole)))
             continue
         side = sides[kind] = side_of(view, diagnosis.findings)
         data = packed_graph([side], view.top.sample_type, view.frames.own, run, checkout)
@@ -75,8 +75,7 @@ def render_diff(
     section = KindSection(
         new.kind,
         join(tables.notice(side.cluster, title) for title, side in sides.items()),
-        tables.top_changes(diff),
-        packed_graph(list(sides.values()), sample_type, own_code),
+        data=packed_graph(list(sides.values()), sample_type, own_code),
     )
     summary = f"What changed in the {new.kind} profiles"
     if new.filters:

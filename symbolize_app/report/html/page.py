@@ -28,7 +28,7 @@ class KindSection(NamedTuple):
 
     kind: str
     notice: Markup
-    tables: Markup  # the script puts live ones in their place
+    tables: Markup = Markup()  # the script puts live ones in their place
     data: str = ""  # empty where no node has a readable profile
 
 

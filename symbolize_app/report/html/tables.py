@@ -6,13 +6,12 @@ import heapq
 from collections.abc import Sequence
 
 from symbolize_app.analysis.cluster import Cluster
-from symbolize_app.analysis.diff import Diff
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Top
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord
-from symbolize_app.report.html.markup import Markup, badge, card, entry, table, tag, weight_cell
+from symbolize_app.report.html.markup import Markup, table, tag
 from symbolize_app.report.json.findings import reason
-from symbolize_app.report.overview import DETAILS, coverage, format_change, node_title
+from symbolize_app.report.overview import DETAILS, coverage, format_weight, node_title
 from symbolize_app.report.text import percent
 from symbolize_app.util.problems import Problem, Status, describe, why_unnamed
 from symbolize_app.util.units import plural
@@ -60,29 +59,14 @@ def top_functions(top: Top) -> Markup:
         tag(
             "tr",
             _function(place, top),
-            weight_cell(flat[place], unit),
+            tag("td.number", format_weight(flat[place], unit)),
             tag("td.number.share", percent(flat[place] / top.overall.magnitude)),
         )
         for place in heaviest
     ]
-    head = [tag("th.number", "Flat"), tag("th.number.share", "%")]
-    return _functions("Top functions", top, head, rows)
-
-
-def top_changes(diff: Diff) -> Markup:
-    unit = diff.new.sample_type.unit
-    rows = [
-        tag(
-            "tr",
-            _function(place, diff.new),
-            tag("td.number", format_change(flat.change, unit)),
-            weight_cell(flat.base, unit),
-            weight_cell(flat.new, unit),
-        )
-        for place, flat, _ in diff.changes()[:_HEAVIEST]
-    ]
-    head = [tag("th.number", title) for title in ("Δ Flat", "Base", "New")]
-    return _functions("Largest changes", diff.new, head, rows)
+    head = [tag("th", "Function"), tag("th.number", "Flat"), tag("th.number.share", "%")]
+    measure = f"{top.cluster.kind} · {top.sample_type.name}"
+    return _card("Top functions", measure, table(head, rows, "table.places"))
 
 
 def binaries(records: Sequence[BinaryRecord]) -> Markup:
@@ -96,18 +80,17 @@ def binaries(records: Sequence[BinaryRecord]) -> Markup:
     libraries = sum(record.system for record in records)
     summary = tag("summary.muted", plural(libraries, "system library", "system libraries"))
     folded = tag("details", summary, listing(system=True)) if libraries else None
-    return card("Binaries", "", listing(system=False), folded, id="binaries")
+    return _card("Binaries", "", listing(system=False), folded, id="binaries")
 
 
 def _binary(binary: BinaryRecord) -> Markup:
     facts = (DETAILS.get(binary.detail), binary.engine, binary.source)
-    return entry(
-        tag("b", binary.name),
-        binary.status.value,
+    lines = [
         tag("small", tag("code", binary.build_id) if binary.build_id else "no build ID"),
         tag("small", " · ".join(filter(None, facts))),
         tag("small.reason", reason(binary.problems)),
-    )
+    ]
+    return tag("tr", tag("td.entry", _badge(binary.status), tag("b", binary.name), *lines))
 
 
 def profiles(records: Sequence[ProfileRecord]) -> Markup:
@@ -120,7 +103,7 @@ def profiles(records: Sequence[ProfileRecord]) -> Markup:
             tag("td", record.path),
             tag("td", record.node),
             tag("td", record.kind),
-            tag("td", badge(record.status.value)),
+            tag("td", _badge(record.status)),
             tag("td.number", None if record.named_share is None else percent(record.named_share)),
             tag("td", reason(record.problems)),
         )
@@ -133,13 +116,17 @@ def profiles(records: Sequence[ProfileRecord]) -> Markup:
     return tag("details.card.profiles", summary, tag("div.scrolls", listed), **unfolded)
 
 
-def _functions(title: str, top: Top, head: list[Markup], rows: list[Markup]) -> Markup:
-    listed = table([tag("th", "Function"), *head], rows, "table.places")
-    return card(title, f"{top.cluster.kind} · {top.sample_type.name}", listed)
-
-
 def _function(place: Place, top: Top) -> Markup:
     name, (shared, unnamed) = place.name, top.marks
     if place in unnamed:
         return tag("td", tag("span.no-name", name), tag("small", why_unnamed(unnamed[place])))
     return tag("td", name, tag("small", "≡ shared code") if place in shared else None)
+
+
+def _card(title: str, detail: str, *content: str | None, **attributes: str) -> Markup:
+    heading = tag("h2", title, " ", tag("span.muted", detail))
+    return tag("section.card", heading, *content, **attributes)
+
+
+def _badge(status: Status) -> Markup:
+    return tag(f"span.status.{status.value.lower()}", status.value)

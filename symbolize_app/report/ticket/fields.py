@@ -196,8 +196,9 @@ class _Copier:
         )
 
     def _capture(self, capture: Capture) -> Capture:
+        threads = set() if self._is_redacted else _thread_keys(self._run.table, capture)
         label_sets = {
-            index: self._table.add_labels(tuple(self._labels(index, capture)))
+            index: self._table.add_labels(tuple(self._labels(index, capture, threads)))
             for index in dict.fromkeys(capture.labels)
         }
         # `drop_frames` is free text, so the frames that it hides are taken off in its place.
@@ -226,10 +227,8 @@ class _Copier:
             period=capture.period,
         )
 
-    def _labels(self, index: int, capture: Capture) -> Iterator[Label]:
-        labels = self._run.table.label_sets[index]
-        threads = () if self._is_redacted else _thread_keys(labels, capture)
-        for label in labels:
+    def _labels(self, index: int, capture: Capture, threads: set[str]) -> Iterator[Label]:
+        for label in self._run.table.label_sets[index]:
             key, value, unit = label
             if key == NODE_LABEL and value == capture.node:
                 yield Label(key, self._node(capture.node))
@@ -336,10 +335,16 @@ def _in_naming_order(records: Sequence[ProfileRecord]) -> list[ProfileRecord]:
     ]
 
 
-def _thread_keys(labels: Sequence[Label], capture: Capture) -> set[str]:
-    """Returns the keys that name a thread. perf's are known by their thread ID in any format."""
-    if any((label.key, label.unit) == ("tid", "id") for label in labels):
-        return _THREAD_KEYS | {"process", "tid"}
+def _thread_keys(table: Table, capture: Capture) -> set[str]:
+    """Returns the keys under which a profiler names threads. In Go, the program sets them all."""
+    labels = {(key, unit) for at in set(capture.labels) for key, _, unit in table.label_sets[at]}
+    if ("tid", "id") in labels:  # perf's, in whatever format they were saved
+        return {"thread", "process", "tid"}
+    used = table.stacks.locations_in(capture.stacks) if labels else ()
+    functions = (line.function for index in used for line in table.locations[index].lines)
+    is_go = any(f.filename.endswith(".go") or f.name.startswith("runtime.") for f in functions)
+    if is_go or family(capture.kind) == "goroutine":
+        return set()
     return _THREAD_KEYS | {"annotation"} if capture.format == "mzfg" else _THREAD_KEYS
 
 
