@@ -114,6 +114,7 @@ def test_search_counts_a_stack_once_and_marks_its_frames(report):
 
 
 def test_the_callers_view_starts_from_the_leaves(report):
+    assert not report.page.is_visible("#options")
     report.options().click("#bottom-up")
     assert report.hover(0.7, 1) == ["parse", "Cumulative", "2.1 MiB (35.0%)"]
     assert report.hover(0.7, 2) == ["serve", "Cumulative", "1.2 MiB (20.0%)"]
