@@ -210,7 +210,7 @@ class Resolver:
 
     def _answer(self, addresses: Sequence[int]) -> Resolution:
         """Where an engine finds the debug file damaged, one other copy is tried."""
-        subject = f"{plural(len(addresses), 'address', 'addresses')} of {self.binary.name}"
+        subject = f"{plural(len(addresses), 'address', 'addresses')} of {self.binary.name or 'the build'}"
 
         def ask() -> Resolution:
             files = self.files
