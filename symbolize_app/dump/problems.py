@@ -19,7 +19,11 @@ class DumpProblem(Code):
     ONLY_LOGS = "only-logs", "the dump has its log, but no profile of it"
     ONLY_STATE = "only-state", "the dump describes its container, but has no profile of it"
     # One of the manifest's errors, which is already in words.
-    IN_MANIFEST = "in-manifest", "the manifest says that something is missing", "{quote}"
+    IN_MANIFEST = (
+        "in-manifest",
+        "it is missing, for a reason that the dump's manifest gives",
+        "{quote}",
+    )
     BAD_MANIFEST = "bad-manifest", "its manifest cannot be read, so absent nodes may not be listed"
     GONE = "gone", "the manifest lists it, but it is gone; unzip the dump again"
     UNREADABLE_FOLDER = "unreadable-folder", "cannot look into the folder {file}: {cause}"

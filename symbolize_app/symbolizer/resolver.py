@@ -210,7 +210,8 @@ class Resolver:
 
     def _answer(self, addresses: Sequence[int]) -> Resolution:
         """Where an engine finds the debug file damaged, one other copy is tried."""
-        subject = f"{plural(len(addresses), 'address', 'addresses')} of {self.binary.name or 'the build'}"
+        name = self.binary.name or "the build"
+        subject = f"{plural(len(addresses), 'address', 'addresses')} of {name}"
 
         def ask() -> Resolution:
             files = self.files
