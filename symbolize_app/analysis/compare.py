@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from statistics import median
@@ -81,6 +81,8 @@ class Weighed:
     def weights(self) -> StackWeights:
         """Returns the weight of each stack. It is not kept, as it is larger than the samples."""
         weights = self.capture.weights(self._comparison.sample_type)
+        if self.factor == 1 and min(weights.values(), default=1) > 0:
+            return weights
         return {stack: weight * self.factor for stack, weight in weights.items() if weight > 0}
 
     @cached_property
@@ -156,7 +158,11 @@ class Comparison:
             if (numbers := self._unusual(node))
         }
         nodes = (node for node in self.cluster.nodes if node.node in unusual)
-        found = filter(None, (self._outlier(node, unusual[node.node], unusual) for node in nodes))
+        drafts = [(node, *self._draft(node, unusual[node.node], unusual)) for node in nodes]
+        # One pass over each peer's stacks serves the places of all the findings.
+        places = set[int]().union(*(locations for _, _, locations in drafts))
+        near = cache(lambda profile: self.frames.only(profile.weights(), places))
+        found = filter(None, (self._with_figures(*draft, near) for draft in drafts))
         return {f.nodes[0]: f for f in sorted(found, key=lambda finding: -finding.severity)}
 
     @cached_property
@@ -289,13 +295,16 @@ class Comparison:
             caveats=(Problem(ClusterProblem.FOLDED_PLACE),) if is_folded else (),
         ), locations
 
-    def weight_at(self, profile: Weighed, locations: set[int]) -> int:
+    def weight_at(
+        self,
+        profile: Weighed,
+        locations: set[int],
+        stacks_of: Callable[[Weighed], StackWeights] = Weighed.weights,
+    ) -> int:
         """Returns the exact weight through the locations, or the total where there are none."""
         if not locations:
             return round(profile.total)
-        capture, stacks, lacks = profile.capture, self.run.table.stacks, locations.isdisjoint
-        samples = zip(capture.stacks, capture.values[self.sample_type])
-        return round(profile.factor * sum(w for s, w in samples if w > 0 and not lacks(stacks[s])))
+        return round(sum(self.frames.only(stacks_of(profile), locations).values()))
 
     def _unusual(self, capture: Capture) -> list[int]:
         """Returns the frames at which a node stands out, with `TOTAL` if it does in all."""
@@ -342,9 +351,10 @@ class Comparison:
         held = self.frames.only(thinned(node.weights()), self.frames.locations_of(unusual))
         return unusual if sum(held.values()) >= max((node.total - usual_total) / 2, least) else []
 
-    def _outlier(
+    def _draft(
         self, capture: Capture, numbers: list[int], odd: Collection[str]
-    ) -> Finding | None:
+    ) -> tuple[Finding, set[int]]:
+        """Explains a node's unusual frames against its typical peers that are not `odd` too."""
         node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
         usual_total = median(peer.total for peer in peers)
         normal = [peer for peer in peers if peer.node not in odd] or peers
@@ -352,23 +362,39 @@ class Comparison:
         if node.total >= _RATIO * usual_total:  # the total then says best how large the excess is
             numbers = [TOTAL]
         finding, locations = self.explained(FindingType.OUTLIER, node, baseline, numbers)
-        weights = [self.weight_at(peer, locations) for peer in peers]
+        if finding.is_total or not numbers[1:]:
+            return finding, locations
+        if self.weight_at(node, locations) >= _RATIO * self.weight_at(baseline[0], locations):
+            return finding, locations
+        # The unusual frames share only a caller that is as heavy on the peers, so it takes one.
+        heaviest = max(numbers, key=lambda n: node.through[n] - baseline[0].through.get(n, 0))
+        return self._draft(capture, [heaviest], odd)
+
+    def _with_figures(
+        self,
+        capture: Capture,
+        finding: Finding,
+        locations: set[int],
+        stacks_of: Callable[[Weighed], StackWeights],
+    ) -> Finding | None:
+        """Returns None where the exact weights at the place do not bear out the estimate."""
+        node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
+        weight, *weights = (self.weight_at(p, locations, stacks_of) for p in (node, *peers))
+        usual, usual_total = median(weights), median(peer.total for peer in peers)
+        if not finding.is_total and weight < math.sqrt(_RATIO) * usual:
+            return None
         excess = Excess(
             capture.node,
             tuple(peer.node for peer in peers),
-            self.weight_at(node, locations),
-            round(median(weights)),
+            weight,
+            round(usual),
             round(node.total),
             round(usual_total),
-            median(weight / (peer.total or 1) for weight, peer in zip(weights, peers)),
+            median(part / (peer.total or 1) for part, peer in zip(weights, peers)),
             self._length,
             self._length or capture.duration_nanos,
         )
-        if not finding.is_total and excess.weight < math.sqrt(_RATIO) * excess.median:
-            # The unusual frames share only a caller that is as heavy on the peers, so take one.
-            heaviest = max(numbers, key=lambda n: node.through[n] - baseline[0].through.get(n, 0))
-            return self._outlier(capture, [heaviest], odd) if numbers[1:] else None
-        size = node.total - usual_total if finding.is_total else excess.weight - excess.median
+        size = node.total - usual_total if finding.is_total else weight - usual
         return replace(finding, figures=(excess,), severity=size / self.tolerance(capture).large)
 
     def _label(

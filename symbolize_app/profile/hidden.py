@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
+from symbolize_app.binary.frames import Line
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import Capture, Table
 from symbolize_app.util.patterns import untrusted_pattern
@@ -132,21 +133,33 @@ class _Cutter:
         named = {n for n in filter(OWN_ALLOCATOR.search, names) if self._role(n) is _Role.SHOWN}
         self._classify()
         callers = defaultdict(set)
-        for stack in range(len(table.stacks) if named else 0):
-            locations, run = table.stacks[stack], list[str]()  # such functions may call one another
-            first = 0 if self._entries.isdisjoint(locations) else self._outermost_entry(locations)
-            rests = (
-                self._rests[at] if at in self._rests else self._rest(at) for at in locations[first:]
-            )
-            for line in (line for at in rests if at is not None for line in table.lines_at(at)):
-                if line.function.name not in named:
-                    for name in run:
-                        callers[name].add(line.function.name)
+        leaves = list(map(table.stacks.leaf, range(len(table.stacks) if named else 0)))
+        rests = {leaf: self._rest(leaf) for leaf in set(leaves) if leaf is not None}
+        # Most stacks end in a function that is neither hidden nor named like an allocator.
+        plain = {
+            leaf
+            for leaf, rest in rests.items()
+            if rest is not None and table.lines_at(rest)[0].function.name not in named
+        }
+        for stack in (stack for stack, leaf in enumerate(leaves) if leaf not in plain):
+            run: list[str] = []  # such functions may call one another
+            for name in (line.function.name for line in self._shown_lines(stack)):
+                if name not in named:
+                    for allocator in run:
+                        callers[allocator].add(name)
                     break
-                run.append(line.function.name)
-        self._rests.clear()
+                run.append(name)
         shared = [name for name in callers if len(callers[name]) >= _LEAST_CALLERS]
-        self._roles.update(dict.fromkeys(shared, _Role.WRAPPER))
+        if shared:
+            self._roles.update(dict.fromkeys(shared, _Role.WRAPPER))
+            self._rests.clear()
+
+    def _shown_lines(self, stack: int) -> Iterator[Line]:
+        locations = self._table.stacks[stack]
+        first = 0 if self._entries.isdisjoint(locations) else self._outermost_entry(locations)
+        for location in locations[first:]:
+            rest = self._rests[location] if location in self._rests else self._rest(location)
+            yield from () if rest is None else self._table.lines_at(rest)
 
     def _outermost_entry(self, locations: Sequence[int]) -> int:
         entries = self._entries.intersection(locations)
