@@ -418,7 +418,8 @@ class Comparison:
             enough = share * sum(weights.values())
             return [label for label, weight in sums.most_common() if weight > enough > 0]
 
-        common = held_by_most(usual, 1 / 2)
+        everywhere = set.intersection(*(set(table.label_sets[s]) for s in usual or [0]))
+        common = {*held_by_most(usual, 1 / 2), *everywhere}
         telling = (
             label
             for label in held_by_most(excesses, 2 / 3)

@@ -143,7 +143,7 @@ class Diagnosis:
     def nodes(self) -> list[NodeRow]:
         totals, signs = defaultdict(list), defaultdict(list)
         for comparison in (view.comparison for view in self._shown):
-            for capture in comparison.cluster.nodes:
+            for capture in filter(_is_whole, comparison.cluster.nodes):
                 weighed = comparison.weighed(capture)
                 weight, is_unusual = (
                     weighed.total / weighed.factor,
@@ -163,7 +163,7 @@ class Diagnosis:
                 signs[name].append(sign)
         shares: dict[str, float] = {}
         for record in self.run.profiles:
-            for name in {capture.node for capture in record.captures}:
+            for name in {capture.node for capture in filter(_is_whole, record.captures)}:
                 if record.named_share is not None and any(len(c.stacks) for c in record.captures):
                     shares[name] = min(shares.get(name, 1), record.named_share)
         return [
@@ -244,7 +244,9 @@ class Diagnosis:
 
     def _missing(self) -> Iterator[Finding]:
         """Where no node gave a kind, none is unusual: that shows among the gaps."""
-        present = {node.node for view in self._shown for node in view.whole.nodes}
+        present = {
+            node.node for view in self._shown for node in view.whole.nodes if _is_whole(node)
+        }
         reasons: dict[tuple[str, str | None], dict[Problem, None]] = defaultdict(dict)
         for cluster in (view.whole for view in self._shown):
             for absence in cluster.absent:
@@ -312,6 +314,11 @@ class Diagnosis:
                 for capture in view.comparison.cluster.nodes:
                     heaps[capture.node].append((view, capture))
         return heaps
+
+
+def _is_whole(capture: Capture) -> bool:
+    """A panic may print only one goroutine, so a log's goroutines are not the node's total."""
+    return not (capture.is_from_log and capture.kind == "goroutine")
 
 
 def _joined(findings: Iterable[Finding]) -> list[Finding]:

@@ -136,7 +136,9 @@ def finding_lines(finding: Finding, width: int) -> list[str]:
     """Returns its breakdown, or a crash's stack, with an arrow at the place."""
     if finding.short_stack or not finding.breakdown:
         stack = finding.short_stack
-        marked = stack.index(finding.place) if finding.place in stack else None
+        # A crash's heading may give the place a line that its frame lacks.
+        wanted = finding.place and (finding.place, Place(finding.place.name))
+        marked = next((depth for depth, place in enumerate(stack) if place in (wanted or ())), None)
         return [
             f"{'>' if depth == marked else ' '} {place_text(place, width - 2)}"
             for depth, place in enumerate(stack)

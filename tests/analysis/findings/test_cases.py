@@ -52,6 +52,22 @@ def test_a_thread_that_holds_the_excess_is_named_and_so_are_missing_callers():
     assert "the callers are missing" in said and "frame pointers" in said
 
 
+def test_a_dead_node_has_one_gap_and_no_total_from_its_panic():
+    dump = FOLDER / "real/etcd-corrupt/dump"
+    record = json.loads(ask("findings", dump, "--json").out)
+    assert [(sign["type"], sign["kind"]) for sign in record["findings"][0]["also"]] == [
+        ("missing", None)
+    ]
+    assert [bool(node["totals"]) for node in record["nodes"]] == [True, True, False]
+
+
+def test_a_label_that_every_sample_has_is_not_named():
+    (finding,) = json.loads(ask("findings", FOLDER / "real/weed-stripped/dump", "--json").out)[
+        "findings"
+    ]
+    assert (finding["label"] or {}).get("key") != "process"
+
+
 def test_a_programs_own_allocator_does_not_rank():
     top = json.loads(ask("top", FOLDER / "real/pg-heap/dump", "--json").out)["functions"]
     assert not any("alloc" in row["name"].lower() for row in top[:5])
