@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NewType
+
+# An address as the linker assigned it. Symbols, DWARF and the frame cache all use these.
+ElfAddress = NewType("ElfAddress", int)
+# A position in the binary's file, counted from its first byte.
+FileOffset = NewType("FileOffset", int)
 
 
 class Segment(NamedTuple):
@@ -24,14 +29,14 @@ class Layout(NamedTuple):
         return [segment for segment in self.segments if segment.executable]
 
     def to_json(self) -> dict[str, object]:
-        return {"machine": self.machine, "segments": [each._asdict() for each in self.segments]}
+        return {"machine": self.machine, "segments": [part._asdict() for part in self.segments]}
 
     @classmethod
     def from_json(cls, value: Any) -> Layout:
         """Raises `ValueError` for anything but what `to_json` gives."""
         try:
             machine = str(value["machine"])
-            rows = [[each[name] for name in Segment._fields] for each in value["segments"]]
+            rows = [[part[name] for name in Segment._fields] for part in value["segments"]]
         except (KeyError, TypeError) as error:
             raise ValueError("program headers lack a field") from error
         if not all(isinstance(cell, int) and 0 <= cell < 1 << 64 for row in rows for cell in row):
