@@ -7,7 +7,7 @@ from pathlib import Path
 
 from symbolize_app.profile import formats, model
 from symbolize_app.profile.formats import folded, mzfg, pprof
-from symbolize_app.profile.formats.reading import FormatError
+from symbolize_app.profile.formats.problems import FormatError
 from symbolize_app.util.limits import OverLimit
 
 SAMPLES = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "formats"

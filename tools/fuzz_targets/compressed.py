@@ -8,7 +8,7 @@ import lzma
 from contextlib import suppress
 
 from symbolize_app.profile.formats import Content
-from symbolize_app.profile.formats.reading import FormatError
+from symbolize_app.profile.formats.problems import FormatError
 from symbolize_app.util.limits import MIB, OverLimit
 
 _TEXT = b"some text\n"

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from symbolize_app.profile.formats import folded, goroutines, jemalloc, legacy, mzfg, perf, pprof
-from symbolize_app.profile.formats.content import Content
+from symbolize_app.profile.formats.builder import Reading
+from symbolize_app.profile.formats.content import HEAD_BYTES, Content
 from symbolize_app.profile.formats.lines import head_text
-from symbolize_app.profile.formats.reading import HEAD_BYTES, DamagedProfile, NotAProfile, Reading
+from symbolize_app.profile.formats.problems import DamagedProfile, NotAProfile
 from symbolize_app.profile.kinds import finer_kind
 
 __all__ = [

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Union
 
 from symbolize_app.binary.frames import Chain, Frame
-from symbolize_app.profile.formats.reading import Corrupt, check_count, check_stack_depth
+from symbolize_app.profile.formats.problems import Corrupt, check_count, check_stack_depth
 from symbolize_app.profile.model import Profile, Sample, Strings
 from symbolize_app.profile.profile_pb2 import Location
 from symbolize_app.util import limits
+from symbolize_app.util.problems import Problem
 
 TypeAndUnit = tuple[str, str]  # type and unit
 PlainLabel = Union[tuple[str, str], tuple[str, int, str]]  # key and text, or key, number and unit
@@ -19,6 +20,20 @@ IN_USE = (("inuse_objects", "count"), ("inuse_space", "bytes"))
 ALLOCATED = (("alloc_objects", "count"), ("alloc_space", "bytes"))
 SPACE = ("space", "bytes")
 _INT64 = range(-(1 << 63), 1 << 63)
+
+
+class Reading(NamedTuple):
+    """A profile as it was read, with what it lacks.
+
+    A problem that names a node says why a cluster-wide file lacks that node. A problem in
+    `problems.UNNAMEABLE` says why the profile's bare addresses can never be named.
+    """
+
+    profile: Profile  # every ID and string index in it resolves
+    format: str  # as docs/formats.md lists them
+    kind: str  # one of `kinds.KINDS`
+    problems: tuple[Problem, ...] = ()
+    message: bytes = b""  # the profile, serialized, where its format is "pprof"
 
 
 class Region(NamedTuple):

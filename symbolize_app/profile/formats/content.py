@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from symbolize_app.profile.formats.reading import (
-    HEAD_BYTES,
+from symbolize_app.profile.formats.problems import (
     Corrupt,
     Truncated,
     Unsupported,
@@ -17,6 +16,8 @@ from symbolize_app.util import limits
 from symbolize_app.util.inflate import BadStream, CutStream, Decoder, find_decoder
 from symbolize_app.util.limits import MIB, OverLimit
 from symbolize_app.util.streams import ChunkReader
+
+HEAD_BYTES = 4096  # a format is recognized from this much
 
 _SIGNATURES = {
     "gzip": re.compile(rb"\x1f\x8b"),

@@ -6,13 +6,12 @@ import re
 from collections import Counter
 
 from symbolize_app.binary.frames import Frame
-from symbolize_app.profile.formats.builder import Builder, Rounder
+from symbolize_app.profile.formats.builder import Builder, Reading, Rounder
+from symbolize_app.profile.formats.content import HEAD_BYTES
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
-from symbolize_app.profile.formats.problems import FormatProblem
-from symbolize_app.profile.formats.reading import (
-    HEAD_BYTES,
+from symbolize_app.profile.formats.problems import (
+    FormatProblem,
     NotAProfile,
-    Reading,
     Unsupported,
     check_stack_depth,
 )

@@ -13,7 +13,7 @@ from functools import cache, partial
 from itertools import islice
 
 from symbolize_app.binary.frames import Frame
-from symbolize_app.profile.formats.builder import Builder, PlainLabel, add_labels, int64
+from symbolize_app.profile.formats.builder import Builder, PlainLabel, Reading, add_labels, int64
 from symbolize_app.profile.formats.content import Content
 from symbolize_app.profile.formats.go_traceback import (
     HEADER_START,
@@ -29,9 +29,8 @@ from symbolize_app.profile.formats.legacy import (
     finish_with_map,
 )
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text, unexpected
-from symbolize_app.profile.formats.problems import FormatProblem
-from symbolize_app.profile.formats.reading import (
-    Reading,
+from symbolize_app.profile.formats.problems import (
+    FormatProblem,
     check_count,
     check_size,
     check_stack_depth,

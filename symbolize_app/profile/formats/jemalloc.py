@@ -17,13 +17,19 @@ from collections.abc import Iterator
 
 from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.profile.formats import legacy
-from symbolize_app.profile.formats.builder import ALLOCATED, IN_USE, SPACE, Builder, Rounder
+from symbolize_app.profile.formats.builder import (
+    ALLOCATED,
+    IN_USE,
+    SPACE,
+    Builder,
+    Reading,
+    Rounder,
+)
+from symbolize_app.profile.formats.content import HEAD_BYTES
 from symbolize_app.profile.formats.legacy import HEADINGS, finish_with_map, heap_scale
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, as_utf8, head_text
-from symbolize_app.profile.formats.reading import (
-    HEAD_BYTES,
+from symbolize_app.profile.formats.problems import (
     Corrupt,
-    Reading,
     Truncated,
     check_count,
     check_stack_depth,

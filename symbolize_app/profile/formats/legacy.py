@@ -20,13 +20,13 @@ from symbolize_app.profile.formats.builder import (
     SPACE,
     Builder,
     PlainLabel,
+    Reading,
     Region,
     int64,
 )
 from symbolize_app.profile.formats.go_traceback import parse_labels
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
-from symbolize_app.profile.formats.problems import FormatProblem
-from symbolize_app.profile.formats.reading import Reading, Truncated, check_stack_depth
+from symbolize_app.profile.formats.problems import FormatProblem, Truncated, check_stack_depth
 from symbolize_app.profile.kinds import kind_of
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem

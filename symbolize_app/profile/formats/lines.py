@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 
-from symbolize_app.profile.formats.reading import (
+from symbolize_app.profile.formats.problems import (
     Corrupt,
     DamagedProfile,
     Truncated,

@@ -14,13 +14,12 @@ from itertools import count, takewhile
 
 from symbolize_app.binary.frames import Frame
 from symbolize_app.profile import model
-from symbolize_app.profile.formats.builder import Builder, PlainLabel, Rounder, TypeAndUnit
+from symbolize_app.profile.formats.builder import Builder, PlainLabel, Reading, Rounder, TypeAndUnit
 from symbolize_app.profile.formats.folded import names_by_location, one_line, weight
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
-from symbolize_app.profile.formats.problems import FormatProblem
-from symbolize_app.profile.formats.reading import (
+from symbolize_app.profile.formats.problems import (
+    FormatProblem,
     NotAProfile,
-    Reading,
     check_count,
     check_stack_depth,
 )

@@ -16,11 +16,10 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError
 
 from symbolize_app.profile.formats import columns
-from symbolize_app.profile.formats.builder import check_depth, line_counts
-from symbolize_app.profile.formats.reading import (
+from symbolize_app.profile.formats.builder import Reading, check_depth, line_counts
+from symbolize_app.profile.formats.problems import (
     Corrupt,
     DamagedProfile,
-    Reading,
     Truncated,
     check_count,
     check_size,
@@ -84,6 +83,10 @@ def read(data: bytes) -> Reading:
         raise _damage(data) from None
     message = validate(profile)
     return Reading(profile, "pprof", kind_of(profile), message=message)
+
+
+def header(data: bytes) -> Profile:
+    return columns.header(data)
 
 
 def _check_counts(data: bytes) -> None:

@@ -1,9 +1,10 @@
-"""Why a file could not be read as a profile, or what it lacks."""
+"""Lists why a file cannot be read as a profile or what it lacks, and the errors that say so."""
 
 from __future__ import annotations
 
-from symbolize_app.profile.formats import reading
-from symbolize_app.util.limits import OverLimit
+from symbolize_app.util import limits
+from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.limits import MIB, OverLimit
 from symbolize_app.util.problems import Code, Problem
 
 
@@ -46,23 +47,65 @@ class FormatProblem(Code):
         "this format has no mappings or build IDs; export it with symbols, or take a pprof profile",
     )
 
-    # Of one node in a cluster-wide file.
+    # A cluster-wide file lacks one node.
     NO_GOROUTINES = "no-goroutines", "no goroutines collected"
     GOROUTINES_FAILED = "goroutines-failed", "failed to collect goroutines{any_quote}"
 
 
 UNNAMEABLE = frozenset({FormatProblem.NO_MEMORY_MAP, FormatProblem.NO_MAPPINGS})
 
-_CODES = {
-    reading.NotAProfile: FormatProblem.NOT_A_PROFILE,
-    reading.Unsupported: FormatProblem.UNSUPPORTED,
-    reading.Truncated: FormatProblem.TRUNCATED,
-    reading.Corrupt: FormatProblem.CORRUPT,
-}
+
+class FormatError(SymbolizeError):
+    """A file cannot be read. `what` is in our words, and any text from the file is in `quote`."""
+
+    code: FormatProblem
+    prefix = ""
+
+    def __init__(self, what: str, quote: str = "") -> None:
+        super().__init__(what, quote)
+        self.what, self.quote = what, quote
+
+    def __str__(self) -> str:
+        return self.prefix + self.what + (f", but is {self.quote}" if self.quote else "")
 
 
-def as_problem(error: reading.FormatError | OverLimit) -> Problem:
+class NotAProfile(FormatError):
+    code = FormatProblem.NOT_A_PROFILE
+
+
+class Unsupported(FormatError):
+    code = FormatProblem.UNSUPPORTED
+
+
+class DamagedProfile(FormatError):
+    """The profile is cut or corrupt. `what` says where."""
+
+
+class Truncated(DamagedProfile):
+    code, prefix = FormatProblem.TRUNCATED, "truncated: "
+
+
+class Corrupt(DamagedProfile):
+    code, prefix = FormatProblem.CORRUPT, "corrupt: "
+
+
+def as_problem(error: FormatError | OverLimit) -> Problem:
     if isinstance(error, OverLimit):
         what, limit = error.args
         return Problem(FormatProblem.OVER_LIMIT, details={"what": what, "limit": limit})
-    return Problem(_CODES[type(error)], details={"what": error.what}, quote=error.quote)
+    return Problem(error.code, details={"what": error.what}, quote=error.quote)
+
+
+def check_count(count: int, limit: int, things: str) -> None:
+    if count > limit:
+        raise OverLimit(f"the number of {things}", f"{limit:,}")
+
+
+def check_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise OverLimit(what, f"{limit // MIB:,} MiB")
+
+
+def check_stack_depth(depth: int) -> None:
+    if depth > limits.STACK_DEPTH:
+        raise OverLimit("a stack's depth", f"{limits.STACK_DEPTH:,} frames")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symbolize_app.profile.formats import HEAD_BYTES, DamagedProfile, could_be_profile, folded, read
-from symbolize_app.profile.formats.reading import Unsupported
+from symbolize_app.profile.formats.problems import Unsupported
 from symbolize_app.util import limits
 from tests.support import profiles
 from tests.support.cli import record_of, symbolize

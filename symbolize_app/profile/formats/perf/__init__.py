@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import struct
 
+from symbolize_app.profile.formats.builder import Reading
 from symbolize_app.profile.formats.content import Content
 from symbolize_app.profile.formats.perf import file
 from symbolize_app.profile.formats.perf.recording import Recording
 from symbolize_app.profile.formats.perf.to_profile import to_reading
-from symbolize_app.profile.formats.reading import Corrupt, Reading
+from symbolize_app.profile.formats.problems import Corrupt
 from symbolize_app.util import limits
 from symbolize_app.util.streams import ChunkReader
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-from symbolize_app.profile.formats.reading import Corrupt, check_count
+from symbolize_app.profile.formats.problems import Corrupt, check_count
 from symbolize_app.util import limits
 
 U64 = struct.Struct("<Q")

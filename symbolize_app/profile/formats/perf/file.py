@@ -13,7 +13,7 @@ from contextlib import suppress
 from symbolize_app.profile.formats.content import decoder_for
 from symbolize_app.profile.formats.perf.events import U64
 from symbolize_app.profile.formats.perf.recording import Recording
-from symbolize_app.profile.formats.reading import (
+from symbolize_app.profile.formats.problems import (
     Corrupt,
     DamagedProfile,
     Truncated,

@@ -15,7 +15,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from symbolize_app.profile.formats.perf.events import U64, Events, PerfSample
-from symbolize_app.profile.formats.reading import check_count
+from symbolize_app.profile.formats.problems import check_count
 from symbolize_app.util import limits
 from symbolize_app.util.utf8 import decode
 

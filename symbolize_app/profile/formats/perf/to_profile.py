@@ -7,11 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from symbolize_app.binary.frames import Frame
-from symbolize_app.profile.formats.builder import Builder, PlainLabel, Region, int64
+from symbolize_app.profile.formats.builder import Builder, PlainLabel, Reading, Region, int64
 from symbolize_app.profile.formats.perf.events import Event
 from symbolize_app.profile.formats.perf.recording import KERNEL, CodeAddress, MappedCode, Recording
-from symbolize_app.profile.formats.problems import FormatProblem
-from symbolize_app.profile.formats.reading import Corrupt, Reading
+from symbolize_app.profile.formats.problems import Corrupt, FormatProblem
 from symbolize_app.profile.kinds import kind_of
 from symbolize_app.util.problems import Problem
 
