@@ -6,10 +6,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, NewType
 
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
+
+# An address as a process reported it. Only its `Module` and the build tell which ELF address it is.
+RuntimeAddress = NewType("RuntimeAddress", int)
 
 ADDRESS_SPACE_END = (1 << 64) - 1
 DELETED = " (deleted)"  # Linux adds it to the path of a file that was removed or replaced
