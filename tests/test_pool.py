@@ -170,6 +170,7 @@ def test_a_memory_cap_fails_only_the_file_that_is_too_large(dump, tmp_path):
         (("--kind", "heap"), ["heap"] * 2, {"1": 1, "2": 2}),
         (("--kind", "heap", "--node", "2"), ["heap"], {"2": 2}),
         (("--kind", "goroutine", "--node", "1"), ["goroutine"], {"1": 1}),
+        ((), ["cpu", "heap"] * 2, {"1": 1, "2": 2}),
     ],
 )
 def test_a_question_parses_only_what_it_asks_about(options, read, expected, tmp_path):
@@ -187,6 +188,18 @@ def test_a_question_parses_only_what_it_asks_about(options, read, expected, tmp_
     said = subprocess.run(command, env=environment(), capture_output=True, text=True).stderr
     assert re.findall(r"^read (\w+)", said, re.MULTILINE) == read
     assert totals(answer("top", tmp_path, *options)) == expected
+    assert options or "--kind also takes cpu, goroutine" in said
+
+
+def test_the_goroutines_are_read_after_all_if_no_other_kind_can_be_shown(tmp_path):
+    own = dumps.one_pod(tmp_path, build_id="ab" * 20).parent
+    (own / "a.goroutines.txt").write_text(GOROUTINE % 1)
+    profiles.write(own / "gone.heap.symbolized.pprof.gz", profiles.named_profile({"f": 1}))
+    found = answer("top", tmp_path)
+    assert (found["kind"], found["total"]) == ("goroutine", 1)
+    assert "no heap profile can be used" in found["stderr"]
+    lines = found["stderr"].splitlines()
+    assert "left out 1 output" in found["stderr"] and len(lines) == len(set(lines))
 
 
 def test_a_slow_step_shows_its_progress(dump, tmp_path):

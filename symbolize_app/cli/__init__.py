@@ -1,4 +1,4 @@
-"""The command line. Each command has a module, which `dispatch.py` picks and runs."""
+"""Holds the command line. `dispatch.py` lists the commands, and runs the one that is asked for."""
 
 from __future__ import annotations
 

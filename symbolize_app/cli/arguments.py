@@ -1,4 +1,4 @@
-"""The arguments that build.py shares. It runs before any dependency is installed."""
+"""Adds the arguments that build.py has too, so it imports only the standard library."""
 
 from __future__ import annotations
 
@@ -12,13 +12,10 @@ _T = TypeVar("_T")
 
 
 def add_dump_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
-    add = parser.add_argument
-    add(
-        "dump", metavar="DUMP", type=Path, nargs="?" if optional else None, help="a folder or a zip"
-    )
+    add, count = parser.add_argument, "?" if optional else None
+    add("dump", metavar="DUMP", type=Path, nargs=count, help="a folder or a zip")
     add("-o", dest="out", metavar="OUT", type=Path, help="write here, and leave DUMP as it is")
     add_packing_options(parser)
-    add_verbosity(parser)
 
 
 def add_packing_options(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +26,9 @@ def add_packing_options(parser: argparse.ArgumentParser) -> None:
     binary_help = "a profiled binary, for profiles without a build ID; repeatable"
     add("--binary", action="append", default=[], metavar="FILE", type=Path, help=binary_help)
     add("--sysroot", metavar="DIR", type=Path, help="the root under which those binaries lie")
-    add_own(group)
-    add_peers(group)
+    add_own_and_peers(group)
     add("--app", metavar="PYZ", type=Path, help="pack this symbolize.pyz")
+    add_verbosity(parser)
 
 
 def add_verbosity(parser: argparse.ArgumentParser) -> None:
@@ -40,12 +37,9 @@ def add_verbosity(parser: argparse.ArgumentParser) -> None:
     add("-q", "--quiet", action="store_true", help="show no progress")
 
 
-def add_own(parser: argparse._ActionsContainer) -> None:
+def add_own_and_peers(parser: argparse._ActionsContainer) -> None:
     meaning = "own code is where this matches a function or file (default: told by source path)"
     parser.add_argument("--own", type=pattern, metavar="RE", help=meaning)
-
-
-def add_peers(parser: argparse._ActionsContainer) -> None:
     meaning = "nodes are peers if this RE's first group matches the same text in their names"
     parser.add_argument("--peers", type=pattern, metavar="RE", help=meaning)
 

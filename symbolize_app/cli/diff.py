@@ -1,13 +1,4 @@
-"""What grew and what shrank from BASE to NEW. Functions match by name, so releases compare.
-
-BASE and NEW are each a profile, a dump or a node. A node is its folder, DUMP/NAME, or just its
-NAME in this dump. Add @TIME, as for --at, to take a snapshot.
-
-examples:
-  symbolize diff monday.zip tuesday.zip -o diff.html
-  symbolize diff debug.zip@first debug.zip@last --by line
-  symbolize diff debug.zip/1 debug.zip/3 --kind cpu -o diff.pprof.gz
-"""
+"""Holds `diff`, and reads its BASE and NEW arguments."""
 
 from __future__ import annotations
 
@@ -22,10 +13,9 @@ from symbolize_app.analysis import filters
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff, as_rates, in_common
 from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.analysis.selection import Pick
 from symbolize_app.analysis.top import Moment, parse_moment, top
-from symbolize_app.cli import questions
-from symbolize_app.cli.options import progress_for, write_destination
+from symbolize_app.cli import options, questions
+from symbolize_app.cli.questions import Question
 from symbolize_app.dump.paths import is_named_like_archive, is_named_like_profile
 from symbolize_app.dump.targets import STDIN
 from symbolize_app.pipeline.run import ProfileRecord, Run
@@ -39,7 +29,17 @@ from symbolize_app.util.errors import UsageError
 from symbolize_app.util.progress import waiting
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    """What grew and what shrank from BASE to NEW. Functions match by name, so releases compare.
+
+    BASE and NEW are each a profile, a dump or a node. A node is its folder, DUMP/NAME, or just its
+    NAME in this dump. Add @TIME, as for --at, to take a snapshot.
+
+    examples:
+      symbolize diff monday.zip tuesday.zip -o diff.html
+      symbolize diff debug.zip@first debug.zip@last --by line
+      symbolize diff debug.zip/1 debug.zip/3 --kind cpu -o diff.pprof.gz
+    """
     add = parser.add_argument
     add("base", metavar="BASE", help="a profile, a dump or a node")
     add("new", metavar="NEW", help="the same, to compare with BASE")
@@ -48,54 +48,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     questions.add_limit(parser, f"rows to list each way (default: {ROWS}; all with --json)")
     questions.add_ranking(parser)
     questions.add_question_options(parser)
+    args = parser.parse_intermixed_args(argv)
 
-
-def run(args: argparse.Namespace) -> int:
-    sides, table = (locate(args.base), locate(args.new)), Table()
-    runs = [questions.run_selected(args, sides[0].paths, sides[0].node, table)]
-    is_one_run = (sides[0].paths, sides[0].node) == (sides[1].paths, sides[1].node)
-    runs += (
-        runs if is_one_run else [questions.run_selected(args, sides[1].paths, sides[1].node, table)]
-    )
-    files = [side.file_in(dump) for side, dump in zip(sides, runs)]
+    sides, table = (_locate(args.base), _locate(args.new)), Table()
+    first = second = Question(args, sides[0].paths, sides[0].node, table)
+    if (sides[0].paths, sides[0].node) != (sides[1].paths, sides[1].node):
+        second = Question(args, sides[1].paths, sides[1].node, table)
+    asked = first, second
+    files = [side.file_in(question.run) for side, question in zip(sides, asked)]
     args.kind = args.kind or next((file.kind for file in files if file), None)
-    kind = questions.choose_kind(args, *runs)
+    kind = first.choose_kind(second)
 
-    loaded = filters.only_labels(
-        [_load(args, *pair, kind) for pair in zip(sides, runs)], args.label
-    )
-    base, new = map(questions.require_nodes, loaded, runs)
+    loaded = [side.cluster(question, kind) for side, question in zip(sides, asked)]
+    base, new = map(Question.require_nodes, asked, filters.only_labels(loaded, args.label))
     sample_type = _shared_type(base, new, args.sample_type)
     taken = in_common(base.having(sample_type), new.having(sample_type))
     *whole, scaled_to = as_rates(*taken)
-    shown = [
-        questions.with_frame_options(args, dump, cluster) for dump, cluster in zip(runs, whole)
-    ]
+    shown = list(map(Question.with_frame_options, asked, whole))
     questions.require_samples(whole, shown)
-    for dump, cluster in zip(runs, shown):
-        questions.tell_choices(args, dump, cluster)
+    for question, cluster in zip(asked, shown):
+        question.tell_choices(cluster)
     if args.output:
-        with waiting(progress_for(args), "writing the difference"):
-            _write(args, runs, whole, shown, sample_type, scaled_to)
+        with waiting(first.progress, "writing the difference"):
+            if args.output.suffix.lower() in (".html", ".htm"):
+                data, what = _page(asked, shown, sample_type, scaled_to), "a flame graph in HTML"
+            else:
+                base = first.with_frame_options(whole[0], for_file=True)
+                new = second.with_frame_options(whole[1], for_file=True)
+                data = diff_profile(base, new, sample_type).gzipped()
+                what = "a gzipped pprof profile; for a flame graph, name it FILE.html"
+            options.write_destination(args.output, data)
+        first.progress.step(f"wrote {args.output}, {what}")
 
     before, after = (top(cluster, sample_type, args.by) for cluster in shown)
-    diff = Diff(before, after, taken, scaled_to)
-    breakdown = diff.breakdown(OwnCode(table, runs[1].own))
+    change = Diff(before, after, taken, scaled_to)
+    breakdown = change.breakdown(OwnCode(table, second.run.own))
     titles, width = (args.base, args.new), terminal_width()
-    questions.show(
+    options.show(
         args,
-        text=lambda: diff_text(diff, breakdown, titles, args.limit or ROWS, args.sort, width),
-        json=lambda: diff_json(diff, breakdown, args.limit, args.sort),
+        text=lambda: diff_text(change, breakdown, titles, args.limit or ROWS, args.sort, width),
+        json=lambda: diff_json(change, breakdown, args.limit, args.sort),
     )
-    return max(map(questions.exit_code, runs, shown))
-
-
-def _load(args: argparse.Namespace, side: DiffSide, dump: Run, kind: str) -> Cluster:
-    cluster = questions.selected_nodes(args, dump, kind, side.pick(dump))
-    file = side.file_in(dump)
-    if node := (file.node if file and file.node != ALL_NODES else side.node):
-        cluster = filters.only_nodes(cluster, [node])
-    return questions.require_nodes(cluster, dump)
+    return max(map(Question.exit_code, asked, shown))
 
 
 def _shared_type(base: Cluster, new: Cluster, name: str | None) -> SampleType:
@@ -111,36 +105,14 @@ def _shared_type(base: Cluster, new: Cluster, name: str | None) -> SampleType:
     return new.with_nodes(nodes).sample_type(name)
 
 
-def _write(
-    args: argparse.Namespace,
-    runs: list[Run],
-    whole: list[Cluster],
-    shown: list[Cluster],
-    sample_type: SampleType,
-    scaled_to_nanos: int,
-) -> None:
-    if args.output.suffix.lower() in (".html", ".htm"):
-        from symbolize_app.report.html import render_diff
+def _page(asked: Sequence[Question], shown: list[Cluster], of: SampleType, scaled_to: int) -> bytes:
+    from symbolize_app.report.html import render_diff
 
-        titles = _title(args.base), _title(args.new)
-        if titles[0] == titles[1]:
-            titles = _title(args.base, parts=2), _title(args.new, parts=2)
-        data = render_diff(
-            *shown,
-            titles=titles,
-            sample_type=sample_type,
-            runs=runs,
-            scaled_to_nanos=scaled_to_nanos,
-        )
-        what = "a flame graph in HTML"
-    else:
-        base, new = (
-            questions.with_frame_options(args, *side, for_file=True) for side in zip(runs, whole)
-        )
-        data = diff_profile(base, new, sample_type).gzipped()
-        what = "a gzipped pprof profile; for a flame graph, name it FILE.html"
-    write_destination(args.output, data)
-    progress_for(args).step(f"wrote {args.output}, {what}")
+    args, runs = asked[0].args, [question.run for question in asked]
+    titles = _title(args.base), _title(args.new)
+    if titles[0] == titles[1]:
+        titles = _title(args.base, parts=2), _title(args.new, parts=2)
+    return render_diff(*shown, titles=titles, sample_type=of, runs=runs, scaled_to_nanos=scaled_to)
 
 
 def _title(written: str, parts: int = 1) -> str:
@@ -150,7 +122,7 @@ def _title(written: str, parts: int = 1) -> str:
     return "/".join(inner.parts[-parts:]) or "home"
 
 
-class DiffSide(NamedTuple):
+class _Side(NamedTuple):
     paths: list[str]  # none for the default dump
     node: str | None = None
     moment: Moment | None = None
@@ -168,43 +140,48 @@ class DiffSide(NamedTuple):
             raise UsageError(f"{self.paths[0]} has {how_many} called {self.member}")
         return found[0]
 
-    def pick(self, run: Run) -> Pick | None:
-        if (file := self.file_in(run)) is None:
-            return self.moment.pick if self.moment else None
+    def cluster(self, question: Question, kind: str) -> Cluster:
+        """Returns the captures that this side names."""
+        file = self.file_in(question.run)
 
         def that_file(series: Sequence[Capture]) -> Capture | None:
-            return next((part for part in file.captures if part.node == series[0].node), None)
+            parts = file.captures if file else ()
+            return next((part for part in parts if part.node == series[0].node), None)
 
-        return that_file
+        by_time = self.moment.pick if self.moment else None
+        cluster = question.cluster(kind, that_file if file else by_time)
+        if node := (file.node if file and file.node != ALL_NODES else self.node):
+            cluster = filters.only_nodes(cluster, [node])
+        return question.require_nodes(cluster)
 
 
-def locate(written: str) -> DiffSide:
+def _locate(written: str) -> _Side:
     """Reads BASE or NEW: a profile, a dump or a node, perhaps with `@TIME`. Raises `UsageError`."""
     if Path(written).exists() or Path(written) == STDIN:
-        return DiffSide([written])
+        return _Side([written])
     where, at, when = written.rpartition("@")
     if at and "/" not in when:
         try:
             moment = parse_moment(when)
         except ValueError as error:
             raise UsageError(f"{written}: {error}") from None
-        side = locate(where) if where else DiffSide([])
+        side = _locate(where) if where else _Side([])
         return side._replace(moment=moment)
     return _inside_a_dump(written)
 
 
-def _inside_a_dump(written: str) -> DiffSide:
+def _inside_a_dump(written: str) -> _Side:
     path = Path(written)
     holder = next((folder for folder in path.parents if folder.exists()), path.parent)
     if holder.is_file() and (is_named_like_profile(written) or path.suffix == ".gz"):
-        return DiffSide([str(holder)], member=path.relative_to(holder).as_posix())
+        return _Side([str(holder)], member=path.relative_to(holder).as_posix())
     if is_named_like_archive(written) or is_named_like_profile(written):
         raise UsageError(f"{written}: no such file")
     if written == path.name:
-        return DiffSide([], path.name)
+        return _Side([], path.name)
     # A folder is searched only on a sign of the node, since a mistyped path may lie anywhere.
     name = glob.escape(path.name)
     signs = (f"{name}.*", f"profiles/{name}.*", f"nodes/{name}", f"*/nodes/{name}")
     if holder.is_file() or (holder == path.parent and any(any(holder.glob(s)) for s in signs)):
-        return DiffSide([str(holder)], path.name)
+        return _Side([str(holder)], path.name)
     raise UsageError(f"{written} is not a file, a folder or a node of a dump")

@@ -1,7 +1,7 @@
 """Runs the command that the arguments name, and turns its errors into messages and exit codes.
 
-A command module has a docstring (its help, with an example), `add_arguments(parser)` and `run(args)
--> int`. Only the one that is asked for is imported.
+A command is a function of its own name. It adds its options to a parser, parses the arguments and
+returns an exit code. Its docstring is its help. Only the module that holds it is imported.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import gc
 import importlib
+import inspect
 import io
 import os
 import signal
@@ -17,23 +18,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from symbolize_app.report.text import printable
-from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.files import cause
 
-COMMANDS = {
-    "findings": "what is unusual, the most important first, with its node and line",
-    "top": "the heaviest functions, and the nodes that stand out",
-    "merge": "one profile for the whole cluster",
-    "diff": "what grew and shrank between two profiles, nodes or dumps",
-    "goroutines": "goroutine stacks, grouped per node",
-    "backtraces": "the crashes and stalls in logs, with their frames named",
-    "addr": "the frames at addresses given by hand",
-    "ticket": "one zip and a summary for a support ticket",
-    "pack": "add this program and a manifest to a dump",
-    "collect": "take profiles from running processes into a packed dump",
-    "index": "add an index to a debug file, which makes it quick to fetch and read",
-    "doctor": "what is here, what is missing and how to get it",
-    "cache": "list, prune or clear the cache",
+COMMANDS = {  # each with its module and its summary
+    "findings": ("diagnose", "what is unusual, the most important first, with its node and line"),
+    "top": ("questions", "the heaviest functions, and the nodes that stand out"),
+    "merge": ("questions", "one profile for the whole cluster"),
+    "diff": ("diff", "what grew and shrank between two profiles, nodes or dumps"),
+    "goroutines": ("questions", "goroutine stacks, grouped per node"),
+    "backtraces": ("frames", "the crashes and stalls in logs, with their frames named"),
+    "addr": ("frames", "the frames at addresses given by hand"),
+    "ticket": ("diagnose", "one zip and a summary for a support ticket"),
+    "pack": ("vendor", "add this program and a manifest to a dump"),
+    "collect": ("vendor", "take profiles from running processes into a packed dump"),
+    "index": ("vendor", "add an index to a debug file, which makes it quick to fetch and read"),
+    "doctor": ("machine", "what is here, what is missing and how to get it"),
+    "cache": ("machine", "list, prune or clear the cache"),
 }
 _OPEN_FILES = 4096
 INTERRUPTED = 130
@@ -72,47 +73,29 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    name = arguments[0] if arguments and arguments[0] in COMMANDS else None
-    command = importlib.import_module(f"symbolize_app.cli.{name or 'symbolize'}")
     parser = argparse.ArgumentParser(
-        prog=f"symbolize {name}" if name else "symbolize",
-        description=command.__doc__,
-        epilog=None if name else _command_list(),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
+        "symbolize", formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
-    command.add_arguments(parser)
-    if name:
-        args = parser.parse_intermixed_args(arguments[1:])
+    if arguments and arguments[0] in COMMANDS:
+        name, *arguments = arguments
+        module, parser.prog = COMMANDS[name][0], f"symbolize {name}"
     else:
-        split = arguments.index("--") if "--" in arguments else len(arguments)
-        args = parser.parse_intermixed_args(arguments[:split])
-        _refuse_a_mistyped_command(arguments[:1], args.paths[:1])
-        args.pprof_arguments = arguments[split + 1 :] if split < len(arguments) else None
-    return int(command.run(args))
-
-
-def _refuse_a_mistyped_command(first_argument: list[str], first_path: list[str]) -> None:
-    if first_path and first_path == first_argument and not os.path.lexists(first_path[0]):
-        import difflib
-
-        for name in difflib.get_close_matches(first_path[0], COMMANDS, 1, 0.75):
-            raise UsageError(f"{first_path[0]}: no such file or command; did you mean {name}?")
+        module, name = "diagnose", "symbolize"
+        rows = "".join(f"\n  {other:<12}{summary}" for other, (_, summary) in COMMANDS.items())
+        parser.epilog = f"other commands, each with its own --help:{rows}"
+    command = getattr(importlib.import_module(f"symbolize_app.cli.{module}"), name)
+    parser.description = inspect.getdoc(command)
+    return int(command(parser, arguments))
 
 
 def _allow_more_open_files() -> None:
-    """Each cached build in use holds a lock, and macOS starts a process with only 256 files."""
+    """Raises the limit, since each cached build in use holds a lock and macOS allows only 256."""
     with suppress(ImportError, OSError, ValueError):
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < _OPEN_FILES:
             resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES, hard))
-
-
-def _command_list() -> str:
-    rows = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
-    return f"other commands, each with its own --help:\n{rows}"
 
 
 def _fail(message: str, exit_code: int) -> int:

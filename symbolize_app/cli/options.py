@@ -1,36 +1,40 @@
-"""The options that several commands share, and the run, inputs and files that they describe."""
+"""Adds the options that several commands share, and opens the dump that they describe."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from symbolize_app.cli.arguments import add_own, add_peers, add_verbosity
+from symbolize_app.cli.arguments import add_own_and_peers, add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.dump import paths as dump_paths
 from symbolize_app.dump.discover import Inputs, discover
 from symbolize_app.dump.manifest import Manifest, read_manifests
 from symbolize_app.dump.members import file_member
 from symbolize_app.pipeline import symbolize_dump
-from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.pipeline.run import Run, Select
 from symbolize_app.profile.table import Table
+from symbolize_app.report.json import as_json
 from symbolize_app.symbolizer.engines.select import AUTO, ENGINES
 from symbolize_app.symbolizer.normalize import ELF, FILE_OFFSET
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause, write_atomically
-from symbolize_app.util.progress import Progress
+from symbolize_app.util.progress import Progress, waiting
 from symbolize_app.util.resources import running_zipapp
-from symbolize_app.util.urls import without_credentials
 
-if TYPE_CHECKING:  # imported where they are used, so that the other commands start sooner
-    from symbolize_app.report.commands import Invocation
+if TYPE_CHECKING:  # imported where it is used, so that a run without --source starts sooner
     from symbolize_app.report.source import Checkout
+
+
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    where = "a profile, a folder or a dump (default: this dump, else the current folder)"
+    parser.add_argument("paths", nargs="*", metavar="PATH", help=where)
 
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
@@ -50,8 +54,7 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add("--cache", metavar="DIR", type=Path, help=cache_help)
     addresses_help = "what an unmarked profile's addresses are, where the evidence does not say"
     add("--addresses", choices=[ELF, FILE_OFFSET], help=addresses_help)
-    add_own(parser)
-    add_peers(parser)
+    add_own_and_peers(parser)
     add_verbosity(parser)
 
 
@@ -74,7 +77,7 @@ def default_engine() -> str:
 
 
 def progress_for(args: argparse.Namespace) -> Progress:
-    return TerminalProgress(args.verbose - args.quiet)
+    return TerminalProgress(args)
 
 
 def options_from(args: argparse.Namespace) -> Options:
@@ -101,14 +104,6 @@ def targets(paths: Sequence[str]) -> list[Path]:
     return [app.parent.parent if app and app.parent.name == dump_paths.PROFILES else Path()]
 
 
-def announced_targets(paths: Sequence[str], progress: Progress) -> list[Path]:
-    """Returns `targets`, and says so if the default dump is not the one that the user is in."""
-    found = targets(paths)
-    if not paths and not Path.cwd().is_relative_to(found[0].resolve()):
-        progress.step(f"reading {found[0]}, the dump that this program lies in")
-    return found
-
-
 def manifest_servers(progress: Progress) -> tuple[str, ...]:
     """Returns the servers that the default dump names, for a command that takes no dump."""
     file = targets([])[0] / dump_paths.MANIFEST
@@ -128,32 +123,54 @@ def open_run(
     args: argparse.Namespace,
     paths: Sequence[str],
     *,
-    select: Callable[[ProfileRecord], bool] | None = None,
+    selects: Sequence[Select | None] = (None,),
     table: Table | None = None,
     for_outputs: bool = False,
+    reuse_outputs: bool = True,
 ) -> Iterator[tuple[Inputs, Run]]:
-    """Symbolizes the paths for a command that only reads. Earlier outputs may supply names."""
-    progress, out = progress_for(args), getattr(args, "out", None)
-    found = announced_targets(paths, progress)
+    """Symbolizes the paths, with the first of `selects` that gives a usable profile.
+
+    With `reuse_outputs`, earlier outputs may supply names, and an empty dump is an error at once.
+    """
+    progress, found = TerminalProgress(args), targets(paths)
+    if output := getattr(args, "output", None):
+        check_destination(output, paths)
+    if not paths and not Path.cwd().is_relative_to(found[0].resolve()):
+        progress.step(f"reading {found[0]}, the dump that this program lies in")
+    warn_once = cache(progress.warn)
     with (
-        discover(found, progress.warn, out=out, progress=progress) as inputs,
+        discover(found, warn_once, out=getattr(args, "out", None), progress=progress) as inputs,
         Symbolizer(options_from(args), progress) as symbolizer,
     ):
-        run = symbolize_dump(
-            inputs,
-            symbolizer,
-            progress,
-            table=table,
-            select=select,
-            for_outputs=for_outputs,
-            reuse_outputs=True,
-            own=args.own,
-            peers=args.peers,
-            for_source=bool(getattr(args, "source", None)),
-            search_logs=not getattr(args, "no_logs", False),
-        )
-        require_profiles(run, paths)
+        for select in selects:
+            run = symbolize_dump(
+                inputs,
+                symbolizer,
+                progress,
+                table=table,
+                select=select,
+                for_outputs=for_outputs,
+                reuse_outputs=reuse_outputs,
+                own=args.own,
+                peers=args.peers,
+                for_source=bool(getattr(args, "source", None)),
+                search_logs=not getattr(args, "no_logs", False),
+            )
+            if run.captures:
+                break
+        if reuse_outputs:
+            require_profiles(run, paths)
+        if output:
+            check_destination(output, inputs.input_files)
         yield inputs, run
+
+
+def show(
+    args: argparse.Namespace, text: Callable[[], list[str]], json: Callable[[], object]
+) -> None:
+    with waiting(TerminalProgress(args), "adding up the samples"):
+        answer = as_json(json()) if args.json else "\n".join(text())
+    print(answer)
 
 
 def add_checkout(parser: argparse.ArgumentParser, where: str) -> None:
@@ -169,7 +186,7 @@ def checkout_for(args: argparse.Namespace, run: Run) -> Checkout | None:
 
     checkout = Checkout(args.source, run)
     if checkout.is_unrelated:
-        progress_for(args).warn(
+        TerminalProgress(args).warn(
             f"no file under {args.source} fits a source path of the profiles; "
             "`top --by file` lists those"
         )
@@ -178,9 +195,8 @@ def checkout_for(args: argparse.Namespace, run: Run) -> Checkout | None:
 
 def _folder(written: str) -> Path:
     if not os.access(written, os.R_OK) or not Path(written).is_dir():
-        raise argparse.ArgumentTypeError(
-            f"{written} is not a folder that can be read; name the program's checkout"
-        )
+        complaint = f"{written} is not a folder that can be read; name the program's checkout"
+        raise argparse.ArgumentTypeError(complaint)
     return Path(written)
 
 
@@ -204,35 +220,3 @@ def write_destination(output: Path, data: bytes) -> None:
         write_atomically(output, data)
     except OSError as error:
         raise SymbolizeError(f"cannot write {output}: {cause(error)}; choose another -o") from None
-
-
-def invocation_of(args: argparse.Namespace) -> Invocation:
-    """Returns how this run was started, so that the commands that it suggests work the same."""
-    from symbolize_app.report.commands import Invocation
-
-    inputs = [f"./{path}" if path.startswith("-") and path != "-" else path for path in args.paths]
-    values = {
-        "--server": map(without_credentials, args.server),
-        "--symbols": args.symbols,
-        "--map": (f"{name}={file}" for name, file in args.map),
-        "--engine": [args.engine],
-        "--cache": [args.cache],
-        "--addresses": [args.addresses],
-        "--peers": [args.peers and args.peers.pattern],
-    }
-    for option, given in values.items():
-        for value in map(str, filter(None, given)):
-            inputs += [f"{option}={value}"] if value.startswith("-") else [option, value]
-    inputs += [f"--{flag}" for flag in ("offline", "quick") if getattr(args, flag)]
-    return Invocation(_program(), inputs, args.own and args.own.pattern)
-
-
-def _program() -> list[str]:
-    app, typed = running_zipapp(), Path(sys.argv[0])
-    if app is None:
-        is_module = typed.name == "__main__.py"
-        return [sys.executable, "-m", "symbolize_app"] if is_module else ["symbolize"]
-    path = app.absolute()
-    written = f"./{path.relative_to(Path.cwd())}" if path.is_relative_to(Path.cwd()) else str(path)
-    # Some unzip programs drop the permission to execute.
-    return [written] if os.access(app, os.X_OK) else ["python3", written]

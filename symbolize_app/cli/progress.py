@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import sys
 import threading
 import time
@@ -10,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from symbolize_app.report.text import printable
 from symbolize_app.util.problems import Problem, describe
-from symbolize_app.util.progress import FETCHING, Silent
+from symbolize_app.util.progress import FETCHING, Progress, Silent
 from symbolize_app.util.units import format_size
 
 _SECONDS_BETWEEN_LINES = 5
@@ -18,10 +19,11 @@ _DRAWING = threading.RLock()
 _BAR = "{desc} {percentage:3.0f}% |{bar:20}| {n_fmt}B of {total_fmt}B, {rate_fmt}, {remaining} left"
 
 
-class TerminalProgress:
-    def __init__(self, verbosity: int) -> None:
-        """A verbosity below 0 shows only notices and warnings. One above 0 shows details too."""
-        self._verbosity = verbosity
+class TerminalProgress(Progress):
+    """Shows only notices and warnings under -q, and details too under -v."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._verbosity = args.verbose - args.quiet
         self._lock = threading.Lock()
         self._write: Callable[[str], None] = lambda line: print(line, file=sys.stderr)
 

@@ -1,9 +1,9 @@
-"""The options of top, merge, diff and goroutines, and the samples that those options select."""
+"""Holds `top`, `merge` and `goroutines`, and the options and `Question` that `diff` uses too."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -13,30 +13,162 @@ from symbolize_app.analysis.breakdown import Frames
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.compare import Comparison
 from symbolize_app.analysis.filters import FrameFilters, parse_label
+from symbolize_app.analysis.findings.blocked import blocked_findings
+from symbolize_app.analysis.goroutines import group_by_stack, unusual_groups
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import GROUPINGS
 from symbolize_app.analysis.selection import concerns
-from symbolize_app.analysis.top import parse_moment
+from symbolize_app.analysis.top import History, history, parse_moment
+from symbolize_app.analysis.top import top as rank
+from symbolize_app.cli import options
 from symbolize_app.cli.arguments import parsed_by, pattern
-from symbolize_app.cli.options import add_source_options, check_destination, open_run, progress_for
-from symbolize_app.pipeline import run as runs
-from symbolize_app.pipeline.run import ProfileRecord, Run
+from symbolize_app.cli.progress import TerminalProgress
+from symbolize_app.pipeline.run import ProfileRecord, Select, exit_code
 from symbolize_app.profile.kinds import KINDS, family
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import SampleType, Table
-from symbolize_app.report.json import as_json
-from symbolize_app.report.text import table
-from symbolize_app.report.text.cluster import problem_lines
+from symbolize_app.report.exports import FORMATS, merged_file
+from symbolize_app.report.json.cluster import cluster_json, group_json, timeline_json, top_json
+from symbolize_app.report.text import printable, table
+from symbolize_app.report.text.cluster import gap_sections, heading, problem_lines, terminal_width
+from symbolize_app.report.text.goroutines import goroutines_text
+from symbolize_app.report.text.top import ROWS, ROWS_OVER_TIME, timeline_text, top_text
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.progress import waiting
 
 _FRAME_OPTIONS = ("focus", "ignore", "hide", "show", "callers")
+_FIRST_KINDS = KINDS[: KINDS.index("goroutine")]
 
 
-def add_paths(parser: argparse.ArgumentParser) -> None:
-    where = "a profile, a folder or a dump (default: this dump, else the current folder)"
-    parser.add_argument("paths", nargs="*", metavar="PATH", help=where)
+def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    """The heaviest functions, for the cluster and for each node, and the nodes that stand out.
+
+    FLAT is a function's own weight; CUM adds all that it calls. Without --kind it shows the heap,
+    else the CPU, else the goroutines.
+
+    examples:
+      symbolize top dump.zip --own-code --by line
+      symbolize top dump.zip --callers 'Row.*clone' --by line
+      symbolize top dump.zip --over-time --node 3
+      symbolize top dump.zip --kind cpu --node 'cluster-u1-*' --label 'annotation~^timely'
+    """
+    options.add_paths(parser)
+    add_limit(parser, f"rows to list (default: {ROWS}; all with --json)")
+    add_ranking(parser)
+    over_time_help = "show each node's snapshots side by side"
+    parser.add_argument("--over-time", action="store_true", help=over_time_help)
+    options.add_checkout(parser, "under --by line")
+    add_question_options(parser)
+    args = parser.parse_intermixed_args(argv)
+
+    if args.source and (args.by != "line" or args.over_time):
+        raise UsageError("--source goes with --by line, and not with --over-time")
+    question = Question(args, args.paths)
+    checkout = options.checkout_for(args, question.run)
+    whole, cluster, sample_type = question.ask()
+    if not args.over_time:
+        question.tell_choices(cluster)
+    limit = args.limit or (None if args.json else ROWS)
+    comparison = question.comparison(whole, sample_type)
+    outliers = list(comparison.outliers.values())
+    doubted = replace(cluster, doubts=cluster.doubts + comparison.shallow)
+    ranked = rank(doubted, sample_type, args.by)
+    histories = question.histories(whole, sample_type) if args.over_time else {}
+
+    def text() -> list[str]:
+        width = terminal_width()
+        if args.over_time:
+            rows = args.limit or ROWS_OVER_TIME
+            return timeline_text(cluster, sample_type, histories, rows, width)
+        return top_text(ranked, outliers, limit or ROWS, args.sort, width, checkout)
+
+    def json() -> object:
+        result = top_json(ranked, outliers, limit, args.sort, checkout)
+        over_time = timeline_json(histories, limit)
+        for node in result["nodes"]:
+            node.update(over_time.get(node["node"], {}))
+        return result
+
+    options.show(args, text, json)
+    return question.exit_code(cluster)
+
+
+def merge(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    """One profile for the whole cluster, each sample labelled with its node.
+
+    Each node counts once: its current profile, else its newest snapshot. Without --kind it merges
+    the heap, else the CPU, else the goroutines.
+
+    examples:
+      symbolize merge dump.zip -o heap.pprof.gz
+      symbolize merge dump.zip --kind cpu --label job=7 -o cpu.folded
+    """
+    options.add_paths(parser)
+    add = parser.add_argument
+    add("-o", dest="output", type=Path, required=True, metavar="FILE", help="the file to write")
+    add("--format", choices=FORMATS, help="default: by a .folded or .mzfg name, else pprof")
+    add_question_options(parser)
+    args = parser.parse_intermixed_args(argv)
+
+    question = Question(args, args.paths)
+    _, cluster, sample_type = question.ask(for_file=True)
+    question.tell_choices(cluster, always=True)
+    suffix = args.output.suffix.lower().lstrip(".")
+    chosen = args.format or (suffix if suffix in FORMATS else "pprof")
+    with waiting(question.progress, "merging the profiles"):
+        options.write_destination(args.output, merged_file(cluster, sample_type, chosen))
+
+    wrote = printable(f"Wrote {args.output} ({chosen})")
+    written = {"output": str(args.output), "format": chosen}
+    options.show(
+        args,
+        lambda: [heading(cluster, sample_type), wrote, *gap_sections(cluster, terminal_width())],
+        lambda: {**cluster_json(cluster, sample_type), **written},
+    )
+    return question.exit_code(cluster)
+
+
+def goroutines(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    """Each node's goroutines, grouped by stack, with their counts, labels and wait times.
+
+    The groups that are blocked, or far larger than on the node's peers, come first.
+    Counts and labels come from a node's debug=1 file, states and waits from its debug=2 file.
+
+    examples:
+      symbolize goroutines debug.zip --sort wait --limit 5
+      symbolize goroutines debug.zip --node 3 --label job=7
+    """
+    options.add_paths(parser)
+    add_limit(parser, "stacks to list for each node (default: all)")
+    order = "the most goroutines first, or the longest waits (default: count)"
+    parser.add_argument("--sort", choices=("count", "wait"), default="count", help=order)
+    add_question_options(parser)
+    parser.set_defaults(kind="goroutine")
+    args = parser.parse_intermixed_args(argv)
+
+    question = Question(args, args.paths)
+    whole, cluster, sample_type = question.ask()
+    question.tell_choices(cluster)
+    groups = {
+        node.node: group_by_stack(cluster.table, node, sample_type, waits_first=args.sort == "wait")
+        for node in cluster.nodes
+    }
+
+    def json() -> object:
+        result = cluster_json(cluster, sample_type)
+        for node in result["nodes"]:
+            node["groups"] = list(map(group_json, groups[node["node"]][: args.limit]))
+        return result
+
+    def text() -> list[str]:
+        comparison = question.comparison(whole, sample_type)
+        blocked = blocked_findings(question.run, whole, comparison.frames.own)
+        unusual = unusual_groups([*blocked, *comparison.outliers.values()], groups)
+        return goroutines_text(cluster, sample_type, groups, unusual, args.limit, terminal_width())
+
+    options.show(args, text, json)
+    return question.exit_code(cluster)
 
 
 def add_limit(parser: argparse.ArgumentParser, what: str) -> None:
@@ -55,20 +187,11 @@ def add_question_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("choosing samples").add_argument
     add("--kind", choices=KINDS, metavar="KIND", help=f"one of {', '.join(KINDS)}")
     add("--node", action="append", default=[], metavar="GLOB", help="only these nodes; repeatable")
-    add(
-        "--label",
-        action="append",
-        default=[],
-        type=parsed_by(parse_label),
-        metavar="KEY=VALUE",
-        help="only samples with this label, or KEY~REGEX; repeatable",
-    )
-    add(
-        "--at",
-        type=parsed_by(parse_moment),
-        metavar="TIME",
-        help="each node's snapshot nearest to 2026-01-02T03:04 or 03:04 (UTC); or first, last, N",
-    )
+    label = parsed_by(parse_label)
+    label_help = "only samples with this label, or KEY~REGEX; repeatable"
+    add("--label", action="append", default=[], type=label, metavar="KEY=VALUE", help=label_help)
+    at_help = "each node's snapshot nearest to 2026-01-02T03:04 or 03:04 (UTC); or first, last, N"
+    add("--at", type=parsed_by(parse_moment), metavar="TIME", help=at_help)
     add("--sample-type", metavar="TYPE", help="what to weigh by (a heap's default: inuse_space)")
     add("--focus", type=pattern, metavar="RE", help="only samples with such a function or file")
     add("--ignore", type=pattern, metavar="RE", help="only samples without one")
@@ -76,15 +199,11 @@ def add_question_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("choosing frames").add_argument
     add("--hide", type=pattern, metavar="RE", help="leave out such functions or files")
     add("--show", type=pattern, metavar="RE", help="leave out all others")
-    add(
-        "--own-code", action="store_true", help="give libraries' weight to the code that calls them"
-    )
-    add(
-        "--all-frames",
-        action="store_true",
-        help="show the allocator's and profiler's own frames; files that are written always do",
-    )
-    add_source_options(parser)
+    own_help = "give libraries' weight to the code that calls them"
+    add("--own-code", action="store_true", help=own_help)
+    all_help = "show the allocator's and profiler's own frames; files that are written always do"
+    add("--all-frames", action="store_true", help=all_help)
+    options.add_source_options(parser)
 
 
 def _count(written: str) -> int:
@@ -93,100 +212,127 @@ def _count(written: str) -> int:
     return int(written)
 
 
-def run_selected(
-    args: argparse.Namespace,
-    paths: Sequence[str],
-    node: str | None = None,
-    shared_table: Table | None = None,
-) -> Run:
-    """Symbolizes only the profiles that --kind, --node and `node` select."""
-    side = [node] if node else []
+class Question:
+    """Reads the profiles that a command's options select, and filters their samples.
 
-    def select(profile: ProfileRecord) -> bool:
-        is_node = all(filters.node_matches(profile.node, globs) for globs in (args.node, side))
-        is_kind = args.kind in (None, profile.kind, family(profile.kind or ""))
-        return is_kind and (is_node or profile.node == ALL_NODES)
+    A side of a `diff` also gives its `node`, if it has one, and the `table` that both sides share.
+    """
 
-    output: Path | None = getattr(args, "output", None)
-    if output:
-        check_destination(output, paths)
-    with open_run(args, paths, select=select, table=shared_table) as (inputs, run):
-        if output:
-            check_destination(output, inputs.input_files)
-    return run
+    def __init__(
+        self,
+        args: argparse.Namespace,
+        paths: Sequence[str],
+        node: str | None = None,
+        table: Table | None = None,
+    ) -> None:
+        self.args, self.progress = args, TerminalProgress(args)
+        self._node_globs = args.node, [node] if node else []
+        selects: list[Select] = [self._selects]
+        if args.kind is None and table is None:
+            # Goroutine dumps are slow to parse, and are shown only if no heap or CPU profile is.
+            selects.insert(0, lambda node, kind: kind in _FIRST_KINDS and self._selects(node, kind))
+        with options.open_run(args, paths, selects=selects, table=table) as (_, run):
+            self.run = run
 
+    def _selects(self, node: str, kind: str) -> bool:
+        is_node = all(filters.node_matches(node, globs) for globs in self._node_globs)
+        return self.args.kind in (None, kind, family(kind)) and (is_node or node == ALL_NODES)
 
-def choose_kind(args: argparse.Namespace, *compared: Run) -> str:
-    """Returns the first kind that --kind allows and every run has, and mentions the others."""
-    listed = [{profile.kind for profile in run.profiles if profile.kind} for run in compared]
-    allowed = [kind for kind in KINDS if args.kind in (None, kind, family(kind))]
-    for kinds in filter(None, listed):
-        if kinds.isdisjoint(allowed):
-            there_is = filters.listing(kinds)
-            raise UsageError(f"there is no {args.kind} profile; --kind can be {there_is}")
-    present = [kind for kind in allowed if all(kind in kinds for kinds in listed)]
-    if not present and all(listed):
-        raise UsageError(f"cannot compare {' with '.join(map(filters.listing, listed))} profiles")
-    readable = [kind for kind in present if all(kind in selection.kinds(run) for run in compared)]
-    kind = (readable or present or allowed)[0]
-    progress = progress_for(args)
-    for better in takewhile(kind.__ne__, present):
-        progress.warn(f"no {better} profile can be used; --kind {better} says why")
-    if readable[1:]:
-        progress.step(f"showing {kind}; --kind also takes {', '.join(readable[1:])}")
-    return kind
+    def _can_show(self, kind: str) -> bool:
+        sound = (file for file in self.run.profiles if file.status in (Status.OK, Status.PARTIAL))
+        return any(file.kind == kind and self._selects(file.node, kind) for file in sound)
 
+    def choose_kind(self, *others: Question) -> str:
+        """Returns the first kind that --kind allows and every side has, and mentions the rest."""
+        sides, asked = (self, *others), self.args.kind
+        listed = [{file.kind for file in side.run.profiles if file.kind} for side in sides]
+        allowed = [kind for kind in KINDS if asked in (None, kind, family(kind))]
+        for kinds in filter(None, listed):
+            if kinds.isdisjoint(allowed):
+                there_is = filters.listing(kinds)
+                raise UsageError(f"there is no {asked} profile; --kind can be {there_is}")
+        present = [kind for kind in allowed if all(kind in kinds for kinds in listed)]
+        if not present and all(listed):
+            both = " with ".join(map(filters.listing, listed))
+            raise UsageError(f"cannot compare {both} profiles")
+        readable = [kind for kind in present if all(side._can_show(kind) for side in sides)]
+        kind = (readable or present or allowed)[0]
+        for better in takewhile(kind.__ne__, present):
+            self.progress.warn(f"no {better} profile can be used; --kind {better} says why")
+        if readable[1:]:
+            self.progress.step(f"showing {kind}; --kind also takes {', '.join(readable[1:])}")
+        return kind
 
-def selected_nodes(
-    args: argparse.Namespace, run: Run, kind: str, pick: selection.Pick | None = None
-) -> Cluster:
-    """Returns the cluster that --node and --at select."""
-    pick = pick or (args.at.pick if args.at else None)
-    return filters.only_nodes(selection.cluster_of(run, kind, pick), args.node)
+    def cluster(self, kind: str, pick: selection.Pick | None = None) -> Cluster:
+        """Returns the cluster that --node and --at select."""
+        pick = pick or (self.args.at.pick if self.args.at else None)
+        return filters.only_nodes(selection.cluster_of(self.run, kind, pick), self.args.node)
 
+    def require_nodes(self, cluster: Cluster) -> Cluster:
+        """Returns the cluster, or raises with each node's reason if no node is left in it."""
+        if cluster.nodes:
+            return cluster
+        failed = any(profile.status is Status.FAILED for profile in self._concerned(cluster))
+        lines = [f"no {cluster.kind} profile could be used", *problem_lines(cluster.gaps, None)]
+        raise (SymbolizeError if failed else UsageError)("\n".join(lines))
 
-def require_nodes(cluster: Cluster, run: Run) -> Cluster:
-    """Returns the cluster, or raises with each node's reason if no node is left in it."""
-    if cluster.nodes:
-        return cluster
-    failed = any(profile.status is Status.FAILED for profile in _concerned(run, cluster))
-    lines = [f"no {cluster.kind} profile could be used", *problem_lines(cluster.gaps, None)]
-    raise (SymbolizeError if failed else UsageError)("\n".join(lines))
+    def ask(self, *, for_file: bool = False) -> tuple[Cluster, Cluster, SampleType]:
+        """Returns the selected samples before and after the frame options, and their type."""
+        cluster = self.require_nodes(self.cluster(self.choose_kind()))
+        cluster = self.require_nodes(filters.only_labels([cluster], self.args.label)[0])
+        sample_type = cluster.sample_type(self.args.sample_type)
+        whole = cluster.having(sample_type)
+        shown = self.with_frame_options(whole, for_file=for_file)
+        require_samples([whole], [shown])
+        return whole, shown, sample_type
 
+    def with_frame_options(self, cluster: Cluster, *, for_file: bool = False) -> Cluster:
+        """Applies --focus, --hide and the like. `for_file` keeps the allocator's frames."""
+        args, run = self.args, self.run
+        given = {name: regex for name in _FRAME_OPTIONS if (regex := getattr(args, name, None))}
+        own_code = OwnCode(run.table, run.own) if args.own_code or args.own else None
+        hidden = None if for_file or args.all_frames else run.hidden
+        with waiting(self.progress, "filtering the stacks"):
+            nodes = FrameFilters(**given, own_code=own_code).apply(run.table, cluster.nodes, hidden)
+        written = [f"--{name} {regex.pattern}" for name, regex in given.items()]
+        written += ["--own-code"] if own_code else []
+        return replace(cluster, nodes=nodes, filters=(*cluster.filters, *written))
 
-def ask(
-    args: argparse.Namespace, run: Run, *, for_file: bool = False
-) -> tuple[Cluster, Cluster, SampleType]:
-    """Returns the selected samples before and after the frame options, and their sample type."""
-    cluster = require_nodes(selected_nodes(args, run, choose_kind(args, run)), run)
-    cluster = require_nodes(filters.only_labels([cluster], args.label)[0], run)
-    sample_type = cluster.sample_type(args.sample_type)
-    whole = cluster.having(sample_type)
-    shown = with_frame_options(args, run, whole, for_file=for_file)
-    require_samples([whole], [shown])
-    return whole, shown, sample_type
+    def comparison(self, whole: Cluster, of: SampleType) -> Comparison:
+        """Compares the chosen samples. Options that only hide frames do not change the verdict."""
+        run = self.run
+        nodes = FrameFilters(self.args.focus, self.args.ignore).apply(run.table, whole.nodes, None)
+        frames = Frames(run.table, OwnCode(run.table, run.own))
+        return Comparison(run, whole.with_nodes(nodes), of, frames)
 
+    def histories(self, current: Cluster, of: SampleType) -> dict[str, History]:
+        """Returns how the rows of each node in `current` change over its snapshots."""
+        series = selection.series_of(self.run, current.kind)
+        every = current.with_nodes([part for node in current.nodes for part in series[node.node]])
+        (every,) = filters.only_labels([every], self.args.label)
+        series = {node.node: [] for node in current.nodes}
+        for capture in self.with_frame_options(every).nodes:
+            series[capture.node].append(capture)
+        return {node: history(every.table, own, of, self.args.by) for node, own in series.items()}
 
-def with_frame_options(
-    args: argparse.Namespace, run: Run, cluster: Cluster, *, for_file: bool = False
-) -> Cluster:
-    """Applies --focus, --hide and the like. `for_file` keeps the allocator's frames."""
-    given = {name: regex for name in _FRAME_OPTIONS if (regex := getattr(args, name, None))}
-    own_code = OwnCode(run.table, run.own) if args.own_code or args.own else None
-    hidden = None if for_file or args.all_frames else run.hidden
-    with waiting(progress_for(args), "filtering the stacks"):
-        nodes = FrameFilters(**given, own_code=own_code).apply(run.table, cluster.nodes, hidden)
-    written = [f"--{name} {regex.pattern}" for name, regex in given.items()]
-    written += ["--own-code"] if own_code else []
-    return replace(cluster, nodes=nodes, filters=(*cluster.filters, *written))
+    def tell_choices(self, cluster: Cluster, always: bool = False) -> None:
+        """Says which profile counts for each node. An obvious choice is shown only with -v."""
+        why = {choice.node: describe(choice) for choice in cluster.choices}
+        rows = [(f"node {node.node}", node.path, why.get(node.node, "")) for node in cluster.nodes]
+        for line, row in zip(table(rows), rows):
+            (self.progress.step if always or row[-1] else self.progress.detail)(line)
+        if cluster.gaps or cluster.doubts:
+            for problem in self.run.unused_files:
+                self.progress.warn(problem)
 
+    def exit_code(self, cluster: Cluster) -> int:
+        return exit_code(self._concerned(cluster))
 
-def comparison_of(args: argparse.Namespace, run: Run, whole: Cluster, of: SampleType) -> Comparison:
-    """Compares the chosen samples. Options that only hide frames do not change the verdict."""
-    nodes = FrameFilters(args.focus, args.ignore).apply(run.table, whole.nodes, None)
-    return Comparison(
-        run, whole.with_nodes(nodes), of, Frames(run.table, OwnCode(run.table, run.own))
-    )
+    def _concerned(self, cluster: Cluster) -> list[ProfileRecord]:
+        """Returns the profiles of the cluster's kind and nodes. Only they decide the exit code."""
+        nodes = {ALL_NODES, *cluster.names}
+        of_kind = (file for file in self.run.profiles if concerns(cluster.kind, file.kind))
+        return [file for file in of_kind if file.node in nodes]
 
 
 def require_samples(before: Sequence[Cluster], after: Sequence[Cluster]) -> None:
@@ -200,37 +346,3 @@ def require_samples(before: Sequence[Cluster], after: Sequence[Cluster]) -> None
             f"no {after[0].kind} sample is left with {' and '.join(after[0].filters)}; these are "
             "regular expressions, so escape ( [ * and +, and `top --sort cum` lists the names"
         )
-
-
-def tell_choices(
-    args: argparse.Namespace, run: Run, cluster: Cluster, always: bool = False
-) -> None:
-    """Says which profile counts for each node. An obvious choice is shown only with -v."""
-    why = {choice.node: describe(choice) for choice in cluster.choices}
-    rows = [(f"node {node.node}", node.path, why.get(node.node, "")) for node in cluster.nodes]
-    progress = progress_for(args)
-    for line, row in zip(table(rows), rows):
-        (progress.step if always or row[-1] else progress.detail)(line)
-    if cluster.gaps or cluster.doubts:
-        for problem in run.unused_files:
-            progress.warn(problem)
-
-
-def show(
-    args: argparse.Namespace, text: Callable[[], list[str]], json: Callable[[], object]
-) -> None:
-    with waiting(progress_for(args), "adding up the samples"):
-        answer = as_json(json()) if args.json else "\n".join(text())
-    print(answer)
-
-
-def exit_code(run: Run, cluster: Cluster) -> int:
-    return runs.exit_code(_concerned(run, cluster))
-
-
-def _concerned(run: Run, cluster: Cluster) -> list[ProfileRecord]:
-    """Returns the profiles of the cluster's kind and nodes. Only they decide the exit code."""
-    nodes = {ALL_NODES, *cluster.names}
-    return [
-        file for file in run.profiles if concerns(cluster.kind, file.kind) and file.node in nodes
-    ]

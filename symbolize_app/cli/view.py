@@ -1,4 +1,4 @@
-"""`--http` and `-- PPROF_ARG...`: symbolize, then hand the profiles to pprof."""
+"""Symbolizes a dump and hands its profiles to pprof, for `--http` and `-- PPROF_ARG...`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.selection import cluster_of, kinds
 from symbolize_app.cli import options
 from symbolize_app.cli.dispatch import INTERRUPTED
-from symbolize_app.cli.options import checkout_for
+from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.pipeline.outputs import draft_of, frame_adder, write_outputs
 from symbolize_app.pipeline.run import Run, exit_code
@@ -37,8 +37,8 @@ from symbolize_app.util.progress import Progress
 DEFAULT_PORT = 8080
 
 
-def run(args: argparse.Namespace) -> int:
-    progress = options.progress_for(args)
+def view(args: argparse.Namespace, pprof_arguments: list[str]) -> int:
+    progress = TerminalProgress(args)
     port = _claim(DEFAULT_PORT if args.port is None else args.port) if args.http else None
     with options.open_run(args, args.paths, for_outputs=True) as (inputs, dump):
         is_each_named = all(entry.named for entry in inputs.entries) and port is None
@@ -52,11 +52,11 @@ def run(args: argparse.Namespace) -> int:
     try:
         viewer = find_viewer(options.options_from(args), progress, for_web=args.http)
     except EngineError as error:
-        if port is None or args.pprof_arguments:
+        if port is None or pprof_arguments:
             raise SymbolizeError(f"{describe(error.problem)}; see `doctor`") from error
         progress.step(f"serving the report, as {describe(error.problem)}")
         with suppress(KeyboardInterrupt):  # Ctrl-C is how a server is meant to end
-            page = html.render(Diagnosis(dump), checkout_for(args, dump))
+            page = html.render(Diagnosis(dump), options.checkout_for(args, dump))
             serve.serve(page, port, _announce)
         return INTERRUPTED
 
@@ -68,9 +68,9 @@ def run(args: argparse.Namespace) -> int:
             path.write_bytes(profile.gzipped())
         if port is not None:
             with suppress(KeyboardInterrupt):  # Ctrl-C is how a server is meant to end
-                _serve(viewer, paths, args.pprof_arguments or [], port)
+                _serve(viewer, paths, pprof_arguments, port)
             return INTERRUPTED
-        with viewer(paths, args.pprof_arguments, None) as command:
+        with viewer(paths, pprof_arguments, None) as command:
             return subprocess.call(command, env=child_environment()) or code
 
 

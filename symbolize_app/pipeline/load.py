@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
+import tempfile
+import weakref
 from collections.abc import Callable, Hashable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property, partial
+from typing import IO
 
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.dump.discover import Entry, Inputs
 from symbolize_app.dump.scan import ScannedFile, Wanted, scan
-from symbolize_app.pipeline import doubts
-from symbolize_app.pipeline.leftovers import mark_leftovers
-from symbolize_app.pipeline.problems import ProfileProblem
-from symbolize_app.pipeline.run import ProfileRecord
-from symbolize_app.pipeline.spool import Spool
-from symbolize_app.profile import spanning
+from symbolize_app.pipeline.problems import ProfileProblem, doubt_in, stated_doubts
+from symbolize_app.pipeline.run import KeptMessage, ProfileRecord, Select
+from symbolize_app.profile import nodes
 from symbolize_app.profile.formats import Reading
-from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.reader import MappingMove, TableReader
 from symbolize_app.profile.table import NO_MAPPING, Capture, Mapping, Table
 from symbolize_app.symbolizer import demangle
-from symbolize_app.symbolizer.module import Module, find_signed
-from symbolize_app.symbolizer.symbolizer import is_allocator, is_system
+from symbolize_app.symbolizer.module import Module, find_signed, is_allocator, is_system
+from symbolize_app.util.limits import MIB
 from symbolize_app.util.patterns import untrusted_pattern
-from symbolize_app.util.problems import Problem, Status
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
+
+_IN_MEMORY_BYTES = 8 * MIB
 
 
 @dataclass
 class Loaded:
-    """One run's part of a table."""
+    """Holds what one run has added to a table, which it may share with an earlier run."""
 
     table: Table
     first_location: int
@@ -46,49 +47,45 @@ class Loaded:
     from_perf: set[int] = field(default_factory=set)  # mappings
 
 
-class Loader:
-    def __init__(
-        self, table: Table, for_outputs: bool = False, reuse_outputs: bool = False
-    ) -> None:
-        self._table = table
-        self._loaded = Loaded(table, len(table.locations), len(table.stacks))
-        self._reader = TableReader(table, cache(_display_name))
-        self._spool, self._keeps_all, self._keeps_for_earlier = Spool(), for_outputs, reuse_outputs
+def load(
+    inputs: Inputs,
+    table: Table,
+    progress: Progress,
+    select: Select = lambda node, kind: True,
+    keeps_message: Callable[[Entry], bool] = lambda entry: False,
+) -> Loaded:
+    loaded = Loaded(table, len(table.locations), len(table.stacks))
+    loader = _Loader(loaded)
+    table.stacks.drop_index()  # so that this run's stacks all follow `first_stack`
+    with closing(scan(inputs, Wanted(select, True, keeps_message), progress)) as files:
+        for file, reading in files:
+            record = ProfileRecord(file.entry.path, file.node, file.kind, file.status)
+            record.problems = list(file.problems)
+            record.entry, record.sha256 = file.entry, file.input_sha256
+            loaded.records.append(record)
+            if record.is_usable:
+                record.is_selected = select(file.node, file.kind or "other")
+                if reading and record.is_selected:
+                    loader.add(record, file, reading)
+    loaded.problems[:0] = inputs.problems
+    table.stacks.drop_index()
+    return loaded
+
+
+class _Loader:
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded, self._table = loaded, loaded.table
+        self._reader = TableReader(loaded.table, cache(_display_name))
+        self._spool = _Spool()
         self._mappings: dict[Hashable, int] = {}
 
-    def load(
-        self, inputs: Inputs, select: Callable[[ProfileRecord], bool] | None, progress: Progress
-    ) -> Loaded:
-        def selects(node: str, kind: str) -> bool:
-            return select is None or select(ProfileRecord("", node, kind, Status.OK))
-
-        def is_kept(entry: Entry) -> bool:
-            return self._keeps_all or (self._keeps_for_earlier and bool(entry.earlier_output))
-
-        loaded = self._loaded
-        self._table.stacks.drop_index()  # so that this run's stacks all follow `first_stack`
-        with closing(scan(inputs, Wanted(selects, True, is_kept), progress)) as files:
-            for file, reading in files:
-                record = ProfileRecord(file.entry.path, file.node, file.kind, file.status)
-                record.problems = list(file.problems)
-                record.entry, record.sha256 = file.entry, file.input_sha256
-                loaded.records.append(record)
-                if record.is_usable:
-                    record.is_selected = selects(file.node, file.kind or "other")
-                    if reading and record.is_selected:
-                        self._add(record, file, reading)
-        loaded.problems[:0] = inputs.problems
-        mark_leftovers(loaded.records)
-        self._table.stacks.drop_index()
-        return loaded
-
-    def _add(self, record: ProfileRecord, file: ScannedFile, reading: Reading) -> None:
+    def add(self, record: ProfileRecord, file: ScannedFile, reading: Reading) -> None:
         assert file.table_input is not None
         table, (columns, own_modules, exact, message) = self._table, file.table_input
         servers, listed = file.entry.manifest.servers, file.listed_binaries
         modules = [replace(module, servers=servers, listed=listed) for module in own_modules]
         moves = self._add_mappings(modules, file, trusts_ids=reading.format != "perf")
-        mappings = self._loaded.mappings_of[record] = [each.mapping for each in moves]
+        mappings = self._loaded.mappings_of[record] = [move.mapping for move in moves]
 
         def find_move(address: int) -> MappingMove:
             position = find_signed(address, modules)
@@ -96,7 +93,9 @@ class Loader:
 
         capture, locations = self._reader.add(columns, moves, find_move)
         if message:
-            record.message = self._spool.keep(message, mappings, locations)
+            record.message = KeptMessage(
+                self._spool.keep(message), len(message), mappings, locations
+            )
         self._loaded.exact.update(locations[len(locations) - exact :])
         if reading.format == "perf":
             self._loaded.from_perf.update(mappings)
@@ -112,18 +111,18 @@ class Loader:
             is_snapshot=file.is_snapshot,
             sequence=file.sequence,
         )
-        stated = doubts.from_comments(capture.comments, {each.name for each in modules})
-        record.doubts += [doubts.doubt_in(*each) for each in stated]
+        stated = stated_doubts(capture.comments, {module.name for module in modules})
+        record.doubts += [doubt_in(binary, doubt) for binary, doubt in stated]
         patterns = filter(None, (capture.drop_frames, capture.keep_frames))
         if not all(map(untrusted_pattern, patterns)):
             record.problems.append(Problem(ProfileProblem.UNSAFE_DROP_FRAMES))
-        self._loaded.problems += [each for each in reading.problems if each.node]
-        self._loaded.unnameable[record] = [each for each in reading.problems if not each.node]
-        if file.node == ALL_NODES:
-            record.captures = list(spanning.split(table, capture))
+        self._loaded.problems += [problem for problem in reading.problems if problem.node]
+        self._loaded.unnameable[record] = [why for why in reading.problems if not why.node]
+        if file.node == nodes.ALL_NODES:
+            record.captures = list(nodes.split(table, capture))
             self._loaded.problems += _gaps_of_merge(capture)
         else:
-            record.captures = [spanning.without_node_label(table, capture)]
+            record.captures = [nodes.without_node_label(table, capture)]
 
     def _add_mappings(
         self, modules: list[Module], file: ScannedFile, trusts_ids: bool
@@ -136,17 +135,41 @@ class Loader:
             key = trust, module.path, module.build_id, module.offset, size, module.elf_address
             # Without a build ID or a range, each process has to show what its addresses are.
             is_certain = size and (gnu_build_id(module.build_id) or go_build_id(module.build_id))
-            process = (
-                None
-                if is_certain and trusts_ids
-                else (file.node, module.start, modules[0].build_id)
-            )
-            index = self._mappings.setdefault((key, process), len(self._table.mappings))
+            process = file.node, module.start, modules[0].build_id
+            shared_by = None if is_certain and trusts_ids else process
+            index = self._mappings.setdefault((key, shared_by), len(self._table.mappings))
             if index == len(self._table.mappings):
                 self._loaded.modules[index] = module
                 self._table.mappings.append(_mapping(module))
             moves.append(MappingMove(index, self._table.mappings[index].start - module.start))
         return moves
+
+
+class _Spool:
+    """Keeps the first few megabytes of messages in memory, and the rest in a temporary file."""
+
+    _size = 0
+
+    def keep(self, data: bytes) -> Callable[[], bytes]:
+        """Returns a function that reads the data back."""
+        self._size += len(data)
+        if self._size > _IN_MEMORY_BYTES:
+            with suppress(OSError):  # without room for a temporary file, memory has to do
+                offset = self._file.seek(0, 2)
+                if self._file.write(data) == len(data):
+                    return partial(self._read, offset, len(data))
+        return lambda: data
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        # Unbuffered, so that a full disk shows at once and not when the data is read back.
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def _read(self, offset: int, size: int) -> bytes:
+        self._file.seek(offset)
+        return self._file.read(size)
 
 
 def _mapping(module: Module) -> Mapping:
@@ -155,16 +178,14 @@ def _mapping(module: Module) -> Mapping:
 
 
 def _display_name(name: str) -> str:
-    """Some producers, such as cgosymbolizer, write linkage names."""
+    """Demangles a name, since some producers, such as cgosymbolizer, write linkage names."""
     return demangle.display_name(name) if demangle.is_mangled(name) else name
 
 
 def _gaps_of_merge(merge: Capture) -> list[Problem]:
     code = ProfileProblem.STATED_BY_MERGE
     return [
-        Problem(
-            code, None if node == spanning.ANY_NODE else node, merge.kind, merge.path, quote=why
-        )
-        for prefix in (spanning.ABSENT, spanning.INCOMPLETE)
-        for node, why in spanning.statements(merge.comments, prefix)
+        Problem(code, None if node == nodes.ANY_NODE else node, merge.kind, merge.path, quote=why)
+        for prefix in (nodes.ABSENT, nodes.INCOMPLETE)
+        for node, why in nodes.statements(merge.comments, prefix)
     ]

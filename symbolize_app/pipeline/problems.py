@@ -1,6 +1,17 @@
-"""Why a profile is partly named, or is not what counts for its node."""
+"""Lists the reasons why a profile is only partly named, or is not used for its node.
 
-from symbolize_app.util.problems import Code
+A doubt about a binary's names is also kept in the comments of the profiles that we write.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+
+from symbolize_app.symbolizer.problems import Doubt
+from symbolize_app.util.problems import Code, Problem
+
+_COMMENT = "symbolize: no build ID confirms {}, which was {}"  # a stored format
+_COMMENT_PATTERN = re.compile(_COMMENT.format("(.+)", "(matched-[a-z-]+)"))
+_MATCHES = {doubt.value: doubt for doubt in Doubt if doubt is not Doubt.EARLIER_LOSS}
 
 
 class ProfileProblem(Code):
@@ -41,3 +52,25 @@ class ProfileProblem(Code):
         "its {kind} profile is an older dump's, which the manifest does not list; "
         "name the file to read it",
     )
+
+
+def doubt_in(binary: str, doubt: Problem) -> Problem:
+    return Problem(ProfileProblem.DOUBT_IN_BINARY, details={"binary": binary}, causes=(doubt,))
+
+
+def doubts_as_comments(doubts: Iterable[Problem]) -> list[str]:
+    return [
+        _COMMENT.format(doubt.details["binary"], cause.code.value)
+        for doubt in doubts
+        for cause in doubt.causes
+        if cause.code in _MATCHES.values()
+    ]
+
+
+def stated_doubts(comments: Iterable[str], binaries: Collection[str]) -> list[tuple[str, Problem]]:
+    """Returns each doubt that the comments state about one of `binaries`, with that binary."""
+    return [
+        (match[1], Problem(_MATCHES[match[2]], details={"name": "a file of another name"}))
+        for match in map(_COMMENT_PATTERN.fullmatch, comments)
+        if match and match[1] in binaries and match[2] in _MATCHES
+    ]

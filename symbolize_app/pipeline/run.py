@@ -1,25 +1,37 @@
-"""What the pipeline hands to the views."""
+"""Defines the `Run`, which the pipeline hands to the views, and the records in it."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from symbolize_app.backtraces.trace import Death
 from symbolize_app.binary.frames import Detail
 from symbolize_app.dump.discover import Entry
 from symbolize_app.dump.node import Node
-from symbolize_app.pipeline.spool import Spooled
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.stamp import Naming
 from symbolize_app.profile.table import Capture, Table
 from symbolize_app.util.problems import Problem, Status
 
+Select = Callable[[str, str], bool]  # tells from a node and a kind whether a profile is wanted
+
+
+class KeptMessage(NamedTuple):
+    """An input as a serialized pprof message, which is kept until its output is written."""
+
+    read: Callable[[], bytes]
+    size: int
+    mappings: Sequence[int]  # the table's index for each of the message's
+    locations: array[int]  # likewise
+
 
 @dataclass(eq=False)
 class ProfileRecord:
-    """What became of one file."""
+    """Says whether one file was read and named, and holds its samples."""
 
     path: str  # relative to the dump
     node: str
@@ -33,7 +45,7 @@ class ProfileRecord:
 
     captures: list[Capture] = field(default_factory=list)  # one for each node in it
     entry: Entry | None = None
-    message: Spooled | None = None  # the input as a pprof message, for writing its output
+    message: KeptMessage | None = None
     sha256: str = ""  # empty where the file cannot be read to its end
     namings: dict[str, Naming] = field(default_factory=dict)  # by binary, for the stamps
     is_from_log: bool = False  # made from a log's backtraces, so it has no output
@@ -45,7 +57,7 @@ class ProfileRecord:
 
 @dataclass
 class BinaryRecord:
-    """What became of one binary that had unnamed samples."""
+    """Says how far one binary's bare addresses were named, and from which source."""
 
     build_id: str | None  # None where the profile gives no usable one
     name: str
@@ -60,7 +72,7 @@ class BinaryRecord:
 
 @dataclass(frozen=True)
 class Backtrace:
-    """One crash or stack of one log, however often it is there. A crash's stack may be empty."""
+    """Stands for all appearances of one crash or stack in a log. A crash may have no frames."""
 
     node: str
     path: str  # of the log, relative to the dump
@@ -103,19 +115,19 @@ class Run:
 
     @property
     def captures(self) -> list[Capture]:
-        """Of the usable profiles."""
-        return [each for record in self.profiles if record.is_usable for each in record.captures]
+        """Returns the captures of the usable profiles."""
+        return [part for record in self.profiles if record.is_usable for part in record.captures]
 
     @property
     def exit_code(self) -> int:
-        """A dump of logs alone is not empty, and backtraces never count against it."""
+        """Returns the profiles' exit code. A dump that holds only logs gets 0, and not 2."""
         is_empty = all(record.status is Status.SKIPPED for record in self.profiles)
         has_logs = self.logs.backtraces or (self.logs.searched and not self.profiles)
         return 0 if is_empty and has_logs else exit_code(self.profiles)
 
 
 def exit_code(profiles: Iterable[ProfileRecord]) -> int:
-    statuses = {each.status for each in profiles if each.is_selected}
+    statuses = {profile.status for profile in profiles if profile.is_selected}
     if statuses <= {Status.SKIPPED}:
         return 2
     return 1 if statuses & {Status.PARTIAL, Status.FAILED} else 0

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 from symbolize_app.binary.frames import Detail
-from symbolize_app.pipeline.doubts import doubt_in
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.naming import stack_shares, summed_shares
-from symbolize_app.pipeline.problems import ProfileProblem
+from symbolize_app.pipeline.problems import ProfileProblem, doubt_in
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord
 from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.hidden import HiddenFrames
@@ -25,31 +23,24 @@ _MOST_BINARIES = 5
 _NAMED, _UNNAMED, _LIBRARY_NAMED, _LIBRARY_UNNAMED = range(4)
 
 
-class _Tally(NamedTuple):
-    frames: list[float]  # the weight of each class of location
-    unnamed_leaves: float  # the share of the samples that end in unnamed code of the program
-
-
 def judge_profiles(loaded: Loaded, results: dict[int, Symbolized], hidden: HiddenFrames) -> None:
     """Sets each record's status, named share, problems and doubts."""
     table = loaded.table
     classes = bytes(_class_of(table, index) for index in range(len(table.locations)))
-    is_all_named = all(each.lines for each in table.locations[loaded.first_location :])
+    is_all_named = all(location.lines for location in table.locations[loaded.first_location :])
     for record, mappings in loaded.mappings_of.items():
-        record.doubts += _doubts(results[each] for each in mappings if each in results)
+        own = [results[mapping] for mapping in mappings if mapping in results]
+        record.doubts += _distinct(doubt_in(r.binary.name, why) for r in own for why in r.doubts)
         record.named_share = 1.0
         if not is_all_named:
-            tally = _tally(record, table, classes, hidden)
-            _judge(record, tally)
+            lacking = _judge(record, table, classes, hidden)
             if record.status is not Status.OK:
-                wanted = _UNNAMED if tally.frames[_UNNAMED] else _LIBRARY_UNNAMED
-                record.problems += loaded.unnameable[record] or _why_unnamed(
-                    record, table, results, wanted
-                )
-        if any(_lost_its_frames(table, each) for each in record.captures):
+                by_format = loaded.unnameable[record]
+                record.problems += by_format or _why_unnamed(record, table, results, lacking)
+        if any(_lost_its_frames(table, capture) for capture in record.captures):
             record.status = Status.PARTIAL
             record.problems.append(Problem(ProfileProblem.FRAMES_LOST))
-        is_cut = any(each.code is FormatProblem.CUT_BY_GO for each in record.problems)
+        is_cut = any(problem.code is FormatProblem.CUT_BY_GO for problem in record.problems)
         if is_cut and record.status is Status.OK:
             record.status = Status.PARTIAL
 
@@ -63,7 +54,7 @@ def judge_binaries(loaded: Loaded, results: dict[int, Symbolized]) -> list[Binar
     records = []
     for binary, mappings in mappings_of.items():
         asked = [loaded.table.locations[i] for mapping in mappings for i in loaded.asked[mapping]]
-        reasons = [each.problem for each in asked if each.problem]
+        reasons = [location.problem for location in asked if location.problem]
         doubts = [doubt for mapping in mappings for doubt in results[mapping].doubts]
         is_library = binary.system or loaded.table.mappings[mappings[0]].is_allocator
         status, detail = Status.OK, binary.detail
@@ -71,9 +62,8 @@ def judge_binaries(loaded: Loaded, results: dict[int, Symbolized]) -> list[Binar
             status, detail = Status.SKIPPED if is_library else Status.FAILED, Detail.NONE
         elif reasons:
             shares = shares or _shares_by_mapping(loaded)
-            named, unnamed = (
-                sum(shares[each, flag] for each in mappings) for flag in (True, False)
-            )
+            named = sum(shares[mapping, True] for mapping in mappings)
+            unnamed = sum(shares[mapping, False] for mapping in mappings)
             status = Status.OK if named >= ENOUGH_NAMED * (named + unnamed) else Status.PARTIAL
         problems = [*doubts, *binary.problems, *([] if status is Status.OK else reasons)]
         records.append(
@@ -100,35 +90,32 @@ def _class_of(table: Table, index: int) -> int:
     return _NAMED if location.lines else _UNNAMED
 
 
-def _tally(record: ProfileRecord, table: Table, classes: bytes, hidden: HiddenFrames) -> _Tally:
-    frames, unnamed_leaves = [0.0] * 4, 0.0
+def _judge(record: ProfileRecord, table: Table, classes: bytes, hidden: HiddenFrames) -> int:
+    """Sets the record's status and named share. Returns the class of frames that it lacks."""
+    weights = [0.0] * 4  # of each class's frames
+    unnamed_leaves = 0.0  # the share of the samples that end in unnamed code of the program
     for capture in record.captures:
         shares = stack_shares(capture)
         with_unnamed = []
         for stack, share in shares.items():
             found = bytes(map(classes.__getitem__, table.stacks[stack]))
-            for each in range(4):
-                frames[each] += share * found.count(each)
+            for number in range(4):
+                weights[number] += share * found.count(number)
             if _UNNAMED in found:
                 with_unnamed.append(stack)
         (visible,) = hidden.cut([replace(capture, stacks=with_unnamed)])
         for stack, cut in zip(with_unnamed, visible.stacks):
             if _class_of(table, table.stacks[cut][0]) == _UNNAMED:
-                unnamed_leaves += shares[stack]
-    return _Tally(frames, unnamed_leaves / (len(record.captures) or 1))
-
-
-def _judge(record: ProfileRecord, tally: _Tally) -> None:
-    named, unnamed, library_named, library_unnamed = tally.frames
-    if not (unnamed or library_unnamed):
-        return
-    record.named_share = round((named + library_named) / sum(tally.frames), 12)
-    is_enough = named >= ENOUGH_NAMED * (named + unnamed)
-    if record.named_share and is_enough and tally.unnamed_leaves <= 1 - ENOUGH_NAMED:
-        return
-    # An .mzfg file is worth converting even bare, as pprof cannot read it.
-    is_mzfg = record.captures[0].format == "mzfg"
-    record.status = Status.PARTIAL if named or is_mzfg else Status.FAILED
+                unnamed_leaves += shares[stack] / len(record.captures)
+    named, unnamed, library_named, library_unnamed = weights
+    if unnamed or library_unnamed:
+        record.named_share = round((named + library_named) / sum(weights), 12)
+        is_enough = named >= ENOUGH_NAMED * (named + unnamed)
+        if not (record.named_share and is_enough and unnamed_leaves <= 1 - ENOUGH_NAMED):
+            # An .mzfg file is worth converting even bare, as pprof cannot read it.
+            is_mzfg = record.captures[0].format == "mzfg"
+            record.status = Status.PARTIAL if named or is_mzfg else Status.FAILED
+    return _UNNAMED if unnamed else _LIBRARY_UNNAMED
 
 
 def _why_unnamed(
@@ -152,19 +139,15 @@ def _why_unnamed(
     return problems
 
 
-def _doubts(results: Iterable[Symbolized]) -> list[Problem]:
-    return _distinct(doubt_in(each.binary.name, doubt) for each in results for doubt in each.doubts)
-
-
 def _lost_its_frames(table: Table, capture: Capture) -> bool:
-    """pprof-rs names frames as it writes, and drops those that it finds no name for."""
+    """Tells whether pprof-rs dropped the program's frames, as it does with any it cannot name."""
     is_from_pprof_rs = capture.kind == "cpu" and not table.mappings[capture.program].path
-    keys = {label.key for each in set(capture.labels) for label in table.label_sets[each]}
+    keys = {label.key for index in set(capture.labels) for label in table.label_sets[index]}
     if not (is_from_pprof_rs and keys == {"thread"} and CPU_TIME in capture.values):
         return False
     locations = map(table.locations.__getitem__, table.stacks.locations_in(capture.stacks))
-    functions = {line.function for each in locations for line in each.lines}
-    return not any("::" in each.name or each.filename.endswith(".rs") for each in functions)
+    functions = {line.function for location in locations for line in location.lines}
+    return not any("::" in found.name or found.filename.endswith(".rs") for found in functions)
 
 
 def _shares_by_mapping(loaded: Loaded) -> dict[tuple[int, bool], float]:
@@ -181,4 +164,4 @@ def _shares_by_mapping(loaded: Loaded) -> dict[tuple[int, bool], float]:
 
 def _distinct(problems: Iterable[Problem]) -> list[Problem]:
     """Drops repeats, first by identity, since many addresses share one slow-to-hash object."""
-    return list(dict.fromkeys({id(each): each for each in problems}.values()))
+    return list(dict.fromkeys({id(problem): problem for problem in problems}.values()))

@@ -1,8 +1,12 @@
-"""Searches a dump's logs, names their backtraces, and counts each death once."""
+"""Searches a dump's logs, names their backtraces, and counts each death once.
+
+Seastar's stall reports and Go's goroutine dumps also become profiles.
+"""
 
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -19,13 +23,13 @@ from symbolize_app.dump.node import Node
 from symbolize_app.dump.paths import is_named_like_log, is_named_like_profile
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.pipeline.load import Loaded
-from symbolize_app.pipeline.log_profiles import goroutine_profile, stall_profiles
-from symbolize_app.pipeline.run import Backtrace, Logs, ProfileRecord
+from symbolize_app.pipeline.run import Backtrace, Logs, ProfileRecord, Select
 from symbolize_app.profile import formats
-from symbolize_app.profile.formats.problems import as_problem
-from symbolize_app.profile.formats.reading import FormatError
+from symbolize_app.profile.formats.goroutines import from_goroutines
+from symbolize_app.profile.formats.problems import FormatError, as_problem
 from symbolize_app.profile.kinds import STALL
-from symbolize_app.profile.table import NO_MAPPING, Location, Mapping, Table
+from symbolize_app.profile.reader import TableReader, take_columns
+from symbolize_app.profile.table import NO_MAPPING, Capture, Location, Mapping, SampleType, Table
 from symbolize_app.symbolizer.module import Module, is_system
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import limits
@@ -37,12 +41,11 @@ _WORTH_SHOWING = 64 * limits.MIB
 _SANITIZER = re.compile(r"lib(?:a|hwa|l|t|ub)san\.so|libclang_rt\.")
 _NOT_GIVEN = (TraceProblem.NO_BINARY, TraceProblem.NO_NAMESAKE)
 _ORDERLY_EXITS = (0, 130, 143)  # the last two follow SIGINT and SIGTERM
-
-Select = Callable[[ProfileRecord], bool]
+_REPORTS, _STALLED = SampleType("stalls", "count"), SampleType("stalled", "nanoseconds")
 
 
 class LogSearch:
-    """Reads the logs when it is made."""
+    """Reads the logs at once, and names what it found in them when it is asked to."""
 
     def __init__(self, logs: Sequence[Log], progress: Progress) -> None:
         self.result = Logs(len(logs))
@@ -55,9 +58,9 @@ class LogSearch:
 
     @property
     def needs_profiles(self) -> bool:
-        """Whether a frame lacks a build ID, which its node's profiles may supply."""
+        """Tells whether a frame lacks a build ID, which its node's profiles may supply."""
         traces = (trace for _, scan in self._found for trace in scan.traces)
-        return any(e.address and not e.build_id for trace in traces for e in trace.frames)
+        return any(frame.address and not frame.build_id for t in traces for frame in t.frames)
 
     def name(
         self, loaded: Loaded, symbolizer: Symbolizer, inputs: Inputs, select: Select | None = None
@@ -67,29 +70,30 @@ class LogSearch:
             (log._replace(node=inputs.node_named(trace.pod)) if trace.pod else log, trace)
             for log, scan in self._found
             for trace in scan.traces
-            if not select or (trace.event is TraceEvent.STALL and select(_row(log, STALL)))
+            if not select or (trace.event is TraceEvent.STALL and select(log.node, STALL))
         ]
         one_of_each = {log.node: log for log, _ in traces}
         known = {node: _surroundings(log, loaded) for node, log in one_of_each.items()}
         named = name_traces([(trace, known[log.node]) for log, trace in traces], symbolizer)
-        stacks = _Stacks(loaded)
+        stacks = _Stacks(loaded.table)
         found = [stacks.backtrace(log, trace) for (log, _), trace in zip(traces, named)]
         for backtrace in sorted(found, key=_witnesses_last):
             _count_once(backtrace, self.result.backtraces)
 
-    def add_profiles(self, loaded: Loaded, select: Select | None) -> None:
-        """Call it after `name`. A log loses the row that says that it is no profile."""
+    def add_profiles(self, loaded: Loaded, select: Select) -> None:
+        """Replaces the logs' "not a profile" records with their profiles. Call `name` first."""
         paths = {*filter(is_named_like_log, self._paths), *(log.path for log, _ in self._found)}
         paths -= {row.path for row in loaded.records if row.status is Status.OK or row.captures}
-        loaded.records[:] = [each for each in loaded.records if each.path not in paths]
+        loaded.records[:] = [record for record in loaded.records if record.path not in paths]
         if not loaded.records:  # a dump of logs lacks no node's profiles
             silent = DumpProblem.NODE_WITHOUT_PROFILES
-            loaded.problems[:] = [each for each in loaded.problems if each.code is not silent]
-        loaded.records += stall_profiles(self.result.backtraces, loaded)
+            loaded.problems[:] = [
+                problem for problem in loaded.problems if problem.code is not silent
+            ]
+        loaded.records += _stall_profiles(self.result.backtraces, loaded.table)
         for log, scan in self._found:
-            is_selected = not select or select(_row(log, "goroutine"))
-            if scan.goroutines and log.path in paths and is_selected:
-                loaded.records.append(goroutine_profile(log, scan, loaded))
+            if scan.goroutines and log.path in paths and select(log.node, "goroutine"):
+                loaded.records.append(_goroutine_profile(log, scan, loaded.table))
 
 
 def add_endings(logs: Logs, nodes: Iterable[Node], table: Table) -> None:
@@ -109,7 +113,7 @@ def add_endings(logs: Logs, nodes: Iterable[Node], table: Table) -> None:
 
 
 def _count_once(new: Backtrace, known: list[Backtrace]) -> None:
-    """Adds it, unless it is a death that another of its node's files has told of."""
+    """Adds a backtrace to `known`, unless another of its node's files reports the same death."""
     for at in range(len(known) if new.death else 0)[:-_MOST_COMPARED:-1]:
         if (death := known[at].death) and new.death and _is_same(known[at], new):
             death = death._replace(is_looping=new.death.is_looping)
@@ -133,10 +137,6 @@ def _is_same(first: Backtrace, second: Backtrace) -> bool:
     return (is_near or may_be_near) and first.death.was_killed == second.death.was_killed
 
 
-def _row(log: Log, kind: str) -> ProfileRecord:
-    return ProfileRecord(log.path, log.node, kind, Status.OK)
-
-
 def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> LogScan:
     def counted() -> Iterator[bytes]:
         for chunk in log.member.chunks():
@@ -144,7 +144,7 @@ def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> 
             yield chunk
 
     def until_fault() -> Iterator[bytes]:
-        """A log that was cut while it was written has its crash just before the cut."""
+        """Yields what is readable, since a log that was cut has its crash just before the cut."""
         try:
             yield from formats.Content(counted()).chunks(limits.LOG_BYTES)
         except (Unreadable, FormatError, limits.OverLimit) as error:
@@ -160,7 +160,8 @@ def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> 
 
 
 def _surroundings(log: Log, loaded: Loaded) -> Surroundings:
-    """Looks at the log's own dump alone, as one dump's server may not decide another's names."""
+    """Returns the binaries that may have written a log. They come only from the log's own dump,
+    because one dump's server must not decide the names in another."""
     servers = log.manifest.servers
     own: dict[Module, None] = {}
     others: dict[tuple[str, str], Module] = {}
@@ -180,14 +181,14 @@ def _surroundings(log: Log, loaded: Loaded) -> Surroundings:
 class _Stacks:
     """Puts traces in the sample table, so that what works on a profile's stack works on them."""
 
-    def __init__(self, loaded: Loaded) -> None:
-        self._table = loaded.table
+    def __init__(self, table: Table) -> None:
+        self._table = table
         self._mappings = {Module("", ""): NO_MAPPING}
 
     def backtrace(self, log: Log, named: NamedTrace) -> Backtrace:
         trace, table = named.trace, self._table
         stack = table.stacks.add(tuple(map(self._location, named.frames)))
-        reasons = _reasons(each for each in named.frames if not each.resolved.lines)
+        reasons = _reasons(frame for frame in named.frames if not frame.resolved.lines)
         # Names from the log lack line numbers. Warn of that only if a binary was refused.
         as_logged = (e for e in named.frames if e.resolved.lines and not e.resolved.lines[0].line)
         refusals = [e for e in _reasons(as_logged) if e not in reasons and e.code not in _NOT_GIVEN]
@@ -213,7 +214,55 @@ class _Stacks:
 
 
 def _reasons(frames: Iterable[NamedFrame]) -> list[Problem]:
-    """Leaves out libc, which every trace ends in and few forms identify."""
+    """Returns why frames lack names. It skips libc, which most traces do not identify."""
     own = (f for f in frames if not (is_system(f.module) or _SANITIZER.match(f.module.name)))
     found = dict.fromkeys(frame.problem for frame in own)
     return [problem for problem in found if problem and problem.code not in ASIDE]
+
+
+def _stall_profiles(backtraces: Sequence[Backtrace], table: Table) -> Iterator[ProfileRecord]:
+    """Yields one profile for each node, over all of its logs."""
+    by_node = defaultdict(list)
+    for backtrace in backtraces:
+        if backtrace.event == TraceEvent.STALL.value:
+            by_node[backtrace.node].append(backtrace)
+    for node, stalls in by_node.items():
+        stacks = [tuple(table.stacks[stall.stack][stall.handler_frames :]) for stall in stalls]
+        values = {
+            _REPORTS: [stall.count for stall in stalls],
+            _STALLED: [min(stall.milliseconds * 10**6, 1 << 48) for stall in stalls],
+        }
+        capture = Capture(list(map(table.stacks.add, stacks)), [0] * len(stalls), {**values})
+        capture = replace(capture, format="seastar-stalls", default_type=_STALLED)
+        record = _record(stalls[-1].path, node, STALL, capture)
+        pairs = zip(stalls, stacks)
+        weights = [(one.milliseconds, table.locations[at]) for one, stack in pairs for at in stack]
+        total = sum(weight for weight, _ in weights)
+        record.named_share = sum(ms for ms, at in weights if at.lines) / total if total else 1.0
+        record.problems = list({why.code: why for s in stalls for why in s.problems}.values())
+        record.doubts = list({doubt.code: doubt for s in stalls for doubt in s.doubts}.values())
+        yield record
+
+
+def _goroutine_profile(log: Log, scan: LogScan, table: Table) -> ProfileRecord:
+    """Makes the profile of the log's last Go dump."""
+    try:
+        reading = from_goroutines(scan.goroutines)
+    except (FormatError, limits.OverLimit) as error:
+        problems = [as_problem(error).about(log.node, "goroutine", log.path)]
+        where = log.path, log.node, "goroutine"
+        return ProfileRecord(*where, Status.SKIPPED, problems, is_from_log=True)
+    capture, _ = TableReader(table).add(take_columns(reading.profile))
+    seconds = scan.goroutines_time.seconds if scan.goroutines_time else 0
+    nanos = int(seconds * 10**9) if 0 < seconds < 1 << 33 else 0
+    # A group of its own, so that it is never compared with other nodes.
+    capture = replace(capture, format=reading.format, time_nanos=nanos, peers=log.path)
+    return _record(log.path, log.node, "goroutine", capture)
+
+
+def _record(path: str, node: str, kind: str, capture: Capture) -> ProfileRecord:
+    """Returns a record that is OK even with unnamed frames, as logs never change the exit code."""
+    capture = replace(capture, node=node, kind=kind, path=path, is_from_log=True)
+    return ProfileRecord(
+        path, node, kind, Status.OK, named_share=1.0, captures=[capture], is_from_log=True
+    )

@@ -1,12 +1,4 @@
-"""The crashes and stalls in logs, with their frames named. Logs are never changed.
-
-A backtrace without a build ID is named only by a binary whose code it clearly fits: one of the
-dump's profiles or manifest, or of --symbols. `>` marks the first frame of own code.
-
-examples:
-  symbolize backtraces dump.zip
-  kubectl logs --previous my-pod | symbolize backtraces - --symbols ./server
-"""
+"""Holds the commands that name frames outside any profile: `backtraces` and `addr`."""
 
 from __future__ import annotations
 
@@ -14,7 +6,9 @@ import argparse
 
 from symbolize_app.analysis.crashes import distinct_traces
 from symbolize_app.analysis.own_code import OwnCode
+from symbolize_app.cli import addr as by_hand
 from symbolize_app.cli import options
+from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.dump.discover import discover
 from symbolize_app.pipeline import backtraces_of
 from symbolize_app.report.json import as_json
@@ -28,7 +22,16 @@ from symbolize_app.util.units import plural
 _MOST_OF_OTHERS = 10
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def backtraces(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    """The crashes and stalls in logs, with their frames named. Logs are never changed.
+
+    A backtrace without a build ID is named only by a binary whose code it clearly fits: one of the
+    dump's profiles or manifest, or of --symbols. `>` marks the first frame of own code.
+
+    examples:
+      symbolize backtraces dump.zip
+      kubectl logs --previous my-pod | symbolize backtraces - --symbols ./server
+    """
     add = parser.add_argument
     paths_help = "a log, a folder, a dump or - (default: stdin if it is piped, else this dump)"
     add("paths", nargs="*", metavar="PATH", help=paths_help)
@@ -36,10 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--all", action="store_true", help=all_help)
     add("--json", action="store_true", help="print all of them as JSON")
     options.add_source_options(parser)
+    args = parser.parse_intermixed_args(argv)
 
-
-def run(args: argparse.Namespace) -> int:
-    progress = options.progress_for(args)
+    progress = TerminalProgress(args)
     targets = options.targets(args.paths or (["-"] if has_piped_input() else []))
     with (
         discover(targets, progress.warn, progress=progress) as inputs,
@@ -60,3 +62,17 @@ def run(args: argparse.Namespace) -> int:
         traces = distinct_traces(dump, OwnCode(dump.table, dump.own))
         print("\n".join(backtraces_text(traces, None if args.all else _MOST_OF_OTHERS)).rstrip())
     return int(bool(logs.problems) or any(backtrace.problems for backtrace in logs.backtraces))
+
+
+def addr(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    """The frames at ELF addresses of one binary, with inlined calls and lines.
+
+    An address is hexadecimal and looked up as it is, so take 1 off a return address or pass
+    --return-addresses. Without an ADDRESS, they are read from stdin.
+
+    examples:
+      symbolize addr ./server 0x4a21e 0x51b07
+      symbolize addr 4edbf81e7411ae185c3dbf664499b1c305c841d0 --server URL < addresses.txt
+    """
+    by_hand.add_arguments(parser)
+    return by_hand.run(parser.parse_intermixed_args(argv))

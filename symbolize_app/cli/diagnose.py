@@ -1,0 +1,272 @@
+"""Holds the commands that diagnose a whole dump: the default one, `findings` and `ticket`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from symbolize_app import __version__
+from symbolize_app.analysis.diagnosis import Diagnosis, gaps_of
+from symbolize_app.cli import options
+from symbolize_app.cli.arguments import parsed_by
+from symbolize_app.cli.dispatch import COMMANDS
+from symbolize_app.cli.progress import TerminalProgress
+from symbolize_app.dump.discover import Inputs
+from symbolize_app.dump.paths import OUTPUT_SUFFIX, STALE_SUFFIX
+from symbolize_app.pipeline import outputs
+from symbolize_app.pipeline.outputs import Fate
+from symbolize_app.pipeline.run import Run
+from symbolize_app.profile.stamp import Stamp, stamp_of_report
+from symbolize_app.report import html
+from symbolize_app.report.commands import Invocation
+from symbolize_app.report.json import as_json
+from symbolize_app.report.json.findings import diagnosis_json, findings_json, run_json
+from symbolize_app.report.text.cluster import problem_lines, screen_width
+from symbolize_app.report.text.findings import first_screen
+from symbolize_app.report.text.run import run_text
+from symbolize_app.symbolizer import demangle
+from symbolize_app.util import files
+from symbolize_app.util.errors import UsageError
+from symbolize_app.util.progress import Progress, waiting
+from symbolize_app.util.resources import running_zipapp
+from symbolize_app.util.units import format_size, parse_size
+from symbolize_app.util.urls import without_credentials
+
+
+def symbolize(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    """Name the addresses in a dump's profiles, and write a flame graph report.
+
+    examples:
+      ./profiles/symbolize.pyz                   the dump that this file lies in
+      symbolize dump.zip --symbols ./clusterd    a zip, with a local binary
+      symbolize --http heap.pprof                pprof's web UI
+      symbolize heap.pprof -- -top -cum          pprof itself, with these arguments
+    """
+    add = parser.add_argument
+    paths_help = "a profile, a folder, a zip, a tar or - (default: this dump, else this folder)"
+    add("paths", nargs="*", metavar="PATH", help=paths_help)
+    add("--out", metavar="DIR", type=Path, help="default: beside each profile, or beside a zip")
+    add("--no-report", action="store_true", help="write no HTML report")
+    add("--json", action="store_true", help="print the run record")
+    add("--http", action="store_true", help="serve pprof's web UI, or the report, on 127.0.0.1")
+    add("--port", type=_port, metavar="N", help="for --http (default: 8080)")
+    add("--version", action="version", version=f"symbolize {__version__}")
+    options.add_no_logs(parser)
+    options.add_checkout(parser, "in the report")
+    options.add_source_options(parser)
+    split = argv.index("--") if "--" in argv else len(argv)
+    args = parser.parse_intermixed_args(argv[:split])
+
+    if args.paths and args.paths[0] == argv[0] and not os.path.lexists(argv[0]):
+        import difflib
+
+        for name in difflib.get_close_matches(argv[0], COMMANDS, 1, 0.75):
+            raise UsageError(f"{argv[0]}: no such file or command; did you mean {name}?")
+    if args.port is not None and not args.http:
+        raise UsageError("--port goes with --http")
+    if args.http or "--" in argv:
+        from symbolize_app.cli.view import view
+
+        return view(args, argv[split + 1 :])
+    return _name_and_report(args)
+
+
+def _name_and_report(args: argparse.Namespace) -> int:
+    progress = TerminalProgress(args)
+    with options.open_run(args, args.paths, for_outputs=True, reuse_outputs=False) as opened:
+        inputs, dump = opened
+        stamp = Stamp(())
+        if not args.no_report or os.path.isfile(inputs.report_file):
+            with waiting(progress, "taking the logs' digests"):
+                stamp = outputs.report_stamp(dump, inputs)
+    wants_report = not args.no_report and dump.exit_code != UsageError.exit_code
+    checkout = options.checkout_for(args, dump) if wants_report else None
+    outputs.write_outputs(dump, inputs, progress)
+    with waiting(progress, "comparing the nodes and drawing the report"):
+        diagnosis, page = Diagnosis(dump), None
+        with suppress(MemoryError):
+            page = html.render(diagnosis, checkout) if wants_report else None
+        _ = diagnosis.findings, diagnosis.summaries  # computed here, where progress is shown
+    if wants_report and page is None:
+        progress.warn("no report: out of memory")
+    results = _where_outputs_are(dump)
+    try:
+        if _write_report(dump, page, stamp, inputs, progress):
+            results.append(("Report", _short(inputs.report_file)))
+    except OSError as error:
+        progress.warn(outputs.cannot_write("the report", error))
+
+    if any(binary.engine for binary in dump.binaries) and (limitation := demangle.limitation()):
+        progress.step(f"note: {limitation}")
+    if args.json:
+        print(as_json({**run_json(dump), **diagnosis_json(diagnosis, Invocation())}))
+    options.require_profiles(dump, args.paths)
+    if not args.json:
+        lines = first_screen(diagnosis, _invocation(args), screen_width(), is_whole=args.verbose)
+        print(*lines, "", run_text(dump, results, every_row=args.verbose), sep="\n")
+    return dump.exit_code
+
+
+def _write_report(
+    dump: Run, page: bytes | None, stamp: Stamp, inputs: Inputs, progress: Progress
+) -> bool:
+    """Returns whether the page was written. An earlier report stays only while it is current."""
+    file = inputs.report_file
+    if os.path.isfile(file) and not file.is_symlink():
+        earlier = file.read_bytes()
+        old = stamp_of_report(earlier)
+        fate = outputs.fate_of_report(old, stamp, page is not None, inputs)
+        loses_source = bool(page and html.WITH_SOURCE in earlier and html.WITH_SOURCE not in page)
+        # The inputs of an older dump's report may be gone, so an empty report does not replace it.
+        loses_all = bool(old and old.inputs != stamp.inputs and not dump.captures)
+        if fate is Fate.KEEP:
+            if page:
+                progress.step("kept the fuller report of an earlier run")
+            return False
+        if fate is Fate.SET_ASIDE or loses_source or loses_all:
+            outputs.set_aside(file)
+            why = "; it had source lines, so pass --source again for them" if loses_source else ""
+            progress.step(f"renamed the report of an earlier run to *{STALE_SUFFIX}{why}")
+    if page:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        files.write_atomically(file, page + stamp.as_comment())
+    return bool(page)
+
+
+def _where_outputs_are(dump: Run) -> list[tuple[str, str]]:
+    written = [
+        row.entry.output_file.absolute() for row in dump.profiles if row.entry and row.output
+    ]
+    if len(written) <= 1:
+        return [("Named profile", _short(file)) for file in written]
+    folder = Path(os.path.commonpath(written))
+    depth = "" if all(file.parent == folder for file in written) else "**/"
+    return [("Named profiles", _short(folder / f"{depth}*{OUTPUT_SUFFIX}"))]
+
+
+def _short(path: Path) -> str:
+    path = path.absolute()
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 0xFFFF:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def findings(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    """What is unusual in a dump, the most important first, each with its node and line.
+
+    It compares each node with its peers and with its own snapshots, and looks for crashes in the
+    logs, goroutines that are stuck and nodes that gave no profile.
+    Findings never change the exit code.
+
+    examples:
+      symbolize findings dump.zip
+      symbolize findings dump.zip --own '^github.com/acme/' --json
+    """
+    options.add_paths(parser)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    options.add_no_logs(parser)
+    options.add_source_options(parser)
+    args = parser.parse_intermixed_args(argv)
+
+    with options.open_run(args, args.paths) as (_, dump):
+        diagnosis = Diagnosis(dump)
+    views, invocation = diagnosis.views, _invocation(args)
+    gaps = gaps_of(dump, views)
+    doubts = list(dict.fromkeys(doubt for view in views for doubt in view.whole.doubts))
+    for problem in dump.unused_files if gaps or doubts else ():
+        TerminalProgress(args).warn(problem)
+
+    def text() -> list[str]:
+        width = screen_width()
+        lines = first_screen(diagnosis, invocation, width, is_whole=True)
+        said = {caveat for finding in diagnosis.findings for caveat in finding.caveats}
+        for title, every in (("Missing or incomplete", gaps), ("Uncertain", doubts)):
+            problems = [problem for problem in every if problem not in said]
+            lines += ["", title, *problem_lines(problems, width)] if problems else []
+        return lines
+
+    options.show(args, text, lambda: findings_json(diagnosis, gaps, doubts, invocation))
+    return dump.exit_code
+
+
+def ticket(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    """One zip for a support ticket, and a summary that is ready to paste.
+
+    The zip holds the summary, the flame graph report, the run record and the symbolized profiles.
+    It holds no text from a log, no label value that the program chose, and nothing about this
+    machine.
+
+    examples:
+      symbolize ticket dump.zip
+      symbolize ticket dump.zip --redact --max-size 10MB -o case-4711.zip
+    """
+    from symbolize_app.report.ticket import build_ticket
+    from symbolize_app.report.ticket.fields import Sharing
+
+    options.add_paths(parser)
+    add, name = parser.add_argument, "symbolize-ticket.zip"
+    output_help = "the file to write (default: %(default)s)"
+    add("-o", dest="output", type=Path, default=name, metavar="FILE.zip", help=output_help)
+    size_help = "leave files out to stay under this, single nodes' first (default: %(default)s)"
+    add("--max-size", type=parsed_by(parse_size), default="25MB", metavar="SIZE", help=size_help)
+    add_level = parser.add_mutually_exclusive_group().add_argument
+    for flag, level, explanation in (
+        ("--with-text", Sharing.WITH_TEXT, "add the logs' messages and the label values"),
+        ("--redact", Sharing.REDACTED, "also replace the names of nodes, threads and files"),
+    ):
+        add_level(flag, dest="sharing", action="store_const", const=level, help=explanation)
+    parser.set_defaults(sharing=Sharing.DEFAULT)
+    options.add_no_logs(parser)
+    options.add_checkout(parser, "in the ticket's report")
+    options.add_source_options(parser)
+    args = parser.parse_intermixed_args(argv)
+
+    progress = TerminalProgress(args)
+    with options.open_run(args, args.paths) as (_, dump):
+        for problem in dump.unused_files:
+            progress.warn(problem)
+    with waiting(progress, "making the ticket"):
+        made = build_ticket(dump, args.sharing, args.max_size, options.checkout_for(args, dump))
+    options.write_destination(args.output, made.zip)
+    for name, alias in made.aliases.items():
+        progress.notice(f"{alias} stands for {name}")
+    print(made.summary, end="")
+    progress.step(f"wrote {args.output} ({format_size(len(made.zip))})")
+    return dump.exit_code
+
+
+def _invocation(args: argparse.Namespace) -> Invocation:
+    """Returns how this run was started, so that the commands that it suggests work the same."""
+    inputs = [f"./{path}" if path.startswith("-") and path != "-" else path for path in args.paths]
+    values = {
+        "--server": map(without_credentials, args.server),
+        "--symbols": args.symbols,
+        "--map": (f"{name}={file}" for name, file in args.map),
+        "--engine": [args.engine],
+        "--cache": [args.cache],
+        "--addresses": [args.addresses],
+        "--peers": [args.peers and args.peers.pattern],
+    }
+    for option, given in values.items():
+        for value in map(str, filter(None, given)):
+            inputs += [f"{option}={value}"] if value.startswith("-") else [option, value]
+    inputs += [f"--{flag}" for flag in ("offline", "quick") if getattr(args, flag)]
+    return Invocation(_program(), inputs, args.own and args.own.pattern)
+
+
+def _program() -> list[str]:
+    app, typed = running_zipapp(), Path(sys.argv[0])
+    if app is None:
+        is_module = typed.name == "__main__.py"
+        return [sys.executable, "-m", "symbolize_app"] if is_module else ["symbolize"]
+    path = _short(app)
+    written = path if Path(path).is_absolute() else f"./{path}"
+    # Some unzip programs drop the permission to execute.
+    return [written] if os.access(app, os.X_OK) else ["python3", written]
