@@ -203,7 +203,7 @@ class _Tree:
         self.root = _Branch(-1, samples, self._whole)
 
     def grow(self) -> None:
-        """Adds the heaviest branches. The rows that are left show how the main one is reached."""
+        """Adds the heaviest branches as rows, and fills any room with the main row's callers."""
         tops, room = self.root.children, MOST_ROWS
         waiting = dict.fromkeys(self._split(self.root) if self._whole > 0 else (), self.root)
         main = next((branch for branch in tops if branch.excess > self._whole / 2), self.root)
@@ -223,7 +223,7 @@ class _Tree:
             caller.children, main = [main], caller
 
     def weigh_exactly(self) -> None:
-        """Counts each stack in the first branch of each level whose function it has."""
+        """Weighs the rows with all the stacks. A stack counts in only one of sibling rows."""
         frames, branches = self._frames, list(_walk(self.root))
         wanted_in = frozenset(frames.locations_of([b.function for b in branches])).intersection
         by_locations: dict[frozenset[int], float] = defaultdict(float)
@@ -280,7 +280,7 @@ class _Tree:
         return branch.function in self._within or self.site(branch).line in self._within
 
     def _split(self, parent: _Branch) -> list[_Branch]:
-        """Divides a branch's samples among its callees, with own code served first."""
+        """Divides a branch's samples among its heavy callees. Own code gets its samples first."""
         least = self._whole * (_LEAST_ROW / 3 if parent is self.root else _LEAST_ROW)
         is_own, pool = self._frames.is_own, parent.samples
         is_in_library = parent is not self.root and not is_own[parent.function]
@@ -312,7 +312,7 @@ class _Tree:
         return is_allocator or self._in_new[function] - weight_here > _NEGLIGIBLE * self._whole
 
     def _worth(self, branch: _Branch) -> float:
-        """What a library does inside only fills the rows that own code leaves over."""
+        """Ranks a branch for a row. Calls inside a library rank low, as own code says more."""
         is_inside_library = branch.depth and not self._frames.is_own[branch.function]
         return branch.excess * (_LEAST_ROW if is_inside_library else 1)
 
@@ -338,7 +338,7 @@ def _excesses(samples: list[_Sample]) -> dict[int, float]:
 
 
 def _outermost_first(samples: list[_Sample], least: float) -> dict[int, float]:
-    """Returns the excess of each function that has `least` or more, by their mean depth."""
+    """Returns each function's excess where it is at least `least`, the outermost function first."""
     excesses = {function: sum_ for function, sum_ in _excesses(samples).items() if sum_ >= least}
     depths: dict[int, list[int]] = {function: [] for function in excesses}
     for _, functions, weight in samples:

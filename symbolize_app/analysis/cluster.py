@@ -73,12 +73,12 @@ class Cluster:
     @property
     def names(self) -> list[str]:
         """The names of all nodes, the absent ones included."""
-        return [each.node for each in self.nodes] + [e.node for e in self.absent if e.node]
+        return [node.node for node in self.nodes] + [gap.node for gap in self.absent if gap.node]
 
     @property
     def sample_types(self) -> list[SampleType]:
         """The sample types that any node has."""
-        return list(dict.fromkeys(each for node in self.nodes for each in node.values))
+        return list(dict.fromkeys(type_ for node in self.nodes for type_ in node.values))
 
     def with_nodes(self, nodes: Sequence[Capture]) -> Cluster:
         return replace(self, nodes=list(nodes))
@@ -96,29 +96,25 @@ class Cluster:
         is_heap = family(self.kind) == "heap"
         if name is None and is_heap and any(type_.name == _HEAP_DEFAULT for type_ in known):
             name = _HEAP_DEFAULT
-        candidates = [each for each in known if name in (None, each.name)]
+        candidates = [type_ for type_ in known if name in (None, type_.name)]
         if not candidates:
-            names = ", ".join(each.name for each in known)
+            names = ", ".join(type_.name for type_ in known)
             raise UsageError(f"no {self.kind} profile has the sample type {name}; there is {names}")
-        having = Counter(each for node in self.nodes for each in node.values)
+        having = Counter(type_ for node in self.nodes for type_ in node.values)
         declared = Counter(node.default_type for node in self.nodes)
-        return max(candidates, key=lambda each: (having[each], declared[each]))
+        return max(candidates, key=lambda type_: (having[type_], declared[type_]))
 
     def having(self, sample_type: SampleType) -> Cluster:
         """Returns the cluster with the nodes that do not measure `sample_type` listed as absent."""
-        lacking = [
-            Problem(
-                ClusterProblem.OTHER_SAMPLE_TYPE,
-                each.node,
-                self.kind,
-                each.path,
-                {"has": ", ".join(map("/".join, each.values)), "wanted": "/".join(sample_type)},
-            )
-            for each in self.nodes
-            if sample_type not in each.values
-        ]
-        nodes = [each for each in self.nodes if sample_type in each.values]
-        return replace(self, nodes=nodes, absent=[*self.absent, *lacking])
+        nodes, absent = [], list(self.absent)
+        for node in self.nodes:
+            if sample_type in node.values:
+                nodes.append(node)
+                continue
+            types = {"has": ", ".join(map("/".join, node.values)), "wanted": "/".join(sample_type)}
+            code = ClusterProblem.OTHER_SAMPLE_TYPE
+            absent.append(Problem(code, node.node, self.kind, node.path, types))
+        return replace(self, nodes=nodes, absent=absent)
 
 
 ALIKE = 1.1  # Go stops a capture up to 0.2 s late
@@ -131,9 +127,9 @@ def accumulates(kind: str) -> bool:
 
 def common_length(captures: Sequence[Capture]) -> int:
     """Returns the longest capture's nanoseconds if the others must be scaled to it, or else 0."""
-    lengths = [each.duration_nanos for each in captures]
+    lengths = [capture.duration_nanos for capture in captures]
     differ = min(lengths, default=0) > 0 and max(lengths) > ALIKE * min(lengths)
-    return max(lengths) if differ and all(accumulates(each.kind) for each in captures) else 0
+    return max(lengths) if differ and all(accumulates(c.kind) for c in captures) else 0
 
 
 def scaled(capture: Capture, nanos: int) -> Capture:

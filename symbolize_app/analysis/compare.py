@@ -130,7 +130,7 @@ class Comparison:
 
     @property
     def is_judged(self) -> bool:
-        """Counts of objects are not judged, nor are the bytes ever allocated, which only grow."""
+        """Says whether this measure can give findings. Object counts and allocated bytes cannot."""
         kind, (name, unit) = self.cluster.kind, self.sample_type
         units = {"heap": "bytes", "contention": "nanoseconds"}
         is_measure = units.get(family(kind), unit) == unit and not name.startswith("alloc")
@@ -150,7 +150,7 @@ class Comparison:
 
     @cached_property
     def outliers(self) -> dict[str, Finding]:
-        """The verdict: the nodes that stand out from their peers, the furthest first."""
+        """Returns a finding for each node that stands out from its peers, the furthest first."""
         unusual = {
             node.node: numbers
             for node in self.cluster.nodes
@@ -202,7 +202,7 @@ class Comparison:
         return None
 
     def compares(self, capture: Capture, base: Capture) -> bool:
-        """Says whether `base` is a fair baseline. What it lacks would look like an excess."""
+        """Says whether `base` is as complete and as well named. A gap would seem an excess."""
         (named, lacks, detail), (base_named, base_lacks, base_detail) = (
             self._naming[profile.path] for profile in (capture, base)
         )
@@ -332,7 +332,7 @@ class Comparison:
             )
 
         def peak(peer: Weighed, number: int) -> float:
-            """A buffer that fills and is flushed is as full in some of a peer's snapshots."""
+            """Returns the peer's recent peak, as a buffer may just have been flushed there."""
             snapshots = self.series.get(peer.node, [])[-_FEW:]
             return max(snapshot.through.get(number, 0) for snapshot in (peer, *snapshots))
 
@@ -354,7 +354,7 @@ class Comparison:
     def _draft(
         self, capture: Capture, numbers: list[int], odd: Collection[str]
     ) -> tuple[Finding, set[int]]:
-        """Explains a node's unusual frames against its typical peers that are not `odd` too."""
+        """Breaks down a node's excess over its most typical peers, leaving out the `odd` ones."""
         node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
         usual_total = median(peer.total for peer in peers)
         normal = [peer for peer in peers if peer.node not in odd] or peers
@@ -377,7 +377,7 @@ class Comparison:
         locations: set[int],
         stacks_of: Callable[[Weighed], StackWeights],
     ) -> Finding | None:
-        """Returns None where the exact weights at the place do not bear out the estimate."""
+        """Adds the exact weights to a finding. Returns None if they refute the sampled estimate."""
         node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
         weight, *weights = (self.weight_at(p, locations, stacks_of) for p in (node, *peers))
         usual, usual_total = median(weights), median(peer.total for peer in peers)
@@ -400,7 +400,7 @@ class Comparison:
     def _label(
         self, node: Weighed, baseline: Sequence[Weighed], within: set[int] | None
     ) -> Label | None:
-        """Returns the label that holds most of the excess, unless most of everything has it."""
+        """Returns a label that most of the excess has, and that the baseline mostly lacks."""
         table, excesses, usual = self.run.table, Counter[int](), Counter[int]()
         for profile in (node, *baseline) if any(node.capture.labels) else ():
             capture, factor = profile.capture, profile.factor

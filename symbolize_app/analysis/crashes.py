@@ -29,7 +29,7 @@ def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
     for trace in distinct_traces(run, own, TraceEvent.CRASH):
         places = tuple(map(_place, trace.frames))
         first = max(trace.cause, (trace.own or 0) - _SHOWN_ABOVE)
-        last = max((at for at, each in enumerate(trace.frames) if each.is_own), default=0)
+        last = max((at for at, frame in enumerate(trace.frames) if frame.is_own), default=0)
         end = last + 1 if last >= trace.cause and trace.place else None  # the rest is runtime
         yield Finding(
             FindingType.CRASH,
@@ -44,7 +44,7 @@ def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
 
 def _by_node(trace: DistinctTrace, newest: float) -> tuple[Crashes, ...]:
     site = None if trace.own is None or trace.place else trace.frames[trace.own]
-    callers = (each.place for each in trace.frames[trace.own :] if each.is_own and each.place)
+    callers = (frame.place for frame in trace.frames[trace.own :] if frame.is_own and frame.place)
     where = (site.bare_text, next(callers, None)) if site and site.mapping.path else ("", None)
     rows: dict[str, Crashes] = {}
     assert trace.death
@@ -102,7 +102,7 @@ class TraceFrame(NamedTuple):
 
     @property
     def bare_text(self) -> str:
-        """What stands for a frame that has no name."""
+        """Returns the text that is shown for a frame without a name, as `0x4a21e in srv`."""
         binary = self.mapping.binary
         return f"{self.location.address:#x}{binary and ' in '}{binary}"
 
@@ -121,7 +121,7 @@ class DistinctTrace:
 
     @property
     def place(self) -> Place | None:
-        """The line to look at. The heading's stands in where the frames have none."""
+        """Returns the line at fault. Where the frames have no line, the log's message gives it."""
         place = None if self.own is None else self.frames[self.own].place
         if self.death and self.death.file and not (place and place.file):
             return Place(place.name if place else "", self.death.file, self.death.line)
@@ -129,19 +129,19 @@ class DistinctTrace:
 
     @property
     def nodes(self) -> list[str]:
-        return in_order({each.node for each in self.backtraces})
+        return in_order({trace.node for trace in self.backtraces})
 
     @property
     def count(self) -> int:
-        return sum(each.count for each in self.backtraces)
+        return sum(trace.count for trace in self.backtraces)
 
     @property
     def milliseconds(self) -> int:
-        return sum(each.milliseconds for each in self.backtraces)
+        return sum(trace.milliseconds for trace in self.backtraces)
 
     @property
     def notes(self) -> list[Problem]:
-        """Why frames have no names, and what makes the names less certain."""
+        """Returns why frames have no names, and what makes the names less certain."""
         return list(dict.fromkeys([*self.latest.problems, *self.latest.doubts]))
 
 
@@ -162,7 +162,7 @@ def distinct_traces(
 
 def _single(run: Run, own_code: OwnCode, backtrace: Backtrace) -> DistinctTrace:
     frames = list(_frames(run, own_code, backtrace.stack))
-    cause = sum(each.depth < backtrace.handler_frames for each in frames)
+    cause = sum(frame.depth < backtrace.handler_frames for frame in frames)
     for position, frame in enumerate(frames[:-1]):
         if position >= cause and frame.place and _REPORTING.match(frame.place.name):
             cause = position + 1
@@ -211,18 +211,18 @@ def _is_in_program(location: Location, mapping: Mapping) -> bool:
 
 
 def _is_foreign(place: Place, location: Location, mapping: Mapping) -> bool:
-    """A log names libc's functions without saying that they are libc's."""
+    """Tells whether a frame is libc's or a framework's. A log seldom names a frame's library."""
     is_c = "::" not in place.name and not place.file and not mapping.path
     return (is_c and is_among_libraries(location.address)) or place.name.startswith(_FRAMEWORKS)
 
 
 def _signature(trace: DistinctTrace) -> Hashable:
-    """Stays the same with other load addresses or another libc, and at any depth of recursion."""
+    """Returns a key that is equal for one crash, at any load address or depth of recursion."""
     death = trace.death
     frames = [] if death and death.is_sent else trace.frames[trace.cause :]
     parts = [
-        each.place or (each.mapping.binary, each.location.address % PAGE)
-        for each in [each for each in frames if each.is_own] or frames
+        frame.place or (frame.mapping.binary, frame.location.address % PAGE)
+        for frame in [frame for frame in frames if frame.is_own] or frames
     ]
     if parts:
         return tuple(dict.fromkeys(parts)), trace.place

@@ -53,7 +53,7 @@ class KindView:
 
 def views_of(run: Run) -> list[KindView]:
     """Returns at least one view, and one for a kind even if all its files failed."""
-    present = {each.kind for each in run.profiles}
+    present = {record.kind for record in run.profiles}
     kinds = [kind for kind in KINDS if kind in present] or KINDS[:1]
     frames = Frames(run.table, OwnCode(run.table, run.own))
     return [KindView(run, cluster_of(run, kind), frames) for kind in kinds]
@@ -61,13 +61,13 @@ def views_of(run: Run) -> list[KindView]:
 
 def gaps_of(run: Run, views: Sequence[KindView]) -> list[Problem]:
     """Returns what is missing or incomplete in any kind, where the dump gives a reason."""
-    clusters = [each.top.cluster if each.whole.nodes else each.whole for each in views]
+    clusters = [view.top.cluster if view.whole.nodes else view.whole for view in views]
     gaps = [
         cause
         for cluster in clusters
-        for each in cluster.gaps
-        if not is_unexplained(each)
-        for cause in (each.causes if each in cluster.absent and each.causes else [each])
+        for gap in cluster.gaps
+        if not is_unexplained(gap)
+        for cause in (gap.causes if gap in cluster.absent and gap.causes else [gap])
     ]
     return list(dict.fromkeys([*gaps, *run.problems, *run.logs.problems]))
 
@@ -109,7 +109,7 @@ class Summary(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """What the rules had to go on, so that "No findings" claims no more than was checked."""
+    """Counts the nodes that each rule could check, so that "No findings" can say how many."""
 
     compared: int  # nodes, with their peers
     followed: int  # nodes, over their snapshots
@@ -125,7 +125,10 @@ class Diagnosis:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """There is one for each distinct crash, and one for each other node or like nodes."""
+        """Returns one finding for each distinct crash, and one for each other node with a sign.
+
+        Nodes whose signs say the same share a finding. The most harmful finding comes first.
+        """
         signs = sorted(self._signs, key=self._harm)
         crashes = [sign for sign in signs if sign.type is FindingType.CRASH]
         # A node's signs belong to its recent crash, or else to the most harmful of them.
@@ -145,19 +148,10 @@ class Diagnosis:
         for comparison in (view.comparison for view in self._shown):
             for capture in filter(_is_whole, comparison.cluster.nodes):
                 weighed = comparison.weighed(capture)
-                weight, is_unusual = (
-                    weighed.total / weighed.factor,
-                    capture.node in comparison.outliers,
-                )
-                totals[capture.node].append(
-                    Total(
-                        capture.kind,
-                        round(weight),
-                        comparison.unit,
-                        cores(capture),
-                        is_unusual,
-                    )
-                )
+                weight = round(weighed.total / weighed.factor)
+                is_unusual = capture.node in comparison.outliers
+                total = Total(capture.kind, weight, comparison.unit, cores(capture), is_unusual)
+                totals[capture.node].append(total)
         for sign in sorted(self._signs, key=self._harm):
             for name in sign.nodes:
                 signs[name].append(sign)
@@ -166,16 +160,13 @@ class Diagnosis:
             for name in {capture.node for capture in filter(_is_whole, record.captures)}:
                 if record.named_share is not None and any(len(c.stacks) for c in record.captures):
                     shares[name] = min(shares.get(name, 1), record.named_share)
-        return [
-            NodeRow(
-                self.run.nodes.get(name) or Node(name), totals[name], shares.get(name), signs[name]
-            )
-            for name in in_order({*self.run.nodes, *totals, *signs})
-        ]
+        names = in_order({*self.run.nodes, *totals, *signs})
+        nodes = (self.run.nodes.get(name) or Node(name) for name in names)
+        return [NodeRow(n, totals[n.name], shares.get(n.name), signs[n.name]) for n in nodes]
 
     @cached_property
     def summaries(self) -> list[Summary]:
-        """There is one for each kind and role."""
+        """Returns one summary for each kind of profile and each role."""
         return [
             self._summary(view, group)
             for view in self._shown
@@ -185,7 +176,7 @@ class Diagnosis:
     @cached_property
     def scope(self) -> Scope:
         judged = [view.comparison for view in self._shown if view.comparison.is_judged]
-        compared, followed, unchecked = set(), set(), []
+        compared, followed, unchecked, with_waits = set(), set(), [], 0
         for comparison in judged:
             for node in comparison.cluster.nodes:
                 is_cut = node.path in comparison.cut
@@ -195,25 +186,20 @@ class Diagnosis:
                     compared.add(node.node)
                 if len(comparison.series.get(node.node, ())) >= LEAST_SNAPSHOTS:
                     followed.add(node.node)
-        dumps = [
-            (c, v.comparison.cut)
-            for v in self._shown
-            for c in captures_with_waits(self.run, v.whole)
-        ]
-        unchecked += [
-            Problem(ClusterProblem.CUT, c.node, c.kind) for c, cut in dumps if c.path in cut
-        ]
-        return Scope(
-            len(compared),
-            len(followed),
-            sum(len(view.whole.nodes) for view in self._shown if view.whole.kind == "goroutine"),
-            sum(capture.path not in cut for capture, cut in dumps),
-            list(dict.fromkeys(unchecked)),
-        )
+        goroutines = [view for view in self._shown if view.whole.kind == "goroutine"]
+        for view in goroutines:
+            for capture in captures_with_waits(self.run, view.whole):
+                if capture.path in view.comparison.cut:
+                    unchecked.append(Problem(ClusterProblem.CUT, capture.node, capture.kind))
+                else:
+                    with_waits += 1
+        with_goroutines = sum(len(view.whole.nodes) for view in goroutines)
+        distinct = list(dict.fromkeys(unchecked))
+        return Scope(len(compared), len(followed), with_goroutines, with_waits, distinct)
 
     @cached_property
     def _signs(self) -> list[Finding]:
-        """Each is of one node, except that a crash is of all the nodes that had it."""
+        """Returns what each rule found, before the signs on one node are joined into a finding."""
         signs = [*self._near_limit(), *self._missing()]
         for view in self._shown:
             signs += view.comparison.outliers.values()
@@ -229,21 +215,16 @@ class Diagnosis:
         for name, node in self.run.nodes.items():
             rss, limit = node.state.rss, node.state.memory_limit
             if rss and limit and rss >= _NEAR_LIMIT * limit:
-                finding = Finding(
-                    FindingType.MEMORY_LIMIT, None, (Memory(name, rss, limit),), rss / limit
-                )
+                figures = (Memory(name, rss, limit),)
+                finding = Finding(FindingType.MEMORY_LIMIT, None, figures, rss / limit)
                 heaps = [self._summary(view, [capture]) for view, capture in self._heaps[name]]
                 if heap := max(heaps, key=lambda summary: summary.weight, default=None):
-                    finding = replace(
-                        finding,
-                        kind=heap.kind,
-                        sample_type=heap.sample_type,
-                        breakdown=heap.breakdown,
-                    )
+                    finding = replace(finding, kind=heap.kind, sample_type=heap.sample_type)
+                    finding = replace(finding, breakdown=heap.breakdown)
                 yield finding
 
     def _missing(self) -> Iterator[Finding]:
-        """Where no node gave a kind, none is unusual: that shows among the gaps."""
+        """Yields a sign for each node that failed to give a kind of profile that others gave."""
         present = {
             node.node for view in self._shown for node in view.whole.nodes if _is_whole(node)
         }
@@ -297,7 +278,7 @@ class Diagnosis:
         return replace(finding, caveats=tuple(dict.fromkeys(caveats)))
 
     def _limits_of(self, view: KindView, nodes: Sequence[str]) -> Iterator[Problem]:
-        """Yields what these nodes' profiles of one kind cannot show."""
+        """Yields a caveat for stacks without callers, and for a heap far below resident size."""
         yield from (problem for problem in view.comparison.shallow if problem.node in nodes)
         for name in nodes if family(view.whole.kind) == "heap" else ():
             rss = self.run.nodes.get(name, Node(name)).state.rss

@@ -9,7 +9,7 @@ from symbolize_app.analysis.breakdown import Frames, Row, added_up, break_down
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem, common_length, scaled
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
-from symbolize_app.analysis.top import Top
+from symbolize_app.analysis.top import Top, rank
 from symbolize_app.profile.table import Capture, Label, Table
 from symbolize_app.util.problems import Problem
 
@@ -60,14 +60,10 @@ class Diff:
             )
             for place in {*base.cumulative, *new.cumulative}
         )
-
-        def rank(each: Change) -> tuple[int, int, Place]:
-            flat, cumulative = -abs(each.flat.change), -abs(each.cumulative.change)
-            return (
-                (flat, cumulative, each.place) if sort == "flat" else (cumulative, flat, each.place)
-            )
-
-        return sorted((e for e in every if e.flat.change or e.cumulative.change), key=rank)
+        changed = (change for change in every if change.flat.change or change.cumulative.change)
+        return sorted(
+            changed, key=lambda c: rank(sort, c.place, c.flat.change, c.cumulative.change)
+        )
 
     def breakdown(self, own: OwnCode) -> tuple[Row, ...]:
         """Returns where the total rose, or with negative weights where it fell."""
@@ -93,7 +89,7 @@ class Diff:
             }
             place = max(sorted(moves), key=moves.__getitem__) if total.change else None
             changes.append(NodeChange(node, total, old is not None, place))
-        return sorted(changes, key=lambda each: -abs(each.total.change))
+        return sorted(changes, key=lambda change: -abs(change.total.change))
 
 
 def in_common(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster]:
@@ -117,9 +113,9 @@ def as_rates(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster, int]:
     length = common_length([*base.nodes, *new.nodes])
 
     def levelled(cluster: Cluster) -> Cluster:
-        is_unknown = cluster.kind == "cpu" and not all(e.duration_nanos for e in cluster.nodes)
+        is_unknown = cluster.kind == "cpu" and not all(n.duration_nanos for n in cluster.nodes)
         caveats = cluster.caveats + is_unknown * [Problem(ClusterProblem.LENGTH_UNKNOWN)]
-        nodes = [scaled(each, length) for each in cluster.nodes]
+        nodes = [scaled(node, length) for node in cluster.nodes]
         return replace(cluster, nodes=nodes, caveats=caveats)
 
     return levelled(base), levelled(new), length
@@ -127,6 +123,6 @@ def as_rates(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster, int]:
 
 def subtracted(table: Table, capture: Capture) -> Capture:
     """Negates and labels a capture, as pprof writes the base of a diff."""
-    values = {each: [-value for value in column] for each, column in capture.values.items()}
+    values = {type_: [-value for value in column] for type_, column in capture.values.items()}
     negative = replace(capture, values={**values})
     return table.relabelled(negative, lambda labels: (*labels, BASE_LABEL))

@@ -72,13 +72,13 @@ def only_labels(clusters: Sequence[Cluster], filters: Sequence[LabelFilter]) -> 
     values = _values(label_sets.values())
     values[NODE_LABEL] = {name for cluster in clusters for name in cluster.names}
     by_key = defaultdict(list)
-    for each in filters:
-        by_key[each.key].append(each)
+    for label_filter in filters:
+        by_key[label_filter.key].append(label_filter)
     accepted = {key: _accepted(alike, values, kind) for key, alike in by_key.items()}
     names = accepted.pop(NODE_LABEL, values[NODE_LABEL])
     passing = {index for index, labels in label_sets.items() if _passes(labels, accepted)}
-    written = " and ".join(" or ".join(each.written for each in same) for same in by_key.values())
-    kept = [_keep_samples(_keep_nodes(each, names), passing, written) for each in clusters]
+    written = " and ".join(" or ".join(one.written for one in same) for same in by_key.values())
+    kept = [_keep_samples(_keep_nodes(cluster, names), passing, written) for cluster in clusters]
     if accepted and not any(node.stacks for cluster in kept for node in cluster.nodes):
         lists = "".join(f"\n  {key}: {listing(values[key])}" for key in by_key)
         raise UsageError(f"no {kind} sample has {written} together; there is{lists}")
@@ -103,11 +103,11 @@ def _accepted(filters: list[LabelFilter], values: dict[str, set[str]], kind: str
     """Returns the values that pass any of `filters`, which share a key."""
     key = filters[0].key
     if key not in values:
-        lists = "".join(f"\n  {each}: {listing(values[each])}" for each in sorted(values))
+        lists = "".join(f"\n  {known}: {listing(values[known])}" for known in sorted(values))
         raise UsageError(f"no {kind} sample has the label {key}; there is{lists}")
-    accepted = {value for value in values[key] if any(each.accepts(value) for each in filters)}
+    accepted = {value for value in values[key] if any(one.accepts(value) for one in filters)}
     if not accepted:
-        written = " or ".join(each.written for each in filters)
+        written = " or ".join(one.written for one in filters)
         raise UsageError(f"no {kind} sample has {written}; {key} is {listing(values[key])}")
     return accepted
 
@@ -125,9 +125,9 @@ def _keep_nodes(cluster: Cluster, names: set[str]) -> Cluster:
     return replace(
         cluster,
         nodes=[node for node in cluster.nodes if node.node in names],
-        absent=[each for each in cluster.absent if each.node in names],
-        caveats=[each for each in cluster.caveats if each.node in names or not each.node],
-        choices=[each for each in cluster.choices if each.node in names],
+        absent=[gap for gap in cluster.absent if gap.node in names],
+        caveats=[gap for gap in cluster.caveats if gap.node in names or not gap.node],
+        choices=[choice for choice in cluster.choices if choice.node in names],
     )
 
 
@@ -192,8 +192,8 @@ def _matcher(table: Table, pattern: re.Pattern[str]) -> _Flags:
 
     def matches(location: int) -> list[bool]:
         in_binary = found(table.mappings[table.locations[location].mapping].path)
-        functions = [each.function for each in table.lines_at(location)]
-        return [in_binary or found(each.name) or found(each.filename) for each in functions]
+        functions = [line.function for line in table.lines_at(location)]
+        return [in_binary or found(f.name) or found(f.filename) for f in functions]
 
     return matches
 
@@ -207,11 +207,14 @@ def _with_frames(table: Table, index: int, kept: Sequence[bool]) -> int | None:
 
 
 def _keeping(table: Table, flags: _Flags, or_whole: bool) -> Callable[[int], int | None]:
-    """A stack with no frame left stays whole with `or_whole`, and is dropped without."""
+    """Returns a function that reduces a stack to its flagged frames.
+
+    A stack with no such frame stays whole with `or_whole`, and is dropped without.
+    """
     rest_of = cache(lambda location: _with_frames(table, location, flags(location)))
 
     def change(stack: int) -> int | None:
-        rest = tuple([each for each in map(rest_of, table.stacks[stack]) if each is not None])
+        rest = tuple([at for at in map(rest_of, table.stacks[stack]) if at is not None])
         if rest:
             return table.stacks.add(rest)
         return stack if or_whole else None
@@ -222,7 +225,10 @@ def _keeping(table: Table, flags: _Flags, or_whole: bool) -> Callable[[int], int
 def _cut_to_callers(
     table: Table, captures: Sequence[Capture], pattern: re.Pattern[str], hidden: HiddenFrames | None
 ) -> list[Capture]:
-    """A visible function gets its direct caller, and a hidden one the nearest visible frame."""
+    """Cuts each stack that has a matching function so that it ends at that function's caller.
+
+    For a hidden function such as `malloc`, the caller is the nearest frame that is not hidden.
+    """
     callers_of = cache(_callers_of(table, pattern))
     if not hidden:
         return table.restacked(captures, callers_of)

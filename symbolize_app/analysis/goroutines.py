@@ -79,8 +79,8 @@ def with_waits(table: Table, counted: Capture, waits: Capture) -> Capture:
     def joined(stack: int, labels: int) -> int:
         calls, own = calls_of(stack), table.label_sets[labels]
         seen = exact.get(calls) or (by_top[calls[:_SAFE_DEPTH]] if calls[_SAFE_DEPTH:] else set())
-        taken = {each.key for each in own}
-        return table.add_labels(own + tuple(e for e in _summary(seen) if e.key not in taken))
+        taken = {label.key for label in own}
+        return table.add_labels(own + tuple(new for new in _summary(seen) if new.key not in taken))
 
     return replace(counted, labels=list(map(joined, counted.stacks, counted.labels)))
 
@@ -88,15 +88,15 @@ def with_waits(table: Table, counted: Capture, waits: Capture) -> Capture:
 def _calls(table: Table, stack: int) -> _Calls:
     """Identifies a stack by its lines, as the two dumps spell a generic function differently."""
     lines = table.lines(stack)
-    own = [each for each in lines if not _RUNTIME.match(each.function.name)]
+    own = [line for line in lines if not _RUNTIME.match(line.function.name)]
     return tuple((function.filename or function.name, line) for function, line, _ in own or lines)
 
 
 def _summary(seen: set[Label]) -> Labels:
     """Returns the labels that all goroutines of one stack share, and their longest wait."""
-    found = ([each for each in seen if each.key == key] for key in (STATE, CREATED_BY))
+    found = ([label for label in seen if label.key == key] for key in (STATE, CREATED_BY))
     summary = tuple(labels[0] for labels in found if len(labels) == 1)
-    waits = [each.value for each in seen if each.key == WAIT and isinstance(each.value, int)]
+    waits = [value for key, value, _ in seen if key == WAIT and isinstance(value, int)]
     return (*summary, Label(LONGEST_WAIT, max(waits), "minutes")) if any(waits) else summary
 
 

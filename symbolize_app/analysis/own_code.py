@@ -61,7 +61,7 @@ class OwnCode:
         location = self._table.locations[index]
         if self._pattern is None and self._is_in_library(location):
             return (False,) * (len(location.lines) or 1)
-        return tuple([self.is_own(each.function) for each in self._table.lines_at(index)])
+        return tuple([self.is_own(line.function) for line in self._table.lines_at(index)])
 
     def is_own(self, function: Function) -> bool:
         """Judges a function by its name and file alone, whatever binary it is in."""
@@ -109,7 +109,10 @@ class OwnCode:
 
     @cached_property
     def _own_releases(self) -> set[str]:
-        """The folders of `main`: after `cargo install` or `go install` they look like any other."""
+        """Returns the versioned folders, such as `jj-cli-0.35.0/`, that hold a `main` function.
+
+        After `cargo install` or `go install`, own code lies in such a folder as dependencies do.
+        """
         files = {function.filename for function in self._functions if _MAIN.match(function.name)}
         return {match[0] if (match := _RELEASE_FOLDER.match(file)) else "" for file in files}
 

@@ -1,9 +1,9 @@
-"""What weight is added up by: a function, a line, a file or a package."""
+"""A place is what weights are added up by: a function, a line, a file or a package."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Function, Line
@@ -34,7 +34,7 @@ class Places(dict[int, tuple[int, ...]]):
     def __missing__(self, location: int) -> tuple[int, ...]:
         lines, known = self.table.locations[location].lines, self._of_function
         if lines:
-            indexes = [known.get(each.function) or self._add(each, location) for each in lines]
+            indexes = [known.get(line.function) or self._add(line, location) for line in lines]
         else:
             indexes = [self.index(Place(self.table.lines_at(location)[0].function.name))]
         result = self[location] = tuple(indexes)
@@ -46,13 +46,14 @@ class Places(dict[int, tuple[int, ...]]):
             self.found.append(place)
         return index
 
-    def only(self, wanted: set[int]) -> dict[int, list[int]]:
-        """Returns the wanted places at each location that has any."""
+    def only(self, places: Iterable[Place]) -> dict[int, list[int]]:
+        """Returns the indexes of those places at each location that has any of them."""
+        wanted = set(map(self.index, places))
         every = map(self.__getitem__, range(len(self.table.locations)))
         return {
-            location: [each for each in own if each in wanted]
-            for location, own in enumerate(every)
-            if not wanted.isdisjoint(own)
+            location: [index for index in indexes if index in wanted]
+            for location, indexes in enumerate(every)
+            if not wanted.isdisjoint(indexes)
         }
 
     def _add(self, line: Line, location: int) -> int:

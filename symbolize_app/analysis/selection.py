@@ -6,7 +6,6 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem
 from symbolize_app.analysis.goroutines import has_waits, with_waits
@@ -27,17 +26,11 @@ _FILE_CODES = {
 }
 
 
-class Gaps(NamedTuple):
-    absent: list[Problem]
-    caveats: list[Problem]
-    doubts: list[Problem]
-
-
 def known_nodes(run: Run) -> list[str]:
     """Returns the nodes that have a profile, or that the dump gives a reason for lacking one."""
-    profiles = [each for each in run.profiles if not each.is_from_log]
-    names = {each.node for each in profiles} | {each.node for each in run.problems}
-    names.update(capture.node for each in profiles for capture in each.captures)
+    profiles = [record for record in run.profiles if not record.is_from_log]
+    names = {record.node for record in profiles} | {problem.node for problem in run.problems}
+    names.update(capture.node for record in profiles for capture in record.captures)
     return in_order(name for name in names if name and name != ALL_NODES)
 
 
@@ -46,8 +39,9 @@ def concerns(kind: str, other: str | None) -> bool:
     return other in (kind, None) or (other == family(kind) == "contention")
 
 
-def find_gaps(run: Run, kind: str, counted: Sequence[Capture]) -> Gaps:
-    paths = {each.path for each in counted}
+def _with_gaps(run: Run, kind: str, counted: list[Capture]) -> Cluster:
+    """Returns a cluster of these captures, with the reason for each absent or partial node."""
+    paths = {capture.path for capture in counted}
     problems: dict[str | None, list[Problem]] = defaultdict(list)
     doubts: list[Problem] = []
     for record in run.profiles:
@@ -61,16 +55,16 @@ def find_gaps(run: Run, kind: str, counted: Sequence[Capture]) -> Gaps:
     for node, listed in problems.items():
         problems[node] = _with_equal_failures_counted(listed)
 
-    own = {each.node for each in counted if not each.spans_nodes}
+    own = {capture.node for capture in counted if not capture.spans_nodes}
     for problem in run.problems:
         # What an earlier merge lacked matters only for the nodes that nothing else speaks of.
         is_old_news = problem.code is ProfileProblem.STATED_BY_MERGE and (
-            problem.node in own or any(e.code is not problem.code for e in problems[problem.node])
+            problem.node in own or any(p.code is not problem.code for p in problems[problem.node])
         )
         if concerns(kind, problem.kind) and not is_old_news:
             problems[problem.node or None].append(problem)
 
-    nodes = {each.node for each in counted}
+    nodes = {capture.node for capture in counted}
     for old in run.captures:
         if old.leftover and old.kind == kind and old.node not in nodes:
             why = old.leftover.about(old.node, kind, None)
@@ -83,13 +77,13 @@ def find_gaps(run: Run, kind: str, counted: Sequence[Capture]) -> Gaps:
         for node in known_nodes(run)
         if node not in nodes and kind != STALL  # a node without stalls lacks nothing
     ]
-    caveats = [each for listed in problems.values() for each in dict.fromkeys(listed)]
-    return Gaps(absent, caveats, list(dict.fromkeys(doubts)))
+    caveats = [problem for listed in problems.values() for problem in dict.fromkeys(listed)]
+    return Cluster(kind, run.table, counted, absent, caveats, list(dict.fromkeys(doubts)))
 
 
 def file_problem(record: ProfileRecord) -> Problem | None:
     """Gathers all that is wrong with a file's samples into one problem."""
-    causes = [e for e in record.problems if e.code is not ProfileProblem.KEPT_EARLIER_OUTPUT]
+    causes = [p for p in record.problems if p.code is not ProfileProblem.KEPT_EARLIER_OUTPUT]
     if not causes:
         return None
     node = None if record.node == ALL_NODES else record.node
@@ -102,17 +96,17 @@ def _with_equal_failures_counted(problems: list[Problem]) -> list[Problem]:
     def unplaced(problem: Problem) -> Problem:
         return replace(problem, path=None, causes=tuple(map(unplaced, problem.causes)))
 
-    counts = Counter(unplaced(e) for e in problems if e.code is ClusterProblem.FILE_FAILED)
-    return [each for each in problems if counts[unplaced(each)] <= _MOST_LISTED] + [
-        replace(each, code=ClusterProblem.FILES_FAILED, details={"count": count})
-        for each, count in counts.items()
+    counts = Counter(unplaced(p) for p in problems if p.code is ClusterProblem.FILE_FAILED)
+    return [problem for problem in problems if counts[unplaced(problem)] <= _MOST_LISTED] + [
+        replace(failure, code=ClusterProblem.FILES_FAILED, details={"count": count})
+        for failure, count in counts.items()
         if count > _MOST_LISTED
     ]
 
 
 def is_unexplained(absence: Problem) -> bool:
     """Tells whether nothing in the dump says why a node has no profile of some kind."""
-    return [each.code for each in absence.causes] == [ClusterProblem.NONE_TAKEN]
+    return [cause.code for cause in absence.causes] == [ClusterProblem.NONE_TAKEN]
 
 
 Pick = Callable[[Sequence[Capture]], "Capture | None"]
@@ -121,7 +115,7 @@ Pick = Callable[[Sequence[Capture]], "Capture | None"]
 
 def kinds(run: Run) -> list[str]:
     """Returns the kinds that have a usable profile. The first is the default."""
-    present = {each.kind for each in run.profiles if each.is_usable}
+    present = {record.kind for record in run.profiles if record.is_usable}
     return [kind for kind in KINDS if kind in present]
 
 
@@ -133,8 +127,7 @@ def cluster_of(run: Run, kind: str, pick: Pick | None = None) -> Cluster:
         if chosen:
             nodes.append(chosen)
             choices += _why(chosen, ranked, is_asked_for=pick is not None)
-    absent, caveats, doubts = find_gaps(run, kind, nodes)
-    return Cluster(kind, run.table, nodes, absent, caveats, doubts, choices)
+    return replace(_with_gaps(run, kind, nodes), choices=choices)
 
 
 def series_of(run: Run, kind: str) -> dict[str, list[Capture]]:
@@ -152,7 +145,10 @@ def _ranked_by_node(run: Run, kind: str, with_leftovers: bool = False) -> list[l
 
 
 def _ranked(captures: list[Capture]) -> list[Capture]:
-    """The files of one moment differ a little in their times, and text has none. They get one."""
+    """Sorts by `rank`. Snapshots that were taken together all get the latest of their times.
+
+    Their own times differ a little, and a text file has none.
+    """
     times: dict[object, int] = defaultdict(int)
     for capture in captures:
         times[_moment(capture)] = max(times[_moment(capture)], capture.time_nanos)
@@ -194,7 +190,7 @@ def age(capture: Capture) -> tuple[object, ...]:
 
 def _current(table: Table, ranked: Sequence[Capture]) -> Capture:
     best = ranked[0]
-    waits = next((each for each in ranked[1:] if _has_waits_for(best, each)), None)
+    waits = next((other for other in ranked[1:] if _has_waits_for(best, other)), None)
     return with_waits(table, best, waits) if waits else best
 
 
@@ -213,9 +209,9 @@ def _moment(capture: Capture) -> object:
 
 
 def _series(table: Table, ranked: Sequence[Capture]) -> list[Capture]:
-    """Returns one capture for each moment, oldest first.
+    """Returns one capture for each time at which the node was profiled, oldest first.
 
-    The current profiles of several dumps are moments too, if their files have one name.
+    Where several dumps are read together, a node's files of the same name are a series too.
     """
     name = posixpath.basename(ranked[0].path)
     moments = defaultdict(list)
@@ -240,10 +236,10 @@ def _why(chosen: Capture, ranked: Sequence[Capture], is_asked_for: bool) -> list
         is_alone = len(ranked) == 1
         return problem(ClusterProblem.ONLY_SNAPSHOT if is_alone else ClusterProblem.NEWEST_SNAPSHOT)
     rivals = [
-        each
-        for each in ranked[1:]
-        if not (each.is_snapshot or each.spans_nodes or _has_waits_for(ranked[0], each))
-        if ranked[0].is_from_log or not each.is_from_log
+        other
+        for other in ranked[1:]
+        if not (other.is_snapshot or other.spans_nodes or _has_waits_for(ranked[0], other))
+        if ranked[0].is_from_log or not other.is_from_log
     ]
     if not rivals:
         return []

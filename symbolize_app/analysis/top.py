@@ -5,10 +5,11 @@ from __future__ import annotations
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from symbolize_app.analysis.cluster import Cluster
@@ -24,83 +25,68 @@ class TopRow(NamedTuple):
     cumulative: int
 
 
+@dataclass(frozen=True)
 class Weights:
     """The weights by place of one node or several. The flat weights add up to `total`."""
 
-    def __init__(
-        self,
-        places: Places,
-        nodes: Sequence[Capture],
-        sample_type: SampleType,
-        parts: Sequence[Weights] = (),
-    ) -> None:
-        """`parts` has each node's own weights, where there are several."""
-        self._places, self._parts = places, parts
-        self._nodes, self._sample_type = nodes, sample_type
-        self.total = sum(each.total(sample_type) for each in nodes)
-        # What shares are of: the total with every sample taken as positive.
-        self.magnitude = sum(sum(map(abs, each.values[sample_type])) for each in nodes)
+    places: Places
+    nodes: Sequence[Capture]
+    sample_type: SampleType
+
+    @cached_property
+    def total(self) -> int:
+        return sum(node.total(self.sample_type) for node in self.nodes)
+
+    @cached_property
+    def magnitude(self) -> int:
+        """Shares are of this sum, in which the negative samples of a diff count as positive."""
+        return sum(sum(map(abs, node.values[self.sample_type])) for node in self.nodes)
 
     @cached_property
     def flat(self) -> dict[Place, int]:
-        return self._by_place(self._flat)
+        places, sums = self.places, defaultdict[int, int](int)
+        for stack, weight in self._by_stack():
+            leaf = places.table.stacks.leaf(stack)
+            sums[places.index(Place(NO_STACK)) if leaf is None else places[leaf][0]] += weight
+        return {places.found[index]: weight for index, weight in sums.items()}
 
     @cached_property
     def cumulative(self) -> dict[Place, int]:
         """A place counts once in a stack, however often it recurs."""
-        return self._by_place(self._all_cumulative)
+        return self._cumulative(None)
 
     def rows(self, limit: int | None = None, sort: str = "flat") -> list[TopRow]:
         """Ranks the places by the absolute `sort` weight, then by the other one, then by name."""
-        heaviest = heapq.nlargest(limit or 0, filter(None, map(abs, self._flat.values())))
+        heaviest = heapq.nlargest(limit or 0, filter(None, map(abs, self.flat.values())))
         if sort == "flat" and len(heaviest) == limit:  # only these few need the costly weight
-            wanted = {index for index, flat in self._flat.items() if abs(flat) >= heaviest[-1]}
-            cumulative = self._cumulative(self._places.only(wanted))
+            wanted = [place for place, flat in self.flat.items() if abs(flat) >= heaviest[-1]]
+            cumulative = self._cumulative(self.places.only(wanted))
         else:
-            cumulative = self._all_cumulative
-        found = self._places.found
-        rows = [TopRow(found[at], self._flat.get(at, 0), each) for at, each in cumulative.items()]
+            cumulative = self.cumulative
+        rows = (TopRow(place, self.flat.get(place, 0), sum_) for place, sum_ in cumulative.items())
+        shown = (row for row in rows if row.flat or row.cumulative)
+        return sorted(shown, key=lambda row: rank(sort, *row))[:limit]
 
-        def rank(row: TopRow) -> tuple[int, int, Place]:
-            flat, cumulative = -abs(row.flat), -abs(row.cumulative)
-            return (
-                (flat, cumulative, row.place) if sort == "flat" else (cumulative, flat, row.place)
-            )
-
-        return sorted((each for each in rows if each.flat or each.cumulative), key=rank)[:limit]
-
-    @cached_property
-    def _flat(self) -> dict[int, int]:
-        if self._parts:
-            return _add_up(each._flat for each in self._parts)
-        return flat_weights(self._places.table, self._places, self._by_stack())
-
-    @cached_property
-    def _all_cumulative(self) -> dict[int, int]:
-        if self._parts:
-            return _add_up(each._all_cumulative for each in self._parts)
-        return self._cumulative(None)
-
-    def _cumulative(self, only: dict[int, list[int]] | None) -> dict[int, int]:
-        """`only` has the wanted places of each location that has any."""
-        if self._parts:
-            return _add_up(each._cumulative(only) for each in self._parts)
-        stacks, cumulative = self._places.table.stacks, defaultdict[int, int](int)
-        places_at = self._places.__getitem__ if only is None else only.__getitem__
+    def _cumulative(self, only: dict[int, list[int]] | None) -> dict[Place, int]:
+        """With `only`, which is a result of `Places.only`, it weighs just those places."""
+        stacks, sums = self.places.table.stacks, defaultdict[int, int](int)
+        places_at = self.places.__getitem__ if only is None else only.__getitem__
         wanted_in = iter if only is None else set(only).intersection
-        for stack, weight in self._by_stack().items():
-            for place in set[int]().union(*map(places_at, wanted_in(stacks[stack]))):
-                cumulative[place] += weight
-        if (empty := self._places.index(Place(NO_STACK))) in self._flat:
-            cumulative[empty] = self._flat[empty]
-        return cumulative
+        for stack, weight in self._by_stack():
+            for index in set[int]().union(*map(places_at, wanted_in(stacks[stack]))):
+                sums[index] += weight
+        empty = {place: weight for place, weight in self.flat.items() if place.name == NO_STACK}
+        return {self.places.found[index]: weight for index, weight in sums.items()} | empty
 
-    def _by_stack(self) -> dict[int, int]:
+    def _by_stack(self) -> Iterator[tuple[int, int]]:
         """Computes these anew each time, as for 160 nodes they would be larger than the table."""
-        return self._nodes[0].weights(self._sample_type) if self._nodes else {}
+        return chain.from_iterable(node.weights(self.sample_type).items() for node in self.nodes)
 
-    def _by_place(self, weights: dict[int, int]) -> dict[Place, int]:
-        return dict(zip(map(self._places.found.__getitem__, weights), weights.values()))
+
+def rank(sort: str, place: Place, flat: int, cumulative: int) -> tuple[int, int, Place]:
+    """Returns a sort key that puts the largest absolute `sort` weight first."""
+    first, second = (flat, cumulative) if sort == "flat" else (cumulative, flat)
+    return -abs(first), -abs(second), place
 
 
 class Marks(NamedTuple):
@@ -117,14 +103,13 @@ class Top:
     by: str
     overall: Weights
     by_node: dict[str, Weights]
-    places: Places
 
     @cached_property
     def marks(self) -> Marks:
-        marks = Marks(set(), {})
+        marks, places = Marks(set(), {}), self.overall.places
         for index, location in enumerate(self.cluster.table.locations):
             if not location.lines or location.is_folded:
-                outermost = self.places.found[self.places[index][-1]]
+                outermost = places.found[places[index][-1]]
                 if not location.lines and not marks.unnamed.get(outermost):
                     marks.unnamed[outermost] = location.problem
                 elif location.lines and self.by in ("function", "line"):
@@ -141,34 +126,17 @@ class Top:
                 if (leaf := table.stacks.leaf(stack)) is not None:
                     lines[line_place(table.lines_at(leaf)[0])] += abs(weight)
         used = table.stacks.locations_in(s for node in self.cluster.nodes for s in node.stacks)
-        functions = {line.function for each in used for line in table.locations[each].lines}
-        files = {each.name: Place(each.name, each.filename) for each in sorted(functions)}
-        return files | {each.name: each for each in sorted(lines, key=lines.__getitem__)}
+        functions = sorted({line.function for at in used for line in table.locations[at].lines})
+        files = {function.name: Place(function.name, function.filename) for function in functions}
+        return files | {place.name: place for place in sorted(lines, key=lines.__getitem__)}
 
 
 def top(cluster: Cluster, sample_type: SampleType, by: str = "function") -> Top:
     """Ranks the stacks as they are, so hide and filter frames first."""
     cluster, places = cluster.having(sample_type), Places(cluster.table, by)
-    by_node = {each.node: Weights(places, [each], sample_type) for each in cluster.nodes}
-    overall = Weights(places, cluster.nodes, sample_type, list(by_node.values()))
-    return Top(cluster, sample_type, by, overall, by_node, places)
-
-
-def flat_weights(table: Table, places: Places, weights: Mapping[int, int]) -> dict[int, int]:
-    """Adds up the weights of stacks by the place of their leaves."""
-    flat: dict[int, int] = defaultdict(int)
-    for stack, weight in weights.items():
-        leaf = table.stacks.leaf(stack)
-        flat[places.index(Place(NO_STACK)) if leaf is None else places[leaf][0]] += weight
-    return dict(flat)
-
-
-def _add_up(tables: Iterable[dict[int, int]]) -> dict[int, int]:
-    total: dict[int, int] = defaultdict(int)
-    for table in tables:
-        for key, weight in table.items():
-            total[key] += weight
-    return dict(total)
+    by_node = {node.node: Weights(places, [node], sample_type) for node in cluster.nodes}
+    overall = Weights(places, cluster.nodes, sample_type)
+    return Top(cluster, sample_type, by, overall, by_node)
 
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
@@ -191,7 +159,7 @@ class Moment(NamedTuple):
         """Returns the nearest snapshot. Raises `UsageError` if a time cannot choose among them."""
         if self.position is not None:
             return series[max(-len(series), min(self.position, len(series) - 1))]
-        timed = [each for each in series if each.time_nanos]
+        timed = [capture for capture in series if capture.time_nanos]
         if not timed and len(series) > 1:
             raise UsageError(
                 f"the snapshots of {series[0].node} have no times; "
@@ -233,13 +201,10 @@ def parse_moment(written: str) -> Moment:
 
 def history(table: Table, series: Sequence[Capture], sample_type: SampleType, by: str) -> History:
     """Weighs the stacks as they are, and leaves out a capture that lacks the sample type."""
-    captures = [each for each in series if sample_type in each.values]
+    captures = [capture for capture in series if sample_type in capture.values]
     places = Places(table, by)
-    flats = [flat_weights(table, places, each.weights(sample_type)) for each in captures]
-    rows = {
-        places.found[index]: [flat.get(index, 0) for flat in flats]
-        for index in set[int]().union(*flats)
-    }
+    flats = [Weights(places, [capture], sample_type).flat for capture in captures]
+    rows = {place: [flat.get(place, 0) for flat in flats] for place in set[Place]().union(*flats)}
     ranked = sorted(rows, key=lambda at: (-abs(rows[at][-1] - rows[at][0]), -max(rows[at]), at))
-    totals = [each.total(sample_type) for each in captures]
+    totals = [capture.total(sample_type) for capture in captures]
     return History(captures, totals, {place: rows[place] for place in ranked})

@@ -39,7 +39,7 @@ def compile_markers(markers: Iterable[str]) -> list[re.Pattern[bytes]]:
 
 
 class LogCursor:
-    """From one `seek` to the next it sees only the lines of one stream, such as one container."""
+    """A position in a log. Between two seeks it sees only one stream, such as one container's."""
 
     def __init__(self, chunks: Iterable[bytes], markers: Sequence[re.Pattern[bytes]]) -> None:
         self._blocks, self._markers = _whole_lines(_as_utf8(iter(chunks))), markers

@@ -237,7 +237,10 @@ def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
 
 
 def _is_runtimes(report: Report, entry: Entry, cursor: LogCursor) -> bool:
-    """Go's runtime knows no logger, so its heading has a prefix only if its stack has it too."""
+    """Tells whether Go's runtime printed this `panic:` line, and not a logger after `recover`.
+
+    The runtime uses no logger, so its heading has a prefix only if its stack has the same.
+    """
     if not (entry.is_logged or report.prefix.strip()):
         same_line = takewhile(lambda above: above.number == entry.number, cursor.before(8))
         return not any(above.level in (Level.INFO, Level.ERROR) for above in same_line)

@@ -95,14 +95,14 @@ _DEEPEST = 4  # JSON within JSON
 
 
 def has_pods(head: bytes) -> bool:
-    """stern's prefix looks like any two words, so it counts only where every line has it."""
-    lines = _NOISE.sub("", head.decode("utf-8", "replace")).split("\n")[:-1]
+    """Tells whether every line starts with a pod and a container, as the tool stern prints them."""
+    lines = _NOISE.sub("", head.decode(errors="replace")).split("\n")[:-1]
     lines = [line for line in lines if not line.startswith(("+ ", "- "))]  # stern's own
     return len(lines) > 2 and all(map(_POD_AND_CONTAINER.match, lines))
 
 
 def unwrap(data: bytes, number: int, has_pod: bool = False) -> list[Entry]:
-    """Returns at least one entry. `has_pod` is what `has_pods` said of the log."""
+    """Returns the entries in one line of a log. `has_pod` is what `has_pods` said of that log."""
     entry = Entry(data.decode("utf-8", "replace").rstrip(), number)
     if has_pod and (pod := _POD_AND_CONTAINER.match(text := _NOISE.sub("", entry.text))):
         entry = Entry(text[pod.end() :], number, stream=pod[0].strip(), pod=pod[1])

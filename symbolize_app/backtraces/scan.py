@@ -137,7 +137,7 @@ class LogScan:
 
     @property
     def traces(self) -> list[Trace]:
-        """Each has the line and the time of its last appearance, and they are in that order."""
+        """Returns the distinct traces in the order of their last appearances in the log."""
         return sorted(self._traces.values(), key=lambda trace: trace.line)
 
     def read(self, chunks: Iterable[bytes]) -> None:
@@ -152,7 +152,10 @@ class LogScan:
             self._close(stream)
 
     def _may_matter(self, entry: Entry) -> bool:
-        """Also keeps the cursor from skipping what follows a marker or an open crash."""
+        """Tells whether an entry may belong to a death or a stack.
+
+        It also peeks ahead, so that the cursor stops at what follows a marker or an open crash.
+        """
         data = entry.text.encode(errors="replace")
         is_marked = entry.level is Level.FATAL or any(marker.search(data) for marker in _COMPILED)
         matters = is_marked or self._follows_marker or not entry.level
@@ -278,7 +281,7 @@ class LogScan:
         return self._traces.setdefault(key, trace)
 
     def _as_stall(self, trace: Trace, stall: re.Match[str]) -> Trace:
-        """Seastar reports a long stall again and again, each time counting from its start."""
+        """Marks a trace as a stall. Seastar repeats a long one, so only the added time counts."""
         milliseconds, shard = int(stall[1]), int(stall[2] or 0)
         if trace.time and trace.time.is_precise:
             reported, seconds = self._stalls.get(shard, (0, 0))
@@ -294,7 +297,7 @@ def _are_apart(first: LogTime | None, second: LogTime | None) -> bool:
 
 
 def _detail(report: Report) -> int:
-    """Ranks the accounts of one death. An abort says little, as something else asked for it."""
+    """Ranks the lines about one death by how much they say. An abort only follows the cause."""
     death = report.death
     if death.is_reported:
         return 2 if death.cause is Cause.OUT_OF_MEMORY else int(bool(death.signal))

@@ -190,7 +190,7 @@ def _frame(form: str, fields: dict[str, str]) -> LoggedFrame:
 
 
 def _with_source(frame: LoggedFrame, fields: dict[str, str]) -> LoggedFrame:
-    """A process with debug info prints a frame for each inlined call, all at one address."""
+    """Adds the printed file and line. Inlined calls share an address, so a named frame drops it."""
     if not fields["file"]:
         return frame._replace(path=fields["path"])
     frame = LoggedFrame(name=frame.name) if frame.name and frame.base is None else frame
@@ -210,7 +210,7 @@ def _function(text: str) -> str:
 
 
 def _path_in(title: str) -> str:
-    """glibc prints `argv[0]`, which a server may have changed to `postgres: alice db SELECT`."""
+    """Returns the program in `argv[0]`, which a server may have changed to `postgres: alice db`."""
     words = [word for word in title.split() if _FILE_NAME.fullmatch(word.rstrip(":"))]
     if len(words) > 1 and title.startswith(words[0]) and re.fullmatch(r"[a-z-]+:", words[0]):
         return words[0][:-1]
@@ -218,7 +218,7 @@ def _path_in(title: str) -> str:
 
 
 def _is_chatter(entry: Entry) -> bool:
-    """Frames without numbers go on past another thread's entry, unless it may be a heading."""
+    """Tells whether an entry between two frames is another thread's, and heads no new stack."""
     return entry.level is Level.INFO and not re.search(r":$|trace|stack", entry.text)
 
 
@@ -377,7 +377,7 @@ def _address_list(entry: Entry, cursor: LogCursor) -> Stack | None:
 
 
 def _seastar_frames(rows: list[tuple[str, int]], listed: str) -> Iterator[LoggedFrame]:
-    """These are ELF addresses with 1 taken off, and the program's build ID follows the last."""
+    """Yields Seastar's frames. It prints ELF addresses less 1, and then the program's build ID."""
     build_id = found[1] if (found := re.search(_BUILD_ID, listed)) else ""
     # The first frame is the handler's, in the program. Some versions print no library's path.
     lacks_paths = rows[0][1] >= _LIBRARY_SIZE and not any(path for path, _ in rows)

@@ -43,12 +43,12 @@ class Death(NamedTuple):
 
     @property
     def was_killed(self) -> bool:
-        """Such a process has no last words, so this is never a death that it reported itself."""
+        """Tells whether it got SIGKILL or met the OOM killer, which a process cannot log itself."""
         return self.signal == "SIGKILL" or (self.is_reported and self.cause is Cause.OUT_OF_MEMORY)
 
 
 class LogTime(NamedTuple):
-    """Ordered by time. One without a zone counts as UTC, and one without a year as recent."""
+    """A time from a log. One without a zone counts as UTC, and one without a year as recent."""
 
     seconds: float  # since 1970
     text: str  # with no more than the log says, as `2026-03-01T12:00:05Z` or `Mar 1 12:00:05`
@@ -90,7 +90,7 @@ class Trace:
     handler_frames: int = 0  # how many of the first belong to the signal handler
 
     def identity(self) -> Hashable:
-        """Is equal for the same stack in another process, which has other load addresses."""
+        """Returns a key that is equal for the same stack in a process with other load addresses."""
         starts = areas([frame.address for frame in self.frames if frame.base is None])
         frames = tuple(
             (address - (starts[address] if base is None else base), *rest)
@@ -101,7 +101,7 @@ class Trace:
 
 
 def areas(addresses: Sequence[int]) -> dict[int, int]:
-    """For each runtime address, the lowest page of those that lie near it."""
+    """Groups runtime addresses that lie near each other, and gives each its group's lowest page."""
     starts: dict[int, int] = {}
     start = previous = -_AREA_GAP
     for address in sorted(addresses):
@@ -121,5 +121,5 @@ def is_alike(first: str, second: str) -> bool:
 
 
 def is_among_libraries(address: int) -> bool:
-    """Whether it lies where Linux maps libraries on x86-64 or arm64, far from any program."""
+    """Tells whether it lies where Linux maps libraries on x86-64 or arm64."""
     return address >> 44 in (0x7, 0xE, 0xF) or address >> 32 == 0x7F

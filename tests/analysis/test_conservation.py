@@ -78,10 +78,12 @@ def test_a_label_counts_a_sample_once_however_often_it_is_repeated(dump):
 
 @seeded
 @given(dumps, dumps)
-def test_a_diff_adds_up_to_the_difference(before, after):
+def test_a_diff_adds_up_to_the_difference_of_the_nodes_that_both_sides_have(before, after):
     with folder_of(before) as base, folder_of(after) as new:
         result = answer("diff", base, new, "-o", new.parent / "d.pb.gz")
         written = read(new.parent / "d.pb.gz")
+    if shared := before.keys() & after.keys():
+        before, after = ({node: side[node] for node in shared} for side in (before, after))
     expected = total(after) - total(before)
     assert sum(row["flat"]["change"] for row in result["functions"]) == expected
     assert sum(each.value[0] for each in written.sample) == expected

@@ -8,7 +8,7 @@ from contextlib import suppress
 from symbolize_app.backtraces.naming import groups_of
 from symbolize_app.backtraces.scan import LogScan
 from symbolize_app.profile.formats.goroutines import from_goroutines
-from symbolize_app.profile.formats.reading import FormatError
+from symbolize_app.profile.formats.problems import FormatError
 from symbolize_app.util import limits
 from tools.fuzz_targets._backtraces import DEATHS, LOGS, STALL, SURVIVED
 

@@ -18,7 +18,7 @@ from symbolize_app.profile.table import Capture, Labels
 
 
 def blocked_findings(run: Run, cluster: Cluster, own: OwnCode) -> Iterator[Finding]:
-    """Yields one for each node, as one lock that is never released stops callers at many lines."""
+    """Yields at most one finding for a node, as a single stuck lock stops callers at many lines."""
     is_leak = cluster.kind == "goroutineleak"
     for capture in cluster.nodes if is_leak else captures_with_waits(run, cluster):
         if groups := _waiters(run, own, capture if is_leak else blocked_samples(run, capture)):
@@ -71,7 +71,7 @@ def blocked_samples(run: Run, capture: Capture) -> Capture:
 
 
 def _waiters(run: Run, own: OwnCode, capture: Capture) -> list[Waiters]:
-    """Groups them by their innermost line of own code, the largest group first."""
+    """Groups a capture's goroutines by their innermost line of own code, the largest first."""
     table, counts = run.table, capture.values[capture.default_type or min(capture.values)]
     goroutines, longest = Counter[int](), defaultdict[int, int](int)
     for stack, labels, count in zip(capture.stacks, capture.labels, counts):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # a dump without logs does not load their readers
 
 
 class FindingType(str, Enum):
-    """The most harmful comes first."""
+    """The types are listed in order of harm, the worst first."""
 
     CRASH = "crash"
     MEMORY_LIMIT = "memory_limit"
@@ -101,5 +101,5 @@ class Finding:
 
     @property
     def nodes(self) -> list[str]:
-        """The most affected comes first."""
+        """Returns the names of its nodes, the most affected first."""
         return list(dict.fromkeys(figures.node for figures in self.figures))

@@ -24,7 +24,7 @@ _AHEAD = 1.5  # times the weight at which the other nodes levelled off
 
 
 def growth_findings(comparison: Comparison) -> Iterator[Finding]:
-    """Yields one for each node that grows."""
+    """Yields a finding for each node whose heap or goroutines keep growing."""
     for group in comparison.cluster.peer_groups() if comparison.is_judged else ():
         every = (comparison.series.get(node.node, []) for node in group)
         nodes = [_Growth(comparison, series) for series in every if len(series) >= LEAST_SNAPSHOTS]
@@ -50,7 +50,7 @@ def _function_of(finding: Finding) -> int:
 
 
 class _Growth:
-    """One node's snapshots."""
+    """Looks for a steady rise in one node's snapshots."""
 
     def __init__(self, comparison: Comparison, snapshots: Sequence[Weighed]) -> None:
         self._comparison, self._snapshots, self._last = comparison, snapshots, snapshots[-1]
@@ -152,19 +152,19 @@ class Series(NamedTuple):
         return self.since(-max(len(self.weights) // 3 + 1, LEAST_SNAPSHOTS))
 
     def is_rising(self, kept: float) -> bool:
-        """Says whether its last third keeps that part of the whole slope."""
+        """Says whether the last third's slope is at least `kept` times that of the whole series."""
         return self.last_third.slope >= kept * self.slope
 
     @property
     def scatter(self) -> float:
-        """The standard deviation around that line."""
+        """Returns the weights' standard deviation around the least-squares line."""
         slope, time, weight = self.slope, fmean(self.times), fmean(self.weights)
         squares = sum((w - weight - slope * (t - time)) ** 2 for t, w in zip(*self))
         return math.sqrt(squares / (len(self.times) - 2))
 
     @property
     def time_spread(self) -> float:
-        """A scatter divided by this is the standard error of the slope."""
+        """Returns the root of the times' squared deviations, for the slope's standard error."""
         middle = fmean(self.times)
         return math.sqrt(sum((time - middle) ** 2 for time in self.times))
 
@@ -187,7 +187,7 @@ def start_of_rise(series: Series, least: float, quantum: float) -> int | None:
 
 
 def _window_starts(count: int) -> list[int]:
-    """A leak may start late, so the last half and quarter are tried too, from five points."""
+    """Returns where a rise may start: at the first point, or in the last half or quarter."""
     return [0, *(start for start in (count // 2, 3 * count // 4) if count - start >= 5)]
 
 
