@@ -1,4 +1,4 @@
-"""Why a debug file or an executable could not be had.
+"""Lists the reasons why a debug file or an executable could not be fetched or found.
 
 The code says what happened, and the class of the error says what to do next.
 """
@@ -11,10 +11,13 @@ from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.problems import Code, Problem, ProblemError
 
 _Error = TypeVar("_Error", bound="SourceError")
+_DISK_FULL = "cannot write to the cache: the disk is full"
+_MAKE_ROOM = "free some space, run `symbolize cache clear` or name another folder with --cache"
+_LOG_IN = "run `aws sso login` or set new ones, and check $AWS_PROFILE"
 
 
 class Fault(Code):
-    """What went wrong with one server, whose URL without credentials is the detail `server`."""
+    """Says what went wrong with one server. The detail `server` is its URL without credentials."""
 
     # For -v: names the binary and the artifact, and has the fault as its cause.
     ABOUT = "about", "{name}: {artifact}: {causes}"
@@ -34,7 +37,7 @@ class Fault(Code):
     FAILING = "server-failing", "{server} is failing ({status}); try later"
     RATE_LIMITED = "rate-limited", "{server} is limiting requests ({status}); try later"
     LONG_WAIT = "long-wait", "{causes} (it asks for {seconds:.0f} s)"
-    UNREACHABLE = "unreachable", "cannot reach {server}: {cause}; {advice}"
+    UNREACHABLE = "unreachable", "cannot reach {server}: {cause}"
     PROXY_LOGIN = (
         "proxy-login",
         "the proxy for {server} wants a login (407); put user:password@ in $HTTP_PROXY",
@@ -61,17 +64,15 @@ class Fault(Code):
     OVER_MAX_SIZE = (
         "over-max-size",
         "the file on {server} is too large ({size}, over the limit of {limit}); raise "
-        "$DEBUGINFOD_MAXSIZE{otherwise}",
+        "$DEBUGINFOD_MAXSIZE",
     )
     OVER_MAX_TIME = (
         "over-max-time",
-        "the download from {server} took over {seconds:g} s; raise $DEBUGINFOD_MAXTIME{otherwise}",
+        "the download from {server} took over {seconds:g} s; raise $DEBUGINFOD_MAXTIME",
     )
-    CACHE_FULL = (
-        "cache-full",
-        "cannot write to the cache: the disk is full{need}; free some space, run `symbolize cache "
-        "clear` or name another folder with --cache",
-    )
+    TRY_QUICK = "try-quick", "{causes} or use --quick"
+    CACHE_FULL = "cache-full", _DISK_FULL + "; " + _MAKE_ROOM
+    CACHE_TOO_SMALL = "cache-too-small", _DISK_FULL + " (it needs {size}); " + _MAKE_ROOM
     CACHE_UNWRITABLE = (
         "cache-unwritable",
         "cannot write to the cache: {cause}; name another folder with --cache",
@@ -79,15 +80,10 @@ class Fault(Code):
     NO_AWS = "no-aws", "{server} needs the aws command; install the AWS CLI"
     AWS_BROKEN = "aws-broken", "the aws command does not start; reinstall it"
     AWS_FAILED = "aws-failed", "aws could not read {server}; -v shows what it said"
-    AWS_EXPIRED = (
-        "aws-expired",
-        "the AWS credentials for {server} have expired; run `aws sso login` or set new ones, and "
-        "check $AWS_PROFILE",
-    )
+    AWS_EXPIRED = "aws-expired", "the AWS credentials for {server} have expired; " + _LOG_IN
     AWS_NO_CREDENTIALS = (
         "aws-no-credentials",
-        "there are no valid AWS credentials for {server}; run `aws sso login` or set new ones, "
-        "and check $AWS_PROFILE",
+        "there are no valid AWS credentials for {server}; " + _LOG_IN,
     )
     AWS_REFUSED = (
         "aws-refused",
@@ -98,7 +94,7 @@ class Fault(Code):
 
 
 class Missing(Code):
-    """The outcome of a whole search. The detail `what` is "debug file" or "executable"."""
+    """Says how a whole search ended. The detail `what` is "debug file" or "executable"."""
 
     # The causes are the servers' faults, and then the codes below.
     SEVERAL = "missing", "{causes}"
@@ -122,7 +118,7 @@ class Unavailable(ProblemError):
 
 
 class Cancelled(SymbolizeError):
-    """The run is over."""
+    """The run is over, so a download that was still going has been stopped."""
 
 
 class SourceError(ProblemError):
@@ -144,7 +140,7 @@ class NotFound(Declined):
 class Transient(SourceError):
     """The request failed in a way that is worth another try."""
 
-    retry_after: float | None = None  # seconds, if the server says
+    retry_after = 0.0  # seconds, if the server says
 
 
 class Unreachable(SourceError):

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -25,9 +25,11 @@ _HEADER = re.compile(r"([\w-]+):\s*([\t -~]*)", re.ASCII)
 
 
 class NamedBy(Enum):
-    USER = auto()
-    MANIFEST = auto()
-    DEFAULT = auto()
+    """Says who chose a server. The value follows the server's URL where the user sees it."""
+
+    USER = ""
+    MANIFEST = " (named by the dump)"
+    DEFAULT = f" (only for {', '.join(MATERIALIZE_BINARIES)})"
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,13 @@ class Settings:
 
     def servers(self, binary_name: str = "") -> list[Server]:
         """Returns the servers to ask for that binary, in order."""
+        first, named_by = self._first, NamedBy.MANIFEST
         if self._use_default and binary_name in MATERIALIZE_BINARIES:
-            return self._listed([MATERIALIZE_SERVER], NamedBy.DEFAULT)
-        return self._listed(self._first, NamedBy.MANIFEST)
+            first, named_by = [MATERIALIZE_SERVER], NamedBy.DEFAULT
+        return [
+            Server(url, NamedBy.USER if url in self._named_by_user else named_by)
+            for url in dict.fromkeys(first + self._added)
+        ]
 
     def all_servers(self) -> list[Server]:
         """Returns every server that may be asked, including the default one."""
@@ -95,18 +101,7 @@ class Settings:
 
     def describe(self) -> list[str]:
         """Lists the servers for the user, in order and without credentials."""
-        remarks = {
-            NamedBy.USER: "",
-            NamedBy.MANIFEST: " (named by the dump)",
-            NamedBy.DEFAULT: f" (only for {', '.join(MATERIALIZE_BINARIES)})",
-        }
-        return [server.label + remarks[server.named_by] for server in self.all_servers()]
-
-    def _listed(self, first: list[str], otherwise: NamedBy) -> list[Server]:
-        return [
-            Server(url, NamedBy.USER if url in self._named_by_user else otherwise)
-            for url in dict.fromkeys(first + self._added)
-        ]
+        return [server.label + server.named_by.value for server in self.all_servers()]
 
     def _usable(self, urls: Iterable[str], schemes: Sequence[str], origin: str) -> list[str]:
         usable = []

@@ -15,7 +15,6 @@ import warnings
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -29,23 +28,16 @@ with warnings.catch_warnings():  # Apple's Python has LibreSSL, which works but 
     from urllib3.util.ssl_match_hostname import CertificateError
 
 Response = urllib3.BaseHTTPResponse
-RequestError = exceptions.HTTPError
-"""What a request, or reading its body, raises."""
+RequestError = exceptions.HTTPError  # from a request, or from reading its body
+Stalled, Undecodable = exceptions.ReadTimeoutError, exceptions.DecodeError  # two kinds of it
 
 _LONGEST_CONNECT = 20.0
 _IDLE_CONNECTIONS = 8
 _CHECK_PROXY = "check $HTTPS_PROXY and $HTTP_PROXY"
 
 
-class Diagnosis(NamedTuple):
-    """Why a request failed, in our own words, with no URL or credential."""
-
-    cause: str
-    advice: str = ""  # where the cause points to a setting
-
-
 class _SetupError(exceptions.HTTPError):
-    """A variable or a URL is unusable. Its arguments are a `Diagnosis`."""
+    """A variable or a URL is unusable. The message gives the cause and the next step."""
 
 
 class Network:
@@ -85,7 +77,7 @@ class Network:
                 preload_content=False,
             )
         except ValueError as error:  # its text may quote a password
-            raise _SetupError("its URL, or the proxy's, is not valid", _CHECK_PROXY) from error
+            raise _SetupError(f"its URL, or the proxy's, is not valid; {_CHECK_PROXY}") from error
 
     def close(self) -> None:
         with self._lock:
@@ -107,7 +99,7 @@ class Network:
             return ssl.create_default_context(cafile=named or _fallback_authorities())
         except OSError as error:
             raise _SetupError(
-                "$SSL_CERT_FILE is not a readable file of certificates", "correct or unset it"
+                "$SSL_CERT_FILE is not a readable file of certificates; correct or unset it"
             ) from error
 
 
@@ -115,7 +107,7 @@ def _new_pool(proxy: str, tls: ssl.SSLContext | None) -> urllib3.PoolManager:
     if not proxy:
         return urllib3.PoolManager(maxsize=_IDLE_CONNECTIONS, ssl_context=tls)
     if urlsplit(proxy).scheme not in ("http", "https"):
-        raise _SetupError("only http and https proxies work", _CHECK_PROXY)
+        raise _SetupError(f"only http and https proxies work; {_CHECK_PROXY}")
     return urllib3.ProxyManager(
         without_userinfo(proxy),
         proxy_headers=basic_credentials(proxy, "Proxy-Authorization"),
@@ -161,47 +153,49 @@ def is_cut(error: Exception) -> bool:
     return isinstance(error, exceptions.ProtocolError)
 
 
-def is_stalled(error: Exception) -> bool:
-    return isinstance(error, exceptions.ReadTimeoutError)
+def retry_after(response: Response) -> float:
+    """Returns the seconds for which the server asks us to wait, or 0."""
+    with suppress(RequestError, ValueError, OverflowError):
+        return float(urllib3.Retry().get_retry_after(response) or 0)
+    return 0
 
 
-def is_undecodable(error: Exception) -> bool:
-    return isinstance(error, exceptions.DecodeError)
+def describe(error: Exception, advice: str = "") -> str:
+    """Explains a `RequestError` with no URL or credential in it.
+
+    After a semicolon comes the setting to check, if the cause points to one, or else `advice`.
+    """
+    cause = _cause(error)
+    return f"{cause}; {advice}" if advice and ";" not in cause else cause
 
 
-def describe(error: Exception) -> str:
-    return "; ".join(filter(None, diagnose(error)))
-
-
-def diagnose(error: Exception) -> Diagnosis:
-    """Explains a `RequestError` in our own words."""
+def _cause(error: Exception) -> str:
     if isinstance(error, _SetupError):
-        return Diagnosis(*error.args)
+        return str(error)
     if isinstance(error, exceptions.ProxyError):
-        return Diagnosis(f"the proxy failed ({diagnose(error.original_error).cause})", _CHECK_PROXY)
+        return f"the proxy failed ({_cause(error.original_error).split(';')[0]}); {_CHECK_PROXY}"
     if isinstance(error, exceptions.NameResolutionError):
-        return Diagnosis("the host name is not known")
+        return "the host name is not known"
     if isinstance(error, exceptions.NewConnectionError):  # before its base, a timeout
-        return Diagnosis((getattr(error.__cause__, "strerror", None) or "no connection").lower())
+        return (getattr(error.__cause__, "strerror", None) or "no connection").lower()
     if isinstance(error, (exceptions.TimeoutError, socket.timeout)):
-        return Diagnosis("it timed out")
+        return "it timed out"
     if is_cut(error):
-        return Diagnosis("the connection was cut")
+        return "the connection was cut"
     if isinstance(error, exceptions.SSLError):
-        return _diagnose_tls(error.args[0])
-    if is_undecodable(error):
-        return Diagnosis("its compressed reply is damaged")
+        return _tls_cause(error.args[0])
+    if isinstance(error, Undecodable):
+        return "its compressed reply is damaged"
     # http.client gives a proxy's status nowhere else.
     refusal = re.search(r"Tunnel connection failed: (\d{3})", str(error))
-    return Diagnosis(refusal[1] if refusal else "the request failed")
+    return refusal[1] if refusal else "the request failed"
 
 
-def _diagnose_tls(error: object) -> Diagnosis:
+def _tls_cause(error: object) -> str:
     untrusted = "its TLS certificate is not trusted"
     if isinstance(error, ssl.SSLCertVerificationError):
-        reason = error.verify_message.rstrip(".")
-        return Diagnosis(f"{untrusted} ({reason})", "name its CA in $SSL_CERT_FILE")
+        return f"{untrusted} ({error.verify_message.rstrip('.')}); name its CA in $SSL_CERT_FILE"
     if isinstance(error, CertificateError):  # under LibreSSL, urllib3 checks the name itself
-        return Diagnosis(f"{untrusted} (it is for another host)")
+        return f"{untrusted} (it is for another host)"
     reason = getattr(error, "reason", None) or "no secure connection"
-    return Diagnosis(f"TLS failed ({reason.lower().replace('_', ' ')})")
+    return f"TLS failed ({reason.lower().replace('_', ' ')})"

@@ -137,9 +137,9 @@ def test_bytes_fall_with_what_is_asked_for(ranges):
     built, counts = binary("heap"), []
     for detail in (Detail.NAMES, Detail.INLINES, Detail.INLINES, Detail.NAMES):
         with locator(f"{ranges}/unstripped") as run:
-            assert run.debug_file(wanted(built), detail).detail is detail
-            assert run.layouts(wanted(built))[0] == built.layout
-            counts.append(run.bytes_downloaded(built.build_id))
+            assert run.search(wanted(built), detail).debug_file().detail is detail
+            assert run.search(wanted(built), Detail.INLINES).layouts()[0] == built.layout
+            counts.append(run.search(wanted(built), Detail.INLINES).bytes_downloaded)
     size = built.path.stat().st_size
     assert 0 < counts[0] < size * 0.3 < counts[1] < size * 0.8
     assert counts[2:] == [0, 0]

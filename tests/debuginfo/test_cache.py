@@ -139,7 +139,7 @@ def test_a_file_in_use_outlives_clear_and_prune(server, monkeypatch):
     find(CPP, server.url)
     monkeypatch.setenv("SYMBOLIZE_CACHE_SIZE", "1")
     with locator(server.url) as run:
-        path = run.debug_file(wanted(CPP), Detail.INLINES).path
+        path = run.search(wanted(CPP), Detail.INLINES).debug_file().path
         assert "Kept 1 build" in symbolize("cache", "clear").stdout
         assert upkeep.prune(Cache(None)).removed == []
         assert path.exists()

@@ -13,9 +13,10 @@ import pytest
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo import jobs
-from symbolize_app.debuginfo.cache import notes, store
+from symbolize_app.debuginfo.cache import notes
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.problems import Unavailable
+from symbolize_app.debuginfo.sources.remote_file import RemoteFile
 from tests.support.fetching import (
     Recorder,
     answer,
@@ -136,15 +137,15 @@ def test_a_long_retry_after_ends_the_asking(server, as_date):
     with locator(server.url) as run:
         for each in TWENTY:
             with unavailable(r"asks for 3\d\d\d s"):
-                run.debug_file(each, Detail.INLINES)
+                run.search(each, Detail.INLINES).debug_file()
     assert len(server.requests) == 1
 
 
 def test_cuts_resume_and_fetch_nothing_twice(heap_server):
     heap_server.script["rest"] = cut(100_000)
     with locator(heap_server.url) as run:
-        path = run.debug_file(wanted(HEAP), Detail.INLINES).path
-        assert run.bytes_downloaded(HEAP.build_id) == heap_server.sent
+        path = run.search(wanted(HEAP), Detail.INLINES).debug_file().path
+        assert run.search(wanted(HEAP), Detail.INLINES).bytes_downloaded == heap_server.sent
     assert dwarf(path) == dwarf(HEAP.path)
     assert len(heap_server.requests) > 10
     assert heap_server.sent < path.stat().st_size + 100_000
@@ -231,8 +232,8 @@ def test_an_object_that_is_stored_compressed(server, ranges):
         part = {"Content_Range": f"bytes 0-99/{len(packed)}", "ETag": '"1"'}
         server.script[1] = answer(206, packed[:100], Content_Encoding="gzip", **part)
     with locator(server.url) as run:
-        found = run.debug_file(wanted(CPP), Detail.INLINES)
-        assert run.bytes_downloaded(CPP.build_id) == len(packed)
+        found = run.search(wanted(CPP), Detail.INLINES).debug_file()
+        assert run.search(wanted(CPP), Detail.INLINES).bytes_downloaded == len(packed)
     assert found.path.read_bytes() == CPP.debug.read_bytes()
 
 
@@ -249,12 +250,13 @@ def test_twenty_builds_cost_a_silent_server_one_round_of_requests(
     monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "0.5")
     server.script["rest"] = never_answer
     with locator(server.url) as run:
-        for each in TWENTY:
-            run.start(each, Detail.INLINES)
-        assert run.debug_file(wanted(CPP), Detail.INLINES).source == other_server.url
-        for each in TWENTY:
+        searches = [run.search(build, Detail.INLINES) for build in TWENTY]
+        for search in searches:
+            search.start()
+        assert run.search(wanted(CPP), Detail.INLINES).debug_file().source == other_server.url
+        for search in searches:
             with unavailable("sent nothing"):
-                run.debug_file(each, Detail.INLINES)
+                search.debug_file()
     assert 1 <= len(server.requests) <= 4
 
 
@@ -281,12 +283,13 @@ def test_stalled_system_libraries_hold_nothing_up(heap_server, monkeypatch):
     heap_server.script["rest"] = lambda h: h.serve() if HEAP.build_id in h.path else h.stall()
     libraries = [Wanted(each.build_id, each.name, system=True) for each in TWENTY]
     with locator(heap_server.url) as run:
-        for each in libraries:
-            run.start(each, Detail.INLINES)
-        assert run.debug_file(wanted(HEAP), Detail.INLINES).detail is Detail.INLINES
-        for each in libraries:
+        searches = [run.search(library, Detail.INLINES) for library in libraries]
+        for search in searches:
+            search.start()
+        assert run.search(wanted(HEAP), Detail.INLINES).debug_file().detail is Detail.INLINES
+        for search in searches:
             with unavailable("too slow to wait for"):
-                run.debug_file(each, Detail.INLINES)
+                search.debug_file()
 
 
 def test_a_system_library_that_is_asked_about_late_still_gets_its_time(server, monkeypatch):
@@ -294,15 +297,15 @@ def test_a_system_library_that_is_asked_about_late_still_gets_its_time(server, m
     monkeypatch.setattr(jobs, "time", clock)
     server.offer(CPP, debuginfo=CPP.debug, executable=CPP.stripped)
     with locator(server.url) as run:
-        run.debug_file(wanted(CPP, system=True), Detail.INLINES)
+        run.search(wanted(CPP, system=True), Detail.INLINES).debug_file()
         clock.monotonic = lambda: 1000.0  # an engine ran meanwhile
-        assert run.layouts(wanted(CPP, system=True))[0] == CPP.layout
+        assert run.search(wanted(CPP, system=True), Detail.INLINES).layouts()[0] == CPP.layout
 
 
 def test_the_end_of_a_run_stops_a_stalled_download(heap_server):
     heap_server.script["rest"] = cut(300_000, stall=True)
     with locator(heap_server.url) as run:
-        run.start(wanted(HEAP), Detail.INLINES)
+        run.search(wanted(HEAP), Detail.INLINES).start()
         assert heap_server.stalling.wait(60)
     heap_server.script.clear()
     assert dwarf(find(HEAP, heap_server.url).path) == dwarf(HEAP.path)  # its lock is free again
@@ -335,14 +338,14 @@ def test_a_download_that_cannot_fit_is_not_begun(heap_server, monkeypatch):
 
 
 def test_a_disk_that_fills_midway_is_given_its_space_back(heap_server, monkeypatch):
-    append = store.Partial.append
+    assemble = RemoteFile.assemble
 
-    def fill(self, chunk):
-        if self.size > 100_000:
-            raise OSError(errno.ENOSPC, "No space left on device", "/home/someone/cache")
-        append(self, chunk)
+    def fill(remote, plan, skip):
+        yield from assemble(remote, plan[:3], skip)
+        assert cached("*.download")[0].stat().st_size
+        raise OSError(errno.ENOSPC, "No space left on device", "/home/someone/cache")
 
-    monkeypatch.setattr(store.Partial, "append", fill)
+    monkeypatch.setattr(RemoteFile, "assemble", fill)
     message = why_not(HEAP, heap_server.url)
     assert "the disk is full; free some space" in message and "someone" not in message
     assert_nothing_kept()

@@ -118,9 +118,9 @@ def test_by_range_it_costs_none(server):
         symbolize("cache", "clear")
         server.requests.clear()
         with locator(server.url) as found:
-            found.debug_file(
+            found.search(
                 Wanted(HEAP.build_id, "heap", may_use_index=may_use_index), Detail.INLINES
-            )
+            ).debug_file()
         asked.append([each.headers["Range"] for each in server.requests])
     assert asked[0] == asked[1]
 
@@ -141,9 +141,9 @@ def test_a_server_that_takes_one_request_at_a_time(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as single:
         Thread(target=single.handle_request, daemon=True).start()
         with locator(f"http://127.0.0.1:{single.server_port}") as found:
-            file = found.debug_file(
+            file = found.search(
                 Wanted(HEAP.build_id, "heap", may_use_index=True), Detail.INLINES
-            )
+            ).debug_file()
             assert file.path.read_bytes() == HEAP.path.read_bytes()
 
 
@@ -252,9 +252,9 @@ def test_a_large_download_without_an_index_tells_what_the_publisher_can_do(
         symbolize("cache", "clear")
         server.offer(HEAP, debuginfo=file)
         with locator(server.url, progress=(progress := Recorder())) as found:
-            found.debug_file(
+            found.search(
                 Wanted(HEAP.build_id, "heap", may_use_index=may_use_index), Detail.INLINES
-            )
+            ).debug_file()
         return sum("`symbolize index`" in str(each) for each in progress.steps)
 
     assert hints(HEAP.path) == 0

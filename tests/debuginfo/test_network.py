@@ -89,8 +89,11 @@ def test_a_server_without_range_is_asked_to_compress(tmp_path):
     publish(tmp_path, CPP.build_id, debuginfo=padded)
     directives = "max_ranges 0; gzip on; gzip_types *; gzip_vary on;"
     with nginx(tmp_path, directives) as port, locator(f"http://127.0.0.1:{port}") as run:
-        assert run.debug_file(wanted(CPP), Detail.INLINES).path.read_bytes() == padded.read_bytes()
-        assert run.bytes_downloaded(CPP.build_id) < 3_000_000
+        assert (
+            run.search(wanted(CPP), Detail.INLINES).debug_file().path.read_bytes()
+            == padded.read_bytes()
+        )
+        assert run.search(wanted(CPP), Detail.INLINES).bytes_downloaded < 3_000_000
 
 
 def test_http_through_a_proxy(server, proxy, monkeypatch):

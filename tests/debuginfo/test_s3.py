@@ -59,9 +59,9 @@ def s3_error(status, code):
 
 def test_a_private_bucket_is_read_by_range(moto):
     with locator(BUCKET) as run:
-        found = run.debug_file(wanted(CPP), Detail.INLINES)
-        assert run.layouts(wanted(CPP))[0] == CPP.layout
-        assert run.bytes_downloaded(CPP.build_id) > 0
+        found = run.search(wanted(CPP), Detail.INLINES).debug_file()
+        assert run.search(wanted(CPP), Detail.INLINES).layouts()[0] == CPP.layout
+        assert run.search(wanted(CPP), Detail.INLINES).bytes_downloaded > 0
     assert found.source == BUCKET
     with open_elf(found.path) as copy, open_elf(CPP.path) as original:
         assert not copy.has_code

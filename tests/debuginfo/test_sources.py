@@ -66,8 +66,11 @@ def test_a_symbols_tree_is_searched_by_build_id(tmp_path, server):
     (tmp_path / "notes.txt").write_text("not ELF")
     progress = Recorder()
     with locator(server.url, symbols=[tmp_path], progress=progress) as run:
-        found = run.debug_file(wanted(CPP), Detail.INLINES)
-        assert (run.layouts(wanted(CPP))[0], run.code(wanted(CPP), SPANS)) == (CPP.layout, CODE)
+        found = run.search(wanted(CPP), Detail.INLINES).debug_file()
+        assert (
+            run.search(wanted(CPP), Detail.INLINES).layouts()[0],
+            run.search(wanted(CPP), Detail.INLINES).code(SPANS),
+        ) == (CPP.layout, CODE)
     assert (found.path, found.source) == (path, "--symbols")
     assert not progress.warnings and not server.requests
 
@@ -93,8 +96,8 @@ def test_the_elfutils_cache_is_read_and_left_alone(private_home, monkeypatch, na
     path.with_name("debuginfo").touch()  # how elfutils marks a miss
     before = {each: each.stat().st_mtime_ns for each in root.rglob("*")}
     with locator() as run:
-        found = run.debug_file(wanted(CPP), Detail.INLINES)
-        assert run.code(wanted(CPP), SPANS) == CODE
+        found = run.search(wanted(CPP), Detail.INLINES).debug_file()
+        assert run.search(wanted(CPP), Detail.INLINES).code(SPANS) == CODE
     assert (found.path, found.source) == (path, "elfutils cache")
     assert {each: each.stat().st_mtime_ns for each in root.rglob("*")} == before
 
@@ -166,7 +169,7 @@ def test_program_headers_cost_one_short_read_even_without_range(server):
     server.script[1] = cut(20_000, stall=True)
     for _ in range(2):
         with locator(server.url) as run:
-            assert run.layouts(wanted(HEAP))[0] == HEAP.layout
+            assert run.search(wanted(HEAP), Detail.INLINES).layouts()[0] == HEAP.layout
     assert server.asked == ["executable"] and cached() == []
 
 
@@ -177,8 +180,8 @@ def test_a_go_program_is_not_downloaded_for_its_headers_or_symbols(tmp_path):
     progress = Recorder()
     with open_elf(path) as elf, debuginfod(tmp_path) as url, locator(url, progress=progress) as run:
         program = Wanted(elf.build_id, "program")
-        assert (run.layouts(program)[0], cached()) == (elf.layout, [])
-        found = run.debug_file(program, Detail.NAMES)
+        assert (run.search(program, Detail.INLINES).layouts()[0], cached()) == (elf.layout, [])
+        found = run.search(program, Detail.NAMES).debug_file()
         assert found.path.name.startswith("symbols") and not progress.warnings
         with open_elf(found.path) as slim:
             entry = elf.header.e_entry
@@ -205,15 +208,15 @@ def test_a_debug_file_never_passes_for_the_executable(server, ranges, name):
     built, server.ranges = binary(name), ranges
     server.offer(built, debuginfo=built.debug, executable=built.debug)
     with locator(server.url) as run:
-        run.debug_file(wanted(built), Detail.INLINES)
+        run.search(wanted(built), Detail.INLINES).debug_file()
         with unavailable("a debug file in place of the executable"):
-            run.layouts(wanted(built))[0]
+            run.search(wanted(built), Detail.INLINES).layouts()[0]
 
 
 def test_a_missing_executable_is_named(server):
     server.offer(CPP, debuginfo=CPP.debug)
     with locator(server.url) as run, unavailable("no executable on"):
-        run.layouts(wanted(CPP))[0]
+        run.search(wanted(CPP), Detail.INLINES).layouts()[0]
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -223,13 +226,13 @@ def test_code_is_read_once(server, ranges, artifact):
     server.offer(CPP, **{artifact: CPP.path if artifact == "debuginfo" else CPP.stripped})
     with locator(server.url) as run:
         if artifact == "debuginfo":
-            run.debug_file(wanted(CPP), Detail.INLINES)
-        assert run.code(wanted(CPP), SPANS) == CODE
+            run.search(wanted(CPP), Detail.INLINES).debug_file()
+        assert run.search(wanted(CPP), Detail.INLINES).code(SPANS) == CODE
     assert any(path.name.startswith("executable") for path in cached()) == (
         artifact == "executable" and not ranges
     )
     with locator(server.url, offline=True) as run:
-        assert run.code(wanted(CPP), SPANS) == CODE
+        assert run.search(wanted(CPP), Detail.INLINES).code(SPANS) == CODE
 
 
 @pytest.fixture(params=[[], ["--dwarf-5"]], ids=[".gnu_debugaltlink", ".debug_sup"])
@@ -268,8 +271,8 @@ def test_the_dwz_file_gives_the_names_and_counts_as_its_binarys_bytes(dwz, serve
     for each in dwz:
         server.offer(each, debuginfo=each.path)
     with locator(server.url) as run:
-        found = run.debug_file(wanted(dwz[0]), Detail.INLINES)
-        assert run.bytes_downloaded(dwz[0].build_id) == server.sent
+        found = run.search(wanted(dwz[0]), Detail.INLINES).debug_file()
+        assert run.search(wanted(dwz[0]), Detail.INLINES).bytes_downloaded == server.sent
     answer = dwarf.resolve(found.path, chains, found.supplement)
     assert (answer.chains, answer.loss) == (chains, "")
     assert dwz[1].build_id in dwarf.resolve(found.path, chains).loss
@@ -285,10 +288,11 @@ def test_a_damaged_dwz_file_is_replaced(dwz, server):
     server.offer(main, debuginfo=main.path)
     server.offer(common, debuginfo=intact[:at] + b"damage" + intact[at + 6 :])
     with locator(server.url) as run:
-        assert run.debug_file(wanted(main), Detail.INLINES).supplement.read_bytes() != intact
+        search = run.search(wanted(main), Detail.INLINES)
+        assert search.debug_file().supplement.read_bytes() != intact
         server.offer(common, debuginfo=intact)
-        assert run.replace_damaged(wanted(main), Detail.INLINES)
-        assert run.debug_file(wanted(main), Detail.INLINES).supplement.read_bytes() == intact
+        assert search.replace_damaged()
+        assert search.debug_file().supplement.read_bytes() == intact
     assert len(cached()) == 2
 
 

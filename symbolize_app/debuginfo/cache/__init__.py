@@ -1,4 +1,4 @@
-"""The cache folder. It has an entry for each scope and build ID, with files, notes and locks.
+"""Manages the cache folder, which has an entry of files, notes and locks for each scope and build.
 
 A scope says where an entry came from: `trusted`, or a server that only a dump named. That keeps
 such a server from affecting the names of any other dump.
@@ -39,7 +39,7 @@ _LEASE_SUFFIX = ".lease"
 
 
 class Cache:
-    """Safe for several threads and processes. Raises `UsageError` if a named folder is unusable."""
+    """Several threads and processes may share it. It raises `UsageError` for an unusable folder."""
 
     def __init__(self, folder: Path | None = None) -> None:
         named = folder or os.environ.get("SYMBOLIZE_CACHE")
@@ -86,14 +86,11 @@ class Cache:
     ) -> Iterator[Path]:
         """Yields the entry's folder to one holder at a time for each purpose. Raises `OSError`."""
         with self.in_use(scope, build_id) as entry:
-            lock = _lock(entry / f"{purpose}.lock")
-            if not _try_lock(lock):
+            path = entry / f"{purpose}.lock"
+            if _is_held(path):
                 on_wait()
-                lock.acquire()
-            try:
+            with _lock(path):
                 yield entry
-            finally:
-                lock.release()
 
     @contextmanager
     def in_use(self, scope: str, build_id: str) -> Iterator[Path]:
@@ -131,10 +128,8 @@ class Cache:
 def is_in_use(entry: Path) -> bool:
     """Tells whether a live process holds a lease on the entry. Call it under `leases_frozen`."""
     for path in entry.glob(f"*{_LEASE_SUFFIX}"):
-        lease = _lock(path)
-        if not _try_lock(lease):
+        if _is_held(path):
             return True
-        lease.release()
         path.unlink(missing_ok=True)  # its holder was killed
     return False
 
@@ -145,10 +140,8 @@ def _lock(path: Path) -> BaseFileLock:
     return FileLock(path, thread_local=False)  # a lease outlives the thread that took it
 
 
-def _try_lock(lock: BaseFileLock) -> bool:
-    try:
-        lock.acquire(blocking=False)
-    except TimeoutError:
+def _is_held(path: Path) -> bool:
+    with suppress(TimeoutError), _lock(path).acquire(blocking=False):
         return False
     return True
 

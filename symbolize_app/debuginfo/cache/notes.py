@@ -17,11 +17,11 @@ _MOST_SPANS = 10_000
 
 
 class Offer(NamedTuple):
-    """What a server last had at one URL."""
+    """Records what a server last had at one URL. The defaults mean that it was never asked."""
 
-    contents: Contents | None  # of its whole file; None after a 404
-    version: Version
-    seen: float
+    contents: Contents | None = Contents()  # of its whole file; None after a 404
+    version: Version = Version()
+    seen: float = 0
 
     @property
     def is_fresh(self) -> bool:
@@ -29,18 +29,18 @@ class Offer(NamedTuple):
 
 
 class Notes(NamedTuple):
-    """The notes about one build in one scope of the cache."""
+    """Reads and writes the notes about one build in one scope of the cache."""
 
     cache: Cache
     scope: str
     build_id: str
 
-    def offer(self, key: str) -> Offer | None:
+    def offer(self, key: str) -> Offer:
         if not (note := self._read(OFFER_PREFIX + key)):
-            return None
+            return Offer()
         held, version, seen = note
         if held and len(held) == 3 and not held[0]:  # its writer did not know Go's table
-            return None
+            return Offer()
         contents = held and Contents(held[0], Symbols(held[1]), *held[2:4])
         return Offer(contents, Version(*version), seen)
 

@@ -1,22 +1,15 @@
-"""Stores ELF files in the cache, and keeps unfinished downloads for a later run to resume.
-
-A stored file's name holds its checksum, so damage is noticed.
-"""
+"""Stores ELF files in the cache. A file's name holds its checksum, so damage is noticed."""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
-import struct
 import threading
-import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from symbolize_app.binary.elf import BadElf
 from symbolize_app.debuginfo.cache import Cache
@@ -29,10 +22,11 @@ from symbolize_app.util.progress import Progress
 STORED_FILE = re.compile(
     r"(?P<kind>debuginfo|executable|symbols|index)-(?P<checksum>[0-9a-f]{8})\.elf"
 )
+PARTIAL_SUFFIX = ".download"
 
 
 class Origin(NamedTuple):
-    """Where a stored file came from. It is kept in a JSON file beside it."""
+    """Says where a stored file came from. It is kept in a JSON file beside it."""
 
     name: str
     source: str
@@ -40,7 +34,7 @@ class Origin(NamedTuple):
 
 
 class Store:
-    """One run's access to the stored files. A file that it returned stays until `release`."""
+    """Gives one run the stored files. No file that it returned is pruned until `release`."""
 
     def __init__(self, cache: Cache, progress: Progress) -> None:
         self.cache = cache
@@ -53,12 +47,10 @@ class Store:
     def files(self, scope: str, wanted: Wanted) -> list[Candidate]:
         """Returns the entry's intact files, and removes any damaged one."""
         entry = self.cache.entry(scope, wanted.build_id)
-        paths = sorted(path for path in entry.glob("*.elf") if STORED_FILE.fullmatch(path.name))
-        paths = [path for path in paths if path not in self._distrusted]
-        if paths:
-            self._hold(scope, wanted.build_id)
+        paths = {path for path in entry.glob("*.elf") if STORED_FILE.fullmatch(path.name)}
         intact = []
-        for path in paths:
+        for path in sorted(paths - self._distrusted):
+            self._hold(scope, wanted.build_id)
             with suppress(OSError):  # pruned before it was held
                 try:
                     source = _verify(path, wanted).source
@@ -103,7 +95,7 @@ class Store:
 
 def read_origin(path: Path) -> Origin | None:
     try:
-        return Origin(*map(str, json.loads(_origin_path(path).read_bytes())))
+        return Origin(*map(str, json.loads(path.with_suffix(".json").read_bytes())))
     except (OSError, ValueError, TypeError):
         return None
 
@@ -126,7 +118,7 @@ def _verify(path: Path, wanted: Wanted) -> Origin:
 
 def _remove(path: Path) -> None:
     path.unlink()
-    _origin_path(path).unlink(missing_ok=True)
+    path.with_suffix(".json").unlink(missing_ok=True)
 
 
 def _stamp(path: Path) -> str:
@@ -136,66 +128,4 @@ def _stamp(path: Path) -> str:
 
 def _write_origin(path: Path, origin: Origin) -> None:
     with suppress(OSError):
-        write_atomically(_origin_path(path), json.dumps(origin).encode())
-
-
-def _origin_path(path: Path) -> Path:
-    return path.with_suffix(".json")
-
-
-PARTIAL_SUFFIX = ".download"
-_JOURNAL = struct.Struct("<32sQI")  # a hash of what is being fetched; bytes so far; their CRC-32
-
-
-class Partial:
-    """Appends to a file, and records after each chunk how much of it can be trusted."""
-
-    def __init__(self, stream: BinaryIO, journal: BinaryIO, identity: str) -> None:
-        self._stream, self._journal = stream, journal
-        self._identity = hashlib.sha256(identity.encode()).digest()
-        self.size, self._checksum = self._intact_start() or (0, 0)
-        stream.truncate(self.size)
-        stream.seek(self.size)
-
-    def append(self, chunk: bytes) -> None:
-        self._stream.write(chunk)
-        self._stream.flush()
-        self.size += len(chunk)
-        self._checksum = zlib.crc32(chunk, self._checksum)
-        self._journal.seek(0)
-        self._journal.write(_JOURNAL.pack(self._identity, self.size, self._checksum))
-        self._journal.flush()
-
-    def _intact_start(self) -> tuple[int, int] | None:
-        record = self._journal.read(_JOURNAL.size)
-        if len(record) < _JOURNAL.size:
-            return None
-        identity, size, expected = _JOURNAL.unpack(record)
-        if identity != self._identity or size > self._stream.seek(0, 2):
-            return None
-        self._stream.truncate(size)  # a kill may have come between a chunk and its record
-        self._stream.seek(0)
-        return (size, expected) if checksum(self._stream) == expected else None
-
-
-@contextmanager
-def resuming(path: Path, identity: str) -> Iterator[Partial]:
-    """Opens the download, and empties it unless it is an intact start of `identity`.
-
-    Raises `OSError`.
-    """
-    journal_path = _journal_path(path)
-    path.touch()
-    journal_path.touch()
-    with path.open("r+b") as stream, journal_path.open("r+b") as journal:
-        yield Partial(stream, journal, identity)
-
-
-def discard(path: Path) -> None:
-    for file in (path, _journal_path(path)):
-        with suppress(OSError):
-            file.unlink()
-
-
-def _journal_path(path: Path) -> Path:
-    return path.with_suffix(".journal")
+        write_atomically(path.with_suffix(".json"), json.dumps(origin).encode())

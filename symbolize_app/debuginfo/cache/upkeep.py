@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from symbolize_app.debuginfo.cache import BUILD_ID, LAST_USED, NOTE_SUFFIX, SCOPE, Cache, is_in_use
 from symbolize_app.debuginfo.cache.notes import OFFER_PREFIX, REMEMBERED_SECONDS
 from symbolize_app.debuginfo.cache.store import PARTIAL_SUFFIX, STORED_FILE, read_origin
 
 
-@dataclass(frozen=True)
-class CachedBuild:
+class CachedBuild(NamedTuple):
     scope: str
     build_id: str
     name: str | None  # the binary's, where a file of it was downloaded
@@ -25,8 +23,7 @@ class CachedBuild:
     last_used: float  # seconds since the epoch
 
 
-@dataclass(frozen=True)
-class Removal:
+class Removal(NamedTuple):
     removed: list[CachedBuild]
     in_use: list[CachedBuild]  # would have gone, but a running command needs them
 
@@ -34,9 +31,11 @@ class Removal:
 def entries(cache: Cache) -> list[CachedBuild]:
     """Lists the cached builds, the most recently used first."""
     found = []
-    for folder in _entry_folders(cache):
+    for folder in cache.root.glob("*/*"):
+        is_ours = SCOPE.fullmatch(folder.parent.name) and BUILD_ID.fullmatch(folder.name)
         with suppress(OSError):  # another run removed it meanwhile
-            found.append(_read_entry(folder))
+            if is_ours and not (folder.is_symlink() or folder.parent.is_symlink()):
+                found.append(_read_entry(folder))
     return sorted(found, key=lambda entry: entry.last_used, reverse=True)
 
 
@@ -71,15 +70,6 @@ def _remove(cache: Cache, entry: CachedBuild, removal: Removal) -> bool:
             folder.parent.rmdir()
     removal.removed.append(entry)
     return True
-
-
-def _entry_folders(cache: Cache) -> Iterator[Path]:
-    for scope in cache.root.glob("*"):
-        if SCOPE.fullmatch(scope.name) and not scope.is_symlink():
-            with suppress(OSError):
-                for folder in scope.iterdir():
-                    if BUILD_ID.fullmatch(folder.name) and not folder.is_symlink():
-                        yield folder
 
 
 def _read_entry(folder: Path) -> CachedBuild:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 SMALL_GAP = 4096  # bytes that are cheaper to fetch than to ask around
@@ -39,19 +38,29 @@ def join_spans(spans: Iterable[Span], gap: int) -> list[Span]:
 
 
 class Version(NamedTuple):
-    """Tells one upload of a file from another."""
+    """Identifies one upload of a file, so that parts of two uploads are never mixed."""
 
     validator: str = ""  # a strong ETag, else the time of modification, else nothing
     size: int | None = None  # of the whole file, not compressed
 
 
-@dataclass
-class Reply:
+class Request(NamedTuple):
+    build_id: str
+    artifact: str  # "debuginfo", "executable" or "section/NAME"
+    span: Span | None = None  # None asks for the whole file
+    version: Version | None = None  # that the span must come from
+    patience: float = 0  # a shorter timeout, after which the server is not given up on
+
+    @property
+    def path(self) -> str:
+        return f"buildid/{self.build_id}/{self.artifact}"
+
+
+class Reply(NamedTuple):
     version: Version
     is_part: bool  # the body starts at the offset that was asked for; else it is the whole file
     chunks: Iterator[bytes]  # raises `SourceError`
     received: Callable[[], int]  # bytes so far, before any decompression
-    abort: Callable[[], None]  # from another thread: wakes the one that reads `chunks`
     compressible: bool = False  # asked for whole, it might come compressed
 
     @property
@@ -61,13 +70,11 @@ class Reply:
 
 
 class Transport(Protocol):
-    def open(
-        self, key: str, span: Span | None, version: Version | None, patience: float | None
-    ) -> AbstractContextManager[Reply]:
-        """Makes one request for `buildid/...`, with no retry. Raises `SourceError`.
+    def open(self, request: Request) -> AbstractContextManager[Reply]:
+        """Makes one request, with no retry. Raises `SourceError`.
 
         The reply may hold the whole file or another version, so the caller must check it.
-        `patience` shortens the timeout to that many seconds.
         """
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Aborts the replies that other threads are reading."""

@@ -8,8 +8,8 @@ another kind of section, name it in `_needed_names`.
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Union
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, BinaryIO, NamedTuple, Union
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.enums import ENUM_SH_TYPE_BASE, ENUM_ST_INFO_TYPE
@@ -26,7 +26,7 @@ Piece = Union[bytes, Span]
 """Bytes to write, or a span of the original to copy."""
 
 BUILD_ID_NOTE = ".note.gnu.build-id"
-SYMBOL = struct.Struct("<IBBHQQ")
+_SYMBOL = struct.Struct("<IBBHQQ")
 
 _FILE_HEADER_SIZE, _PROGRAM_HEADER_SIZE = 64, 56
 _ROW = struct.Struct("<IIQQQQIIQQ")
@@ -34,6 +34,8 @@ _TYPES: Mapping[str, Any] = ENUM_SH_TYPE_BASE
 _ALIGNMENT = 64
 _MOST_SECTIONS = 1000
 _RESERVED_INDEXES = 0xFF00
+# The table of section names in a file that `finish_elf` makes.
+_NAMES = f"\0.text\0{BUILD_ID_NOTE}\0.symtab\0.strtab\0{INDEX_SECTION}\0.shstrtab\0".encode()
 
 
 def _needed_names(elf: ElfFile, detail: Detail) -> set[str]:
@@ -136,61 +138,52 @@ def _pack(rows: Iterable[_SectionHeader]) -> bytes:
     return b"".join(_ROW.pack(*row) for row in rows)
 
 
-def wrap_symbol_table(
-    elf: ElfFile, placed: dict[str, Span], symbols: Iterable[tuple[int, ...]]
-) -> tuple[bytes, bytes]:
-    """Returns the bytes that go before and after a note, .symtab and .strtab to make an ELF file.
+def finish_elf(output: BinaryIO, start: ElfFile, placed: dict[str, Span]) -> None:
+    """Writes the headers that make an ELF file of sections that were fetched without them.
 
-    `placed` says where those three lie, and `elf` holds only the original's first bytes. Engines
-    look an address up by its section, so the sections are made up from the symbols. Raises
-    `BadElf`.
+    `placed` says where the sections lie in `output`, which begins with `headers_size` spare bytes.
+    `start` holds only the original's first bytes. Raises `BadElf`.
     """
-    note, table, strings = (placed[name] for name in (BUILD_ID_NOTE, ".symtab", ".strtab"))
-    rows, local_count = _sections_behind(symbols, strings.size)
-    made = _NewTables(rows)
-    code = [at for at, row in enumerate(rows) if row.flags & SH_FLAGS.SHF_EXECINSTR]
-    if code:
-        largest = max(code, key=lambda at: rows[at].size)
-        rows[largest] = rows[largest]._replace(name=made.add_name(".text"))
-    made.add(BUILD_ID_NOTE, "SHT_NOTE", note, 0, 0, 4)
-    made.add(".symtab", "SHT_SYMTAB", table, len(rows) + 1, local_count, 8, SYMBOL.size)
-    made.add(".strtab", "SHT_STRTAB", strings)
-    return made.around(elf, strings.end)
+    rows, local_count = [_SectionHeader()], 0
+    placed = {**placed, ".shstrtab": Span(output.tell(), output.write(_NAMES))}
+    if strings := placed.get(".strtab"):
+        output.seek(strings.end - 1)
+        if output.read(1) != b"\0":
+            raise BadElf("a table of names that is cut short")
+        rows, local_count = _sections_behind(_symbols(output, placed[".symtab"]), strings.size)
+    for name, span in placed.items():
+        row = _SectionHeader(_NAMES.index(name.encode()), _TYPES["SHT_STRTAB"], 0, 0, *span)
+        if name == BUILD_ID_NOTE:
+            row = row._replace(type=_TYPES["SHT_NOTE"], alignment=4)
+        elif name == INDEX_SECTION:
+            row = row._replace(type=_TYPES["SHT_PROGBITS"])
+        elif name == ".symtab":  # its names are in the next section
+            row = row._replace(type=_TYPES["SHT_SYMTAB"], link=len(rows) + 1, info=local_count)
+            row = row._replace(alignment=8, entry_size=_SYMBOL.size)
+        rows.append(row)
+    end = output.seek(placed[".shstrtab"].end)
+    table_offset = end + output.write(bytes(-end % 8))
+    output.write(_pack(rows))
+    output.seek(0)
+    output.write(_headers(start, table_offset, len(rows), len(rows) - 1))
 
 
-def wrap_index(elf: ElfFile, note: Span, index: Span) -> tuple[bytes, bytes]:
-    """Returns the bytes that go before and after a note and an index to make an ELF file."""
-    made = _NewTables([_SectionHeader()])
-    made.add(BUILD_ID_NOTE, "SHT_NOTE", note, 0, 0, 4)
-    made.add(INDEX_SECTION, "SHT_PROGBITS", index)
-    return made.around(elf, index.end)
-
-
-class _NewTables:
-    """Makes the section headers and their names, for sections that were fetched without them."""
-
-    def __init__(self, rows: list[_SectionHeader]) -> None:
-        self._rows, self._names = rows, b"\0"
-
-    def add_name(self, name: str) -> int:
-        offset = len(self._names)
-        self._names += name.encode() + b"\0"
-        return offset
-
-    def add(self, name: str, kind: str, span: Span, *rest: int) -> None:
-        self._rows.append(_SectionHeader(self.add_name(name), _TYPES[kind], 0, 0, *span, *rest))
-
-    def around(self, elf: ElfFile, end: int) -> tuple[bytes, bytes]:
-        """Returns the bytes that go before the sections, and after their last byte at `end`."""
-        self.add(".shstrtab", "SHT_STRTAB", Span(end, len(self._names) + len(".shstrtab\0")))
-        names, count = self._names + bytes(-(end + len(self._names)) % 8), len(self._rows)
-        return _headers(elf, end + len(names), count, count - 1), names + _pack(self._rows)
+def _symbols(stream: BinaryIO, table: Span) -> Iterator[tuple[int, ...]]:
+    if not table.size or table.size % _SYMBOL.size:
+        raise BadElf("a symbol table that is cut short")
+    step = _SYMBOL.size << 15
+    stream.seek(table.offset)
+    for offset in range(table.offset, table.end, step):
+        yield from _SYMBOL.iter_unpack(stream.read(min(step, table.end - offset)))
 
 
 def _sections_behind(
     symbols: Iterable[tuple[int, ...]], strings_size: int
 ) -> tuple[list[_SectionHeader], int]:
-    """Returns a header for each section index that the symbols use, and the count of local ones."""
+    """Returns a header for each section index that the symbols use, and the count of local ones.
+
+    Engines look an address up by its section, so the sections are made up from the symbols.
+    """
     functions = (ENUM_ST_INFO_TYPE["STT_FUNC"], ENUM_ST_INFO_TYPE["STT_LOOS"])  # LOOS: IFUNC
     extents: dict[int, tuple[int, int]] = {}
     last_index = local_count = 0
@@ -210,4 +203,7 @@ def _sections_behind(
     for index, (low, high) in extents.items():
         flags = SH_FLAGS.SHF_ALLOC | SH_FLAGS.SHF_EXECINSTR
         rows[index] = rows[index]._replace(flags=flags, elf_address=low, size=high - low)
+    if extents:
+        largest = max(sorted(extents), key=lambda index: rows[index].size)
+        rows[largest] = rows[largest]._replace(name=_NAMES.index(b".text"))
     return rows, local_count

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ _DEBUG_SUFFIX = re.compile(r"\.(debug|dbg|unstripped|stripped)$")
 
 
 class DebugLink(NamedTuple):
-    """A .gnu_debuglink section: the name and checksum of the file that holds the debug info."""
+    """Holds a .gnu_debuglink section: the name and checksum of the file with the debug info."""
 
     name: str
     crc: int
@@ -50,7 +50,7 @@ class GivenFile:
 
 @dataclass(eq=False)
 class Argument:
-    """One --symbols PATH or --map NAME=FILE."""
+    """Holds one --symbols PATH or --map NAME=FILE, and the files that were found there."""
 
     path: Path  # as the user spelled it
     mapped_name: str | None = None
@@ -64,7 +64,7 @@ class Argument:
 
 
 class GivenFiles:
-    """Reads the folders on first use, from any thread. Raises `UsageError` for an absent path."""
+    """Reads the folders on first use. Raises `UsageError` for an absent path."""
 
     def __init__(self, symbols: Sequence[Path] = (), maps: Sequence[tuple[str, Path]] = ()) -> None:
         self._arguments = [Argument(path, name) for name, path in maps]
@@ -74,32 +74,34 @@ class GivenFiles:
                 raise UsageError(f"--map {argument.mapped_name}={argument.path}: no such file")
             if not argument.path.exists():
                 raise UsageError(f"--symbols {argument.path}: no such file or folder")
-        self._by_id: defaultdict[str, list[GivenFile]] = defaultdict(list)
-        self._by_name: defaultdict[str, list[GivenFile]] = defaultdict(list)
-        self._is_scanned = False
-        self._lock = threading.Lock()
 
     def __bool__(self) -> bool:
         return bool(self._arguments)
 
-    @property
+    @cached_property
     def arguments(self) -> list[Argument]:
-        self._scan()
+        for argument in self._arguments:
+            _read_argument(argument)
         return self._arguments
 
     def with_id(self, build_id: str) -> list[GivenFile]:
         """Returns the files with this GNU or Go build ID."""
-        self._scan()
-        return self._by_id.get(build_id, [])
-
-    def unreadable_with_id(self, build_id: str) -> list[Path]:
-        """Returns the files that hold this GNU build ID but cannot be read, as a 32-bit one."""
-        paths = (path for argument in self.arguments for path in argument.unreadable)
-        return [path for path in paths if path.is_file() and build_id in _head(path).hex()]
+        return self._files.get(("id", build_id), [])
 
     def named(self, name: str) -> list[GivenFile]:
-        self._scan()
-        return self._by_name.get(name, [])
+        return self._files.get(("name", name), [])
+
+    def paths_for(self, build_id: str) -> list[Path]:
+        """Returns the files to try for this GNU build ID, and those that their debug links name.
+
+        Files that cannot be read, such as 32-bit ones, come last so that the user learns why.
+        """
+        files = self.with_id(build_id)
+        if not any(file.detail >= Detail.INLINES for file in files):
+            files = [*files, *(linked for file in files for linked in self.linked(file))]
+        others = (path for argument in self.arguments for path in argument.unreadable)
+        unreadable = [path for path in others if path.is_file() and build_id in _head(path).hex()]
+        return [*dict.fromkeys(file.path for file in files), *unreadable]
 
     def mapped_as(self, name: str) -> list[GivenFile]:
         """Returns the files that --map gives for this name."""
@@ -119,22 +121,20 @@ class GivenFiles:
                     found.append(read_given(path))
         return [other for other in found if not other.path.samefile(file.path)]
 
-    def _scan(self) -> None:
-        with self._lock:
-            if self._is_scanned:
-                return
-            for argument in self._arguments:
-                _read_argument(argument)
-                for file in argument.files:
-                    for key in filter(None, (file.build_id, file.go_build_id)):
-                        self._by_id[key].append(file)
-                    for name in file.names:
-                        self._by_name[name].append(file)
-            self._is_scanned = True
+    @cached_property
+    def _files(self) -> dict[tuple[str, str], list[GivenFile]]:
+        index = defaultdict(list)
+        for argument in self.arguments:
+            for file in argument.files:
+                for build_id in filter(None, (file.build_id, file.go_build_id)):
+                    index["id", build_id].append(file)
+                for name in file.names:
+                    index["name", name].append(file)
+        return index
 
 
 def read_given(path: Path) -> GivenFile:
-    """Raises `OSError` or `BadElf`."""
+    """Reads what identifies an ELF file. Raises `OSError` or `BadElf`."""
     with open_elf(path) as elf:
         build_id = file_id(elf)
         return GivenFile(
@@ -171,7 +171,7 @@ def _read_argument(argument: Argument) -> None:
 
 
 def _head(path: Path) -> bytes:
-    """Linkers put the build ID in a file's first page."""
+    """Returns a file's first page, which is where linkers put the build ID."""
     with suppress(OSError), path.open("rb") as stream:
         return stream.read(4096)
     return b""

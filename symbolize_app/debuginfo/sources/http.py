@@ -1,4 +1,4 @@
-"""Requests to a debuginfod server: redirects, headers, and what each status means."""
+"""Sends requests to a debuginfod server, follows its redirects and interprets each status."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
 from urllib.parse import urljoin, urlsplit
 
 from symbolize_app.debuginfo.problems import (
@@ -19,7 +18,7 @@ from symbolize_app.debuginfo.problems import (
     Unreachable,
 )
 from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
-from symbolize_app.debuginfo.sources import Reply, Span, Version
+from symbolize_app.debuginfo.sources import Reply, Request, Span, Version
 from symbolize_app.util import http
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.urls import basic_credentials, without_userinfo
@@ -40,30 +39,38 @@ class HttpTransport:
         if self._is_users:
             self._credentials.update(settings.headers)
         self._network = http.Network()
+        self._open: set[http.Response] = set()
 
     @contextmanager
-    def open(
-        self, key: str, span: Span | None, version: Version | None, patience: float | None
-    ) -> Iterator[Reply]:
-        timeout = min(filter(None, (self._timeout, patience)), default=None)
+    def open(self, request: Request) -> Iterator[Reply]:
+        span, version = request.span, request.version
+        timeout = min(filter(None, (self._timeout, request.patience)), default=None)
         # Offsets into a compressed reply would not be offsets into the file.
         headers = {"Accept-Encoding": "identity" if span else "gzip"}
         if span:
             headers["Range"] = span.header
         if version:
             headers["If-Range"] = version.validator
-        url = self._base._replace(path=f"{self._base.path.rstrip('/')}/{key}", fragment="")
-        response = self._follow(url.geturl(), headers, timeout)
+        path = f"{self._base.path.rstrip('/')}/{request.path}"
+        url = self._base._replace(path=path, fragment="").geturl()
+        response = self._follow(url, headers, timeout)
+        # An empty file has no first bytes, and S3 gives ranges of an object as it was compressed.
+        is_useless = response.status == 416 or (response.status == 206 and _is_encoded(response))
+        if span and not version and is_useless:
+            _finish(response)
+            response = self._follow(url, {"Accept-Encoding": "gzip"}, timeout)
+        self._open.add(response)
         try:
-            if span and not version and _is_useless_part(response):
-                _finish(response)
-                response = self._follow(url.geturl(), {"Accept-Encoding": "gzip"}, timeout)
             self._check_status(response)
             yield self._reply(response, span)
         finally:
+            self._open.remove(response)
             _finish(response)
 
     def close(self) -> None:
+        for response in self._open.copy():
+            with suppress(OSError, ValueError, RuntimeError):  # it ended meanwhile
+                response.shutdown()
         self._network.close()
 
     def _follow(self, url: str, headers: dict[str, str], timeout: float | None) -> http.Response:
@@ -100,7 +107,7 @@ class HttpTransport:
         if status in (408, 429) or status >= 500:
             code = Fault.RATE_LIMITED if status == 429 else Fault.FAILING
             error = Transient.of(code, label, status=status)
-            error.retry_after = _retry_after(response)
+            error.retry_after = http.retry_after(response)
             raise error
         if status in (401, 403):
             code = Fault.REFUSED if self._is_users else Fault.REFUSED_WITHOUT_HEADERS
@@ -125,7 +132,6 @@ class HttpTransport:
             is_part=response.status == 206,
             chunks=self._chunks(response),
             received=response.tell,
-            abort=lambda: _abort(response),
             compressible="accept-encoding" in headers.get("Vary", "").lower()
             and not _is_encoded(response),
         )
@@ -144,38 +150,19 @@ class HttpTransport:
         except http.RequestError as error:
             if http.is_cut(error):
                 raise Transient.of(Fault.CUT, self._label) from error
-            if http.is_stalled(error):
+            if isinstance(error, http.Stalled):
                 waited = max(int(time.monotonic() - began), 1)  # a TLS handshake gets less time
                 seconds = min(self._timeout or waited, waited)
                 raise Unreachable.of(Fault.STALLED, self._label, seconds=seconds) from error
-            cause, advice = http.diagnose(error)
-            if http.is_undecodable(error):
-                raise Declined.of(Fault.WRONG_FILE, self._label, what=cause) from error
-            advice = advice or "check the URL, the network and any VPN"
-            raise Unreachable.of(
-                Fault.UNREACHABLE, self._label, cause=cause, advice=advice
-            ) from error
+            if isinstance(error, http.Undecodable):
+                what = http.describe(error)
+                raise Declined.of(Fault.WRONG_FILE, self._label, what=what) from error
+            why = http.describe(error, "check the URL, the network and any VPN")
+            raise Unreachable.of(Fault.UNREACHABLE, self._label, cause=why) from error
 
 
 def _is_encoded(response: http.Response) -> bool:
     return response.headers.get("Content-Encoding", "identity").lower() != "identity"
-
-
-def _is_useless_part(response: http.Response) -> bool:
-    """Tells whether to ask again without Range.
-
-    An empty file has no first bytes, and S3 gives ranges of an object as it was compressed.
-    """
-    return response.status == 416 or (response.status == 206 and _is_encoded(response))
-
-
-def _retry_after(response: http.Response) -> float | None:
-    value = response.headers.get("Retry-After", "").strip()
-    with suppress(TypeError, ValueError, OverflowError):
-        if value.isdigit():
-            return float(value)
-        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
-    return None
 
 
 def _finish(response: http.Response) -> None:
@@ -187,8 +174,3 @@ def _finish(response: http.Response) -> None:
     if not response.isclosed():  # type: ignore[attr-defined]
         response.close()
     response.release_conn()
-
-
-def _abort(response: http.Response) -> None:
-    with suppress(OSError, ValueError, RuntimeError):  # it ended meanwhile
-        response.shutdown()

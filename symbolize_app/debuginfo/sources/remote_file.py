@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import io
 from collections.abc import Generator, Iterator, Sequence
-from typing import IO, cast
 
 from symbolize_app.binary.elf import BadElf, ElfFile
 from symbolize_app.debuginfo.problems import Changed, Fault, Transient
-from symbolize_app.debuginfo.sources import SMALL_GAP, Reply, Span, Version, join_spans
+from symbolize_app.debuginfo.sources import SMALL_GAP, Reply, Request, Span, join_spans
 from symbolize_app.debuginfo.sources.assemble import Piece, piece_size
 from symbolize_app.debuginfo.sources.client import Client
 from symbolize_app.util.limits import MIB
@@ -22,17 +21,12 @@ _MOST_HELD = 16 * MIB  # of headers and notes, in memory
 class RemoteFile(io.RawIOBase):
     """Reading raises `SourceError`, which is `Changed` if the file was replaced on the server."""
 
-    def __init__(
-        self, client: Client, build_id: str, artifact: str, version: Version, head: bytes
-    ) -> None:
-        self.version = version
-        self.size = version.size or 0
-        self._client, self._build_id, self._artifact = client, build_id, artifact
+    def __init__(self, client: Client, request: Request, head: bytes) -> None:
+        """`request` names the file and its version, and `head` is the file's first bytes."""
+        self._client, self.request = client, request
+        self.size = (request.version and request.version.size) or 0
         self._blocks = {0: head[:_BLOCK]} if len(head) >= min(_BLOCK, self.size) else {}
         self._position = 0
-
-    def as_elf(self) -> ElfFile:
-        return ElfFile(cast("IO[bytes]", self))
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self.size)[whence]
@@ -84,12 +78,12 @@ class RemoteFile(io.RawIOBase):
             skip = max(skip - piece_size(piece), 0)
 
     def _fetch(self, span: Span) -> Iterator[bytes]:
-        """Resumes after a cut. Only tries that bring nothing count against the retry limit."""
+        """Yields the span, and resumes after a cut. Only a try that brings nothing is a failure."""
         label, failures = self._client.server.label, 0
         while span.size:
             try:
-                with self._client.open(self._build_id, self._artifact, span, self.version) as reply:
-                    if not reply.is_part or reply.version != self.version:
+                with self._client.open(self.request._replace(span=span)) as reply:
+                    if not reply.is_part or reply.version != self.request.version:
                         raise Changed.of(Fault.CHANGED, label)
                     before = span
                     for chunk in reply.chunks:

@@ -1,17 +1,18 @@
-"""Requests to a private bucket through the user's own `aws`, which alone sees the credentials."""
+"""Reads a private bucket through the user's own `aws`, which alone sees the credentials."""
 
 from __future__ import annotations
 
 import json
 import os
+import posixpath
 import re
 import selectors
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from tempfile import TemporaryFile
 from typing import IO
 from urllib.parse import urlsplit
 
@@ -25,11 +26,22 @@ from symbolize_app.debuginfo.problems import (
     Unreachable,
 )
 from symbolize_app.debuginfo.settings import Server, Settings
-from symbolize_app.debuginfo.sources import Reply, Span, Version
+from symbolize_app.debuginfo.sources import Reply, Request, Span, Version
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.progress import Progress
+from symbolize_app.util.utf8 import decode
 
 _START_SECONDS = 15  # on top of the timeout, as `aws` is slow to load
+_SETTINGS = {"AWS_MAX_ATTEMPTS": "1", "AWS_PAGER": ""}  # the `Client` does the retrying
+
+
+@dataclass
+class _Call:
+    process: subprocess.Popen[bytes]
+    body: IO[bytes]
+    output: IO[bytes]
+    log: IO[bytes]
+    received: int = 0
 
 
 class S3Transport:
@@ -40,41 +52,63 @@ class S3Transport:
         self._running: set[subprocess.Popen[bytes]] = set()
 
     @contextmanager
-    def open(
-        self, key: str, span: Span | None, version: Version | None, patience: float | None
-    ) -> Iterator[Reply]:
+    def open(self, request: Request) -> Iterator[Reply]:
+        span, version = request.span, request.version
         if version is None:  # `aws` tells the version only after the body
-            with self._get(key, span or Span(0, 1), None) as call:
+            with self._run(request._replace(span=span or Span(0, 1))) as call:
                 head = b"".join(self._chunks(call))
                 version = self._version(call)
             if span:
-                yield Reply(version, True, iter([head]), lambda: len(head), lambda: None)
+                yield Reply(version, True, iter([head]), lambda: len(head))
                 return
-        with self._get(key, span, version) as call:
-            chunks = self._chunks(call)
-            yield Reply(version, bool(span), chunks, lambda: call.received, call.process.kill)
+        with self._run(request._replace(version=version)) as call:
+            yield Reply(version, bool(span), self._chunks(call), lambda: call.received)
 
     def close(self) -> None:
-        for process in list(self._running):
+        for process in self._running.copy():
             process.kill()
 
-    @contextmanager
-    def _get(self, key: str, span: Span | None, version: Version | None) -> Iterator[_Call]:
+    def _command(self, request: Request) -> list[str]:
         program = shutil.which("aws")
         if program is None:
             raise Unreachable.of(Fault.NO_AWS, self._label)
         seconds = max(round(self._timeout), 1) if self._timeout else 0
         command = [program, "s3api", "get-object", "--output=json", f"--bucket={self._bucket}"]
-        command.append(f"--key={self._prefix}/{key}" if self._prefix else f"--key={key}")
+        command.append(f"--key={posixpath.join(self._prefix, request.path)}")
         command += [f"--cli-read-timeout={seconds}", f"--cli-connect-timeout={seconds}"]
-        command += [f"--range={span.header}"] if span else []
-        command += [f"--if-match={version.validator}"] if version else []
-        with _started(command, self._label) as call:
-            self._running.add(call.process)
+        command += [f"--range={request.span.header}"] if request.span else []
+        command += [f"--if-match={request.version.validator}"] if request.version else []
+        return command
+
+    @contextmanager
+    def _run(self, request: Request) -> Iterator[_Call]:
+        """Runs `aws`. The body comes through its own pipe, as standard output has the metadata."""
+        read_end, write_end = os.pipe()
+        with (
+            os.fdopen(read_end, "rb", 0) as body,
+            TemporaryFile() as output,
+            TemporaryFile() as log,
+        ):
             try:
-                yield call
+                process = subprocess.Popen(
+                    [*self._command(request), f"/dev/fd/{write_end}"],
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=log,
+                    pass_fds=[write_end],
+                    env=os.environ | _SETTINGS,
+                )
+            except OSError as error:
+                raise Unreachable.of(Fault.AWS_BROKEN, self._label) from error
             finally:
-                self._running.discard(call.process)
+                os.close(write_end)
+            self._running.add(process)
+            try:
+                yield _Call(process, body, output, log)
+            finally:
+                self._running.remove(process)
+                process.kill()
+                process.wait()
 
     def _chunks(self, call: _Call) -> Iterator[bytes]:
         with selectors.DefaultSelector() as selector:
@@ -82,13 +116,13 @@ class S3Transport:
             while True:
                 if not selector.select(self._timeout and self._timeout + _START_SECONDS):
                     raise Unreachable.of(Fault.STALLED, self._label, seconds=self._timeout or 0)
-                chunk = call.body.read(MIB)
-                if not chunk:
+                if not (chunk := call.body.read(MIB)):
                     break
                 call.received += len(chunk)
                 yield chunk
         if call.process.wait() > 0:
-            said = call.said()
+            call.log.seek(0)
+            said = " ".join(decode(call.log.read()).split())
             self._progress.detail(f"aws: {said}")
             raise self._error(said)
         if call.process.returncode:
@@ -103,8 +137,8 @@ class S3Transport:
             raise SourceError.of(Fault.AWS_FAILED, self._label) from error
 
     def _error(self, said: str) -> SourceError:
-        """Tells the failure from the output of `aws`, but quotes none: it may name an account."""
-        label, advice = self._label, "check the network and any VPN"
+        """Interprets what `aws` said. The error quotes none of it, as it may name an account."""
+        label, no_connection = self._label, "aws cannot connect; check the network and any VPN"
         meanings = {
             r"\(NoSuchKey\)": NotFound.of(Fault.NOT_FOUND, label),
             r"\(PreconditionFailed\)": Changed.of(Fault.CHANGED, label),
@@ -123,48 +157,8 @@ class S3Transport:
                 Fault.CUT, label
             ),
             r"(not|Failed to) connect|Connect timeout|SSL validation": Unreachable.of(
-                Fault.UNREACHABLE, label, cause="aws cannot connect", advice=advice
+                Fault.UNREACHABLE, label, cause=no_connection
             ),
         }
         found = (error for pattern, error in meanings.items() if re.search(pattern, said))
         return next(found, SourceError.of(Fault.AWS_FAILED, label))
-
-
-@dataclass
-class _Call:
-    process: subprocess.Popen[bytes]
-    body: IO[bytes]
-    output: IO[bytes]
-    log: IO[bytes]
-    received: int = 0
-
-    def said(self) -> str:
-        self.log.seek(0)
-        return " ".join(self.log.read().decode(errors="replace").split())
-
-
-@contextmanager
-def _started(command: list[str], label: str) -> Iterator[_Call]:
-    """Runs `aws`. The body comes through its own pipe, as standard output has the metadata."""
-    environment = {**os.environ, "AWS_MAX_ATTEMPTS": "1", "AWS_PAGER": ""}  # we do the retrying
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
-        read_end, write_end = os.pipe()
-        with os.fdopen(read_end, "rb", buffering=0) as body:
-            try:
-                process = subprocess.Popen(
-                    [*command, f"/dev/fd/{write_end}"],
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=log,
-                    pass_fds=[write_end],
-                    env=environment,
-                )
-            except OSError as error:
-                raise Unreachable.of(Fault.AWS_BROKEN, label) from error
-            finally:
-                os.close(write_end)
-            try:
-                yield _Call(process, body, output, log)
-            finally:
-                process.kill()
-                process.wait()

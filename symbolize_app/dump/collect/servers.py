@@ -136,9 +136,9 @@ def download(connections: http.Network, request: Request, timeout: float) -> tup
             return METRICS, _facts_in(data)
         reading = formats.read(data)
     except http.RequestError as error:
-        if http.is_stalled(error):
+        if isinstance(error, http.Stalled):
             raise _too_slow(allowed) from error
-        if http.is_cut(error) or http.is_undecodable(error):  # as by a handler's panic
+        if http.is_cut(error) or isinstance(error, http.Undecodable):  # as by a handler's panic
             raise Refused(http.describe(error)) from error
         raise NodeDown(f"cannot reach it: {http.describe(error)}") from error
     except formats.NotAProfile as error:
