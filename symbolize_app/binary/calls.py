@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 CALL_MACHINES = ("x86_64", "aarch64")
@@ -21,53 +22,48 @@ _X86_JUMP = re.compile(
 X86_INDIRECT_CALL = rb"\xff[\x10-\x17\x50-\x57\x90-\x97\xd0-\xd7]"
 _X86_CALL = re.compile(rb"(?=\xe8(....)|%s)" % X86_INDIRECT_CALL, re.DOTALL)
 
+# A whole call. The ModRM byte of x86-64's `FF /2` decides what follows it.
+_WHOLE_CALLS = {
+    "x86_64": rb"""\xe8.... | \xff (?:
+        [\x10-\x13\x16\x17\xd0-\xd7]                # a register, or what it points to
+        | \x15.... | [\x50-\x53\x55-\x57]. | [\x90-\x93\x95-\x97]....  # with a displacement
+        | \x14 (?: [%(no_base)s].... | [^%(no_base)s] ) | \x54.. | \x94.....  # with a SIB byte
+    )"""
+    % {b"no_base": re.escape(bytes(range(5, 256, 8)))},
+    # BL, or BLR with or without pointer authentication.
+    "aarch64": rb"...[\x94-\x97] | .[\x00-\x0f]\x3f[\xd6\xd7]",
+}
+
 
 class Call(NamedTuple):
     target: int | None  # of a direct call, if the bytes can be read as one
     may_be_indirect: bool
 
 
+def call_ends(machine: str, code: bytes) -> Iterator[int]:
+    """Yields the position past all bytes that can be read as a call, even where they overlap."""
+    if machine in CALL_MACHINES:
+        yield from (match.end(1) for match in _whole_call(machine).finditer(code))
+
+
+@cache
+def _whole_call(machine: str) -> re.Pattern[bytes]:
+    return re.compile(b"(?=(%s))" % _WHOLE_CALLS[machine], re.DOTALL | re.VERBOSE)
+
+
 def ends_in_call(machine: str, code: bytes) -> bool:
-    """`code` is the `LONGEST_CALL` bytes before the address. False for an unknown machine."""
-    if len(code) != LONGEST_CALL:
-        return False
-    if machine == "aarch64":
-        word = int.from_bytes(code[-4:], "little")
-        is_bl = word >> 26 == 0b100101
-        is_blr = word & 0xFEFFF000 == 0xD63F0000  # with or without pointer authentication
-        return is_bl or is_blr
-    if machine == "x86_64":
-        return code[-5] == 0xE8 or any(
-            code[-size] == 0xFF and _indirect_call_size(code[1 - size :]) == size
-            for size in range(2, LONGEST_CALL + 1)
-        )
-    return False
-
-
-def _indirect_call_size(operand: bytes) -> int | None:
-    """The length of `FF /2` with this ModRM byte and what follows it."""
-    mode, operation, register = operand[0] >> 6, operand[0] >> 3 & 7, operand[0] & 7
-    if operation != 2:
-        return None
-    if mode == 3:
-        return 2
-    has_index = register == 4
-    base = operand[1] & 7 if has_index and len(operand) > 1 else register
-    displacement = 1 if mode == 1 else 4 if mode == 2 or base == 5 else 0
-    return 2 + has_index + displacement
+    """Tells whether `code`, the `LONGEST_CALL` bytes before a return address, ends in a call."""
+    return len(code) == LONGEST_CALL and LONGEST_CALL in call_ends(machine, code)
 
 
 def call_before(machine: str, code: bytes, return_address: int) -> Call | None:
-    """`code` is the `LONGEST_CALL` bytes before the address. None if they end in no call."""
+    """Returns the call in which `code`, the `LONGEST_CALL` bytes before the address, ends."""
     if not ends_in_call(machine, code):
         return None
     word = int.from_bytes(code[-4:], "little", signed=True)
-    if machine == "aarch64":
-        is_direct = word >> 26 & 0x3F == 0b100101
-        return Call(
-            return_address - 4 + 4 * _signed(word, 26) if is_direct else None, not is_direct
-        )
-    if code[-5] != 0xE8:
+    if machine == "aarch64" and word >> 26 & 0x3F == 0b100101:  # BL
+        return Call(return_address - 4 + 4 * _signed(word, 26), False)
+    if machine == "aarch64" or code[-5] != 0xE8:
         return Call(None, True)
     without_opcode = code[: LONGEST_CALL - 5] + b"\0" + code[-4:]
     return Call(return_address + word, ends_in_call(machine, without_opcode))

@@ -5,16 +5,14 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from enum import Enum
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, NamedTuple
 
+from symbolize_app.binary.elf import ElfFile
 from symbolize_app.util import limits
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.inflate import BadStream, CutStream, find_decoder
 from symbolize_app.util.streams import ChunkReader
 from symbolize_app.util.units import format_size
-
-if TYPE_CHECKING:  # worker processes start sooner without pyelftools
-    from symbolize_app.binary.elf import ElfFile
 
 CHUNK_BYTES = 1 << 18
 _BLOCK_BYTES = 1 << 16

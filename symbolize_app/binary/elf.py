@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
-from elftools.construct import ConstructError
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
-from elftools.elf.structs import ELFStructs
 
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import Layout, Segment
@@ -198,6 +196,8 @@ class ElfFile:
         return notes
 
     def _table(self, row: Any, file_offset: int, count: int) -> list[Any]:
+        from elftools.construct import ConstructError
+
         stream = io.BytesIO(self.read(file_offset, count * row.sizeof()))
         try:
             return [row.parse_stream(stream) for _ in range(count)]
@@ -207,7 +207,9 @@ class ElfFile:
 
 @cache
 def _structs() -> Any:
-    """Building them takes longer than reading a small file."""
+    """Builds pyelftools' parsers once, and late: worker processes start sooner without them."""
+    from elftools.elf.structs import ELFStructs
+
     structs: Any = ELFStructs(little_endian=True, elfclass=64)
     structs.create_basic_structs()
     structs.create_advanced_structs()

@@ -26,8 +26,8 @@ from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.utf8 import decode
 
 # The magic number, two zeros, the size of the shortest instruction, and that of a pointer.
-OPENING = re.compile(rb"[\xf0\xf1]\xff\xff\xff\0\0[\1\2\4]\x08")
-OLD_OPENING = re.compile(rb"[\xfa\xfb]\xff\xff\xff\0\0[\1\2\4]\x08")  # Go 1.2 to 1.17
+_OPENING = re.compile(rb"[\xf0\xf1]\xff\xff\xff\0\0[\1\2\4]\x08")
+_OLD_OPENING = re.compile(rb"[\xfa\xfb]\xff\xff\xff\0\0[\1\2\4]\x08")  # Go 1.2 to 1.17
 
 _HEADER = struct.Struct("<B5xBxQ16x5Q")
 _GO_1_18 = 0xF0
@@ -40,6 +40,16 @@ _U32 = struct.Struct("<I")
 _PCDATA_INLINE_INDEX, _FUNCDATA_INLINE_TREE = 2, 3
 _ABSENT = 0xFFFFFFFF
 _MOST_ROWS = 1 << 22  # in one table of one function
+_DEEPEST_INLINING = 1000
+
+_MODULE = struct.Struct("<48Q")  # the start of runtime.moduledata
+_NAMES, _MIN_PC, _MAX_PC, _TEXT = 1, 20, 21, 22  # its words
+_FIRST_GOFUNC = 38  # in Go 1.18. Later versions put more words before it
+_RELOCATION = struct.Struct("<Q8xQ")  # Elf64_Rela: the address and the addend
+_TREES_TESTED = 32
+_MOST_CANDIDATES = 16
+_SHARED_SECTION = ".data.rel.ro"  # holds the table of a PIE that a C linker made, before Go 1.26
+_RELOCATIONS = (".rela", ".rela.dyn")
 
 
 class BadPclntab(SymbolizeError):
@@ -60,11 +70,11 @@ class GoFunction(NamedTuple):
     files: int  # this and the next two are offsets for `Pclntab.values`, and 0 if absent
     lines: int
     inline_indexes: int
-    inline_tree: int | None  # from moduledata's `gofunc`
+    inline_tree: int  # from moduledata's `gofunc`, or `_ABSENT`
 
 
 class PcValues(NamedTuple):
-    """A value for each instruction of a function."""
+    """Holds a value, such as the line, for each instruction of a function."""
 
     ends: list[int]  # of each run of instructions, from the function's entry
     values: list[int]
@@ -76,11 +86,14 @@ class PcValues(NamedTuple):
 
 
 class Pclntab:
-    """The table itself. Any method may raise one of `DAMAGE`."""
+    """Reads the table, which `find_table` locates. Any method may raise one of `DAMAGE`."""
+
+    text = 0
+    trees: memoryview | None = None  # the bytes from `gofunc` on, if the file has them
 
     def __init__(self, data: bytes) -> None:
-        if not OPENING.match(data):
-            raise OldPclntab if OLD_OPENING.match(data) else BadPclntab("its header is unknown")
+        if not _OPENING.match(data):
+            raise OldPclntab if _OLD_OPENING.match(data) else BadPclntab("its header is unknown")
         self._data = data
         version, self._instruction_size, count, *offsets = _HEADER.unpack_from(data)
         self.names_at, self._units, self._files, self._values, self._functions = offsets
@@ -101,12 +114,10 @@ class Pclntab:
             indexes = self._u32(at + 4 * _PCDATA_INLINE_INDEX)
             tree = self._u32(at + 4 * (tables + _FUNCDATA_INLINE_TREE))
         size = self.entries[index + 1] - self.entries[index]
-        return GoFunction(
-            name, size, unit, files, lines, indexes, None if tree == _ABSENT else tree
-        )
+        return GoFunction(name, size, unit, files, lines, indexes, tree)
 
     def is_name(self, offset: int) -> bool:
-        """Whether a function's name starts at that offset."""
+        """Tells whether a function's name starts at that offset."""
         at = self.names_at + offset
         return at < self._units and self._data[at] != 0 and (not offset or not self._data[at - 1])
 
@@ -148,25 +159,8 @@ class Pclntab:
         return decode(self._data[offset:end])
 
 
-_MODULE = struct.Struct("<48Q")  # the start of runtime.moduledata
-_NAMES, _MIN_PC, _MAX_PC, _TEXT = 1, 20, 21, 22  # its words
-_FIRST_GOFUNC = 38  # in Go 1.18. Later versions put more words before it
-_RELOCATION = struct.Struct("<Q8xQ")  # Elf64_Rela: the address and the addend
-_TREES_TESTED = 32
-_MOST_CANDIDATES = 16
-
-_SHARED_SECTION = ".data.rel.ro"  # holds the table of a PIE that a C linker made, before Go 1.26
-_RELOCATIONS = (".rela", ".rela.dyn")
-
-
-class GoModule(NamedTuple):
-    table: Pclntab
-    text: int
-    trees: memoryview | None  # the bytes from `gofunc` on, if the file has them
-
-
 def needed_sections(present: Iterable[str]) -> set[str]:
-    """Returns the names of the sections that `find_module` reads, among those present."""
+    """Returns the names of the sections that `find_table` reads, among those present."""
     names = set(present)
     tables = names.intersection(GO_TABLE_SECTIONS) or {_SHARED_SECTION}
     # From Go 1.26 moduledata has a section, and the trees are in the table's.
@@ -174,24 +168,25 @@ def needed_sections(present: Iterable[str]) -> set[str]:
     return names & {".go.buildinfo", *tables, *rest, *_RELOCATIONS}
 
 
-def find_module(elf: ElfFile) -> GoModule:
+def find_table(elf: ElfFile) -> Pclntab:
     """Finds the table, even without symbols. Raises `BadElf`, `SectionOverLimit` or `DAMAGE`."""
     for address, table in _tables(elf):
         for words in islice(_module_candidates(elf, address), _MOST_CANDIDATES):
             text = words[_TEXT]
             stated = words[_NAMES] - address, words[_MIN_PC] - text, words[_MAX_PC] - text
             if stated == (table.names_at, table.entries[0], table.entries[-1]):
-                return GoModule(table, text, _find_trees(elf, table, words[_FIRST_GOFUNC:]))
+                table.text, table.trees = text, _find_trees(elf, table, words[_FIRST_GOFUNC:])
+                return table
     raise BadPclntab("the runtime's record of it is missing")
 
 
 def restored_layout(elf: ElfFile) -> Layout:
     """Returns the layout of a file that lost its code sections, with the code as long as it was.
 
-    Go's table says where the code ended. Raises as `find_module` does.
+    Go's table says where the code ended. Raises as `find_table` does.
     """
-    table, text, _ = find_module(elf)
-    end = text + table.entries[-1]
+    table = find_table(elf)
+    end = table.text + table.entries[-1]
     segments = (
         segment._replace(memory_size=end - segment.elf_address) if segment.executable else segment
         for segment in elf.layout.segments
@@ -206,12 +201,12 @@ def _tables(elf: ElfFile) -> Iterator[tuple[int, Pclntab]]:
         return
     if shared := elf.section(_SHARED_SECTION):
         data = _read(elf, shared)
-        for match in islice(OPENING.finditer(data), _MOST_CANDIDATES):
+        for match in islice(_OPENING.finditer(data), _MOST_CANDIDATES):
             try:
                 yield shared.elf_address + match.start(), Pclntab(data[match.start() :])
             except DAMAGE:
                 continue
-        if OLD_OPENING.search(data):
+        if _OLD_OPENING.search(data):
             raise OldPclntab
 
 
@@ -241,16 +236,15 @@ def _at_pointers(data: bytearray, address: int) -> Iterator[list[int]]:
 def _find_trees(elf: ElfFile, table: Pclntab, words: list[int]) -> memoryview | None:
     """Finds `gofunc` as the word that leads to valid trees, since Go's versions move it."""
     functions = map(table.function, range(len(table.entries) - 1))
-    tested = list(
-        islice((each for each in functions if each.inline_tree is not None), _TREES_TESTED)
-    )
+    with_trees = (function for function in functions if function.inline_tree != _ABSENT)
+    tested = list(islice(with_trees, _TREES_TESTED))
     for address in words:
         for section in elf.sections:
             offset = address - section.elf_address
             if not (section.elf_address and section.has_bytes and 0 <= offset < section.size):
                 continue
             for function in tested:
-                at = offset + (function.inline_tree or 0)
+                at = offset + function.inline_tree
                 if at + table.inlined_call.size > section.size:
                     break
                 stored = elf.read(section.file_offset + at, table.inlined_call.size)
@@ -268,33 +262,22 @@ def _read(elf: ElfFile, section: Section) -> bytes:
     return elf.read(section.file_offset, section.size)
 
 
-_DEEPEST_INLINING = 1000
-
-
-class GoChains(NamedTuple):
-    chains: dict[int, Chain]
-    damaged: bool  # some addresses of Go's code are left out
-
-
-def find_chains(module: GoModule, addresses: Sequence[int]) -> GoChains:
-    """Returns the frames at the sorted addresses, leaving out C code and gaps."""
-    entries = module.table.entries
+def find_chains(table: Pclntab, addresses: Sequence[int]) -> tuple[dict[int, Chain], bool]:
+    """Returns the frames at the sorted addresses of Go code, and whether damage cost any."""
+    entries = table.entries
     chains: dict[int, Chain] = {}
     damaged = False
-    for index, inside in groupby(addresses, lambda at: bisect_right(entries, at - module.text) - 1):
+    for index, inside in groupby(addresses, lambda at: bisect_right(entries, at - table.text) - 1):
         if 0 <= index < len(entries) - 1:
             try:
-                chains.update(list(_in_function(module, index, inside)))
+                chains.update(list(_frames(table, index, inside)))
             except DAMAGE:
                 damaged = True
-    return GoChains(chains, damaged)
+    return chains, damaged
 
 
-def _in_function(
-    module: GoModule, index: int, addresses: Iterable[int]
-) -> Iterator[tuple[int, Chain]]:
-    table = module.table
-    function, entry = table.function(index), module.text + table.entries[index]
+def _frames(table: Pclntab, index: int, addresses: Iterable[int]) -> Iterator[tuple[int, Chain]]:
+    function, entry = table.function(index), table.text + table.entries[index]
     files, lines, inline_indexes = (
         table.values(offset, function.size)
         for offset in (function.files, function.lines, function.inline_indexes)
@@ -309,17 +292,17 @@ def _in_function(
         chain: list[Frame] = []
         if lines.at(offset) < 0:
             continue
-        if module.trees is None and inline_indexes.at(offset) >= 0:
+        if table.trees is None and inline_indexes.at(offset) >= 0:
             # The file has lost its .rodata. The line is that of an inlined call, which has no name.
             yield address, (Frame(table.name(function.name)),)
             continue
         while (call := inline_indexes.at(offset)) >= 0:
-            if module.trees is None or function.inline_tree is None:
+            if table.trees is None or function.inline_tree == _ABSENT:
                 raise BadPclntab("a function's inlined calls are missing")
             if len(chain) == _DEEPEST_INLINING:
                 raise BadPclntab("a function's inlined calls form a loop")
             at = function.inline_tree + call * table.inlined_call.size
-            name, call_offset = table.inlined_call.unpack_from(module.trees, at)
+            name, call_offset = table.inlined_call.unpack_from(table.trees, at)
             chain.append(frame(name, offset))
             offset = call_offset
         yield address, (*chain, frame(function.name, offset))

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from symbolize_app.binary.dwarf.batches import Batches
-from symbolize_app.binary.dwarf.lookup import SearchResult, look_up
-from symbolize_app.binary.dwarf.sections import DwarfSections, StoredDwarf, find_dwarf
+from symbolize_app.binary.dwarf.encoding import DwarfFaults
+from symbolize_app.binary.dwarf.lookup import Batch
+from symbolize_app.binary.dwarf.sections import StoredDwarf, find_dwarf
 from symbolize_app.binary.dwarf.strings import fetch_strings
-from symbolize_app.binary.dwarf.units import UnitFile
+from symbolize_app.binary.dwarf.units import DwarfFile
 from symbolize_app.binary.elf import ElfFile
-from symbolize_app.binary.frames import Chain
+from symbolize_app.binary.frames import Chain, Frame
 
 _BUILT = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "dwarf" / "built"
 _ADDRESSES = 8
@@ -51,11 +52,14 @@ def chains_of(data: bytes) -> dict[int, Chain]:
     name = list(stored)[data[1] % len(stored)]
     size = len(content)
     stored[name] = stored[name]._replace(file_offset=len(file.data), stored_size=size, size=size)
-    sections = DwarfSections(io.BytesIO(file.data + content), file.dwarf._replace(stored=stored))
-    result, units = SearchResult(), UnitFile(sections)
-    for batch in Batches(sections, [file.addresses[data[2] % _ADDRESSES]], result.faults):
-        result.add(look_up(units, None, batch))
-    return fetch_strings(result.chains, lambda origin: None if origin else sections)
+    altered = DwarfFile(io.BytesIO(file.data + content), file.dwarf._replace(stored=stored))
+    faults, address = DwarfFaults(), file.addresses[data[2] % _ADDRESSES]
+    for tasks in Batches(altered, [address], faults):
+        if raw := Batch(altered, None, tasks).look_up().get(address):
+            wanted = {frame[0] for frame in raw}, {frame[1] for frame in raw}
+            names, paths = fetch_strings(*wanted, {0: altered}.get, faults)
+            return {address: tuple(Frame(names[name], paths[path], n) for name, path, n in raw)}
+    return {}
 
 
 def seeds() -> list[bytes]:

@@ -9,22 +9,22 @@ from pathlib import Path
 from symbolize_app.binary.compression import BadSection
 from symbolize_app.binary.dwarf.batches import Batches, UnitTask
 from symbolize_app.binary.dwarf.encoding import DwarfFaults
-from symbolize_app.binary.dwarf.lookup import SearchResult, look_up
+from symbolize_app.binary.dwarf.lookup import Batch
 from symbolize_app.binary.dwarf.package import DwarfPackage
-from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
-from symbolize_app.binary.dwarf.units import UnitFile
+from symbolize_app.binary.dwarf.sections import find_dwarf
+from symbolize_app.binary.dwarf.units import IN_PACKAGE, DwarfFile
 from symbolize_app.binary.elf import BadElf, ElfFile
 
 _BUILT = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "dwarf" / "built"
 _NAMES = ("gcc-4-split", "clang-5-split")
 
 
-def _skeletons(name: str) -> tuple[UnitFile, list[UnitTask]]:
+def _skeletons(name: str) -> tuple[DwarfFile, list[UnitTask]]:
     elf = ElfFile(io.BytesIO((_BUILT / f"{name}.debug").read_bytes()))
-    sections = DwarfSections(elf.stream, find_dwarf(elf))
+    sections = DwarfFile(elf.stream, find_dwarf(elf))
     addresses = [run[0] for run in json.loads((_BUILT / f"{name}.json").read_bytes())[::5]]
     (batch,) = Batches(sections, addresses, DwarfFaults())
-    return UnitFile(sections), batch
+    return sections, batch
 
 
 _SKELETONS = list(map(_skeletons, _NAMES))
@@ -34,13 +34,16 @@ def run(data: bytes) -> None:
     search(data)
 
 
-def search(data: bytes) -> list[SearchResult]:
+def search(data: bytes) -> list[DwarfFaults]:
     try:
         elf = ElfFile(io.BytesIO(data))
-        package = DwarfPackage(elf.stream, find_dwarf(elf))
+        package = DwarfPackage(DwarfFile(elf.stream, find_dwarf(elf), IN_PACKAGE))
     except (BadElf, BadSection):
         return []
-    return [look_up(file, package, batch) for file, batch in _SKELETONS]
+    batches = [Batch(file, package, tasks) for file, tasks in _SKELETONS]
+    for batch in batches:
+        batch.look_up()
+    return [batch.faults for batch in batches]
 
 
 def seeds() -> list[bytes]:

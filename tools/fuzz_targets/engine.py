@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from symbolize_app.binary.compression import is_zstd
-from symbolize_app.binary.dwarf.split import has_skeleton_units
+from symbolize_app.binary.dwarf.package import has_skeleton_units
 from symbolize_app.binary.elf import BadElf, open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.symbols import SymbolTable, read_symbols

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from symbolize_app.binary.elf import BadElf, ElfFile
 from symbolize_app.binary.frames import Detail
-from symbolize_app.symbolizer.engines.builtin_go import add_go_frames
-from symbolize_app.symbolizer.engines.protocol import EngineResult
+from symbolize_app.symbolizer.engines import EngineResult
+from symbolize_app.symbolizer.engines.builtin import add_go_frames
 
 TEXT, _TABLE, _TREES, _MODULE = 0x1000, 0x100000, 0x200000, 0x300000
 _ADDRESSES = range(TEXT - 5, TEXT + 60, 5)

@@ -2,6 +2,7 @@
 
 Read it from the top down:
 
+    reader        the files, and the workers that search them
     batches       which units hold the addresses, cut into pieces of work
     lookup        one batch, from addresses to frames
       functions   the function and the inlined calls at an address (entries, ranges)

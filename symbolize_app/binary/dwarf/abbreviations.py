@@ -1,4 +1,4 @@
-"""Abbreviations: each entry opens with a code that stands for its tag and its attributes."""
+"""Reads abbreviations. Each entry opens with a code that stands for its tag and attributes."""
 
 from __future__ import annotations
 
@@ -7,14 +7,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from symbolize_app.binary.dwarf import constants as dw
+from symbolize_app.binary.dwarf import forms
 from symbolize_app.binary.dwarf.encoding import LEB_PATTERN, BadDwarf, read_sleb, read_uleb
-from symbolize_app.binary.dwarf.forms import (
-    CONSTANTS,
-    UNIT_REFERENCES,
-    AttributeSpec,
-    EntryFormat,
-    UnitEncoding,
-)
+from symbolize_app.binary.dwarf.forms import CONSTANTS, AttributeSpec, EntryFormat, UnitEncoding
 from symbolize_app.binary.dwarf.sections import SectionReader
 
 _ATTRIBUTES = frozenset(value for name, value in vars(dw).items() if name.startswith("AT_"))
@@ -62,7 +57,7 @@ class Abbreviation(EntryFormat):
         self.sibling: int | None = None  # the pointer's position among the values
         self.sibling_at: int | None = None  # and among the bytes, if that is fixed
         slot = self.slots.get(dw.AT_SIBLING)
-        if slot and self.has_children and slot.form in UNIT_REFERENCES:
+        if slot and self.has_children and slot.form in forms.UNIT_REFERENCES:
             self.sibling = slot.position
             if slot.form == dw.FORM_REF4:
                 self.sibling_at = self.offsets.get(dw.AT_SIBLING)
@@ -85,9 +80,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
         self._unread = _declarations(section, offset)
         self._declarations: dict[bytes, bytes] = {}  # by the code as it is stored
         self.sizes = [1] + [0] * 255  # of the whole entry, if that is fixed
-        self.shortcuts: list[tuple[int, int, int] | None] = [
-            None
-        ] * 256  # see `EntryFormat.shortcut`
+        self.shortcuts: list[tuple[int, int, int] | None] = [None] * 256  # as in `EntryFormat`
         self.nesting = [-1] + [0] * 255  # the change of depth; a zero byte ends a list of children
         self.transparent = [True] + [False] * 255
         self.siblings = [0] * 256  # where a 4-byte sibling pointer is, if that is fixed

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults, read_uleb
 from symbolize_app.binary.dwarf.ranges import held_by, listed_addresses, take_out
-from symbolize_app.binary.dwarf.sections import DwarfSections
-from symbolize_app.binary.dwarf.units import Unit, UnitFile, UnitHeader, read_headers
+from symbolize_app.binary.dwarf.units import DwarfFile, Unit, UnitHeader, read_headers
 from symbolize_app.util.limits import MIB
 
 _BATCH_BYTES = 2 * MIB
@@ -25,17 +24,14 @@ class UnitTask(NamedTuple):
 class Batches:
     """Yields the batches once, inflating as it goes, until every address has its unit."""
 
-    def __init__(
-        self, sections: DwarfSections, addresses: Sequence[int], faults: DwarfFaults
-    ) -> None:
+    def __init__(self, file: DwarfFile, addresses: Sequence[int], faults: DwarfFaults) -> None:
+        self._file = file
         self._faults = faults  # of the units that may have held an address
-        self._file = UnitFile(sections)
-        self._unlisted = list(addresses)
-        self._listed: dict[int, list[int]] = {}  # by unit
+        self._addresses = addresses
 
     def __iter__(self) -> Iterator[list[UnitTask]]:
-        self._listed = listed_addresses(self._file.sections, self._unlisted)
-        self._unlisted = sorted(set(self._unlisted).difference(*self._listed.values()))
+        self._listed = listed_addresses(self._file, self._addresses)  # by unit
+        self._unlisted = sorted(set(self._addresses).difference(*self._listed.values()))
         batch: list[UnitTask] = []
         size = count = 0
         for group in self._groups():
@@ -57,7 +53,7 @@ class Batches:
         """
         group: list[UnitTask] = []
         try:
-            for header in read_headers(self._file.sections.info):
+            for header in read_headers(self._file.info):
                 if header is None:
                     self._faults.damaged |= bool(self._unlisted)
                     continue
@@ -77,7 +73,7 @@ class Batches:
 
     def _read(self, header: UnitHeader) -> list[UnitTask]:
         try:
-            data = self._file.sections.info.read(header.offset, header.size)
+            data = self._file.info.read(header.offset, header.size)
         except DAMAGE as error:
             if self._listed.pop(header.offset, None) or self._unlisted:
                 self._faults.note(error)

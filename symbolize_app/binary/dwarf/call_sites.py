@@ -1,14 +1,17 @@
-"""The calls that a function makes, as an optimizing gcc or clang lists them for debuggers."""
+"""Reads the calls that a function makes, which an optimizing gcc or clang lists for debuggers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
-from symbolize_app.binary.dwarf.entries import next_function
+from symbolize_app.binary.dwarf.encoding import DAMAGE
+from symbolize_app.binary.dwarf.entries import all_functions
 from symbolize_app.binary.dwarf.forms import AttributeValues
+from symbolize_app.binary.dwarf.lookup import Batch
 from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, follow
 from symbolize_app.binary.dwarf.ranges import held_by, take_out
 from symbolize_app.binary.dwarf.units import Unit
@@ -26,20 +29,28 @@ class FunctionCalls(NamedTuple):
     has_all_tail_calls: bool
 
 
-def find_calls(unit: Unit, addresses: list[int]) -> Iterator[tuple[list[int], FunctionCalls]]:
-    """Yields each function that holds some of the sorted addresses: those, and its calls."""
-    position, addresses = unit.first_child, addresses.copy()
-    while addresses and (start := next_function(unit, position)):
-        entry, values, position = unit.entry_at(start)
-        if inside := held_by(unit, entry, values, addresses):
-            take_out(addresses, inside)
-            sites = list(_sites(unit, start, set()))
-            claims_all = _has(entry, dw.AT_CALL_ALL_CALLS, dw.AT_GNU_ALL_CALL_SITES)
-            claims_tails = _has(entry, dw.AT_CALL_ALL_TAIL_CALLS, dw.AT_GNU_ALL_TAIL_CALL_SITES)
-            # clang claims all too, but leaves out calls such as `new` and `memcpy`. Only gcc writes
-            # sibling pointers.
-            is_gcc = unit.abbreviations.has_siblings
-            yield inside, FunctionCalls(sites, claims_all and is_gcc, claims_all or claims_tails)
+def find_calls(batch: Batch) -> dict[int, FunctionCalls]:
+    """Returns the calls of the function at each address of the batch, unless it is damaged."""
+    found: dict[int, FunctionCalls] = {}
+    for unit, addresses in batch.units():
+        with suppress(*DAMAGE):
+            for start, entry, values, _ in all_functions(unit):
+                if inside := held_by(unit, entry, values, addresses):
+                    found.update(dict.fromkeys(inside, _calls(unit, start, entry)))
+                    take_out(addresses, inside)
+                if not addresses:
+                    break
+    return found
+
+
+def _calls(unit: Unit, start: int, entry: Abbreviation) -> FunctionCalls:
+    sites = list(_sites(unit, start, set()))
+    claims_all = _has(entry, dw.AT_CALL_ALL_CALLS, dw.AT_GNU_ALL_CALL_SITES)
+    claims_tails = _has(entry, dw.AT_CALL_ALL_TAIL_CALLS, dw.AT_GNU_ALL_TAIL_CALL_SITES)
+    # clang claims all too, but leaves out calls such as `new` and `memcpy`. Only gcc writes
+    # sibling pointers.
+    is_gcc = unit.abbreviations.has_siblings
+    return FunctionCalls(sites, claims_all and is_gcc, claims_all or claims_tails)
 
 
 def _sites(unit: Unit, position: int, seen: set[int]) -> Iterator[CallSite]:
@@ -59,7 +70,7 @@ def _sites(unit: Unit, position: int, seen: set[int]) -> Iterator[CallSite]:
                 yield _site(unit, entry, values, dw.AT_LOW_PC, dw.AT_ABSTRACT_ORIGIN)
             elif entry.tag in (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE):
                 place = unit.reference(entry, values, dw.AT_ABSTRACT_ORIGIN)
-                if place and unit.holds(place) and place - unit.start not in seen:
+                if place and unit.holding(place) and place - unit.start not in seen:
                     yield from _sites(unit, place - unit.start, seen)
         else:
             position, depth = position + 1, depth - 1
@@ -73,16 +84,15 @@ def _site(
     is_tail = _has(entry, dw.AT_CALL_TAIL_CALL, dw.AT_GNU_TAIL_CALL) or not _has(entry, returns_to)
     return_address = None if is_tail else unit.address(entry, values, returns_to)
     place = unit.reference(entry, values, origin)
-    if place is None or not unit.holds(place):
+    if place is None or not unit.holding(place):
         return CallSite(return_address, None, (None, place))
     callee, values, _ = unit.entry_at(place - unit.start)
     if callee.tag != dw.TAG_SUBPROGRAM:  # the variable that holds a pointer
         return CallSite(return_address, None, NAMELESS)
     start = unit.address(callee, values, dw.AT_LOW_PC) if _has(callee, dw.AT_LOW_PC) else 0
-    if unit.sections.code_start <= start < 1 << 63 and start:  # else the linker dropped this copy
+    if unit.code_start <= start < 1 << 63 and start:  # else the linker dropped this copy
         return CallSite(return_address, start, NAMELESS)
-    name = follow(entry_name(unit, callee, values), lambda at: unit if unit.holds(at) else None)
-    return CallSite(return_address, None, name)
+    return CallSite(return_address, None, follow(entry_name(unit, callee, values), unit.holding))
 
 
 def _has(entry: Abbreviation, *attributes: int) -> bool:

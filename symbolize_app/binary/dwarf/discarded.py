@@ -11,17 +11,14 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from symbolize_app.binary.dwarf.encoding import DAMAGE
-from symbolize_app.binary.dwarf.entries import next_function
+from symbolize_app.binary.dwarf.entries import all_functions
 from symbolize_app.binary.dwarf.ranges import AddressRange, covered, entry_ranges, unit_ranges
-from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
-from symbolize_app.binary.dwarf.units import Unit, UnitFile, UnitHeader, read_headers
+from symbolize_app.binary.dwarf.sections import find_dwarf
+from symbolize_app.binary.dwarf.units import DwarfFile, Unit, UnitHeader
+from symbolize_app.binary.elf import ElfFile
 from symbolize_app.util.limits import MIB
-
-if TYPE_CHECKING:
-    from symbolize_app.binary.elf import ElfFile
 
 _LARGEST_SECTION = 16 * MIB  # of one object file's code
 _LARGEST_FUNCTION = MIB
@@ -34,8 +31,8 @@ def under_discarded_code(elf: ElfFile, addresses: Sequence[int]) -> Sequence[int
     if addresses and addresses[0] < _LARGEST_SECTION:
         low_addresses = addresses[: bisect_left(addresses, _LARGEST_FUNCTION)]
         with suppress(*DAMAGE):
-            file = UnitFile(DwarfSections(elf.stream, find_dwarf(elf)))
-            for header in filter(None, read_headers(file.sections.info)):
+            file = DwarfFile(elf.stream, find_dwarf(elf))
+            for header in file.headers():
                 with suppress(*DAMAGE):
                     end = max(end, _end_in_unit(file, header, low_addresses))
     return addresses[: bisect_left(addresses, end)]
@@ -43,7 +40,7 @@ def under_discarded_code(elf: ElfFile, addresses: Sequence[int]) -> Sequence[int
 
 def split_at_discarded_end(unit: Unit, addresses: list[int]) -> tuple[list[int], list[int]]:
     """Splits the sorted addresses into those that discarded code may claim, and the rest."""
-    if not unit.sections.is_gold:
+    if not (unit.skeleton or unit).file.is_gold:
         return [], addresses
     count = bisect_left(addresses, _discarded_end(unit, unit_ranges(unit)))
     return addresses[:count], addresses[count:]
@@ -57,10 +54,10 @@ def live_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
     """
     if not addresses:
         return
-    live = [extent for extent in unit_ranges(unit) if extent[0] >= unit.sections.code_start]
+    live = [extent for extent in unit_ranges(unit) if extent[0] >= unit.code_start]
     candidates: dict[int, dict[AddressRange, tuple[int, int]]] = {}
     for position, (start, end) in _function_ranges(unit):
-        for address in covered([(start, end)], addresses, unit.sections.code_start):
+        for address in covered([(start, end)], addresses, unit.code_start):
             for low, high in live:
                 if low <= start and end <= high:
                     fit = (low == start) + (end == high), position
@@ -71,26 +68,24 @@ def live_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
             yield best[1], [address]
 
 
-def _end_in_unit(file: UnitFile, header: UnitHeader, low_addresses: Sequence[int]) -> int:
+def _end_in_unit(file: DwarfFile, header: UnitHeader, low_addresses: Sequence[int]) -> int:
     """Returns where a unit's discarded code ends. Usually its first entry is all that is read."""
-    start = file.sections.info.read(header.offset, min(header.size, _LARGEST_FIRST_ENTRY))
+    start = file.info.read(header.offset, min(header.size, _LARGEST_FIRST_ENTRY))
     unit = Unit(file, header, start)
     ranges = unit_ranges(unit)
     # GNU ld and lld empty a discarded range of the unit, so only its functions have the size.
     # These mislead a symbolizer only about the addresses that it looks up in this unit.
-    if low_addresses and covered(ranges, low_addresses, unit.sections.code_start):
+    if low_addresses and covered(ranges, low_addresses, unit.code_start):
         ranges += [extent for _, extent in _function_ranges(file.read(header))]
     return _discarded_end(unit, ranges)
 
 
 def _discarded_end(unit: Unit, ranges: Iterable[AddressRange]) -> int:
-    return max((end for start, end in ranges if start < unit.sections.code_start), default=0)
+    return max((end for start, end in ranges if start < unit.code_start), default=0)
 
 
 def _function_ranges(unit: Unit) -> Iterator[tuple[int, AddressRange]]:
     """Yields each range of each function, with the position of the function's entry."""
-    position = unit.first_child
-    while (start := next_function(unit, position)) is not None:
-        entry, values, position = unit.entry_at(start)
+    for position, entry, values, _ in all_functions(unit):
         for extent in entry_ranges(unit, entry, values):
-            yield start, extent
+            yield position, extent

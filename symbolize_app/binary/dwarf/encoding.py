@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import struct
+from dataclasses import dataclass
 
 from symbolize_app.binary.compression import BadSection, SectionOverLimit
 from symbolize_app.util.errors import SymbolizeError
 
 ADDRESS_SIZE = 8  # we read 64-bit ELF only
-LONGEST_LENGTH = 12  # the bytes that `read_length` may need
 LEB_PATTERN = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 
 _LONGEST_LEB_BITS = 140  # gcc writes 128-bit constants
@@ -26,12 +26,14 @@ DAMAGE = (
 )
 
 
+@dataclass
 class DwarfFaults:
-    """Records why some addresses got no frames."""
+    """Records why some addresses got fewer frames than the compiler described."""
 
-    def __init__(self) -> None:
-        self.damaged = False
-        self.over_limit: SectionOverLimit | None = None
+    damaged: bool = False
+    over_limit: SectionOverLimit | None = None
+    split: int = 0  # how many addresses lie in skeleton units that no package completes
+    lost_name: bool = False  # a function's name is in a file that is damaged or not at hand
 
     def note(self, error: BaseException) -> None:
         """Records an error, which is one of `DAMAGE`."""
@@ -43,6 +45,7 @@ class DwarfFaults:
     def add(self, other: DwarfFaults) -> None:
         self.damaged |= other.damaged
         self.over_limit = self.over_limit or other.over_limit
+        self.split += other.split
 
 
 def read_uleb(data: bytes, position: int) -> tuple[int, int]:
@@ -81,10 +84,8 @@ def read_string(data: bytes, position: int) -> tuple[bytes, int]:
     return data[position:end], end + 1
 
 
-def read_length(data: bytes, position: int = 0) -> tuple[int, int, int]:
-    """Reads the length that opens a unit or table. Returns its end, offset size and position."""
-    if data.startswith(_IS_64_BIT, position):
-        length, position = read_uint(data, position + 4, 8)
-        return position + length, 8, position
-    length, position = read_uint(data, position, 4)
-    return position + length, 4, position
+def read_length(data: bytes) -> tuple[int, int, int]:
+    """Returns a unit's or table's size, the size of its offsets, and where its length ends."""
+    offset_size, start = (8, 4) if data.startswith(_IS_64_BIT) else (4, 0)
+    length, position = read_uint(data, start, offset_size)
+    return position + length, offset_size, position

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterator
 
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.constants import TAG_INLINED_SUBROUTINE
@@ -11,6 +12,14 @@ from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.units import Unit
 
 _REF4 = struct.Struct("<I").unpack_from
+
+
+def all_functions(unit: Unit) -> Iterator[tuple[int, Abbreviation, AttributeValues, int]]:
+    """Yields the position of each function with code, and what `Unit.entry_at` gives for it."""
+    end = unit.first_child
+    while start := next_function(unit, end):
+        entry, values, end = unit.entry_at(start)
+        yield start, entry, values, end
 
 
 def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | None:

@@ -58,7 +58,7 @@ _BLOCKS_WITH_BYTE_LENGTH = (dw.FORM_EXPRLOC, dw.FORM_BLOCK, dw.FORM_BLOCK1)
 
 
 class UnitEncoding(NamedTuple):
-    """What a unit's header decides about the size of forms."""
+    """Holds the fields of a unit's header that decide the sizes of forms."""
 
     version: int
     offset_size: int  # 8 in 64-bit DWARF
@@ -79,14 +79,14 @@ class AttributeSpec(NamedTuple):
 
 
 class ValueSlot(NamedTuple):
-    """Where `EntryFormat.read` puts a field's value."""
+    """Says which of the values that `EntryFormat.read` returns belongs to a field."""
 
     position: int
     form: int
 
 
 class EntryFormat:
-    """The fields of an entry, or of a row in a line table's list of files.
+    """Reads the fields of an entry, or of a row in a line table's list of files.
 
     Each run of fixed-size fields is read by one `struct` call.
     """

@@ -16,8 +16,10 @@ from __future__ import annotations
 import re
 import struct
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import chain, filterfalse
+from typing import Generic, TypeVar
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
@@ -28,106 +30,7 @@ from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.ranges import held_by, unit_ranges
 from symbolize_app.binary.dwarf.units import Unit
 
-
-class CodeScope:
-    """The entry of a function, or of a call that was inlined into `caller`."""
-
-    __slots__ = ("caller", "entry", "values")
-
-    def __init__(
-        self, entry: Abbreviation, values: AttributeValues, caller: CodeScope | None
-    ) -> None:
-        self.entry = entry
-        self.values = values
-        self.caller = caller
-
-
-def find_scopes(unit: Unit, addresses: list[int]) -> dict[int, CodeScope]:
-    """Returns the innermost function or inlined call at each of the sorted addresses."""
-    found: dict[int, CodeScope] = {}
-    overlapped, addresses = split_at_discarded_end(unit, addresses)
-    located = chain(live_functions(unit, overlapped), spot_functions(unit, addresses))
-    for position, inside in located:
-        entry, values, end = unit.entry_at(position)
-        _search_scope(unit, CodeScope(entry, values, None), end, inside, found)
-    if left := [address for address in addresses if address not in found]:
-        _walk_unit(unit, left, found)
-    return found
-
-
-def _walk_unit(unit: Unit, addresses: list[int], found: dict[int, CodeScope]) -> None:
-    """Walks as if gcc had written the unit, and again in full if that may have missed something."""
-    first, end = unit.first_child, len(unit.data)
-    # gcc writes most functions after all the types, so the walk starts there and wraps around.
-    start = first_gcc_function(unit) or first
-    is_gcc = False
-    for span in ((start, end), (first, start)):
-        is_gcc |= _search_span(unit, span, addresses, GCC_FRAME_BASE, found)
-        addresses = list(filterfalse(found.__contains__, addresses))
-    if not is_gcc and unit.abbreviations.has_siblings:
-        _search_span(unit, (first, end), addresses, b"", found)
-
-
-def _search_span(
-    unit: Unit,
-    span: tuple[int, int],
-    addresses: list[int],
-    marked_by: bytes,
-    found: dict[int, CodeScope],
-) -> bool:
-    """Searches the functions in a span. Returns whether one had `marked_by` as its frame base."""
-    data, (position, end), met_mark = unit.data, span, False
-    left = len(addresses)  # counted, since taking each function's out of the list is quadratic
-    while left and position < end and (start := next_function(unit, position, marked_by)):
-        if start >= end:
-            break
-        entry, values, position = unit.entry_at(start)
-        if not met_mark and (frame_base := entry.slots.get(dw.AT_FRAME_BASE)):
-            is_one_byte = values[frame_base.position] == 1
-            met_mark = is_one_byte and data.find(marked_by, start, position) >= 0
-        inside = held_by(unit, entry, values, addresses)
-        if inside and (inside := list(filterfalse(found.__contains__, inside))):
-            left -= len(inside)
-            _search_scope(unit, CodeScope(entry, values, None), position, inside, found)
-        if entry.sibling is not None:
-            target = sibling(entry, values, position)
-            if data.find(marked_by, position, target) < 0:
-                position = target
-    return met_mark
-
-
-def _search_scope(
-    unit: Unit, scope: CodeScope, position: int, addresses: list[int], found: dict[int, CodeScope]
-) -> tuple[int, int]:
-    """Gives each address to the scope, or to a call inlined into it.
-
-    Stops when none is left for another call, and returns the position and the depth reached.
-    """
-    depth, left = scope.entry.has_children, len(addresses)
-    while depth and left:
-        entry, position, depth = next_call(unit, position, depth)
-        if entry is None:
-            break
-        values, end = entry.read(unit.data, position)
-        position, open_lists = end, entry.has_children
-        inside = held_by(unit, entry, values, addresses)
-        if inside and (inside := list(filterfalse(found.__contains__, inside))):
-            left -= len(inside)
-            call = CodeScope(entry, values, scope)
-            position, open_lists = _search_scope(unit, call, end, inside, found)
-        if entry.sibling is not None:
-            position = sibling(entry, values, end)
-        elif not left:
-            depth += open_lists
-        elif open_lists:
-            position = skip_children(unit, position, open_lists)
-    for address in addresses:
-        found.setdefault(address, scope)
-    return position, depth
-
-
-GCC_FRAME_BASE = b"\x01\x9c"  # an expression of one byte, DW_OP_call_frame_cfa
-
+_GCC_FRAME_BASE = b"\x01\x9c"  # an expression of one byte, DW_OP_call_frame_cfa
 _GCC_SIZE_AND_BASE = re.compile(rb"\x9c(?<=(....\0\0\0\0)\x01.)", re.DOTALL)
 _LONGEST_OPENING = 40  # of a function's entry, up to its size
 _EXTENT = struct.Struct("<QI")
@@ -137,9 +40,101 @@ _FRAME_BASES = [
     re.compile(rb"\x%x(?<=(.....\0\0\0...\0)\x01.)" % register, re.DOTALL)
     for register in (0x56, 0x57, 0x6D, 0x6F)
 ]
+_Scope = TypeVar("_Scope")
 
 
-def spot_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[int]]]:
+@dataclass
+class ScopeSearch(Generic[_Scope]):
+    """Searches one unit for scopes, which are functions and inlined calls.
+
+    `describe` makes the result for a scope from its entry and from the result for its caller.
+    """
+
+    unit: Unit
+    describe: Callable[[Abbreviation, AttributeValues, _Scope | None], _Scope]
+    _found: dict[int, _Scope] = field(default_factory=dict)
+
+    def find(self, addresses: list[int]) -> dict[int, _Scope]:
+        """Returns the innermost scope at each of the sorted addresses."""
+        unit = self.unit
+        overlapped, addresses = split_at_discarded_end(unit, addresses)
+        located = chain(live_functions(unit, overlapped), _spot_rust_functions(unit, addresses))
+        for position, inside in located:
+            self._enter(*unit.entry_at(position), inside, None)
+        if addresses := self._left(addresses):
+            self._walk_unit(addresses)
+        return self._found
+
+    def _left(self, addresses: list[int]) -> list[int]:
+        return list(filterfalse(self._found.__contains__, addresses))
+
+    def _walk_unit(self, addresses: list[int]) -> None:
+        """Walks as if gcc had written the unit, and again in full if that may have missed some."""
+        first, end = self.unit.first_child, len(self.unit.data)
+        # gcc writes most functions after all the types, so the walk starts there and wraps around.
+        start = _first_gcc_function(self.unit) or first
+        is_gcc = self._walk(start, end, addresses, _GCC_FRAME_BASE)
+        is_gcc |= self._walk(first, start, self._left(addresses), _GCC_FRAME_BASE)
+        if not is_gcc and self.unit.abbreviations.has_siblings:
+            self._walk(first, end, self._left(addresses), b"")
+
+    def _walk(self, position: int, end: int, addresses: list[int], marked_by: bytes) -> bool:
+        """Searches the functions up to `end`. Returns whether one had `marked_by` as frame base."""
+        unit, data, met_mark = self.unit, self.unit.data, False
+        left = len(addresses)  # counted, since taking each function's out of the list is quadratic
+        while left and position < end and (start := next_function(unit, position, marked_by)):
+            if start >= end:
+                break
+            entry, values, position = unit.entry_at(start)
+            if not met_mark and (frame_base := entry.slots.get(dw.AT_FRAME_BASE)):
+                is_one_byte = values[frame_base.position] == 1
+                met_mark = is_one_byte and data.find(marked_by, start, position) >= 0
+            inside = held_by(unit, entry, values, addresses)
+            if inside and (inside := self._left(inside)):
+                left -= len(inside)
+                self._enter(entry, values, position, inside, None)
+            if entry.sibling is not None:
+                target = sibling(entry, values, position)
+                if data.find(marked_by, position, target) < 0:
+                    position = target
+        return met_mark
+
+    def _enter(
+        self,
+        own_entry: Abbreviation,
+        own_values: AttributeValues,
+        position: int,
+        addresses: list[int],
+        caller: _Scope | None,
+    ) -> tuple[int, int]:
+        """Gives each address to the entry's scope, or to a call inlined into it.
+
+        Stops when none is left for another call, and returns the position and the depth reached.
+        """
+        unit, scope = self.unit, self.describe(own_entry, own_values, caller)
+        depth, left = own_entry.has_children, len(addresses)
+        while depth and left:
+            entry, position, depth = next_call(unit, position, depth)
+            if entry is None:
+                break
+            values, end = entry.read(unit.data, position)
+            position, open_lists = end, entry.has_children
+            inside = held_by(unit, entry, values, addresses)
+            if inside and (inside := self._left(inside)):
+                left -= len(inside)
+                position, open_lists = self._enter(entry, values, end, inside, scope)
+            if entry.sibling is not None:
+                position = sibling(entry, values, end)
+            elif not left:
+                depth += open_lists
+            elif open_lists:
+                position = skip_children(unit, position, open_lists)
+        for address in addresses:
+            self._found.setdefault(address, scope)
+        return position, depth
+
+
+def _spot_rust_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[int]]]:
     """Yields the position of each Rust function that its bytes reveal, with its addresses."""
     if unit.header.encoding.version != 4 or unit.root_number(dw.AT_LANGUAGE) != dw.LANG_RUST:
         return
@@ -150,7 +145,7 @@ def spot_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
     for index in {bisect_left(ranges, (address + 1,)) - 1 for address in addresses} - {-1}:
         start, end = ranges[index]
         inside = addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
-        if inside and start >= unit.sections.code_start and end - start < 1 << 32:
+        if inside and start >= unit.code_start and end - start < 1 << 32:
             wanted[_EXTENT.pack(start, end - start)] = inside
     searches = (pattern.finditer(unit.data, unit.first_child) for pattern in _FRAME_BASES)
     for match in chain.from_iterable(searches):
@@ -162,7 +157,7 @@ def spot_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
             return
 
 
-def first_gcc_function(unit: Unit) -> int | None:
+def _first_gcc_function(unit: Unit) -> int | None:
     """Returns the position of the first function that is in one piece, if gcc wrote the unit."""
     match = _GCC_SIZE_AND_BASE.search(unit.data, unit.first_child)
     position = match and _function_with(unit, dw.AT_HIGH_PC, match.start(1), _LONGEST_OPENING)

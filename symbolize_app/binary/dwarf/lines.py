@@ -9,33 +9,13 @@ from __future__ import annotations
 import re
 import struct
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, starmap
+from typing import TypeVar
 
 from symbolize_app.binary.dwarf import constants as dw
-from symbolize_app.binary.dwarf.constants import (
-    LNE_END_SEQUENCE,
-    LNE_SET_ADDRESS,
-    LNS_ADVANCE_LINE,
-    LNS_ADVANCE_PC,
-    LNS_CONST_ADD_PC,
-    LNS_COPY,
-    LNS_EXTENDED,
-    LNS_FIXED_ADVANCE_PC,
-    LNS_NEGATE_STMT,
-    LNS_SET_COLUMN,
-    LNS_SET_FILE,
-)
-from symbolize_app.binary.dwarf.encoding import (
-    LEB_PATTERN,
-    LONGEST_LENGTH,
-    BadDwarf,
-    read_length,
-    read_string,
-    read_uint,
-    read_uleb,
-)
+from symbolize_app.binary.dwarf.encoding import LEB_PATTERN, BadDwarf, read_uint, read_uleb
 from symbolize_app.binary.dwarf.forms import (
     AttributeSpec,
     AttributeValues,
@@ -47,83 +27,78 @@ from symbolize_app.binary.dwarf.units import RawString, Unit, number
 PathParts = tuple[RawString, ...]
 """Folders and a file name, to be joined; an absolute part drops those before it."""
 
+LNS_EXTENDED = 0
+LNS_COPY = 1
+LNS_ADVANCE_PC = 2
+LNS_ADVANCE_LINE = 3
+LNS_SET_FILE = 4
+LNS_SET_COLUMN = 5
+LNS_NEGATE_STMT = 6
+LNS_CONST_ADD_PC = 8
+LNS_FIXED_ADVANCE_PC = 9
+LNE_END_SEQUENCE = 1
+LNE_SET_ADDRESS = 2
+
 _CODING = struct.Struct("<xbBB")  # default_is_stmt, line_base, line_range, opcode_base
-_OLD_FILE = re.compile(rb"([^\x00]+)\x00(N)NN".replace(b"N", LEB_PATTERN))  # then a time and a size
+# Up to DWARF 4, a file has a name, a folder, a time and a size. A folder has only a name.
+_OLD_FILE = re.compile(rb"([^\x00]+)\x00(N)NN|.+".replace(b"N", LEB_PATTERN), re.DOTALL)
+_OLD_FIELDS = (dw.LNCT_PATH, dw.FORM_STRING), (dw.LNCT_DIRECTORY_INDEX, dw.FORM_UDATA)
+_OLD_ROW = EntryFormat(starmap(AttributeSpec, _OLD_FIELDS), (), UnitEncoding(4, 4))
+
+_Text = TypeVar("_Text", bound=RawString)
+_ReadText = Callable[[EntryFormat, AttributeValues, int], _Text]  # such as `Unit.text`
 
 
 class LineTable:
-    def __init__(self, unit: Unit, offset: int) -> None:
-        size, offset_size, position = read_length(unit.sections.line.read(offset, LONGEST_LENGTH))
-        self.data = data = unit.sections.line.read(offset, size)
-        version, position = read_uint(data, position, 2)
-        if not 2 <= version <= 5 or len(data) < size:
-            raise BadDwarf("a line table's header is damaged")
-        if version == 5:
+    """Parses a line table's header. The arguments are what `SectionReader.table_at` returns."""
+
+    def __init__(self, data: bytes, offset_size: int, position: int) -> None:
+        self.data = data
+        self._version, position = read_uint(data, position, 2)
+        if self._version == 5:
             position += 2  # the sizes of an address and of a segment
         header_size, position = read_uint(data, position, offset_size)
         self.program_start = position + header_size
         self.instruction_size = data[position]
-        position += 2 if version >= 4 else 1  # past the operations per instruction, for VLIW
+        position += 2 if self._version >= 4 else 1  # past the operations per instruction, for VLIW
         self.line_base, self.line_range, self.opcode_base = _CODING.unpack_from(data, position)
-        if not self.line_range or not self.opcode_base or self.program_start > size:
+        has_opcodes = self.line_range and self.opcode_base
+        if not (2 <= self._version <= 5 and has_opcodes and self.program_start <= len(data)):
             raise BadDwarf("a line table's header is damaged")
         position += _CODING.size
         self.operand_counts = b"\0" + data[position : position + self.opcode_base - 1]
-        position += self.opcode_base - 1
-        names = data[position : self.program_start]
-        self._files = (
-            _Files(unit, names, UnitEncoding(version, offset_size))
-            if version == 5
-            else _OldFiles(names)
-        )
-        self._compiled_in = unit.text(unit.root, unit.root_values, dw.AT_COMP_DIR)
+        names = data[position + self.opcode_base - 1 : self.program_start]
+        if self._version == 5:
+            encoding = UnitEncoding(5, offset_size)
+            self.folder_row, self.folders, position = _read_rows(names, 0, encoding)
+            self.file_row, self.files, _ = _read_rows(names, position, encoding)
+        else:  # two lists, which end in a zero and count from 1
+            folders, has_end, names = (b"\0" + names).partition(b"\0\0")
+            if not has_end:
+                raise BadDwarf("a line table's folders do not end")
+            self.folder_row = self.file_row = _OLD_ROW
+            self.folders = [(folder,) for folder in folders.split(b"\0")]
+            files = _OLD_FILE.findall(names)
+            self.files = [(), *((name, read_uleb(folder, 0)[0]) for name, folder in files if name)]
 
-    def path(self, file_index: int) -> PathParts:
-        """Returns the parts of a file's path, or none if the index names no file."""
-        return self._files.path(file_index, self._compiled_in)
-
-
-class _OldFiles:
-    """The files of DWARF 2 to 4: two lists that end in a zero and count from 1."""
-
-    def __init__(self, data: bytes) -> None:
-        self._folders, position = [b""], 0
-        while data[position]:
-            folder, position = read_string(data, position)
-            self._folders.append(folder)
-        self._files: list[tuple[bytes, bytes]] = []
-        position += 1
-        while match := _OLD_FILE.match(data, position):
-            self._files.append((match[1], match[2]))
-            position = match.end()
-
-    def path(self, index: int, compiled_in: RawString) -> PathParts:
-        if not 1 <= index <= len(self._files):
+    def path(self, text: _ReadText[_Text], base: _Text, index: int | None) -> tuple[_Text, ...]:
+        """Returns a file's path in parts, or none for a bad index. `base` is the build folder."""
+        if index is None or not 0 <= index < len(self.files) or not (file := self.files[index]):
             return ()
-        name, folder = self._files[index - 1]
-        return compiled_in, self._folders[read_uleb(folder, 0)[0]], name
+        folder_index = number(self.file_row, file, dw.LNCT_DIRECTORY_INDEX) or 0
+        folder = text(self.folder_row, self.folders[folder_index], dw.LNCT_PATH)
+        name = text(self.file_row, file, dw.LNCT_PATH)
+        # In DWARF 5, folder 0 is itself the one that the unit was built in.
+        return (base, folder, name) if folder_index or self._version < 5 else (folder, name)
 
 
-class _Files:
-    """The files of DWARF 5: two tables that describe their own rows and count from 0."""
-
-    def __init__(self, unit: Unit, data: bytes, encoding: UnitEncoding) -> None:
-        self._unit = unit
-        self._folder_row, self._folders, position = read_table(data, 0, encoding)
-        self._file_row, self._files, _ = read_table(data, position, encoding)
-
-    def path(self, index: int, compiled_in: RawString) -> PathParts:
-        if not 0 <= index < len(self._files):
-            return ()
-        file = self._files[index]
-        folder_index = number(self._file_row, file, dw.LNCT_DIRECTORY_INDEX) or 0
-        folder = self._unit.text(self._folder_row, self._folders[folder_index], dw.LNCT_PATH)
-        name = self._unit.text(self._file_row, file, dw.LNCT_PATH)
-        # Folder 0 is the one that the unit was compiled in.
-        return compiled_in if folder_index else b"", folder, name
+def line_table(unit: Unit) -> LineTable | None:
+    unit = unit.skeleton or unit
+    offset = unit.root_number(dw.AT_STMT_LIST)
+    return None if offset is None else LineTable(*unit.file.line.table_at(offset))
 
 
-def read_table(
+def _read_rows(
     data: bytes, position: int, encoding: UnitEncoding
 ) -> tuple[EntryFormat, list[AttributeValues], int]:
     """Reads DWARF 5's folders or files. Returns the format, the rows and the position after."""
@@ -144,7 +119,7 @@ def read_table(
     return row, rows, position
 
 
-LineRow = tuple[int, int]  # the file's index and the line's number
+_Lines = dict[int, tuple[int, int]]  # by address, the file's index and the line's number
 
 _NEVER = 1 << 200
 _SIGNED = [*range(0x40), *range(-0x40, 0)]  # the value of a signed LEB128 number's last byte
@@ -161,9 +136,9 @@ _LATER_SEQUENCE = re.compile(
 )
 
 
-def find_lines(table: LineTable, addresses: Sequence[int], code_start: int) -> dict[int, LineRow]:
+def find_lines(table: LineTable, addresses: Sequence[int], code_start: int) -> _Lines:
     """Returns the file and line of each of the sorted addresses that has them."""
-    found: dict[int, LineRow] = {}
+    found: _Lines = {}
     program = memoryview(table.data)
     starts = _sequence_starts(table)
     bounds = [*sorted(starts), _NEVER]
@@ -203,7 +178,7 @@ def _run_sequence(
     opcodes: Iterator[int],
     addresses: Sequence[int],
     code_start: int,
-    found: dict[int, LineRow],
+    found: _Lines,
     rows: set[int] | None = None,
 ) -> bool:
     """Runs a sequence past the last address. Returns True if the sequence ended first.

@@ -16,7 +16,7 @@ _FUNCTION_TAGS = (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE)
 
 
 RawName = tuple[Optional[RawString], Optional[SectionOffset]]
-"""The best name so far, and the entry that may have a better one. A linkage name is the best."""
+"""Holds the name found so far, and the entry that may have a better one: a linkage name."""
 
 NAMELESS: RawName = None, None  # where there is no function, or its name was lost
 

@@ -1,24 +1,38 @@
-"""Reads a DWARF package (.dwp), which holds the units that split DWARF left out of the binary.
+"""Reads split DWARF: the binary keeps a skeleton of each unit, and a package (.dwp) has the rest.
 
-It has no build ID. Each unit is paired with its skeleton by a 64-bit hash of its contents, so the
-package of another build gives nothing.
+A package has no build ID. Each unit is paired with its skeleton by a 64-bit hash of its contents,
+so the package of another build gives nothing.
 """
 
 from __future__ import annotations
 
-import copy
 import struct
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
-from typing import IO
 
 from symbolize_app.binary.dwarf import constants as dw
-from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uint
-from symbolize_app.binary.dwarf.sections import DwarfSections, StoredDwarf
-from symbolize_app.binary.dwarf.units import IN_PACKAGE, Unit, UnitFile, UnitHeader, header_at
+from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf, read_uint
+from symbolize_app.binary.dwarf.sections import find_dwarf
+from symbolize_app.binary.dwarf.units import DwarfFile, Unit, UnitHeader, header_at
+from symbolize_app.binary.elf import BadElf, ElfFile
+from symbolize_app.util.limits import MIB
 
 _INDEX_HEADER = struct.Struct("<H2xIII")  # the version; how many columns, units and slots
 _INFO, _ABBREV, _STR_OFFSETS, _RNGLISTS = 1, 3, 6, 8  # DW_SECT_*; the last only in version 5
+_SEARCHED_BYTES = 8 * MIB
+
+
+def has_skeleton_units(elf: ElfFile) -> bool:
+    """Tells whether a unit in the first few megabytes is a skeleton. Damage counts as no."""
+    with suppress(BadElf, *DAMAGE):
+        file = DwarfFile(elf.stream, find_dwarf(elf))
+        if file.addr.size:  # every skeleton has its addresses there
+            early = takewhile(lambda header: header.end <= _SEARCHED_BYTES, file.headers())
+            return any(file.read(header).is_skeleton for header in early)
+    return False
 
 
 def package_paths(debug_file: Path) -> list[Path]:
@@ -28,25 +42,21 @@ def package_paths(debug_file: Path) -> list[Path]:
     return [path for path in dict.fromkeys(names) if path.is_file()]
 
 
+@dataclass
 class DwarfPackage:
-    """An open .dwp file. Any method may raise one of `DAMAGE`."""
+    """Finds the units of an open .dwp file. Any method may raise one of `DAMAGE`."""
 
-    def __init__(self, stream: IO[bytes], dwarf: StoredDwarf) -> None:
-        self._sections = DwarfSections(stream, dwarf)
+    file: DwarfFile
 
     def unit_for(self, skeleton: Unit) -> Unit | None:
         offsets = self._index.get(_unit_id(skeleton))
         if offsets is None:
             return None
-        header = header_at(self._sections.info, offsets.get(_INFO, 0))
+        header = header_at(self.file.info, offsets.get(_INFO, 0))
         if header is None:
             raise BadDwarf("a package's index leads to no unit")
         header = header._replace(abbreviations=header.abbreviations + offsets.get(_ABBREV, 0))
-        # What the linker had to relocate stays in the binary.
-        sections, own = copy.copy(self._sections), skeleton.sections
-        sections.ranges = own.ranges
-        sections.code_start, sections.is_gold = own.code_start, own.is_gold
-        unit = _SplitUnit(UnitFile(sections, IN_PACKAGE), header, skeleton, offsets)
+        unit = _SplitUnit(self.file, header, skeleton, offsets)
         if _unit_id(unit) != _unit_id(skeleton):  # offsets wrap around in a package over 4 GB
             raise BadDwarf("a package's index leads to another unit")
         return unit
@@ -54,16 +64,14 @@ class DwarfPackage:
     @cached_property
     def _index(self) -> dict[int | None, dict[int, int]]:
         """Maps each unit's ID to where its part of each section starts."""
-        data = self._sections.cu_index.read(0, self._sections.cu_index.size)
+        data = self.file.cu_index.read(0, self.file.cu_index.size)
         version, columns, units, slots = _INDEX_HEADER.unpack_from(data)
         if version not in (2, 5) or columns > 16:
             raise BadDwarf("a package's index is damaged")
-        ids = struct.unpack_from(f"<{slots}Q", data, _INDEX_HEADER.size)
-        rows = struct.unpack_from(f"<{slots}I", data, _INDEX_HEADER.size + 8 * slots)
+        layout = f"<{slots}Q{slots}I{(units + 1) * columns}I"
+        arrays = struct.unpack_from(layout, data, _INDEX_HEADER.size)
+        ids, rows, cells = arrays[:slots], arrays[slots : 2 * slots], arrays[2 * slots :]
         # Row 0 says which section each column is for.
-        cells = struct.unpack_from(
-            f"<{(units + 1) * columns}I", data, _INDEX_HEADER.size + 12 * slots
-        )
         return {
             unit_id: dict(zip(cells, cells[row * columns : (row + 1) * columns]))
             for unit_id, row in zip(ids, rows)
@@ -75,13 +83,12 @@ class _SplitUnit(Unit):
     """A unit in a package. The package's index and the skeleton say where its tables start."""
 
     def __init__(
-        self, file: UnitFile, header: UnitHeader, skeleton: Unit, offsets: dict[int, int]
+        self, file: DwarfFile, header: UnitHeader, skeleton: Unit, offsets: dict[int, int]
     ) -> None:
-        super().__init__(file, header, file.sections.info.read(header.offset, header.size))
+        super().__init__(file, header, file.info.read(header.offset, header.size))
         self.skeleton = skeleton
-        self.base_address = skeleton.base_address
+        self.base_address, self.code_start = skeleton.base_address, skeleton.code_start
         self.ranges_base = skeleton.root_number(dw.AT_GNU_RANGES_BASE) or 0
-        self._indexed_address = skeleton.indexed_address
         version, offset_size = header.encoding
         # DWARF 5 opens each table with a length and 4 more bytes; range lists, with 8.
         table_header = (4 if offset_size == 4 else 12) + 4 if version >= 5 else 0
@@ -91,9 +98,6 @@ class _SplitUnit(Unit):
         }
         if version >= 5:
             self.ranges_base = offsets.get(_RNGLISTS, 0)
-
-    def indexed_address(self, index: int) -> int:
-        return self._indexed_address(index)
 
     def table_base(self, attribute: int) -> int:
         return self._bases[attribute]

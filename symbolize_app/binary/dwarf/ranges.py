@@ -13,22 +13,13 @@ from itertools import filterfalse
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
-from symbolize_app.binary.dwarf.encoding import (
-    ADDRESS_SIZE,
-    DAMAGE,
-    LONGEST_LENGTH,
-    BadDwarf,
-    read_length,
-    read_uint,
-    read_uleb,
-)
+from symbolize_app.binary.dwarf.encoding import ADDRESS_SIZE, DAMAGE, BadDwarf, read_uint, read_uleb
 from symbolize_app.binary.dwarf.forms import CONSTANTS, AttributeValues
-from symbolize_app.binary.dwarf.sections import DwarfSections, SectionReader
-from symbolize_app.binary.dwarf.units import Unit, number
+from symbolize_app.binary.dwarf.units import DwarfFile, Unit, number
 
 AddressRange = tuple[int, int]  # the start, and the first address past it
 
-PAIR = struct.Struct("<QQ")
+_PAIR = struct.Struct("<QQ")
 _ALL_ONES = (1 << 64) - 1
 _TOMBSTONES = (_ALL_ONES, _ALL_ONES - 1)
 _BLOCK_BYTES = 256
@@ -60,10 +51,10 @@ def held_by(
 ) -> list[int]:
     """Returns the sorted addresses that an entry covers."""
     if entry.extent is None:
-        return covered(entry_ranges(unit, entry, values), addresses, unit.sections.code_start)
+        return covered(entry_ranges(unit, entry, values), addresses, unit.code_start)
     start = values[entry.extent[0]]
     end = start + values[entry.extent[1]]
-    if end <= addresses[0] or not unit.sections.code_start <= start <= addresses[-1]:
+    if end <= addresses[0] or not unit.code_start <= start <= addresses[-1]:
         return []
     return addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
 
@@ -88,18 +79,17 @@ def entry_ranges(
     at, form = slots[dw.AT_RANGES]
     if form == dw.FORM_RNGLISTX:
         base, size = unit.table_base(dw.AT_RNGLISTS_BASE), unit.header.encoding.offset_size
-        return _range_list(
-            unit, base + unit.sections.rnglists.number(base + values[at] * size, size)
-        )
+        return _range_list(unit, base + unit.file.rnglists.number(base + values[at] * size, size))
     read = _range_list if unit.header.encoding.version >= 5 else _address_pairs
     return read(unit, unit.ranges_base + (number(entry, values, dw.AT_RANGES) or 0))
 
 
 def _address_pairs(unit: Unit, offset: int) -> Iterator[AddressRange]:
     """Reads a list in .debug_ranges, of DWARF 2 to 4."""
+    section = (unit.skeleton or unit).file.ranges
     base: int | None = unit.base_address
     while True:
-        for start, end in PAIR.iter_unpack(unit.sections.ranges.read(offset, _BLOCK_BYTES)):
+        for start, end in _PAIR.iter_unpack(section.read(offset, _BLOCK_BYTES)):
             if start == _ALL_ONES:
                 base = _live(unit, end) if end else 0  # LLVM sets 0 before absolute pairs
             elif not (start or end):
@@ -112,7 +102,7 @@ def _address_pairs(unit: Unit, offset: int) -> Iterator[AddressRange]:
 def _range_list(unit: Unit, offset: int) -> Iterator[AddressRange]:
     """Reads a list in .debug_rnglists, of DWARF 5."""
     base: int | None = unit.base_address
-    data, position = unit.sections.rnglists.read(offset, _BLOCK_BYTES), 0
+    data, position = unit.file.rnglists.read(offset, _BLOCK_BYTES), 0
     while (kind := data[position]) != dw.RLE_END_OF_LIST:
         if kind == dw.RLE_OFFSET_PAIR:
             start, position = read_uleb(data, position + 1)
@@ -134,7 +124,7 @@ def _range_list(unit: Unit, offset: int) -> Iterator[AddressRange]:
                 yield start, end
         if position > _BLOCK_BYTES - _LONGEST_ENTRY:
             offset += position
-            data, position = unit.sections.rnglists.read(offset, _BLOCK_BYTES), 0
+            data, position = unit.file.rnglists.read(offset, _BLOCK_BYTES), 0
 
 
 def _read_address(unit: Unit, data: bytes, position: int, indexed: bool) -> tuple[int, int]:
@@ -146,35 +136,30 @@ def _read_address(unit: Unit, data: bytes, position: int, indexed: bool) -> tupl
 
 def _live(unit: Unit, base: int) -> int | None:
     """Returns the base address, or None if it belongs to discarded code."""
-    return None if base < unit.sections.code_start or base in _TOMBSTONES else base
+    return None if base < unit.code_start or base in _TOMBSTONES else base
 
 
-def listed_addresses(sections: DwarfSections, addresses: Sequence[int]) -> dict[int, list[int]]:
+def listed_addresses(file: DwarfFile, addresses: Sequence[int]) -> dict[int, list[int]]:
     """Groups the addresses by the offset of the unit that .debug_aranges gives them.
 
     GNU ld lists a function in every unit that had a copy of it; as in LLVM, the first gets it.
-    Damage only shortens the index.
     """
     owners: dict[int, int] = {}
-    with suppress(*DAMAGE):
-        for unit_offset, ranges in listed_ranges(sections.aranges):
-            for address in covered(ranges, addresses, sections.code_start):
-                owners[address] = min(unit_offset, owners.get(address, unit_offset))
+    for unit_offset, ranges in listed_ranges(file) if addresses else ():
+        for address in covered(ranges, addresses, file.code_start):
+            owners[address] = min(unit_offset, owners.get(address, unit_offset))
     listed: dict[int, list[int]] = {}
     for address in sorted(owners):
         listed.setdefault(owners[address], []).append(address)
     return listed
 
 
-def listed_ranges(aranges: SectionReader) -> Iterator[tuple[int, Iterator[AddressRange]]]:
-    """Yields each unit's offset with its ranges."""
-    offset = 0
-    while offset < aranges.size:
-        size, offset_size, position = read_length(aranges.read(offset, LONGEST_LENGTH))
-        data = aranges.read(offset, size)
-        unit_offset, position = read_uint(data, position + 2, offset_size)  # past the version
-        if data[position] == ADDRESS_SIZE:
-            position += 2  # the sizes of an address and of a segment
-            pairs = PAIR.iter_unpack(data[position + -position % PAIR.size :])
-            yield unit_offset, ((start, start + length) for start, length in pairs)
-        offset += size
+def listed_ranges(file: DwarfFile) -> Iterator[tuple[int, Iterator[AddressRange]]]:
+    """Yields each unit's offset with its ranges from .debug_aranges, as far as that is sound."""
+    with suppress(*DAMAGE):
+        for data, offset_size, position in file.aranges.tables():
+            unit_offset, position = read_uint(data, position + 2, offset_size)  # past the version
+            if data[position] == ADDRESS_SIZE:
+                position += 2  # the sizes of an address and of a segment
+                pairs = _PAIR.iter_unpack(data[position + -position % _PAIR.size :])
+                yield unit_offset, ((start, start + length) for start, length in pairs)

@@ -4,21 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, NamedTuple
 
-from symbolize_app.binary.compression import (
-    BadSection,
-    Codec,
-    SectionOverLimit,
-    StoredSection,
-    find_stored,
-    inflate,
-)
-from symbolize_app.binary.dwarf.encoding import BadDwarf, read_string, read_uint
+from symbolize_app.binary import compression
+from symbolize_app.binary.compression import BadSection, Codec, SectionOverLimit, StoredSection
+from symbolize_app.binary.dwarf.encoding import BadDwarf, read_length, read_string, read_uint
+from symbolize_app.binary.elf import ElfFile
 from symbolize_app.util import limits
-
-if TYPE_CHECKING:
-    from symbolize_app.binary.elf import ElfFile
 
 _NAMES = (
     *("info", "abbrev", "aranges", "ranges", "rnglists", "addr"),
@@ -26,32 +18,29 @@ _NAMES = (
 )
 _FIRST_WINDOW_BYTES = 2 * limits.MIB
 _USUAL_STRING_BYTES = 512
+_LONGEST_LENGTH = 12  # the bytes that `read_length` may need
 
 
 class StoredDwarf(NamedTuple):
-    """Where a file's DWARF lies: all that another process needs to read it."""
+    """Says where a file's DWARF sections lie, which is all that a worker needs to read them."""
 
     stored: dict[str, StoredSection]  # by name, less ".debug_"
     code_start: int  # what lies below this address was discarded by the linker
     is_gold: bool = False  # which leaves discarded code above that address too
-
-    def size_of(self, name: str) -> int:
-        """Returns a section's inflated size, or 0 if the file lacks it."""
-        return self.stored[name].size if name in self.stored else 0
 
 
 def find_dwarf(elf: ElfFile) -> StoredDwarf:
     """Locates the sections of a debug file or a .dwp. Raises `BadElf` or `BadSection`."""
     suffix = ".dwo" if elf.section(".debug_cu_index") else ""
     spelled = {name: f".debug_{name}{'' if name == 'cu_index' else suffix}" for name in _NAMES}
-    stored = {name: found for name in _NAMES if (found := find_stored(elf, spelled[name]))}
+    stored = {name: at for name in _NAMES if (at := compression.find_stored(elf, spelled[name]))}
     starts = [section.elf_address for section in elf.sections if section.is_code]
     is_gold = any(section.name == ".note.gnu.gold-version" for section in elf.sections)
     return StoredDwarf(stored, min(starts, default=0), is_gold)
 
 
 class SectionReader:
-    """Inflates forward, and keeps a window of what lies behind the last read.
+    """Reads one section. It inflates forward, and keeps a window behind the last read.
 
     Linkers lay out every section in the order of the units, so reads seldom go back. One that
     does starts the section again with a wider window, which bounds how often that happens.
@@ -92,8 +81,21 @@ class SectionReader:
             size *= 4
         return read_string(data, 0)[0]
 
+    def table_at(self, offset: int) -> tuple[bytes, int, int]:
+        """Returns the table at `offset`, the size of its offsets, and where its length ends."""
+        size, offset_size, position = read_length(self.read(offset, _LONGEST_LENGTH))
+        if offset + size > self.size:
+            raise BadDwarf(f"a table in {self._section.name} is cut short")
+        return self.read(offset, size), offset_size, position
+
+    def tables(self) -> Iterator[tuple[bytes, int, int]]:
+        offset = 0
+        while offset < self.size:
+            yield (table := self.table_at(offset))
+            offset += len(table[0])
+
     def _start_again(self) -> None:
-        self._source: Iterator[bytes] = inflate(self._stream, self._section)
+        self._source = compression.inflate(self._stream, self._section)
         self._chunks: list[bytes] = []
         self._starts = [0]  # of each chunk, and of the one to come
         self._last, self._last_start = b"", 0
@@ -122,26 +124,3 @@ class SectionReader:
         head = self._chunks[first][start - self._starts[first] :]
         tail = self._last[: end - self._last_start]
         return b"".join([head, *self._chunks[first + 1 : last], tail])
-
-
-class DwarfSections:
-    """A reader for each section. One that the file lacks is empty."""
-
-    def __init__(self, stream: IO[bytes], dwarf: StoredDwarf) -> None:
-        def reader(name: str) -> SectionReader:
-            absent = StoredSection(f".debug_{name}", Codec.NONE, 0, 0, 0)
-            return SectionReader(stream, dwarf.stored.get(name, absent))
-
-        self.code_start = dwarf.code_start
-        self.is_gold = dwarf.is_gold
-        self.info = reader("info")
-        self.abbrev = reader("abbrev")
-        self.aranges = reader("aranges")
-        self.ranges = reader("ranges")
-        self.rnglists = reader("rnglists")
-        self.addr = reader("addr")
-        self.line = reader("line")
-        self.line_str = reader("line_str")
-        self.str = reader("str")
-        self.str_offsets = reader("str_offsets")
-        self.cu_index = reader("cu_index")

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple, Union
+from typing import IO, NamedTuple, Union
 
+from symbolize_app.binary.compression import Codec, StoredSection
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf import forms
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation, AbbreviationTable
 from symbolize_app.binary.dwarf.encoding import (
     ADDRESS_SIZE,
+    DAMAGE,
     BadDwarf,
     read_length,
     read_uint,
     read_uleb,
 )
 from symbolize_app.binary.dwarf.forms import AttributeValues, EntryFormat, UnitEncoding
-from symbolize_app.binary.dwarf.sections import DwarfSections, SectionReader
+from symbolize_app.binary.dwarf.sections import SectionReader, StoredDwarf
 from symbolize_app.util.limits import MIB
 
 _LONGEST_HEADER = 40
@@ -115,16 +118,16 @@ RawString = Union[bytes, SectionOffset]
 
 
 class Unit:
-    """A compile unit. Positions count from the start of its header, as its references do."""
+    """Reads a compile unit. Positions count from the start of its header, as its references do."""
 
-    skeleton: Unit | None = None  # of a split unit: it has the unit's ranges and line table
+    skeleton: Unit | None = None  # of a split unit: it has the addresses and the line table
     ranges_base = 0  # what a split unit's offsets of range lists count from
 
-    def __init__(self, file: UnitFile, header: UnitHeader, data: bytes) -> None:
+    def __init__(self, file: DwarfFile, header: UnitHeader, data: bytes) -> None:
         self.header = header
         self.data = data
-        self.sections = file.sections
-        self._origin = file.origin
+        self.file = file
+        self.code_start = file.code_start
         self.start: SectionOffset = file.origin + header.offset
         self.abbreviations = file.table(header)
         self.root, self.root_values, self.first_child = self.entry_at(header.root)
@@ -138,21 +141,21 @@ class Unit:
         values, position = abbreviation.read(self.data, position)
         return abbreviation, values, position
 
-    def holds(self, place: SectionOffset) -> bool:
-        return self.start <= place < self.start + self.header.size
+    def holding(self, place: SectionOffset) -> Unit | None:
+        """Returns this unit if the offset lies in it."""
+        return self if self.start <= place < self.start + self.header.size else None
 
     @property
     def is_skeleton(self) -> bool:
-        """Whether split DWARF moved the unit's functions into a .dwo file."""
+        """Tells whether split DWARF moved the unit's functions into a .dwo file."""
         names_a_file = dw.AT_DWO_NAME in self.root.slots or dw.AT_GNU_DWO_NAME in self.root.slots
         return names_a_file and self.skeleton is None
 
     @cached_property
     def base_address(self) -> int:
-        """The address from which the unit's range lists count."""
-        if dw.AT_LOW_PC not in self.root.slots:
-            return 0
-        return self.address(self.root, self.root_values, dw.AT_LOW_PC)
+        """Returns the address from which the unit's range lists count."""
+        has_base = dw.AT_LOW_PC in self.root.slots
+        return self.address(self.root, self.root_values, dw.AT_LOW_PC) if has_base else 0
 
     def root_number(self, attribute: int) -> int | None:
         return number(self.root, self.root_values, attribute)
@@ -169,7 +172,8 @@ class Unit:
         raise BadDwarf("an address has the wrong form")
 
     def indexed_address(self, index: int) -> int:
-        return self.sections.addr.number(self._addresses + index * ADDRESS_SIZE, ADDRESS_SIZE)
+        linked = self.skeleton or self
+        return linked.file.addr.number(linked._addresses + index * ADDRESS_SIZE, ADDRESS_SIZE)
 
     def text(self, row: EntryFormat, values: AttributeValues, attribute: int) -> RawString:
         """Returns a string attribute, which is empty if the entry lacks it."""
@@ -178,17 +182,17 @@ class Unit:
         at, form = row.slots[attribute]
         value: int = values[at]
         if form == dw.FORM_STRP:
-            return self._origin + value
+            return self.file.origin + value
         if form == dw.FORM_STRING:
             return bytes(values[at])
         if form == dw.FORM_LINE_STRP:
-            return self.sections.line_str.string(value)
+            return self.file.line_str.string(value)
         if form in forms.SUPPLEMENT_STRINGS:
             return IN_SUPPLEMENT + value
         if form in forms.STRING_INDEXES:
             size = self.header.encoding.offset_size
             offset = self.table_base(dw.AT_STR_OFFSETS_BASE) + value * size
-            return self._origin + self.sections.str_offsets.number(offset, size)
+            return self.file.origin + self.file.str_offsets.number(offset, size)
         raise BadDwarf("a string has the wrong form")
 
     def reference(
@@ -204,7 +208,7 @@ class Unit:
                 raise BadDwarf("a reference leaves its unit")
             return self.start + value
         if form == dw.FORM_REF_ADDR:
-            return self._origin + value
+            return self.file.origin + value
         if form in forms.SUPPLEMENT_REFERENCES:
             return IN_SUPPLEMENT + value
         raise BadDwarf("a reference has the wrong form")
@@ -222,21 +226,34 @@ class Unit:
         return self.table_base(dw.AT_GNU_ADDR_BASE if is_gnu else dw.AT_ADDR_BASE)
 
 
-class UnitFile:
-    """Makes the units of one file. Neighbours often share their abbreviations."""
+class DwarfFile:
+    """Makes a file's units, and has a reader for each section. An absent section is empty."""
 
-    def __init__(self, sections: DwarfSections, origin: SectionOffset = 0) -> None:
-        self.sections = sections
-        self.origin = origin
+    def __init__(self, stream: IO[bytes], dwarf: StoredDwarf, origin: SectionOffset = 0) -> None:
+        def reader(name: str) -> SectionReader:
+            absent = StoredSection(f".debug_{name}", Codec.NONE, 0, 0, 0)
+            return SectionReader(stream, dwarf.stored.get(name, absent))
+
+        self.origin, self.code_start, self.is_gold = origin, dwarf.code_start, dwarf.is_gold
+        self.info, self.abbrev, self.cu_index = map(reader, ("info", "abbrev", "cu_index"))
+        self.aranges, self.ranges, self.rnglists = map(reader, ("aranges", "ranges", "rnglists"))
+        self.addr, self.line, self.line_str = map(reader, ("addr", "line", "line_str"))
+        self.str, self.str_offsets = map(reader, ("str", "str_offsets"))
         self._last_table: tuple[tuple[int, UnitEncoding], AbbreviationTable] | None = None
 
+    def headers(self) -> Iterator[UnitHeader]:
+        """Yields the headers of the units, and passes over any damage in silence."""
+        with suppress(*DAMAGE):
+            yield from filter(None, read_headers(self.info))
+
     def read(self, header: UnitHeader) -> Unit:
-        return Unit(self, header, self.sections.info.read(header.offset, header.size))
+        return Unit(self, header, self.info.read(header.offset, header.size))
 
     def table(self, header: UnitHeader) -> AbbreviationTable:
+        """Returns a unit's abbreviations, which it often shares with the unit before it."""
         key = header.abbreviations, header.encoding
         if self._last_table is None or self._last_table[0] != key:
-            self._last_table = key, AbbreviationTable(self.sections.abbrev, *key)
+            self._last_table = key, AbbreviationTable(self.abbrev, *key)
         return self._last_table[1]
 
 

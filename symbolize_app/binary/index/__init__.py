@@ -1,7 +1,7 @@
-"""The section .symbolize_index: the frames at every code address, worked out in advance.
+"""The section .symbolize_index holds the frames at every code address, worked out in advance.
 
-    ranges    asks the DWARF reader at each address where its answer can change
-    writer    turns those answers, Go's table and the symbols into the section's bytes
+    ranges    asks DWARF and Go's table at each address where the answer can change
+    writer    turns those answers and the symbols into the section's bytes
     section   adds those bytes to an ELF file
     reader    looks addresses up
 

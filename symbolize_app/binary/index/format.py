@@ -1,4 +1,4 @@
-"""The bytes of an index: a header, a directory in JSON, and tables of compressed blocks."""
+"""Packs and unpacks an index: a header, a directory in JSON, and tables of compressed blocks."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _ARRAY_TYPES = {1: "B", 2: "H", 3: "I", 4: "I", 5: "Q", 6: "Q", 7: "Q", 8: "Q"}
 
 
 class IndexFacts(NamedTuple):
-    """What the directory says of the binary, and of the code that made the index."""
+    """Holds what the directory says of the binary, and of the code that made the index."""
 
     build_id: str  # GNU's, else Go's, else empty
     resolver: int  # the version of the code that read the DWARF

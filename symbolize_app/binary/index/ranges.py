@@ -8,24 +8,20 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from symbolize_app.binary.dwarf import constants as dw
-from symbolize_app.binary.dwarf.batches import UnitTask
 from symbolize_app.binary.dwarf.encoding import DAMAGE
-from symbolize_app.binary.dwarf.entries import next_call, next_function
-from symbolize_app.binary.dwarf.lines import LineTable, PathParts, row_addresses
-from symbolize_app.binary.dwarf.lookup import RawFrame, SearchResult, look_up
-from symbolize_app.binary.dwarf.names import RawName
-from symbolize_app.binary.dwarf.package import DwarfPackage
+from symbolize_app.binary.dwarf.entries import all_functions, next_call
+from symbolize_app.binary.dwarf.lines import line_table, row_addresses
+from symbolize_app.binary.dwarf.lookup import Batch
 from symbolize_app.binary.dwarf.ranges import entry_ranges, listed_ranges, unit_ranges
-from symbolize_app.binary.dwarf.sections import DwarfSections
-from symbolize_app.binary.dwarf.units import Unit, UnitFile, read_headers
+from symbolize_app.binary.dwarf.units import DwarfFile, Unit
+from symbolize_app.binary.pclntab import BadPclntab, Pclntab, find_chains
 
 _Key = TypeVar("_Key", bound=Hashable)
+_Frames = Sequence[tuple[Any, Any, int]]  # a `Chain`, or a list of `RawFrame`s
 
 
 class Numbering(dict[_Key, int], Generic[_Key]):
@@ -37,7 +33,7 @@ class Numbering(dict[_Key, int], Generic[_Key]):
 
 
 class RangeRun(NamedTuple):
-    """Ranges that follow each other with no gap."""
+    """Spans rows of a `RangeTable` whose ranges follow each other with no gap."""
 
     start: int
     end: int
@@ -45,21 +41,21 @@ class RangeRun(NamedTuple):
 
 
 class RangeTable:
-    """Ranges of addresses, each with its innermost scope, its file and its line.
+    """Holds ranges of addresses, each with its innermost scope, its file and its line.
 
     A scope is a function or an inlined call. The columns of names and files hold indexes into
-    `names` and `paths`, whose text is not yet fetched.
+    `names` and `paths`. If these come from DWARF, the caller replaces them with their text.
     """
 
-    def __init__(self, boundaries: Iterable[int], chains: Mapping[int, Sequence[RawFrame]]) -> None:
+    def __init__(self, boundaries: Iterable[int], chains: Mapping[int, _Frames]) -> None:
         """`chains` gives the frames from each boundary to the next. The last has none."""
         self.runs: list[RangeRun] = []
         self.starts = array("Q")
         self.scopes, self.files, self.lines = array("I"), array("I"), array("I")
-        names, paths = Numbering[RawName](), Numbering[PathParts]()
+        names, paths = Numbering[Any](), Numbering[Any]()
         scopes = Numbering[tuple[int, int, int, int]]()
         scopes[0, 0, 0, -1]  # scope 0 stands for no caller
-        last: Sequence[RawFrame] = ()
+        last: _Frames = ()
         last_scopes: list[int] = []  # outermost first
         first_row = 0
         for address in boundaries:
@@ -95,75 +91,67 @@ class RangeTable:
         )
 
 
-def tabulate(
-    file: UnitFile, package: DwarfPackage | None, batch: list[UnitTask], cuts: Sequence[int]
-) -> tuple[RangeTable, SearchResult]:
-    """Returns the ranges of a batch of units, and what could not be read.
+def tabulate(cuts: Sequence[int], batch: Batch) -> RangeTable:
+    """Returns the ranges of a batch of units.
 
     Each address in the batch is one of the sorted `cuts`, and stands for all the addresses up to
     the next cut.
     """
-    losses = SearchResult()
-    tasks, boundaries = [], set()
-    for task in batch:
-        addresses: list[int] = []
+    chains, boundaries = {}, set()
+    for unit, starts in batch.units():
         try:
-            inner = sorted(within_unit(_open(file, package, task))) if task.addresses else []
+            inner, addresses = sorted(_within_unit(unit)), []
+            for start in starts:
+                end = cuts[bisect_right(cuts, start)]
+                addresses += [start, *inner[bisect_right(inner, start) : bisect_left(inner, end)]]
+                boundaries.add(end)
+            boundaries.update(addresses)
+            chains.update(batch.chains(unit, addresses))
         except DAMAGE as error:
-            losses.faults.note(error)
-            continue
-        for start in task.addresses:
-            end = cuts[bisect_right(cuts, start)]
-            addresses += [start, *inner[bisect_right(inner, start) : bisect_left(inner, end)]]
-            boundaries.add(end)
-        boundaries.update(addresses)
-        tasks.append(task._replace(addresses=addresses))
-    found = look_up(file, package, tasks)
-    table, found.chains = RangeTable(sorted(boundaries), found.chains), {}
-    losses.add(found)
-    return table, losses
+            batch.faults.note(error)
+    return RangeTable(sorted(boundaries), chains)
 
 
-def _open(file: UnitFile, package: DwarfPackage | None, task: UnitTask) -> Unit:
-    unit = Unit(file, task.header, task.data)
-    return (package.unit_for(unit) if package and unit.is_skeleton else None) or unit
-
-
-def between_units(sections: DwarfSections) -> set[int]:
+def between_units(file: DwarfFile) -> set[int]:
     """Returns the addresses where units start or end. The look-up reports any damage later."""
     found: set[int] = set()
-    with suppress(*DAMAGE):
-        for _, ranges in listed_ranges(sections.aranges):
-            found.update(*ranges)
-    file = UnitFile(sections)
-    with suppress(*DAMAGE):
-        for header in filter(None, read_headers(sections.info)):
-            with suppress(*DAMAGE):
-                found.update(*unit_ranges(file.read(header)))
+    for _, ranges in listed_ranges(file):
+        found.update(*ranges)
+    for header in file.headers():
+        with suppress(*DAMAGE):
+            found.update(*unit_ranges(file.read(header)))
     return found
 
 
-def within_unit(unit: Unit) -> set[int]:
-    """Returns the addresses where a unit's frames can change. Raises one of `DAMAGE`."""
-    with_lines = unit.skeleton or unit
-    offset = with_lines.root_number(dw.AT_STMT_LIST)
-    found = set() if offset is None else row_addresses(LineTable(with_lines, offset))
-    found.update(chain.from_iterable(_scope_ranges(unit)))
-    return found
-
-
-def _scope_ranges(unit: Unit) -> Iterator[tuple[int, int]]:
-    """Yields the ranges of every function, and of every call that was inlined into one."""
-    after_function = unit.first_child
-    while (start := next_function(unit, after_function)) is not None:
-        function, values, after_function = unit.entry_at(start)
+def _within_unit(unit: Unit) -> set[int]:
+    """Returns where each line, function and inlined call of a unit starts and ends."""
+    found = row_addresses(table) if (table := line_table(unit)) else set()
+    for _, function, values, position in all_functions(unit):
         ranges = list(entry_ranges(unit, function, values))
-        yield from ranges
-        is_live = any(low >= unit.sections.code_start for low, _ in ranges)
-        position, depth = after_function, int(is_live and function.has_children)
+        found.update(*ranges)
+        is_live = any(start >= unit.code_start for start, _ in ranges)
+        depth = int(is_live and function.has_children)
         while depth:
             call, position, depth = next_call(unit, position, depth)
             if call:
                 values, position = call.read(unit.data, position)
                 depth += call.has_children
-                yield from entry_ranges(unit, call, values)
+                found.update(*entry_ranges(unit, call, values))
+    return found
+
+
+def tabulate_go(table: Pclntab, described: Iterable[RangeTable]) -> RangeTable:
+    """Returns the ranges of Go's table outside `described`. Raises one of pclntab's `DAMAGE`."""
+    edges = sorted(at for other in described for run in other.runs for at in (run.start, run.end))
+    found = {*edges, *(table.text + entry for entry in table.entries)}
+    for index, entry in enumerate(table.entries[:-1]):
+        function = table.function(index)
+        for offset in (function.files, function.lines, function.inline_indexes):
+            ends = table.values(offset, function.size).ends
+            found.update(table.text + entry + end for end in ends)
+    boundaries = sorted(found)
+    outside = [address for address in boundaries if bisect_right(edges, address) % 2 == 0]
+    chains, damaged = find_chains(table, outside)
+    if damaged:
+        raise BadPclntab("a function's tables are damaged")
+    return RangeTable(boundaries, chains)

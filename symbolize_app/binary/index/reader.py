@@ -10,16 +10,8 @@ from itertools import accumulate, chain
 from typing import TypeVar
 
 from symbolize_app.binary.frames import Chain, Frame
-from symbolize_app.binary.index.format import (
-    DAMAGE,
-    DEEPEST_CHAIN,
-    GROUP_ROWS,
-    SCOPE_MASK,
-    Block,
-    check_size,
-    unpack,
-    unpack_columns,
-)
+from symbolize_app.binary.index import format as index_format
+from symbolize_app.binary.index.format import GROUP_ROWS, SCOPE_MASK, Block, unpack_columns
 from symbolize_app.binary.index.problems import BadIndex, IndexProblem
 from symbolize_app.binary.symbols import SortedSymbols, SymbolTable
 from symbolize_app.util import limits
@@ -33,13 +25,12 @@ _BLOCKS_PER_THREAD = 4
 
 
 class Index:
-    """A parsed index. The constructor and every method may raise `BadIndex`."""
+    """Reads an index from its bytes. The constructor and every method may raise `BadIndex`."""
 
     def __init__(self, data: bytes) -> None:
         with _as_bad_index():
-            self.facts, self._tables = unpack(data)
-        self.display_names: dict[str, str] = {}
-        """Of every linkage name that has been handed out, as `facts.spelling` spelled them."""
+            self.facts, self._tables = index_format.unpack(data)
+        self.display_names: dict[str, str] = {}  # of every linkage name that was handed out
 
     def chains(self, elf_addresses: Sequence[int]) -> dict[int, Chain]:
         """Returns the frames at the sorted addresses, as the debug info states them."""
@@ -47,9 +38,8 @@ class Index:
             found = self._search("ranges", elf_addresses, _frames_in)
             if not found:
                 return {}
-            name_numbers, file_numbers, lines = (
-                list(chain.from_iterable(column)) for column in zip(*found.values())
-            )
+            columns = map(chain.from_iterable, zip(*found.values()))
+            name_numbers, file_numbers, lines = map(list, columns)
             if max(lines) >> 32:
                 raise ValueError("a line has more than 32 bits")
             names = self._linkage_names(name_numbers)
@@ -82,9 +72,9 @@ class Index:
         return found
 
     def _whole(self, table: str) -> Sequence[Block]:
-        """Inflates all the blocks of a table."""
+        """Returns all the blocks of a table, if it is small enough to inflate at once."""
         blocks = self._tables[table]
-        check_size(sum(block.size for block in blocks), limits.INDEX_BLOCK_BYTES)
+        index_format.check_size(sum(block.size for block in blocks), limits.INDEX_BLOCK_BYTES)
         return blocks
 
     def _symbol_table(self, table: str) -> SymbolTable:
@@ -144,7 +134,7 @@ def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, _NumberedCha
         if scope := sum(scope_steps[first + 1 : row + 1], group_scopes[group]) & SCOPE_MASK:
             chain_names, chain_files, chain_lines = [names[scope]], [files[row]], [lines[row]]
             while distance := callers[scope]:
-                if distance >= scope or len(chain_names) == DEEPEST_CHAIN:
+                if distance >= scope or len(chain_names) == index_format.DEEPEST_CHAIN:
                     raise ValueError("a scope has no outermost caller")
                 chain_files.append(call_files[scope])
                 chain_lines.append(call_lines[scope])
@@ -182,5 +172,5 @@ def _calls_in(block: Block, addresses: Sequence[int]) -> dict[int, None]:
 def _as_bad_index() -> Iterator[None]:
     try:
         yield
-    except DAMAGE as error:
+    except index_format.DAMAGE as error:
         raise BadIndex.of(IndexProblem.DAMAGED) from error

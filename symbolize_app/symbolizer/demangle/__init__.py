@@ -53,7 +53,7 @@ def display_names(linkage_names: Iterable[str]) -> dict[str, str]:
     names = list(dict.fromkeys(linkage_names))
     count = workers.worker_count(sum(map(len, names)), _CHARACTERS_PER_WORKER)
     batches = (names[at : at + _BATCH] for at in range(0, len(names), _BATCH))
-    done = workers.map_unordered(_display_batch, batches, count)
+    done = workers.map_in_order(_display_batch, batches, count)
     return {name: shown for batch in done for name, shown in batch.items()}
 
 

@@ -1,146 +1,98 @@
-"""The engine that needs nothing installed: it reads the debug file itself."""
+"""The builtin engine needs nothing installed: it reads the DWARF and Go's table itself."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
+from operator import itemgetter
 
+from symbolize_app.binary import pclntab
 from symbolize_app.binary.compression import BadSection, NoZstdDecoder, SectionOverLimit
-from symbolize_app.binary.dwarf.batches import Batches
 from symbolize_app.binary.dwarf.call_sites import FunctionCalls, find_calls
-from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults
-from symbolize_app.binary.dwarf.lookup import RawFrame, SearchResult
+from symbolize_app.binary.dwarf.lookup import Batch, RawFrame
 from symbolize_app.binary.dwarf.names import RawName
-from symbolize_app.binary.dwarf.package import package_paths
-from symbolize_app.binary.dwarf.sections import DwarfSections, find_dwarf
-from symbolize_app.binary.dwarf.strings import fetch_strings
+from symbolize_app.binary.dwarf.reader import DwarfReader
 from symbolize_app.binary.dwarf.supplement import find_link
-from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT, Unit
+from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT
 from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
-from symbolize_app.binary.frames import Chain, Detail
+from symbolize_app.binary.frames import Chain, Detail, Frame
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.symbolizer.engines.builtin_worker import BatchReader, DwarfFile
+from symbolize_app.symbolizer import demangle
+from symbolize_app.symbolizer.engines import EngineResult
 from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
-from symbolize_app.symbolizer.engines.protocol import EngineResult
 from symbolize_app.util.files import cause
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
+from symbolize_app.util.tuples import from_columns, regroup
 from symbolize_app.util.units import format_size, plural
-from symbolize_app.util.workers import map_unordered, worker_count
+from symbolize_app.util.workers import in_background, worker_count
 
 _BYTES_PER_WORKER = 12 * MIB  # of inflated .debug_info
 
 
-class BuiltinEngine:
-    """Gives what DWARF or Go's table says. `verify` then adds the symbol table's names."""
+def resolve(
+    progress: Progress, names_only: bool, debug_file: DebugFile, addresses: Sequence[int]
+) -> EngineResult:
+    """Returns what DWARF or Go's table says. `verify` then adds the symbol table's names."""
+    try:
+        with open_elf(debug_file.path) as elf:
+            result = EngineResult({}, Detail.NONE)
+            if addresses and elf.has_dwarf and not names_only:
+                result = _read_dwarf(progress, elf, debug_file, addresses)
+            has_names = elf.section(".symtab") and not elf.lost_its_code_sections
+            if elf.has_go_table and not (names_only and has_names):
+                result = add_go_frames(result, elf, addresses)
+            return result
+    except (BadElf, OSError) as error:
+        why = cause(error) if isinstance(error, OSError) else str(error)
+        raise EngineError.of(EngineProblem.UNREADABLE_FILE, cause=why) from error
+    except MemoryError as error:
+        raise EngineError.of(EngineProblem.OUT_OF_MEMORY) from error
 
-    def __init__(
-        self,
-        progress: Progress,
-        names_only: bool = False,
-        on_names: Callable[[list[str]], object] | None = None,
-    ) -> None:
-        """`on_names` gets the names in DWARF a little before `resolve` returns."""
-        self._on_names = on_names
-        self._progress = progress
-        self._names_only = names_only
 
-    def resolve(self, debug_file: DebugFile, elf_addresses: Sequence[int]) -> EngineResult:
-        try:
-            with open_elf(debug_file.path) as elf:
-                result = EngineResult({}, Detail.NONE)
-                if elf_addresses and elf.has_dwarf and not self._names_only:
-                    result = self._read_dwarf(elf, debug_file, elf_addresses)
-                has_names = elf.section(".symtab") and not elf.lost_its_code_sections
-                if elf.has_go_table and not (self._names_only and has_names):
-                    from symbolize_app.symbolizer.engines.builtin_go import add_go_frames
+def _read_dwarf(
+    progress: Progress, elf: ElfFile, debug_file: DebugFile, addresses: Sequence[int]
+) -> EngineResult:
+    try:
+        reader = DwarfReader(elf, debug_file.path, debug_file.supplement)
+    except BadSection as error:
+        return EngineResult({}, Detail.NONE, (section_problem(error),))
+    workers = worker_count(reader.info_size, _BYTES_PER_WORKER)
+    progress.detail(f"builtin: searching {describe_search(reader, workers)}")
+    found: dict[int, list[RawFrame]] = {}
+    for part in reader.search(Batch.look_up, addresses, workers):
+        found.update(part)
+    raw_frames = list(chain.from_iterable(found.values()))
+    raw_names, raw_paths, lines = (list(map(itemgetter(at), raw_frames)) for at in range(3))
+    names, paths = reader.fetch_strings(set(raw_names), set(raw_paths))
+    # Worker processes demangle the names while this one puts the frames together.
+    display_names = in_background(lambda: demangle.display_names(names.values()))
+    frames = from_columns(Frame, map(names.get, raw_names), map(paths.get, raw_paths), lines)
+    chains = dict(zip(found, regroup(frames, found.values())))
+    losses = dwarf_losses(reader)
+    lost_all = losses and len(chains) <= reader.faults.split
+    return EngineResult(chains, Detail.NONE if lost_all else Detail.INLINES, losses, display_names)
 
-                    result = add_go_frames(result, elf, elf_addresses)
-                return result
-        except BadElf as error:
-            raise EngineError.of(EngineProblem.UNREADABLE_FILE, cause=str(error)) from error
-        except OSError as error:
-            raise EngineError.of(EngineProblem.UNREADABLE_FILE, cause=cause(error)) from error
-        except MemoryError as error:
-            raise EngineError.of(EngineProblem.OUT_OF_MEMORY) from error
 
-    def _read_dwarf(
-        self, elf: ElfFile, debug_file: DebugFile, addresses: Sequence[int]
-    ) -> EngineResult:
-        try:
-            files = DwarfFiles(elf, debug_file)
-        except BadSection as error:
-            return EngineResult({}, Detail.NONE, (section_problem(error),))
-        found = self._search(elf, files, addresses)
-        chains = files.fetch_strings(found.chains, self._on_names)
-        losses = files.losses(found)
-        lost_all = losses and len(chains) <= found.split
-        return EngineResult(chains, Detail.NONE if lost_all else Detail.INLINES, losses)
-
-    def _search(self, elf: ElfFile, files: DwarfFiles, addresses: Sequence[int]) -> SearchResult:
-        """This process inflates .debug_info and cuts it into batches, which the workers search."""
-        sections = DwarfSections(elf.stream, files.main[1])
-        workers = worker_count(files.info_size, _BYTES_PER_WORKER)
-        self._progress.detail(
-            f"builtin: searching {format_size(files.info_size)} of DWARF entries"
-            f" with {plural(workers or 1, 'process', 'processes')}"
-        )
-        result = SearchResult()
-        batches = Batches(sections, addresses, result.faults)
-        with closing(BatchReader(files.main, files.package)) as reader:
-            for found in map_unordered(reader, batches, workers):
-                result.add(found)
+def add_go_frames(result: EngineResult, elf: ElfFile, addresses: Sequence[int]) -> EngineResult:
+    """Adds what Go's table says about the addresses that `result` lacks. Raises `BadElf`."""
+    missing = [address for address in addresses if address not in result.chains]
+    if not missing:
         return result
-
-
-class DwarfFiles:
-    """A debug file with its supplementary file (dwz) and package (.dwp). Raises `BadSection`."""
-
-    def __init__(self, elf: ElfFile, debug_file: DebugFile) -> None:
-        self._elf = elf
-        self._lost_a_name = False
-        self.main = debug_file.path, find_dwarf(elf)
-        self.supplement = _first_with_dwarf(list(filter(None, [debug_file.supplement])))
-        self.package = _first_with_dwarf(package_paths(debug_file.path))
-        self.info_size = sum(file[1].size_of("info") for file in (self.main, self.package) if file)
-
-    def fetch_strings(
-        self,
-        chains: dict[int, list[RawFrame]],
-        on_names: Callable[[list[str]], object] | None = None,
-    ) -> dict[int, Chain]:
-        files = {0: self.main, IN_SUPPLEMENT: self.supplement, IN_PACKAGE: self.package}
-        with ExitStack() as stack:
-
-            def open_sections(origin: int) -> DwarfSections | None:
-                if not (file := files[origin]):
-                    return None
-                return DwarfSections(stack.enter_context(file[0].open("rb")), file[1])
-
-            return fetch_strings(chains, open_sections, on_names, self._note_lost_name)
-
-    def losses(self, found: SearchResult) -> tuple[Problem, ...]:
-        """Of the search, and of the strings fetched so far."""
-        losses = []
-        if found.split:
-            losses.append(
-                Problem(EngineProblem.WRONG_PACKAGE if self.package else EngineProblem.SPLIT_DWARF)
-            )
-        if not self.supplement and (link := find_link(self._elf)):
-            losses.append(Problem(EngineProblem.NO_SUPPLEMENT, details={"build_id": link.file_id}))
-        elif self._lost_a_name and not found.faults.over_limit:
-            found.faults.damaged = True
-        if found.faults.over_limit:
-            losses.append(section_problem(found.faults.over_limit))
-        if found.faults.damaged:
-            losses.append(Problem(EngineProblem.DWARF_DAMAGED))
-        return tuple(losses)
-
-    def _note_lost_name(self) -> None:
-        self._lost_a_name = True
+    found: dict[int, Chain] = {}
+    try:
+        found, damaged = pclntab.find_chains(pclntab.find_table(elf), missing)
+        losses = (Problem(EngineProblem.GO_TABLE_DAMAGED),) if damaged else ()
+    except (SectionOverLimit, *pclntab.DAMAGE) as error:
+        losses = (go_problem(error),)
+    result = result._replace(chains=result.chains | found)
+    if result.detail is Detail.INLINES:  # the table was only a second source
+        return result
+    # Under cgo, an address that is left may be C code, which a debug file would describe.
+    is_complete = len(found) == len(missing) or elf.detail is Detail.INLINES
+    detail = Detail.NONE if not found else Detail.INLINES if is_complete else Detail.NAMES
+    return result._replace(detail=detail, losses=result.losses + losses)
 
 
 def read_call_sites(
@@ -150,37 +102,52 @@ def read_call_sites(
 
     A function whose DWARF is absent or damaged is left out. Raises `BadElf` or `OSError`.
     """
-    found: dict[int, FunctionCalls] = {}
     with open_elf(debug_file.path) as elf:
         try:
-            files = DwarfFiles(elf, debug_file)
+            reader = DwarfReader(elf, debug_file.path, debug_file.supplement)
         except BadSection:
             return {}, {}
-        batches = Batches(DwarfSections(elf.stream, files.main[1]), addresses, DwarfFaults())
-        with closing(BatchReader(files.main, files.package)) as reader:
-            for header, data, held in chain.from_iterable(batches):
-                with suppress(*DAMAGE):
-                    file, package = reader.files()
-                    unit = Unit(file, header, data)
-                    split = package.unit_for(unit) if package and unit.is_skeleton else None
-                    for inside, calls in find_calls(split or unit, held):
-                        found.update(dict.fromkeys(inside, calls))
-        names = list({site.name for calls in found.values() for site in calls.sites})
-        frames = files.fetch_strings({n: [(name, (), 0)] for n, name in enumerate(names)})
-    return found, {name: frames[n][0].linkage_name for n, name in enumerate(names)}
+        found = dict(item for part in reader.search(find_calls, addresses) for item in part.items())
+    names = {site.name for calls in found.values() for site in calls.sites}
+    return found, reader.fetch_strings(names, set())[0]
+
+
+def describe_search(reader: DwarfReader, workers: int) -> str:
+    processes = plural(workers or 1, "process", "processes")
+    return f"{format_size(reader.info_size)} of DWARF entries with {processes}"
+
+
+def dwarf_losses(reader: DwarfReader) -> tuple[Problem, ...]:
+    """Returns the reasons why the reader has so far found less than the compiler described."""
+    faults, losses = reader.faults, []
+    if faults.split and IN_PACKAGE in reader.files:
+        losses.append(Problem(EngineProblem.WRONG_PACKAGE))
+    elif faults.split:
+        losses.append(Problem(EngineProblem.SPLIT_DWARF))
+    link = None if IN_SUPPLEMENT in reader.files else find_link(reader.elf)
+    if link:
+        losses.append(Problem(EngineProblem.NO_SUPPLEMENT, details={"build_id": link.file_id}))
+    if faults.over_limit:
+        losses.append(section_problem(faults.over_limit))
+    if faults.damaged or (faults.lost_name and not (link or faults.over_limit)):
+        losses.append(Problem(EngineProblem.DWARF_DAMAGED))
+    return tuple(losses)
 
 
 def section_problem(error: BadSection) -> Problem:
     if isinstance(error, NoZstdDecoder):
         return Problem(EngineProblem.NO_ZSTD_DECODER)
     if isinstance(error, SectionOverLimit):
-        details = {"what": error.what, "limit": format_size(error.limit)}
-        return Problem(EngineProblem.DWARF_OVER_LIMIT, details=details)
+        return _over_limit(EngineProblem.DWARF_OVER_LIMIT, error)
     return Problem(EngineProblem.DWARF_UNREADABLE, details={"cause": str(error)})
 
 
-def _first_with_dwarf(paths: Sequence[Path]) -> DwarfFile | None:
-    for path in paths:
-        with suppress(OSError, BadElf, BadSection), open_elf(path) as elf:
-            return path, find_dwarf(elf)
-    return None
+def go_problem(error: BaseException) -> Problem:
+    if isinstance(error, SectionOverLimit):
+        return _over_limit(EngineProblem.GO_TABLE_OVER_LIMIT, error)
+    is_old = isinstance(error, pclntab.OldPclntab)
+    return Problem(EngineProblem.GO_TOO_OLD if is_old else EngineProblem.GO_TABLE_DAMAGED)
+
+
+def _over_limit(code: EngineProblem, error: SectionOverLimit) -> Problem:
+    return Problem(code, details={"what": error.what, "limit": format_size(error.limit)})

@@ -23,7 +23,7 @@ OLDEST_RESOLVER = 2
 
 
 def open_index(path: Path) -> Index:
-    """Raises `BadIndex`, `BadElf` or `OSError`."""
+    """Reads the index of the file's own build. Raises `BadIndex`, `BadElf` or `OSError`."""
     with open_elf(path) as elf:
         section = elf.section(INDEX_SECTION)
         if section is None:
@@ -38,12 +38,10 @@ def open_index(path: Path) -> Index:
 
 
 def look_up(index: Index, elf_addresses: Sequence[int]) -> dict[int, Resolved]:
-    """The frames to show at the sorted addresses. Raises `BadIndex`."""
+    """Returns the frames to show at the sorted addresses. Raises `BadIndex`."""
     chains, symbols = index.chains(elf_addresses), index.symbols
-    is_spelled_alike = index.facts.spelling == demangle.spelling()
-    return verify_chains(
-        chains, elf_addresses, symbols, lambda: index.display_names if is_spelled_alike else {}
-    )
+    known = index.display_names if index.facts.spelling == demangle.spelling() else {}
+    return verify_chains(chains, elf_addresses, symbols, lambda: known)
 
 
 def _describes(facts: IndexFacts, elf: ElfFile) -> bool:
@@ -54,4 +52,4 @@ def _describes(facts: IndexFacts, elf: ElfFile) -> bool:
 
 
 def _code_ends(layout: Layout) -> list[int]:
-    return [each.elf_address + each.memory_size for each in layout.code]
+    return [segment.elf_address + segment.memory_size for segment in layout.code]

@@ -1,4 +1,4 @@
-"""Why an engine gave no answer, or less than the debug file holds."""
+"""Says why an engine gave no answer, or less than the debug file holds."""
 
 from __future__ import annotations
 
@@ -125,11 +125,6 @@ class EngineProblem(Code):
     )
 
 
-NOT_INSTALLED = frozenset(
-    {EngineProblem.NOT_INSTALLED, EngineProblem.ONLY_GO_PPROF, EngineProblem.ONLY_PERL_PPROF}
-)
-"""An engine that is absent is no fault, so the run record leaves these out."""
-
 DAMAGED_FILE = frozenset(
     {
         EngineProblem.UNREADABLE_FILE,
@@ -139,7 +134,7 @@ DAMAGED_FILE = frozenset(
         EngineProblem.GO_TABLE_DAMAGED,
     }
 )
-"""Another copy of the debug file may do better."""
+"""After one of these problems, another copy of the debug file may do better."""
 
 
 class EngineError(ProblemError):

@@ -1,4 +1,4 @@
-"""Running other programs so that none outlives this one or contacts a debuginfod server."""
+"""Runs other programs so that none outlives this one or contacts a debuginfod server."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
 from symbolize_app.util.files import cause
 
-ENGINE_SECONDS = 1800
 _ERROR_LINE = re.compile(r"error\b", re.IGNORECASE)
 _HINT_LINE = re.compile(r"--help'|^View build details")
 _MISLEADING = ("DEBUGINFOD_", "PPROF_BINARY_PATH", "LLVM_SYMBOLIZER_OPTS")
@@ -28,13 +27,13 @@ class ToolResult(NamedTuple):
 
 
 def child_environment(**extra: str) -> dict[str, str]:
-    """llvm-symbolizer would wait on $DEBUGINFOD_URLS, even under --offline."""
+    """Leaves out variables such as $DEBUGINFOD_URLS, which a tool obeys even under --offline."""
     return {k: v for k, v in os.environ.items() if not k.startswith(_MISLEADING)} | extra
 
 
 @contextmanager
 def started(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    """When the block ends, so do the process and its children. Raises `EngineError`."""
+    """Starts a process, and kills it and its children on exit. Raises `EngineError`."""
     options.setdefault("env", child_environment())
     try:
         process = subprocess.Popen(command, start_new_session=True, **options)
@@ -56,7 +55,7 @@ def started(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen
 def run_tool(
     command: Sequence[str], seconds: float, feed: bytes = b"", **options: Any
 ) -> ToolResult:
-    """Raises `EngineError` if it cannot start or takes too long."""
+    """Runs a program to its end. Raises `EngineError` if it cannot start or takes too long."""
     pipe = subprocess.PIPE
     with started(command, stdin=pipe, stdout=pipe, stderr=pipe, **options) as process:
         try:
@@ -70,7 +69,7 @@ def run_tool(
 
 
 def _complaint(stderr: str) -> str:
-    """The last line that opens with "error", else the last one: Docker adds hints after it."""
+    """Returns the last line that opens with "error", or else the last one that is no hint."""
     lines = [line for line in map(str.strip, stderr.splitlines()) if line]
     said = list(filter(_ERROR_LINE.match, lines)) or [n for n in lines if not _HINT_LINE.search(n)]
     return _without_folders(said[-1]) if said else ""

@@ -1,4 +1,4 @@
-"""pprof as a viewer of symbolized profiles: the machine's own, or the one in the image."""
+"""Finds a pprof to show symbolized profiles with: the machine's own, or the one in the image."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 
-from symbolize_app.symbolizer.engines import docker_image
-from symbolize_app.symbolizer.engines.container import container, mount
+from symbolize_app.symbolizer.engines import docker
 from symbolize_app.symbolizer.engines.pprof import find_pprof
 from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem, of_engine
 from symbolize_app.symbolizer.engines.select import AUTO, EngineOptions
@@ -24,7 +23,7 @@ _CONTAINER_PORT = 8080
 
 
 def find_viewer(options: EngineOptions, progress: Progress, *, for_web: bool) -> Viewer:
-    """Raises `EngineError` with every reason."""
+    """Returns the first pprof that runs here. Raises `EngineError` with the reason for each."""
     reasons = []
     if options.engine != "docker":
         try:
@@ -33,7 +32,7 @@ def find_viewer(options: EngineOptions, progress: Progress, *, for_web: bool) ->
             reasons.append(of_engine(EngineProblem.FAILED, "pprof", error.problem))
     if options.engine in (AUTO, "docker"):
         try:
-            return partial(_in_container, docker_image.prepare(progress, options.may_build))
+            return partial(_in_container, docker.prepare(progress, options.may_build))
         except EngineError as error:
             reasons.append(of_engine(EngineProblem.FAILED, "docker", error.problem))
     go = shutil.which("go")
@@ -51,17 +50,17 @@ def _local(
 
 
 def _in_container(
-    client: docker_image.ContainerClient,
+    client: docker.ContainerClient,
     profiles: Sequence[Path],
     arguments: Sequence[str],
     port: int | None,
 ) -> AbstractContextManager[list[str]]:
-    inside = [f"/input/{index}/{each.name}" for index, each in enumerate(profiles)]
-    options = list(map(mount, profiles, inside))
+    inside = [f"/input/{index}/{path.name}" for index, path in enumerate(profiles)]
+    options = list(map(docker.mount, profiles, inside))
     if arguments and (here := Path.cwd()) != here.parent:
         # So that the paths of -output and -diff_base mean what they do outside.
-        inside_here = str(here) if len(here.parts) > 2 else "/work"
-        options += [mount(here, inside_here, writable=not port), f"--workdir={inside_here}"]
+        workdir = str(here) if len(here.parts) > 2 else "/work"
+        options += [docker.mount(here, workdir, writable=not port), f"--workdir={workdir}"]
     if port:
         options.append(f"--publish=127.0.0.1:{port}:{_CONTAINER_PORT}")
         arguments = [f"-http=0.0.0.0:{_CONTAINER_PORT}", "-no_browser", *arguments]
@@ -69,4 +68,4 @@ def _in_container(
         options.append("--network=none")
         if sys.stdin.isatty() and sys.stdout.isatty():
             options.append("--tty")
-    return container(client, options, ["pprof", "-symbolize=none", *arguments, *inside])
+    return docker.container(client, options, ["pprof", "-symbolize=none", *arguments, *inside])

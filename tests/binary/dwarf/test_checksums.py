@@ -28,7 +28,7 @@ def test_the_files_of_frames_have_the_md5_of_their_source(command, names, tmp_pa
     chains = dwarf.resolve(program, dwarf.function_addresses(program)).chains
     paths = {f.file for chain in chains.values() for f in chain if str(tmp_path) in f.file}
     with open_elf(program) as elf:
-        found = source_md5s(elf, paths)
+        found = {path: digests for path, digests in source_md5s(elf).items() if path in paths}
     assert {path.rpartition("/")[2]: digests for path, digests in found.items()} == {
         name: {hashlib.md5((tmp_path / name).read_bytes()).digest()} for name in names
     }

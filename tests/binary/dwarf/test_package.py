@@ -81,7 +81,7 @@ def test_from_the_command_line_beside_a_debug_file(built, tmp_path):
 
 def test_workers_give_the_same_answer(built, monkeypatch):
     monkeypatch.setattr(builtin, "worker_count", lambda *sizes: 2)
-    monkeypatch.delattr("symbolize_app.symbolizer.engines.builtin_worker.look_up")
+    monkeypatch.delattr("symbolize_app.binary.dwarf.reader.Batch")
     assert dwarf.resolve(*built).chains == built[1]
 
 
@@ -108,7 +108,7 @@ def test_a_damaged_package_never_costs_the_outermost_frame(built, tmp_path_facto
 
 def test_each_seed_of_the_fuzz_target_completes_its_own_skeletons():
     results = map(dwp.search, dwp.seeds())
-    assert [[bool(each.split) for each in result] for result in results] == [
+    assert [[bool(faults.split) for faults in result] for result in results] == [
         [False, True],
         [True, False],
     ]

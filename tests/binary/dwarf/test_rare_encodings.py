@@ -15,8 +15,8 @@ from symbolize_app.binary.dwarf.encoding import BadDwarf, read_sleb, read_uleb
 from symbolize_app.binary.dwarf.forms import AttributeSpec, EntryFormat, UnitEncoding
 from symbolize_app.binary.dwarf.lines import find_lines
 from symbolize_app.binary.dwarf.ranges import entry_ranges
-from symbolize_app.binary.dwarf.sections import DwarfSections, StoredDwarf
-from symbolize_app.binary.dwarf.units import UnitFile, read_headers
+from symbolize_app.binary.dwarf.sections import StoredDwarf
+from symbolize_app.binary.dwarf.units import DwarfFile, read_headers
 
 CODE_START = 0x1000
 ALL_ONES = 2**64 - 1
@@ -39,7 +39,7 @@ def sections(**contents):
     for name, data in contents.items():
         stored[name] = StoredSection(name, Codec.NONE, stream.tell(), len(data), len(data))
         stream.write(data)
-    return DwarfSections(stream, StoredDwarf(stored, CODE_START))
+    return DwarfFile(stream, StoredDwarf(stored, CODE_START))
 
 
 @seeded
@@ -97,16 +97,14 @@ def ranges_of(version, stored):
     fields += [dw.AT_ADDR_BASE, dw.FORM_SEC_OFFSET]
     header = b"\5\0\1\x08\0\0\0\0" if version == 5 else b"\4\0\0\0\0\0\x08"
     body = header + b"\1" + u64(0x2000) + bytes(8)
-    file = UnitFile(
-        sections(
-            info=struct.pack("<I", len(body)) + body,
-            abbrev=bytes([1, dw.TAG_COMPILE_UNIT, 0, *fields, 0, 0]),
-            addr=u64(0x3000, 0x3010, 0, ALL_ONES),
-            rnglists=stored + b"\0",
-            ranges=stored + u64(0, 0),
-        )
+    file = sections(
+        info=struct.pack("<I", len(body)) + body,
+        abbrev=bytes([1, dw.TAG_COMPILE_UNIT, 0, *fields, 0, 0]),
+        addr=u64(0x3000, 0x3010, 0, ALL_ONES),
+        rnglists=stored + b"\0",
+        ranges=stored + u64(0, 0),
     )
-    unit = file.read(next(read_headers(file.sections.info)))
+    unit = file.read(next(read_headers(file.info)))
     return list(entry_ranges(unit, unit.root, unit.root_values))
 
 

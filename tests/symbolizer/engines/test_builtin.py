@@ -7,7 +7,7 @@ import pytest
 
 from symbolize_app.binary import compression
 from symbolize_app.binary.dwarf import batches, functions, sections
-from symbolize_app.binary.dwarf.split import has_skeleton_units
+from symbolize_app.binary.dwarf.package import has_skeleton_units
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.symbols import read_symbols
@@ -170,9 +170,7 @@ def test_a_small_file_starts_no_process(monkeypatch):
 def test_workers_give_the_same_answer(name, answers, monkeypatch):
     monkeypatch.setattr(builtin, "worker_count", lambda *sizes: 2)
     monkeypatch.setattr(batches, "_BATCH_BYTES", 1)
-    monkeypatch.delattr(
-        "symbolize_app.symbolizer.engines.builtin_worker.look_up"
-    )  # in this process only
+    monkeypatch.delattr("symbolize_app.binary.dwarf.reader.Batch")  # in this process only
     assert_complete(resolve(debug_file(name), expected(answers)), expected(answers))
 
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from symbolize_app.symbolizer.engines import container, docker_image, processes
-from symbolize_app.symbolizer.engines.docker_image import ContainerClient
+from symbolize_app.symbolizer.engines import processes
+from symbolize_app.symbolizer.engines.docker import ContainerClient, container, find_client
 from symbolize_app.util.resources import template
 from tests.support import apps, dumps
 from tests.support.cli import record_of
@@ -42,12 +42,12 @@ def test_real_podman_under_its_own_name_and_behind_its_shim(name, podman, tmp_pa
     (row,) = record["binaries"]
     assert (row["status"], row["engine"], row["detail"]) == ("OK", "docker", "inlines"), row
     monkeypatch.setenv("PATH", str(shim.parent))
-    assert docker_image.find_client() == ContainerClient(str(shim), True, False)
+    assert find_client() == ContainerClient(str(shim), True, False)
 
 
 def test_real_docker_is_not_taken_for_podman():
     apps.docker()
-    assert not docker_image.find_client().is_podman
+    assert not find_client().is_podman
 
 
 def test_the_base_images_have_full_names():
@@ -57,7 +57,7 @@ def test_the_base_images_have_full_names():
 
 def options_for(**client):
     client = ContainerClient(shutil.which("true"), **client)
-    with container.container(client, [], []) as command:
+    with container(client, [], []) as command:
         return set(command)
 
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from symbolize_app.binary.elf import open_elf
-from symbolize_app.symbolizer.engines import docker_image
+from symbolize_app.symbolizer.engines.docker import image_tag
 from tests.support import apps, dumps
 from tests.support.cli import record_of
 from tests.support.fixtures import binary
@@ -134,7 +134,7 @@ def image(tmp_path_factory):
     if record["binaries"][0]["engine"] != "docker":
         missing(f"the Docker image ({record['binaries'][0]['reason']})")
     apps.execute("rm", "-rf", os.environ["SYMBOLIZE_CACHE"])
-    return docker_image.image_tag()
+    return image_tag()
 
 
 def test_the_image_is_built_once_and_again_on_request(image, tmp_path):
