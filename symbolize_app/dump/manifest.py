@@ -1,4 +1,4 @@
-"""`profiles/manifest.json`: what the packer knew. It is untrusted, and the profiles outrank it."""
+"""Reads and writes `profiles/manifest.json`. It is untrusted, and the profiles outrank it."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class ListedError:
 
 @dataclass(frozen=True)
 class ListedNode:
-    """A ticket states its nodes, as it may have renamed or left out the files that showed them."""
+    """A node as a ticket states it, since a ticket may rename or omit the files that showed it."""
 
     name: str
     role: str
@@ -84,7 +84,7 @@ class Manifest:
     nodes: tuple[ListedNode, ...] = ()
 
     def binaries_for(self, sha256: str) -> tuple[ListedBinary, ...]:
-        """A match by path holds only for the very profiles that were packed."""
+        """Returns a profile's binaries. A match by path holds only for the packed files."""
         return self.binaries if sha256 in self._digests else self._binaries_by_id
 
     @cached_property
@@ -103,10 +103,10 @@ class Manifest:
             "profiles": list(map(asdict, self.profiles)),
             "binaries": list(map(_binary_to_json, self.binaries)),
             "errors": list(map(asdict, self.errors)),
-            **({"own": self.own} if self.own else {}),
-            **({"peers": self.peers} if self.peers else {}),
-            **({"nodes": list(map(_node_to_json, self.nodes))} if self.nodes else {}),
         }
+        nodes = [{**asdict(node), "state": to_stored(node.state)} for node in self.nodes]
+        optional = {"own": self.own, "peers": self.peers, "nodes": nodes}
+        document.update({key: value for key, value in optional.items() if value})
         return (json.dumps(document, indent=2) + "\n").encode()
 
 
@@ -128,7 +128,7 @@ def read_manifests(members: Iterable[Member], warn: Callable[[str], None]) -> di
 
 
 def read_manifest(member: Member) -> Manifest:
-    """Raises `BadManifest`."""
+    """Reads one manifest, within the limit on its size. Raises `BadManifest`."""
     try:
         return parse(member.read(limits.MANIFEST_BYTES))
     except Unreadable as error:
@@ -138,7 +138,7 @@ def read_manifest(member: Member) -> Manifest:
 
 
 def parse(data: bytes) -> Manifest:
-    """Raises `BadManifest`. Unknown fields are passed over; `servers` is not yet filtered."""
+    """Parses it without filtering `servers`, and ignores unknown fields. Raises `BadManifest`."""
     if sum(map(data.count, (b",", b"[", b"{"))) > limits.MANIFEST_VALUES:
         raise BadManifest(f"it is over the limit of {limits.MANIFEST_VALUES:,} values")
     try:
@@ -177,13 +177,8 @@ def _profile(row: dict[str, Any]) -> ListedProfile:
 
 
 def _node(row: dict[str, Any]) -> ListedNode:
-    profiles = tuple(_typed(path, str) for path in _typed(row["profiles"], list))
-    state = from_stored(row.get("state"))
+    profiles, state = _items(row, "profiles", str), from_stored(row.get("state"))
     return ListedNode(_typed(row["name"], str), _typed(row["role"], str), profiles, state)
-
-
-def _node_to_json(node: ListedNode) -> dict[str, object]:
-    return {**asdict(node), "state": to_stored(node.state)}
 
 
 def _binary(row: dict[str, Any]) -> ListedBinary:

@@ -14,7 +14,6 @@ import shutil
 import stat
 import struct
 import tempfile
-import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -22,17 +21,16 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple, cast
-from zipfile import BadZipFile
+from typing import IO, Any, cast
 
-from symbolize_app.dump.paths import escapes
+from symbolize_app.dump.paths import escapes, top_folder
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.formats import HEAD_BYTES, Content
-from symbolize_app.profile.formats.problems import as_problem
-from symbolize_app.profile.formats.reading import (
+from symbolize_app.profile.formats.problems import (
     DamagedProfile,
     FormatError,
     Truncated,
+    as_problem,
     check_count,
     check_size,
 )
@@ -41,7 +39,11 @@ from symbolize_app.util.files import cause
 from symbolize_app.util.problems import Problem, ProblemError
 
 # zipfile reports encryption as RuntimeError, and an unknown method as NotImplementedError.
-ARCHIVE_FAULTS = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+ARCHIVE_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+UTF8_NAME = 0x800  # a zip entry's flag
+UNIX = 3  # a zip entry's system
+_TAR_BLOCK = 512
+_SPARE_DISK_BYTES = 256 * limits.MIB
 
 
 class Unreadable(ProblemError):
@@ -58,7 +60,7 @@ def problem_of(error: Unreadable | FormatError | limits.OverLimit) -> Problem:
 @dataclass(frozen=True)
 class Member:
     path: str  # relative, with slashes
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], IO[bytes]] = io.BytesIO
     refusal: Problem | None = None  # why it must not be opened
     size: int = 0  # as its folder or archive claims
     modified: float = 0  # seconds since 1970; comparable only within one folder or archive
@@ -66,7 +68,7 @@ class Member:
     is_shared: bool = True  # False if `open` works only in this process
 
     def chunks(self, size: int = limits.MIB) -> Iterator[bytes]:
-        """Raises `Unreadable`."""
+        """Yields the file's bytes, without inflating them. Raises `Unreadable`."""
         if self.refusal:
             raise Unreadable(self.refusal)
         try:
@@ -74,13 +76,9 @@ class Member:
                 while chunk := stream.read(size):
                     yield chunk
         except OSError as error:
-            raise Unreadable(os_problem(DumpProblem.UNREADABLE, error)) from error
+            raise Unreadable(_os_problem(DumpProblem.UNREADABLE, error)) from error
         except ARCHIVE_FAULTS as error:
             raise Unreadable(Problem(DumpProblem.DAMAGED_MEMBER)) from error
-
-    @property
-    def can_be_sent(self) -> bool:
-        return self.is_shared or self.size <= limits.PROFILE_BYTES
 
     def for_worker(self) -> Member:
         """Returns a copy that can be pickled. It holds the bytes if only this process has them."""
@@ -89,7 +87,7 @@ class Member:
         try:
             return replace(self, open=partial(io.BytesIO, self.read()), is_shared=True)
         except Unreadable as error:
-            return refused_member(self.path, error.problem)
+            return Member(self.path, refusal=error.problem)
 
     def head(self, count: int = HEAD_BYTES) -> bytes:
         """Returns at most `count` bytes, or none if the file cannot be read."""
@@ -98,7 +96,7 @@ class Member:
         return b""
 
     def read(self, limit: int = limits.PROFILE_BYTES) -> bytes:
-        """Raises `Unreadable` or `OverLimit`."""
+        """Returns all of the file's bytes. Raises `Unreadable` or `OverLimit`."""
         chunks, size = [], 0
         for chunk in self.chunks():
             size += len(chunk)
@@ -107,12 +105,8 @@ class Member:
         return b"".join(chunks)
 
 
-def os_problem(code: DumpProblem, error: OSError, path: str | None = None) -> Problem:
+def _os_problem(code: DumpProblem, error: OSError, path: str | None = None) -> Problem:
     return Problem(code, path=path, details={"cause": cause(error)})
-
-
-def refused_member(path: str, refusal: Problem) -> Member:
-    return Member(path, io.BytesIO, refusal)
 
 
 def refusal_for(is_link: bool, is_file: bool) -> Problem | None:
@@ -144,7 +138,7 @@ def folder_members(
             with os.scandir(folder / current) as scan:
                 children = list(scan)
         except OSError as error:
-            report(os_problem(DumpProblem.UNREADABLE_FOLDER, error, current[:-1] or folder.name))
+            report(_os_problem(DumpProblem.UNREADABLE_FOLDER, error, current[:-1] or folder.name))
             continue
         for child in children:
             if child.is_dir(follow_symlinks=False):
@@ -154,15 +148,16 @@ def folder_members(
                 yield file_member(Path(child.path), current + child.name, refusal)
 
 
-UTF8_NAME = 0x800  # a zip entry's flag
-UNIX = 3  # a zip entry's system
-_TAR_BLOCK = 512
-_SPARE_DISK_BYTES = 256 * limits.MIB
+class Archive:
+    """The files of a zip or a tar, as they are stored and without the top folder they share."""
 
-
-class Archive(NamedTuple):
-    members: list[Member]
-    is_cut: bool = False  # a tar whose first members can still be read
+    def __init__(self, members: list[Member], is_cut: bool = False) -> None:
+        self.members, self.is_cut = members, is_cut  # a cut tar's first members can still be read
+        top = top_folder(file.path for file in members)
+        self.top = top[:-1]
+        self.below_top = [replace(file, path=file.path.removeprefix(top)) for file in members]
+        if len({file.path for file in self.below_top}) < len({file.path for file in members}):
+            self.below_top = members  # a file beside the top folder has a namesake in it
 
 
 def is_zip(head: bytes) -> bool:
@@ -182,59 +177,62 @@ def open_archive(
     if not is_tar and not is_zip(content.head):
         return None
     try:
-        on_disk = None if content.is_compressed else member.file
-        if on_disk:
+        is_in_place = bool(member.file) and not content.is_compressed
+        if is_in_place:
             file = stack.enter_context(member.open())
         else:  # seeking in compressed data would inflate it again and again
-            file = spool(_until_damage(content.chunks(limits.ARCHIVE_BYTES), on_copy), stack)
+            file = _spool(_until_damage(content.chunks(limits.ARCHIVE_BYTES)), stack, on_copy)
         if is_tar:
             return _read_tar(file)
-        return Archive(list(zip_members(stack.enter_context(open_zip(file, on_disk)))))
+        return Archive(list(zip_members(stack.enter_context(open_zip(file)), is_in_place)))
     except OSError as error:
-        raise Unreadable(os_problem(DumpProblem.UNREADABLE, error)) from error
+        raise Unreadable(_os_problem(DumpProblem.UNREADABLE, error)) from error
 
 
-def spool(chunks: Iterable[bytes], stack: ExitStack) -> IO[bytes]:
+def _spool(chunks: Iterable[bytes], stack: ExitStack, on_copy: Callable[[int], None]) -> IO[bytes]:
     """Makes a nameless temporary copy. Raises `Unreadable` before the disk is full."""
     try:
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         room = shutil.disk_usage(tempfile.gettempdir()).free
         room -= min(_SPARE_DISK_BYTES, room // 2)
         for chunk in chunks:
+            on_copy(len(chunk))
             if file.tell() + len(chunk) > room:
                 raise OSError(errno.ENOSPC, "")
             file.write(chunk)
         file.flush()
     except OSError as error:
-        raise Unreadable(os_problem(DumpProblem.NO_ROOM, error)) from error
+        raise Unreadable(_os_problem(DumpProblem.NO_ROOM, error)) from error
     return file
 
 
-def spooled_member(path: str, chunks: Iterable[bytes], stack: ExitStack) -> Member:
-    """Raises `Unreadable`."""
-    file = spool(chunks, stack)
-    size = file.tell()
-    return Member(
-        path, partial(_part_of, file, threading.Lock(), 0, size), size=size, is_shared=False
-    )
+def spooled_member(path: str, stream: IO[bytes], stack: ExitStack) -> Member:
+    """Copies standard input, so that it can be read again. Raises `Unreadable` or `OverLimit`."""
+    size = 0
+
+    def count(more: int) -> None:
+        nonlocal size
+        size += more
+        check_size(size, limits.ARCHIVE_BYTES, "the size of standard input")
+
+    file = _spool(iter(partial(stream.read, limits.MIB), b""), stack, count)
+    return Member(path, partial(part_of, file, 0, size), size=size, is_shared=False)
 
 
 class _Zip(zipfile.ZipFile):
     """A zip that a worker process opens again by its path when it is unpickled there."""
 
-    on_disk: Path | None = None
-
     def __reduce__(self) -> tuple[object, ...]:
-        return _reopened, (self.on_disk,)
+        return _reopened, (self.filename,)
 
 
 @cache
-def _reopened(path: Path) -> zipfile.ZipFile:
+def _reopened(path: str) -> zipfile.ZipFile:
     return zipfile.ZipFile(path)
 
 
-def open_zip(file: IO[bytes], on_disk: Path | None = None) -> _Zip:
-    """Raises `Unreadable` or `OverLimit`."""
+def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+    """Reads a zip's directory. Raises `Unreadable` or `OverLimit`."""
 
     def check(directory: bytes) -> None:  # before zipfile makes an object of every entry
         check_count(directory.count(b"PK\x01\x02"), limits.ARCHIVE_ENTRIES, "entries in the zip")
@@ -244,11 +242,11 @@ def open_zip(file: IO[bytes], on_disk: Path | None = None) -> _Zip:
         archive = _Zip(cast("IO[bytes]", watched))
     except (*ARCHIVE_FAULTS, struct.error, OSError) as error:
         raise Unreadable(Problem(DumpProblem.DAMAGED_ARCHIVE)) from error
-    watched.check, archive.on_disk = None, on_disk
+    watched.check = None
     return archive
 
 
-def zip_members(archive: _Zip) -> Iterator[Member]:
+def zip_members(archive: zipfile.ZipFile, is_shared: bool = False) -> Iterator[Member]:
     for info in archive.infolist():
         path = zip_path(info)
         if path and not path.endswith("/"):
@@ -259,12 +257,12 @@ def zip_members(archive: _Zip) -> Iterator[Member]:
             modified = 0
             with suppress(ValueError):
                 modified = calendar.timegm(info.date_time)
-            opener, is_shared = partial(archive.open, info), bool(archive.on_disk)
+            opener = partial(archive.open, info)
             yield Member(path, opener, refusal, info.file_size, modified, is_shared=is_shared)
 
 
 def zip_path(info: zipfile.ZipInfo) -> str:
-    """zipfile takes every name without the UTF-8 flag for DOS's, but Unix stores its own bytes."""
+    """Returns an entry's path. zipfile decodes an unflagged name as DOS's, even from Unix."""
     name = info.filename
     if not info.flag_bits & UTF8_NAME and not name.isascii():
         with suppress(UnicodeError):
@@ -274,7 +272,7 @@ def zip_path(info: zipfile.ZipInfo) -> str:
 
 
 def _normalized(name: str) -> str:
-    """PowerShell 5 writes backslashes, and tar writes `./`.
+    """Replaces the backslashes that PowerShell 5 writes, and drops the `./` that tar writes.
 
     Doubled slashes go, or `top//etc` would be absolute once its top folder is taken off.
     """
@@ -285,12 +283,10 @@ def _refusal(path: str, is_link: bool, is_file: bool) -> Problem | None:
     return Problem(DumpProblem.LEADS_OUTSIDE) if escapes(path) else refusal_for(is_link, is_file)
 
 
-def _until_damage(chunks: Iterator[bytes], on_copy: Callable[[int], None]) -> Iterator[bytes]:
+def _until_damage(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Ends quietly at a cut, which the tar reader reports. Corrupt data raises."""
     try:
-        for chunk in chunks:
-            on_copy(len(chunk))
-            yield chunk
+        yield from chunks
     except Truncated:
         return
     except DamagedProfile as error:
@@ -300,7 +296,7 @@ def _until_damage(chunks: Iterator[bytes], on_copy: Callable[[int], None]) -> It
 def _read_tar(file: IO[bytes]) -> Archive:
     import tarfile
 
-    size, lock = file.seek(0, io.SEEK_END), threading.Lock()
+    size = file.seek(0, io.SEEK_END)
     file.seek(0)
     found: list[Member] = []
     entries = header_bytes = all_header_bytes = end = 0
@@ -325,7 +321,7 @@ def _read_tar(file: IO[bytes]) -> Archive:
                 refusal = _refusal(path, info.issym() or info.islnk(), is_file)
                 if info.offset_data + info.size > size:
                     refusal = refusal or Problem(DumpProblem.DAMAGED_MEMBER)
-                opener = partial(_part_of, file, lock, info.offset_data, info.size)
+                opener = partial(part_of, file, info.offset_data, info.size)
                 found.append(Member(path, opener, refusal, info.size, info.mtime, is_shared=False))
             info.sparse, info.pax_headers = None, {}  # tarfile keeps every entry
     file.seek(min(end, size))
@@ -351,23 +347,18 @@ class _WatchedFile:
         return getattr(self._file, name)
 
 
-def _part_of(file: IO[bytes], lock: threading.Lock, start: int, size: int) -> IO[bytes]:
-    return io.BufferedReader(_Part(file, lock, start, start + size))
+def part_of(file: IO[bytes], start: int, size: int) -> IO[bytes]:
+    return cast("IO[bytes]", _Range(file, start, start + size))
 
 
-class _Part(io.RawIOBase):
-    """A range of a file that other threads read too."""
+class _Range(io.RawIOBase):
+    """A part of a file, with a position of its own. Only one thread may read the file."""
 
-    def __init__(self, file: IO[bytes], lock: threading.Lock, start: int, end: int) -> None:
-        self._file, self._lock, self._position, self._end = file, lock, start, end
+    def __init__(self, file: IO[bytes], start: int, end: int) -> None:
+        self._file, self._position, self._end = file, start, end
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        with self._lock:
-            self._file.seek(self._position)
-            data = self._file.read(max(0, min(len(buffer), self._end - self._position)))
-        buffer[: len(data)] = data
+    def read(self, size: int = limits.MIB) -> bytes:
+        self._file.seek(self._position)
+        data = self._file.read(max(0, min(size, self._end - self._position)))
         self._position += len(data)
-        return len(data)
+        return data

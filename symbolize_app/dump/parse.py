@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from symbolize_app.dump.members import Member, Unreadable
+from symbolize_app.dump.members import READ_FAULTS, Member, Unreadable, problem_of
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile import formats, kinds, model
-from symbolize_app.profile.formats import Content, Reading, columns, pprof
-from symbolize_app.profile.formats.problems import as_problem
-from symbolize_app.profile.formats.reading import FormatError
+from symbolize_app.profile.formats import Content, Reading, pprof
+from symbolize_app.profile.formats.problems import UNNAMEABLE
 from symbolize_app.profile.model import Profile, text
 from symbolize_app.profile.nodes import NODE_LABEL, spans_nodes
 from symbolize_app.profile.reader import Columns, drop_empty_names, take_columns
@@ -50,19 +49,23 @@ class TableInput(NamedTuple):
 
 @dataclass
 class Parsed:
+    """What a worker learned of one file."""
+
     kind: str | None
     failure: Problem | None = None
     reading: Reading | None = None  # None after a failure, and for a kind that is not wanted
     table_input: TableInput | None = None  # with it, the reading's profile has no samples
+    doubts: tuple[Problem, ...] = ()  # about this file's numbers
+    time_nanos: int = 0
     spans_nodes: bool = False
     is_output: bool = False
-    stamp: Stamp | None = None
+    stamp: Stamp | None = None  # an output's, unless it was redacted or is an older release's
     size: int = 0
     sha256: str = ""  # empty where the file was not read to its end
 
 
 def parse(request: Request) -> Parsed:
-    """Never raises for a bad file."""
+    """Reads and hashes one file. A bad file gives a `failure`, and never raises."""
     parsed, digest = Parsed(request.kind_by_name), hashlib.sha256()
 
     def hashed() -> Generator[bytes, None, None]:
@@ -75,10 +78,8 @@ def parse(request: Request) -> Parsed:
     with closing(hashed()) as chunks:
         try:
             _read(Content(chunks), request, parsed)
-        except Unreadable as error:
-            parsed.failure = error.problem
-        except (FormatError, limits.OverLimit) as error:
-            parsed.failure = as_problem(error)
+        except READ_FAULTS as error:
+            parsed.failure = problem_of(error)
         except MemoryError:
             parsed.failure = Problem(DumpProblem.OUT_OF_MEMORY)
         with suppress(Unreadable):  # a reader may stop early, and the digest is of the whole
@@ -91,7 +92,7 @@ def _read(content: Content, request: Request, parsed: Parsed) -> None:
     if len(request.wanted_kinds) < len(kinds.KINDS) and pprof.recognizes(content.head):
         data = content.whole()
         with suppress(DecodeError, IndexError):  # reading it in full says what is wrong
-            header = columns.header(data) if len(data) <= _LARGEST_PEEK else Profile()
+            header = pprof.header(data) if len(data) <= _LARGEST_PEEK else Profile()
             if kind := _unwanted_kind(header, request):
                 parsed.kind = kind
                 parsed.is_output, parsed.stamp = model.is_output(header), stamp_of(header)
@@ -99,12 +100,14 @@ def _read(content: Content, request: Request, parsed: Parsed) -> None:
         content = Content([data])
     reading = formats.with_kind_by_name(formats.read(content), request.kind_by_name)
     profile = reading.profile
-    parsed.kind = reading.kind
+    parsed.kind, parsed.time_nanos = reading.kind, profile.time_nanos
     parsed.is_output, parsed.stamp = model.is_output(profile), stamp_of(profile)
     parsed.spans_nodes = spans_nodes(profile, kinds.family(reading.kind))
     if request.for_table:
         parsed.table_input = _table_input(reading, request.for_output)
-    parsed.reading = reading._replace(message=b"")
+    others = tuple(p for p in reading.problems if p.node or p.code in UNNAMEABLE)
+    parsed.doubts = tuple(p for p in reading.problems if not (p.node or p.code in UNNAMEABLE))
+    parsed.reading = reading._replace(message=b"", problems=others)
 
 
 def _unwanted_kind(header: Profile, request: Request) -> str | None:
@@ -120,7 +123,7 @@ def _unwanted_kind(header: Profile, request: Request) -> str | None:
 
 
 def _table_input(reading: Reading, for_output: bool) -> TableInput:
-    profile, modules = reading.profile, _modules(reading.profile)
+    profile, modules = reading.profile, modules_of(reading.profile)
     exact: set[int] = set()
     if any(module.elf_address is not None or not module.has_range for module in modules):
         system = {entry.id for entry, module in zip(profile.mapping, modules) if is_system(module)}
@@ -132,20 +135,14 @@ def _table_input(reading: Reading, for_output: bool) -> TableInput:
     return TableInput(take_columns(profile), modules, len(exact), message)
 
 
-def _modules(profile: Profile) -> list[Module]:
-    return join_pieces(
-        [
-            Module(
-                text(profile, mapping.filename),
-                text(profile, mapping.build_id),
-                mapping.memory_start,
-                mapping.memory_limit,
-                mapping.file_offset,
-                elf_address,
-            )
-            for mapping, elf_address in zip(profile.mapping, _elf_addresses(profile))
-        ]
-    )
+def modules_of(profile: Profile) -> list[Module]:
+    """Returns a module for each of the profile's mappings, in their order."""
+    modules = []
+    for mapping, elf_address in zip(profile.mapping, _elf_addresses(profile)):
+        file = text(profile, mapping.filename), text(profile, mapping.build_id)
+        place = mapping.memory_start, mapping.memory_limit, mapping.file_offset
+        modules.append(Module(*file, *place, elf_address))
+    return join_pieces(modules)
 
 
 def _elf_addresses(profile: Profile) -> list[int | None]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 PROFILES = "profiles"
 APP = f"{PROFILES}/symbolize.pyz"
@@ -49,9 +49,14 @@ def is_customer_data(path: str) -> bool:
 
 
 def escapes(path: str) -> bool:
-    """Tells whether it could name a file outside its folder, on any system."""
+    """Tells whether the path could name a file outside its folder, on any system."""
     has_drive = re.search(r"(^|/)[A-Za-z]:/|^[A-Za-z]:", path) is not None
     return path.startswith("/") or ".." in path.split("/") or has_drive or "\0" in path
+
+
+def folders_of(path: str) -> list[str]:
+    """Returns the folders that hold the path: "", "a/" and "a/b/" for a/b/c."""
+    return ["", *(path[: index + 1] for index, char in enumerate(path) if char == "/")]
 
 
 def top_folder(paths: Iterable[str]) -> str:
@@ -71,6 +76,10 @@ def dump_of_manifest(path: str) -> str | None:
     return path.removesuffix(MANIFEST) if f"/{path}".endswith(f"/{MANIFEST}") else None
 
 
+def is_output(path: str) -> bool:
+    return path.endswith(OUTPUT_SUFFIX)
+
+
 def is_named_like_profile(path: str) -> bool:
     return bool(_PROFILE_NAME.search(path))
 
@@ -85,7 +94,7 @@ def is_named_like_log(path: str) -> bool:
 
 def stem(path: str) -> str:
     """Returns the path without the extensions of its format and its compression."""
-    if path.endswith(OUTPUT_SUFFIX):
+    if is_output(path):
         return path.removesuffix(OUTPUT_SUFFIX)
     return _EXTENSION.sub("", _COMPRESSION.sub("", path))
 
@@ -105,3 +114,9 @@ def output_paths(paths: Sequence[str]) -> list[str]:
         taken.add(candidate.casefold())
         outputs.append(candidate + OUTPUT_SUFFIX)
     return outputs
+
+
+def output_of_each(files: Collection[str], moved: Callable[[str], str] = str) -> dict[str, str]:
+    """Returns the output of each input once it is `moved`. One of our outputs maps to itself."""
+    inputs = [path for path in files if not is_output(path)]
+    return {path: path for path in files} | dict(zip(inputs, output_paths([*map(moved, inputs)])))

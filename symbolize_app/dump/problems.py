@@ -88,15 +88,13 @@ class DumpProblem(Code):
     )
 
     # A file with facts about the nodes, such as a pod object, cannot be read.
-    BAD_STATE = (
-        "bad-state",
-        "limits and restarts may be missing, as {file} was not read in full: {what}; copy or "
-        "collect it again",
-    )
     UNREAD_STATE = (
         "unread-state",
         "limits, restarts or sizes may be missing, as {file} was not read in full: {causes}",
     )
+    BAD_JSON = "bad-json", "its JSON is cut short or damaged at line {line:,}; get it again"
+    BAD_YAML = "bad-yaml", "its YAML is cut short or damaged near line {line:,}; get it again"
+    TOO_DEEP = "too-deep", "it is nested too deeply; get it again"
 
 
 CONFLICTS = (

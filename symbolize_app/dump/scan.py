@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
+from typing import NamedTuple
 
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import Entry, Inputs
-from symbolize_app.dump.manifest import ListedBinary
-from symbolize_app.dump.parse import Parsed, Request, TableInput, parse
+from symbolize_app.dump.parse import Parsed, Request, parse
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile import kinds
 from symbolize_app.profile.formats import HEAD_BYTES, Content, Reading, goroutines, perf
-from symbolize_app.profile.formats.problems import UNNAMEABLE, FormatProblem
+from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL
-from symbolize_app.profile.stamp import Stamp
-from symbolize_app.util.limits import MIB
+from symbolize_app.util.limits import MIB, PROFILE_BYTES
 from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.progress import Progress, Silent, waiting
 from symbolize_app.util.units import plural
@@ -34,28 +33,35 @@ _PASSED_OVER = {
 }
 
 
-@dataclass
 class ScannedFile:
-    """Each problem has this file's kind and path, and its node unless it spans nodes."""
+    """What became of one file. Each of its problems has its kind, its path and its node."""
 
-    entry: Entry
-    node: str  # `ALL_NODES` for a profile that spans nodes
-    kind: str | None  # one of `kinds.KINDS`; None where neither content nor name tells
-    status: Status = Status.OK  # OK if it was read, even with no samples; else FAILED or SKIPPED
-    problems: list[Problem] = field(default_factory=list)  # why not, or doubts of its numbers
-    is_snapshot: bool = False  # these three are as in `Placement`
-    time_nanos: int = 0  # from its path, else from the profile
-    sequence: tuple[int, ...] = ()
-    is_output: bool = False  # written by symbolize
-    stamp: Stamp | None = None  # an output's, unless it was redacted or is an older release's
-    size: int = 0
-    sha256: str = ""
-    listed_binaries: tuple[ListedBinary, ...] = ()  # the manifest's that hold for this very file
-    table_input: TableInput | None = None
+    def __init__(self, entry: Entry, parsed: Parsed) -> None:
+        self.entry, self.kind, self.stamp = entry, parsed.kind, parsed.stamp
+        self.node = ALL_NODES if parsed.spans_nodes else entry.node
+        self.size, self.sha256, self.table_input = parsed.size, parsed.sha256, parsed.table_input
+        self.is_snapshot, self.sequence = entry.placement.is_snapshot, entry.placement.sequence
+        self.time_nanos = entry.placement.time_nanos or parsed.time_nanos
+        self.listed_binaries = entry.manifest.binaries_for(parsed.sha256)
+        # By name as well, or a file that pprof saved under that name would overwrite itself.
+        self.is_output = parsed.is_output or paths.is_output(entry.path)
+        self.status = Status.OK  # if it was read, even with no samples
+        self.problems: list[Problem] = []  # why it was not, or doubts about its numbers
+        for doubt in parsed.doubts:
+            self.add(doubt)
+        if failure := parsed.failure:
+            if failure.code is DumpProblem.MAY_BE_DERIVED:  # so it is no absent node either
+                self.node, self.kind = ALL_NODES, self.kind or "cpu"
+            is_passed_over = failure.code in _PASSED_OVER and not entry.named
+            is_skipped = is_passed_over or failure.code is FormatProblem.NOT_A_PROFILE
+            self.add(failure, Status.SKIPPED if is_skipped else Status.FAILED)
+        elif parsed.reading and entry.listed and entry.listed.sha256 not in ("", self.sha256):
+            sizes = {"packed": entry.listed.size, "found": self.size}
+            self.add(Problem(DumpProblem.CHANGED, details=sizes))
 
     @property
     def input_sha256(self) -> str:
-        """The file's SHA-256, or that of the input which this output stands in for."""
+        """Returns the file's SHA-256, or that of the input which this output stands in for."""
         is_stand_in = self.entry.path == self.entry.output
         if is_stand_in and self.stamp and len(self.stamp.inputs) == 1:
             return self.stamp.inputs[0]
@@ -70,8 +76,7 @@ class ScannedFile:
 Scanned = tuple[ScannedFile, "Reading | None"]
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(NamedTuple):
     """What a command needs of a dump's profiles."""
 
     selects: Callable[[str, str], bool] = lambda node, kind: True
@@ -136,11 +141,10 @@ def scan(
     for entry in gone.values():
         # Unzipping on Windows renames files with colons, so it may be here all the same.
         if entry.listed and entry.listed.sha256 not in dumps[entry.dump].unlisted:
-            file = _unread(entry)
+            kind = _kind_by_name(entry)
             if entry.listed.kind in kinds.KINDS:
-                file.kind = kinds.finer_kind(entry.listed.kind, file.kind)
-            file.add(Problem(DumpProblem.GONE), Status.FAILED)
-            yield file, None
+                kind = kinds.finer_kind(entry.listed.kind, kind)
+            yield ScannedFile(entry, Parsed(kind, Problem(DumpProblem.GONE))), None
 
 
 @dataclass
@@ -159,7 +163,7 @@ class _Present:
 
 
 def _is_left_by_a_run(entry: Entry) -> bool:
-    return entry.path.endswith(paths.OUTPUT_SUFFIX) and not entry.named
+    return paths.is_output(entry.path) and not entry.named
 
 
 def _stand_ins(
@@ -191,99 +195,56 @@ def _stand_ins(
 
 def _read_all(wanted: Wanted, progress: Progress, entries: Sequence[Entry]) -> Iterator[Scanned]:
     kinds_of = cache(lambda node: frozenset(k for k in kinds.KINDS if wanted.selects(node, k)))
-    files = list(map(_unread, entries))
-    work = [_look_at(file, kinds_of) for file in files]
+    looks = [_look_at(entry, kinds_of) for entry in entries]
+    work = [look for look in looks if isinstance(look, int)]
     # While one worker reads the largest file, a second can only do the rest.
     shared = min(sum(work), 2 * (sum(work) - max(work, default=0)))
-    can_be_sent = all(entry.member.can_be_sent for entry in entries)
+    can_be_sent = all(e.member.is_shared or e.member.size <= PROFILE_BYTES for e in entries)
     workers = worker_count(shared, _WORK_PER_WORKER) if can_be_sent else 0
     requests = (
         Request(
-            file.entry.member.for_worker() if workers else file.entry.member,
-            file.kind,
-            kinds_of(file.node),
+            entry.member.for_worker() if workers else entry.member,
+            _kind_by_name(entry),
+            kinds_of(entry.node),
             wanted.for_table,
-            wanted.for_output(file.entry),
+            wanted.for_output(entry),
         )
-        for file, amount in zip(files, work)
-        if amount
+        for entry, look in zip(entries, looks)
+        if isinstance(look, int)
     )
     with (
-        waiting(progress, "reading the profiles", len(files)) as advance,
+        waiting(progress, "reading the profiles", len(entries)) as advance,
         closing(map_in_order(parse, requests, workers)) as results,
     ):
-        for unread, amount in zip(files, work):
-            # A new object takes the result, so that nothing here holds on to a file's samples.
-            file = replace(unread)
-            yield file, _take(file, next(results)) if amount else None
+        for entry, look in zip(entries, looks):
+            parsed = next(results) if isinstance(look, int) else look
+            yield ScannedFile(entry, parsed), parsed.reading
             advance()
 
 
-def _look_at(file: ScannedFile, kinds_of: Callable[[str], frozenset[str]]) -> int:
-    """Estimates the work of reading a file from its first bytes. Returns 0 if it is not wanted."""
-    member = file.entry.member
-    head = Content(member.chunks(HEAD_BYTES)).head
+def _look_at(entry: Entry, kinds_of: Callable[[str], frozenset[str]]) -> int | Parsed:
+    """Estimates the work of reading a file, or says what it is if its start shows it unwanted."""
+    head = Content(entry.member.chunks(HEAD_BYTES)).head
     if goroutines.recognizes(head):
-        is_leak = head.startswith(b"goroutineleak") or file.kind == "goroutineleak"
+        is_leak = head.startswith(b"goroutineleak") or _kind_by_name(entry) == "goroutineleak"
         kind = "goroutineleak" if is_leak else "goroutine"
         # A file of several nodes names one in its first banner, or in its first record's labels.
         is_cluster = goroutines.is_of_cluster(head)
-        node = ALL_NODES if is_cluster else file.node
         may_span = not is_cluster and f'"{NODE_LABEL}"'.encode() in head
-        if not (may_span or kind in kinds_of(node)):
-            file.node, file.kind = node, kind
-            return 0
+        if not (may_span or kind in kinds_of(ALL_NODES if is_cluster else entry.node)):
+            return Parsed(kind, spans_nodes=is_cluster)
     elif not perf.recognizes(head):
-        return _WORK_PER_FILE + member.size * _WORK_PER_BYTE
-    return _WORK_PER_FILE + member.size
+        return _WORK_PER_FILE + entry.member.size * _WORK_PER_BYTE
+    return _WORK_PER_FILE + entry.member.size
 
 
-def _unread(entry: Entry) -> ScannedFile:
-    placement = entry.placement
-    return ScannedFile(
-        entry,
-        placement.node,
-        placement.kind or kinds.kind_by_name(entry.path),
-        is_snapshot=placement.is_snapshot,
-        time_nanos=placement.time_nanos,
-        sequence=placement.sequence,
-        # By name as well, or a file that pprof saved under that name would overwrite itself.
-        is_output=entry.path.endswith(paths.OUTPUT_SUFFIX),
-    )
-
-
-def _take(file: ScannedFile, parsed: Parsed) -> Reading | None:
-    """Fills in the file from what was parsed."""
-    entry, reading = file.entry, parsed.reading
-    file.kind, file.size, file.sha256 = parsed.kind, parsed.size, parsed.sha256
-    file.listed_binaries = entry.manifest.binaries_for(file.sha256)
-    file.is_output, file.stamp = file.is_output or parsed.is_output, parsed.stamp
-    if failure := parsed.failure:
-        if failure.code is DumpProblem.MAY_BE_DERIVED:  # so it is no absent node either
-            file.node, file.kind = ALL_NODES, file.kind or "cpu"
-        is_passed_over = failure.code in _PASSED_OVER and not entry.named
-        is_skipped = is_passed_over or failure.code is FormatProblem.NOT_A_PROFILE
-        file.add(failure, Status.SKIPPED if is_skipped else Status.FAILED)
-    if not reading:
-        return None
-    file.time_nanos = file.time_nanos or reading.profile.time_nanos
-    file.table_input = parsed.table_input
-    if parsed.spans_nodes:
-        file.node = ALL_NODES
-    others = [problem for problem in reading.problems if problem.node or problem.code in UNNAMEABLE]
-    for problem in reading.problems:
-        if not (problem.node or problem.code in UNNAMEABLE):
-            file.add(problem)
-    if entry.listed and entry.listed.sha256 not in ("", file.sha256):
-        sizes = {"packed": entry.listed.size, "found": file.size}
-        file.add(Problem(DumpProblem.CHANGED, details=sizes))
-    return reading._replace(problems=tuple(others))
+def _kind_by_name(entry: Entry) -> str | None:
+    return entry.placement.kind or kinds.kind_by_name(entry.path)
 
 
 def _is_worth_a_row(file: ScannedFile) -> bool:
-    """False for a file that only began like a profile."""
+    """Returns False for a file that only began like a profile, and that nobody asked for."""
     entry = file.entry
-    if entry.named or entry.listed or entry.path.endswith(paths.OUTPUT_SUFFIX):
-        return True
-    is_other = any(each.code is FormatProblem.NOT_A_PROFILE for each in file.problems)
-    return not is_other or paths.is_named_like_profile(entry.path)
+    is_other = any(problem.code is FormatProblem.NOT_A_PROFILE for problem in file.problems)
+    is_expected = entry.named or entry.listed or paths.is_named_like_profile(entry.path)
+    return bool(is_expected) or not is_other

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 
 from symbolize_app.dump import members, paths
-from symbolize_app.dump.layouts import cockroachdb
+from symbolize_app.dump.layouts import tools
 from symbolize_app.dump.members import READ_FAULTS, Member, problem_of
 from symbolize_app.dump.problems import DumpProblem
-from symbolize_app.profile.formats.reading import check_count, check_size
+from symbolize_app.profile.formats.problems import check_count, check_size
 from symbolize_app.util import limits
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.problems import Problem
@@ -35,23 +37,28 @@ class Dump:
     prefixes: set[str] = field(default_factory=set)  # folders to take whole
     named: dict[str, Member] = field(default_factory=dict)
     inner_archives: set[str] = field(default_factory=set)  # their members lie below their paths
-    archive_files: list[Path] = field(default_factory=list)
+    archives: list[Member] = field(default_factory=list)  # every one that was opened
     problems: list[Problem] = field(default_factory=list)
 
     def covers(self, path: str) -> bool:
-        return not self.prefixes.isdisjoint(folders_of(path))
+        return not self.prefixes.isdisjoint(paths.folders_of(path))
 
     def unpacked(self, path: str, suffix: str = "") -> str:
         """Replaces the extension of each inner archive in the path with `suffix`."""
-        for folder in reversed(folders_of(path)) if self.inner_archives else ():
+        for folder in reversed(paths.folders_of(path)) if self.inner_archives else ():
             if folder[:-1] in self.inner_archives:
                 path = f"{paths.stem(folder[:-1])}{suffix}/{path[len(folder) :]}"
         return path
 
+    def in_layout(self, path: str) -> str:
+        """Returns the path that the file would have in the whole dump, with no inner archive."""
+        return self.above + self.unpacked(path)
 
-def folders_of(path: str) -> list[str]:
-    """Returns the folders that hold the path: "", "a/" and "a/b/" for a/b/c."""
-    return ["", *(path[: index + 1] for index, char in enumerate(path) if char == "/")]
+    def output_paths(self, files: Collection[str]) -> dict[str, str]:
+        """Returns each file's output. Those of an inner archive go into a folder beside it."""
+        return paths.output_of_each(
+            files, partial(self.unpacked, suffix=paths.OUTPUT_FOLDER_SUFFIX)
+        )
 
 
 def open_targets(targets: Sequence[Path], alone: bool, stack: ExitStack) -> list[Dump]:
@@ -69,11 +76,12 @@ def open_targets(targets: Sequence[Path], alone: bool, stack: ExitStack) -> list
 
 
 class _Opener:
+    """Adds each target to the dump that it is part of, and opens the archives in it."""
+
     def __init__(self, alone: bool, stack: ExitStack) -> None:
         self.dumps: dict[Path, Dump] = {}
         self._alone, self._stack = alone, stack
-        self._roots: dict[Path, Path] = {}
-        self._names_by_stem: dict[Path, dict[str, list[str]]] = {}
+        self._names_by_stem = cache(_names_by_stem)
         self._inner_bytes = self._inner_entries = 0
 
     def add(self, target: Path) -> None:
@@ -88,18 +96,21 @@ class _Opener:
         member = self._unless_archive(members.file_member(target, target.name, refusal), target)
         if member:
             dump, path = self._dump_around(target, target.parent)
-            dump.members.update(self._namesakes(target, path))
+            # The files beside it with the same stem decide what its output is called.
+            for name in self._names_by_stem(target.parent)[paths.stem(target.name)]:
+                sibling = path.removesuffix(target.name) + name
+                dump.members[sibling] = members.file_member(target.with_name(name), sibling)
             dump.named[path] = replace(member, path=path)
-            if target.is_file():  # it may be a link, which `_namesakes` leaves out
+            if target.is_file():  # it may be a link, which `_names_by_stem` leaves out
                 dump.members[path] = dump.named[path]
 
     def add_stdin(self) -> None:
         if sys.stdin.isatty():
             raise UsageError("- reads standard input, which is a terminal; pipe a profile into it")
         try:
-            member = members.spooled_member(_STDIN_NAME, _stdin_chunks(), self._stack)
+            member = members.spooled_member(_STDIN_NAME, sys.stdin.buffer, self._stack)
         except READ_FAULTS as error:
-            member = members.refused_member(_STDIN_NAME, problem_of(error))
+            member = Member(_STDIN_NAME, refusal=problem_of(error))
         if profile := self._unless_archive(member, Path.cwd() / _STDIN_NAME):
             dump = self.dumps[STDIN] = Dump(_STDIN_NAME, Path.cwd())
             dump.members[_STDIN_NAME] = dump.named[_STDIN_NAME] = profile
@@ -113,13 +124,12 @@ class _Opener:
         if not archive:
             return member
         name = paths.stem(file.name)
-        top, inside = _without_top_folder(archive.members)
         beside = file.with_name(name + paths.OUTPUT_FOLDER_SUFFIX)
-        dump = self.dumps[file] = Dump(top or name, beside, is_archive=True, prefixes={""})
-        dump.archive_files += [file] if member.file else []
+        dump = self.dumps[file] = Dump(archive.top or name, beside, is_archive=True, prefixes={""})
+        dump.archives.append(member)
         if archive.is_cut:
             dump.problems.append(Problem(DumpProblem.CUT_ARCHIVE, path=file.name))
-        self._add_members(dump, inside, depth=1)
+        self._add_members(dump, archive.below_top, depth=1)
         return None
 
     def _add_members(self, dump: Dump, found: Iterable[Member], depth: int) -> None:
@@ -135,7 +145,7 @@ class _Opener:
                     dump.problems.append(replace(problem, causes=(problem_of(error),)))
 
     def _add_inner_archive(self, dump: Dump, member: Member, depth: int) -> None:
-        """The limits hold for all inner archives together, as a small one can hold many more."""
+        """Opens it within limits that all inner archives share, as a small one can hold many."""
         check_count(depth, limits.ARCHIVE_DEPTH, "archives inside one another")
         check_count(len(dump.inner_archives) + 1, limits.INNER_ARCHIVES, "archives in the dump")
         archive = members.open_archive(member, self._stack, self._count_inner_bytes)
@@ -143,14 +153,14 @@ class _Opener:
             return
         self._inner_entries += len(archive.members)
         check_count(self._inner_entries, limits.ARCHIVE_ENTRIES, "entries in inner archives")
-        dump.archive_files += [member.file] if member.file else []
-        _, inside = _without_top_folder(archive.members)
-        if _is_unpacked(dump, member.path, archive.members, inside):
+        dump.archives.append(member)
+        if _is_unpacked(dump, member.path, archive):
             return
         dump.inner_archives.add(member.path)
         if archive.is_cut:
             dump.problems.append(Problem(DumpProblem.CUT_ARCHIVE, path=member.path))
-        self._add_members(dump, (replace(m, path=f"{member.path}/{m.path}") for m in inside), depth)
+        inside = (replace(file, path=f"{member.path}/{file.path}") for file in archive.below_top)
+        self._add_members(dump, inside, depth)
 
     def _count_inner_bytes(self, count: int) -> None:
         self._inner_bytes += count
@@ -158,52 +168,32 @@ class _Opener:
 
     def _dump_around(self, target: Path, folder: Path) -> tuple[Dump, str]:
         """Returns the dump that `folder` is part of, and the target's path in that dump."""
-        if folder not in self._roots:
-            self._roots[folder] = folder if self._alone else _root_of(folder)
-        root = self._roots[folder]
+        root = folder if self._alone else _root_of(folder)
         if root not in self.dumps:
             is_home = root == Path(os.path.expanduser("~"))
             title = "home" if is_home else root.name  # it goes on tickets, so never the user's name
-            dump = self.dumps[root] = Dump(title, root, above=cockroachdb.path_from_top(root))
+            dump = self.dumps[root] = Dump(title, root, above=tools.path_from_top(root))
             manifest = root / paths.MANIFEST
             is_link = any(map(os.path.islink, (manifest, manifest.parent)))
             if os.path.isfile(manifest) and not is_link:
                 dump.members[paths.MANIFEST] = members.file_member(manifest, paths.MANIFEST)
         return self.dumps[root], target.relative_to(root).as_posix()
 
-    def _namesakes(self, file: Path, path: str) -> Iterator[tuple[str, Member]]:
-        """Yields the files beside a named one whose outputs would otherwise have its name."""
-        if file.parent not in self._names_by_stem:
-            by_stem = self._names_by_stem[file.parent] = {}
-            with suppress(OSError), os.scandir(file.parent) as scan:
-                for child in scan:
-                    if child.is_file(follow_symlinks=False):
-                        by_stem.setdefault(paths.stem(child.name), []).append(child.name)
-        for name in self._names_by_stem[file.parent].get(paths.stem(file.name), ()):
-            sibling = path.removesuffix(file.name) + name
-            yield sibling, members.file_member(file.with_name(name), sibling)
+
+def _names_by_stem(folder: Path) -> defaultdict[str, list[str]]:
+    names = defaultdict(list)
+    with suppress(OSError), os.scandir(folder) as scan:
+        for child in scan:
+            if child.is_file(follow_symlinks=False):
+                names[paths.stem(child.name)].append(child.name)
+    return names
 
 
-def _stdin_chunks() -> Iterator[bytes]:
-    size = 0
-    while chunk := sys.stdin.buffer.read(limits.MIB):
-        size += len(chunk)
-        check_size(size, limits.ARCHIVE_BYTES, "the size of standard input")
-        yield chunk
-
-
-def _without_top_folder(found: list[Member]) -> tuple[str, list[Member]]:
-    top = paths.top_folder(file.path for file in found)
-    inside = [replace(file, path=file.path.removeprefix(top)) for file in found]
-    if len({file.path for file in inside}) < len({file.path for file in found}):
-        inside = found  # a file beside the top folder has a namesake in it
-    return top[:-1], inside
-
-
-def _is_unpacked(dump: Dump, path: str, as_stored: list[Member], inside: list[Member]) -> bool:
+def _is_unpacked(dump: Dump, path: str, archive: members.Archive) -> bool:
     """Tells whether the archive's profiles also lie beside it, where they would count twice."""
     beside, own_folder = path[: path.rfind("/") + 1], f"{paths.stem(path)}/"
-    for folder, found in ((beside, as_stored), (own_folder, as_stored), (own_folder, inside)):
+    stored, inside = archive.members, archive.below_top
+    for folder, found in ((beside, stored), (own_folder, stored), (own_folder, inside)):
         wanted = [file for file in found if not paths.is_litter(file.path) and not file.refusal]
         wanted = [file for file in wanted if paths.is_named_like_profile(file.path)] or wanted
         copies = (dump.members.get(folder + file.path) for file in wanted)
@@ -217,7 +207,7 @@ def _root_of(folder: Path) -> Path:
     for above in [folder, *folder.parents][:_FOLDERS_ABOVE_A_PROFILE]:
         # Any other folder below a dump may be another dump, unzipped there.
         first = folder.relative_to(above).parts[:1]
-        is_part = first in ((), (paths.PROFILES,), (cockroachdb.NODES,))
+        is_part = first in ((), (paths.PROFILES,), (tools.NODES,))
         if is_part and os.path.isfile(above / paths.MANIFEST):
             return above
     return folder

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from symbolize_app.dump import paths
-from symbolize_app.dump.discover import discover, sort_out
+from symbolize_app.dump.discover import _uses_of, discover
 from symbolize_app.dump.manifest import ListedProfile
 from symbolize_app.dump.members import Member, open_zip
 from symbolize_app.profile.formats import HEAD_BYTES
@@ -85,7 +85,7 @@ def test_what_cockroachdb_could_not_collect_is_an_error(tmp_path):
 def test_a_log_costs_one_look():
     log = io.BytesIO(b"2026-01-02 INFO started\n" * 100_000)
     log.close = lambda: None
-    assert sort_out([Member("logs/a.log", lambda: log)]).candidates == {}
+    assert _uses_of(Member("logs/a.log", lambda: log)) == ["log"]
     assert log.tell() <= HEAD_BYTES
 
 

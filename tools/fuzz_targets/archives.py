@@ -13,7 +13,7 @@ from pathlib import Path
 
 from symbolize_app.dump import paths
 from symbolize_app.dump.members import Member, Unreadable, open_archive
-from symbolize_app.profile.formats.reading import FormatError
+from symbolize_app.profile.formats.problems import FormatError
 from symbolize_app.util.limits import MIB, OverLimit
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import io
 from functools import partial
 
-from symbolize_app.dump import layouts, paths
-from symbolize_app.dump.layouts.logs import place_logs
+from symbolize_app.dump import paths
+from symbolize_app.dump.layouts import tools
 from symbolize_app.dump.layouts.rule import Placer
 from symbolize_app.dump.members import Member
 from symbolize_app.util.utf8 import decode
@@ -18,10 +18,10 @@ def run(data: bytes) -> None:
     member = Member(path, partial(io.BytesIO, text))
     placer = Placer({path: member, f"{path}2": member}, "dump")
     assert 0 <= placer.placements[path].time_nanos < 1 << 63
-    assert place_logs([path], placer).keys() == {path}
+    assert placer.place_logs([path]).keys() == {path}
     assert paths.output_paths([path]) != [path] or path.endswith(paths.OUTPUT_SUFFIX)
-    members = {each: Member(each, partial(io.BytesIO, text)) for each in (path, "tracing.log")}
-    layouts.missing(members, [path])
+    members = {file: Member(file, partial(io.BytesIO, text)) for file in (path, "tracing.log")}
+    tools.missing(members, [path])
 
 
 def seeds() -> list[bytes]:

@@ -13,13 +13,12 @@ import zipfile
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
 from typing import NamedTuple
 
 from symbolize_app.dump.collect import servers
-from symbolize_app.dump.collect.servers import NodeDown, NoRoute, Plan, Refused, Request
-from symbolize_app.dump.collect.targets import Targets
+from symbolize_app.dump.collect.servers import NodeDown, NoRoute, Plan, Refused, Request, Targets
 from symbolize_app.dump.manifest import ListedError, Manifest
 from symbolize_app.dump.paths import MANIFEST
 from symbolize_app.profile.kinds import kind_by_name
@@ -27,6 +26,7 @@ from symbolize_app.util.http import Network
 from symbolize_app.util.ordering import natural_order
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
+from symbolize_app.util.workers import in_background
 
 NODES_AT_ONCE = 32  # enough that most clusters' CPU profiles cover the same seconds
 _TIME = "%Y%m%dT%H%M%SZ"
@@ -49,25 +49,13 @@ class Collected:
 
 def collect(path: Path, targets: Targets, schedule: Schedule, progress: Progress) -> Collected:
     """Writes the zip. Ctrl-C ends a series early, with every profile that has arrived."""
-    done: SimpleQueue[Exception | None] = SimpleQueue()
-
-    def follow(node: _Node) -> None:
-        try:
-            node.take_snapshots(turns, progress)
-            done.put(None)
-        except Exception as error:
-            done.put(error)
-
     turns = threading.Semaphore(NODES_AT_ONCE)
     with closing(Network()) as network, closing(_Archive(path)) as archive:
         nodes = [_Node(name, urls, schedule, network, archive) for name, urls in targets.items()]
         try:
-            for node in nodes:
-                # Daemons, because an executor would make Ctrl-C wait for every CPU profile.
-                threading.Thread(target=follow, args=(node,), daemon=True).start()
-            for _ in nodes:
-                if error := done.get():
-                    raise error
+            tasks = [partial(node.take_snapshots, turns, progress) for node in nodes]
+            for wait in list(map(in_background, tasks)):
+                wait()
         except KeyboardInterrupt:
             if schedule.repeat == 1:
                 raise

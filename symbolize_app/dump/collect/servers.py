@@ -1,6 +1,6 @@
-"""Where each kind of server offers its profiles, and how one of them is fetched.
+"""Reads the servers to collect from, knows where each kind offers profiles, and fetches one.
 
-No message here holds a URL or a credential, because the messages are stored in the dump.
+No message holds a credential. A failed request's holds no URL either, as it is stored in the dump.
 """
 
 from __future__ import annotations
@@ -8,14 +8,19 @@ from __future__ import annotations
 import json
 import re
 import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 from symbolize_app.dump.state.producers import as_metrics, read_metrics
 from symbolize_app.profile import formats
-from symbolize_app.profile.formats.reading import FormatError, check_size
-from symbolize_app.util import http, limits
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.profile.formats.lines import Lines
+from symbolize_app.profile.formats.problems import FormatError, check_size
+from symbolize_app.util import http, limits, utf8
+from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.files import cause
+from symbolize_app.util.urls import is_url, without_credentials
 
 HEAP, CPU, METRICS = "heap.pprof", "cpu.pprof", "metrics.txt"
 # CockroachDB's names, which every other command knows.
@@ -32,6 +37,58 @@ _ADVICE = {
     409: "another capture is running, so try again later",
 }
 
+Targets = dict[str, list[str]]  # each node's URLs, in the order given
+_EXAMPLE = "as in web-1=http://10.0.0.7:6060"
+_TARGET = re.compile(r"([^=\s]*)\s*[=\s]\s*(\S+)")
+# A name becomes a folder, on any system: no separator, and no dot at either end.
+_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,126}[A-Za-z0-9_-])?")
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+
+
+def read_targets(typed: Sequence[str], file: Path | None) -> Targets:
+    """Reads NAME=URL from the command line and from a file. Raises `UsageError`."""
+    given = [(f"target {number}", text) for number, text in enumerate(typed, 1)]
+    targets: Targets = {}
+    spellings: dict[str, str] = {}
+    for where, text in [*given, *(_listed(file) if file else ())]:
+        name, url = _parse(where, text)
+        if spellings.setdefault(name.lower(), name) != name:
+            other = spellings[name.lower()]
+            raise UsageError(f"{where}: {name} and {other} are one folder on macOS; rename one")
+        if url not in targets.setdefault(name, []):
+            targets[name].append(url)
+    if not targets:
+        raise UsageError(f"no targets; give NAME=URL, {_EXAMPLE}, or list them in --targets FILE")
+    return targets
+
+
+def _listed(file: Path) -> Iterator[tuple[str, str]]:
+    try:
+        lines = Lines(file.read_bytes())
+        for line in lines:
+            if text := _COMMENT.sub("", line).strip():
+                yield f"{file}, line {lines.number}", text
+    except OSError as error:
+        raise UsageError(f"{file}: {cause(error)}; --targets takes a file of NAME=URL") from error
+    except SymbolizeError as error:
+        raise UsageError(f"{file}: {error}") from error
+
+
+def _parse(where: str, text: str) -> tuple[str, str]:
+    match = _TARGET.fullmatch(text)
+    if not match or re.search("[:@?]", match[1]):
+        raise UsageError(f"{where} is not NAME=URL; write it {_EXAMPLE}")
+    name, url = match.groups()
+    if not _NAME.fullmatch(name):
+        raise UsageError(
+            f"{where}: {name!r} cannot name a folder; use up to 128 letters, digits, '.', '_' "
+            "and '-', starting with a letter or digit"
+        )
+    if not is_url(url):
+        shown = without_credentials(url)
+        raise UsageError(f"{where}: {shown} is not an http or https URL; write it {_EXAMPLE}")
+    return name, url
+
 
 class Request(NamedTuple):
     file: str  # empty where the reply's content decides
@@ -42,8 +99,7 @@ class Request(NamedTuple):
     is_repeated: bool = True  # False for what is costly, and is taken with the last snapshot only
 
 
-Plan = list[Request]
-"""One server's requests, in order. The first shows whether it is that kind of server."""
+Plan = list[Request]  # for one kind of server; the first request shows whether it is that kind
 
 
 def plans_for(url: str, seconds: int) -> list[Plan]:
@@ -81,9 +137,9 @@ def _file_for(reading: formats.Reading) -> str:
 
 
 def _go(base: str, seconds: int) -> Plan:
-    """Without `gc=1`, Go answers with the heap as of its last collection, which may be minutes old.
+    """Returns the requests for Go's net/http/pprof.
 
-    That heap holds memory that is free by now, such as the buffers of our own earlier requests.
+    Without `gc=1`, the heap may be minutes old, and hold the buffers of our own earlier requests.
     """
     snapshots = [
         Request(HEAP, f"{base}/heap?gc=1"),
@@ -96,7 +152,7 @@ def _go(base: str, seconds: int) -> Plan:
 
 
 def _materialize(base: str, seconds: int) -> Plan:
-    """The heap comes first, because a CPU capture suspends heap profiling."""
+    """Asks for the heap first, because a CPU capture suspends heap profiling."""
     snapshots = [Request(HEAP, f"{base}/heap"), _metrics(base.removesuffix(_MATERIALIZE))]
     body = json.dumps({"seconds": seconds, "hz": _HERTZ}).encode()
     cpu = Request(CPU, f"{base}/cpu", seconds, body, is_repeated=False)
@@ -150,7 +206,7 @@ def download(connections: http.Network, request: Request, timeout: float) -> tup
 
 def _facts_in(metrics: bytes) -> bytes:
     """Keeps only the facts of a `State`, because the labels of other metrics hold users' data."""
-    facts = as_metrics(read_metrics(metrics.decode(errors="replace")))
+    facts = as_metrics(read_metrics(utf8.decode(metrics)))
     if not facts:
         raise Refused("its metrics have no resident size, start time or version")
     return facts.encode()
@@ -201,5 +257,5 @@ def _quoted_reply(response: http.Response, request: Request) -> str:
     has_users_query = bool(parts.query) and request.file in ("", METRICS)
     if not is_plain or "@" in parts.netloc or has_users_query:
         return ""
-    words = response.read1(_QUOTED_BYTES, decode_content=True).decode(errors="replace")
+    words = utf8.decode(response.read1(_QUOTED_BYTES, decode_content=True))
     return words.strip().partition("\n")[0]

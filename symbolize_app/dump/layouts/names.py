@@ -1,4 +1,4 @@
-"""Reads one path. Its words say what kind of file it is, when it was taken, or whose it is.
+"""Reads one path, or a node's name. A path's words say a file's kind, its time, or whose it is.
 
     web-1/2026-01-02T03-04-05Z/heap.prof    who: web-1         when: a time
     profile-db:9000-mem-before.pprof        who: db:9000       when: before the others
@@ -10,6 +10,8 @@ A number can say either who or when, so it is only given a leaning here. `rule.p
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime, timezone
 from enum import Enum
 from functools import lru_cache
@@ -86,9 +88,8 @@ _DEBUG_LEVEL = re.compile(r"debug[=_-]?[012]")
 _NUMBER = re.compile(r"([0-9]{1,19})(s|sec|m|min|h)?")
 _SECONDS = {"m": 60, "min": 60, "h": 3600}
 _WORD_AND_NUMBER = re.compile(r"(.*[^\W\d_])([0-9]{1,19})")
-_RANDOM = re.compile(
-    rf"{_UUID}|(?=.*\d)(?![a-z]{{3,}}\d{{1,3}}$)[0-9a-z]{{6,}}", re.I
-)  # not server1
+# An ID such as 9f3ac1, but not a host such as server1.
+_RANDOM = re.compile(rf"{_UUID}|(?=.*\d)(?![a-z]{{3,}}\d{{1,3}}$)[0-9a-z]{{6,}}", re.I)
 # Kubernetes makes the ends of pods' names from these characters.
 _POD_HASH = r"(?:-[bcdfghjklmnpqrstvwxz2456789]{6,10})?-[bcdfghjklmnpqrstvwxz2456789]{5}(?![^\W_])"
 _INSTANCE = re.compile(
@@ -106,7 +107,7 @@ _MOMENT = "\0"  # stands where a time was, so that the words around it stay apar
 
 
 class Leaning(Enum):
-    """What a number most likely says, from where it stands."""
+    """Whether a number in a path most likely tells nodes apart, or a node's snapshots."""
 
     WHO = "who"  # web-2
     OPEN = "open"  # 2/heap.pprof, web.2.heap
@@ -129,13 +130,15 @@ class Part(NamedTuple):
 
 
 class Name(NamedTuple):
+    """What a path says, or what one folder's or file's name in it says."""
+
     parts: tuple[Part, ...]  # the last is the file's own, and may have no text
-    kind_words: tuple[str, ...]  # those in the file's own name, else in a folder's
-    time_nanos: int  # the innermost time in the path; 0 if it has none
-    is_time_exact: bool  # false for a date alone
-    order: tuple[int, ...]  # from words such as `before`, and from times of day
-    is_marked: bool  # the file's own name has a time or an order
-    is_allocators: bool  # jemalloc numbered it, and its last part is PREFIX.PID
+    kind_words: tuple[str, ...] = ()  # those in the file's own name, else in a folder's
+    time_nanos: int = 0  # the innermost time in the path; 0 if it has none
+    is_time_exact: bool = False  # false for a date alone
+    order: tuple[int, ...] = ()  # from words such as `before`, and from times of day
+    is_marked: bool = False  # the file's own name has a time or an order
+    is_by_jemalloc: bool = False  # jemalloc numbered it, and its last part is PREFIX.PID
 
     @property
     def kind(self) -> str:
@@ -166,44 +169,82 @@ def without_counter(name: str) -> str:
     return _NUMBER_AND_ADDRESS.sub(r"\2", name)
 
 
-def read(path: str, is_log: bool = False) -> Name:
-    """`path` has lost its extension already."""
-    *folders, file = path.split("/")
-    names = (_KIND_WORDS.get(folder.lower(), "") for folder in reversed(folders))
-    folder_kind = next(filter(None, names), "")
+def read(stem: str, is_log: bool = False) -> Name:
+    """Reads a path that has lost its extension."""
+    *folders, file = stem.split("/")
+    kinds = (_KIND_WORDS.get(folder.lower(), "") for folder in reversed(folders))
+    folder_kind = next(filter(None, kinds), "")
     own = _read_file(file, folder_kind, is_log)
-    pieces = [*(_read_folder(folder, bool(own.kind_words)) for folder in folders), own]
-    timed = next((piece for piece in reversed(pieces) if piece.time_nanos), own)
+    above = [_read_folder(folder, bool(own.kind_words)) for folder in folders]
+    timed = next((name for name in (own, *reversed(above)) if name.time_nanos), own)
     return Name(
-        (*(piece.part for piece in pieces[:-1] if piece.part.text), own.part),
+        (*(part for name in above for part in name.parts if part.text), *own.parts),
         own.kind_words or ((folder_kind,) if folder_kind else ()),
         timed.time_nanos,
         timed.is_time_exact,
-        tuple(step for piece in pieces for step in piece.order),
+        tuple(step for name in (*above, own) for step in name.order),
         bool(own.time_nanos or own.order),
-        bool(_NUMBERED_BY_JEMALLOC.fullmatch(file)),
+        own.is_by_jemalloc,
     )
 
 
-class _Piece(NamedTuple):
-    part: Part
-    kind_words: tuple[str, ...] = ()
-    time_nanos: int = 0
-    is_time_exact: bool = False
-    order: tuple[int, ...] = ()
+def who_of_log(stem: str) -> tuple[str, ...]:
+    """Returns the parts of a log's path that say whose it is, without a rotated log's number."""
+    *folders, own = read(stem, is_log=True).parts
+    is_rotated = own.leaning is not Leaning.WHO and (own.rest or folders)
+    texts = (part.rest if part.leans_to_when else part.text for part in folders)
+    return tuple(filter(None, (*texts, own.rest if is_rotated else own.text)))
 
 
-class _Token(NamedTuple):
-    separator: str  # before it
-    text: str
+class NodeIndex:
+    """Finds the node that a name means, where a dump spells one node in several ways."""
 
-    @property
-    def word(self) -> str:
-        return self.text.lower()
+    def __init__(self, nodes: Iterable[str]) -> None:
+        self._exact = {_words_of(node): node for node in sorted(nodes)}
+        shorter = set()
+        for whole, node in self._exact.items():
+            shorter.add((_words_of(re.split("[.:]", node)[0]), node))
+            if is_instance(re.split("[-_]", node, maxsplit=1)[-1]):
+                shorter.add((whole[1:], node))
+        uses = Counter(words for words, _ in shorter)
+        self._shorter = {words: node for words, node in shorter if words and uses[words] == 1}
 
-    @property
-    def is_number(self) -> bool:
-        return bool(_NUMBER.fullmatch(self.text))
+    def named(self, name: str) -> str | None:
+        """Finds a node by its name. `web-1` also finds `web-1.prod:6060` or `prod-web-1`."""
+        words = _words_of(name)
+        is_number = "".join(words).isdecimal()
+        return self._exact.get(words) or (None if is_number else self._shorter.get(words))
+
+    def find(self, who: tuple[str, ...]) -> str | None:
+        """Finds the node that a path names, as `etcd-e1` and `e1.stderr` both name e1."""
+        for text in ("/".join(who), *reversed(who)):
+            if node := self.named(text) or self._inside(text):
+                return node
+        return None
+
+    def _inside(self, text: str) -> str | None:
+        if not text[:1].isdecimal() and (node := self._exact.get(_words_of(text.split(".")[0]))):
+            return node
+        words = _words_of(text)[:32]
+        for length in range(len(words) - 1, 0, -1):
+            for start in range(len(words) - length + 1):
+                node = self._exact.get(words[start : start + length])
+                goes_on = "".join(words[start + length :][:1]).isdecimal()
+                if node and is_instance(node) and not goes_on:
+                    return node
+        return None
+
+
+def _words_of(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", name.lower()))
+
+
+class _Token:
+    """One word or number of a name, with the separator before it."""
+
+    def __init__(self, separator: str, text: str) -> None:
+        self.separator, self.text, self.word = separator, text, text.lower()
+        self.is_number = bool(_NUMBER.fullmatch(text))
 
 
 class _Words:
@@ -216,7 +257,7 @@ class _Words:
         self.struck = {i for i, token in enumerate(self.tokens) if token.text == _MOMENT}
 
     def strike_run(self, start: int, step: int, words: frozenset[str]) -> None:
-        """Strikes out such words from `start` on. It passes over numbers that end the name."""
+        """Strikes out a run of `words` from `start` on, passing over numbers that end the name."""
         index = start
         while 0 <= index < len(self.tokens):
             token = self.tokens[index]
@@ -230,11 +271,11 @@ class _Words:
                 return
             index += step
 
-    def piece(self, kind_words: tuple[str, ...] = ()) -> _Piece:
+    def name(self, kind_words: tuple[str, ...] = ()) -> Name:
         steps = {**_ORDER, **_WEAK_ORDER}
         struck = (self.tokens[index].word for index in sorted(self.struck))
         order = (*self._order, *(steps[word] for word in struck if word in steps))
-        return _Piece(self._part(), kind_words, self._nanos, self._is_exact, order)
+        return Name((self._part(),), kind_words, self._nanos, self._is_exact, order)
 
     def _part(self) -> Part:
         kept = [index for index in range(len(self.tokens)) if index not in self.struck]
@@ -268,7 +309,7 @@ class _Words:
         return Leaning.WHO if follows_word else Leaning.OPEN
 
     def _is_padded(self, index: int) -> bool:
-        """Hosts have padded numbers too, but after a word and a dash, as in `web-001`."""
+        """Tells a counter with leading zeros, as in `heap_0002`, from a host such as `web-001`."""
         token = self.tokens[index]
         if not (token.text.startswith("0") and token.text.isdecimal() and token.is_number):
             return False
@@ -313,21 +354,19 @@ def _tokens(text: str) -> list[_Token]:
     for separator, word in _TOKEN.findall(text):
         numbered = _WORD_AND_NUMBER.fullmatch(word)
         start = numbered[1].lower() if numbered else word.lower()
-        if start.removesuffix("profile").removesuffix("dump") in _KIND_WORDS:
-            start = start.removesuffix("profile").removesuffix("dump")
-        if (start in _NOT_WHO or start in _LONE_COUNTERS) and not _DEBUG_LEVEL.fullmatch(word):
-            is_joined = numbered is not None or len(start) < len(word)
-            is_known = start in _KIND_WORDS or start in _STRONG or word == text
-            if is_joined and is_known:
-                tokens.append(_Token(separator, word[: len(start)]))
-                tokens += [_Token("", numbered[2])] if numbered else []
-                continue
-        tokens.append(_Token(separator, word))
+        if (shorter := start.removesuffix("profile").removesuffix("dump")) in _KIND_WORDS:
+            start = shorter
+        is_known = start in _KIND_WORDS or start in _STRONG
+        is_known = is_known or (word == text and start in _IN_PLAIN_FILES)
+        is_split = is_known and not _DEBUG_LEVEL.fullmatch(word)
+        tokens.append(_Token(separator, word[: len(start)] if is_split else word))
+        if is_split and numbered:
+            tokens.append(_Token("", numbered[2]))
     return tokens
 
 
 @lru_cache(maxsize=4096)
-def _read_folder(text: str, file_has_kind: bool) -> _Piece:
+def _read_folder(text: str, file_has_kind: bool) -> Name:
     words = _Words(text)
     known = _IN_PLAIN_FOLDERS
     if file_has_kind and any(token.is_number for token in words.tokens):
@@ -338,19 +377,20 @@ def _read_folder(text: str, file_has_kind: bool) -> _Piece:
         words.strike_run(len(words.tokens) - 1, -1, _COUNTERS | frozenset(_ORDER))
         if words.tokens and not words.tokens[-1].is_number:
             words.strike_run(len(words.tokens) - 1, -1, _STRONG | {"log", "logs"})
-    return words.piece()
+    return words.name()
 
 
 @lru_cache(maxsize=4096)
-def _read_file(text: str, folder_kind: str, is_log: bool) -> _Piece:
+def _read_file(text: str, folder_kind: str, is_log: bool) -> Name:
     if match := _NUMBERED_BY_JEMALLOC.fullmatch(text):
-        return _Piece(Part(match[1]), ("jeprof",), order=(int(match[2]), int(match[3])))
+        order = int(match[2]), int(match[3])
+        return Name((Part(match[1]),), ("jeprof",), order=order, is_by_jemalloc=True)
     words = _Words(re.sub(r"(?i)\.log[._-].*", "", text) if is_log else text)
     last = len(words.tokens) - 1
     if is_log:
         words.strike_run(last, -1, _LOG_WORDS | frozenset(_ORDER))
         words.strike_run(0, 1, _LOG_WORDS)
-        return words.piece()
+        return words.name()
     if all(token.word in _IN_PLAIN_FILES or token.is_number for token in words.tokens):
         words.strike_run(0, 1, _IN_PLAIN_FILES)
     anchor = _kind_word(words.tokens)
@@ -367,7 +407,7 @@ def _read_file(text: str, folder_kind: str, is_log: bool) -> _Piece:
     is_pod = anchor is not None and re.match(r"[a-z]+-[a-z-]+\d*(?:[._-]|$)", text)
     words.strike_run(0, 1, frozenset(_ORDER) if is_pod and ":" not in text else _STRONG)
     struck = (words.tokens[index].word for index in sorted(words.struck))
-    return words.piece(tuple(word for word in struck if word in _KIND_WORDS))
+    return words.name(tuple(word for word in struck if word in _KIND_WORDS))
 
 
 def _kind_word(tokens: list[_Token]) -> int | None:
@@ -382,8 +422,8 @@ def _kind_word(tokens: list[_Token]) -> int | None:
 
 
 def _nanos(time: re.Match[str]) -> int:
-    fields = ("year", "month", "day", "hour", "minute", "second")
-    year, month, day, hour, minute, second = (int(time[field] or 0) for field in fields)
+    fields = time.group("year", "month", "day", "hour", "minute", "second")
+    year, month, day, hour, minute, second = (int(field or 0) for field in fields)
     try:
         seconds = datetime(year, month, day, hour, minute, second, 0, timezone.utc).timestamp()
     except ValueError:

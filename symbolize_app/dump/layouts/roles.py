@@ -1,8 +1,8 @@
 """Decides which nodes do the same work, and so may be compared.
 
-`--peers` decides first, and then a dump tool's own naming. For the rest, names that differ only
-in a number are one role, goroutines that start in the same functions join two names, and nodes
-that run different programs are never peers.
+`--peers` decides first, and then the names of Materialize's pods. For the rest, names that differ
+only in a number are one role, goroutines that start in the same functions join two names, and
+nodes that run different programs are never peers.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 
-from symbolize_app.dump.layouts import materialize
 from symbolize_app.dump.layouts.names import is_instance, without_instance
+from symbolize_app.util.units import plural
 
 EntryPoints = Callable[[str], frozenset[str]]  # gives the functions a node's goroutines start in
 
@@ -21,6 +21,11 @@ _MOST_COMPARED = 32  # names; each costs the reading of a goroutine profile
 # Peers in real etcd, Prometheus and SeaweedFS clusters shared 78% or more of their entry points,
 # and 93% or more of the smaller set. SeaweedFS's three roles shared at most 50% and 71%.
 _SHARE_OF_BOTH, _SHARE_OF_SMALLER = 0.75, 0.85
+# The last number tells the processes of one replica apart. Services, named before it, have none.
+_REPLICA = re.compile(
+    r"(?P<replica>(?P<cluster>(?:.*-)?cluster-\w+)-replica-\w+(?P<generation>-gen-\d+|))"
+    r"(?:-(?P<ordinal>\d{1,9}))?"
+)
 
 
 def assign(
@@ -36,7 +41,7 @@ def assign(
         if peers and (match := peers.search(node))
     }
     others = [node for node in programs if node not in asked]
-    roles = materialize.roles(others)
+    roles = _replica_roles(others)
     by_name = defaultdict(list)
     for node in others:
         if node not in roles:
@@ -49,6 +54,28 @@ def assign(
         role = "" if is_only_role else role + " (others)" * (role in asked.values())
         roles.update(dict.fromkeys(nodes, role))
     return {**_split_by_program(roles, programs), **asked}
+
+
+def _replica_roles(nodes: list[str]) -> dict[str, str]:
+    """Returns the role of each pod of a Materialize replica.
+
+    The replicas of a cluster compute the same dataflows, and each divides them among its pods. So
+    the pods of two replicas are peers only if the replicas have as many.
+    """
+    pods = [match for match in map(_REPLICA.fullmatch, nodes) if match]
+    sizes: dict[str, int] = defaultdict(int)
+    for pod in pods:
+        sizes[pod["replica"]] = max(sizes[pod["replica"]], int(pod["ordinal"] or 0) + 1)
+    alike = defaultdict(list)
+    for pod in pods:
+        alike[pod["cluster"], pod["generation"], sizes[pod["replica"]]].append(pod)
+    found = {}
+    for (cluster, generation, size), peers in alike.items():
+        replicas = {pod["replica"] for pod in peers}
+        shared = f"{cluster}{generation} ({plural(size, 'pod')} in each replica)"
+        role = shared if len(replicas) > 1 else replicas.pop()
+        found.update({pod.string: role for pod in peers})
+    return found
 
 
 def _joined(by_name: dict[str, list[str]], entry_points: EntryPoints) -> dict[str, list[str]]:
@@ -80,7 +107,7 @@ def _joined(by_name: dict[str, list[str]], entry_points: EntryPoints) -> dict[st
 
 
 def _split_by_program(roles: dict[str, str], programs: Mapping[str, str]) -> dict[str, str]:
-    """A node with no samples shows no program, so it is taken to run its role's usual one."""
+    """Splits a role that runs several programs. A node with no samples gets the usual one."""
     seen: dict[str, Counter[str]] = defaultdict(Counter)
     for node, role in roles.items():
         seen[role].update(filter(None, [programs[node]]))

@@ -31,6 +31,8 @@ class Relation(Enum):
 
 
 class Signs:
+    """The facts in one profile that tell its process from another, such as the load address."""
+
     def __init__(self, reading: Reading) -> None:
         profile = self._profile = reading.profile
         self.kind, self._format = reading.kind, reading.format
@@ -42,15 +44,13 @@ class Signs:
         self._load_address = start if is_random else 0
 
     def relation_to(self, later: Signs) -> Relation:
-        first, second = sorted((self, later), key=lambda signs: signs.time_nanos)
-        if not first.time_nanos:
-            first, second = self, later
+        first, second = (later, self) if 0 < later.time_nanos < self.time_nanos else (self, later)
         pairs = (self._build_id, later._build_id), (self._load_address, later._load_address)
         if any(mine and theirs and mine != theirs for mine, theirs in pairs):
             return Relation.OTHER
         if self.kind != later.kind:
             return Relation.UNKNOWN
-        gap = second.time_nanos - first.time_nanos if first.time_nanos else None
+        gap = second.time_nanos - first.time_nanos if self.time_nanos and later.time_nanos else None
         if gap is not None and gap < max(first._duration_nanos // 2, 1):
             return Relation.OTHER  # a process takes one profile of a kind at a time
         if first._allocated and second._allocated:
@@ -65,6 +65,9 @@ class Signs:
         if self._load_address and later._load_address:
             return Relation.SAME if self.is_well_before(later) else Relation.MAYBE_SAME
         return Relation.UNKNOWN
+
+    def is_of_same_process(self, other: Signs) -> bool:
+        return Relation.SAME in (self.relation_to(other), other.relation_to(self))
 
     def is_well_before(self, later: Signs) -> bool:
         end = self.time_nanos + self._duration_nanos

@@ -2,56 +2,31 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import os
 import shutil
 import string
 import zipfile
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple, cast
 
 from symbolize_app import __version__
-from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.dump import members, paths
-from symbolize_app.dump.discover import discover
-from symbolize_app.dump.manifest import (
-    BadManifest,
-    ListedError,
-    ListedProfile,
-    Manifest,
-    read_manifest,
-)
-from symbolize_app.dump.members import Member
-from symbolize_app.dump.pack.binaries import MappedFile, NameCheck, list_binaries
-from symbolize_app.dump.pack.zip_rewrite import NewFile, copy_with, zip_folder
-from symbolize_app.dump.pack.zipapp import EXECUTABLE, built_app
-from symbolize_app.dump.problems import CONFLICTS, DumpProblem
-from symbolize_app.dump.scan import ScannedFile, scan
-from symbolize_app.profile.kinds import family
-from symbolize_app.profile.model import Profile, text
-from symbolize_app.util import files
+from symbolize_app.dump.manifest import BadManifest, Manifest, read_manifest
+from symbolize_app.dump.pack.listing import Packing as Packing
+from symbolize_app.dump.pack.listing import manifest_of
+from symbolize_app.dump.pack.zipapp import EXECUTABLE, built_app, new_entry
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.util import files, limits, utf8
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.patterns import untrusted_pattern
-from symbolize_app.util.problems import Status, describe
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.resources import running_zipapp, template
 from symbolize_app.util.urls import is_shareable_server, without_credentials
-
-
-class Packing(NamedTuple):
-    """The options of `pack`, and the errors of a collection."""
-
-    out: Path | None = None  # None packs the dump in place
-    servers: Sequence[str] = ()
-    binaries: Sequence[Path] = ()
-    sysroot: Path | None = None
-    own: str | None = None
-    peers: str | None = None
-    app: Path | None = None
-    errors: Sequence[ListedError] = ()
 
 
 class Packed(NamedTuple):
@@ -61,114 +36,31 @@ class Packed(NamedTuple):
 
 
 def pack_dump(dump: Path, asked: Packing, progress: Progress) -> Packed:
-    """Leaves the dump as it was on any failure."""
+    """Packs a folder or a zip, or a copy of it. Any failure leaves the dump as it was."""
     check_servers(asked.servers)
     for option, written in (("--own", asked.own), ("--peers", asked.peers)):
         if written and not untrusted_pattern(written):
             raise UsageError(
                 f"{option} {written}: too intricate for a manifest; use fewer * + and groups"
             )
-    if not dump.is_dir() and not (dump.is_file() and _is_zip(dump)):
+    is_zip = dump.is_file() and members.is_zip(members.file_member(dump, dump.name).head(4))
+    if not (is_zip or dump.is_dir()):
         what = "neither a folder nor a zip" if dump.exists() else "no such file or folder"
         raise UsageError(f"{dump}: {what}; name the dump's folder or zip")
-    packer, out = _Packer(asked, _app_bytes(asked.app, progress), progress), asked.out or dump
+    if asked.app and not zipfile.is_zipfile(asked.app):
+        raise UsageError(f"--app {asked.app}: not a zipapp; build one with build.py --app-only")
+    app = asked.app or running_zipapp() or built_app(Cache().folder / "app", progress.step)
+    packer, out = _Packer(asked, app.read_bytes(), progress), asked.out or dump
     target = Path(os.path.realpath(out))
     try:
-        if not dump.is_dir():
-            top, described = packer.pack_zip(dump, target)
-        elif target == dump.resolve():
-            top, described = packer.pack_folder(dump)
-        else:
-            top, described = packer.pack_copy(dump, target)
+        if is_zip:
+            return packer.pack_zip(dump, target)._replace(dump=out)
+        if target == dump.resolve():
+            return packer.pack_folder(dump)._replace(dump=out)
+        return packer.pack_copy(dump.resolve(), target)._replace(dump=out)
     except OSError as error:
         why = files.cause(error)
         raise SymbolizeError(f"cannot write {out}: {why}; use -o to write elsewhere") from error
-    return Packed(out, top + paths.APP, described)
-
-
-class _Packer(NamedTuple):
-    """Each `pack_` method returns the dump's top folder and its manifest."""
-
-    asked: Packing
-    app: bytes
-    progress: Progress
-
-    def pack_zip(self, dump: Path, target: Path) -> tuple[str, Manifest]:
-        with dump.open("rb") as file, members.open_zip(file) as source:
-            found = list(members.zip_members(source))
-            top = paths.top_folder(member.path for member in found)
-            described, new = self._additions(dump, top, found)
-            with files.replacing(target, dump.stat().st_mode & 0o777) as stream:
-                copy_with(source, stream, new)
-        return top, described
-
-    def pack_folder(self, dump: Path) -> tuple[str, Manifest]:
-        found = list(members.folder_members(dump, self.progress.warn))
-        top = paths.top_folder(member.path for member in found)
-        folder = dump / top / paths.PROFILES
-        if folder.is_symlink():
-            raise SymbolizeError(f"{folder} is a symbolic link; replace it with a folder")
-        described, new = self._additions(dump / top, top, found)
-        folder.mkdir(exist_ok=True)
-        for name, file in new.items():
-            files.write_atomically(dump / name, file.data, file.mode)
-        return top, described
-
-    def pack_copy(self, dump: Path, target: Path) -> tuple[str, Manifest]:
-        """Packs a copy of a folder, as a new zip or a new folder."""
-        as_zip = target.suffix.lower() == ".zip"
-        if target.is_relative_to(dump.resolve()) or (target.exists() and not as_zip):
-            raise UsageError(f"-o {target}: name a zip or a new folder, outside the dump")
-        with files.scratch_folder(target) as scratch:
-            copy = scratch / dump.resolve().name
-            if as_zip:
-                zip_folder(dump.resolve(), copy, self.progress)
-                return self.pack_zip(copy, target)
-            result = self.pack_folder(shutil.copytree(dump, copy, symlinks=True))
-            copy.rename(target)
-            return result
-
-    def _additions(
-        self, dump: Path, top: str, found: Iterable[Member]
-    ) -> tuple[Manifest, dict[str, NewFile]]:
-        present = {member.path: member for member in found}
-        earlier = _earlier_manifest(present.get(top + paths.MANIFEST))
-        described = _manifest_of(dump, self.asked, earlier, self.progress)
-        readme = string.Template(template("README.txt")).substitute(
-            version=__version__, sha256=hashlib.sha256(self.app).hexdigest()
-        )
-        new = {
-            top + paths.MANIFEST: NewFile(described.to_bytes()),
-            top + paths.APP: NewFile(self.app, EXECUTABLE),
-        }
-        theirs = present.get(top + paths.README)
-        if theirs is None or b"symbolize.pyz" in theirs.head(1000):
-            new[top + paths.README] = NewFile(readme.encode())
-        return described, new
-
-
-def _is_zip(file: Path) -> bool:
-    with file.open("rb") as stream:
-        return members.is_zip(stream.read(4))
-
-
-def _app_bytes(app: Path | None, progress: Progress) -> bytes:
-    if app and not zipfile.is_zipfile(app):
-        raise UsageError(f"--app {app}: not a zipapp; build one with build.py --app-only")
-    app = app or running_zipapp() or built_app(Cache().folder / "app", progress.step)
-    return app.read_bytes()
-
-
-def _earlier_manifest(member: Member | None) -> Manifest:
-    if member is None:
-        return Manifest()
-    try:
-        return read_manifest(member)
-    except BadManifest as error:
-        raise SymbolizeError(
-            f"packing would overwrite {member.path}, which this version cannot read: {error}; "
-            "rename or remove that file"
-        ) from error
 
 
 def check_servers(servers: Sequence[str]) -> None:
@@ -180,55 +72,126 @@ def check_servers(servers: Sequence[str]) -> None:
             )
 
 
-def _manifest_of(dump: Path, asked: Packing, earlier: Manifest, progress: Progress) -> Manifest:
-    """Makes the manifest of a zip or of the folder above `profiles/`, keeping earlier facts."""
-    profiles, mapped_files = [], dict[MappedFile, None]()
-    check = NameCheck()
-    with discover([dump], progress.detail, alone=True) as inputs:
-        for file, reading in scan(replace(inputs, unseen=[])):
-            if not (file.is_output or paths.escapes(file.entry.path)):
-                mapped = _mapped_files(reading.profile) if reading else []
-                mapped_files.update(dict.fromkeys(mapped))
-                if reading:
-                    check.add(reading)
-                profiles.append(_listed(file, mapped))
-    found_errors = [
-        ListedError(problem.node, describe(problem), problem.kind, problem.code.value)
-        for problem in inputs.problems
-        if problem.code is not DumpProblem.IN_MANIFEST and problem.code not in CONFLICTS
-    ]
-    # A match by path was made for the profiles of that time, and may not hold for a new one.
-    still_true = min(
-        (earlier.binaries_for(profile.sha256) for profile in profiles),
-        key=len,
-        default=earlier.binaries,
-    )
-    return Manifest(
-        tuple(dict.fromkeys(asked.servers or filter(is_shareable_server, earlier.servers))),
-        tuple(profiles),
-        list_binaries(mapped_files, asked.binaries, asked.sysroot, still_true, check, progress),
-        tuple(dict.fromkeys([*earlier.errors, *asked.errors, *found_errors])),
-        asked.own or earlier.own,
-        asked.peers or earlier.peers,
-        earlier.nodes,
-    )
+class _Packer(NamedTuple):
+    asked: Packing
+    app: bytes
+    progress: Progress
+
+    def pack_zip(self, dump: Path, target: Path) -> Packed:
+        with dump.open("rb") as file, members.open_zip(file) as source:
+            found = {member.path: member for member in members.zip_members(source)}
+            packed, new = self._additions(dump, paths.top_folder(found), found)
+            with files.replacing(target, dump.stat().st_mode & 0o777) as stream:
+                _copy_zip(source, stream, new)
+        return packed
+
+    def pack_folder(self, dump: Path) -> Packed:
+        found = {member.path: member for member in members.folder_members(dump, self.progress.warn)}
+        top = paths.top_folder(found)
+        folder = dump / top / paths.PROFILES
+        if folder.is_symlink():
+            raise SymbolizeError(f"{folder} is a symbolic link; replace it with a folder")
+        packed, new = self._additions(dump / top, top, found)
+        folder.mkdir(exist_ok=True)
+        for name, data in new.items():
+            files.write_atomically(dump / name, data, _mode_of(name))
+        return packed
+
+    def pack_copy(self, dump: Path, target: Path) -> Packed:
+        """Packs a copy of a folder, as a new zip or a new folder."""
+        as_zip = target.suffix.lower() == ".zip"
+        if target.is_relative_to(dump) or (target.exists() and not as_zip):
+            raise UsageError(f"-o {target}: name a zip or a new folder, outside the dump")
+        with files.scratch_folder(target) as scratch:
+            copied = scratch / dump.name
+            if as_zip:
+                _zip_folder(dump, copied, self.progress)
+                return self.pack_zip(copied, target)
+            packed = self.pack_folder(shutil.copytree(dump, copied, symlinks=True))
+            copied.rename(target)
+            return packed
+
+    def _additions(
+        self, dump: Path, top: str, found: Mapping[str, members.Member]
+    ) -> tuple[Packed, dict[str, bytes]]:
+        """Returns the result of packing, and the files to write by their paths."""
+        old_manifest, old_readme = found.get(top + paths.MANIFEST), found.get(top + paths.README)
+        try:
+            earlier = read_manifest(old_manifest) if old_manifest else Manifest()
+        except BadManifest as error:
+            raise SymbolizeError(
+                f"packing would overwrite {top}{paths.MANIFEST}, which this version cannot read: "
+                f"{error}; rename or remove that file"
+            ) from error
+        manifest = manifest_of(dump, self.asked, earlier, self.progress)
+        new = {top + paths.MANIFEST: manifest.to_bytes(), top + paths.APP: self.app}
+        if old_readme is None or b"symbolize.pyz" in old_readme.head(1000):
+            facts = {"version": __version__, "sha256": hashlib.sha256(self.app).hexdigest()}
+            readme = string.Template(template("README.txt")).substitute(facts)
+            new[top + paths.README] = readme.encode()
+        return Packed(dump, top + paths.APP, manifest), new
 
 
-def _mapped_files(profile: Profile) -> list[MappedFile]:
-    """Returns the files of the mappings that hold a location."""
-    by_id = {mapping.id: mapping for mapping in profile.mapping}
-    used = dict.fromkeys([location.mapping_id for location in profile.location])
-    mappings = (by_id[key] for key in used if key in by_id)
-    return [MappedFile(text(profile, m.filename), text(profile, m.build_id)) for m in mappings]
+def _mode_of(path: str) -> int:
+    return EXECUTABLE if path.endswith(paths.APP) else 0o644
 
 
-def _listed(file: ScannedFile, mapped: list[MappedFile]) -> ListedProfile:
-    return ListedProfile(
-        file.entry.path,
-        file.node,
-        file.kind and family(file.kind),
-        file.size,
-        file.sha256,
-        tuple(dict.fromkeys(filter(None, (gnu_build_id(file.build_id) for file in mapped)))),
-        None if file.status is Status.OK else describe(file.problems[-1]),
-    )
+class _KeptEntry(zipfile.ZipInfo):
+    """An entry that keeps its name's bytes, which zipfile has no public way to do."""
+
+    __slots__ = ()
+
+    def _encodeFilenameFlags(self) -> tuple[bytes, int]:
+        encoding = "utf-8" if self.flag_bits & members.UTF8_NAME else "cp437"
+        return self.orig_filename.encode(encoding), self.flag_bits
+
+
+def _keeping_name_bytes(entry: zipfile.ZipInfo) -> zipfile.ZipInfo:
+    """Stores a name that is not UTF-8, such as one in Latin-1, as its bytes, as `zip` does."""
+    raw = utf8.encode(entry.filename)
+    if raw.decode(errors="replace") != entry.filename:
+        entry.filename = entry.orig_filename = raw.decode("cp437")
+        entry.__class__ = _KeptEntry
+    return entry
+
+
+def _zip_folder(folder: Path, target: Path, progress: Progress) -> None:
+    """Zips a folder under its own name, unless it holds a top folder. Links stay links."""
+    found = sorted(members.folder_members(folder, progress.warn), key=lambda member: member.path)
+    top = "" if paths.top_folder(member.path for member in found) else f"{folder.name}/"
+    with zipfile.ZipFile(target, "w") as archive:
+        for member in found:
+            file, name = folder / member.path, utf8.decode(os.fsencode(top + member.path))
+            if file.is_symlink():
+                link = zipfile.ZipInfo(name)
+                link.external_attr = file.lstat().st_mode << 16
+                archive.writestr(_keeping_name_bytes(link), os.fsencode(file.readlink()))
+            elif not member.refusal:
+                entry = zipfile.ZipInfo.from_file(file, name, strict_timestamps=False)
+                entry.compress_type = zipfile.ZIP_DEFLATED
+                with member.open() as source, archive.open(_keeping_name_bytes(entry), "w") as out:
+                    shutil.copyfileobj(source, out)
+
+
+def _copy_zip(source: zipfile.ZipFile, target: IO[bytes], new: Mapping[str, bytes]) -> None:
+    """Copies the entries byte for byte, and adds the `new` files in place of their namesakes."""
+    kept = [copy.copy(entry) for entry in source.infolist() if members.zip_path(entry) not in new]
+    starts = sorted({entry.header_offset for entry in source.infolist()})
+    ends = dict(zip(starts, [*starts[1:], source.start_dir]))
+    moved = {}
+    for start in sorted({entry.header_offset for entry in kept}):
+        moved[start] = target.tell()
+        if start >= 0:
+            entry_bytes = members.part_of(cast("IO[bytes]", source.fp), start, ends[start] - start)
+            shutil.copyfileobj(entry_bytes, target, limits.MIB)
+        if not 0 < target.tell() - moved[start] == ends[start] - start:
+            raise members.Unreadable(Problem(DumpProblem.DAMAGED_ARCHIVE))
+    with zipfile.ZipFile(target, "w") as archive:
+        archive.comment = source.comment
+        for entry in kept:
+            entry.__class__, entry.header_offset = _KeptEntry, moved[entry.header_offset]
+            archive.filelist.append(entry)
+        # The dump's own time, so that packing twice gives the same bytes.
+        time = max((entry.date_time for entry in kept), default=(1980, 1, 1, 0, 0, 0))
+        for name, data in new.items():
+            archive.writestr(_keeping_name_bytes(new_entry(name, _mode_of(name), time)), data)

@@ -6,7 +6,6 @@ It imports only the standard library until it has fetched shiv, as build.py runs
 from __future__ import annotations
 
 import hashlib
-import importlib.metadata
 import io
 import re
 import stat
@@ -16,7 +15,6 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +27,25 @@ EXECUTABLE = 0o755
 _INTERPRETER = "/usr/bin/env python3"
 _START = "_symbolize_start"
 _UNIX = 3  # a zip entry's system
+_DOWNLOAD = (
+    *("download", "--quiet", "--disable-pip-version-check", "--no-deps", "--only-binary=:all:"),
+    *("--python-version=3.9", "--implementation=cp", "--ignore-requires-python"),
+)
+_LICENCE = re.compile(r".*\.dist-info/(?:.*/)?((?:LICEN[CS]E|NOTICE|COPYING)[^/]*)")
+_UNUSED = re.compile(
+    r".*\.(dist-info|data)/.*|.*\.pyi|.*/|shiv/.*"
+    r"|backports/zstd/(zipfile/|tarfile|_cffi/|_shutil).*"
+    r"|demangle/schemes/(?!itanium/|__init__).*"
+    r"|elftools/(dwarf|ehabi)/.*"
+    r"|_yaml/.*|yaml/(_yaml\..*|cyaml\.py)"
+)
+_NATIVE_PACKAGES = ("google/_upb/", "backports/")
+# All that keeps `demangle` off Python 3.9. With it, every Python gives the same names.
+_BACKPORTS = (
+    (b", slots=True)", b")"),
+    (b"from typing import Any, NoReturn, TypeGuard", b"from typing import Any, NoReturn"),
+    (b"TypeGuard[Sequence[str]]", b"bool"),
+)
 
 
 def built_app(folder: Path, announce: Callable[[str], None]) -> Path:
@@ -38,9 +55,7 @@ def built_app(folder: Path, announce: Callable[[str], None]) -> Path:
     app = folder / f"symbolize-{__version__}-{digest[:16]}.pyz"
     if not _is_whole(app):
         announce("building symbolize.pyz, once for this version")
-        fetched = fetch(folder / "wheels")
-        _make_shiv_importable(fetched)
-        write_atomically(app, _archive({**vendored_files(fetched), **own}), EXECUTABLE)
+        write_atomically(app, _archive(_fetch(folder / "wheels"), own), EXECUTABLE)
     return app
 
 
@@ -70,18 +85,30 @@ def _is_whole(app: Path) -> bool:
         return False
 
 
-def _make_shiv_importable(fetched: dict[Pin, Path]) -> None:
-    """Puts shiv's wheel on the import path, unless that version of shiv is installed."""
-    pin = next(pin for pin in fetched if pin.project == "shiv")
-    with suppress(importlib.metadata.PackageNotFoundError):
-        if pin.requirement == f"shiv=={importlib.metadata.version('shiv')}":
-            return
-    sys.path.insert(0, str(fetched[pin]))
-
-
-def _archive(site_packages: dict[str, bytes]) -> bytes:
+def _archive(wheels: dict[Pin, Path], own: dict[str, bytes]) -> bytes:
     """Returns shiv's archive with our own `__main__`, and with a fixed order, times and modes."""
-    entries = {**_shiv_entries(site_packages), "__main__.py": template("zipapp/main.py").encode()}
+    shiv_pin = next(pin for pin in wheels if pin.project == "shiv")
+    sys.path.insert(0, str(wheels[shiv_pin]))
+    from shiv import builder
+    from shiv.bootstrap.environment import Environment
+
+    environment = Environment(
+        built_at="1980-01-01 00:00:00",
+        shiv_version=shiv_pin.requirement.partition("==")[2],
+        entry_point=f"{_START}:main",
+        compile_pyc=False,  # compiling only what is imported starts seconds sooner
+        reproducible=True,
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        source, target = Path(scratch, "site-packages"), Path(scratch, "app.pyz")
+        for name, data in {**dict(_vendored_files(wheels)), **own}.items():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            (source / name).write_bytes(data)
+        main = "_bootstrap:bootstrap"
+        builder.create_archive([source], target, _INTERPRETER, main, environment, compressed=False)
+        with zipfile.ZipFile(target) as archive:
+            entries = {name: archive.read(name) for name in archive.namelist()}
+    entries["__main__.py"] = template("zipapp/main.py").encode()
     app = io.BytesIO()
     app.write(f"#!{_INTERPRETER}\n".encode())
     with zipfile.ZipFile(app, "w") as archive:
@@ -90,51 +117,9 @@ def _archive(site_packages: dict[str, bytes]) -> bytes:
     return app.getvalue()
 
 
-def _shiv_entries(site_packages: dict[str, bytes]) -> dict[str, bytes]:
-    from shiv import builder
-    from shiv.bootstrap.environment import Environment
-
-    environment = Environment(
-        built_at="1980-01-01 00:00:00",
-        shiv_version=importlib.metadata.version("shiv"),
-        entry_point=f"{_START}:main",
-        compile_pyc=False,  # compiling only what is imported starts seconds sooner
-        reproducible=True,
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        source, target = Path(scratch, "site-packages"), Path(scratch, "app.pyz")
-        for name, data in site_packages.items():
-            (source / name).parent.mkdir(parents=True, exist_ok=True)
-            (source / name).write_bytes(data)
-        main = "_bootstrap:bootstrap"
-        builder.create_archive([source], target, _INTERPRETER, main, environment, compressed=False)
-        with zipfile.ZipFile(target) as archive:
-            return {name: archive.read(name) for name in archive.namelist()}
-
-
-ANY_PLATFORM = "any"
-_DOWNLOAD = (
-    *("download", "--quiet", "--disable-pip-version-check", "--no-deps", "--only-binary=:all:"),
-    *("--python-version=3.9", "--implementation=cp", "--ignore-requires-python"),
-)
-_LICENCE = re.compile(r".*\.dist-info/(?:.*/)?((?:LICEN[CS]E|NOTICE|COPYING)[^/]*)")
-_UNUSED = re.compile(
-    r".*\.(dist-info|data)/.*|.*\.pyi|.*/|shiv/.*"
-    r"|backports/zstd/(zipfile/|tarfile|_cffi/|_shutil).*"
-    r"|demangle/schemes/(?!itanium/|__init__).*"
-    r"|elftools/(dwarf|ehabi)/.*"
-    r"|_yaml/.*|yaml/(_yaml\..*|cyaml\.py)"
-)
-_NATIVE_PACKAGES = ("google/_upb/", "backports/")
-# All that keeps `demangle` off Python 3.9. With it, every Python gives the same names.
-_BACKPORTS = (
-    (b", slots=True)", b")"),
-    (b"from typing import Any, NoReturn, TypeGuard", b"from typing import Any, NoReturn"),
-    (b"TypeGuard[Sequence[str]]", b"bool"),
-)
-
-
 class Pin(NamedTuple):
+    """A line of wheels.txt."""
+
     requirement: str
     platform: str
     sha256: str
@@ -149,7 +134,7 @@ def pins() -> list[Pin]:
     return [Pin(*line.split()) for line in lines if not line.startswith("#")]
 
 
-def fetch(folder: Path) -> dict[Pin, Path]:
+def _fetch(folder: Path) -> dict[Pin, Path]:
     """Returns each pin's wheel, checked against its hash. pip fetches those not yet in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     wheels = {pin: folder / f"{pin.sha256}.whl" for pin in pins()}
@@ -181,29 +166,25 @@ def _digest(path: Path) -> str | None:
     return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
 
 
-def vendored_files(wheels: dict[Pin, Path]) -> dict[str, bytes]:
-    files = dict(file for pin, path in wheels.items() for file in _unpack(pin, path))
+def _vendored_files(wheels: dict[Pin, Path]) -> Iterator[tuple[str, bytes]]:
+    for pin, path in wheels.items():
+        with zipfile.ZipFile(path) as wheel:
+            for name in wheel.namelist():
+                if licence := _LICENCE.fullmatch(name):
+                    yield f"licences/{pin.project}/{licence[1]}", wheel.read(name)
+                elif not _UNUSED.fullmatch(name):
+                    data = wheel.read(name)
+                    is_too_new = pin.project == "demangle" and name.endswith(".py")
+                    yield _place(name, pin), _backport(data) if is_too_new else data
     # As a namespace package it would load the host's `_upb`, which crashes across versions.
-    files["google/__init__.py"] = b""
+    yield "google/__init__.py", b""
     for package in _NATIVE_PACKAGES:
-        files[f"{package}__init__.py"] = template("zipapp/native.py").encode()
-    return files
-
-
-def _unpack(pin: Pin, path: Path) -> Iterator[tuple[str, bytes]]:
-    with zipfile.ZipFile(path) as wheel:
-        for name in wheel.namelist():
-            if licence := _LICENCE.fullmatch(name):
-                yield f"licences/{pin.project}/{licence[1]}", wheel.read(name)
-            elif not _UNUSED.fullmatch(name):
-                data = wheel.read(name)
-                is_too_new = pin.project == "demangle" and name.endswith(".py")
-                yield _place(name, pin), _backport(data) if is_too_new else data
+        yield f"{package}__init__.py", template("zipapp/native.py").encode()
 
 
 def _place(name: str, pin: Pin) -> str:
     """Returns a file's path. Native code goes into a folder for its platform, for native.py."""
-    if pin.platform != ANY_PLATFORM:
+    if pin.platform != "any":
         system = "darwin" if pin.platform.startswith("macosx") else "linux"
         machine = re.sub(r"^[^_]+(_\d+_\d+)?_", "", pin.platform)
         for package in _NATIVE_PACKAGES:

@@ -1,7 +1,6 @@
 """Gives each node its `State`, from the pod objects, metrics and status files in a dump.
 
-`documents.py` reads JSON and YAML, and `producers.py` knows where each producer keeps the facts.
-This module picks the files, and decides which node each one speaks of.
+`producers.py` reads the facts. This module picks the files, and decides whose each one is.
 """
 
 from __future__ import annotations
@@ -16,7 +15,6 @@ from symbolize_app.dump.members import READ_FAULTS, Member, problem_of
 from symbolize_app.dump.node import Node, State
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.state import producers
-from symbolize_app.dump.state.documents import Malformed
 from symbolize_app.dump.state.producers import OOM_KILLED, Record
 from symbolize_app.profile.formats import Content
 from symbolize_app.profile.formats.lines import as_utf8, head_text
@@ -41,10 +39,10 @@ _NAMELESS = re.compile(rf"pod|docker|(?:prom_|docker[._-])?(?:(?:{_CONTENT})[._-
 
 
 def may_hold_state(path: str, head: bytes) -> bool:
-    """Judges a file by its first bytes. A log that quotes a pod object does not count."""
+    """Judges a file by its first inflated bytes. A log that quotes a pod object does not count."""
     if paths.is_named_like_log(path.rpartition("/")[2]):
         return False
-    text = head_text(Content([head]).head)
+    text = head_text(head)
     return any(sign.search(text) for sign in (_OBJECTS_HEAD, _METRICS_HEAD, producers.SAMPLE))
 
 
@@ -69,12 +67,9 @@ def with_states(
     for path, member in files.items():
         try:
             records.extend(_read(path, member, matcher))
-        except Malformed as error:
-            problems.append(Problem(DumpProblem.BAD_STATE, path=path, details={"what": str(error)}))
         except READ_FAULTS as error:
-            problems.append(
-                Problem(DumpProblem.UNREAD_STATE, path=path, causes=(problem_of(error),))
-            )
+            causes = (problem_of(error),)
+            problems.append(Problem(DumpProblem.UNREAD_STATE, path=path, causes=causes))
 
     containers = matcher.containers([record for record in records if record.name])
     # Of a series of such files, the last in natural order is the newest.
@@ -142,11 +137,11 @@ class _Matcher:
         for name in nodes:
             for word in _words(name):
                 self._by_word[word].append(name)
-        self._paths: dict[str, list[str]] = defaultdict(list)
+        self._folders: dict[str, set[str]] = defaultdict(set)  # that hold a node's files
         self._in_folder: dict[str, set[str]] = defaultdict(set)
         for path, name in owners.items():
-            self._paths[name].append(path)
-            for folder in _folders(path):
+            for folder in paths.folders_of(path):
+                self._folders[name].add(folder)
                 self._in_folder[folder].add(name)
 
     def may_concern(self, text: str) -> bool:
@@ -159,9 +154,9 @@ class _Matcher:
         )
 
     def node_of_file(self, path: str) -> str | None:
-        """`web-1.metrics.txt` names its node. `metrics.txt` is of the one node in its folder."""
+        """Returns the node in a name like `web-1.metrics.txt`, or else the one in its folder."""
         stem = paths.stem(path)
-        for part, folder in zip(reversed(stem.split("/")), _folders(stem)):
+        for part, folder in zip(stem.split("/")[::-1], paths.folders_of(stem)[::-1]):
             beside, is_nameless = self._in_folder.get(folder, ()), _NAMELESS.fullmatch(part)
             start = _AFTER_NAME.sub("", part)
             spellings = (part, start, _BEFORE_NAME.sub("", start))
@@ -187,10 +182,9 @@ class _Matcher:
         return {name: record for name, record in best.items() if record and claims[record] == 1}
 
     def _best(self, name: str, offers: list[Record]) -> Record | None:
-        """Pods of two namespaces may share a name. If no path tells them apart, none is taken."""
+        """Picks the container that fits the node best, or None if different ones fit as well."""
         words, program = _words(name), self._nodes[name].program
-        own_folders = {folder for path in self._paths[name] for folder in _folders(path)}
-        own_parts = words | {folder.rpartition("/")[2] for folder in own_folders}
+        own_parts = words | {part for folder in self._folders[name] for part in folder.split("/")}
 
         def signs(record: Record) -> tuple[bool, ...]:
             is_in_name = record.container != record.name and record.container in words
@@ -200,7 +194,7 @@ class _Matcher:
             return (
                 record.name in words,
                 record.namespace in own_parts,
-                len(own_folders.intersection(_folders(record.path))),
+                len(self._folders[name].intersection(paths.folders_of(record.path))),
                 *signs(record),
                 record.is_main,
             )
@@ -215,12 +209,6 @@ class _Matcher:
         return newest
 
 
-def _folders(path: str) -> Iterator[str]:
-    while path:
-        path = path.rpartition("/")[0]
-        yield path
-
-
 def _words(node: str) -> set[str]:
     """Returns the pod names that a node's name may hold, as `web-0` in `web-0.web.svc:80`."""
     parts = re.findall(r"[A-Za-z0-9.-]+", node)
@@ -233,7 +221,7 @@ def _identity(record: Record) -> tuple[str, str, str]:
 
 
 def _joined(known: State, container: Record | None, process: Record | None) -> State:
-    """The container's facts come first, but a process knows better when it started."""
+    """Joins the facts. The container's come first, but a process knows better when it started."""
     state = container.state if container else known
     own = process.state if process else State()
     rss, limit = own.rss or known.rss, state.memory_limit

@@ -1,25 +1,30 @@
-"""Where Kubernetes, Docker, CockroachDB and Prometheus clients keep the facts of a `State`.
+"""Reads the facts of a `State` from the files of Kubernetes, Docker, CockroachDB and Prometheus.
 
-A value of the wrong type or out of range is unknown, and costs nothing else.
+A JSON or YAML field that is not in `_FIELDS` is dropped with all that it holds, so a container's
+environment, or a Secret in the same list as the pods, never gets past this module. A value of the
+wrong type or out of range is unknown, and costs nothing else.
 """
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from symbolize_app.dump.members import Unreadable
 from symbolize_app.dump.node import Ending, State
-from symbolize_app.dump.state.documents import field, objects
+from symbolize_app.dump.problems import DumpProblem
+from symbolize_app.profile.formats.problems import check_count, check_size
 from symbolize_app.util import limits
+from symbolize_app.util.problems import Problem
 
 OOM_KILLED = "OOMKilled"
 BACKING_OFF = "CrashLoopBackOff"
 _FAILURES_IN_A_LOOP = 3
 _LAST_SECOND = 1 << 33  # in the year 2242
-_UTC = "+00:00"
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _FIELDS = frozenset(
@@ -36,6 +41,13 @@ _FIELDS = frozenset(
 )
 # Service meshes put their proxy before the pod's own container.
 _INJECTED = ("istio-proxy", "linkerd-proxy", "consul-dataplane", "kuma-sidecar", "envoy")
+
+_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+_NEXT_JSON = re.compile(r'^(?:\[\s*)?\{\s*"', re.MULTILINE)
+_ANCHOR = re.compile(r"[:-] &[\w-]+(?: |$)", re.MULTILINE)
+_DOCUMENT_START = re.compile(r"^---(?: .*)?$", re.MULTILINE)
+_LIST_START = re.compile(r"^(?:items:\n( *)|)- ", re.MULTILINE)
+_KEY = re.compile(r"( *(?:- )?)([\w./-]+):(?: |$)")
 
 _QUANTITY = re.compile(r"(\d{1,30}(?:\.\d{0,30})?(?:[eE][+-]?\d\d?)?)(?:([kKMGTP])(i?)|(m))?")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:\.\d+)?(?:Z|([+-]\d\d:\d\d))")
@@ -79,8 +91,8 @@ class Record(NamedTuple):
 
 
 def read_objects(path: str, text: str, is_wanted: Callable[[str], bool]) -> Iterator[Record]:
-    """Reads pods, `docker inspect` and CockroachDB's status.json. Raises as `objects` does."""
-    for found in objects(text, _FIELDS, is_wanted):
+    """Reads pods, `docker inspect` and CockroachDB's status.json. Raises as `_objects` does."""
+    for found in _objects(text, is_wanted):
         if field(found, "kind") in ("Pod", None) and field(found, "metadata"):  # a PodList has none
             yield from _pod(path, found)
         elif field(found, "State") and field(found, "HostConfig") is not None:
@@ -145,6 +157,113 @@ def from_stored(stored: Any) -> State:
     )
 
 
+def _objects(text: str, is_wanted: Callable[[str], bool]) -> Iterator[Any]:
+    """Yields each document of the text or, where a document is a list, each of its items.
+
+    PyYAML reads only about 100 KB a second without its native code, and a cluster's pods fill many
+    megabytes. So it gets only the items whose text `is_wanted`, less their other fields.
+    Raises `Unreadable` or `OverLimit` once it has yielded the objects before the fault.
+    """
+    is_json = _JSON_START.match(text)
+    values = sum(map(text.count, ",[{" if is_json else "\n"))
+    check_count(values, limits.STATE_VALUES, "values")
+    try:
+        for document in _json(text) if is_json else _yaml(text, is_wanted):
+            items = document.get("items", [document]) if isinstance(document, dict) else document
+            yield from items if isinstance(items, list) else ()
+    except RecursionError:
+        raise Unreadable(Problem(DumpProblem.TOO_DEEP)) from None
+
+
+def _json(text: str) -> Iterator[Any]:
+    """Yields each document. Several may follow each other, as when a loop appends to a file."""
+    decoder = json.JSONDecoder(
+        object_hook=lambda entries: {key: entries[key] for key in _FIELDS & entries.keys()},
+        parse_int=str,  # as YAML's numbers are here; converting a huge one takes minutes
+        parse_float=str,
+    )
+    position: int | None = len(text) - len(text.lstrip())
+    while position is not None:
+        try:
+            document, end = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise Unreadable(
+                Problem(DumpProblem.BAD_JSON, details={"line": error.lineno})
+            ) from None
+        yield document
+        following = _NEXT_JSON.search(text, end)
+        position = following.start() if following else None
+
+
+def _yaml(text: str, is_wanted: Callable[[str], bool]) -> Iterator[Any]:
+    # An alias may refer to any earlier part, so a text with anchors cannot be taken apart.
+    is_divisible = not _ANCHOR.search(text)
+    line = 1
+    for piece in _pieces(text) if is_divisible else [text]:
+        if is_wanted(piece):
+            yield from _load(_without_other_fields(piece) if is_divisible else piece, line)
+        line += piece.count("\n")
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Cuts the text into its documents, and a list into its items. No line is lost."""
+    for document in _DOCUMENT_START.split(text):
+        start = _LIST_START.search(document)
+        if start and (start[1] is not None or not document[: start.start()].strip()):
+            # The last item ends at the list's next key, such as `kind: List`.
+            yield from re.split(rf"(?m)^(?={start[1] or ''}- |kind:|metadata:)", document)
+        else:
+            yield document
+
+
+def _without_other_fields(piece: str) -> str:
+    """Blanks the lines of every other field, so that the lines keep their numbers."""
+    lines = piece.split("\n")
+    dropped = None  # the column of the key whose lines are being dropped
+    for number, line in enumerate(lines):
+        rest = line.lstrip(" ")
+        column = len(line) - len(rest)
+        goes_on = rest.startswith(("- ", "]", "}")) and column == dropped
+        if dropped is not None and (column > dropped or goes_on or rest[:1] in ("", "#")):
+            lines[number] = ""
+        elif (key := _KEY.match(line)) and key[2] not in _FIELDS:
+            lines[number], dropped = key[1], len(key[1])
+        else:
+            dropped = None
+    return "\n".join(lines)
+
+
+def _load(piece: str, first_line: int) -> Iterator[Any]:
+    """Parses YAML with every scalar as a string. It counts what aliases expand to, for bombs."""
+    import yaml
+
+    check_size(len(piece), limits.YAML_BYTES, "the size of one YAML object")
+    values = 0
+
+    def plain(node: yaml.Node) -> Any:
+        nonlocal values
+        values += 1 if isinstance(node, yaml.ScalarNode) else 1 + len(node.value)
+        check_count(values, limits.YAML_VALUES, "values that its aliases expand to")
+        if isinstance(node, yaml.MappingNode):
+            named = (pair for pair in node.value if isinstance(pair[0], yaml.ScalarNode))
+            return {key.value: plain(value) for key, value in named if key.value in _FIELDS}
+        return list(map(plain, node.value)) if isinstance(node, yaml.SequenceNode) else node.value
+
+    try:
+        yield from map(plain, yaml.compose_all(piece, yaml.SafeLoader))
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two from `"\U..."`
+        mark = getattr(error, "problem_mark", None)
+        line = first_line + (mark.line if mark else 0)
+        raise Unreadable(Problem(DumpProblem.BAD_YAML, details={"line": line})) from None
+
+
+def field(value: Any, *keys: str) -> Any:
+    """Returns what lies under these keys, or None where the document has another shape."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def _pod(path: str, pod: Any) -> Iterator[Record]:
     name = _word(field(pod, "metadata", "name")) or ""
     namespace = _word(field(pod, "metadata", "namespace")) or ""
@@ -177,7 +296,7 @@ def _by_name(pod: Any, *keys: str) -> dict[str, Any]:
 
 
 def _container(path: str, spec: Any, status: Any, pod_spec: Any) -> State:
-    """The status has the limit in force, which differs from the spec's while a pod is resized."""
+    """Reads one container of a pod. The status's limit wins, as a resize changes the spec first."""
     quantities = (field(at, "resources", "limits", "memory") for at in (status, spec, pod_spec))
     endings = [
         Ending(
@@ -204,8 +323,9 @@ def _container(path: str, spec: Any, status: Any, pod_spec: Any) -> State:
 
 
 def _docker_container(path: str, container: Any) -> Record:
-    """Docker clears the exit code at each start, so a running container's last end is unknown.
+    """Reads one container of `docker inspect`.
 
+    Docker clears the exit code at each start, so a running container's last end is unknown.
     `OOMKilled` is also set while it runs, when the kernel killed one of its other processes.
     """
     state = container["State"]
@@ -250,7 +370,7 @@ def _amount(value: Any) -> float | None:
 
 
 def _bytes(value: Any) -> int | None:
-    """No process fits in under a mebibyte. Such a size means "no limit", or was cut short."""
+    """Reads a size. One under a mebibyte is unknown, as it means "no limit" or was cut short."""
     amount = _amount(value) or 0
     return round(amount) if limits.MIB <= amount < 1 << 60 else None
 
@@ -260,14 +380,16 @@ def _integer(value: Any) -> int | None:
 
 
 def _seconds(seconds: float | None) -> float | None:
-    """Go writes the year 1, and Kubernetes 1970, for a time that is not set."""
+    """Returns None for a time that is not set, which Go writes as year 1 and Kubernetes as 1970."""
     return seconds if seconds and 0 < seconds < _LAST_SECOND else None
 
 
 def _time(value: Any) -> float | None:
     time = _match(_TIME, value)
     try:
-        return time and _seconds(datetime.fromisoformat(time[1] + (time[2] or _UTC)).timestamp())
+        return time and _seconds(
+            datetime.fromisoformat(time[1] + (time[2] or "+00:00")).timestamp()
+        )
     except ValueError:
         return None
 

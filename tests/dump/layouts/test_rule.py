@@ -195,6 +195,26 @@ def test_a_conflict_names_the_files_and_following_its_advice_settles_it(tmp_path
     assert (totals(found), errors(found)) == ({"web": 7 * MIB}, [])
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("heap_start", "heap_mid", "heap_later", "heap_end"),
+        ("heap Dec 29 9.41 AM", "heap Dec 29 5.41 PM", "heap Dec 30 1.07 PM"),
+    ],
+)
+@pytest.mark.parametrize("is_one_process", [True, False])
+def test_freely_named_files_of_one_process_are_its_series(names, is_one_process, tmp_path):
+    for step, name in enumerate(names):
+        process = 1 if is_one_process else step
+        heap = go_heap(process, 60 * step, step + 1, 0x5600_0000_0000 + (process << 24))
+        files(tmp_path, {f"{name}.pprof": heap})
+    run = run_of(tmp_path)
+    series = [[heap.path for heap in own] for own in selection.series_of(run, "heap").values()]
+    assert (series == [[f"{name}.pprof" for name in names]]) == is_one_process
+    if is_one_process:
+        assert conflicts(run) == [DumpProblem.TAKEN_AS_SNAPSHOTS]
+
+
 def test_a_copy_of_a_nodes_folder_is_not_added_in_silence(tmp_path):
     files(tmp_path, {f"web-{n}/heap.pprof": go_heap(n, 0, 5) for n in range(8)})
     shutil.copytree(tmp_path / "web-7", tmp_path / "saved")
