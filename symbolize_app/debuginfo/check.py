@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import struct
 import zlib
-from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -26,7 +25,7 @@ class Symbols(IntEnum):
 
 
 class Contents(NamedTuple):
-    """What a file holds that can name an address."""
+    """Says what a file holds that can name an address."""
 
     dwarf: bool = False  # or another source of lines and inlined calls for all of its code
     symbols: Symbols = Symbols.NONE
@@ -50,21 +49,17 @@ class Contents(NamedTuple):
         return self.worth(detail) > other.worth(detail)
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """A file on this machine that passed the check."""
+class Candidate(NamedTuple):
+    """Describes a file on this machine that passed the check."""
 
     path: Path
     contents: Contents
     supplement: SupplementLink | None
     source: str  # for the run record
     scope: str  # the cache scope in which to save what is learned from it
-    is_cached: bool
 
 
-def accept(
-    path: Path, wanted: Wanted, source: str, scope: str, is_cached: bool = False
-) -> Candidate:
+def accept(path: Path, wanted: Wanted, source: str, scope: str) -> Candidate:
     """Checks a file on disk. Raises `OSError`, or `BadElf` that says what the file is instead.
 
     A wanted build with no ID passes here, because the symbolizer checks such a file by its code.
@@ -72,7 +67,7 @@ def accept(
     with path.open("rb") as stream:
         _check_magic(stream.read(256))
     with open_elf(path) as elf:
-        return Candidate(path, check_whole(elf, wanted), find_link(elf), source, scope, is_cached)
+        return Candidate(path, check_whole(elf, wanted), find_link(elf), source, scope)
 
 
 def check_whole(elf: ElfFile, wanted: Wanted) -> Contents:

@@ -1,4 +1,4 @@
-"""The request that the locator takes, and the answer that it gives."""
+"""Describes a build whose files are wanted, and the debug file that was found for it."""
 
 from __future__ import annotations
 

@@ -278,7 +278,8 @@ class Search:
             wanted = replace(self.wanted, build_id=build_id, files=(), may_use_index=False)
             # A downloaded file's link is not followed: a server must not choose a local path.
             linked = main.path.resolve().parent / main.supplement.path
-            first = [] if main.is_cached else [(main.source, linked)]
+            is_download = main.path.is_relative_to(self._locator.store.cache.root)
+            first = [] if is_download else [(main.source, linked)]
             self._supplements[main.path] = Search(self._locator, wanted, self.detail, *first)
         return self._supplements[main.path]
 

@@ -1,8 +1,8 @@
-"""The errors that reach the user. Each message names the cause and the next step."""
+"""Defines the errors that reach the user. Each message names the cause and the next step."""
 
 
 class SymbolizeError(Exception):
-    """An expected failure: shown as one message, never as a traceback."""
+    """The failure is an expected one, so it is shown as one message and never as a traceback."""
 
     exit_code = 1
 

@@ -1,4 +1,4 @@
-"""Writes files so that a final name never holds half of one."""
+"""Writes files atomically, so that a crash never leaves half of one under its final name."""
 
 from __future__ import annotations
 
@@ -14,10 +14,9 @@ from typing import BinaryIO
 
 from symbolize_app.util import utf8
 
-PARTIAL_SUFFIX = ".partial"
 _NOT_OWNER = "only root could keep its owner, group and attributes; write a copy with -o"
 _CONTENT_SIGNATURES = {"security.ima", "security.evm"}  # would be false for other content
-_PARTIAL = re.compile(rf"(\..*\.)(\d{{1,9}})\.[0-9a-f]{{8}}{re.escape(PARTIAL_SUFFIX)}", re.DOTALL)
+_PARTIAL = re.compile(r"(\..*\.)(\d{1,9})\.[0-9a-f]{8}\.partial", re.DOTALL)
 
 
 @contextmanager
@@ -40,7 +39,7 @@ def replacing(path: Path, mode: int | None = None) -> Iterator[BinaryIO]:
 
 @contextmanager
 def replacing_like(path: Path, original: Path) -> Iterator[BinaryIO]:
-    """Like `replacing`, and the new file has the owner, mode and attributes of `original`.
+    """Works like `replacing`, and gives the new file the owner, mode and attributes of `original`.
 
     Only root may give a file away. For anyone else, replacing another user's file raises
     `PermissionError`, and a copy of it under a new name keeps only its owner's permissions.
@@ -117,7 +116,12 @@ def _extended_attributes(file: Path | int) -> dict[str, bytes]:
 
 @contextmanager
 def _partial_beside(path: Path) -> Iterator[Path]:
-    partial = _new_partial(path)
+    """Yields a temporary name, and removes what a killed writer of this path left behind."""
+    prefix = f".{path.name[:50]}."  # short enough for any file system, at four bytes a character
+    for name, pid in _partials_in(path.parent).pop(prefix, ()):
+        if not _is_running(pid):
+            _remove(path.with_name(name))
+    partial = path.with_name(f"{prefix}{os.getpid()}.{os.urandom(4).hex()}.partial")
     try:
         yield partial
     except OSError as error:
@@ -126,15 +130,6 @@ def _partial_beside(path: Path) -> Iterator[Path]:
         raise
     finally:
         _remove(partial)
-
-
-def _new_partial(path: Path) -> Path:
-    """Returns a temporary name, and removes what a killed writer of this path left behind."""
-    prefix = f".{path.name[:50]}."  # short enough for any file system, at four bytes a character
-    for name, pid in _partials_in(path.parent).pop(prefix, ()):
-        if not _is_running(pid):
-            _remove(path.with_name(name))
-    return path.with_name(f"{prefix}{os.getpid()}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
 
 
 @functools.lru_cache(maxsize=1024)

@@ -61,7 +61,7 @@ class Decoder(NamedTuple):
 
 @cache
 def find_decoder(method: str) -> Decoder | None:
-    """Returns None where this Python was built without the method's library."""
+    """Returns the method's decoder, or None if this Python was built without its library."""
     if method in ("gzip", "zlib"):
         window = zlib.MAX_WBITS + (16 if method == "gzip" else 0)
         return Decoder("zlib", partial(_Zlib, window), zlib.error)
@@ -118,7 +118,7 @@ def _load_libzstd() -> Any:
 
 
 class _Libzstd:
-    """The system's libzstd, for a platform that the zipapp has no zstd module for."""
+    """Calls the system's libzstd, on a platform for which the zipapp has no zstd module."""
 
     def __init__(self, library: Any) -> None:
         self._library, self._stream = library, library.ZSTD_createDStream()

@@ -1,4 +1,4 @@
-"""Doing a costly thing at most once, whether it works or not."""
+"""Runs a costly step at most once, whether it works or fails."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sorting names with numbers in them, so that node 2 comes before node 10."""
+"""Sorts names with numbers in them, so that node 2 comes before node 10."""
 
 from __future__ import annotations
 

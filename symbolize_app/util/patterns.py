@@ -1,4 +1,4 @@
-"""Regular expressions that come from a dump, and so must not be able to hang the run."""
+"""Compiles regular expressions that come from a dump, and refuses any that could hang the run."""
 
 from __future__ import annotations
 

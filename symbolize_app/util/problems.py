@@ -1,4 +1,4 @@
-"""What went wrong or is in doubt: a code with its sentence, and the facts that fill it in."""
+"""Records what went wrong or is in doubt, as a code with a sentence and the facts to fill it in."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from symbolize_app.util.errors import SymbolizeError
 
 
 class Status(str, Enum):
-    """The outcome for a profile or a binary."""
+    """Says how far a profile or a binary could be symbolized."""
 
     OK = "OK"
     PARTIAL = "PARTIAL"
@@ -19,7 +19,7 @@ class Status(str, Enum):
 
 
 class Code(Enum):
-    """The base of each package's enum of problems. A member is a short name and a sentence.
+    """Each package lists its problems in a subclass. A member has a short name and a sentence.
 
     The sentence gives the cause and the next step. It is a format string over the problem's
     `details`, `{path}`, `{file}` (its base name), `{causes}`, `{quote}` and `{any_quote}`, which
@@ -36,10 +36,11 @@ class Code(Enum):
 
 @dataclass(frozen=True)
 class Problem:
-    """Every ticket keeps `details`, and only one made with --with-text keeps `quote`.
+    """Describes one failure or doubt.
 
-    So `details` holds only numbers, our own words, build IDs, servers without credentials and the
-    base names of binaries. Any other text from an input, a server or a program is a `quote`.
+    Every ticket includes `details`, so they hold only numbers, our own words, build IDs, servers
+    without credentials and the base names of binaries. Any other text from an input, a server or a
+    program goes in `quote`, which a ticket includes only with --with-text.
     """
 
     code: Code
@@ -83,7 +84,7 @@ def why_unnamed(problem: Problem | None) -> str:
 
 
 def _file_name(problem: Problem) -> str:
-    """Leaves out the pod's name, so that the nodes with one problem share one message."""
+    """Returns the file's name without its pod's, so that nodes with one problem share a message."""
     name = (problem.path or "").rpartition("/")[2]
     rest = name.removeprefix(f"{problem.node}.")
     return rest if "." in rest.removesuffix(".gz") else name

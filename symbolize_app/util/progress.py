@@ -1,11 +1,10 @@
-"""How the library tells what it is doing. The command line draws it."""
+"""Lets the library say what it is doing, without printing. The command line draws it."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Protocol
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from symbolize_app.util.problems import Problem
 
@@ -13,45 +12,29 @@ FETCHING = ("fetching", "fetched")
 _QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 2.0, 5.0
 
 
-class Progress(Protocol):
-    """Safe to call from any thread. A `Problem` is shown in words."""
+class Progress:
+    """Takes messages from any thread. This base class shows none of them."""
 
     def step(self, message: str | Problem) -> None:
-        """Something that the user waits for. Hidden by `-q`."""
+        """Reports something that the user waits for. `-q` hides it."""
 
     def detail(self, message: str | Problem) -> None:
-        """A decision or a rejection. Shown by `-v`."""
+        """Reports a decision or a rejection. Only `-v` shows it."""
 
     def notice(self, message: str | Problem) -> None:
-        """Nothing is off, but the user must know. Shown even with `-q`."""
+        """Reports something that is not wrong, but that the user must see even with `-q`."""
 
     def warn(self, message: str | Problem) -> None:
-        """Something is off, and the run goes on."""
+        """Reports something that is wrong, but does not stop the run."""
 
     def transfer(
         self, label: str, total: int | None, done: int = 0, verbs: tuple[str, str] = FETCHING
     ) -> AbstractContextManager[Callable[[int], None]]:
-        """Work on `total` bytes, resumed at `done`. Call the result with each new count."""
+        """Shows work on `total` bytes, resumed at `done`. The result takes each chunk's size."""
+        return nullcontext(lambda count: None)
 
 
-class Silent:
-    def step(self, message: str | Problem) -> None:
-        pass
-
-    def detail(self, message: str | Problem) -> None:
-        pass
-
-    def notice(self, message: str | Problem) -> None:
-        pass
-
-    def warn(self, message: str | Problem) -> None:
-        pass
-
-    @contextmanager
-    def transfer(
-        self, label: str, total: int | None, done: int = 0, verbs: tuple[str, str] = FETCHING
-    ) -> Iterator[Callable[[int], None]]:
-        yield lambda count: None
+Silent = Progress  # for a caller that wants nothing shown
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Where this program's own files are."""
+"""Finds this program's own files: its templates, and the zipapp that it runs from."""
 
 from __future__ import annotations
 

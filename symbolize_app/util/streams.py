@@ -1,4 +1,4 @@
-"""Reading bytes that arrive in chunks of any size."""
+"""Reads bytes that arrive in chunks of any size."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import cast
 
 
 class ChunkReader:
-    """Reads from chunks while holding little more than one. A result is short only at the end."""
+    """Reads an iterable of chunks like a file, and holds little more than one chunk at a time."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = iter(chunks)

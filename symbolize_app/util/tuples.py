@@ -1,4 +1,4 @@
-"""Making named tuples by the ten thousand, without a call to Python code for each."""
+"""Builds many named tuples quickly, without a call to Python code for each one."""
 
 from __future__ import annotations
 

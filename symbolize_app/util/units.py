@@ -1,4 +1,4 @@
-"""Sizes and counts as people read and type them."""
+"""Formats and parses sizes and counts as people write them."""
 
 from __future__ import annotations
 

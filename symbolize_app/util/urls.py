@@ -1,4 +1,4 @@
-"""Checking URLs, and keeping their credentials apart from the rest."""
+"""Checks URLs, and keeps their credentials apart from the rest."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def is_url(url: str, schemes: Collection[str] = WEB) -> bool:
 
 
 def is_server(url: str, schemes: Collection[str] = WEB) -> bool:
-    """Like `is_url`, but refuses an @ after the host, which would display as another host."""
+    """Works like `is_url`, but refuses an @ after the host, which would show as another host."""
     if not is_url(url, schemes):
         return False
     parts = urlsplit(url)

@@ -13,9 +13,8 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, suppress
-from functools import partial
-from typing import IO, TypeVar, cast
+from contextlib import ExitStack, closing, suppress
+from typing import IO, Any, TypeVar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -35,10 +34,10 @@ def worker_count(size: int, size_per_worker: int) -> int:
     return count if count > 1 else 0
 
 
-def map_unordered(
+def map_in_order(
     function: Callable[[Task], Result], tasks: Iterable[Task], workers: int
 ) -> Generator[Result, None, None]:
-    """Yields `function(task)` for each task, in the order in which they finish.
+    """Yields `function(task)` for each task, computed by that many worker processes.
 
     `function` is pickled once for each worker, so a callable object keeps its state from task
     to task. Tasks are drawn only as workers come free. With no workers, or where one cannot
@@ -52,59 +51,39 @@ def map_unordered(
     from queue import SimpleQueue
 
     idle: SimpleQueue[_Worker] = SimpleQueue()
-    running: dict[Future[Result], Task] = {}
+    running: dict[Future[Result], tuple[int, Task]] = {}
+    finished: dict[int, Result] = {}  # by the task's number, until those before it are there
+    due = 0
 
-    def run_in_worker(task: Task) -> Result:
+    def run_in_worker(task: Task) -> Any:
         worker = idle.get()
         try:
-            return cast(Result, worker.run(task))
+            return worker.run(task)
         finally:
             idle.put(worker)
 
-    def finish_some() -> Iterator[Result]:
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            task = running.pop(future)
-            yield function(task) if future.exception() else future.result()
-
-    started: list[_Worker] = []
-    threads = ThreadPoolExecutor(workers)
-    try:
-        for _ in range(workers):
-            started.append(_Worker(pickle.dumps(function)))
-            idle.put(started[-1])
-        for task in tasks:
-            try:
-                running[threads.submit(run_in_worker, task)] = task
-            except RuntimeError:  # no thread can start
-                yield function(task)
-            if len(running) >= workers + _WAITING_TASKS:
-                yield from finish_some()
-        while running:
-            yield from finish_some()
-    finally:
-        for worker in started:
-            worker.kill()
-        threads.shutdown(cancel_futures=True)
-        for worker in started:
-            worker.close()
-
-
-def map_in_order(
-    function: Callable[[Task], Result], tasks: Iterable[Task], workers: int
-) -> Generator[Result, None, None]:
-    """Works like `map_unordered`, but holds each result back until those before it are there."""
-    early: dict[int, Result] = {}
-    due = 0
-    with closing(map_unordered(partial(_numbered, function), enumerate(tasks), workers)) as results:
-        for number, result in results:
-            early[number] = result
-            while due in early:
-                yield early.pop(due)
+    def finish(most_running: int) -> Iterator[Result]:
+        nonlocal due
+        while due in finished or len(running) > most_running:
+            if due in finished:
+                yield finished.pop(due)
                 due += 1
+                continue
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                number, task = running.pop(future)
+                finished[number] = function(task) if future.exception() else future.result()
 
-
-def _numbered(function: Callable[[Task], Result], task: tuple[int, Task]) -> tuple[int, Result]:
-    return task[0], function(task[1])
+    with ExitStack() as cleanup:
+        threads = cleanup.enter_context(ThreadPoolExecutor(workers))
+        for _ in range(workers):  # they are closed first, which ends the threads' waits
+            idle.put(cleanup.enter_context(closing(_Worker(pickle.dumps(function)))))
+        for number, task in enumerate(tasks):
+            try:
+                running[threads.submit(run_in_worker, task)] = number, task
+            except RuntimeError:  # no thread can start
+                finished[number] = function(task)
+            yield from finish(workers + _WAITING_TASKS - 1)
+        yield from finish(0)
 
 
 def in_background(step: Callable[[], Result]) -> Callable[[], Result]:
@@ -112,31 +91,25 @@ def in_background(step: Callable[[], Result]) -> Callable[[], Result]:
 
     Nothing else waits for the thread, so it does not hold up Ctrl-C.
     """
-    values: list[Result] = []
-    errors: list[BaseException] = []
+    from concurrent.futures import Future
+
+    outcome: Future[Result] = Future()
 
     def run() -> None:
         try:
-            values.append(step())
+            outcome.set_result(step())
         except BaseException as error:
-            errors.append(error)
+            outcome.set_exception(error)
 
-    def wait() -> Result:
-        thread.join()
-        if errors:
-            raise errors[0]
-        return values[0]
-
-    thread = threading.Thread(target=run, daemon=True)
     try:
-        thread.start()
+        threading.Thread(target=run, daemon=True).start()
     except RuntimeError:  # no thread can start
         return step
-    return wait
+    return outcome.result
 
 
 class _Worker:
-    """One process. Once it has failed, `run` raises at once."""
+    """Runs tasks in one process. Once that has failed or been closed, `run` raises at once."""
 
     def __init__(self, pickled_function: bytes) -> None:
         import subprocess
@@ -165,18 +138,14 @@ class _Worker:
             process.wait()
             raise
 
-    def kill(self) -> None:
-        if self._process:
-            self._process.kill()
-
     def close(self) -> None:
         if self._process:
-            with suppress(OSError), self._process:  # closes the pipes
-                self._process.wait()
+            with suppress(OSError), self._process:  # closes the pipes, and waits for the process
+                self._process.kill()
 
 
 def serve() -> None:
-    """A worker's main loop. It ends with Ctrl-C, or when its parent closes the pipe."""
+    """Does the tasks in a worker, until Ctrl-C or until the parent closes the pipe."""
     tasks, results = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
     if sys.platform == "linux":  # megabytes take fewer turns through a wider pipe

@@ -16,7 +16,7 @@ from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo.cache import notes
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.sources import given
-from symbolize_app.symbolizer.engines.query import obstacle
+from symbolize_app.symbolizer.engines.pprof import obstacle
 from symbolize_app.util.problems import describe
 from tests.support import dwarf
 from tests.support.cli import environment

@@ -52,7 +52,7 @@ def locator(*servers, progress=None, symbols=(), **settings):
 def find(binary, *servers, detail=Detail.INLINES, **options):
     """One whole run."""
     with locator(*servers, **options) as run:
-        return run.debug_file(wanted(binary), detail)
+        return run.search(wanted(binary), detail).debug_file()
 
 
 def why_not(binary, *servers, **options):

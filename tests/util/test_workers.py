@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from symbolize_app.util.workers import map_unordered, worker_count
+from symbolize_app.util.workers import map_in_order, worker_count
 from tests.support.tools import ROOT, require
 
 JOBS = """
@@ -15,6 +15,10 @@ import os, time
 
 def where(task):
     print("stray output")
+    return task, os.getpid()
+
+def stall_after_the_first(task):
+    time.sleep(60 if task else 0)
     return task, os.getpid()
 
 def die_in_a_worker(parent):
@@ -44,15 +48,15 @@ def is_running(pid):
 
 
 def test_tasks_run_in_other_processes_that_are_gone_afterwards(jobs):
-    results = dict(map_unordered(jobs.where, range(20), 2))
-    assert sorted(results) == list(range(20))
+    results = dict(map_in_order(jobs.where, range(20), 2))
+    assert list(results) == list(range(20))
     assert len(set(results.values()) - {os.getpid()}) == 2
     assert not any(map(is_running, set(results.values())))
 
 
 def test_tasks_are_drawn_only_as_workers_come_free(jobs):
     tasks = iter(range(100))
-    results = map_unordered(jobs.where, tasks, 2)
+    results = map_in_order(jobs.stall_after_the_first, tasks, 2)
     _, pid = next(results)
     results.close()
     assert next(tasks) < 10
@@ -65,18 +69,18 @@ def test_the_current_folder_is_not_imported_from(jobs, tmp_path, monkeypatch):
     (dump / "pickle.py").write_text("raise SystemExit")
     monkeypatch.chdir(dump)
     monkeypatch.setattr(sys, "path", [each for each in sys.path if each])
-    assert os.getpid() not in dict(map_unordered(jobs.where, range(4), 2)).values()
+    assert os.getpid() not in dict(map_in_order(jobs.where, range(4), 2)).values()
 
 
 @pytest.mark.parametrize("executable", [None, "/absent/python", "false"])
 def test_where_no_worker_starts_the_work_is_done_here(executable, jobs, monkeypatch):
     monkeypatch.setattr(sys, "executable", executable)
-    assert dict(map_unordered(jobs.where, range(9), 2)) == dict.fromkeys(range(9), os.getpid())
+    assert dict(map_in_order(jobs.where, range(9), 2)) == dict.fromkeys(range(9), os.getpid())
 
 
 def test_a_dead_workers_tasks_are_done_here(jobs):
     tasks = [os.getpid()] * 9
-    assert list(map_unordered(jobs.die_in_a_worker, tasks, 2)) == tasks
+    assert list(map_in_order(jobs.die_in_a_worker, tasks, 2)) == tasks
 
 
 def test_where_no_thread_starts_the_work_is_done_here(jobs, monkeypatch):
@@ -84,12 +88,12 @@ def test_where_no_thread_starts_the_work_is_done_here(jobs, monkeypatch):
         raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr("threading.Thread.start", refuse)
-    assert sorted(dict(map_unordered(jobs.where, range(9), 2))) == list(range(9))
+    assert list(dict(map_in_order(jobs.where, range(9), 2))) == list(range(9))
 
 
 def test_an_error_is_raised_in_the_caller():
     with pytest.raises(ValueError, match="nine"):
-        list(map_unordered(int, ["1", "nine"], 2))
+        list(map_in_order(int, ["1", "nine"], 2))
 
 
 def test_small_jobs_get_no_workers(monkeypatch):
@@ -108,7 +112,7 @@ def test_an_interrupt_ends_a_zipapps_workers(send, jobs, tmp_path):
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"sys.path += [{str(ROOT)!r}, {str(tmp_path)!r}]\n"
         "import jobs, symbolize_app.util.workers as workers\n"
-        f"list(workers.map_unordered(jobs.announce_and_wait, [{str(pipe)!r}], 2))\n"
+        f"list(workers.map_in_order(jobs.announce_and_wait, [{str(pipe)!r}], 2))\n"
     )
     zipapp.create_archive(source, tmp_path / "any name")
     command = [sys.executable, "-S", tmp_path / "any name"]

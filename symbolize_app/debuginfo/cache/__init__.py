@@ -43,8 +43,16 @@ class Cache:
 
     def __init__(self, folder: Path | None = None) -> None:
         named = folder or os.environ.get("SYMBOLIZE_CACHE")
-        self.limit = _size_limit()
-        self.folder = _named_folder(Path(named)) if named else _default_folder()
+        try:
+            self.limit = parse_size(os.environ.get("SYMBOLIZE_CACHE_SIZE") or "20GB")
+            self.folder = _writable(Path(named).absolute()) if named else _default_folder()
+        except ValueError as error:
+            raise UsageError(f"$SYMBOLIZE_CACHE_SIZE: {error}") from error
+        except OSError as error:
+            raise UsageError(
+                f"cannot use {named or 'any folder'} as the cache: {cause(error)}; "
+                "name another folder with --cache"
+            ) from error
         self.root = self.folder / _LAYOUT_VERSION
 
     def entry(self, scope: str, build_id: str) -> Path:
@@ -74,7 +82,7 @@ class Cache:
 
     @contextmanager
     def locked(self, scope: str, build_id: str) -> Iterator[None]:
-        """Admits one writer of notes at a time, or all if the entry cannot be written anyway."""
+        """Locks the entry's notes for one writer, unless the entry cannot be written anyway."""
         with ExitStack() as stack:
             with suppress(OSError):
                 stack.enter_context(self.exclusive(scope, build_id, "notes"))
@@ -151,22 +159,6 @@ def _mark_used(entry: Path) -> None:
         (entry / LAST_USED).touch()
 
 
-def _size_limit() -> int:
-    try:
-        return parse_size(os.environ.get("SYMBOLIZE_CACHE_SIZE") or "20GB")
-    except ValueError as error:
-        raise UsageError(f"$SYMBOLIZE_CACHE_SIZE: {error}") from error
-
-
-def _named_folder(folder: Path) -> Path:
-    try:
-        return _writable(folder.absolute())
-    except OSError as error:
-        raise UsageError(
-            f"cannot use {folder} as the cache: {cause(error)}; name another folder with --cache"
-        ) from error
-
-
 def _default_folder() -> Path:
     with suppress(OSError, RuntimeError):
         folder = platformdirs.user_cache_path("symbolize")
@@ -194,7 +186,7 @@ def _writable(folder: Path) -> Path:
 
 
 def _check_locks(probe: IO[bytes]) -> None:
-    """Raises where a network file system has no locks, as filelock 3.19 would wait for ever."""
+    """Raises `OSError` on a file system without locks, where filelock 3.19 would wait for ever."""
     if sys.platform != "win32":
         import fcntl
 

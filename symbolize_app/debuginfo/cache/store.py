@@ -7,7 +7,6 @@ import os
 import re
 import threading
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,7 +53,7 @@ class Store:
             with suppress(OSError):  # pruned before it was held
                 try:
                     source = _verify(path, wanted).source
-                    intact.append(accept(path, wanted, source, scope, is_cached=True))
+                    intact.append(accept(path, wanted, source, scope))
                 except BadElf:
                     _remove(path)
                     self._progress.warn(f"dropped a damaged file of {wanted.name} from the cache")
@@ -62,7 +61,7 @@ class Store:
 
     def add(self, download: Path, scope: str, wanted: Wanted, source: str) -> Candidate:
         """Moves a finished download into its entry. Raises `BadElf` or `OSError`."""
-        accepted = accept(download, wanted, source, scope, is_cached=True)
+        accepted = accept(download, wanted, source, scope)
         kind = _kind(accepted.contents)
         with download.open("r+b") as stream:
             os.fsync(stream.fileno())
@@ -70,7 +69,7 @@ class Store:
         self._hold(scope, wanted.build_id)
         download.replace(path)
         _write_origin(path, Origin(wanted.name, source, _stamp(path)))
-        return replace(accepted, path=path)
+        return accepted._replace(path=path)
 
     def distrust(self, path: Path) -> None:
         """Hides a stored file from this run, because it was already damaged when it arrived."""
