@@ -1,4 +1,4 @@
-"""The frames at the leaf of a stack that belong to the allocator, the profiler or Go's runtime."""
+"""Hides the frames at a stack's leaf that belong to an allocator, a profiler or Go's runtime."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, auto
+from functools import cache, partial
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Line
@@ -77,18 +78,15 @@ class HiddenFrames:
     """Cuts stacks to the frames that the views show. It keeps its answers: make one for a table."""
 
     def __init__(self, table: Table) -> None:
-        self._table = table
-        self._cutters: dict[tuple[str, str, str], _Cutter] = {}
+        self._cutter = cache(partial(_Cutter, table))
 
     def cut(self, captures: Sequence[Capture]) -> list[Capture]:
-        """The same samples in the same order. A stack with nothing else in it stays whole."""
-        return [replace(each, stacks=self._cutter(each).cut(each.stacks)) for each in captures]
+        """Returns the same samples in the same order. A stack that is all hidden stays whole."""
+        return list(map(self._cut_one, captures))
 
-    def _cutter(self, capture: Capture) -> _Cutter:
-        key = family(capture.kind), capture.drop_frames, capture.keep_frames
-        if key not in self._cutters:
-            self._cutters[key] = _Cutter(self._table, *key)
-        return self._cutters[key]
+    def _cut_one(self, capture: Capture) -> Capture:
+        cutter = self._cutter(family(capture.kind), capture.drop_frames, capture.keep_frames)
+        return replace(capture, stacks=cutter.cut(capture.stacks))
 
 
 class _Cutter:
@@ -97,17 +95,17 @@ class _Cutter:
         self._skips_trampoline = kind == "cpu"
         self._keep = untrusted_pattern(keep_frames) if keep_frames else _NEVER
         self._drop = (drop_frames and self._keep and untrusted_pattern(drop_frames)) or _NEVER
-        self._roles: dict[str, _Role] = {}
+        self._role, self._rest = cache(self._find_role), cache(self._find_rest)
+        self._own_allocators: set[str] = set()
         self._entries: set[int] = set()  # the locations that have an entry among their frames
         self._classified = 0
-        self._rests: dict[int, int | None] = {}
         self._cut = array("i")  # by stack: what is left of it, or `_NOT_YET`
         if kind == "heap":
             self._find_own_allocators()
 
     def cut(self, stacks: Sequence[int]) -> Sequence[int]:
         self._classify()
-        table, known, rests = self._table.stacks, self._cut, self._rests
+        table, known, rest_of = self._table.stacks, self._cut, self._rest
         known.extend(array("i", [_NOT_YET]) * (len(table) - len(known)))
         cuts = []
         for stack in stacks:
@@ -116,10 +114,8 @@ class _Cutter:
             known[stack], locations = stack, table[stack]
             first = 0 if self._entries.isdisjoint(locations) else self._outermost_entry(locations)
             for depth in range(first, len(locations)):
-                location = locations[depth]
-                rest = rests[location] if location in rests else self._rest(location)
-                if rest is not None:
-                    if depth or rest != location:
+                if (rest := rest_of(locations[depth])) is not None:
+                    if depth or rest != locations[0]:
                         cuts.append((stack, depth, rest))
                     break
         for (stack, _, _), shorter in zip(cuts, table.shortened(cuts)):
@@ -149,34 +145,29 @@ class _Cutter:
                         callers[allocator].add(name)
                     break
                 run.append(name)
-        shared = [name for name in callers if len(callers[name]) >= _LEAST_CALLERS]
-        if shared:
-            self._roles.update(dict.fromkeys(shared, _Role.WRAPPER))
-            self._rests.clear()
+        self._own_allocators = {name for name in callers if len(callers[name]) >= _LEAST_CALLERS}
+        if self._own_allocators:
+            self._rest.cache_clear()
 
     def _shown_lines(self, stack: int) -> Iterator[Line]:
         locations = self._table.stacks[stack]
         first = 0 if self._entries.isdisjoint(locations) else self._outermost_entry(locations)
-        for location in locations[first:]:
-            rest = self._rests[location] if location in self._rests else self._rest(location)
+        for rest in map(self._rest, locations[first:]):
             yield from () if rest is None else self._table.lines_at(rest)
 
     def _outermost_entry(self, locations: Sequence[int]) -> int:
         entries = self._entries.intersection(locations)
         depth = len(locations) - 1 - min(map(locations[::-1].index, entries))
-        # The kernel calls a signal handler from a trampoline, which seldom has a name.
-        above = locations[depth + 1 : depth + 2]
-        if self._skips_trampoline and above and self._is_handler(locations[depth]):
-            caller = self._table.locations[above[0]]
-            if not caller.lines or self._table.mappings[caller.mapping].is_system:
+        if self._skips_trampoline and depth + 1 < len(locations):
+            # The kernel calls a signal handler from a trampoline, which seldom has a name.
+            entry, caller = (self._table.locations[index] for index in locations[depth : depth + 2])
+            is_trampoline = not caller.lines or self._table.mappings[caller.mapping].is_system
+            if is_trampoline and _SIGNAL_HANDLER.match(entry.lines[-1].function.name):
                 return depth + 2
         return depth
 
-    def _is_handler(self, location: int) -> bool:
-        return bool(_SIGNAL_HANDLER.match(self._table.locations[location].lines[-1].function.name))
-
     def _classify(self) -> None:
-        """Finds the entries among the locations that the table has gained."""
+        """Notes which of the table's new locations have a function that `_Rule.entry` matches."""
         new = self._table.locations[self._classified :]
         names = {line.function.name for location in new for line in location.lines}
         entries = {name for name in names if self._role(name) is _Role.ENTRY}
@@ -185,31 +176,22 @@ class _Cutter:
                 self._entries.add(index)
         self._classified += len(new)
 
-    def _role(self, name: str) -> _Role:
-        if name not in self._roles:
-            is_dropped = self._drop.fullmatch(name) and not (self._keep or _NEVER).fullmatch(name)
-            if is_dropped or self._rule.entry.match(name):
-                self._roles[name] = _Role.ENTRY
-            else:
-                self._roles[name] = _Role.WRAPPER if self._rule.wrapper.match(name) else _Role.SHOWN
-        return self._roles[name]
-
-    def _rest(self, index: int) -> int | None:
-        """What is left of a location at the leaf, since a caller may have the allocator inlined."""
-        rest = self._rests[index] = self._find_rest(index)
-        return rest
+    def _find_role(self, name: str) -> _Role:
+        is_dropped = self._drop.fullmatch(name) and not (self._keep or _NEVER).fullmatch(name)
+        if is_dropped or self._rule.entry.match(name):
+            return _Role.ENTRY
+        return _Role.WRAPPER if self._rule.wrapper.match(name) else _Role.SHOWN
 
     def _find_rest(self, index: int) -> int | None:
+        """Returns a leaf location without its hidden inlined calls, or None if all is hidden."""
         location = self._table.locations[index]
         mapping = self._table.mappings[location.mapping]
         if self._rule.in_libraries and (mapping.is_system or mapping.is_allocator):
             return None
-        roles = [self._role(line.function.name) for line in location.lines]
-        if not roles:
-            return index
-        ends = (depth + 1 for depth, role in enumerate(roles) if role is _Role.ENTRY)
-        for depth in range(max(ends, default=0), len(roles)):
-            if roles[depth] is _Role.SHOWN:
+        names = [line.function.name for line in location.lines]
+        ends = (depth + 1 for depth, name in enumerate(names) if self._role(name) is _Role.ENTRY)
+        for depth in range(max(ends, default=0), len(names)):
+            if self._role(names[depth]) is _Role.SHOWN and names[depth] not in self._own_allocators:
                 rest = location._replace(lines=location.lines[depth:])
                 return self._table.add_location(rest) if depth else index
-        return None
+        return None if names else index

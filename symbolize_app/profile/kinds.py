@@ -1,4 +1,4 @@
-"""What a profile measures. Its content decides, and its name only where the content cannot."""
+"""Tells what a profile measures: by its content, or by its name where the content cannot."""
 
 from __future__ import annotations
 
@@ -89,9 +89,8 @@ def finer_kind(kind: str, by_name: str | None) -> str:
 
 def _kind_of_contention(profile: Profile) -> str:
     leaves = {sample.location_id[0] for sample in profile.sample if sample.location_id}
-    functions = {
-        each.line[0].function_id for each in profile.location if each.id in leaves and each.line
-    }
-    names = [text(profile, each.name) for each in profile.function if each.id in functions]
+    named = (location for location in profile.location if location.id in leaves and location.line)
+    functions = {location.line[0].function_id for location in named}
+    names = [text(profile, entry.name) for entry in profile.function if entry.id in functions]
     found = [kind for kind, leaf in _GO_LEAVES.items() if any(map(leaf.fullmatch, names))]
     return found[0] if len(found) == 1 else "contention"

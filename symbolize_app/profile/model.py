@@ -1,21 +1,27 @@
-"""pprof's own message, which every format is read into on its way to the sample table."""
+"""Has helpers for pprof's message, which every format is read into before the sample table."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from operator import attrgetter
+
 from symbolize_app.profile.profile_pb2 import Profile, Sample
+from symbolize_app.profile.table import Label, Labels, Mapping
 from symbolize_app.util.utf8 import decode, encode
 
 __all__ = ["Profile", "Sample"]
 
+INT64 = range(-(1 << 63), 1 << 63)
 # An unreferenced last string, so that we know our outputs under any name and no viewer shows it.
 OUTPUT_MARK = b"written by symbolize"
+LABEL_FIELDS = attrgetter("key", "str", "num", "num_unit")
 
 
 class Strings:
-    """Appends to a profile's string table, each string once."""
+    """Appends each string to a profile's table once, and adds records that refer to strings."""
 
     def __init__(self, profile: Profile) -> None:
-        self._table = profile.string_table
+        self._table, self._mappings = profile.string_table, profile.mapping
         if not self._table:
             self._table.append(b"")
         self._indexes = {raw: index for index, raw in enumerate(self._table)}
@@ -29,28 +35,48 @@ class Strings:
             self._table.append(raw)
         return index
 
+    def add_labels(self, sample: Sample, labels: Iterable[Label]) -> None:
+        for key, value, unit in labels:
+            if isinstance(value, str):
+                sample.label.add(key=self.index(key), str=self.index(value))
+            else:
+                sample.label.add(key=self.index(key), num=value, num_unit=self.index(unit))
+
+    def add_mapping(self, mapping: Mapping) -> int:
+        """Appends a mapping to the profile, and returns its ID."""
+        return self._mappings.add(
+            id=len(self._mappings) + 1,
+            memory_start=mapping.start,
+            memory_limit=mapping.limit,
+            file_offset=mapping.offset,
+            filename=self.index(mapping.path),
+            build_id=self.index(mapping.build_id),
+        ).id
+
 
 def text(profile: Profile, index: int) -> str:
     return decode(profile.string_table[index])
 
 
+def decode_labels(profile: Profile, encoded: Iterable[tuple[int, ...]]) -> Labels:
+    """Decodes the `LABEL_FIELDS` of a sample's labels. It drops the repeats, as of pprof_util."""
+    labels = []
+    for key, string, number, unit in dict.fromkeys(encoded):
+        value = text(profile, string) if string or not (number or unit) else number
+        labels.append(Label(text(profile, key), value, text(profile, unit)))
+    return tuple(dict.fromkeys(labels))
+
+
 def sample_types(profile: Profile) -> list[tuple[str, str]]:
-    """The (type, unit) of each value column."""
-    return [(text(profile, each.type), text(profile, each.unit)) for each in profile.sample_type]
+    """Returns the name and the unit of each value column."""
+    return [(text(profile, kind.type), text(profile, kind.unit)) for kind in profile.sample_type]
 
 
-def default_column(profile: Profile) -> int | None:
-    """The value column that pprof shows: the declared one, else the last. None without columns."""
+def default_column(profile: Profile) -> int:
+    """Returns the value column that pprof shows, which is the declared one or else the last."""
     names = [name for name, _ in sample_types(profile)]
     declared = text(profile, profile.default_sample_type)
-    if declared and declared in names:
-        return names.index(declared)
-    return len(names) - 1 if names else None
-
-
-def mark_as_output(profile: Profile) -> None:
-    if not is_output(profile):
-        profile.string_table.append(OUTPUT_MARK)
+    return names.index(declared) if declared and declared in names else len(names) - 1
 
 
 def is_output(profile: Profile) -> bool:

@@ -15,11 +15,18 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from symbolize_app.binary.frames import Function, Line
-from symbolize_app.profile.model import Profile, default_column, sample_types, text
+from symbolize_app.profile.model import (
+    LABEL_FIELDS,
+    Profile,
+    Sample,
+    decode_labels,
+    default_column,
+    sample_types,
+    text,
+)
 from symbolize_app.profile.table import (
     NO_MAPPING,
     Capture,
-    Label,
     Labels,
     Location,
     SampleType,
@@ -44,7 +51,7 @@ _BASE_UNITS = {
 
 
 class Columns(NamedTuple):
-    """One profile in a compact form that is quick to send to another process."""
+    """Holds one profile in a compact form that is quick to send to another process."""
 
     profile: Profile  # without its samples
     # Each location's mapping ID, address, number of lines, and the line number of the innermost.
@@ -77,7 +84,18 @@ def take_columns(profile: Profile) -> Columns:
     null_roots = {key for key, found in zip(keys, locations) if found[1:3] == (_NULL_LESS_ONE, 0)}
     positions = None if keys == list(range(1, len(keys) + 1)) else dict(zip(keys, count(1)))
 
-    label_reader = _LabelReader(profile)
+    label_sets: list[Labels] = [()]
+    label_positions: dict[bytes, int] = {}
+
+    def position_of_labels(sample: Sample) -> int:
+        # pprof_util repeats its label for each frame: too many to decode for every sample.
+        sample.ClearField("location_id")
+        sample.ClearField("value")
+        position = label_positions.setdefault(sample.SerializeToString(), len(label_sets))
+        if position == len(label_sets):
+            label_sets.append(decode_labels(profile, map(LABEL_FIELDS, sample.label)))
+        return position
+
     frames, depths, labels, values = array("I"), array("I"), array("I"), array("q")
     for sample in profile.sample:
         stack = sample.location_id[:]
@@ -86,34 +104,12 @@ def take_columns(profile: Profile) -> Columns:
         frames.fromlist(list(map(positions.__getitem__, stack)) if positions else stack)
         depths.append(len(stack))
         values.fromlist(sample.value[:])
-        labels.append(label_reader.position(sample) if sample.label else 0)
+        labels.append(position_of_labels(sample) if sample.label else 0)
     profile.ClearField("sample")
     if not has_names:
         profile.ClearField("location")
     capture = _capture(profile, labels, values)
-    return Columns(profile, locations, frames, depths, label_reader.label_sets, capture)
-
-
-class _LabelReader:
-    def __init__(self, profile: Profile) -> None:
-        self.label_sets: list[Labels] = [()]
-        self._profile = profile
-        self._positions: dict[bytes, int] = {}
-
-    def position(self, sample: Any) -> int:
-        """Returns where the sample's labels are in `label_sets`. It clears the rest of it."""
-        # pprof_util repeats its label for each frame: too many to decode one by one.
-        sample.ClearField("location_id")
-        sample.ClearField("value")
-        position = self._positions.setdefault(sample.SerializeToString(), len(self.label_sets))
-        if position == len(self.label_sets):
-            distinct = dict.fromkeys((e.key, e.str, e.num, e.num_unit) for e in sample.label)
-            self.label_sets.append(tuple(dict.fromkeys(self._label(*raw) for raw in distinct)))
-        return position
-
-    def _label(self, key: int, string: int, number: int, unit: int) -> Label:
-        value = text(self._profile, string) if string or not (number or unit) else number
-        return Label(text(self._profile, key), value, text(self._profile, unit))
+    return Columns(profile, locations, frames, depths, label_sets, capture)
 
 
 def in_base_unit(name: str, unit: str) -> tuple[SampleType, int]:
@@ -128,7 +124,6 @@ def _capture(profile: Profile, labels: array[int], rows: array[int]) -> Capture:
     for column, (sample_type, factor) in enumerate(types):
         numbers = rows[column :: len(types)]
         values.setdefault(sample_type, numbers if factor == 1 else [n * factor for n in numbers])
-    default = default_column(profile)
     period = profile.period_type
     period_type, factor = in_base_unit(text(profile, period.type), text(profile, period.unit))
     return Capture(
@@ -137,7 +132,7 @@ def _capture(profile: Profile, labels: array[int], rows: array[int]) -> Capture:
         values or {_UNCOUNTED: [1] * len(labels)},
         time_nanos=profile.time_nanos,
         duration_nanos=max(profile.duration_nanos, 0),
-        default_type=_UNCOUNTED if default is None else types[default][0],
+        default_type=types[default_column(profile)][0] if types else _UNCOUNTED,
         period_type=period_type if any(period_type) else None,
         period=profile.period * factor,
         comments=tuple(text(profile, index) for index in profile.comment),
@@ -147,15 +142,10 @@ def _capture(profile: Profile, labels: array[int], rows: array[int]) -> Capture:
 
 
 class MappingMove(NamedTuple):
-    """Where a profile's mapping lies in the table."""
+    """Says which of the table's mappings stands for a mapping of a profile."""
 
     mapping: int = NO_MAPPING
     shift: int = 0  # from the profile's addresses to the table's
-
-
-class Added(NamedTuple):
-    capture: Capture  # with what the message itself says: no node, kind or path
-    locations: array[int]  # the table's index for each entry of `Profile.location`
 
 
 class TableReader:
@@ -172,8 +162,11 @@ class TableReader:
         columns: Columns,
         moves: Sequence[MappingMove] = (),
         find_move: Callable[[int], MappingMove] = lambda address: MappingMove(),
-    ) -> Added:
-        """`moves` has one entry for each mapping. `find_move` is for an address that has none."""
+    ) -> tuple[Capture, array[int]]:
+        """Returns a capture, which has no node, kind or path yet, and the index of each location.
+
+        `moves` has one entry for each mapping. `find_move` is for an address that has none.
+        """
         table, locations = self.table, self._add_locations(columns, moves, find_move)
         index_at, stacks, start = [0, *locations], array("I"), 0
         for first in range(0, len(columns.depths), _SAMPLES_AT_ONCE):
@@ -188,8 +181,7 @@ class TableReader:
         label_sets = list(map(table.add_labels, columns.label_sets))
         labels = array("I", map(label_sets.__getitem__, columns.capture.labels))
         program = next((m for m, _ in moves if table.mappings[m].is_program), NO_MAPPING)
-        capture = replace(columns.capture, stacks=stacks, labels=labels, program=program)
-        return Added(capture, locations)
+        return replace(columns.capture, stacks=stacks, labels=labels, program=program), locations
 
     def _add_locations(
         self,
@@ -225,7 +217,7 @@ class TableReader:
 
 
 class _Functions(dict[int, Function]):
-    """A profile's functions by ID, each decoded when it is first needed."""
+    """Maps a profile's function IDs to functions, and decodes each when it is first needed."""
 
     def __init__(self, profile: Profile, display_name: Callable[[str], str]) -> None:
         self._profile, self._display_name = profile, display_name

@@ -18,21 +18,21 @@ _LAST_ADDRESS = (1 << 64) - 1
 
 
 def correct_signal_frames(profile: Profile, is_system: Callable[[int], bool]) -> set[int]:
-    """Changes the message, and gives the IDs of the locations that are now exact addresses.
+    """Corrects the profile in place, and returns the IDs of the corrected locations.
 
     `is_system` takes a mapping ID. Any other producer's profile is left alone.
     """
     is_from_pprof_util = sample_types(profile) == [("samples", "count")] and not profile.period
     if not is_from_pprof_util or profile.function or not profile.mapping:
         return set()
-    entries = {each.id: each for each in profile.location}
-    paths = {each.id: each.filename for each in profile.mapping}
-    stacks = [each.location_id[:_DEEPEST_TRAMPOLINE] for each in profile.sample if each.location_id]
+    entries = {location.id: location for location in profile.location}
+    paths = {mapping.id: mapping.filename for mapping in profile.mapping}
+    stacks = [ids for sample in profile.sample if (ids := sample.location_id[:_DEEPEST_TRAMPOLINE])]
     shared = [ids[0] for ids in takewhile(lambda ids: len(set(ids)) == 1, zip(*stacks))]
     mappings = [entries[key].mapping_id for key in shared]
     if len(shared) < 2 or is_system(mappings[0]):
         return set()
-    depth = _trampoline_depth([paths.get(each) for each in mappings], stacks)
+    depth = _trampoline_depth(list(map(paths.get, mappings)), stacks)
     if depth is None:
         return set()
 
@@ -49,7 +49,7 @@ def correct_signal_frames(profile: Profile, is_system: Callable[[int], bool]) ->
 
 
 def _trampoline_depth(binaries: Sequence[object], stacks: Sequence[Sequence[int]]) -> int | None:
-    """`binaries` has one entry for each frame that all stacks start with."""
+    """Finds the trampoline among the frames that all stacks start with, given their binaries."""
     for depth, binary in enumerate(binaries):
         if binary != binaries[0]:  # libc's, or the vDSO's on arm64
             return depth

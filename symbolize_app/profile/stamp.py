@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ _IN_REPORT = re.compile(_COMMENT % rb"([^<>]*)" + rb"\Z")
 
 
 class Naming(NamedTuple):
-    """How the addresses of one binary were named."""
+    """Says how the addresses of one binary were named."""
 
     build: str = ""  # the ID of the build that was used, or a digest of its names if it has none
     named: int = 0  # how many addresses have a function
@@ -33,9 +32,8 @@ class Naming(NamedTuple):
 
     def plus(self, other: Naming) -> Naming:
         named, with_lines = self.named + other.named, self.with_lines + other.with_lines
-        return Naming(
-            self.build or other.build, named, with_lines, self.is_refused or other.is_refused
-        )
+        is_refused = self.is_refused or other.is_refused
+        return Naming(self.build or other.build, named, with_lines, is_refused)
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Stamp:
     paths: tuple[str, ...] = ()  # of the inputs. Only a report has them, and never a ticket's
 
     def to_bytes(self) -> bytes:
-        """The result is ASCII without angle brackets, so no path can end a comment in a page."""
+        """Encodes the stamp without angle brackets, so that no path can end a page's comment."""
         fields = {name: value for name, value in vars(self).items() if value}
         return _PREFIX + json.dumps(fields).replace("<", r"\u003c").replace(">", r"\u003e").encode()
 
@@ -72,21 +70,16 @@ def stamp_of_report(page: bytes) -> Stamp | None:
 
 
 def _parse(data: bytes) -> Stamp | None:
-    """A stamp that is damaged, of a later format or without inputs counts as none."""
-    if data.startswith(_PREFIX):
-        with suppress(
-            ValueError, TypeError, KeyError, AttributeError, ArithmeticError, RuntimeError
-        ):
-            fields = json.loads(data[len(_PREFIX) :])
-            builds = {
-                binary: Naming(str(build), int(named), int(with_lines), bool(is_refused))
-                for binary, (build, named, with_lines, is_refused) in fields.get(
-                    "builds", {}
-                ).items()
-            }
-            inputs, paths = (
-                tuple(map(str, fields["inputs"])),
-                tuple(map(str, fields.get("paths", ()))),
-            )
-            return Stamp(inputs, builds, str(fields.get("run", "")), paths)
-    return None
+    """Decodes a stamp. One that is damaged, of a later format or without inputs counts as none."""
+    if not data.startswith(_PREFIX):
+        return None
+    try:
+        fields = {"builds": {}, "run": "", "paths": (), **json.loads(data[len(_PREFIX) :])}
+        builds = {
+            binary: Naming(str(build), int(named), int(with_lines), bool(is_refused))
+            for binary, (build, named, with_lines, is_refused) in fields["builds"].items()
+        }
+        inputs, paths = tuple(map(str, fields["inputs"])), tuple(map(str, fields["paths"]))
+    except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError, RuntimeError):
+        return None
+    return Stamp(inputs, builds, str(fields["run"]), paths)

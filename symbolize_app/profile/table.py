@@ -1,4 +1,4 @@
-"""The sample table: every sample of a run, in one form that all views are computed from.
+"""The sample table holds every sample of a run, and all views are computed from it.
 
 Mappings, locations, stacks and label sets are stored once and referred to by index. The samples
 are columns, in one `Capture` for each node and time.
@@ -11,6 +11,7 @@ import struct
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ _LIBRARY = re.compile(r"\.so(\.|$)|^\[|^$")
 
 
 class Mapping(NamedTuple):
-    """A binary's code, at the address where the first node that has it loaded it."""
+    """Describes a binary's code. In the table, it lies where the first node loaded it."""
 
     path: str = ""
     build_id: str = ""
@@ -41,7 +42,7 @@ class Mapping(NamedTuple):
 
     @property
     def is_program(self) -> bool:
-        """Not a library, the kernel, the vDSO or anonymous code."""
+        """Tells whether this is no library, and not the kernel, the vDSO or anonymous code."""
         return _LIBRARY.search(self.binary) is None
 
 
@@ -81,7 +82,7 @@ Labels = tuple[Label, ...]
 
 @dataclass(frozen=True)
 class Capture:
-    """The samples of one node at one time. The three columns have one entry for each sample."""
+    """Holds the samples of one node at one time. Each column has one entry for each sample."""
 
     stacks: Sequence[int]
     labels: Sequence[int]  # of `Table.label_sets`
@@ -114,7 +115,7 @@ class Capture:
         return sum(self.values[sample_type])
 
     def weights(self, sample_type: SampleType) -> dict[int, int]:
-        """By stack. A stack whose samples are all 0 is left out."""
+        """Returns the total of each stack. A stack whose samples are all 0 is left out."""
         values = self.values[sample_type]
         weights: dict[int, int] = {}
         for stack, value in compress(zip(self.stacks, values), values):
@@ -126,12 +127,12 @@ class Capture:
             self,
             stacks=list(compress(self.stacks, kept)),
             labels=list(compress(self.labels, kept)),
-            values={each: list(compress(column, kept)) for each, column in self.values.items()},
+            values={key: list(compress(column, kept)) for key, column in self.values.items()},
         )
 
 
 class Stacks:
-    """Stacks of location indexes, leaf first, end to end in one array.
+    """Stores stacks of location indexes, leaf first, end to end in one array.
 
     Equal stacks mostly share an index, but need not.
     """
@@ -155,7 +156,7 @@ class Stacks:
         return self.add_all(locations, [len(locations)])[0]
 
     def add_all(self, locations: Sequence[int], depths: Iterable[int]) -> array[int]:
-        """Several stacks from their locations, end to end, and how many each has."""
+        """Adds stacks, given their locations end to end and their depths. Returns their indexes."""
         if len(self._by_hash) > _MOST_INDEXED:
             self.drop_index()
         flat, ends, by_hash = self._locations, self._ends, self._by_hash
@@ -179,7 +180,7 @@ class Stacks:
         return stacks
 
     def shortened(self, cuts: Sequence[tuple[int, int, int]]) -> array[int]:
-        """For each stack, depth and location: the stack from that depth, with that as its leaf."""
+        """For each (stack, depth, leaf), adds a stack of that leaf and the callers above depth."""
         flat, ends = self._locations, self._ends
         if max((leaf for _, _, leaf in cuts), default=0) >> 8 * flat.itemsize:
             flat = self._widen()
@@ -196,26 +197,26 @@ class Stacks:
         return self._locations
 
     def locations_in(self, stacks: Iterable[int]) -> set[int]:
-        """Stacks with consecutive indexes are taken in one step."""
+        """Returns all locations of these stacks. Consecutive stacks are read in one step."""
         found, flat, ends = set[int](), self._locations, self._ends
         wanted = set(stacks)
-        firsts = sorted(each for each in wanted if each - 1 not in wanted)
-        lasts = sorted(each for each in wanted if each + 1 not in wanted)
+        firsts = sorted(stack for stack in wanted if stack - 1 not in wanted)
+        lasts = sorted(stack for stack in wanted if stack + 1 not in wanted)
         for first, last in zip(firsts, lasts):
             found.update(flat[ends[first] : ends[last + 1]])
         return found
 
     def used_among(self, locations: Iterable[int], first_stack: int) -> list[int]:
-        """Those that this stack or a later one has. Nodes repeat each other, so it ends early."""
+        """Returns those of the locations that occur in `first_stack` or in a later stack."""
         wanted, flat = list(locations), self._locations
         unseen = set(wanted)
         for start in range(self._ends[first_stack], len(flat), _SEARCHED_AT_ONCE):
-            if unseen:
+            if unseen:  # nodes repeat each other, so the first few stacks often have them all
                 unseen.difference_update(flat[start : start + _SEARCHED_AT_ONCE])
-        return [each for each in wanted if each not in unseen]
+        return [location for location in wanted if location not in unseen]
 
     def drop_index(self) -> None:
-        """Frees what finds equal stacks, which is larger than they are. Indexes stay valid."""
+        """Frees the hash table that finds equal stacks, since it is larger than the stacks."""
         self._by_hash = {}
 
 
@@ -241,7 +242,7 @@ class Table:
         return index
 
     def lines_at(self, location: int) -> tuple[Line, ...]:
-        """Never empty: all unnamed code of a binary is one function, as `[libc.so.6]`."""
+        """Returns a location's frames. Unnamed code has one, such as `[libc.so.6]`."""
         found = self.locations[location]
         if found.lines:
             return found.lines
@@ -249,7 +250,7 @@ class Table:
         return (Line(Function(f"[{binary or 'unknown'}]")),)
 
     def lines(self, stack: int) -> list[Line]:
-        """A stack's frames with their inlined calls, leaf first."""
+        """Returns a stack's frames with their inlined calls, leaf first."""
         return [line for location in self.stacks[stack] for line in self.lines_at(location)]
 
     def program_of(self, capture: Capture) -> str:
@@ -258,23 +259,19 @@ class Table:
     def restacked(
         self, captures: Iterable[Capture], change: Callable[[int], int | None]
     ) -> list[Capture]:
-        """`change` gives each stack's replacement, or None to drop its samples. Asked once each."""
-        changed: dict[int, int | None] = {}
-        results = []
+        """Replaces each stack with what `change` returns. None drops the stack's samples."""
+        change, results = cache(change), []
         for capture in captures:
-            stacks = [
-                changed[each] if each in changed else changed.setdefault(each, change(each))
-                for each in capture.stacks
-            ]
+            stacks = list(map(change, capture.stacks))
             if None in stacks:
-                capture = capture.only([each is not None for each in stacks])
-            kept = array("I", [each for each in stacks if each is not None])
+                capture = capture.only([stack is not None for stack in stacks])
+            kept = array("I", [stack for stack in stacks if stack is not None])
             results.append(replace(capture, stacks=kept))
         return results
 
     def relabelled(self, capture: Capture, change: Callable[[Labels], Labels]) -> Capture:
         distinct = dict.fromkeys(capture.labels)
-        changed = {each: self.add_labels(change(self.label_sets[each])) for each in distinct}
+        changed = {old: self.add_labels(change(self.label_sets[old])) for old in distinct}
         if all(old == new for old, new in changed.items()):
             return capture
         return replace(capture, labels=array("I", map(changed.__getitem__, capture.labels)))

@@ -33,8 +33,10 @@ def read_and_write(data: bytes) -> None:
         return
     assert formats.could_be_profile(data[: formats.HEAD_BYTES])
     pprof.validate(profile)
+    if not profile.sample_type:  # the writers are given merges, which always have one
+        return
     column = model.default_column(profile)
-    total = sum(1 if column is None else sample.value[column] for sample in profile.sample)
+    total = sum(sample.value[column] for sample in profile.sample)
     again = formats.read(mzfg.write(profile, column)).profile
     assert sum(sample.value[0] for sample in again.sample) == total
     lines = folded.write(profile, column).splitlines()

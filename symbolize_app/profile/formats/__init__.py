@@ -3,79 +3,48 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
 
-from symbolize_app.profile.formats import folded, goroutines, jemalloc, legacy, mzfg, perf, pprof
+from symbolize_app.profile.formats import folded, goroutines, legacy, mzfg, perf, pprof
 from symbolize_app.profile.formats.builder import Reading
 from symbolize_app.profile.formats.content import HEAD_BYTES, Content
 from symbolize_app.profile.formats.lines import head_text
 from symbolize_app.profile.formats.problems import DamagedProfile, NotAProfile
 from symbolize_app.profile.kinds import finer_kind
 
-__all__ = [
-    "HEAD_BYTES",
-    "Content",
-    "DamagedProfile",
-    "NotAProfile",
-    "Reading",
-    "could_be_profile",
-    "is_recognized",
-    "read",
-    "with_kind_by_name",
-]
+__all__ = ["HEAD_BYTES", "Content", "DamagedProfile", "NotAProfile", "Reading"]
 
 _ENOUGH_TO_JUDGE = 64  # bytes before a fault
 
-
-class Format(NamedTuple):
-    recognizes: Callable[[bytes], bool]  # judges the first `HEAD_BYTES`; never raises
-    read: Callable[[Content], Reading]  # raises `FormatError` or `OverLimit`
-
-
-def _whole(read_bytes: Callable[[bytes], Reading]) -> Callable[[Content], Reading]:
-    return lambda content: read_bytes(content.whole())
-
-
-def _read_pprof(data: bytes) -> Reading:
-    return goroutines.grouped(pprof.read(data))
-
-
+# Each format has a test of the first `HEAD_BYTES`, which never raises, and a reader.
 FORMATS = (
-    Format(goroutines.recognizes, goroutines.read_stream),
-    Format(legacy.is_counts, _whole(legacy.read_counts)),
-    Format(mzfg.recognizes, _whole(mzfg.read)),
-    Format(jemalloc.is_heap_v2, _whole(jemalloc.read_heap_v2)),
-    Format(legacy.is_heap, _whole(legacy.read_heap)),
-    Format(legacy.is_contention, _whole(legacy.read_contention)),
-    Format(legacy.is_cpu, _whole(legacy.read_cpu)),
-    Format(jemalloc.has_names, _whole(jemalloc.read_with_names)),
-    Format(perf.recognizes, perf.read_stream),
+    (goroutines.recognizes, goroutines.read),
+    (legacy.is_counts, legacy.read_counts),
+    (mzfg.recognizes, mzfg.read),
+    *legacy.JEPROF_FORMATS,
+    (legacy.has_names, legacy.read_with_names),
+    (perf.recognizes, perf.read),
     # These have no signature, so they come last.
-    Format(pprof.recognizes, _whole(_read_pprof)),
-    Format(folded.recognizes, _whole(folded.read)),
+    (pprof.recognizes, pprof.read),
+    (folded.recognizes, folded.read),
 )
 
 
 def could_be_profile(head: bytes) -> bool:
     """Tells from a file's first `HEAD_BYTES`, still compressed, whether it is worth reading."""
     content = Content([head])
-    return _breaks_before_its_signature(content) or is_recognized(content)
-
-
-def is_recognized(content: Content) -> bool:
-    return _format_of(content) is not None
+    is_known = any(recognizes(content.head) for recognizes, _ in FORMATS)
+    return is_known or _breaks_before_its_signature(content)
 
 
 def read(file: bytes | Content) -> Reading:
-    """Reads a profile of any format. Raises `reading.FormatError` or `limits.OverLimit`."""
+    """Reads a profile of any format. Raises `FormatError` or `OverLimit`."""
     content = Content([file]) if isinstance(file, bytes) else file
-    if found := _format_of(content):
-        return found.read(content)
+    for recognizes, read_format in FORMATS:
+        if recognizes(content.head):
+            return read_format(content)
     other = _looks_like(content.head)
-    if (
-        _breaks_before_its_signature(content) or not other
-    ):  # a log may be cut or past the limits, and is still a log
+    # This raises a damaged file's fault. A log may be cut or past the limits, and is still a log.
+    if _breaks_before_its_signature(content) or not other:
         content.whole()
     if not content.head:
         raise NotAProfile("the file is empty")
@@ -93,10 +62,6 @@ def with_kind_by_name(reading: Reading, kind: str | None) -> Reading:
 
 def _breaks_before_its_signature(content: Content) -> bool:
     return content.has_fault and len(content.head) < _ENOUGH_TO_JUDGE
-
-
-def _format_of(content: Content) -> Format | None:
-    return next((format_ for format_ in FORMATS if format_.recognizes(content.head)), None)
 
 
 _SIGNATURES = [

@@ -14,7 +14,7 @@ from symbolize_app.profile.formats.problems import (
 )
 from symbolize_app.util import limits
 from symbolize_app.util.inflate import BadStream, CutStream, Decoder, find_decoder
-from symbolize_app.util.limits import MIB, OverLimit
+from symbolize_app.util.limits import MIB
 from symbolize_app.util.streams import ChunkReader
 
 HEAD_BYTES = 4096  # a format is recognized from this much
@@ -26,70 +26,49 @@ _SIGNATURES = {
     "xz": re.compile(rb"\xfd7zXZ\0"),
 }
 _LONGEST_SIGNATURE = 10
-_CHUNK_BYTES = 4 * MIB  # large, as a thread waits for its turn after each
+_CHUNK_BYTES = 4 * MIB
 
 
 class Content:
-    """A file's inflated bytes, which can be read once. A fault is raised when reading reaches it.
+    """Gives a file's inflated bytes once. A fault is raised only when the reading reaches it.
 
     The faults are `FormatError`, `OverLimit`, and whatever the file's own chunks raise.
     """
 
     def __init__(self, file: Iterable[bytes]) -> None:
-        self._ready: list[bytes] = []
-        self._fault: Exception | None = None
-        self._rest = iter(file)
-        self.is_compressed = False
-        self.size = 0  # of what `chunks` has given so far
-        self.head = self._take_layers_off()  # the first `HEAD_BYTES`, or all before a fault
-
-    @property
-    def has_fault(self) -> bool:
-        return self._fault is not None
-
-    def load(self, size: int) -> None:
-        """Inflates about that many bytes ahead of the reading."""
-        size -= sum(map(len, self._ready))
-        try:
-            while size > 0 and not self._fault and (chunk := next(self._rest, None)) is not None:
-                self._ready.append(chunk)
-                size -= len(chunk)
-        except Exception as fault:
-            self._fault = fault
+        self._chunks = iter(file)
+        self.has_fault = False  # within the head
+        layers = 0
+        while method := _method_of(self._peek(_LONGEST_SIGNATURE)):
+            layers += 1
+            self._chunks = _members(method, ChunkReader(self._chunks), layers)
+        self.is_compressed = layers > 0
+        self.head = self._peek(HEAD_BYTES)  # shorter where a fault comes first
 
     def chunks(self, limit: int) -> Iterator[bytes]:
-        what = "the inflated size" if self.is_compressed else "the file's size"
-        for chunk in _resumed(self._ready, self._fault, self._rest):
-            self.size += len(chunk)
-            check_size(self.size, limit, what)
+        what, size = "the inflated size" if self.is_compressed else "the file's size", 0
+        for chunk in self._chunks:
+            size += len(chunk)
+            check_size(size, limit, what)
             yield chunk
 
     def whole(self) -> bytes:
         return b"".join(self.chunks(limits.PROFILE_BYTES))
 
-    def _take_layers_off(self) -> bytes:
-        for layers in range(limits.COMPRESSION_LAYERS + 1):
-            self.load(_LONGEST_SIGNATURE)
-            method = _method_of(self._start())
-            if not method:
-                self.load(HEAD_BYTES)
-                return self._start()
-            if layers < limits.COMPRESSION_LAYERS:
-                layer = _resumed(self._ready, self._fault, self._rest)
-                self._ready, self._fault, self.is_compressed = [], None, True
-                self._rest = _members(method, layer)
-        self._ready = []
-        self._fault = OverLimit("the number of compression layers", str(limits.COMPRESSION_LAYERS))
-        return b""
-
-    def _start(self) -> bytes:
-        return b"".join(chunk[:HEAD_BYTES] for chunk in self._ready)[:HEAD_BYTES]
+    def _peek(self, size: int) -> bytes:
+        start, ready, fault = b"", [], None
+        try:
+            while len(start) < size and (chunk := next(self._chunks, None)) is not None:
+                ready.append(chunk)
+                start += chunk[: size - len(start)]
+        except Exception as error:
+            self.has_fault, fault = True, error
+        self._chunks = _resumed(ready, fault, self._chunks)
+        return start
 
 
 def _resumed(ready: list[bytes], fault: Exception | None, rest: Iterator[bytes]) -> Iterator[bytes]:
-    ready.reverse()
-    while ready:
-        yield ready.pop()
+    yield from ready
     if fault:
         raise fault
     yield from rest
@@ -99,21 +78,23 @@ def _method_of(start: bytes) -> str | None:
     return next((name for name, signature in _SIGNATURES.items() if signature.match(start)), None)
 
 
-def _members(method: str, layer: Iterator[bytes]) -> Iterator[bytes]:
+def _members(method: str, source: ChunkReader, layer: int) -> Iterator[bytes]:
     """Inflates each member of a file in turn, as `cat a.gz b.gz` is a valid file too."""
-    decoder, source = decoder_for(method), ChunkReader(layer)
-    members = 0
+    check_count(layer, limits.COMPRESSION_LAYERS, "compression layers")
+    decoder, members = decoder_for(method), 0
     while _SIGNATURES[method].match(source.peek(_LONGEST_SIGNATURE)):
         members += 1
         check_count(members, limits.GZIP_MEMBERS, f"{method} members")
         try:
             yield from decoder.inflate(source, _CHUNK_BYTES)
         except CutStream:
-            where = f"at byte {source.position:,}"
-            raise Truncated(f"the {method} stream ends early, {where}") from None
+            raise Truncated(
+                f"the {method} stream ends early, at byte {source.position:,}"
+            ) from None
         except BadStream as why:
-            where = f"by byte {source.position:,}"
-            raise Corrupt(f"the {method} stream breaks {where} ({why})") from None
+            raise Corrupt(
+                f"the {method} stream breaks by byte {source.position:,} ({why})"
+            ) from None
     end = source.position
     while rest := source.read(MIB):
         check_size(source.position - end, limits.PROFILE_BYTES, "the padding's size")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from functools import cache, partial
 
 from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.formats.builder import Builder, Reading, Rounder
-from symbolize_app.profile.formats.content import HEAD_BYTES
+from symbolize_app.profile.formats.content import HEAD_BYTES, Content
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
 from symbolize_app.profile.formats.problems import (
     FormatProblem,
@@ -16,12 +17,12 @@ from symbolize_app.profile.formats.problems import (
     check_stack_depth,
 )
 from symbolize_app.profile.kinds import family
-from symbolize_app.profile.model import Profile, Sample, Strings, text
+from symbolize_app.profile.model import Profile, Strings, text
+from symbolize_app.profile.table import NO_STACK
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import encode
 
 FORMAT = "folded"
-NO_STACK = "[no stack]"
 
 _WEIGHT = re.compile(rf"(-?{NUMBER})(\.[0-9]*)?")
 _ADDRESS = re.compile(ADDRESS)
@@ -32,6 +33,7 @@ _OTHER_TEXT = re.compile(
 )
 _QUOTED_VALUE = re.compile(r'="[^"\n]*"')  # of a metric or a log; a semicolon in it is no call
 _CALLS_IN_A_LONG_LINE = 3
+_CONTROL = re.compile("[\0-\x1f\x7f-\xa0\u2028\u2029]")
 
 
 def recognizes(head: bytes) -> bool:
@@ -50,9 +52,9 @@ def recognizes(head: bytes) -> bool:
     return any(map(_CALL.search, [*lines, last] if is_cut or _split(last) else lines))
 
 
-def read(data: bytes) -> Reading:
-    lines, builder, rounded = Lines(data), Builder([("samples", "count")]), Rounder()
-    locations: dict[str, int] = {}
+def read(content: Content) -> Reading:
+    lines, builder, rounded = Lines(content.whole()), Builder.of(("samples", "count")), Rounder()
+    location_of = cache(partial(_location, builder))
     has_two_weights = True
     for line in lines:
         if not line or line.startswith("# "):
@@ -66,28 +68,20 @@ def read(data: bytes) -> Reading:
         has_two_weights = has_two_weights and _split(stack) is not None
         check_stack_depth(stack.count(";"))
         names = [] if stack == NO_STACK else list(filter(None, stack.split(";")[::-1]))
-        for name in names:
-            if name not in locations:
-                locations[name] = _location(builder, name)
         value = rounded(float(weight[0])) if weight[2] else int(weight[1])
-        builder.sample([locations[name] for name in names], [value])
-    profile = builder.finish()
-    if has_two_weights and len(profile.sample) > 1:
+        builder.sample(list(map(location_of, names)), [value])
+    if has_two_weights and len(builder.profile.sample) > 1:
         raise Unsupported(
             "folded stacks with two weights a line; give both files to `diff` instead"
         )
-    is_named = all(location.line for location in profile.location)
-    return Reading(
-        profile, FORMAT, "cpu", () if is_named else (Problem(FormatProblem.NO_MAPPINGS),)
-    )
+    problems = [] if builder.is_named() else [Problem(FormatProblem.NO_MAPPINGS)]
+    return builder.finish(FORMAT, "cpu", problems)
 
 
 def of_kind(reading: Reading, kind: str) -> Reading:
     """Sets the kind that the file's name gives, as a sample type so that our output keeps it."""
-    profile = reading.profile
-    profile.sample_type[0].type = Strings(profile).index(
-        "delay" if family(kind) == "contention" else kind
-    )
+    name = "delay" if family(kind) == "contention" else kind
+    reading.profile.sample_type[0].type = Strings(reading.profile).index(name)
     return reading._replace(kind=kind)
 
 
@@ -103,7 +97,7 @@ def _location(builder: Builder, name: str) -> int:
     return builder.named(Frame(name))
 
 
-def write(profile: Profile, column: int | None) -> bytes:
+def write(profile: Profile, column: int) -> bytes:
     """Writes a sorted line for each stack. The format has no escapes, so `;` becomes `:`."""
     names = names_by_location(profile)
     frames = {
@@ -114,13 +108,9 @@ def write(profile: Profile, column: int | None) -> bytes:
     weights: Counter[str] = Counter()
     for sample in profile.sample:
         stack = ";".join(map(frames.__getitem__, sample.location_id[::-1]))
-        weights[stack or NO_STACK] += weight(sample, column)
-    return encode(
-        "".join(f"{stack} {total}\n" for stack, total in sorted(weights.items()) if total)
-    )
-
-
-_CONTROL = re.compile("[\0-\x1f\x7f-\xa0\u2028\u2029]")
+        weights[stack or NO_STACK] += sample.value[column]
+    lines = (f"{stack} {total}\n" for stack, total in sorted(weights.items()) if total)
+    return encode("".join(lines))
 
 
 def one_line(name: str) -> str:
@@ -138,8 +128,3 @@ def names_by_location(profile: Profile) -> dict[int, list[str]]:
         location.id: [name for line in location.line[::-1] if (name := names[line.function_id])]
         for location in profile.location
     }
-
-
-def weight(sample: Sample, column: int | None) -> int:
-    """Returns a sample's value, which is 1 in a profile that has no columns."""
-    return 1 if column is None else sample.value[column]

@@ -8,35 +8,30 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
-from itertools import islice
+from itertools import filterfalse
 
 from symbolize_app.binary.frames import Frame
-from symbolize_app.profile.formats.builder import Builder, PlainLabel, Reading, add_labels, int64
+from symbolize_app.profile.formats import go_traceback as go
+from symbolize_app.profile.formats import legacy
+from symbolize_app.profile.formats.builder import Builder, Reading
 from symbolize_app.profile.formats.content import Content
-from symbolize_app.profile.formats.go_traceback import (
-    HEADER_START,
-    Call,
-    Goroutine,
-    parse_goroutine,
+from symbolize_app.profile.formats.lines import (
+    ADDRESS,
+    NUMBER,
+    Lines,
+    starts_with,
+    unexpected,
 )
-from symbolize_app.profile.formats.legacy import (
-    COUNT,
-    COUNTS_HEADER,
-    HEADINGS,
-    StackRecords,
-    finish_with_map,
-)
-from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text, unexpected
 from symbolize_app.profile.formats.problems import (
     FormatProblem,
     check_count,
     check_size,
     check_stack_depth,
 )
-from symbolize_app.profile.kinds import kind_of
-from symbolize_app.profile.model import Profile, Sample, Strings, text
+from symbolize_app.profile.model import LABEL_FIELDS, Profile, Strings, decode_labels, text
+from symbolize_app.profile.table import Label, Labels
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem
 
@@ -47,10 +42,11 @@ _ABSENCES = {
 }
 _BANNERS = (_STACKS, *_ABSENCES)
 _BANNER = re.compile(rf"({'|'.join(_BANNERS)})({NUMBER})(?::\s*(.*))?")
-_START = re.compile(
-    rf"goroutine(?:leak)? profile: total [0-9]|{_BANNER.pattern}|{HEADER_START}"
+recognizes = starts_with(
+    rf"goroutine(?:leak)? profile: total [0-9]|{_BANNER.pattern}|{go.HEADER_START}"
     rf"|{NUMBER} @(?: {ADDRESS})+\s*\n#"  # filtering by label can drop the total
 )
+is_of_cluster = starts_with("|".join(_BANNERS))
 _LEAK = "goroutineleak"
 _DEBUG1, _DEBUG2 = "goroutine-debug1", "goroutine-debug2"
 
@@ -69,30 +65,24 @@ _NUMBER, _CREATOR_NUMBER = "go::goroutine", "go::goroutine_created_by"
 _STATE, _WAIT = "go::goroutine_state", "go::goroutine_wait_minutes"
 
 
-def recognizes(head: bytes) -> bool:
-    return bool(_START.match(head_text(head)))
-
-
-def is_of_cluster(head: bytes) -> bool:
-    return head_text(head).startswith(_BANNERS)
-
-
-def read_stream(content: Content) -> Reading:
+def read(content: Content) -> Reading:
     lines = Lines(content.chunks(limits.STREAM_BYTES))
     value_type = (_LEAK if lines.peek().startswith(_LEAK) else "goroutine", "count")
-    builder = Builder([value_type], value_type)
-    if lines.peek().startswith(_BANNERS):
-        return _read_cluster(lines, builder)
+    builder = Builder.of(value_type, period_type=value_type)
     problems: list[Problem] = []
-    format_name = _read_process(lines, builder, [], HEADINGS, problems)
-    return _finish(builder, lines, format_name, problems)
+    if lines.peek().startswith(_BANNERS):
+        format_name = _read_cluster(lines, builder, problems)
+    else:
+        format_name = _read_process(lines, builder, [], problems)
+    reading = legacy.finish_with_map(builder, lines, format_name)
+    return reading._replace(problems=(*reading.problems, *problems))
 
 
-def from_goroutines(counts: Mapping[Goroutine, int]) -> Reading:
+def from_goroutines(counts: Mapping[go.Goroutine, int]) -> Reading:
     """Makes the profile of goroutines that were parsed elsewhere, as from a log."""
-    builder = Builder([("goroutine", "count")], ("goroutine", "count"))
+    builder = Builder.of(("goroutine", "count"), period_type=("goroutine", "count"))
     _add_goroutines(builder, counts, [])
-    return _finish(builder, Lines(b""), _DEBUG2, [])
+    return legacy.finish_with_map(builder, Lines(b""), _DEBUG2)
 
 
 def only_leaked(reading: Reading) -> Reading:
@@ -102,63 +92,48 @@ def only_leaked(reading: Reading) -> Reading:
     profile = reading.profile
     marked = {i for i, raw in enumerate(profile.string_table) if b" (leaked)" in raw}
     leaked = [sample for sample in profile.sample if any(x.str in marked for x in sample.label)]
-    result = Profile()
-    result.CopyFrom(profile)
-    del result.sample[:]
-    result.sample.extend(leaked)
-    result.sample_type[0].type = result.period_type.type = Strings(result).index(_LEAK)
-    return reading._replace(profile=result, kind=_LEAK)
+    del profile.sample[:]
+    profile.sample.extend(leaked)
+    profile.sample_type[0].type = profile.period_type.type = Strings(profile).index(_LEAK)
+    return reading._replace(kind=_LEAK)
 
 
-def _read_cluster(lines: Lines, builder: Builder) -> Reading:
+def _read_cluster(lines: Lines, builder: Builder, problems: list[Problem]) -> str:
+    """Adds the goroutines that follow each node's banner, and returns their format."""
     format_name = _DEBUG1
-    problems: list[Problem] = []
     while lines.peek():
         banner, node, why = lines.expect(_BANNER, "a node's banner").groups()
         if banner != _STACKS:
             problems.append(Problem(_ABSENCES[banner], node, "goroutine", quote=why or ""))
             check_count(len(problems), limits.PROFILE_RECORDS, "records")
-            _skip_to_banner(lines)  # an error can take several lines
+            if any(line.startswith(_BANNERS) for line in lines):  # an error can take several lines
+                lines.put_back()
         elif lines.unfinished:
             raise lines.cut("in the middle of a node's banner")
-        elif _read_process(lines, builder, [("node", node)], _BANNERS, problems) == _DEBUG2:
+        elif _read_process(lines, builder, [Label("node", node)], problems) == _DEBUG2:
             format_name = _DEBUG2
-    return _finish(builder, lines, format_name, problems)
+    return format_name
 
 
-def _finish(builder: Builder, lines: Lines, format_name: str, problems: list[Problem]) -> Reading:
-    reading = finish_with_map(builder, lines, format_name, kind_of(builder.profile))
-    return reading._replace(problems=(*reading.problems, *problems))
-
-
-def _skip_to_banner(lines: Lines) -> None:
-    if any(line.startswith(_BANNERS) for line in lines):
-        lines.put_back()
-
-
-def _read_process(
-    lines: Lines,
-    builder: Builder,
-    own: list[PlainLabel],
-    ends: tuple[str, ...],
-    problems: list[Problem],
-) -> str:
-    """Adds one process's goroutines with the labels `own`, and returns their format."""
-    if re.match(HEADER_START, lines.peek()):
+def _read_process(lines: Lines, builder: Builder, own: list[Label], problems: list[Problem]) -> str:
+    """Adds one process's goroutines, and returns their format. `own` has a cluster's node label."""
+    ends = _BANNERS if own else legacy.HEADINGS
+    if re.match(go.HEADER_START, lines.peek()):
         _add_goroutines(builder, _count_tracebacks(lines, ends), own)
         if _is_cut_by_go(lines):
-            size = {"mebibytes": lines.size // limits.MIB}
+            size = {"mebibytes": lines.source.position // limits.MIB}
             problems.append(Problem(FormatProblem.CUT_BY_GO, details=size))
         return _DEBUG2
     total = found = 0
-    if header := COUNTS_HEADER.fullmatch(lines.peek()):
+    if header := legacy.COUNTS_HEADER.fullmatch(lines.peek()):
         total = int(header[2])
         lines.take()
     is_labelled = True
-    for record in StackRecords(lines, builder, COUNT, ends, of_goroutines=True):
-        builder.sample(record.locations, record.numbers, _with_own(record.labels, own))
-        found += record.numbers[0]
-        is_labelled = is_labelled and bool(record.labels)
+    records = legacy.StackRecords(lines, builder, legacy.COUNT, ends, of_goroutines=True)
+    for (count,), locations, labels in records:
+        builder.sample(locations, [count], _with_own(labels, own))
+        found += count
+        is_labelled = is_labelled and bool(labels)
     # CockroachDB's label filter keeps the old total when the first stack matches.
     may_be_filtered = bool(own) and found > 0 and is_labelled
     if found < total and not may_be_filtered and not lines.peek():
@@ -166,7 +141,7 @@ def _read_process(
     return _DEBUG1
 
 
-def _count_tracebacks(lines: Lines, ends: tuple[str, ...]) -> Counter[Goroutine]:
+def _count_tracebacks(lines: Lines, ends: tuple[str, ...]) -> dict[go.Goroutine, int]:
     """Counts the goroutines of `debug=2` text, up to a line that starts with one of `ends`.
 
     A large dump has few distinct goroutines. So regular expressions first erase the numbers and
@@ -189,53 +164,42 @@ def _count_tracebacks(lines: Lines, ends: tuple[str, ...]) -> Counter[Goroutine]
     else:
         _check_end(last, lines)
         tally.add([last], number)
-    return tally.flush()
+    return {goroutine: tally.counts[index] for goroutine, index in tally.indexes.items()}
 
 
 class _Tally:
     """Counts goroutines by their text after `goroutine N [`, and parses each text once."""
 
     def __init__(self) -> None:
-        self._goroutines: Counter[Goroutine] = Counter()
-        self._calls: dict[Call, Call] = {}  # so that all stacks share one object for each call
+        self.indexes: dict[go.Goroutine, int] = {}
+        self.counts: Counter[int] = Counter()  # by index, as a goroutine is slow to hash
+        self._calls: dict[go.Call, go.Call] = {}  # so that stacks share one object for each call
         self._frames = self._held_bytes = 0
-        self._counts: Counter[str] = Counter()
-        self._parsed: dict[str, Goroutine] = {}
-        self._stacks: dict[str, Goroutine] = {}  # by the text below the header, without wait times
+        self._parsed: dict[str, int] = {}
+        self._stacks: dict[str, go.Goroutine] = {}  # by the text below the header
 
     def add(self, texts: list[str], number: int) -> None:
         """Counts goroutines that follow each other from line `number` on."""
-        self._counts.update(texts)
-        new = list(islice(reversed(self._counts), len(self._counts) - len(self._parsed)))
-        for written in reversed(new):
-            self._parsed[written] = self._parse(written, partial(_line_of, written, texts, number))
-            self._held_bytes += len(written)
         if self._held_bytes > _MOST_HELD_BYTES:
-            self.flush()
-
-    def flush(self) -> Counter[Goroutine]:
-        """Forgets the texts, and returns the counts so far."""
-        for written, count in self._counts.items():
-            goroutine = self._parsed[written]
-            self._frames += 0 if goroutine in self._goroutines else len(goroutine.calls)
-            self._goroutines[goroutine] += count
-        self._counts, self._parsed, self._stacks, self._held_bytes = Counter(), {}, {}, 0
-        check_count(len(self._goroutines) + len(self._calls), limits.PROFILE_RECORDS, "records")
+            self._parsed, self._stacks, self._held_bytes = {}, {}, 0
+        for written in filterfalse(self._parsed.__contains__, texts):
+            goroutine = self._parse(written, partial(_line_of, written, texts, number))
+            self._frames += 0 if goroutine in self.indexes else len(goroutine.calls)
+            self._parsed[written] = self.indexes.setdefault(goroutine, len(self.indexes))
+            self._held_bytes += len(written)
+        self.counts.update(map(self._parsed.__getitem__, texts))
+        check_count(len(self.indexes) + len(self._calls), limits.PROFILE_RECORDS, "records")
         check_count(self._frames, limits.PROFILE_FRAMES, "frames")
-        return self._goroutines
 
-    def _parse(self, written: str, first_line: Callable[[], int]) -> Goroutine:
-        """Unlike in a log, every line must belong to the goroutine."""
+    def _parse(self, written: str, first_line: Callable[[], int]) -> go.Goroutine:
+        """Parses one goroutine. Unlike in a log, every line must belong to it."""
         status, _, stack = written.partition("\n")
         lines = (_ANY_HEADER + (status if stack in self._stacks else written)).split("\n")
-        traceback = parse_goroutine(lines)
-        if not traceback:
+        if not (traceback := go.parse_goroutine(lines)):
             raise unexpected(first_line(), f"goroutine ... [{status}", "a goroutine's first line")
         for index in (*traceback.strays, *range(traceback.length, len(lines))):
-            if lines[index].strip():
-                raise unexpected(
-                    first_line() + index, lines[index], "a call with its file and line"
-                )
+            if line := lines[index].strip():
+                raise unexpected(first_line() + index, line, "a call with its file and line")
         found = traceback.goroutine
         if stack not in self._stacks:
             check_stack_depth(len(found.calls))
@@ -252,7 +216,7 @@ def _check_end(written: str, lines: Lines) -> None:
     """Raises if the file ends inside this goroutine. The format has no end mark to show a cut."""
     written = written.rstrip(" \t")
     own_lines = (_ANY_HEADER + written).removesuffix("\n").split("\n")
-    end, traceback = own_lines[-1].strip(), parse_goroutine(own_lines)
+    end, traceback = own_lines[-1].strip(), go.parse_goroutine(own_lines)
     if not (lines.is_at_end and end):
         return
     if traceback and (not _FUNCTION.search(end) if written.endswith("\n") else " +0x" in end):
@@ -268,42 +232,38 @@ def _is_cut_by_go(lines: Lines) -> bool:
 
     Go doubles that buffer up to 64 MiB, and callers of `runtime.Stack` pick a power of two.
     """
-    size = lines.size
+    size = lines.source.position
     return lines.is_at_end and size >= limits.MIB and size & (size - 1) == 0
 
 
-def _add_goroutines(
-    builder: Builder, counts: Mapping[Goroutine, int], own: list[PlainLabel]
-) -> None:
-    samples: Counter[tuple[tuple[int, ...], tuple[PlainLabel, ...]]] = Counter()
-
+def _add_goroutines(builder: Builder, counts: Mapping[go.Goroutine, int], own: list[Label]) -> None:
     @cache
-    def locations(calls: tuple[Call, ...]) -> tuple[int, ...]:
+    def locations(calls: tuple[go.Call, ...]) -> tuple[int, ...]:
         return tuple(
             builder.named(Frame(name, file, line), address) if name else builder.bare([address])[0]
             for name, file, line, address in calls
         )
 
+    samples: Counter[tuple[tuple[int, ...], Labels]] = Counter()
     for goroutine, count in counts.items():
-        status: list[PlainLabel] = [("state", goroutine.state)]
+        status = [Label("state", goroutine.state)]
         if goroutine.minutes:
-            status.append(("wait", goroutine.minutes, "minutes"))
+            status.append(Label("wait", goroutine.minutes, "minutes"))
         if goroutine.is_locked:
-            status.append(("locked_to_thread", "true"))
+            status.append(Label("locked_to_thread", "true"))
         if goroutine.creator:
-            status.append(("created_by", goroutine.creator.name))
-        all_labels = tuple(_with_own(goroutine.labels, status + own))
-        samples[locations(goroutine.calls), all_labels] += count
+            status.append(Label("created_by", goroutine.creator.name))
+        programs = [Label(*pair) for pair in goroutine.labels]
+        samples[locations(goroutine.calls), _with_own(programs, status + own)] += count
     for (stack, labels), count in samples.items():
         builder.sample(stack, [count], labels)
 
 
-def _with_own(labels: Sequence[PlainLabel], own: list[PlainLabel]) -> list[PlainLabel]:
+def _with_own(labels: list[Label], own: list[Label]) -> Labels:
     """Adds our labels to the program's. One of its labels with the same key becomes `go.KEY`."""
-    taken = {label[0] for label in own}
-    return [
-        (f"go.{label[0]}", str(label[1])) if label[0] in taken else label for label in labels
-    ] + own
+    taken = {label.key for label in own}
+    kept = (Label(f"go.{old.key}", str(old.value)) if old.key in taken else old for old in labels)
+    return (*kept, *own)
 
 
 def grouped(reading: Reading) -> Reading:
@@ -314,28 +274,28 @@ def grouped(reading: Reading) -> Reading:
     keys = {label.key for sample in profile.sample for label in sample.label}
     if _NUMBER not in {text(profile, key) for key in keys}:
         return reading
-    groups: Counter[tuple[tuple[int, ...], tuple[PlainLabel, ...]]] = Counter()
+    groups: Counter[tuple[tuple[int, ...], Labels]] = Counter()
+    numbers = {key for key in keys if text(profile, key) in (_NUMBER, _CREATOR_NUMBER)}
+    convert = cache(partial(_status_labels, profile))
     for sample in profile.sample:
-        groups[tuple(sample.location_id[:]), _status_labels(profile, sample)] += sample.value[0]
+        labels = tuple(LABEL_FIELDS(label) for label in sample.label if label.key not in numbers)
+        groups[tuple(sample.location_id[:]), convert(labels)] += sample.value[0]
     del profile.sample[:]
-    index = Strings(profile).index
-    for (stack, labels), count in groups.items():
-        add_labels(profile.sample.add(location_id=stack, value=[int64(count)]), labels, index)
+    builder = Builder(profile)
+    for (stack, converted), count in groups.items():
+        builder.sample(stack, [count], converted)
     return reading._replace(format="goroutine-pprof")
 
 
-def _status_labels(profile: Profile, sample: Sample) -> tuple[PlainLabel, ...]:
-    programs: list[PlainLabel] = []
-    status: list[PlainLabel] = []
-    for label in sample.label:
-        key, value = text(profile, label.key), text(profile, label.str)
-        if key == _STATE:
-            status.insert(0, ("state", value))
-        elif key == _WAIT:
-            if minutes := int(value) if value.isdecimal() and len(value) < 19 else label.num:
-                status.append(("wait", minutes, "minutes"))
-        elif key not in (_NUMBER, _CREATOR_NUMBER):
-            programs.append(
-                (key, value) if value else (key, label.num, text(profile, label.num_unit))
-            )
-    return tuple(_with_own(programs, status))
+def _status_labels(profile: Profile, encoded: Iterable[tuple[int, ...]]) -> Labels:
+    """Turns the labels of a `stacks.pprof` into those that the text of `debug=2` gets."""
+    programs: list[Label] = []
+    status: list[Label] = []
+    for label in decode_labels(profile, encoded):
+        if label.key == _STATE:
+            status.insert(0, Label("state", str(label.value)))
+        elif label.key != _WAIT:
+            programs.append(label)
+        elif re.fullmatch("[1-9][0-9]{0,17}", str(label.value)):
+            status.append(Label("wait", int(label.value), "minutes"))
+    return _with_own(programs, status)

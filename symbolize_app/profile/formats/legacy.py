@@ -1,39 +1,54 @@
-"""Reads the formats that came before pprof's protobuf, which gperftools and Go still write.
+"""Reads the formats that came before pprof's protobuf, which jemalloc, gperftools and Go write.
 
-They are the heap text, the contention text, the binary CPU profile and Go's count text. The texts
-share one kind of record, and each format may end with a memory map.
+They are the heap text, jemalloc's `heap_v2`, the contention text, the binary CPU profile and Go's
+count text. Each may end with a memory map, and jeprof may put a table of names before it.
 """
 
 from __future__ import annotations
 
+import io
 import math
 import re
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
-from symbolize_app.binary.frames import Frame
-from symbolize_app.profile.formats.builder import (
-    ALLOCATED,
-    IN_USE,
-    SPACE,
-    Builder,
-    PlainLabel,
-    Reading,
-    Region,
-    int64,
-)
+from symbolize_app.binary.frames import Chain, Frame
+from symbolize_app.profile.formats.builder import Builder, Reading, Rounder, int64
+from symbolize_app.profile.formats.content import Content
 from symbolize_app.profile.formats.go_traceback import parse_labels
-from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
-from symbolize_app.profile.formats.problems import FormatProblem, Truncated, check_stack_depth
-from symbolize_app.profile.kinds import kind_of
+from symbolize_app.profile.formats.lines import (
+    ADDRESS,
+    NUMBER,
+    Lines,
+    as_utf8,
+    starts_with,
+)
+from symbolize_app.profile.formats.problems import (
+    Corrupt,
+    FormatProblem,
+    Truncated,
+    check_count,
+    check_stack_depth,
+)
+from symbolize_app.profile.table import CPU_TIME, Label, Mapping
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem
 
 HEADINGS = ("MAPPED_LIBRARIES:", "--- Memory map: ---")  # of the memory map
 
-_HEAP_START = re.compile(r"heap profile: *[0-9]+:")
+is_heap = starts_with(r"heap profile: *[0-9]+:")
+is_heap_v2 = starts_with(r"heap_v2/[0-9]")
+is_contention = starts_with(
+    r"--- (contention:|mutex:|contentionz [0-9]+ ---)[ \t]*\n(?!format *= *java)"
+)
+is_counts = starts_with(rf"\S+ profile: total {NUMBER}[ \t]*(\n|\Z)")
+has_names = starts_with(r"--- symbol[ \t]*\n")
+
+_IN_USE = (("inuse_objects", "count"), ("inuse_space", "bytes"))
+_ALLOCATED = (("alloc_objects", "count"), ("alloc_space", "bytes"))
+_SPACE = ("space", "bytes")
 _HEAP_COUNTS = re.compile(rf"(-?{NUMBER}): *(-?{NUMBER}) *\[ *({NUMBER}): *({NUMBER}) *\]")
 _HEAP_HEADER = re.compile(
     rf"heap profile: *{_HEAP_COUNTS.pattern} *@ *"
@@ -41,25 +56,26 @@ _HEAP_HEADER = re.compile(
 )
 
 
-def is_heap(head: bytes) -> bool:
-    return bool(_HEAP_START.match(head_text(head)))
-
-
-def read_heap(data: bytes) -> Reading:
+def read_heap(content: Content) -> Reading:
     """Reads the heap text of gperftools' tcmalloc, or Go's `heap?debug=1`."""
-    lines = Lines(data)
+    lines = Lines(content.whole())
     header = lines.expect(_HEAP_HEADER, "a heap profile's header")
     objects, size, ever_objects, ever_size = map(int, header.groups()[:4])
-    interval = _mean_interval(header["source"], int(header["rate"] or 0))
+    source, rate = header["source"], int(header["rate"] or 0)
+    if source == "heap":
+        rate //= 2  # Go writes twice its MemProfileRate
+    # This is the mean number of bytes between samples, or 0 if every allocation was recorded.
+    interval = rate if rate > 1 and source in ("heap", "heap_v2", "heapz_v2") else 0
     # Without counts of its own, a profiler writes zeros there or repeats those in use.
     has_allocated = ever_objects not in (0, objects) or ever_size not in (0, size)
-    builder = Builder(ALLOCATED + IN_USE if has_allocated else IN_USE, SPACE, interval or 1)
+    types = _ALLOCATED + _IN_USE if has_allocated else _IN_USE
+    builder = Builder.of(*types, period_type=_SPACE, period=interval or 1)
     records = StackRecords(lines, builder, _HEAP_COUNTS)
     found = ever_found = 0
     for (count, space, ever_count, ever_space), locations, _ in records:
         values = _scaled(ever_count, ever_space, interval) if has_allocated else []
         average = space // count if count else ever_space // (ever_count or 1)
-        labels: list[PlainLabel] = [("bytes", average, "bytes")] if average else []
+        labels = [Label("bytes", average, "bytes")] if average else []
         builder.sample(locations, values + _scaled(count, space, interval), labels)
         found += count
         ever_found += ever_count
@@ -67,27 +83,20 @@ def read_heap(data: bytes) -> Reading:
     if not lines.peek():
         if found < objects or (records.has_names and ever_found < ever_objects):
             raise lines.cut("before all the stacks that its header counts")
-        if header["source"] == "heapprofile":
+        if source == "heapprofile":
             raise lines.cut("before the memory map")
     return finish_with_map(builder, lines, "legacy", "heap")
-
-
-def _mean_interval(source: str, rate: int) -> int:
-    """Returns the mean number of bytes between samples, or 0 if every allocation was recorded."""
-    if source == "heap":
-        rate //= 2  # Go writes twice its MemProfileRate
-    return rate if rate > 1 and source in ("heap", "heap_v2", "heapz_v2") else 0
 
 
 def _scaled(objects: int, size: int, interval: int) -> list[int]:
     """Undoes the sampling. It rounds down, as pprof and Go's own protobuf output do."""
     if not interval:
         return [objects, size]
-    scale = heap_scale(objects, size, interval)
+    scale = _heap_scale(objects, size, interval)
     return [int(objects * scale), int(size * scale)] if size else [0, 0]
 
 
-def heap_scale(objects: int, size: int, mean_interval: int) -> float:
+def _heap_scale(objects: int, size: int, mean_interval: int) -> float:
     """Returns how many allocations each sampled one stands for.
 
     One byte in `mean_interval` is picked at random, so an allocation of `n` bytes is seen with
@@ -99,30 +108,76 @@ def heap_scale(objects: int, size: int, mean_interval: int) -> float:
     return 1 / seen if seen else 1.0
 
 
-_CONTENTION_START = re.compile(
-    r"--- (contention:|mutex:|contentionz [0-9]+ ---)[ \t]*\n(?!format *= *java)"
-)
+_V2_HEADER = re.compile(f"heap_v2/({NUMBER})")
+_V2_STACK = re.compile(rf"@((?:\s+{ADDRESS})*)")
+_ALL_THREADS = re.compile(rf"t\*:\s*({NUMBER}):\s*({NUMBER})\s*\[\s*({NUMBER}):\s*({NUMBER})\]")
+# One thread's share, one live allocation, or the use of one size class's slabs.
+_DETAIL = re.compile(r"t[0-9]+:|f:|frag_util:")
+
+
+def read_heap_v2(content: Content) -> Reading:
+    lines = Lines(content.whole())
+    interval = int(lines.expect(_V2_HEADER, "the header")[1])
+    has_allocated = _v2_counts(lines)[0] > 0  # only under prof_accum
+    types = _ALLOCATED + _IN_USE if has_allocated else _IN_USE
+    builder = Builder.of(*types, period_type=_SPACE, period=interval)
+    rounders = [Rounder() for _ in types]
+    for addresses in _v2_stacks(lines):
+        counts = _v2_counts(lines)[-len(types) :]
+        weights = [
+            count * _heap_scale(*pair, interval)
+            for pair in zip(counts[::2], counts[1::2])
+            for count in pair
+        ]
+        values = [rounded(weight) for rounded, weight in zip(rounders, weights)]
+        # The first is a return address too: jemalloc unwinds from a call, not from a signal.
+        builder.sample(builder.callers(addresses), values)
+    return finish_with_map(builder, lines, "jemalloc", "heap")
+
+
+def _v2_counts(lines: Lines) -> list[int]:
+    """Reads the objects and bytes that were ever allocated, then those in use."""
+    if not lines.peek():
+        raise lines.cut("before a stack's counts")
+    counts = list(map(int, lines.expect(_ALL_THREADS, "the counts of all threads").groups()))
+    return counts[2:] + counts[:2]
+
+
+def _v2_stacks(lines: Lines) -> Iterator[list[int]]:
+    for line in filter(None, lines):
+        if line in HEADINGS:
+            if not lines.peek():
+                break
+            return
+        if stack := _V2_STACK.fullmatch(line):
+            yield [int(word, 16) for word in stack[1].split()]
+        elif not _DETAIL.match(line):
+            raise lines.unexpected("a stack")
+    raise lines.cut("before the memory map")
+
+
 _SETTING = re.compile(rf"([a-z/ ]*[a-z]) *= *({NUMBER})")
 _CYCLES_AND_COUNT = re.compile(rf"({NUMBER})\s+({NUMBER})")
-_CONTENTIONS = ("contentions", "count")
+_COUNTED = ("contentions", "count")
 _RULES_OUT_CHANCE = 4  # records, whose eight numbers share a factor once in 250 times
 
 
-def is_contention(head: bytes) -> bool:
-    return bool(_CONTENTION_START.match(head_text(head)))
-
-
-def read_contention(data: bytes) -> Reading:
+def read_contention(content: Content) -> Reading:
     """Reads the contention text of C++ servers, or Go's `block?debug=1` or `mutex?debug=1`."""
-    lines = Lines(data)
+    lines = Lines(content.whole())
     title = lines.take()
-    settings = _read_settings(lines)
+    settings = {}
+    while (setting := _SETTING.fullmatch(lines.take())) and not lines.unfinished:
+        settings[setting[1]] = int(setting[2])
+    lines.put_back()
+    if not settings and not lines.peek():
+        raise lines.cut("after its first line")
     period, hertz = settings.get("sampling period", 1), settings.get("cycles/second", 0)
-    builder = Builder([_CONTENTIONS, ("delay", "nanoseconds")], _CONTENTIONS, period)
+    builder = Builder.of(_COUNTED, ("delay", "nanoseconds"), period_type=_COUNTED, period=period)
     builder.profile.duration_nanos = int64(settings.get("ms since reset", 0) * 1_000_000)
     records = StackRecords(lines, builder, _CYCLES_AND_COUNT)
     found = list(islice(records, limits.PROFILE_RECORDS + 1))
-    is_scaled = title == "--- mutex:" and _is_scaled([record.numbers for record in found], period)
+    is_scaled = title == "--- mutex:" and _is_scaled([numbers for numbers, _, _ in found], period)
     scale = 1 if is_scaled else period
     for (delay, count), locations, _ in found:
         if scale and hertz:
@@ -144,96 +199,61 @@ def _is_scaled(records: list[list[int]], period: int) -> bool:
     return not period or factor % period == 0 or (factor > 1 and len(records) >= _RULES_OUT_CHANCE)
 
 
-def _read_settings(lines: Lines) -> dict[str, int]:
-    settings = {}
-    while (setting := _SETTING.fullmatch(lines.take())) and not lines.unfinished:
-        settings[setting[1]] = int(setting[2])
-    lines.put_back()
-    if not settings and not lines.peek():
-        raise lines.cut("after its first line")
-    return settings
-
-
-_CPU = ("cpu", "nanoseconds")
-
-
-class _Words:
-    def __init__(self, data: bytes, order: str, code: str) -> None:
-        self._data, self._order, self._code = data, order, code
-        self.position = 0
-
-    def take(self, count: int) -> tuple[int, ...]:
-        """Reads the next words. Raises `struct.error` past the end."""
-        layout = f"{self._order}{count}{self._code}"
-        words = struct.unpack_from(layout, self._data, self.position)
-        self.position += struct.calcsize(layout)
-        return words
+# A binary CPU profile's first words tell its byte order and its size of a word.
+_CPU_STARTS = {
+    struct.pack(layout.format(3), 0, 3, 0): layout for layout in ("<{}Q", "<{}I", ">{}Q", ">{}I")
+}
 
 
 def is_cpu(head: bytes) -> bool:
-    return _past_signature(head) is not None
+    return head.startswith(tuple(_CPU_STARTS))
 
 
-def _past_signature(data: bytes) -> _Words | None:
-    for order, code in ("<Q", "<I", ">Q", ">I"):
-        if data.startswith(struct.pack(f"{order}3{code}", 0, 3, 0)):
-            words = _Words(data, order, code)
-            words.take(3)
-            return words
-    return None
-
-
-def read_cpu(data: bytes) -> Reading:
+def read_cpu(content: Content) -> Reading:
     """Reads the CPU profile of gperftools and early Go: machine words, then a memory map as text.
 
     The header is 0, 3, 0, the period in microseconds, 0. Each sample is a count, a depth and that
     many addresses. The trailer is 0, 1, 0.
     """
-    words = _past_signature(data)
-    assert words, "only recognized data is read"
-    try:
-        period = words.take(2)[0] * 1000
-        builder = Builder([("samples", "count"), _CPU], _CPU, period)
-        while True:
-            count, depth = words.take(2)
-            check_stack_depth(depth)
-            stack = words.take(depth)
-            if (count, stack) == (0, (0,)):
-                break
-            builder.sample(_cpu_locations(builder, stack), [count, count * period])
-    except struct.error:
-        raise Truncated(f"it ends at byte {len(data):,}, before its last sample") from None
-    return finish_with_map(builder, Lines(data[words.position :]), "legacy", "cpu")
+    file = io.BytesIO(content.whole())
+    layout = next(layout for start, layout in _CPU_STARTS.items() if content.head.startswith(start))
+
+    def take(count: int) -> tuple[int, ...]:
+        words = layout.format(count)
+        if len(data := file.read(struct.calcsize(words))) < struct.calcsize(words):
+            raise Truncated(f"it ends at byte {file.tell():,}, before its last sample")
+        return struct.unpack(words, data)
+
+    period = take(5)[3] * 1000
+    builder = Builder.of(("samples", "count"), CPU_TIME, period_type=CPU_TIME, period=period)
+    while True:
+        count, depth = take(2)
+        check_stack_depth(depth)
+        stack = take(depth)
+        if (count, stack) == (0, (0,)):
+            return finish_with_map(builder, Lines(file.read()), "legacy", "cpu")
+        # The first address is where the signal struck, and only the others are return addresses.
+        # gperftools takes it from the signal's context, and its unwinder may then find it again.
+        callers = stack[2:] if stack[1:2] == stack[:1] else stack[1:]
+        builder.sample(builder.bare(stack[:1]) + builder.callers(callers), [count, count * period])
 
 
-def _cpu_locations(builder: Builder, stack: tuple[int, ...]) -> list[int]:
-    """The first address is where the signal struck. Only the others are return addresses."""
-    # gperftools takes it from the signal's context, and its unwinder may then find it again.
-    callers = stack[2:] if stack[1:2] == stack[:1] else stack[1:]
-    return builder.bare(stack[:1]) + builder.callers(callers)
-
-
-COUNTS_HEADER = re.compile(rf"(\S+) profile: total ({NUMBER})[ \t]*$", re.MULTILINE)
+COUNTS_HEADER = re.compile(rf"(\S+) profile: total ({NUMBER})")
 COUNT = re.compile(f"({NUMBER})")
 
 
-def is_counts(head: bytes) -> bool:
-    return bool(COUNTS_HEADER.match(head_text(head)))
-
-
-def read_counts(data: bytes) -> Reading:
+def read_counts(content: Content) -> Reading:
     """Reads Go's `debug=1` text of a profile that counts stacks, such as threadcreate."""
-    lines = Lines(data)
+    lines = Lines(content.whole())
     header = lines.expect(COUNTS_HEADER, "a profile's header")
-    value_type = (header[1], "count")
-    builder = Builder([value_type], value_type)
+    builder = Builder.of((header[1], "count"), period_type=(header[1], "count"))
     found = 0
-    for record in StackRecords(lines, builder, COUNT):
-        builder.sample(record.locations, record.numbers, record.labels)
-        found += record.numbers[0]
+    for (count,), locations, labels in StackRecords(lines, builder, COUNT):
+        builder.sample(locations, [count], labels)
+        found += count
     if found < int(header[2]):
         raise lines.cut(f"after {found:,} of {int(header[2]):,} stacks")
-    return finish_with_map(builder, lines, "legacy", kind_of(builder.profile))
+    return finish_with_map(builder, lines, "legacy")
 
 
 _ADDRESSES = re.compile(rf"(?:\s+{ADDRESS})*")
@@ -241,12 +261,7 @@ _FRAME = re.compile(rf"#\s+({ADDRESS})(?:\s+(\S.*))?")
 _OFFSET = re.compile(r"\+0x[0-9a-f]+\s+")
 _PLACE = re.compile(rf"(.*):(-?{NUMBER})")
 _LABELS = "# labels: "
-
-
-class StackRecord(NamedTuple):
-    numbers: list[int]
-    locations: list[int]  # leaf first
-    labels: list[PlainLabel]
+_Record = tuple[list[int], list[int], list[Label]]  # numbers, locations from the leaf on, labels
 
 
 class StackRecords:
@@ -275,7 +290,7 @@ class StackRecords:
         self._frames: dict[str, tuple[int, int]] = {}  # a line's address and location
         self._goexit: int | None = None  # the one return address that gets no `#` line
 
-    def __iter__(self) -> Iterator[StackRecord]:
+    def __iter__(self) -> Iterator[_Record]:
         for line in filter(None, self._lines):
             if line.startswith(self._ends):
                 self._lines.put_back()
@@ -285,7 +300,7 @@ class StackRecords:
             elif _FRAME.match(line):
                 raise self._lines.unexpected("a stack's first line")
 
-    def _record(self, line: str) -> StackRecord:
+    def _record(self, line: str) -> _Record:
         before, at, stack = line.partition("@")
         numbers = self._numbers.fullmatch(before.rstrip())
         if not (at and numbers and _ADDRESSES.fullmatch(stack)) or self._lines.unfinished:
@@ -294,18 +309,18 @@ class StackRecords:
         labels, named = self._annotations(addresses)
         if self._of_goroutines and len(addresses) == 1 and not named:  # it has not started yet
             named = [self._builder.named(Frame("runtime.goexit"), addresses[0] - 1)]
-        locations = named or self._builder.callers(addresses)
-        return StackRecord(list(map(int, numbers.groups())), locations, labels)
+        return list(map(int, numbers.groups())), named or self._builder.callers(addresses), labels
 
-    def _annotations(self, addresses: list[int]) -> tuple[list[PlainLabel], list[int]]:
-        labels: list[PlainLabel] = []
+    def _annotations(self, addresses: list[int]) -> tuple[list[Label], list[int]]:
+        """Reads the `#` lines of a record, and returns its labels and named locations."""
+        labels: list[Label] = []
         locations: list[int] = []
         root = None
         for line in self._lines:
             if line.startswith(_LABELS):
                 if (parsed := parse_labels(line[len(_LABELS) :])) is None:
                     raise self._lines.unexpected("a set of labels")
-                labels = list(parsed)
+                labels = [Label(*pair) for pair in parsed]
             elif frame := self._frames.get(line) or self._frame(line):
                 root, location = frame
                 if root:
@@ -330,8 +345,7 @@ class StackRecords:
         return address + 1 in roots
 
     def _frame(self, line: str) -> tuple[int, int] | None:
-        match = _FRAME.fullmatch(line)
-        if not match:
+        if not (match := _FRAME.fullmatch(line)):
             return None
         address = int(match[1], 16)
         if not match[2]:  # C code, or the 0 that Go prints for an empty stack
@@ -340,8 +354,7 @@ class StackRecords:
             location = self._builder.bare([address])[0] if address else 0
         else:
             name, *rest = _OFFSET.split(match[2], maxsplit=1)
-            place = _PLACE.fullmatch("".join(rest))
-            if not place:
+            if not (place := _PLACE.fullmatch("".join(rest))):
                 raise self._lines.unexpected("a frame")
             location = self._builder.named(Frame(name, place[1], int(place[2])), address)
         self.has_names = True
@@ -358,20 +371,25 @@ _BRIEF = re.compile(  # Google's servers list executable ranges only
     rf"{_RANGE}(?:\s+(?P<mode>[-rwxps]{{4}}))?(?:\s+(?P<path>\S+))?"
     rf"(?:\s+\(@(?P<offset>{_HEX})\))?(?:\s+(?P<build_id>[0-9a-fA-F]+))?"
 )
+_MAP_NUMBERS = ("start", "limit", "offset")
 _VARIABLE = re.compile(r"(\w+)=(.{0,4096})")  # `build=/bin/server`, then `$build` as a path
 _REFERENCE = re.compile(r"^\$(\w+)")
 
 
-def finish_with_map(builder: Builder, lines: Lines, format_name: str, kind: str) -> Reading:
+def finish_with_map(builder: Builder, lines: Lines, format_name: str, kind: str = "") -> Reading:
     """Reads the rest of `lines` as a copy of /proc/self/maps, and finishes the profile."""
-    builder.map(_executable_regions(lines))
-    profile = builder.finish()
-    is_nameable = profile.mapping or all(location.line for location in profile.location)
-    problems = () if is_nameable else (Problem(FormatProblem.NO_MEMORY_MAP),)
-    return Reading(profile, format_name, kind, problems)
+    mappings = _executable_mappings(lines)
+    ranges = sorted((found.start, found.limit, builder.mapping(found)) for found in mappings)
+    starts = [start for start, _, _ in ranges]
+    for location in builder.profile.location:
+        after = bisect_right(starts, location.address)
+        if after and location.address < ranges[after - 1][1]:
+            location.mapping_id = ranges[after - 1][2]
+    problems = [] if ranges or builder.is_named() else [Problem(FormatProblem.NO_MEMORY_MAP)]
+    return builder.finish(format_name, kind, problems)
 
 
-def _executable_regions(lines: Lines) -> Iterator[Region]:
+def _executable_mappings(lines: Lines) -> Iterator[Mapping]:
     variables: dict[str, str] = {}
     for line in lines:
         # The kernel's own ranges come last. Any other last line may have lost part of its path.
@@ -382,6 +400,59 @@ def _executable_regions(lines: Lines) -> Iterator[Region]:
         elif match := _KERNEL.fullmatch(line) or _BRIEF.fullmatch(line):
             found = match.groupdict("")
             if "x" in (found["mode"] or "x"):
-                start, limit, offset = (int(found[key] or "0", 16) for key in Region._fields[:3])
+                start, limit, offset = (int(found[key] or "0", 16) for key in _MAP_NUMBERS)
                 path = _REFERENCE.sub(lambda name: variables.get(name[1], name[0]), found["path"])
-                yield Region(start, limit, offset, path, found.get("build_id", ""))
+                yield Mapping(path, found.get("build_id", ""), start, limit, offset)
+
+
+_TABLE_END = re.compile(rb"[\r\n]---[ \t]*[\r\n]\s{0,99}--- \w+[ \t]*(?:\r\n?|\n)")
+_SYMBOL = re.compile(rf"({ADDRESS})(?:\s+(.*))?")
+_INLINED = re.compile(r"(?<!operator)--(?!-)|(?<=operator--)--")
+_FUNCTION_START = re.compile(r"<0[0-9a-f]{7,15}>(?=--|$)")  # jeprof adds it to a name
+_NO_NAME = re.compile(r"\?*|(0x)?[0-9a-f]{8,16}")
+JEPROF_FORMATS = (
+    (is_heap_v2, read_heap_v2),
+    (is_heap, read_heap),
+    (is_contention, read_contention),
+    (is_cpu, read_cpu),
+)
+
+
+def read_with_names(content: Content) -> Reading:
+    """Reads a profile after the table of names that `jeprof --raw`, ClickHouse and TiKV write.
+
+    The table starts with `--- symbol`, and has lines such as `0x55e3a1c0 outer--inlined`. After
+    `---` and a line such as `--- heap`, the profile follows.
+    """
+    data = as_utf8(content.whole())
+    if not (end := _TABLE_END.search(data)):
+        raise Truncated("it ends before its profile, inside the table of names")
+    chains, rest = _read_table(Lines(data[: end.start() + 1])), Content([data[end.end() :]])
+    if not (read := next((read for fits, read in JEPROF_FORMATS if fits(rest.head)), None)):
+        raise Corrupt("no profile follows its table of names")
+    reading = read(rest)
+    builder = Builder(reading.profile)
+    for address in (location.address for location in reading.profile.location):
+        # We take 1 off every return address. jeprof's table does not for a stack's first, and
+        # other writers may not for any.
+        builder.name(address, chains[address] if address in chains else chains.get(address + 1, ()))
+    problems = () if builder.is_named() else reading.problems
+    return builder.finish(reading.format, reading.kind, problems)
+
+
+def _read_table(lines: Lines) -> dict[int, Chain]:
+    lines.take()
+    chains: dict[int, Chain] = {}
+    frames = 0
+    while lines.peek():
+        if lines.peek().startswith("binary="):
+            lines.take()
+            continue
+        address, text = lines.expect(_SYMBOL, "an address and its names").groups("")
+        check_stack_depth(text.count("--"))
+        names = _INLINED.split(_FUNCTION_START.sub("", text))[::-1]
+        names = [name for name in names if not _NO_NAME.fullmatch(name)]
+        chains[int(address, 16)] = tuple(map(Frame, names))
+        frames += len(names) or 1
+        check_count(frames, limits.PROFILE_RECORDS, "records")
+    return chains

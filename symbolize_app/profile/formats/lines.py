@@ -5,13 +5,12 @@ from __future__ import annotations
 import io
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 
 from symbolize_app.profile.formats.problems import (
     Corrupt,
-    DamagedProfile,
     Truncated,
     check_count,
     check_size,
@@ -34,23 +33,26 @@ def head_text(head: bytes) -> str:
     return _plain(_decoder(head).decode(head, final=True)).lstrip()
 
 
+def starts_with(pattern: str) -> Callable[[bytes], bool]:
+    """Returns a test of whether a file's first bytes, as text, match the pattern."""
+    return lambda head: bool(re.match(pattern, head_text(head)))
+
+
 def as_utf8(data: bytes) -> bytes:
     """Converts a UTF-16 file to UTF-8, for a reader that searches bytes before it reads lines."""
     return data if is_utf8(data) else encode(text_decoder(data).decode(data, final=True))
 
 
 def _plain(text: str) -> str:
-    """Undoes what a terminal or a chat adds to pasted text. Go itself would escape both."""
-    if "\x1b" in text:
-        text = _COLOUR.sub("", text)
-    return text.replace("\xa0", " ")
+    """Removes the colours and no-break spaces of pasted text. Go would have escaped its own."""
+    return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ")
 
 
 def _decoder(start: bytes) -> io.IncrementalNewlineDecoder:
     return io.IncrementalNewlineDecoder(text_decoder(start), translate=True)
 
 
-def unexpected(number: int, line: str, wanted: str) -> DamagedProfile:
+def unexpected(number: int, line: str, wanted: str) -> Corrupt:
     return Corrupt(f"line {number:,} should be {wanted}", repr(line.strip()[:_QUOTED_CHARACTERS]))
 
 
@@ -61,17 +63,12 @@ class Lines:
         self.number = 0
         self.unfinished = False  # the current line is the last and has no line ending
         self.is_at_end = False  # the current line is unfinished, or there is none
-        self._source = ChunkReader([data] if isinstance(data, bytes) else data)
+        self.source = ChunkReader([data] if isinstance(data, bytes) else data)
         self._current = ""
         self._again = False
         self._waiting: deque[str] = deque()
         self._blocks = self._read_blocks()
         self._lines = self._read()
-
-    @property
-    def size(self) -> int:
-        """The number of bytes read so far."""
-        return self._source.position
 
     def __iter__(self) -> Iterator[str]:
         return self._lines
@@ -82,10 +79,9 @@ class Lines:
 
     def expect(self, pattern: re.Pattern[str], wanted: str) -> re.Match[str]:
         """Matches the next line that is not blank, and raises unless all of it matches."""
-        match = pattern.fullmatch(self.take())
-        if not match:
-            raise self.unexpected(wanted)
-        return match
+        if match := pattern.fullmatch(self.take()):
+            return match
+        raise self.unexpected(wanted)
 
     def peek(self) -> str:
         line = self.take()
@@ -117,10 +113,10 @@ class Lines:
                 return
         self.number += self.unfinished
 
-    def cut(self, where: str) -> DamagedProfile:
+    def cut(self, where: str) -> Truncated:
         return Truncated(f"it ends at line {self.number:,}, {where}")
 
-    def unexpected(self, wanted: str) -> DamagedProfile:
+    def unexpected(self, wanted: str) -> Truncated | Corrupt:
         """Returns the error for a current line that is not what was `wanted`."""
         if self.unfinished:
             return self.cut(f"in the middle of {wanted}")
@@ -136,16 +132,15 @@ class Lines:
                 while self._again:
                     self._again = False
                     yield line
-            block = next(self._blocks, None)
-            if block is None:
+            if (block := next(self._blocks, None)) is None:
                 return
             waiting += block.removesuffix("\n").split("\n")
 
     def _read_blocks(self) -> Iterator[str]:
         """Yields whole lines. A last line that has no line ending comes by itself."""
-        decoder, rest = _decoder(self._source.peek(2)), ""
+        decoder, rest = _decoder(self.source.peek(2)), ""
         while True:
-            raw = self._source.read(_BLOCK_BYTES)
+            raw = self.source.read(_BLOCK_BYTES)
             text = _plain(rest + decoder.decode(raw, final=not raw))
             first = text.find("\n")  # no other line can be longer than a block
             what = f"the length of line {self.number + 1:,}"

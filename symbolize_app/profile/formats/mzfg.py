@@ -14,17 +14,18 @@ from itertools import count, takewhile
 
 from symbolize_app.binary.frames import Frame
 from symbolize_app.profile import model
-from symbolize_app.profile.formats.builder import Builder, PlainLabel, Reading, Rounder, TypeAndUnit
-from symbolize_app.profile.formats.folded import names_by_location, one_line, weight
-from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
+from symbolize_app.profile.formats.builder import Builder, Reading, Rounder
+from symbolize_app.profile.formats.content import Content
+from symbolize_app.profile.formats.folded import names_by_location, one_line
+from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, starts_with
 from symbolize_app.profile.formats.problems import (
     FormatProblem,
     NotAProfile,
     check_count,
     check_stack_depth,
 )
-from symbolize_app.profile.kinds import kind_of
 from symbolize_app.profile.model import Profile, Sample
+from symbolize_app.profile.table import Label
 from symbolize_app.util import limits
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import encode
@@ -34,30 +35,26 @@ _US = "symbolize"
 _OUR_COMMENT = re.compile(r"comment [0-9]+")
 _ANNOTATION = "annotation"
 
-_START = re.compile(rf"(?:[^:\n]+: .*\n)*{_VERSION}: ")
+recognizes = starts_with(rf"(?:[^:\n]+: .*\n)*{_VERSION}: ")
 _STACK = re.compile(rf"((?:{ADDRESS};)*) ?(-?{NUMBER})(\.[0-9]*)?(?: (.*))?")
 _SYMBOL = re.compile(rf"({ADDRESS}) (.*;)")
 _NAME = re.compile(r"([^\\;]*(?:\\.[^\\;]*)*);")
+_ESCAPES = str.maketrans({"\\": "\\\\", ";": "\\;"})
 _ESCAPE = re.compile(r"\\([\\;])")
 
 
-def recognizes(head: bytes) -> bool:
-    return bool(_START.match(head_text(head)))
-
-
-def read(data: bytes) -> Reading:
-    lines = Lines(data)
+def read(content: Content) -> Reading:
+    lines = Lines(content.whole())
     header = _read_header(lines)
-    builder = Builder([_value_type(header)])
+    builder = Builder.of(_value_type(header))
     for key, value in header.items():
         if key not in (_VERSION, _BYTES, _TYPE, _WRITER):
             builder.comment(value if _OUR_COMMENT.fullmatch(key) else f"{key}: {value}")
     _read_stacks(lines, builder)
     _read_symbols(lines, builder)
-    profile = builder.finish()
     if header.get(_WRITER) == _US:
-        model.mark_as_output(profile)
-    return Reading(profile, "mzfg", kind_of(profile), (Problem(FormatProblem.NO_MAPPINGS),))
+        builder.profile.string_table.append(model.OUTPUT_MARK)
+    return builder.finish("mzfg", problems=[Problem(FormatProblem.NO_MAPPINGS)])
 
 
 def _read_header(lines: Lines) -> dict[str, str]:
@@ -78,7 +75,7 @@ def _read_header(lines: Lines) -> dict[str, str]:
     return header
 
 
-def _value_type(header: dict[str, str]) -> TypeAndUnit:
+def _value_type(header: dict[str, str]) -> tuple[str, str]:
     if _TYPE in header:
         name, _, unit = header[_TYPE].rpartition("/")
         return name, unit
@@ -96,7 +93,7 @@ def _read_stacks(lines: Lines, builder: Builder) -> None:
         stack, whole, fraction, annotation = match.groups()
         addresses = [int(word, 16) for word in stack.split(";")[-2::-1]]
         value = rounded(float(whole + fraction)) if fraction else int(whole)
-        labels: list[PlainLabel] = [(_ANNOTATION, annotation)] if annotation else []
+        labels = [Label(_ANNOTATION, annotation)] if annotation else []
         builder.sample(builder.bare(addresses), [value], labels)
 
 
@@ -113,7 +110,7 @@ def _read_symbols(lines: Lines, builder: Builder) -> None:
         builder.name(int(address, 16), tuple(Frame(name) for name in reversed(names) if name))
 
 
-def write(profile: Profile, column: int | None) -> bytes:
+def write(profile: Profile, column: int) -> bytes:
     """Writes one column with the `annotation` label. The format has no room for other labels."""
     names = names_by_location(profile)
     addresses = _distinct_addresses(profile, names)
@@ -122,10 +119,10 @@ def write(profile: Profile, column: int | None) -> bytes:
         f"{''.join(map(frames.__getitem__, sample.location_id[::-1]))} {value}"
         + _annotation(profile, sample)
         for sample in profile.sample
-        if (value := weight(sample, column))
+        if (value := sample.value[column])
     ]
     symbols = [
-        f"{address:#x} " + "".join(f"{_escaped(name)};" for name in chain)
+        f"{address:#x} " + "".join(f"{name.translate(_ESCAPES)};" for name in chain)
         for address, chain in sorted({addresses[key]: names[key] for key in names}.items())
         if chain
     ]
@@ -133,8 +130,8 @@ def write(profile: Profile, column: int | None) -> bytes:
     return encode("".join(f"{line}\n" for line in lines))
 
 
-def _header(profile: Profile, column: int | None) -> list[str]:
-    name, unit = ("samples", "count") if column is None else model.sample_types(profile)[column]
+def _header(profile: Profile, column: int) -> list[str]:
+    name, unit = model.sample_types(profile)[column]
     header = {_VERSION: "1", _WRITER: _US, _TYPE: f"{name}/{unit}"}
     if unit == "bytes":
         header[_BYTES] = "1"
@@ -149,11 +146,7 @@ def _distinct_addresses(profile: Profile, names: dict[int, list[str]]) -> dict[i
     The format finds names by address alone. Where two binaries have different names at one address,
     a named location gets an unused address.
     """
-    owners = {
-        location.address: names[location.id]
-        for location in profile.location
-        if not names[location.id]
-    }
+    owners = {place.address: names[place.id] for place in profile.location if not names[place.id]}
     taken = {location.address for location in profile.location}
     spare = (address for address in count(1) if address not in taken)
     return {
@@ -169,7 +162,3 @@ def _annotation(profile: Profile, sample: Sample) -> str:
         if label.str and model.text(profile, label.key) == _ANNOTATION:
             return f" {one_line(model.text(profile, label.str))}"
     return ""
-
-
-def _escaped(name: str) -> str:
-    return name.replace("\\", "\\\\").replace(";", "\\;")

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from symbolize_app.util import limits
-from symbolize_app.util.errors import SymbolizeError
-from symbolize_app.util.limits import MIB, OverLimit
-from symbolize_app.util.problems import Code, Problem
+from symbolize_app.util.limits import OverLimit
+from symbolize_app.util.problems import Code, Problem, ProblemError
 
 
 class FormatProblem(Code):
@@ -55,18 +54,13 @@ class FormatProblem(Code):
 UNNAMEABLE = frozenset({FormatProblem.NO_MEMORY_MAP, FormatProblem.NO_MAPPINGS})
 
 
-class FormatError(SymbolizeError):
+class FormatError(ProblemError):
     """A file cannot be read. `what` is in our words, and any text from the file is in `quote`."""
 
     code: FormatProblem
-    prefix = ""
 
     def __init__(self, what: str, quote: str = "") -> None:
-        super().__init__(what, quote)
-        self.what, self.quote = what, quote
-
-    def __str__(self) -> str:
-        return self.prefix + self.what + (f", but is {self.quote}" if self.quote else "")
+        super().__init__(Problem(self.code, details={"what": what}, quote=quote))
 
 
 class NotAProfile(FormatError):
@@ -82,18 +76,18 @@ class DamagedProfile(FormatError):
 
 
 class Truncated(DamagedProfile):
-    code, prefix = FormatProblem.TRUNCATED, "truncated: "
+    code = FormatProblem.TRUNCATED
 
 
 class Corrupt(DamagedProfile):
-    code, prefix = FormatProblem.CORRUPT, "corrupt: "
+    code = FormatProblem.CORRUPT
 
 
 def as_problem(error: FormatError | OverLimit) -> Problem:
     if isinstance(error, OverLimit):
         what, limit = error.args
         return Problem(FormatProblem.OVER_LIMIT, details={"what": what, "limit": limit})
-    return Problem(error.code, details={"what": error.what}, quote=error.quote)
+    return error.problem
 
 
 def check_count(count: int, limit: int, things: str) -> None:
@@ -103,7 +97,7 @@ def check_count(count: int, limit: int, things: str) -> None:
 
 def check_size(size: int, limit: int, what: str) -> None:
     if size > limit:
-        raise OverLimit(what, f"{limit // MIB:,} MiB")
+        raise OverLimit(what, f"{limit // limits.MIB:,} MiB")
 
 
 def check_stack_depth(depth: int) -> None:

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symbolize_app.profile.formats import DamagedProfile, read
-from symbolize_app.profile.formats.perf.recording import MappedCode, MemoryMap
+from symbolize_app.profile.formats.perf import MappedCode, MemoryMap
 from symbolize_app.profile.model import text
 from symbolize_app.util import limits
 from symbolize_app.util.problems import describe

@@ -1,4 +1,4 @@
-"""Replays perf's records in the order of their times, and adds up the samples.
+"""Reads Linux's perf.data in one pass: it replays the records by time, and adds up the samples.
 
 One address means another function in each process, so the replay follows each one's memory map.
 """
@@ -8,20 +8,47 @@ from __future__ import annotations
 import re
 import struct
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from symbolize_app.profile.formats.perf.events import U64, Events, PerfSample
-from symbolize_app.profile.formats.problems import check_count
+from symbolize_app.binary.frames import Frame
+from symbolize_app.profile.formats import perf_records
+from symbolize_app.profile.formats.builder import Builder, Reading, int64
+from symbolize_app.profile.formats.content import Content
+from symbolize_app.profile.formats.perf_records import (
+    COMMAND_FEATURE,
+    MAGIC,
+    U64,
+    Events,
+    PerfSample,
+)
+from symbolize_app.profile.formats.problems import Corrupt, FormatProblem, check_count
+from symbolize_app.profile.table import Label, Mapping
 from symbolize_app.util import limits
+from symbolize_app.util.problems import Problem
+from symbolize_app.util.streams import ChunkReader
 from symbolize_app.util.utf8 import decode
 
 
+def recognizes(head: bytes) -> bool:
+    return head.startswith((MAGIC, MAGIC[::-1]))
+
+
+def read(content: Content) -> Reading:
+    source, recording = ChunkReader(content.chunks(limits.STREAM_BYTES)), _Recording()
+    try:
+        perf_records.read(source, recording.events, recording.add)
+        recording.finish()
+    except struct.error:
+        raise Corrupt(f"a record before byte {source.position:,} is too short") from None
+    return _to_reading(recording)
+
+
 class MappedCode(NamedTuple):
-    """A range of a file, wherever a process has put it."""
+    """Identifies a mapped range of a file, whatever address a process has put it at."""
 
     path: str
     build_id: str  # where the record itself has one
@@ -31,18 +58,15 @@ class MappedCode(NamedTuple):
 
 
 class CodeAddress(NamedTuple):
-    """A place in mapped code, which is the same in every process.
-
-    Where `code` is None, `offset` is an address that no mapping holds.
-    """
+    """Identifies an instruction in a way that is the same in every process."""
 
     code: MappedCode | None
-    offset: int
+    offset: int  # without `code`, an address that no mapping holds
 
 
 @dataclass
 class MemoryMap:
-    """One process's code ranges, in order. A new mapping hides what it overlaps, as `mmap` does."""
+    """Holds a process's code ranges in order. A new one hides what it overlaps, as with `mmap`."""
 
     _starts: list[int] = field(default_factory=list)
     _ranges: list[tuple[int, int, MappedCode]] = field(default_factory=list)  # limit, base, code
@@ -72,7 +96,9 @@ class MemoryMap:
         return None
 
 
-KERNEL = CodeAddress(None, (1 << 64) - 1)  # stands for all the frames outside the process
+_KERNEL = CodeAddress(None, (1 << 64) - 1)  # stands for all the frames outside the process
+_KERNEL_MAPPING = Mapping("[kernel.kallsyms]", start=1 << 63, limit=(1 << 64) - 1)
+_LIBRARY = re.compile(r"\.so(\.|$)|^\[|^//")
 
 _MMAP, _LOST, _COMM, _FORK, _SAMPLE, _MMAP2, _LOST_SAMPLES, _ROUND = 1, 2, 3, 7, 9, 10, 13, 68
 _EXIT, _DEFERRED_CHAIN = 4, 22
@@ -90,29 +116,30 @@ _FILE = struct.Struct("<8xQ16x")
 _WAITING_BYTES = 128 * limits.MIB  # for a file without rounds, which could not be sorted whole
 _BYTES_PER_RECORD = 400  # of Python's own
 _NO_MAP = MemoryMap()
+_Handler = Callable[[int, Any], None]
 
 
-class Group(NamedTuple):
-    """The key under which samples are added up."""
+class _Group(NamedTuple):
+    """Holds what samples must have in common to be added up."""
 
     counter: tuple[int, int]
-    stack: int  # its place in `Recording.stacks`
+    stack: int  # its place in `_Recording.stacks`
     process: str
     thread: str
     tid: int
 
 
-class Recording:
-    """The state of the replay. Its methods raise `struct.error` for a record that is too short."""
+class _Recording:
+    """Replays records. Its methods raise `struct.error` for a record that is too short."""
 
     def __init__(self) -> None:
         self.events = Events()
         self.stacks: dict[tuple[CodeAddress, ...], int] = {}  # leaf first
-        self.groups: defaultdict[Group, list[int]] = defaultdict(lambda: [0, 0])  # count, period
+        self.groups: defaultdict[_Group, list[int]] = defaultdict(lambda: [0, 0])  # count, period
         self.starts: dict[MappedCode, int] = {}  # where the first process mapped it
         self.build_ids: defaultdict[str, set[str]] = defaultdict(set)  # by path
         self.lost = {_LOST: 0, _LOST_SAMPLES: 0}  # perf may report one loss in both
-        self.command: list[bytes] = []  # perf's own arguments
+        self._command = b""  # perf's own arguments
 
         self._first_time = 0
         self._program: int | None = None  # the first process to call `exec`
@@ -122,10 +149,10 @@ class Recording:
         self._maps: dict[int, MemoryMap] = {}  # by process
         self._names: dict[int, str] = {0: "swapper"}  # by thread
         self._known_chains: defaultdict[int, dict[bytes, int]] = defaultdict(dict)  # by process
-        self._waiting: list[tuple[int, Callable[[int, Any], None], int, Any]] = []
+        self._waiting: list[tuple[int, _Handler, int, Any]] = []
         self._waiting_bytes = self._known_bytes = self._newest = self._safe_time = 0
         self._frames = self._ranges = self._listed = 0
-        self._handlers = {
+        self._handlers: dict[int, _Handler] = {
             _MMAP: self._mmap,
             _MMAP2: self._mmap2,
             _COMM: self._comm,
@@ -137,25 +164,33 @@ class Recording:
     def add(self, kind: int, misc: int, body: bytes) -> None:
         if kind == _SAMPLE:
             time, sample = self.events.of_sample(body).sample(body)
-            self._waiting.append((time, self._sample, misc, sample))
-            self._waiting_bytes += len(sample.chain) + _BYTES_PER_RECORD
+            self._queue(time, self._sample, misc, sample, len(sample.chain))
         elif kind in self._handlers:
-            time = self.events.time_of(body)
-            self._waiting.append((time, self._handlers[kind], misc, body))
-            self._waiting_bytes += len(body) + _BYTES_PER_RECORD
-        else:
-            if kind == _ROUND:
-                self._end_round()
-            elif kind in self.lost:
-                self.lost[kind] += U64.unpack_from(body, 8 if kind == _LOST else 0)[0]
-            return
+            self._queue(self.events.time_of(body), self._handlers[kind], misc, body, len(body))
+        elif kind == _ROUND:  # only the round before this one is complete for every processor
+            if self._safe_time:
+                self._replay_until(self._safe_time)
+            self._safe_time = self._newest
+        elif kind in self.lost:
+            self.lost[kind] += U64.unpack_from(body, 8 if kind == _LOST else 0)[0]
+        elif kind == perf_records.ATTRIBUTE:
+            (size,) = struct.unpack_from("<4xI", body)
+            self.events.add(body[:size], body[size:])
+        elif kind == perf_records.BUILD_ID:
+            self._add_build_id(misc, body)
+        elif kind == perf_records.FEATURE and U64.unpack_from(body)[0] == COMMAND_FEATURE:
+            self._command = b" ".join(_words(body[U64.size :]))
+
+    def _queue(self, time: int, handle: _Handler, misc: int, record: object, size: int) -> None:
+        self._waiting.append((time, handle, misc, record))
+        self._waiting_bytes += size + _BYTES_PER_RECORD
         self._newest = max(self._newest, time)
         if time:
             self._first_time = min(self._first_time or time, time)
         if self._waiting_bytes > _WAITING_BYTES:
             self._replay_until(self._newest)
 
-    def add_build_id(self, misc: int, body: bytes) -> None:
+    def _add_build_id(self, misc: int, body: bytes) -> None:
         raw, size = struct.unpack_from("<4x20sB3x", body)
         self._listed += 1
         check_count(self._listed, limits.PROFILE_RECORDS, "records")
@@ -178,15 +213,9 @@ class Recording:
         span = self._newest - self._first_time
         if self._has_program_ended and any(event.starts_with_program for event in self.events.all):
             return span
-        sleep = _SLEEP.search(b" ".join(self.command))
+        sleep = _SLEEP.search(self._command)
         planned = int(float(sleep[1]) * _SECONDS[sleep[2]] * 1e9) if sleep else 0
         return max(span, planned) if planned and span >= 0.9 * planned else 0
-
-    def _end_round(self) -> None:
-        """Replays the round before this one, which alone is complete for every processor."""
-        if self._waiting and self._safe_time:
-            self._replay_until(self._safe_time)
-        self._safe_time = self._newest
 
     def _replay_until(self, time: int) -> None:
         self._waiting.sort(key=itemgetter(0))
@@ -207,14 +236,13 @@ class Recording:
 
     def _count(self, misc: int, sample: PerfSample) -> None:
         counter, pid, tid, period, address, chain = sample
-        in_process = misc & _MODE == _USER_MODE
         if len(chain) <= 8:  # recorded without -g, or with a marker alone
-            chain = struct.pack("<QQ", _USER_MARKER if in_process else _FIRST_MARKER, address)
-        stack = self._known_chains[pid].get(chain)
-        if stack is None:
+            marker = _USER_MARKER if misc & _MODE == _USER_MODE else _FIRST_MARKER
+            chain = struct.pack("<QQ", marker, address)
+        if (stack := self._known_chains[pid].get(chain)) is None:
             stack = self._new_chain(pid, chain)
         process = self._names.get(pid, "")
-        totals = self.groups[Group(counter, stack, process, self._names.get(tid, process), tid)]
+        totals = self.groups[_Group(counter, stack, process, self._names.get(tid, process), tid)]
         totals[0] += 1
         totals[1] += period
         if totals[0] == 1:
@@ -242,22 +270,19 @@ class Recording:
         number = self._known_chains[pid][chain] = self.stacks.setdefault(stack, len(self.stacks))
         return number
 
-    def _mmap(self, misc: int, body: bytes) -> None:
-        self._map(misc, body, _text(body, _RANGE.size), "", 0)
-
     def _mmap2(self, misc: int, body: bytes) -> None:
         (inode,) = _FILE.unpack_from(body, _RANGE.size)
         build_id = ""
         if misc & _HAS_BUILD_ID:  # in place of the device and inode
             size, raw = struct.unpack_from("<B3x20s", body, _RANGE.size)
             build_id, inode = raw[:size].hex(), 0
-        self._map(misc, body, _text(body, _RANGE.size + _FILE.size), build_id, inode)
+        self._mmap(misc, body[: _RANGE.size] + body[_RANGE.size + _FILE.size :], build_id, inode)
 
-    def _map(self, misc: int, body: bytes, path: str, build_id: str, inode: int) -> None:
+    def _mmap(self, misc: int, body: bytes, build_id: str = "", inode: int = 0) -> None:
         pid, start, size, offset = _RANGE.unpack_from(body)
         if misc & _MODE != _USER_MODE or misc & _IS_DATA or not 0 < size < (1 << 64) - start:
             return
-        code = MappedCode(path, build_id, inode, offset, size)
+        code = MappedCode(_text(body, _RANGE.size), build_id, inode, offset, size)
         self.starts.setdefault(code, start)
         memory = self._maps.setdefault(pid, MemoryMap())
         memory.add(start, code)
@@ -301,14 +326,14 @@ class Recording:
 
 
 def _stack_of(chain: bytes, memory: MemoryMap) -> tuple[CodeAddress, ...]:
-    """Turns a call chain into places. All but the first user address are return addresses."""
+    """Looks a call chain up in a map. All but the first user address are return addresses."""
     stack: list[CodeAddress] = []
     in_process = is_first = False
     for (address,) in U64.iter_unpack(chain):
         if address >= _FIRST_MARKER:
             in_process = is_first = address == _USER_MARKER
         elif not in_process:
-            stack = stack or [KERNEL]
+            stack = stack or [_KERNEL]
         elif found := memory.find(address if is_first else address - 1):
             stack.append(found)
             is_first = False
@@ -320,3 +345,81 @@ def _stack_of(chain: bytes, memory: MemoryMap) -> tuple[CodeAddress, ...]:
 
 def _text(body: bytes, start: int) -> str:
     return decode(body[start : start + 4096].partition(b"\0")[0])
+
+
+def _words(feature: bytes) -> Iterator[bytes]:
+    """Parses a count, and then strings that each follow their padded size."""
+    position = 4
+    while position < len(feature) and (size := struct.unpack_from("<I", feature, position)[0]):
+        yield feature[position + 4 : position + 4 + size].partition(b"\0")[0]
+        position += 4 + size
+
+
+def _to_reading(recording: _Recording) -> Reading:
+    """Makes a column of each event that has samples. The column `samples` counts the main one."""
+    if not recording.events.all:
+        raise Corrupt("it describes no event")
+    sampled = {group.counter for group in recording.groups}
+    by_counter = {event.counter: event for event in recording.events.all}
+    events = [event for event in by_counter.values() if event.counter in sampled]
+    events.sort(key=lambda event: event.value_type[0] not in ("cpu", "cycles"))
+    main, *others = events or recording.events.all[:1]
+    types = [("samples", "count"), main.value_type]
+    for name, unit in (event.value_type for event in others):
+        types.append((f"{name}-{len(types)}" if (name, unit) in types else name, unit))
+    builder = Builder.of(*types, period_type=main.value_type, period=main.period)
+    builder.profile.default_sample_type = builder.profile.period_type.type
+    builder.profile.duration_nanos = int64(recording.nanoseconds())
+    stacks, locations = list(recording.stacks), _add_locations(builder, recording)
+    for group, (count, period) in recording.groups.items():
+        values = [count if group.counter == main.counter else 0]
+        values += (period if group.counter == event.counter else 0 for event in (main, *others))
+        names = (Label("process", group.process), Label("thread", group.thread))
+        labels = [*(name for name in names if name.value), Label("tid", group.tid, "id")]
+        builder.sample([locations[address] for address in stacks[group.stack]], values, labels)
+    problems = []
+    if main.unwinder:
+        problems.append(Problem(FormatProblem.NO_USER_STACKS, details={"method": main.unwinder}))
+    if lost := max(recording.lost.values()):
+        problems.append(Problem(FormatProblem.LOST_SAMPLES, details={"count": lost}))
+    return builder.finish("perf", problems=problems)
+
+
+def _add_locations(builder: Builder, recording: _Recording) -> dict[CodeAddress, int]:
+    """Adds the locations. A file that several processes mapped takes the first one's address."""
+    stacks, uses, weights = list(recording.stacks), Counter[CodeAddress](), Counter[MappedCode]()
+    for group, (count, _) in recording.groups.items():
+        for address in stacks[group.stack]:
+            uses[address] += count
+    for (code, _), count in uses.items():
+        if code:
+            weights[code] += count
+    build_ids, mappings = _build_ids_by_path(recording), {}
+    # The busiest program comes first, as pprof takes the first mapping for the main binary.
+    for code in sorted(weights, key=lambda key: (bool(_LIBRARY.search(key.path)), -weights[key])):
+        start, build_id = recording.starts[code], code.build_id or build_ids.get(code.path, "")
+        mapping = Mapping(code.path, build_id, start, start + code.size, code.offset)
+        mappings[code] = builder.mapping(mapping)
+
+    def add(code: MappedCode | None, offset: int) -> int:
+        if code:
+            return builder.location(recording.starts[code] + offset, (), mappings[code])
+        if (code, offset) != _KERNEL:
+            return builder.location(offset)
+        kernel = builder.mapping(_KERNEL_MAPPING)
+        return builder.location(_KERNEL_MAPPING.start, (Frame("[kernel]"),), kernel)
+
+    return {address: add(*address) for address in uses}
+
+
+def _build_ids_by_path(recording: _Recording) -> dict[str, str]:
+    """Returns build IDs by path, except where a path led to two files, as across an upgrade."""
+    inodes = defaultdict(set)
+    for code in recording.starts:
+        if code.inode:
+            inodes[code.path].add(code.inode)
+    return {
+        path: min(ids)
+        for path, ids in recording.build_ids.items()
+        if len(ids) == 1 and len(inodes[path]) <= 1
+    }
