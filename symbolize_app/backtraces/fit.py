@@ -1,4 +1,4 @@
-"""Where a build was loaded, for a backtrace without a build ID, and whether the odds suffice.
+"""Finds where a build was loaded, for a backtrace without a build ID, and whether it fits there.
 
 A log gives no code size, and often no load address, so a few frames can pass `Check` by chance.
 The evidence is therefore added up in bits, each of which halves the chance that another build would
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from typing import NamedTuple
@@ -18,9 +18,9 @@ from symbolize_app.backtraces.problems import TraceProblem
 from symbolize_app.backtraces.trace import PAGE, LoggedFrame
 from symbolize_app.binary.calls import CALL_MACHINES, TRAMPOLINES, X86_INDIRECT_CALL
 from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.symbolizer.calls import Calls, MachineCode
-from symbolize_app.symbolizer.check import Check
-from symbolize_app.symbolizer.module import Step
+from symbolize_app.symbolizer.check import Check, ElfStep
 from symbolize_app.symbolizer.problems import Evidence
 from symbolize_app.util.problems import Problem, ProblemError
 
@@ -49,7 +49,7 @@ _PLAIN_NAME = re.compile(r"(?!std::)(?:[\w:~ ]*[: ~])?(\w+)(?: const)?")
 
 
 class Misfit(ProblemError):
-    """The evidence is against a build, or too thin."""
+    """Is raised where the evidence is against a build, or too thin."""
 
 
 class FrameGroup(NamedTuple):
@@ -64,123 +64,115 @@ class FrameGroup(NamedTuple):
 
 class Fit(NamedTuple):
     base: int
-    instructions: dict[int, int]  # the ELF address to look up for each position
+    instructions: dict[int, ElfAddress]  # the address to look up for each position
     bits: float
     check: Check
     handler_frames: int  # up to a trampoline that is linked into the binary
-    limits: dict[int, Detail]  # see `Check.limits`
+    limits: Mapping[ElfAddress, Detail] = {}  # see `Check.limits`
 
 
-class Fitter:
-    """Fits frames to one build. It raises `Misfit`, and what `Calls` does."""
+class Fitter(NamedTuple):
+    """Fits one group of frames to one build. It raises `Misfit`, and what `Calls` does."""
 
-    def __init__(self, calls: Calls, name: str) -> None:
-        self._calls, self._name = calls, name
+    calls: Calls
+    name: str
+    group: FrameGroup
 
-    def fit(
-        self, group: FrameGroup, guesses: Iterable[int], builds: int, is_vouched: bool = False
-    ) -> Fit:
-        """`guesses` are load addresses worth a try before all are. `builds` are being tried.
+    def fit(self, guesses: Iterable[int], builds: int, is_vouched: bool = False) -> Fit:
+        """Tries the load addresses in `guesses` first. `builds` is how many builds are being tried.
 
-        Where something else vouches for the build, nothing need speak for it, and nothing against.
+        A build that something else vouches for needs no evidence, as long as none is against it.
         """
-        layout = self._calls.layout
-        if layout.machine not in CALL_MACHINES or not layout.code:
+        if self.calls.layout.machine not in CALL_MACHINES or not self.calls.layout.code:
             raise self._refusal(TraceProblem.NO_BASE)
-        stated = self._stated_base(group)
+        stated = self._stated_base()
         if stated is None and is_vouched:
-            stated = self._base_by_name(group)
+            stated = self._base_by_name()
         if stated is None:
-            fit, is_vouched = self._search(group, guesses, builds), False
+            fit, is_vouched = self._search(guesses, builds), False
         else:
-            fit = self._fit_at(group, stated, builds, is_vouched)
-        # A trampoline is known by its own bytes.
-        others = [
-            at for position, at in fit.instructions.items() if position != fit.handler_frames - 1
-        ]
+            fit = self._fit_at(stated, builds, is_vouched)
+        # A trampoline is known by its own bytes, and needs no other evidence.
+        others = [at for p, at in fit.instructions.items() if p != fit.handler_frames - 1]
         return fit._replace(limits=fit.check.limits(others, is_vouched))
 
-    def _stated_base(self, group: FrameGroup) -> int | None:
-        layout = self._calls.layout
-        for frame in map(group.frames.__getitem__, group.members):
+    def _stated_base(self) -> int | None:
+        layout = self.calls.layout
+        for frame in map(self.group.frames.__getitem__, self.group.members):
             if frame.base is not None:
                 return frame.base
             if frame.code_start is not None:
                 return frame.code_start - (layout.code[0].elf_address & -PAGE)
         return 0 if layout.segments[0].elf_address else None  # only a PIE starts at 0
 
-    def _base_by_name(self, group: FrameGroup) -> int | None:
-        """From a frame such as `abort+0xd3`, if one page alone puts that function there."""
-        for frame in map(group.frames.__getitem__, group.members):
+    def _base_by_name(self) -> int | None:
+        """Returns the one load address at which a frame such as `abort+0xd3` has its name."""
+        code = [(segment.elf_address, segment.memory_size) for segment in self.calls.layout.code]
+        for frame in map(self.group.frames.__getitem__, self.group.members):
             if frame.name_offset is not None:
                 bases = [
-                    frame.address - address
-                    for segment in self._calls.layout.code
-                    for first in [
-                        segment.elf_address + (frame.address - segment.elf_address) % PAGE
-                    ]
-                    for address in range(first, segment.elf_address + segment.memory_size + 1, PAGE)
-                    if self._has_name(frame, address, address)
+                    frame.address - at
+                    for start, size in code
+                    for at in range(start + (frame.address - start) % PAGE, start + size + 1, PAGE)
+                    if self._has_name(frame, at, at)
                 ]
                 if len(bases) == 1:
                     return bases[0]
         return None
 
-    def _fit_at(self, group: FrameGroup, base: int, builds: int, is_vouched: bool = False) -> Fit:
-        positions = (*group.members, *group.neighbours)
-        addresses = [group.frames[position].instruction - base for position in positions]
-        self._calls.prefetch(addresses, _NEARBY_BYTES + 8)
-        fit = self._weigh(group, base)
+    def _fit_at(self, base: int, builds: int, is_vouched: bool = False) -> Fit:
+        frames, positions = self.group.frames, (*self.group.members, *self.group.neighbours)
+        self.calls.prefetch([frames[p].instruction - base for p in positions], _NEARBY_BYTES + 8)
+        fit = self._weigh(base)
         if not is_vouched:
-            self._require_margin(group, fit, builds)
+            self._require_margin(fit, builds)
         return fit
 
-    def _search(self, group: FrameGroup, guesses: Iterable[int], builds: int) -> Fit:
+    def _search(self, guesses: Iterable[int], builds: int) -> Fit:
         """Tries the guesses, and then every page, which needs all of the code."""
         for guess in guesses:
             with suppress(Misfit):
-                return self._fit_at(group, guess, builds)
-        if not isinstance(self._calls, MachineCode):
+                return self._fit_at(guess, builds)
+        if not isinstance(self.calls, MachineCode):
             raise self._refusal(TraceProblem.NEEDS_EXECUTABLE)
-        frames = group.frames
-        positions = sorted({*group.members, *group.neighbours})
+        frames, members = self.group.frames, self.group.members
+        positions = sorted({*members, *self.group.neighbours})
         returns = dict.fromkeys(frames[p].address for p in positions if not frames[p].is_exact)
-        code = self._calls.layout.code
+        code = self.calls.layout.code
         size = code[-1].elf_address + code[-1].memory_size - code[0].elf_address
-        spread = [frames[each].address for each in group.members] or [0]
-        if max(spread) - min(spread) > size:
+        addresses = [frames[p].address for p in members] or [0]
+        if (slack := size - (max(addresses) - min(addresses))) < 0:
             raise self._refusal(TraceProblem.NO_BASE)
-        pages = (size - (max(spread) - min(spread))) // PAGE + 1
-        tries = builds * pages * (1 if group.members else len(returns))
-        named = sum(bool(frames[each].name) for each in positions)
+        tries = builds * (slack // PAGE + 1) * (1 if members else len(returns))
+        named = sum(bool(frames[p].name) for p in positions)
         most = len(returns) * (_CALL_BITS["x86_64"] + _LINK_BITS) + named * _NAME_BITS
         if not returns or most < _needed_bits(tries):
             raise self._refusal(TraceProblem.TOO_FEW)
 
-        anchors = list(returns)[-_ANCHORS:] if group.members else list(returns)
+        anchors = list(returns)[-_ANCHORS:] if members else list(returns)
         fits, refusals = [], []
-        bases = {base for address in anchors for base in _bases_for(address, self._calls)}
+        bases = {base for address in anchors for base in _bases_for(address, self.calls)}
         for base in sorted(bases):
             try:
-                fit = self._weigh(group, base, gives_up_early=True)
-                fits += [fit] if group.members or len(fit.instructions) > 1 else []
+                fit = self._weigh(base, gives_up_early=True)
+                fits += [fit] if members or len(fit.instructions) > 1 else []
             except Misfit as error:
                 refusals += [error] if error.problem.code is not TraceProblem.NO_BASE else []
         if not fits:
-            is_telling = len(refusals) == 1 and group.members
+            is_telling = len(refusals) == 1 and members
             raise refusals[0] if is_telling else self._refusal(TraceProblem.NO_BASE)
-        best, *others = sorted(fits, key=lambda each: -each.bits)
-        self._require_margin(group, best, tries)
+        best, *others = sorted(fits, key=lambda fit: -fit.bits)
+        self._require_margin(best, tries)
         if others and best.bits - others[0].bits < _LEAD_BITS:
             raise self._refusal(TraceProblem.AMBIGUOUS)
         return best
 
-    def _weigh(self, group: FrameGroup, base: int, gives_up_early: bool = False) -> Fit:
+    def _weigh(self, base: int, gives_up_early: bool = False) -> Fit:
         """Raises `Misfit` if anything speaks against the build at that load address."""
-        calls, frames = self._calls, group.frames
+        calls, group, frames = self.calls, self.group, self.group.frames
         inside = [p for p in group.neighbours if calls.segment_at(frames[p].instruction - base)]
         positions = sorted({*group.members, *inside})
-        instructions: dict[int, int] = {}
+        instructions: dict[int, ElfAddress] = {}
         exact, handler_frames = set[int](), 0
         for position in positions:
             address = frames[position].address - base
@@ -199,10 +191,10 @@ class Fitter:
                     raise self._refusal(TraceProblem.NO_BASE)
             if position in exact and not calls.segment_at(address):
                 raise self._refusal(TraceProblem.NO_BASE)
-            instructions[position] = address - (position not in exact)
+            instructions[position] = ElfAddress(address - (position not in exact))
 
         steps = {
-            Step(site, instructions.get(position - 1, 0), group.skips_frames)
+            ElfStep(site, instructions.get(position - 1, ElfAddress(0)), group.skips_frames)
             for position, site in instructions.items()
             if position not in exact
         }
@@ -218,15 +210,15 @@ class Fitter:
             raise self._refusal(TraceProblem.ANOTHER_BUILD, Problem(Evidence.NAMES))
         bits = len(check.fits) * _CALL_BITS[calls.layout.machine] + len(check.direct) * _LINK_BITS
         bits += _NAME_BITS * sum(map(bool, verdicts.values()))
-        return Fit(base, instructions, bits, check, handler_frames, {})
+        return Fit(base, instructions, bits, check, handler_frames)
 
     def _is_trampoline(self, address: int) -> bool:
-        calls, code = self._calls, TRAMPOLINES[self._calls.layout.machine]
+        calls, code = self.calls, TRAMPOLINES[self.calls.layout.machine]
         return isinstance(calls, MachineCode) and calls.read(address, len(code)) == code
 
     def _has_name(self, frame: LoggedFrame, address: int, instruction: int) -> bool | None:
         """Returns whether the log's name is the build's, or None where they cannot be compared."""
-        symbols = self._calls.symbols()
+        symbols = self.calls.symbols()
         start = None if frame.name_offset is None else address - frame.name_offset
         symbol = symbols.at(instruction if start is None else start)
         if symbol is None:
@@ -244,33 +236,34 @@ class Fitter:
             return None
         return any(plain[1] in alias for alias in aliases)
 
-    def _require_margin(self, group: FrameGroup, fit: Fit, tries: int) -> None:
-        callers = [group.frames[p] for p in fit.instructions if not group.frames[p].is_exact]
-        is_pinned = all(each.name_offset is not None for each in callers)  # by the log's own names
+    def _require_margin(self, fit: Fit, tries: int) -> None:
+        """Raises `Misfit` if the fit could be chance, or would hold as well for moved code."""
+        frames = [self.group.frames[p] for p in fit.instructions]
+        is_pinned = all(f.is_exact or f.name_offset is not None for f in frames)  # by their names
         least = _LEAST_FRAMES - is_pinned
         if fit.bits < _needed_bits(tries) or len(set(fit.instructions.values())) < least:
-            has_code = isinstance(self._calls, MachineCode)
+            has_code = isinstance(self.calls, MachineCode)
             raise self._refusal(TraceProblem.TOO_FEW if has_code else TraceProblem.NEEDS_EXECUTABLE)
-        nearby = sum(self._fits_as_well(group, fit, fit.base + each) for each in _NEARBY_SHIFTS)
+        nearby = sum(self._fits_as_well(fit, fit.base + shift) for shift in _NEARBY_SHIFTS)
         if nearby > _MOST_NEARBY_FITS:
             raise self._refusal(TraceProblem.AMBIGUOUS)
-        if len(fit.check.fits) < _ENOUGH_CALLS and any(
-            self._fits_as_well(edited, fit, fit.base) for edited in _after_edits(group, fit)
-        ):
-            raise self._refusal(TraceProblem.TOO_FEW)
+        if len(fit.check.fits) < _ENOUGH_CALLS:
+            for edited in _after_edits(self.group, fit):
+                if self._replace(group=edited)._fits_as_well(fit, fit.base):
+                    raise self._refusal(TraceProblem.TOO_FEW)
 
-    def _fits_as_well(self, group: FrameGroup, fit: Fit, base: int) -> bool:
+    def _fits_as_well(self, fit: Fit, base: int) -> bool:
         try:
-            return self._weigh(group, base, gives_up_early=True).bits >= fit.bits
+            return self._weigh(base, gives_up_early=True).bits >= fit.bits
         except Misfit:
             return False
 
     def _refusal(self, code: TraceProblem, *causes: Problem) -> Misfit:
-        return Misfit(Problem(code, details={"name": self._name}, causes=causes))
+        return Misfit(Problem(code, details={"name": self.name}, causes=causes))
 
 
 def _bases_for(address: int, code: MachineCode) -> Iterator[int]:
-    """Yields the load addresses that put a return address after a call. Two bytes a page tell."""
+    """Yields the load addresses that put a return address after a call, by two bytes a page."""
     for segment, data in code.whole():
         for distance, opcode in _OPCODES[code.layout.machine]:
             first = (address - distance - segment.elf_address) % PAGE
@@ -285,21 +278,14 @@ def _bases_for(address: int, code: MachineCode) -> Iterator[int]:
 
 
 def _after_edits(group: FrameGroup, fit: Fit) -> Iterator[FrameGroup]:
-    """The trace as it would be if a small edit had moved all code from one of its calls on."""
-    frames = group.frames
-    calls = {
-        frames[p].address
-        for p, at in fit.instructions.items()
-        if frames[p].address - fit.base != at
-    }
-    for first, shift in product(calls, _EDIT_SHIFTS):
-        moved = [
-            each._replace(
-                address=each.address + shift * (each.address >= first and p in fit.instructions)
-            )
-            for p, each in enumerate(frames)
-        ]
-        yield group._replace(frames=moved)
+    """Yields the trace as it would be if a small edit had moved all code from one call on."""
+    addresses = {p: group.frames[p].address for p in fit.instructions}
+    returns = {at for p, at in addresses.items() if at - fit.base != fit.instructions[p]}
+    for first, shift in product(returns, _EDIT_SHIFTS):
+        frames = list(group.frames)
+        for position in (p for p, at in addresses.items() if at >= first):
+            frames[position] = frames[position]._replace(address=addresses[position] + shift)
+        yield group._replace(frames=frames)
 
 
 def _needed_bits(tries: int) -> float:

@@ -1,36 +1,45 @@
-"""Names for the frames of backtraces: by build ID where the log has one, else by `fit`."""
+"""Names the frames of backtraces, by build ID where the log has one, and else through `fit`."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from symbolize_app.backtraces.fit import Fit, Fitter, FrameGroup, Misfit
 from symbolize_app.backtraces.problems import TraceProblem
 from symbolize_app.backtraces.trace import PAGE, LoggedFrame, Trace, areas, is_among_libraries
 from symbolize_app.binary.frames import Function, Line, Resolved
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.symbolizer import demangle
-from symbolize_app.symbolizer.module import Module, base_name, is_system
-from symbolize_app.symbolizer.problems import FAILURES, Reason, reason_for
-from symbolize_app.symbolizer.symbolizer import PossibleBuild, Query, Symbolizer
+from symbolize_app.symbolizer.build import Build
+from symbolize_app.symbolizer.frame_cache import Answers, limited
+from symbolize_app.symbolizer.matching import Matcher
+from symbolize_app.symbolizer.module import Module, Query, RuntimeAddress, base_name, is_system
+from symbolize_app.symbolizer.normalize import Match
+from symbolize_app.symbolizer.problems import FAILURES, Doubt, Reason, Unused, reason_for
+from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util.problems import Problem
 
 _LOWEST_MAPPING = 0x10000  # below it are what a lost unwinder took for addresses
 _WITH_FRAME_POINTERS = ("abseil", "envoy", "sanitizer", "markup")
+_GIVEN_TIER = 2
+_MOST_BUILDS = 64  # that one group of frames is tried against
+_Fits = dict[Match, Fit]  # the builds that one group of frames fits, with the best first
 
 
 def groups_of(trace: Trace) -> Iterator[tuple[str, FrameGroup]]:
-    """Each with the path that the log gives, if any.
+    """Yields the groups of frames that may be of one binary, each with its path if the log has it.
 
     A program lies far from all else, so frames near one another there must all be its own.
     Libraries lie side by side, so a frame without a path may be in any of them.
     """
     frames = trace.frames
-    positions = [position for position, each in enumerate(frames) if _needs_binary(each)]
-    area_of = areas([frames[each].address for each in positions])
+    positions = [position for position, frame in enumerate(frames) if _needs_binary(frame)]
+    area_of = areas([frames[position].address for position in positions])
     stated: defaultdict[tuple[str, int | None], list[int]] = defaultdict(list)
     unstated: defaultdict[int, list[int]] = defaultdict(list)
     for position in positions:
@@ -39,31 +48,23 @@ def groups_of(trace: Trace) -> Iterator[tuple[str, FrameGroup]]:
             stated[frame.path, None if frame.path else frame.base].append(position)
         else:
             unstated[area_of[frame.address]].append(position)
-
-    def group(members: list[int], neighbours: list[int]) -> FrameGroup:
-        after_signal = trace.handler_frames or -1
-        return FrameGroup(
-            frames, members, neighbours, after_signal, trace.form in _WITH_FRAME_POINTERS
-        )
-
+    skips_frames = trace.form in _WITH_FRAME_POINTERS
+    after_signal = trace.handler_frames or -1
+    group = partial(FrameGroup, frames, perhaps_exact=after_signal, skips_frames=skips_frames)
     for (path, _), members in stated.items():
         address = frames[members[0]].address
         if is_among_libraries(address):
             yield path, group(members, unstated.get(area_of[address], []))
         else:
-            yield path, group(members + unstated.pop(area_of[address], []), [])
+            yield path, group(members + unstated.pop(area_of[address], []))
     for start, members in unstated.items():
-        yield "", group([], members) if is_among_libraries(start) else group(members, [])
+        yield "", group([], members) if is_among_libraries(start) else group(members)
 
 
 def _needs_binary(frame: LoggedFrame) -> bool:
     if frame.base is not None:
         return not gnu_build_id(frame.build_id)
     return frame.address >= _LOWEST_MAPPING and not frame.is_elsewhere
-
-
-_GIVEN_TIER = 2
-_MOST_BUILDS = 64  # that one group of frames is tried against
 
 
 class Surroundings(NamedTuple):
@@ -88,30 +89,35 @@ class NamedTrace:
     handler_frames: int
     doubts: list[Problem] = field(default_factory=list)
 
-
-class _Placement(NamedTuple):
-    named: NamedTrace
-    fits: list[tuple[PossibleBuild, Fit]]
+    def answer(self, position: int, answer: Resolved | Problem) -> None:
+        """Gives a frame what the binary says of it. A line that only the log has is kept."""
+        frame = self.frames[position]
+        if isinstance(answer, Resolved):
+            has_less = not answer.lines[0].line and any(line.line for line in frame.resolved.lines)
+            frame = frame._replace(resolved=frame.resolved if has_less else answer, problem=None)
+        elif answer.code is Reason.OUTSIDE_SYMBOLS:
+            details = {"name": frame.module.name or "its binary"}
+            frame = frame._replace(problem=Problem(TraceProblem.STRIPPED, details=details))
+        else:
+            frame = frame._replace(problem=answer)
+        self.frames[position] = frame
 
 
 def name_traces(
     traces: Sequence[tuple[Trace, Surroundings]], symbolizer: Symbolizer
 ) -> list[NamedTrace]:
-    """Each build is resolved once for all of them. A frame that stays bare has the reason."""
+    """Names all traces, and resolves each build only once. A frame that stays bare has a reason."""
     results = [NamedTrace(t, list(map(_as_logged, t.frames)), t.handler_frames) for t, _ in traces]
-    _name_by_id([(named, each.servers) for named, (_, each) in zip(results, traces)], symbolizer)
-    placer = _Placer(symbolizer)
-    placements = [
-        placement
-        for named, (_, surroundings) in zip(results, traces)
-        for placement in placer.place(named, surroundings)
-    ]
-    asked: defaultdict[PossibleBuild, set[int]] = defaultdict(set)
-    for build, fit in (each for placement in placements for each in placement.fits):
-        asked[build].update(fit.instructions.values())
-    answers = {build: build.resolve(addresses) for build, addresses in asked.items()}
-    for placement in placements:
-        _take_answers(placement, answers)
+    pairs = [(named, surroundings) for named, (_, surroundings) in zip(results, traces)]
+    _name_by_id(pairs, symbolizer)
+    placer = _Placer(symbolizer.matcher)
+    placed = [(named, fits) for named, around in pairs for fits in placer.place(named, around)]
+    asked: defaultdict[Match, set[ElfAddress]] = defaultdict(set)
+    for match, fit in (pair for _, fits in placed for pair in fits.items()):
+        asked[match].update(fit.instructions.values())
+    answers = {match: symbolizer.resolve(match, addresses) for match, addresses in asked.items()}
+    for named, fits in placed:
+        _take_answers(named, fits, answers)
     return results
 
 
@@ -129,192 +135,163 @@ def _as_logged(frame: LoggedFrame) -> NamedFrame:
     return NamedFrame(module, address, Resolved(lines), Problem(problem) if frame.address else None)
 
 
-def _name_by_id(
-    traces: Sequence[tuple[NamedTrace, tuple[str, ...]]], symbolizer: Symbolizer
-) -> None:
-    places: defaultdict[Module, list[tuple[NamedTrace, int]]] = defaultdict(list)
-    for named, servers in traces:
+def _name_by_id(traces: Iterable[tuple[NamedTrace, Surroundings]], symbolizer: Symbolizer) -> None:
+    places: defaultdict[Module, list[tuple[RuntimeAddress, NamedTrace, int]]] = defaultdict(list)
+    for named, surroundings in traces:
         for position, (logged, frame) in enumerate(zip(named.trace.frames, named.frames)):
             if frame.module.build_id and logged.base is not None:
-                places[replace(frame.module, servers=servers)].append((named, position))
-    queries = [
-        Query(module, list({named.frames[position].address for named, position in its}))
-        for module, its in places.items()
-    ]
-    for query, result in zip(queries, symbolizer.symbolize_all(queries) if queries else ()):
+                module = replace(frame.module, servers=surroundings.servers)  # as if loaded at 0
+                places[module].append((RuntimeAddress(frame.address), named, position))
+    queries = [Query(module, list({at for at, _, _ in its})) for module, its in places.items()]
+    for query, result in zip(queries, symbolizer.symbolize_all(queries)):
         answers = dict(zip(query.addresses, result.frames))
-        for named, position in places[query.module]:
-            frame = named.frames[position]
-            named.frames[position] = _answered(frame, answers[frame.address])
-            named.doubts += [each for each in result.doubts if each not in named.doubts]
+        for address, named, position in places[query.module]:
+            named.answer(position, answers[address])
+            named.doubts += [doubt for doubt in result.doubts if doubt not in named.doubts]
 
 
-def _answered(frame: NamedFrame, answer: Resolved | Problem) -> NamedFrame:
-    if isinstance(answer, Problem):
-        if answer.code is Reason.OUTSIDE_SYMBOLS:
-            answer = Problem(
-                TraceProblem.STRIPPED, details={"name": frame.module.name or "its binary"}
-            )
-        return frame._replace(problem=answer)
-    has_less = not answer.lines[0].line and any(each.line for each in frame.resolved.lines)
-    return frame._replace(resolved=frame.resolved if has_less else answer, problem=None)
-
-
-def _take_answers(
-    placement: _Placement, answers: dict[PossibleBuild, dict[int, Resolved | Problem]]
-) -> None:
-    """Close builds may both fit. That does no harm where they give the same frames."""
-    named, ((build, fit), *_) = placement
-    found = [
-        {position: limited[at] for position, at in its.instructions.items()}
-        for candidate, its in placement.fits
-        for all_of_it in [{at: answers[candidate][at] for at in its.instructions.values()}]
-        for limited in [candidate.limited(all_of_it, its.limits)]
-    ]
-    if any(each != found[0] for each in found):
-        several = Problem(TraceProblem.SEVERAL_BUILDS, details={"name": build.module.name})
-        _explain(named, fit.instructions, several)
+def _take_answers(named: NamedTrace, fits: _Fits, answers: dict[Match, Answers]) -> None:
+    """Names one group of frames. Several builds may fit, as long as they give the same frames."""
+    found = []
+    for match, fit in fits.items():
+        own = {at: answers[match][at] for at in fit.instructions.values()}
+        own = limited(own, fit.limits)
+        found.append({position: own[at] for position, at in fit.instructions.items()})
+    match, fit = next(iter(fits.items()))
+    details = {"name": match.query.module.name}
+    if any(frames != found[0] for frames in found):
+        for position in fit.instructions:
+            named.answer(position, Problem(TraceProblem.SEVERAL_BUILDS, details=details))
         return
-    for position, answer in found[0].items():
-        module = Module(named.frames[position].module.path or build.module.path, build.build_id)
-        frame = named.frames[position]._replace(module=module, address=fit.instructions[position])
-        named.frames[position] = _answered(frame, answer)
+    for position, address in fit.instructions.items():
+        frame = named.frames[position]
+        module = Module(frame.module.path or match.query.module.path, match.build.build_id or "")
+        named.frames[position] = frame._replace(module=module, address=address)
+        named.answer(position, found[0][position])
     named.handler_frames = named.handler_frames or fit.handler_frames
-    doubt = TraceProblem.FITS_BY_MAP if build.is_mapped else TraceProblem.FITS_BY_CODE
-    named.doubts.append(Problem(doubt, details={"name": build.module.name}))
-
-
-def _explain(named: NamedTrace, positions: Iterable[int], why: Problem) -> None:
-    for position in positions:
-        named.frames[position] = named.frames[position]._replace(problem=why)
+    is_mapped = match.doubt is Doubt.MATCHED_BY_MAP
+    doubt = TraceProblem.FITS_BY_MAP if is_mapped else TraceProblem.FITS_BY_CODE
+    named.doubts.append(Problem(doubt, details=details))
 
 
 class _Placer:
-    def __init__(self, symbolizer: Symbolizer) -> None:
-        self._symbolizer = symbolizer
-        self._tiers: dict[tuple[int, str, bool], list[list[PossibleBuild]]] = {}
-        self._builds: dict[tuple[tuple[str, ...], str], PossibleBuild] = {}
-        self._mapped: dict[str, list[PossibleBuild]] = {}  # by --map, for a base name
-        self._fitted: dict[tuple[int, str], list[PossibleBuild]] = {}  # by trace and path
+    """Finds the builds that fit each group of frames, where the log has no build ID."""
 
-    def place(self, named: NamedTrace, surroundings: Surroundings) -> Iterator[_Placement]:
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+        self._tiers: dict[tuple[int, str, bool], list[list[Match]]] = {}
+        self._first_matches: dict[Build, Match] = {}  # so that a build has one name in all traces
+        self._mapped: dict[str, list[Match]] = {}  # by --map, for a base name
+        self._fitted: dict[tuple[int, str], _Fits] = {}  # by trace and path
+
+    def place(self, named: NamedTrace, surroundings: Surroundings) -> Iterator[_Fits]:
+        """Yields the fits of each group that has any, and gives the others' frames the reason."""
         taken: set[int] = set()
+        has_program = any(
+            frame.address >= PAGE and not is_among_libraries(frame.address)
+            for frame in named.trace.frames
+        )
         for path, group in groups_of(named.trace):
-            group = group._replace(
-                neighbours=[each for each in group.neighbours if each not in taken]
-            )
+            group = group._replace(neighbours=[p for p in group.neighbours if p not in taken])
             if not (group.members or len(group.neighbours) > 1):
                 continue
-            is_library = not group.members and any(
-                each.address and not is_among_libraries(each.address) and each.address >= PAGE
-                for each in group.frames
-            )
-            tiers = self._candidates(base_name(path), is_library, surroundings)
-            vouched = self._fitted.get((id(named.trace.follows), path), [])
-            vouched = vouched + self._mapped.get(base_name(path), [])
-            fits, why = self._best(group, path, tiers, surroundings.own, vouched)
+            name, is_library = base_name(path), has_program and not group.members
+            if (key := (id(surroundings), name, is_library)) not in self._tiers:
+                self._tiers[key] = self._candidates(name, is_library, surroundings)
+            vouched = [*self._fitted.get((id(named.trace.follows), path), ())]
+            vouched += self._mapped.get(name, ())
+            fits, why = self._best(group, path, self._tiers[key], surroundings.own, vouched)
             if fits:
-                self._fitted[id(named.trace), path] = [build for build, _ in fits]
-                taken.update(fits[0][1].instructions)
-                yield _Placement(named, fits)
-            elif group.members or not is_library:
+                self._fitted[id(named.trace), path] = fits
+                taken.update(next(iter(fits.values())).instructions)
+                yield fits
+            elif not is_library:
                 code = TraceProblem.NO_NAMESAKE if path else TraceProblem.NO_BINARY
-                why = why or Problem(code, details={"name": base_name(path)})
+                why = why or Problem(code, details={"name": name})
                 if why.code is TraceProblem.TOO_FEW and (not path or vouched):
                     why = replace(why, code=TraceProblem.TOO_FEW_FOR_BASE)  # --map cannot help
-                _explain(named, sorted(group.members or group.neighbours), why)
+                for position in group.members or group.neighbours:
+                    named.answer(position, why)
 
     def _best(
         self,
         group: FrameGroup,
         path: str,
-        tiers: list[list[PossibleBuild]],
-        mapped: Sequence[Module],
-        vouched: Sequence[PossibleBuild],
-    ) -> tuple[list[tuple[PossibleBuild, Fit]], Problem | None]:
+        tiers: list[list[Match]],
+        own: Sequence[Module],
+        vouched: list[Match],
+    ) -> tuple[_Fits, Problem | None]:
         """Returns the fits from the first tier that has any, or why the likeliest build fails."""
         reasons: list[Problem] = []
         for number, tier in enumerate(tiers):
-            fits, tried = [], len(reasons) + len(tier)
-            for build in tier:
+            fits, tried = {}, len(reasons) + len(tier)
+            for match in tier:
                 try:
-                    fitter = Fitter(build.calls(), build.module.name)
-                    bases = _bases(build, mapped, group)
-                    fits.append((build, fitter.fit(group, bases, tried, build in vouched)))
+                    fitter = Fitter(match.build.calls(), match.query.module.name, group)
+                    fits[match] = fitter.fit(_bases(fitter, own), tried, match in vouched)
                 except FAILURES as error:
-                    reasons.append(
-                        error.problem if isinstance(error, Misfit) else reason_for(error)
-                    )
-                    build.refuse(reasons[-1])
+                    why = error.problem if isinstance(error, Misfit) else reason_for(error)
+                    self._matcher.usage.reject(match, Unused.NOT_FOR_BACKTRACE, why)
+                    reasons.append(why)
             if fits:
-                return sorted(fits, key=lambda each: -each[1].bits), None
+                return dict(sorted(fits.items(), key=lambda pair: -pair[1].bits)), None
             # Of several files that were merely given, none is likelier than another.
             if number == _GIVEN_TIER and len(reasons) == len(tier) > 1:
                 none_fits = Problem(TraceProblem.NONE_FITS, details={"count": len(tier)})
-                return [], None if path else none_fits
-        return [], next(iter(reasons), None)
+                return {}, None if path else none_fits
+        return {}, next(iter(reasons), None)
 
-    def _candidates(
-        self, name: str, is_library: bool, surroundings: Surroundings
-    ) -> list[list[PossibleBuild]]:
+    def _candidates(self, name: str, is_library: bool, around: Surroundings) -> list[list[Match]]:
         """Returns the builds to try, in tiers, so that other nodes' are fetched only if needed."""
-        key = id(surroundings), name, is_library
-        if key not in self._tiers:
-            own, others, servers = surroundings
 
-            def may_be(module: Module) -> bool:
-                if name:
-                    return module.name.removesuffix(" (deleted)") == name and not is_system(module)
-                return (
-                    not is_system(module)
-                    and bool(module.path)
-                    and _is_library(module) == is_library
-                )
-
-            def builds(modules: Sequence[Module]) -> Iterator[PossibleBuild]:
-                for module in filter(may_be, modules):
-                    yield from self._symbolizer.possible_builds(module)
-
-            given = self._symbolizer.given_builds(servers)
+        def may_be(module: Module) -> bool:
             if name:
-                first = self._symbolizer.possible_builds(Module(name, "", servers=servers))
-                is_renamed = not _is_library(Module(name, ""))
-                last = [e for e in given if is_renamed and not _is_library(e.module)]
-            else:
-                first, last = [], [each for each in given if may_be(each.module)]
-            tiers = [[*first, *builds(own)], list(builds(others)), last]
-            self._tiers[key] = self._distinct(tiers, servers)
-            if mapped := [each for each in first if each.is_mapped]:
-                self._tiers[key] = self._distinct([mapped], servers)
-                self._mapped[name] = self._tiers[key][0]
-        return self._tiers[key]
+                return module.name.removesuffix(" (deleted)") == name and not is_system(module)
+            return (
+                bool(module.path)
+                and _is_library(module.name) == is_library
+                and not is_system(module)
+            )
 
-    def _distinct(
-        self, tiers: list[list[PossibleBuild]], servers: tuple[str, ...]
-    ) -> list[list[PossibleBuild]]:
-        """Keeps each build in its first tier only, as the one object that this run has for it."""
+        def matches(modules: Sequence[Module]) -> list[Match]:
+            return [m for module in filter(may_be, modules) for m in self._matcher.possible(module)]
+
+        given = self._matcher.all_given(around.servers)
+        if name:
+            first = self._matcher.possible(Module(name, "", servers=around.servers))
+            # Only a program may have been given under another name.
+            last = [m for m in given if not (_is_library(name) or _is_library(m.query.module.name))]
+        else:
+            first, last = [], [match for match in given if may_be(match.query.module)]
+        tiers = self._distinct([first + matches(around.own), matches(around.others), last])
+        if first and first[0].doubt is Doubt.MATCHED_BY_MAP:
+            self._mapped[name] = tiers[0][: len(first)]
+            return [self._mapped[name]]
+        return tiers
+
+    def _distinct(self, tiers: list[list[Match]]) -> list[list[Match]]:
+        """Keeps each build only in the first tier that has it."""
         seen: set[str] = set()
-        result: list[list[PossibleBuild]] = []
-        for tier in tiers:
-            result.append([])
-            for build in tier:
-                if build.key not in seen and len(seen) < _MOST_BUILDS:
-                    seen.add(build.key)
-                    result[-1].append(self._builds.setdefault((servers, build.key), build))
+        result: list[list[Match]] = [[] for _ in tiers]
+        for kept, tier in zip(result, tiers):
+            for match in tier:
+                if match.build.key not in seen and len(seen) < _MOST_BUILDS:
+                    seen.add(match.build.key)
+                    kept.append(self._first_matches.setdefault(match.build, match))
         return result
 
 
-def _is_library(module: Module) -> bool:
-    return ".so" in module.name and module.name.partition(".so")[2][:1] in ("", ".")
+def _is_library(name: str) -> bool:
+    return ".so" in name and name.partition(".so")[2][:1] in ("", ".")
 
 
-def _bases(build: PossibleBuild, mapped: Sequence[Module], group: FrameGroup) -> set[int]:
+def _bases(fitter: Fitter, mapped: Sequence[Module]) -> set[int]:
     """Returns the load addresses in the node's profiles, as a process may outlive its trace."""
-    addresses = [group.frames[each].address for each in group.members]
+    addresses = [fitter.group.frames[position].address for position in fitter.group.members]
     return {
         module.start - module.offset + segment.file_offset - segment.elf_address
         for module in mapped
-        if module.name == build.module.name and module.has_range
-        if any(module.start <= each < module.limit for each in addresses)
-        for segment in build.calls().layout.code
+        if module.name == fitter.name and module.has_range
+        if any(module.start <= address < module.limit for address in addresses)
+        for segment in fitter.calls.layout.code
     }

@@ -19,6 +19,7 @@ from pathlib import Path
 from symbolize_app.analysis.places import line_place
 from symbolize_app.binary.elf import BadElf
 from symbolize_app.binary.frames import Resolved
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.cli import options
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.debuginfo.sources.given import read_given
@@ -30,6 +31,7 @@ from symbolize_app.symbolizer.module import Module
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.problems import Problem, describe
+from symbolize_app.util.utf8 import decode
 
 _ADDRESS = re.compile(r"(?:\(?\+)?(?:0[xX])?([0-9a-fA-F]{1,16})\)?")  # glibc writes `(+0x4a21e)`
 _SEPARATORS = re.compile(r"[\s,;\ufeff]+")
@@ -55,14 +57,12 @@ def run(args: argparse.Namespace) -> int:
     else:
         raise UsageError(f"{args.binary} is neither a file nor a build ID in hexadecimal")
     given = _addresses(args.wanted)
-    asked = [max(address - args.return_addresses, 0) for address in given]
+    asked = [ElfAddress(max(address - args.return_addresses, 0)) for address in given]
     with Symbolizer(settings, progress) as symbolizer:
-        builds = symbolizer.possible_builds(
-            replace(module, servers=options.manifest_servers(progress))
-        )
-        if not builds:
+        module = replace(module, servers=options.manifest_servers(progress))
+        if not (matches := symbolizer.matcher.possible(module)):
             raise UsageError(f"{args.binary} is not a binary whose addresses can be named")
-        found = builds[0].resolve(set(asked))
+        found = symbolizer.resolve(matches[0], set(asked))
     answers = [(address, found[at]) for address, at in zip(given, asked)]
     if args.json:
         rows = [_json(*pair) for pair in answers]
@@ -89,7 +89,7 @@ def _build_id_of(file: Path) -> str:
 
 def _addresses(arguments: list[str]) -> list[int]:
     from_stdin = arguments in ([], ["-"])
-    text = sys.stdin.buffer.read().decode(errors="replace") if from_stdin else " ".join(arguments)
+    text = decode(sys.stdin.buffer.read()) if from_stdin else " ".join(arguments)
     addresses = []
     for word in filter(None, _SEPARATORS.split(text)):
         if not (match := _ADDRESS.fullmatch(word)):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.dump.members import READ_FAULTS, Member, Unreadable, problem_of
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile import formats, kinds, model
@@ -145,7 +146,7 @@ def modules_of(profile: Profile) -> list[Module]:
     return join_pieces(modules)
 
 
-def _elf_addresses(profile: Profile) -> list[int | None]:
+def _elf_addresses(profile: Profile) -> list[ElfAddress | None]:
     """Returns the ELF address of each mapping's start, which pprof_util wrote in comments to 0.7.
 
     The comments pair with the mappings by position. A merge by pprof drops and reorders both, so
@@ -157,5 +158,5 @@ def _elf_addresses(profile: Profile) -> list[int | None]:
         offset == mapping.file_offset and (mapping.memory_start - address) % _PAGE == 0
         for mapping, (offset, address) in zip(profile.mapping, segments)
     ):
-        return [address for _, address in segments]
+        return [ElfAddress(address) for _, address in segments]
     return [None] * len(profile.mapping)

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import cache, partial
 from operator import attrgetter
+from typing import cast
 
 from symbolize_app.pipeline.load import Loaded
 from symbolize_app.profile.table import Capture, Location
-from symbolize_app.symbolizer.module import Step, steps_in
-from symbolize_app.symbolizer.symbolizer import Query, Symbolized, Symbolizer
+from symbolize_app.symbolizer.module import Query, RuntimeAddress, Step, steps_in
+from symbolize_app.symbolizer.symbolizer import Symbolized, Symbolizer
 from symbolize_app.util.problems import Problem
 
 
 def name_locations(loaded: Loaded, symbolizer: Symbolizer) -> dict[int, Symbolized]:
-    """The result for each mapping that had unnamed samples."""
+    """Names the unnamed locations, and returns the result for each mapping that had any."""
     locations = loaded.table.locations
     unnamed = loaded.asked
-    bare = (e for e in range(loaded.first_location, len(locations)) if not locations[e].lines)
+    bare = (at for at in range(loaded.first_location, len(locations)) if not locations[at].lines)
     for index in loaded.table.stacks.used_among(bare, loaded.first_stack):
         unnamed.setdefault(locations[index].mapping, []).append(index)
 
@@ -30,7 +31,7 @@ def name_locations(loaded: Loaded, symbolizer: Symbolizer) -> dict[int, Symboliz
     queries = [
         Query(
             loaded.modules[mapping],
-            [locations[index].address for index in indexes],
+            cast("list[RuntimeAddress]", [locations[index].address for index in indexes]),
             partial(lambda mapping: steps()[mapping], mapping),
             mapping in loaded.from_perf,
         )
@@ -48,7 +49,7 @@ def name_locations(loaded: Loaded, symbolizer: Symbolizer) -> dict[int, Symboliz
 
 
 def stack_shares(capture: Capture) -> dict[int, float]:
-    """Each stack's share of the default sample type's absolute values; equal where all are 0."""
+    """Returns each stack's share of the capture's absolute values. If all are 0, each counts 1."""
     assert capture.default_type is not None
     values = list(map(abs, capture.values[capture.default_type]))
     if not any(values):
@@ -61,9 +62,9 @@ def stack_shares(capture: Capture) -> dict[int, float]:
 
 
 def summed_shares(loaded: Loaded) -> dict[int, float]:
-    """By stack, with each capture counting as much as any other."""
+    """Returns each stack's share summed over the captures, so that all captures weigh the same."""
     summed: dict[int, float] = defaultdict(float)
-    for capture in (each for record in loaded.records for each in record.captures):
+    for capture in (capture for record in loaded.records for capture in record.captures):
         for stack, share in stack_shares(capture).items():
             summed[stack] += share
     return summed

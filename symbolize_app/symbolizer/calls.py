@@ -1,4 +1,4 @@
-"""Where a build makes calls: from its machine code, or without that, from its debug file.
+"""Tells where a build makes calls, from its machine code or else from its debug file.
 
 All addresses are ELF addresses. `check` weighs a stack against what these classes say.
 """
@@ -6,19 +6,18 @@ All addresses are ELF addresses. `check` weighs a stack against what these class
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from symbolize_app.binary.calls import LONGEST_CALL, Call, branch_targets, call_before
-from symbolize_app.binary.layout import Layout, Segment
+from symbolize_app.binary.layout import FileOffset, Layout, Segment
 from symbolize_app.binary.symbols import Symbol, SymbolTable
-from symbolize_app.debuginfo.debug_file import Wanted
-from symbolize_app.debuginfo.locator import Locator
+from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.util.once import Once
 
 if TYPE_CHECKING:
-    from symbolize_app.symbolizer.build_files import BuildFiles
+    from symbolize_app.symbolizer.build import Build
 
 UNLISTED = Call(None, False)
 """The debug file lists no call at this address, but its list is not complete."""
@@ -32,11 +31,14 @@ _LONGEST_FUNCTION = 1 << 14
 
 
 class Calls(ABC):
-    """Any method may raise one of `problems.FAILURES`."""
+    """The interface of both sources. Any method may raise one of `problems.FAILURES`."""
 
-    def __init__(self, layout: Layout, symbols: Callable[[], SymbolTable]) -> None:
-        self.layout, self.symbols = layout, symbols
+    def __init__(self, build: Build, layout: Layout) -> None:
+        self._build, self.layout = build, layout
         self._reachable: dict[Symbol, set[Symbol | None]] = {}
+
+    def symbols(self) -> SymbolTable:
+        return self._build.symbols()
 
     @abstractmethod
     def prefetch(self, addresses: Iterable[int], margin: int = LONGEST_CALL) -> None:
@@ -81,7 +83,7 @@ class Calls(ABC):
 
     @cached_property
     def _starts(self) -> dict[str, int | None]:
-        """The address of each function by its name; None where several have the name."""
+        """Maps each function's name to its address, or to None where several have the name."""
         starts: dict[str, int | None] = {}
         for name, start, _ in self.symbols():
             starts[name] = start if starts.get(name, start) == start else None
@@ -91,19 +93,19 @@ class Calls(ABC):
 class MachineCode(Calls):
     """Reads the executable, and fetches no more of it from a server than is needed."""
 
-    def __init__(
-        self,
-        wanted: Wanted,
-        locator: Locator,
-        symbols: Callable[[], SymbolTable],
-        stub_targets: Callable[[list[int]], dict[int, str] | None] = lambda addresses: None,
-    ) -> None:
-        super().__init__(locator.layouts(wanted)[0], symbols)
-        self._wanted, self._locator, self._stub_targets = wanted, locator, stub_targets
+    def __init__(self, build: Build) -> None:
+        super().__init__(build, build.search.layouts()[0])
+        self._search = build.search
         self._stubs: dict[int, int | None] = {}
         self._blocks: dict[int, bytes] = {}  # by file offset, in blocks
         self._whole: list[memoryview] | None = None
-        self._fetch_whole = Once(lambda: locator.whole_code(wanted))
+        self._fetch_whole = Once(self._search.whole_code)
+
+    def symbols(self) -> SymbolTable:
+        try:
+            return super().symbols()
+        except Unavailable:  # `pack` checks stripped static binaries, which have no table
+            return SymbolTable([], b"")
 
     def prefetch(self, addresses: Iterable[int], margin: int = LONGEST_CALL) -> None:
         self._load(
@@ -111,7 +113,7 @@ class MachineCode(Calls):
             for address in addresses
             if (segment := self.segment_at(address))
             for at in [address - segment.elf_address + segment.file_offset]
-            for number in _block_numbers(max(at - margin, 0), 2 * margin)
+            for number in _block_numbers(FileOffset(max(at - margin, 0)), 2 * margin)
         )
 
     def ending_at(self, site: int) -> Call | None:
@@ -139,7 +141,7 @@ class MachineCode(Calls):
 
     def behind_stubs(self, addresses: Collection[int]) -> dict[int, int | None]:
         if new := sorted(set(addresses) - self._stubs.keys()):
-            names = self._stub_targets(new) or {}
+            names = self._build.stub_targets(new) or {}
             for address in new:
                 self._stubs[address] = self._start_of(names.get(address, ""))
         return self._stubs
@@ -151,13 +153,13 @@ class MachineCode(Calls):
         return list(zip(self.layout.code, self._whole))
 
     def read(self, address: int, size: int) -> bytes:
-        """The result is cut short at the end of the segment, and empty outside the code."""
+        """Returns the code at the address, up to the end of its segment, or nothing outside it."""
         segment = self.segment_at(address)
         if segment is None:
             return b""
         at = address - segment.elf_address
         size = max(min(size, segment.file_size - at), 0)
-        numbers = _block_numbers(segment.file_offset + at, size)
+        numbers = _block_numbers(FileOffset(segment.file_offset + at), size)
         self._load(numbers)
         if self._whole is not None:
             return bytes(self._whole[self.layout.code.index(segment)][at : at + size])
@@ -167,14 +169,13 @@ class MachineCode(Calls):
     def _load(self, numbers: Iterable[int]) -> None:
         if self._whole is not None or not (missing := sorted(set(numbers) - self._blocks.keys())):
             return
-        is_local = bool(self._locator.executables_at_hand(self._wanted))
-        if is_local or len(self._blocks) + len(missing) > _MOST_REQUESTS:
+        if self._search.executables_at_hand or len(self._blocks) + len(missing) > _MOST_REQUESTS:
             self.whole()
-        elif noted := self._locator.noted_whole_code(self._wanted):
+        elif noted := self._search.noted_whole_code():
             self._whole = noted
         else:
             spans = [(number * _BLOCK, _BLOCK) for number in missing]
-            self._blocks.update(zip(missing, self._locator.code(self._wanted, spans)))
+            self._blocks.update(zip(missing, self._search.code(spans)))
 
 
 class _Listed(NamedTuple):
@@ -193,9 +194,8 @@ class ListedCalls(Calls):
     a call leads, so it can refute a build but not confirm one.
     """
 
-    def __init__(self, files: BuildFiles) -> None:
-        super().__init__(files.debug_layout(), files.symbols)
-        self._files, self._has_all_symbols = files, Once(files.has_all_symbols)
+    def __init__(self, build: Build) -> None:
+        super().__init__(build, build.debug_layout())
         self._functions: dict[Symbol, _Listed | None] = {}
         self._no_calls: set[int] = set()  # by the index
 
@@ -203,7 +203,7 @@ class ListedCalls(Calls):
         reach = margin & -16
         nearby = {at + shift for at in addresses for shift in range(-reach, reach + 1, 16)}
         nearby = set(filter(self.segment_at, nearby))
-        indexed = self._files.from_indexed_code(lambda index: index.calls_among(nearby))
+        indexed = self._build.indexed_calls_among(nearby)
         self._no_calls |= set() if indexed is None else nearby - indexed
         functions = set(filter(None, map(self.symbols().at, nearby))) - self._functions.keys()
         if functions:
@@ -213,7 +213,7 @@ class ListedCalls(Calls):
     def ending_at(self, site: int) -> Call | None:
         function = self.symbols().at(site) if self.segment_at(site) else None
         if function is None:
-            return UNLISTED if self.segment_at(site) and not self._has_all_symbols() else None
+            return UNLISTED if self.segment_at(site) and not self._build.has_all_symbols() else None
         listed = self._functions.get(function)
         site |= 3 if self.layout.machine == "aarch64" else 0
         if listed and site in listed.targets:
@@ -232,7 +232,7 @@ class ListedCalls(Calls):
         from symbolize_app.symbolizer.engines.builtin import read_call_sites
 
         found = {}
-        calls, names = read_call_sites(self._files.debug_file(), sorted(starts))
+        calls, names = read_call_sites(self._build.debug_file(), sorted(starts))
         for start, (sites, *completeness) in calls.items():
             listed = found[start] = _Listed({}, [], *completeness)
             for return_address, target, name in sites:
@@ -244,5 +244,5 @@ class ListedCalls(Calls):
         return found
 
 
-def _block_numbers(file_offset: int, size: int) -> range:
+def _block_numbers(file_offset: FileOffset, size: int) -> range:
     return range(file_offset // _BLOCK, (file_offset + size - 1) // _BLOCK + 1)

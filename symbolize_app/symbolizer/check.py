@@ -1,8 +1,8 @@
-"""The one check of a build: whether the stacks of a profile or a log can have come from it.
+"""Checks whether the stacks of a profile or a log can have come from a build.
 
 In the build that ran, every return address follows a call, and a direct call leads to the function
 of the next frame. A rebuild breaks the first rule where it moved code, and the second where it put
-one function in another's place. All addresses here are ELF addresses.
+one function in another's place.
 """
 
 from __future__ import annotations
@@ -12,12 +12,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from enum import Enum, auto
 from itertools import accumulate
+from typing import NamedTuple
 
 from symbolize_app.binary.calls import Call
 from symbolize_app.binary.frames import Detail
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.symbols import Symbol
 from symbolize_app.symbolizer.calls import ELSEWHERE, UNLISTED, Calls
-from symbolize_app.symbolizer.module import Step
 from symbolize_app.symbolizer.problems import Evidence
 from symbolize_app.util.problems import Problem
 
@@ -26,6 +27,15 @@ _DENSE_SITES = 32  # fewer leave gaps in which whole functions could have change
 _BROKEN_PER_DIRECT = 8
 _NEIGHBOURS = 32  # on each side; a swap in the source moves functions only within their file
 _ENTRY_POINT = "_start"  # it has no DWARF, and is at the root of most stacks
+
+
+class ElfStep(NamedTuple):
+    """A `Step` whose addresses were converted for one build."""
+
+    site: ElfAddress
+    callee: ElfAddress
+    may_skip: bool
+    may_be_no_call: bool = False
 
 
 class _Link(Enum):
@@ -39,9 +49,9 @@ class _Link(Enum):
 
 
 class Check:
-    """Weighs some steps against one build's calls."""
+    """Compares the return addresses of some stacks with the calls that one build makes."""
 
-    def __init__(self, calls: Calls, steps: Collection[Step]) -> None:
+    def __init__(self, calls: Calls, steps: Collection[ElfStep]) -> None:
         self._calls, self._callees = calls, {step.callee for step in steps}
         sites = {step.site for step in steps}
         calls.prefetch(sites)
@@ -78,9 +88,9 @@ class Check:
             self.broken = set()
 
     def rough_refutation(self) -> Problem | None:
-        """As `refutation`, for perf's stacks, which hold stray words without frame pointers.
+        """Does what `refutation` does for perf's stacks, which may hold words that are no callers.
 
-        Those are scattered, while a rebuild moves all of the code from some address on.
+        Such words are scattered, while a rebuild moves all of the code from some address on.
         """
         calls = self._calls
         misses = {
@@ -93,7 +103,9 @@ class Check:
         has_moved = any(count >= 3 and 2 * count > seen for seen, count in enumerate(missed, 1))
         return self._missed_calls() if has_moved or len(misses) > max(len(self.fits), 1) else None
 
-    def limits(self, addresses: Collection[int], is_vouched: bool) -> dict[int, Detail]:
+    def limits(
+        self, addresses: Collection[ElfAddress], is_vouched: bool
+    ) -> dict[ElfAddress, Detail]:
         """Returns the addresses that must stay bare, or may get only their function's name.
 
         A rebuild can pass as a whole and still have moved some of the code, so each address needs
@@ -145,8 +157,8 @@ class Check:
             if all(calls.ending_at(site) == calls.ending_at(moved) for site, moved in pairs.items())
         }
 
-    def _links(self, direct_calls: dict[Step, Call]) -> dict[Step, _Link]:
-        """Leaves out the steps at whose ends the symbols show no function."""
+    def _links(self, direct_calls: dict[ElfStep, Call]) -> dict[ElfStep, _Link]:
+        """Returns how each call reaches the next frame, where both have a function's symbol."""
         calls, ends = self._calls, {}
         if not direct_calls:
             return {}
@@ -167,7 +179,7 @@ class Check:
 
     def _link(self, called: Symbol, reached: Symbol, may_skip: bool, is_unclear: bool) -> _Link:
         def holds_it(functions: Iterable[Symbol | None]) -> bool:
-            """`f.cold` is a part of `f`."""
+            """Tells whether the next frame is in one of them. `f.cold` counts as a part of `f`."""
             return any(
                 f and (f == reached or reached.name.startswith(f"{f.name}.")) for f in functions
             )

@@ -1,7 +1,8 @@
-"""The frames of one build that earlier runs resolved, so that an engine runs only for new ones.
+"""The frames that this run and earlier ones resolved for a build, so that none is resolved twice.
 
-A note holds a JSON header, columns of numbers and a block of strings. Objects are made only for
-the addresses that are asked for, and by `map` and `zip`, which is what keeps a warm run short.
+On disk they are a note in the cache: a JSON header, columns of numbers and a block of strings.
+Objects are made only for the addresses that are asked for, and by `map` and `zip`, which is what
+keeps a warm run short.
 """
 
 from __future__ import annotations
@@ -9,32 +10,35 @@ from __future__ import annotations
 import json
 import struct
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate, chain, compress, count, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar, Union
 
 from symbolize_app.binary.frames import Detail, Function, Line, Resolved
-from symbolize_app.binary.layout import Layout
+from symbolize_app.binary.layout import ElfAddress, Layout
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.symbolizer import demangle
-from symbolize_app.symbolizer.engines.problems import EngineProblem
-from symbolize_app.symbolizer.problems import Doubt
+from symbolize_app.symbolizer.engines.problems import DAMAGED_FILE, EngineProblem
+from symbolize_app.symbolizer.problems import Doubt, Reason
 from symbolize_app.util.problems import Problem
-from symbolize_app.util.utf8 import encode
+from symbolize_app.util.tuples import from_columns
+from symbolize_app.util.utf8 import decode, encode
 
-STUB_SUFFIX = "@plt"
+_STUB_SUFFIX = "@plt"
 _NOTE, _FIRST_NOTE = "frames-2", "frames-1"  # the number is the format's
 _DAMAGE = (ValueError, LookupError, TypeError, struct.error)
 _LOSSES = {code.value: code for code in chain(EngineProblem, Doubt)}
 _Table = Union[Sequence[Any], dict[int, Any]]
 _Key = TypeVar("_Key")
-_Tuple = TypeVar("_Tuple", bound=tuple[Any, ...])
+_OUTSIDE_SYMBOLS = Problem(Reason.OUTSIDE_SYMBOLS)
+_OUTSIDE_FUNCTIONS = Problem(Reason.OUTSIDE_FUNCTIONS)
+_NOT_CONFIRMED = Problem(Reason.NOT_A_CALL)
 
 
 class Provenance(NamedTuple):
-    """How some addresses were resolved."""
+    """Says how some addresses were resolved: by which engine, from which file and how well."""
 
     engine: str
     detail: Detail
@@ -53,13 +57,13 @@ class Provenance(NamedTuple):
         return self.quality >= earlier.quality
 
 
-Frames = dict[int, tuple[Provenance, Resolved]]
-"""By ELF address. An address that lies in no function has no lines."""
+Frames = dict[ElfAddress, tuple[Provenance, Resolved]]  # with no lines where there is no function
+Answers = dict[ElfAddress, Union[Resolved, Problem]]  # the frames, or the reason for none
 
 
 class _Columns(NamedTuple):
     # By address:
-    addresses: Sequence[int]
+    addresses: Sequence[ElfAddress]
     provenances: Sequence[int]
     folded: Sequence[int]
     ends: Sequence[int]  # of its run in `lines`
@@ -79,41 +83,98 @@ _COLUMN_TYPES = "QIBIIIqqIIIq"
 
 
 class FrameCache:
-    """`scopes` is best first. A damaged note counts as absent."""
+    """`scopes` are the parts of the cache to trust, best first. A damaged note counts as absent."""
 
-    def __init__(self, cache: Cache, scopes: Sequence[str], build_id: str) -> None:
+    def __init__(self, cache: Cache, scopes: list[str], build_id: str) -> None:
         self._cache, self._build_id = cache, build_id
-        self._notes = list(filter(None, map(self._read, reversed(scopes))))
+        self._notes = list(filter(None, map(self._read, scopes)))
+        self.debug_layout = next((note.layout for note in self._notes if note.layout), None)
+        self._stored = [provenance for note in self._notes for provenance in note.provenances]
+        self.least_stored_detail = min((p.detail for p in self._stored), default=Detail.NONE)
+        self._frames: Frames = {}
+        self.provenances: Collection[Provenance] = ()  # of the frames that this run has used
 
     @property
-    def debug_layout(self) -> Layout | None:
-        return next((each.layout for each in reversed(self._notes) if each.layout), None)
+    def has_names(self) -> bool:
+        return any(resolved.lines for _, resolved in self._frames.values())
 
-    @property
-    def engines(self) -> set[str]:
-        return {each.engine for note in self._notes for each in note.provenances}
-
-    @property
-    def least_detail(self) -> Detail:
-        details = (each.detail for note in self._notes for each in note.provenances)
-        return min(details, default=Detail.NONE)
-
-    def load(self, elf_addresses: Collection[int], functions: dict[Function, Function]) -> Frames:
-        """Those that are cached. Each function is taken from `functions`, or added to it."""
+    def load(self, addresses: set[ElfAddress], allows: Callable[[str], bool]) -> set[ElfAddress]:
+        """Loads the stored frames of the allowed engines. Returns the addresses new to this run."""
+        new = addresses - self._frames.keys()
         found: Frames = {}
-        for note in self._notes:
+        for note in reversed(self._notes) if new else ():
             with suppress(*_DAMAGE):
-                found = merged(found, note.frames(elf_addresses, functions))
-        return found
+                found = _merged(found, note.frames(new))
+        if barred := {p.engine for p in self._stored if p.engine and not allows(p.engine)}:
+            found = {at: row for at, row in found.items() if row[0].engine not in barred}
+        self._merge(found)
+        return new
 
-    def save(self, scope: str, frames: Frames, debug_layout: Layout | None) -> None:
+    def add(self, frames: Frames) -> Frames:
+        """Keeps newly resolved frames, and returns those that differ from what it had."""
+        news = {at: row for at, row in frames.items() if self._frames.get(at) != row}
+        self._merge(news)
+        return news
+
+    def save(self, scope: str, frames: Frames, debug_layout: Layout) -> None:
         """Adds to the note in `scope`, which is that of the source of the debug file."""
         with self._cache.locked(scope, self._build_id):  # another run may have added to it
             if note := self._read(scope):
                 with suppress(*_DAMAGE):
-                    frames = merged(note.frames(None, {}), frames)
-                debug_layout = debug_layout or note.layout
+                    frames = _merged(note.frames(None), frames)
             self._cache.write_note(scope, self._build_id, _NOTE, _encode(frames, debug_layout))
+
+    def lacking(
+        self, addresses: set[ElfAddress], detail: Detail, outdated: Collection[Provenance] = ()
+    ) -> set[ElfAddress]:
+        """Returns the addresses that have no answer, an outdated one, or one with less detail."""
+        good = {
+            id(provenance)
+            for provenance in self.provenances
+            if provenance.quality >= (detail, detail >= Detail.INLINES)
+            if not (shows_damage(provenance.losses) or provenance in outdated)
+        }
+        return addresses - {
+            address
+            for address, (provenance, resolved) in self._frames.items()
+            # What one symbol table lacks another may have: a stripped file keeps only its exports.
+            if id(provenance) in good and (resolved.lines or provenance.detail >= Detail.INLINES)
+        }
+
+    def answers(self, addresses: set[ElfAddress], failure: Problem | None) -> Answers:
+        """Returns the frames to show. `failure` is why the others could not be resolved."""
+        answers: Answers = dict.fromkeys(addresses, failure) if failure else {}
+        named = {}
+        for address in addresses & self._frames.keys():
+            provenance, resolved = self._frames[address]
+            if resolved.lines:
+                named[address] = resolved
+            elif provenance.detail >= Detail.INLINES:
+                answers[address] = _OUTSIDE_FUNCTIONS
+            else:
+                answers.setdefault(address, _OUTSIDE_SYMBOLS)
+        lines = chain.from_iterable(map(itemgetter(0), named.values()))
+        if self._is_uneven(named):
+            named = {at: _outermost(resolved) for at, resolved in named.items()}
+        elif any(line.function.name.startswith(demangle.LAMBDA) for line in lines):
+            named = {at: _with_lambdas_placed(resolved) for at, resolved in named.items()}
+        return {**answers, **named}
+
+    def _is_uneven(self, named: Mapping[ElfAddress, Resolved]) -> bool:
+        """Tells whether the cache gave lines for some addresses, and the rest have only names.
+
+        One place would then count as two, so all of them get only names.
+        """
+        if {Detail.NAMES, Detail.INLINES} - {p.detail for p in self.provenances if p.engine}:
+            return False
+        lesser = [row for at, row in named.items() if self._frames[at][0].detail is Detail.NAMES]
+        return bool(lesser) and not any(resolved.lines[0].line for resolved in lesser)
+
+    def _merge(self, frames: Frames) -> None:
+        self._frames = _merged(self._frames, frames)
+        # There are few, and they are told apart by identity, as hashing each address's is slow.
+        rows = list(map(itemgetter(0), self._frames.values()))
+        self.provenances = dict(zip(map(id, rows), rows)).values()
 
     def _read(self, scope: str) -> _Note | None:
         with suppress(*_DAMAGE):
@@ -132,7 +193,7 @@ class _Note:
         self.provenances = list(map(_provenance, header["provenances"]))
         self.layout = Layout.from_json(header["layout"]) if header["layout"] else None
 
-    def frames(self, wanted: Collection[int] | None, shared: dict[Function, Function]) -> Frames:
+    def frames(self, wanted: Collection[ElfAddress] | None) -> Frames:
         columns, strings = self._unpack()
         rows: Sequence[int] = range(len(columns.addresses))
         if wanted is not None:
@@ -146,14 +207,11 @@ class _Note:
 
         named = columns.names, columns.system_names, columns.filenames
         fields = [_pick(strings, _pick(column, function_ids)) for column in named]
-        functions = list(_tuples(Function, *fields, _pick(columns.start_lines, function_ids)))
-        if self._spelling != demangle.spelling():
-            functions = [
-                each._replace(name=display_name(each.system_name, each.filename))
-                for each in functions
-            ]
-        function = _table(function_ids, map(shared.setdefault, functions, functions))
-        lines = _tuples(
+        functions = from_columns(Function, *fields, _pick(columns.start_lines, function_ids))
+        if self._spelling != demangle.spelling():  # another version made the display names
+            functions = (f._replace(name=_display_name(*f[1:3])) for f in functions)
+        function = _table(function_ids, functions)
+        lines = from_columns(
             Line,
             _pick(function, _pick(columns.functions, line_ids)),
             _pick(columns.line_numbers, line_ids),
@@ -161,7 +219,7 @@ class _Note:
         )
         line = _table(line_ids, lines)
         chains = map(tuple, map(map, repeat(line.__getitem__), runs))
-        resolved = _tuples(Resolved, chains, map(bool, _pick(columns.folded, rows)))
+        resolved = from_columns(Resolved, chains, map(bool, _pick(columns.folded, rows)))
         provenances = _pick(self.provenances, _pick(columns.provenances, rows))
         return dict(zip(_pick(columns.addresses, rows), zip(provenances, resolved)))
 
@@ -171,12 +229,11 @@ class _Note:
             column = struct.Struct(f"<{length}{kind}")
             columns.append(column.unpack_from(self._data, position))
             position += column.size
-        text = str(memoryview(self._data)[position:], "utf-8", "surrogateescape")  # with no copy
-        return _Columns(*columns), text.split("\0")
+        return _Columns(*columns), decode(self._data[position:]).split("\0")
 
 
 def _pick(values: _Table, keys: Iterable[int] | None) -> Iterable[Any]:
-    """All of them for None."""
+    """Returns the values at the keys, or all of them if `keys` is None."""
     return values if keys is None else map(values.__getitem__, keys)
 
 
@@ -184,12 +241,26 @@ def _table(keys: Iterable[int] | None, values: Iterable[Any]) -> _Table:
     return list(values) if keys is None else dict(zip(keys, values))
 
 
-def _tuples(kind: type[_Tuple], *columns: Iterable[Any]) -> Iterable[_Tuple]:
-    """Named tuples, without a call of their constructor, which is written in Python."""
-    return map(tuple.__new__, repeat(kind), zip(*columns))
+def limited(answers: Answers, limits: Mapping[ElfAddress, Detail]) -> Answers:
+    """Returns the answers, with no more at each address than the check of the build allows."""
+    lesser: Answers = {}
+    for address, detail in limits.items():
+        if isinstance(answer := answers.get(address), Resolved):
+            lesser[address] = _outermost(answer) if detail else _NOT_CONFIRMED
+    return answers | lesser if lesser else answers
 
 
-def merged(earlier: Frames, later: Frames) -> Frames:
+def _outermost(resolved: Resolved) -> Resolved:
+    """Returns what a symbol table alone would give."""
+    return resolved._replace(lines=(Line(Function(*resolved.lines[-1].function[:2])),))
+
+
+def _with_lambdas_placed(resolved: Resolved) -> Resolved:
+    lines = demangle.place_lambdas(resolved.lines)
+    return resolved if lines is resolved.lines else resolved._replace(lines=lines)
+
+
+def _merged(earlier: Frames, later: Frames) -> Frames:
     if not earlier:
         return later
     both = earlier.keys() & later.keys()
@@ -197,9 +268,19 @@ def merged(earlier: Frames, later: Frames) -> Frames:
     return {**earlier, **later, **kept}
 
 
-def display_name(system_name: str, filename: str = "") -> str:
-    """As `demangle.display_name`, and also for a PLT stub."""
-    target = system_name.removesuffix(STUB_SUFFIX)
+def shows_damage(problems: Iterable[Problem]) -> bool:
+    return any(problem.code in DAMAGED_FILE for problem in problems)
+
+
+def stub_frames(target: str) -> Resolved:
+    """Returns the one frame of a PLT stub that jumps to the symbol `target`."""
+    name = target + _STUB_SUFFIX
+    return Resolved((Line(Function(_display_name(name), name)),))
+
+
+def _display_name(system_name: str, filename: str = "") -> str:
+    """Returns the name to show for a function or for a PLT stub."""
+    target = system_name.removesuffix(_STUB_SUFFIX)
     return demangle.display_name(target, filename) + system_name[len(target) :]
 
 
@@ -208,7 +289,7 @@ def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) 
     provenances, provenance_ids = _numbered(map(itemgetter(0), frames.values()))
     lines, line_ids = _numbered(chain.from_iterable(chains))
     functions, function_ids = _numbered(map(itemgetter(0), lines))
-    strings, string_ids = _numbered(chain.from_iterable(each[:3] for each in functions))
+    strings, string_ids = _numbered(chain.from_iterable(f[:3] for f in functions))
     columns = _Columns(
         list(frames),
         provenance_ids,
@@ -216,12 +297,12 @@ def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) 
         list(accumulate(map(len, chains))),
         line_ids,
         function_ids,
-        [each.line % (1 << 63) for each in lines],  # damaged DWARF can give any number
-        [each.column % (1 << 63) for each in lines],
+        [line.line % (1 << 63) for line in lines],  # damaged DWARF can give any number
+        [line.column % (1 << 63) for line in lines],
         string_ids[0::3],
         string_ids[1::3],
         string_ids[2::3],
-        [each.start_line % (1 << 63) for each in functions],
+        [function.start_line % (1 << 63) for function in functions],
     )
     header = {
         "spelling": demangle.spelling() if spelling is None else spelling,
@@ -230,12 +311,12 @@ def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) 
         "lengths": list(map(len, columns)),
     }
     numbers = [struct.pack(f"<{len(c)}{kind}", *c) for kind, c in zip(_COLUMN_TYPES, columns)]
-    text = "\0".join([each.replace("\0", "") for each in strings])
+    text = "\0".join([string.replace("\0", "") for string in strings])
     return b"".join([json.dumps(header).encode(), b"\n", *numbers, encode(text)])
 
 
 def _numbered(values: Iterable[_Key]) -> tuple[list[_Key], list[int]]:
-    """The distinct values, and each value's index among them."""
+    """Returns the distinct values, and each value's index among them."""
     numbers: dict[_Key, int] = defaultdict(count().__next__)
     indexes = list(map(numbers.__getitem__, values))
     return list(numbers), indexes
@@ -262,7 +343,7 @@ def _loss(row: list[Any]) -> Problem:
 
 
 def _from_first_format(note: dict[str, Any]) -> bytes:
-    """The first format was plain JSON, with losses as sentences and no version."""
+    """Converts a note of the first format: plain JSON, with losses as sentences and no version."""
     provenances = [
         Provenance(
             row["engine"],

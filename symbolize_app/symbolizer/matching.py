@@ -1,197 +1,163 @@
-"""Decides which build a module is, by its build ID or among the files that were given."""
+"""Decides which build a module is, and can say why any other file that was given is not it."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import chain, takewhile
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 from symbolize_app.binary.elf import BadElf, open_elf
-from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.debuginfo.check import checksum
-from symbolize_app.debuginfo.sources.given import GivenFile, GivenFiles
+from symbolize_app.debuginfo.sources.given import Argument, GivenFile, GivenFiles
 from symbolize_app.symbolizer import module as modules
-from symbolize_app.symbolizer.module import DELETED, ListedBinary, Module
-from symbolize_app.symbolizer.normalize import Normalized
-from symbolize_app.symbolizer.problems import FAILURES, Doubt, Reason, Unused, failure, reason_for
-from symbolize_app.symbolizer.unused import FileUsage
-from symbolize_app.util.problems import Problem, ProblemError
+from symbolize_app.symbolizer.build import Build, Resources
+from symbolize_app.symbolizer.module import DELETED, ListedBinary, Module, Query
+from symbolize_app.symbolizer.normalize import Match
+from symbolize_app.symbolizer.problems import Doubt, Reason, Unused, evidence_in
+from symbolize_app.util.problems import Problem
 
-_ORIGINS = {
-    Doubt.MATCHED_AT_PACKING: "that the dump was packed with",
-    Doubt.MATCHED_BY_MAP: "that --map names",
-}
-
-
-class Match(NamedTuple):
-    """A build that a module may be."""
-
-    key: str  # tells builds apart, also those without an ID
-    build_id: str | None
-    files: tuple[GivenFile, ...] = ()
-    layout: Layout | None = None  # the manifest's
-    doubt: Doubt | None = None  # None where a build ID proves it
-
-    def doubts(self) -> tuple[Problem, ...]:
-        details = {"name": self.files[0].path.name} if self.doubt is Doubt.MATCHED_BY_CODE else {}
-        return (Problem(self.doubt, details=details),) if self.doubt else ()
-
-
-Trial = Callable[[Match], Normalized]
+_UNDECIDED = (Reason.UNCONFIRMED, Reason.TOO_FEW_CALLS)
 
 
 class Matcher:
-    def __init__(self, given: GivenFiles) -> None:
-        self._given = given
+    def __init__(self, given: GivenFiles, shared: Resources, stated_form: str | None) -> None:
+        self._given, self._shared, self._stated_form = given, shared, stated_form
+        # The manifest's servers are in the key, so that one dump cannot affect another's names.
+        self.builds: dict[tuple[tuple[str, ...], str], Build] = {}
         self.usage = FileUsage(given)
+        self.refused: defaultdict[Module, list[str]] = defaultdict(list)  # the builds' IDs
         self._listings: dict[int, tuple[object, dict[str, ListedBinary]]] = {}
-        self._refusals: dict[tuple[str, int, str], ProblemError] = {}
+        self._refutations: dict[tuple[str, int, str], Problem] = {}
         self._key = cache(_build_key)
         self._linked = cache(self._find_linked)
-        self._single_files = cache(self._find_single_files)
 
-    def by_id(self, module: Module) -> Match | None:
-        """Returns None if no build ID decides. Raises `ProblemError` if no file can name it."""
+    def by_id(self, query: Query) -> Match | Problem | None:
+        """Returns None if no build ID decides, and a problem if no file can name the module."""
+        module = query.module
         if modules.is_kernel(module):
-            raise failure(Reason.KERNEL)
+            return Problem(Reason.KERNEL)
         listed, maps = self._listed(module), self._mapped_files(module)
         build_id, go_id = gnu_build_id(module.build_id), go_build_id(module.build_id)
         if go_id and listed and listed.build_id:
             build_id = listed.build_id
         if build_id:
-            if any(each.build_id is None for each in maps) and not self._given.with_id(build_id):
+            if any(file.build_id is None for file in maps) and not self._given.with_id(build_id):
                 return None
             self.usage.matched_by_id(module, build_id, maps)
-            return Match(build_id, build_id, layout=listed.layout if listed else None)
+            return Match(
+                query, self._build(module, build_id), (), None, listed.layout if listed else None
+            )
         if go_id:
             self.usage.matched_by_id(module, go_id, maps)
-            if matches := self._builds(self._given.with_id(go_id), None):
+            if matches := self._matches(query, self._given.with_id(go_id), None):
                 return matches[0]
-            raise failure(Reason.NO_GO_BUILD if self._given else Reason.GO_BUILD_ID)
+            return Problem(Reason.NO_GO_BUILD if self._given else Reason.GO_BUILD_ID)
         if not module.path and not maps:
-            is_mapped = module.has_range
-            raise failure(Reason.ANONYMOUS if is_mapped else Reason.NO_MAPPING)
+            return Problem(Reason.ANONYMOUS if module.has_range else Reason.NO_MAPPING)
         return None
 
-    def note_refusals(self, module: Module, check: Trial) -> None:
-        """Records the builds that this module refutes. Call it for all modules before `by_name`."""
-        maps = self._builds(self._mapped_files(module), Doubt.MATCHED_BY_MAP)
-        for match in maps or self._namesakes(module):
-            try:
-                check(match)
-            except FAILURES as error:
-                if isinstance(error, ProblemError) and error.problem.code is Reason.ANOTHER_BUILD:
-                    self._refusals.setdefault(_refusal_key(module, match), error)
+    def by_name(self, queries: Sequence[Query]) -> list[Match | Problem]:
+        """Returns the build that best fits each query's stacks, or why none does.
 
-    def by_name(self, module: Module, check: Trial) -> tuple[Match, Normalized]:
-        """Returns the best build that passes `check`. Raises `ProblemError` for none, or a tie."""
-        maps = self._builds(self._mapped_files(module), Doubt.MATCHED_BY_MAP)
-        matches = maps or self._namesakes(module)
+        All are checked before any is chosen, as one profile's refusal of a build counts for others.
+        """
+        candidates = list(map(self._namesakes, queries))
+        for match in chain.from_iterable(candidates):
+            if evidence := evidence_in(match.check(self._stated_form).problem):
+                self._refutations.setdefault(_refutation_key(match), evidence)
+        return list(map(self._choose, queries, candidates))
+
+    def possible(self, module: Module) -> list[Match]:
+        """Returns, unchecked, the build with the module's ID, or those that its name suggests."""
+        found = self.by_id(query := Query(module, ()))
+        if found is None:
+            return self._namesakes(query)
+        return [found] if isinstance(found, Match) else []
+
+    def all_given(self, servers: tuple[str, ...]) -> list[Match]:
+        """Returns each given build as the module that it probably was, with single files first."""
+        names = {
+            file: argument.mapped_name or min(file.names, key=lambda name: (len(name), name))
+            for argument in sorted(self._given.arguments, key=lambda argument: argument.is_folder)
+            for file in argument.files
+            if not file.is_supplement
+        }
+        matches = []
+        for key, files in self._group_by_build(list(names)).items():
+            module = Module(names.get(files[0], files[0].path.name), "", servers=servers)
+            build = self._build(module, key, files)
+            matches.append(Match(Query(module, ()), build, files, Doubt.MATCHED_BY_CODE))
+        return matches
+
+    def _choose(self, query: Query, matches: list[Match]) -> Match | Problem:
+        module = query.module
         # The packer had the binary itself, so its build ID holds unless the stacks refute it.
-        packed = [
-            match
-            for match in matches
-            if match.doubt is Doubt.MATCHED_AT_PACKING
-            and _refusal_key(module, match) not in self._refusals
-        ]
-        if packed and packed[0].build_id:
-            self.usage.matched_by_id(module, packed[0].build_id, ())
-        passed, reasons = self._passing(module, packed or matches, check)
-        if not (passed or maps or packed):
-            tried = {each.key for each in matches}
-            passed = self._by_code(module, tried, check)
+        packed = [match for match in matches if match.doubt is Doubt.MATCHED_AT_PACKING]
+        packed = [match for match in packed if _refutation_key(match) not in self._refutations]
+        if packed and packed[0].build.build_id:
+            self.usage.matched_by_id(module, packed[0].build.build_id, ())
+        reasons = {match: self._why_not(match) for match in packed or matches}
+        passed = [match for match, reason in reasons.items() if reason is None]
+        if not (passed or packed or self._mapped_files(module)):
+            passed = list(self._by_code(query, {match.build for match in matches}))
         if not passed:
-            raise ProblemError(reasons[0] if reasons else self._why_unmatched(module))
+            return next(filter(None, reasons.values()), None) or self._why_unmatched(module)
 
-        def rank(each: tuple[Match, Normalized]) -> tuple[int, bool, bool]:
-            files = each[0].files
-            is_named = not set(files).isdisjoint(self._single_files())
-            return _shared_folders(module, files), each[1].is_confirmed, is_named
+        def rank(match: Match) -> tuple[int, bool, bool]:
+            is_single = not set(match.files).isdisjoint(self._single_files)
+            return _shared_folders(module, match.files), match.is_confirmed, is_single
 
         passed.sort(key=rank, reverse=True)
         is_tied = len(passed) > 1 and rank(passed[0]) == rank(passed[1])
-        for match, _ in passed[not is_tied :]:
-            self.usage.reject(match.files, module, Unused.TIED if is_tied else Unused.OUTRANKED)
+        for match in passed[not is_tied :]:
+            self.usage.reject(match, Unused.TIED if is_tied else Unused.OUTRANKED)
         if is_tied:
-            raise failure(Reason.SEVERAL_BUILDS, name=module.name)
-        self.usage.use(module, passed[0][0].files)
+            return Problem(Reason.SEVERAL_BUILDS, details={"name": module.name})
+        self.usage.use(module, passed[0].files)
         return passed[0]
 
-    def possible(self, module: Module) -> list[Match]:
-        """Returns the module's candidates without checking them. Raises as `by_id` does."""
-        if match := self.by_id(module):
-            return [match]
-        maps = self._builds(self._mapped_files(module), Doubt.MATCHED_BY_MAP)
-        return maps or self._namesakes(module)
+    def _why_not(self, match: Match) -> Problem | None:
+        """Returns why a checked build cannot serve, and records what became of its files."""
+        reason, refutation = match.problem, self._refutations.get(_refutation_key(match))
+        if refutation and not (reason or match.is_dense):
+            reason = match.refusal(refutation)
+        if evidence := evidence_in(reason):
+            self.usage.reject(match, Unused.REFUSED, evidence)
+            self.refused[match.query.module].append(match.build.build_id or "")
+        elif reason:  # it tells what else is needed
+            self.usage.use(match.query.module, match.files)
+        return reason
 
-    def all_given(self) -> list[tuple[str, Match]]:
-        """Returns each given build, with the name that it was probably mapped under."""
-        arguments = sorted(self._given.arguments, key=lambda each: each.is_folder)
-        names = {
-            file: each.mapped_name or min(file.names, key=lambda name: (len(name), name))
-            for each in arguments
-            for file in each.files
-            if not file.is_supplement
-        }
-        matches = self._builds(list(names), Doubt.MATCHED_BY_CODE)
-        return [(names.get(each.files[0], each.files[0].path.name), each) for each in matches]
+    def _by_code(self, query: Query, tried: set[Build]) -> Iterator[Match]:
+        """Yields the files given on their own whose code fits, as a renamed copy's does."""
+        for match in self._matches(query, self._single_files, Doubt.MATCHED_BY_CODE):
+            if match.build in tried:
+                continue
+            if (problem := match.check(self._stated_form).problem) is None:
+                yield match
+            elif problem.code in _UNDECIDED and not modules.is_system(query.module):
+                self.usage.reject(match, Unused.UNCONFIRMED)
 
-    def _passing(
-        self, module: Module, matches: Iterable[Match], check: Trial
-    ) -> tuple[list[tuple[Match, Normalized]], list[Problem]]:
-        passed, reasons = [], []
-        for match in matches:
-            try:
-                normalized = check(match)
-                refusal = self._refusals.get(_refusal_key(module, match))
-                if refusal and not normalized.is_dense:
-                    raise refusal
-                passed.append((match, normalized))
-            except FAILURES as error:
-                reason = reason_for(error)
-                if reason.code is Reason.ANOTHER_BUILD:
-                    self.usage.reject(match.files, module, Unused.REFUSED, *reason.causes)
-                    origin = _ORIGINS.get(match.doubt or Doubt.MATCHED_BY_NAME, "of that name")
-                    reason = Problem(reason.code, details={"origin": origin}, causes=reason.causes)
-                else:  # the reason tells what else is needed
-                    self.usage.use(module, match.files)
-                reasons.append(reason)
-        return passed, reasons
-
-    def _by_code(
-        self, module: Module, tried: set[str], check: Trial
-    ) -> list[tuple[Match, Normalized]]:
-        """A file that was named on its own may be a renamed copy, if its code confirms that."""
-        passed = []
-        for match in self._builds(self._single_files(), Doubt.MATCHED_BY_CODE):
-            if match.key not in tried:
-                try:
-                    passed.append((match, check(match)))
-                except FAILURES as error:
-                    is_open = reason_for(error).code in (Reason.UNCONFIRMED, Reason.TOO_FEW_CALLS)
-                    if is_open and not modules.is_system(module):
-                        self.usage.reject(match.files, module, Unused.UNCONFIRMED)
-        return passed
-
-    def _namesakes(self, module: Module) -> list[Match]:
-        matches = self._builds(self._given.named(module.name), Doubt.MATCHED_BY_NAME)
-        listed = self._listed(module)
-        if listed is None:
-            return matches
-        if listed.build_id:
-            files = tuple(self._given.with_id(listed.build_id))
-            packed = [Match(listed.build_id, listed.build_id, files)]
-        else:
-            packed = self._builds(self._given.with_id(listed.go_build_id or ""), None)
-        by_key = {each.key: each for each in matches}
-        for each in packed:
-            by_key[each.key] = each._replace(layout=listed.layout, doubt=Doubt.MATCHED_AT_PACKING)
-        return list(by_key.values())
+    def _namesakes(self, query: Query) -> list[Match]:
+        """Returns the builds that --map names, or else those of that name and the manifest's."""
+        module = query.module
+        if maps := self._mapped_files(module):
+            return self._matches(query, maps, Doubt.MATCHED_BY_MAP)
+        matches = self._matches(query, self._given.named(module.name), Doubt.MATCHED_BY_NAME)
+        if listed := self._listed(module):
+            files = self._given.with_id(listed.build_id or listed.go_build_id or "")
+            groups = {listed.build_id: files} if listed.build_id else self._group_by_build(files)
+            for key, group in groups.items():
+                build = self._build(module, key, group)
+                matches.append(Match(query, build, group, Doubt.MATCHED_AT_PACKING, listed.layout))
+        return list({match.build: match for match in matches}.values())
 
     def _why_unmatched(self, module: Module) -> Problem:
         if modules.is_anonymous(module):
@@ -203,21 +169,29 @@ class Matcher:
             return Problem(Reason.DELETED, details=details)
         return Problem(Reason.NO_NAMESAKE if self._given else Reason.NO_BUILD_ID, details=details)
 
-    def _builds(self, files: Sequence[GivenFile], doubt: Doubt | None) -> list[Match]:
+    def _matches(self, query: Query, files: list[GivenFile], doubt: Doubt | None) -> list[Match]:
+        groups = self._group_by_build(files).items()
+        return [Match(query, self._build(query.module, k, its), its, doubt) for k, its in groups]
+
+    def _build(self, module: Module, key: str, files: Sequence[GivenFile] = ()) -> Build:
+        """Returns the run's one object for a build. Without files, the key is its build ID."""
+        if (module.servers, key) not in self.builds:
+            build_id = (files[0].build_id or "") if files else key
+            paths = () if build_id else tuple(file.path for file in files)
+            self.builds[module.servers, key] = Build(key, module, build_id, paths, self._shared)
+        return self.builds[module.servers, key]
+
+    def _group_by_build(self, files: list[GivenFile]) -> dict[str, list[GivenFile]]:
         """Groups the files by build, and adds to each group the other given files of its build."""
         groups: dict[str, list[GivenFile]] = {}
-        without_id = [each for each in files if not each.build_id]
-        link_names = {each.link.name for each in without_id if each.link and each.has_code}
+        link_names = {f.link.name for f in files if f.link and f.has_code and not f.build_id}
         for file in files:
             if file.build_id:
                 groups[file.build_id] = self._given.with_id(file.build_id)
             # Where a binary links to a debug file of that name, only the checksum can pair them.
             elif file.has_code or file.path.name not in link_names:
                 groups.setdefault(self._key(file), []).extend([file, *self._linked(file)])
-        return [
-            Match(key, group[0].build_id, tuple(group), doubt=doubt)
-            for key, group in groups.items()
-        ]
+        return groups
 
     def _find_linked(self, file: GivenFile) -> list[GivenFile]:
         for other in self._given.linked(file):
@@ -227,33 +201,106 @@ class Matcher:
                 self.usage.reject_link(other, file)
         return []
 
-    def _find_single_files(self) -> list[GivenFile]:
-        named = (each for each in self._given.arguments if not each.mapped_name)
-        return [file for each in named if not each.is_folder for file in each.files]
+    @cached_property
+    def _single_files(self) -> list[GivenFile]:
+        """The files that --symbols names on their own, and not by their folder."""
+        arguments = (argument for argument in self._given.arguments if not argument.mapped_name)
+        return [file for argument in arguments if not argument.is_folder for file in argument.files]
 
     def _mapped_files(self, module: Module) -> list[GivenFile]:
         """Returns the files that --map gives for the module's path, or else for its base name."""
         path = module.path.removesuffix(DELETED)
-        for name in (path, modules.base_name(path)):
-            if files := self._given.mapped_as(name):
-                return files
-        return []
+        return self._given.mapped_as(path) or self._given.mapped_as(modules.base_name(path))
 
     def _listed(self, module: Module) -> ListedBinary | None:
         """Returns the manifest's entry for the module. Each manifest is indexed only once."""
-        if not module.listed:
-            return None
         if id(module.listed) not in self._listings:
             rows = reversed(module.listed)
-            index = {key: each for each in rows for key in modules.listing_keys(each)}
+            index = {key: row for row in rows for key in modules.listing_keys(row)}
             self._listings[id(module.listed)] = module.listed, index
         key = modules.listing_key(module.path, module.build_id)
         return self._listings[id(module.listed)][1].get(key)
 
 
-def _refusal_key(module: Module, match: Match) -> tuple[str, int, str]:
+class FileUsage:
+    """Records which files of --symbols and --map were used, and why the others were not."""
+
+    def __init__(self, given: GivenFiles) -> None:
+        self._given = given
+        self._used: set[str] = set()  # real paths
+        self._rejections: dict[str, tuple[str, Problem]] = {}  # for which mapped path, and why
+        self._served: set[str] = set()  # the mapped paths that got a given file
+        self._seen: set[tuple[str, str]] = set()
+
+    def use(self, module: Module, files: Sequence[GivenFile]) -> None:
+        self._used.update(map(_real, files))
+        if files:
+            self._served.add(module.path)
+
+    def reject(self, match: Match, code: Unused, *causes: Problem) -> None:
+        why = Problem(code, details={"mapped": match.query.module.name}, causes=causes)
+        for file in match.files:
+            self._rejections.setdefault(_real(file), (match.query.module.path, why))
+
+    def reject_link(self, debug_file: GivenFile, binary: GivenFile) -> None:
+        why = Problem(Unused.WRONG_CRC, details={"linked_by": binary.path.name})
+        self._rejections[_real(debug_file)] = "", why
+
+    def matched_by_id(self, module: Module, build_id: str, maps: Sequence[GivenFile]) -> None:
+        """`build_id` is a GNU or a Go one. `maps` are the files that --map gives for the module."""
+        if not self._given or (module.path, build_id) in self._seen:
+            return
+        self._seen.add((module.path, build_id))
+        self.use(module, self._given.with_id(build_id))
+        for file in (*maps, *self._given.named(module.name)):
+            found = file.go_build_id if "/" in build_id else file.build_id
+            code = Unused.OTHER_BUILD_ID if found else Unused.LACKS_BUILD_ID
+            details = {"mapped": module.name, "wanted": build_id, "found": found or ""}
+            self._rejections.setdefault(_real(file), (module.path, Problem(code, details=details)))
+
+    def unused(self) -> list[Problem]:
+        problems = []
+        for argument in self._given.arguments:
+            option = "--map" if argument.mapped_name else "--symbols"
+            for path, why in self._reasons(argument):
+                details = {"option": option, "name": path.name, **why.details}
+                problems.append(replace(why, details=details, quote=str(path)))
+        return problems
+
+    def _reasons(self, argument: Argument) -> Iterator[tuple[Path, Problem]]:
+        # A supplement is found by the ID in a debug file, which a run from the cache never opens.
+        unused = [f for f in argument.files if _real(f) not in self._used and not f.is_supplement]
+        rejected = [(f, *why) for f in unused if (why := self._rejections.get(_real(f)))]
+        if argument.unreadable and not argument.files:
+            path, error = next(iter(argument.unreadable.items()))
+            yield path, Problem(Unused.NOT_ELF, details={"why": error})
+        elif not argument.files:
+            yield argument.path, Problem(Unused.EMPTY_FOLDER)
+        elif argument.is_folder:
+            # A folder may hold many builds. The others are no news where one of them served, nor
+            # where a backtrace gives the reason itself.
+            for file, mapped_path, reason in rejected:
+                if mapped_path not in self._served and reason.code is not Unused.NOT_FOR_BACKTRACE:
+                    yield argument.path / file.path.relative_to(argument.path.absolute()), reason
+            if not rejected and len(unused) == len(argument.files):
+                yield argument.path, Problem(Unused.NO_MATCH_IN_FOLDER)
+        elif rejected:
+            yield argument.path, rejected[0][-1]
+        elif unused and argument.mapped_name:
+            details = {"mapped": modules.base_name(argument.mapped_name)}
+            yield argument.path, Problem(Unused.NO_SUCH_MAPPING, details=details)
+        elif unused:
+            yield argument.path, Problem(Unused.UNRELATED)
+
+
+def _real(file: GivenFile) -> str:
+    return os.path.realpath(file.path)
+
+
+def _refutation_key(match: Match) -> tuple[str, int, str]:
     """Mappings of another size are of another build, as during an upgrade."""
-    return module.path, module.limit - module.start, match.key
+    module = match.query.module
+    return module.path, module.limit - module.start, match.build.key
 
 
 def _build_key(file: GivenFile) -> str:
@@ -268,9 +315,5 @@ def _build_key(file: GivenFile) -> str:
 def _shared_folders(module: Module, files: Sequence[GivenFile]) -> int:
     """Counts the folders above the mapped file that are also above one of the files."""
     mapped = PurePosixPath(module.path).parent.parts[::-1]
-
-    def shared(path: Path) -> int:
-        pairs = enumerate(zip(mapped, path.parent.parts[::-1]))
-        return next((depth for depth, (ours, theirs) in pairs if ours != theirs), len(mapped))
-
-    return max((shared(each.path) for each in files), default=0)
+    are_equal = (map(str.__eq__, mapped, file.path.parent.parts[::-1]) for file in files)
+    return max((sum(takewhile(bool, flags)) for flags in are_equal), default=0)

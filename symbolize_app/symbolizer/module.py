@@ -1,4 +1,4 @@
-"""A binary as one process mapped it, and what can be told of it without any file."""
+"""Describes a binary as one process mapped it, and what that shows without any file."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, NewType
 
-from symbolize_app.binary.layout import Layout
+from symbolize_app.binary.layout import ElfAddress, Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 
 # An address as a process reported it. Only its `Module` and the build tell which ELF address it is.
@@ -17,6 +17,7 @@ RuntimeAddress = NewType("RuntimeAddress", int)
 ADDRESS_SPACE_END = (1 << 64) - 1
 DELETED = " (deleted)"  # Linux adds it to the path of a file that was removed or replaced
 
+_IN_ANOTHER_BINARY = RuntimeAddress(0)
 _KERNEL_START = 1 << 63
 _KERNEL_FILE = re.compile(r"vmlinu[xz](-\d.*)?|.*\.ko(\.\w+)?")
 _ARM64_ADDRESS_BITS = (48, 47, 42, 39)  # the sizes that Linux can give a process
@@ -50,14 +51,14 @@ class ListedBinary:
 
 @dataclass(frozen=True)
 class Module:
-    """With the default range, its addresses are ELF addresses. `Module("", "")` is no mapping."""
+    """One mapping of a process. With the default range, its addresses are ELF addresses already."""
 
     path: str  # this and the build ID are as the profile or log spells them, and may be empty
     build_id: str
     start: int = 0
     limit: int = ADDRESS_SPACE_END
     offset: int = 0
-    elf_address: int | None = None  # of `start`, where pprof_util's comment gives it
+    elf_address: ElfAddress | None = None  # of `start`, where pprof_util's comment gives it
     servers: tuple[str, ...] = ()  # that its dump's manifest names
     listed: tuple[ListedBinary, ...] = field(default=(), hash=False)  # the manifest's binaries
 
@@ -66,23 +67,28 @@ class Module:
         return base_name(self.path)
 
     @property
+    def title(self) -> str:
+        """What messages call it."""
+        return self.name or gnu_build_id(self.build_id) or "(no mapping)"
+
+    @property
     def has_range(self) -> bool:
-        """Whether it is a real mapping. pprof_util 0.8 writes a placeholder instead."""
+        """Tells whether it is a real mapping. pprof_util 0.8 writes a placeholder instead."""
         return bool(self.start or self.offset) or self.limit not in (0, ADDRESS_SPACE_END)
 
 
 class Step(NamedTuple):
     """A frame that holds a return address, with the frame that it called."""
 
-    site: int  # the return address less 1, which is the last byte of the call
-    callee: int = 0  # the address in the next frame inward; 0 if that is in another binary
-    may_skip: bool = False  # the unwinder may have left out a frame between the two
-    may_be_no_call: bool = False  # as where a signal interrupted, or where a coroutine starts
+    site: RuntimeAddress  # the return address less 1, which is the last byte of the call
+    callee: RuntimeAddress  # the address in the next frame inward; 0 if that is in another binary
+    may_skip: bool  # the unwinder may have left out a frame between the two
+    may_be_no_call: bool  # as where a signal interrupted, or where a coroutine starts
 
 
 class Query(NamedTuple):
     module: Module
-    addresses: Sequence[int]  # distinct, as the process had them, 1 already off return addresses
+    addresses: Sequence[RuntimeAddress]  # distinct, with 1 already taken off return addresses
     # The heaviest come first. They are costly to collect, so they are made only for a check.
     steps: Callable[[], Sequence[Step]] = tuple
     # perf reads build IDs from disk when the recording ends, and may take any word for a caller.
@@ -91,7 +97,7 @@ class Query(NamedTuple):
 
 def steps_in(
     stacks: Iterable[tuple[Sequence[int], float]],
-    place_of: Callable[[int], tuple[int, int]],
+    place_of: Callable[[int], tuple[int, RuntimeAddress]],
     modules: Mapping[int, Module],
     exact: Container[int] = (),
 ) -> dict[int, list[Step]]:
@@ -113,14 +119,13 @@ def steps_in(
             # libc holds the trampoline of signal handlers, and gcc lists no call of __tls_get_addr.
             may_be_no_call = is_root or (inner in system and inner != mapping)
             may_skip = is_first or callee in exact
-            steps[mapping][Step(site, address * (inner == mapping), may_skip, may_be_no_call)] = (
-                None
-            )
+            next_frame = address if inner == mapping else _IN_ANOTHER_BINARY
+            steps[mapping][Step(site, next_frame, may_skip, may_be_no_call)] = None
     return defaultdict(list, {mapping: list(its) for mapping, its in steps.items()})
 
 
 def base_name(path: str) -> str:
-    """Keeps the suffix `DELETED`, so that the other build now at that path does not match."""
+    """Returns the file's name. It keeps " (deleted)", so that its replacement does not match."""
     return path.replace("\\", "/").rpartition("/")[2]
 
 
@@ -130,7 +135,7 @@ def listing_key(path: str, build_id: str) -> str:
 
 
 def listing_keys(listed: ListedBinary) -> list[str]:
-    """The `listing_key` of each mapping that this entry says something about."""
+    """Returns the `listing_key` of each mapping that this entry describes."""
     keys = [
         gnu_build_id(listed.build_id or "") if listed.layout else None,
         listed.go_build_id,
@@ -152,14 +157,14 @@ def is_kernel(module: Module) -> bool:
 
 
 def is_system(module: Module) -> bool:
-    """Whether it is the C or C++ runtime, the dynamic loader, the vDSO or the kernel."""
+    """Tells whether it is the C or C++ runtime, the dynamic loader, the vDSO or the kernel."""
     path = module.path.removesuffix(DELETED)
     is_library = _SYSTEM_ANYWHERE.fullmatch(base_name(path)) or _SYSTEM_IN_FOLDER.fullmatch(path)
     return bool(is_library) or is_kernel(module)
 
 
 def is_allocator(module: Module) -> bool:
-    """Whether it is a shared jemalloc, tcmalloc or mimalloc."""
+    """Tells whether it is a shared jemalloc, tcmalloc or mimalloc."""
     return bool(_ALLOCATOR.fullmatch(module.name.removesuffix(DELETED)))
 
 
@@ -168,7 +173,7 @@ def is_anonymous(module: Module) -> bool:
 
 
 def join_pieces(modules: Sequence[Module]) -> list[Module]:
-    """One process's mappings, in the same order, with code that was moved to huge pages rejoined.
+    """Returns a process's mappings in their order, with code that moved to huge pages rejoined.
 
     Such a move leaves anonymous memory between two pieces of a file. All three become the one
     mapping that they were before.
@@ -200,11 +205,11 @@ def _continues(first: Module, piece: Module) -> bool:
     return is_same_file and first.start - first.offset == piece.start - piece.offset
 
 
-def without_signature(address: int, module: Module) -> int | None:
+def without_signature(address: int, module: Module) -> RuntimeAddress | None:
     """Removes arm64's pointer authentication bits, if that puts the address in `module`."""
     for bits in _ARM64_ADDRESS_BITS:
         if module.start <= (plain := address & (1 << bits) - 1) < module.limit:
-            return plain
+            return RuntimeAddress(plain)
     return None
 
 

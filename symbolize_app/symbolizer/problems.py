@@ -48,19 +48,26 @@ class Reason(Code):
         "the profile has no usable build ID, and several builds of that name fit it; say which "
         "ran with --map {name}=FILE",
     )
-    ANOTHER_BUILD = (
-        "another-build",
-        "the file {origin} is another build: {causes}; get the binary that ran",
-    )
+    ANOTHER_BUILD = "another-build", "{causes}; get the binary that ran"  # the cause is `Refused`
     NO_DEBUG_INFO = "no-debug-info", "{causes}"
     NEEDS_EXECUTABLE = (
         "needs-executable",
-        "the executable is needed {purpose}, and a stripped one will do{alternative}: {causes}",
+        "the executable is needed to convert its addresses, and a stripped one will do: {causes}",
+    )
+    PIECE_NEEDS_EXECUTABLE = (
+        "piece-needs-executable",
+        "the executable is needed to tell a piece of its code from another build, and a stripped "
+        "one will do: {causes}",
+    )
+    UNMARKED_NEEDS_EXECUTABLE = (
+        "unmarked-needs-executable",
+        "the executable is needed to tell file offsets from ELF addresses, and a stripped one will "
+        "do (or pass --addresses elf or --addresses file-offset): {causes}",
     )
     HEADERS_CONFLICT = (
         "headers-conflict",
-        "its program headers contradict {other}, as after patchelf or prelink; get the executable "
-        "from the machine that ran it, and add it to --symbols",
+        "{causes}, as after patchelf or prelink; get the executable from the machine that ran it, "
+        "and add it to --symbols",
     )
     UNMARKED = (
         "unmarked-addresses",
@@ -105,8 +112,17 @@ class Reason(Code):
     )
 
 
+class Refused(Code):
+    """Says which file proved to be another build. Its cause is the `Evidence`."""
+
+    BY_ID = "refused-by-id", "the file with its build ID is another build: {causes}"
+    BY_NAME = "refused-by-name", "the file of that name is another build: {causes}"
+    BY_MAP = "refused-by-map", "the file that --map names is another build: {causes}"
+    PACKED = "refused-packed", "the file that the dump was packed with is another build: {causes}"
+
+
 class Evidence(Code):
-    """What shows that a file is another build. The cause of a `Reason` or an `Unused`."""
+    """What shows that a file is not the one that ran."""
 
     CODE_SIZE = "code-size", "its code has another size than the mapping"
     CALLS = "calls", "it has no call at {misses} of {count} return addresses"
@@ -114,6 +130,9 @@ class Evidence(Code):
     FUNCTIONS = "functions", "{misses} of {count} addresses lie outside its functions"
     NAMES = "logged-names", "it has another function where the log names one"
     NONE = "no-evidence", "the profiles have too few callers to check it"
+    COPIES_DIFFER = "copies-differ", "its program headers contradict each other"
+    MAPPING_DIFFERS = "mapping-differs", "its program headers contradict the mapping"
+    DEBUG_FILE_DIFFERS = "debug-differs", "its program headers contradict those of its debug file"
 
 
 class Doubt(Code):
@@ -135,87 +154,42 @@ class Doubt(Code):
         "be those of a close rebuild",
     )
     MATCHED_BY_MAP = "matched-by-map", "matched by --map; no build ID confirms it"
-    # Of detail, as another version of symbolize cached it.
+    # Another version of symbolize cached a loss of detail that this one has no code for.
     EARLIER_LOSS = "earlier-loss", "its cached frames lack some detail", "{quote}"
+
+
+def _unused(name: str, why: str) -> tuple[str, str, str]:
+    """Makes a code's two sentences: one gives the file's base name, and the other its path."""
+    return name, "{option} {name} was not used: " + why, "{option} {quote} was not used: " + why
 
 
 class Unused(Code):
     """Why a file of --symbols or --map was not used."""
 
-    NOT_ELF = (
-        "not-elf",
-        "{option} {name} was not used: {why}",
-        "{option} {quote} was not used: {why}",
-    )
-    EMPTY_FOLDER = (
-        "empty-folder",
-        "{option} {name} was not used: it holds no ELF file",
-        "{option} {quote} was not used: it holds no ELF file",
-    )
-    NO_MATCH_IN_FOLDER = (
+    NOT_ELF = _unused("not-elf", "{why}")
+    EMPTY_FOLDER = _unused("empty-folder", "it holds no ELF file")
+    NO_MATCH_IN_FOLDER = _unused(
         "no-match-in-folder",
-        "{option} {name} was not used: no file in it has the build ID or the name of a binary "
-        "with unnamed frames",
-        "{option} {quote} was not used: no file in it has the build ID or the name of a binary "
-        "with unnamed frames",
+        "no file in it has the build ID or the name of a binary with unnamed frames",
     )
-    NO_SUCH_MAPPING = (
-        "no-such-mapping",
-        "{option} {name} was not used: no mapping with unnamed frames is called {mapped}",
-        "{option} {quote} was not used: no mapping with unnamed frames is called {mapped}",
+    NO_SUCH_MAPPING = _unused(
+        "no-such-mapping", "no mapping with unnamed frames is called {mapped}"
     )
-    OTHER_BUILD_ID = (
-        "other-build-id",
-        "{option} {name} was not used: its build ID is {found}, and {mapped} has {wanted}",
-        "{option} {quote} was not used: its build ID is {found}, and {mapped} has {wanted}",
-    )
-    LACKS_BUILD_ID = (
-        "lacks-build-id",
-        "{option} {name} was not used: it has no build ID, and {mapped} has {wanted}",
-        "{option} {quote} was not used: it has no build ID, and {mapped} has {wanted}",
-    )
-    REFUSED = (
-        "refused",
-        "{option} {name} was not used: it is not the build of {mapped} that ran: {causes}",
-        "{option} {quote} was not used: it is not the build of {mapped} that ran: {causes}",
-    )
-    NOT_FOR_BACKTRACE = (
-        "not-for-backtrace",
-        "{option} {name} was not used: {causes}",
-        "{option} {quote} was not used: {causes}",
-    )
-    OUTRANKED = (
-        "outranked",
-        "{option} {name} was not used: another file fits {mapped} better",
-        "{option} {quote} was not used: another file fits {mapped} better",
-    )
-    TIED = (
-        "tied",
-        "{option} {name} was not used: another build fits {mapped} as well",
-        "{option} {quote} was not used: another build fits {mapped} as well",
-    )
-    UNCONFIRMED = (
+    OTHER_BUILD_ID = _unused("other-build-id", "its build ID is {found}, and {mapped} has {wanted}")
+    LACKS_BUILD_ID = _unused("lacks-build-id", "it has no build ID, and {mapped} has {wanted}")
+    REFUSED = _unused("refused", "it is not the build of {mapped} that ran: {causes}")
+    NOT_FOR_BACKTRACE = _unused("not-for-backtrace", "{causes}")
+    OUTRANKED = _unused("outranked", "another file fits {mapped} better")
+    TIED = _unused("tied", "another build fits {mapped} as well")
+    UNCONFIRMED = _unused(
         "unconfirmed",
-        "{option} {name} was not used: nothing confirms that it is {mapped}; if it is, say so "
-        "with --map {mapped}=FILE",
-        "{option} {quote} was not used: nothing confirms that it is {mapped}; if it is, say so "
-        "with --map {mapped}=FILE",
+        "nothing confirms that it is {mapped}; if it is, say so with --map {mapped}=FILE",
     )
-    WRONG_CRC = (
-        "wrong-crc",
-        "{option} {name} was not used: its checksum is not the one in the .gnu_debuglink of "
-        "{linked_by}",
-        "{option} {quote} was not used: its checksum is not the one in the .gnu_debuglink of "
-        "{linked_by}",
+    WRONG_CRC = _unused(
+        "wrong-crc", "its checksum is not the one in the .gnu_debuglink of {linked_by}"
     )
-    UNRELATED = (
-        "unrelated",
-        "{option} {name} was not used: no binary with unnamed frames has its build ID, name or "
-        "code",
-        "{option} {quote} was not used: no binary with unnamed frames has its build ID, name or "
-        "code",
-    )
-    # Of `pack --binary` or `--sysroot`.
+    UNRELATED = _unused("unrelated", "no binary with unnamed frames has its build ID, name or code")
+    # This one is about a file of `pack --binary` or `--sysroot`.
     NOT_PACKED = (
         "not-packed",
         "the profiles do not confirm that the {name} at hand is the build that ran, so the "
@@ -227,12 +201,13 @@ FAILURES = (SymbolizeError, OSError, MemoryError)
 """What reading a binary's files may raise."""
 
 
-def failure(code: Code, *causes: Problem, **details: str | int) -> ProblemError:
-    return ProblemError(Problem(code, details=details, causes=causes))
+def evidence_in(reason: Problem | None) -> Problem | None:
+    """Returns the evidence against a build, if the reason is that it is another one."""
+    return reason.causes[0].causes[0] if reason and reason.code is Reason.ANOTHER_BUILD else None
 
 
 def reason_for(error: BaseException) -> Problem:
-    """One of `FAILURES`, as the reason why addresses stay bare."""
+    """Turns one of `FAILURES` into the reason why addresses stay bare."""
     if isinstance(error, ProblemError):
         if isinstance(error.problem.code, Reason):
             return error.problem

@@ -25,7 +25,7 @@ def verify_chains(
     symbols: SymbolTable,
     known_names: Callable[[], Mapping[str, str]] = dict,
 ) -> dict[int, Resolved]:
-    """The frames to show at each address. An address that lies in no function is left out.
+    """Returns the frames to show at each address. One that lies in no function is left out.
 
     `known_names` gives the display names that need not be made here. It is called late, as it may
     wait for them.
@@ -34,7 +34,7 @@ def verify_chains(
     holders: list[Symbol | None] = []
     for address in elf_addresses:
         symbol = symbols.at(address)
-        if chain := name_outermost(chains.get(address, ()), symbol.name if symbol else None):
+        if chain := _name_outermost(chains.get(address, ()), symbol.name if symbol else None):
             checked[address] = chain
             holders.append(symbol)
     frames = list(itertools.chain.from_iterable(checked.values()))
@@ -43,18 +43,15 @@ def verify_chains(
     known = known_names()
     shown = {name: known[name] for name, _ in distinct if name in known}
     shown |= demangle.display_names(name for name, _ in distinct if name not in shown)
-    # Equal functions are one object, which later steps compare by identity.
-    names, files = (list(map(itemgetter(at), distinct)) for at in range(2))
-    labels = map(demangle.with_file, map(shown.__getitem__, names), files)
-    functions = dict(zip(distinct, from_columns(Function, labels, names, files, repeat(0))))
+    functions = {key: Function(demangle.with_file(shown[key[0]], key[1]), *key) for key in distinct}
     lines = from_columns(Line, map(functions.get, keys), map(itemgetter(2), frames), repeat(0))
-    folded = {each: each is not None and _is_folded(each, symbols, shown) for each in set(holders)}
+    folded = {s: s is not None and _is_folded(s, symbols, shown) for s in set(holders)}
     resolved = from_columns(Resolved, regroup(lines, checked.values()), map(folded.get, holders))
     return dict(zip(checked, resolved))
 
 
-def name_outermost(chain: Chain, symbol: str | None) -> Chain:
-    """The chain with its outermost frame named by `symbol`, the one that holds the address.
+def _name_outermost(chain: Chain, symbol: str | None) -> Chain:
+    """Returns the chain with its outermost frame named by the symbol that holds the address.
 
     A symbol's name is always qualified, and the same whichever engine ran. Outside every symbol
     the engine's name counts only if it has a line: without DWARF, addr2line and llvm-symbolizer
@@ -74,7 +71,7 @@ def name_outermost(chain: Chain, symbol: str | None) -> Chain:
 
 
 def _is_folded(symbol: Symbol, symbols: SymbolTable, shown: dict[str, str]) -> bool:
-    """Whether the symbols at one address are different functions that the linker merged.
+    """Tells whether the symbols at one address are different functions that the linker merged.
 
     A constructor's two symbols have one display name, and C's aliases contain each other, as
     `free` and `__libc_free` do.
@@ -82,9 +79,9 @@ def _is_folded(symbol: Symbol, symbols: SymbolTable, shown: dict[str, str]) -> b
     aliases = symbols.aliases(symbol)
     if len(aliases) == 1:
         return False
-    names = (shown.get(each) or demangle.display_name(each) for each in aliases)
+    names = (shown.get(alias) or demangle.display_name(alias) for alias in aliases)
     if any(map(demangle.is_mangled, aliases)):
-        return any(each != shown[symbol.name] for each in names)
+        return any(name != shown[symbol.name] for name in names)
     distinct = set(names)
-    shortest = min((each.strip("_") for each in distinct), key=len)
-    return any(f"_{shortest}_" not in f"_{each}_" for each in distinct)
+    shortest = min((name.strip("_") for name in distinct), key=len)
+    return any(f"_{shortest}_" not in f"_{name}_" for name in distinct)

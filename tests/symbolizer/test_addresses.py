@@ -6,7 +6,7 @@ from symbolize_app.binary.calls import LONGEST_CALL, ends_in_call
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Frame
 from symbolize_app.binary.symbols import read_symbols
-from symbolize_app.symbolizer.addresses import possible_code
+from symbolize_app.symbolizer.normalize import possible_code
 from tests.support import dumps, profiles
 from tests.support.cli import record_of
 from tests.support.fixtures import SMALL, binary

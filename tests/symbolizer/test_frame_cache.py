@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from symbolize_app.binary.elf import open_elf
-from symbolize_app.symbolizer import resolver
+from symbolize_app.symbolizer import build
 from symbolize_app.symbolizer.module import Module
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from tests.support import apps, dumps, profiles
@@ -181,7 +181,7 @@ def test_older_frames_serve_until_the_debug_file_is_at_hand(tmp_path, format_nam
     rust = binary("rust-lld")
     for each in (stored / "cache").rglob(f"{rust.build_id}/*.elf"):
         each.rename(tmp_path / "debug")
-    monkeypatch.setattr(resolver, "FRAMES_VERSION", resolver.FRAMES_VERSION + 1)
+    monkeypatch.setattr(build, "FRAMES_VERSION", build.FRAMES_VERSION + 1)
     with zipfile.ZipFile(stored / "dump.zip") as archive:
         servers = json.loads(archive.read(f"{dumps.TOP}/profiles/manifest.json"))["servers"]
     module = Module("rust-lld", rust.build_id, servers=tuple(servers))

@@ -5,37 +5,17 @@ from __future__ import annotations
 import struct
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import cast
 
 from symbolize_app.backtraces.fit import Fitter, FrameGroup, Misfit
 from symbolize_app.backtraces.trace import LoggedFrame
 from symbolize_app.binary.layout import Layout, Segment
 from symbolize_app.binary.symbols import SymbolTable
-from symbolize_app.debuginfo.debug_file import Wanted
-from symbolize_app.debuginfo.locator import Locator
+from symbolize_app.symbolizer.build import Build
 from symbolize_app.symbolizer.calls import MachineCode
 
 _START, _BASE, _FUNCTION_BYTES = 0x1000, 0x55AA10000000, 16
-
-
-class _Executable:
-    """What `MachineCode` asks of a locator."""
-
-    def __init__(self, machine: str, code: bytes) -> None:
-        header = Segment(0, 0, _START, _START, False)
-        self._layout = Layout(
-            machine, (header, Segment(_START, _START, len(code), len(code), True))
-        )
-        self._code = code
-
-    def layouts(self, _: Wanted) -> list[Layout]:
-        return [self._layout]
-
-    def executables_at_hand(self, _: Wanted) -> list[Path]:
-        return [Path()]
-
-    def whole_code(self, _: Wanted) -> list[memoryview]:
-        return [memoryview(self._code)]
 
 
 def run(data: bytes) -> None:
@@ -50,12 +30,17 @@ def run(data: bytes) -> None:
     ]
     starts = range(_START, _START + len(body), _FUNCTION_BYTES)
     symbols = SymbolTable([(start, _FUNCTION_BYTES, 1) for start in starts], b"\0f\0")
-    code = MachineCode(
-        Wanted("", "srv"), cast(Locator, _Executable(machine, body)), lambda: symbols
+    header = Segment(0, 0, _START, _START, False)
+    layout = Layout(machine, (header, Segment(_START, _START, len(body), len(body), True)))
+    search = SimpleNamespace(
+        layouts=lambda: [layout],
+        executables_at_hand=[Path()],
+        whole_code=lambda: [memoryview(body)],
     )
+    build = SimpleNamespace(search=search, symbols=lambda: symbols, stub_targets=lambda _: None)
+    code = MachineCode(cast(Build, build))
     with suppress(Misfit):
-        group = FrameGroup(frames, range(count))
-        fit = Fitter(code, "srv").fit(group, (), 1)
+        fit = Fitter(code, "srv", FrameGroup(frames, range(count))).fit((), 1)
         assert all(map(code.segment_at, fit.instructions.values()))
 
 
