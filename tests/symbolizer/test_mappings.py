@@ -74,7 +74,8 @@ def test_code_that_was_moved_to_anonymous_memory_is_recovered(name, tmp_path):
 
 
 def test_a_lone_piece_needs_the_code_to_confirm_it(name, tmp_path):
-    built = server(tmp_path / "server", count=400, after=MOVE_CODE % "step0")
+    main_last = "-fno-reorder-functions"  # so that it stays in the piece, with its calls
+    built = server(tmp_path / "server", main_last, count=400, after=MOVE_CODE % "step0")
     heap = heap_profile(built, tmp_path / "dump")
     (start, _, _), _ = code_mapping(built)
     left = {step for step, (at, _) in functions(built).items() if at >= start + PAGE} & steps(400)
@@ -83,6 +84,12 @@ def test_a_lone_piece_needs_the_code_to_confirm_it(name, tmp_path):
     assert run.names >= left and len(left) > 250 and "step0" not in run.names
     run = name(heap, "--symbols", debug_copy(built, tmp_path / "debug" / "server.debug"))
     assert "the executable is needed to tell a piece" in run.reason("server")
+
+
+def test_like_functions_stay_bare_where_their_caller_is_outside_the_piece(name, tmp_path):
+    built = server(tmp_path / "server", count=400, after=MOVE_CODE % "main")
+    run = name(heap_profile(built, tmp_path / "dump"), "--symbols", built)
+    assert "step300" not in run.names and "do not confirm some" in run.reason("server")
 
 
 @pytest.mark.parametrize("last", [("/b", 0x3000), ("/a", 0x9000)], ids=["file", "offset"])
