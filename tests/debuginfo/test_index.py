@@ -180,7 +180,7 @@ def passed_over(where):
     addresses = HEAP.call_sites[::20]
     with pytest.MonkeyPatch.context() as patch, Symbolizer(Options(**where), Recorder()) as run:
         patch.setenv("PATH", "")  # so that builtin answers
-        frames, found, _ = run.symbolize(Module("heap", HEAP.build_id), addresses)
+        frames, found, *_ = run.symbolize(Module("heap", HEAP.build_id), addresses)
     lines = [[line.line for line in each.lines] for each in frames]
     assert lines == [[frame.line for frame in HEAP.expected[at]] for at in addresses]
     assert (found.engine, found.detail) == ("builtin", Detail.INLINES)
@@ -194,7 +194,7 @@ def test_a_file_that_dwz_has_processed_needs_no_supplement(tmp_path):
     supplement = dwarf.debug_file("dwz-supplement")
     copy = indexed(path, tmp_path / "symbols" / "server.debug", supplement)
     with Symbolizer(Options(maps=(("server", copy),)), Recorder()) as symbolizer:
-        frames, found, _ = symbolizer.symbolize(Module("server", ""), addresses)
+        frames, found, *_ = symbolizer.symbolize(Module("server", ""), addresses)
     expected = dwarf.resolve(path, addresses, supplement).chains
     assert (found.engine, found.problems) == ("index", [])
     assert [len(each.lines) for each in frames] == [len(expected[at]) for at in addresses]
