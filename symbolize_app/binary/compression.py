@@ -1,4 +1,4 @@
-"""How a debug section is stored, and inflating it a chunk at a time."""
+"""Finds out how a debug section is stored, and inflates it a chunk at a time."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class NoZstdDecoder(BadSection):
 
 
 class SectionOverLimit(BadSection):
-    """`what` is larger than `limit` bytes. It may well be sound."""
+    """A section, or the part of one that `what` names, has more than `limit` bytes."""
 
     def __init__(self, what: str, limit: int) -> None:
         super().__init__(what, limit)
@@ -54,7 +54,7 @@ class StoredSection(NamedTuple):
 
 
 def is_zstd(elf: ElfFile) -> bool:
-    """Whether any debug section is compressed with zstd."""
+    """Tells whether any debug section is compressed with zstd."""
     return any(
         elf.read(section.file_offset, 4) == Codec.ZSTD.value.to_bytes(4, "little")
         for section in elf.sections
@@ -63,13 +63,13 @@ def is_zstd(elf: ElfFile) -> bool:
 
 
 def zstd_decoder_name() -> str | None:
-    """What reads zstd here: `compression.zstd`, `backports.zstd`, `libzstd`, or nothing."""
+    """Names the library that reads zstd here, such as `libzstd`, if there is one."""
     decoder = find_decoder("zstd")
     return decoder.name if decoder else None
 
 
 def find_stored(elf: ElfFile, name: str) -> StoredSection | None:
-    """A `.debug_*` section, under either of its names. Raises `BadSection`."""
+    """Finds a `.debug_*` section, which may be named `.zdebug_*`. Raises `BadSection`."""
     section = elf.section(name) or elf.section(".z" + name[1:])
     if section is None:
         return None
@@ -94,7 +94,7 @@ def find_stored(elf: ElfFile, name: str) -> StoredSection | None:
 
 
 def inflate(stream: IO[bytes], section: StoredSection) -> Iterator[bytes]:
-    """A compressed section's bytes, in chunks of at most `CHUNK_BYTES`. Raises `BadSection`.
+    """Yields a section's inflated bytes, at most `CHUNK_BYTES` at a time. Raises `BadSection`.
 
     Others may move the stream between chunks.
     """

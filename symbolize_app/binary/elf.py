@@ -1,4 +1,4 @@
-"""An ELF file's headers and notes, read on demand from any seekable stream."""
+"""Reads an ELF file's headers and notes on demand, from any seekable stream."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
-from elftools.elf.constants import P_FLAGS, SH_FLAGS
+from elftools.elf.constants import SH_FLAGS
 
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import Layout, Segment
@@ -26,10 +27,12 @@ _GNU_BUILD_ID = (b"GNU", 3)
 _GO_BUILD_ID = (b"Go", 4)
 _LARGEST_NOTE = 1 << 16
 _IN_FIRST_SECTION = 0xFFFF  # SHN_XINDEX
+_PF_X = 1
+_SECTION_FIELDS = attrgetter("sh_type", "sh_flags", "sh_addr", "sh_offset", "sh_size", "sh_link")
 
 
 class BadElf(SymbolizeError):
-    """Not a 64-bit little-endian ELF file, or a damaged one."""
+    """The file is damaged, or is not a 64-bit little-endian ELF file."""
 
 
 class Section(NamedTuple):
@@ -43,7 +46,7 @@ class Section(NamedTuple):
 
     @property
     def has_bytes(self) -> bool:
-        """False for what a debug file keeps only the header of."""
+        """Tells whether the file holds the section's content, and not just its header."""
         return self.type not in ("SHT_NOBITS", "SHT_NULL") and self.size > 0
 
     @property
@@ -56,7 +59,7 @@ class Section(NamedTuple):
 
 
 class ElfFile:
-    """Any member may raise `BadElf`. `layout` needs only the file's first few kilobytes.
+    """Reads an ELF file. Any member may raise `BadElf`. `layout` needs only the file's start.
 
     pyelftools' `ELFFile` is not used: it imports a DWARF reader and seeks to the section table.
     """
@@ -70,75 +73,56 @@ class ElfFile:
         if identity[4:] != b"\x02\x01":
             kind = "32-bit" if identity[4:5] == b"\x01" else "big-endian or damaged"
             raise BadElf(f"a {kind} ELF file, and only 64-bit little-endian ones are read")
-        self.structs = _structs()
-        (self.header,) = self._table(self.structs.Elf_Ehdr, 0, 1)
+        (self.header,) = self._table(_structs().Elf_Ehdr, 0, 1)
 
     def read(self, file_offset: int, size: int) -> bytes:
-        if file_offset + size > self.size:
-            raise BadElf("the ELF file is cut short")
-        self.stream.seek(file_offset)
-        data = self.stream.read(size)
-        if len(data) != size:
-            raise BadElf("the ELF file is cut short")
-        return data
+        if file_offset + size <= self.size:
+            self.stream.seek(file_offset)
+            if len(data := self.stream.read(size)) == size:
+                return data
+        raise BadElf("the ELF file is cut short")
 
     @cached_property
     def layout(self) -> Layout:
-        """In a debug file only the addresses and memory sizes hold: see `has_code`."""
+        """Returns the segments. In a debug file only their addresses and memory sizes are true."""
         segments = tuple(
-            Segment(
-                each.p_offset,
-                each.p_vaddr,
-                each.p_filesz,
-                each.p_memsz,
-                bool(each.p_flags & P_FLAGS.PF_X),
-            )
-            for each in self._program_headers
-            if each.p_type == "PT_LOAD"
+            Segment(row.p_offset, row.p_vaddr, row.p_filesz, row.p_memsz, bool(row.p_flags & _PF_X))
+            for row in self._program_headers("PT_LOAD")
         )
         return Layout(_MACHINES.get(self.header.e_machine, str(self.header.e_machine)), segments)
 
     @cached_property
     def sections(self) -> list[Section]:
-        """In file order, so that a section's index is its position."""
-        header, row = self.header, self.structs.Elf_Shdr
+        """Returns the sections in file order, so that a section's index is its position."""
+        header, shape = self.header, _structs().Elf_Shdr
         if not header.e_shoff:
             return []
         # Past 65,279 sections, their count and the name table's index move into the first one.
-        (first,) = self._table(row, header.e_shoff, 1)
-        rows = self._table(row, header.e_shoff, header.e_shnum or first.sh_size)
+        (first,) = self._table(shape, header.e_shoff, 1)
+        rows = self._table(shape, header.e_shoff, header.e_shnum or first.sh_size)
         names_at = first.sh_link if header.e_shstrndx == _IN_FIRST_SECTION else header.e_shstrndx
         if names_at >= len(rows):
             raise BadElf("the ELF file has no table of section names")
         names = self.read(rows[names_at].sh_offset, rows[names_at].sh_size)
         return [
-            Section(
-                decode(names[each.sh_name : names.find(b"\0", each.sh_name)]),
-                each.sh_type,
-                each.sh_flags,
-                each.sh_addr,
-                each.sh_offset,
-                each.sh_size,
-                each.sh_link,
-            )
-            for each in rows
+            Section(decode(names[row.sh_name : names.find(0, row.sh_name)]), *_SECTION_FIELDS(row))
+            for row in rows
         ]
 
     def section(self, name: str) -> Section | None:
-        """The section of that name, if this file holds its bytes."""
-        return next((each for each in self.sections if each.name == name and each.has_bytes), None)
+        """Returns the section of that name, if this file holds its bytes."""
+        return next((part for part in self.sections if part.name == name and part.has_bytes), None)
 
     @property
     def has_code(self) -> bool:
-        """True for an executable or library. A debug file has no code, and wrong file offsets."""
-        code = [each for each in self.sections if each.is_code]
-        if code:
-            return any(each.has_bytes for each in code)
+        """Tells whether this is an executable or a library, and so has true file offsets."""
+        if code := [section for section in self.sections if section.is_code]:
+            return any(section.has_bytes for section in code)
         return not self.has_go_table and any(segment.file_size for segment in self.layout.code)
 
     @property
     def lost_its_code_sections(self) -> bool:
-        """True for a Go binary less its `.text`. objcopy also shrank the segment that held it."""
+        """Tells whether objcopy took `.text` out of a Go binary, and so shrank its segment."""
         return self.has_go_table and not any(section.is_code for section in self.sections)
 
     @property
@@ -147,19 +131,19 @@ class ElfFile:
 
     @property
     def has_all_symbols(self) -> bool:
-        """Whether it was never stripped."""
+        """Tells whether the file was never stripped."""
         return self.has_dwarf and bool(self.section(".symtab"))
 
     @property
     def has_go_table(self) -> bool:
-        """Whether it holds Go's table of lines. A C linker may merge that into .data.rel.ro."""
+        """Tells whether the file has Go's table, which a C linker may merge into .data.rel.ro."""
         is_merged = self.section(".go.buildinfo") and self.section(".data.rel.ro")
         return bool(is_merged or any(map(self.section, GO_TABLE_SECTIONS)))
 
     @property
     def detail(self) -> Detail:
-        """The most that an engine could get from this file, for all of its code."""
-        has_c_code = any(each.name == ".eh_frame" for each in self.sections)
+        """Returns the most that an engine could get from this file, for all of its code."""
+        has_c_code = any(section.name == ".eh_frame" for section in self.sections)
         if self.has_dwarf or (self.has_go_table and not has_c_code):
             return Detail.INLINES
         tables = (".symtab", ".gnu_debugdata", ".dynsym")
@@ -167,16 +151,16 @@ class ElfFile:
 
     @property
     def build_id(self) -> str | None:
-        """The GNU build ID, in lowercase hex."""
+        """Returns the GNU build ID, in lowercase hex."""
         return self._notes.get(_GNU_BUILD_ID, b"").hex() or None
 
     @property
     def go_build_id(self) -> str | None:
         return decode(self._notes.get(_GO_BUILD_ID, b"").rstrip(b"\0")) or None
 
-    @cached_property
-    def _program_headers(self) -> list[Any]:
-        return self._table(self.structs.Elf_Phdr, self.header.e_phoff, self.header.e_phnum)
+    def _program_headers(self, kind: str) -> list[Any]:
+        rows = self._table(_structs().Elf_Phdr, self.header.e_phoff, self.header.e_phnum)
+        return [row for row in rows if row.p_type == kind]
 
     @cached_property
     def _notes(self) -> dict[tuple[bytes, int], bytes]:
@@ -184,23 +168,19 @@ class ElfFile:
             spans = [(s.file_offset, s.size) for s in self.sections if s.type == "SHT_NOTE"]
         except BadElf:  # only the start of the file is at hand
             spans = []
-        spans = spans or [
-            (each.p_offset, each.p_filesz)
-            for each in self._program_headers
-            if each.p_type == "PT_NOTE"
-        ]
+        spans = spans or [(row.p_offset, row.p_filesz) for row in self._program_headers("PT_NOTE")]
         notes: dict[tuple[bytes, int], bytes] = {}
         for file_offset, size in spans:
             if size <= _LARGEST_NOTE and file_offset + size <= self.size:
                 notes.update(parse_notes(self.read(file_offset, size)))
         return notes
 
-    def _table(self, row: Any, file_offset: int, count: int) -> list[Any]:
+    def _table(self, shape: Any, file_offset: int, count: int) -> list[Any]:
         from elftools.construct import ConstructError
 
-        stream = io.BytesIO(self.read(file_offset, count * row.sizeof()))
+        stream = io.BytesIO(self.read(file_offset, count * shape.sizeof()))
         try:
-            return [row.parse_stream(stream) for _ in range(count)]
+            return [shape.parse_stream(stream) for _ in range(count)]
         except (ELFError, ConstructError) as error:
             raise BadElf("the ELF headers are damaged") from error
 
@@ -217,7 +197,7 @@ def _structs() -> Any:
 
 
 def parse_notes(data: bytes) -> dict[tuple[bytes, int], bytes]:
-    """The notes of one section, by (owner, type). Stops at the first that is cut short."""
+    """Returns a section's notes, by (owner, type). Stops at the first that is cut short."""
     notes = {}
     position = 0
     while position + 12 <= len(data):
@@ -233,6 +213,6 @@ def parse_notes(data: bytes) -> dict[tuple[bytes, int], bytes]:
 
 @contextmanager
 def open_elf(path: Path) -> Iterator[ElfFile]:
-    """Raises `OSError` or `BadElf`."""
+    """Opens the file for the length of the block. Raises `OSError` or `BadElf`."""
     with path.open("rb") as stream:
         yield ElfFile(stream)

@@ -1,4 +1,4 @@
-"""What an address resolves to. Names and paths are `str`, invalid UTF-8 kept as surrogates."""
+"""Defines what an address resolves to. Names and paths keep invalid UTF-8 as surrogates."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Detail(IntEnum):
-    """How much an answer tells. More is greater."""
+    """Says how much an answer tells. A greater member tells more."""
 
     NONE = 0
     NAMES = 1  # functions, from a symbol table
@@ -19,19 +19,18 @@ class Detail(IntEnum):
 
 
 class Frame(NamedTuple):
-    """A function and a line, as debug info states them."""
+    """Holds a function and a line, as the debug info states them."""
 
     linkage_name: str
     file: str = ""
     line: int = 0
 
 
-Chain = tuple[Frame, ...]
-"""The frames at one address, innermost first: all but the last are inlined."""
+Chain = tuple[Frame, ...]  # the frames at one address; all but the last are inlined into the next
 
 
 class Function(NamedTuple):
-    """A function as it is shown, under pprof's field names."""
+    """Holds a function as it is shown, under pprof's field names."""
 
     name: str  # the display name
     system_name: str = ""  # the linkage name
@@ -40,7 +39,7 @@ class Function(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A frame as it is shown: pprof's Line."""
+    """Holds a frame as it is shown, like pprof's Line."""
 
     function: Function
     line: int = 0
@@ -48,7 +47,7 @@ class Line(NamedTuple):
 
 
 class Resolved(NamedTuple):
-    """The frames shown at one address, innermost first."""
+    """Holds the frames shown at one address, innermost first."""
 
     lines: tuple[Line, ...]
     is_folded: bool = False  # the linker merged several functions into this code

@@ -1,4 +1,4 @@
-"""Where a binary's bytes lie in its file and in its address space."""
+"""Says where a binary's bytes lie in its file and in its address space."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ FileOffset = NewType("FileOffset", int)
 
 
 class Segment(NamedTuple):
-    """One PT_LOAD program header."""
+    """Holds one PT_LOAD program header."""
 
     file_offset: int
     elf_address: int
@@ -33,7 +33,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def from_json(cls, value: Any) -> Layout:
-        """Raises `ValueError` for anything but what `to_json` gives."""
+        """Reads what `to_json` gives, and raises `ValueError` for anything else."""
         try:
             machine = str(value["machine"])
             rows = [[part[name] for name in Segment._fields] for part in value["segments"]]

@@ -1,4 +1,4 @@
-"""PLT stubs, which the linker makes for calls into other libraries and gives no symbols."""
+"""Names PLT stubs, which the linker makes for calls into other libraries and gives no symbols."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ _ARM64_BTI = 0xD503245F
 
 
 def stub_sections(elf: ElfFile) -> list[Section]:
-    """A debug file has their addresses too, but not their bytes."""
-    return [each for each in elf.sections if each.name in _SECTIONS]
+    """Returns the sections that hold stubs. A debug file has their addresses, but no bytes."""
+    return [section for section in elf.sections if section.name in _SECTIONS]
 
 
 def stub_targets(elf: ElfFile, elf_addresses: Iterable[int]) -> dict[int, str]:
-    """The symbol that the stub at each address jumps to. `elf` is the executable.
+    """Returns the symbol that the stub at each address jumps to. `elf` is the executable.
 
     An address in the PLT's header, or in a stub that has no symbol, is left out. Raises `BadElf`.
     """
@@ -39,7 +39,7 @@ def stub_targets(elf: ElfFile, elf_addresses: Iterable[int]) -> dict[int, str]:
 
 
 def _x86_slot(section: Section, code: bytes, offset: int) -> int | None:
-    """A stub is `jmp *slot(%rip)`, in 16 bytes, or 8 in a .plt.got without endbr64."""
+    """Decodes a stub's `jmp *slot(%rip)`. A stub has 16 bytes, or 8 in a plain .plt.got."""
     size = 8 if section.name == ".plt.got" and code.startswith((b"\xff", b"\xf2")) else 16
     start = offset - offset % size
     stub = code[start : start + size]
@@ -52,7 +52,7 @@ def _x86_slot(section: Section, code: bytes, offset: int) -> int | None:
 
 
 def _arm64_slot(section: Section, code: bytes, offset: int) -> int | None:
-    """A stub is `adrp x16, page` and `ldr x17, [x16, #rest]`, with `bti c` before it or not."""
+    """Decodes a stub's `adrp x16, page` and `ldr x17, [x16, #rest]`, which may follow `bti c`."""
 
     def word(at: int) -> int:
         return int.from_bytes(code[at : at + 4], "little")

@@ -1,4 +1,4 @@
-"""The functions that an ELF file's symbol tables name."""
+"""Reads the functions that an ELF file's symbol tables name."""
 
 from __future__ import annotations
 
@@ -38,15 +38,14 @@ class Symbol(NamedTuple):
 
 
 class SymbolTable:
-    """Columns, sorted by start and then size. A name is decoded only when it is asked for."""
+    """Holds the symbols by start and then size. A name is decoded only when it is asked for."""
 
     def __init__(self, extents: list[_Extent], names: bytes, damage: str = "") -> None:
         self.damage = damage  # why a table of the file was left out, if one was
         extents = sorted(extents, key=itemgetter(1))
         extents.sort(key=itemgetter(0))
-        self._starts, self._sizes, self._name_offsets = (
-            array("Q", map(itemgetter(column), extents)) for column in range(3)
-        )
+        columns = (array("Q", map(itemgetter(column), extents)) for column in range(3))
+        self._starts, self._sizes, self._name_offsets = columns
         self._names = names
 
     def __len__(self) -> int:
@@ -56,7 +55,7 @@ class SymbolTable:
         return map(Symbol, map(self._name, range(len(self))), self._starts, self._sizes)
 
     def at(self, elf_address: int) -> Symbol | None:
-        """The function that holds the address within its size.
+        """Returns the function that holds the address within its size.
 
         Of several with one start it is the largest, then the last in the file, as in LLVM.
         """
@@ -74,7 +73,7 @@ class SymbolTable:
                 yield Symbol(self._name(index), self._starts[index], self._sizes[index])
 
     def aliases(self, symbol: Symbol) -> list[str]:
-        """Every distinct name with the symbol's start, its own included."""
+        """Returns every distinct name with the symbol's start, its own included."""
         first = bisect_left(self._starts, symbol.start)
         end = bisect_right(self._starts, symbol.start, first)
         if end == first + 1:
@@ -87,7 +86,7 @@ class SymbolTable:
 
 
 class SortedSymbols(SymbolTable):
-    """From columns in the order that iterating over a table gives."""
+    """Holds symbols that are already sorted and decoded, as those of an index are."""
 
     def __init__(self, starts: list[int], sizes: list[int], names: list[str]) -> None:
         super().__init__([], b"")
@@ -100,7 +99,7 @@ class SortedSymbols(SymbolTable):
 
 
 def read_symbols(elf: ElfFile) -> SymbolTable:
-    """From .symtab, .gnu_debugdata and .dynsym; each adds the starts that those before it lack.
+    """Reads .symtab, .gnu_debugdata and .dynsym. Each adds the starts that those before it lack.
 
     A damaged table is left out and named in `damage`. Raises `BadElf` for damaged headers.
     """
@@ -118,11 +117,9 @@ def read_symbols(elf: ElfFile) -> SymbolTable:
         except (BadElf, SectionOverLimit) as error:
             damage = f"{name} cannot be read: {error}"
             continue
-        if extents:
-            known = set(map(itemgetter(0), extents))
-            more = [
-                (start, size, at + len(names)) for start, size, at in more if start not in known
-            ]
+        if known := set(map(itemgetter(0), extents)):
+            shift = len(names)
+            more = [(start, size, shift + at) for start, size, at in more if start not in known]
         if more:
             extents += more
             names += more_names
@@ -138,7 +135,7 @@ def _read_table(elf: ElfFile, table: Section, may_be_full: bool) -> tuple[list[_
         raise BadElf("its names are cut short")
     symbols = elf.read(table.file_offset, table.size - table.size % _SYMBOL.size)
     infos, rows = symbols[_INFO_AT :: _SYMBOL.size], partial(_SYMBOL.iter_unpack, symbols)
-    code = {index: each for index, each in enumerate(elf.sections) if each.is_code}
+    code = {index: section for index, section in enumerate(elf.sections) if section.is_code}
     extents = [
         (start, size, name)
         for name, section, start, size in compress(rows(), infos.translate(_IS_FUNCTION))
@@ -152,6 +149,7 @@ def _read_table(elf: ElfFile, table: Section, may_be_full: bool) -> tuple[list[_
     ]
     # Without its static functions, a table cannot tell where a function with no size ends.
     visibilities = symbols[_VISIBILITY_AT :: _SYMBOL.size]
+    sizeless = []
     if may_be_full and 0 in compress(visibilities, infos.translate(_IS_LOCAL_FUNCTION)):
         sizeless = [
             (start, code[section], name)
@@ -159,15 +157,13 @@ def _read_table(elf: ElfFile, table: Section, may_be_full: bool) -> tuple[list[_
             if not size and section in code and 0 < name < len(names)
             if not names.startswith(_SECTION_MARKERS, name)
         ]
-    else:
-        sizeless = []
     return extents + list(_in_the_gaps(extents, untyped, sizeless)), names
 
 
 def _in_the_gaps(
     functions: list[_Extent], untyped: list[_Extent], sizeless: list[tuple[int, Section, int]]
 ) -> Iterator[_Extent]:
-    """Those of the other symbols that start outside every function, as a label does not.
+    """Yields the untyped and sizeless symbols that start outside every function, unlike labels.
 
     One with no size, as assembly often has, reaches to the next symbol or its section's end.
     """
@@ -176,8 +172,8 @@ def _in_the_gaps(
     functions = sorted(functions, key=itemgetter(0))
     starts = list(map(itemgetter(0), functions))
     ends = list(accumulate((start + size for start, size, _ in functions), max, initial=0))
-    yield from (each for each in untyped if ends[bisect_right(starts, each[0])] <= each[0])
-    bounds = sorted([*starts, *(each[0] for each in (*untyped, *sizeless)), 1 << 64])
+    yield from (extent for extent in untyped if ends[bisect_right(starts, extent[0])] <= extent[0])
+    bounds = sorted([*starts, *(extent[0] for extent in (*untyped, *sizeless)), 1 << 64])
     for start, section, name in sizeless:
         end = min(bounds[bisect_right(bounds, start)], section.elf_address + section.size)
         if section.elf_address <= start < end and ends[bisect_right(starts, start)] <= start:
@@ -185,7 +181,7 @@ def _in_the_gaps(
 
 
 def _read_embedded_table(elf: ElfFile, section: Section) -> tuple[list[_Extent], bytes]:
-    """Fedora's and RHEL's "MiniDebugInfo": an xz-compressed ELF file that holds a .symtab."""
+    """Reads Fedora's "MiniDebugInfo", which is an xz-compressed ELF file that holds a .symtab."""
     if not (decoder := find_decoder("xz")):
         raise BadElf("this Python was built without the lzma module")
     source, inflated = ChunkReader([elf.read(section.file_offset, section.size)]), io.BytesIO()

@@ -5,17 +5,15 @@ An input is three bytes that pick the file, the section and an address, then the
 
 from __future__ import annotations
 
+import copy
 import io
 import json
 from pathlib import Path
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import NamedTuple, cast
 
-from symbolize_app.binary.dwarf.batches import Batches
-from symbolize_app.binary.dwarf.encoding import DwarfFaults
-from symbolize_app.binary.dwarf.lookup import Batch
-from symbolize_app.binary.dwarf.sections import StoredDwarf, find_dwarf
-from symbolize_app.binary.dwarf.strings import fetch_strings
-from symbolize_app.binary.dwarf.units import DwarfFile
+from symbolize_app.binary.dwarf.batches import Batch
+from symbolize_app.binary.dwarf.reader import DwarfReader
 from symbolize_app.binary.elf import ElfFile
 from symbolize_app.binary.frames import Chain, Frame
 
@@ -25,15 +23,25 @@ _ADDRESSES = 8
 
 class _File(NamedTuple):
     data: bytes
-    dwarf: StoredDwarf
+    reader: DwarfReader
     addresses: list[int]  # those with the most inlined calls
+
+
+class _InMemory(NamedTuple):
+    """Stands for the path of a file."""
+
+    data: bytes
+
+    def open(self, mode: str) -> io.BytesIO:
+        return io.BytesIO(self.data)
 
 
 def _load(name: str) -> _File:
     data = (_BUILT / f"{name}.debug").read_bytes()
     rows = json.loads((_BUILT / f"{name}.json").read_bytes())
     deepest = sorted(rows, key=lambda row: -len(row[2]))[:_ADDRESSES]
-    return _File(data, find_dwarf(ElfFile(io.BytesIO(data))), [row[0] for row in deepest])
+    reader = DwarfReader(ElfFile(io.BytesIO(data)), _BUILT / f"{name}.debug", None)
+    return _File(data, reader, [row[0] for row in deepest])
 
 
 _FILES = list(map(_load, ("clang-5", "clang-2", "clang-5-64bit", "gcc-5", "gcc-5-lto")))
@@ -48,23 +56,25 @@ def chains_of(data: bytes) -> dict[int, Chain]:
     if len(data) < 3:
         return {}
     file, content = _FILES[data[0] % len(_FILES)], data[3:]
-    stored = dict(file.dwarf.stored)
+    dwarf = file.reader.files[0][1]
+    stored = dict(dwarf.stored)
     name = list(stored)[data[1] % len(stored)]
     size = len(content)
     stored[name] = stored[name]._replace(file_offset=len(file.data), stored_size=size, size=size)
-    altered = DwarfFile(io.BytesIO(file.data + content), file.dwarf._replace(stored=stored))
-    faults, address = DwarfFaults(), file.addresses[data[2] % _ADDRESSES]
-    for tasks in Batches(altered, [address], faults):
-        if raw := Batch(altered, None, tasks).look_up().get(address):
-            wanted = {frame[0] for frame in raw}, {frame[1] for frame in raw}
-            names, paths = fetch_strings(*wanted, {0: altered}.get, faults)
+    altered, reader = _InMemory(file.data + content), copy.copy(file.reader)
+    reader.elf = cast(ElfFile, SimpleNamespace(stream=altered.open("rb")))
+    reader.files = {0: (cast(Path, altered), dwarf._replace(stored=stored))}
+    address = file.addresses[data[2] % _ADDRESSES]
+    for found in reader.search(Batch.look_up, [address]):
+        if raw := found.get(address):
+            names, paths = reader.fetch_strings({row[0] for row in raw}, {row[1] for row in raw})
             return {address: tuple(Frame(names[name], paths[path], n) for name, path, n in raw)}
     return {}
 
 
 def seeds() -> list[bytes]:
     return [
-        bytes([number, index, 0]) + file.data[each.file_offset : each.file_offset + each.size]
+        bytes([number, index, 0]) + file.data[part.file_offset : part.file_offset + part.size]
         for number, file in enumerate(_FILES)
-        for index, each in enumerate(file.dwarf.stored.values())
+        for index, part in enumerate(file.reader.files[0][1].stored.values())
     ]

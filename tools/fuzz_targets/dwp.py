@@ -7,9 +7,8 @@ import json
 from pathlib import Path
 
 from symbolize_app.binary.compression import BadSection
-from symbolize_app.binary.dwarf.batches import Batches, UnitTask
+from symbolize_app.binary.dwarf.batches import Batch, Batches, UnitTask
 from symbolize_app.binary.dwarf.encoding import DwarfFaults
-from symbolize_app.binary.dwarf.lookup import Batch
 from symbolize_app.binary.dwarf.package import DwarfPackage
 from symbolize_app.binary.dwarf.sections import find_dwarf
 from symbolize_app.binary.dwarf.units import IN_PACKAGE, DwarfFile

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
+from symbolize_app.binary.dwarf.batches import Batch
 from symbolize_app.binary.dwarf.encoding import DAMAGE
 from symbolize_app.binary.dwarf.entries import all_functions
 from symbolize_app.binary.dwarf.forms import AttributeValues
-from symbolize_app.binary.dwarf.lookup import Batch
 from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, follow
 from symbolize_app.binary.dwarf.ranges import held_by, take_out
 from symbolize_app.binary.dwarf.units import Unit

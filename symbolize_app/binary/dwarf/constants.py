@@ -1,6 +1,6 @@
-"""The numbers that we use from the DWARF standard, without their `DW_` prefix.
+"""Lists the numbers that we use from the DWARF standard, without their `DW_` prefix.
 
-Plain integers, because the members of an enum are several times slower to look up.
+They are plain integers, because the members of an enum are several times slower to look up.
 """
 
 UT_COMPILE = 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass
 
 from symbolize_app.binary.compression import BadSection, SectionOverLimit
 from symbolize_app.util.errors import SymbolizeError
@@ -20,20 +19,17 @@ class BadDwarf(SymbolizeError):
 
 
 # The hot loops check no bounds, so data that ends early shows as one of Python's own errors.
-DAMAGE = (
-    *(BadDwarf, BadSection),
-    *(IndexError, StopIteration, struct.error, OverflowError, RecursionError),
-)
+_PYTHONS_ERRORS = (IndexError, StopIteration, struct.error, OverflowError, RecursionError)
+DAMAGE = (BadDwarf, BadSection, *_PYTHONS_ERRORS)
 
 
-@dataclass
 class DwarfFaults:
     """Records why some addresses got fewer frames than the compiler described."""
 
-    damaged: bool = False
+    damaged = False
     over_limit: SectionOverLimit | None = None
-    split: int = 0  # how many addresses lie in skeleton units that no package completes
-    lost_name: bool = False  # a function's name is in a file that is damaged or not at hand
+    split = 0  # how many addresses lie in skeleton units that no package completes
+    lost_name = False  # a function's name is in a file that is damaged or not at hand
 
     def note(self, error: BaseException) -> None:
         """Records an error, which is one of `DAMAGE`."""

@@ -17,9 +17,8 @@ import re
 import struct
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from itertools import chain, filterfalse
-from typing import Generic, TypeVar
+from typing import Generic, Optional, TypeVar
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
@@ -41,18 +40,18 @@ _FRAME_BASES = [
     for register in (0x56, 0x57, 0x6D, 0x6F)
 ]
 _Scope = TypeVar("_Scope")
+_Describe = Callable[[Abbreviation, AttributeValues, Optional[_Scope]], _Scope]
 
 
-@dataclass
 class ScopeSearch(Generic[_Scope]):
     """Searches one unit for scopes, which are functions and inlined calls.
 
     `describe` makes the result for a scope from its entry and from the result for its caller.
     """
 
-    unit: Unit
-    describe: Callable[[Abbreviation, AttributeValues, _Scope | None], _Scope]
-    _found: dict[int, _Scope] = field(default_factory=dict)
+    def __init__(self, unit: Unit, describe: _Describe[_Scope]) -> None:
+        self.unit, self.describe = unit, describe
+        self._found: dict[int, _Scope] = {}
 
     def find(self, addresses: list[int]) -> dict[int, _Scope]:
         """Returns the innermost scope at each of the sorted addresses."""
@@ -149,9 +148,8 @@ def _spot_rust_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int
             wanted[_EXTENT.pack(start, end - start)] = inside
     searches = (pattern.finditer(unit.data, unit.first_child) for pattern in _FRAME_BASES)
     for match in chain.from_iterable(searches):
-        if match[1] in wanted and (
-            position := _function_with(unit, dw.AT_LOW_PC, match.start(1), 2)
-        ):
+        position = match[1] in wanted and _function_with(unit, dw.AT_LOW_PC, match.start(1), 2)
+        if position:
             yield position, wanted.pop(match[1])
         if not wanted:
             return

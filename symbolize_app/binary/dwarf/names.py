@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Optional
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
-from symbolize_app.binary.dwarf.encoding import BadDwarf
+from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf
 from symbolize_app.binary.dwarf.forms import AttributeValues
-from symbolize_app.binary.dwarf.units import RawString, SectionOffset, Unit
+from symbolize_app.binary.dwarf.units import DwarfFile, RawString, SectionOffset, Unit
 
-MOST_REFERENCES = 16  # real chains have up to three; a loop has no end
+_MOST_REFERENCES = 16  # real chains have up to three; a loop has no end
 _FUNCTION_TAGS = (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE)
-
 
 RawName = tuple[Optional[RawString], Optional[SectionOffset]]
 """Holds the name found so far, and the entry that may have a better one: a linkage name."""
@@ -46,10 +47,46 @@ def entry_name(
 
 def follow(name: RawName, unit_holding: Callable[[SectionOffset], Unit | None]) -> RawName:
     """Follows references for as long as they lead to units at hand."""
-    for _ in range(MOST_REFERENCES):
+    for _ in range(_MOST_REFERENCES):
         text, place = name
         if place is None or not (unit := unit_holding(place)):
             return name
         entry, values, _ = unit.entry_at(place - unit.start)
         name = entry_name(unit, entry, values, text)
     raise BadDwarf("a function's references form a loop")
+
+
+def finish_names(
+    names: set[RawName], open_files: Callable[[], Iterable[DwarfFile]]
+) -> dict[RawName, RawString | None]:
+    """Follows references that left their batch, as those of gcc's LTO, dwz and Go do."""
+    strings = {name: name[0] for name in names}
+    reached = {name: name for name in names if name[1] is not None}
+    for _ in range(_MOST_REFERENCES):
+        waiting = {name for name in reached.values() if name[1] is not None}
+        if not waiting:
+            break
+        further = dict.fromkeys(waiting, NAMELESS)
+        for file in open_files():
+            further.update(_follow_all(file, waiting))
+        reached = {name: further.get(last, last) for name, last in reached.items()}
+    return strings | {name: raw if rest is None else None for name, (raw, rest) in reached.items()}
+
+
+def _follow_all(file: DwarfFile, names: set[RawName]) -> dict[RawName, RawName]:
+    """Follows the names' references in one pass over a file's units."""
+    by_offset: dict[int, list[RawName]] = {}
+    for text, place in names:
+        if place is not None and 0 <= place - file.origin < file.info.size:
+            by_offset.setdefault(place - file.origin, []).append((text, place))
+    offsets = sorted(by_offset)
+    further = {}
+    for header in file.headers() if offsets else ():
+        inside = offsets[bisect_left(offsets, header.offset) : bisect_left(offsets, header.end)]
+        if waiting := [name for offset in inside for name in by_offset[offset]]:
+            with suppress(*DAMAGE):
+                unit = file.read(header)
+                further.update({name: follow(name, unit.holding) for name in waiting})
+        if header.end > offsets[-1]:
+            break
+    return further

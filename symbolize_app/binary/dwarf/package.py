@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import struct
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -42,11 +41,11 @@ def package_paths(debug_file: Path) -> list[Path]:
     return [path for path in dict.fromkeys(names) if path.is_file()]
 
 
-@dataclass
 class DwarfPackage:
     """Finds the units of an open .dwp file. Any method may raise one of `DAMAGE`."""
 
-    file: DwarfFile
+    def __init__(self, file: DwarfFile) -> None:
+        self.file = file
 
     def unit_for(self, skeleton: Unit) -> Unit | None:
         offsets = self._index.get(_unit_id(skeleton))
@@ -80,7 +79,7 @@ class DwarfPackage:
 
 
 class _SplitUnit(Unit):
-    """A unit in a package. The package's index and the skeleton say where its tables start."""
+    """Reads a packaged unit. The package's index and the skeleton say where its tables start."""
 
     def __init__(
         self, file: DwarfFile, header: UnitHeader, skeleton: Unit, offsets: dict[int, int]

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from symbolize_app.binary.compression import BadSection
-from symbolize_app.binary.dwarf.batches import Batches, UnitTask
-from symbolize_app.binary.dwarf.encoding import DwarfFaults
+from symbolize_app.binary.dwarf.batches import Batch, Batches, UnitTask
+from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults
 from symbolize_app.binary.dwarf.lines import PathParts
-from symbolize_app.binary.dwarf.lookup import Batch
-from symbolize_app.binary.dwarf.names import RawName
+from symbolize_app.binary.dwarf.names import NAMELESS, RawName, finish_names
 from symbolize_app.binary.dwarf.package import DwarfPackage, package_paths
 from symbolize_app.binary.dwarf.sections import StoredDwarf, find_dwarf
-from symbolize_app.binary.dwarf.strings import fetch_strings
-from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT, DwarfFile
+from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT, DwarfFile, RawString
 from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
+from symbolize_app.util.utf8 import decode
 from symbolize_app.util.workers import map_in_order
 
 _Found = TypeVar("_Found")
 _Files = dict[int, tuple[Path, StoredDwarf]]  # by origin
+_join_path = lru_cache(maxsize=1 << 12)(partial(posixpath.join, ""))
 
 
 class DwarfReader:
@@ -58,31 +59,50 @@ class DwarfReader:
     def fetch_strings(
         self, names: set[RawName], paths: set[PathParts]
     ) -> tuple[dict[RawName, str], dict[PathParts, str]]:
+        """Returns the text of each name and of each path. One that cannot be read is empty."""
         with ExitStack() as streams:
-            return fetch_strings(names, paths, partial(_open, self.files, streams), self.faults)
+            strings = finish_names(names, lambda: _open(self.files, streams).values())
+            wanted = {*strings.values(), *chain.from_iterable(paths)}
+            texts = _read_strings(wanted, _open(self.files, streams))
+        needed = (raw for name, raw in strings.items() if name != NAMELESS)
+        self.faults.lost_name |= not all(map(texts.__contains__, needed))
+        joined = {path: _join_path(*[texts.get(part, "") for part in path]) for path in paths}
+        return {name: texts.get(raw, "") for name, raw in strings.items()}, joined
 
 
-@dataclass
 class _Job(Generic[_Found]):
-    """Is sent to each worker. It keeps the files open, so that a section is inflated only once."""
+    """Does the work on each batch that a worker gets. It keeps the files open between them."""
 
-    work: Callable[[Batch], _Found]
-    files: _Files
-    streams: ExitStack
+    def __init__(self, work: Callable[[Batch], _Found], files: _Files, streams: ExitStack) -> None:
+        self._work, self._files, self._streams = work, files, streams
 
     def __call__(self, tasks: list[UnitTask]) -> tuple[_Found, DwarfFaults]:
         batch = Batch(*self._opened, tasks)
-        return self.work(batch), batch.faults
+        return self._work(batch), batch.faults
 
     @cached_property
     def _opened(self) -> tuple[DwarfFile, DwarfPackage | None]:
-        main, package = (_open(self.files, self.streams, origin) for origin in (0, IN_PACKAGE))
-        assert main
-        return main, DwarfPackage(package) if package else None
+        files = _open(self._files, self._streams)
+        return files[0], DwarfPackage(files[IN_PACKAGE]) if IN_PACKAGE in files else None
 
 
-def _open(files: _Files, streams: ExitStack, origin: int) -> DwarfFile | None:
-    if origin not in files:
-        return None
-    path, stored = files[origin]
-    return DwarfFile(streams.enter_context(path.open("rb")), stored, origin)
+def _open(files: _Files, streams: ExitStack) -> dict[int, DwarfFile]:
+    return {
+        origin: DwarfFile(streams.enter_context(path.open("rb")), stored, origin)
+        for origin, (path, stored) in files.items()
+    }
+
+
+def _read_strings(
+    strings: set[RawString | None], files: dict[int, DwarfFile]
+) -> dict[RawString | None, str]:
+    """Reads each .debug_str once and in order. A string that cannot be read is left out."""
+    texts: dict[RawString | None, str] = {raw: decode(raw) for raw in strings if type(raw) is bytes}
+    for place in sorted(raw for raw in strings if isinstance(raw, int)):
+        offset = place % IN_SUPPLEMENT
+        try:
+            if file := files.get(place - offset):
+                texts[place] = decode(file.str.string(offset))
+        except DAMAGE:
+            continue
+    return texts

@@ -1,4 +1,4 @@
-"""Why an index cannot be used, or made."""
+"""Says why an index cannot be used, or made."""
 
 from __future__ import annotations
 

@@ -12,10 +12,10 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from symbolize_app.binary.dwarf.batches import Batch
 from symbolize_app.binary.dwarf.encoding import DAMAGE
 from symbolize_app.binary.dwarf.entries import all_functions, next_call
 from symbolize_app.binary.dwarf.lines import line_table, row_addresses
-from symbolize_app.binary.dwarf.lookup import Batch
 from symbolize_app.binary.dwarf.ranges import entry_ranges, listed_ranges, unit_ranges
 from symbolize_app.binary.dwarf.units import DwarfFile, Unit
 from symbolize_app.binary.pclntab import BadPclntab, Pclntab, find_chains

@@ -1,4 +1,4 @@
-"""Display names: one readable name for a function, whichever engine or machine named it.
+"""Gives each function one readable display name, whichever engine or machine named it.
 
 A display name is the function's qualified name, without hashes, generic arguments, parameters or
 what the compiler adds to a copy of it. docs/addresses.md has examples.
@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from symbolize_app import __version__
 from symbolize_app.binary.frames import Line
-from symbolize_app.symbolizer.demangle import cpp, rust_legacy, rust_v0
+from symbolize_app.symbolizer.demangle import cpp, rust
 from symbolize_app.util import limits, workers
 
 _CHARACTERS_PER_WORKER = 1_000_000  # a fifth of a second, a few times what a worker costs to start
@@ -34,12 +34,12 @@ _OF_A_LAMBDA = re.compile(r"<lambda\(|Ul\w+E\d*_(?!cl)")  # as gcc spells and ma
 
 
 def is_mangled(name: str) -> bool:
-    """Whether it opens as a C++ or Rust linkage name does. It may still be unreadable."""
+    """Tells whether a name starts as a C++ or Rust linkage name does. It may be unreadable."""
     return name.startswith(("_Z", "_RN", "_RI"))
 
 
 def display_name(linkage_name: str, file: str = "") -> str:
-    """Never raises: what cannot be read comes back as it went in. See `with_file` for `file`."""
+    """Demangles a name, or returns it unchanged if it is unreadable. `with_file` uses `file`."""
     if len(linkage_name) > limits.LINKAGE_NAME_CHARACTERS:
         return linkage_name
     try:
@@ -49,7 +49,7 @@ def display_name(linkage_name: str, file: str = "") -> str:
 
 
 def display_names(linkage_names: Iterable[str]) -> dict[str, str]:
-    """`display_name` of each distinct name, in no order. Many names are spread over the cores."""
+    """Returns the display name of each distinct name. Many names are spread over the cores."""
     names = list(dict.fromkeys(linkage_names))
     count = workers.worker_count(sum(map(len, names)), _CHARACTERS_PER_WORKER)
     batches = (names[at : at + _BATCH] for at in range(0, len(names), _BATCH))
@@ -90,7 +90,7 @@ def place_lambdas(lines: tuple[Line, ...]) -> tuple[Line, ...]:
 
 
 def limitation() -> str | None:
-    """What stays mangled on this Python, if anything."""
+    """Says which names stay mangled on this Python, if any do."""
     if importlib.util.find_spec("demangle"):
         return None
     return (
@@ -100,7 +100,7 @@ def limitation() -> str | None:
 
 
 def spelling() -> str:
-    """Display names are slow to make, so they are stored, with this version of what made them."""
+    """Returns the version of the demangler, which is stored with the display names it made."""
     return f"{__version__} {'limited' if limitation() else 'full'}"
 
 
@@ -110,10 +110,10 @@ def _display_batch(linkage_names: list[str]) -> dict[str, str]:
 
 def _read(linkage_name: str) -> str:
     if linkage_name.startswith(("_RN", "_RI")):
-        return rust_v0.read(linkage_name)
+        return rust.V0Reader(linkage_name).path(is_last=True)
     if linkage_name.startswith("_Z"):
-        legacy = rust_legacy.SHAPE.fullmatch(linkage_name)
-        return rust_legacy.read(legacy[1]) if legacy else _read_cpp(linkage_name)
+        legacy = rust.LEGACY.fullmatch(linkage_name)
+        return rust.read_legacy(legacy[1]) if legacy else _read_cpp(linkage_name)
     unmangled = _UNMANGLED.fullmatch(linkage_name)
     # Go's symbol table marks assembly functions, and its other tables do not.
     return unmangled[1] if unmangled else linkage_name.removesuffix(".abi0")
@@ -125,7 +125,4 @@ def _read_cpp(linkage_name: str) -> str:
     except _UNREADABLE:
         if limitation():
             raise
-    # Imported late: it takes a tenth of a second, and most runs do not need it.
-    from symbolize_app.symbolizer.demangle import cpp_general
-
-    return cpp_general.read(linkage_name)
+    return cpp.read_any(linkage_name)

@@ -1,14 +1,13 @@
-"""The qualified name of a C++ function, stepping over what is not shown.
+"""Reads the qualified name of a C++ function, and steps over what is not shown.
 
-This reads the common forms of the Itanium mangling. It gives up on the rest, such as expressions,
-thunks and conversion operators, which `cpp_general` reads many times more slowly.
+`read` knows the common forms of the Itanium mangling. It gives up on the rest, such as expressions,
+thunks and conversion operators, which `read_any` reads many times more slowly.
 """
 
 from __future__ import annotations
 
 import re
-
-from symbolize_app.symbolizer.demangle.cursor import Cursor
+from typing import Any
 
 _OPERATORS = {
     "nw": " new", "na": " new[]", "dl": " delete", "da": " delete[]", "ps": "+", "ng": "-",
@@ -38,10 +37,15 @@ _NEXT_IN_LIST = re.compile(
 )
 _MOST_PARTS = 64  # two characters, a constructor, can repeat a long part
 _NOT_SPELLED = "\0"  # a reference to an earlier part, which only a full parse can follow
+# What the `demangle` package has already put into one piece of text.
+_ABI_TAG = re.compile(r"\[abi:\w+\]")
+_CLOSURE = re.compile(r"'(lambda|unnamed)(\d{0,9})'")
+_ABBREVIATION = re.compile(r"std::(?:basic_)?(string|istream|ostream|iostream)(?:<.*)?")
+_LONGEST_PARSED = 8192  # that package's time can grow with the square of the length
 
 
 def read(linkage_name: str) -> str:
-    """Raises `ValueError`, `LookupError` or `RecursionError` where it gives up."""
+    """Spells a name, or gives up with `ValueError`, `LookupError` or `RecursionError`."""
     if not linkage_name.isascii():
         raise ValueError("lengths count bytes, not characters")
     # With a NUL at the end, there is always a next character to look at.
@@ -51,14 +55,49 @@ def read(linkage_name: str) -> str:
     return spelled
 
 
-def closure_name(is_lambda: bool, digits: str) -> str:
-    """Numbered from 1, as gcc does. The mangling has no digits for the first, then 0."""
+def read_any(linkage_name: str) -> str:
+    """Spells any C++ name as `read` would. Raises `ValueError` or `RecursionError`."""
+    import demangle  # late, since it takes a tenth of a second and most runs do not need it
+
+    limits = demangle.Limits(max_input=_LONGEST_PARSED)
+    try:
+        return _spell(demangle.parse(linkage_name, language="itanium", limits=limits))
+    except demangle.DemanglingError as error:
+        raise ValueError("not a C++ name") from error
+
+
+def _spell(node: Any) -> str:
+    if node.kind == "qualified":
+        *scopes, last = map(_spell, node.parts)
+        if scopes and last in ("", "~"):  # LLVM's style leaves a closure's constructor nameless
+            last += scopes[-1].rpartition("::")[2]
+        return "::".join((*scopes, last))
+    if node.kind == "template":
+        return _spell(node.base)
+    if node.kind == "function" and node.name is not None:
+        return _spell(node.name)
+    if node.kind == "decorated":
+        return _spell(node.inner)
+    if node.kind == "special":
+        return f"{node.label}{_spell(node.inner)}"
+    text = _ABI_TAG.sub("", node.spell())
+    if closure := _CLOSURE.match(text):
+        return _closure_name(closure[1] == "lambda", closure[2])
+    abbreviation = _ABBREVIATION.fullmatch(text)
+    return f"std::basic_{abbreviation[1]}" if abbreviation else text
+
+
+def _closure_name(is_lambda: bool, digits: str) -> str:
+    """Numbers a closure from 1, as gcc does. The mangling has no digits for the first, then 0."""
     return f"{{{'lambda' if is_lambda else 'unnamed type'}#{int(digits or -1) + 2}}}"
 
 
-class _Reader(Cursor):
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._text, self._at = text, len("_Z")
+
     def name(self, is_last: bool = False) -> str:
-        """With `is_last`, stops reading as soon as the spelling is known."""
+        """Reads a name. With `is_last`, it stops as soon as the spelling is known."""
         text = self._text
         tag = text[self._at]
         if tag == "N":
@@ -111,20 +150,28 @@ class _Reader(Cursor):
         if code in _STANDARD:
             return _STANDARD[code]
         if code in ("Ul", "Ut"):
-            return self._closure(code)
+            if code == "Ul":
+                self._skip_list(opening=0)
+            return _closure_name(code == "Ul", self._take(_CLOSURE_NUMBER)[1])
         if code in ("C1", "C2", "C3", "C4", "C5", "D0", "D1", "D2", "D4", "D5"):
             owner = scope.rpartition("::")[2]
             is_class = owner.isidentifier() or owner.startswith("{")
             return "~" * (code[0] == "D") + owner if is_class else _NOT_SPELLED
         return "operator" + _OPERATORS[code]
 
-    def _closure(self, code: str) -> str:
-        if code == "Ul":
-            self._skip_list(opening=0)
-        return closure_name(code == "Ul", self._take(_CLOSURE_NUMBER)[1])
-
     def _source_name(self) -> str:
-        return self._take_characters(int(self._take(_LENGTH)[1]))
+        length = int(self._take(_LENGTH)[1])
+        self._at += length
+        if self._at > len(self._text):
+            raise ValueError("the name is cut short")
+        return self._text[self._at - length : self._at]
+
+    def _take(self, pattern: re.Pattern[str]) -> re.Match[str]:
+        match = pattern.match(self._text, self._at)
+        if match is None:
+            raise ValueError("unexpected text")
+        self._at = match.end()
+        return match
 
     def _skip_abi_tags(self) -> None:
         while self._text[self._at] == "B":

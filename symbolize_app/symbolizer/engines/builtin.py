@@ -8,8 +8,8 @@ from operator import itemgetter
 
 from symbolize_app.binary import pclntab
 from symbolize_app.binary.compression import BadSection, NoZstdDecoder, SectionOverLimit
+from symbolize_app.binary.dwarf.batches import Batch, RawFrame
 from symbolize_app.binary.dwarf.call_sites import FunctionCalls, find_calls
-from symbolize_app.binary.dwarf.lookup import Batch, RawFrame
 from symbolize_app.binary.dwarf.names import RawName
 from symbolize_app.binary.dwarf.reader import DwarfReader
 from symbolize_app.binary.dwarf.supplement import find_link

@@ -61,14 +61,13 @@ def test_cpp_names_agree_with_llvm(cpp_names):
 
 def test_the_quick_cpp_reader_agrees_with_the_general_one(cpp_names):
     pytest.importorskip("demangle")
-    from symbolize_app.symbolizer.demangle import cpp_general as general
 
     quick = {}
     for name in cpp_names:
         with suppress(ValueError, LookupError):
             quick[name] = cpp.read(name)
     assert len(quick) > 0.9 * len(cpp_names)
-    assert quick == {name: general.read(name) for name in quick}
+    assert quick == {name: cpp.read_any(name) for name in quick}
 
 
 @pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])

@@ -1,14 +1,12 @@
-"""Rust's v0 mangling, read in one pass without spelling out generic arguments.
+"""Reads Rust's two manglings, v0 and legacy, and leaves out generic arguments.
 
-Spelling them is what makes a general demangler slow: back-references multiply their length.
+Spelling those is what makes a general demangler slow: back-references multiply their length.
 """
 
 from __future__ import annotations
 
 import re
 from functools import lru_cache
-
-from symbolize_app.symbolizer.demangle.cursor import PREFIX_LENGTH, Cursor
 
 _BASIC_TYPES = {
     "a": "i8", "b": "bool", "c": "char", "d": "f64", "e": "str", "f": "f32", "h": "u8",
@@ -24,23 +22,64 @@ _SCALAR = re.compile(r"[a-z]n?([0-9a-f]*)_")
 _LONGEST_NUMBER = 21
 _LONGEST_TYPE = 1000
 _LONGEST_PATH = 4000
+_PREFIX_LENGTH = 2  # of _R
+# The compiler writes these anew for each type, so the type is part of the name.
+_DROP_GLUE = ("core::ptr::drop_in_place", "core::ptr::drop_glue")
 
-DROP_GLUE = ("core::ptr::drop_in_place", "core::ptr::drop_glue")
-"""The compiler writes these anew for each type, so the type is part of the name."""
+# A legacy name is an escaped path and a hash, in the form of a C++ nested name.
+LEGACY = re.compile(r"_ZN([0-9].*?)17h[0-9a-f]{16}E(?:[.@].*)?")
+_LENGTH = re.compile(r"[1-9][0-9]{0,5}")
+_ESCAPE = re.compile(r"\$(?:u([0-9a-f]{1,6})|([A-Z]{1,2}))\$")
+_PUNCTUATION = {
+    "SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ",",
+}  # fmt: skip
+_ANGLES = re.compile(r"(<|(?<!-)>)")
 
 
-def read(linkage_name: str) -> str:
-    """Raises `ValueError`, `LookupError` or `RecursionError` for a name that is not v0."""
-    return _Reader(linkage_name).path(is_last=True)
+def read_legacy(path: str) -> str:
+    """Spells the path that `LEGACY` captures. Raises `ValueError` or `LookupError`."""
+    parts, at = [], 0
+    while length := _LENGTH.match(path, at):
+        at = length.end() + int(length[0])
+        part = path[length.end() : at]
+        parts.append(part[1:] if part.startswith("_$") else part)
+    if at != len(path):
+        raise ValueError("the lengths do not add up")
+    spelled = "::".join(parts).replace("..", "::").replace(".$GT$", "-$GT$")
+    return _without_generics(_ESCAPE.sub(_unescape, spelled)) if "$" in spelled else spelled
 
 
-class _Reader(Cursor):
+def _unescape(escape: re.Match[str]) -> str:
+    character = chr(int(escape[1], 16)) if escape[1] else _PUNCTUATION[escape[2]]
+    if not character.isprintable():
+        raise ValueError("rustc escapes no such character")
+    return character
+
+
+def _without_generics(spelled: str) -> str:
+    """Removes the angle brackets that follow a name. Others stay, as in `<T as U>::f`."""
+    kept, depth = "", 0
+    for piece in _ANGLES.split(spelled):
+        if depth:
+            depth += (piece == "<") - (piece == ">")
+        elif piece == "<" and re.match(r"\w", kept[-1:]) and not kept.endswith(_DROP_GLUE):
+            depth = 1
+        else:
+            kept += piece
+    if depth:
+        raise ValueError("an angle bracket is never closed")
+    return kept
+
+
+class V0Reader:
+    """Spells a v0 name in one pass. Raises `ValueError`, `LookupError` or `RecursionError`."""
+
     def __init__(self, text: str) -> None:
-        super().__init__(text)
+        self._text, self._at = text, _PREFIX_LENGTH
         self._spelled: dict[int, str] = {}  # by where each began, for back-references
 
     def path(self, is_last: bool = False) -> str:
-        """With `is_last`, stops reading as soon as the spelling is known."""
+        """Reads a path. With `is_last`, it stops as soon as the spelling is known."""
         start = self._at
         tag = self._text[start]
         self._at = start + 1
@@ -52,7 +91,7 @@ class _Reader(Cursor):
             spelled = self._identifier()[1]
         elif tag == "I":
             spelled = self.path()
-            if spelled in DROP_GLUE:
+            if spelled in _DROP_GLUE:
                 spelled = f"{spelled}<{', '.join(self._types())}>"
             elif not is_last:
                 self._types()
@@ -64,7 +103,7 @@ class _Reader(Cursor):
         return spelled
 
     def _nested(self, start: int) -> str:
-        """`a::b::c` is an N and a namespace for c, the same for b, and then a, b and c."""
+        """Reads `a::b::c`, stored as an N and a namespace for c, the same for b, then a, b, c."""
         text, known = self._text, self._spelled
         end = start + 2
         while text[end] == "N":
@@ -97,7 +136,7 @@ class _Reader(Cursor):
         return implementer if is_path else f"<{implementer}>"
 
     def _types(self) -> list[str]:
-        """Types or generic arguments, up to their closing E."""
+        """Reads types or generic arguments, up to their closing E."""
         found = []
         while self._text[self._at] != "E":
             found.append(self._type())
@@ -170,7 +209,7 @@ class _Reader(Cursor):
         return "dyn " + " + ".join(traits)
 
     def _constant(self) -> str:
-        """Only an array's length is ever shown."""
+        """Reads a constant. Only an array's length is ever shown."""
         start, spelled = self._at, "_"
         if self._accept("B"):
             spelled = self._back_reference()
@@ -183,20 +222,22 @@ class _Reader(Cursor):
             self._at += 1
             self._fields(self._text[self._at - 1])
         elif not self._accept("p"):
-            digits = self._take(_SCALAR)[1]
+            if not (scalar := _SCALAR.match(self._text, self._at)):
+                raise ValueError("not a constant")
+            digits, self._at = scalar[1], scalar.end()
             spelled = str(int(digits or "0", 16)) if len(digits) <= 16 else "_"
         self._spelled[start] = spelled
         return spelled
 
     def _fields(self, shape: str) -> None:
-        """Of a constant: U has none, T has them by position, S by name."""
+        """Skips a constant's fields. U has none, T has them by position, and S by name."""
         while shape != "U" and not self._accept("E"):
             if shape == "S":
                 self._identifier()
             self._constant()
 
     def _identifier(self) -> tuple[str | None, str]:
-        """Its disambiguator, undecoded, and its name."""
+        """Returns an identifier's disambiguator, which is not decoded, and its name."""
         match = _IDENTIFIER.match(self._text, self._at)  # a third of the time is spent here
         if match is None:
             raise ValueError("not an identifier")
@@ -213,7 +254,7 @@ class _Reader(Cursor):
         return disambiguator, name
 
     def _back_reference(self) -> str:
-        return self._spelled[PREFIX_LENGTH + self._number()]
+        return self._spelled[_PREFIX_LENGTH + self._number()]
 
     def _number(self) -> int:
         start = self._at
@@ -221,8 +262,7 @@ class _Reader(Cursor):
         return _base_62(self._text[start : self._at - 1])
 
     def _skip_number(self, tag: str) -> None:
-        if self._text[self._at] == tag:
-            self._at += 1
+        if self._accept(tag):
             self._number()
 
     def _accept(self, tag: str) -> bool:
@@ -233,7 +273,7 @@ class _Reader(Cursor):
 
 @lru_cache(maxsize=1 << 12)
 def _base_62(digits: str) -> int:
-    """No digits mean 0, so the others mean one more than they say."""
+    """Decodes a number. The empty string is 0, so any digits mean one more than they say."""
     value = 0
     for digit in digits:
         value = value * 62 + _DIGITS[digit]
