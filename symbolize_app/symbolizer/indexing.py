@@ -8,7 +8,7 @@ from pathlib import Path
 
 from symbolize_app.binary import pclntab
 from symbolize_app.binary.compression import BadSection, SectionOverLimit
-from symbolize_app.binary.dwarf.checksums import source_md5s
+from symbolize_app.binary.dwarf.lines import source_md5s
 from symbolize_app.binary.dwarf.reader import DwarfReader
 from symbolize_app.binary.dwarf.supplement import find_link
 from symbolize_app.binary.elf import BadElf, ElfFile

@@ -36,10 +36,10 @@ def run(data: bytes) -> None:
 def search(data: bytes) -> list[DwarfFaults]:
     try:
         elf = ElfFile(io.BytesIO(data))
-        package = DwarfPackage(DwarfFile(elf.stream, find_dwarf(elf), IN_PACKAGE))
+        package = DwarfPackage(elf.stream, find_dwarf(elf), IN_PACKAGE)
     except (BadElf, BadSection):
         return []
-    batches = [Batch(file, package, tasks) for file, tasks in _SKELETONS]
+    batches = [Batch({0: file, IN_PACKAGE: package}, tasks) for file, tasks in _SKELETONS]
     for batch in batches:
         batch.look_up()
     return [batch.faults for batch in batches]

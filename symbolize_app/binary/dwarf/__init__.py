@@ -10,6 +10,6 @@ Read it from the top down:
       package     the split unit that a skeleton stands for, from a .dwp file
       discarded   which function is real, where the linker left the DWARF of dropped code
 
-Below those lie units, abbreviations, forms, encoding and sections. Two modules stand apart:
-`checksums` gives the MD5 of source files, and `call_sites` lists the calls that a function makes.
+Below those lie units, abbreviations, forms, encoding and sections.
+`call_sites` lists the calls that a function makes, and `supplement` reads the link to a dwz file.
 """

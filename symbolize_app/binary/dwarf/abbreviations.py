@@ -35,7 +35,7 @@ class Abbreviation(EntryFormat):
         self.tag, position = read_uleb(declaration, 0)
         self.has_children = declaration[position]
         fields = _fields(declaration + b"\0", position + 1)  # see `_DECLARATION` for the zero
-        super().__init__(fields, _ATTRIBUTES, encoding)
+        super().__init__(list(fields), _ATTRIBUTES, encoding)
         self.has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
         self.is_function = self.has_code and self.tag == dw.TAG_SUBPROGRAM
         # Whether a search for inlined calls goes on right after the entry's own values.
@@ -135,4 +135,4 @@ def _fields(declaration: bytes, position: int) -> Iterator[AttributeSpec]:
         constant = 0
         if form == dw.FORM_IMPLICIT_CONST:
             constant, position = read_sleb(declaration, position)
-        yield AttributeSpec(attribute, form, constant)
+        yield attribute, form, constant

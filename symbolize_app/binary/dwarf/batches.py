@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, foll
 from symbolize_app.binary.dwarf.package import DwarfPackage
 from symbolize_app.binary.dwarf.ranges import held_by, listed_addresses, take_out
 from symbolize_app.binary.dwarf.units import (
+    IN_PACKAGE,
     DwarfFile,
     SectionOffset,
     Unit,
@@ -122,9 +123,9 @@ class Batches:
 class Batch:
     """Opens the units of a batch when they are first needed, and notes any damage in `faults`."""
 
-    def __init__(self, file: DwarfFile, package: DwarfPackage | None, tasks: list[UnitTask]):
+    def __init__(self, files: Mapping[int, DwarfFile], tasks: list[UnitTask]) -> None:
         self.faults = DwarfFaults()
-        self._file, self._package, self._tasks = file, package, tasks
+        self._file, self._package, self._tasks = files[0], files.get(IN_PACKAGE), tasks
         self._offsets = [task.header.offset for task in tasks]
         self._opened: dict[int, Unit] = {}
         self._names: dict[RawName, RawName] = {}
@@ -148,7 +149,7 @@ class Batch:
             unit = None
             try:
                 unit = self._holding(header.offset) if addresses else None
-                if unit and unit.is_skeleton and self._package:
+                if unit and unit.is_skeleton and isinstance(self._package, DwarfPackage):
                     unit = self._package.unit_for(unit) or unit
             except DAMAGE as error:
                 self.faults.note(error)

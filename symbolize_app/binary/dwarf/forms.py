@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from symbolize_app.binary.dwarf.encoding import (
 )
 
 AttributeValues = tuple[Any, ...]  # an `int` each, but `bytes` for DW_FORM_string
+# An attribute or a line table's content type, its form, and the value of DW_FORM_implicit_const.
+AttributeSpec = tuple[int, int, int]
 _Reader = Callable[[bytes, int], tuple[Any, int]]
 
 CONSTANTS = frozenset(
@@ -72,12 +74,6 @@ class UnitEncoding(NamedTuple):
         return _SIZES.get(form)
 
 
-class AttributeSpec(NamedTuple):
-    name: int  # an attribute, or in a line table a content type
-    form: int
-    constant: int = 0  # the value of DW_FORM_implicit_const, which takes no room in the row
-
-
 class ValueSlot(NamedTuple):
     """Says which of the values that `EntryFormat.read` returns belongs to a field."""
 
@@ -92,12 +88,11 @@ class EntryFormat:
     """
 
     def __init__(
-        self, fields: Iterable[AttributeSpec], wanted: Container[int], encoding: UnitEncoding
+        self, fields: list[AttributeSpec], wanted: Container[int], encoding: UnitEncoding
     ) -> None:
-        fields = list(fields)
-        implicit = [field for field in fields if field.form == dw.FORM_IMPLICIT_CONST]
-        self._constants: AttributeValues = tuple(field.constant for field in implicit)
-        self.slots = {field.name: ValueSlot(at, field.form) for at, field in enumerate(implicit)}
+        implicit = [field for field in fields if field[1] == dw.FORM_IMPLICIT_CONST]
+        self._constants: AttributeValues = tuple(constant for _, _, constant in implicit)
+        self.slots = {name: ValueSlot(at, form) for at, (name, form, _) in enumerate(implicit)}
         self._steps: list[tuple[struct.Struct, _Reader]] = []  # a fixed run, then a varying field
         self._varying: list[int] = []
         self.offsets: dict[int, int] = {}  # of the wanted fields that precede all varying ones

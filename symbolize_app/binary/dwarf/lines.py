@@ -6,23 +6,27 @@ We run only those that hold our addresses, and only as far as the last of these.
 
 from __future__ import annotations
 
+import posixpath
 import re
 import struct
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from itertools import islice, starmap
+from itertools import islice
 from typing import TypeVar
 
 from symbolize_app.binary.dwarf import constants as dw
-from symbolize_app.binary.dwarf.encoding import LEB_PATTERN, BadDwarf, read_uint, read_uleb
+from symbolize_app.binary.dwarf.encoding import DAMAGE, LEB_PATTERN, BadDwarf, read_uint, read_uleb
 from symbolize_app.binary.dwarf.forms import (
-    AttributeSpec,
     AttributeValues,
     EntryFormat,
     UnitEncoding,
 )
-from symbolize_app.binary.dwarf.units import RawString, Unit, number
+from symbolize_app.binary.dwarf.sections import find_dwarf
+from symbolize_app.binary.dwarf.units import DwarfFile, RawString, Unit, number
+from symbolize_app.binary.elf import ElfFile
+from symbolize_app.util.utf8 import decode
 
 PathParts = tuple[RawString, ...]
 """Folders and a file name, to be joined; an absolute part drops those before it."""
@@ -42,8 +46,8 @@ LNE_SET_ADDRESS = 2
 _CODING = struct.Struct("<xbBB")  # default_is_stmt, line_base, line_range, opcode_base
 # Up to DWARF 4, a file has a name, a folder, a time and a size. A folder has only a name.
 _OLD_FILE = re.compile(rb"([^\x00]+)\x00(N)NN|.+".replace(b"N", LEB_PATTERN), re.DOTALL)
-_OLD_FIELDS = (dw.LNCT_PATH, dw.FORM_STRING), (dw.LNCT_DIRECTORY_INDEX, dw.FORM_UDATA)
-_OLD_ROW = EntryFormat(starmap(AttributeSpec, _OLD_FIELDS), (), UnitEncoding(4, 4))
+_OLD_FIELDS = [(dw.LNCT_PATH, dw.FORM_STRING, 0), (dw.LNCT_DIRECTORY_INDEX, dw.FORM_UDATA, 0)]
+_OLD_ROW = EntryFormat(_OLD_FIELDS, (), UnitEncoding(4, 4))
 
 _Text = TypeVar("_Text", bound=RawString)
 _ReadText = Callable[[EntryFormat, AttributeValues, int], _Text]  # such as `Unit.text`
@@ -107,7 +111,7 @@ def _read_rows(
     for _ in range(field_count):
         content, position = read_uleb(data, position)
         form, position = read_uleb(data, position)
-        fields.append(AttributeSpec(content, form))
+        fields.append((content, form, 0))
     row = EntryFormat(fields, (dw.LNCT_PATH, dw.LNCT_DIRECTORY_INDEX, dw.LNCT_MD5), encoding)
     count, position = read_uleb(data, position)
     if count > len(data):
@@ -117,6 +121,37 @@ def _read_rows(
         values, position = row.read(data, position)
         rows.append(values)
     return row, rows, position
+
+
+def source_md5s(elf: ElfFile) -> dict[str, set[bytes]]:
+    """Returns the 16-byte digests of the source files. Only clang's DWARF 5 has them.
+
+    A path is spelled as in a frame, and has several digests if units were built from different
+    versions of the file. This reads all line tables. Raises `BadElf`.
+    """
+    found: dict[str, set[bytes]] = {}
+    with suppress(*DAMAGE):  # what was found before the damage still holds
+        file = DwarfFile(elf.stream, find_dwarf(elf))
+        for data, offset_size, position in file.line.tables():
+            if data.startswith(b"\5\0", position):  # the version
+                for path, digest in _digests(file, LineTable(data, offset_size, position)):
+                    found.setdefault(path, set()).add(digest)
+    return found
+
+
+def _digests(file: DwarfFile, table: LineTable) -> Iterator[tuple[str, bytes]]:
+    def text(row: EntryFormat, values: AttributeValues, content: int) -> bytes:
+        slot = row.slots.get(content)
+        if slot and slot.form == dw.FORM_LINE_STRP:
+            return file.line_str.string(values[slot.position])
+        return values[slot.position] if slot and slot.form == dw.FORM_STRING else b""
+
+    md5 = table.file_row.slots.get(dw.LNCT_MD5)
+    if md5 and md5.form == dw.FORM_DATA16 and table.files:
+        compiled_in = text(table.folder_row, table.folders[0], dw.LNCT_PATH)
+        for index, values in enumerate(table.files):
+            path = posixpath.join(*table.path(text, compiled_in, index))
+            yield decode(path), values[md5.position].to_bytes(16, "little")
 
 
 _Lines = dict[int, tuple[int, int]]  # by address, the file's index and the line's number

@@ -15,7 +15,7 @@ from pathlib import Path
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf, read_uint
 from symbolize_app.binary.dwarf.sections import find_dwarf
-from symbolize_app.binary.dwarf.units import DwarfFile, Unit, UnitHeader, header_at
+from symbolize_app.binary.dwarf.units import DwarfFile, Unit, header_at
 from symbolize_app.binary.elf import BadElf, ElfFile
 from symbolize_app.util.limits import MIB
 
@@ -41,21 +41,28 @@ def package_paths(debug_file: Path) -> list[Path]:
     return [path for path in dict.fromkeys(names) if path.is_file()]
 
 
-class DwarfPackage:
-    """Finds the units of an open .dwp file. Any method may raise one of `DAMAGE`."""
-
-    def __init__(self, file: DwarfFile) -> None:
-        self.file = file
+class DwarfPackage(DwarfFile):
+    """Finds the units of a .dwp file. Any method may raise one of `DAMAGE`."""
 
     def unit_for(self, skeleton: Unit) -> Unit | None:
         offsets = self._index.get(_unit_id(skeleton))
         if offsets is None:
             return None
-        header = header_at(self.file.info, offsets.get(_INFO, 0))
+        header = header_at(self.info, offsets.get(_INFO, 0))
         if header is None:
             raise BadDwarf("a package's index leads to no unit")
-        header = header._replace(abbreviations=header.abbreviations + offsets.get(_ABBREV, 0))
-        unit = _SplitUnit(self.file, header, skeleton, offsets)
+        abbreviations = header.abbreviations + offsets.get(_ABBREV, 0)
+        unit = self.read(header._replace(abbreviations=abbreviations))
+        # What the linker had to relocate stays in the skeleton.
+        unit.skeleton, unit.code_start = skeleton, skeleton.code_start
+        unit.base_address = skeleton.base_address
+        version, offset_size = header.encoding
+        # DWARF 5 opens each table with a length and 4 more bytes; range lists, with 8.
+        table_header = (4 if offset_size == 4 else 12) + 4 if version >= 5 else 0
+        unit.bases[dw.AT_STR_OFFSETS_BASE] = offsets.get(_STR_OFFSETS, 0) + table_header
+        unit.bases[dw.AT_RNGLISTS_BASE] = offsets.get(_RNGLISTS, 0) + table_header + 4
+        gnu_base = skeleton.root_number(dw.AT_GNU_RANGES_BASE) or 0
+        unit.ranges_base = offsets.get(_RNGLISTS, 0) if version >= 5 else gnu_base
         if _unit_id(unit) != _unit_id(skeleton):  # offsets wrap around in a package over 4 GB
             raise BadDwarf("a package's index leads to another unit")
         return unit
@@ -63,7 +70,7 @@ class DwarfPackage:
     @cached_property
     def _index(self) -> dict[int | None, dict[int, int]]:
         """Maps each unit's ID to where its part of each section starts."""
-        data = self.file.cu_index.read(0, self.file.cu_index.size)
+        data = self.cu_index.read(0, self.cu_index.size)
         version, columns, units, slots = _INDEX_HEADER.unpack_from(data)
         if version not in (2, 5) or columns > 16:
             raise BadDwarf("a package's index is damaged")
@@ -76,30 +83,6 @@ class DwarfPackage:
             for unit_id, row in zip(ids, rows)
             if 0 < row <= units
         }
-
-
-class _SplitUnit(Unit):
-    """Reads a packaged unit. The package's index and the skeleton say where its tables start."""
-
-    def __init__(
-        self, file: DwarfFile, header: UnitHeader, skeleton: Unit, offsets: dict[int, int]
-    ) -> None:
-        super().__init__(file, header, file.info.read(header.offset, header.size))
-        self.skeleton = skeleton
-        self.base_address, self.code_start = skeleton.base_address, skeleton.code_start
-        self.ranges_base = skeleton.root_number(dw.AT_GNU_RANGES_BASE) or 0
-        version, offset_size = header.encoding
-        # DWARF 5 opens each table with a length and 4 more bytes; range lists, with 8.
-        table_header = (4 if offset_size == 4 else 12) + 4 if version >= 5 else 0
-        self._bases = {
-            dw.AT_STR_OFFSETS_BASE: offsets.get(_STR_OFFSETS, 0) + table_header,
-            dw.AT_RNGLISTS_BASE: offsets.get(_RNGLISTS, 0) + table_header + 4,
-        }
-        if version >= 5:
-            self.ranges_base = offsets.get(_RNGLISTS, 0)
-
-    def table_base(self, attribute: int) -> int:
-        return self._bases[attribute]
 
 
 def _unit_id(unit: Unit) -> int | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -75,22 +75,20 @@ class _Job(Generic[_Found]):
 
     def __init__(self, work: Callable[[Batch], _Found], files: _Files, streams: ExitStack) -> None:
         self._work, self._files, self._streams = work, files, streams
+        self._opened: dict[int, DwarfFile] = {}
 
     def __call__(self, tasks: list[UnitTask]) -> tuple[_Found, DwarfFaults]:
-        batch = Batch(*self._opened, tasks)
+        self._opened = self._opened or _open(self._files, self._streams)
+        batch = Batch(self._opened, tasks)
         return self._work(batch), batch.faults
-
-    @cached_property
-    def _opened(self) -> tuple[DwarfFile, DwarfPackage | None]:
-        files = _open(self._files, self._streams)
-        return files[0], DwarfPackage(files[IN_PACKAGE]) if IN_PACKAGE in files else None
 
 
 def _open(files: _Files, streams: ExitStack) -> dict[int, DwarfFile]:
-    return {
-        origin: DwarfFile(streams.enter_context(path.open("rb")), stored, origin)
-        for origin, (path, stored) in files.items()
-    }
+    opened = {}
+    for origin, (path, stored) in files.items():
+        kind = DwarfPackage if origin == IN_PACKAGE else DwarfFile
+        opened[origin] = kind(streams.enter_context(path.open("rb")), stored, origin)
+    return opened
 
 
 def _read_strings(

@@ -107,7 +107,6 @@ def _find_header(info: SectionReader, start: int) -> int:
 _UNIT_TAGS = (dw.TAG_COMPILE_UNIT, dw.TAG_PARTIAL_UNIT, dw.TAG_TYPE_UNIT, dw.TAG_SKELETON_UNIT)
 _NUMBERS = forms.CONSTANTS | {dw.FORM_SEC_OFFSET}
 
-
 SectionOffset = int
 """An offset in a section, plus its file's origin: 0 for the debug file, or one of these."""
 IN_SUPPLEMENT = 1 << 80  # the supplementary file (dwz)
@@ -128,6 +127,7 @@ class Unit:
         self.data = data
         self.file = file
         self.code_start = file.code_start
+        self.bases: dict[int, int] = {}  # what `table_base` found, or a package's index says
         self.start: SectionOffset = file.origin + header.offset
         self.abbreviations = file.table(header)
         self.root, self.root_values, self.first_child = self.entry_at(header.root)
@@ -173,7 +173,9 @@ class Unit:
 
     def indexed_address(self, index: int) -> int:
         linked = self.skeleton or self
-        return linked.file.addr.number(linked._addresses + index * ADDRESS_SIZE, ADDRESS_SIZE)
+        is_gnu = dw.AT_GNU_ADDR_BASE in linked.root.slots
+        base = linked.table_base(dw.AT_GNU_ADDR_BASE if is_gnu else dw.AT_ADDR_BASE)
+        return linked.file.addr.number(base + index * ADDRESS_SIZE, ADDRESS_SIZE)
 
     def text(self, row: EntryFormat, values: AttributeValues, attribute: int) -> RawString:
         """Returns a string attribute, which is empty if the entry lacks it."""
@@ -215,15 +217,11 @@ class Unit:
 
     def table_base(self, attribute: int) -> int:
         """Returns where the unit's part of a section starts, for DWARF 5's indexed forms."""
-        base = self.root_number(attribute)
-        if base is None:
-            raise BadDwarf("a unit uses an index but names no table")
-        return base
-
-    @cached_property
-    def _addresses(self) -> int:
-        is_gnu = dw.AT_GNU_ADDR_BASE in self.root.slots
-        return self.table_base(dw.AT_GNU_ADDR_BASE if is_gnu else dw.AT_ADDR_BASE)
+        if attribute not in self.bases:
+            if (base := self.root_number(attribute)) is None:
+                raise BadDwarf("a unit uses an index but names no table")
+            self.bases[attribute] = base
+        return self.bases[attribute]
 
 
 class DwarfFile:

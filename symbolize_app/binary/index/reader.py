@@ -5,8 +5,9 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, chain
+from operator import itemgetter
 from typing import TypeVar
 
 from symbolize_app.binary.frames import Chain, Frame
@@ -20,7 +21,6 @@ from symbolize_app.util.utf8 import decode
 from symbolize_app.util.workers import in_background, worker_count
 
 _Found = TypeVar("_Found")
-_NumberedChain = tuple[list[int], list[int], list[int]]  # the frames' names, files and lines
 _BLOCKS_PER_THREAD = 4
 
 
@@ -36,16 +36,14 @@ class Index:
         """Returns the frames at the sorted addresses, as the debug info states them."""
         with _as_bad_index():
             found = self._search("ranges", elf_addresses, _frames_in)
-            if not found:
-                return {}
-            columns = map(chain.from_iterable, zip(*found.values()))
-            name_numbers, file_numbers, lines = map(list, columns)
-            if max(lines) >> 32:
+            rows = list(chain.from_iterable(found.values()))
+            name_numbers, file_numbers, lines = (list(map(itemgetter(at), rows)) for at in range(3))
+            if max(lines, default=0) >> 32:
                 raise ValueError("a line has more than 32 bits")
             names = self._linkage_names(name_numbers)
             files = self._search("files", sorted(set(file_numbers)), _files_in)
             frames = from_columns(Frame, names, map(files.__getitem__, file_numbers), lines)
-            return dict(zip(found, regroup(frames, (chain[0] for chain in found.values()))))
+            return dict(zip(found, regroup(frames, found.values())))
 
     @cached_property
     def symbols(self) -> SymbolTable:
@@ -108,18 +106,16 @@ class Index:
         work = [(b, keys[low:high]) for b, low, high in zip(blocks, cuts, cuts[1:]) if low < high]
         threads = worker_count(len(work), _BLOCKS_PER_THREAD) or 1
 
-        def share(number: int) -> Callable[[], list[dict[int, _Found]]]:
-            return lambda: [read(*share) for share in work[number::threads]]
+        def read_share(number: int) -> list[dict[int, _Found]]:
+            return [read(block, inside) for block, inside in work[number::threads]]
 
-        others = [in_background(share(number)) for number in range(1, threads)]
-        found: dict[int, _Found] = {}
-        for result in (share(0), *others):
-            for part in result():
-                found.update(part)
-        return found
+        others = [in_background(partial(read_share, number)) for number in range(1, threads)]
+        parts = chain(read_share(0), *(wait() for wait in others))
+        return dict(chain.from_iterable(part.items() for part in parts))
 
 
-def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, _NumberedChain]:
+def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, list[tuple[int, int, int]]]:
+    """Returns the frames at each address, with numbers in place of their names and files."""
     *columns, group_offsets, group_scopes = unpack_columns(block.inflate(), 10)
     steps, scope_steps, files, lines, names, callers, call_files, call_lines = columns
     found = {}
@@ -132,15 +128,12 @@ def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, _NumberedCha
         distances = list(accumulate(steps[first + 1 : first + GROUP_ROWS]))
         row = first + bisect_right(distances, offset - group_offsets[group])
         if scope := sum(scope_steps[first + 1 : row + 1], group_scopes[group]) & SCOPE_MASK:
-            chain_names, chain_files, chain_lines = [names[scope]], [files[row]], [lines[row]]
+            frames = found[address] = [(names[scope], files[row], lines[row])]
             while distance := callers[scope]:
-                if distance >= scope or len(chain_names) == index_format.DEEPEST_CHAIN:
+                if distance >= scope or len(frames) == index_format.DEEPEST_CHAIN:
                     raise ValueError("a scope has no outermost caller")
-                chain_files.append(call_files[scope])
-                chain_lines.append(call_lines[scope])
+                frames.append((names[scope - distance], call_files[scope], call_lines[scope]))
                 scope -= distance
-                chain_names.append(names[scope])
-            found[address] = chain_names, chain_files, chain_lines
     return found
 
 
@@ -162,10 +155,8 @@ def _strings(block: Block) -> list[str]:
 
 def _calls_in(block: Block, addresses: Sequence[int]) -> dict[int, None]:
     bitmap = block.inflate()
-    places = ((address, *divmod(address - block.first, 8)) for address in addresses)
-    return {
-        address: None for address, at, bit in places if at < len(bitmap) and bitmap[at] >> bit & 1
-    }
+    bits = ((address, *divmod(address - block.first, 8)) for address in addresses)
+    return {key: None for key, byte, bit in bits if byte < len(bitmap) and bitmap[byte] >> bit & 1}
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from __future__ import annotations
 import importlib.util
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from symbolize_app import __version__
 from symbolize_app.binary.frames import Line
@@ -53,8 +54,8 @@ def display_names(linkage_names: Iterable[str]) -> dict[str, str]:
     names = list(dict.fromkeys(linkage_names))
     count = workers.worker_count(sum(map(len, names)), _CHARACTERS_PER_WORKER)
     batches = (names[at : at + _BATCH] for at in range(0, len(names), _BATCH))
-    done = workers.map_in_order(_display_batch, batches, count)
-    return {name: shown for batch in done for name, shown in batch.items()}
+    shown = list(chain.from_iterable(workers.map_in_order(_display, batches, count)))
+    return dict(zip(names, shown))
 
 
 def with_file(shown: str, file: str) -> str:
@@ -104,8 +105,8 @@ def spelling() -> str:
     return f"{__version__} {'limited' if limitation() else 'full'}"
 
 
-def _display_batch(linkage_names: list[str]) -> dict[str, str]:
-    return {name: display_name(name) for name in linkage_names}
+def _display(linkage_names: list[str]) -> list[str]:
+    return list(map(display_name, linkage_names))
 
 
 def _read(linkage_name: str) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -41,12 +41,11 @@ def find_viewer(options: EngineOptions, progress: Progress, *, for_web: bool) ->
     raise EngineError(Problem(EngineProblem.NO_VIEWER, causes=tuple(reasons)))
 
 
-@contextmanager
 def _local(
     program: list[str], profiles: Sequence[Path], arguments: Sequence[str], port: int | None
-) -> Iterator[list[str]]:
+) -> AbstractContextManager[list[str]]:
     web = [f"-http=127.0.0.1:{port}", "-no_browser"] if port else []
-    yield [*program, "-symbolize=none", *web, *arguments, *map(str, profiles)]
+    return nullcontext([*program, "-symbolize=none", *web, *arguments, *map(str, profiles)])
 
 
 def _in_container(

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from symbolize_app.binary.dwarf.checksums import source_md5s
+from symbolize_app.binary.dwarf.lines import source_md5s
 from symbolize_app.binary.elf import open_elf
 from tests.support import dwarf
 from tests.support.compiled import run

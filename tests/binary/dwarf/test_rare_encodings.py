@@ -12,7 +12,7 @@ from symbolize_app.binary.compression import Codec, StoredSection
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import AbbreviationTable
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_sleb, read_uleb
-from symbolize_app.binary.dwarf.forms import AttributeSpec, EntryFormat, UnitEncoding
+from symbolize_app.binary.dwarf.forms import EntryFormat, UnitEncoding
 from symbolize_app.binary.dwarf.lines import find_lines
 from symbolize_app.binary.dwarf.ranges import entry_ranges
 from symbolize_app.binary.dwarf.sections import StoredDwarf
@@ -69,9 +69,7 @@ def test_a_number_without_end():
 )
 @pytest.mark.parametrize("wanted", [(1, 2), (2,)])
 def test_the_field_after_a_rare_form(form, stored, wanted):
-    row = EntryFormat(
-        [AttributeSpec(1, form), AttributeSpec(2, dw.FORM_DATA1)], wanted, UnitEncoding(5, 4)
-    )
+    row = EntryFormat([(1, form, 0), (2, dw.FORM_DATA1, 0)], wanted, UnitEncoding(5, 4))
     values, end = row.read(stored + b"\x07", 0)
     assert values[row.slots[2].position] == 7
     assert end == row.skip(stored + b"\x07", 0) == len(stored) + 1
