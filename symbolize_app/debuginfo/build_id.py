@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 
+_PADDING = "\0 \t\r\n"
 _GNU = re.compile(r"(?:[0-9a-f]{2}){8,32}")
 _GO = re.compile(r"[\w-]+(?:/[\w-]+){1,3}", re.ASCII)
 
 
 def gnu_build_id(field: str) -> str | None:
     """Returns the ID in lowercase hex, or None if the field holds anything else."""
-    cleaned = _trim(field).lower()
+    cleaned = field.strip(_PADDING).lower()
     return unpadded(cleaned) if _GNU.fullmatch(cleaned) and cleaned.strip("0") else None
 
 
@@ -25,14 +26,10 @@ def unpadded(build_id: str) -> str:
 
 def go_build_id(field: str) -> str | None:
     """Returns Go's own ID, which Parca writes in hex. Servers cannot be asked for such an ID."""
-    cleaned = _trim(field)
+    cleaned = field.strip(_PADDING)
     if "/" not in cleaned:
         try:
             cleaned = bytes.fromhex(cleaned).decode("ascii")
         except ValueError:
             return None
     return cleaned if _GO.fullmatch(cleaned) else None
-
-
-def _trim(field: str) -> str:
-    return field.strip("\0 \t\r\n")

@@ -28,7 +28,7 @@ class _Lane:
 
 
 class Jobs:
-    """Optional jobs have threads of their own, so they never keep the needed ones waiting."""
+    """Runs jobs in two lanes, so that the optional ones never keep the needed ones waiting."""
 
     def __init__(self) -> None:
         self._needed, self._optional = _Lane(), _Lane()

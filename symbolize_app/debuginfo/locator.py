@@ -22,17 +22,21 @@ from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id
-from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, upkeep
-from symbolize_app.debuginfo.cache.notes import Notes
-from symbolize_app.debuginfo.cache.store import Store
-from symbolize_app.debuginfo.check import Candidate, Contents, Symbols, accept
-from symbolize_app.debuginfo.debug_file import GIVEN_SOURCE, DebugFile, Wanted
+from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, Notes, Store
+from symbolize_app.debuginfo.debug_file import (
+    GIVEN_SOURCE,
+    Candidate,
+    Contents,
+    DebugFile,
+    Symbols,
+    Wanted,
+    accept,
+)
 from symbolize_app.debuginfo.jobs import Jobs
 from symbolize_app.debuginfo.problems import Declined, Fault, Missing, NotFound, Unavailable
 from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.debuginfo.sources import Span, given
-from symbolize_app.debuginfo.sources.client import Client
-from symbolize_app.debuginfo.sources.remote_file import read_spans
+from symbolize_app.debuginfo.sources.client import Client, read_spans
 from symbolize_app.debuginfo.sources.server import DEBUGINFO, EXECUTABLE, Failures, ServerFile
 from symbolize_app.util.files import cause
 from symbolize_app.util.problems import Problem
@@ -44,7 +48,7 @@ _TOO_SLOW = Problem(Missing.TOO_SLOW)
 
 
 class Locator:
-    """The files that its searches return stay in place until its `with` block ends."""
+    """Makes searches. The files that they return stay in place until its `with` block ends."""
 
     def __init__(
         self, settings: Settings, given: given.GivenFiles, cache: Cache, progress: Progress
@@ -73,7 +77,7 @@ class Locator:
         self.store.release()
         if error_type is None:  # not after Ctrl-C, as a large cache takes a while
             with suppress(OSError):
-                upkeep.prune(self.store.cache)
+                self.store.cache.prune()
 
     def search(self, wanted: Wanted, detail: Detail) -> Search:
         return Search(self, wanted, detail)
@@ -243,7 +247,7 @@ class Search:
 
     @cached_property
     def _found(self) -> list[Candidate]:
-        """Holds the usable files: first the local and the cached ones, and later the downloads."""
+        """Holds the usable files: the local ones, then the cached ones, then any downloads."""
         found, wanted, locator = [], self.wanted, self._locator
         for label, path in (*self._first_places, *_local_places(wanted, locator)):
             try:

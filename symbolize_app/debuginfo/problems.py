@@ -19,8 +19,6 @@ _LOG_IN = "run `aws sso login` or set new ones, and check $AWS_PROFILE"
 class Fault(Code):
     """Says what went wrong with one server. The detail `server` is its URL without credentials."""
 
-    # For -v: names the binary and the artifact, and has the fault as its cause.
-    ABOUT = "about", "{name}: {artifact}: {causes}"
     NOT_FOUND = "not-found", "not found on {server}"
     REFUSED = (
         "refused",

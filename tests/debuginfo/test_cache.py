@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from symbolize_app.binary.frames import Detail
-from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, store, upkeep
+from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache
 from symbolize_app.util.errors import UsageError
 from tests.support.cli import environment, symbolize
 from tests.support.fetching import Recorder, cached, cut, find, locator, wanted, why_not
@@ -35,7 +35,7 @@ def fetcher(url):
 
 
 def build_ids(cache):
-    return [entry.build_id for entry in upkeep.entries(cache)]
+    return [entry.build_id for entry in cache.entries()]
 
 
 def test_a_damaged_note_reads_as_absent():
@@ -118,7 +118,9 @@ def test_a_damaged_file_is_fetched_again(server, damage):
 def test_an_untouched_file_is_not_read_again(server, monkeypatch):
     server.offer(CPP, debuginfo=CPP.debug)
     found = find(CPP, server.url)
-    monkeypatch.setattr(store, "checksum", lambda _: pytest.fail("it was read"))
+    monkeypatch.setattr(
+        "symbolize_app.debuginfo.cache.checksum", lambda _: pytest.fail("it was read")
+    )
     assert find(CPP, server.url) == found
 
 
@@ -141,7 +143,7 @@ def test_a_file_in_use_outlives_clear_and_prune(server, monkeypatch):
     with locator(server.url) as run:
         path = run.search(wanted(CPP), Detail.INLINES).debug_file().path
         assert "Kept 1 build" in symbolize("cache", "clear").stdout
-        assert upkeep.prune(Cache(None)).removed == []
+        assert Cache(None).prune().removed == []
         assert path.exists()
     assert not path.exists()
 
@@ -150,7 +152,7 @@ def test_old_misses_are_swept_up(server):
     why_not(CPP, server.url)
     assert build_ids(Cache(None)) == [CPP.build_id]
     os.utime(cached("used")[0], (0, 0))
-    upkeep.prune(Cache(None))
+    Cache(None).prune()
     assert build_ids(Cache(None)) == []
 
 
@@ -167,7 +169,7 @@ def test_kills_leave_nothing_that_the_next_run_trusts(server, ranges):
     server.ranges = ranges
     server.offer(HEAP, debuginfo=HEAP.path)
     whole = find(HEAP, server.url).path.read_bytes()
-    upkeep.clear(Cache(None))
+    Cache(None).clear()
     for point in random.Random(1).sample(range(40_000, 300_000), 2):
         server.stalling.clear()
         server.script["rest"] = cut(point, stall=True)
@@ -177,7 +179,7 @@ def test_kills_leave_nothing_that_the_next_run_trusts(server, ranges):
         assert cached() == []
     server.script.clear()
     assert find(HEAP, server.url).path.read_bytes() == whole
-    assert upkeep.clear(Cache(None)).in_use == []
+    assert Cache(None).clear().in_use == []
 
 
 def test_the_command_lists_and_clears_only_what_is_ours(server, tmp_path, monkeypatch):

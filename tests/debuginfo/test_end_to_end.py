@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from symbolize_app.debuginfo.cache import notes
 from symbolize_app.profile.model import Strings
 from tests.support import profiles
 from tests.support.cli import PROGRAM, environment, record_of
@@ -55,7 +54,9 @@ def test_ten_profiles_of_a_missing_build_cost_one_look_up(tmp_path, server):
 
 
 def test_a_run_succeeds_once_the_server_has_the_build(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(notes, "time", SimpleNamespace(time=lambda: 1_000_000))
+    monkeypatch.setattr(
+        "symbolize_app.debuginfo.cache.time", SimpleNamespace(time=lambda: 1_000_000)
+    )
     why_not(CPP, server.url)  # long ago
     server.offer(CPP, debuginfo=CPP.debug)
     assert record_of(*arguments(write_bare(tmp_path, CPP), server))["exit_code"] == 0

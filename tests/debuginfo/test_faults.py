@@ -13,10 +13,9 @@ import pytest
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo import jobs
-from symbolize_app.debuginfo.cache import notes
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.problems import Unavailable
-from symbolize_app.debuginfo.sources.remote_file import RemoteFile
+from symbolize_app.debuginfo.sources.client import RemoteFile
 from tests.support.fetching import (
     Recorder,
     answer,
@@ -106,7 +105,9 @@ def test_a_404_is_remembered_for_ten_minutes_per_server(server, other_server, mo
     assert other_server.requests
 
     server.offer(CPP, debuginfo=CPP.debug)
-    monkeypatch.setattr(notes, "time", SimpleNamespace(time=lambda: time.time() + 601))
+    monkeypatch.setattr(
+        "symbolize_app.debuginfo.cache.time", SimpleNamespace(time=lambda: time.time() + 601)
+    )
     assert find(CPP, server.url).source == server.url
 
 

@@ -13,7 +13,6 @@ from symbolize_app.binary.dwarf import supplement
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.symbols import read_symbols
-from symbolize_app.debuginfo.cache import notes
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.sources import given
 from symbolize_app.symbolizer.engines.pprof import obstacle
@@ -146,12 +145,16 @@ def test_a_lesser_file_is_fetched_once_and_replaced_when_the_server_has_more(
     find(CPP, server.url)
     assert server.asked == asked and "executable" not in asked
 
-    monkeypatch.setattr(notes, "time", SimpleNamespace(time=lambda: time.time() + 601))
+    monkeypatch.setattr(
+        "symbolize_app.debuginfo.cache.time", SimpleNamespace(time=lambda: time.time() + 601)
+    )
     progress = Recorder()
     assert find(CPP, server.url, progress=progress).detail is Detail.NAMES
     assert len(server.asked) > len(asked) and not progress.transfers
 
-    monkeypatch.setattr(notes, "time", SimpleNamespace(time=lambda: time.time() + 1202))
+    monkeypatch.setattr(
+        "symbolize_app.debuginfo.cache.time", SimpleNamespace(time=lambda: time.time() + 1202)
+    )
     server.offer(CPP, debuginfo=CPP.debug)
     assert find(CPP, server.url).detail is Detail.INLINES
 

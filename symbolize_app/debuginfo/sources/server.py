@@ -19,12 +19,10 @@ from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.index.format import MAGIC as INDEX_MAGIC
 from symbolize_app.binary.index.format import check_size as check_index_size
 from symbolize_app.binary.layout import Layout
-from symbolize_app.debuginfo import check
+from symbolize_app.debuginfo import debug_file
 from symbolize_app.debuginfo.build_id import unpadded
-from symbolize_app.debuginfo.cache.notes import Notes
-from symbolize_app.debuginfo.cache.store import PARTIAL_SUFFIX, Store
-from symbolize_app.debuginfo.check import Candidate, Contents
-from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.cache import PARTIAL_SUFFIX, Notes, Store
+from symbolize_app.debuginfo.debug_file import Candidate, Contents, Wanted
 from symbolize_app.debuginfo.problems import (
     Changed,
     Declined,
@@ -35,8 +33,7 @@ from symbolize_app.debuginfo.problems import (
     Unreachable,
 )
 from symbolize_app.debuginfo.sources import Reply, Request, Span, Version, assemble
-from symbolize_app.debuginfo.sources.client import Client
-from symbolize_app.debuginfo.sources.remote_file import HEAD, RemoteFile, read_head, read_spans
+from symbolize_app.debuginfo.sources.client import HEAD, Client, RemoteFile, read_head, read_spans
 from symbolize_app.util import limits
 from symbolize_app.util.files import cause, is_disk_full
 from symbolize_app.util.problems import Problem
@@ -62,10 +59,10 @@ class _Start(NamedTuple):
 
     @property
     def layout(self) -> Layout | None:
-        """Returns an executable's program headers. A debug file's code has no bytes in the file."""
-        code = self.elf.layout.code if self.elf else ()
-        has_code = code and all(segment.file_size == segment.memory_size for segment in code)
-        return self.elf.layout if self.elf and has_code else None
+        """Returns the program headers, or None for a debug file, whose code has no bytes in it."""
+        if self.elf is None or not (code := self.elf.layout.code):
+            return None
+        return self.elf.layout if all(s.file_size == s.memory_size for s in code) else None
 
 
 class ServerFile:
@@ -85,7 +82,7 @@ class ServerFile:
 
     @contextmanager
     def recording_failure(self, failures: Failures) -> Iterator[None]:
-        """Catches a failure, and keeps each server's first one. Any other replaces a 404."""
+        """Catches a failure and stores it, unless the server has an earlier one that is no 404."""
         try:
             yield
         except (SourceError, BadElf, OSError) as error:
@@ -255,7 +252,7 @@ class ServerFile:
 
     def _fetch_parts(self, download: Download, start: _Start, have: Contents) -> list[Candidate]:
         elf, detail, found = self._remote_elf(start), download.detail, []
-        contents = check.check_whole(elf, self._wanted)
+        contents = debug_file.check_whole(elf, self._wanted)
         if contents.code:
             self._notes.write_layout(elf.layout)
         if contents.improves_on(have, detail):
@@ -305,7 +302,7 @@ class ServerFile:
         """Calls `read` on the remote file if the server honours Range, else on a whole download."""
         if start.reply.is_resumable:
             elf = self._remote_elf(start)
-            if check.check_whole(elf, self._wanted).code:
+            if debug_file.check_whole(elf, self._wanted).code:
                 return read(elf)
         elif path := self._whole_executable(start.reply.version):
             with open_elf(path) as elf:
@@ -329,7 +326,7 @@ class ServerFile:
         try:
             with self.client.open(Request(self._wanted.build_id, self.artifact, span)) as reply:
                 head = read_head(reply)
-                yield _Start(reply, head, check.check_start(head, self._wanted.build_id))
+                yield _Start(reply, head, debug_file.check_start(head, self._wanted.build_id))
         except NotFound:
             self._notes.write_offer(self._key, None, Version())
             raise
@@ -361,8 +358,7 @@ class ServerFile:
         elif isinstance(error, OSError):
             code = Fault.CACHE_FULL if is_disk_full(error) else Fault.CACHE_UNWRITABLE
             error = SourceError.of(code, self._label, cause=cause(error))
-        details = {"name": self._wanted.name, "artifact": artifact}
-        self.client.progress.detail(Problem(Fault.ABOUT, details=details, causes=(error.problem,)))
+        self.client.progress.detail(f"{self._wanted.name}: {artifact}: {error}")
         return error
 
 
@@ -411,7 +407,7 @@ class Download:
         """Yields a function that saves one section, and then makes an ELF file of them all."""
         with self._fresh_file() as output:
             output.write(bytes(assemble.headers_size(start)))
-            note = check.build_id_note(self._wanted.build_id)
+            note = debug_file.build_id_note(self._wanted.build_id)
             placed = {assemble.BUILD_ID_NOTE: Span(output.tell(), output.write(note))}
 
             def save(name: str, reply: Reply) -> None:
@@ -477,7 +473,7 @@ def _cut_to_intact_start(output: BinaryIO, record: bytes, identity: bytes) -> tu
     if recorded == identity and size <= output.seek(0, io.SEEK_END):
         output.truncate(size)  # a kill may have come between a chunk and its record
         output.seek(0)
-        if check.checksum(output) == crc:
+        if debug_file.checksum(output) == crc:
             return size, crc
     output.seek(output.truncate(0))
     return 0, 0
