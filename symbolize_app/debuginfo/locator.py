@@ -62,7 +62,6 @@ class Locator:
             for server in settings.all_servers()
             if server.scheme != "file" and not settings.offline
         }
-        self._searches: dict[Wanted, Search] = {}
         self.first_users: dict[str, str] = {}  # by a supplement's ID, the first build to need it
 
     def __enter__(self) -> Locator:
@@ -81,44 +80,6 @@ class Locator:
 
     def search(self, wanted: Wanted, detail: Detail) -> Search:
         return Search(self, wanted, detail)
-
-    def _of(self, wanted: Wanted, detail: Detail = Detail.NONE) -> Search:
-        search = self._searches.setdefault(wanted, self.search(wanted, Detail.NAMES))
-        search.detail = detail or search.detail
-        return search
-
-    def start(self, wanted: Wanted, detail: Detail) -> None:
-        return self._of(wanted, detail).start()
-
-    def debug_file(self, wanted: Wanted, detail: Detail) -> DebugFile:
-        return self._of(wanted, detail).debug_file()
-
-    def debug_file_at_hand(self, wanted: Wanted, detail: Detail) -> DebugFile | None:
-        return self._of(wanted, detail).debug_file_at_hand()
-
-    def replace_damaged(self, wanted: Wanted, detail: Detail) -> bool:
-        return self._of(wanted, detail).replace_damaged()
-
-    def layouts(self, wanted: Wanted) -> list[Layout]:
-        return self._of(wanted).layouts()
-
-    def whole_code(self, wanted: Wanted) -> list[memoryview]:
-        return self._of(wanted).whole_code()
-
-    def noted_whole_code(self, wanted: Wanted) -> list[memoryview] | None:
-        return self._of(wanted).noted_whole_code()
-
-    def executables_at_hand(self, wanted: Wanted) -> list[Path]:
-        return self._of(wanted).executables_at_hand
-
-    def code(self, wanted: Wanted, spans: Sequence[tuple[int, int]]) -> list[bytes]:
-        return self._of(wanted).code(spans)
-
-    def read_executable(self, wanted: Wanted, read: Callable[[ElfFile], T]) -> T | None:
-        return self._of(wanted).read_executable(read)
-
-    def bytes_downloaded(self, build_id: str) -> int:
-        return self._of(Wanted(build_id, "")).bytes_downloaded
 
 
 class Search:

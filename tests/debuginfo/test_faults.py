@@ -328,7 +328,7 @@ def test_maxsize(heap_server, monkeypatch, route):
 
 def test_maxtime(heap_server, monkeypatch):
     monkeypatch.setenv("DEBUGINFOD_MAXTIME", "0.000001")
-    assert "raise $DEBUGINFOD_MAXTIME" in why_not(HEAP, heap_server.url)
+    assert "raise $DEBUGINFOD_MAXTIME or use --quick" in why_not(HEAP, heap_server.url)
     assert cached() == []
 
 
