@@ -1,1 +1,1 @@
-"""Finding the profiles in a folder or a zip, and the manifest that describes them."""
+"""Finds a dump's profiles, logs and nodes, and packs or collects a dump."""

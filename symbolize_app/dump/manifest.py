@@ -16,7 +16,7 @@ from symbolize_app.dump.members import Member, Unreadable
 from symbolize_app.dump.node import State
 from symbolize_app.dump.paths import dump_of_manifest, is_named_like_profile
 from symbolize_app.dump.problems import DumpProblem
-from symbolize_app.dump.state.producers import from_stored, to_stored
+from symbolize_app.dump.state.producers import from_stored
 from symbolize_app.profile.kinds import KINDS, kind_by_name
 from symbolize_app.symbolizer.module import ListedBinary as ListedBinary
 from symbolize_app.util import limits
@@ -104,8 +104,7 @@ class Manifest:
             "binaries": list(map(_binary_to_json, self.binaries)),
             "errors": list(map(asdict, self.errors)),
         }
-        nodes = [{**asdict(node), "state": to_stored(node.state)} for node in self.nodes]
-        optional = {"own": self.own, "peers": self.peers, "nodes": nodes}
+        optional = {"own": self.own, "peers": self.peers, "nodes": list(map(asdict, self.nodes))}
         document.update({key: value for key, value in optional.items() if value})
         return (json.dumps(document, indent=2) + "\n").encode()
 
@@ -138,7 +137,7 @@ def read_manifest(member: Member) -> Manifest:
 
 
 def parse(data: bytes) -> Manifest:
-    """Parses it without filtering `servers`, and ignores unknown fields. Raises `BadManifest`."""
+    """Parses a manifest. It ignores unknown fields, filters no server, and raises `BadManifest`."""
     if sum(map(data.count, (b",", b"[", b"{"))) > limits.MANIFEST_VALUES:
         raise BadManifest(f"it is over the limit of {limits.MANIFEST_VALUES:,} values")
     try:
@@ -216,7 +215,7 @@ def _error(row: dict[str, Any]) -> ListedError:
 
 
 def _kind_in(message: str) -> str | None:
-    """Finds the kind in the message's subject only, as its cause may quote a host named `cpu-1`."""
+    """Infers an old error's kind from the words before its colon, as the rest may name a host."""
     first_word = message.partition(" ")[0]
     if is_named_like_profile(first_word) and (kind := kind_by_name(first_word)):
         return kind

@@ -167,7 +167,7 @@ def is_zip(head: bytes) -> bool:
 def open_archive(
     member: Member, stack: ExitStack, on_copy: Callable[[int], None] = lambda size: None
 ) -> Archive | None:
-    """Returns None if it is no archive. Raises `Unreadable`, `FormatError` or `OverLimit`.
+    """Lists a zip or a tar, or returns None for any other file. Raises one of `READ_FAULTS`.
 
     The members can be read until `stack` closes. `on_copy` gets the size of each piece that goes
     into a temporary file, and may raise.
@@ -284,7 +284,7 @@ def _refusal(path: str, is_link: bool, is_file: bool) -> Problem | None:
 
 
 def _until_damage(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Ends quietly at a cut, which the tar reader reports. Corrupt data raises."""
+    """Yields the chunks up to a cut, which the tar reader reports. Corrupt data raises."""
     try:
         yield from chunks
     except Truncated:

@@ -1,4 +1,4 @@
-"""One process of a dump: who it is, what work it does, and what state it was in."""
+"""Describes one process of a dump: who it is, what work it does, and what state it was in."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 
-class Ending(NamedTuple):
+@dataclass(frozen=True)
+class Ending:
     """How a container last ended, as Kubernetes or Docker recorded it."""
 
     reason: str  # such as "OOMKilled", "Error" or "Completed"

@@ -147,7 +147,7 @@ def modules_of(profile: Profile) -> list[Module]:
 
 
 def _elf_addresses(profile: Profile) -> list[ElfAddress | None]:
-    """Returns the ELF address of each mapping's start, which pprof_util wrote in comments to 0.7.
+    """Returns each mapping's ELF address, from the comments that pprof_util wrote up to 0.7.
 
     The comments pair with the mappings by position. A merge by pprof drops and reorders both, so
     they count only while every pair agrees.

@@ -117,6 +117,6 @@ def output_paths(paths: Sequence[str]) -> list[str]:
 
 
 def output_of_each(files: Collection[str], moved: Callable[[str], str] = str) -> dict[str, str]:
-    """Returns the output of each input once it is `moved`. One of our outputs maps to itself."""
+    """Maps each input to the output of the path `moved(input)`, and each output to itself."""
     inputs = [path for path in files if not is_output(path)]
     return {path: path for path in files} | dict(zip(inputs, output_paths([*map(moved, inputs)])))

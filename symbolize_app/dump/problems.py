@@ -1,4 +1,4 @@
-"""What is wrong with a dump's files, or missing from it."""
+"""Says what is wrong with a dump's files, or missing from it."""
 
 from symbolize_app.util.problems import Code
 
@@ -9,7 +9,7 @@ def _conflict(name: str, predicate: str) -> tuple[str, str, str]:
 
 
 class DumpProblem(Code):
-    """Manifests store these values, so they never change."""
+    """The problems with a dump's files. Manifests store the codes, so never rename one."""
 
     # Something is not there to be read.
     NOT_COLLECTED = "not-collected", "{file} was not collected{any_quote}"

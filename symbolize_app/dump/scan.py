@@ -87,7 +87,7 @@ class Wanted(NamedTuple):
 def scan(
     inputs: Inputs, wanted: Wanted | None = None, progress: Progress | None = None
 ) -> Generator[Scanned, None, None]:
-    """Yields each file that is worth a row: inputs, outputs that stand in, then what is gone.
+    """Yields the inputs, then our outputs that replace lost inputs, then the missing files.
 
     A file whose status is OK has a reading, unless it is not wanted. The reading's `problems` are
     those that are not the file's: the nodes that a cluster-wide file lacks, and why bare addresses
@@ -223,7 +223,7 @@ def _read_all(wanted: Wanted, progress: Progress, entries: Sequence[Entry]) -> I
 
 
 def _look_at(entry: Entry, kinds_of: Callable[[str], frozenset[str]]) -> int | Parsed:
-    """Estimates the work of reading a file, or says what it is if its start shows it unwanted."""
+    """Estimates the work of reading a file. For unwanted goroutines it returns the result."""
     head = Content(entry.member.chunks(HEAD_BYTES)).head
     if goroutines.recognizes(head):
         is_leak = head.startswith(b"goroutineleak") or _kind_by_name(entry) == "goroutineleak"

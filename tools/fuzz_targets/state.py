@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+from dataclasses import asdict
 from functools import partial
 
 import yaml
@@ -11,7 +12,7 @@ import yaml
 from symbolize_app.dump.members import Member
 from symbolize_app.dump.node import Node, State
 from symbolize_app.dump.state import may_hold_state, with_states
-from symbolize_app.dump.state.producers import as_metrics, from_stored, read_metrics, to_stored
+from symbolize_app.dump.state.producers import as_metrics, from_stored, read_metrics
 from tools.pods import container, pod
 
 
@@ -26,7 +27,7 @@ def run(data: bytes) -> None:
         assert all(
             0 < size < 1 << 60 for size in (state.rss, state.memory_limit) if size is not None
         )
-        assert from_stored(json.loads(json.dumps(to_stored(state)))) == state
+        assert from_stored(json.loads(json.dumps(asdict(state)))) == state
         stored = State(state.version, state.started, rss=state.rss)
         assert read_metrics(as_metrics(stored)) == stored
 

@@ -2,34 +2,64 @@
 
 One snapshot is stored as `TOP/nodes/NAME/FILE`, and a series as `TOP/nodes/NAME/TIME/FILE`.
 Each node has a thread and a clock of its own, so a slow node delays no other node's snapshots.
+No message holds a credential. A failed request's holds no URL either, as it is stored in the dump.
 """
 
 from __future__ import annotations
 
-import stat
+import json
+import re
 import threading
 import time
 import zipfile
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import parse_qs, urlsplit
 
-from symbolize_app.dump.collect import servers
-from symbolize_app.dump.collect.servers import NodeDown, NoRoute, Plan, Refused, Request, Targets
 from symbolize_app.dump.manifest import ListedError, Manifest
+from symbolize_app.dump.pack.zipapp import new_entry
 from symbolize_app.dump.paths import MANIFEST
+from symbolize_app.dump.state.producers import as_metrics, read_metrics
+from symbolize_app.profile import formats
+from symbolize_app.profile.formats.lines import Lines
+from symbolize_app.profile.formats.problems import FormatError, check_size
 from symbolize_app.profile.kinds import kind_by_name
-from symbolize_app.util.http import Network
+from symbolize_app.util import http, limits, utf8
+from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.files import cause
 from symbolize_app.util.ordering import natural_order
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
+from symbolize_app.util.urls import is_url, without_credentials
 from symbolize_app.util.workers import in_background
 
 NODES_AT_ONCE = 32  # enough that most clusters' CPU profiles cover the same seconds
 _TIME = "%Y%m%dT%H%M%SZ"
+HEAP, CPU, METRICS = "heap.pprof", "cpu.pprof", "metrics.txt"
+LABELLED_STACKS, STACKS = "stacks_with_labels.txt", "stacks.txt"  # as CockroachDB names them
+
+_GO = "/debug/pprof"
+_MATERIALIZE = "/prof"  # on environmentd; clusterd has the same routes under /
+_HERTZ = 99
+_GO_DEFAULT_SECONDS = 30
+_OPTIONAL_TIMEOUT = 5
+_QUOTED_BYTES = 200
+_ADVICE = {
+    401: "put user:password@ in its URL",
+    409: "another capture is running, so try again later",
+}
+
+Targets = dict[str, list[str]]  # each node's URLs, in the order given
+_EXAMPLE = "as in web-1=http://10.0.0.7:6060"
+_TARGET = re.compile(r"([^=\s]*)\s*[=\s]\s*(\S+)")
+# A name becomes a folder, on any system: no separator, and no dot at either end.
+_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,126}[A-Za-z0-9_-])?")
+_COMMENT = re.compile(r"(?:^|\s)#.*")
 
 
 class Schedule(NamedTuple):
@@ -50,10 +80,10 @@ class Collected:
 def collect(path: Path, targets: Targets, schedule: Schedule, progress: Progress) -> Collected:
     """Writes the zip. Ctrl-C ends a series early, with every profile that has arrived."""
     turns = threading.Semaphore(NODES_AT_ONCE)
-    with closing(Network()) as network, closing(_Archive(path)) as archive:
+    with closing(http.Network()) as network, closing(_Archive(path)) as archive:
         nodes = [_Node(name, urls, schedule, network, archive) for name, urls in targets.items()]
+        tasks = [partial(node.take_snapshots, turns, progress) for node in nodes]
         try:
-            tasks = [partial(node.take_snapshots, turns, progress) for node in nodes]
             for wait in list(map(in_background, tasks)):
                 wait()
         except KeyboardInterrupt:
@@ -97,10 +127,8 @@ class _Archive:
             while path in self._zip.NameToInfo:
                 number += 1
                 path = f"{start}{stem}.{number}.{extension}"
-            entry = zipfile.ZipInfo(path, time.localtime()[:6])
-            entry.external_attr = (stat.S_IFREG | 0o644) << 16
-            self._zip.writestr(entry, data, zipfile.ZIP_DEFLATED)
-            if name != servers.METRICS:
+            self._zip.writestr(new_entry(path, 0o644, time.localtime()[:6]), data)
+            if name != METRICS:
                 self.collected.profiles[node] += 1
 
     def close(self) -> None:
@@ -113,15 +141,15 @@ class _Node:
     """Takes one node's snapshots, one profile at a time."""
 
     def __init__(
-        self, name: str, urls: list[str], schedule: Schedule, network: Network, archive: _Archive
+        self, name: str, urls: list[str], schedule: Schedule, web: http.Network, archive: _Archive
     ) -> None:
-        self.name, self._schedule, self._network, self._archive = name, schedule, network, archive
-        self._plans = [servers.plans_for(url, schedule.seconds) for url in urls]
+        self.name, self._schedule, self._network, self._archive = name, schedule, web, archive
+        self._plans = [plans_for(url, schedule.seconds) for url in urls]
         self._failures: list[tuple[int, ListedError]] = []  # each with its snapshot's number
         self._number, self._folder, self._taken = 0, "", 0  # of the snapshot in hand
 
     def take_snapshots(self, turns: threading.Semaphore, progress: Progress) -> None:
-        """A node that fails later is asked again, since it may have been restarted."""
+        """Follows the schedule. A node that has answered once is asked again after a failure."""
         repeat, due = self._schedule.repeat, 0.0
         for number in range(1, repeat + 1):
             time.sleep(max(0, due - time.monotonic()))
@@ -195,9 +223,9 @@ class _Node:
                 raise
 
     def _take(self, request: Request) -> None:
-        name, data = servers.download(self._network, request, self._schedule.timeout)
+        name, data = _download(self._network, request, self._schedule.timeout)
         self._archive.add(self.name, self._folder, name, data)
-        self._taken += name != servers.METRICS
+        self._taken += name != METRICS
 
     def _fail_at(self, request: Request, why: Refused) -> None:
         message = f"{request.file or 'a profile'} was not collected: {why}"
@@ -205,3 +233,219 @@ class _Node:
 
     def _fail(self, message: str, kind: str | None = None) -> None:
         self._failures.append((self._number, ListedError(self.name, message, kind)))
+
+
+def read_targets(typed: Sequence[str], file: Path | None) -> Targets:
+    """Reads NAME=URL from the command line and from a file. Raises `UsageError`."""
+    given = [(f"target {number}", text) for number, text in enumerate(typed, 1)]
+    targets: Targets = {}
+    spellings: dict[str, str] = {}
+    for where, text in [*given, *(_listed(file) if file else ())]:
+        name, url = _parse(where, text)
+        if spellings.setdefault(name.lower(), name) != name:
+            other = spellings[name.lower()]
+            raise UsageError(f"{where}: {name} and {other} are one folder on macOS; rename one")
+        if url not in targets.setdefault(name, []):
+            targets[name].append(url)
+    if not targets:
+        raise UsageError(f"no targets; give NAME=URL, {_EXAMPLE}, or list them in --targets FILE")
+    return targets
+
+
+def _listed(file: Path) -> Iterator[tuple[str, str]]:
+    try:
+        lines = Lines(file.read_bytes())
+        for line in lines:
+            if text := _COMMENT.sub("", line).strip():
+                yield f"{file}, line {lines.number}", text
+    except OSError as error:
+        raise UsageError(f"{file}: {cause(error)}; --targets takes a file of NAME=URL") from error
+    except SymbolizeError as error:
+        raise UsageError(f"{file}: {error}") from error
+
+
+def _parse(where: str, text: str) -> tuple[str, str]:
+    match = _TARGET.fullmatch(text)
+    if not match or re.search("[:@?]", match[1]):
+        raise UsageError(f"{where} is not NAME=URL; write it {_EXAMPLE}")
+    name, url = match.groups()
+    if not _NAME.fullmatch(name):
+        raise UsageError(
+            f"{where}: {name!r} cannot name a folder; use up to 128 letters, digits, '.', '_' "
+            "and '-', starting with a letter or digit"
+        )
+    if not is_url(url):
+        shown = without_credentials(url)
+        raise UsageError(f"{where}: {shown} is not an http or https URL; write it {_EXAMPLE}")
+    return name, url
+
+
+class Request(NamedTuple):
+    file: str  # empty where the reply's content decides
+    url: str
+    seconds: int = 0  # how long the server samples before it answers
+    json_body: bytes | None = None  # makes it a POST
+    is_optional: bool = False  # nobody asked for it, so its failure is not worth a word
+    is_repeated: bool = True  # False for what is costly, and is taken with the last snapshot only
+
+
+Plan = list[Request]  # for one kind of server; the first request shows whether it is that kind
+
+
+def plans_for(url: str, seconds: int) -> list[Plan]:
+    """Returns a plan for each kind of server that the URL may be, the most likely first.
+
+    The plans take no CPU profile if `seconds` is 0.
+    """
+    parts = urlsplit(url)
+    path = parts.path.rstrip("/")
+    base = parts._replace(path=path, fragment="").geturl()
+    if path.endswith(("/metrics", "/_status/vars")):
+        return [[Request(METRICS, url)]]
+    if parts.query:
+        return [[_single(url)]]
+    if path.endswith(_GO):
+        return [_go(base, seconds)]
+    if path.endswith(_MATERIALIZE):
+        return [_materialize(base, seconds)]
+    if path.endswith(f"{_GO}/heap"):
+        return [[_go(base.removesuffix("/heap"), 0)[0], _metrics(base.rpartition(_GO)[0])]]
+    if path and not parts.path.endswith("/"):
+        return [[_single(url)]]
+    return [
+        _go(base + _GO, seconds),
+        _materialize(base + _MATERIALIZE, seconds),
+        _materialize(base, seconds),
+    ]
+
+
+def _file_for(reading: formats.Reading) -> str:
+    """Names the file for what a full URL returned."""
+    stacks = {"goroutine-debug1": LABELLED_STACKS, "goroutine-debug2": STACKS}
+    extension = reading.format if reading.format in ("pprof", "mzfg") else "prof"
+    return stacks.get(reading.format, f"{reading.kind}.{extension}")
+
+
+def _go(base: str, seconds: int) -> Plan:
+    """Returns the requests for Go's net/http/pprof.
+
+    Without `gc=1`, the heap may be minutes old, and hold the buffers of our own earlier requests.
+    """
+    snapshots = [
+        Request(HEAP, f"{base}/heap?gc=1"),
+        _metrics(base.removesuffix(_GO)),
+        Request(LABELLED_STACKS, f"{base}/goroutine?debug=1"),
+        Request(STACKS, f"{base}/goroutine?debug=2", is_repeated=False),  # it stops the world
+    ]
+    cpu = Request(CPU, f"{base}/profile?seconds={seconds}", seconds, is_repeated=False)
+    return [*snapshots, cpu] if seconds else snapshots
+
+
+def _materialize(base: str, seconds: int) -> Plan:
+    """Asks for the heap first, because a CPU capture suspends heap profiling."""
+    snapshots = [Request(HEAP, f"{base}/heap"), _metrics(base.removesuffix(_MATERIALIZE))]
+    body = json.dumps({"seconds": seconds, "hz": _HERTZ}).encode()
+    cpu = Request(CPU, f"{base}/cpu", seconds, body, is_repeated=False)
+    return [*snapshots, cpu] if seconds else snapshots
+
+
+def _metrics(root: str) -> Request:
+    return Request(METRICS, f"{root}/metrics", is_optional=True)
+
+
+def _single(url: str) -> Request:
+    parts = urlsplit(url)
+    asked = parse_qs(parts.query).get("seconds", [""])[0]
+    if re.fullmatch("[0-9]{1,6}", asked):
+        return Request("", url, int(asked))
+    return Request("", url, _GO_DEFAULT_SECONDS if parts.path.endswith("/profile") else 0)
+
+
+class Refused(SymbolizeError):
+    """The node answers, but not with this profile."""
+
+
+class NoRoute(Refused):
+    """Nothing at that path serves profiles."""
+
+
+class NodeDown(SymbolizeError):
+    """The node is dead or slow, and is asked for nothing more of this snapshot."""
+
+
+def _download(connections: http.Network, request: Request, timeout: float) -> tuple[str, bytes]:
+    """Returns a file's name and its whole, valid content. Raises `Refused` or `NodeDown`."""
+    allowed = min(timeout, _OPTIONAL_TIMEOUT) if request.is_optional else timeout + request.seconds
+    try:
+        data = _fetch(connections, request, allowed)
+        if request.file == METRICS:
+            return METRICS, _facts_in(data)
+        reading = formats.read(data)
+    except http.RequestError as error:
+        if isinstance(error, http.Stalled):
+            raise _too_slow(allowed) from error
+        if http.is_cut(error) or isinstance(error, http.Undecodable):  # as by a handler's panic
+            raise Refused(http.describe(error)) from error
+        raise NodeDown(f"cannot reach it: {http.describe(error)}") from error
+    except formats.NotAProfile as error:
+        raise NoRoute(str(error)) from error
+    except (FormatError, limits.OverLimit) as error:
+        raise Refused(str(error)) from error
+    return request.file or _file_for(reading), data
+
+
+def _facts_in(metrics: bytes) -> bytes:
+    """Keeps only the facts of a `State`, because the labels of other metrics hold users' data."""
+    facts = as_metrics(read_metrics(utf8.decode(metrics)))
+    if not facts:
+        raise Refused("its metrics have no resident size, start time or version")
+    return facts.encode()
+
+
+def _fetch(connections: http.Network, request: Request, allowed: float) -> bytes:
+    deadline = time.monotonic() + allowed
+    response = connections.request(
+        "POST" if request.json_body else "GET",
+        request.url,
+        timeout=allowed,
+        headers={"Content-Type": "application/json"} if request.json_body else None,
+        body=request.json_body,
+    )
+    try:
+        if response.status != 200:
+            raise _refusal(response, request)
+        data = bytearray()
+        while chunk := response.read1(limits.MIB, decode_content=True):
+            data += chunk
+            check_size(len(data), limits.PROFILE_BYTES, "the reply's size")
+            if time.monotonic() > deadline:  # a trickle never trips the socket's timeout
+                raise _too_slow(allowed)
+        return bytes(data)
+    finally:
+        response.close()
+
+
+def _too_slow(seconds: float) -> NodeDown:
+    return NodeDown(f"no whole answer in {seconds:g} s; if it is only slow, raise --timeout")
+
+
+def _refusal(response: http.Response, request: Request) -> Refused:
+    status = response.status
+    if status in (404, 405):
+        advice = "; --seconds 0 leaves CPU profiles out" if request.json_body else ""
+        return NoRoute(f"no such route ({status}){advice}")
+    if 300 <= status < 400:  # not followed, so that credentials go only where the user sent them
+        return NoRoute(f"it redirects ({status}); give the URL that it leads to")
+    why = _ADVICE.get(status) or _quoted_reply(response, request)
+    return Refused(f"it answered {status}; {why}" if why else f"it answered {status}")
+
+
+def _quoted_reply(response: http.Response, request: Request) -> str:
+    """Returns the reply's first line of plain text, unless it could echo a credential."""
+    parts = urlsplit(request.url)
+    is_plain = response.headers.get("Content-Type", "").startswith("text/plain")
+    has_users_query = bool(parts.query) and request.file in ("", METRICS)
+    if not is_plain or "@" in parts.netloc or has_users_query:
+        return ""
+    words = utf8.decode(response.read1(_QUOTED_BYTES, decode_content=True))
+    return words.strip().partition("\n")[0]

@@ -1,1 +1,1 @@
-from symbolize_app.dump.collect.servers import read_targets as read_targets
+from symbolize_app.dump.collect import read_targets as read_targets

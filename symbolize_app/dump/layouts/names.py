@@ -157,7 +157,7 @@ def without_instance(name: str) -> str:
 
 
 def with_counters_apart(paths: list[str]) -> list[str]:
-    """Turns `3.10.0.1.7` into `3-10.0.1.7`, if only the last four numbers are private addresses."""
+    """Rewrites `3.10.0.1.7` as a counter and an IP address, if only that makes them private."""
     found = [match for match in map(_NUMBER_AND_ADDRESS.search, paths) if match]
     starts, ends = (all(_PRIVATE_ADDRESS.match(match[at]) for match in found) for at in (0, 2))
     is_counted = ends and not starts
@@ -170,7 +170,7 @@ def without_counter(name: str) -> str:
 
 
 def read(stem: str, is_log: bool = False) -> Name:
-    """Reads a path that has lost its extension."""
+    """Returns what a path without its extension says of its file's kind, time and node."""
     *folders, file = stem.split("/")
     kinds = (_KIND_WORDS.get(folder.lower(), "") for folder in reversed(folders))
     folder_kind = next(filter(None, kinds), "")

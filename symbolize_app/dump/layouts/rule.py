@@ -37,7 +37,7 @@ _HOLDERS = {"pods", "pod", "hosts", "containers"}  # folders of processes' folde
 
 
 class _File:
-    """A profile that is being placed. Its `parts` lose whatever turns out not to say who."""
+    """A profile whose node is being decided. Its `parts` shrink to those that name the node."""
 
     def __init__(self, path: str, stem: str, member: Member) -> None:
         self.path, self.member = path, member
@@ -58,7 +58,7 @@ class _File:
 
 
 class Placer:
-    """Places all of a run's profiles at once. `unnamed` names a node whose paths say nothing."""
+    """Gives each profile its node and time. `unnamed` names a node that no path names."""
 
     def __init__(self, members: Mapping[str, Member], unnamed: str) -> None:
         self.conflicts: dict[DumpProblem, Problem] = {}  # the first of each code
@@ -279,7 +279,7 @@ class Placer:
                 self._conflict(DumpProblem.COUNTED_TWICE, own)
 
     def _second_heaps(self, files: list[_File], nodes: dict[str, list[_File]]) -> set[Who]:
-        """Finds the forms of the C heaps that a node has beside Go's heap."""
+        """Returns the kind words, such as `jeprof`, of the C heaps that lie beside Go's heap."""
         heaps = _grouped((file for file in files if file.name.kind == "heap"), lambda f: f.form)
         together = {frozenset(heaps.keys() & {file.form for file in own}) for own in nodes.values()}
         is_of_go: dict[Who, bool | None] = {}
@@ -319,7 +319,7 @@ def _most_telling(parts: list[str]) -> str:
 
 
 def _keep_names_whole(files: list[_File]) -> None:
-    """Takes `cpu` in cpu-worker-1.prof for a part of the name, beside cpu-worker-1.heap.prof."""
+    """Keeps `cpu` in the node's name for `cpu-worker-1.prof`, given `cpu-worker-1.heap.prof`."""
     whole = {file.parts[-1].text: file.parts[-1] for file in files}
     for file in files:
         for word in file.form:
@@ -339,7 +339,7 @@ def _role_folders(node_names: dict[Who, str]) -> dict[Who, str]:
 
 
 def _places_in_series(files: list[_File]) -> Iterator[tuple[bool, int, tuple[int, ...]]]:
-    """Yields `is_snapshot`, `time_nanos` and `sequence` for each of one node's files."""
+    """Yields whether each of one node's files is a snapshot, its time, and its sort key."""
     times = {file.name.time_nanos for file in files}
     newest = max((file.name.time_nanos for file in files if not file.name.is_marked), default=0)
     with_later = {f.name.kind for f in files if f.numbers or max(f.name.order, default=0) > 0}
@@ -376,7 +376,7 @@ def _processes_of_logs(whos: set[Who]) -> dict[Who, Who]:
 
 
 def _one_form(files: list[_File], key: Callable[[_File], Any]) -> list[_File]:
-    """Picks one file for each key, all of one form. It prefers heaps, which have the most signs."""
+    """Picks comparable files, one for each key. It prefers heaps, which tell processes apart."""
 
     def worth(own: list[_File]) -> tuple[bool, bool, bool, int]:
         count, kind = len(set(map(key, own))), own[0].name.kind

@@ -120,7 +120,7 @@ class Signs:
 
 
 def signs_of(member: Member) -> Signs | None:
-    """Returns None for a file that is large or unreadable. The scan reports what is wrong."""
+    """Reads a profile's signs, or returns None if it is large or damaged, as `scan` will say."""
     try:
         content = Content(member.chunks())
         if member.size > (_MOST_PERF_BYTES if perf.recognizes(content.head) else _MOST_BYTES):

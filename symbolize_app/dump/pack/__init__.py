@@ -1,1 +1,1 @@
-"""Building the zipapp, and writing it into a dump."""
+"""Builds the zipapp, and writes it into a dump."""

@@ -17,8 +17,8 @@ from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.state import producers
 from symbolize_app.dump.state.producers import OOM_KILLED, Record
 from symbolize_app.profile.formats import Content
-from symbolize_app.profile.formats.lines import as_utf8, head_text
-from symbolize_app.util import limits
+from symbolize_app.profile.formats.lines import head_text
+from symbolize_app.util import limits, utf8
 from symbolize_app.util.problems import Problem
 
 _METRICS_HEAD = re.compile(r"^# (?:HELP|TYPE) \w+ ", re.MULTILINE)
@@ -39,7 +39,7 @@ _NAMELESS = re.compile(rf"pod|docker|(?:prom_|docker[._-])?(?:(?:{_CONTENT})[._-
 
 
 def may_hold_state(path: str, head: bytes) -> bool:
-    """Judges a file by its first inflated bytes. A log that quotes a pod object does not count."""
+    """Tells whether a file that is no log starts like pod objects, metrics or a node's status."""
     if paths.is_named_like_log(path.rpartition("/")[2]):
         return False
     text = head_text(head)
@@ -77,7 +77,7 @@ def with_states(
     namespaces = {record.namespace for name, record in containers.items() if name not in bystanders}
 
     def is_near(record: Record) -> bool:
-        """Tells whether it shares a node's namespace or, if none is known, is no system pod."""
+        """Tells whether a pod is in a node's namespace or, if none is known, in no system one."""
         is_system = record.namespace.startswith(_SYSTEM_NAMESPACES)
         return record.namespace in namespaces if namespaces else not is_system
 
@@ -119,7 +119,8 @@ def _read(path: str, member: Member, matcher: _Matcher) -> Iterator[Record]:
 
 
 def _text(chunks: list[bytes]) -> str:
-    return as_utf8(b"".join(chunks)).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    data = b"".join(chunks)
+    return utf8.text_decoder(data).decode(data, final=True).replace("\r\n", "\n")
 
 
 def _has_facts(text: str) -> bool:
@@ -221,7 +222,7 @@ def _identity(record: Record) -> tuple[str, str, str]:
 
 
 def _joined(known: State, container: Record | None, process: Record | None) -> State:
-    """Joins the facts. The container's come first, but a process knows better when it started."""
+    """Joins a container's facts with its process's own, which win only for the start and size."""
     state = container.state if container else known
     own = process.state if process else State()
     rss, limit = own.rss or known.rss, state.memory_limit

@@ -10,7 +10,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -105,7 +104,7 @@ def read_objects(path: str, text: str, is_wanted: Callable[[str], bool]) -> Iter
 
 
 def read_metrics(text: str) -> State:
-    """Reads Prometheus text. A fact with several values is of several processes, so is unknown."""
+    """Reads Prometheus text. A fact stays unknown if it has several different values."""
     sizes: dict[str, set[int | None]] = {}
     starts, versions = set(), set()
     for name, label_text, value in SAMPLE.findall(text):
@@ -131,13 +130,8 @@ def as_metrics(state: State) -> str:
     return "".join(line for line in lines if isinstance(line, str))
 
 
-def to_stored(state: State) -> dict[str, Any]:
-    """Returns a state as a ticket's manifest holds it, since a ticket has none of these files."""
-    return {**asdict(state), "ending": state.ending and state.ending._asdict()}
-
-
 def from_stored(stored: Any) -> State:
-    """Reads what `to_stored` wrote. A manifest is untrusted too, so each value is checked again."""
+    """Reads a state from a ticket's manifest. That is untrusted too, so each value is checked."""
 
     def text(*keys: str) -> str | None:
         value = field(stored, *keys)
@@ -217,7 +211,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 def _without_other_fields(piece: str) -> str:
-    """Blanks the lines of every other field, so that the lines keep their numbers."""
+    """Blanks the lines of the fields that we do not read. The rest keep their line numbers."""
     lines = piece.split("\n")
     dropped = None  # the column of the key whose lines are being dropped
     for number, line in enumerate(lines):
@@ -234,7 +228,7 @@ def _without_other_fields(piece: str) -> str:
 
 
 def _load(piece: str, first_line: int) -> Iterator[Any]:
-    """Parses YAML with every scalar as a string. It counts what aliases expand to, for bombs."""
+    """Parses YAML, with every scalar as a string and a limit on what aliases expand to."""
     import yaml
 
     check_size(len(piece), limits.YAML_BYTES, "the size of one YAML object")
@@ -249,8 +243,8 @@ def _load(piece: str, first_line: int) -> Iterator[Any]:
             return {key.value: plain(value) for key, value in named if key.value in _FIELDS}
         return list(map(plain, node.value)) if isinstance(node, yaml.SequenceNode) else node.value
 
-    try:
-        yield from map(plain, yaml.compose_all(piece, yaml.SafeLoader))
+    try:  # PyYAML would refuse a byte that is not UTF-8, even in a comment
+        yield from map(plain, yaml.compose_all(piece.encode(errors="replace"), yaml.SafeLoader))
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two from `"\U..."`
         mark = getattr(error, "problem_mark", None)
         line = first_line + (mark.line if mark else 0)

@@ -1,6 +1,6 @@
 import pytest
 
-from symbolize_app.dump.collect.servers import plans_for, read_targets
+from symbolize_app.dump.collect import plans_for, read_targets
 from symbolize_app.util.errors import UsageError
 
 
