@@ -1,4 +1,4 @@
-"""The command that shows more of a finding, quoted for a POSIX shell."""
+"""Builds the command that shows more of a finding, quoted for a POSIX shell."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _MOST_NODES = 4
 
 
 class Invocation(NamedTuple):
-    """How the user reaches the dump. The default has no path: it works in the dump's folder."""
+    """Says how the user ran symbolize, so that a suggested command reads the same dump."""
 
     program: Sequence[str] = ("symbolize",)
     inputs: Sequence[str] = ()  # the paths, and the options that find debug info
@@ -25,8 +25,8 @@ class Invocation(NamedTuple):
     in_ticket: bool = False  # a ticket has no logs, and no files of the nodes' state
 
 
-def command_for(finding: Finding, invocation: Invocation = Invocation()) -> str:  # noqa: B008
-    """Returns an empty string where the command would lack its input."""
+def command_for(finding: Finding, invocation: Invocation) -> str:
+    """Returns the finding's command, or nothing if it needs a file that a ticket lacks."""
     command, *options = _arguments(finding)
     is_from_log = any(capture.is_from_log for capture in finding.captures)
     if invocation.in_ticket and (is_from_log or command in ("backtraces", "findings")):
@@ -51,8 +51,8 @@ def _arguments(finding: Finding) -> list[str]:
     if finding.type is FindingType.MEMORY_LIMIT:
         return ["top", *kind, *_only_nodes(finding), "--own-code"] if kind else ["findings"]
     if finding.type is FindingType.BLOCKED:
-        places = [each.place for each in finding.figures if isinstance(each, Waiters)]
-        functions = "|".join(dict.fromkeys(_pattern(each) for each in places))
+        places = [row.place for row in finding.figures if isinstance(row, Waiters)]
+        functions = "|".join(dict.fromkeys(map(_pattern, places)))
         which = kind if finding.kind == "goroutineleak" else ["--sort", "wait"]
         return ["goroutines", *which, *_only_nodes(finding), "--focus", functions]
     # With one function shown, each row is the weight that passes through one of its lines.
@@ -64,8 +64,8 @@ def _arguments(finding: Finding) -> list[str]:
 
 def _only_nodes(finding: Finding) -> list[str]:
     nodes = finding.nodes if len(finding.nodes) <= _MOST_NODES else []
-    globs = ("".join(c if c.isprintable() else "?" for c in glob.escape(each)) for each in nodes)
-    return [f"--node={each}" for each in globs]
+    globs = ("".join(c if c.isprintable() else "?" for c in glob.escape(node)) for node in nodes)
+    return [f"--node={pattern}" for pattern in globs]
 
 
 def _pattern(place: Place) -> str:

@@ -1,110 +1,186 @@
-"""The phrases and the units that the terminal, the report and the ticket share."""
+"""Builds what the terminal, the page and the ticket all show: cards, nodes and builds."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
-from datetime import datetime, timedelta, timezone
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
-from symbolize_app.analysis.cluster import Cluster, cores
-from symbolize_app.binary.frames import Detail
-from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
-from symbolize_app.profile.table import Capture, SampleType
-from symbolize_app.util.problems import Status
+from symbolize_app.analysis.breakdown import Row
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary, Total
+from symbolize_app.analysis.findings.finding import Finding, FindingType
+from symbolize_app.analysis.places import Place
+from symbolize_app.debuginfo.build_id import gnu_build_id
+from symbolize_app.pipeline.run import BinaryRecord
+from symbolize_app.profile.kinds import KINDS, family
+from symbolize_app.report import wording
+from symbolize_app.report.commands import Invocation, command_for
+from symbolize_app.report.text import percent
+from symbolize_app.report.wording import Quote, format_change, format_cores, format_weight
+from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.units import plural
 
-_LADDERS = {
-    "bytes": ((1, "B"), (1 << 10, "KiB"), (1 << 20, "MiB"), (1 << 30, "GiB"), (1 << 40, "TiB")),
-    "nanoseconds": ((1, "ns"), (10**3, "us"), (10**6, "ms"), (10**9, "s")),
+CAME_NAMED = "names came with the profiles"
+WORD_COLUMNS = ("NODE", "STATE")  # the other columns of the node table hold numbers
+_MAIN_KINDS = ("heap", "cpu", "goroutine")
+_TITLES = {"goroutine": "GOROUTINES", "goroutineleak": "LEAKED"}
+_STATES = {
+    FindingType.CRASH: "died",
+    FindingType.MEMORY_LIMIT: "near limit",
+    FindingType.BLOCKED: "blocked",
+    FindingType.GROWTH: "growing",
 }
 
 
-def format_weight(weight: int, unit: str) -> str:
-    """Memory is in powers of 1024, as in pprof. A count, or an unknown unit, is a bare number."""
-    ladder = _LADDERS.get(unit)
-    if ladder is None or weight == 0:
-        return f"{weight:,}"
-    scale, name = max(step for step in ladder if step[0] <= abs(weight))
-    return f"{weight} {name}" if scale == 1 else f"{weight / scale:,.1f} {name}"
+class Entry(NamedTuple):
+    """One line of a card: a row of a breakdown, or a frame of a crash's stack."""
+
+    place: Place
+    is_marked: bool  # it is the place that the sentence names
+    row: Row | None = None  # None for a frame
+    size: str = ""
+    rose_together: bool = False  # it is one of several goroutine stacks that rose equally
 
 
-def format_change(weight: int, unit: str) -> str:
-    return f"{'+' if weight > 0 else ''}{format_weight(weight, unit)}"
+class Card(NamedTuple):
+    """A finding, a summary or a diff in words, ready to be laid out."""
+
+    sentence: str
+    entries: Sequence[Entry]
+    notes: Sequence[str] = ()
+    also: Sequence[str] = ()  # a sentence for each finding in `Finding.also`
+    command: str = ""
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*(f"Also: {sentence}" for sentence in self.also), *self.notes]
 
 
-def format_cores(cores: float) -> str:
-    return f"{cores:,.2f} cores" if cores >= 0.01 or not cores else f"{cores:.3f} cores"
+def finding_cards(
+    findings: Sequence[Finding], invocation: Invocation, quote: Quote = str
+) -> Iterator[Card]:
+    """Yields a card for each finding. A caveat about all nodes is only on the first that has it."""
+    said: set[str] = set()
+    for finding in findings:
+        notes = wording.notes((c for c in finding.caveats if describe(c) not in said), quote)
+        said.update(describe(caveat) for caveat in finding.caveats if not caveat.node)
+        also = [wording.also_sentence(sign, finding, quote) for sign in finding.also]
+        command = command_for(finding, invocation)
+        yield Card(
+            wording.sentence(finding, quote), _finding_entries(finding), notes, also, command
+        )
 
 
-DETAILS = {Detail.INLINES: "names, lines and inlined calls", Detail.NAMES: "function names only"}
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_EVENTS = {"crash": ("crash", "crashes"), "stall": ("stall", "stalls")}
-_TITLES = {
-    "stall": "Reactor stalls",
-    "cpu": "CPU",
-    "goroutine": "Goroutines",
-    "goroutineleak": "Leaked goroutines",
-}
+def summary_card(summary: Summary, quote: Quote = str) -> Card:
+    entries = _entries(summary.breakdown, partial(wording.weight_text, summary))
+    notes = wording.notes(summary.caveats, quote)
+    return Card(wording.summary_sentence(summary, quote), entries, notes)
 
 
-def tally(profiles: Sequence[ProfileRecord]) -> str:
-    """Returns text like `5 profiles: 4 OK, 1 FAILED`."""
-    counts = Counter(each.status for each in profiles)
-    parts = ", ".join(f"{counts[each]:,} {each.value}" for each in Status if counts[each])
-    return f"{plural(len(profiles), 'profile')}: {parts}" if profiles else "No profiles"
+def diff_card(rows: Sequence[Row], kind: str, unit: str) -> Card:
+    """Returns the card for a diff's breakdown, which must have a row."""
+    entries = _entries(rows, partial(format_change, unit=unit), wording.together(rows, kind))
+    return Card(f"Where it {'grew' if rows[0].weight > 0 else 'shrank'}", entries)
 
 
-def logs_tally(logs: Logs) -> list[str]:
-    """Returns text like `3 logs: 2 crashes, 40 stalls`, or nothing where there is no log."""
-    counts = Counter[str]()
-    for each in logs.backtraces:
-        counts[each.event] += each.count if each.line else 0  # a pod's state is no log
-    parts = ", ".join(plural(counts[key], *words) for key, words in _EVENTS.items() if counts[key])
-    return [f"{plural(logs.searched, 'log')}: {parts or 'no crash'}"] if logs.searched else []
+def _finding_entries(finding: Finding) -> list[Entry]:
+    place, rows = finding.place, finding.breakdown
+    if stack := finding.short_stack:
+        # A crash's heading may give the place a line that its frame lacks.
+        wanted = (place, Place(place.name)) if place else ()
+        marked = next((depth for depth, frame in enumerate(stack) if frame in wanted), None)
+        return [Entry(frame, depth == marked) for depth, frame in enumerate(stack)]
+    is_change = finding.type in (FindingType.OUTLIER, FindingType.GROWTH)
+
+    def size(weight: int) -> str:
+        return "+" * (is_change and weight > 0) + wording.weight_text(finding, weight)
+
+    return _entries(rows, size, wording.together(rows, finding.kind) if is_change else [], place)
 
 
-def overview(run: Run) -> str:
-    """Returns the tally, and when the newest profile was taken if that is known."""
-    newest = max((each.time_nanos for each in run.captures), default=0)
-    when = f"; taken {utc_time(newest):%Y-%m-%d %H:%M} UTC" if newest >= 10**9 else ""
-    return tally(run.profiles) + when
+def _entries(
+    rows: Sequence[Row],
+    size: Callable[[int], str],
+    together: Sequence[Row] = (),
+    place: Place | None = None,
+) -> list[Entry]:
+    marked = next((row for row in rows if row.place == place), None)
+    return [Entry(row.place, row is marked, row, size(row.weight), row in together) for row in rows]
 
 
-def utc_time(nanos: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=nanos // 1000)
+def main_summaries(diagnosis: Diagnosis) -> list[Summary]:
+    """Returns the summaries of heap, CPU and goroutines, or all if the dump has none of those."""
+    every = [summary for summary in diagnosis.summaries if summary.weight]
+    main = [summary for summary in every if family(summary.kind) in _MAIN_KINDS] or every
+    return sorted(main, key=lambda summary: (KINDS.index(summary.kind), -summary.weight))
 
 
-def kind_title(kind: str) -> str:
-    return _TITLES.get(kind, kind.capitalize())
+class Cell(NamedTuple):
+    text: str
+    is_unusual: bool = False
 
 
-def node_title(name: str) -> str:
-    """Puts the word `node` before a name that is only a number."""
-    return f"node {name}" if name.isdigit() else name
+def node_table(rows: Sequence[NodeRow]) -> dict[str, list[Cell]]:
+    """Returns the cells of each column by its title. A column that would be empty is left out."""
+    totals = [{total.kind: total for total in row.totals} for row in rows]
+    kinds = [kind for kind in KINDS if any(kind in own for own in totals)]
+    unusual = {total.kind for row in rows for total in row.totals if total.is_unusual}
+    kinds = [kind for kind in kinds if family(kind) in _MAIN_KINDS or kind in unusual] or kinds
+    states = [row.node.state for row in rows]
+    columns = {"NODE": [Cell(row.node.name) for row in rows]}
+    for kind in kinds:
+        columns[_TITLES.get(kind, kind.upper())] = [_total_cell(own.get(kind)) for own in totals]
+    columns["RSS"] = [_number_cell(state.rss, "bytes") for state in states]
+    columns["LIMIT"] = [_number_cell(state.memory_limit, "bytes") for state in states]
+    columns["RESTARTS"] = [_number_cell(state.restarts, "count") for state in states]
+    columns["NAMED"] = [Cell(percent(row.named_share)) for row in rows]
+    columns["STATE"] = [Cell(_state(row)) for row in rows]
+    return {title: cells for title, cells in columns.items() if any(cell.text for cell in cells)}
 
 
-def coverage(cluster: Cluster) -> str:
-    """Returns text like `14 of 16 nodes`."""
-    return f"{len(cluster.nodes):,} of {plural(len(cluster.nodes) + len(cluster.absent), 'node')}"
+def _number_cell(number: int | None, unit: str) -> Cell:
+    return Cell("" if number is None else format_weight(number, unit))
 
 
-def subject(cluster: Cluster, sample_type: SampleType) -> str:
-    """Returns text like `heap (inuse_space) with job=7`."""
-    name, unit = sample_type
-    measure = name if unit in ("bytes", "nanoseconds", "count", "") else f"{name} in {unit}"
-    measured = measure if measure == cluster.kind else f"{cluster.kind} ({measure})"
-    if cluster.kind == measure.removesuffix("s") and measure.startswith("goroutine"):
-        measured = kind_title(cluster.kind).lower()
-    return f"{measured} with {' and '.join(cluster.filters)}" if cluster.filters else measured
+def _total_cell(total: Total | None) -> Cell:
+    if total is None:
+        return Cell("")
+    if total.cores is not None:
+        return Cell(format_cores(total.cores), total.is_unusual)
+    is_samples = total.kind == "cpu" and total.unit == "count"
+    text = plural(total.weight, "sample") if is_samples else format_weight(total.weight, total.unit)
+    return Cell(text, total.is_unusual)
 
 
-def capture_length(captures: Sequence[Capture]) -> str:
-    """Returns text like `captured for 10.0 s, 1.25 cores in use`, for CPU profiles."""
-    lengths = sorted(each.duration_nanos for each in captures)
-    if not (lengths and lengths[0] and captures[0].kind == "cpu"):
-        return ""
-    ends = dict.fromkeys(format_weight(each, "nanoseconds") for each in (lengths[0], lengths[-1]))
-    busy = list(map(cores, captures))
-    used = "" if None in busy else f", {sum(filter(None, busy)):,.2f} cores in use"
-    return f"captured for {' to '.join(ends)}{used}"
+def _state(row: NodeRow) -> str:
+    states = [_STATES[sign.type] for sign in row.signs if sign.type in _STATES]
+    is_missing = any(sign.type is FindingType.MISSING and not sign.kind for sign in row.signs)
+    return ", ".join(dict.fromkeys(states + ["no profile"] * is_missing))
+
+
+def builds(
+    recorded: Sequence[BinaryRecord], clusters: Iterable[Cluster]
+) -> list[tuple[BinaryRecord, int]]:
+    """Returns each binary with the number of nodes whose program it is.
+
+    A run records only the binaries that needed names, so this adds those that came named.
+    """
+    nodes = defaultdict(set)
+    for cluster in clusters:
+        for node in cluster.nodes:
+            program = cluster.table.mappings[node.program]
+            build_id = gnu_build_id(program.build_id)
+            namesakes = {binary.build_id for binary in recorded if binary.name == program.binary}
+            if build_id is None and len(namesakes) == 1:  # it was matched by its file's name
+                (build_id,) = namesakes
+            nodes[program.binary, build_id].add(node.node)
+    known = {(binary.name, binary.build_id) for binary in recorded}
+    came_named = [
+        BinaryRecord(build_id, name, Status.OK, source=CAME_NAMED)
+        for name, build_id in nodes
+        if name and (name, build_id) not in known
+    ]
+    binaries = [*recorded, *came_named]
+    return [(b, len(nodes[b.name, b.build_id]) if b.name else 0) for b in binaries]

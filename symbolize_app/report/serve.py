@@ -20,33 +20,27 @@ _OWN_NAMES = (_ADDRESS, "localhost")
 
 
 def serve(page: bytes, port: int, on_ready: Callable[[str], None]) -> None:
-    """Serve until interrupted; port 0 picks a free one. `on_ready` gets the URL once it answers.
-
-    Raises `SymbolizeError` where the port cannot be had.
-    """
+    """Serves until interrupted, and gives `on_ready` the URL. Port 0 picks a free one."""
     try:
-        server = _Server(page, port)
+        server = _Server((_ADDRESS, port), _Handler)
     except OverflowError:
         raise SymbolizeError(f"{port} is not a port; give --port a number up to 65535") from None
     except OSError as error:
         why = "it is in use" if error.errno == errno.EADDRINUSE else cause(error)
-        raise SymbolizeError(
-            f"cannot serve on port {port}: {why}; choose another with --port"
-        ) from error
+        message = f"cannot serve on port {port}: {why}; choose another with --port"
+        raise SymbolizeError(message) from error
     with server:
+        server.page = page
         on_ready(f"http://{_ADDRESS}:{server.server_address[1]}/")
         server.serve_forever()
 
 
 class _Server(ThreadingTCPServer):
-    """Not `HTTPServer`, which looks up this machine's name and can stall for seconds on macOS."""
+    """Stands in for `HTTPServer`, whose look-up of this machine's name can stall on macOS."""
 
     allow_reuse_address = sys.platform != "win32"  # there it would share a port that is in use
     daemon_threads = True
-
-    def __init__(self, page: bytes, port: int) -> None:
-        self.page = page
-        super().__init__((_ADDRESS, port), _Handler)
+    page: bytes
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -70,4 +64,4 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(self.server.page)
 
     def log_message(self, format: str, *args: object) -> None:
-        """Requests are not worth a line on the terminal."""
+        """Keeps the requests off the terminal."""

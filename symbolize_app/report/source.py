@@ -1,4 +1,4 @@
-"""The text of the source lines that profiles name, from the checkout that --source gives."""
+"""Reads the source lines that profiles name from the checkout that --source gives."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import posixpath
 import stat
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from enum import Enum
+from functools import cache
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
@@ -17,38 +17,31 @@ from typing import NamedTuple
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.text import printable
+from symbolize_app.util import utf8
 
 _LARGEST_FILE = 16 << 20
 _LONGEST_LINE = 200
 # The fewest parts that two paths must end in alike. Every crate has a src/lib.rs.
 _OWN_PARTS, _LIBRARY_PARTS = 2, 3
-
-
-class Checksum(Enum):
-    """How a file compares with the MD5 that DWARF 5 can record for it."""
-
-    MATCHES = "matches"
-    DIFFERS = "differs"
-    NONE = "none"
-
-
-CHECKSUM_NOTES = {
-    Checksum.MATCHES: "its checksum matches the build's",
-    Checksum.DIFFERS: "not shown, as its checksum differs from the build's",
-    Checksum.NONE: "no checksum was found, so the checkout may differ from the build",
+# How a file compares with the MD5 that DWARF 5 can record for it. The keys are public in JSON.
+_CHECKSUM_NOTES = {
+    "matches": "its checksum matches the build's",
+    "differs": "not shown, as its checksum differs from the build's",
+    "none": "no checksum was found, so the checkout may differ from the build",
 }
 
 
 class SourceFile(NamedTuple):
     path: str  # within the checkout
-    checksum: Checksum
+    checksum: str  # a key of _CHECKSUM_NOTES
+    note: str  # the same in words
     lines: list[bytes]  # empty where the checksum differs
 
     def line(self, number: int) -> str | None:
         """Returns a line's text, printable and cut to a limit, or None if there is no such line."""
         if not 0 < number <= len(self.lines):
             return None
-        text = self.lines[number - 1].decode(errors="surrogateescape").expandtabs(4).rstrip()
+        text = utf8.decode(self.lines[number - 1]).expandtabs(4).rstrip()
         return printable(text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}...")
 
 
@@ -58,46 +51,40 @@ class Checkout:
     def __init__(self, folder: Path, run: Run) -> None:
         self._folder, self._md5s = folder.resolve(), run.source_md5s
         own_code = OwnCode(run.table, run.own)
-        functions = {line.function for each in run.table.locations for line in each.lines}
-        own = {each.filename for each in functions if own_code.is_own(each)}
-        is_own = {each.filename: each.filename in own for each in functions if each.filename}
-        self._matches = _match(is_own, self._files({_parts(each)[-1] for each in is_own}))
-        self._read: dict[str, SourceFile | None] = {}
-
-    @property
-    def is_unrelated(self) -> bool:
-        return not self._matches
-
-    def file(self, path: str) -> SourceFile | None:
-        """Returns the file for a frame's path, or None where no file or several fit."""
-        if path not in self._read:
-            self._read[path] = self._load(path) if path in self._matches else None
-        return self._read[path]
+        functions = {line.function for location in run.table.locations for line in location.lines}
+        own = {function.filename for function in functions if own_code.is_own(function)}
+        is_own = {f.filename: f.filename in own for f in functions if f.filename}
+        self._matches = _match(is_own, self._files({_parts(path)[-1] for path in is_own}))
+        self.is_unrelated = not self._matches
+        self.file = cache(self._load)
 
     def _files(self, names: Collection[str]) -> Iterator[str]:
-        """Hidden files and folders hold no source, and may hold secrets."""
+        """Yields the files with these names. It skips hidden ones, which may hold secrets."""
         for folder, inner, files in os.walk(self._folder):
-            inner[:] = [each for each in inner if not each.startswith(".")]
+            inner[:] = [name for name in inner if not name.startswith(".")]
             for name in files:
                 if name in names and not name.startswith("."):
                     yield Path(folder, name).relative_to(self._folder).as_posix()
 
     def _load(self, path: str) -> SourceFile | None:
+        """Returns the file for a frame's path, or None where no file or several fit."""
+        if path not in self._matches:
+            return None
         try:
             target = (self._folder / self._matches[path]).resolve(strict=True)
-            is_hidden = any(each[0] == "." for each in target.relative_to(self._folder).parts)
+            is_hidden = any(part[0] == "." for part in target.relative_to(self._folder).parts)
             status = target.stat()
             if is_hidden or not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_FILE:
                 return None
             content = target.read_bytes()
         except (OSError, RuntimeError, ValueError):  # unreadable, a loop of links, or outside
             return None
-        checksum = Checksum.NONE
+        checksum = "none"
         if path in self._md5s:
             is_same = hashlib.md5(content, usedforsecurity=False).digest() in self._md5s[path]
-            checksum = Checksum.MATCHES if is_same else Checksum.DIFFERS
-        lines = [] if checksum is Checksum.DIFFERS else content.split(b"\n")
-        return SourceFile(self._matches[path], checksum, lines)
+            checksum = "matches" if is_same else "differs"
+        lines = [] if checksum == "differs" else content.split(b"\n")
+        return SourceFile(self._matches[path], checksum, _CHECKSUM_NOTES[checksum], lines)
 
 
 def _match(is_own: Mapping[str, bool], files: Iterator[str]) -> dict[str, str]:
@@ -129,4 +116,4 @@ def _fit(one: list[str], other: list[str]) -> tuple[int, bool]:
 
 
 def _parts(path: str) -> list[str]:
-    return [each for each in posixpath.normpath(path).split("/") if each != ".."] or [""]
+    return [part for part in posixpath.normpath(path).split("/") if part != ".."] or [""]

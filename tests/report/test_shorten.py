@@ -1,7 +1,7 @@
 import pytest
 
-from symbolize_app.report.overview import format_change, format_weight
 from symbolize_app.report.shorten import shorten
+from symbolize_app.report.wording import format_change, format_weight
 
 
 @pytest.mark.parametrize(

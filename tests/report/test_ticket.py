@@ -452,3 +452,9 @@ def test_a_redacted_ticket_of_a_real_dump_reads_back_with_the_same_numbers(tmp_p
         )
         for old, new in zip(before["nodes"], after["nodes"]):
             assert [e["total"] for e in new["snapshots"]] == [e["total"] for e in old["snapshots"]]
+
+
+def test_the_summary_lists_system_code_apart_from_the_builds(tmp_path):
+    dump = DUMPS["rust-missing-pod"].copy_to(tmp_path)
+    summary = ticket(dump, "--symbols", SYMBOLS, "--engine", "builtin")["SUMMARY.md"].decode()
+    assert "linux-vdso.so.1: system code, left unnamed" in summary

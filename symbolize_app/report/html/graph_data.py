@@ -1,13 +1,25 @@
-"""Gathers what the script needs to draw one kind: its nodes, samples and frames."""
+"""Packs one kind's nodes, samples and frames for `templates/report/js/data.js`, which draws them.
+
+A pack is base64 of zlib of: a JSON header, a zero byte, and the columns that the header lists
+as [name, array type, length]. A column is stored as byte planes, the lowest first: the high
+bytes of neighbouring numbers are alike, and so compress far better side by side.
+"""
 
 from __future__ import annotations
 
+import base64
+import json
+import math
+import sys
+import zlib
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, repeat
-from typing import NamedTuple
+from functools import cache
+from itertools import chain, compress, count
+from typing import NamedTuple, TypeVar
 
 from symbolize_app.analysis.cluster import ALIKE, Cluster, accumulates
 from symbolize_app.analysis.compare import Comparison
@@ -18,53 +30,53 @@ from symbolize_app.analysis.goroutines import is_lock_delay
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import package_of
 from symbolize_app.analysis.selection import file_problem, series_of
-from symbolize_app.binary.frames import Line
+from symbolize_app.binary.frames import Function, Line
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.kinds import family
-from symbolize_app.profile.table import Capture, SampleType, Table
-from symbolize_app.report.html.columns import (
-    LEFT_OUT,
-    Columns,
-    Header,
-    hidden_columns,
-    numbered,
-    pack,
-    stack_columns,
-)
-from symbolize_app.report.overview import kind_title, utc_time
+from symbolize_app.profile.table import NO_STACK, Capture, Location, SampleType, Table
 from symbolize_app.report.shorten import name_parts
-from symbolize_app.report.source import CHECKSUM_NOTES, Checkout
+from symbolize_app.report.source import Checkout
 from symbolize_app.report.text import printable
+from symbolize_app.report.wording import kind_title, utc_time
+from symbolize_app.util import utf8
 from symbolize_app.util.problems import describe, why_unnamed
 from symbolize_app.util.units import plural
 
+MAX_LOCATIONS = 4_000_000  # for one kind; at worst a location takes two bytes of the file
 MAX_VALUES = 1_000_000  # for one kind: a sample has a stack and one value of each type
 BLOCKED = SampleType("blocked goroutines", "count")
 LOCK_DELAY = SampleType("lock delay", "nanoseconds")
 _INLINED, _SHARED, _OWN = 1, 2, 4  # as in data.js
 _CONTEXT = 2  # lines of source on each side of a sampled one
+LEFT_OUT = "[callers left out]"
+_CUT_DEPTH = 2  # LEFT_OUT and the leaf
+_GRADES_PER_DOUBLING = 64
+_LEVEL = 3  # the last of zlib's fast levels
 
-
-class Snapshots(NamedTuple):
-    by_node: dict[str, dict[int, Capture]]  # by their numbers for --at, which start at 1
-    total: int  # before thinning
+Header = dict[str, object]
+Columns = dict[str, Sequence[int]]
+_Item = TypeVar("_Item", bound=Hashable)
 
 
 class Side(NamedTuple):
-    """A cluster on the page. A diff has two, which share a table."""
+    """The nodes that one graph draws. A diff has two sides, which share a table."""
 
     cluster: Cluster
     comparison: Comparison | None = None
-    snapshots: Snapshots = Snapshots({}, 0)
+    snapshots: Mapping[str, dict[int, Capture]] = {}  # by node, and by their numbers for --at
+    all_snapshots: int = 0  # how many there were before thinning
     is_base: bool = False
 
+    def series(self, node: Capture) -> dict[int, Capture]:
+        return self.snapshots.get(node.node) or {1: node}
+
     def view_of(self, counted: SampleType) -> dict[str, str]:
-        """Returns the field of view.js that shows one of the added sample types, if it is here."""
+        """Returns the view's field that shows BLOCKED or LOCK_DELAY, if the nodes have it."""
         return {"type": counted.name} if counted in self.cluster.sample_types else {}
 
 
 def side_of(view: KindView, findings: Sequence[Finding]) -> Side:
-    """Keeps evenly spaced snapshots within MAX_VALUES, and all that a finding speaks of."""
+    """Returns a kind's side, with the snapshots of the findings and as many others as fit."""
     cluster = view.whole.with_nodes(list(_with_counted_samples(view)))
     current = {(node.node, node.path): node for node in cluster.nodes}
     figures = [f for lead in findings for sign in (lead, *lead.also) for f in sign.figures]
@@ -74,18 +86,18 @@ def side_of(view: KindView, findings: Sequence[Finding]) -> Side:
     size = sum(len(c.stacks) * (1 + len(c.values)) for own in series.values() for c in own)
     by_node = {}
     for node, own in series.items():
-        count = max(2, int(len(own) * min(1, MAX_VALUES / (size or 1))))
-        spaced = {round(step * (len(own) - 1) / (count - 1)) for step in range(count)}
+        kept = max(2, int(len(own) * min(1, MAX_VALUES / (size or 1))))
+        spaced = {round(step * (len(own) - 1) / (kept - 1)) for step in range(kept)}
         by_node[node] = {
             at + 1: current.get((node, capture.path), capture)
             for at, capture in enumerate(own)
             if at in spaced or capture.path in needed
         }
-    return Side(cluster, view.comparison, Snapshots(by_node, sum(map(len, series.values()))))
+    return Side(cluster, view.comparison, by_node, sum(map(len, series.values())))
 
 
 def _with_counted_samples(view: KindView) -> Iterator[Capture]:
-    """Where findings count only some samples, gives each node a sample type that has just those."""
+    """Yields the nodes with a further sample type for just the samples that findings count."""
     table, kind, measure = view.run.table, view.whole.kind, view.comparison.sample_type
     waiting = {
         capture.node: blocked_samples(view.run, capture)
@@ -116,71 +128,67 @@ def packed_graph(
 ) -> str:
     """Returns one kind's pack. With `run`, its hidden frames are taken off the stacks."""
     cluster = sides[0].cluster
-    table, by_path = cluster.table, {record.path: record for record in run.profiles} if run else {}
-    nodes: list[Header] = []
-    captures: list[Capture] = []
-    for side in sides:
-        for node, series in _nodes(side):
-            listed = [_capture(*entry, by_path) for entry in series.items()]
-            nodes.append({**node, "captures": listed})
-            captures += series.values()
-
+    table, records = cluster.table, {record.path: record for record in run.profiles} if run else {}
+    nodes = [node for side in sides for node in _nodes(side, records)]
+    captures = [c for side in sides for n in side.cluster.nodes for c in side.series(n).values()]
     shown = run.hidden.cut(captures) if run else captures
-    stacks, cut_off = stack_columns(table, shown), hidden_columns(table, captures, shown)
-    locations = sorted({*stacks.columns["stackTail"], *cut_off["hiddenLocation"]})
-    header, columns = frame_columns(table, locations, own_code, checkout)
-    columns |= stacks.columns | cut_off
-    label_sets = numbered(chain.from_iterable(capture.labels for capture in captures))
-    types = numbered(measure for capture in captures for measure in capture.values)
+    stacks, shortened = _stack_columns(table, shown)
+    stacks |= _hidden_columns(table, captures, shown)
+    locations = sorted({*stacks["stackTail"], *stacks["hiddenLocation"]})
+    header, frames = _frame_columns(table, locations, own_code, checkout)
+    label_sets = _numbered(chain.from_iterable(capture.labels for capture in captures))
+    columns = {name: _narrowest(values) for name, values in (frames | stacks).items()}
+    labels = (array("I", map(label_sets.__getitem__, capture.labels)) for capture in captures)
+    columns["sampleLabels"] = _narrowest(*labels)
+    measures = _numbered(measure for capture in captures for measure in capture.values)
+    namesakes, types = Counter(measure.name for measure in measures), []
+    for measure, index in measures.items():
+        column = f"value{index}"
+        values = (capture.values.get(measure, [0] * len(capture.stacks)) for capture in captures)
+        columns[column] = _narrowest(*values)
+        name = printable(measure.name if namesakes[measure.name] == 1 else "/".join(measure))
+        lacking = [at for at, capture in enumerate(captures) if measure not in capture.values]
+        types.append({"name": name, "unit": measure.unit, "column": column, "lacking": lacking})
     header.update(
         title=kind_title(cluster.kind),
         nodes=nodes,
-        absent=[
-            {
-                "name": printable(gap.node or ""),
-                "isBase": side.is_base,
-                "reason": printable(describe(gap)),
-            }
-            for side in sides
-            for gap in side.cluster.absent
-        ],
-        types=list(_types(types, captures)),
-        defaultType=types[default],
-        judgedTypes=[_type_name(default, list(types)), LOCK_DELAY.name],
+        absent=[absence for side in sides for absence in _absent(side)],
+        types=types,
+        defaultType=measures[default],
+        judgedTypes=[types[measures[default]]["name"], LOCK_DELAY.name],
         labelSets=[
-            [(printable(key), printable(str(value))) for key, value, _ in table.label_sets[labels]]
-            for labels in label_sets
+            [(printable(key), printable(str(value))) for key, value, _ in table.label_sets[index]]
+            for index in label_sets
         ],
         alikeLengths=ALIKE if accumulates(cluster.kind) else None,
-        thinnedOut=list(_thinned_out(stacks.shortened, sides[0].snapshots)),
+        thinnedOut=list(_thinned_out(shortened, sides[0])),
     )
-    return pack(header, columns | _sample_columns(captures, label_sets, types))
+    return _pack(header, columns)
 
 
-def _type_name(sample_type: SampleType, others: Sequence[SampleType]) -> str:
-    """Adds the unit only where two sample types share a name."""
-    is_plain = Counter(other.name for other in others)[sample_type.name] <= 1
-    return printable(sample_type.name if is_plain else "/".join(sample_type))
-
-
-def _nodes(side: Side) -> Iterator[tuple[Header, dict[int, Capture]]]:
+def _nodes(side: Side, records: Mapping[str, ProfileRecord]) -> Iterator[Header]:
     cluster = side.cluster
-    indexes = numbered(capture.node for capture in cluster.nodes)
-    peers, outliers = (
-        (side.comparison.peers, side.comparison.outliers) if side.comparison else ({}, {})
-    )
+    indexes = _numbered(capture.node for capture in cluster.nodes)
+    peers = side.comparison.peers if side.comparison else {}
+    outliers = side.comparison.outliers if side.comparison else {}
     for current in cluster.nodes:
-        series = side.snapshots.by_node.get(current.node) or {1: current}
+        series = side.series(current)
         choices = [choice for choice in cluster.choices if choice.node == current.node]
-        node: Header = {
+        yield {
             "name": printable(current.node),
             "isBase": side.is_base,
             "peers": [indexes[peer.node] for peer in peers.get(current.node, ())],
             "isUnusual": current.node in outliers,
             "current": [capture.path for capture in series.values()].index(current.path),
             "choices": [printable(f"{choice.path}: {describe(choice)}") for choice in choices],
+            "captures": [_capture(*numbered, records) for numbered in series.items()],
         }
-        yield node, series
+
+
+def _absent(side: Side) -> Iterator[Header]:
+    for gap in side.cluster.absent:
+        name, reason = printable(gap.node or ""), printable(describe(gap))
+        yield {"name": name, "isBase": side.is_base, "reason": reason}
 
 
 def _capture(number: int, capture: Capture, records: Mapping[str, ProfileRecord]) -> Header:
@@ -199,49 +207,21 @@ def _capture(number: int, capture: Capture, records: Mapping[str, ProfileRecord]
     }
 
 
-def _types(types: Mapping[SampleType, int], captures: Sequence[Capture]) -> Iterator[Header]:
-    for measure, index in types.items():
-        yield {
-            "name": _type_name(measure, list(types)),
-            "unit": measure.unit,
-            "column": f"value{index}",
-            "lacking": [at for at, capture in enumerate(captures) if measure not in capture.values],
-        }
-
-
-def _sample_columns(
-    captures: Sequence[Capture], label_sets: Mapping[int, int], types: Mapping[SampleType, int]
-) -> Columns:
-    labels = chain.from_iterable(capture.labels for capture in captures)
-    columns: Columns = {"sampleLabels": array("I", map(label_sets.__getitem__, labels))}
-    for measure, index in types.items():
-        values = (
-            capture.values.get(measure, repeat(0, len(capture.stacks))) for capture in captures
-        )
-        try:
-            columns[f"value{index}"] = array("q", chain.from_iterable(values))
-        except OverflowError:  # a sum or a change of unit can pass 64 bits
-            columns[f"value{index}"] = [
-                value for c in captures for value in c.values.get(measure, [0] * len(c.stacks))
-            ]
-    return columns
-
-
-def _thinned_out(shortened: int, snapshots: Snapshots) -> Iterator[str]:
+def _thinned_out(shortened: int, side: Side) -> Iterator[str]:
     if shortened:
         yield (
             f"To keep this file small, the {plural(shortened, 'lightest stack')} keep only their "
             f"leaf, under {LEFT_OUT}. Totals are exact, as are flat weights with libraries; "
             "others can be low. The top command has them all."
         )
-    if (kept := sum(map(len, snapshots.by_node.values()))) < snapshots.total:
+    if (kept := sum(map(len, side.snapshots.values()))) < side.all_snapshots:
         yield (
-            f"To keep this file small, it has {kept:,} of the {snapshots.total:,} "
+            f"To keep this file small, it has {kept:,} of the {side.all_snapshots:,} "
             "snapshots, evenly spaced. top --over-time has them all."
         )
 
 
-def frame_columns(
+def _frame_columns(
     table: Table, locations: Sequence[int], own_code: OwnCode, checkout: Checkout | None
 ) -> tuple[Header, Columns]:
     """Returns the locations' frames, outermost first. A location keeps its index in the table."""
@@ -258,14 +238,15 @@ def frame_columns(
         if not location.lines:
             unnamed[own[0].function.name] = location.problem
 
-    functions = numbered(line.function for line in lines)
-    names = numbered(sorted({function.name for function in functions}))
-    files = numbered(sorted({function.filename for function in functions}))
+    functions = _numbered(line.function for line in lines)
+    names = _numbered(sorted({function.name for function in functions}))
+    files = _numbered(sorted({function.filename for function in functions}))
+    shown = list(map(printable, names))
     package_names = list(map(package_of, functions))
-    packages = numbered(package_names)
+    packages = _numbered(package_names)
     header: Header = {
-        "names": list(map(printable, names)),
-        "nameParts": [name_parts(printable(name)) for name in names],
+        "names": shown,
+        "nameParts": list(map(name_parts, shown)),
         "files": list(map(printable, files)),
         "packages": list(map(printable, packages)),
         "mappings": [(printable(m.path), printable(m.binary)) for m in table.mappings],
@@ -293,9 +274,134 @@ def _sources(checkout: Checkout, lines: Iterable[Line], files: dict[str, int]) -
     return {
         files[path]: {
             "path": printable(file.path),
-            "note": CHECKSUM_NOTES[file.checksum],
+            "note": file.note,
             "lines": {n: text for n in sorted(numbers) if (text := file.line(n)) is not None},
         }
         for path, numbers in wanted.items()
         if (file := checkout.file(path))
     }
+
+
+def _stack_columns(table: Table, captures: Sequence[Capture]) -> tuple[Columns, int]:
+    """Returns the distinct stacks, root first, and in `sampleStack` the index of each sample's.
+
+    It also returns how many were cut to their leaf to stay within MAX_LOCATIONS.
+    A large dump has millions of stacks, so what is kept for each is in arrays.
+    """
+    empty, cut = (
+        table.stacks.add((table.add_location(Location((Line(Function(name)),))),))
+        for name in (NO_STACK, LEFT_OUT)
+    )
+    typecode = table.stacks[cut].typecode
+    is_used = bytearray(len(table.stacks))
+    for capture in captures:
+        for stack in capture.stacks:
+            is_used[stack] = True
+    stacks = array("I", compress(range(len(is_used)), is_used))
+    is_light = _too_light(table, captures, stacks)
+
+    cut_path = cache(lambda leaf: array(typecode, [*table.stacks[cut], leaf]).tobytes())
+    paths = [
+        cut_path(locations[0]) if is_light[stack] else locations[::-1].tobytes()
+        for stack in stacks
+        for locations in [table.stacks[stack] or table.stacks[empty]]
+    ]
+    ordered = {path: position for position, path in enumerate(sorted(set(paths)))}
+    index_of = array("I", [0]) * len(table.stacks)
+    for stack, path in zip(stacks, paths):
+        index_of[stack] = ordered[path]
+    del paths
+    columns = _path_columns(ordered, typecode)
+    columns["sampleStack"] = sample_stacks = array("I")
+    for capture in captures:
+        sample_stacks.extend(map(index_of.__getitem__, capture.stacks))
+    return columns, sum(is_light)
+
+
+def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int]) -> bytearray:
+    """Flags the stacks that do not fit. They rank by share of their node, to spare small nodes."""
+    is_light = bytearray(len(table.stacks))
+    depths = array("I", map(len, map(table.stacks.__getitem__, stacks)))
+    if sum(depths) <= MAX_LOCATIONS:
+        return is_light
+    shares = array("f", [0]) * len(table.stacks)
+    for capture in captures:
+        for weights in capture.values.values():
+            total = sum(map(abs, weights)) or 1
+            for stack, weight in zip(capture.stacks, weights):
+                shares[stack] += abs(weight) / total
+
+    # Grades of nearly equal shares stand in for a sort, which would need an object for each stack.
+    grades = array("i", (int(math.log2(shares[s] or 1e-30) * _GRADES_PER_DOUBLING) for s in stacks))
+    needed = Counter[int]()
+    for grade, depth in zip(grades, depths):
+        needed[grade] += depth
+    room, left = {}, MAX_LOCATIONS
+    for grade in sorted(needed, reverse=True):
+        room[grade], left = left, left - needed[grade]
+    for stack, grade, depth in zip(stacks, grades, depths):
+        room[grade] -= depth
+        is_light[stack] = room[grade] < 0 and depth > _CUT_DEPTH
+    return is_light
+
+
+def _path_columns(ordered: Iterable[bytes], typecode: str) -> Columns:
+    """Stores each stack as the length that it shares with the one before, and the rest."""
+    sizes, prefixes, tails = array("I"), array("I"), array(typecode)
+    width, previous = tails.itemsize, b""
+    for path in ordered:
+        common = min(len(previous), len(path))
+        differing = int.from_bytes(previous[:common], "big") ^ int.from_bytes(path[:common], "big")
+        prefix = (8 * common - differing.bit_length()) // (8 * width)
+        sizes.append(len(path) // width)
+        prefixes.append(prefix)
+        tails.frombytes(path[prefix * width :])
+        previous = path
+    return {"stackSize": sizes, "stackPrefix": prefixes, "stackTail": tails}
+
+
+def _hidden_columns(table: Table, wholes: Sequence[Capture], cuts: Sequence[Capture]) -> Columns:
+    """Lists the locations that were cut from each sample, since Focus and Ignore match those too.
+
+    `sampleHidden` has the number of each sample's list. List 0 is empty.
+    """
+    numbers = {b"": 0}
+    of_samples, sizes, locations = array("I"), array("I", [0]), array("I")
+    for whole, cut in zip(wholes, cuts):
+        for stack, rest in zip(whole.stacks, cut.stacks):
+            if stack == rest:
+                of_samples.append(0)
+                continue
+            hidden = table.stacks[stack]
+            del hidden[len(hidden) - len(table.stacks[rest]) + 1 :]  # the last may be cut in part
+            of_samples.append(numbers.setdefault(hidden.tobytes(), len(sizes)))
+            if of_samples[-1] == len(sizes):
+                sizes.append(len(hidden))
+                locations.extend(iter(hidden))
+    return {"sampleHidden": of_samples, "hiddenSize": sizes, "hiddenLocation": locations}
+
+
+def _pack(header: Header, columns: Mapping[str, array[int] | array[float]]) -> str:
+    listing = [(name, column.typecode, len(column)) for name, column in columns.items()]
+    text = json.dumps({**header, "columns": listing}, separators=(",", ":"))
+    deflater = zlib.compressobj(_LEVEL)
+    parts = [deflater.compress(utf8.encode(f"{text}\0"))]
+    for column in columns.values():
+        if sys.byteorder == "big":
+            column.byteswap()
+        raw, width = column.tobytes(), column.itemsize
+        parts += [deflater.compress(raw[plane::width]) for plane in range(width)]
+    return base64.b64encode(b"".join([*parts, deflater.flush()])).decode()
+
+
+def _narrowest(*parts: Sequence[int]) -> array[int] | array[float]:
+    """Joins numbers in the smallest type of array. Negative and huge numbers become doubles."""
+    for typecode in "BHI":
+        with suppress(OverflowError):
+            return array(typecode, chain(*parts))
+    return array("d", chain(*parts))
+
+
+def _numbered(items: Iterable[_Item]) -> dict[_Item, int]:
+    """Numbers the distinct items in the order in which they first occur."""
+    return dict(zip(dict.fromkeys(items), count()))

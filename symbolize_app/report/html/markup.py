@@ -9,21 +9,23 @@ from symbolize_app.report.text import printable
 
 
 class Markup(str):
-    """Text that is HTML already."""
+    """Holds text that is HTML already, and so is not escaped."""
 
 
 def join(parts: Iterable[str | None]) -> Markup:
     return Markup("".join(part if isinstance(part, Markup) else _text(part) for part in parts))
 
 
-def tag(selector: str, *children: str | None, **attributes: str) -> Markup:
-    """`tag("td.number", "7", data_node="a")` is `<td class="number" data-node="a">7</td>`."""
+def tag(selector: str, *children: str | None, **attributes: str | bool | None) -> Markup:
+    """Builds an element, such as `<td class="number">7</td>` from `tag("td.number", "7")`.
+
+    An attribute that is True has no value, and one that is False or None is left out.
+    """
     name, *classes = selector.split(".")
-    if classes:
-        attributes = {"class": " ".join(classes), **attributes}
-    listed = "".join(
-        f' {key.replace("_", "-")}="{_text(value)}"' for key, value in attributes.items()
-    )
+    listed = f' class="{_text(" ".join(classes))}"' if classes else ""
+    for key, value in attributes.items():
+        if value is not None and value is not False:
+            listed += f' {key.replace("_", "-")}="{"" if value is True else _text(value)}"'
     return Markup(f"<{name}{listed}>{join(children)}</{name}>")
 
 

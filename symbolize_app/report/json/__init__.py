@@ -1,8 +1,9 @@
-"""The JSON that the commands print. Its fields are public: they may be added to, never removed."""
+"""Builds the JSON that the commands print. Its fields are public, so none may be removed."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from symbolize_app.profile.kinds import family
@@ -17,11 +18,17 @@ def as_json(value: object) -> str:
     return json.dumps(value, indent=2)
 
 
-def problem_json(problem: Problem) -> Json:
-    return {"node": problem.node, "code": problem.code.value, "message": describe(problem)}
+def problems_json(problems: Iterable[Problem]) -> list[Json]:
+    return [{"node": p.node, "code": p.code.value, "message": describe(p)} for p in problems]
+
+
+def place_json(place: tuple[str, str, int] | None, key: str = "name") -> Json:
+    """Returns a `Place`'s name under `key`, its file and its line. What it lacks is null."""
+    name, file, line = place or ("", "", 0)
+    return {key: name or None, "file": file or None, "line": line or None}
 
 
 def kind_json(kind: str | None) -> Json:
-    """`kind` keeps its released values. `variant` tells mutex from block, and so on."""
+    """Returns the family as `kind`, and any finer kind, such as mutex or block, as `variant`."""
     public = kind and family(kind)
     return {"kind": public} if public == kind else {"kind": public, "variant": kind}

@@ -1,39 +1,33 @@
-"""Backtraces as JSON."""
+"""Builds the JSON of backtraces and crashes. A dump without logs does not load this module."""
 
 from __future__ import annotations
 
 from symbolize_app.analysis.crashes import Crashes, DistinctTrace, TraceFrame, distinct_traces
 from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.analysis.places import Place
 from symbolize_app.backtraces.trace import Death, TraceEvent
-from symbolize_app.pipeline.run import Run
-from symbolize_app.report.json import SCHEMA, Json, problem_json
+from symbolize_app.pipeline.run import Backtrace, Run
+from symbolize_app.report.json import SCHEMA, Json, place_json, problems_json
 from symbolize_app.util.problems import describe
 
 
 def backtraces_json(run: Run) -> Json:
     return {
         "schema": SCHEMA,
-        "errors": list(map(problem_json, run.logs.problems)),
+        "errors": problems_json(run.logs.problems),
         "logs": run.logs.searched,
         "backtraces": list(map(_trace, distinct_traces(run, OwnCode(run.table, run.own)))),
     }
 
 
 def logs_json(run: Run) -> Json:
-    """For the run record, and so for a ticket: only the crashes."""
+    """Returns the run record's `logs`, which lists the crashes and no other backtrace."""
     crashes = distinct_traces(run, OwnCode(run.table, run.own), TraceEvent.CRASH)
     return {
         "searched": run.logs.searched,
-        "errors": list(map(problem_json, run.logs.problems)),
+        "errors": problems_json(run.logs.problems),
         "crashes": list(map(_trace, crashes)),
     }
-
-
-def place_json(place: Place | None, name: str = "name") -> Json:
-    function, file, line = place or Place("")
-    return {name: function or None, "file": file or None, "line": line or None}
 
 
 def _trace(trace: DistinctTrace) -> Json:
@@ -48,20 +42,16 @@ def _trace(trace: DistinctTrace) -> Json:
         "last_time": latest.time or None,
         "milliseconds": trace.milliseconds if latest.event == TraceEvent.STALL else None,
         **place_json(trace.place, "function"),
-        "stack": [_frame(each, at < trace.cause) for at, each in enumerate(trace.frames)],
+        "stack": [_frame(frame, at < trace.cause) for at, frame in enumerate(trace.frames)],
         "reason": "\n".join(map(describe, latest.problems)) or None,
         "doubts": list(map(describe, latest.doubts)),
-        "seen": [
-            {
-                "node": each.node,
-                "path": each.path,
-                "line": each.line,
-                "count": each.count,
-                "last_time": each.time or None,
-            }
-            for each in trace.backtraces
-        ],
+        "seen": list(map(_appearance, trace.backtraces)),
     }
+
+
+def _appearance(seen: Backtrace) -> Json:
+    where = {"node": seen.node, "path": seen.path, "line": seen.line}
+    return {**where, "count": seen.count, "last_time": seen.time or None}
 
 
 def _death(death: Death | None) -> Json:
@@ -82,19 +72,18 @@ def _frame(frame: TraceFrame, is_handlers: bool) -> Json:
     }
 
 
-def crash_totals(finding: Finding) -> Json:
-    rows = [each for each in finding.figures if isinstance(each, Crashes)]
-    if not rows:
-        return {}
-    count = sum(row.crashes for row in rows)
-    return {"count": count, "last_time": rows[0].time or None, **_death(rows[0].death)}
-
-
-def crash_figures(figures: Crashes) -> Json:
-    return {
-        "node": figures.node,
-        "count": figures.crashes,
-        "last_time": figures.time or None,
-        "log": {"path": figures.path, "line": figures.line or None},
-        "message": figures.message or None,
-    }
+def crash_json(finding: Finding) -> Json:
+    """Returns a crash finding's `figures`, and the fields that only such a finding has."""
+    rows = [row for row in finding.figures if isinstance(row, Crashes)]
+    figures = [
+        {
+            "node": row.node,
+            "count": row.crashes,
+            "last_time": row.time or None,
+            "log": {"path": row.path, "line": row.line or None},
+            "message": row.message or None,
+        }
+        for row in rows
+    ]
+    totals = {"count": sum(row.crashes for row in rows), "last_time": rows[0].time or None}
+    return {"figures": figures, **totals, **_death(rows[0].death)}

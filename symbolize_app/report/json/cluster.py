@@ -1,4 +1,4 @@
-"""The JSON of `top`, `merge`, `diff` and `goroutines`."""
+"""Builds the JSON of `top`, `merge`, `diff` and `goroutines`."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from symbolize_app.analysis.goroutines import GoroutineGroup
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import History, Top, TopRow
 from symbolize_app.profile.table import Capture, SampleType
-from symbolize_app.report.json import SCHEMA, Json, kind_json, problem_json
+from symbolize_app.report.json import SCHEMA, Json, kind_json, place_json, problems_json
 from symbolize_app.report.json.findings import breakdown_json
-from symbolize_app.report.overview import utc_time
 from symbolize_app.report.source import Checkout
+from symbolize_app.report.wording import utc_time
 from symbolize_app.util.problems import why_unnamed
 
 _CAUSES = 3
@@ -36,21 +36,11 @@ def top_json(
     def row_json(row: TopRow) -> Json:
         return {**_located(top, row.place), "flat": row.flat, "cumulative": row.cumulative}
 
-    def marks_json(place: Place) -> Json:
-        shared, unnamed = top.marks
+    def cluster_row_json(row: TopRow) -> Json:
+        place, (shared, unnamed) = row.place, top.marks
         reason = why_unnamed(unnamed[place]) if place in unnamed else None
-        return {"shared": place in shared, "unnamed": reason}
-
-    def source_json(place: Place) -> Json:
-        if not checkout:
-            return {}
-        file = checkout.file(place.file)
-        found = file and {
-            "path": file.path,
-            "text": file.line(place.line),
-            "checksum": file.checksum.value,
-        }
-        return {"source": found}
+        source = {"source": _source(place, checkout)} if checkout else {}
+        return {**row_json(row), "shared": place in shared, "unnamed": reason, **source}
 
     result = cluster_json(top.cluster, top.sample_type)
     for node in result["nodes"]:
@@ -58,12 +48,15 @@ def top_json(
     return {
         **result,
         "by": top.by,
-        "functions": [
-            row_json(e) | marks_json(e.place) | source_json(e.place)
-            for e in top.overall.rows(limit, sort)
-        ],
+        "functions": list(map(cluster_row_json, top.overall.rows(limit, sort))),
         "outliers": [_outlier(top, finding) for finding in outliers],
     }
+
+
+def _source(place: Place, checkout: Checkout) -> Json | None:
+    if file := checkout.file(place.file):
+        return {"path": file.path, "text": file.line(place.line), "checksum": file.checksum}
+    return None
 
 
 def timeline_json(histories: Mapping[str, History], limit: int | None) -> dict[str, Json]:
@@ -71,8 +64,8 @@ def timeline_json(histories: Mapping[str, History], limit: int | None) -> dict[s
     return {
         node: {
             "snapshots": [
-                {"path": each.path, "time": _time(each), "total": total}
-                for each, total in zip(history.captures, history.totals)
+                {"path": capture.path, "time": _time(capture), "total": total}
+                for capture, total in zip(history.captures, history.totals)
             ],
             "over_time": [
                 {**place_json(place), "flat": flat}
@@ -93,7 +86,7 @@ def diff_json(diff: Diff, breakdown: Sequence[Row], limit: int | None, sort: str
         for node, capture in zip(own["nodes"], taken.nodes):
             node["duration_nanos"] = capture.duration_nanos or None
     lists = {
-        key: [{**each, "side": side} for side, own in sides.items() for each in own.pop(key)]
+        key: [{**entry, "side": side} for side, own in sides.items() for entry in own.pop(key)]
         for key in ("errors", "warnings")
     }
     functions = [
@@ -106,12 +99,12 @@ def diff_json(diff: Diff, breakdown: Sequence[Row], limit: int | None, sort: str
     ]
     by_node = [
         {
-            "node": each.node,
-            **_pair(each.total),
-            "against": "namesake" if each.has_namesake else "mean",
-            "most_in": each.place and _located(diff.new, each.place),
+            "node": change.node,
+            **_pair(change.total),
+            "against": "namesake" if change.has_namesake else "mean",
+            "most_in": change.place and _located(diff.new, change.place),
         }
-        for each in diff.by_node()
+        for change in diff.by_node()
     ]
     return {
         **_envelope(diff.new.cluster, sample_type),
@@ -133,15 +126,11 @@ def group_json(group: GoroutineGroup) -> Json:
         "longest_wait_minutes": group.longest_wait,
         "created_by": sorted(group.created_by),
         "labels": [
-            {"count": count, "labels": {each.key: each.value for each in labels}}
+            {"count": count, "labels": {label.key: label.value for label in labels}}
             for labels, count in group.labels.most_common()
         ],
-        "stack": [each._asdict() for each in group.stack],
+        "stack": [place._asdict() for place in group.stack],
     }
-
-
-def place_json(place: Place) -> Json:
-    return {"name": place.name, "file": place.file or None, "line": place.line or None}
 
 
 def _located(top: Top, place: Place) -> Json:
@@ -156,27 +145,27 @@ def _envelope(cluster: Cluster, sample_type: SampleType) -> Json:
 def _coverage(cluster: Cluster, sample_type: SampleType) -> Json:
     nodes = [
         {
-            "node": each.node,
-            "program": cluster.table.program_of(each) or None,
-            "path": each.path,
-            "total": each.total(sample_type),
-            "time": _time(each),
-            "duration_nanos": each.duration_nanos or None,
-            "cores": cores(each),
+            "node": node.node,
+            "program": cluster.table.program_of(node) or None,
+            "path": node.path,
+            "total": node.total(sample_type),
+            "time": _time(node),
+            "duration_nanos": node.duration_nanos or None,
+            "cores": cores(node),
         }
-        for each in cluster.nodes
+        for node in cluster.nodes
     ]
     return {
-        "total": sum(each.total(sample_type) for each in cluster.nodes),
+        "total": sum(node.total(sample_type) for node in cluster.nodes),
         "nodes": nodes,
-        "absent": [each.node for each in cluster.absent],
-        "errors": list(map(problem_json, cluster.gaps)),
-        "warnings": [{**problem_json(each), "node": None} for each in cluster.doubts],
+        "absent": [gap.node for gap in cluster.absent],
+        "errors": problems_json(cluster.gaps),
+        "warnings": [{**doubt, "node": None} for doubt in problems_json(cluster.doubts)],
     }
 
 
 def _outlier(top: Top, finding: Finding) -> Json:
-    """`causes` are the rows whose flat weight is furthest above the peers' median."""
+    """Describes an outlier. Its `causes` are the places furthest above the peers' flat weight."""
     (figures,) = finding.figures
     assert isinstance(figures, Excess)
     captures, nanos = {node.node: node for node in top.cluster.nodes}, figures.scaled_to_nanos

@@ -1,10 +1,17 @@
-"""Plain text for a terminal. Whatever came from a dump passes through `printable`."""
+"""Lays out plain text for a terminal. All text from a dump passes through `printable`."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Sequence
+import shutil
+import sys
+import textwrap
+from collections.abc import Container, Iterable, Sequence
 
+from symbolize_app.util.problems import Problem, describe
+
+INDENT = "  "
+SCREEN_WIDTH = 100
 # Persian words and emoji need these. Beside ASCII they would only make two names look alike.
 _JOINER = re.compile(r"(?<=[^\x00-\x7f])[\u200c\u200d](?=[^\x00-\x7f])")
 
@@ -14,8 +21,8 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(
-        each if each.isprintable() or _JOINER.match(text, at) else _escape(ord(each))
-        for at, each in enumerate(text)
+        letter if letter.isprintable() or _JOINER.match(text, at) else _escape(ord(letter))
+        for at, letter in enumerate(text)
     )
 
 
@@ -38,8 +45,50 @@ def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str
     ]
 
 
-def percent(share: float) -> str:
-    """Formats a share, but never rounds it up to 100% or down to 0%."""
+def percent(share: float | None) -> str:
+    """Formats a share, but never rounds it up to 100% or down to 0%. None gives no text."""
+    if share is None:
+        return ""
     if share in (0, 1):
         return f"{share:.0%}"
     return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def terminal_width() -> int | None:
+    """Returns the terminal's width, or None for a pipe or a file, where names stay whole."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def screen_width() -> int:
+    """Returns the width of the first screen, which is also pasted into tickets."""
+    return max(min(terminal_width() or SCREEN_WIDTH, SCREEN_WIDTH), 60)
+
+
+def wrapped(text: str, width: int | None, indent: str = "", rest: str | None = None) -> list[str]:
+    """Wraps text into printable lines. `rest` is the indent of the lines after the first."""
+    return textwrap.wrap(
+        printable(text),
+        width or SCREEN_WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent + 2 * INDENT if rest is None else rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def node_title(name: str) -> str:
+    """Puts the word `node` before a name that is only a number."""
+    return f"node {name}" if name.isdigit() else name
+
+
+def problem_lines(problems: Iterable[Problem], width: int | None) -> list[str]:
+    return note_lines(((p.node and node_title(p.node), describe(p)) for p in problems), width)
+
+
+def note_lines(notes: Iterable[tuple[str | None, str]], width: int | None) -> list[str]:
+    """Formats pairs of a subject and a message. The subjects of one message share a line."""
+    subjects: dict[str, dict[str, None]] = {}
+    for name, message in notes:
+        subjects.setdefault(message, {}).update({name: None} if name else {})
+    texts = (f"{', '.join(names)}: {text}" if names else text for text, names in subjects.items())
+    return [line for text in texts for line in wrapped(text, width, INDENT)]

@@ -1,4 +1,4 @@
-"""Backtraces as text: a heading, the line that says what happened, and the frames."""
+"""Prints backtraces, each with a heading, the line that says what happened, and its frames."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ _NODES_NAMED = 6
 
 
 def backtraces_text(traces: Sequence[DistinctTrace], most_of_others: int | None) -> Iterator[str]:
-    """Every crash, and `most_of_others` of the stalls and of the rest."""
+    """Lists every crash, and at most `most_of_others` stalls and as many other backtraces."""
     for event, title in _TITLES.items():
-        its = [each for each in traces if each.latest.event == event]
+        its = [trace for trace in traces if trace.latest.event == event]
         shown = its if event == "crash" else its[:most_of_others]
         for trace in shown:
-            yield from trace_lines(trace)
+            yield from _trace_lines(trace)
             yield ""
         if more := len(its) - len(shown):
             yield f"and {plural(more, f'more {title.lower()}')} (--all prints them)"
@@ -30,22 +30,16 @@ def backtraces_text(traces: Sequence[DistinctTrace], most_of_others: int | None)
             yield ""
 
 
-def trace_lines(trace: DistinctTrace, most_frames: int | None = None) -> Iterator[str]:
-    """With `most_frames`, only that many from the end of the handler on."""
-    latest = trace.latest
+def _trace_lines(trace: DistinctTrace) -> Iterator[str]:
+    latest, death, frames = trace.latest, trace.death, trace.frames
     yield printable(_heading(trace))
-    death = trace.death
     if what := latest.message or (death and (death.signal or death.cause.value.replace("_", " "))):
         yield f"  {printable(what)}"
-    start = 0 if most_frames is None else trace.cause
-    frames = trace.frames[start:][:most_frames]
-    width = len(str(trace.frames[-1].depth)) if frames else 0
-    for position, frame in enumerate(frames, start):
-        is_first = position == start or trace.frames[position - 1].depth != frame.depth
+    for position, frame in enumerate(frames):
+        width = len(str(frames[-1].depth))
+        is_first = not position or frames[position - 1].depth != frame.depth
         number = f"#{frame.depth:<{width}}" if is_first else " " * (width + 1)
         yield f"  {'>' if position == trace.own else ' '} {number} {printable(_frame(frame))}"
-    if more := len(trace.frames) - start - len(frames):
-        yield f"    and {plural(more, 'more frame')}"
     for problem in latest.problems:
         yield f"  Not named: {printable(describe(problem))}"
     for problem in latest.doubts:

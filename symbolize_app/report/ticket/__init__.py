@@ -1,9 +1,12 @@
-"""The ticket attachment: a summary, the report, the run record and the named profiles."""
+"""Builds the ticket's zip: a summary, the report, the run record and the named profiles."""
 
 from __future__ import annotations
 
+import io
 import re
+import zipfile
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -20,15 +23,16 @@ from symbolize_app.report.exports import merged_profile, rebuilt_profile
 from symbolize_app.report.json import as_json
 from symbolize_app.report.json.findings import diagnosis_json, run_json
 from symbolize_app.report.source import Checkout
-from symbolize_app.report.ticket import archive
-from symbolize_app.report.ticket.archive import ZipEntry
 from symbolize_app.report.ticket.fields import Sharing, shareable
 from symbolize_app.report.ticket.summary import Summary
+from symbolize_app.util.errors import UsageError
 from symbolize_app.util.problems import Problem, describe
+from symbolize_app.util.units import format_size
 
 SUMMARY = "SUMMARY.md"
-RECORD = "run.json"
 _UNPORTABLE = re.compile(r'[\x00-\x1f\x7f<>:"\\|?*\ud800-\udfff]|(?<![^/])\.\.?(?![^/])|^/')
+
+Files = dict[str, bytes]  # by their names in the zip
 
 
 class Ticket(NamedTuple):
@@ -40,37 +44,41 @@ class Ticket(NamedTuple):
 def build_ticket(
     dump: Run, sharing: Sharing, max_size: int, checkout: Checkout | None = None
 ) -> Ticket:
-    """Raises `UsageError` where not even the summary fits."""
+    """Builds a ticket of at most `max_size` bytes. Raises `UsageError` if nothing fits."""
     run, aliases = shareable(dump, sharing)
     diagnosis = Diagnosis(run)
     writer = Writer(run.table, shares_functions=True)
     clusters = [view.whole for view in diagnosis.views if view.whole.nodes]
-    merges = [
-        ZipEntry(
-            f"merged/{cluster.kind}.pprof.gz", merged_profile(cluster, writer=writer).gzipped()
-        )
+    merges = {
+        f"merged/{cluster.kind}.pprof.gz": merged_profile(cluster, writer=writer).gzipped()
         for cluster in clusters
-    ]
-    page = ZipEntry(paths.REPORT_NAME, html.render(diagnosis, checkout, in_ticket=True))
-    members, records = _member_names(run), _most_telling_first(diagnosis)
-    data, descriptions = archive.pack(
-        [page, *merges],
-        [members[record] for record in records],
-        (ZipEntry(members[r], rebuilt_profile(run.table, r, writer).gzipped()) for r in records),
-        partial(_descriptions, Summary(diagnosis, sharing), members, max_size),
-        max_size,
-    )
-    return Ticket(data, descriptions[0].data.decode(), aliases)
+    }
+    overall = {paths.REPORT_NAME: html.render(diagnosis, checkout, in_ticket=True), **merges}
+    members = _members(diagnosis)
+    per_node = ((members[r], rebuilt_profile(run.table, r, writer).gzipped()) for r in members)
+    names = [*overall, *members.values()]
+    described = partial(_descriptions, Summary(diagnosis, sharing, max_size), members)
+
+    room = max_size - len(_zip(described(names, names)))  # the descriptions are never longer
+    held, room = _take(overall.items(), room)
+    if len(held) == len(overall):
+        held |= _take(per_node, room)[0]
+    while True:
+        descriptions = described(list(held), [name for name in names if name not in held])
+        data = _zip(descriptions | held)
+        if len(data) <= max_size:
+            return Ticket(data, descriptions[SUMMARY].decode(), aliases)
+        if not held:
+            needed = format_size(len(data) + 100)  # so that rounding never suggests too little
+            raise UsageError(f"the summary and the records alone need --max-size '{needed}'")
+        held.popitem()  # a shorter text can compress worse
 
 
 def _descriptions(
-    summary: Summary,
-    members: dict[ProfileRecord, str],
-    max_size: int,
-    held: list[str],
-    left_out: list[str],
-) -> list[ZipEntry]:
-    present, run = set(held), summary.diagnosis.run
+    summary: Summary, members: dict[ProfileRecord, str], held: list[str], left_out: list[str]
+) -> Files:
+    """Returns the three files that every ticket has, which say what is held and left out."""
+    present, lacking, run = set(held), set(left_out), summary.diagnosis.run
     outputs = {record: member for record, member in members.items() if member in present}
     profiles = [replace(profile, output=outputs.get(profile)) for profile in run.profiles]
     record = {
@@ -78,49 +86,61 @@ def _descriptions(
         **diagnosis_json(summary.diagnosis, Invocation(in_ticket=True)),
         "left_out": left_out,
     }
-    entries = [
-        ZipEntry(SUMMARY, summary.text(held, left_out, max_size).encode()),
-        ZipEntry(RECORD, f"{as_json(record)}\n".encode()),
-    ]
-    lacking = set(left_out)
     omitted = {record.path for record, member in members.items() if member in lacking}
     gaps = summary.gaps + [
-        Problem(
-            ClusterProblem.LEFT_OUT_OF_TICKET, node.node, node.kind, details={"kind": node.kind}
-        )
+        Problem(ClusterProblem.LEFT_OUT_OF_TICKET, n.node, n.kind, details={"kind": n.kind})
         for view in summary.diagnosis.views
-        for node in view.whole.nodes
-        if node.path in omitted
+        for n in view.whole.nodes
+        if n.path in omitted
     ]
     # Without these, a command that reads the ticket would take the nodes in it for all there are.
     errors = tuple(ListedError(gap.node, describe(gap), gap.kind) for gap in gaps)
-    files = defaultdict(list)
-    for profile, member in outputs.items():
-        files[profile.node].append(member)
+    files = defaultdict[str, list[str]](list)
+    for profile in profiles:
+        files[profile.node] += [profile.output] if profile.output else []
     nodes = tuple(
         ListedNode(name, node.role, (*files[name],), node.state) for name, node in run.nodes.items()
     )
-    entries.append(ZipEntry(paths.MANIFEST, Manifest(errors=errors, nodes=nodes).to_bytes()))
-    return entries
+    return {
+        SUMMARY: summary.text(held, left_out).encode(),
+        "run.json": f"{as_json(record)}\n".encode(),
+        paths.MANIFEST: Manifest(errors=errors, nodes=nodes).to_bytes(),
+    }
 
 
-def _member_names(run: Run) -> dict[ProfileRecord, str]:
-    """Names each profile in the zip as in the dump, so that its node can be read back."""
-    usable = _with_own_file(run)
-    portable = [_UNPORTABLE.sub("_", e.path.removeprefix(f"{paths.PROFILES}/")) for e in usable]
-    outputs = paths.output_paths(portable)
-    return {record: f"{paths.PROFILES}/{output}" for record, output in zip(usable, outputs)}
+def _members(diagnosis: Diagnosis) -> dict[ProfileRecord, str]:
+    """Names each profile in the zip as in the dump, so that its node can be read back.
 
-
-def _most_telling_first(diagnosis: Diagnosis) -> list[ProfileRecord]:
-    """The findings' nodes come first, then the other profiles that count, then the snapshots."""
+    The findings' nodes come first, then the other nodes, and then older snapshots.
+    """
+    usable = (r for r in diagnosis.run.profiles if r.is_usable and r.captures)
+    # A profile from a log or from an older dump would be read back as a current one.
+    records = [r for r in usable if not (r.is_from_log or r.captures[0].leftover)]
+    portable = [_UNPORTABLE.sub("_", r.path.removeprefix(f"{paths.PROFILES}/")) for r in records]
+    names = (f"{paths.PROFILES}/{output}" for output in paths.output_paths(portable))
     odd = {row.node.name for row in diagnosis.nodes if row.signs}
     counted = (node for view in diagnosis.views for node in view.whole.nodes)
     rank = {node.path: int(node.node not in odd) for node in counted}
-    return sorted(_with_own_file(diagnosis.run), key=lambda record: rank.get(record.path, 2))
+    return dict(sorted(zip(records, names), key=lambda member: rank.get(member[0].path, 2)))
 
 
-def _with_own_file(run: Run) -> list[ProfileRecord]:
-    """Leaves out profiles from logs and older dumps, which would be read back as current ones."""
-    usable = (r for r in run.profiles if r.is_usable and r.captures)
-    return [r for r in usable if not (r.is_from_log or r.captures[0].leftover)]
+def _take(files: Iterable[tuple[str, bytes]], room: int) -> tuple[Files, int]:
+    """Returns the files that fit, and the room that is left."""
+    taken = {}
+    for name, data in files:
+        size = len(_zip({name: data}))
+        if size <= room:
+            taken[name] = data
+            room -= size
+    return taken, room
+
+
+def _zip(files: Files) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in files.items():
+            info = zipfile.ZipInfo(name)  # with no time: equal runs give equal bytes
+            info.create_system, info.external_attr = 3, 0o100644 << 16
+            method = zipfile.ZIP_STORED if name.endswith(".gz") else zipfile.ZIP_DEFLATED
+            archive.writestr(info, data, method)
+    return buffer.getvalue()

@@ -1,4 +1,4 @@
-"""The fields that a ticket may hold, which docs/ticket.md lists for users.
+"""Copies the fields that a ticket may hold, which docs/ticket.md lists for users.
 
 Every file of a ticket is made from the run that `shareable` returns. That run is built record by
 record from the fields that are named here, so a new field stays out until someone adds it.
@@ -59,7 +59,7 @@ _SYMBOL = re.compile(r"(?:\S+ (?=\S*\0))?[\w\0.:$*&~/%#·+-]*")
 
 
 class Sharing(Enum):
-    """How much of the dump a ticket holds."""
+    """Says how much of the dump a ticket holds."""
 
     REDACTED = "redacted"
     DEFAULT = "default"
@@ -123,7 +123,10 @@ class _Copier:
         )
 
     def _process(self, node: Node) -> Node:
-        state, ending = node.state, node.state.ending
+        state, ending = node.state, None
+        if last := state.ending:
+            path = self._path(last.path, node.name)
+            ending = Ending(_word(last.reason), last.exit_code, last.seconds, path)
         return Node(
             name=self._node(node.name),
             role=self._role(node.role),
@@ -135,13 +138,7 @@ class _Copier:
                 memory_limit=state.memory_limit,
                 rss=state.rss,
                 is_crash_looping=state.is_crash_looping,
-                ending=ending
-                and Ending(
-                    reason=_word(ending.reason),
-                    exit_code=ending.exit_code,
-                    seconds=ending.seconds,
-                    path=self._path(ending.path, node.name),
-                ),
+                ending=ending,
             ),
         )
 
@@ -228,16 +225,14 @@ class _Copier:
         )
 
     def _labels(self, index: int, capture: Capture, threads: set[str]) -> Iterator[Label]:
+        with_text = self._sharing is Sharing.WITH_TEXT
         for label in self._run.table.label_sets[index]:
             key, value, unit = label
             if key == NODE_LABEL and value == capture.node:
                 yield Label(key, self._node(capture.node))
-            elif (
-                self._sharing is Sharing.WITH_TEXT or key in threads or _is_runtimes(label, capture)
-            ):
-                yield Label(
-                    key, value if isinstance(value, int) else _without_credentials(value), unit
-                )
+            elif with_text or key in threads or _is_runtimes(label, capture):
+                kept = value if isinstance(value, int) else _without_credentials(value)
+                yield Label(key, kept, unit)
             else:
                 yield Label(key, self._value_aliases[str(value)])
 
@@ -295,9 +290,8 @@ class _Copier:
         return _without_credentials(text) if self._sharing is Sharing.WITH_TEXT else ""
 
     def _node(self, name: str) -> str:
-        return (
-            self.node_aliases[name] if self._is_redacted and name not in (ALL_NODES, "") else name
-        )
+        is_aliased = self._is_redacted and name not in (ALL_NODES, "")
+        return self.node_aliases[name] if is_aliased else name
 
     def _role(self, role: str) -> str:
         return self._role_aliases[role] if self._is_redacted and role else role
@@ -305,7 +299,7 @@ class _Copier:
     def _path(
         self, path: str, node: str | None, kind: str | None = None, *captures: Capture
     ) -> str:
-        """A made-up path follows CockroachDB's layout, so that the ticket reads like a dump."""
+        """Returns the path or, if redacted, one in CockroachDB's layout, which can be read back."""
         if not self._is_redacted:
             return path
         if path not in self._paths:
@@ -349,7 +343,7 @@ def _thread_keys(table: Table, capture: Capture) -> set[str]:
 
 
 def _is_runtimes(label: Label, capture: Capture) -> bool:
-    """Whether a label is a size, a time or what Go says of a goroutine, which no program chose."""
+    """Tells whether a label is a size, a time or Go's state of a goroutine, and so is safe."""
     if isinstance(label.value, int):
         unit = in_base_unit(label.key, label.unit)[0].unit
         return unit in _MEASURING_UNITS or label.key in _MEASUREMENTS

@@ -1,4 +1,4 @@
-"""SUMMARY.md: the terminal's first screen, and then what the ticket covers and holds.
+"""Writes SUMMARY.md: the terminal's first screen, and then what the ticket covers and holds.
 
 All text from the dump goes into code spans and blocks, which no renderer reads as Markdown.
 """
@@ -13,37 +13,15 @@ from string import Template
 from symbolize_app import __version__
 from symbolize_app.analysis.diagnosis import Diagnosis, gaps_of
 from symbolize_app.analysis.selection import known_nodes
-from symbolize_app.analysis.top import Top
 from symbolize_app.dump import paths
 from symbolize_app.profile.kinds import STALL
-from symbolize_app.report.builds import CAME_NAMED, Builds
-from symbolize_app.report.commands import Invocation, command_for
-from symbolize_app.report.overview import (
-    DETAILS,
-    coverage,
-    kind_title,
-    logs_tally,
-    node_title,
-    overview,
-)
-from symbolize_app.report.text import printable, table
-from symbolize_app.report.text.cluster import note_lines, problem_lines
-from symbolize_app.report.text.findings import (
-    finding_lines,
-    main_summaries,
-    node_lines,
-    summary_lines,
-)
-from symbolize_app.report.text.top import heaviest_lines, top_heading
+from symbolize_app.report import overview, wording
+from symbolize_app.report.commands import Invocation
+from symbolize_app.report.text import node_title, note_lines, printable, problem_lines, table
+from symbolize_app.report.text.cluster import heaviest_lines
+from symbolize_app.report.text.run import entry_lines, node_lines
 from symbolize_app.report.ticket.fields import Sharing
-from symbolize_app.report.wording.findings import (
-    also_sentence,
-    caveat_sentences,
-    each_caveat_once,
-    nothing_found,
-    sentence,
-    summary_sentence,
-)
+from symbolize_app.report.wording import DETAILS, coverage, kind_title
 from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.resources import template
 from symbolize_app.util.units import format_size, plural
@@ -64,14 +42,16 @@ _LEFT_OUT = {
 
 
 class Summary:
-    def __init__(self, diagnosis: Diagnosis, sharing: Sharing) -> None:
+    """Writes the summary for each choice of files that is tried, computing the rest once."""
+
+    def __init__(self, diagnosis: Diagnosis, sharing: Sharing, max_size: int) -> None:
         self.diagnosis, self._run, self._sharing = diagnosis, diagnosis.run, sharing
-        self.gaps = gaps_of(diagnosis.run, diagnosis.views)
+        self.gaps, self._max_size = gaps_of(diagnosis.run, diagnosis.views), max_size
         self._tops = [view.top for view in diagnosis.views if view.whole.nodes]
 
-    def text(self, held: list[str], left_out: list[str], max_size: int) -> str:
-        """`held` and `left_out` name the files of the attachment."""
-        files = "\n".join(_files(held, left_out, max_size))
+    def text(self, held: list[str], left_out: list[str]) -> str:
+        """Returns the summary of a ticket that has the files `held`, and lacks `left_out`."""
+        files = "\n".join(_files(held, left_out, self._max_size))
         has_profiles = any(name.startswith(f"{paths.PROFILES}/") for name in held)
         findings = "\n\n".join(self._findings(has_profiles))
         page = Template(template("SUMMARY.md"))
@@ -80,31 +60,30 @@ class Summary:
     @cached_property
     def _sections(self) -> dict[str, str]:
         nodes = node_lines(self.diagnosis.nodes, _WIDTH, _NODES, "run.json")
+        tables = {t.cluster.kind: heaviest_lines(t, _FUNCTIONS, "flat", _WIDTH) for t in self._tops}
+        kinds = (f"## {kind_title(kind)}\n\n{_block(lines)}\n\n" for kind, lines in tables.items())
         return {
             "title": _code(self._run.title),
             "nodes": _block(nodes) + "\n\n" if nodes else "",
             "coverage": "\n".join(self._coverage()),
             "builds": self._builds(),
-            "kinds": "".join(f"{_kind(top)}\n\n" for top in self._tops),
+            "kinds": "".join(kinds),
             "version": __version__,
         }
 
     def _findings(self, with_commands: bool) -> Iterator[str]:
         findings = self.diagnosis.findings
+        cards = overview.finding_cards(findings[:_FINDINGS], Invocation(in_ticket=True), _code)
         if not findings:
-            yield nothing_found(self.diagnosis, _code)
-            for summary in main_summaries(self.diagnosis)[:_FINDINGS]:
-                yield summary_sentence(summary, _code)
-                yield _block(summary_lines(summary, _WIDTH))
-                yield from (f"Note: {caveat}" for caveat in caveat_sentences(summary, _code))
-        for number, finding in enumerate(each_caveat_once(findings[:_FINDINGS]), 1):
-            yield f"**{number}.** {sentence(finding, _code)}"
-            command = with_commands and command_for(finding, Invocation(in_ticket=True))
-            lines = finding_lines(finding, _WIDTH)
-            if lines := [*lines, f"$ {printable(command)}"] if command else lines:
+            yield wording.nothing_found(self.diagnosis, _code)
+            summaries = overview.main_summaries(self.diagnosis)[:_FINDINGS]
+            cards = (overview.summary_card(summary, _code) for summary in summaries)
+        for number, card in enumerate(cards, 1):
+            yield f"**{number}.** {card.sentence}" if findings else card.sentence
+            command = [f"$ {printable(card.command)}"] if card.command and with_commands else []
+            if lines := entry_lines(card, _WIDTH) + command:
                 yield _block(lines)
-            yield from (f"Also: {also_sentence(sign, finding, _code)}" for sign in finding.also)
-            yield from (f"Note: {caveat}" for caveat in caveat_sentences(finding, _code))
+            yield from card.remarks
         if more := len(findings[_FINDINGS:]):
             yield f"`run.json` has {plural(more, 'more finding')}."
 
@@ -113,14 +92,14 @@ class Summary:
         present = {node.node for top in self._tops for node in top.cluster.nodes}
         absent = [name for name in known_nodes(self._run) if name not in present]
         readable = f"{len(present):,} of {plural(len(present) + len(absent), 'node')}"
-        yield f"- {overview(self._run)}."
+        yield f"- {wording.run_tally(self._run)}."
         if absent:
             names = ", ".join(map(_code, absent[:_ABSENT_NAMED]))
             more = f" and {len(absent) - _ABSENT_NAMED:,} more" if absent[_ABSENT_NAMED:] else ""
             yield f"- **{readable}** can be read. Nothing from {names}{more}."
         elif present:
             yield f"- {readable} can be read."
-        yield from (f"- {tally}." for tally in logs_tally(self._run.logs))
+        yield from (f"- {tally}." for tally in wording.logs_tally(self._run.logs))
         for cluster in (top.cluster for top in self._tops):
             if len(cluster.nodes) < len(present) and cluster.kind != STALL:
                 yield f"- **{kind_title(cluster.kind)}:** only {coverage(cluster)}."
@@ -135,29 +114,20 @@ class Summary:
             yield "\n" + _block(lines)
 
     def _builds(self) -> str:
-        builds = Builds(self._run.binaries, [top.cluster for top in self._tops])
         rows, notes = [], []
-        for binary in builds.binaries():
+        for binary, count in overview.builds(self._run.binaries, [t.cluster for t in self._tops]):
             if binary.status is Status.SKIPPED and binary.system:
-                notes.append((binary.name, "system _code, left unnamed"))
+                notes.append((binary.name, "system code, left unnamed"))
                 continue
-            detail = (
-                CAME_NAMED if binary.source == CAME_NAMED else DETAILS.get(binary.detail, "none")
-            )
-            count = str(builds.node_count(binary) or "-")
-            rows.append(
-                (binary.name, binary.build_id or "-", count, f"{binary.status.value}: {detail}")
-            )
+            is_named = binary.source == overview.CAME_NAMED
+            detail = binary.source if is_named else DETAILS.get(binary.detail, "none")
+            names = f"{binary.status.value}: {detail}"
+            rows.append((binary.name, binary.build_id or "-", str(count or "-"), names))
             notes += [(binary.name, describe(problem)) for problem in binary.problems]
         lines = ["The profiles name no binary."]
         if rows:
             lines = table([("BINARY", "BUILD ID", "NODES", "NAMES"), *dict.fromkeys(rows)], [2])
         return _block([*lines, "", *note_lines(notes, _WIDTH)] if notes else lines)
-
-
-def _kind(top: Top) -> str:
-    lines = [*top_heading(top), "", *heaviest_lines(top, _FUNCTIONS, "flat", _WIDTH)]
-    return f"## {kind_title(top.cluster.kind)}\n\n{_block(lines)}"
 
 
 def _files(held: list[str], left_out: list[str], max_size: int) -> Iterator[str]:
@@ -186,7 +156,7 @@ def _code(text: str) -> str:
 
 
 def _block(lines: Sequence[str]) -> str:
-    """The lines are printable already. Aligned text also survives a tracker without Markdown."""
+    """Fences lines that are printable already. They also read well without Markdown."""
     text = "\n".join(lines)
     fence = _ticks_around(text, 3)
     return f"{fence}\n{text}\n{fence}"

@@ -7,7 +7,7 @@ import pytest
 
 from symbolize_app.cli import main
 from symbolize_app.profile.model import Strings
-from symbolize_app.report.html import columns
+from symbolize_app.report.html import graph_data
 from tests.support import fixtures
 from tests.support.clusters import loaded
 from tests.support.profiles import bare_profile, named_profile, write
@@ -168,7 +168,7 @@ def test_a_stack_5000_deep(make_report, open_report):
 def test_past_the_size_limit_light_stacks_keep_their_weight_and_the_page_says_so(
     tmp_path, monkeypatch, open_report
 ):
-    monkeypatch.setattr(columns, "MAX_LOCATIONS", 6)
+    monkeypatch.setattr(graph_data, "MAX_LOCATIONS", 6)
     big = {"main;a;heavy": 9000, "main;a;light": 600, "main;b;lighter": 400}
     write(tmp_path / "profiles" / "big.memprof.pprof.gz", named_profile(big))
     write(tmp_path / "profiles" / "small.memprof.pprof.gz", named_profile({"main;c;own": 1}))
@@ -177,7 +177,7 @@ def test_past_the_size_limit_light_stacks_keep_their_weight_and_the_page_says_so
     assert "the 2 lightest stacks" in report.text("#remark")
     rows = {name: weights for name, *weights in report.places()}
     assert (rows["light"], rows["lighter"]) == ([600, 600], [400, 400])
-    assert (rows[columns.LEFT_OUT], rows["c"]) == ([0, 1000], [0, 1])
+    assert (rows[graph_data.LEFT_OUT], rows["c"]) == ([0, 1000], [0, 1])
 
 
 def test_damaged_data_leaves_the_static_tables(rust_dump, tmp_path, open_report):

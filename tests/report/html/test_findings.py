@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import crashing
 from tests.support.clusters import files
+from tests.support.fixtures import FIXTURES
 from tests.support.services import DUMPS, INCIDENTS
 
 WITH_A_PLACE = [each for each in INCIDENTS if each.incident.places]
@@ -154,3 +155,12 @@ def test_a_crash_shows_its_stack_where_there_is_no_profile(tmp_path, run_offline
     report = report_with({**logs, "nodes/2/logs/stderr.log.gz": b"\x1f\x8b\x08bad"})
     report.page.click("text=A crash could be missing")
     assert "nodes/2/logs/stderr.log.gz was not searched" in report.text(".notice[open]")
+
+
+def test_the_page_marks_the_frame_whose_line_only_the_crashs_heading_gives(
+    tmp_path, run_offline, open_report
+):
+    dump = shutil.copytree(FIXTURES / "cases/real/valkey-assert/dump", tmp_path / "dump")
+    assert "> debugCommand" in run_offline(dump).out
+    report = open_report(next(dump.rglob("*.html")), drawn=False)
+    assert report.text(".row b") == "debugCommand"

@@ -1,0 +1,381 @@
+"""Puts weights, places and findings into words.
+
+A finding's sentence states what was measured, and never calls it a leak or a deadlock.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+
+from symbolize_app.analysis.breakdown import Row
+from symbolize_app.analysis.cluster import Cluster
+from symbolize_app.analysis.diagnosis import Diagnosis, Summary
+from symbolize_app.analysis.findings.finding import Absence, Excess, Finding, Memory, Trend, Waiters
+from symbolize_app.analysis.places import Place
+from symbolize_app.backtraces.trace import Cause, Death
+from symbolize_app.binary.frames import Detail
+from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
+from symbolize_app.profile.kinds import NATIVE_HEAP, family
+from symbolize_app.report.shorten import shorten, without_import_path
+from symbolize_app.report.text import printable
+from symbolize_app.util.ordering import in_order
+from symbolize_app.util.problems import Problem, Status, describe
+from symbolize_app.util.units import plural
+
+Quote = Callable[[str], str]  # marks text that comes from the dump, as a code span does
+
+DETAILS = {Detail.INLINES: "names, lines and inlined calls", Detail.NAMES: "function names only"}
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_EVENTS = {"crash": ("crash", "crashes"), "stall": ("stall", "stalls")}
+_TITLES = {
+    "stall": "Reactor stalls",
+    "cpu": "CPU",
+    "goroutine": "Goroutines",
+    "goroutineleak": "Leaked goroutines",
+}
+_LADDERS = {
+    "bytes": ((1, "B"), (1 << 10, "KiB"), (1 << 20, "MiB"), (1 << 30, "GiB"), (1 << 40, "TiB")),
+    "nanoseconds": ((1, "ns"), (10**3, "us"), (10**6, "ms"), (10**9, "s")),
+}
+_NAME_WIDTH = 70
+_NODES_NAMED = 4
+_SECOND = 10**9
+_DAY = 86_400  # seconds
+_PERIODS = ((_DAY * _SECOND, "day"), (3600 * _SECOND, "hour"), (60 * _SECOND, "minute"))
+_EQUAL = 0.02  # goroutines come and go while they are listed
+_VERBS = {
+    Cause.SIGNAL: "crashed",
+    Cause.PANIC: "panicked",
+    Cause.ASSERTION: "failed an assertion",
+    Cause.FATAL: "stopped on a fatal error",
+    Cause.OUT_OF_MEMORY: "ran out of memory",
+    Cause.EXIT: "exited",
+}
+_SAID_BY_VERB = re.compile(r"^panic(?:ked(?: at \S+)?)?: ")
+
+
+def format_weight(weight: int, unit: str) -> str:
+    """Formats bytes in powers of 1024, as pprof does, and an unknown unit as a bare number."""
+    ladder = _LADDERS.get(unit)
+    if ladder is None or weight == 0:
+        return f"{weight:,}"
+    scale, name = max(step for step in ladder if step[0] <= abs(weight))
+    return f"{weight} {name}" if scale == 1 else f"{weight / scale:,.1f} {name}"
+
+
+def format_change(weight: int, unit: str) -> str:
+    return f"{'+' if weight > 0 else ''}{format_weight(weight, unit)}"
+
+
+def format_cores(cores: float) -> str:
+    return f"{cores:,.2f} cores" if cores >= 0.01 or not cores else f"{cores:.3f} cores"
+
+
+def tally(profiles: Sequence[ProfileRecord]) -> str:
+    """Returns text like `5 profiles: 4 OK, 1 FAILED`."""
+    counts = Counter(profile.status for profile in profiles)
+    parts = ", ".join(f"{counts[status]:,} {status.value}" for status in Status if counts[status])
+    return f"{plural(len(profiles), 'profile')}: {parts}" if profiles else "No profiles"
+
+
+def logs_tally(logs: Logs) -> list[str]:
+    """Returns text like `3 logs: 2 crashes, 40 stalls`, or nothing where there is no log."""
+    counts = Counter[str]()
+    for trace in logs.backtraces:
+        counts[trace.event] += trace.count if trace.line else 0  # a pod's state is no log
+    parts = ", ".join(plural(counts[key], *words) for key, words in _EVENTS.items() if counts[key])
+    return [f"{plural(logs.searched, 'log')}: {parts or 'no crash'}"] if logs.searched else []
+
+
+def run_tally(run: Run) -> str:
+    """Counts the profiles by status, and adds when the newest was taken if that is known."""
+    newest = max((capture.time_nanos for capture in run.captures), default=0)
+    when = f"; taken {utc_time(newest):%Y-%m-%d %H:%M} UTC" if newest >= 10**9 else ""
+    return tally(run.profiles) + when
+
+
+def utc_time(nanos: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=nanos // 1000)
+
+
+def kind_title(kind: str) -> str:
+    return _TITLES.get(kind, kind.capitalize())
+
+
+def coverage(cluster: Cluster) -> str:
+    """Returns text like `14 of 16 nodes`."""
+    return f"{len(cluster.nodes):,} of {plural(len(cluster.nodes) + len(cluster.absent), 'node')}"
+
+
+def source_of(place: Place, whole: bool = False) -> str:
+    """Returns text like `store/cache.rs:12`, or nothing where the place has no file."""
+    file = place.file if whole else "/".join(place.file.split("/")[-2:])
+    return printable(f"{file}:{place.line}" if file and place.line else file)
+
+
+def reason(problems: Iterable[Problem]) -> str | None:
+    """Returns one line for each distinct problem, or None where there is none."""
+    return "\n".join(dict.fromkeys(map(describe, problems))) or None
+
+
+def sentence(finding: Finding, quote: Quote = str) -> str:
+    """Says how much and where, on one line. All text from the dump passes through `quote`."""
+    first = finding.figures[0]
+    if isinstance(first, Memory):
+        return _near_limit(finding, first, quote)
+    if isinstance(first, Excess):
+        return _outlier(finding, first, quote)
+    if isinstance(first, Trend):
+        return _growth(finding, first, quote)
+    if isinstance(first, Waiters):
+        return _blocked(finding, quote)
+    if isinstance(first, Absence):
+        return _missing(finding, first, quote)
+    return _crash(finding, quote)
+
+
+def also_sentence(sign: Finding, lead: Finding, quote: Quote) -> str:
+    """Describes a further finding on the nodes of `lead`, without repeating the same place."""
+    is_placed = sign.kind == lead.kind and lead.breakdown and sign.is_total
+    return sentence(replace(sign, breakdown=(), label=None) if is_placed else sign, quote)
+
+
+def summary_sentence(summary: Summary, quote: Quote) -> str:
+    """Returns a line like `Heap: 1.2 GiB on nodes 1 and 2`."""
+    size = weight_text(summary, summary.weight)
+    return f"{kind_title(summary.kind)}: {size} on {_nodes_phrase(summary.nodes, quote)}"
+
+
+def notes(caveats: Iterable[Problem], quote: Quote) -> list[str]:
+    """Returns a note for each thing that is incomplete or in doubt, with the nodes concerned."""
+    return [
+        f"Note: {_nodes_phrase(names, quote)}: {quote(text)}." if names else f"Note: {quote(text)}."
+        for text, names in _nodes_by_text(caveats).items()
+    ]
+
+
+def nothing_found(diagnosis: Diagnosis, quote: Quote = str) -> str:
+    """Says that there is no finding, and what was and was not checked."""
+    scope, done, undone = diagnosis.scope, list[str](), list[str]()
+    if not diagnosis.run.captures:
+        logs = diagnosis.run.logs.searched
+        return f"No findings{' in the logs, and' if logs else ', as'} no profile could be used."
+    if scope.compared:
+        done.append(f"{plural(scope.compared, 'node')} against their peers")
+    if scope.followed:
+        done.append(f"the snapshots of {plural(scope.followed, 'node')}")
+    if scope.with_waits:
+        done.append(f"the waits for locks on {plural(scope.with_waits, 'node')}")
+    kinds = defaultdict(list)
+    for kind in dict.fromkeys(problem.kind for problem in scope.unchecked):
+        for why, names in _nodes_by_text(p for p in scope.unchecked if p.kind == kind).items():
+            kinds[_nodes_phrase(names, quote), why].append(str(kind))
+    undone += (f"{', '.join(names)} of {nodes} ({why})" for (nodes, why), names in kinds.items())
+    if not scope.followed:
+        undone.append("growth, which takes three snapshots or more")
+    if scope.with_goroutines and not scope.with_waits:
+        undone.append("waits for locks, which take a whole goroutine dump with debug=2")
+    lists = (("Checked", done), ("Not checked", undone))
+    said = (f"{title}: {'; '.join(items)}." for title, items in lists if items)
+    return " ".join(["No findings.", *said])
+
+
+def together(rows: Sequence[Row], kind: str | None) -> list[Row]:
+    """Returns the goroutine stacks that rose in equal numbers, as one leaked request's do."""
+    tops = [row for row in rows if not row.depth and family(kind or "") == "goroutine"]
+    groups = ([r for r in tops if abs(r.weight - t.weight) <= _EQUAL * t.weight] for t in tops)
+    largest = max(groups, key=lambda group: sum(row.weight for row in group), default=[])
+    return largest if largest[1:] else []
+
+
+def weight_text(subject: Finding | Summary, weight: int) -> str:
+    """Formats a weight in the subject's unit. CPU time over a known length becomes cores."""
+    measured = subject.figures[0] if isinstance(subject, Finding) else subject
+    nanos = measured.nanos if isinstance(measured, (Excess, Summary)) else 0
+    unit = subject.sample_type.unit if subject.sample_type else ""
+    if subject.kind == "cpu" and unit == "nanoseconds" and nanos and weight:
+        return format_cores(weight / nanos)
+    return format_weight(weight, unit)
+
+
+def _nodes_phrase(names: Sequence[str], quote: Quote) -> str:
+    """Returns text like `nodes 1, 2 and 3`."""
+    if len(names) == 1:
+        return f"node {quote(names[0])}"
+    listed = list(map(quote, in_order(names)[:_NODES_NAMED]))
+    if len(names) > _NODES_NAMED:
+        listed.append(f"{len(names) - _NODES_NAMED:,} more")
+    return f"nodes {', '.join(listed[:-1])} and {listed[-1]}"
+
+
+def _place_phrase(place: Place, quote: Quote) -> str:
+    name, source = quote(shorten(without_import_path(place.name), _NAME_WIDTH)), source_of(place)
+    return f"{name} ({quote(source)})" if source else name
+
+
+def _nodes_by_text(problems: Iterable[Problem]) -> dict[str, list[str]]:
+    nodes: dict[str, list[str]] = {}
+    for problem in problems:
+        nodes.setdefault(describe(problem), []).extend([problem.node] if problem.node else [])
+    return nodes
+
+
+def _crash(finding: Finding, quote: Quote) -> str:
+    from symbolize_app.analysis.crashes import Crashes  # a dump without logs does not load it
+
+    rows = [row for row in finding.figures if isinstance(row, Crashes)]
+    last, count = rows[0], sum(row.crashes for row in rows)
+    death, place, nodes = last.death, finding.place, _nodes_phrase(finding.nodes, quote)
+    is_plural = len(finding.nodes) > 1
+    # A parent's or the kernel's line may be about any process there. A container's has no line.
+    if death.is_reported and last.line:
+        text = f"{'Processes' if is_plural else 'A process'} on {nodes}"
+    else:
+        text = nodes.replace("n", "N", 1)
+    text += f" {_verb(death, 'were' if is_plural else 'was')}"
+    text += f" {count:,} times" if count > 1 else ""
+    if place and place.name:
+        text += f" in {_place_phrase(place, quote)}"
+    elif place:
+        text += f" at {quote(f'{place.file}:{place.line}')}"
+    if last.bare_site:
+        text += f" at {quote(last.bare_site)}"
+        text += f", called from {_place_phrase(last.caller, quote)}" if last.caller else ""
+    if last.time:
+        text += f", {'last ' if count > 1 else ''}at {last.time}"
+    if last.age >= _DAY:
+        text += f", {plural(int(last.age // _DAY), 'day')} before the profiles"
+    if death.is_looping:
+        text += f", and {'keep' if is_plural else 'keeps'} restarting"
+    if message := _SAID_BY_VERB.sub("", last.message):
+        return f"{text}: {quote(message)}"
+    has_signal = death.signal and death.cause is Cause.SIGNAL
+    return f"{text}: {death.signal}." if has_signal else f"{text}."
+
+
+def _verb(death: Death, was: str) -> str:
+    if death.is_reported and death.cause is Cause.OUT_OF_MEMORY:
+        return f"{was} killed for want of memory"
+    if death.is_sent:
+        return f"{was} {'killed' if death.signal == 'SIGKILL' else 'stopped by a signal'}"
+    if death.cause is Cause.EXIT and death.exit_code is not None:
+        return f"exited with code {death.exit_code}"
+    return _VERBS[death.cause]
+
+
+def _near_limit(finding: Finding, first: Memory, quote: Quote) -> str:
+    rss, limit = (format_weight(size, "bytes") for size in (first.rss, first.limit))
+    text = f"Node {quote(first.node)} has {rss} resident, {first.rss / first.limit:.0%} "
+    return f"{text}of its memory limit of {limit}." + _others(finding, "It is also near on", quote)
+
+
+def _outlier(finding: Finding, first: Excess, quote: Quote) -> str:
+    weight, usual = (
+        (first.total, first.median_total) if finding.is_total else (first.weight, first.median)
+    )
+    amount, count = _amount(finding, weight), len(first.baseline)
+    text = f"Node {quote(first.node)} {'uses' if amount.endswith('cores') else 'has'} {amount}"
+    text += "" if finding.is_total else _at(finding, quote)
+    if count > 1:
+        text += f", against a median of {weight_text(finding, usual)} on its {count:,} peers."
+    else:
+        text += f", against {weight_text(finding, usual)} on its one peer."
+    return text + _where(finding, "excess", quote) + _others(finding, "It is also high on", quote)
+
+
+def _growth(finding: Finding, first: Trend, quote: Quote) -> str:
+    what = "Goroutines" if finding.kind == "goroutine" else f"The {_heap(finding)}"
+    before, after = (
+        (first.total_before, first.total_after) if finding.is_total else (first.before, first.after)
+    )
+    over = plural(first.snapshots, "snapshot")
+    over += f" in {_duration(first.nanos)}" if first.nanos else ""
+    text = (
+        f"{what}{'' if finding.is_total else _at(finding, quote)} grew from "
+        f"{weight_text(finding, before)} to {weight_text(finding, after)} on "
+        f"{_nodes_phrase([first.node], quote)}, over {over}: "
+        f"{_rate(finding, first, after - before)}."
+    )
+    return text + _where(finding, "rise", quote) + _others(finding, "It also grew on", quote)
+
+
+def _where(finding: Finding, change: str, quote: Quote) -> str:
+    """Says where the change is: in stacks that rose together, in one place, or under a label."""
+    text, equal = "", together(finding.breakdown, finding.kind)
+    row = next((row for row in finding.breakdown if row.place == finding.place), None)
+    if equal:
+        text = f" {len(equal)} stacks rose together, by about {equal[0].weight:,} each"
+        is_among = finding.is_total and finding.place and row in equal
+        text += f", one of them{_at(finding, quote)}." if is_among else "."
+    if finding.is_total and row and row not in equal:
+        text += f" {row.share:.0%} of the {change} is{_at(finding, quote)}."
+    if label := finding.label:
+        text += f" Most of the {change} has the label {quote(f'{label.key}={label.value}')}."
+    return text
+
+
+def _rate(finding: Finding, trend: Trend, rise: int) -> str:
+    """Gives the rise per day, hour, minute or second: the longest that the snapshots cover."""
+    if trend.nanos:
+        nanos, period = next((p for p in _PERIODS if p[0] <= trend.nanos), (_SECOND, "second"))
+        rate = rise * nanos / trend.nanos
+    else:
+        rate, period = rise / (trend.snapshots - 1), "snapshot"
+    number = f"{rate:.2g}" if rate < 10 else weight_text(finding, round(rate))
+    return f"{number} per {period}"
+
+
+def _duration(nanos: int) -> str:
+    length, unit = next((p for p in _PERIODS if 2 * p[0] <= nanos), (_SECOND, "second"))
+    return plural(max(round(nanos / length), 1), unit)
+
+
+def _blocked(finding: Finding, quote: Quote) -> str:
+    groups = [group for group in finding.figures if isinstance(group, Waiters)]
+    count = sum(group.goroutines for group in groups)
+    here = sum(group.goroutines for group in groups if group.place == finding.place)
+    who = f"{plural(count, 'goroutine')} on {_nodes_phrase(finding.nodes, quote)}"
+    where = _at(finding, quote)
+    where = f", {here:,} of them{where}" if here < count else where
+    if finding.kind == "goroutineleak":
+        return f"Go's runtime found {who} that can never wake{'' if here < count else ','}{where}."
+    what = dict.fromkeys("a write to a file" if g.is_for_file else "a lock" for g in groups)
+    have = "has" if count == 1 else "have"
+    text = f"{who} {have} waited a minute or more for {' or '.join(what)}"
+    if (longest := max(group.minutes for group in groups)) > 1:
+        text += f" ({'the longest ' if count > 1 else ''}{longest:,} minutes)"
+    return f"{text}{where}."
+
+
+def _missing(finding: Finding, first: Absence, quote: Quote) -> str:
+    what = f"{finding.kind} profile" if finding.kind else "profile"
+    reasons = "; ".join(dict.fromkeys(map(describe, first.reasons)))
+    return f"There is no usable {what} of {_nodes_phrase(finding.nodes, quote)}: {quote(reasons)}."
+
+
+def _others(finding: Finding, opening: str, quote: Quote) -> str:
+    others = finding.nodes[1:]
+    return f" {opening} {_nodes_phrase(others, quote)}." if others else ""
+
+
+def _at(finding: Finding, quote: Quote) -> str:
+    return f" in {_place_phrase(finding.place, quote)}" if finding.place else ""
+
+
+def _heap(finding: Finding) -> str:
+    return "native heap" if finding.kind == NATIVE_HEAP else "heap"
+
+
+def _amount(finding: Finding, weight: int) -> str:
+    number, kind = weight_text(finding, weight), family(finding.kind or "")
+    if kind == "goroutine":
+        return plural(weight, "goroutine")
+    if kind == "cpu" and not number.endswith("cores"):
+        return f"{number} CPU samples" if number[-1].isdigit() else f"{number} of CPU time"
+    if kind == "contention":
+        return f"{number} of {'waiting for locks' if finding.kind == 'block' else 'lock delay'}"
+    return f"{number} of {_heap(finding)}" if kind == "heap" else number
