@@ -15,7 +15,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 
 from symbolize_app.binary.frames import Detail
-from symbolize_app.binary.layout import Layout, Segment
+from symbolize_app.binary.layout import ElfAddress, FileOffset, Layout, Segment
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.utf8 import decode
 
@@ -39,8 +39,8 @@ class Section(NamedTuple):
     name: str
     type: str | int  # "SHT_PROGBITS" and so on; a number where the type has no name
     flags: int
-    elf_address: int
-    file_offset: int
+    elf_address: ElfAddress
+    file_offset: FileOffset
     size: int  # as stored, so compressed where the section is
     link: int
 

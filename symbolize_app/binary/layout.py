@@ -13,8 +13,8 @@ FileOffset = NewType("FileOffset", int)
 class Segment(NamedTuple):
     """Holds one PT_LOAD program header."""
 
-    file_offset: int
-    elf_address: int
+    file_offset: FileOffset
+    elf_address: ElfAddress
     file_size: int
     memory_size: int
     executable: bool

@@ -12,7 +12,7 @@ from __future__ import annotations
 import re
 import struct
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from symbolize_app.binary.compression import SectionOverLimit
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
 from symbolize_app.binary.elf import GO_TABLE_SECTIONS, ElfFile, Section
 from symbolize_app.binary.frames import Chain, Frame
-from symbolize_app.binary.layout import Layout
+from symbolize_app.binary.layout import ElfAddress, Layout
 from symbolize_app.util import limits
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.utf8 import decode
@@ -50,6 +50,8 @@ _TREES_TESTED = 32
 _MOST_CANDIDATES = 16
 _SHARED_SECTION = ".data.rel.ro"  # holds the table of a PIE that a C linker made, before Go 1.26
 _RELOCATIONS = (".rela", ".rela.dyn")
+
+_Chains = dict[ElfAddress, Chain]
 
 
 class BadPclntab(SymbolizeError):
@@ -262,21 +264,21 @@ def _read(elf: ElfFile, section: Section) -> bytes:
     return elf.read(section.file_offset, section.size)
 
 
-def find_chains(table: Pclntab, addresses: Sequence[int]) -> tuple[dict[int, Chain], bool]:
+def find_chains(table: Pclntab, addresses: Iterable[ElfAddress]) -> tuple[_Chains, bool]:
     """Returns the frames at the sorted addresses of Go code, and whether damage cost any."""
     entries = table.entries
-    chains: dict[int, Chain] = {}
+    chains: _Chains = {}
     damaged = False
     for index, inside in groupby(addresses, lambda at: bisect_right(entries, at - table.text) - 1):
         if 0 <= index < len(entries) - 1:
             try:
-                chains.update(list(_frames(table, index, inside)))
+                chains.update(_frames(table, index, inside))
             except DAMAGE:
                 damaged = True
     return chains, damaged
 
 
-def _frames(table: Pclntab, index: int, addresses: Iterable[int]) -> Iterator[tuple[int, Chain]]:
+def _frames(table: Pclntab, index: int, addresses: Iterable[ElfAddress]) -> _Chains:
     function, entry = table.function(index), table.text + table.entries[index]
     files, lines, inline_indexes = (
         table.values(offset, function.size)
@@ -287,6 +289,7 @@ def _frames(table: Pclntab, index: int, addresses: Iterable[int]) -> Iterator[tu
         line = max(lines.at(offset), 0) & 0xFFFFFFFF
         return Frame(table.name(name), table.file(function, files.at(offset)), line)
 
+    chains: _Chains = {}
     for address in addresses:
         offset = address - entry
         chain: list[Frame] = []
@@ -294,7 +297,7 @@ def _frames(table: Pclntab, index: int, addresses: Iterable[int]) -> Iterator[tu
             continue
         if table.trees is None and inline_indexes.at(offset) >= 0:
             # The file has lost its .rodata. The line is that of an inlined call, which has no name.
-            yield address, (Frame(table.name(function.name)),)
+            chains[address] = (Frame(table.name(function.name)),)
             continue
         while (call := inline_indexes.at(offset)) >= 0:
             if table.trees is None or function.inline_tree == _ABSENT:
@@ -305,4 +308,5 @@ def _frames(table: Pclntab, index: int, addresses: Iterable[int]) -> Iterator[tu
             name, call_offset = table.inlined_call.unpack_from(table.trees, at)
             chain.append(frame(name, offset))
             offset = call_offset
-        yield address, (*chain, frame(function.name, offset))
+        chains[address] = (*chain, frame(function.name, offset))
+    return chains

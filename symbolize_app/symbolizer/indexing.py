@@ -20,8 +20,7 @@ from symbolize_app.binary.index.writer import call_bitmaps, stub_symbols, write_
 from symbolize_app.binary.plt import stub_sections
 from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo.build_id import unpadded
-from symbolize_app.debuginfo.check import accept
-from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.debug_file import Wanted, accept
 from symbolize_app.debuginfo.sources import given
 from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.engines import builtin

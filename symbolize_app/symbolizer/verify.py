@@ -6,10 +6,13 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from itertools import repeat
 from operator import itemgetter
+from typing import NamedTuple
 
-from symbolize_app.binary.frames import Chain, Frame, Function, Line, Resolved
+from symbolize_app.binary.frames import Chain, Detail, Frame, Function, Line, Resolved
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.symbols import Symbol, SymbolTable
 from symbolize_app.symbolizer import demangle
+from symbolize_app.util.problems import Problem
 from symbolize_app.util.tuples import from_columns, regroup
 
 FRAMES_VERSION = 2
@@ -19,18 +22,20 @@ For the builtin engine, see also `engines.index.OLDEST_RESOLVER`.
 """
 
 
-def verify_chains(
-    chains: Mapping[int, Chain],
-    elf_addresses: Sequence[int],
-    symbols: SymbolTable,
-    known_names: Callable[[], Mapping[str, str]] = dict,
-) -> dict[int, Resolved]:
-    """Returns the frames to show at each address. One that lies in no function is left out.
+class EngineResult(NamedTuple):
+    """Holds an engine's frames, before they are checked. A name that it lacks is empty."""
 
-    `known_names` gives the display names that need not be made here. It is called late, as it may
-    wait for them.
-    """
-    checked: dict[int, Chain] = {}
+    chains: dict[ElfAddress, Chain]  # an unknown address may be left out
+    detail: Detail
+    losses: tuple[Problem, ...] = ()  # why it has less than the file holds
+    display_names: Callable[[], Mapping[str, str]] = dict  # waits for any that are being made
+
+
+def verify_chains(
+    result: EngineResult, elf_addresses: Sequence[ElfAddress], symbols: SymbolTable
+) -> dict[ElfAddress, Resolved]:
+    """Returns the frames to show at each address. One that lies in no function is left out."""
+    chains, checked = result.chains, {}
     holders: list[Symbol | None] = []
     for address in elf_addresses:
         symbol = symbols.at(address)
@@ -40,7 +45,7 @@ def verify_chains(
     frames = list(itertools.chain.from_iterable(checked.values()))
     keys = list(map(itemgetter(0, 1), frames))  # the linkage name and the file
     distinct = dict.fromkeys(keys)
-    known = known_names()
+    known = result.display_names()
     shown = {name: known[name] for name, _ in distinct if name in known}
     shown |= demangle.display_names(name for name, _ in distinct if name not in shown)
     functions = {key: Function(demangle.with_file(shown[key[0]], key[1]), *key) for key in distinct}

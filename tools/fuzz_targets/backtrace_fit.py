@@ -10,7 +10,7 @@ from typing import cast
 
 from symbolize_app.backtraces.fit import Fitter, FrameGroup, Misfit
 from symbolize_app.backtraces.trace import LoggedFrame
-from symbolize_app.binary.layout import Layout, Segment
+from symbolize_app.binary.layout import ElfAddress, FileOffset, Layout, Segment
 from symbolize_app.binary.symbols import SymbolTable
 from symbolize_app.symbolizer.build import Build
 from symbolize_app.symbolizer.calls import MachineCode
@@ -30,8 +30,9 @@ def run(data: bytes) -> None:
     ]
     starts = range(_START, _START + len(body), _FUNCTION_BYTES)
     symbols = SymbolTable([(start, _FUNCTION_BYTES, 1) for start in starts], b"\0f\0")
-    header = Segment(0, 0, _START, _START, False)
-    layout = Layout(machine, (header, Segment(_START, _START, len(body), len(body), True)))
+    header = Segment(FileOffset(0), ElfAddress(0), _START, _START, False)
+    text = Segment(FileOffset(_START), ElfAddress(_START), len(body), len(body), True)
+    layout = Layout(machine, (header, text))
     search = SimpleNamespace(
         layouts=lambda: [layout],
         executables_at_hand=[Path()],

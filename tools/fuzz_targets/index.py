@@ -11,6 +11,7 @@ from symbolize_app.binary.index import format as index_format
 from symbolize_app.binary.index.format import TABLES, Block
 from symbolize_app.binary.index.problems import BadIndex
 from symbolize_app.binary.index.reader import Index
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.symbolizer.engines.index import look_up
 
 _STORED = Path(__file__).resolve().parents[2] / "tests/fixtures/stored/index-1/server"
@@ -26,7 +27,8 @@ def _stored() -> bytes:
 
 _FACTS, _TABLES = index_format.unpack(_stored())
 _CODE = _FACTS.layout.code[0]
-_ADDRESSES = [0, *range(_CODE.elf_address, _CODE.elf_address + _CODE.memory_size, 401), 2**64 - 1]
+_INSIDE = range(_CODE.elf_address, _CODE.elf_address + _CODE.memory_size, 401)
+_ADDRESSES = list(map(ElfAddress, [0, *_INSIDE, 2**64 - 1]))
 
 
 def run(data: bytes) -> None:

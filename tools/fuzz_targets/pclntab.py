@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from symbolize_app.binary.elf import BadElf, ElfFile
 from symbolize_app.binary.frames import Detail
-from symbolize_app.symbolizer.engines import EngineResult
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.symbolizer.engines.builtin import add_go_frames
+from symbolize_app.symbolizer.verify import EngineResult
 
 TEXT, _TABLE, _TREES, _MODULE = 0x1000, 0x100000, 0x200000, 0x300000
-_ADDRESSES = range(TEXT - 5, TEXT + 60, 5)
+_ADDRESSES = list(map(ElfAddress, range(TEXT - 5, TEXT + 60, 5)))
 
 
 class GoSource(NamedTuple):

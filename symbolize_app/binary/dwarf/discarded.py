@@ -18,6 +18,7 @@ from symbolize_app.binary.dwarf.ranges import AddressRange, covered, entry_range
 from symbolize_app.binary.dwarf.sections import find_dwarf
 from symbolize_app.binary.dwarf.units import DwarfFile, Unit, UnitHeader
 from symbolize_app.binary.elf import ElfFile
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.util.limits import MIB
 
 _LARGEST_SECTION = 16 * MIB  # of one object file's code
@@ -25,7 +26,7 @@ _LARGEST_FUNCTION = MIB
 _LARGEST_FIRST_ENTRY = MIB // 4
 
 
-def under_discarded_code(elf: ElfFile, addresses: Sequence[int]) -> Sequence[int]:
+def under_discarded_code(elf: ElfFile, addresses: Sequence[ElfAddress]) -> Sequence[ElfAddress]:
     """Returns the sorted addresses that discarded code's DWARF also claims. Raises `BadElf`."""
     end = 0
     if addresses and addresses[0] < _LARGEST_SECTION:

@@ -10,7 +10,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from symbolize_app.binary.dwarf.batches import Batch
 from symbolize_app.binary.dwarf.encoding import DAMAGE
@@ -18,6 +18,7 @@ from symbolize_app.binary.dwarf.entries import all_functions, next_call
 from symbolize_app.binary.dwarf.lines import line_table, row_addresses
 from symbolize_app.binary.dwarf.ranges import entry_ranges, listed_ranges, unit_ranges
 from symbolize_app.binary.dwarf.units import DwarfFile, Unit
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.pclntab import BadPclntab, Pclntab, find_chains
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -47,7 +48,7 @@ class RangeTable:
     `names` and `paths`. If these come from DWARF, the caller replaces them with their text.
     """
 
-    def __init__(self, boundaries: Iterable[int], chains: Mapping[int, _Frames]) -> None:
+    def __init__(self, boundaries: Iterable[int], chains: Mapping[Any, _Frames]) -> None:
         """`chains` gives the frames from each boundary to the next. The last has none."""
         self.runs: list[RangeRun] = []
         self.starts = array("Q")
@@ -151,7 +152,7 @@ def tabulate_go(table: Pclntab, described: Iterable[RangeTable]) -> RangeTable:
             found.update(table.text + entry + end for end in ends)
     boundaries = sorted(found)
     outside = [address for address in boundaries if bisect_right(edges, address) % 2 == 0]
-    chains, damaged = find_chains(table, outside)
+    chains, damaged = find_chains(table, cast(list[ElfAddress], outside))
     if damaged:
         raise BadPclntab("a function's tables are damaged")
     return RangeTable(boundaries, chains)

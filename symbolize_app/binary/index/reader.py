@@ -14,6 +14,7 @@ from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.binary.index import format as index_format
 from symbolize_app.binary.index.format import GROUP_ROWS, SCOPE_MASK, Block, unpack_columns
 from symbolize_app.binary.index.problems import BadIndex, IndexProblem
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.symbols import SortedSymbols, SymbolTable
 from symbolize_app.util import limits
 from symbolize_app.util.tuples import from_columns, regroup
@@ -21,6 +22,7 @@ from symbolize_app.util.utf8 import decode
 from symbolize_app.util.workers import in_background, worker_count
 
 _Found = TypeVar("_Found")
+_Key = TypeVar("_Key", bound=int)  # an address, or the number of a string
 _BLOCKS_PER_THREAD = 4
 
 
@@ -32,7 +34,7 @@ class Index:
             self.facts, self._tables = index_format.unpack(data)
         self.display_names: dict[str, str] = {}  # of every linkage name that was handed out
 
-    def chains(self, elf_addresses: Sequence[int]) -> dict[int, Chain]:
+    def chains(self, elf_addresses: Sequence[ElfAddress]) -> dict[ElfAddress, Chain]:
         """Returns the frames at the sorted addresses, as the debug info states them."""
         with _as_bad_index():
             found = self._search("ranges", elf_addresses, _frames_in)
@@ -97,16 +99,16 @@ class Index:
     def _search(
         self,
         table: str,
-        keys: Sequence[int],
-        read: Callable[[Block, Sequence[int]], dict[int, _Found]],
-    ) -> dict[int, _Found]:
+        keys: Sequence[_Key],
+        read: Callable[[Block, Sequence[_Key]], dict[_Key, _Found]],
+    ) -> dict[_Key, _Found]:
         """Asks each block for its share of the sorted keys. zlib lets threads use the cores."""
         blocks = self._tables[table]
         cuts = [*(bisect_left(keys, block.first) for block in blocks), len(keys)]
         work = [(b, keys[low:high]) for b, low, high in zip(blocks, cuts, cuts[1:]) if low < high]
         threads = worker_count(len(work), _BLOCKS_PER_THREAD) or 1
 
-        def read_share(number: int) -> list[dict[int, _Found]]:
+        def read_share(number: int) -> list[dict[_Key, _Found]]:
             return [read(block, inside) for block, inside in work[number::threads]]
 
         others = [in_background(partial(read_share, number)) for number in range(1, threads)]
@@ -114,7 +116,7 @@ class Index:
         return dict(chain.from_iterable(part.items() for part in parts))
 
 
-def _frames_in(block: Block, addresses: Sequence[int]) -> dict[int, list[tuple[int, int, int]]]:
+def _frames_in(block: Block, addresses: Sequence[_Key]) -> dict[_Key, list[tuple[int, int, int]]]:
     """Returns the frames at each address, with numbers in place of their names and files."""
     *columns, group_offsets, group_scopes = unpack_columns(block.inflate(), 10)
     steps, scope_steps, files, lines, names, callers, call_files, call_lines = columns

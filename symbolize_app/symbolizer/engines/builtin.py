@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
+from typing import cast
 
 from symbolize_app.binary import pclntab
 from symbolize_app.binary.compression import BadSection, NoZstdDecoder, SectionOverLimit
@@ -16,10 +17,11 @@ from symbolize_app.binary.dwarf.supplement import find_link
 from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT
 from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Chain, Detail, Frame
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.symbolizer import demangle
-from symbolize_app.symbolizer.engines import EngineResult
 from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
+from symbolize_app.symbolizer.verify import EngineResult
 from symbolize_app.util.files import cause
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.problems import Problem
@@ -32,7 +34,7 @@ _BYTES_PER_WORKER = 12 * MIB  # of inflated .debug_info
 
 
 def resolve(
-    progress: Progress, names_only: bool, debug_file: DebugFile, addresses: Sequence[int]
+    progress: Progress, names_only: bool, debug_file: DebugFile, addresses: Sequence[ElfAddress]
 ) -> EngineResult:
     """Returns what DWARF or Go's table says. `verify` then adds the symbol table's names."""
     try:
@@ -52,7 +54,7 @@ def resolve(
 
 
 def _read_dwarf(
-    progress: Progress, elf: ElfFile, debug_file: DebugFile, addresses: Sequence[int]
+    progress: Progress, elf: ElfFile, debug_file: DebugFile, addresses: Sequence[ElfAddress]
 ) -> EngineResult:
     try:
         reader = DwarfReader(elf, debug_file.path, debug_file.supplement)
@@ -69,18 +71,20 @@ def _read_dwarf(
     # Worker processes demangle the names while this one puts the frames together.
     display_names = in_background(lambda: demangle.display_names(names.values()))
     frames = from_columns(Frame, map(names.get, raw_names), map(paths.get, raw_paths), lines)
-    chains = dict(zip(found, regroup(frames, found.values())))
+    chains = dict(zip(cast(Iterable[ElfAddress], found), regroup(frames, found.values())))
     losses = dwarf_losses(reader)
     lost_all = losses and len(chains) <= reader.faults.split
     return EngineResult(chains, Detail.NONE if lost_all else Detail.INLINES, losses, display_names)
 
 
-def add_go_frames(result: EngineResult, elf: ElfFile, addresses: Sequence[int]) -> EngineResult:
+def add_go_frames(
+    result: EngineResult, elf: ElfFile, addresses: Sequence[ElfAddress]
+) -> EngineResult:
     """Adds what Go's table says about the addresses that `result` lacks. Raises `BadElf`."""
     missing = [address for address in addresses if address not in result.chains]
     if not missing:
         return result
-    found: dict[int, Chain] = {}
+    found: dict[ElfAddress, Chain] = {}
     try:
         found, damaged = pclntab.find_chains(pclntab.find_table(elf), missing)
         losses = (Problem(EngineProblem.GO_TABLE_DAMAGED),) if damaged else ()

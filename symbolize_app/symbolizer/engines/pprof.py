@@ -22,11 +22,13 @@ from symbolize_app.binary.dwarf.package import has_skeleton_units
 from symbolize_app.binary.dwarf.supplement import find_link
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail, Frame
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.profile.model import Profile
-from symbolize_app.symbolizer.engines import EngineResult, docker
+from symbolize_app.symbolizer.engines import docker
 from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
 from symbolize_app.symbolizer.engines.processes import child_environment, run_tool
+from symbolize_app.symbolizer.verify import EngineResult
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import decode
 
@@ -47,10 +49,10 @@ class PprofEngine:
     def __init__(self) -> None:
         self.pprof, self.symbolizer = find_pprof(), _find_symbolizer()
 
-    def resolve(self, debug_file: DebugFile, elf_addresses: Sequence[int]) -> EngineResult:
+    def resolve(self, debug_file: DebugFile, addresses: Sequence[ElfAddress]) -> EngineResult:
         with tempfile.TemporaryDirectory(prefix="symbolize-") as name:
             folder = Path(name)
-            (folder / _QUERY).write_bytes(_query_for(debug_file, elf_addresses))
+            (folder / _QUERY).write_bytes(_query_for(debug_file, addresses))
             (folder / _BINARY).symlink_to(debug_file.path.resolve())
             # pprof knows its symbolizers only by their plain names.
             plain = "llvm-symbolizer" if "llvm" in self.symbolizer.name else "addr2line"
@@ -66,9 +68,9 @@ class PprofEngine:
 
 
 def resolve_in_container(
-    client: docker.ContainerClient, debug_file: DebugFile, elf_addresses: Sequence[int]
+    client: docker.ContainerClient, debug_file: DebugFile, addresses: Sequence[ElfAddress]
 ) -> EngineResult:
-    question = _query_for(debug_file, elf_addresses)
+    question = _query_for(debug_file, addresses)
     options = ["--network=none", "--workdir=/tmp"]
     options.append(docker.mount(debug_file.path, f"/input/{_BINARY}"))
     # The query comes on stdin, because Docker on a Mac shares only some of its folders.
@@ -93,14 +95,14 @@ def obstacle(debug_file: DebugFile) -> Problem | None:
     return None
 
 
-def _query_for(debug_file: DebugFile, elf_addresses: Sequence[int]) -> bytes:
+def _query_for(debug_file: DebugFile, addresses: Sequence[ElfAddress]) -> bytes:
     """Returns the question. Its one mapping spans all addresses, so pprof converts none of them."""
     if why := obstacle(debug_file):
         raise EngineError(why)
     profile = Profile(string_table=[b"", b"samples", b"count", _BINARY.encode()])
     profile.sample_type.add(type=1, unit=2)
     profile.mapping.add(id=1, memory_limit=2**64 - 1, filename=3)
-    for number, address in enumerate(elf_addresses, 1):
+    for number, address in enumerate(addresses, 1):
         profile.location.add(id=number, mapping_id=1, address=address)
         profile.sample.add(location_id=[number], value=[1])
     return profile.SerializeToString()
@@ -115,9 +117,9 @@ def _read_reply(reply: bytes, complaint: str, debug_file: DebugFile) -> EngineRe
     table = ["" if text in _UNKNOWN else text for text in map(decode, profile.string_table)]
     functions = {f.id: (table[f.system_name], table[f.filename]) for f in profile.function}
     chains = {
-        location.address: tuple(Frame(*functions[n.function_id], n.line) for n in location.line)
-        for location in profile.location
-        if location.line
+        ElfAddress(at.address): tuple(Frame(*functions[n.function_id], n.line) for n in at.line)
+        for at in profile.location
+        if at.line
     }
     # An address that the symbolizer does not know still gets a line, so none means that it died.
     if len(chains) < len(profile.location):

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from symbolize_app.binary.compression import is_zstd
 from symbolize_app.binary.elf import ElfFile, open_elf
 from symbolize_app.binary.frames import Detail, Resolved
+from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.symbols import SymbolTable
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.symbolizer.engines import EngineResult
 from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem, of_engine
-from symbolize_app.symbolizer.verify import verify_chains
+from symbolize_app.symbolizer.verify import EngineResult, verify_chains
 from symbolize_app.util.files import cause
 from symbolize_app.util.once import Once
 from symbolize_app.util.problems import Problem
@@ -31,7 +31,7 @@ ENGINES = ("pprof", "docker", "builtin")
 _ABSENT = (EngineProblem.NOT_INSTALLED, EngineProblem.ONLY_GO_PPROF, EngineProblem.ONLY_PERL_PPROF)
 
 # An engine gives the frames at sorted, distinct addresses, or raises `EngineError`.
-_Engine = Callable[[DebugFile, Sequence[int]], EngineResult]
+_Engine = Callable[[DebugFile, Sequence[ElfAddress]], EngineResult]
 _T = TypeVar("_T")
 
 
@@ -51,7 +51,7 @@ class Resolution(NamedTuple):
     """Holds the best answer that any engine gave for one debug file."""
 
     engine: str
-    frames: dict[int, Resolved]  # by ELF address; one that lies in no function is left out
+    frames: dict[ElfAddress, Resolved]  # an address that lies in no function is left out
     detail: Detail
     losses: tuple[Problem, ...]  # why it has less than the file holds
     passed_over: tuple[Problem, ...]  # each installed engine that failed or gave less
@@ -77,7 +77,7 @@ class Engines:
     def resolve(
         self,
         debug_file: DebugFile,
-        elf_addresses: Sequence[int],
+        addresses: Sequence[ElfAddress],
         symbols: Callable[[], SymbolTable],
         subject: str,
     ) -> Resolution:
@@ -87,23 +87,23 @@ class Engines:
         `subject` names the job in progress lines.
         """
         symbol_table = in_background(symbols)
-        engine, result, passed_over = self._best_result(debug_file, elf_addresses, subject)
+        engine, result, passed_over = self._best_result(debug_file, addresses, subject)
         table, losses = symbol_table(), result.losses
         if table.damage:
             losses += (Problem(EngineProblem.SYMBOLS_DAMAGED, details={"cause": table.damage}),)
-        frames = verify_chains(result.chains, elf_addresses, table, result.display_names)
+        frames = verify_chains(result, addresses, table)
         detail = max(result.detail, Detail.NAMES if table else Detail.NONE)
         return Resolution(engine, frames, detail, losses, tuple(passed_over))
 
-    def look_up(self, index: Index, elf_addresses: Sequence[int], subject: str) -> Resolution:
+    def look_up(self, index: Index, addresses: Sequence[ElfAddress], subject: str) -> Resolution:
         """Returns what `resolve` would, from a debug file's index. Raises `BadIndex`."""
         from symbolize_app.symbolizer.engines.index import look_up
 
         self._progress.step(f"resolving {subject} with its {INDEX}")
-        return Resolution(INDEX, look_up(index, elf_addresses), Detail.INLINES, (), ())
+        return Resolution(INDEX, look_up(index, addresses), Detail.INLINES, (), ())
 
     def _best_result(
-        self, debug_file: DebugFile, addresses: Sequence[int], subject: str
+        self, debug_file: DebugFile, addresses: Sequence[ElfAddress], subject: str
     ) -> tuple[str, EngineResult, list[Problem]]:
         """Returns the engine that gave the most, its result, and why others were passed over."""
         order = self._order(debug_file)
@@ -136,7 +136,7 @@ class Engines:
         return best, results[best], passed_over
 
     def _ask(
-        self, name: str, debug_file: DebugFile, addresses: Sequence[int], subject: str
+        self, name: str, debug_file: DebugFile, addresses: Sequence[ElfAddress], subject: str
     ) -> EngineResult:
         engine = self._engines[name]()
         self._progress.step(f"resolving {subject} with {name}")
@@ -148,7 +148,7 @@ class Engines:
             raise EngineError.of(EngineProblem.SYSTEM_ERROR, cause=cause(error)) from error
 
     def _without_discarded_code(
-        self, engine: _Engine, debug_file: DebugFile, addresses: Sequence[int]
+        self, engine: _Engine, debug_file: DebugFile, addresses: Sequence[ElfAddress]
     ) -> EngineResult:
         """Asks builtin where discarded code lies, because pprof's symbolizers take it for real."""
         from symbolize_app.binary.dwarf.discarded import under_discarded_code

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from symbolize_app.binary.elf import ElfFile
 from symbolize_app.binary.frames import Detail, Frame
-from symbolize_app.symbolizer.engines import EngineResult
 from symbolize_app.symbolizer.engines.builtin import add_go_frames
+from symbolize_app.symbolizer.verify import EngineResult
 from symbolize_app.util import limits
 from symbolize_app.util.problems import describe
 from tools.fuzz_targets import pclntab

@@ -8,7 +8,7 @@ import pytest
 from symbolize_app.binary.elf import ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.pclntab import needed_sections
-from symbolize_app.debuginfo.cache.notes import Notes, Offer
+from symbolize_app.debuginfo.cache import Notes, Offer
 from tests.support import dwarf
 from tests.support.compiled import frames_of, run
 from tests.support.fetching import find, nginx, publish, why_not

@@ -1,3 +1,0 @@
-from symbolize_app.symbolizer.engines.pprof import obstacle
-
-__all__ = ["obstacle"]
