@@ -398,7 +398,7 @@ def _narrowest(*parts: Sequence[int]) -> array[int] | array[float]:
     """Joins numbers in the smallest type of array. Negative and huge numbers become doubles."""
     for typecode in "BHI":
         with suppress(OverflowError):
-            return array(typecode, chain(*parts))
+            return array(typecode, b"".join(array(typecode, part) for part in parts))
     return array("d", chain(*parts))
 
 

@@ -1,4 +1,4 @@
-// Unpacks one kind's data, whose format report/html/columns.py describes.
+// Unpacks one kind's data, whose format report/html/graph_data.py describes.
 
 // The bits of `frameFlags`.
 export const INLINED = 1;
