@@ -31,11 +31,10 @@ from symbolize_app.profile.formats.problems import (
     FormatError,
     Truncated,
     as_problem,
-    check_count,
-    check_size,
 )
 from symbolize_app.util import limits, utf8
 from symbolize_app.util.files import cause
+from symbolize_app.util.limits import check_count, check_size
 from symbolize_app.util.problems import Problem, ProblemError
 
 # zipfile reports encryption as RuntimeError, and an unknown method as NotImplementedError.

@@ -1,6 +1,6 @@
 """Bounds on untrusted input, each well above what real dumps hold."""
 
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import Code, Problem, ProblemError
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -46,12 +46,30 @@ INDEX_BLOCK_BYTES = 64 * MIB  # inflated: one of its blocks, its directory, or i
 INDEX_INFLATED_BYTES = 8 * GIB  # all of its blocks
 
 
-class OverLimit(SymbolizeError):
+class LimitProblem(Code):
+    OVER_LIMIT = (
+        "over-limit",
+        "{what} is over the limit of {limit}; it is probably damaged, so get it again",
+    )
+
+
+class OverLimit(ProblemError):
     """An input is past one of the bounds above. Only that input is refused."""
 
     def __init__(self, what: str, limit: str) -> None:
-        super().__init__(what, limit)
+        super().__init__(Problem(LimitProblem.OVER_LIMIT, details={"what": what, "limit": limit}))
 
-    def __str__(self) -> str:
-        what, limit = self.args
-        return f"{what} is over the limit of {limit}; it is probably damaged, so get it again"
+
+def check_count(count: int, limit: int, things: str) -> None:
+    if count > limit:
+        raise OverLimit(f"the number of {things}", f"{limit:,}")
+
+
+def check_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise OverLimit(what, f"{limit // MIB:,} MiB")
+
+
+def check_stack_depth(depth: int) -> None:
+    if depth > STACK_DEPTH:
+        raise OverLimit("a stack's depth", f"{STACK_DEPTH:,} frames")

@@ -27,11 +27,12 @@ from symbolize_app.dump.paths import MANIFEST
 from symbolize_app.dump.state.producers import as_metrics, read_metrics
 from symbolize_app.profile import formats
 from symbolize_app.profile.formats.lines import Lines
-from symbolize_app.profile.formats.problems import FormatError, check_size
+from symbolize_app.profile.formats.problems import FormatError
 from symbolize_app.profile.kinds import kind_by_name
 from symbolize_app.util import http, limits, utf8
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause
+from symbolize_app.util.limits import check_size
 from symbolize_app.util.ordering import natural_order
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural

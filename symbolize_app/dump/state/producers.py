@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from symbolize_app.dump.members import Unreadable
 from symbolize_app.dump.node import Ending, State
 from symbolize_app.dump.problems import DumpProblem
-from symbolize_app.profile.formats.problems import check_count, check_size
 from symbolize_app.util import limits
+from symbolize_app.util.limits import check_count, check_size
 from symbolize_app.util.problems import Problem
 
 OOM_KILLED = "OOMKilled"

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Chain, Frame
-from symbolize_app.profile.formats.problems import Corrupt, check_count, check_stack_depth
+from symbolize_app.profile.formats.problems import Corrupt
 from symbolize_app.profile.kinds import kind_of
 from symbolize_app.profile.model import INT64, Profile, Strings
 from symbolize_app.profile.profile_pb2 import Location
 from symbolize_app.profile.table import Label, Mapping
 from symbolize_app.util import limits
+from symbolize_app.util.limits import check_count, check_stack_depth
 from symbolize_app.util.problems import Problem
 
 

@@ -5,16 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from symbolize_app.profile.formats.problems import (
-    Corrupt,
-    Truncated,
-    Unsupported,
-    check_count,
-    check_size,
-)
+from symbolize_app.profile.formats.problems import Corrupt, Truncated, Unsupported
 from symbolize_app.util import limits
 from symbolize_app.util.inflate import BadStream, CutStream, Decoder, find_decoder
-from symbolize_app.util.limits import MIB
+from symbolize_app.util.limits import MIB, check_count, check_size
 from symbolize_app.util.streams import ChunkReader
 
 HEAD_BYTES = 4096  # a format is recognized from this much

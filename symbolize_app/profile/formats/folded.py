@@ -10,15 +10,11 @@ from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.formats.builder import Builder, Reading, Rounder
 from symbolize_app.profile.formats.content import HEAD_BYTES, Content
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, head_text
-from symbolize_app.profile.formats.problems import (
-    FormatProblem,
-    NotAProfile,
-    Unsupported,
-    check_stack_depth,
-)
+from symbolize_app.profile.formats.problems import FormatProblem, NotAProfile, Unsupported
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.model import Profile, Strings, text
 from symbolize_app.profile.table import NO_STACK
+from symbolize_app.util.limits import check_stack_depth
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import encode
 

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, partial
-from itertools import filterfalse
 
 from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.formats import go_traceback as go
@@ -24,15 +23,11 @@ from symbolize_app.profile.formats.lines import (
     starts_with,
     unexpected,
 )
-from symbolize_app.profile.formats.problems import (
-    FormatProblem,
-    check_count,
-    check_size,
-    check_stack_depth,
-)
+from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.model import LABEL_FIELDS, Profile, Strings, decode_labels, text
 from symbolize_app.profile.table import Label, Labels
 from symbolize_app.util import limits
+from symbolize_app.util.limits import check_count, check_size, check_stack_depth
 from symbolize_app.util.problems import Problem
 
 _STACKS = "Stacks for node: "
@@ -58,6 +53,7 @@ _REGISTERS = re.compile(r" fp=\w+ sp=\w+ pc=\w+\n")
 _ANY_HEADER = "goroutine 1 ["
 _FUNCTION = re.compile(r"^created by |\)$")  # a line that must be followed by its place
 _MOST_HELD_BYTES = 16 * limits.MIB  # of distinct texts, as where each has a label of its own
+_A_CALL = "a call with its file and line"
 _ROOTS = ("main.main", "runtime.")
 
 # The labels of CockroachDB's `stacks.pprof`, from 26.1 on.
@@ -167,39 +163,42 @@ def _count_tracebacks(lines: Lines, ends: tuple[str, ...]) -> dict[go.Goroutine,
     return {goroutine: tally.counts[index] for goroutine, index in tally.indexes.items()}
 
 
-class _Tally:
-    """Counts goroutines by their text after `goroutine N [`, and parses each text once."""
+class _Tally(dict[str, int]):
+    """Counts goroutines by their text after `goroutine N [`. It maps each text to an index."""
 
     def __init__(self) -> None:
         self.indexes: dict[go.Goroutine, int] = {}
         self.counts: Counter[int] = Counter()  # by index, as a goroutine is slow to hash
         self._calls: dict[go.Call, go.Call] = {}  # so that stacks share one object for each call
         self._frames = self._held_bytes = 0
-        self._parsed: dict[str, int] = {}
         self._stacks: dict[str, go.Goroutine] = {}  # by the text below the header
 
     def add(self, texts: list[str], number: int) -> None:
         """Counts goroutines that follow each other from line `number` on."""
-        if self._held_bytes > _MOST_HELD_BYTES:
-            self._parsed, self._stacks, self._held_bytes = {}, {}, 0
-        for written in filterfalse(self._parsed.__contains__, texts):
-            goroutine = self._parse(written, partial(_line_of, written, texts, number))
-            self._frames += 0 if goroutine in self.indexes else len(goroutine.calls)
-            self._parsed[written] = self.indexes.setdefault(goroutine, len(self.indexes))
-            self._held_bytes += len(written)
-        self.counts.update(map(self._parsed.__getitem__, texts))
+        self._texts, self._number = texts, number
+        self.counts.update(map(self.__getitem__, texts))
         check_count(len(self.indexes) + len(self._calls), limits.PROFILE_RECORDS, "records")
         check_count(self._frames, limits.PROFILE_FRAMES, "frames")
+        if self._held_bytes > _MOST_HELD_BYTES:
+            self.clear()
+            self._stacks, self._held_bytes = {}, 0
 
-    def _parse(self, written: str, first_line: Callable[[], int]) -> go.Goroutine:
+    def __missing__(self, written: str) -> int:
+        goroutine = self._parse(written)
+        self._frames += 0 if goroutine in self.indexes else len(goroutine.calls)
+        self._held_bytes += len(written)
+        return self.setdefault(written, self.indexes.setdefault(goroutine, len(self.indexes)))
+
+    def _parse(self, written: str) -> go.Goroutine:
         """Parses one goroutine. Unlike in a log, every line must belong to it."""
         status, _, stack = written.partition("\n")
         lines = (_ANY_HEADER + (status if stack in self._stacks else written)).split("\n")
         if not (traceback := go.parse_goroutine(lines)):
-            raise unexpected(first_line(), f"goroutine ... [{status}", "a goroutine's first line")
+            header = f"goroutine ... [{status}"
+            raise unexpected(self._line_of(written), header, "a goroutine's first line")
         for index in (*traceback.strays, *range(traceback.length, len(lines))):
             if line := lines[index].strip():
-                raise unexpected(first_line() + index, line, "a call with its file and line")
+                raise unexpected(self._line_of(written) + index, line, _A_CALL)
         found = traceback.goroutine
         if stack not in self._stacks:
             check_stack_depth(len(found.calls))
@@ -207,9 +206,9 @@ class _Tally:
             self._stacks[stack] = found._replace(calls=calls)
         return found._replace(calls=self._stacks[stack].calls, creator=self._stacks[stack].creator)
 
-
-def _line_of(written: str, texts: list[str], first_line: int) -> int:
-    return first_line + sum(earlier.count("\n") + 1 for earlier in texts[: texts.index(written)])
+    def _line_of(self, written: str) -> int:
+        earlier = self._texts[: self._texts.index(written)]
+        return self._number + sum(other.count("\n") + 1 for other in earlier)
 
 
 def _check_end(written: str, lines: Lines) -> None:

@@ -25,15 +25,10 @@ from symbolize_app.profile.formats.lines import (
     as_utf8,
     starts_with,
 )
-from symbolize_app.profile.formats.problems import (
-    Corrupt,
-    FormatProblem,
-    Truncated,
-    check_count,
-    check_stack_depth,
-)
+from symbolize_app.profile.formats.problems import Corrupt, FormatProblem, Truncated
 from symbolize_app.profile.table import CPU_TIME, Label, Mapping
 from symbolize_app.util import limits
+from symbolize_app.util.limits import check_count, check_stack_depth
 from symbolize_app.util.problems import Problem
 
 HEADINGS = ("MAPPED_LIBRARIES:", "--- Memory map: ---")  # of the memory map

@@ -9,13 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 
-from symbolize_app.profile.formats.problems import (
-    Corrupt,
-    Truncated,
-    check_count,
-    check_size,
-)
+from symbolize_app.profile.formats.problems import Corrupt, Truncated
 from symbolize_app.util import limits
+from symbolize_app.util.limits import check_count, check_size
 from symbolize_app.util.streams import ChunkReader
 from symbolize_app.util.utf8 import encode, is_utf8, text_decoder
 

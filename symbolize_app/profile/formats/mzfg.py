@@ -18,15 +18,11 @@ from symbolize_app.profile.formats.builder import Builder, Reading, Rounder
 from symbolize_app.profile.formats.content import Content
 from symbolize_app.profile.formats.folded import names_by_location, one_line
 from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, starts_with
-from symbolize_app.profile.formats.problems import (
-    FormatProblem,
-    NotAProfile,
-    check_count,
-    check_stack_depth,
-)
+from symbolize_app.profile.formats.problems import FormatProblem, NotAProfile
 from symbolize_app.profile.model import Profile, Sample
 from symbolize_app.profile.table import Label
 from symbolize_app.util import limits
+from symbolize_app.util.limits import check_count, check_stack_depth
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import encode
 

@@ -25,9 +25,10 @@ from symbolize_app.profile.formats.perf_records import (
     Events,
     PerfSample,
 )
-from symbolize_app.profile.formats.problems import Corrupt, FormatProblem, check_count
+from symbolize_app.profile.formats.problems import Corrupt, FormatProblem
 from symbolize_app.profile.table import Label, Mapping
 from symbolize_app.util import limits
+from symbolize_app.util.limits import check_count
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.streams import ChunkReader
 from symbolize_app.util.utf8 import decode
@@ -162,12 +163,26 @@ class _Recording:
         }
 
     def add(self, kind: int, misc: int, body: bytes) -> None:
+        """Takes the file's next record. One that has a time waits until its turn is certain."""
         if kind == _SAMPLE:
             time, sample = self.events.of_sample(body).sample(body)
-            self._queue(time, self._sample, misc, sample, len(sample.chain))
+            self._waiting.append((time, self._sample, misc, sample))
+            self._waiting_bytes += len(sample.chain) + _BYTES_PER_RECORD
         elif kind in self._handlers:
-            self._queue(self.events.time_of(body), self._handlers[kind], misc, body, len(body))
-        elif kind == _ROUND:  # only the round before this one is complete for every processor
+            time = self.events.time_of(body)
+            self._waiting.append((time, self._handlers[kind], misc, body))
+            self._waiting_bytes += len(body) + _BYTES_PER_RECORD
+        else:
+            self._add_untimed(kind, misc, body)
+            return
+        self._newest = max(self._newest, time)
+        if time:
+            self._first_time = min(self._first_time or time, time)
+        if self._waiting_bytes > _WAITING_BYTES:
+            self._replay_until(self._newest)
+
+    def _add_untimed(self, kind: int, misc: int, body: bytes) -> None:
+        if kind == _ROUND:  # only the round before this one is complete for every processor
             if self._safe_time:
                 self._replay_until(self._safe_time)
             self._safe_time = self._newest
@@ -180,15 +195,6 @@ class _Recording:
             self._add_build_id(misc, body)
         elif kind == perf_records.FEATURE and U64.unpack_from(body)[0] == COMMAND_FEATURE:
             self._command = b" ".join(_words(body[U64.size :]))
-
-    def _queue(self, time: int, handle: _Handler, misc: int, record: object, size: int) -> None:
-        self._waiting.append((time, handle, misc, record))
-        self._waiting_bytes += size + _BYTES_PER_RECORD
-        self._newest = max(self._newest, time)
-        if time:
-            self._first_time = min(self._first_time or time, time)
-        if self._waiting_bytes > _WAITING_BYTES:
-            self._replay_until(self._newest)
 
     def _add_build_id(self, misc: int, body: bytes) -> None:
         raw, size = struct.unpack_from("<4x20sB3x", body)

@@ -15,17 +15,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from symbolize_app.profile.formats.content import decoder_for
-from symbolize_app.profile.formats.problems import (
-    Corrupt,
-    DamagedProfile,
-    Truncated,
-    Unsupported,
-    check_count,
-    check_size,
-)
+from symbolize_app.profile.formats.problems import Corrupt, DamagedProfile, Truncated, Unsupported
 from symbolize_app.profile.table import CPU_TIME
 from symbolize_app.util import limits
 from symbolize_app.util.inflate import BadStream, CutStream
+from symbolize_app.util.limits import check_count, check_size
 from symbolize_app.util.streams import ChunkReader
 
 MAGIC = b"PERFILE2"

@@ -13,10 +13,11 @@ from symbolize_app.profile import wire
 from symbolize_app.profile.formats.builder import Reading, check_depth
 from symbolize_app.profile.formats.content import Content
 from symbolize_app.profile.formats.goroutines import grouped
-from symbolize_app.profile.formats.problems import Corrupt, Truncated, check_count, check_size
+from symbolize_app.profile.formats.problems import Corrupt, Truncated
 from symbolize_app.profile.kinds import kind_of
 from symbolize_app.profile.model import Profile
 from symbolize_app.util import limits
+from symbolize_app.util.limits import check_count, check_size
 
 _RECORDS = Profile.DESCRIPTOR.fields_by_number
 _NOT_TEXT = re.compile(rb"[\0-\x08\x10]")  # the empty string, or a message's first two tags

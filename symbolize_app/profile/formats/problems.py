@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from symbolize_app.util import limits
-from symbolize_app.util.limits import OverLimit
 from symbolize_app.util.problems import Code, Problem, ProblemError
 
 
@@ -15,10 +13,6 @@ class FormatProblem(Code):
         "corrupt",
         "corrupt: {what}; copy or collect it again",
         "corrupt: {what}, but is {quote}; copy or collect it again",
-    )
-    OVER_LIMIT = (
-        "over-limit",
-        "{what} is over the limit of {limit}; it is probably damaged, so get it again",
     )
 
     # The file was read, and its numbers are partial.
@@ -83,23 +77,5 @@ class Corrupt(DamagedProfile):
     code = FormatProblem.CORRUPT
 
 
-def as_problem(error: FormatError | OverLimit) -> Problem:
-    if isinstance(error, OverLimit):
-        what, limit = error.args
-        return Problem(FormatProblem.OVER_LIMIT, details={"what": what, "limit": limit})
+def as_problem(error: ProblemError) -> Problem:
     return error.problem
-
-
-def check_count(count: int, limit: int, things: str) -> None:
-    if count > limit:
-        raise OverLimit(f"the number of {things}", f"{limit:,}")
-
-
-def check_size(size: int, limit: int, what: str) -> None:
-    if size > limit:
-        raise OverLimit(what, f"{limit // limits.MIB:,} MiB")
-
-
-def check_stack_depth(depth: int) -> None:
-    if depth > limits.STACK_DEPTH:
-        raise OverLimit("a stack's depth", f"{limits.STACK_DEPTH:,} frames")
