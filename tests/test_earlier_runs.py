@@ -146,9 +146,9 @@ def test_what_was_set_aside_is_never_overwritten(tmp_path):
     assert sorted(stale_files(tmp_path).values()) == sorted(outputs)
 
 
-def test_the_names_of_a_build_that_a_later_run_refuses_are_set_aside(tmp_path):
+def test_a_wrong_file_of_the_same_name_leaves_the_right_files_names_in_place(tmp_path):
     dump = tmp_path / "dump"
-    file = dumps.one_pod(dump, form="real", build_id="")
+    dumps.one_pod(dump, form="real", build_id="")
     symbolize(dump, "--map", f"cpp-lld={LLD.path}", *LOCAL[2:])
     named = dumps.files_under(dump)
     symbolize(dump, "--offline")  # to have no file is not to refuse one
@@ -156,6 +156,24 @@ def test_the_names_of_a_build_that_a_later_run_refuses_are_set_aside(tmp_path):
 
     other = shutil.copy(binary("rust-lld").path, tmp_path / "cpp-lld")
     assert "another build" in symbolize(dump, "--symbols", other, *LOCAL[2:]).stdout
+    assert dumps.files_under(dump) == named
+
+
+@pytest.mark.parametrize("has_id", [True, False])
+def test_the_names_of_a_build_that_a_later_run_refuses_are_set_aside(has_id, tmp_path):
+    dump = tmp_path / "dump"
+    file = dumps.one_pod(dump, form="real", build_id="")
+    symbolize(dump, "--map", f"cpp-lld={LLD.path}", *LOCAL[2:])
+    named = dumps.files_under(dump)
+
+    wrong = binary("rust-lld")  # stands for the same build, which this time does not fit
+    note = b"GNU\0" + bytes.fromhex(wrong.build_id)
+    forged = b"GNU\0" + bytes.fromhex(LLD.build_id) if has_id else bytes(len(note))
+    assert len(forged) == len(note)
+    other = tmp_path / "cpp-lld"
+    other.write_bytes(wrong.path.read_bytes().replace(note, forged))
+    options = "--symbols", other, "--cache", tmp_path / "cache", *LOCAL[2:]
+    assert "another build" in symbolize(dump, *options).stdout
     assert not dumps.output_of(file).exists()
     assert stale_files(dump)[f"{REPORT}.stale"] == named[REPORT]
 

@@ -118,7 +118,7 @@ def _write_report(
     if os.path.isfile(file) and not file.is_symlink():
         earlier = file.read_bytes()
         old = stamp_of_report(earlier)
-        fate = outputs.fate_of_report(old, stamp, page is not None, inputs)
+        fate = outputs.fate_of_report(old, stamp, page is not None, dump, inputs)
         loses_source = bool(page and html.WITH_SOURCE in earlier and html.WITH_SOURCE not in page)
         # The inputs of an older dump's report may be gone, so an empty report does not replace it.
         loses_all = bool(old and old.inputs != stamp.inputs and not dump.captures)

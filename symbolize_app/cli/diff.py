@@ -16,8 +16,8 @@ from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.top import Moment, parse_moment, top
 from symbolize_app.cli import options, questions
 from symbolize_app.cli.questions import Question
+from symbolize_app.dump.discover import STDIN
 from symbolize_app.dump.paths import is_named_like_archive, is_named_like_profile
-from symbolize_app.dump.targets import STDIN
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture, SampleType, Table

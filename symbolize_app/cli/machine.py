@@ -15,8 +15,7 @@ from pathlib import Path
 from symbolize_app import __version__
 from symbolize_app.cli.arguments import add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
-from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, upkeep
-from symbolize_app.debuginfo.cache.upkeep import CachedBuild
+from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, CachedBuild, Removal
 from symbolize_app.report.json import SCHEMA, as_json
 from symbolize_app.report.text import printable, table
 from symbolize_app.util.problems import describe
@@ -44,11 +43,11 @@ def cache(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     args = parser.parse_intermixed_args(argv)
 
     store = Cache(args.cache)
-    removers = {"prune": upkeep.prune, "clear": upkeep.clear}
-    removal = removers[args.action](store) if args.action in removers else upkeep.Removal([], [])
+    removers = {"prune": store.prune, "clear": store.clear}
+    removal = removers[args.action]() if args.action in removers else Removal([], [])
     removed, in_use, entries = (
         [build for build in builds if build.holds]
-        for builds in (removal.removed, removal.in_use, upkeep.entries(store))
+        for builds in (removal.removed, removal.in_use, store.entries())
     )
     if args.json:
         result = {
@@ -134,7 +133,7 @@ def doctor(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 
 def _engines() -> Iterator[tuple[str, str, str]]:
-    from symbolize_app.symbolizer.engines import docker_image
+    from symbolize_app.symbolizer.engines import docker
     from symbolize_app.symbolizer.engines.pprof import PprofEngine
     from symbolize_app.symbolizer.engines.problems import EngineError
 
@@ -145,9 +144,9 @@ def _engines() -> Iterator[tuple[str, str, str]]:
         yield "pprof", "missing", describe(error.problem)
         yield "", "", f"to get it: {_GET_PPROF}"
     try:
-        client = docker_image.find_client()
-        state = "is built" if docker_image.has_image(client) else "will be built on first use"
-        yield "docker", "ready", f"{client.command}; the image {docker_image.image_tag()} {state}"
+        client = docker.find_client()
+        state = "is built" if docker.has_image(client) else "will be built on first use"
+        yield "docker", "ready", f"{client.command}; the image {docker.image_tag()} {state}"
     except EngineError as error:
         yield "docker", "missing", describe(error.problem)
         yield "", "", "to get it: install and start Docker or Podman"

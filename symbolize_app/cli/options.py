@@ -76,10 +76,6 @@ def default_engine() -> str:
     return engine
 
 
-def progress_for(args: argparse.Namespace) -> Progress:
-    return TerminalProgress(args)
-
-
 def options_from(args: argparse.Namespace) -> Options:
     if args.rebuild and (args.offline or args.quick):
         raise UsageError("--offline and --quick never build the image; leave them or --rebuild out")

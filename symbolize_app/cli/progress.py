@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from symbolize_app.report.text import printable
 from symbolize_app.util.problems import Problem, describe
-from symbolize_app.util.progress import FETCHING, Progress, Silent
+from symbolize_app.util.progress import FETCHING, Progress
 from symbolize_app.util.units import format_size
 
 _SECONDS_BETWEEN_LINES = 5
@@ -45,7 +45,7 @@ class TerminalProgress(Progress):
         self, label: str, total: int | None, done: int = 0, verbs: tuple[str, str] = FETCHING
     ) -> AbstractContextManager[Callable[[int], None]]:
         if self._verbosity < 0:
-            return Silent().transfer(label, total, done)
+            return super().transfer(label, total, done)
         draw = self._bar if sys.stderr.isatty() else self._lines
         return draw(printable(label), total, done, verbs)
 

@@ -81,7 +81,6 @@ def collect(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize collect web-1=http://10.0.0.7:6060 --repeat 10 --every 60 -o dump.zip
     """
     from symbolize_app.dump import collect as collecting
-    from symbolize_app.dump.collect.targets import read_targets
 
     add = parser.add_argument
     add("nodes", nargs="*", metavar="NAME=URL", help="a node; repeat a name to add URLs to it")
@@ -97,7 +96,7 @@ def collect(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add_packing_options(parser)
     args = parser.parse_intermixed_args(argv)
 
-    targets = read_targets(args.nodes, args.targets)
+    targets = collecting.read_targets(args.nodes, args.targets)
     _check_options(args)
     progress = TerminalProgress(args)
     repeat, every = args.repeat or 1, args.every or _DEFAULT_EVERY

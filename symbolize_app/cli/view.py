@@ -33,6 +33,7 @@ from symbolize_app.symbolizer.engines.viewer import Viewer, find_viewer
 from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.progress import Progress
+from symbolize_app.util.utf8 import decode
 
 DEFAULT_PORT = 8080
 
@@ -121,7 +122,7 @@ def _serve(viewer: Viewer, paths: list[Path], arguments: list[str], port: int) -
             _announce(f"http://127.0.0.1:{port}/ui/flamegraph")  # the one view without Graphviz
             process.wait()
         log.seek(0)
-        raise SymbolizeError(f"pprof stopped: {log.read().decode(errors='replace').strip()[-500:]}")
+        raise SymbolizeError(f"pprof stopped: {decode(log.read()).strip()[-500:]}")
 
 
 def _answers(port: int) -> bool:

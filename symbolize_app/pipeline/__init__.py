@@ -85,6 +85,7 @@ def symbolize_dump(
         source_md5s=symbolizer.source_md5s() if for_source else {},
         nodes=nodes,
         were_bare=[index for asked in loaded.asked.values() for index in asked],
+        refused_builds=[build_id for result in results.values() for build_id in result.refused],
     )
 
 

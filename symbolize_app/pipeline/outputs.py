@@ -44,6 +44,7 @@ from symbolize_app.util.utf8 import encode
 from symbolize_app.util.workers import map_in_order, worker_count
 
 _BYTES_PER_WORKER = 12 * MIB  # of messages; a worker first has to encode the functions
+_LOGS = "the logs"  # a report's stamp lists all of their frames as this one binary
 _REFUSALS = (Reason.ANOTHER_BUILD, Reason.NOT_A_CALL, TraceProblem.ANOTHER_BUILD)
 
 
@@ -119,7 +120,7 @@ def _write_output(
     if exists and not is_same:
         old = _earlier_stamp(record, file_member(file, file.name), run.table)
         if old and old.inputs == stamp.inputs:
-            fate = _fate_by_names(old, stamp, data is not None)
+            fate = _fate_by_names(old, stamp, data is not None, run)
         elif not (old and data):
             fate = Fate.SET_ASIDE
     if fate is Fate.SET_ASIDE:
@@ -139,12 +140,14 @@ def cannot_write(what: str, error: OSError) -> Problem:
     return Problem(code, details={"what": what, "cause": files.cause(error)})
 
 
-def fate_of_report(old: Stamp | None, new: Stamp, has_successor: bool, inputs: Inputs) -> Fate:
+def fate_of_report(
+    old: Stamp | None, new: Stamp, has_successor: bool, run: Run, inputs: Inputs
+) -> Fate:
     if old is None:
         return Fate.SET_ASIDE
     before, now = set(old.inputs), set(new.inputs)
     if before == now:
-        return _fate_by_names(old, new, has_successor)
+        return _fate_by_names(old, new, has_successor, run)
     if has_successor and (set(old.paths) <= set(new.paths) or before < now):
         return Fate.REPLACE
     signs_of_a_part = now < before, not inputs.is_whole
@@ -155,25 +158,29 @@ def fate_of_report(old: Stamp | None, new: Stamp, has_successor: bool, inputs: I
     if root.name == paths.PROFILES and any(path.startswith(f"{root.name}/") for path in old.paths):
         root = root.parent  # the earlier run was on the dump that holds this folder
     unchanged = (_is_unchanged(root, path, sha256) for path, sha256 in unread)
-    is_current = may_stay and not _is_refuted(old, new) and all(unchanged)
+    is_current = may_stay and not _is_refuted(old, new, run) and all(unchanged)
     return Fate.KEEP if is_current else Fate.SET_ASIDE
 
 
-def _fate_by_names(old: Stamp, new: Stamp, has_successor: bool) -> Fate:
+def _fate_by_names(old: Stamp, new: Stamp, has_successor: bool, run: Run) -> Fate:
     """Decides between two files that have the same inputs."""
     pairs = [(naming, new.builds.get(binary, Naming())) for binary, naming in old.builds.items()]
     if has_successor and not any(before.has_more_than(now) for before, now in pairs):
         return Fate.REPLACE
     gains = (now.has_more_than(old.builds.get(key, Naming())) for key, now in new.builds.items())
     is_outdone = has_successor and any(gains)
-    return Fate.SET_ASIDE if is_outdone or _is_refuted(old, new) else Fate.KEEP
+    return Fate.SET_ASIDE if is_outdone or _is_refuted(old, new, run) else Fate.KEEP
 
 
-def _is_refuted(old: Stamp, new: Stamp) -> bool:
+def _is_refuted(old: Stamp, new: Stamp, run: Run) -> bool:
     """Returns whether this run refused a build that named the old file, or used another one."""
     for binary, before in old.builds.items():
         now = new.builds.get(binary, Naming())
-        if before.named and (now.is_refused or (now.named and now.build != before.build)):
+        # A wrong file says nothing against the right one, but only a build ID tells them apart.
+        is_unknown = binary == _LOGS or "" in run.refused_builds
+        may_be_same = is_unknown or before.build in (now.build, *run.refused_builds)
+        is_other = now.named and now.build != before.build
+        if before.named and (is_other or (now.is_refused and may_be_same)):
             return True
     return False
 
@@ -258,7 +265,7 @@ def report_stamp(run: Run, inputs: Inputs) -> Stamp:
     in_logs = run.table.stacks.locations_in(trace.stack for trace in run.logs.backtraces)
     if frames := [run.table.locations[index] for index in in_logs]:
         named = [sum(at.detail >= least for at in frames) for least in list(Detail)[1:]]
-        builds["the logs"] = Naming(_digest_of(frames), named[0], named[1], _is_refused(frames))
+        builds[_LOGS] = Naming(_digest_of(frames), named[0], named[1], _is_refused(frames))
     return Stamp(tuple(digests.values()), builds, paths=tuple(digests))
 
 

@@ -112,6 +112,7 @@ class Run:
     source_md5s: dict[str, set[bytes]] = field(default_factory=dict)  # by path; only for --source
     nodes: dict[str, Node] = field(default_factory=dict)  # every process, by name
     were_bare: Sequence[int] = ()  # the locations that their profiles had no frames for
+    refused_builds: Sequence[str] = ()  # IDs of the files that did not fit; "" for one without
 
     @property
     def captures(self) -> list[Capture]:

@@ -32,8 +32,6 @@ from symbolize_app.symbolizer.problems import Evidence, Reason, evidence_in
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
-Binary = Build
-
 
 @dataclass(frozen=True)
 class Options(EngineOptions):
