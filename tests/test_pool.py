@@ -131,7 +131,7 @@ def test_killed_workers_change_nothing(dump, tmp_path):
 @pytest.mark.parametrize(
     "send", ["killpg(0", "kill(os.getpid()"], ids=["Ctrl-C", "the parent alone"]
 )
-@pytest.mark.parametrize("step", ["scan._take", "os.fsync"], ids=["reading", "writing"])
+@pytest.mark.parametrize("step", ["scan.ScannedFile", "os.fsync"], ids=["reading", "writing"])
 def test_an_interrupt_leaves_no_process_and_no_half_written_file(step, send, dump, tmp_path):
     results(PROGRAM, dump, tmp_path / "cold")  # so that the first file to be synced is an output
     change = (
@@ -205,7 +205,8 @@ def test_the_goroutines_are_read_after_all_if_no_other_kind_can_be_shown(tmp_pat
 def test_a_slow_step_shows_its_progress(dump, tmp_path):
     change = (
         "import time; from symbolize_app.util import progress; progress._QUIET_SECONDS = 0.01\n"
-        "take = scan._take; scan._take = lambda *args: time.sleep(0.1) or take(*args)"
+        "make = scan.ScannedFile\n"
+        "scan.ScannedFile = lambda *args, **named: time.sleep(0.1) or make(*args, **named)"
     )
     command = [*with_workers(change), dump, "--offline", "--out", tmp_path / "out"]
     said = subprocess.run(command, env=environment(), capture_output=True, text=True).stderr

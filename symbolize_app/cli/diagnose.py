@@ -24,9 +24,8 @@ from symbolize_app.report import html
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.json import as_json
 from symbolize_app.report.json.findings import diagnosis_json, findings_json, run_json
-from symbolize_app.report.text.cluster import problem_lines, screen_width
-from symbolize_app.report.text.findings import first_screen
-from symbolize_app.report.text.run import run_text
+from symbolize_app.report.text import problem_lines, screen_width
+from symbolize_app.report.text.run import first_screen, run_text
 from symbolize_app.symbolizer import demangle
 from symbolize_app.util import files
 from symbolize_app.util.errors import UsageError

@@ -23,8 +23,8 @@ from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture, SampleType, Table
 from symbolize_app.report.exports import diff_profile
 from symbolize_app.report.json.cluster import diff_json
-from symbolize_app.report.text.cluster import terminal_width
-from symbolize_app.report.text.diff import ROWS, diff_text
+from symbolize_app.report.text import terminal_width
+from symbolize_app.report.text.cluster import DIFF_ROWS, diff_text
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.progress import waiting
 
@@ -45,7 +45,7 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add("new", metavar="NEW", help="the same, to compare with BASE")
     written = "also write a flame graph (FILE.html), or a profile that pprof shows as a diff"
     add("-o", dest="output", type=Path, metavar="FILE", help=written)
-    questions.add_limit(parser, f"rows to list each way (default: {ROWS}; all with --json)")
+    questions.add_limit(parser, f"rows to list each way (default: {DIFF_ROWS}; all with --json)")
     questions.add_ranking(parser)
     questions.add_question_options(parser)
     args = parser.parse_intermixed_args(argv)
@@ -86,7 +86,9 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     titles, width = (args.base, args.new), terminal_width()
     options.show(
         args,
-        text=lambda: diff_text(change, breakdown, titles, args.limit or ROWS, args.sort, width),
+        text=lambda: diff_text(
+            change, breakdown, titles, args.limit or DIFF_ROWS, args.sort, width
+        ),
         json=lambda: diff_json(change, breakdown, args.limit, args.sort),
     )
     return max(map(Question.exit_code, asked, shown))

@@ -29,10 +29,16 @@ from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import SampleType, Table
 from symbolize_app.report.exports import FORMATS, merged_file
 from symbolize_app.report.json.cluster import cluster_json, group_json, timeline_json, top_json
-from symbolize_app.report.text import printable, table
-from symbolize_app.report.text.cluster import gap_sections, heading, problem_lines, terminal_width
-from symbolize_app.report.text.goroutines import goroutines_text
-from symbolize_app.report.text.top import ROWS, ROWS_OVER_TIME, timeline_text, top_text
+from symbolize_app.report.text import printable, problem_lines, table, terminal_width
+from symbolize_app.report.text.cluster import (
+    ROWS_OVER_TIME,
+    TOP_ROWS,
+    gap_sections,
+    goroutines_text,
+    heading,
+    timeline_text,
+    top_text,
+)
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.progress import waiting
@@ -54,7 +60,7 @@ def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize top dump.zip --kind cpu --node 'cluster-u1-*' --label 'annotation~^timely'
     """
     options.add_paths(parser)
-    add_limit(parser, f"rows to list (default: {ROWS}; all with --json)")
+    add_limit(parser, f"rows to list (default: {TOP_ROWS}; all with --json)")
     add_ranking(parser)
     over_time_help = "show each node's snapshots side by side"
     parser.add_argument("--over-time", action="store_true", help=over_time_help)
@@ -69,7 +75,7 @@ def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     whole, cluster, sample_type = question.ask()
     if not args.over_time:
         question.tell_choices(cluster)
-    limit = args.limit or (None if args.json else ROWS)
+    limit = args.limit or (None if args.json else TOP_ROWS)
     comparison = question.comparison(whole, sample_type)
     outliers = list(comparison.outliers.values())
     doubted = replace(cluster, doubts=cluster.doubts + comparison.shallow)
@@ -81,7 +87,7 @@ def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         if args.over_time:
             rows = args.limit or ROWS_OVER_TIME
             return timeline_text(cluster, sample_type, histories, rows, width)
-        return top_text(ranked, outliers, limit or ROWS, args.sort, width, checkout)
+        return top_text(ranked, outliers, limit or TOP_ROWS, args.sort, width, checkout)
 
     def json() -> object:
         result = top_json(ranked, outliers, limit, args.sort, checkout)

@@ -24,9 +24,9 @@ from symbolize_app.profile.stamp import Stamp
 from symbolize_app.profile.writer import PprofFile, Writer
 from symbolize_app.report import html, serve
 from symbolize_app.report.exports import merged_profile, rebuilt_profile
-from symbolize_app.report.overview import coverage
-from symbolize_app.report.text.cluster import problem_lines
+from symbolize_app.report.text import problem_lines
 from symbolize_app.report.text.run import run_text
+from symbolize_app.report.wording import coverage
 from symbolize_app.symbolizer.engines.problems import EngineError
 from symbolize_app.symbolizer.engines.processes import child_environment, started
 from symbolize_app.symbolizer.engines.viewer import Viewer, find_viewer

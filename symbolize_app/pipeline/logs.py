@@ -18,7 +18,6 @@ from symbolize_app.backtraces.problems import ASIDE, TraceProblem
 from symbolize_app.backtraces.scan import SAME_DEATH_SECONDS, LogScan
 from symbolize_app.backtraces.trace import Cause, Death, LogTime, TraceEvent
 from symbolize_app.dump.discover import Inputs, Log
-from symbolize_app.dump.members import Unreadable
 from symbolize_app.dump.node import Node
 from symbolize_app.dump.paths import is_named_like_log, is_named_like_profile
 from symbolize_app.dump.problems import DumpProblem
@@ -26,14 +25,13 @@ from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.run import Backtrace, Logs, ProfileRecord, Select
 from symbolize_app.profile import formats
 from symbolize_app.profile.formats.goroutines import from_goroutines
-from symbolize_app.profile.formats.problems import FormatError, as_problem
 from symbolize_app.profile.kinds import STALL
 from symbolize_app.profile.reader import TableReader, take_columns
 from symbolize_app.profile.table import NO_MAPPING, Capture, Location, Mapping, SampleType, Table
 from symbolize_app.symbolizer.module import Module, is_system
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import limits
-from symbolize_app.util.problems import Problem, Status
+from symbolize_app.util.problems import Problem, ProblemError, Status
 from symbolize_app.util.progress import Progress
 
 _MOST_COMPARED = 1000  # of the latest backtraces, with each crash
@@ -147,8 +145,8 @@ def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> 
         """Yields what is readable, since a log that was cut has its crash just before the cut."""
         try:
             yield from formats.Content(counted()).chunks(limits.LOG_BYTES)
-        except (Unreadable, FormatError, limits.OverLimit) as error:
-            cause = error.problem if isinstance(error, Unreadable) else as_problem(error)
+        except ProblemError as error:
+            cause = error.problem
             problems.append(Problem(TraceProblem.LOG_UNREADABLE, path=log.path, causes=(cause,)))
 
     scan = LogScan(log.member.modified)
@@ -248,8 +246,8 @@ def _goroutine_profile(log: Log, scan: LogScan, table: Table) -> ProfileRecord:
     """Makes the profile of the log's last Go dump."""
     try:
         reading = from_goroutines(scan.goroutines)
-    except (FormatError, limits.OverLimit) as error:
-        problems = [as_problem(error).about(log.node, "goroutine", log.path)]
+    except ProblemError as error:
+        problems = [error.problem.about(log.node, "goroutine", log.path)]
         where = log.path, log.node, "goroutine"
         return ProfileRecord(*where, Status.SKIPPED, problems, is_from_log=True)
     capture, _ = TableReader(table).add(take_columns(reading.profile))
