@@ -1,1 +1,1 @@
-"""The pprof model and its formats. Knows nothing of the network, tools or the terminal."""
+"""Reads profiles into the sample table, and writes them. It uses no network, tool or terminal."""

@@ -81,7 +81,7 @@ class HiddenFrames:
         self._cutter = cache(partial(_Cutter, table))
 
     def cut(self, captures: Sequence[Capture]) -> list[Capture]:
-        """Returns the same samples in the same order. A stack that is all hidden stays whole."""
+        """Returns the captures without their hidden frames. A wholly hidden stack stays whole."""
         return list(map(self._cut_one, captures))
 
     def _cut_one(self, capture: Capture) -> Capture:
@@ -167,7 +167,7 @@ class _Cutter:
         return depth
 
     def _classify(self) -> None:
-        """Notes which of the table's new locations have a function that `_Rule.entry` matches."""
+        """Notes the table's new locations that are hidden with all their callees, as malloc is."""
         new = self._table.locations[self._classified :]
         names = {line.function.name for location in new for line in location.lines}
         entries = {name for name in names if self._role(name) is _Role.ENTRY}

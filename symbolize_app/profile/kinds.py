@@ -82,7 +82,7 @@ def kind_by_name(path: str) -> str | None:
 
 
 def finer_kind(kind: str, by_name: str | None) -> str:
-    """Lets the name tell mutex from block, or one heap from another, where the content cannot."""
+    """Returns the kind in a file's name if it refines the content's, as mutex does contention."""
     is_finer = by_name in ("mutex", "block", NATIVE_HEAP) and family(by_name) == kind
     return by_name if by_name and is_finer else kind
 

@@ -1,4 +1,4 @@
-"""Has helpers for pprof's message, which every format is read into before the sample table."""
+"""Reads and extends pprof's protobuf message, which every format is first converted to."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def text(profile: Profile, index: int) -> str:
 
 
 def decode_labels(profile: Profile, encoded: Iterable[tuple[int, ...]]) -> Labels:
-    """Decodes the `LABEL_FIELDS` of a sample's labels. It drops the repeats, as of pprof_util."""
+    """Decodes a sample's labels from their `LABEL_FIELDS`, and drops any label that repeats."""
     labels = []
     for key, string, number, unit in dict.fromkeys(encoded):
         value = text(profile, string) if string or not (number or unit) else number

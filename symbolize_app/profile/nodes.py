@@ -81,7 +81,7 @@ def split(table: Table, whole: Capture) -> Iterator[Capture]:
 def statements(
     comments: Iterable[str], prefix: str, known: Iterable[str] = ()
 ) -> Iterator[tuple[str, str]]:
-    """Yields the node and text of each comment `PREFIX NODE: TEXT`. Known nodes may hold `: `."""
+    """Yields the node and text of each comment `PREFIX NODE: TEXT`. `known` names may have `: `."""
     awkward = [name for name in known if ": " in name]
     for comment in comments:
         if comment.startswith(prefix):

@@ -63,7 +63,7 @@ class Columns(NamedTuple):
 
 
 def drop_empty_names(profile: Profile) -> bool:
-    """Removes the lines that pprof leaves where it found no name. Returns True if it may have."""
+    """Removes the nameless frames, such as `??`, that pprof adds. Tells whether it found any."""
     blank = {index for index, raw in enumerate(profile.string_table[:]) if raw in _NO_NAMES}
     empty = {f.id for f in profile.function if f.name in blank and f.system_name in blank}
     for location in profile.location if empty else ():
@@ -73,7 +73,7 @@ def drop_empty_names(profile: Profile) -> bool:
 
 
 def take_columns(profile: Profile) -> Columns:
-    """Takes the samples out of a valid message."""
+    """Converts a valid profile to columns, and removes the samples from the profile."""
     keys, locations, has_names = [], [], bool(profile.function)
     for entry in profile.location:
         keys.append(entry.id)
@@ -152,7 +152,7 @@ class TableReader:
     """Adds profiles to a table. The profiles of one reader share their locations."""
 
     def __init__(self, table: Table, display_name: Callable[[str], str] = str) -> None:
-        """`display_name` is applied to each name that a profile already has."""
+        """Takes a function that makes readable each name that a profile already has."""
         self.table = table
         self._display_name = display_name
         self._known: dict[tuple[int, int, int, int | str], int] = {}

@@ -1,4 +1,4 @@
-"""Reads and writes protobuf's wire format, where the library's Python API is too slow or silent."""
+"""Handles protobuf's wire format, where the library is too slow or cannot say what is damaged."""
 
 from __future__ import annotations
 

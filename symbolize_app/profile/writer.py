@@ -69,7 +69,7 @@ class _FunctionTable:
     """Encodes the functions and strings of some locations, to be appended to a message."""
 
     def __init__(self, locations: Iterable[tuple[int, Location]], ids: Iterator[int]) -> None:
-        """`locations` come with their indexes. `ids` are function IDs that are still free."""
+        """Takes the locations with their indexes, and the function IDs that are still free."""
         self._ids: dict[Function, bytes] = {}
         self._records: dict[int, Piece] = {}
         self.fields: dict[int, bytes] = {}  # what each location's record gains
@@ -123,7 +123,7 @@ class FrameAdder:
     """Adds frames to drafts. It holds no samples, so it is quick to send to a worker process."""
 
     def __init__(self, locations: Mapping[int, Location], shares_functions: bool) -> None:
-        """`locations` are those whose frames the drafts lack, by their index in the table.
+        """Takes the locations whose frames the drafts lack, by their index in the table.
 
         With `shares_functions`, a large profile that has most of them lists the functions of all.
         The functions are most of a file, and are then encoded and deflated only once.
@@ -160,7 +160,7 @@ class FrameAdder:
         return PprofFile([own, functions.functions(first_string), functions.strings, end])
 
     def _functions_for(self, gaining: Collection[int], present: Sequence[bytes]) -> _FunctionTable:
-        """Encodes the functions of these locations, for a message that has those in `present`."""
+        """Encodes these locations' functions, with IDs that the `present` functions do not use."""
         if self._shares and not present and 2 * len(gaining) >= len(self._locations):
             return self._all_functions
         taken = {profile_pb2.Function.FromString(function).id for function in present}

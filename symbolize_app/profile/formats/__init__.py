@@ -52,7 +52,7 @@ def read(file: bytes | Content) -> Reading:
 
 
 def with_kind_by_name(reading: Reading, kind: str | None) -> Reading:
-    """Takes the kind that the file's name says, where the content leaves that open."""
+    """Applies the kind that a file's name suggests, where its content leaves the kind open."""
     if kind == "goroutineleak":
         return goroutines.only_leaked(reading)
     if reading.format == folded.FORMAT and kind not in (None, reading.kind):

@@ -111,7 +111,7 @@ class Builder:
         return all(location.line for location in self.profile.location)
 
     def finish(self, format_name: str, kind: str = "", problems: Iterable[Problem] = ()) -> Reading:
-        """Returns the reading. Without a `kind`, the profile's content decides it."""
+        """Checks the stacks' depth and returns the result. By default, content decides the kind."""
         profile = self.profile
         most_lines = max([1, *(len(location.line) for location in profile.location)])
         check_depth(profile, [len(sample.location_id) for sample in profile.sample], most_lines)

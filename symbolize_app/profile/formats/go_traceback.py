@@ -44,7 +44,7 @@ _CONTROLS = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v"))
 
 
 class Call(NamedTuple):
-    """A frame. Only C code has an address, and only C code may lack a name."""
+    """Describes one frame. Only C code has an address, and only C code may lack a name."""
 
     name: str
     file: str = ""
@@ -53,7 +53,7 @@ class Call(NamedTuple):
 
 
 class Goroutine(NamedTuple):
-    """What goroutines are grouped by: everything but their numbers and arguments."""
+    """Describes a goroutine without its number and arguments, so that equal ones can be counted."""
 
     state: str
     minutes: int  # how long it has waited; Go prints nothing under a minute
@@ -119,7 +119,7 @@ def parse_labels(text: str) -> list[tuple[str, str]] | None:
 
 
 def _call_ending_at(lines: Sequence[str], start: int, last: int) -> tuple[int, Call | None]:
-    """Returns the call that the line at `last` completes, if any, and the index of its first."""
+    """Returns the call whose last line is at `last`, if any, after the index of its first line."""
     line = lines[last].strip()
     if line.startswith("...") and line.endswith(" frames elided..."):
         return last, Call(ELIDED)

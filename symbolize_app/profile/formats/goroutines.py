@@ -259,9 +259,9 @@ def _add_goroutines(builder: Builder, counts: Mapping[go.Goroutine, int], own: l
 
 
 def _with_own(labels: list[Label], own: list[Label]) -> Labels:
-    """Adds our labels to the program's. One of its labels with the same key becomes `go.KEY`."""
-    taken = {label.key for label in own}
-    kept = (Label(f"go.{old.key}", str(old.value)) if old.key in taken else old for old in labels)
+    """Appends our labels to a program's. A program's label with one of our keys becomes go.KEY."""
+    taken = {label.key for label in own} if labels else ()
+    kept = [Label(f"go.{old.key}", str(old.value)) if old.key in taken else old for old in labels]
     return (*kept, *own)
 
 

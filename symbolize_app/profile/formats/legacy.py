@@ -84,7 +84,7 @@ def read_heap(content: Content) -> Reading:
 
 
 def _scaled(objects: int, size: int, interval: int) -> list[int]:
-    """Undoes the sampling. It rounds down, as pprof and Go's own protobuf output do."""
+    """Estimates a stack's true objects and bytes from sampled ones. It rounds down, as Go does."""
     if not interval:
         return [objects, size]
     scale = _heap_scale(objects, size, interval)

@@ -163,7 +163,7 @@ class _Recording:
         }
 
     def add(self, kind: int, misc: int, body: bytes) -> None:
-        """Takes the file's next record. One that has a time waits until its turn is certain."""
+        """Takes the file's next record. Timed records are queued, as perf writes them unsorted."""
         if kind == _SAMPLE:
             time, sample = self.events.of_sample(body).sample(body)
             self._waiting.append((time, self._sample, misc, sample))

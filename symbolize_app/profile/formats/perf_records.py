@@ -263,7 +263,7 @@ class Events:
         raise Corrupt("a sample is of an event that the file does not describe")
 
     def time_of(self, body: bytes) -> int:
-        """Returns the time of a record other than a sample. Those that perf made up have 0."""
+        """Returns the time of a record other than a sample, or 0 if perf synthesized the record."""
         if not self.all:
             return 0
         event = self.all[0]
