@@ -22,7 +22,6 @@ from symbolize_app.report.wording import Quote, format_change, format_cores, for
 from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.units import plural
 
-coverage = wording.coverage
 CAME_NAMED = "names came with the profiles"
 WORD_COLUMNS = ("NODE", "STATE")  # the other columns of the node table hold numbers
 _MAIN_KINDS = ("heap", "cpu", "goroutine")

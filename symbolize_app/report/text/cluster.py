@@ -29,9 +29,7 @@ from symbolize_app.report.text import (
     percent,
     printable,
     problem_lines,
-    screen_width,
     table,
-    terminal_width,
     wrapped,
 )
 from symbolize_app.report.text.run import entry_lines
@@ -39,7 +37,6 @@ from symbolize_app.report.wording import coverage, format_change, format_weight,
 from symbolize_app.util.problems import why_unnamed
 from symbolize_app.util.units import plural
 
-__all__ = ["problem_lines", "screen_width", "terminal_width"]
 TOP_ROWS = 20
 DIFF_ROWS = 10
 ROWS_OVER_TIME = 5
