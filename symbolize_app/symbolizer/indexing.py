@@ -109,7 +109,7 @@ def _from_dwarf(
     code = [section for section in elf.sections if section.is_code]
     start = min((section.elf_address for section in code), default=0)
     end = max((min(section.elf_address + section.size, _LAST) for section in code), default=0)
-    edges = {address for address in between_units(reader.open_main()) if start < address < end}
+    edges = {address for address in between_units(elf) if start < address < end}
     cuts = array("Q", sorted({start, end, *edges}))
 
     tables, done, total = [], 0, sum(section.size for section in code)

@@ -9,7 +9,6 @@ import copy
 import io
 import json
 from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple, cast
 
 from symbolize_app.binary.dwarf.batches import Batch
@@ -62,7 +61,6 @@ def chains_of(data: bytes) -> dict[int, Chain]:
     size = len(content)
     stored[name] = stored[name]._replace(file_offset=len(file.data), stored_size=size, size=size)
     altered, reader = _InMemory(file.data + content), copy.copy(file.reader)
-    reader.elf = cast(ElfFile, SimpleNamespace(stream=altered.open("rb")))
     reader.files = {0: (cast(Path, altered), dwarf._replace(stored=stored))}
     address = file.addresses[data[2] % _ADDRESSES]
     for found in reader.search(Batch.look_up, [address]):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
@@ -16,15 +16,7 @@ from symbolize_app.binary.dwarf.lines import PathParts, find_lines, line_table
 from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, follow
 from symbolize_app.binary.dwarf.package import DwarfPackage
 from symbolize_app.binary.dwarf.ranges import held_by, listed_addresses, take_out
-from symbolize_app.binary.dwarf.units import (
-    IN_PACKAGE,
-    DwarfFile,
-    SectionOffset,
-    Unit,
-    UnitHeader,
-    number,
-    read_headers,
-)
+from symbolize_app.binary.dwarf.units import IN_PACKAGE, DwarfFile, Unit, UnitHeader, number
 from symbolize_app.util.limits import MIB
 
 _BATCH_BYTES = 2 * MIB
@@ -34,6 +26,7 @@ _LINE_MASK = 0xFFFFFFFF
 
 RawFrame = tuple[RawName, PathParts, int]  # a `Frame` whose strings are not yet fetched
 _Scope = tuple[RawName, list[RawFrame]]  # its name, and the frames of its callers
+_Found = TypeVar("_Found")
 
 
 class UnitTask(NamedTuple):
@@ -74,7 +67,7 @@ class Batches:
         """
         group: list[UnitTask] = []
         try:
-            for header in read_headers(self._file.info):
+            for header in self._file.headers_and_gaps():
                 if header is None:
                     self._faults.damaged |= bool(self._unlisted)
                     continue
@@ -115,8 +108,7 @@ class Batches:
         except DAMAGE as error:
             self._faults.note(error)
             return []
-        if inside:
-            take_out(self._unlisted, inside)
+        take_out(self._unlisted, inside)
         return inside
 
 
@@ -132,29 +124,18 @@ class Batch:
 
     def look_up(self) -> dict[int, list[RawFrame]]:
         """Returns the frames at the batch's addresses, innermost first."""
-        chains = {}
-        for unit, addresses in self.units():
-            try:
-                chains.update(self.chains(unit, addresses))
-            except DAMAGE as error:
-                self.faults.note(error)
-        return chains
+        return self.gather(self.chains)
 
-    def units(self) -> Iterator[tuple[Unit, list[int]]]:
-        """Yields each unit that holds addresses, with those addresses.
-
-        The package's unit takes the place of a skeleton. Failing that, the skeleton has the lines.
-        """
+    def gather(self, search: Callable[[Unit, list[int]], dict[int, _Found]]) -> dict[int, _Found]:
+        """Joins what `search` finds at each unit's addresses, leaving out the damaged units."""
+        found = {}
         for header, _, addresses in self._tasks:
-            unit = None
             try:
-                unit = self._holding(header.offset) if addresses else None
-                if unit and unit.is_skeleton and isinstance(self._package, DwarfPackage):
-                    unit = self._package.unit_for(unit) or unit
+                if addresses and (unit := self._holding(header.offset)):
+                    found.update(search(self._completed(unit), addresses))
             except DAMAGE as error:
                 self.faults.note(error)
-            if unit:
-                yield unit, addresses
+        return found
 
     def chains(self, unit: Unit, addresses: list[int]) -> dict[int, list[RawFrame]]:
         """Returns the frames at the sorted addresses of one unit. Raises one of `DAMAGE`."""
@@ -184,6 +165,15 @@ class Batch:
         self.faults.split += len(addresses) if unit.is_skeleton else 0
         return chains
 
+    def _completed(self, unit: Unit) -> Unit:
+        """Returns the package's unit for a skeleton. Failing that, the skeleton has the lines."""
+        try:
+            if unit.is_skeleton and isinstance(self._package, DwarfPackage):
+                return self._package.unit_for(unit) or unit
+        except DAMAGE as error:
+            self.faults.note(error)
+        return unit
+
     def _follow(self, unit: Unit, own: RawName) -> RawName:
         try:
             name = follow(own, unit.holding if unit.skeleton else self._holding)
@@ -194,7 +184,7 @@ class Batch:
             return NAMELESS
         return name
 
-    def _holding(self, place: SectionOffset) -> Unit | None:
+    def _holding(self, place: int) -> Unit | None:
         index = bisect_right(self._offsets, place) - 1
         header, data, _ = self._tasks[index]
         if not 0 <= place - header.offset < header.size:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
-from symbolize_app.binary.dwarf.batches import Batch
-from symbolize_app.binary.dwarf.encoding import DAMAGE
 from symbolize_app.binary.dwarf.entries import all_functions
 from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, follow
-from symbolize_app.binary.dwarf.ranges import held_by, take_out
+from symbolize_app.binary.dwarf.ranges import held_by
 from symbolize_app.binary.dwarf.units import Unit
 
 
@@ -29,17 +26,14 @@ class FunctionCalls(NamedTuple):
     has_all_tail_calls: bool
 
 
-def find_calls(batch: Batch) -> dict[int, FunctionCalls]:
-    """Returns the calls of the function at each address of the batch, unless it is damaged."""
+def find_calls(unit: Unit, addresses: list[int]) -> dict[int, FunctionCalls]:
+    """Returns the calls of the function at each of a unit's sorted addresses."""
     found: dict[int, FunctionCalls] = {}
-    for unit, addresses in batch.units():
-        with suppress(*DAMAGE):
-            for start, entry, values, _ in all_functions(unit):
-                if inside := held_by(unit, entry, values, addresses):
-                    found.update(dict.fromkeys(inside, _calls(unit, start, entry)))
-                    take_out(addresses, inside)
-                if not addresses:
-                    break
+    for start, entry, values, _ in all_functions(unit):
+        if inside := [at for at in held_by(unit, entry, values, addresses) if at not in found]:
+            found.update(dict.fromkeys(inside, _calls(unit, start, entry)))
+        if len(found) == len(addresses):
+            break
     return found
 
 

@@ -39,12 +39,9 @@ def under_discarded_code(elf: ElfFile, addresses: Sequence[ElfAddress]) -> Seque
     return addresses[: bisect_left(addresses, end)]
 
 
-def split_at_discarded_end(unit: Unit, addresses: list[int]) -> tuple[list[int], list[int]]:
-    """Splits the sorted addresses into those that discarded code may claim, and the rest."""
-    if not (unit.skeleton or unit).file.is_gold:
-        return [], addresses
-    count = bisect_left(addresses, _discarded_end(unit, unit_ranges(unit)))
-    return addresses[:count], addresses[count:]
+def discarded_end(unit: Unit, ranges: Iterable[AddressRange]) -> int:
+    """Returns how far those of the unit's ranges reach that the linker moved to address 0."""
+    return max((end for start, end in ranges if start < unit.code_start), default=0)
 
 
 def live_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[int]]]:
@@ -53,8 +50,6 @@ def live_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list
     A real function lies within one of the unit's live ranges. Of several that do, it is the one
     that shares the most ends with that range.
     """
-    if not addresses:
-        return
     live = [extent for extent in unit_ranges(unit) if extent[0] >= unit.code_start]
     candidates: dict[int, dict[AddressRange, tuple[int, int]]] = {}
     for position, (start, end) in _function_ranges(unit):
@@ -78,11 +73,7 @@ def _end_in_unit(file: DwarfFile, header: UnitHeader, low_addresses: Sequence[in
     # These mislead a symbolizer only about the addresses that it looks up in this unit.
     if low_addresses and covered(ranges, low_addresses, unit.code_start):
         ranges += [extent for _, extent in _function_ranges(file.read(header))]
-    return _discarded_end(unit, ranges)
-
-
-def _discarded_end(unit: Unit, ranges: Iterable[AddressRange]) -> int:
-    return max((end for start, end in ranges if start < unit.code_start), default=0)
+    return discarded_end(unit, ranges)
 
 
 def _function_ranges(unit: Unit) -> Iterator[tuple[int, AddressRange]]:

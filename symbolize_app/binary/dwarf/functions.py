@@ -22,7 +22,7 @@ from typing import Generic, Optional, TypeVar
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
-from symbolize_app.binary.dwarf.discarded import live_functions, split_at_discarded_end
+from symbolize_app.binary.dwarf.discarded import discarded_end, live_functions
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
 from symbolize_app.binary.dwarf.entries import next_call, next_function, sibling, skip_children
 from symbolize_app.binary.dwarf.forms import AttributeValues
@@ -55,10 +55,12 @@ class ScopeSearch(Generic[_Scope]):
 
     def find(self, addresses: list[int]) -> dict[int, _Scope]:
         """Returns the innermost scope at each of the sorted addresses."""
-        unit = self.unit
-        overlapped, addresses = split_at_discarded_end(unit, addresses)
-        located = chain(live_functions(unit, overlapped), _spot_rust_functions(unit, addresses))
-        for position, inside in located:
+        unit, located = self.unit, []
+        if (unit.skeleton or unit).file.is_gold:
+            overlapped = bisect_left(addresses, discarded_end(unit, unit_ranges(unit)))
+            located = list(live_functions(unit, addresses[:overlapped])) if overlapped else []
+            addresses = addresses[overlapped:]
+        for position, inside in chain(located, _spot_rust_functions(unit, addresses)):
             self._enter(*unit.entry_at(position), inside, None)
         if addresses := self._left(addresses):
             self._walk_unit(addresses)

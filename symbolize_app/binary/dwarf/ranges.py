@@ -42,8 +42,9 @@ def covered(ranges: Iterable[AddressRange], addresses: Sequence[int], code_start
 
 def take_out(addresses: list[int], inside: list[int]) -> None:
     """Takes `inside` out of the list `addresses`. Both are sorted."""
-    span = slice(bisect_left(addresses, inside[0]), bisect_left(addresses, inside[-1] + 1))
-    addresses[span] = filterfalse(set(inside).__contains__, addresses[span])
+    if inside:
+        span = slice(bisect_left(addresses, inside[0]), bisect_left(addresses, inside[-1] + 1))
+        addresses[span] = filterfalse(set(inside).__contains__, addresses[span])
 
 
 def held_by(

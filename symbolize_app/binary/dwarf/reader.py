@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from symbolize_app.binary.compression import BadSection
 from symbolize_app.binary.dwarf.batches import Batch, Batches, UnitTask
@@ -16,14 +16,14 @@ from symbolize_app.binary.dwarf.encoding import DAMAGE, DwarfFaults
 from symbolize_app.binary.dwarf.lines import PathParts
 from symbolize_app.binary.dwarf.names import NAMELESS, RawName, finish_names
 from symbolize_app.binary.dwarf.package import DwarfPackage, package_paths
-from symbolize_app.binary.dwarf.sections import StoredDwarf, find_dwarf
+from symbolize_app.binary.dwarf.sections import find_dwarf
+from symbolize_app.binary.dwarf.supplement import find_link
 from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT, DwarfFile, RawString
 from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
 from symbolize_app.util.utf8 import decode
 from symbolize_app.util.workers import map_in_order
 
-_Found = TypeVar("_Found")
-_Files = dict[int, tuple[Path, StoredDwarf]]  # by origin
+_T = TypeVar("_T")
 _join_path = lru_cache(maxsize=1 << 12)(partial(posixpath.join, ""))
 
 
@@ -31,28 +31,28 @@ class DwarfReader:
     """Finds the files, and gathers the faults of all that is read. Raises `BadSection`."""
 
     def __init__(self, elf: ElfFile, path: Path, supplement: Path | None) -> None:
-        self.elf, self.faults = elf, DwarfFaults()
-        self.files: _Files = {0: (path, find_dwarf(elf))}
+        self.link, self.faults = find_link(elf), DwarfFaults()
+        self.files = {0: (path, find_dwarf(elf))}  # by origin
         others = [(IN_SUPPLEMENT, supplement)] if supplement else []
         for origin, other in others + [(IN_PACKAGE, found) for found in package_paths(path)]:
             with suppress(OSError, BadElf, BadSection), open_elf(other) as other_elf:
                 self.files.setdefault(origin, (other, find_dwarf(other_elf)))
         searched = [file.stored for at, (_, file) in self.files.items() if at != IN_SUPPLEMENT]
         self.info_size = sum(stored["info"].size for stored in searched if "info" in stored)
-
-    def open_main(self) -> DwarfFile:
-        return DwarfFile(self.elf.stream, self.files[0][1])
+        self._opened: dict[int, DwarfFile] = {}  # by `_run`, in each process
+        self._streams = ExitStack()
 
     def search(
-        self, work: Callable[[Batch], _Found], addresses: Sequence[int], workers: int = 0
-    ) -> Iterator[_Found]:
+        self, work: Callable[[Batch], _T], addresses: Sequence[int], workers: int = 0
+    ) -> Iterator[_T]:
         """Yields what `work` finds in each batch of the units that hold the sorted addresses.
 
         This process inflates .debug_info and cuts it into batches, which the workers search.
         """
-        batches = Batches(self.open_main(), addresses, self.faults)
-        with ExitStack() as streams:
-            for found, faults in map_in_order(_Job(work, self.files, streams), batches, workers):
+        with ExitStack() as streams, self._streams:
+            self._opened, job = {}, partial(self._run, work)
+            batches = Batches(self._open(streams)[0], addresses, self.faults)
+            for found, faults in map_in_order(job, batches, workers):
                 self.faults.add(faults)
                 yield found
 
@@ -61,34 +61,26 @@ class DwarfReader:
     ) -> tuple[dict[RawName, str], dict[PathParts, str]]:
         """Returns the text of each name and of each path. One that cannot be read is empty."""
         with ExitStack() as streams:
-            strings = finish_names(names, lambda: _open(self.files, streams).values())
+            strings = finish_names(names, lambda: self._open(streams).values())
             wanted = {*strings.values(), *chain.from_iterable(paths)}
-            texts = _read_strings(wanted, _open(self.files, streams))
+            texts = _read_strings(wanted, self._open(streams))
         needed = (raw for name, raw in strings.items() if name != NAMELESS)
         self.faults.lost_name |= not all(map(texts.__contains__, needed))
         joined = {path: _join_path(*[texts.get(part, "") for part in path]) for path in paths}
         return {name: texts.get(raw, "") for name, raw in strings.items()}, joined
 
-
-class _Job(Generic[_Found]):
-    """Does the work on each batch that a worker gets. It keeps the files open between them."""
-
-    def __init__(self, work: Callable[[Batch], _Found], files: _Files, streams: ExitStack) -> None:
-        self._work, self._files, self._streams = work, files, streams
-        self._opened: dict[int, DwarfFile] = {}
-
-    def __call__(self, tasks: list[UnitTask]) -> tuple[_Found, DwarfFaults]:
-        self._opened = self._opened or _open(self._files, self._streams)
+    def _run(self, work: Callable[[Batch], _T], tasks: list[UnitTask]) -> tuple[_T, DwarfFaults]:
+        """Keeps the files open for the next batch, so that each section is inflated only once."""
+        self._opened = self._opened or self._open(self._streams)
         batch = Batch(self._opened, tasks)
-        return self._work(batch), batch.faults
+        return work(batch), batch.faults
 
-
-def _open(files: _Files, streams: ExitStack) -> dict[int, DwarfFile]:
-    opened = {}
-    for origin, (path, stored) in files.items():
-        kind = DwarfPackage if origin == IN_PACKAGE else DwarfFile
-        opened[origin] = kind(streams.enter_context(path.open("rb")), stored, origin)
-    return opened
+    def _open(self, streams: ExitStack) -> dict[int, DwarfFile]:
+        opened = {}
+        for origin, (path, stored) in self.files.items():
+            kind = DwarfPackage if origin == IN_PACKAGE else DwarfFile
+            opened[origin] = kind(streams.enter_context(path.open("rb")), stored, origin)
+        return opened
 
 
 def _read_strings(

@@ -46,24 +46,6 @@ class UnitHeader(NamedTuple):
         return self.offset + self.size
 
 
-def read_headers(info: SectionReader) -> Iterator[UnitHeader | None]:
-    """Yields the headers in order, and None for each damaged stretch.
-
-    Read a unit before asking for the next, since going back in a compressed section is slow. Raises
-    if `info` does not inflate.
-    """
-    offset = search_from = 0
-    while offset < info.size:
-        header = header_at(info, offset)
-        if header:
-            yield header
-            offset, search_from = header.end, header.offset + 1
-        else:
-            yield None
-            # The fault may be the length of the unit before, so the search starts within that.
-            offset = search_from = _find_header(info, search_from)
-
-
 def header_at(info: SectionReader, offset: int) -> UnitHeader | None:
     """Parses the header at `offset`. Returns None if no unit starts there."""
     data = info.read(offset, _LONGEST_HEADER)
@@ -242,7 +224,23 @@ class DwarfFile:
     def headers(self) -> Iterator[UnitHeader]:
         """Yields the headers of the units, and passes over any damage in silence."""
         with suppress(*DAMAGE):
-            yield from filter(None, read_headers(self.info))
+            yield from filter(None, self.headers_and_gaps())
+
+    def headers_and_gaps(self) -> Iterator[UnitHeader | None]:
+        """Yields the headers in order, and None for each damaged stretch.
+
+        Read a unit before asking for the next, since going back in a compressed section is slow.
+        Raises if .debug_info does not inflate.
+        """
+        info, offset, search_from = self.info, 0, 0
+        while offset < info.size:
+            if header := header_at(info, offset):
+                yield header
+                offset, search_from = header.end, header.offset + 1
+            else:
+                yield None
+                # The fault may be the length of the unit before, so the search starts in that.
+                offset = search_from = _find_header(info, search_from)
 
     def read(self, header: UnitHeader) -> Unit:
         return Unit(self, header, self.info.read(header.offset, header.size))

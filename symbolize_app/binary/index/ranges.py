@@ -12,12 +12,14 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from symbolize_app.binary.dwarf.batches import Batch
+from symbolize_app.binary.dwarf.batches import Batch, RawFrame
 from symbolize_app.binary.dwarf.encoding import DAMAGE
 from symbolize_app.binary.dwarf.entries import all_functions, next_call
 from symbolize_app.binary.dwarf.lines import line_table, row_addresses
 from symbolize_app.binary.dwarf.ranges import entry_ranges, listed_ranges, unit_ranges
+from symbolize_app.binary.dwarf.sections import find_dwarf
 from symbolize_app.binary.dwarf.units import DwarfFile, Unit
+from symbolize_app.binary.elf import ElfFile
 from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.pclntab import BadPclntab, Pclntab, find_chains
 
@@ -98,24 +100,24 @@ def tabulate(cuts: Sequence[int], batch: Batch) -> RangeTable:
     Each address in the batch is one of the sorted `cuts`, and stands for all the addresses up to
     the next cut.
     """
-    chains, boundaries = {}, set()
-    for unit, starts in batch.units():
-        try:
-            inner, addresses = sorted(_within_unit(unit)), []
-            for start in starts:
-                end = cuts[bisect_right(cuts, start)]
-                addresses += [start, *inner[bisect_right(inner, start) : bisect_left(inner, end)]]
-                boundaries.add(end)
-            boundaries.update(addresses)
-            chains.update(batch.chains(unit, addresses))
-        except DAMAGE as error:
-            batch.faults.note(error)
+    boundaries: set[int] = set()
+
+    def look_up(unit: Unit, starts: list[int]) -> dict[int, list[RawFrame]]:
+        inner, addresses = sorted(_within_unit(unit)), []
+        for start in starts:
+            end = cuts[bisect_right(cuts, start)]
+            addresses += [start, *inner[bisect_right(inner, start) : bisect_left(inner, end)]]
+            boundaries.add(end)
+        boundaries.update(addresses)
+        return batch.chains(unit, addresses)
+
+    chains = batch.gather(look_up)
     return RangeTable(sorted(boundaries), chains)
 
 
-def between_units(file: DwarfFile) -> set[int]:
+def between_units(elf: ElfFile) -> set[int]:
     """Returns the addresses where units start or end. The look-up reports any damage later."""
-    found: set[int] = set()
+    file, found = DwarfFile(elf.stream, find_dwarf(elf)), set[int]()
     for _, ranges in listed_ranges(file):
         found.update(*ranges)
     for header in file.headers():

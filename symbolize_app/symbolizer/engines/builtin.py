@@ -13,7 +13,6 @@ from symbolize_app.binary.dwarf.batches import Batch, RawFrame
 from symbolize_app.binary.dwarf.call_sites import FunctionCalls, find_calls
 from symbolize_app.binary.dwarf.names import RawName
 from symbolize_app.binary.dwarf.reader import DwarfReader
-from symbolize_app.binary.dwarf.supplement import find_link
 from symbolize_app.binary.dwarf.units import IN_PACKAGE, IN_SUPPLEMENT
 from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Chain, Detail, Frame
@@ -106,12 +105,13 @@ def read_call_sites(
 
     A function whose DWARF is absent or damaged is left out. Raises `BadElf` or `OSError`.
     """
-    with open_elf(debug_file.path) as elf:
-        try:
+    try:
+        with open_elf(debug_file.path) as elf:
             reader = DwarfReader(elf, debug_file.path, debug_file.supplement)
-        except BadSection:
-            return {}, {}
-        found = dict(item for part in reader.search(find_calls, addresses) for item in part.items())
+    except BadSection:
+        return {}, {}
+    parts = reader.search(lambda batch: batch.gather(find_calls), addresses)
+    found = {address: calls for part in parts for address, calls in part.items()}
     names = {site.name for calls in found.values() for site in calls.sites}
     return found, reader.fetch_strings(names, set())[0]
 
@@ -128,7 +128,7 @@ def dwarf_losses(reader: DwarfReader) -> tuple[Problem, ...]:
         losses.append(Problem(EngineProblem.WRONG_PACKAGE))
     elif faults.split:
         losses.append(Problem(EngineProblem.SPLIT_DWARF))
-    link = None if IN_SUPPLEMENT in reader.files else find_link(reader.elf)
+    link = None if IN_SUPPLEMENT in reader.files else reader.link
     if link:
         losses.append(Problem(EngineProblem.NO_SUPPLEMENT, details={"build_id": link.file_id}))
     if faults.over_limit:

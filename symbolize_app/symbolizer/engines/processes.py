@@ -72,11 +72,8 @@ def _complaint(stderr: str) -> str:
     """Returns the last line that opens with "error", or else the last one that is no hint."""
     lines = [line for line in map(str.strip, stderr.splitlines()) if line]
     said = list(filter(_ERROR_LINE.match, lines)) or [n for n in lines if not _HINT_LINE.search(n)]
-    return _without_folders(said[-1]) if said else ""
-
-
-def _without_folders(complaint: str) -> str:
-    """Cuts each local path down to its last part, as the text may reach a ticket."""
+    complaint = said[-1] if said else ""
+    # Each local path is cut down to its last part, as the text may reach a ticket.
     for folder in (os.path.expanduser("~"), tempfile.gettempdir()):  # these may hold spaces
         complaint = complaint.replace(f"{folder}/", "/x/") if len(folder) > 1 else complaint
     return re.sub(r"(?<![\w./])/+(?:[^\s/'\"]+/)+", ".../", complaint)[:300]

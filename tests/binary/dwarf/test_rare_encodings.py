@@ -16,7 +16,7 @@ from symbolize_app.binary.dwarf.forms import EntryFormat, UnitEncoding
 from symbolize_app.binary.dwarf.lines import find_lines
 from symbolize_app.binary.dwarf.ranges import entry_ranges
 from symbolize_app.binary.dwarf.sections import StoredDwarf
-from symbolize_app.binary.dwarf.units import DwarfFile, read_headers
+from symbolize_app.binary.dwarf.units import DwarfFile
 
 CODE_START = 0x1000
 ALL_ONES = 2**64 - 1
@@ -102,7 +102,7 @@ def ranges_of(version, stored):
         rnglists=stored + b"\0",
         ranges=stored + u64(0, 0),
     )
-    unit = file.read(next(read_headers(file.info)))
+    unit = file.read(next(file.headers()))
     return list(entry_ranges(unit, unit.root, unit.root_values))
 
 
