@@ -68,6 +68,9 @@ class Unsupported(FormatError):
 class DamagedProfile(FormatError):
     """The profile is cut or corrupt. `what` says where."""
 
+    def __str__(self) -> str:  # `collect` shows this for a server's reply, which nobody copied
+        return super().__str__().removesuffix("; copy or collect it again")
+
 
 class Truncated(DamagedProfile):
     code = FormatProblem.TRUNCATED

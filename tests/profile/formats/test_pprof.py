@@ -115,7 +115,7 @@ def test_every_cut_of_a_gzipped_profile_says_where_it_ends():
     whole = gzip.compress(GO)
     for size in range(2, len(whole), 7):
         assert could_be_profile(whole[:size])
-        with pytest.raises(DamagedProfile, match=f"truncated.* byte {size:,};"):
+        with pytest.raises(DamagedProfile, match=f"truncated.* byte {size:,}$"):
             read(whole[:size])
 
 
