@@ -20,8 +20,8 @@ from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.debuginfo.sources.given import read_given
 from symbolize_app.dump.discover import discover
 from symbolize_app.pipeline import backtraces_of
-from symbolize_app.report.json import SCHEMA, Json, as_json
-from symbolize_app.report.json.backtraces import backtraces_json, place_json
+from symbolize_app.report.json import SCHEMA, Json, as_json, place_json
+from symbolize_app.report.json.backtraces import backtraces_json
 from symbolize_app.report.text import printable
 from symbolize_app.report.text.backtraces import backtraces_text, place_text
 from symbolize_app.symbolizer.module import Module
