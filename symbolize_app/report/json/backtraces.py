@@ -10,8 +10,6 @@ from symbolize_app.pipeline.run import Backtrace, Run
 from symbolize_app.report.json import SCHEMA, Json, place_json, problems_json
 from symbolize_app.util.problems import describe
 
-__all__ = ["place_json"]
-
 
 def backtraces_json(run: Run) -> Json:
     return {
