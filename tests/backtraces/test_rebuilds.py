@@ -24,7 +24,10 @@ def test_the_right_build_names_99_percent_of_those_with_five_frames(logged):
     assert len(long) > COUNT // 2
     assert sum(bool(traces.names_in(each)) for each in long) >= 0.99 * len(long)
 
-    frames = {f.address: f for each in named for f in each.frames if f.module.build_id}
+    placed = [frame for trace in named for frame in trace.frames if frame.module.build_id]
+    # A function stays bare where it could have changed places with a like neighbour.
+    assert sum(not frame.resolved.lines for frame in placed) < len(placed) // 100
+    frames = {frame.address: frame for frame in placed if frame.resolved.lines}
     ours = [[(e.function.name, e.line) for e in f.resolved.lines] for f in frames.values()]
     assert ours == traces.llvm_frames(require("llvm-symbolizer-19"), right, list(frames))
 
