@@ -52,7 +52,7 @@ class Resources(NamedTuple):
 
 
 class Build:
-    """Fetches each file and reads each table on first need, and only once.
+    """Owns one build's files and frames. It fetches and reads each thing once, on first need.
 
     A table comes from the debug file's index if it has a usable one, and else from the ELF file.
     What needs a file raises `Unavailable` without it, and `BadElf` or `OSError` for a bad one.
@@ -61,10 +61,10 @@ class Build:
     def __init__(
         self, key: str, module: Module, build_id: str, paths: tuple[Path, ...], shared: Resources
     ) -> None:
-        """`key` also tells apart the builds without an ID, which are read from `paths`."""
+        """`key` is empty if no build was matched. `paths` are the files of one that has no ID."""
         self.key, self.build_id = key, build_id or None
         self.name, self.system = module.title, is_system(module)
-        self.is_used = False  # until then, its name is that of a module that it only may be
+        self.is_used = False  # a module has proved to be this build, and has given it its name
         self._wanted = Wanted(build_id, self.name, self.system, paths, shared.engines.allows(INDEX))
         self._servers, self._shared = module.servers, shared
         self.engine: str | None = None  # this, `detail` and `source` are of its poorest frames
@@ -92,6 +92,8 @@ class Build:
 
     def resolve(self, addresses: set[ElfAddress]) -> Answers:
         """Returns the frames at each address. A failure is not raised, but given as the reason."""
+        if not self.key:
+            return {}
         failure = None
         try:
             if new := self.frames.load(addresses, self._shared.engines.allows):
@@ -100,8 +102,7 @@ class Build:
             failure = Problem(Reason.ENGINE_FAILED, causes=(error.problem,))
         except FAILURES as error:
             failure = reason_for(error)
-        self._note([failure] if failure else [])
-        self._update_status()
+        self._update_status([failure] if failure else [])
         return self.frames.answers(addresses, failure)
 
     def debug_layout(self) -> Layout:
@@ -116,7 +117,7 @@ class Build:
 
     @property
     def has_executable_at_hand(self) -> bool:
-        """An index that was made from the executable counts as one."""
+        """Tells whether the executable, or an index that was made from it, needs no download."""
         return bool(self.search.executables_at_hand or self._from_indexed_code(lambda index: True))
 
     def cheapest_calls(self) -> Calls:
@@ -143,7 +144,7 @@ class Build:
 
     def source_md5s(self) -> dict[str, set[bytes]]:
         """Returns the source files' digests, if the debug file is at hand and can be read."""
-        from symbolize_app.binary.dwarf.checksums import source_md5s
+        from symbolize_app.binary.dwarf.lines import source_md5s
 
         with suppress(SymbolizeError, OSError):
             if debug_file := self.search.debug_file_at_hand():
@@ -209,7 +210,7 @@ class Build:
         self._forget_debug_file()
 
     def _find_calls(self) -> Calls:
-        """The code is the stronger evidence, so the debug file serves only without it."""
+        """Returns the executable's calls, or without it the debug file's, which prove less."""
         try:
             return MachineCode(self)
         except Unavailable:
@@ -255,7 +256,7 @@ class Build:
         return {at: (provenance, frame_cache.stub_frames(names[at])) for at in addresses}
 
     def _ask_engines(self, addresses: Sequence[ElfAddress]) -> Frames:
-        """Where an engine finds the debug file damaged, one other copy is tried."""
+        """Asks the index or an engine, and tries one other copy if the debug file is damaged."""
         engines = self._shared.engines
         subject = f"{plural(len(addresses), 'address', 'addresses')} of {self.name}"
 
@@ -287,10 +288,10 @@ class Build:
     def _note(self, problems: Iterable[Problem]) -> None:
         self.problems = list(dict.fromkeys((*self.problems, *problems)))
 
-    def _update_status(self) -> None:
-        self.bytes_downloaded = self.search.bytes_downloaded
-        if provenances := self.frames.provenances:
-            self._note(loss for provenance in provenances for loss in provenance.losses)
+    def _update_status(self, failures: list[Problem]) -> None:
+        self.bytes_downloaded, provenances = self.search.bytes_downloaded, self.frames.provenances
+        self._note(failures + [loss for provenance in provenances for loss in provenance.losses])
+        if provenances:
             least = min(provenances, key=lambda p: (not p.engine, p.detail, p.source, p.engine))
             self.engine, self.source = least.engine or "builtin", least.source
             self.detail = least.detail if self.frames.has_names else Detail.NONE

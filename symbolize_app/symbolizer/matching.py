@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from symbolize_app.binary.elf import BadElf, open_elf
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
-from symbolize_app.debuginfo.check import checksum
+from symbolize_app.debuginfo.debug_file import checksum
 from symbolize_app.debuginfo.sources.given import Argument, GivenFile, GivenFiles
 from symbolize_app.symbolizer import module as modules
 from symbolize_app.symbolizer.build import Build, Resources
@@ -32,17 +31,29 @@ class Matcher:
         # The manifest's servers are in the key, so that one dump cannot affect another's names.
         self.builds: dict[tuple[tuple[str, ...], str], Build] = {}
         self.usage = FileUsage(given)
-        self.refused: defaultdict[Module, list[str]] = defaultdict(list)  # the builds' IDs
+        self._unmatched: dict[str, Build] = {}
         self._listings: dict[int, tuple[object, dict[str, ListedBinary]]] = {}
         self._refutations: dict[tuple[str, int, str], Problem] = {}
         self._key = cache(_build_key)
         self._linked = cache(self._find_linked)
 
-    def by_id(self, query: Query) -> Match | Problem | None:
-        """Returns None if no build ID decides, and a problem if no file can name the module."""
+    def match(self, queries: Sequence[Query]) -> list[Match]:
+        """Returns a match for each query, in order. One with a `problem` can name nothing.
+
+        A match by build ID has only started its download, and is still to be checked.
+        """
+        by_id = list(map(self._by_id, queries))
+        for match in filter(None, by_id):
+            if match.query.addresses and not match.problem:
+                match.build.prefetch()
+        by_name = iter(self.by_name([query for query, match in zip(queries, by_id) if not match]))
+        return [match or next(by_name) for match in by_id]
+
+    def _by_id(self, query: Query) -> Match | None:
+        """Returns None if no build ID decides, so that the module's name has to."""
         module = query.module
         if modules.is_kernel(module):
-            return Problem(Reason.KERNEL)
+            return self._no_match(query, Problem(Reason.KERNEL))
         listed, maps = self._listed(module), self._mapped_files(module)
         build_id, go_id = gnu_build_id(module.build_id), go_build_id(module.build_id)
         if go_id and listed and listed.build_id:
@@ -58,13 +69,15 @@ class Matcher:
             self.usage.matched_by_id(module, go_id, maps)
             if matches := self._matches(query, self._given.with_id(go_id), None):
                 return matches[0]
-            return Problem(Reason.NO_GO_BUILD if self._given else Reason.GO_BUILD_ID)
+            reason = Reason.NO_GO_BUILD if self._given else Reason.GO_BUILD_ID
+            return self._no_match(query, Problem(reason))
         if not module.path and not maps:
-            return Problem(Reason.ANONYMOUS if module.has_range else Reason.NO_MAPPING)
+            reason = Reason.ANONYMOUS if module.has_range else Reason.NO_MAPPING
+            return self._no_match(query, Problem(reason))
         return None
 
-    def by_name(self, queries: Sequence[Query]) -> list[Match | Problem]:
-        """Returns the build that best fits each query's stacks, or why none does.
+    def by_name(self, queries: Sequence[Query]) -> list[Match]:
+        """Returns the build that best fits each query's stacks.
 
         All are checked before any is chosen, as one profile's refusal of a build counts for others.
         """
@@ -76,10 +89,9 @@ class Matcher:
 
     def possible(self, module: Module) -> list[Match]:
         """Returns, unchecked, the build with the module's ID, or those that its name suggests."""
-        found = self.by_id(query := Query(module, ()))
-        if found is None:
-            return self._namesakes(query)
-        return [found] if isinstance(found, Match) else []
+        if match := self._by_id(query := Query(module, ())):
+            return [] if match.problem else [match]
+        return self._namesakes(query)
 
     def all_given(self, servers: tuple[str, ...]) -> list[Match]:
         """Returns each given build as the module that it probably was, with single files first."""
@@ -96,7 +108,7 @@ class Matcher:
             matches.append(Match(Query(module, ()), build, files, Doubt.MATCHED_BY_CODE))
         return matches
 
-    def _choose(self, query: Query, matches: list[Match]) -> Match | Problem:
+    def _choose(self, query: Query, matches: list[Match]) -> Match:
         module = query.module
         # The packer had the binary itself, so its build ID holds unless the stacks refute it.
         packed = [match for match in matches if match.doubt is Doubt.MATCHED_AT_PACKING]
@@ -108,7 +120,9 @@ class Matcher:
         if not (passed or packed or self._mapped_files(module)):
             passed = list(self._by_code(query, {match.build for match in matches}))
         if not passed:
-            return next(filter(None, reasons.values()), None) or self._why_unmatched(module)
+            why = next(filter(None, reasons.values()), None) or self._why_unmatched(module)
+            refused = (match.build for match, reason in reasons.items() if evidence_in(reason))
+            return self._no_match(query, why, *(build.build_id or "" for build in refused))
 
         def rank(match: Match) -> tuple[int, bool, bool]:
             is_single = not set(match.files).isdisjoint(self._single_files)
@@ -119,7 +133,8 @@ class Matcher:
         for match in passed[not is_tied :]:
             self.usage.reject(match, Unused.TIED if is_tied else Unused.OUTRANKED)
         if is_tied:
-            return Problem(Reason.SEVERAL_BUILDS, details={"name": module.name})
+            several = Problem(Reason.SEVERAL_BUILDS, details={"name": module.name})
+            return self._no_match(query, several)
         self.usage.use(module, passed[0].files)
         return passed[0]
 
@@ -130,7 +145,6 @@ class Matcher:
             reason = match.refusal(refutation)
         if evidence := evidence_in(reason):
             self.usage.reject(match, Unused.REFUSED, evidence)
-            self.refused[match.query.module].append(match.build.build_id or "")
         elif reason:  # it tells what else is needed
             self.usage.use(match.query.module, match.files)
         return reason
@@ -158,6 +172,12 @@ class Matcher:
                 build = self._build(module, key, group)
                 matches.append(Match(query, build, group, Doubt.MATCHED_AT_PACKING, listed.layout))
         return list({match.build: match for match in matches}.values())
+
+    def _no_match(self, query: Query, why: Problem, *refused: str) -> Match:
+        """Gives the module a build without files, so that the run record has a row for it."""
+        build = Build("", query.module, gnu_build_id(query.module.build_id) or "", (), self._shared)
+        key = modules.listing_key(query.module.path, query.module.build_id)
+        return Match(query, self._unmatched.setdefault(key, build), (), None, None, why, refused)
 
     def _why_unmatched(self, module: Module) -> Problem:
         if modules.is_anonymous(module):

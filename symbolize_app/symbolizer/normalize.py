@@ -67,6 +67,7 @@ class Match:
     doubt: Doubt | None  # what suggests the build, if no build ID proves it
     listed_layout: Layout | None = None  # the executable's program headers, from the manifest
     problem: Problem | None = None  # why the build cannot name the addresses
+    refused: tuple[str, ...] = ()  # with a problem, the IDs of the builds that the stacks refuted
     elf_addresses: Sequence[ElfAddress] = ()  # `NOWHERE` for one outside the code
     is_confirmed: bool = True  # by a build ID or by its calls, and not only by someone's word
     is_dense: bool = False  # so many calls fit that another profile's refusal does not count
@@ -90,6 +91,8 @@ class Match:
             self.elf_addresses = self._normalize(stated_form)
         except FAILURES as error:
             self.problem = reason_for(error)
+            if self.problem.code is Reason.ANOTHER_BUILD:
+                self.refused = (self.build.build_id or "",)
         return self
 
     def _normalize(self, stated_form: str | None) -> Sequence[ElfAddress]:

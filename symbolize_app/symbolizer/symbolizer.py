@@ -12,12 +12,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from symbolize_app.binary.frames import Detail, Resolved
 from symbolize_app.binary.layout import ElfAddress
-from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.locator import Locator
 from symbolize_app.debuginfo.settings import Settings
@@ -59,7 +59,6 @@ class Symbolizer:
         engines, locator_for = Engines(options, progress), cache(self._open_locator)
         self._shared = Resources(detail, engines, Cache(options.cache), progress, locator_for)
         self.matcher = Matcher(self._given, self._shared, options.addresses)
-        self._unmatched: dict[str, Build] = {}
         self._open = ExitStack()
         Settings(options.servers)  # so that a bad --server fails even where no name is missing
 
@@ -74,32 +73,16 @@ class Symbolizer:
         return self.symbolize_all([Query(module, list(map(RuntimeAddress, addresses)))])[0]
 
     def symbolize_all(self, queries: Sequence[Query]) -> list[Symbolized]:
-        """Returns a result for each query. Downloads overlap each other and the engines."""
-        found: dict[int, Match | Problem | None] = {}
-        for position, query in sorted(enumerate(queries), key=lambda q: is_system(q[1].module)):
-            match = found[position] = self.matcher.by_id(query)
-            if isinstance(match, Match) and query.addresses:
-                match.build.prefetch()
-        without_id = [position for position in found if found[position] is None]
-        found.update(zip(without_id, self.matcher.by_name([queries[at] for at in without_id])))
-
-        results: dict[int, Symbolized] = {}
-        matches: defaultdict[Build, dict[int, Match]] = defaultdict(dict)
-        for position, match in found.items():
-            if isinstance(match, Match):
-                matches[match.build][position] = match
-            elif match:
-                results[position] = self._bare(queries[position], match)
-        for build, its in matches.items():
-            results.update(zip(its, self._resolve_together(build, list(its.values()))))
-        # perf stores the ID of the file that replaced the one that ran, which may also be at hand.
-        for position, query in enumerate(queries):
-            if query.module.build_id and query.is_from_perf and results[position].refused:
-                by_name = query._replace(module=replace(query.module, build_id=""))
-                (other,) = self.symbolize_all([by_name])
-                if other.doubts:
-                    results[position] = other
-        return [results[position] for position in range(len(queries))]
+        """Returns a result for each query. System libraries are fetched and resolved last."""
+        order = sorted(range(len(queries)), key=lambda at: is_system(queries[at].module))
+        matches = dict(zip(order, self.matcher.match([queries[at] for at in order])))
+        by_build: defaultdict[Build, list[Match]] = defaultdict(list)
+        for match in matches.values():
+            by_build[match.build].append(match)
+        results = dict(chain.from_iterable(map(self._resolve_together, by_build.values())))
+        return [
+            self._retry_by_name(query, results[matches[at]]) for at, query in enumerate(queries)
+        ]
 
     def resolve(self, match: Match, addresses: set[ElfAddress]) -> Answers:
         """Returns the frames. Call it only once the evidence shows that the match is right."""
@@ -112,12 +95,10 @@ class Symbolizer:
     def mismatch(self, queries: Sequence[Query]) -> Problem | None:
         """Returns why the calls of the file given for these modules confirm none of them."""
         why = None
-        for found in self.matcher.by_name(queries):
-            if isinstance(found, Problem):
-                why = evidence_in(found) or why or found
-            elif found.is_confirmed:
+        for match in self.matcher.by_name(queries):
+            if match.is_confirmed and not match.problem:
                 return None
-            why = why or Problem(Evidence.NONE)
+            why = evidence_in(match.problem) or why or match.problem or Problem(Evidence.NONE)
         return why
 
     def unused_files(self) -> list[Problem]:
@@ -133,10 +114,10 @@ class Symbolizer:
                     found.setdefault(path, set()).update(digests)
         return found
 
-    def _resolve_together(self, build: Build, matches: list[Match]) -> Iterator[Symbolized]:
+    def _resolve_together(self, matches: list[Match]) -> Iterator[tuple[Match, Symbolized]]:
         """Yields a result for each module of one build."""
         for match in matches:
-            if match.query.addresses and not match.is_by_name:  # not earlier, as it waits for files
+            if match.query.addresses and not (match.is_by_name or match.problem):
                 match.check(self._options.addresses)
         needed = set[ElfAddress]().union(*(match.elf_addresses for match in matches))
         needed.discard(NOWHERE)
@@ -144,20 +125,17 @@ class Symbolizer:
         answers[NOWHERE] = Problem(Reason.OUTSIDE_CODE)
         answers = limited(answers, common_limits(matches))
         for match in matches:
+            frames = list(map(answers.__getitem__, match.elf_addresses))
             if match.problem:
-                refused = (build.build_id or "",) if evidence_in(match.problem) else ()
-                yield Symbolized([match.problem] * len(match.query.addresses), build, (), refused)
-            else:
-                frames = list(map(answers.__getitem__, match.elf_addresses))
-                yield Symbolized(frames, build, match.doubts())
+                frames = [match.problem] * len(match.query.addresses)
+            yield match, Symbolized(frames, match.build, match.doubts(), match.refused)
 
-    def _bare(self, query: Query, reason: Problem) -> Symbolized:
-        module = query.module
-        build_id = gnu_build_id(module.build_id) or ""
-        key = build_id or go_build_id(module.build_id) or module.path
-        build = self._unmatched.setdefault(key, Build(key, module, build_id, (), self._shared))
-        refused = tuple(self.matcher.refused[module])
-        return Symbolized([reason] * len(query.addresses), build, (), refused)
+    def _retry_by_name(self, query: Query, result: Symbolized) -> Symbolized:
+        """perf may store the ID of a file that replaced the one that ran, which may be at hand."""
+        if not (result.refused and query.is_from_perf and query.module.build_id):
+            return result
+        (other,) = self.symbolize_all([query._replace(module=replace(query.module, build_id=""))])
+        return other if other.doubts else result
 
     def _open_locator(self, manifest_servers: tuple[str, ...]) -> Locator:
         settings = Settings(self._options.servers, manifest_servers, self._options.offline)
