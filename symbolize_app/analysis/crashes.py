@@ -226,9 +226,8 @@ def _signature(trace: DistinctTrace) -> Hashable:
     ]
     if parts:
         return tuple(dict.fromkeys(parts)), trace.place
-    is_told_apart = death and (death.signal or death.file)
     how = death and death._replace(is_looping=False)
-    return how, "" if is_told_apart else re.sub(r"\w*\d\w*", "", trace.latest.message)
+    return how, "" if death and death.file else re.sub(r"\w*\d\w*", "", trace.latest.message)
 
 
 class Crashes(NamedTuple):

@@ -30,7 +30,7 @@ class Proof(Enum):
 class Rule(NamedTuple):
     cause: Cause
     proof: Proof
-    pattern: re.Pattern[str]  # the message starts at the match; groups: file, line, pid, code
+    pattern: re.Pattern[str]  # the message starts at the match; groups: who, pid, code
     form: str = ""  # of the only stack that can follow
 
 
@@ -42,6 +42,7 @@ class Report(NamedTuple):
     message: str
     prefix: str = ""  # the line's text before the message
     pid: str = ""
+    who: str = ""  # the program that died, where a supervisor names it
 
 
 def _rules(proof: Proof, *rows: tuple[Cause, str] | tuple[Cause, str, str]) -> list[Rule]:
@@ -66,6 +67,7 @@ _SIGNAL_IN = [
     for name, (number, words) in _SIGNALS.items()
 ]
 _DESCRIBED = "(?:Segmentation fault|Bus error|Illegal instruction|Floating point exception)"
+_BY_SHELL = rf"(?:{_DESCRIBED}|Aborted|Killed|Trace/breakpoint trap)"
 _FAULT = rf"(?:SIG(?:SEGV|ABRT|BUS|ILL|FPE)\b|(?i:{_DESCRIBED})|Aborted\b(?! \w))"
 _SIGNAL = r"(?i:signal)(?: number)?[ :=#(\[']+"
 _BY_SIGNAL = rf"(?:{_SIGNAL}(?:[4678]|11)\b|(?:{_SIGNAL})?{_FAULT})"
@@ -74,7 +76,8 @@ _PROCESS = r"(?i:process|child|worker|backend|pid)"
 _SITE = r"(?P<file>[\w./@+-]+\.[a-z]{1,4})(?::| ?,? (?:at )?line:? |: )(?P<line>\d{1,9})"
 _NO_MEMORY = r"(?i:out ?of ?memory|(?:failed to|unable to|cannot) allocate (?:\d|mem)|bad_alloc)"
 _RUST_PANIC = r"panicked at (?:'|\S+\.rs:\d)"
-_UNIT_EXITED = r"(?:^\S+: )?Main process exited, code=\w+, status="
+_WHO, _CODE = r"(?P<who>\S+?)(?:\.service)?", r"(?P<code>\d{1,3})"
+_UNIT_EXITED = rf"(?:^{_WHO}: )?Main process exited, code=\w+, status="
 _SHELLS_PREFIX = r"(?:line \d+: +(?P<pid>\d+) |^(?=[\w ]+?(?: \(core dumped\))?$))"
 _RULES = (
     *_rules(
@@ -84,8 +87,8 @@ _RULES = (
         (SIGNAL, r"(?<!\S)\S+\[(?P<pid>\d+)\]:? (?:segfault at \w+|general prot.*|trap .*) ip"),
         (SIGNAL, rf"Process{_PID} \(.*\) of user \d+ dumped core", "systemd"),
         (SIGNAL, rf"{_UNIT_EXITED}\d+/(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|KILL)"),
-        (EXIT, rf"{_UNIT_EXITED}(?!0|130|143)(?P<code>\d{{1,3}})(?!\d|/(?:TERM|INT|HUP|PIPE))"),
-        (EXIT, r"exited: \S+ \((?:exit status (?P<code>\d{1,3})|.* SIG(?!TERM|INT).*); not exp"),
+        (EXIT, rf"{_UNIT_EXITED}(?!0|130|143){_CODE}(?!\d|/(?:TERM|INT|HUP|PIPE))"),
+        (EXIT, rf"exited: {_WHO} \((?:exit status {_CODE}|.* SIG(?!TERM|INT).*); not exp"),
         (EXIT, rf"^(?:\S+ |.*{_PROCESS}.*)exited with (?:exit )?\w+:? (?P<code>13[2-79])\b"),
         (
             SIGNAL,
@@ -93,7 +96,7 @@ _RULES = (
             r"\b(?:exit(?:ed)?|terminated|killed|died|crashed|was sent)\b[\w ,:(]{0,24}?"
             rf"(?:{_BY_SIGNAL}|{_SIGNAL}9\b|SIGKILL)",
         ),
-        (SIGNAL, rf"{_SHELLS_PREFIX}(?:{_DESCRIBED}|Aborted|Killed)(?= \(core|  |$)"),
+        (SIGNAL, rf"{_SHELLS_PREFIX}{_BY_SHELL}(?= \(core|  |$)"),
     ),
     *_rules(
         Proof.SILENCE,
@@ -106,13 +109,14 @@ _RULES = (
         Proof.RUNTIME,
         (PANIC, r"(?<!\S)panic: ", "go"),
         (FATAL, r"(?<!\S)fatal error: ", "go"),
-        (SIGNAL, r"(?<!\S)SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|QUIT): [a-z]", "go"),
+        (SIGNAL, r"(?<!\S)SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|QUIT): [a-z -]+$", "go"),
     ),
     *_rules(
         Proof.LINE,
         (PANIC, _RUST_PANIC, "rust"),
         (PANIC, r"\b(?:A )?[Pp]anic(?:ked| occurred)\b.*\.rs(?::| at line )\d", "rust"),
         (OUT_OF_MEMORY, r"memory allocation of \d+ bytes failed|Terminating due to \S*OutOfMemory"),
+        (OUT_OF_MEMORY, r"(?<=# )Fatal \w+ (?:OOM|out of memory)\b"),
         (FATAL, r"thread '.*has overflowed its stack"),
         (FATAL, r"[fF]atal (?:runtime|Python) error: |A fatal error has been detected by"),
         (FATAL, r"(?:(?<=ERROR: )(?!Leak)|(?<=WARNING: )(?=Memory))\w+Sanitizer: "),
@@ -147,7 +151,7 @@ MARKERS = (
     *("ignal[ :=#('[]+[0-9A-Zs]", "ignal number", "SIG(SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|QUIT|KILL)"),
     *("egmentation fault", "segfault at", "general protection", "traps: ", "dumped( core|[)])"),
     *("Abort(ed($|[^ ]|  )|ing)", "xiting([.!]|$|\r|\n| [(n])", "borting([.!]|$|\r|\n| now)"),
-    *("Killed( process|  |$|\r|\n)", "gal instruction", "point exception"),
+    *("Killed( process|  |$|\r|\n)", "gal instruction", "point exception", "kpoint trap"),
     *("OOM killer", r"exited(, code=|: | with (exit )?(code|status):? 13)"),
     *(r"panicked at ('|\\|[^ ]+:[0-9])", 'panic(:|"|]|\t| msg| occurred)', "occurred in file"),
     *("allocation of [0-9]", "OutOfMemory", "overflowed its", "Sanitizer: ", "called after"),
@@ -210,7 +214,8 @@ def _report(rule: Rule, entry: Entry, start: int, fields: dict[str, str]) -> Rep
     death = Death(cause, signal, code or None, file, line, is_sent, is_reported)
     if rule.form not in ("go", "rust") or "acktrace" in message:
         message = _MESSAGE_END.sub("", message)
-    return Report(rule, death, message, entry.text[:start], fields.get("pid", ""))
+    pid, who = fields.get("pid", ""), fields.get("who", "")
+    return Report(rule, death, message, entry.text[:start], pid, who)
 
 
 def report_at(cursor: LogCursor, entry: Entry) -> Report | None:

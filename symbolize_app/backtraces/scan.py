@@ -30,7 +30,7 @@ _REPORT_ENTRIES = 3  # of other threads, between them
 _LOG_LINES = 1000  # of all streams, between them
 _SAME_STALL_SECONDS = 0.005
 _STALL = re.compile(r"Reactor stalled for (\d{1,9}) ms(?: on shard (\d{1,5}))?")
-_SENT = re.compile(r"\b(?:si_code|sigcode)[:= ]+0\b|\bSI_USER\b|Killed by PID|Sent by kill")
+_SENT = re.compile(r"\b(?:si_code|sigcode)[:= ]+0\b|\bSI_USER\b|Killed by PID|[Ss]ent by kill")
 _HEADS_FAULT, _HEADS_THREAD = re.compile(r".*( \*|acktrace:)$"), re.compile(r"\d+ [\w.:-]+$")
 _LABEL = re.compile(r"\W*(?:stack )?(?:back ?)?trace\W*$|\W*$", re.IGNORECASE)
 _PRINTERS = ("runtime/debug.", "runtime/pprof.", "runtime.Stack")
@@ -258,7 +258,8 @@ class LogScan:
         (_, death, message, *_), (form, frames, *_) = crash.report, crash.stack
         trace = Trace(form, TraceEvent.CRASH, frames, message, crash.first.number, crash.time)
         is_sent = death.is_sent or (crash.is_sent and death.cause is Cause.SIGNAL)
-        kept = self._add(replace(trace, death=death._replace(is_sent=is_sent), pod=crash.first.pod))
+        trace.pod, trace.who = crash.first.pod, crash.report.who
+        kept = self._add(replace(trace, death=death._replace(is_sent=is_sent)))
         for part in crash.parts:
             self._add(replace(part, follows=kept))
 

@@ -134,7 +134,11 @@ class StackReader:
             if distance - length > _FOREIGN_LINES:
                 break
             text = cursor.text(distance)
-            if found := _match(text, first_form):
+            found = _match(text, first_form)
+            # Some handlers print the frames that have a symbol in another form than the rest.
+            if not found and distance == length and (other := _match(text)):
+                found = (first_form, other[1]) if other[1].get("address") else None
+            if found:
                 form, fields = found
                 number = int(fields.get("number") or -1)
                 skipped = list(filter(None, map(cursor.peek, range(length, distance))))

@@ -86,6 +86,7 @@ class Trace:
     milliseconds: int = 0  # of a stall, over all `count` of them
     death: Death | None = None  # of a crash
     pod: str = ""  # where the log names one on each line
+    who: str = ""  # the program that died, where a supervisor names it
     follows: Trace | None = None  # the crash whose report it is a part of
     handler_frames: int = 0  # how many of the first belong to the signal handler
 

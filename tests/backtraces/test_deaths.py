@@ -93,6 +93,26 @@ def test_two_files_that_tell_of_one_death_count_it_once(tmp_path):
     assert (finding["count"], finding["cause"]) == (1, "panic")
 
 
+def test_deaths_without_stacks_are_one_finding_only_if_their_messages_are_alike(tmp_path):
+    logs = ["srv got signal 11 in task 4", "srv got signal 11 in task 9", "Segmentation fault"]
+    for node, log in enumerate(logs, 1):
+        write(tmp_path / f"nodes/{node}/logs/srv.log", f"{log}\n")
+    assert [finding["nodes"] for finding in findings(tmp_path)] == [["1", "2"], ["3"]]
+
+
+def test_a_stack_may_print_its_named_frames_in_another_form():
+    trace = only(
+        "?0  0x559321ca7176 in /opt/srv(+0x1e176) [0x559321ca7176]\n"
+        "#1  0x7f2cf3527656 in epoll_wait at /lib/libc.so.6\n"
+        "?2  0x559321c97ae7 in /opt/srv(+0xeae7) [0x559321c97ae7]\n"
+    )
+    assert [(frame.path, frame.name) for frame in trace.frames] == [
+        ("/opt/srv", ""),
+        ("/lib/libc.so.6", "epoll_wait"),
+        ("/opt/srv", ""),
+    ]
+
+
 def test_a_death_has_only_its_own_time():
     assert only(f"2026-01-01T00:00:00Z INFO starting\n{LOGS['go']}").time is None
     assert only(LOGS["go"].replace("slots", "slots since 2020-01-01 00:00:00")).time is None

@@ -114,6 +114,8 @@ _WORK = f"{_AT} INFO served GET /index\n" * 2
 
 # Each is one death, with its signal or else its cause.
 DEATHS = {
+    "#\n# Fatal process OOM in Failed to reserve virtual memory\n#": "out_of_memory",
+    "run.sh: line 2:  1085 Trace/breakpoint trap   /opt/srv -v": "SIGTRAP",
     "kernel: Out of memory: Killed process 7 (srv) total-vm:9kB, anon-rss:5kB": "out_of_memory",
     "srv.service: A process of this unit has been killed by the OOM killer.": "out_of_memory",
     "traps: srv[7] general protection fault ip:55aa1004a21e sp:7ffc00001000": "SIGSEGV",
@@ -154,6 +156,7 @@ DEATHS = {
     "F0301 12:00:05.120000       7 a.go:9] cannot open the store": "fatal",
 }
 SURVIVED = (
+    "Signal Handlers:\n   SIGSEGV: crash_handler in libjvm.so, flags=SA_RESTART|SA_SIGINFO",
     f'{_AT} UTC [7] FATAL:  password authentication failed for user "a"',
     f"{_AT} UTC [7] a@db FATAL:  terminating connection due to administrator command",
     f'{_AT} UTC [1] LOG:  background worker "launcher" (PID 7) exited with exit code 1',
