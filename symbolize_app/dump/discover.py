@@ -22,7 +22,7 @@ from symbolize_app.dump.layouts import tools
 from symbolize_app.dump.layouts.names import NodeIndex
 from symbolize_app.dump.layouts.rule import Placer
 from symbolize_app.dump.manifest import ListedProfile, Manifest, read_manifests
-from symbolize_app.dump.members import READ_FAULTS, Member, file_member, problem_of
+from symbolize_app.dump.members import Member, file_member
 from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.state import may_hold_state
@@ -32,7 +32,7 @@ from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import local_name
 from symbolize_app.util.limits import check_count, check_size
 from symbolize_app.util.ordering import natural_order
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, ProblemError
 from symbolize_app.util.progress import Progress, Silent, waiting
 
 STDIN = Path("-")
@@ -221,8 +221,8 @@ class _Opener:
             raise UsageError("- reads standard input, which is a terminal; pipe a profile into it")
         try:
             member = members.spooled_member(_STDIN_NAME, sys.stdin.buffer, self._stack)
-        except READ_FAULTS as error:
-            member = Member(_STDIN_NAME, refusal=problem_of(error))
+        except ProblemError as error:
+            member = Member(_STDIN_NAME, refusal=error.problem)
         if profile := self._unless_archive(member, Path.cwd() / _STDIN_NAME):
             dump = self.dumps[STDIN] = _Dump(_STDIN_NAME, Path.cwd())
             dump.members[_STDIN_NAME] = dump.named[_STDIN_NAME] = profile
@@ -231,8 +231,8 @@ class _Opener:
         """Adds an archive as a dump and returns None, or returns any other file."""
         try:
             archive = members.open_archive(member, self._stack)
-        except READ_FAULTS as error:
-            return replace(member, refusal=problem_of(error))
+        except ProblemError as error:
+            return replace(member, refusal=error.problem)
         if not archive:
             return member
         name = paths.stem(file.name)
@@ -252,9 +252,9 @@ class _Opener:
             if is_archive and not member.refusal and path not in dump.inner_archives:
                 try:
                     self._add_inner_archive(dump, member, depth + 1)
-                except READ_FAULTS as error:
-                    problem = Problem(DumpProblem.INNER_ARCHIVE, path=path)
-                    dump.problems.append(replace(problem, causes=(problem_of(error),)))
+                except ProblemError as error:
+                    problem = Problem(DumpProblem.INNER_ARCHIVE, path=path, causes=(error.problem,))
+                    dump.problems.append(problem)
 
     def _add_inner_archive(self, dump: _Dump, member: Member, depth: int) -> None:
         """Opens one within limits that all inner archives share, as a small one can hold many."""

@@ -26,12 +26,7 @@ from typing import IO, Any, cast
 from symbolize_app.dump.paths import escapes, top_folder
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.formats import HEAD_BYTES, Content
-from symbolize_app.profile.formats.problems import (
-    DamagedProfile,
-    FormatError,
-    Truncated,
-    as_problem,
-)
+from symbolize_app.profile.formats.problems import DamagedProfile, Truncated
 from symbolize_app.util import limits, utf8
 from symbolize_app.util.files import cause
 from symbolize_app.util.limits import check_count, check_size
@@ -47,13 +42,6 @@ _SPARE_DISK_BYTES = 256 * limits.MIB
 
 class Unreadable(ProblemError):
     """A file's bytes cannot be read."""
-
-
-READ_FAULTS = (Unreadable, FormatError, limits.OverLimit)
-
-
-def problem_of(error: Unreadable | FormatError | limits.OverLimit) -> Problem:
-    return error.problem if isinstance(error, Unreadable) else as_problem(error)
 
 
 @dataclass(frozen=True)
@@ -166,7 +154,7 @@ def is_zip(head: bytes) -> bool:
 def open_archive(
     member: Member, stack: ExitStack, on_copy: Callable[[int], None] = lambda size: None
 ) -> Archive | None:
-    """Lists a zip or a tar, or returns None for any other file. Raises one of `READ_FAULTS`.
+    """Lists a zip or a tar, or returns None for any other file. Raises `ProblemError`.
 
     The members can be read until `stack` closes. `on_copy` gets the size of each piece that goes
     into a temporary file, and may raise.

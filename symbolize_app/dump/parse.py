@@ -12,7 +12,7 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from symbolize_app.binary.layout import ElfAddress
-from symbolize_app.dump.members import READ_FAULTS, Member, Unreadable, problem_of
+from symbolize_app.dump.members import Member, Unreadable
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile import formats, kinds, model
 from symbolize_app.profile.formats import Content, Reading, pprof
@@ -24,7 +24,7 @@ from symbolize_app.profile.signal_frames import correct_signal_frames
 from symbolize_app.profile.stamp import Stamp, stamp_of
 from symbolize_app.symbolizer.module import Module, is_system, join_pieces
 from symbolize_app.util import limits
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, ProblemError
 
 _PAGE = 0x1000
 _SEGMENT_COMMENT = re.compile(r"executableInfo=[0-9a-f]+;([0-9a-f]{1,16});([0-9a-f]{1,16})")
@@ -79,8 +79,8 @@ def parse(request: Request) -> Parsed:
     with closing(hashed()) as chunks:
         try:
             _read(Content(chunks), request, parsed)
-        except READ_FAULTS as error:
-            parsed.failure = problem_of(error)
+        except ProblemError as error:
+            parsed.failure = error.problem
         except MemoryError:
             parsed.failure = Problem(DumpProblem.OUT_OF_MEMORY)
         with suppress(Unreadable):  # a reader may stop early, and the digest is of the whole

@@ -6,11 +6,12 @@ from collections import Counter
 from enum import Enum
 from functools import cached_property
 
-from symbolize_app.dump.members import READ_FAULTS, Member
+from symbolize_app.dump.members import Member
 from symbolize_app.profile import formats
 from symbolize_app.profile.formats import Content, Reading, perf
 from symbolize_app.profile.model import sample_types, text
 from symbolize_app.util import limits
+from symbolize_app.util.problems import ProblemError
 
 _MOST_BYTES = 16 * limits.MIB  # a larger file is not worth parsing twice
 _MOST_PERF_BYTES = limits.MIB  # perf.data is parsed in Python, and has few signs
@@ -126,5 +127,5 @@ def signs_of(member: Member) -> Signs | None:
         if member.size > (_MOST_PERF_BYTES if perf.recognizes(content.head) else _MOST_BYTES):
             return None
         return Signs(formats.read(content))
-    except (*READ_FAULTS, MemoryError):
+    except (ProblemError, MemoryError):
         return None

@@ -11,7 +11,7 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 
 from symbolize_app.dump import paths
-from symbolize_app.dump.members import READ_FAULTS, Member, problem_of
+from symbolize_app.dump.members import Member
 from symbolize_app.dump.node import Node, State
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.state import producers
@@ -19,7 +19,7 @@ from symbolize_app.dump.state.producers import OOM_KILLED, Record
 from symbolize_app.profile.formats import Content
 from symbolize_app.profile.formats.lines import head_text
 from symbolize_app.util import limits, utf8
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, ProblemError
 
 _METRICS_HEAD = re.compile(r"^# (?:HELP|TYPE) \w+ ", re.MULTILINE)
 _JSON_KEYS = r'"(?:apiVersion|resourceVersion|containerStatuses|State|Args|build_info)"\s*:'
@@ -67,8 +67,8 @@ def with_states(
     for path, member in files.items():
         try:
             records.extend(_read(path, member, matcher))
-        except READ_FAULTS as error:
-            causes = (problem_of(error),)
+        except ProblemError as error:
+            causes = (error.problem,)
             problems.append(Problem(DumpProblem.UNREAD_STATE, path=path, causes=causes))
 
     containers = matcher.containers([record for record in records if record.name])

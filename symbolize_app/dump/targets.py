@@ -1,1 +1,0 @@
-from symbolize_app.dump.discover import STDIN as STDIN
