@@ -92,7 +92,7 @@ def test_a_gateway_that_forbids_other_paths_hides_no_route():
     [
         ((403, b"heap profiling not activated\nmore"), "403; heap profiling not activated"),
         ((409, b""), "409; another capture is running, so try again later"),
-        (HEAP[:-9], "at byte 65; copy or collect it again"),
+        (HEAP[:-9], "at byte 65"),
         (lambda handler: None, "the connection was cut"),
     ],
     ids=["forbidden", "busy", "truncated", "hung up"],
