@@ -78,7 +78,3 @@ class Truncated(DamagedProfile):
 
 class Corrupt(DamagedProfile):
     code = FormatProblem.CORRUPT
-
-
-def as_problem(error: ProblemError) -> Problem:
-    return error.problem
