@@ -16,7 +16,7 @@ from symbolize_app.backtraces.deaths import SIGNAL_NAMES
 from symbolize_app.backtraces.naming import NamedFrame, NamedTrace, Surroundings, name_traces
 from symbolize_app.backtraces.problems import ASIDE, TraceProblem
 from symbolize_app.backtraces.scan import SAME_DEATH_SECONDS, LogScan
-from symbolize_app.backtraces.trace import Cause, Death, LogTime, TraceEvent
+from symbolize_app.backtraces.trace import Cause, Death, LogTime, Trace, TraceEvent
 from symbolize_app.dump.discover import Inputs, Log
 from symbolize_app.dump.node import Node
 from symbolize_app.dump.paths import is_named_like_log, is_named_like_profile
@@ -65,7 +65,7 @@ class LogSearch:
     ) -> None:
         """Names the backtraces, or under `select` only the stalls that make a selected profile."""
         traces = [
-            (log._replace(node=inputs.node_named(trace.pod)) if trace.pod else log, trace)
+            (log._replace(node=_node_of(trace, log, inputs)), trace)
             for log, scan in self._found
             for trace in scan.traces
             if not select or (trace.event is TraceEvent.STALL and select(log.node, STALL))
@@ -110,6 +110,14 @@ def add_endings(logs: Logs, nodes: Iterable[Node], table: Table) -> None:
             _count_once(Backtrace(*where, ending.seconds, time, death), logs.backtraces)
 
 
+def _node_of(trace: Trace, log: Log, inputs: Inputs) -> str:
+    """A line may name its pod, and a supervisor's line may name a program that has its own log."""
+    if trace.pod:
+        return inputs.node_named(trace.pod)
+    named = inputs.node_named(trace.who)
+    return named if any(named == other.node for other in inputs.logs) else log.node
+
+
 def _count_once(new: Backtrace, known: list[Backtrace]) -> None:
     """Adds a backtrace to `known`, unless another of its node's files reports the same death."""
     for at in range(len(known) if new.death else 0)[:-_MOST_COMPARED:-1]:
@@ -132,6 +140,8 @@ def _is_same(first: Backtrace, second: Backtrace) -> bool:
         return is_near and (first.death, first.message) == (second.death, second.message)
     # A container's ending has no line. It is the log's death too if their times cannot be compared.
     may_be_near = not second.line and not (first.time.endswith("Z") and second.time)
+    # A runtime's last words have no time, and its supervisor then records an exit code.
+    may_be_near |= not first.time and second.death.cause is Cause.EXIT
     return (is_near or may_be_near) and first.death.was_killed == second.death.was_killed
 
 

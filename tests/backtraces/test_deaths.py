@@ -93,6 +93,18 @@ def test_two_files_that_tell_of_one_death_count_it_once(tmp_path):
     assert (finding["count"], finding["cause"]) == (1, "panic")
 
 
+def test_a_supervisors_line_is_about_the_program_that_it_names(tmp_path):
+    exited = "2026-03-01 12:00:05,366 WARN exited: {} (exit status 2; not expected)\n"
+    write(tmp_path / "supervisord.log", "".join(map(exited.format, ("shop", "mailer", "cron"))))
+    write(tmp_path / "shop.log", LOGS["go"])
+    write(tmp_path / "mailer.log", NOISE)
+    assert sorted((one["nodes"], one["cause"], one["count"]) for one in findings(tmp_path)) == [
+        (["mailer"], "exit", 1),
+        (["shop"], "panic", 1),
+        (["supervisord"], "exit", 1),
+    ]
+
+
 def test_deaths_without_stacks_are_one_finding_only_if_their_messages_are_alike(tmp_path):
     logs = ["srv got signal 11 in task 4", "srv got signal 11 in task 9", "Segmentation fault"]
     for node, log in enumerate(logs, 1):
