@@ -163,6 +163,10 @@ def nothing_found(diagnosis: Diagnosis, quote: Quote = str) -> str:
     scope, done, undone = diagnosis.scope, list[str](), list[str]()
     if not diagnosis.run.captures:
         logs = diagnosis.run.logs.searched
+        if logs and not diagnosis.run.profiles:
+            return (
+                "No findings in the logs. A program that exits with an ordinary error is not found."
+            )
         return f"No findings{' in the logs, and' if logs else ', as'} no profile could be used."
     if scope.compared:
         done.append(f"{plural(scope.compared, 'node')} against their peers")
@@ -238,6 +242,8 @@ def _crash(finding: Finding, quote: Quote) -> str:
         text = nodes.replace("n", "N", 1)
     text += f" {_verb(death, 'were' if is_plural else 'was')}"
     text += f" {count:,} times" if count > 1 else ""
+    if death.cause is Cause.EXIT and death.exit_code is not None:
+        text += f" with code {death.exit_code}"
     if place and place.name:
         text += f" in {_place_phrase(place, quote)}"
     elif place:
@@ -261,9 +267,9 @@ def _verb(death: Death, was: str) -> str:
     if death.is_reported and death.cause is Cause.OUT_OF_MEMORY:
         return f"{was} killed for want of memory"
     if death.is_sent:
-        return f"{was} {'killed' if death.signal == 'SIGKILL' else 'stopped by a signal'}"
-    if death.cause is Cause.EXIT and death.exit_code is not None:
-        return f"exited with code {death.exit_code}"
+        return (
+            f"{was} {'killed' if death.signal == 'SIGKILL' else 'killed by a signal from outside'}"
+        )
     return _VERBS[death.cause]
 
 

@@ -68,7 +68,9 @@ def test_a_signal_from_outside_has_no_place(case):
     (finding,) = json.loads(
         symbolize("findings", FIXTURES / "logs" / case / "dump", "--json").stdout
     )["findings"]
-    assert finding["function"] is None and "was stopped by a signal" in finding["message"]
+    assert (
+        finding["function"] is None and "was killed by a signal from outside" in finding["message"]
+    )
 
 
 def test_the_process_the_kernel_and_systemd_tell_of_one_death():

@@ -195,7 +195,7 @@ def test_a_ticket_of_logs_leads_with_the_commonest_crash_and_claims_no_false_pla
     write(tmp_path / "debug/nodes/3/logs/srv.log", f"2026-03-02T12:00:05Z {quit_dump}")
     summary = symbolize("ticket", tmp_path / "debug", "-o", tmp_path / "t.zip").stdout
     assert "`2` crashed 2 times at `0x1100 in libstore.so`, called from `store_put`" in summary
-    assert "**2.** Node `3` was stopped by a signal, at 2026-03-02" in summary
+    assert "**2.** Node `3` was killed by a signal from outside, at 2026-03-02" in summary
     assert "$ symbolize" not in summary and "Nothing from" not in summary
     record = record_of(tmp_path / "debug")
     assert ([each["function"] for each in record["findings"]], record["errors"]) == ([None] * 2, [])
