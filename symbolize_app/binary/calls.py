@@ -23,7 +23,7 @@ X86_INDIRECT_CALL = rb"\xff[\x10-\x17\x50-\x57\x90-\x97\xd0-\xd7]"
 _X86_CALL = re.compile(rb"(?=\xe8(....)|%s)" % X86_INDIRECT_CALL, re.DOTALL)
 
 # A whole call. The ModRM byte of x86-64's `FF /2` decides what follows it.
-_WHOLE_CALLS = {
+_CALL_PATTERNS = {
     "x86_64": rb"""\xe8.... | \xff (?:
         [\x10-\x13\x16\x17\xd0-\xd7]                # a register, or what it points to
         | \x15.... | [\x50-\x53\x55-\x57]. | [\x90-\x93\x95-\x97]....  # with a displacement
@@ -48,7 +48,7 @@ def call_ends(machine: str, code: bytes) -> Iterator[int]:
 
 @cache
 def _whole_call(machine: str) -> re.Pattern[bytes]:
-    return re.compile(b"(?=(%s))" % _WHOLE_CALLS[machine], re.DOTALL | re.VERBOSE)
+    return re.compile(b"(?=(%s))" % _CALL_PATTERNS[machine], re.DOTALL | re.VERBOSE)
 
 
 def ends_in_call(machine: str, code: bytes) -> bool:

@@ -17,7 +17,7 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from symbolize_app.binary.compression import SectionOverLimit
-from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
+from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uint, read_uleb
 from symbolize_app.binary.elf import GO_TABLE_SECTIONS, ElfFile, Section
 from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.binary.layout import ElfAddress, Layout
@@ -36,7 +36,6 @@ _GO_1_18 = 0xF0
 _FUNCTION_1_18, _FUNCTION_1_20 = struct.Struct("<4xI12xIIII3xB"), struct.Struct("<4xI12xIIII7xB")
 # Of runtime.inlinedCall: the name, and the offset of an instruction that stands at the call.
 _CALL_1_18, _CALL_1_20 = struct.Struct("<12xII"), struct.Struct("<4xII4x")
-_U32 = struct.Struct("<I")
 _PCDATA_INLINE_INDEX, _FUNCDATA_INLINE_TREE = 2, 3
 _ABSENT = 0xFFFFFFFF
 _MOST_ROWS = 1 << 22  # in one table of one function
@@ -113,8 +112,8 @@ class Pclntab:
         at += self._function.size
         indexes, tree = 0, _ABSENT
         if tables > _PCDATA_INLINE_INDEX and funcdata > _FUNCDATA_INLINE_TREE:
-            indexes = self._u32(at + 4 * _PCDATA_INLINE_INDEX)
-            tree = self._u32(at + 4 * (tables + _FUNCDATA_INLINE_TREE))
+            indexes = read_uint(self._data, at + 4 * _PCDATA_INLINE_INDEX, 4)[0]
+            tree = read_uint(self._data, at + 4 * (tables + _FUNCDATA_INLINE_TREE), 4)[0]
         size = self.entries[index + 1] - self.entries[index]
         return GoFunction(name, size, unit, files, lines, indexes, tree)
 
@@ -129,7 +128,8 @@ class Pclntab:
         return self._string(self.names_at + offset)
 
     def file(self, function: GoFunction, index: int) -> str:
-        offset = self._u32(self._units + 4 * (function.unit + index)) if index >= 0 else _ABSENT
+        at = self._units + 4 * (function.unit + index)
+        offset = read_uint(self._data, at, 4)[0] if index >= 0 else _ABSENT
         return "" if offset == _ABSENT else self._string(self._files + offset)
 
     def values(self, offset: int, size: int) -> PcValues:
@@ -149,10 +149,6 @@ class Pclntab:
             found.ends.append(end)
             found.values.append(value)
         return found
-
-    def _u32(self, offset: int) -> int:
-        value: int = _U32.unpack_from(self._data, offset)[0]
-        return value
 
     def _string(self, offset: int) -> str:
         end = self._data.find(0, offset, offset + limits.MIB)

@@ -6,7 +6,8 @@ import io
 import struct
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, compress
 from operator import itemgetter
@@ -37,65 +38,46 @@ class Symbol(NamedTuple):
     size: int
 
 
+@dataclass(eq=False)
 class SymbolTable:
-    """Holds the symbols by start and then size. A name is decoded only when it is asked for."""
+    """Holds the symbols in columns, sorted by start and then size."""
 
-    def __init__(self, extents: list[_Extent], names: bytes, damage: str = "") -> None:
-        self.damage = damage  # why a table of the file was left out, if one was
-        extents = sorted(extents, key=itemgetter(1))
-        extents.sort(key=itemgetter(0))
-        columns = (array("Q", map(itemgetter(column), extents)) for column in range(3))
-        self._starts, self._sizes, self._name_offsets = columns
-        self._names = names
+    starts: Sequence[int] = ()
+    sizes: Sequence[int] = ()
+    name: Callable[[int], str] = str  # gives a row's name, which is decoded only on demand
+    damage: str = ""  # why a table of the file was left out, if one was
 
     def __len__(self) -> int:
-        return len(self._starts)
+        return len(self.starts)
 
     def __iter__(self) -> Iterator[Symbol]:
-        return map(Symbol, map(self._name, range(len(self))), self._starts, self._sizes)
+        return map(Symbol, map(self.name, range(len(self))), self.starts, self.sizes)
 
     def at(self, elf_address: int) -> Symbol | None:
         """Returns the function that holds the address within its size.
 
         Of several with one start it is the largest, then the last in the file, as in LLVM.
         """
-        index = bisect_right(self._starts, elf_address) - 1
-        if index < 0 or elf_address >= self._starts[index] + self._sizes[index]:
+        index = bisect_right(self.starts, elf_address) - 1
+        if index < 0 or elf_address >= self.starts[index] + self.sizes[index]:
             return None
-        name = self._name(index)
-        return Symbol(name, self._starts[index], self._sizes[index]) if name else None
+        name = self.name(index)
+        return Symbol(name, self.starts[index], self.sizes[index]) if name else None
 
     def around(self, symbol: Symbol, count: int) -> Iterator[Symbol]:
         """Yields the other functions among the `count` on each side of this one."""
-        middle = bisect_right(self._starts, symbol.start) - 1
+        middle = bisect_right(self.starts, symbol.start) - 1
         for index in range(max(middle - count, 0), min(middle + count + 1, len(self))):
-            if self._starts[index] != symbol.start:
-                yield Symbol(self._name(index), self._starts[index], self._sizes[index])
+            if self.starts[index] != symbol.start:
+                yield Symbol(self.name(index), self.starts[index], self.sizes[index])
 
     def aliases(self, symbol: Symbol) -> list[str]:
         """Returns every distinct name with the symbol's start, its own included."""
-        first = bisect_left(self._starts, symbol.start)
-        end = bisect_right(self._starts, symbol.start, first)
+        first = bisect_left(self.starts, symbol.start)
+        end = bisect_right(self.starts, symbol.start, first)
         if end == first + 1:
             return [symbol.name]
-        return list(dict.fromkeys(filter(None, map(self._name, range(first, end)))))
-
-    def _name(self, index: int) -> str:
-        start = self._name_offsets[index]
-        return decode(self._names[start : self._names.find(b"\0", start)])
-
-
-class SortedSymbols(SymbolTable):
-    """Holds symbols that are already sorted and decoded, as those of an index are."""
-
-    def __init__(self, starts: list[int], sizes: list[int], names: list[str]) -> None:
-        super().__init__([], b"")
-        if not len(starts) == len(sizes) == len(names):
-            raise ValueError("the columns differ in length")
-        self._starts, self._sizes, self._decoded = array("Q", starts), array("Q", sizes), names
-
-    def _name(self, index: int) -> str:
-        return self._decoded[index]
+        return list(dict.fromkeys(filter(None, map(self.name, range(first, end)))))
 
 
 def read_symbols(elf: ElfFile) -> SymbolTable:
@@ -123,7 +105,14 @@ def read_symbols(elf: ElfFile) -> SymbolTable:
         if more:
             extents += more
             names += more_names
-    return SymbolTable(extents, names, damage)
+    extents.sort(key=itemgetter(1))
+    extents.sort(key=itemgetter(0))
+    starts, sizes, offsets = (array("Q", map(itemgetter(column), extents)) for column in range(3))
+
+    def name_of(row: int) -> str:
+        return decode(names[offsets[row] : names.find(0, offsets[row])])
+
+    return SymbolTable(starts, sizes, name_of, damage)
 
 
 def _read_table(elf: ElfFile, table: Section, may_be_full: bool) -> tuple[list[_Extent], bytes]:

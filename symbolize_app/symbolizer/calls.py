@@ -105,7 +105,7 @@ class MachineCode(Calls):
         try:
             return super().symbols()
         except Unavailable:  # `pack` checks stripped static binaries, which have no table
-            return SymbolTable([], b"")
+            return SymbolTable()
 
     def prefetch(self, addresses: Iterable[int], margin: int = LONGEST_CALL) -> None:
         self._load(

@@ -29,7 +29,7 @@ def run(data: bytes) -> None:
         for at, flags in struct.iter_unpack("BB", rows)
     ]
     starts = range(_START, _START + len(body), _FUNCTION_BYTES)
-    symbols = SymbolTable([(start, _FUNCTION_BYTES, 1) for start in starts], b"\0f\0")
+    symbols = SymbolTable(starts, [_FUNCTION_BYTES] * len(starts), lambda row: "f")
     header = Segment(FileOffset(0), ElfAddress(0), _START, _START, False)
     text = Segment(FileOffset(_START), ElfAddress(_START), len(body), len(body), True)
     layout = Layout(machine, (header, text))

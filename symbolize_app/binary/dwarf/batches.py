@@ -92,13 +92,11 @@ class Batches:
             if self._listed.pop(header.offset, None) or self._unlisted:
                 self._faults.note(error)
             return []
-        inside = self._listed.pop(header.offset, []) + self._claim_unlisted(header, data)
-        return [UnitTask(header, data, sorted(inside))]
+        claimed = self._claim_unlisted(header, data) if self._unlisted else []
+        return [UnitTask(header, data, sorted(self._listed.pop(header.offset, []) + claimed))]
 
     def _claim_unlisted(self, header: UnitHeader, data: bytes) -> list[int]:
         """Returns the unit's addresses that .debug_aranges does not list."""
-        if not self._unlisted:
-            return []
         try:
             # LLVM's LTO leaves thousands of units that only describe what was inlined.
             if not self._file.table(header)[read_uleb(data, header.root)[0]].has_code:

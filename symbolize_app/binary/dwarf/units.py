@@ -89,8 +89,8 @@ def _find_header(info: SectionReader, start: int) -> int:
 _UNIT_TAGS = (dw.TAG_COMPILE_UNIT, dw.TAG_PARTIAL_UNIT, dw.TAG_TYPE_UNIT, dw.TAG_SKELETON_UNIT)
 _NUMBERS = forms.CONSTANTS | {dw.FORM_SEC_OFFSET}
 
+# An offset in a section, plus its file's origin, which is 0 for the debug file or one of these.
 SectionOffset = int
-"""An offset in a section, plus its file's origin: 0 for the debug file, or one of these."""
 IN_SUPPLEMENT = 1 << 80  # the supplementary file (dwz)
 IN_PACKAGE = 2 * IN_SUPPLEMENT  # the package of split DWARF (.dwp)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from symbolize_app.binary.index import format as index_format
 from symbolize_app.binary.index.format import GROUP_ROWS, SCOPE_MASK, Block, unpack_columns
 from symbolize_app.binary.index.problems import BadIndex, IndexProblem
 from symbolize_app.binary.layout import ElfAddress
-from symbolize_app.binary.symbols import SortedSymbols, SymbolTable
+from symbolize_app.binary.symbols import SymbolTable
 from symbolize_app.util import limits
 from symbolize_app.util.tuples import from_columns, regroup
 from symbolize_app.util.utf8 import decode
@@ -78,16 +79,16 @@ class Index:
         return blocks
 
     def _symbol_table(self, table: str) -> SymbolTable:
-        starts: list[int] = []
-        sizes: list[int] = []
-        numbers: list[int] = []
+        starts, sizes, numbers = array("Q"), array("Q"), list[int]()
         with _as_bad_index():
             for block in self._whole(table):
                 steps, more_sizes, more_numbers = unpack_columns(block.inflate(), 3)
-                starts += list(accumulate(steps, initial=block.first))[1:]
-                sizes += more_sizes
+                starts.fromlist(list(accumulate(steps, initial=block.first))[1:])
+                sizes.fromlist(list(more_sizes))
                 numbers += more_numbers
-            return SortedSymbols(starts, sizes, self._linkage_names(numbers))
+            if not len(starts) == len(sizes) == len(numbers):
+                raise ValueError("the columns differ in length")
+            return SymbolTable(starts, sizes, self._linkage_names(numbers).__getitem__)
 
     def _linkage_names(self, numbers: Sequence[int]) -> list[str]:
         names = self._search("names", sorted(set(numbers)), _names_in)
