@@ -129,7 +129,7 @@ class Fitter(NamedTuple):
         return fit
 
     def _search(self, guesses: Iterable[int], builds: int) -> Fit:
-        """Tries the guesses, and then every page, which needs all of the code."""
+        """Finds the load address among the guesses, or else by trying every page of the code."""
         for guess in guesses:
             with suppress(Misfit):
                 return self._fit_at(guess, builds)

@@ -42,7 +42,7 @@ _NO_FUNCTION = Resolved(())
 
 
 class Resources(NamedTuple):
-    """What all builds of a run share."""
+    """Holds what all builds of a run share."""
 
     detail: Detail  # that the run asks for
     engines: Engines

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from symbolize_app.symbolizer.build import Build
 
 UNLISTED = Call(None, False)
-"""The debug file lists no call at this address, but its list is not complete."""
+"""Stands for a call where the debug file lists none, but admits that its list has gaps."""
 ELSEWHERE = -1
-"""The target of a call to a function that the binary does not define."""
+"""Stands for the target of a call to a function that the binary does not define."""
 
 _BLOCK = 2048
 _MOST_REQUESTS = 200  # blocks from a server, after which all of the code is cheaper
@@ -31,7 +31,7 @@ _LONGEST_FUNCTION = 1 << 14
 
 
 class Calls(ABC):
-    """The interface of both sources. Any method may raise one of `problems.FAILURES`."""
+    """Answers questions about a build's call instructions. A method may raise any of `FAILURES`."""
 
     def __init__(self, build: Build, layout: Layout) -> None:
         self._build, self.layout = build, layout
@@ -179,7 +179,7 @@ class MachineCode(Calls):
 
 
 class _Listed(NamedTuple):
-    """What DWARF lists for one function."""
+    """Holds the calls and tail calls that DWARF lists for one function."""
 
     targets: dict[int, int | None]  # of its calls, by their last byte
     tail_targets: list[int | None]

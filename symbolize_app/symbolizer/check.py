@@ -39,7 +39,7 @@ class ElfStep(NamedTuple):
 
 
 class _Link(Enum):
-    """How a call gets to the function of the next frame."""
+    """Says how a call gets to the function of the next frame."""
 
     DIRECT = auto()
     BY_TAIL_CALLS = auto()
@@ -80,9 +80,9 @@ class Check:
         return Problem(Evidence.TARGETS, details={"count": broken})
 
     def forget_chains(self) -> None:
-        """Drops the broken links if nearly all are, though every return address fits.
+        """Ignores the calls' targets if every return address fits, but hardly any target does.
 
-        The stacks are then no chains of calls, as where the unwinder left out many frames.
+        That points to an unwinder that left out many frames, and not to another build.
         """
         if not self.misses and len(self.broken) >= _BROKEN_PER_DIRECT * max(len(self.direct), 1):
             self.broken = set()

@@ -1,4 +1,4 @@
-"""The frames that this run and earlier ones resolved for a build, so that none is resolved twice.
+"""Keeps the frames that this run and earlier ones resolved for a build, so none is done twice.
 
 On disk they are a note in the cache: a JSON header, columns of numbers and a block of strings.
 Objects are made only for the addresses that are asked for, and by `map` and `zip`, which is what
@@ -83,7 +83,7 @@ _COLUMN_TYPES = "QIBIIIqqIIIq"
 
 
 class FrameCache:
-    """`scopes` are the parts of the cache to trust, best first. A damaged note counts as absent."""
+    """Holds one build's frames, read from `scopes`: the parts of the cache to trust, best first."""
 
     def __init__(self, cache: Cache, scopes: list[str], build_id: str) -> None:
         self._cache, self._build_id = cache, build_id
@@ -117,7 +117,7 @@ class FrameCache:
         return news
 
     def save(self, scope: str, frames: Frames, debug_layout: Layout) -> None:
-        """Adds to the note in `scope`, which is that of the source of the debug file."""
+        """Stores the frames for later runs, in the cache scope of their debug file's source."""
         with self._cache.locked(scope, self._build_id):  # another run may have added to it
             if note := self._read(scope):
                 with suppress(*_DAMAGE):
@@ -177,6 +177,7 @@ class FrameCache:
         self.provenances = dict(zip(map(id, rows), rows)).values()
 
     def _read(self, scope: str) -> _Note | None:
+        """Returns None if the note is absent or damaged."""
         with suppress(*_DAMAGE):
             if data := self._cache.read_note(scope, self._build_id, _NOTE):
                 return _Note(data)

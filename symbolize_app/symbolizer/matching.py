@@ -223,7 +223,7 @@ class Matcher:
 
     @cached_property
     def _single_files(self) -> list[GivenFile]:
-        """The files that --symbols names on their own, and not by their folder."""
+        """Returns the files that --symbols names on their own, and not by their folder."""
         arguments = (argument for argument in self._given.arguments if not argument.mapped_name)
         return [file for argument in arguments if not argument.is_folder for file in argument.files]
 
@@ -267,7 +267,7 @@ class FileUsage:
         self._rejections[_real(debug_file)] = "", why
 
     def matched_by_id(self, module: Module, build_id: str, maps: Sequence[GivenFile]) -> None:
-        """`build_id` is a GNU or a Go one. `maps` are the files that --map gives for the module."""
+        """Marks the files with this ID as used, and rejects the others of its name or in `maps`."""
         if not self._given or (module.path, build_id) in self._seen:
             return
         self._seen.add((module.path, build_id))
@@ -318,7 +318,7 @@ def _real(file: GivenFile) -> str:
 
 
 def _refutation_key(match: Match) -> tuple[str, int, str]:
-    """Mappings of another size are of another build, as during an upgrade."""
+    """Returns what a refusal holds for. A mapping of another size may be an upgraded binary."""
     module = match.query.module
     return module.path, module.limit - module.start, match.build.key
 

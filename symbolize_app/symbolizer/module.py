@@ -68,7 +68,7 @@ class Module:
 
     @property
     def title(self) -> str:
-        """What messages call it."""
+        """Returns what messages call the module."""
         return self.name or gnu_build_id(self.build_id) or "(no mapping)"
 
     @property

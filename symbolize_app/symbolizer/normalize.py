@@ -59,7 +59,7 @@ _UNCHANGED: Conversion = (Window(0, ADDRESS_SPACE_END, 0),)
 
 @dataclass(eq=False)
 class Match:
-    """A build that a query's module may be. `check` fills in the fields from `problem` on."""
+    """Pairs a module with a build that it may be. `check` sets the fields from `problem` on."""
 
     query: Query
     build: Build
@@ -96,7 +96,7 @@ class Match:
         return self
 
     def _normalize(self, stated_form: str | None) -> Sequence[ElfAddress]:
-        """Raises `ProblemError` where a guess could give wrong names, or as the build does."""
+        """Returns the ELF addresses, or raises `ProblemError` if they could give wrong names."""
         module = self.query.module
         is_piece = False
         if module.has_range:
@@ -243,7 +243,7 @@ class Match:
         self.limits, self.is_dense = limits, bool(check and check.is_dense)
 
     def _check(self, conversion: Conversion, most: int | None) -> Check | None:
-        """Weighs the heaviest steps. Returns None if no file says where the build makes calls."""
+        """Checks the `most` heaviest steps. Returns None if no file shows the build's calls."""
         steps = self.query.steps()[:most]
         sites = self._convert(conversion, [step.site for step in steps])
         callees = self._convert(conversion, [step.callee for step in steps])
@@ -399,7 +399,7 @@ def _failure(code: Reason, *causes: Problem, **details: str) -> ProblemError:
 
 
 def _has_same_code(executable: Layout, debug: Layout) -> bool:
-    """Compares where the code ends, as patchelf may move the headers in front of it."""
+    """Tells whether the code ends at the same addresses. patchelf may move where it starts."""
     ends = [{s.elf_address + s.memory_size for s in file.code} for file in (executable, debug)]
     return ends[1] <= ends[0]
 

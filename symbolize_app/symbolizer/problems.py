@@ -1,4 +1,4 @@
-"""Why an address has no name, why a name is in doubt, and why a given file was not used."""
+"""Says why an address has no name, why a name is in doubt, and why a file was not used."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from symbolize_app.util.problems import Code, Problem, ProblemError
 
 
 class Reason(Code):
-    """Why an address has no name."""
+    """Says why an address has no name."""
 
     NO_MAPPING = "no-mapping", "the profile does not say which binary these addresses belong to"
     ANONYMOUS = (
@@ -122,7 +122,7 @@ class Refused(Code):
 
 
 class Evidence(Code):
-    """What shows that a file is not the one that ran."""
+    """Says what shows that a file is not the one that ran."""
 
     CODE_SIZE = "code-size", "its code has another size than the mapping"
     CALLS = "calls", "it has no call at {misses} of {count} return addresses"
@@ -136,7 +136,7 @@ class Evidence(Code):
 
 
 class Doubt(Code):
-    """What makes names less certain, or less complete."""
+    """Says what makes names less certain, or less complete."""
 
     MATCHED_BY_NAME = (
         "matched-by-name",
@@ -164,7 +164,7 @@ def _unused(name: str, why: str) -> tuple[str, str, str]:
 
 
 class Unused(Code):
-    """Why a file of --symbols or --map was not used."""
+    """Says why a file of --symbols or --map was not used."""
 
     NOT_ELF = _unused("not-elf", "{why}")
     EMPTY_FOLDER = _unused("empty-folder", "it holds no ELF file")
@@ -197,8 +197,7 @@ class Unused(Code):
     )
 
 
-FAILURES = (SymbolizeError, OSError, MemoryError)
-"""What reading a binary's files may raise."""
+FAILURES = (SymbolizeError, OSError, MemoryError)  # what reading a binary's files may raise
 
 
 def evidence_in(reason: Problem | None) -> Problem | None:

@@ -50,7 +50,7 @@ class Symbolized(NamedTuple):
 
 
 class Symbolizer:
-    """A context manager. It raises `UsageError` for bad options, and never for one binary."""
+    """Names addresses within a `with` block. It raises for bad options, never for one binary."""
 
     def __init__(self, options: Options, progress: Progress) -> None:
         self._options = options
@@ -131,7 +131,7 @@ class Symbolizer:
             yield match, Symbolized(frames, match.build, match.doubts(), match.refused)
 
     def _retry_by_name(self, query: Query, result: Symbolized) -> Symbolized:
-        """perf may store the ID of a file that replaced the one that ran, which may be at hand."""
+        """Matches by name where perf stored the ID of a file that replaced the one that ran."""
         if not (result.refused and query.is_from_perf and query.module.build_id):
             return result
         (other,) = self.symbolize_all([query._replace(module=replace(query.module, build_id=""))])
