@@ -78,10 +78,14 @@ class Fitter(NamedTuple):
     name: str
     group: FrameGroup
 
-    def fit(self, guesses: Iterable[int], builds: int, is_vouched: bool = False) -> Fit:
+    def fit(
+        self, guesses: Iterable[int], builds: int, is_vouched: bool = False, is_mapped: bool = False
+    ) -> Fit:
         """Tries the load addresses in `guesses` first. `builds` is how many builds are being tried.
 
         A build that something else vouches for needs no evidence, as long as none is against it.
+        If its load address has to be searched, the odds must suffice all the same. After that,
+        only a build that --map names needs no evidence for each frame.
         """
         if self.calls.layout.machine not in CALL_MACHINES or not self.calls.layout.code:
             raise self._refusal(TraceProblem.NO_BASE)
@@ -94,7 +98,7 @@ class Fitter(NamedTuple):
             fit = self._fit_at(stated, builds, is_vouched)
         # A trampoline is known by its own bytes, and needs no other evidence.
         others = [at for p, at in fit.instructions.items() if p != fit.handler_frames - 1]
-        return fit._replace(limits=fit.check.limits(others, is_vouched))
+        return fit._replace(limits=fit.check.limits(others, is_vouched or is_mapped))
 
     def _stated_base(self) -> int | None:
         layout = self.calls.layout

@@ -228,7 +228,8 @@ class _Placer:
             for match in tier:
                 try:
                     fitter = Fitter(match.build.calls(), match.query.module.name, group)
-                    fits[match] = fitter.fit(_bases(fitter, own), tried, match in vouched)
+                    bases, is_mapped = _bases(fitter, own), match.doubt is Doubt.MATCHED_BY_MAP
+                    fits[match] = fitter.fit(bases, tried, match in vouched, is_mapped)
                 except FAILURES as error:
                     why = error.problem if isinstance(error, Misfit) else reason_for(error)
                     self._matcher.usage.reject(match, Unused.NOT_FOR_BACKTRACE, why)

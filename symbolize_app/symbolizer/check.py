@@ -7,6 +7,7 @@ one function in another's place.
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -19,6 +20,7 @@ from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.symbols import Symbol
 from symbolize_app.symbolizer.calls import ELSEWHERE, UNLISTED, Calls
+from symbolize_app.symbolizer.demangle import display_name
 from symbolize_app.symbolizer.problems import Evidence
 from symbolize_app.util.problems import Problem
 
@@ -27,6 +29,9 @@ _DENSE_SITES = 32  # fewer leave gaps in which whole functions could have change
 _BROKEN_PER_DIRECT = 8
 _NEIGHBOURS = 32  # on each side; a swap in the source moves functions only within their file
 _ENTRY_POINT = "_start"  # it has no DWARF, and is at the root of most stacks
+_RUST_SYMBOL = re.compile(r"_R|_ZN.*17h[0-9a-f]{16}E")
+_RUST_LIBRARY = re.compile(r"<?(std|core|alloc)::")
+_RUST_CLOSURE_CALL = "core::ops::function::"  # it holds the code of one of the program's closures
 
 
 class ElfStep(NamedTuple):
@@ -133,10 +138,13 @@ class Check:
             if not is_sure:
                 limits[address] = Detail.NAMES if symbol_at(address) in reached else Detail.NONE
         swappable = self._swappable({symbol_at(step.callee) for step in self._traced})
-        return limits | {at: Detail.NONE for at in addresses if symbol_at(at) in swappable}
+        for address in addresses if swappable else ():
+            if (detail := swappable.get(symbol_at(address))) is not None:
+                limits[address] = min(detail, limits.get(address, detail))
+        return limits
 
-    def _swappable(self, reached: set[Symbol | None]) -> set[Symbol]:
-        """Returns the functions that would fit as well if they had changed places with another.
+    def _swappable(self, reached: set[Symbol | None]) -> dict[Symbol | None, Detail]:
+        """Returns a limit for each function that would fit as well in the place of another.
 
         No traced call leads to either, and they take the same room and make the same calls.
         """
@@ -145,17 +153,21 @@ class Check:
             if (function := symbols.at(site)) and function not in reached:
                 sites[function].append(site)
         rivals = [
-            (function, {site: site - function.start + other.start for site in own})
+            (function, other, {site: site - function.start + other.start for site in own})
             for function, own in sites.items()
             for other in symbols.around(function, _NEIGHBOURS)
             if other not in reached and -other.size // 16 == -function.size // 16
         ]
-        calls.prefetch(moved for _, pairs in rivals for moved in pairs.values())
-        return {
-            function
-            for function, pairs in rivals
-            if all(calls.ending_at(site) == calls.ending_at(moved) for site, moved in pairs.items())
-        }
+        calls.prefetch(moved for *_, pairs in rivals for moved in pairs.values())
+        limits: dict[Symbol | None, Detail] = {}
+        for function, other, pairs in rivals:
+            if all(
+                calls.ending_at(site) == calls.ending_at(moved) for site, moved in pairs.items()
+            ):
+                detail = _detail_despite_swap(function.name, other.name)
+                if detail < limits.get(function, Detail.INLINES):
+                    limits[function] = detail
+        return limits
 
     def _links(self, direct_calls: dict[ElfStep, Call]) -> dict[ElfStep, _Link]:
         """Returns how each call reaches the next frame, where both have a function's symbol."""
@@ -202,3 +214,16 @@ class Check:
     def _missed_calls(self) -> Problem:
         details = {"misses": len(self.misses), "count": len(self.fits) + len(self.misses)}
         return Problem(Evidence.CALLS, details=details)
+
+
+def _detail_despite_swap(symbol: str, other: str) -> Detail:
+    """Returns how much may be shown of a function that could have changed places with `other`.
+
+    No edit of a program reorders Rust's standard library. Two instances of one template have the
+    same name, but different code may be inlined into them.
+    """
+    names = display_name(symbol), display_name(other)
+    is_library = _RUST_SYMBOL.match(symbol) and all(map(_RUST_LIBRARY.match, names))
+    if is_library and not names[0].startswith(_RUST_CLOSURE_CALL):
+        return Detail.INLINES
+    return Detail.NAMES if names[0] == names[1] else Detail.NONE

@@ -104,8 +104,9 @@ class Matcher:
         matches = []
         for key, files in self._group_by_build(list(names)).items():
             module = Module(names.get(files[0], files[0].path.name), "", servers=servers)
-            build = self._build(module, key, files)
-            matches.append(Match(Query(module, ()), build, files, Doubt.MATCHED_BY_CODE))
+            is_mapped = not set(files).isdisjoint(self._given.mapped_as(module.path))
+            doubt = Doubt.MATCHED_BY_MAP if is_mapped else Doubt.MATCHED_BY_CODE
+            matches.append(Match(Query(module, ()), self._build(module, key, files), files, doubt))
         return matches
 
     def _choose(self, query: Query, matches: list[Match]) -> Match:

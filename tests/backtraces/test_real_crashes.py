@@ -195,6 +195,29 @@ def test_a_short_trace_needs_map_which_a_rebuild_still_fails(tmp_path, glibc):
     }
 
 
+TWIN_CLOSURES = """use std::hint::black_box;
+#[inline(never)] fn fail(n: u32) -> u32 { if n > 0 { panic!("no") } n }
+fn main() {
+    let n = black_box(1);
+    let first: Box<dyn FnOnce() -> u32> = Box::new(move || fail(n) + 11);
+    let second: Box<dyn FnOnce() -> u32> = Box::new(move || fail(n) + 22);
+    black_box(black_box(first)() + black_box(second)());
+}
+"""
+
+
+def test_a_closure_that_has_a_twin_gets_its_line_only_with_map(tmp_path):
+    compiled.run(tmp_path, "rustc -O -g --edition 2021 srv.rs", srv_rs=TWIN_CLOSURES)
+    crashed = crashing.crash(tmp_path / "srv", {"RUST_BACKTRACE": "full"})
+
+    def lines(*options):
+        trace, _ = named(tmp_path, crashed.log, *options)
+        return {frame["line"] for frame in trace["stack"] if "srv::" in (frame["name"] or "")}
+
+    assert lines("--symbols", crashed.unstripped) == {2, 7}
+    assert lines("--map", f"srv={crashed.unstripped}") == {2, 5, 7}
+
+
 def test_a_reports_short_stacks_share_its_build(tmp_path):
     source = (
         "#include <stdlib.h>\n"

@@ -135,7 +135,7 @@ def test_each_of_gccs_lambdas_in_a_file_is_one_row(tmp_path):
     compiled.run(tmp_path, "g++ -O2 -g -Wl,--build-id a.cc -o server", a_cc=LAMBDAS)
     heap = heap_profile(tmp_path / "server", tmp_path / "dump")
     for _ in ("cold", "from the cache"):
-        # The last two could have changed places, so only --map gets them named.
+        # The last two could have changed places, so only --map tells them apart.
         weights = flat(answer("top", heap, "--map", f"server={tmp_path / 'server'}"))
         assert {name: weight >> 20 for name, weight in weights.items() if weight >> 20} == {
             f"operator() [a.cc:{line}]": mib
