@@ -49,6 +49,7 @@ _RATIO = 2.1  # one more doubling of a vector or a hash table is no finding
 _LEAST_SHARE = 0.1  # of the node's total
 _DEVIATIONS = 4  # of the sampling noise, and of the peers' spread
 _LEAST_CPU_SAMPLES = 50
+_ASSUMED_SECONDS = 2  # of a CPU capture that does not say how long it ran
 _MOST_PEERS = 200  # enough for a median; all pairs of 1,000 nodes would take seconds
 _FEW = 8  # the peers, and the snapshots of each, that give the usual peak
 _TYPICAL = 3  # the peers nearest to the median, whose mean a breakdown subtracts
@@ -227,10 +228,11 @@ class Comparison:
         least, large = _TOLERANCES[family(capture.kind)]
         if capture.kind != "cpu":
             return Tolerance(least, large)
-        nanos = self._length or capture.duration_nanos
-        if not (nanos and self.sample_type.unit == "nanoseconds"):
-            nanos = 200 * round(self.quantum)  # it is taken for 2 s at 100 Hz
-        return Tolerance(least * nanos, large * nanos)
+        if self.unit == "nanoseconds":
+            one_core = self._length or capture.duration_nanos or _ASSUMED_SECONDS * 10**9
+        else:  # samples or cycles, taken to be at 100 Hz
+            one_core = _ASSUMED_SECONDS * 100 * round(self.quantum)
+        return Tolerance(least * one_core, large * one_core)
 
     @cached_property
     def quantum(self) -> float:

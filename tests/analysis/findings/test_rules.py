@@ -242,6 +242,20 @@ def test_cpu_samples_on_other_inlined_lines_of_one_loop_are_no_excess(tmp_path):
     assert found(dump) == []
 
 
+def test_sampling_more_often_does_not_make_an_excess_of_cpu_outrank_one_of_heap(tmp_path):
+    def cpu(milliseconds):
+        profile = named_profile({"main;find": milliseconds * 10**6}, ("cpu", "nanoseconds"))
+        profile.period_type.CopyFrom(profile.sample_type[0])
+        profile.period = 250_000
+        return profile
+
+    for node, (milliseconds, extra) in enumerate([(900, 120), (60, 0), (60, 0)], 1):
+        put(tmp_path / f"nodes/{node}/cpu.pprof", cpu(milliseconds))
+        put(tmp_path / f"nodes/{node}/heap.pprof", heap({**USUAL, "main;retry": extra}))
+    (finding,) = answer("findings", tmp_path)["findings"]
+    assert [sign["kind"] for sign in (finding, *finding["also"])] == ["heap", "cpu"]
+
+
 def test_a_frozen_node_comes_before_a_heavy_one(tmp_path):
     dump = cluster(tmp_path, heap({**USUAL, "main;retry": 22}), *[heap(USUAL)] * 3)
     put(dump / "tracing.log", "WARN Failed to spawn port forwarder for pod pod-9: timed out\n")
