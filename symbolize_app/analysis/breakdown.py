@@ -238,8 +238,8 @@ class _Tree:
             while child := next((child for child in level if child.function in functions), None):
                 child.excess += weight
                 level = child.children
-        for branch in (self.root, *branches):
-            kept = (child for child in branch.children if child.excess >= 1)
+        for branch in reversed((self.root, *branches)):
+            kept = (row for child in branch.children for row in _shown(child) if row.excess >= 1)
             branch.children = sorted(kept, key=lambda child: -child.excess)
         self._whole = max(sum(by_locations.values()), sum(b.excess for b in self.root.children))
 
@@ -285,12 +285,12 @@ class _Tree:
         is_own, pool = self._frames.is_own, parent.samples
         is_in_library = parent is not self.root and not is_own[parent.function]
         # A function that many small paths reach is found too, however deep it lies.
-        while len(parent.children) < MOST_ROWS and (heavy := list(_outermost_first(pool, least))):
-            first = next((function for function in heavy if is_own[function]), heavy[0])
+        while len(parent.children) < MOST_ROWS and (heavy := _outermost_first(pool, least)):
+            first = next((function for function in heavy if is_own[function]), next(iter(heavy)))
             samples, chain = _below(first, pool), [first]
             if is_own[first] or is_in_library:  # else it is the call that own code makes
-                nearly_all = _NEARLY_ALL * sum(sample.weight for sample in samples)
                 callees = _outermost_first(samples, least)
+                nearly_all = _NEARLY_ALL * max([heavy[first], *callees.values()])
                 alike = (callee for callee in callees if is_own[callee] == is_own[first])
                 # It stops where the paths part, even if they meet again in a helper.
                 chain += takewhile(
@@ -320,6 +320,15 @@ class _Tree:
 def _branch(pool: list[_Sample], function: int, is_shared: bool) -> _Branch:
     samples = _below(function, pool)
     return _Branch(function, samples, sum(sample.weight for sample in samples), is_shared)
+
+
+def _shown(branch: _Branch) -> list[_Branch]:
+    """Returns the branch, or its callees if it has much less excess than they do.
+
+    That happens where the baseline is heavier in its other calls, and reads as a contradiction.
+    """
+    is_offset = branch.excess < _NEARLY_ALL * sum(child.excess for child in branch.children)
+    return branch.children if is_offset else [branch]
 
 
 def _walk(parent: _Branch) -> Iterator[_Branch]:

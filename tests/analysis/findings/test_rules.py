@@ -256,6 +256,14 @@ def test_sampling_more_often_does_not_make_an_excess_of_cpu_outrank_one_of_heap(
     assert [sign["kind"] for sign in (finding, *finding["also"])] == ["heap", "cpu"]
 
 
+def test_no_row_has_much_less_than_the_rows_under_it(tmp_path):
+    peer = heap({"main;serve;read": 60, "main;idle": 5})
+    odd = heap({"main;serve;store;keep": 90, "main;serve;store;index": 70, "main;idle": 5})
+    (finding,) = answer("findings", cluster(tmp_path, odd, peer, peer, peer))["findings"]
+    rows = [(row["function"], row["weight"] >> 20, row["depth"]) for row in finding["breakdown"]]
+    assert rows == [("store", 160, 0), ("keep", 90, 1), ("index", 70, 1)]
+
+
 def test_a_frozen_node_comes_before_a_heavy_one(tmp_path):
     dump = cluster(tmp_path, heap({**USUAL, "main;retry": 22}), *[heap(USUAL)] * 3)
     put(dump / "tracing.log", "WARN Failed to spawn port forwarder for pod pod-9: timed out\n")
