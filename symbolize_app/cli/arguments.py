@@ -1,4 +1,4 @@
-"""Adds the arguments that build.py has too, so it imports only the standard library."""
+"""Adds the arguments that build.py shares. It runs without our dependencies, so import none."""
 
 from __future__ import annotations
 

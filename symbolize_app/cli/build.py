@@ -41,7 +41,10 @@ def main() -> int:
             if not app.is_file():
                 parser.error(f"--app {app}: no such file")
             if not args.app_only:
-                return _exec([sys.executable, str(app), "pack", *sys.argv[1:]], folder == kept)
+                command = [sys.executable, str(app), "pack", *sys.argv[1:]]
+                if folder == kept and os.name == "posix":
+                    os.execv(command[0], command)  # so that a signal for build.py reaches `pack`
+                return subprocess.call(command)
             out = args.out or Path("symbolize.pyz")
             write_atomically(out, app.read_bytes(), EXECUTABLE)
     except SymbolizeError as error:
@@ -52,13 +55,6 @@ def main() -> int:
         return 130
     sys.stdout.write(f"{out}\n")
     return 0
-
-
-def _exec(command: list[str], may_replace: bool) -> int:
-    """Replaces this process where it may, so that a signal for build.py reaches the packing."""
-    if may_replace and os.name == "posix":
-        os.execv(command[0], command)
-    return subprocess.call(command)
 
 
 def _say(message: str) -> None:

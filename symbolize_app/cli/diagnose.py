@@ -22,8 +22,8 @@ from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.stamp import Stamp, stamp_of_report
 from symbolize_app.report import html
 from symbolize_app.report.commands import Invocation
-from symbolize_app.report.json import as_json
-from symbolize_app.report.json.findings import diagnosis_json, findings_json, run_json
+from symbolize_app.report.json import SCHEMA, as_json, problems_json
+from symbolize_app.report.json.findings import diagnosis_json, run_json
 from symbolize_app.report.text import problem_lines, screen_width
 from symbolize_app.report.text.run import first_screen, run_text
 from symbolize_app.symbolizer import demangle
@@ -55,9 +55,8 @@ def symbolize(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add("--version", action="version", version=f"symbolize {__version__}")
     options.add_no_logs(parser)
     options.add_checkout(parser, "in the report")
-    options.add_source_options(parser)
     split = argv.index("--") if "--" in argv else len(argv)
-    args = parser.parse_intermixed_args(argv[:split])
+    args = options.parse(parser, argv[:split])
 
     if args.paths and args.paths[0] == argv[0] and not os.path.lexists(argv[0]):
         import difflib
@@ -112,14 +111,14 @@ def _name_and_report(args: argparse.Namespace) -> int:
 def _write_report(
     dump: Run, page: bytes | None, stamp: Stamp, inputs: Inputs, progress: Progress
 ) -> bool:
-    """Returns whether the page was written. An earlier report stays only while it is current."""
+    """Writes the report, unless an earlier one is up to date and fuller. Tells if it did."""
     file = inputs.report_file
     if os.path.isfile(file) and not file.is_symlink():
         earlier = file.read_bytes()
         old = stamp_of_report(earlier)
         fate = outputs.fate_of_report(old, stamp, page is not None, dump, inputs)
         loses_source = bool(page and html.WITH_SOURCE in earlier and html.WITH_SOURCE not in page)
-        # The inputs of an older dump's report may be gone, so an empty report does not replace it.
+        # An empty report must not replace one of other inputs, which may no longer exist.
         loses_all = bool(old and old.inputs != stamp.inputs and not dump.captures)
         if fate is Fate.KEEP:
             if page:
@@ -171,8 +170,7 @@ def findings(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     options.add_paths(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     options.add_no_logs(parser)
-    options.add_source_options(parser)
-    args = parser.parse_intermixed_args(argv)
+    args = options.parse(parser, argv)
 
     with options.open_run(args, args.paths) as (_, dump):
         diagnosis = Diagnosis(dump)
@@ -191,7 +189,8 @@ def findings(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             lines += ["", title, *problem_lines(problems, width)] if problems else []
         return lines
 
-    options.show(args, text, lambda: findings_json(diagnosis, gaps, doubts, invocation))
+    lacking = {"schema": SCHEMA, "errors": problems_json(gaps), "doubts": problems_json(doubts)}
+    options.show(args, text, lambda: lacking | diagnosis_json(diagnosis, invocation))
     return dump.exit_code
 
 
@@ -224,8 +223,7 @@ def ticket(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.set_defaults(sharing=Sharing.DEFAULT)
     options.add_no_logs(parser)
     options.add_checkout(parser, "in the ticket's report")
-    options.add_source_options(parser)
-    args = parser.parse_intermixed_args(argv)
+    args = options.parse(parser, argv)
 
     progress = TerminalProgress(args)
     with options.open_run(args, args.paths) as (_, dump):

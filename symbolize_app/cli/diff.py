@@ -23,7 +23,6 @@ from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture, SampleType, Table
 from symbolize_app.report.exports import diff_profile
 from symbolize_app.report.json.cluster import diff_json
-from symbolize_app.report.text import terminal_width
 from symbolize_app.report.text.cluster import DIFF_ROWS, diff_text
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.progress import waiting
@@ -47,8 +46,7 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add("-o", dest="output", type=Path, metavar="FILE", help=written)
     questions.add_limit(parser, f"rows to list each way (default: {DIFF_ROWS}; all with --json)")
     questions.add_ranking(parser)
-    questions.add_question_options(parser)
-    args = parser.parse_intermixed_args(argv)
+    args = questions.parse_question(parser, argv)
 
     sides, table = (_locate(args.base), _locate(args.new)), Table()
     first = second = Question(args, sides[0].paths, sides[0].node, table)
@@ -71,7 +69,11 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     if args.output:
         with waiting(first.progress, "writing the difference"):
             if args.output.suffix.lower() in (".html", ".htm"):
-                data, what = _page(asked, shown, sample_type, scaled_to), "a flame graph in HTML"
+                from symbolize_app.report.html import render_diff
+
+                before, after = (top(cluster, sample_type) for cluster in shown)
+                drawn, runs = Diff(before, after, taken, scaled_to), (first.run, second.run)
+                data, what = render_diff(drawn, _title(args), runs), "a flame graph in HTML"
             else:
                 base = first.with_frame_options(whole[0], for_file=True)
                 new = second.with_frame_options(whole[1], for_file=True)
@@ -83,12 +85,10 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     before, after = (top(cluster, sample_type, args.by) for cluster in shown)
     change = Diff(before, after, taken, scaled_to)
     breakdown = change.breakdown(OwnCode(table, second.run.own))
-    titles, width = (args.base, args.new), terminal_width()
+    titles, rows = (args.base, args.new), args.limit or DIFF_ROWS
     options.show(
         args,
-        text=lambda: diff_text(
-            change, breakdown, titles, args.limit or DIFF_ROWS, args.sort, width
-        ),
+        text=lambda: diff_text(change, breakdown, titles, rows, args.sort),
         json=lambda: diff_json(change, breakdown, args.limit, args.sort),
     )
     return max(map(Question.exit_code, asked, shown))
@@ -107,21 +107,12 @@ def _shared_type(base: Cluster, new: Cluster, name: str | None) -> SampleType:
     return new.with_nodes(nodes).sample_type(name)
 
 
-def _page(asked: Sequence[Question], shown: list[Cluster], of: SampleType, scaled_to: int) -> bytes:
-    from symbolize_app.report.html import render_diff
-
-    args, runs = asked[0].args, [question.run for question in asked]
-    titles = _title(args.base), _title(args.new)
-    if titles[0] == titles[1]:
-        titles = _title(args.base, parts=2), _title(args.new, parts=2)
-    return render_diff(*shown, titles=titles, sample_type=of, runs=runs, scaled_to_nanos=scaled_to)
-
-
-def _title(written: str, parts: int = 1) -> str:
-    """Returns the end of the path. The page may be shared, so it hides this machine's folders."""
-    path = Path(written).resolve()
-    inner = path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path
-    return "/".join(inner.parts[-parts:]) or "home"
+def _title(args: argparse.Namespace) -> str:
+    """Returns `BASE → NEW` with only the ends of the paths, since the page may be shared."""
+    paths, home = (Path(args.base).resolve(), Path(args.new).resolve()), Path.home()
+    base, new = ((p.relative_to(home) if p.is_relative_to(home) else p).parts for p in paths)
+    kept = 2 if base[-1:] == new[-1:] else 1
+    return " → ".join("/".join(parts[-kept:]) or "home" for parts in (base, new))
 
 
 class _Side(NamedTuple):
@@ -131,7 +122,7 @@ class _Side(NamedTuple):
     member: str | None = None  # a file inside an archive
 
     def file_in(self, run: Run) -> ProfileRecord | None:
-        """Finds the profile that `member` names, with the archive's top folder or by name alone."""
+        """Returns the profile that `member` names, by its path in the archive or by its end."""
         if self.member is None:
             return None
         asked = f"/{self.member}"
@@ -181,7 +172,7 @@ def _inside_a_dump(written: str) -> _Side:
         raise UsageError(f"{written}: no such file")
     if written == path.name:
         return _Side([], path.name)
-    # A folder is searched only on a sign of the node, since a mistyped path may lie anywhere.
+    # A mistyped path could lie in a huge folder, so search it only if it has this node's files.
     name = glob.escape(path.name)
     signs = (f"{name}.*", f"profiles/{name}.*", f"nodes/{name}", f"*/nodes/{name}")
     if holder.is_file() or (holder == path.parent and any(any(holder.glob(s)) for s in signs)):

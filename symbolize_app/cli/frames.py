@@ -53,8 +53,7 @@ def backtraces(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     all_help = f"print every stall and non-fatal backtrace, and not {_MOST_OF_OTHERS} of each"
     add("--all", action="store_true", help=all_help)
     add("--json", action="store_true", help="print all of them as JSON")
-    options.add_source_options(parser)
-    args = parser.parse_intermixed_args(argv)
+    args = options.parse(parser, argv)
 
     progress = TerminalProgress(args)
     targets = options.targets(args.paths or (["-"] if has_piped_input() else []))
@@ -94,8 +93,7 @@ def addr(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add("wanted", nargs="*", metavar="ADDRESS", help="as 0x4a21e or 4a21e")
     add("--return-addresses", action="store_true", help="name the call just before each address")
     add("--json", action="store_true", help="print JSON")
-    options.add_source_options(parser)
-    args = parser.parse_intermixed_args(argv)
+    args = options.parse(parser, argv)
 
     progress, settings = TerminalProgress(args), options.options_from(args)
     file = Path(args.binary)

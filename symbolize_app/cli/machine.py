@@ -16,7 +16,7 @@ from symbolize_app import __version__
 from symbolize_app.cli.arguments import add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, CachedBuild, Removal
-from symbolize_app.report.json import SCHEMA, as_json
+from symbolize_app.report.json import SCHEMA, as_json, fields_json
 from symbolize_app.report.text import printable, table
 from symbolize_app.util.problems import describe
 from symbolize_app.util.units import format_size, plural
@@ -89,9 +89,7 @@ def _table(entries: Sequence[CachedBuild]) -> list[str]:
 def _entry_json(entry: CachedBuild) -> dict[str, object]:
     last_used = datetime.fromtimestamp(entry.last_used, timezone.utc)
     return {
-        "build_id": entry.build_id,
-        "name": entry.name,
-        "source": entry.source,
+        **fields_json(entry, "build_id", "name", "source"),
         "trusted": entry.scope == TRUSTED_SCOPE,
         "holds": entry.holds,
         "bytes": entry.size,

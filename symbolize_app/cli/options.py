@@ -37,7 +37,8 @@ def add_paths(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", metavar="PATH", help=where)
 
 
-def add_source_options(parser: argparse.ArgumentParser) -> None:
+def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    """Adds the options of every command that names addresses, and parses the arguments."""
     add = parser.add_argument_group("finding debug info").add_argument
     server_help = "a debuginfod server, file:// or s3://; repeatable"
     add("--server", action="append", default=[], metavar="URL", help=server_help)
@@ -56,6 +57,7 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add("--addresses", choices=[ELF, FILE_OFFSET], help=addresses_help)
     add_own_and_peers(parser)
     add_verbosity(parser)
+    return parser.parse_intermixed_args(argv)
 
 
 def add_no_logs(parser: argparse.ArgumentParser) -> None:
@@ -124,7 +126,7 @@ def open_run(
     for_outputs: bool = False,
     reuse_outputs: bool = True,
 ) -> Iterator[tuple[Inputs, Run]]:
-    """Symbolizes the paths, with the first of `selects` that gives a usable profile.
+    """Symbolizes the paths. It tries each filter in `selects` until one leaves a usable profile.
 
     With `reuse_outputs`, earlier outputs may supply names, and an empty dump is an error at once.
     """

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import cast
 
 from symbolize_app.report.text import printable
 from symbolize_app.util.problems import Problem, describe
@@ -72,11 +73,7 @@ class TerminalProgress(Progress):
             leave=False,
             bar_format=_BAR if total else None,
         ) as bar:
-
-            def advance(count: int) -> None:
-                bar.update(count)
-
-            yield advance
+            yield cast("Callable[[int], None]", bar.update)
         self.step(f"{verbs[1]} {label}, {format_size(bar.n)}")
 
     @contextmanager

@@ -28,17 +28,10 @@ from symbolize_app.profile.kinds import KINDS, family
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import SampleType, Table
 from symbolize_app.report.exports import FORMATS, merged_file
-from symbolize_app.report.json.cluster import cluster_json, group_json, timeline_json, top_json
+from symbolize_app.report.json import as_json
+from symbolize_app.report.json.cluster import cluster_json, group_json, history_json, top_json
+from symbolize_app.report.text import cluster as layout
 from symbolize_app.report.text import printable, problem_lines, table, terminal_width
-from symbolize_app.report.text.cluster import (
-    ROWS_OVER_TIME,
-    TOP_ROWS,
-    gap_sections,
-    goroutines_text,
-    heading,
-    timeline_text,
-    top_text,
-)
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.progress import waiting
@@ -60,13 +53,12 @@ def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize top dump.zip --kind cpu --node 'cluster-u1-*' --label 'annotation~^timely'
     """
     options.add_paths(parser)
-    add_limit(parser, f"rows to list (default: {TOP_ROWS}; all with --json)")
+    add_limit(parser, f"rows to list (default: {layout.TOP_ROWS}; all with --json)")
     add_ranking(parser)
     over_time_help = "show each node's snapshots side by side"
     parser.add_argument("--over-time", action="store_true", help=over_time_help)
     options.add_checkout(parser, "under --by line")
-    add_question_options(parser)
-    args = parser.parse_intermixed_args(argv)
+    args = parse_question(parser, argv)
 
     if args.source and (args.by != "line" or args.over_time):
         raise UsageError("--source goes with --by line, and not with --over-time")
@@ -75,7 +67,6 @@ def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     whole, cluster, sample_type = question.ask()
     if not args.over_time:
         question.tell_choices(cluster)
-    limit = args.limit or (None if args.json else TOP_ROWS)
     comparison = question.comparison(whole, sample_type)
     outliers = list(comparison.outliers.values())
     doubted = replace(cluster, doubts=cluster.doubts + comparison.shallow)
@@ -83,17 +74,15 @@ def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     histories = question.histories(whole, sample_type) if args.over_time else {}
 
     def text() -> list[str]:
-        width = terminal_width()
         if args.over_time:
-            rows = args.limit or ROWS_OVER_TIME
-            return timeline_text(cluster, sample_type, histories, rows, width)
-        return top_text(ranked, outliers, limit or TOP_ROWS, args.sort, width, checkout)
+            rows = args.limit or layout.ROWS_OVER_TIME
+            return layout.timeline_text(cluster, sample_type, histories, rows)
+        return layout.top_text(ranked, outliers, args.limit or layout.TOP_ROWS, args.sort, checkout)
 
     def json() -> object:
-        result = top_json(ranked, outliers, limit, args.sort, checkout)
-        over_time = timeline_json(histories, limit)
-        for node in result["nodes"]:
-            node.update(over_time.get(node["node"], {}))
+        result = top_json(ranked, outliers, args.limit, args.sort, checkout)
+        for node in result["nodes"] if histories else ():
+            node.update(history_json(histories[node["node"]], args.limit))
         return result
 
     options.show(args, text, json)
@@ -114,8 +103,7 @@ def merge(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add = parser.add_argument
     add("-o", dest="output", type=Path, required=True, metavar="FILE", help="the file to write")
     add("--format", choices=FORMATS, help="default: by a .folded or .mzfg name, else pprof")
-    add_question_options(parser)
-    args = parser.parse_intermixed_args(argv)
+    args = parse_question(parser, argv)
 
     question = Question(args, args.paths)
     _, cluster, sample_type = question.ask(for_file=True)
@@ -125,13 +113,10 @@ def merge(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     with waiting(question.progress, "merging the profiles"):
         options.write_destination(args.output, merged_file(cluster, sample_type, chosen))
 
-    wrote = printable(f"Wrote {args.output} ({chosen})")
-    written = {"output": str(args.output), "format": chosen}
-    options.show(
-        args,
-        lambda: [heading(cluster, sample_type), wrote, *gap_sections(cluster, terminal_width())],
-        lambda: {**cluster_json(cluster, sample_type), **written},
-    )
+    wrote = [layout.heading(cluster, sample_type), printable(f"Wrote {args.output} ({chosen})")]
+    written = {**cluster_json(cluster, sample_type), "output": str(args.output), "format": chosen}
+    gaps = layout.gap_sections(cluster, terminal_width())
+    print(as_json(written) if args.json else "\n".join(wrote + gaps))
     return question.exit_code(cluster)
 
 
@@ -149,9 +134,8 @@ def goroutines(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add_limit(parser, "stacks to list for each node (default: all)")
     order = "the most goroutines first, or the longest waits (default: count)"
     parser.add_argument("--sort", choices=("count", "wait"), default="count", help=order)
-    add_question_options(parser)
     parser.set_defaults(kind="goroutine")
-    args = parser.parse_intermixed_args(argv)
+    args = parse_question(parser, argv)
 
     question = Question(args, args.paths)
     whole, cluster, sample_type = question.ask()
@@ -171,7 +155,7 @@ def goroutines(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         comparison = question.comparison(whole, sample_type)
         blocked = blocked_findings(question.run, whole, comparison.frames.own)
         unusual = unusual_groups([*blocked, *comparison.outliers.values()], groups)
-        return goroutines_text(cluster, sample_type, groups, unusual, args.limit, terminal_width())
+        return layout.goroutines_text(cluster, sample_type, groups, unusual, args.limit)
 
     options.show(args, text, json)
     return question.exit_code(cluster)
@@ -188,7 +172,8 @@ def add_ranking(parser: argparse.ArgumentParser) -> None:
     add("--callers", type=pattern, metavar="RE", help="rank the callers of such functions")
 
 
-def add_question_options(parser: argparse.ArgumentParser) -> None:
+def parse_question(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    """Adds the options that choose samples and frames, and parses the arguments."""
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     add = parser.add_argument_group("choosing samples").add_argument
     add("--kind", choices=KINDS, metavar="KIND", help=f"one of {', '.join(KINDS)}")
@@ -209,7 +194,7 @@ def add_question_options(parser: argparse.ArgumentParser) -> None:
     add("--own-code", action="store_true", help=own_help)
     all_help = "show the allocator's and profiler's own frames; files that are written always do"
     add("--all-frames", action="store_true", help=all_help)
-    options.add_source_options(parser)
+    return options.parse(parser, argv)
 
 
 def _count(written: str) -> int:
@@ -249,7 +234,7 @@ class Question:
         return any(file.kind == kind and self._selects(file.node, kind) for file in sound)
 
     def choose_kind(self, *others: Question) -> str:
-        """Returns the first kind that --kind allows and every side has, and mentions the rest."""
+        """Picks the kind of profile to show, such as heap, and says which others --kind takes."""
         sides, asked = (self, *others), self.args.kind
         listed = [{file.kind for file in side.run.profiles if file.kind} for side in sides]
         allowed = [kind for kind in KINDS if asked in (None, kind, family(kind))]
@@ -283,7 +268,7 @@ class Question:
         raise (SymbolizeError if failed else UsageError)("\n".join(lines))
 
     def ask(self, *, for_file: bool = False) -> tuple[Cluster, Cluster, SampleType]:
-        """Returns the selected samples before and after the frame options, and their type."""
+        """Returns the cluster before and after --focus, --hide and the like, and its measure."""
         cluster = self.require_nodes(self.cluster(self.choose_kind()))
         cluster = self.require_nodes(filters.only_labels([cluster], self.args.label)[0])
         sample_type = cluster.sample_type(self.args.sample_type)
@@ -305,7 +290,7 @@ class Question:
         return replace(cluster, nodes=nodes, filters=(*cluster.filters, *written))
 
     def comparison(self, whole: Cluster, of: SampleType) -> Comparison:
-        """Compares the chosen samples. Options that only hide frames do not change the verdict."""
+        """Compares each node with its peers, after --focus and --ignore but with every frame."""
         run = self.run
         nodes = FrameFilters(self.args.focus, self.args.ignore).apply(run.table, whole.nodes, None)
         frames = Frames(run.table, OwnCode(run.table, run.own))
@@ -322,7 +307,7 @@ class Question:
         return {node: history(every.table, own, of, self.args.by) for node, own in series.items()}
 
     def tell_choices(self, cluster: Cluster, always: bool = False) -> None:
-        """Says which profile counts for each node. An obvious choice is shown only with -v."""
+        """Prints which file is used for each node. An obvious choice is shown only with -v."""
         why = {choice.node: describe(choice) for choice in cluster.choices}
         rows = [(f"node {node.node}", node.path, why.get(node.node, "")) for node in cluster.nodes]
         for line, row in zip(table(rows), rows):

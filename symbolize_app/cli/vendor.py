@@ -121,7 +121,7 @@ def collect(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 
 def _check_options(args: argparse.Namespace) -> None:
-    """Checks them before any node is asked, since the moment to profile may not come again."""
+    """Checks the options before `collect` starts, as the incident may not happen again."""
     from symbolize_app.cli.options import check_destination
     from symbolize_app.dump.pack.pack import check_servers
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import socket
 import subprocess
 import sys
 import tempfile
@@ -40,7 +39,7 @@ DEFAULT_PORT = 8080
 
 def view(args: argparse.Namespace, pprof_arguments: list[str]) -> int:
     progress = TerminalProgress(args)
-    port = _claim(DEFAULT_PORT if args.port is None else args.port) if args.http else None
+    port = serve.claim_port(DEFAULT_PORT if args.port is None else args.port) if args.http else None
     with options.open_run(args, args.paths, for_outputs=True) as (inputs, dump):
         is_each_named = all(entry.named for entry in inputs.entries) and port is None
     write_outputs(dump, inputs, progress)
@@ -76,7 +75,7 @@ def view(args: argparse.Namespace, pprof_arguments: list[str]) -> int:
 
 
 def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[PprofFile]:
-    """Returns the files that were named, or else the cluster's merge of its first kind."""
+    """Returns the profiles given on the command line or, for a dump, one merge of its nodes."""
     usable = [profile for profile in dump.profiles if profile.is_usable]
     if is_each_named or len(usable) == 1:
         writer, adder = Writer(dump.table), frame_adder(dump)
@@ -93,21 +92,6 @@ def _profiles(dump: Run, is_each_named: bool, progress: Progress) -> list[PprofF
     for line in problem_lines(cluster.gaps, None):
         progress.warn(line.strip())
     return [merged_profile(cluster)]
-
-
-def _claim(port: int) -> int:
-    """Returns the port, or a free one for 0. Raises at once if it is taken."""
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            # macOS lets 127.0.0.1 be bound beside a listener on all addresses, so knock first.
-            with socket.socket() as knock:
-                if port and knock.connect_ex(("127.0.0.1", port)) == 0:
-                    raise OSError
-            probe.bind(("127.0.0.1", port))
-        except OSError as error:
-            raise SymbolizeError(f"port {port} is taken; choose another with --port") from error
-        return int(probe.getsockname()[1])
 
 
 def _serve(viewer: Viewer, paths: list[Path], arguments: list[str], port: int) -> None:

@@ -1,7 +1,7 @@
 """Turns a dump into a `Run`: it loads the profiles, names their addresses and searches the logs.
 
-Binaries are symbolized, not profiles: loading debug info is nearly all the cost, and the nodes of
-a cluster run the same build.
+It gathers each binary's addresses from all profiles and names them in one go, because loading debug
+info is nearly all the cost, and the nodes of a cluster run the same build.
 """
 
 from __future__ import annotations
@@ -95,7 +95,7 @@ def backtraces_of(
     """Returns a run of the logs alone. It loads the profiles only to learn which binaries ran."""
     from symbolize_app.pipeline.logs import LogSearch
 
-    # A file that starts with a goroutine is taken for a profile, and is a backtrace all the same.
+    # A file that starts with a goroutine is listed as a profile, but may hold a backtrace too.
     named = [entry for entry in inputs.entries if entry.named]
     search = LogSearch(_with_entries(inputs, named), progress)
     table = Table()
@@ -108,7 +108,7 @@ def backtraces_of(
 def _logs_to_search(
     inputs: Inputs, records: list[ProfileRecord], select: Select | None
 ) -> list[Log]:
-    """Returns all logs, or for a question those of the nodes that have no profile to answer it."""
+    """Returns every log or, under `select`, those that may replace a node's missing profile."""
     others = [  # such as a stacks.txt that starts with a panic
         record.entry
         for record in records

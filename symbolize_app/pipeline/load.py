@@ -40,11 +40,12 @@ class Loaded:
     problems: list[Problem] = field(default_factory=list)
     modules: dict[int, Module] = field(default_factory=lambda: {NO_MAPPING: Module("", "")})
     mappings_of: dict[ProfileRecord, list[int]] = field(default_factory=dict)
-    unnameable: dict[ProfileRecord, list[Problem]] = field(default_factory=dict)  # by its format
+    # Why a profile's format leaves no way to name its addresses, such as having no memory map.
+    unnameable: dict[ProfileRecord, list[Problem]] = field(default_factory=dict)
     asked: dict[int, list[int]] = field(default_factory=dict)  # unnamed locations, by mapping
     # Locations above a leaf that hold an interrupted instruction, and not a return address.
     exact: set[int] = field(default_factory=set)
-    from_perf: set[int] = field(default_factory=set)  # mappings
+    from_perf: set[int] = field(default_factory=set)  # the mappings that came from perf.data
 
 
 def load(
@@ -93,9 +94,8 @@ class _Loader:
 
         capture, locations = self._reader.add(columns, moves, find_move)
         if message:
-            record.message = KeptMessage(
-                self._spool.keep(message), len(message), mappings, locations
-            )
+            read = self._spool.keep(message)
+            record.message = KeptMessage(read, len(message), mappings, locations)
         self._loaded.exact.update(locations[len(locations) - exact :])
         if reading.format == "perf":
             self._loaded.from_perf.update(mappings)
@@ -127,20 +127,22 @@ class _Loader:
     def _add_mappings(
         self, modules: list[Module], file: ScannedFile, trusts_ids: bool
     ) -> list[MappingMove]:
-        """Adds mappings to the table. Those of one segment of one build share an entry."""
+        """Adds a profile's mappings to the table. Nodes that run one build share its entries."""
         trust = file.entry.manifest.servers, id(file.listed_binaries) if file.listed_binaries else 0
         moves = []
         for module in modules:
             size = module.limit - module.start
             key = trust, module.path, module.build_id, module.offset, size, module.elf_address
-            # Without a build ID or a range, each process has to show what its addresses are.
+            # A mapping without a build ID or a range is not shared, as it may be other code.
             is_certain = size and (gnu_build_id(module.build_id) or go_build_id(module.build_id))
             process = file.node, module.start, modules[0].build_id
             shared_by = None if is_certain and trusts_ids else process
             index = self._mappings.setdefault((key, shared_by), len(self._table.mappings))
             if index == len(self._table.mappings):
                 self._loaded.modules[index] = module
-                self._table.mappings.append(_mapping(module))
+                place = module.path, module.build_id, module.start, module.limit, module.offset
+                mapping = Mapping(*place, is_system(module), is_allocator(module))
+                self._table.mappings.append(mapping)
             moves.append(MappingMove(index, self._table.mappings[index].start - module.start))
         return moves
 
@@ -151,7 +153,7 @@ class _Spool:
     _size = 0
 
     def keep(self, data: bytes) -> Callable[[], bytes]:
-        """Returns a function that reads the data back."""
+        """Stores the data, and returns a function that reads it back."""
         self._size += len(data)
         if self._size > _IN_MEMORY_BYTES:
             with suppress(OSError):  # without room for a temporary file, memory has to do
@@ -170,11 +172,6 @@ class _Spool:
     def _read(self, offset: int, size: int) -> bytes:
         self._file.seek(offset)
         return self._file.read(size)
-
-
-def _mapping(module: Module) -> Mapping:
-    place = module.path, module.build_id, module.start, module.limit, module.offset
-    return Mapping(*place, is_system(module), is_allocator(module))
 
 
 def _display_name(name: str) -> str:

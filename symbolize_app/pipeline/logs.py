@@ -43,7 +43,7 @@ _REPORTS, _STALLED = SampleType("stalls", "count"), SampleType("stalled", "nanos
 
 
 class LogSearch:
-    """Reads the logs at once, and names what it found in them when it is asked to."""
+    """Scans the logs for backtraces when it is made. `name` then adds the frames' names."""
 
     def __init__(self, logs: Sequence[Log], progress: Progress) -> None:
         self.result = Logs(len(logs))
@@ -63,7 +63,7 @@ class LogSearch:
     def name(
         self, loaded: Loaded, symbolizer: Symbolizer, inputs: Inputs, select: Select | None = None
     ) -> None:
-        """Names the backtraces, or under `select` only the stalls that make a selected profile."""
+        """Names the backtraces' frames. With `select`, it keeps only the selected nodes' stalls."""
         traces = [
             (log._replace(node=_node_of(trace, log, inputs)), trace)
             for log, scan in self._found
@@ -79,15 +79,13 @@ class LogSearch:
             _count_once(backtrace, self.result.backtraces)
 
     def add_profiles(self, loaded: Loaded, select: Select) -> None:
-        """Replaces the logs' "not a profile" records with their profiles. Call `name` first."""
+        """Adds the stall and goroutine profiles that the logs hold. Call `name` first."""
         paths = {*filter(is_named_like_log, self._paths), *(log.path for log, _ in self._found)}
         paths -= {row.path for row in loaded.records if row.status is Status.OK or row.captures}
         loaded.records[:] = [record for record in loaded.records if record.path not in paths]
         if not loaded.records:  # a dump of logs lacks no node's profiles
             silent = DumpProblem.NODE_WITHOUT_PROFILES
-            loaded.problems[:] = [
-                problem for problem in loaded.problems if problem.code is not silent
-            ]
+            loaded.problems[:] = [why for why in loaded.problems if why.code is not silent]
         loaded.records += _stall_profiles(self.result.backtraces, loaded.table)
         for log, scan in self._found:
             if scan.goroutines and log.path in paths and select(log.node, "goroutine"):
@@ -111,7 +109,7 @@ def add_endings(logs: Logs, nodes: Iterable[Node], table: Table) -> None:
 
 
 def _node_of(trace: Trace, log: Log, inputs: Inputs) -> str:
-    """A line may name its pod, and a supervisor's line may name a program that has its own log."""
+    """Returns the node that the trace's line names as its pod or program, or else the log's."""
     if trace.pod:
         return inputs.node_named(trace.pod)
     named = inputs.node_named(trace.who)
@@ -129,6 +127,7 @@ def _count_once(new: Backtrace, known: list[Backtrace]) -> None:
 
 
 def _witnesses_last(backtrace: Backtrace) -> tuple[int, float]:
+    """Sorts a process's own account of its death before a supervisor's, so that it is kept."""
     return 1 + backtrace.death.is_reported if backtrace.death else 0, backtrace.seconds
 
 
@@ -138,9 +137,9 @@ def _is_same(first: Backtrace, second: Backtrace) -> bool:
     is_near = bool(first.seconds) and abs(first.seconds - second.seconds) <= SAME_DEATH_SECONDS
     if not second.death.is_reported:
         return is_near and (first.death, first.message) == (second.death, second.message)
-    # A container's ending has no line. It is the log's death too if their times cannot be compared.
+    # A death from Kubernetes has no line number. It matches if the times cannot be compared.
     may_be_near = not second.line and not (first.time.endswith("Z") and second.time)
-    # A runtime's last words have no time, and its supervisor then records an exit code.
+    # A Go or Rust panic has no time, and the supervisor then logs the exit code that followed.
     may_be_near |= not first.time and second.death.cause is Cause.EXIT
     return (is_near or may_be_near) and first.death.was_killed == second.death.was_killed
 
@@ -203,11 +202,10 @@ class _Stacks:
         if trace.form == "rust" and not trace.frames:
             reasons.append(Problem(TraceProblem.NO_FRAMES))
         seconds, time, _ = trace.time or LogTime(0, "")
-        return Backtrace(
-            *(log.node, log.path, trace.line, stack, seconds, time, trace.death, trace.event.value),
-            *(trace.form, trace.message, named.handler_frames, trace.count, trace.milliseconds),
-            *(reasons, [*refusals, *named.doubts]),
-        )
+        where = log.node, log.path, trace.line, stack, seconds, time
+        what = trace.death, trace.event.value, trace.form, trace.message, named.handler_frames
+        doubts = [*refusals, *named.doubts]
+        return Backtrace(*where, *what, trace.count, trace.milliseconds, reasons, doubts)
 
     def _location(self, frame: NamedFrame) -> int:
         module, table = frame.module, self._table
@@ -229,7 +227,7 @@ def _reasons(frames: Iterable[NamedFrame]) -> list[Problem]:
 
 
 def _stall_profiles(backtraces: Sequence[Backtrace], table: Table) -> Iterator[ProfileRecord]:
-    """Yields one profile for each node, over all of its logs."""
+    """Yields a profile of each node's Seastar reactor stalls, from all of its logs."""
     by_node = defaultdict(list)
     for backtrace in backtraces:
         if backtrace.event == TraceEvent.STALL.value:
@@ -263,7 +261,7 @@ def _goroutine_profile(log: Log, scan: LogScan, table: Table) -> ProfileRecord:
     capture, _ = TableReader(table).add(take_columns(reading.profile))
     seconds = scan.goroutines_time.seconds if scan.goroutines_time else 0
     nanos = int(seconds * 10**9) if 0 < seconds < 1 << 33 else 0
-    # A group of its own, so that it is never compared with other nodes.
+    # It gets a peer group of its own, so that it is never compared with other nodes.
     capture = replace(capture, format=reading.format, time_nanos=nanos, peers=log.path)
     return _record(log.path, log.node, "goroutine", capture)
 

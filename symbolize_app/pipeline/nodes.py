@@ -37,7 +37,7 @@ _File = tuple[ProfileRecord, Entry, Capture]
 def identify(
     inputs: Inputs, loaded: Loaded, logs: Logs, peers: re.Pattern[str] | None
 ) -> dict[str, Node]:
-    """Returns the nodes by name. Puts their roles on the captures, and notes who has no profile."""
+    """Returns the nodes by name. Sets each capture's peer group, and reports unprofiled nodes."""
     records = [record for record in loaded.records if not record.is_from_log]
     programs = {record.node: "" for record in records if record.node != ALL_NODES}
     for capture in (capture for record in records for capture in record.captures):
@@ -45,8 +45,8 @@ def identify(
     profiled = set(map(without_instance, programs))
     programs = {problem.node: "" for problem in loaded.problems if problem.node} | programs
 
-    # A log with no telling name, beside profiles, may be the dump tool's own.
-    # One whose lines name their pods is theirs.
+    # A log that is not named after a process makes no node if the dump has profiles, as it may be
+    # the dump tool's own. Nor does it if it has backtraces, which name their own nodes.
     with_traces = {backtrace.path for backtrace in logs.backtraces}
     logged = {
         log.node
@@ -88,7 +88,7 @@ def identify(
 def _roles(
     inputs: Inputs, programs: dict[str, str], peers: re.Pattern[str] | None
 ) -> dict[str, str]:
-    # The roles do not depend on what a question selected, so these files are read apart.
+    # Roles must not depend on --kind or --node, so the goroutine files are read again here.
     goroutines: dict[str, Member] = {}
     for entry in sorted(inputs.entries, key=lambda entry: entry.member.size):
         if kind_by_name(entry.path) == "goroutine":

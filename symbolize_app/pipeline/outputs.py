@@ -1,9 +1,9 @@
 """Writes each input again with the frames that it lacked, and deals with earlier runs' files.
 
-An output or a report has a stamp, which lists its inputs and builds. The file is current while its
-inputs are unchanged and no run has refused a build that named it. A current file may supply names,
-and a run that has fewer leaves it in place. Any other file is replaced by its successor, or renamed
-to `*.stale` if it has none or holds more than it.
+Each output and report has a stamp, which lists the inputs and builds that it was made from. It is
+current while those inputs are unchanged and no run has found one of those builds to be wrong. A
+current file may supply names, and a run that finds fewer names leaves it in place. Any other file
+is overwritten, or renamed to `*.stale` if there is no new file or the new one has fewer names.
 """
 
 from __future__ import annotations
@@ -163,7 +163,7 @@ def fate_of_report(
 
 
 def _fate_by_names(old: Stamp, new: Stamp, has_successor: bool, run: Run) -> Fate:
-    """Decides between two files that have the same inputs."""
+    """Decides an old file's fate when the inputs are unchanged, by which file has more names."""
     pairs = [(naming, new.builds.get(binary, Naming())) for binary, naming in old.builds.items()]
     if has_successor and not any(before.has_more_than(now) for before, now in pairs):
         return Fate.REPLACE
@@ -176,7 +176,7 @@ def _is_refuted(old: Stamp, new: Stamp, run: Run) -> bool:
     """Returns whether this run refused a build that named the old file, or used another one."""
     for binary, before in old.builds.items():
         now = new.builds.get(binary, Naming())
-        # A wrong file says nothing against the right one, but only a build ID tells them apart.
+        # Refusing some other build does not count, but without build IDs it may be the same one.
         is_unknown = binary == _LOGS or "" in run.refused_builds
         may_be_same = is_unknown or before.build in (now.build, *run.refused_builds)
         is_other = now.named and now.build != before.build
@@ -196,10 +196,10 @@ def set_aside(file: Path) -> None:
 
 
 def _left_behind(inputs: Inputs, replaced_runs: set[str]) -> Iterator[Path]:
-    """Yields the outputs of an older dump whose inputs the newer dump does not have.
+    """Yields the outputs that an older dump left, for profiles that this dump does not have.
 
-    `--out` may gather the outputs of several dumps. There, only those are an older dump's that
-    were written together with one whose input has now changed.
+    An `--out` folder may serve several dumps. There, an output counts as left over only if it was
+    written in the same run as one whose input has since changed.
     """
     ours = {entry.output_file for entry in inputs.entries if entry.output != entry.path}
     for folder, is_for_one_dump in inputs.output_folders.items():
@@ -230,7 +230,7 @@ def note_namings(loaded: Loaded, results: Mapping[int, Symbolized]) -> None:
 def _namings(
     table: Table, counts: Mapping[tuple[int, Detail], int], used: Mapping[int, Naming]
 ) -> dict[str, Naming]:
-    """Adds up, for each binary, the number of addresses in `counts` by mapping and detail."""
+    """Counts each binary's named addresses, from `counts` of locations by mapping and detail."""
     namings: dict[str, Naming] = {}
     for (mapping, detail), number in counts.items():
         if mapping in used:
@@ -270,7 +270,7 @@ def report_stamp(run: Run, inputs: Inputs) -> Stamp:
 
 
 def _is_unchanged(root: Path, path: str, sha256: str) -> bool:
-    """Checks a file's digest. The path may be from a stranger's report, so it must be inside."""
+    """Checks a file's digest. The path is untrusted, so one that leaves `root` is not read."""
     file = root.resolve() / files.local_name(path)
     is_inside = not paths.escapes(path) and os.path.isfile(file) and file.resolve() == file
     return is_inside and _sha256(file_member(file, path)) == sha256
@@ -302,8 +302,8 @@ def _parsed(message: bytes) -> Profile | None:
 def _earlier_stamp(record: ProfileRecord, file: Member, table: Table) -> Stamp | None:
     """Returns the stamp of a record's earlier output.
 
-    Release 0.1 wrote no stamps. Its output is of this input if the samples and addresses are equal.
-    Names that no build ID confirms are never current, as it matched files by their names alone.
+    Release 0.1 wrote no stamps, so one is made up if the output has the input's samples and
+    addresses. That needs build IDs for all names, since 0.1 matched binaries by file name alone.
     """
     message = _inflated(file)
     if (stamp := stamp_at_end(message)) or not (record.message and (output := _parsed(message))):
@@ -349,9 +349,8 @@ def take_missing_frames(loaded: Loaded, results: dict[int, Symbolized]) -> None:
         stamp = _earlier_stamp(record, member, loaded.table)
         output = _parsed(_inflated(member)) if stamp and stamp.inputs == (record.sha256,) else None
         # A ticket's profile has this stamp too, but lists the locations in another order.
-        if not output or _addresses(output) != _addresses(
-            Profile.FromString(record.message.read())
-        ):
+        read = record.message.read
+        if not output or _addresses(output) != _addresses(Profile.FromString(read())):
             continue
         comments = [text(output, index) for index in output.comment]
         for index, old in zip(record.message.locations, _locations_of(output)):

@@ -21,12 +21,12 @@ Select = Callable[[str, str], bool]  # tells from a node and a kind whether a pr
 
 
 class KeptMessage(NamedTuple):
-    """An input as a serialized pprof message, which is kept until its output is written."""
+    """Holds an input as a serialized pprof message, until its output is written."""
 
     read: Callable[[], bytes]
     size: int
-    mappings: Sequence[int]  # the table's index for each of the message's
-    locations: array[int]  # likewise
+    mappings: Sequence[int]  # the table's index of each mapping in the message
+    locations: array[int]  # the table's index of each location in the message
 
 
 @dataclass(eq=False)
@@ -72,14 +72,14 @@ class BinaryRecord:
 
 @dataclass(frozen=True)
 class Backtrace:
-    """Stands for all appearances of one crash or stack in a log. A crash may have no frames."""
+    """Describes a crash or stack in a log, and how often it appears. It may have no frames."""
 
     node: str
     path: str  # of the log, relative to the dump
-    line: int  # this and the time are of its last appearance
+    line: int  # where it last appears; the time is of that appearance too
     stack: int  # in the run's table
     seconds: float  # since 1970; 0 where it has no time of its own
-    time: str  # to show, with no more than the log says
+    time: str  # as text, with no year or zone that the log lacks
     death: Death | None  # of a crash
     event: str = "crash"  # or "stall", or "other"
     form: str = ""
@@ -105,13 +105,13 @@ class Run:
     hidden: HiddenFrames
     profiles: list[ProfileRecord]
     binaries: list[BinaryRecord]
-    problems: list[Problem]  # what is not in the dump to be read
+    problems: list[Problem]  # the nodes and files that the dump lacks
     unused_files: list[Problem] = field(default_factory=list)  # of --symbols and --map
     own: re.Pattern[str] | None = None  # what counts as own code, where a manifest or --own says
     logs: Logs = field(default_factory=Logs)
     source_md5s: dict[str, set[bytes]] = field(default_factory=dict)  # by path; only for --source
     nodes: dict[str, Node] = field(default_factory=dict)  # every process, by name
-    were_bare: Sequence[int] = ()  # the locations that their profiles had no frames for
+    were_bare: Sequence[int] = ()  # the locations that had no names in the input
     refused_builds: Sequence[str] = ()  # IDs of the files that did not fit; "" for one without
 
     @property

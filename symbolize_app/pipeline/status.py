@@ -20,7 +20,7 @@ from symbolize_app.util.problems import Problem, Status
 
 ENOUGH_NAMED = 0.99
 _MOST_BINARIES = 5
-# What a location is: of the program or of a library that lowers no status, and named or not.
+# A location is named or not, and in the program or in a system library, which lowers no status.
 _NAMED, _UNNAMED, _LIBRARY_NAMED, _LIBRARY_UNNAMED = range(4)
 
 
@@ -67,19 +67,10 @@ def judge_binaries(loaded: Loaded, results: dict[int, Symbolized]) -> list[Binar
             unnamed = sum(shares[mapping, False] for mapping in mappings)
             status = Status.OK if named >= ENOUGH_NAMED * (named + unnamed) else Status.PARTIAL
         problems = [*doubts, *binary.problems, *([] if status is Status.OK else reasons)]
-        records.append(
-            BinaryRecord(
-                binary.build_id,
-                binary.name,
-                status,
-                binary.engine,
-                detail,
-                binary.source,
-                binary.bytes_downloaded,
-                _distinct(problems),
-                is_library,
-            )
-        )
+        record = BinaryRecord(binary.build_id, binary.name, status, binary.engine, detail)
+        record.source, record.bytes_downloaded = binary.source, binary.bytes_downloaded
+        record.problems, record.system = _distinct(problems), is_library
+        records.append(record)
     return sorted(records, key=lambda record: record.system)
 
 
@@ -92,7 +83,7 @@ def _class_of(table: Table, index: int) -> int:
 
 
 def _judge(record: ProfileRecord, table: Table, classes: bytes, hidden: HiddenFrames) -> int:
-    """Sets the record's status and named share. Returns the class of frames that it lacks."""
+    """Sets the record's status and named share. Returns which unnamed class explains it."""
     weights = [0.0] * 4  # of each class's frames
     unnamed_leaves = 0.0  # the share of the samples that end in unnamed code of the program
     for capture in record.captures:

@@ -23,7 +23,7 @@ _NEVER = re.compile(r"(?!)")
 class _Rule(NamedTuple):
     entry: re.Pattern[str] = _NEVER  # hidden with all that it calls, whatever that is named
     wrapper: re.Pattern[str] = _NEVER  # hidden while it is the leaf
-    in_libraries: bool = False  # so is all code of system libraries and shared allocators
+    in_libraries: bool = False  # also hide leaves in system libraries and shared allocators
 
 
 # Whole names only: a program may well have a `je_parse_row` of its own.
@@ -39,7 +39,7 @@ ALLOCATOR = re.compile(
       | runtime\.mallocgc""",
     re.VERBOSE,
 )
-# Whoever calls a standard container asked for its memory: `Vec::push` explains no heap.
+# Standard containers are hidden too: the caller of `Vec::push` is what explains the memory.
 _STANDARD = r"""(std|__gnu_cxx|hashbrown
     | alloc::(alloc|borrow|boxed|collections|ffi|fmt|raw_vec|rc|slice|str|string|sync|vec)
     | core::(array|clone|convert|fmt|iter|ops|option|result|slice|str))::"""
@@ -75,18 +75,15 @@ class _Role(Enum):
 
 
 class HiddenFrames:
-    """Cuts stacks to the frames that the views show. It keeps its answers: make one for a table."""
+    """Removes the hidden frames from stacks. It caches its results, so make one for a table."""
 
     def __init__(self, table: Table) -> None:
         self._cutter = cache(partial(_Cutter, table))
 
     def cut(self, captures: Sequence[Capture]) -> list[Capture]:
         """Returns the captures without their hidden frames. A wholly hidden stack stays whole."""
-        return list(map(self._cut_one, captures))
-
-    def _cut_one(self, capture: Capture) -> Capture:
-        cutter = self._cutter(family(capture.kind), capture.drop_frames, capture.keep_frames)
-        return replace(capture, stacks=cutter.cut(capture.stacks))
+        cutters = (self._cutter(family(c.kind), c.drop_frames, c.keep_frames) for c in captures)
+        return [replace(c, stacks=cutter.cut(c.stacks)) for c, cutter in zip(captures, cutters)]
 
 
 class _Cutter:

@@ -75,14 +75,14 @@ def kind_of(profile: Profile) -> str:
 
 
 def kind_by_name(path: str) -> str | None:
-    """Returns the last kind in the file's name, as a pod's name before it may hold one too."""
+    """Returns the kind that a file's name suggests. In `heap-0.cpu.pprof`, the last word wins."""
     name = path.rpartition("/")[2].lower()
     last_seen = {kind: m.start() for kind, word in _WORDS.items() for m in word.finditer(name)}
     return max(last_seen, key=last_seen.__getitem__, default=None)
 
 
 def finer_kind(kind: str, by_name: str | None) -> str:
-    """Returns the kind in a file's name if it refines the content's, as mutex does contention."""
+    """Returns `by_name` if it is a special case of `kind`, as mutex is of contention."""
     is_finer = by_name in ("mutex", "block", NATIVE_HEAP) and family(by_name) == kind
     return by_name if by_name and is_finer else kind
 

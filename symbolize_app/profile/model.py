@@ -12,7 +12,7 @@ from symbolize_app.util.utf8 import decode, encode
 __all__ = ["Profile", "Sample"]
 
 INT64 = range(-(1 << 63), 1 << 63)
-# An unreferenced last string, so that we know our outputs under any name and no viewer shows it.
+# Our outputs end their string table with this, which identifies them and which no viewer shows.
 OUTPUT_MARK = b"written by symbolize"
 LABEL_FIELDS = attrgetter("key", "str", "num", "num_unit")
 

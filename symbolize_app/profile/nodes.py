@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from symbolize_app.profile.model import Profile, text
-from symbolize_app.profile.table import NO_MAPPING, Capture, Label, Labels, Table
+from symbolize_app.profile.table import NO_MAPPING, Capture, Label, Table
 
 ALL_NODES = "all nodes"  # such a profile's node in the run record
 NODE_LABEL = "node"
@@ -50,7 +50,10 @@ def without_node_label(table: Table, capture: Capture) -> Capture:
 
 def split(table: Table, whole: Capture) -> Iterator[Capture]:
     """Yields a capture for each node of a profile, even for a merged node that has no samples."""
-    node_of = {index: _node_in(table.label_sets[index]) for index in dict.fromkeys(whole.labels)}
+    node_of = {}
+    for index in dict.fromkeys(whole.labels):
+        names = (str(value) for key, value, _ in table.label_sets[index] if key == NODE_LABEL)
+        node_of[index] = next(names, "unknown")
     rows: dict[str, list[int]] = {name: [] for name in node_of.values()}
     for row, labels in enumerate(whole.labels):
         rows[node_of[labels]].append(row)
@@ -73,22 +76,16 @@ def split(table: Table, whole: Capture) -> Iterator[Capture]:
             comments=comments,
             spans_nodes=True,
         )
-        yield table.relabelled(
-            part, lambda labels: tuple(label for label in labels if label.key != NODE_LABEL)
-        )
+        yield table.relabelled(part, lambda old: tuple(one for one in old if one.key != NODE_LABEL))
 
 
 def statements(
     comments: Iterable[str], prefix: str, known: Iterable[str] = ()
 ) -> Iterator[tuple[str, str]]:
-    """Yields the node and text of each comment `PREFIX NODE: TEXT`. `known` names may have `: `."""
+    """Parses the comments `PREFIX NODE: TEXT`. A node whose name has `: ` must be in `known`."""
     awkward = [name for name in known if ": " in name]
     for comment in comments:
         if comment.startswith(prefix):
             rest = comment.removeprefix(prefix)
             name = next((n for n in awkward if rest.startswith(f"{n}: ")), rest.partition(": ")[0])
             yield name, rest[len(name) + 2 :]
-
-
-def _node_in(labels: Labels) -> str:
-    return next((str(label.value) for label in labels if label.key == NODE_LABEL), "unknown")

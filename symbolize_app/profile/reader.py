@@ -15,30 +15,16 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from symbolize_app.binary.frames import Function, Line
-from symbolize_app.profile.model import (
-    LABEL_FIELDS,
-    Profile,
-    Sample,
-    decode_labels,
-    default_column,
-    sample_types,
-    text,
-)
-from symbolize_app.profile.table import (
-    NO_MAPPING,
-    Capture,
-    Labels,
-    Location,
-    SampleType,
-    Table,
-)
+from symbolize_app.profile import model
+from symbolize_app.profile.model import Profile, Sample, text
+from symbolize_app.profile.table import NO_MAPPING, Capture, Labels, Location, SampleType, Table
 from symbolize_app.util.utf8 import decode
 
 _ADDRESS_SPACE = 1 << 64
 # pprof_util takes 1 off the null return address that ends a stack. It is no frame.
 _NULL_LESS_ONE = _ADDRESS_SPACE - 1
 _NO_NAMES = (b"", b"??")  # the second is addr2line's
-_SAMPLES_AT_ONCE = 1 << 13  # as Python's numbers, frames take ten times the room of an array
+_SAMPLES_AT_ONCE = 1 << 13  # bounds memory: a tuple of frames is ten times an array's size
 _UNCOUNTED = SampleType("samples", "count")  # for a profile without sample types
 _SIZES = ("byte b", "kilobyte kb", "megabyte mb", "gigabyte gb", "terabyte tb")
 _TIMES = ("nanosecond ns", "microsecond us", "millisecond ms", "second sec s")
@@ -93,7 +79,7 @@ def take_columns(profile: Profile) -> Columns:
         sample.ClearField("value")
         position = label_positions.setdefault(sample.SerializeToString(), len(label_sets))
         if position == len(label_sets):
-            label_sets.append(decode_labels(profile, map(LABEL_FIELDS, sample.label)))
+            label_sets.append(model.decode_labels(profile, map(model.LABEL_FIELDS, sample.label)))
         return position
 
     frames, depths, labels, values = array("I"), array("I"), array("I"), array("q")
@@ -119,7 +105,7 @@ def in_base_unit(name: str, unit: str) -> tuple[SampleType, int]:
 
 
 def _capture(profile: Profile, labels: array[int], rows: array[int]) -> Capture:
-    types = [in_base_unit(name, unit) for name, unit in sample_types(profile)]
+    types = [in_base_unit(name, unit) for name, unit in model.sample_types(profile)]
     values: dict[SampleType, Sequence[int]] = {}
     for column, (sample_type, factor) in enumerate(types):
         numbers = rows[column :: len(types)]
@@ -132,7 +118,7 @@ def _capture(profile: Profile, labels: array[int], rows: array[int]) -> Capture:
         values or {_UNCOUNTED: [1] * len(labels)},
         time_nanos=profile.time_nanos,
         duration_nanos=max(profile.duration_nanos, 0),
-        default_type=types[default_column(profile)][0] if types else _UNCOUNTED,
+        default_type=types[model.default_column(profile)][0] if types else _UNCOUNTED,
         period_type=period_type if any(period_type) else None,
         period=profile.period * factor,
         comments=tuple(text(profile, index) for index in profile.comment),
@@ -142,7 +128,7 @@ def _capture(profile: Profile, labels: array[int], rows: array[int]) -> Capture:
 
 
 class MappingMove(NamedTuple):
-    """Says which of the table's mappings stands for a mapping of a profile."""
+    """Translates a profile's mapping into the table's, which may lie at another address."""
 
     mapping: int = NO_MAPPING
     shift: int = 0  # from the profile's addresses to the table's
@@ -152,7 +138,7 @@ class TableReader:
     """Adds profiles to a table. The profiles of one reader share their locations."""
 
     def __init__(self, table: Table, display_name: Callable[[str], str] = str) -> None:
-        """Takes a function that makes readable each name that a profile already has."""
+        """Takes `display_name`, which demangles the names that a profile already has."""
         self.table = table
         self._display_name = display_name
         self._known: dict[tuple[int, int, int, int | str], int] = {}
@@ -174,10 +160,8 @@ class TableReader:
             frames = columns.frames[start : start + sum(depths)]
             start += len(frames)
             # itemgetter is the fastest way, but gives no tuple for fewer than two.
-            indexes = (
-                itemgetter(*frames)(index_at) if frames[1:2] else [index_at[f] for f in frames]
-            )
-            stacks += table.stacks.add_all(indexes, depths)
+            found = itemgetter(*frames)(index_at) if frames[1:2] else [index_at[f] for f in frames]
+            stacks += table.stacks.add_all(found, depths)
         label_sets = list(map(table.add_labels, columns.label_sets))
         labels = array("I", map(label_sets.__getitem__, columns.capture.labels))
         program = next((m for m, _ in moves if table.mappings[m].is_program), NO_MAPPING)
@@ -197,7 +181,7 @@ class TableReader:
             mapping, shift = move_of.get(mapping_id) or find_move(address)
             if shift and address:
                 address = (address + shift) % _ADDRESS_SPACE
-            # Nodes of one build repeat each other, so the innermost frame stands for the rest.
+            # Within one build, locations with equal innermost frames have equal inlined callers.
             key: tuple[int, int, int, int | str] = mapping, address, line_count, line
             if line_count and not line:
                 innermost = profile.location[len(indexes)].line[0]

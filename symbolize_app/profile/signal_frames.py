@@ -13,7 +13,7 @@ from itertools import count, filterfalse, takewhile
 from symbolize_app.profile.model import Profile, sample_types
 
 _DEEPEST_TRAMPOLINE = 16
-_ENOUGH_INSTRUCTIONS = 8  # distinct ones after a shared start, to show where that start ends
+_ENOUGH_INSTRUCTIONS = 8  # this many different frames must follow the profiler's own
 _LAST_ADDRESS = (1 << 64) - 1
 
 
@@ -49,7 +49,7 @@ def correct_signal_frames(profile: Profile, is_system: Callable[[int], bool]) ->
 
 
 def _trampoline_depth(binaries: Sequence[object], stacks: Sequence[Sequence[int]]) -> int | None:
-    """Finds the trampoline among the frames that all stacks start with, given their binaries."""
+    """Returns the signal trampoline's depth. `binaries` has those of the shared frames."""
     for depth, binary in enumerate(binaries):
         if binary != binaries[0]:  # libc's, or the vDSO's on arm64
             return depth

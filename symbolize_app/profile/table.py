@@ -26,7 +26,7 @@ _LIBRARY = re.compile(r"\.so(\.|$)|^\[|^$")
 
 
 class Mapping(NamedTuple):
-    """Describes a binary's code. In the table, it lies where the first node loaded it."""
+    """Describes a mapped code segment, at the address where the first node loaded it."""
 
     path: str = ""
     build_id: str = ""
@@ -42,7 +42,7 @@ class Mapping(NamedTuple):
 
     @property
     def is_program(self) -> bool:
-        """Tells whether this is no library, and not the kernel, the vDSO or anonymous code."""
+        """Tells whether this is an executable, and not a library, the kernel or anonymous code."""
         return _LIBRARY.search(self.binary) is None
 
 
@@ -93,14 +93,14 @@ class Capture:
     duration_nanos: int = 0
     kind: str = "other"
     program: int = NO_MAPPING  # the mapping of the main executable
-    peers: str = ""  # the layout's key for the nodes that do the same work
+    peers: str = ""  # the node's role: nodes with equal roles are compared
 
     path: str = ""  # of the file, relative to the dump
     sha256: str = ""  # of the file, for the stamp of what is made from it
     format: str = "pprof"
     is_snapshot: bool = False  # one of a series, and not the node's current profile
     sequence: tuple[int, ...] = ()  # orders a series that has no times
-    is_from_log: bool = False  # it counts only for a node with no other, and is in no series
+    is_from_log: bool = False  # used only if the node has no real profile, never as a snapshot
     leftover: Problem | None = None  # why it is taken for an older dump's, and is not compared
     spans_nodes: bool = False  # its file holds other nodes too
 
@@ -180,7 +180,7 @@ class Stacks:
         return stacks
 
     def shortened(self, cuts: Sequence[tuple[int, int, int]]) -> array[int]:
-        """For each (stack, depth, leaf), adds a stack of that leaf and the callers above depth."""
+        """For each (stack, depth, leaf), adds a copy with `leaf` for the frames up to `depth`."""
         flat, ends = self._locations, self._ends
         if max((leaf for _, _, leaf in cuts), default=0) >> 8 * flat.itemsize:
             flat = self._widen()

@@ -34,7 +34,7 @@ _FLAGS = {Detail.NAMES: b"\x38\x01", Detail.INLINES: b"\x38\x01\x40\x01\x48\x01\
 
 
 class Piece:
-    """Holds whole records, which are deflated once for all the files that share them.
+    """Holds part of a serialized profile, and compresses it once for all files that contain it.
 
     For 16 pods of a large C++ server, that saves 0.4 s of the 0.5 s that deflating each file takes.
     """
@@ -44,24 +44,21 @@ class Piece:
 
     @cached_property
     def deflated(self) -> bytes:
-        """Returns blocks that end on a byte and refer to nothing earlier, so they can be joined."""
+        """Returns deflate blocks that need no earlier data, so that any pieces can be joined."""
         deflater = zlib.compressobj(self._level, wbits=-zlib.MAX_WBITS)
         return deflater.compress(self.data) + deflater.flush(zlib.Z_SYNC_FLUSH)
 
 
-class PprofFile(NamedTuple):
-    pieces: Sequence[Piece]
-
-    def message(self) -> Profile:
-        return Profile.FromString(b"".join(piece.data for piece in self.pieces))
+class PprofFile(list[Piece]):
+    """Holds a serialized profile as a list of pieces."""
 
     def gzipped(self) -> bytes:
         """Joins the pieces into one gzip member. Equal profiles give equal bytes."""
         checksum = size = 0
-        for piece in self.pieces:
+        for piece in self:
             checksum, size = zlib.crc32(piece.data, checksum), size + len(piece.data)
         trailer = struct.pack("<II", checksum, size & 0xFFFFFFFF)
-        blocks = [piece.deflated for piece in self.pieces]
+        blocks = [piece.deflated for piece in self]
         return b"".join([_GZIP_HEADER, *blocks, _LAST_BLOCK, trailer])
 
 
@@ -113,8 +110,8 @@ class Draft(NamedTuple):
     """Holds a serialized profile that still lacks frames, and what is needed to add them."""
 
     message: bytes
-    mappings: Sequence[int]  # the table's index for each of the message's
-    locations: Sequence[int]  # likewise
+    mappings: Sequence[int]  # the table's index of each mapping in the message
+    locations: Sequence[int]  # the table's index of each location in the message
     stamp: Stamp
     comments: Sequence[str] = ()  # to add
 
@@ -125,8 +122,8 @@ class FrameAdder:
     def __init__(self, locations: Mapping[int, Location], shares_functions: bool) -> None:
         """Takes the locations whose frames the drafts lack, by their index in the table.
 
-        With `shares_functions`, a large profile that has most of them lists the functions of all.
-        The functions are most of a file, and are then encoded and deflated only once.
+        With `shares_functions`, every large profile gets the same complete table of functions.
+        That table is most of a file, and is then encoded and compressed only once.
         """
         self._locations = locations
         self._shares = shares_functions and len(locations) >= _WORTH_SHARING
@@ -145,7 +142,7 @@ class FrameAdder:
         outline = view(Profile="mapping location function string_table comment")()
         outline.ParseFromString(draft.message)
         functions = self._functions_for(gaining, outline.function)
-        details = dict(sorted(set(map(self._details.__getitem__, gaining))))  # the most for each
+        details = dict(sorted(set(map(self._details.__getitem__, gaining))))  # the best per mapping
         flags = [_FLAGS.get(details.get(mapping, Detail.NONE), b"") for mapping in draft.mappings]
         frames = map(functions.fields.get, draft.locations, repeat(b""))
         for records, additions in ((outline.mapping, flags), (outline.location, frames)):
@@ -173,17 +170,16 @@ class FrameAdder:
 
 
 class Writer:
-    """Writes captures of a table as pprof files. See `FrameAdder` for `shares_functions`."""
+    """Writes captures as pprof files. They may use only the locations that the table has now."""
 
     def __init__(self, table: Table, shares_functions: bool = False) -> None:
-        self._table, self._shares_functions = table, shares_functions
-        self._known = 0  # how many of the table's locations the adder has
-        self._adder = FrameAdder({}, False)
+        self._table = table
+        self._adder = FrameAdder(dict(enumerate(table.locations)), shares_functions)
 
     def merge(
         self, captures: Sequence[Capture], default: SampleType, comments: Sequence[str] = ()
     ) -> PprofFile:
-        """Makes one profile, with `default` and each other sample type that the captures share.
+        """Joins the captures into one profile, with the sample types that all of them have.
 
         Raises `SymbolizeError` for a weight past 64 bits.
         """
@@ -211,9 +207,6 @@ class Writer:
             for index, (_, mapping, address, _, _) in zip(used, locations)
         )
         inputs = tuple(dict.fromkeys(capture.sha256 for capture in captures if capture.sha256))
-        if used and used[-1] >= self._known:  # hiding frames adds locations to the table
-            self._known = len(table.locations)
-            self._adder = FrameAdder(dict(enumerate(table.locations)), self._shares_functions)
         message = b"".join([profile.SerializeToString(), *samples, _records(_LOCATION, contents)])
         return self._adder.finished(Draft(message, mappings, used, Stamp(inputs)))
 

@@ -43,7 +43,7 @@ def listing_command(invocation: Invocation) -> str:
 
 def _arguments(finding: Finding) -> list[str]:
     kind = ["--kind", finding.kind] if finding.kind else []
-    if finding.type is FindingType.CRASH:  # one that only a pod's state tells of has no line
+    if finding.type is FindingType.CRASH:  # one known only from Kubernetes has no log line
         is_logged = any(getattr(row, "line", 0) for row in finding.figures)
         return ["backtraces" if is_logged else "findings"]
     if finding.type is FindingType.MISSING:

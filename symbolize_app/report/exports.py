@@ -8,7 +8,7 @@ from symbolize_app.pipeline.problems import doubts_as_comments
 from symbolize_app.pipeline.run import ProfileRecord
 from symbolize_app.profile import nodes
 from symbolize_app.profile.formats import folded, mzfg
-from symbolize_app.profile.model import default_column
+from symbolize_app.profile.model import Profile, default_column
 from symbolize_app.profile.table import Capture, Label, Labels, SampleType, Table
 from symbolize_app.profile.writer import PprofFile, Writer
 from symbolize_app.report.wording import coverage
@@ -34,7 +34,7 @@ def merged_file(cluster: Cluster, sample_type: SampleType, file_format: str) -> 
     merged = merged_profile(cluster, sample_type)
     if file_format == "pprof":
         return merged.gzipped()
-    profile = merged.message()
+    profile = Profile.FromString(b"".join(piece.data for piece in merged))
     write = mzfg.write if file_format == "mzfg" else folded.write
     return write(profile, default_column(profile))
 
@@ -50,7 +50,7 @@ def rebuilt_profile(table: Table, record: ProfileRecord, writer: Writer) -> Ppro
 
 
 def diff_profile(base: Cluster, new: Cluster, sample_type: SampleType) -> PprofFile:
-    """Returns `new` less `base`, as pprof writes it. They share a table and the sample type."""
+    """Returns `new` with the samples of `base` negated, as `pprof -diff_base` writes it."""
     table, sides = new.table, (("base", base), ("new", new))
     comments = [f"{side}: {line}" for side, cluster in sides for line in _comments(cluster)]
     captures = [*new.nodes, *(subtracted(table, node) for node in base.nodes)]

@@ -1,4 +1,4 @@
-"""Builds what the terminal, the page and the ticket all show: cards, nodes and builds."""
+"""Prepares what the terminal, the page and the ticket all show: findings, nodes and builds."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _STATES = {
 
 
 class Entry(NamedTuple):
-    """One line of a card: a row of a breakdown, or a frame of a crash's stack."""
+    """Holds one line of evidence: a function with its weight, or a frame of a crash's stack."""
 
     place: Place
     is_marked: bool  # it is the place that the sentence names
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
 
 
 class Card(NamedTuple):
-    """A finding, a summary or a diff in words, ready to be laid out."""
+    """Holds the text of a finding, a summary or a diff, which each output then lays out."""
 
     sentence: str
     entries: Sequence[Entry]
@@ -61,16 +61,14 @@ class Card(NamedTuple):
 def finding_cards(
     findings: Sequence[Finding], invocation: Invocation, quote: Quote = str
 ) -> Iterator[Card]:
-    """Yields a card for each finding. A caveat about all nodes is only on the first that has it."""
+    """Yields a card for each finding. A caveat that concerns all nodes is shown only once."""
     said: set[str] = set()
     for finding in findings:
         notes = wording.notes((c for c in finding.caveats if describe(c) not in said), quote)
         said.update(describe(caveat) for caveat in finding.caveats if not caveat.node)
         also = [wording.also_sentence(sign, finding, quote) for sign in finding.also]
-        command = command_for(finding, invocation)
-        yield Card(
-            wording.sentence(finding, quote), _finding_entries(finding), notes, also, command
-        )
+        sentence, command = wording.sentence(finding, quote), command_for(finding, invocation)
+        yield Card(sentence, _finding_entries(finding), notes, also, command)
 
 
 def summary_card(summary: Summary, quote: Quote = str) -> Card:
@@ -165,7 +163,7 @@ def builds(
 ) -> list[tuple[BinaryRecord, int]]:
     """Returns each binary with the number of nodes whose program it is.
 
-    A run records only the binaries that needed names, so this adds those that came named.
+    A run records only the binaries that it had to symbolize, so this adds the other programs.
     """
     nodes = defaultdict(set)
     for cluster in clusters:

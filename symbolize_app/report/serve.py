@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import errno
+import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,25 +11,27 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
 from symbolize_app.util.errors import SymbolizeError
-from symbolize_app.util.files import cause
 
 _ADDRESS = "127.0.0.1"
-# A web page can point a name of its own at this address, and then read what is served here.
-# Any port will do, as an SSH tunnel changes it.
+# Requests must name this machine, or a web page could read the report through DNS rebinding.
+# Their port is not checked, as an SSH tunnel changes it.
 _OWN_NAMES = (_ADDRESS, "localhost")
+
+
+def claim_port(port: int) -> int:
+    """Returns the port, or a free one for 0. Raises `SymbolizeError` if it is taken."""
+    with socket.socket() as probe, socket.socket() as knock, suppress(OSError):
+        # macOS lets 127.0.0.1 be bound beside a listener on all addresses, so try to connect first.
+        if not port or knock.connect_ex((_ADDRESS, port)):
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((_ADDRESS, port))
+            return int(probe.getsockname()[1])
+    raise SymbolizeError(f"port {port} is taken; choose another with --port")
 
 
 def serve(page: bytes, port: int, on_ready: Callable[[str], None]) -> None:
     """Serves until interrupted, and gives `on_ready` the URL. Port 0 picks a free one."""
-    try:
-        server = _Server((_ADDRESS, port), _Handler)
-    except OverflowError:
-        raise SymbolizeError(f"{port} is not a port; give --port a number up to 65535") from None
-    except OSError as error:
-        why = "it is in use" if error.errno == errno.EADDRINUSE else cause(error)
-        message = f"cannot serve on port {port}: {why}; choose another with --port"
-        raise SymbolizeError(message) from error
-    with server:
+    with _Server((_ADDRESS, claim_port(port)), _Handler) as server:
         server.page = page
         on_ready(f"http://{_ADDRESS}:{server.server_address[1]}/")
         server.serve_forever()

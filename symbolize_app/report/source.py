@@ -21,7 +21,7 @@ from symbolize_app.util import utf8
 
 _LARGEST_FILE = 16 << 20
 _LONGEST_LINE = 200
-# The fewest parts that two paths must end in alike. Every crate has a src/lib.rs.
+# Matching paths must share this many last parts. Libraries need more: all crates have src/lib.rs.
 _OWN_PARTS, _LIBRARY_PARTS = 2, 3
 # How a file compares with the MD5 that DWARF 5 can record for it. The keys are public in JSON.
 _CHECKSUM_NOTES = {
@@ -46,7 +46,7 @@ class SourceFile(NamedTuple):
 
 
 class Checkout:
-    """Reads only regular files inside its folder: a profile's path is compared, never opened."""
+    """Finds a profile's source files in a folder. It never opens a file outside that folder."""
 
     def __init__(self, folder: Path, run: Run) -> None:
         self._folder, self._md5s = folder.resolve(), run.source_md5s
@@ -88,7 +88,7 @@ class Checkout:
 
 
 def _match(is_own: Mapping[str, bool], files: Iterator[str]) -> dict[str, str]:
-    """Gives each path the file that ends most like it, unless another path fits it better."""
+    """Maps each source path to the checkout's file that shares its longest suffix, if unique."""
     namesakes = defaultdict(list)
     for file in files:
         namesakes[posixpath.basename(file)].append(file)

@@ -123,7 +123,7 @@ def reason(problems: Iterable[Problem]) -> str | None:
 
 
 def sentence(finding: Finding, quote: Quote = str) -> str:
-    """Says how much and where, on one line. All text from the dump passes through `quote`."""
+    """Returns the finding's sentence. All text from the dump passes through `quote`."""
     first = finding.figures[0]
     if isinstance(first, Memory):
         return _near_limit(finding, first, quote)
@@ -139,7 +139,7 @@ def sentence(finding: Finding, quote: Quote = str) -> str:
 
 
 def also_sentence(sign: Finding, lead: Finding, quote: Quote) -> str:
-    """Describes a further finding on the nodes of `lead`, without repeating the same place."""
+    """Returns the sentence for a finding listed under `lead`, less the code that `lead` names."""
     is_placed = sign.kind == lead.kind and lead.breakdown and sign.is_total
     return sentence(replace(sign, breakdown=(), label=None) if is_placed else sign, quote)
 
@@ -189,7 +189,7 @@ def nothing_found(diagnosis: Diagnosis, quote: Quote = str) -> str:
 
 
 def together(rows: Sequence[Row], kind: str | None) -> list[Row]:
-    """Returns the goroutine stacks that rose in equal numbers, as one leaked request's do."""
+    """Returns the goroutine stacks that grew by equal counts, which suggests a single leak."""
     tops = [row for row in rows if not row.depth and family(kind or "") == "goroutine"]
     groups = ([r for r in tops if abs(r.weight - t.weight) <= _EQUAL * t.weight] for t in tops)
     largest = max(groups, key=lambda group: sum(row.weight for row in group), default=[])
@@ -235,7 +235,7 @@ def _crash(finding: Finding, quote: Quote) -> str:
     last, count = rows[0], sum(row.crashes for row in rows)
     death, place, nodes = last.death, finding.place, _nodes_phrase(finding.nodes, quote)
     is_plural = len(finding.nodes) > 1
-    # A parent's or the kernel's line may be about any process there. A container's has no line.
+    # A supervisor or the kernel may log the death of any process on the node, not just the server.
     if death.is_reported and last.line:
         text = f"{'Processes' if is_plural else 'A process'} on {nodes}"
     else:
@@ -267,9 +267,7 @@ def _verb(death: Death, was: str) -> str:
     if death.is_reported and death.cause is Cause.OUT_OF_MEMORY:
         return f"{was} killed for want of memory"
     if death.is_sent:
-        return (
-            f"{was} {'killed' if death.signal == 'SIGKILL' else 'killed by a signal from outside'}"
-        )
+        return f"{was} killed{'' if death.signal == 'SIGKILL' else ' by a signal from outside'}"
     return _VERBS[death.cause]
 
 
@@ -280,9 +278,8 @@ def _near_limit(finding: Finding, first: Memory, quote: Quote) -> str:
 
 
 def _outlier(finding: Finding, first: Excess, quote: Quote) -> str:
-    weight, usual = (
-        (first.total, first.median_total) if finding.is_total else (first.weight, first.median)
-    )
+    totals, in_place = (first.total, first.median_total), (first.weight, first.median)
+    weight, usual = totals if finding.is_total else in_place
     amount, count = _amount(finding, weight), len(first.baseline)
     text = f"Node {quote(first.node)} {'uses' if amount.endswith('cores') else 'has'} {amount}"
     text += "" if finding.is_total else _at(finding, quote)
@@ -295,11 +292,11 @@ def _outlier(finding: Finding, first: Excess, quote: Quote) -> str:
 
 def _growth(finding: Finding, first: Trend, quote: Quote) -> str:
     what = "Goroutines" if finding.kind == "goroutine" else f"The {_heap(finding)}"
-    before, after = (
-        (first.total_before, first.total_after) if finding.is_total else (first.before, first.after)
-    )
+    totals, in_place = (first.total_before, first.total_after), (first.before, first.after)
+    before, after = totals if finding.is_total else in_place
     over = plural(first.snapshots, "snapshot")
-    over += f" in {_duration(first.nanos)}" if first.nanos else ""
+    length, unit = next((p for p in _PERIODS if 2 * p[0] <= first.nanos), (_SECOND, "second"))
+    over += f" in {plural(max(round(first.nanos / length), 1), unit)}" if first.nanos else ""
     text = (
         f"{what}{'' if finding.is_total else _at(finding, quote)} grew from "
         f"{weight_text(finding, before)} to {weight_text(finding, after)} on "
@@ -333,11 +330,6 @@ def _rate(finding: Finding, trend: Trend, rise: int) -> str:
         rate, period = rise / (trend.snapshots - 1), "snapshot"
     number = f"{rate:.2g}" if rate < 10 else weight_text(finding, round(rate))
     return f"{number} per {period}"
-
-
-def _duration(nanos: int) -> str:
-    length, unit = next((p for p in _PERIODS if 2 * p[0] <= nanos), (_SECOND, "second"))
-    return plural(max(round(nanos / length), 1), unit)
 
 
 def _blocked(finding: Finding, quote: Quote) -> str:

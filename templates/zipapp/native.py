@@ -11,5 +11,5 @@ _is_free_threaded = "t" in getattr(sys, "abiflags", "")  # it cannot load the st
 _is_loadable = sys.maxsize > 1 << 32 and not _is_free_threaded
 if __name__ == "backports":
     _is_loadable = _is_loadable and sys.version_info < (3, 10)  # built for Apple's Python alone
-_folders = [f"{sys.platform}-{each}" for each in (_machine, "universal2") if _is_loadable]
-__path__ = [os.path.join(os.path.dirname(__file__), each) for each in _folders]
+_folders = [f"{sys.platform}-{machine}" for machine in (_machine, "universal2") if _is_loadable]
+__path__ = [os.path.join(os.path.dirname(__file__), folder) for folder in _folders]

@@ -74,6 +74,12 @@ def test_a_taken_port_is_said_before_any_work(tmp_path):
     assert result.stderr == f"symbolize: port {port} is taken; choose another with --port\n"
 
 
+def test_a_number_that_is_no_port_is_named(tmp_path):
+    result = symbolize(tmp_path, "--http", "--port", 70000)
+    assert result.returncode == 2
+    assert "'70000' is not a port" in result.stderr
+
+
 @pytest.mark.parametrize("engine", ["pprof", "docker"])
 def test_arguments_reach_pprof_unchanged(engine, tmp_path):
     path, dump = path_with(tmp_path / "bin", **apps.tools_for(engine)), dumps.sample_dump(tmp_path)

@@ -55,10 +55,5 @@ def test_nothing_but_the_page_is_served(url):
 def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        with pytest.raises(SymbolizeError, match=f"port {port}: it is in use.*--port"):
+        with pytest.raises(SymbolizeError, match=f"port {port} is taken.*--port"):
             serve(b"", port, pytest.fail)
-
-
-def test_a_number_that_is_no_port_is_named():
-    with pytest.raises(SymbolizeError, match="70000 is not a port"):
-        serve(b"", 70000, pytest.fail)

@@ -7,9 +7,8 @@ from symbolize_app.cli import options
 
 
 def run_of(*paths, flags=()):
-    parser = argparse.ArgumentParser()
-    options.add_source_options(parser)
-    args = parser.parse_args(["--offline", "--engine=builtin", "-q", *flags])
+    arguments = ["--offline", "--engine=builtin", "-q", *flags]
+    args = options.parse(argparse.ArgumentParser(), arguments)
     with options.open_run(args, list(map(str, paths))) as (_, run):
         return run
 

@@ -43,7 +43,7 @@ def read(file: bytes | Content) -> Reading:
         if recognizes(content.head):
             return read_format(content)
     other = _looks_like(content.head)
-    # This raises a damaged file's fault. A log may be cut or past the limits, and is still a log.
+    # Reading on raises the error of a damaged file. A log is spared, as it may be cut or huge.
     if _breaks_before_its_signature(content) or not other:
         content.whole()
     if not content.head:

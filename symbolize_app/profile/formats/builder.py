@@ -1,4 +1,4 @@
-"""Builds a pprof profile from another format, within the limits and with every ID resolving."""
+"""Builds a valid pprof profile for the readers of other formats, and enforces the limits."""
 
 from __future__ import annotations
 

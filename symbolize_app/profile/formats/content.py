@@ -24,14 +24,14 @@ _CHUNK_BYTES = 4 * MIB
 
 
 class Content:
-    """Gives a file's inflated bytes once. A fault is raised only when the reading reaches it.
+    """Decompresses a file for one pass. An error is held back until the reader gets that far.
 
-    The faults are `FormatError`, `OverLimit`, and whatever the file's own chunks raise.
+    The errors are `FormatError`, `OverLimit`, and whatever the file's own chunks raise.
     """
 
     def __init__(self, file: Iterable[bytes]) -> None:
         self._chunks = iter(file)
-        self.has_fault = False  # within the head
+        self.has_fault = False  # an error came before the end of `head`
         layers = 0
         while method := _method_of(self._peek(_LONGEST_SIGNATURE)):
             layers += 1
@@ -82,13 +82,11 @@ def _members(method: str, source: ChunkReader, layer: int) -> Iterator[bytes]:
         try:
             yield from decoder.inflate(source, _CHUNK_BYTES)
         except CutStream:
-            raise Truncated(
-                f"the {method} stream ends early, at byte {source.position:,}"
-            ) from None
+            where = f"at byte {source.position:,}"
+            raise Truncated(f"the {method} stream ends early, {where}") from None
         except BadStream as why:
-            raise Corrupt(
-                f"the {method} stream breaks by byte {source.position:,} ({why})"
-            ) from None
+            where = f"by byte {source.position:,}"
+            raise Corrupt(f"the {method} stream breaks {where} ({why})") from None
     end = source.position
     while rest := source.read(MIB):
         check_size(source.position - end, limits.PROFILE_BYTES, "the padding's size")

@@ -67,9 +67,8 @@ def read(content: Content) -> Reading:
         value = rounded(float(weight[0])) if weight[2] else int(weight[1])
         builder.sample(list(map(location_of, names)), [value])
     if has_two_weights and len(builder.profile.sample) > 1:
-        raise Unsupported(
-            "folded stacks with two weights a line; give both files to `diff` instead"
-        )
+        remedy = "give both files to `diff` instead"
+        raise Unsupported(f"folded stacks with two weights a line; {remedy}")
     problems = [] if builder.is_named() else [Problem(FormatProblem.NO_MAPPINGS)]
     return builder.finish(FORMAT, "cpu", problems)
 

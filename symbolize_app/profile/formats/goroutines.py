@@ -16,13 +16,7 @@ from symbolize_app.profile.formats import go_traceback as go
 from symbolize_app.profile.formats import legacy
 from symbolize_app.profile.formats.builder import Builder, Reading
 from symbolize_app.profile.formats.content import Content
-from symbolize_app.profile.formats.lines import (
-    ADDRESS,
-    NUMBER,
-    Lines,
-    starts_with,
-    unexpected,
-)
+from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, starts_with, unexpected
 from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.model import LABEL_FIELDS, Profile, Strings, decode_labels, text
 from symbolize_app.profile.table import Label, Labels
@@ -112,7 +106,7 @@ def _read_cluster(lines: Lines, builder: Builder, problems: list[Problem]) -> st
 
 
 def _read_process(lines: Lines, builder: Builder, own: list[Label], problems: list[Problem]) -> str:
-    """Adds one process's goroutines, and returns their format. `own` has a cluster's node label."""
+    """Adds one process's goroutines with the extra labels `own`, and returns their format."""
     ends = _BANNERS if own else legacy.HEADINGS
     if re.match(go.HEADER_START, lines.peek()):
         _add_goroutines(builder, _count_tracebacks(lines, ends), own)
@@ -174,7 +168,7 @@ class _Tally(dict[str, int]):
         self._stacks: dict[str, go.Goroutine] = {}  # by the text below the header
 
     def add(self, texts: list[str], number: int) -> None:
-        """Counts goroutines that follow each other from line `number` on."""
+        """Counts consecutive goroutines. `number` is the first one's line, for error messages."""
         self._texts, self._number = texts, number
         self.counts.update(map(self.__getitem__, texts))
         check_count(len(self.indexes) + len(self._calls), limits.PROFILE_RECORDS, "records")

@@ -18,13 +18,7 @@ from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.profile.formats.builder import Builder, Reading, Rounder, int64
 from symbolize_app.profile.formats.content import Content
 from symbolize_app.profile.formats.go_traceback import parse_labels
-from symbolize_app.profile.formats.lines import (
-    ADDRESS,
-    NUMBER,
-    Lines,
-    as_utf8,
-    starts_with,
-)
+from symbolize_app.profile.formats.lines import ADDRESS, NUMBER, Lines, as_utf8, starts_with
 from symbolize_app.profile.formats.problems import Corrupt, FormatProblem, Truncated
 from symbolize_app.profile.table import CPU_TIME, Label, Mapping
 from symbolize_app.util import limits
@@ -99,7 +93,7 @@ def _heap_scale(objects: int, size: int, mean_interval: int) -> float:
     """
     if objects <= 0 or size <= 0 or mean_interval <= 0:
         return 1.0
-    seen = 1 - math.exp(-(size / objects) / mean_interval)  # not expm1: pprof's digits are the aim
+    seen = 1 - math.exp(-(size / objects) / mean_interval)  # not expm1, to match pprof exactly
     return 1 / seen if seen else 1.0
 
 

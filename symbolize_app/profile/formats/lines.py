@@ -40,7 +40,7 @@ def as_utf8(data: bytes) -> bytes:
 
 
 def _plain(text: str) -> str:
-    """Removes the colours and no-break spaces of pasted text. Go would have escaped its own."""
+    """Removes the colour codes and no-break spaces that pasting from a terminal or page adds."""
     return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\xa0", " ")
 
 
@@ -91,7 +91,7 @@ class Lines:
     def blocks(self, ends: tuple[str, ...]) -> Iterator[str]:
         """Yields the text from the current line to one that starts with `ends`, as it was written.
 
-        Each block holds many whole lines. This is for a reader that has no time for single lines.
+        Each block holds many whole lines. That is much faster than reading them one by one.
         """
         end = re.compile(rf"\n[ \t]*(?:{'|'.join(map(re.escape, ends))})")
         ending = "" if self.unfinished else "\n"

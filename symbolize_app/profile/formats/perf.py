@@ -18,13 +18,7 @@ from symbolize_app.binary.frames import Frame
 from symbolize_app.profile.formats import perf_records
 from symbolize_app.profile.formats.builder import Builder, Reading, int64
 from symbolize_app.profile.formats.content import Content
-from symbolize_app.profile.formats.perf_records import (
-    COMMAND_FEATURE,
-    MAGIC,
-    U64,
-    Events,
-    PerfSample,
-)
+from symbolize_app.profile.formats.perf_records import U64, Events, PerfSample
 from symbolize_app.profile.formats.problems import Corrupt, FormatProblem
 from symbolize_app.profile.table import Label, Mapping
 from symbolize_app.util import limits
@@ -35,7 +29,7 @@ from symbolize_app.util.utf8 import decode
 
 
 def recognizes(head: bytes) -> bool:
-    return head.startswith((MAGIC, MAGIC[::-1]))
+    return head.startswith((perf_records.MAGIC, perf_records.MAGIC[::-1]))
 
 
 def read(content: Content) -> Reading:
@@ -193,7 +187,7 @@ class _Recording:
             self.events.add(body[:size], body[size:])
         elif kind == perf_records.BUILD_ID:
             self._add_build_id(misc, body)
-        elif kind == perf_records.FEATURE and U64.unpack_from(body)[0] == COMMAND_FEATURE:
+        elif kind == perf_records.FEATURE and U64.unpack_from(body)[0] == perf_records.COMMAND:
             self._command = b" ".join(_words(body[U64.size :]))
 
     def _add_build_id(self, misc: int, body: bytes) -> None:

@@ -25,7 +25,7 @@ from symbolize_app.util.streams import ChunkReader
 MAGIC = b"PERFILE2"
 U64 = struct.Struct("<Q")
 ATTRIBUTE, BUILD_ID, FEATURE = 64, 67, 80  # types of record
-COMMAND_FEATURE = 11
+COMMAND = 11  # the feature that holds perf's command line
 
 _TRACING_DATA, _AUXTRACE, _COMPRESSED, _COMPRESSED2 = 66, 71, 81, 83
 _BUILD_ID_FEATURE, _DIRECTORY_FEATURE = 2, 24
@@ -42,7 +42,7 @@ Take = Callable[[int, int, bytes], None]  # is given a record's type, `misc` fla
 
 
 def read(source: ChunkReader, events: Events, take: Take) -> None:
-    """Passes on each record. A file's build IDs and command come as the records of a pipe would."""
+    """Calls `take` for each record. Build IDs and the command line are passed as records too."""
     magic, header_size = _START.unpack(_exactly(source, _START.size, "its header"))
     if magic != MAGIC:
         raise Unsupported("a big-endian perf.data; fold `perf script` with stackcollapse-perf.pl")
@@ -117,10 +117,10 @@ def _read_features(source: ChunkReader, bits: list[int], take: Take) -> None:
         while entries.peek(1):
             _, misc, size = _RECORD.unpack(entries.read(_RECORD.size))
             take(BUILD_ID, misc, entries.read(max(size - _RECORD.size, 0)))
-    if COMMAND_FEATURE in sections:
+    if COMMAND in sections:
         with suppress(DamagedProfile):  # only the recording's length is lost
-            command = _section(source, *sections[COMMAND_FEATURE])
-            take(FEATURE, 0, U64.pack(COMMAND_FEATURE) + command)
+            command = _section(source, *sections[COMMAND])
+            take(FEATURE, 0, U64.pack(COMMAND) + command)
 
 
 def _section(source: ChunkReader, start: int, size: int) -> bytes:

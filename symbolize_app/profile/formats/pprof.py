@@ -134,7 +134,7 @@ def _name(tag: int) -> str:
 
 
 def validate(profile: Profile) -> bytes:
-    """Checks that everything resolves, so that no later step has to. Returns it serialized.
+    """Checks every ID and string index, so that no later step has to. Returns the serialized form.
 
     It drops the fields that pprof does not define. Raises `DamagedProfile` or `OverLimit`.
     """

@@ -10,13 +10,10 @@ from collections.abc import Mapping, Sequence
 from string import Template
 
 from symbolize_app import __version__
-from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.diff import Diff
 from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.analysis.top import top
 from symbolize_app.pipeline.run import Run
-from symbolize_app.profile.table import SampleType
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.html import sections
 from symbolize_app.report.html.graph_data import Side, packed_graph, side_of
@@ -41,7 +38,7 @@ _EXPORT = re.compile(r"^export ((?:async )?\w+ (\w+))", re.MULTILINE)
 def render(
     diagnosis: Diagnosis, checkout: Checkout | None = None, *, in_ticket: bool = False
 ) -> bytes:
-    """Shows every kind that the run has, with the numbers and the hidden frames of `top`."""
+    """Makes the report of a run, with a flame graph for each kind of profile."""
     run, views = diagnosis.run, diagnosis.views
     sides, graphs, tables, notices = {}, {}, [], [sections.log_notice(run.logs.problems)]
     for view in views if run.profiles or run.problems else ():  # a dump may have only logs
@@ -69,33 +66,21 @@ def render(
     return page + (WITH_SOURCE if checkout else b"")
 
 
-def render_diff(
-    base: Cluster,
-    new: Cluster,
-    *,
-    titles: tuple[str, str],
-    sample_type: SampleType,
-    runs: Sequence[Run],
-    scaled_to_nanos: int,
-) -> bytes:
-    """Makes the page for a diff. The caller has already filtered, scaled and hidden frames.
-
-    The clusters share a table, and each has a node with `sample_type`. The base comes first in
-    `titles` and `runs`.
-    """
-    diff = Diff(top(base, sample_type), top(new, sample_type))
+def render_diff(diff: Diff, title: str, runs: Sequence[Run]) -> bytes:
+    """Makes the page for a diff by function. `runs` has the base's run, and then the new one."""
+    base, new = diff.base.cluster, diff.new.cluster
     own_code = OwnCode(new.table, runs[1].own)
-    sides = {"New": Side(diff.new.cluster), "Base": Side(diff.base.cluster, is_base=True)}
-    notices = (sections.notice(side.cluster, title) for title, side in sides.items())
+    sides = {"New": Side(new), "Base": Side(base, is_base=True)}
+    notices = (sections.notice(side.cluster, name) for name, side in sides.items())
     summary = f"What changed in the {new.kind} profiles"
     if new.filters:
         summary += f" with {' and '.join(new.filters)}"
-    if scaled_to_nanos:
-        summary += f", as rates for each {format_weight(scaled_to_nanos, 'nanoseconds')}"
+    if diff.scaled_to_nanos:
+        summary += f", as rates for each {format_weight(diff.scaled_to_nanos, 'nanoseconds')}"
     binaries = runs[0].binaries + [b for b in runs[1].binaries if b not in runs[0].binaries]
     return _page(
-        {new.kind: packed_graph(list(sides.values()), sample_type, own_code)},
-        title=" → ".join(titles),
+        {new.kind: packed_graph(list(sides.values()), diff.new.sample_type, own_code)},
+        title=title,
         summary=summary,
         opening=sections.diff_opening(diff, own_code),
         notices=tag("div", *notices, data_kind=new.kind),
@@ -105,7 +90,7 @@ def render_diff(
 
 
 def _page(graphs: Mapping[str, str], **parts: str) -> bytes:
-    """Fills in page.html. `graphs` has each kind's pack, and a part that is not given is empty."""
+    """Fills in page.html. `graphs` has each kind's packed data. A part left out is empty."""
     script = "const modules = {};\n" + _module("main", set()) if graphs else ""
     style = "".join(map(template, _STYLE_SHEETS))
     tabs = (tag("a", kind_title(kind), href=f"#kind={kind}", data_kind=kind) for kind in graphs)
@@ -125,7 +110,7 @@ def _page(graphs: Mapping[str, str], **parts: str) -> bytes:
 
 
 def _module(name: str, included: set[str]) -> str:
-    """Returns a JavaScript module as a block, after those that it imports and `included` lacks."""
+    """Bundles a JavaScript module and its imports as one script, skipping those in `included`."""
     if name in included:
         return ""
     included.add(name)
@@ -138,11 +123,9 @@ def _module(name: str, included: set[str]) -> str:
 
 def _content_policy(script: str, style: str) -> str:
     """Lets the browser run exactly this script and style, and load or send nothing."""
+    digests = (hashlib.sha256(text.encode()).digest() for text in (script, style))
+    script, style = (f"'sha256-{base64.b64encode(digest).decode()}'" for digest in digests)
     return (
-        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
+        f"default-src 'none'; script-src {script}; style-src {style}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
-
-
-def _digest(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

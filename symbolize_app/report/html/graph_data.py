@@ -59,7 +59,7 @@ _Item = TypeVar("_Item", bound=Hashable)
 
 
 class Side(NamedTuple):
-    """The nodes that one graph draws. A diff has two sides, which share a table."""
+    """Holds the nodes that one flame graph draws. A diff has two sides, which share a table."""
 
     cluster: Cluster
     comparison: Comparison | None = None
@@ -71,12 +71,12 @@ class Side(NamedTuple):
         return self.snapshots.get(node.node) or {1: node}
 
     def view_of(self, counted: SampleType) -> dict[str, str]:
-        """Returns the view's field that shows BLOCKED or LOCK_DELAY, if the nodes have it."""
+        """Returns the URL parameter that selects this sample type, if the nodes have the type."""
         return {"type": counted.name} if counted in self.cluster.sample_types else {}
 
 
 def side_of(view: KindView, findings: Sequence[Finding]) -> Side:
-    """Returns a kind's side, with the snapshots of the findings and as many others as fit."""
+    """Picks what to draw for a kind: the snapshots that findings cite, and others that fit."""
     cluster = view.whole.with_nodes(list(_with_counted_samples(view)))
     current = {(node.node, node.path): node for node in cluster.nodes}
     figures = [f for lead in findings for sign in (lead, *lead.also) for f in sign.figures]
@@ -97,7 +97,7 @@ def side_of(view: KindView, findings: Sequence[Finding]) -> Side:
 
 
 def _with_counted_samples(view: KindView) -> Iterator[Capture]:
-    """Yields the nodes with a further sample type for just the samples that findings count."""
+    """Yields the nodes with an extra column, BLOCKED or LOCK_DELAY, that findings link to."""
     table, kind, measure = view.run.table, view.whole.kind, view.comparison.sample_type
     waiting = {
         capture.node: blocked_samples(view.run, capture)
@@ -126,7 +126,7 @@ def packed_graph(
     run: Run | None = None,
     checkout: Checkout | None = None,
 ) -> str:
-    """Returns one kind's pack. With `run`, its hidden frames are taken off the stacks."""
+    """Encodes one kind's data for the page. With `run`, it first removes the hidden frames."""
     cluster = sides[0].cluster
     table, records = cluster.table, {record.path: record for record in run.profiles} if run else {}
     nodes = [node for side in sides for node in _nodes(side, records)]
@@ -319,7 +319,7 @@ def _stack_columns(table: Table, captures: Sequence[Capture]) -> tuple[Columns, 
 
 
 def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int]) -> bytearray:
-    """Flags the stacks that do not fit. They rank by share of their node, to spare small nodes."""
+    """Flags the stacks to cut to stay in MAX_LOCATIONS: those with least share of their node."""
     is_light = bytearray(len(table.stacks))
     depths = array("I", map(len, map(table.stacks.__getitem__, stacks)))
     if sum(depths) <= MAX_LOCATIONS:
@@ -331,7 +331,7 @@ def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int])
             for stack, weight in zip(capture.stacks, weights):
                 shares[stack] += abs(weight) / total
 
-    # Grades of nearly equal shares stand in for a sort, which would need an object for each stack.
+    # This buckets the shares by logarithm, since a sort would need an object for each stack.
     grades = array("i", (int(math.log2(shares[s] or 1e-30) * _GRADES_PER_DOUBLING) for s in stacks))
     needed = Counter[int]()
     for grade, depth in zip(grades, depths):

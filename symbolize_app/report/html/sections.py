@@ -44,7 +44,7 @@ View = dict[str, str]  # the fields of view.js; empty where there is no graph to
 def opening(
     diagnosis: Diagnosis, sides: Sides, invocation: Invocation, checkout: Checkout | None
 ) -> Markup:
-    """Renders the findings, or else the summaries, and the nodes."""
+    """Renders the top of the page: the findings, or summaries if there are none, and the nodes."""
     if findings := diagnosis.findings:
         cards = zip(findings, overview.finding_cards(findings, invocation, _marked))
         items = [_finding(f, card, sides, checkout, f is findings[0]) for f, card in cards]
@@ -165,7 +165,7 @@ def _zoomed_to(place: Place, by_line: bool) -> View:
 
 
 def _view_of(finding: Finding, sides: Sides) -> View:
-    """Returns the view with a finding's node, its baseline and the samples that it counts."""
+    """Returns the URL parameters that show a finding's node and its baseline in the graph."""
     first, side = finding.figures[0], sides.get(finding.kind or "")
     if side is None or not (finding.breakdown or isinstance(first, (Excess, Trend))):
         return {}
@@ -204,7 +204,7 @@ def _cell(title: str, cell: overview.Cell) -> Markup:
 
 
 def notice(cluster: Cluster, side: str = "") -> Markup:
-    """Lists the absent nodes and whatever else is lost or in doubt, if anything is."""
+    """Renders a warning that lists absent nodes, incomplete data and uncertain names, if any."""
     warnings = [*cluster.caveats, *cluster.doubts]
     if not (cluster.absent or warnings):
         return Markup()

@@ -18,6 +18,11 @@ def as_json(value: object) -> str:
     return json.dumps(value, indent=2)
 
 
+def fields_json(record: object, *names: str) -> Json:
+    """Returns the record's attributes of these names, for those that JSON shows unchanged."""
+    return {name: getattr(record, name) for name in names}
+
+
 def problems_json(problems: Iterable[Problem]) -> list[Json]:
     return [{"node": p.node, "code": p.code.value, "message": describe(p)} for p in problems]
 

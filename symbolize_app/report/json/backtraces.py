@@ -6,8 +6,8 @@ from symbolize_app.analysis.crashes import Crashes, DistinctTrace, TraceFrame, d
 from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.backtraces.trace import Death, TraceEvent
-from symbolize_app.pipeline.run import Backtrace, Run
-from symbolize_app.report.json import SCHEMA, Json, place_json, problems_json
+from symbolize_app.pipeline.run import Run
+from symbolize_app.report.json import SCHEMA, Json, fields_json, place_json, problems_json
 from symbolize_app.util.problems import describe
 
 
@@ -45,13 +45,11 @@ def _trace(trace: DistinctTrace) -> Json:
         "stack": [_frame(frame, at < trace.cause) for at, frame in enumerate(trace.frames)],
         "reason": "\n".join(map(describe, latest.problems)) or None,
         "doubts": list(map(describe, latest.doubts)),
-        "seen": list(map(_appearance, trace.backtraces)),
+        "seen": [
+            fields_json(seen, "node", "path", "line", "count") | {"last_time": seen.time or None}
+            for seen in trace.backtraces
+        ],
     }
-
-
-def _appearance(seen: Backtrace) -> Json:
-    where = {"node": seen.node, "path": seen.path, "line": seen.line}
-    return {**where, "count": seen.count, "last_time": seen.time or None}
 
 
 def _death(death: Death | None) -> Json:

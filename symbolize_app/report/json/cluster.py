@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 from symbolize_app.analysis.breakdown import Row
@@ -27,11 +27,7 @@ def cluster_json(cluster: Cluster, sample_type: SampleType) -> Json:
 
 
 def top_json(
-    top: Top,
-    outliers: Sequence[Finding],
-    limit: int | None,
-    sort: str,
-    checkout: Checkout | None = None,
+    top: Top, outliers: Sequence[Finding], limit: int | None, sort: str, checkout: Checkout | None
 ) -> Json:
     def row_json(row: TopRow) -> Json:
         return {**_located(top, row.place), "flat": row.flat, "cumulative": row.cumulative}
@@ -59,21 +55,14 @@ def _source(place: Place, checkout: Checkout) -> Json | None:
     return None
 
 
-def timeline_json(histories: Mapping[str, History], limit: int | None) -> dict[str, Json]:
-    """Returns the fields that each node gains under --over-time."""
-    return {
-        node: {
-            "snapshots": [
-                {"path": capture.path, "time": _time(capture), "total": total}
-                for capture, total in zip(history.captures, history.totals)
-            ],
-            "over_time": [
-                {**place_json(place), "flat": flat}
-                for place, flat in list(history.flat.items())[:limit]
-            ],
-        }
-        for node, history in histories.items()
-    }
+def history_json(history: History, limit: int | None) -> Json:
+    """Returns the fields that a node gains under --over-time."""
+    snapshots = [
+        {"path": capture.path, "time": _time(capture), "total": total}
+        for capture, total in zip(history.captures, history.totals)
+    ]
+    rows = [{**place_json(place), "flat": flat} for place, flat in history.flat.items()]
+    return {"snapshots": snapshots, "over_time": rows[:limit]}
 
 
 def diff_json(diff: Diff, breakdown: Sequence[Row], limit: int | None, sort: str) -> Json:
@@ -165,7 +154,7 @@ def _coverage(cluster: Cluster, sample_type: SampleType) -> Json:
 
 
 def _outlier(top: Top, finding: Finding) -> Json:
-    """Describes an outlier. Its `causes` are the places furthest above the peers' flat weight."""
+    """Describes an unusual node. Its `causes` are the rows that most exceed its peers' median."""
     (figures,) = finding.figures
     assert isinstance(figures, Excess)
     captures, nanos = {node.node: node for node in top.cluster.nodes}, figures.scaled_to_nanos

@@ -6,35 +6,20 @@ from collections.abc import Sequence
 
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary
-from symbolize_app.analysis.findings.finding import (
-    Absence,
-    Excess,
-    Figures,
-    Finding,
-    FindingType,
-    Memory,
-    Trend,
-    Waiters,
-)
+from symbolize_app.analysis.findings import finding as figures
+from symbolize_app.analysis.findings.finding import Finding, FindingType
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord, Run
 from symbolize_app.report.commands import Invocation, command_for
-from symbolize_app.report.json import SCHEMA, Json, kind_json, place_json, problems_json
+from symbolize_app.report.json import (
+    SCHEMA,
+    Json,
+    fields_json,
+    kind_json,
+    place_json,
+    problems_json,
+)
 from symbolize_app.report.wording import reason, sentence, utc_time
-from symbolize_app.util.problems import Problem, describe
-
-
-def findings_json(
-    diagnosis: Diagnosis,
-    errors: Sequence[Problem],
-    doubts: Sequence[Problem],
-    invocation: Invocation,
-) -> Json:
-    return {
-        "schema": SCHEMA,
-        "errors": problems_json(errors),
-        "doubts": problems_json(doubts),
-        **diagnosis_json(diagnosis, invocation),
-    }
+from symbolize_app.util.problems import describe
 
 
 def diagnosis_json(diagnosis: Diagnosis, invocation: Invocation) -> Json:
@@ -56,6 +41,12 @@ def breakdown_json(rows: Sequence[Row]) -> list[Json]:
 
 def _finding(finding: Finding, invocation: Invocation) -> Json:
     sample_type, label = finding.sample_type, finding.label
+    if finding.type is FindingType.CRASH:
+        from symbolize_app.report.json.backtraces import crash_json
+
+        measured = crash_json(finding)
+    else:
+        measured = {"figures": [{"node": row.node, **_figures(row)} for row in finding.figures]}
     return {
         "type": finding.type.value,
         **kind_json(finding.kind),
@@ -66,7 +57,7 @@ def _finding(finding: Finding, invocation: Invocation) -> Json:
         "command": command_for(finding, invocation) or None,
         "sample_type": sample_type and sample_type.name,
         "unit": sample_type and sample_type.unit,
-        **_measurements(finding),
+        **measured,
         "breakdown": breakdown_json(finding.breakdown),
         "label": label and {"key": label.key, "value": label.value},
         "caveats": problems_json(finding.caveats),
@@ -74,21 +65,13 @@ def _finding(finding: Finding, invocation: Invocation) -> Json:
     }
 
 
-def _measurements(finding: Finding) -> Json:
-    if finding.type is FindingType.CRASH:
-        from symbolize_app.report.json.backtraces import crash_json
-
-        return crash_json(finding)
-    return {"figures": [{"node": row.node, **_figures(row)} for row in finding.figures]}
-
-
-def _figures(row: Figures) -> Json:
-    if isinstance(row, Memory):
+def _figures(row: figures.Figures) -> Json:
+    if isinstance(row, figures.Memory):
         return {"rss": row.rss, "memory_limit": row.limit}
-    if isinstance(row, Excess):
+    if isinstance(row, figures.Excess):
         fields = {name: value for name, value in row._asdict().items() if name != "nanos"}
         return {**fields, "scaled_to_nanos": row.scaled_to_nanos or None}
-    if isinstance(row, Trend):
+    if isinstance(row, figures.Trend):
         rise, seconds = row.after - row.before, row.nanos / 1e9
         return {
             "snapshots": row.snapshots,
@@ -98,14 +81,14 @@ def _figures(row: Figures) -> Json:
             "per_second": rise / seconds if seconds else None,
             "per_snapshot": rise / (row.snapshots - 1),
         }
-    if isinstance(row, Waiters):
+    if isinstance(row, figures.Waiters):
         return {
             "goroutines": row.goroutines,
             "longest_wait_minutes": row.minutes or None,
             **place_json(row.place, "function"),
             "stack": list(map(place_json, row.stack)),
         }
-    assert isinstance(row, Absence)
+    assert isinstance(row, figures.Absence)
     return {"reasons": list(dict.fromkeys(map(describe, row.reasons)))}
 
 
@@ -118,9 +101,7 @@ def _node(row: NodeRow) -> Json:
         "program": node.program or None,
         "version": state.version,
         "started": f"{started:%Y-%m-%dT%H:%M:%SZ}" if started else None,
-        "restarts": state.restarts,
-        "memory_limit": state.memory_limit,
-        "rss": state.rss,
+        **fields_json(state, "restarts", "memory_limit", "rss"),
         "totals": [
             {**kind_json(kind), "weight": weight, "unit": unit, "unusual": is_unusual}
             for kind, weight, unit, _, is_unusual in row.totals
@@ -131,8 +112,7 @@ def _node(row: NodeRow) -> Json:
 def _summary(summary: Summary) -> Json:
     return {
         **kind_json(summary.kind),
-        "nodes": summary.nodes,
-        "weight": summary.weight,
+        **fields_json(summary, "nodes", "weight"),
         "unit": summary.sample_type.unit,
         "breakdown": breakdown_json(summary.breakdown),
         "caveats": problems_json(summary.caveats),
@@ -157,26 +137,12 @@ def run_json(run: Run) -> Json:
 
 
 def _profile(record: ProfileRecord) -> Json:
-    return {
-        "path": record.path,
-        "node": record.node,
-        **kind_json(record.kind),
-        "status": record.status.value,
-        "output": record.output,
-        "named_share": record.named_share,
-        "reason": reason(record.problems),
-    }
+    file = fields_json(record, "path", "node") | kind_json(record.kind)
+    outcome = fields_json(record, "status", "output", "named_share")
+    return {**file, **outcome, "reason": reason(record.problems)}
 
 
 def _binary(record: BinaryRecord) -> Json:
-    return {
-        "build_id": record.build_id,
-        "name": record.name,
-        "status": record.status.value,
-        "engine": record.engine,
-        "detail": record.detail.label,
-        "source": record.source,
-        "bytes_downloaded": record.bytes_downloaded,
-        "reason": reason(record.problems),
-        "system": record.system,
-    }
+    names = "build_id", "name", "status", "engine", "source", "bytes_downloaded", "system"
+    worded = {"detail": record.detail.label, "reason": reason(record.problems)}
+    return fields_json(record, *names) | worded

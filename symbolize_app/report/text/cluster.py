@@ -1,4 +1,4 @@
-"""Prints the answers of `top`, `diff`, `goroutines` and `merge`, which ask about one kind."""
+"""Formats the terminal output of `top`, `diff`, `goroutines` and `merge`."""
 
 from __future__ import annotations
 
@@ -16,22 +16,12 @@ from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import History, Marks, Top, Weights
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import NO_STACK, Capture, Labels, SampleType
-from symbolize_app.report import wording
+from symbolize_app.report import text, wording
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.overview import diff_card, finding_cards
 from symbolize_app.report.shorten import shorten
 from symbolize_app.report.source import Checkout
-from symbolize_app.report.text import (
-    INDENT,
-    SCREEN_WIDTH,
-    node_title,
-    note_lines,
-    percent,
-    printable,
-    problem_lines,
-    table,
-    wrapped,
-)
+from symbolize_app.report.text import INDENT, SCREEN_WIDTH, printable, table, wrapped
 from symbolize_app.report.text.run import entry_lines
 from symbolize_app.report.wording import coverage, format_change, format_weight, utc_time
 from symbolize_app.util.problems import why_unnamed
@@ -79,11 +69,15 @@ def _capture_length(captures: Sequence[Capture]) -> str:
 
 
 def gap_sections(cluster: Cluster, width: int | None, side: str = "") -> list[str]:
-    """Returns the sections on what is not counted and what is in doubt."""
+    """Returns the sections that list absent nodes, incomplete data and uncertain names."""
     lines, titles = [], ("Absent", "Incomplete", "Uncertain")
     for title, problems in zip(titles, (cluster.absent, cluster.caveats, cluster.doubts)):
         if problems:
-            lines += ["", f"{title} in {side}" if side else title, *problem_lines(problems, width)]
+            lines += [
+                "",
+                f"{title} in {side}" if side else title,
+                *text.problem_lines(problems, width),
+            ]
     return lines
 
 
@@ -120,14 +114,10 @@ def _footnotes(marks: Marks, rows: Sequence[_Row], width: int | None) -> list[st
 
 
 def top_text(
-    top: Top,
-    outliers: Sequence[Finding],
-    limit: int,
-    sort: str,
-    width: int | None,
-    checkout: Checkout | None = None,
+    top: Top, outliers: Sequence[Finding], limit: int, sort: str, checkout: Checkout | None
 ) -> list[str]:
     """Lists the heaviest places of the cluster and of each node, and the nodes that stand out."""
+    width = text.terminal_width()
     lines = heaviest_lines(top, limit, sort, width, checkout)
     if len(top.by_node) > 1:
         lines += _top_by_node(top, min(limit, _ROWS_PER_NODE), sort, width)
@@ -154,18 +144,18 @@ def heaviest_lines(
         lines.append(line)
         if checkout and (file := checkout.file(place.file)):
             checksums.append((file.path, file.note))
-            if text := file.line(place.line):
-                lines.append(f"{' ' * header.rindex(' ')} | {text.strip()}"[:width])
+            if code := file.line(place.line):
+                lines.append(f"{' ' * header.rindex(' ')} | {code.strip()}"[:width])
     if checksums:
-        lines += ["", *note_lines(checksums, width)]
+        lines += ["", *text.note_lines(checksums, width)]
     return lines + _footnotes(top.marks, rows, width)
 
 
 def _top_rows(top: Top, weights: Weights, limit: int, sort: str) -> list[_Row]:
-    """Ranks the places. Those with no flat weight are listed only when sorting by CUM."""
+    """Returns the heaviest rows. One with no flat weight is listed only when sorting by CUM."""
 
     def cells(weight: int) -> list[str]:
-        share = percent(weight / weights.magnitude) if weights.magnitude else "-"
+        share = text.percent(weight / weights.magnitude) if weights.magnitude else "-"
         return [format_weight(weight, top.sample_type.unit), share]
 
     return [
@@ -191,15 +181,11 @@ def _top_by_node(top: Top, count: int, sort: str, width: int | None) -> list[str
 
 
 def timeline_text(
-    cluster: Cluster,
-    sample_type: SampleType,
-    histories: Mapping[str, History],
-    limit: int,
-    width: int | None,
+    cluster: Cluster, sample_type: SampleType, histories: Mapping[str, History], limit: int
 ) -> list[str]:
     """Shows a few evenly spaced snapshots of each node side by side."""
     lines = [printable(f"{_subject(cluster, sample_type)} over time, on {coverage(cluster)}")]
-    unit, steps = sample_type.unit, _SNAPSHOTS_SHOWN - 1
+    unit, steps, width = sample_type.unit, _SNAPSHOTS_SHOWN - 1, text.terminal_width()
     for node, history in histories.items():
         count = len(history.captures)
         shown = sorted({round(step * (count - 1) / steps) for step in range(steps + 1)})
@@ -223,15 +209,14 @@ def _span(history: History) -> str:
 
 
 def diff_text(
-    diff: Diff,
-    breakdown: Sequence[Row],
-    titles: tuple[str, str],
-    limit: int,
-    sort: str,
-    width: int | None,
+    diff: Diff, breakdown: Sequence[Row], titles: tuple[str, str], limit: int, sort: str
 ) -> list[str]:
-    """Shows the breakdown, `limit` rows that grew, as many that shrank, and the nodes."""
-    lines, unit = _diff_totals(diff, titles), diff.new.sample_type.unit
+    """Shows where the total changed, `limit` rows that grew and that shrank, and each node."""
+    lines, unit, width = (
+        _diff_totals(diff, titles),
+        diff.new.sample_type.unit,
+        text.terminal_width(),
+    )
     if breakdown:
         card = diff_card(breakdown, diff.new.cluster.kind, unit)
         lines += ["", card.sentence, *entry_lines(card, width or SCREEN_WIDTH)]
@@ -286,7 +271,9 @@ def _diff_by_node(diff: Diff, limit: int, width: int | None) -> list[str]:
     if len(diff.new.by_node) < 2 or not changes:
         return []
     unit, shown = diff.new.sample_type.unit, changes[:limit]
-    names = [node_title(change.node) + ("" if change.has_namesake else " *") for change in shown]
+    names = [
+        text.node_title(change.node) + ("" if change.has_namesake else " *") for change in shown
+    ]
     column = max(map(len, [*names, "NODE"]))
     rows = [
         _Row([*_pair_cells(change.total, unit), f"{name:{column}}"], change.place or Place(""))
@@ -318,10 +305,9 @@ def goroutines_text(
     groups_of: Mapping[str, list[GoroutineGroup]],
     unusual: Sequence[UnusualGroup],
     limit: int | None,
-    width: int | None,
 ) -> list[str]:
     """Lists the unusual groups of all nodes, and then `limit` stacks of each node."""
-    margin, unit = 3 * INDENT, sample_type.unit
+    margin, unit, width = 3 * INDENT, sample_type.unit, text.terminal_width()
 
     def amount(count: int) -> str:
         is_count = family(cluster.kind) == "goroutine"
@@ -384,4 +370,6 @@ def _label_lines(group: GoroutineGroup, unit: str) -> list[str]:
 
 def _written(labels: Labels) -> str:
     pairs = ((label.key, str(label.value)) for label in labels)
-    return " ".join(f"{key}={shlex.quote(text) if ' ' in text else text}" for key, text in pairs)
+    return " ".join(
+        f"{key}={shlex.quote(value) if ' ' in value else value}" for key, value in pairs
+    )

@@ -87,7 +87,7 @@ def _common_prefix(names: list[str]) -> str:
 
 
 def entry_lines(card: overview.Card, width: int, indent: str = "") -> list[str]:
-    """Lists a card's entries, each indented under its caller, with `>` at the marked one."""
+    """Lists a card's functions under their callers. `>` marks the one that its sentence names."""
     no_bracket = "  " * any(entry.rose_together for entry in card.entries)
     cells = [
         (size, f"{row.share:.0%}{' |' if rose_together else no_bracket}") if row else ()

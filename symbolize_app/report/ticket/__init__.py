@@ -47,8 +47,8 @@ def build_ticket(
     """Builds a ticket of at most `max_size` bytes. Raises `UsageError` if nothing fits."""
     run, aliases = shareable(dump, sharing)
     diagnosis = Diagnosis(run)
-    writer = Writer(run.table, shares_functions=True)
     clusters = [view.whole for view in diagnosis.views if view.whole.nodes]
+    writer = Writer(run.table, shares_functions=True)
     merges = {
         f"merged/{cluster.kind}.pprof.gz": merged_profile(cluster, writer=writer).gzipped()
         for cluster in clusters
@@ -77,7 +77,7 @@ def build_ticket(
 def _descriptions(
     summary: Summary, members: dict[ProfileRecord, str], held: list[str], left_out: list[str]
 ) -> Files:
-    """Returns the three files that every ticket has, which say what is held and left out."""
+    """Returns SUMMARY.md, run.json and the manifest for a zip whose other files are `held`."""
     present, lacking, run = set(held), set(left_out), summary.diagnosis.run
     outputs = {record: member for record, member in members.items() if member in present}
     profiles = [replace(profile, output=outputs.get(profile)) for profile in run.profiles]
@@ -109,9 +109,9 @@ def _descriptions(
 
 
 def _members(diagnosis: Diagnosis) -> dict[ProfileRecord, str]:
-    """Names each profile in the zip as in the dump, so that its node can be read back.
+    """Returns each profile's path in the zip, which follows the dump's and so tells its node.
 
-    The findings' nodes come first, then the other nodes, and then older snapshots.
+    The most useful come first: nodes with a finding, then other nodes, then older snapshots.
     """
     usable = (r for r in diagnosis.run.profiles if r.is_usable and r.captures)
     # A profile from a log or from an older dump would be read back as a current one.

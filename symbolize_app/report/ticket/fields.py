@@ -1,7 +1,7 @@
 """Copies the fields that a ticket may hold, which docs/ticket.md lists for users.
 
-Every file of a ticket is made from the run that `shareable` returns. That run is built record by
-record from the fields that are named here, so a new field stays out until someone adds it.
+Every file of a ticket is made from the run that `shareable` returns. Its records have only the
+fields that this module names, so a new field stays out until someone adds it here.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from functools import cache
 from itertools import chain
+from typing import Any, TypeVar
 
 from symbolize_app.analysis.diff import BASE_LABEL
 from symbolize_app.analysis.goroutines import CREATED_BY, LONGEST_WAIT, STATE, WAIT, has_waits
@@ -34,6 +35,18 @@ from symbolize_app.util.ordering import in_order
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.urls import without_credentials
 
+_Record = TypeVar("_Record")
+# These fields hold nothing private, so a ticket has them unchanged.
+_SAFE_FIELDS: dict[type, str] = {
+    Backtrace: "line form event stack handler_frames count seconds time milliseconds",
+    BinaryRecord: "build_id name status engine detail source bytes_downloaded system",
+    Capture: "values time_nanos duration_nanos kind program leftover format is_snapshot sequence "
+    "is_from_log spans_nodes default_type period_type period",
+    Death: "cause signal exit_code is_sent is_reported is_looping",
+    Mapping: "start limit offset is_system is_allocator",
+    ProfileRecord: "kind status named_share is_from_log",
+    State: "started restarts memory_limit rss is_crash_looping",
+}
 _MEASUREMENTS = {"bytes", WAIT, LONGEST_WAIT}
 _MEASURING_UNITS = {"bytes", "nanoseconds", "minutes", "hours"}
 _GO_RUNTIME_KEYS = {STATE, CREATED_BY, "locked_to_thread"}
@@ -72,8 +85,14 @@ def shareable(run: Run, sharing: Sharing) -> tuple[Run, dict[str, str]]:
     return copier.run(), dict(copier.node_aliases)
 
 
+def _copy(record: _Record, **cleaned: Any) -> _Record:
+    """Returns a record with only its safe fields and the `cleaned` ones. The rest are defaults."""
+    safe = {name: getattr(record, name) for name in _SAFE_FIELDS[type(record)].split()}
+    return type(record)(**safe, **cleaned)
+
+
 class _Aliases(dict[str, str]):
-    """Gives out `STEM-1`, `STEM-2` and so on, with the first stem that no real name resembles."""
+    """Maps names to aliases such as `node-1`. It picks a prefix that no real name has."""
 
     def __init__(self, stems: Iterable[str], real_names: Iterable[str] = ()) -> None:
         names = [name.casefold() for name in real_names]
@@ -115,7 +134,7 @@ class _Copier:
             table=self._table,
             hidden=HiddenFrames(self._table),
             profiles=profiles,
-            binaries=list(map(self._binary, run.binaries)),
+            binaries=[_copy(b, problems=self._problems(b.problems)) for b in run.binaries],
             problems=self._problems(run.problems),
             own=run.own,
             logs=logs,
@@ -127,36 +146,18 @@ class _Copier:
         if last := state.ending:
             path = self._path(last.path, node.name)
             ending = Ending(_word(last.reason), last.exit_code, last.seconds, path)
-        return Node(
-            name=self._node(node.name),
-            role=self._role(node.role),
-            program=node.program,
-            state=State(
-                version=None if self._is_redacted else _word(state.version or "") or None,
-                started=state.started,
-                restarts=state.restarts,
-                memory_limit=state.memory_limit,
-                rss=state.rss,
-                is_crash_looping=state.is_crash_looping,
-                ending=ending,
-            ),
-        )
+        version = None if self._is_redacted else _word(state.version or "") or None
+        state = _copy(state, version=version, ending=ending)
+        name, role = self._node(node.name), self._role(node.role)
+        return Node(name=name, role=role, program=node.program, state=state)
 
     def _logs(self, logs: Logs) -> Logs:
         crashes = [
-            Backtrace(
+            _copy(
+                crash,
                 node=self._node(crash.node),
                 path=self._path(crash.path, crash.node),
-                line=crash.line,
-                form=crash.form,
-                event=crash.event,
                 message=self._text(crash.message),
-                stack=crash.stack,
-                handler_frames=crash.handler_frames,
-                count=crash.count,
-                seconds=crash.seconds,
-                time=crash.time,
-                milliseconds=crash.milliseconds,
                 problems=self._problems(crash.problems),
                 doubts=self._problems(crash.doubts),
                 death=crash.death and _death(crash.death),
@@ -166,30 +167,14 @@ class _Copier:
         ]
         return Logs(logs.searched, crashes, self._problems(logs.problems))
 
-    def _binary(self, binary: BinaryRecord) -> BinaryRecord:
-        return BinaryRecord(
-            build_id=binary.build_id,
-            name=binary.name,
-            status=binary.status,
-            engine=binary.engine,
-            detail=binary.detail,
-            source=binary.source,
-            bytes_downloaded=binary.bytes_downloaded,
-            problems=self._problems(binary.problems),
-            system=binary.system,
-        )
-
     def _profile(self, record: ProfileRecord) -> ProfileRecord:
-        return ProfileRecord(
+        return _copy(
+            record,
             path=self._path(record.path, record.node),
             node=self._node(record.node),
-            kind=record.kind,
-            status=record.status,
             problems=self._problems(record.problems),
             doubts=self._problems(record.doubts),
-            named_share=record.named_share,
             captures=list(map(self._capture, record.captures)),
-            is_from_log=record.is_from_log,
         )
 
     def _capture(self, capture: Capture) -> Capture:
@@ -198,30 +183,17 @@ class _Copier:
             index: self._table.add_labels(tuple(self._labels(index, capture, threads)))
             for index in dict.fromkeys(capture.labels)
         }
-        # `drop_frames` is free text, so the frames that it hides are taken off in its place.
+        # A ticket cannot hold `drop_frames`, which is free text, so its frames are removed here.
         (cut,) = self._run.hidden.cut([capture]) if capture.drop_frames else [capture]
-        return Capture(
+        return _copy(
+            capture,
             stacks=cut.stacks,
             labels=list(map(label_sets.__getitem__, capture.labels)),
-            values=capture.values,
             node=self._node(capture.node),
-            time_nanos=capture.time_nanos,
-            duration_nanos=capture.duration_nanos,
-            kind=capture.kind,
-            program=capture.program,
             peers=self._role(capture.peers),
             path=self._path(capture.path, capture.node),
             # A digest would confirm a guess at the redacted names of a small profile.
             sha256="" if self._is_redacted else capture.sha256,
-            leftover=capture.leftover,
-            format=capture.format,
-            is_snapshot=capture.is_snapshot,
-            sequence=capture.sequence,
-            is_from_log=capture.is_from_log,
-            spans_nodes=capture.spans_nodes,
-            default_type=capture.default_type,
-            period_type=capture.period_type,
-            period=capture.period,
         )
 
     def _labels(self, index: int, capture: Capture, threads: set[str]) -> Iterator[Label]:
@@ -259,15 +231,9 @@ class _Copier:
         for index in of_profiles | of_logs:
             mapping = old.mappings[index]
             path = mapping.binary if self._is_redacted else mapping.path
-            new.mappings[index] = Mapping(
-                path=path if index in of_profiles else _word(mapping.binary),
-                build_id=gnu_build_id(mapping.build_id) or go_build_id(mapping.build_id) or "",
-                start=mapping.start,
-                limit=mapping.limit,
-                offset=mapping.offset,
-                is_system=mapping.is_system,
-                is_allocator=mapping.is_allocator,
-            )
+            path = path if index in of_profiles else _word(mapping.binary)
+            build_id = gnu_build_id(mapping.build_id) or go_build_id(mapping.build_id) or ""
+            new.mappings[index] = _copy(mapping, path=path, build_id=build_id)
 
     def _problems(self, problems: Iterable[Problem]) -> list[Problem]:
         return list(map(self._problem, problems))
@@ -299,7 +265,7 @@ class _Copier:
     def _path(
         self, path: str, node: str | None, kind: str | None = None, *captures: Capture
     ) -> str:
-        """Returns the path or, if redacted, one in CockroachDB's layout, which can be read back."""
+        """Returns the path, or for --redact an invented one from which we can read the node."""
         if not self._is_redacted:
             return path
         if path not in self._paths:
@@ -315,9 +281,9 @@ class _Copier:
 
 
 def _in_naming_order(records: Sequence[ProfileRecord]) -> list[ProfileRecord]:
-    """Orders the files so that their made-up names choose the same ones when the ticket is read.
+    """Sorts the files for numbering, so that a command run on the ticket picks the same ones.
 
-    The profile that counts gets the plain name, and snapshots are numbered by age.
+    Each node's preferred profile gets the name without a number, and snapshots are in time order.
     """
     read = [record for record in records if record.captures]
     current = [record for record in read if not record.captures[0].is_snapshot]
@@ -330,7 +296,7 @@ def _in_naming_order(records: Sequence[ProfileRecord]) -> list[ProfileRecord]:
 
 
 def _thread_keys(table: Table, capture: Capture) -> set[str]:
-    """Returns the keys under which a profiler names threads. In Go, the program sets them all."""
+    """Returns the label keys that hold thread names. Go has none: programs set all its labels."""
     labels = {(key, unit) for at in set(capture.labels) for key, _, unit in table.label_sets[at]}
     if ("tid", "id") in labels:  # perf's, in whatever format they were saved
         return {"thread", "process", "tid"}
@@ -352,21 +318,12 @@ def _is_runtimes(label: Label, capture: Capture) -> bool:
 
 
 def _death(death: Death) -> Death:
-    has_file = bool(_SOURCE_FILE.fullmatch(death.file))
-    return Death(
-        cause=death.cause,
-        signal=death.signal,
-        exit_code=death.exit_code,
-        file=death.file if has_file else "",
-        line=death.line if has_file else 0,
-        is_sent=death.is_sent,
-        is_reported=death.is_reported,
-        is_looping=death.is_looping,
-    )
+    has_file = _SOURCE_FILE.fullmatch(death.file)
+    return _copy(death, file=death.file, line=death.line) if has_file else _copy(death)
 
 
 def _logged(lines: tuple[Line, ...]) -> tuple[Line, ...]:
-    """Keeps only what has the form of a symbol or a source file, as prose can pass for a frame."""
+    """Drops any name or file from a log that does not look like code, as it may be a message."""
     functions = [line.function for line in lines]
     if not all(_is_symbol(f.name) and _is_symbol(f.system_name) for f in functions):
         return ()

@@ -42,7 +42,7 @@ _LEFT_OUT = {
 
 
 class Summary:
-    """Writes the summary for each choice of files that is tried, computing the rest once."""
+    """Writes the summary. It caches the sections that do not depend on which files fit the zip."""
 
     def __init__(self, diagnosis: Diagnosis, sharing: Sharing, max_size: int) -> None:
         self.diagnosis, self._run, self._sharing = diagnosis, diagnosis.run, sharing
@@ -156,7 +156,7 @@ def _code(text: str) -> str:
 
 
 def _block(lines: Sequence[str]) -> str:
-    """Fences lines that are printable already. They also read well without Markdown."""
+    """Wraps lines in a Markdown code fence. The caller has already made them printable."""
     text = "\n".join(lines)
     fence = _ticks_around(text, 3)
     return f"{fence}\n{text}\n{fence}"
