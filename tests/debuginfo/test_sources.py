@@ -238,6 +238,16 @@ def test_code_is_read_once(server, ranges, artifact):
         assert run.search(wanted(CPP), Detail.INLINES).code(SPANS) == CODE
 
 
+def test_without_ranges_more_code_costs_no_more_requests(server):
+    server.ranges = False
+    server.offer(CPP, executable=CPP.stripped)
+    with locator(server.url) as run:
+        search = run.search(wanted(CPP), Detail.INLINES)
+        assert search.layouts() == [CPP.layout]
+        assert [search.code([span])[0] for span in SPANS] == CODE
+    assert len(server.requests) == 2  # one for the first bytes, and one for the whole file
+
+
 @pytest.fixture(params=[[], ["--dwarf-5"]], ids=[".gnu_debugaltlink", ".debug_sup"])
 def dwz(tmp_path, request):
     """The file gcc-5 with its shared DWARF moved to a second file, and that file."""

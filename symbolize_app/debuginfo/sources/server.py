@@ -74,6 +74,7 @@ class ServerFile:
         self._label, self._scope = client.server.label, client.server.scope
         self._notes = Notes(store.cache, self._scope, wanted.build_id)
         self._key = f"{client.server.key}-{artifact}"
+        self._peeked: _Start | None = None
 
     @property
     def offered(self) -> Contents:
@@ -295,8 +296,11 @@ class ServerFile:
             with self._open(HEAD) as start:
                 return start
 
-        self._recently_seen()
-        return self.client.retrying(attempt)
+        self._recently_seen()  # raises for a recent 404
+        # Without Range, each request would start to send the whole file again.
+        if self._peeked is None or self._peeked.reply.is_resumable:
+            self._peeked = self.client.retrying(attempt)
+        return self._peeked
 
     def _read_executable(self, start: _Start, read: Callable[[ElfFile], T]) -> T:
         """Calls `read` on the remote file if the server honours Range, else on a whole download."""
