@@ -88,6 +88,7 @@ class Fault(Code):
         "{server} refused access, as S3 also does for a missing build unless you may list the "
         "bucket; check $AWS_PROFILE",
     )
+    AWS_UNREACHABLE = "aws-unreachable", "aws cannot reach {server}; check the network and any VPN"
     NO_BUCKET = "no-bucket", "{server}: no such bucket; check the URL"
 
 

@@ -138,7 +138,7 @@ class S3Transport:
 
     def _error(self, said: str) -> SourceError:
         """Interprets what `aws` said. The error quotes none of it, as it may name an account."""
-        label, no_connection = self._label, "aws cannot connect; check the network and any VPN"
+        label = self._label
         meanings = {
             r"\(NoSuchKey\)": NotFound.of(Fault.NOT_FOUND, label),
             r"\(PreconditionFailed\)": Changed.of(Fault.CHANGED, label),
@@ -157,7 +157,7 @@ class S3Transport:
                 Fault.CUT, label
             ),
             r"(not|Failed to) connect|Connect timeout|SSL validation": Unreachable.of(
-                Fault.UNREACHABLE, label, cause=no_connection
+                Fault.AWS_UNREACHABLE, label
             ),
         }
         found = (error for pattern, error in meanings.items() if re.search(pattern, said))
