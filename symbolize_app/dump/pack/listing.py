@@ -36,7 +36,7 @@ from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause
 from symbolize_app.util.problems import Problem, Status, describe
-from symbolize_app.util.progress import Progress, Silent
+from symbolize_app.util.progress import Progress
 from symbolize_app.util.urls import is_shareable_server
 
 
@@ -122,7 +122,9 @@ class _MappedFiles:
             for module, bare in self.bare_addresses.items()
             if module.path == mapped_path
         ]
-        with Symbolizer(Options(offline=True, maps=((mapped_path, file),)), Silent()) as symbolizer:
+        with Symbolizer(
+            Options(offline=True, maps=((mapped_path, file),)), Progress()
+        ) as symbolizer:
             return symbolizer.mismatch(queries)
 
 
@@ -135,6 +137,7 @@ def _binaries(
     named = list(map(_read_named, asked.binaries))
     listed: dict[ListedBinary, None] = {}
     used = set()
+    unnamed = {m.path for m in mapped.bare_addresses if not (is_system(m) or is_allocator(m))}
     for path, build_id in mapped.files:
         match, by_path = _match(path, build_id, named, asked.sysroot), not _has_id(build_id)
         used.add(match)
@@ -149,14 +152,15 @@ def _binaries(
             row = next(known, ListedBinary(gnu_build_id(build_id), path, go_build_id(build_id)))
         if row.path or row.build_id:
             listed[row] = None
+        # An ID that another profile has for the same path does not name this one's addresses.
+        if by_path and (row.build_id or row.matched_by_path):
+            unnamed.discard(path)
     for file in named:
         if file not in used:
             progress.warn(f"--binary {file.path} matches no profile, by build ID or by file name")
         elif not file.build_id:
             progress.warn(f"{file.path} has no GNU build ID, so the run will need --symbols for it")
-    programs = {m.path for m in mapped.bare_addresses if not (is_system(m) or is_allocator(m))}
-    programs -= {row.path for row in listed if row.build_id or row.matched_by_path}
-    if names := sorted(base_name(path) for path in programs if path.startswith("/")):
+    if names := sorted(base_name(path) for path in unnamed if path.startswith("/")):
         progress.warn(
             f"the profiles have no build ID for {', '.join(names)}, so no server can name them; "
             "pack again with --binary FILE or --sysroot DIR"

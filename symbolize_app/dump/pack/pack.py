@@ -43,7 +43,7 @@ def pack_dump(dump: Path, asked: Packing, progress: Progress) -> Packed:
             raise UsageError(
                 f"{option} {written}: too intricate for a manifest; use fewer * + and groups"
             )
-    is_zip = dump.is_file() and members.is_zip(members.file_member(dump, dump.name).head(4))
+    is_zip = dump.is_file() and _starts_like_zip(dump)
     if not (is_zip or dump.is_dir()):
         what = "neither a folder nor a zip" if dump.exists() else "no such file or folder"
         raise UsageError(f"{dump}: {what}; name the dump's folder or zip")
@@ -61,6 +61,13 @@ def pack_dump(dump: Path, asked: Packing, progress: Progress) -> Packed:
     except OSError as error:
         why = files.cause(error)
         raise SymbolizeError(f"cannot write {out}: {why}; use -o to write elsewhere") from error
+
+
+def _starts_like_zip(file: Path) -> bool:
+    try:
+        return members.is_zip(next(members.file_member(file, file.name).chunks(4), b""))
+    except members.Unreadable as error:
+        raise UsageError(f"{file}: {error}") from error
 
 
 def check_servers(servers: Sequence[str]) -> None:

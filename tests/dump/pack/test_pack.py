@@ -7,6 +7,7 @@ import shutil
 import struct
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -14,10 +15,11 @@ from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError
 from symbolize_app.dump.pack.pack import Packing, pack_dump
 from symbolize_app.util.errors import SymbolizeError, UsageError
-from symbolize_app.util.progress import Silent
+from symbolize_app.util.progress import Progress
 from tests.support import apps, dumps, profiles
 from tests.support.apps import execute
 from tests.support.cli import record_of, symbolize
+from tests.support.fetching import Recorder
 from tests.support.fixtures import binary
 from tests.support.tools import ROOT, require
 
@@ -26,7 +28,7 @@ LLD = binary("cpp-lld")
 
 
 def pack(dump, **options):
-    return pack_dump(dump, Packing(app=apps.app(), **options), Silent())
+    return pack_dump(dump, Packing(app=apps.app(), **options), Progress())
 
 
 def entries(dump_zip):
@@ -165,6 +167,25 @@ def test_a_password_never_goes_into_a_dump(tmp_path):
     with pytest.raises(UsageError, match="without credentials") as refusal:
         pack(tmp_path, servers=["https://user:secret@example.com"])
     assert "secret" not in str(refusal.value)
+
+
+def test_a_zip_that_cannot_be_read_is_not_called_something_else(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Permission denied")
+
+    (tmp_path / "dump.zip").touch()
+    monkeypatch.setattr(Path, "open", refuse)
+    with pytest.raises(UsageError, match="cannot be read: permission denied"):
+        pack_dump(tmp_path / "dump.zip", Packing(), Progress())
+
+
+def test_a_missing_build_id_is_reported_although_another_profile_has_one(tmp_path):
+    dumps.one_pod(tmp_path, pod="with")
+    dumps.one_pod(tmp_path, pod="without", build_id="")
+    for binaries, count in (([], 1), ([LLD.path], 0), ([], 0)):  # the manifest keeps the match
+        progress = Recorder()
+        pack_dump(tmp_path, Packing(app=apps.app(), binaries=binaries), progress)
+        assert sum("no build ID for cpp-lld" in str(text) for text in progress.warnings) == count
 
 
 def test_a_sysroot_supplies_the_build_id_and_the_headers(tmp_path):
