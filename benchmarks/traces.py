@@ -14,7 +14,7 @@ from symbolize_app.backtraces.naming import NamedTrace, Surroundings, name_trace
 from symbolize_app.backtraces.scan import LogScan
 from symbolize_app.backtraces.trace import LoggedFrame, Trace
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
-from symbolize_app.util.progress import Silent
+from symbolize_app.util.progress import Progress
 
 SEED = 14
 _FUNCTIONS = 400
@@ -124,7 +124,7 @@ def named(
     traces: Sequence[Trace], cache: Path, *files: Path, quick: bool = False
 ) -> list[NamedTrace]:
     options = Options(engine="builtin", offline=True, quick=quick, symbols=files, cache=cache)
-    with Symbolizer(options, Silent()) as symbolizer:
+    with Symbolizer(options, Progress()) as symbolizer:
         nothing = Surroundings()
         return name_traces([(each, nothing) for each in traces], symbolizer)
 

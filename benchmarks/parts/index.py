@@ -20,7 +20,7 @@ from symbolize_app.binary.elf import open_elf
 from symbolize_app.symbolizer.engines.select import AUTO, INDEX
 from symbolize_app.symbolizer.module import Module
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
-from symbolize_app.util.progress import Silent
+from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import format_size
 
 MOST_BYTES = {"ceph-osd": 0.07, "jj": 0.20}  # of the debug file's
@@ -62,7 +62,7 @@ def _compare_with_builtin(bench: Bench, plain: Program, indexed: Program) -> boo
     def frames(debug: Path, asked: str, engine: str) -> list[object]:
         cache = fresh(bench.scratch / "compared")
         options = Options(engine=asked, offline=True, symbols=(debug,), cache=cache)
-        with Symbolizer(options, Silent()) as symbolizer:
+        with Symbolizer(options, Progress()) as symbolizer:
             found = symbolizer.symbolize(Module(plain.name, plain.build_id), addresses)
         if found.binary.engine != engine:
             raise BenchmarkError(f"{engine} was to answer, and the run says {found.binary}")

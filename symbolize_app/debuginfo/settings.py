@@ -76,8 +76,8 @@ class Settings:
         self.retries = int(self._number("DEBUGINFOD_RETRY_LIMIT", 2))
         self.headers = self._read_headers()
 
-        chosen = [_required(url, "--server") for url in servers]
-        chosen += [_required(url, "$MZ_DEBUGINFO_URL") for url in _words("MZ_DEBUGINFO_URL")]
+        chosen = [_checked(url, "--server") for url in servers]
+        chosen += [_checked(url, "$MZ_DEBUGINFO_URL") for url in _words("MZ_DEBUGINFO_URL")]
         # Fedora lists signature policies, such as `ima:enforcing`, among the URLs.
         preset = [url for url in _words("DEBUGINFOD_URLS") if not url.startswith("ima:")]
         self._use_default = not chosen and not manifest_servers
@@ -106,10 +106,10 @@ class Settings:
     def _usable(self, urls: Iterable[str], schemes: Sequence[str], origin: str) -> list[str]:
         usable = []
         for url in urls:
-            if is_server(url, schemes):
-                usable.append(url.rstrip("/"))
-            else:
-                self.warnings.append(f"ignoring a server: {_complaint(url, schemes, origin)}")
+            try:
+                usable.append(_checked(url, origin, schemes))
+            except UsageError as error:
+                self.warnings.append(f"ignoring a server: {error}")
         return usable
 
     def _number(self, variable: str, default: float) -> float:
@@ -143,13 +143,11 @@ def _words(variable: str) -> list[str]:
     return os.environ.get(variable, "").split()
 
 
-def _required(url: str, origin: str) -> str:
-    if not is_server(url, _SCHEMES):
-        raise UsageError(_complaint(url, _SCHEMES, origin))
-    return url.rstrip("/")
-
-
-def _complaint(url: str, schemes: Sequence[str], origin: str) -> str:
+def _checked(url: str, origin: str, schemes: Sequence[str] = _SCHEMES) -> str:
+    """Returns the URL without its last slash. Raises `UsageError` if it names no server."""
+    if is_server(url, schemes):
+        return url.rstrip("/")
     forms = [{"file": "file:///FOLDER", "s3": "s3://BUCKET"}.get(s, f"{s}://HOST") for s in schemes]
     choices = f"{', '.join(forms[:-1])} or {forms[-1]}"
-    return f"{origin} names {without_credentials(url)!r}, which is not of the form {choices}"
+    shown = without_credentials(url)
+    raise UsageError(f"{origin} names {shown!r}, which is not of the form {choices}")

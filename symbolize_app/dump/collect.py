@@ -32,7 +32,6 @@ from symbolize_app.profile.kinds import kind_by_name
 from symbolize_app.util import http, limits, utf8
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause
-from symbolize_app.util.limits import check_size
 from symbolize_app.util.ordering import natural_order
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
@@ -412,18 +411,15 @@ def _fetch(connections: http.Network, request: Request, allowed: float) -> bytes
         headers={"Content-Type": "application/json"} if request.json_body else None,
         body=request.json_body,
     )
-    try:
+    with closing(response):
         if response.status != 200:
             raise _refusal(response, request)
         data = bytearray()
-        while chunk := response.read1(limits.MIB, decode_content=True):
+        for chunk in limits.bounded(http.body(response), limits.PROFILE_BYTES, "the reply's size"):
             data += chunk
-            check_size(len(data), limits.PROFILE_BYTES, "the reply's size")
             if time.monotonic() > deadline:  # a trickle never trips the socket's timeout
                 raise _too_slow(allowed)
         return bytes(data)
-    finally:
-        response.close()
 
 
 def _too_slow(seconds: float) -> NodeDown:
@@ -448,5 +444,4 @@ def _quoted_reply(response: http.Response, request: Request) -> str:
     has_users_query = bool(parts.query) and request.file in ("", METRICS)
     if not is_plain or "@" in parts.netloc or has_users_query:
         return ""
-    words = utf8.decode(response.read1(_QUOTED_BYTES, decode_content=True))
-    return words.strip().partition("\n")[0]
+    return utf8.first_line(next(http.body(response), b"")[:_QUOTED_BYTES])

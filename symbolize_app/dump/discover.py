@@ -31,9 +31,9 @@ from symbolize_app.util import limits
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import local_name
 from symbolize_app.util.limits import check_count, check_size
-from symbolize_app.util.ordering import natural_order
+from symbolize_app.util.ordering import grouped, in_order
 from symbolize_app.util.problems import Problem, ProblemError
-from symbolize_app.util.progress import Progress, Silent, waiting
+from symbolize_app.util.progress import Progress, waiting
 
 STDIN = Path("-")
 _STDIN_NAME = "stdin"
@@ -120,7 +120,7 @@ def discover(
     if len(absent) == len(targets):
         raise UsageError(f"{', '.join(absent)}: no such file or folder; see symbolize --help")
     with ExitStack() as stack:
-        with waiting(progress or Silent(), "listing the files"):
+        with waiting(progress or Progress(), "listing the files"):
             opener = _Opener(alone, stack)
             for target in dict.fromkeys(targets):
                 if target == STDIN and not target.exists():
@@ -209,7 +209,7 @@ class _Opener:
         if member:
             dump, path = self._dump_around(target, target.parent)
             # The files beside it with the same stem decide what its output is called.
-            for name in self._names_by_stem(target.parent)[paths.stem(target.name)]:
+            for name in self._names_by_stem(target.parent).get(paths.stem(target.name), ()):
                 sibling = path.removesuffix(target.name) + name
                 dump.members[sibling] = file_member(target.with_name(name), sibling)
             dump.named[path] = replace(member, path=path)
@@ -292,13 +292,10 @@ class _Opener:
         return self.dumps[root], target.relative_to(root).as_posix()
 
 
-def _names_by_stem(folder: Path) -> defaultdict[str, list[str]]:
-    names = defaultdict(list)
+def _names_by_stem(folder: Path) -> dict[str, list[str]]:
     with suppress(OSError), os.scandir(folder) as scan:
-        for child in scan:
-            if child.is_file(follow_symlinks=False):
-                names[paths.stem(child.name)].append(child.name)
-    return names
+        return grouped((f.name for f in scan if f.is_file(follow_symlinks=False)), paths.stem)
+    return {}
 
 
 def _is_unpacked(dump: _Dump, path: str, archive: members.Archive) -> bool:
@@ -335,7 +332,7 @@ class _Lister:
         self._out = out / local_name(label) if out else dump.default_out
         self.files = {
             path: dump.members[path]
-            for path in sorted(dump.members, key=natural_order)
+            for path in in_order(dump.members)
             if not (paths.is_litter(path) or path.endswith(paths.STALE_SUFFIX))
         }
         by_use: defaultdict[_Use, dict[str, Member]] = defaultdict(dict)

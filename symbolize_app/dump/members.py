@@ -84,12 +84,7 @@ class Member:
 
     def read(self, limit: int = limits.PROFILE_BYTES) -> bytes:
         """Returns all of the file's bytes. Raises `Unreadable` or `OverLimit`."""
-        chunks, size = [], 0
-        for chunk in self.chunks():
-            size += len(chunk)
-            check_size(size, limit, "the file's size")
-            chunks.append(chunk)
-        return b"".join(chunks)
+        return b"".join(limits.bounded(self.chunks(), limit, "the file's size"))
 
 
 def _os_problem(code: DumpProblem, error: OSError, path: str | None = None) -> Problem:
@@ -195,14 +190,10 @@ def _spool(chunks: Iterable[bytes], stack: ExitStack, on_copy: Callable[[int], N
 
 def spooled_member(path: str, stream: IO[bytes], stack: ExitStack) -> Member:
     """Copies standard input, so that it can be read again. Raises `Unreadable` or `OverLimit`."""
-    size = 0
-
-    def count(more: int) -> None:
-        nonlocal size
-        size += more
-        check_size(size, limits.ARCHIVE_BYTES, "the size of standard input")
-
-    file = _spool(iter(partial(stream.read, limits.MIB), b""), stack, count)
+    chunks = iter(partial(stream.read, limits.MIB), b"")
+    within_limit = limits.bounded(chunks, limits.ARCHIVE_BYTES, "the size of standard input")
+    file = _spool(within_limit, stack, on_copy=lambda size: None)
+    size = file.tell()
     return Member(path, partial(part_of, file, 0, size), size=size, is_shared=False)
 
 
@@ -344,8 +335,8 @@ class _Range(io.RawIOBase):
     def __init__(self, file: IO[bytes], start: int, end: int) -> None:
         self._file, self._position, self._end = file, start, end
 
-    def read(self, size: int = limits.MIB) -> bytes:
-        self._file.seek(self._position)
-        data = self._file.read(max(0, min(size, self._end - self._position)))
+    def read(self, size: int = -1) -> bytes:
+        left = max(0, self._end - self._file.seek(self._position))
+        data = self._file.read(left if size < 0 else min(size, left))
         self._position += len(data)
         return data

@@ -19,7 +19,7 @@ from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL
 from symbolize_app.util.limits import MIB, PROFILE_BYTES
 from symbolize_app.util.problems import Problem, Status
-from symbolize_app.util.progress import Progress, Silent, waiting
+from symbolize_app.util.progress import Progress, waiting
 from symbolize_app.util.units import plural
 from symbolize_app.util.workers import map_in_order, worker_count
 
@@ -93,7 +93,7 @@ def scan(
     those that are not the file's: the nodes that a cluster-wide file lacks, and why bare addresses
     can never be named.
     """
-    read_all = partial(_read_all, wanted or Wanted(), progress or Silent())
+    read_all = partial(_read_all, wanted or Wanted(), progress or Progress())
     dumps: defaultdict[str, _Present] = defaultdict(_Present)
     copies = []
     for file, reading in read_all([e for e in inputs.entries if not _is_left_by_a_run(e)]):

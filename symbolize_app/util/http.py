@@ -12,6 +12,7 @@ import socket
 import ssl
 import threading
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from symbolize_app import __version__
+from symbolize_app.util.limits import MIB
 from symbolize_app.util.urls import basic_credentials, without_userinfo
 
 with warnings.catch_warnings():  # Apple's Python has LibreSSL, which works but makes urllib3 warn
@@ -144,6 +146,13 @@ def _in_networks(host: str | None, no_proxy: str | None) -> bool:
             if ipaddress.ip_address(host or "") in ipaddress.ip_network(entry.strip(), False):
                 return True
     return False
+
+
+def body(response: Response) -> Iterator[bytes]:
+    """Yields the decompressed body as it arrives. Raises `RequestError`."""
+    # `read` would wait for a full buffer, and drop it when the connection is cut.
+    while chunk := response.read1(MIB, decode_content=True):
+        yield chunk
 
 
 def is_cut(error: Exception) -> bool:

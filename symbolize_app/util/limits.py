@@ -1,5 +1,7 @@
 """Bounds on untrusted input, each well above what real dumps hold."""
 
+from collections.abc import Iterable, Iterator
+
 from symbolize_app.util.problems import Code, Problem, ProblemError
 
 MIB = 1 << 20
@@ -68,6 +70,15 @@ def check_count(count: int, limit: int, things: str) -> None:
 def check_size(size: int, limit: int, what: str) -> None:
     if size > limit:
         raise OverLimit(what, f"{limit // MIB:,} MiB")
+
+
+def bounded(chunks: Iterable[bytes], limit: int, what: str) -> Iterator[bytes]:
+    """Yields the chunks, and raises `OverLimit` as soon as they add up to more than `limit`."""
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        check_size(size, limit, what)
+        yield chunk
 
 
 def check_stack_depth(depth: int) -> None:

@@ -1,9 +1,13 @@
-"""Sorts names with numbers in them, so that node 2 comes before node 10."""
+"""Arranges items: in groups, or in the order that puts node 2 before node 10."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
 
 
 def natural_order(text: str) -> list[tuple[int, str]]:
@@ -12,3 +16,11 @@ def natural_order(text: str) -> list[tuple[int, str]]:
 
 def in_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=natural_order)
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    """Returns the items that have each key. Keys and items keep the order in which they came."""
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -34,9 +34,6 @@ class Progress:
         return nullcontext(lambda count: None)
 
 
-Silent = Progress  # for a caller that wants nothing shown
-
-
 @contextmanager
 def waiting(progress: Progress, what: str, total: int = 0) -> Iterator[Callable[[], None]]:
     """Says what a step is doing once it has taken two seconds, and every few seconds after that.

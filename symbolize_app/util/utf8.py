@@ -15,6 +15,11 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
+def first_line(raw: bytes) -> str:
+    """Returns a message's first line as valid text, even if `raw` ends inside a character."""
+    return raw.decode(errors="replace").strip().partition("\n")[0].strip()
+
+
 def is_utf8(first_bytes: bytes) -> bool:
     """Tells whether a file is UTF-8, as it is unless its byte-order mark names another codec."""
     return not first_bytes.startswith(_UTF16_MARKS)

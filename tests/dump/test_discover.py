@@ -10,7 +10,7 @@ import pytest
 from symbolize_app.dump import paths
 from symbolize_app.dump.discover import _uses_of, discover
 from symbolize_app.dump.manifest import ListedProfile
-from symbolize_app.dump.members import Member, open_zip
+from symbolize_app.dump.members import Member, open_zip, part_of
 from symbolize_app.profile.formats import HEAD_BYTES
 from symbolize_app.util import limits
 from symbolize_app.util.problems import describe
@@ -63,6 +63,17 @@ def test_nodes(tmp_path):
     make(tmp_path / "dump", *nodes)
     assert [(e.path, e.node) for e in found(tmp_path / "dump").entries] == list(nodes.items())
     assert found(tmp_path / "dump/debug/nodes/10").entries[0].node == "10"
+
+
+def test_a_quote_that_is_cut_inside_a_character_is_valid_text(tmp_path):
+    make(tmp_path, "nodes/1/heap.pprof")
+    (tmp_path / "nodes/1/cpu.pprof.err.txt").write_bytes(("x" + "é" * 200).encode())
+    assert found(tmp_path).problems[0].quote.endswith("é\ufffd")
+
+
+def test_a_part_of_a_file_can_be_read_whole():
+    file = io.BytesIO(bytes(3 * limits.MIB))
+    assert len(part_of(file, 1, 2 * limits.MIB).read()) == 2 * limits.MIB
 
 
 def test_what_cockroachdb_could_not_collect_is_an_error(tmp_path):

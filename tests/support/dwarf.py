@@ -12,7 +12,7 @@ from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
 from symbolize_app.util.problems import describe
-from symbolize_app.util.progress import Silent
+from symbolize_app.util.progress import Progress
 from tests.support.tools import require
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "dwarf"
@@ -47,7 +47,7 @@ class Answer(NamedTuple):
 def resolve(path, addresses, supplement=None, engine="builtin", names_only=False):
     """What the engine gives, checked against the symbol table, as linkage names."""
     file = DebugFile(path, Detail.INLINES, supplement=supplement)
-    engines = Engines(EngineOptions(engine, quick=names_only), Silent())
+    engines = Engines(EngineOptions(engine, quick=names_only), Progress())
     found = engines.resolve(file, sorted(addresses), lambda: symbols_of(path), "addresses")
     chains = {
         address: tuple(Frame(n.function.system_name, n.function.filename, n.line) for n in lines)

@@ -4,13 +4,13 @@ from symbolize_app.binary.elf import INDEX_SECTION, open_elf
 from symbolize_app.binary.index import format as index_format
 from symbolize_app.binary.index.section import copy_with_index
 from symbolize_app.symbolizer.indexing import make_index
-from symbolize_app.util.progress import Silent
+from symbolize_app.util.progress import Progress
 from tests.support import dwarf
 
 
 def indexed(path, target, supplement=None):
     with open_elf(path) as elf:
-        return with_index(path, target, make_index(elf, path, supplement, Silent()))
+        return with_index(path, target, make_index(elf, path, supplement, Progress()))
 
 
 def with_index(path, target, index):

@@ -15,12 +15,12 @@ from symbolize_app.binary.symbols import SymbolTable, read_symbols
 from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.symbolizer.engines.problems import EngineError
 from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
-from symbolize_app.util.progress import Silent
+from symbolize_app.util.progress import Progress
 
 _BUILT = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "dwarf" / "built"
 _COMPILED = ("gcc-5", "gcc-5-lto", "clang-2", "clang-5", "clang-5-64bit", "rust-4-lto")
 _CONVERTED = ("dwz.debug", "zlib.debug", "zlib-gnu.debug", "zstd.debug", "gnu-debugdata.so")
-_ENGINES = Engines(EngineOptions("builtin"), Silent())
+_ENGINES = Engines(EngineOptions("builtin"), Progress())
 _ADDRESSES = sorted(
     {
         first

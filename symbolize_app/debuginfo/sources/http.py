@@ -20,7 +20,6 @@ from symbolize_app.debuginfo.problems import (
 from symbolize_app.debuginfo.settings import NamedBy, Server, Settings
 from symbolize_app.debuginfo.sources import Reply, Request, Span, Version
 from symbolize_app.util import http
-from symbolize_app.util.limits import MIB
 from symbolize_app.util.urls import basic_credentials, without_userinfo
 
 _MOST_REDIRECTS = 10
@@ -138,9 +137,7 @@ class HttpTransport:
 
     def _chunks(self, response: http.Response) -> Iterator[bytes]:
         with self._as_source_errors():
-            # `read` would wait for a full buffer, and drop it when the connection is cut.
-            while chunk := response.read1(MIB, decode_content=True):
-                yield chunk
+            yield from http.body(response)
 
     @contextmanager
     def _as_source_errors(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 
 from symbolize_app.dump.layouts.names import is_instance, without_instance
+from symbolize_app.util.ordering import grouped
 from symbolize_app.util.units import plural
 
 EntryPoints = Callable[[str], frozenset[str]]  # gives the functions a node's goroutines start in
@@ -42,11 +43,10 @@ def assign(
     }
     others = [node for node in programs if node not in asked]
     roles = _replica_roles(others)
-    by_name = defaultdict(list)
-    for node in others:
-        if node not in roles:
-            name = "/".join(filter(None, (folders.get(node), without_instance(node))))
-            by_name[name].append(node)
+    by_name = grouped(
+        (node for node in others if node not in roles),
+        lambda node: "/".join(filter(None, (folders.get(node), without_instance(node)))),
+    )
     joined = _joined(by_name, entry_points)
     is_only_role = len(joined) == 1 and not (roles or asked)
     for name, nodes in joined.items():
@@ -66,9 +66,7 @@ def _replica_roles(nodes: list[str]) -> dict[str, str]:
     sizes: dict[str, int] = defaultdict(int)
     for pod in pods:
         sizes[pod["replica"]] = max(sizes[pod["replica"]], int(pod["ordinal"] or 0) + 1)
-    alike = defaultdict(list)
-    for pod in pods:
-        alike[pod["cluster"], pod["generation"], sizes[pod["replica"]]].append(pod)
+    alike = grouped(pods, lambda pod: (pod["cluster"], pod["generation"], sizes[pod["replica"]]))
     found = {}
     for (cluster, generation, size), peers in alike.items():
         replicas = {pod["replica"] for pod in peers}

@@ -11,7 +11,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from symbolize_app.dump import paths
 from symbolize_app.dump.layouts import names, tools
@@ -21,10 +21,10 @@ from symbolize_app.dump.members import Member
 from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.kinds import NATIVE_HEAP
+from symbolize_app.util.ordering import grouped
 from symbolize_app.util.problems import Problem
 
 Who = tuple[str, ...]  # the parts of a path that say whose the file is
-_Key = TypeVar("_Key", bound=Hashable)
 
 # Each question reads this many files of this many groups, however large the dump is.
 _FILES_READ, _GROUPS_READ = 5, 3
@@ -80,7 +80,7 @@ class Placer:
             self._settle_numbers(loose, position)
         _keep_names_whole(loose)  # again, now that they have lost their numbers
         self._join_unknown_kinds(loose)
-        for in_folder in _grouped(loose, lambda file: file.path.rpartition("/")[0]).values():
+        for in_folder in grouped(loose, lambda file: file.path.rpartition("/")[0]).values():
             self._join_one_process(in_folder)
         found = _short_names({file.who for file in loose})
         # Beside other nodes, a folder such as `post` or `profile` names one after all.
@@ -91,7 +91,7 @@ class Placer:
         self._check_series(loose)
         self._check_nodes(loose)
 
-        nodes = _grouped(files, lambda f: f.by_tool.node if f.by_tool else self._names[f.who])
+        nodes = grouped(files, lambda f: f.by_tool.node if f.by_tool else self._names[f.who])
         self._index, self._nodes = names.NodeIndex(nodes), list(nodes)
         second_heaps, role_folders = self._second_heaps(files, nodes), _role_folders(self._names)
         self.placements = {
@@ -150,8 +150,8 @@ class Placer:
             if position < len(file.parts)
             if file.parts[position].number is not None or file.parts[position].ends_in_id
         ]
-        for alike in _grouped(numbered, pattern).values():
-            groups = list(_grouped(alike, without_number).values())
+        for alike in grouped(numbered, pattern).values():
+            groups = list(grouped(alike, without_number).values())
             parts = [file.parts[position] for file in alike]
             # An ID is random if each file has its own, and the files differ without it too.
             if (
@@ -200,7 +200,7 @@ class Placer:
         The last word is then a kind that we have no word for. It is a node's name after all if
         web-1 has that kind already, as beside `web.pprof` the file `web-canary.pprof` is.
         """
-        known = _grouped([file for file in files if file.form], lambda file: file.who)
+        known = grouped([file for file in files if file.form], lambda file: file.who)
         claims = defaultdict(list)
         for file in files:
             if file.parts[-1].text and (file.name.is_by_jemalloc or not file.form):
@@ -210,7 +210,7 @@ class Placer:
                 if owner is not None and (file.name.is_by_jemalloc or file.who not in known):
                     claims[owner].append(file)
         for owner, claimants in claims.items():
-            by_name = list(_grouped(claimants, lambda file: file.who).values())
+            by_name = list(grouped(claimants, lambda file: file.who).values())
             if len(by_name) > _MOST_READ:
                 continue
             found = [self._signs(own[0]) for own in by_name]
@@ -248,7 +248,7 @@ class Placer:
         timed = [file for file in files if file.numbers or file.name.time_nanos]
         series = (
             _one_form(own, lambda file: (file.name.time_nanos, *file.name.order, *file.numbers))
-            for own in _grouped(timed, lambda file: file.who).values()
+            for own in grouped(timed, lambda file: file.who).values()
         )
         for sample in map(_spread, _first_few(series)):
             for index, (a, b) in enumerate(self._neighbours(sample)):
@@ -261,9 +261,9 @@ class Placer:
     def _check_nodes(self, files: list[_File]) -> None:
         """Records a conflict if two nodes may be one process, which is then counted twice."""
         nodes = _one_form(files, lambda file: file.who)
-        by_size = _grouped(nodes, lambda file: file.member.size).values()
+        by_size = grouped(nodes, lambda file: file.member.size).values()
         same_size = (file for own in by_size if own[1:] for file in own)
-        copies = _first_few(_grouped(same_size, lambda file: file.member.head()).values())
+        copies = _first_few(grouped(same_size, lambda file: file.member.head()).values())
         for group in [nodes[:_FILES_READ], *(own[:2] for own in copies)] if nodes[1:] else ():
             read = [(file, signs) for file in group if (signs := self._signs(file))]
             read.sort(key=lambda pair: pair[1].time_nanos)
@@ -271,16 +271,15 @@ class Placer:
                 if a.is_copy_of(b) or a.relation_to(b) is Relation.SAME:
                     self._conflict(DumpProblem.COUNTED_TWICE, [first, second])
                     return
-        by_host = _grouped(nodes, lambda file: tuple(map(names.without_counter, file.who)))
+        by_host = grouped(nodes, lambda file: tuple(map(names.without_counter, file.who)))
         for own in _first_few(by_host.values()):
-            if Relation.OTHER not in (
-                a and b and a.relation_to(b) for a, b in self._neighbours(own)
-            ):
+            relations = (a.relation_to(b) for a, b in self._neighbours(own) if a and b)
+            if Relation.OTHER not in relations:
                 self._conflict(DumpProblem.COUNTED_TWICE, own)
 
     def _second_heaps(self, files: list[_File], nodes: dict[str, list[_File]]) -> set[Who]:
         """Returns the kind words, such as `jeprof`, of the C heaps that lie beside Go's heap."""
-        heaps = _grouped((file for file in files if file.name.kind == "heap"), lambda f: f.form)
+        heaps = grouped((file for file in files if file.name.kind == "heap"), lambda f: f.form)
         together = {frozenset(heaps.keys() & {file.form for file in own}) for own in nodes.values()}
         is_of_go: dict[Who, bool | None] = {}
         for form in {form for forms in together if len(forms) > 1 for form in forms}:
@@ -382,7 +381,7 @@ def _one_form(files: list[_File], key: Callable[[_File], Any]) -> list[_File]:
         count, kind = len(set(map(key, own))), own[0].name.kind
         return count > 1, kind == "heap", kind != "goroutine", count
 
-    best = max(_grouped(files, lambda file: file.form).values(), key=worth, default=[])
+    best = max(grouped(files, lambda file: file.form).values(), key=worth, default=[])
     return sorted({key(file): file for file in best}.values(), key=key)
 
 
@@ -394,10 +393,3 @@ def _first_few(groups: Iterable[list[_File]]) -> list[list[_File]]:
 def _spread(files: list[_File]) -> list[_File]:
     steps = min(len(files), _FILES_READ) - 1
     return [files[step * (len(files) - 1) // steps] for step in range(steps + 1)]
-
-
-def _grouped(files: Iterable[_File], key: Callable[[_File], _Key]) -> dict[_Key, list[_File]]:
-    groups = defaultdict(list)
-    for file in files:
-        groups[key(file)].append(file)
-    return groups

@@ -11,7 +11,6 @@ A pod that it could not profile leaves no file, only a warning in `tracing.log`.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile.kinds import kind_by_name
 from symbolize_app.util import limits, utf8
-from symbolize_app.util.ordering import natural_order
+from symbolize_app.util.ordering import grouped, in_order
 from symbolize_app.util.problems import Problem
 
 NODES = "nodes"
@@ -82,18 +81,16 @@ def missing(
     failure, so the older of the two is from a dump that was unzipped into the same folder earlier.
     """
     inputs = [path for path in profiles if not paths.is_output(path)]
-    in_home = defaultdict(list)
-    for path in inputs:
-        in_home[_home_of(path)].append(members[path])
+    in_home = grouped(inputs, _home_of)
     problems, heard_of = list(_not_profiled(members, inputs)), set(map(_folder_node, profiles))
     failed_at = {}
     for path, marker in members.items():
         failed = path.removesuffix(".err.txt")
         if skipped := _SKIPPED.fullmatch(path):
             problem = Problem(DumpProblem.NODE_SKIPPED, skipped["node"])
-            rivals = in_home[skipped["home"]]
+            rivals = [members[profile] for profile in in_home.get(skipped["home"], ())]
         elif failed != path and paths.is_named_like_profile(failed):
-            why = utf8.decode(marker.head(_QUOTED_BYTES)).strip().partition("\n")[0].strip()
+            why = utf8.first_line(marker.head(_QUOTED_BYTES))
             about = _folder_node(failed), kind_by_name(failed), failed
             problem = Problem(DumpProblem.NOT_COLLECTED, *about, quote=why)
             rivals = [members[failed]] if failed in members else []
@@ -104,7 +101,7 @@ def missing(
             problems.append(problem)
         if rivals and all(file.modified < marker.modified for file in rivals):
             failed_at[_home_of(path), problem.kind] = marker.modified
-    for node in sorted(filter(None, set(map(_folder_node, members)) - heard_of), key=natural_order):
+    for node in in_order(filter(None, set(map(_folder_node, members)) - heard_of)):
         problems.append(Problem(DumpProblem.NODE_WITHOUT_PROFILES, node))
     return problems, {
         path

@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -181,9 +182,8 @@ def _json(text: str) -> Iterator[Any]:
         try:
             document, end = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            raise Unreadable(
-                Problem(DumpProblem.BAD_JSON, details={"line": error.lineno})
-            ) from None
+            problem = Problem(DumpProblem.BAD_JSON, details={"line": error.lineno})
+            raise Unreadable(problem) from None
         yield document
         following = _NEXT_JSON.search(text, end)
         position = following.start() if following else None
@@ -379,13 +379,10 @@ def _seconds(seconds: float | None) -> float | None:
 
 
 def _time(value: Any) -> float | None:
-    time = _match(_TIME, value)
-    try:
-        return time and _seconds(
-            datetime.fromisoformat(time[1] + (time[2] or "+00:00")).timestamp()
-        )
-    except ValueError:
-        return None
+    if time := _match(_TIME, value):
+        with suppress(ValueError):
+            return _seconds(datetime.fromisoformat(time[1] + (time[2] or "+00:00")).timestamp())
+    return None
 
 
 def _sole(values: set[Any]) -> Any:

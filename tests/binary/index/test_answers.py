@@ -13,7 +13,7 @@ from symbolize_app.debuginfo.debug_file import DebugFile
 from symbolize_app.symbolizer import indexing
 from symbolize_app.symbolizer.engines.index import look_up, open_index
 from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
-from symbolize_app.util.progress import Silent
+from symbolize_app.util.progress import Progress
 from tests.support import dwarf, programs
 from tests.support.compiled import run
 from tests.support.fixtures import SMALL, binary
@@ -28,7 +28,7 @@ SHARED = "-O2 -g -fPIC -shared -nostdlib -Wl,--build-id first.cc second.cc -o se
 
 def by_builtin(path, addresses, supplement=None):
     file = DebugFile(path, Detail.INLINES, supplement=supplement)
-    engines = Engines(EngineOptions("builtin"), Silent())
+    engines = Engines(EngineOptions("builtin"), Progress())
     found = engines.resolve(file, addresses, lambda: dwarf.symbols_of(path), "addresses")
     assert not found.losses
     assert max(len(each.lines) for each in found.frames.values()) > 1

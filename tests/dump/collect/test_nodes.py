@@ -14,7 +14,7 @@ import pytest
 
 from symbolize_app.dump import collect as collecting
 from symbolize_app.util import limits
-from symbolize_app.util.progress import Silent
+from symbolize_app.util.progress import Progress
 from tests.support.profiles import named_profile
 from tests.support.readings import SAMPLES
 
@@ -62,7 +62,7 @@ def collect(*urls, seconds=7, timeout=60, repeat=1, targets=None):
     """Returns the failures, and the files by their path below `nodes/`, or below the one node."""
     with tempfile.TemporaryDirectory() as folder:
         path, schedule = Path(folder, "d.zip"), collecting.Schedule(seconds, timeout, repeat, 1)
-        collected = collecting.collect(path, targets or {"n": list(urls)}, schedule, Silent())
+        collected = collecting.collect(path, targets or {"n": list(urls)}, schedule, Progress())
         with zipfile.ZipFile(path) as archive:
             depth = 2 if targets else 3
             files = {
