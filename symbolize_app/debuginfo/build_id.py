@@ -1,4 +1,4 @@
-"""Cleans the build IDs that profiles hold. Only a cleaned ID may go into a path or a URL."""
+"""Validates the build IDs that profiles hold, so that they are safe in a path or a URL."""
 
 from __future__ import annotations
 

@@ -76,7 +76,10 @@ class Removal(NamedTuple):
 
 
 class Cache:
-    """Several threads and processes may share it. It raises `UsageError` for an unusable folder."""
+    """Manages the cache folder for any number of threads and processes.
+
+    The constructor raises `UsageError` if the folder cannot be used.
+    """
 
     def __init__(self, folder: Path | None = None) -> None:
         named = folder or os.environ.get("SYMBOLIZE_CACHE")
@@ -99,7 +102,7 @@ class Cache:
         return self.root / scope / build_id
 
     def read_note(self, scope: str, build_id: str, name: str) -> bytes | None:
-        """Returns a note, or None if it is absent or damaged, and marks the entry as used."""
+        """Returns a small file that `write_note` saved, or None if it is absent or damaged."""
         path = self._note(scope, build_id, name)
         try:
             stored = path.read_bytes()
@@ -119,7 +122,7 @@ class Cache:
 
     @contextmanager
     def locked(self, scope: str, build_id: str) -> Iterator[None]:
-        """Locks the entry's notes for one writer, unless the entry cannot be written anyway."""
+        """Keeps other runs from writing the entry's notes. If it cannot lock, it goes on."""
         with ExitStack() as stack:
             with suppress(OSError):
                 stack.enter_context(self.exclusive(scope, build_id, "notes"))
@@ -129,7 +132,10 @@ class Cache:
     def exclusive(
         self, scope: str, build_id: str, purpose: str, on_wait: Callable[[], None] = lambda: None
     ) -> Iterator[Path]:
-        """Yields the entry's folder to one holder at a time for each purpose. Raises `OSError`."""
+        """Locks an entry for a purpose, such as a download, and yields its folder.
+
+        It calls `on_wait` if another run holds that lock. Raises `OSError`.
+        """
         with self.in_use(scope, build_id) as entry:
             path = entry / f"{purpose}.lock"
             if _is_held(path):
@@ -184,7 +190,7 @@ class Cache:
         return removal
 
     def _remove(self, entry: CachedBuild, removal: Removal) -> bool:
-        """Removes the entry unless a live process has a lease on it, and says so in `removal`."""
+        """Deletes an entry unless a running command uses it, and records which in `removal`."""
         folder = self.entry(entry.scope, entry.build_id)
         with self._lease_lock():
             if any(map(_is_held, folder.glob("*.lease"))):
@@ -198,7 +204,7 @@ class Cache:
         return True
 
     def _lease_lock(self) -> BaseFileLock:
-        """Returns the lock that keeps any entry from coming into use. Raises `OSError`."""
+        """Returns the lock that is held to start using an entry or to delete one."""
         self.root.mkdir(parents=True, exist_ok=True)
         return _lock(self.root / "leases.lock")
 
@@ -306,7 +312,7 @@ class Offer(NamedTuple):
 
 
 class Notes(NamedTuple):
-    """Reads and writes the notes about one build in one scope of the cache."""
+    """Reads and writes the small cached facts about one build, such as what a server had."""
 
     cache: Cache
     scope: str
@@ -363,7 +369,7 @@ class _Origin(NamedTuple):
 
 
 class Store:
-    """Gives one run the stored files. No file that it returned is pruned until `release`.
+    """Finds and adds downloaded ELF files in the cache, and keeps them until `release`.
 
     A stored file's name holds its checksum, so damage is noticed.
     """
@@ -405,7 +411,7 @@ class Store:
         return accepted._replace(path=path)
 
     def distrust(self, path: Path) -> None:
-        """Hides a stored file from this run, because it was already damaged when it arrived."""
+        """Hides a cached file from this run, because its debug info proved to be damaged."""
         if path.is_relative_to(self.cache.root):
             self._distrusted.add(path)
 

@@ -55,7 +55,7 @@ class Symbols(IntEnum):
 
 
 class Contents(NamedTuple):
-    """Says what a file holds that can name an address."""
+    """Says which sources of names an ELF file has: DWARF, a symbol table, code or an index."""
 
     dwarf: bool = False  # or another source of lines and inlined calls for all of its code
     symbols: Symbols = Symbols.NONE
@@ -80,7 +80,7 @@ class Contents(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """Describes a file on this machine that passed the check."""
+    """Describes a local or cached ELF file that is whole and has the wanted build ID."""
 
     path: Path
     contents: Contents

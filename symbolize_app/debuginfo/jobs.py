@@ -28,7 +28,7 @@ class _Lane:
 
 
 class Jobs:
-    """Runs jobs in two lanes, so that the optional ones never keep the needed ones waiting."""
+    """Runs needed and optional jobs on separate threads, so the optional ones delay no others."""
 
     def __init__(self) -> None:
         self._needed, self._optional = _Lane(), _Lane()
@@ -49,10 +49,10 @@ class Jobs:
         return job
 
     def wait(self, job: Future[Any]) -> bool:
-        """Waits for the job and raises its error. Returns False if an optional one is too slow.
+        """Waits for a job and raises its error. Returns False if it gave up on an optional job.
 
-        Each optional job has `GRACE_SECONDS` from its own start or the end of the needed jobs,
-        whichever is later. All together hold up the caller for no longer than that.
+        An optional job may take `GRACE_SECONDS` from its start, or from the end of the needed jobs
+        if that is later. All optional jobs together delay the caller by no more than that.
         """
         if job in self._optional_since:
             with self._state:

@@ -48,7 +48,7 @@ _TOO_SLOW = Problem(Missing.TOO_SLOW)
 
 
 class Locator:
-    """Makes searches. The files that they return stay in place until its `with` block ends."""
+    """Starts a `Search` for each build. Files that are found last until its `with` block ends."""
 
     def __init__(
         self, settings: Settings, given: given.GivenFiles, cache: Cache, progress: Progress
@@ -83,7 +83,7 @@ class Locator:
 
 
 class Search:
-    """Finds one build's files, and looks at none until it is used. Use it from one thread.
+    """Finds one build's debug file and executable, on first use. Use it from one thread.
 
     A method raises `Unavailable` if the file that it needs is nowhere to be found.
     """
@@ -116,7 +116,7 @@ class Search:
 
     @property
     def bytes_downloaded(self) -> int:
-        """Counts this run's bytes on the wire. A dwz file counts for the first build to use it."""
+        """Counts the bytes fetched in this run. A shared dwz file counts for its first user."""
         build_id, users = self.wanted.build_id, self._locator.first_users.copy()
         files = {build_id, *(dwz for dwz in users if users[dwz] == build_id)}
         clients = self._locator.clients.values()
@@ -173,7 +173,7 @@ class Search:
         return any(map(self._replace_best_of, filter(None, (self._supplement(), self))))
 
     def layouts(self) -> list[Layout]:
-        """Returns the program headers of each copy of the executable. `code` reads the first."""
+        """Returns the program headers of each local copy of the executable, or a server's."""
         if paths := self.executables_at_hand:
             return [_read(path, lambda elf: elf.layout) for path in paths]
         noted = next(filter(None, map(Notes.layout, self._notes)), None)
@@ -201,14 +201,14 @@ class Search:
         return self._as_segments(noted) if noted else None
 
     def read_executable(self, read: Callable[[ElfFile], T]) -> T | None:
-        """Calls `read` to get a few small sections. Returns None if that takes a whole download."""
+        """Calls `read` on the executable, or returns None if that would need a whole download."""
         if paths := self.executables_at_hand:
             return _read(paths[0], read)
         return self._ask(lambda source: source.read_in_place(read))
 
     @cached_property
     def _found(self) -> list[Candidate]:
-        """Holds the usable files: the local ones, then the cached ones, then any downloads."""
+        """Lists the build's usable files: local ones, then cached ones, then any downloads."""
         found, wanted, locator = [], self.wanted, self._locator
         for label, path in (*self._first_places, *_local_places(wanted, locator)):
             try:
@@ -222,7 +222,7 @@ class Search:
 
     @property
     def _best(self) -> Candidate | None:
-        """Returns the file that comes closest to the detail. Of equal files, the first wins."""
+        """Returns the file that gives the most of the wanted detail, or the first of equals."""
         best = max(self._found, key=lambda file: file.contents.worth(self.detail), default=None)
         return best if best and any(best.contents.worth(self.detail)) else None
 

@@ -93,7 +93,7 @@ class Fault(Code):
 
 
 class Missing(Code):
-    """Says how a whole search ended. The detail `what` is "debug file" or "executable"."""
+    """Says why a file was found nowhere. The detail `what` is "debug file" or "executable"."""
 
     # The causes are the servers' faults, and then the codes below.
     SEVERAL = "missing", "{causes}"
@@ -113,7 +113,7 @@ class Missing(Code):
 
 
 class Unavailable(ProblemError):
-    """No source has the file."""
+    """The file is neither on this machine nor on any server."""
 
 
 class Cancelled(SymbolizeError):
@@ -121,7 +121,7 @@ class Cancelled(SymbolizeError):
 
 
 class SourceError(ProblemError):
-    """This source gives nothing for now, so the next one is asked."""
+    """One server failed to give a file, so the next server is asked."""
 
     @classmethod
     def of(cls: type[_Error], code: Fault, server: str, **details: str | float) -> _Error:
@@ -129,7 +129,7 @@ class SourceError(ProblemError):
 
 
 class Declined(SourceError):
-    """The server will not give this file, but may give the other one of the same build."""
+    """The server will not give this file, but may still give the build's other artifact."""
 
 
 class NotFound(Declined):
@@ -143,8 +143,8 @@ class Transient(SourceError):
 
 
 class Unreachable(SourceError):
-    """The server is not asked again in this run."""
+    """The server cannot be used at all, so it is not asked again in this run."""
 
 
 class Changed(SourceError):
-    """A part came from another version of the file than the parts before it."""
+    """The file was replaced on the server between two Range requests."""

@@ -56,9 +56,10 @@ class Server:
 
 
 class Settings:
-    """Raises `UsageError` for a bad `--server` or $MZ_DEBUGINFO_URL.
+    """Holds the servers to ask and the download limits, from options and the environment.
 
-    A bad value in a variable that other programs share, or in a manifest, only adds to `warnings`.
+    A bad `--server` or $MZ_DEBUGINFO_URL raises `UsageError`. A bad value in a variable that other
+    programs share, or in a manifest, only adds to `warnings`.
     """
 
     def __init__(

@@ -146,10 +146,10 @@ class _Node:
         self.name, self._schedule, self._network, self._archive = name, schedule, web, archive
         self._plans = [plans_for(url, schedule.seconds) for url in urls]
         self._failures: list[tuple[int, ListedError]] = []  # each with its snapshot's number
-        self._number, self._folder, self._taken = 0, "", 0  # of the snapshot in hand
+        self._number, self._folder, self._taken = 0, "", 0  # of the current snapshot
 
     def take_snapshots(self, turns: threading.Semaphore, progress: Progress) -> None:
-        """Follows the schedule. A node that has answered once is asked again after a failure."""
+        """Takes the scheduled snapshots. It stops early if the first one brought no profile."""
         repeat, due = self._schedule.repeat, 0.0
         for number in range(1, repeat + 1):
             time.sleep(max(0, due - time.monotonic()))
@@ -188,9 +188,10 @@ class _Node:
             self._fail(f"the rest was not collected: {error}" if self._taken else str(error))
 
     def _start(self, plans: list[Plan]) -> Plan:
-        """Makes each plan's first request until one works, and returns the rest of that plan.
+        """Finds out what kind of server a URL is, and returns the remaining requests for it.
 
-        The other plans are then dropped. If none works, the first whose route exists is followed.
+        It makes each plan's first request until one works, and then drops the other plans. If none
+        works, it follows the first plan whose route at least exists.
         """
         answers, refusals = [], []
         for plan in plans:
@@ -285,7 +286,7 @@ class Request(NamedTuple):
     url: str
     seconds: int = 0  # how long the server samples before it answers
     json_body: bytes | None = None  # makes it a POST
-    is_optional: bool = False  # nobody asked for it, so its failure is not worth a word
+    is_optional: bool = False  # the user did not ask for it, so a failure is not reported
     is_repeated: bool = True  # False for what is costly, and is taken with the last snapshot only
 
 
@@ -320,7 +321,7 @@ def plans_for(url: str, seconds: int) -> list[Plan]:
 
 
 def _file_for(reading: formats.Reading) -> str:
-    """Names the file for what a full URL returned."""
+    """Returns the file name for a profile that came from a URL which the user gave in full."""
     stacks = {"goroutine-debug1": LABELLED_STACKS, "goroutine-debug2": STACKS}
     extension = reading.format if reading.format in ("pprof", "mzfg") else "prof"
     return stacks.get(reading.format, f"{reading.kind}.{extension}")
@@ -366,11 +367,11 @@ class Refused(SymbolizeError):
 
 
 class NoRoute(Refused):
-    """Nothing at that path serves profiles."""
+    """The server has no profiles at the requested path."""
 
 
 class NodeDown(SymbolizeError):
-    """The node is dead or slow, and is asked for nothing more of this snapshot."""
+    """The node is unreachable or too slow, so the rest of this snapshot is skipped."""
 
 
 def _download(connections: http.Network, request: Request, timeout: float) -> tuple[str, bytes]:
@@ -395,7 +396,7 @@ def _download(connections: http.Network, request: Request, timeout: float) -> tu
 
 
 def _facts_in(metrics: bytes) -> bytes:
-    """Keeps only the facts of a `State`, because the labels of other metrics hold users' data."""
+    """Keeps only the resident size, start time and version, as other metrics hold users' data."""
     facts = as_metrics(read_metrics(utf8.decode(metrics)))
     if not facts:
         raise Refused("its metrics have no resident size, start time or version")

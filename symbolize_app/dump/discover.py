@@ -40,7 +40,7 @@ _STDIN_NAME = "stdin"
 _FOLDERS_ABOVE_A_PROFILE = 4  # nodes/<N>/heapprof/<file> is the deepest that dumps go
 _NO_MANIFEST = Manifest()
 _Use = Literal["input", "output", "folded", "state", "log"]
-# A first line with a time near its start or in a JSON field, or a runtime's last words.
+# A log starts with a time of day, a JSON object with a message, or a runtime's crash message.
 _LOG_START = re.compile(
     rb'\s*(?:[^\n\0,"]{0,60}\d\d:\d\d:\d\d[^\n\0]* \w|\{[^\n]*"(?:msg|message|log|MESSAGE)": ?"'
     rb"|panic: |fatal error: |thread '.* panicked at |SIG[A-Z]+: |=+\d*=* ?(?:ERROR|\w+ BUG))"
@@ -49,7 +49,7 @@ _LOG_START = re.compile(
 
 @dataclass(frozen=True)
 class Entry:
-    """A file that may be a profile."""
+    """Describes a file that may be a profile, with its node and the place for its output."""
 
     member: Member
     path: str  # as the run record gives it
@@ -59,7 +59,7 @@ class Entry:
     manifest: Manifest
     listed: ListedProfile | None
     named: bool  # on the command line, and not just found
-    earlier_output: Member | None = None  # its stamp says whether it is of this input
+    earlier_output: Member | None = None  # from an earlier run, perhaps of another input
     dump: str = ""  # tells the dumps of one run apart
     is_in_inner_archive: bool = False
 
@@ -73,12 +73,12 @@ class Log(NamedTuple):
     path: str  # as the run record gives it
     node: str
     manifest: Manifest
-    is_of_process: bool = True  # false where its path does not show that `node` is one
+    is_of_process: bool = True  # false where `node` may be a mere file name, and no process
 
 
 @dataclass
 class Inputs:
-    """The files of all the dumps that one command was given."""
+    """Lists the profiles, logs and other files of all the dumps that one command was given."""
 
     title: str
     report_file: Path
@@ -86,16 +86,16 @@ class Inputs:
     root: Path  # the folder that the first dump's paths start from
     is_whole: bool = True  # false where only some files or folders of a dump were named
     entries: list[Entry] = field(default_factory=list)
-    unseen: list[Entry] = field(default_factory=list)  # in a manifest, and not under that path
+    unseen: list[Entry] = field(default_factory=list)  # listed in a manifest, but not found
     state_files: dict[str, Member] = field(default_factory=dict)  # by the run record's path
     logs: list[Log] = field(default_factory=list)  # by name, and any file that was named
-    problems: list[Problem] = field(default_factory=list)  # what is not there to be read
+    problems: list[Problem] = field(default_factory=list)  # missing nodes, files and folders
     input_files: set[Path] = field(default_factory=set)  # `scan` removes our earlier merges
     # Where the outputs of each whole dump go, and whether that folder is for its outputs alone.
     output_folders: dict[Path, bool] = field(default_factory=dict)
 
     def node_named(self, name: str) -> str:
-        """Returns the node that a pod's or a host's name means, which may be a new one."""
+        """Returns the node that a pod's or host's name refers to, or else the name itself."""
         return self._index.named(name) or name
 
     @cached_property
@@ -153,12 +153,12 @@ def _inputs_of(dumps: list[_Dump], out: Path | None, warn: Callable[[str], None]
 
 @dataclass
 class _Dump:
-    """One folder or archive, and the parts of it that were asked for."""
+    """Holds the files of one folder or archive, and says which of them the user asked for."""
 
     title: str
     default_out: Path
     is_archive: bool = False
-    above: str = ""  # the layout's own folders that lead to it, where a part of a dump was named
+    above: str = ""  # such as "nodes/2/", if the user named that folder of a larger dump
     members: dict[str, Member] = field(default_factory=dict)
     prefixes: set[str] = field(default_factory=set)  # folders to take whole
     named: dict[str, Member] = field(default_factory=dict)
@@ -177,7 +177,7 @@ class _Dump:
         return path
 
     def in_layout(self, path: str) -> str:
-        """Returns the path that the file would have in the whole dump, with no inner archive."""
+        """Returns the file's path from the top of the dump, as if inner archives were unpacked."""
         return self.above + self.unpacked(path)
 
     def output_paths(self, files: Collection[str]) -> dict[str, str]:
@@ -257,7 +257,7 @@ class _Opener:
                     dump.problems.append(problem)
 
     def _add_inner_archive(self, dump: _Dump, member: Member, depth: int) -> None:
-        """Opens one within limits that all inner archives share, as a small one can hold many."""
+        """Adds the files of an archive in a dump. All such archives share one set of limits."""
         check_count(depth, limits.ARCHIVE_DEPTH, "archives inside one another")
         check_count(len(dump.inner_archives) + 1, limits.INNER_ARCHIVES, "archives in the dump")
         archive = members.open_archive(member, self._stack, self._count_inner_bytes)
@@ -323,7 +323,10 @@ def _root_of(folder: Path) -> Path:
 
 
 class _Lister:
-    """Sorts one dump's files by their use. Paths are the dump's own until `label` goes in front."""
+    """Sorts one dump's files into profiles, logs and state files, and adds them to `Inputs`.
+
+    `label` goes before each path where a command was given several dumps.
+    """
 
     def __init__(
         self, dump: _Dump, label: str, out: Path | None, warn: Callable[[str], None]
@@ -422,7 +425,7 @@ class _Lister:
         inputs.input_files.update(m.file for m in used if m.file and m.path not in self._derived)
 
     def _problems(self) -> list[Problem]:
-        """Lists what is missing, once each, although packing copies problems into the manifest."""
+        """Lists what the dump lacks, without repeating what packing copied into the manifest."""
         found = {(problem.node, problem.kind, problem.code.value) for problem in self._missing}
         listed = [
             error.as_problem()

@@ -52,7 +52,7 @@ class ListedProfile:
 
 @dataclass(frozen=True)
 class ListedError:
-    """Something that could not be collected. It is in words, since other programs read it too."""
+    """Describes something that could not be collected, in words that any program can show."""
 
     node: str | None
     message: str
@@ -65,7 +65,7 @@ class ListedError:
 
 @dataclass(frozen=True)
 class ListedNode:
-    """A node as a ticket states it, since a ticket may rename or omit the files that showed it."""
+    """Records a node in a ticket, which may rename or omit the files that it was inferred from."""
 
     name: str
     role: str
@@ -84,7 +84,11 @@ class Manifest:
     nodes: tuple[ListedNode, ...] = ()
 
     def binaries_for(self, sha256: str) -> tuple[ListedBinary, ...]:
-        """Returns a profile's binaries. A match by path holds only for the packed files."""
+        """Returns the binaries to use for the profile with this digest.
+
+        A binary that packing matched only by its path is left out for a profile that was not
+        packed.
+        """
         return self.binaries if sha256 in self._digests else self._binaries_by_id
 
     @cached_property

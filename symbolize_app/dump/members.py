@@ -131,7 +131,7 @@ def folder_members(
 
 
 class Archive:
-    """The files of a zip or a tar, as they are stored and without the top folder they share."""
+    """Lists a zip's or a tar's files, with their stored paths and without their top folder."""
 
     def __init__(self, members: list[Member], is_cut: bool = False) -> None:
         self.members, self.is_cut = members, is_cut  # a cut tar's first members can still be read
@@ -198,7 +198,7 @@ def spooled_member(path: str, stream: IO[bytes], stack: ExitStack) -> Member:
 
 
 class _Zip(zipfile.ZipFile):
-    """A zip that a worker process opens again by its path when it is unpickled there."""
+    """Makes a zip picklable: a worker process opens it again by its path."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return _reopened, (self.filename,)
@@ -307,7 +307,7 @@ def _read_tar(file: IO[bytes]) -> Archive:
 
 
 class _WatchedFile:
-    """Shows `check` what a library reads while it lists an archive, so that limits apply early."""
+    """Passes what zipfile or tarfile reads to `check`, which can stop an oversized listing."""
 
     def __init__(self, file: IO[bytes], check: Callable[[bytes], None]) -> None:
         self._file = file
@@ -330,7 +330,7 @@ def part_of(file: IO[bytes], start: int, size: int) -> IO[bytes]:
 
 
 class _Range(io.RawIOBase):
-    """A part of a file, with a position of its own. Only one thread may read the file."""
+    """Reads a part of a file as a file of its own. Only one thread may read the outer file."""
 
     def __init__(self, file: IO[bytes], start: int, end: int) -> None:
         self._file, self._position, self._end = file, start, end

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 @dataclass(frozen=True)
 class Ending:
-    """How a container last ended, as Kubernetes or Docker recorded it."""
+    """Says how a container last ended, as Kubernetes or Docker recorded it."""
 
     reason: str  # such as "OOMKilled", "Error" or "Completed"
     exit_code: int | None
@@ -18,7 +18,7 @@ class Ending:
 
 @dataclass(frozen=True)
 class State:
-    """The few facts that a dump's other files give about a process. None means unknown."""
+    """Holds what pod objects, metrics and status files say of a process. None means unknown."""
 
     version: str | None = None
     started: float | None = None  # seconds since 1970
@@ -38,11 +38,11 @@ class Node:
 
 
 class Placement(NamedTuple):
-    """Whose a file is, and where it lies in that node's series."""
+    """Says which node a file belongs to, and where it comes among that node's snapshots."""
 
     node: str
-    is_snapshot: bool = False  # one of a node's series, as against its current profile
+    is_snapshot: bool = False  # True for one of a series, False for the current profile
     time_nanos: int = 0  # as its path says
     sequence: tuple[int, ...] = ()  # orders snapshots; it is equal for the files of one moment
     role_folder: str = ""  # such as `server`, where other nodes lie in `client`
-    kind: str | None = None  # where the other files show more than the file's own content does
+    kind: str | None = None  # overrides the kind, as for a C heap beside Go's heap

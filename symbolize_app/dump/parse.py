@@ -34,13 +34,13 @@ _LARGEST_PEEK = 16 * limits.MIB  # a peek checks no limits, and may take 16 time
 class Request(NamedTuple):
     member: Member
     kind_by_name: str | None
-    wanted_kinds: frozenset[str]  # if the file is of one node
+    wanted_kinds: frozenset[str]  # a file that covers several nodes is read whatever its kind
     for_table: bool  # the samples are wanted as columns
     for_output: bool  # the whole message is wanted too
 
 
 class TableInput(NamedTuple):
-    """What the sample table needs of a profile."""
+    """Holds the parts of a profile that are needed to add it to the sample table."""
 
     columns: Columns
     modules: list[Module]  # one for each mapping
@@ -50,7 +50,7 @@ class TableInput(NamedTuple):
 
 @dataclass
 class Parsed:
-    """What a worker learned of one file."""
+    """Holds the result of parsing one file, which a worker process can send back."""
 
     kind: str | None
     failure: Problem | None = None

@@ -41,10 +41,7 @@ def is_litter(path: str) -> bool:
 
 
 def is_customer_data(path: str) -> bool:
-    """Tells whether the path lies in a folder of secrets or of the customer's own data.
-
-    Such a file is no member of the dump, so nothing opens it.
-    """
+    """Tells whether the path lies in a folder of secrets or customer data, which is never read."""
     return bool(_CUSTOMER_DATA.search(path))
 
 

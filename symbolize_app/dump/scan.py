@@ -26,7 +26,7 @@ from symbolize_app.util.workers import map_in_order, worker_count
 # The work of reading is counted in bytes of goroutine text, of which 40 MiB take as long as two
 # starts of a worker. A byte of any other profile takes about 20 times as long.
 _WORK_PER_WORKER, _WORK_PER_BYTE, _WORK_PER_FILE = 40 * MIB, 20, 1 << 16
-# A file that was only found, and that we chose not to open. It is no failure.
+# These make a file SKIPPED and not FAILED, unless the user named it.
 _PASSED_OVER = {
     *(DumpProblem.LINK, DumpProblem.NOT_A_FILE, DumpProblem.LEADS_OUTSIDE, DumpProblem.ZIP_METHOD),
     *(DumpProblem.FROM_OLDER_DUMP, DumpProblem.MAY_BE_DERIVED),
@@ -34,7 +34,7 @@ _PASSED_OVER = {
 
 
 class ScannedFile:
-    """What became of one file. Each of its problems has its kind, its path and its node."""
+    """Records the outcome of reading one file: its node, kind, status and problems."""
 
     def __init__(self, entry: Entry, parsed: Parsed) -> None:
         self.entry, self.kind, self.stamp = entry, parsed.kind, parsed.stamp
@@ -43,7 +43,7 @@ class ScannedFile:
         self.is_snapshot, self.sequence = entry.placement.is_snapshot, entry.placement.sequence
         self.time_nanos = entry.placement.time_nanos or parsed.time_nanos
         self.listed_binaries = entry.manifest.binaries_for(parsed.sha256)
-        # By name as well, or a file that pprof saved under that name would overwrite itself.
+        # The name counts too, or a file that pprof saved under such a name would be overwritten.
         self.is_output = parsed.is_output or paths.is_output(entry.path)
         self.status = Status.OK  # if it was read, even with no samples
         self.problems: list[Problem] = []  # why it was not, or doubts about its numbers
@@ -61,7 +61,7 @@ class ScannedFile:
 
     @property
     def input_sha256(self) -> str:
-        """Returns the file's SHA-256, or that of the input which this output stands in for."""
+        """Returns the file's SHA-256, or that of the lost input if this file is its output."""
         is_stand_in = self.entry.path == self.entry.output
         if is_stand_in and self.stamp and len(self.stamp.inputs) == 1:
             return self.stamp.inputs[0]
@@ -77,7 +77,7 @@ Scanned = tuple[ScannedFile, "Reading | None"]
 
 
 class Wanted(NamedTuple):
-    """What a command needs of a dump's profiles."""
+    """Says which of a dump's profiles a command needs, and in what form."""
 
     selects: Callable[[str, str], bool] = lambda node, kind: True
     for_table: bool = False  # each file's `table_input`, in place of its reading's samples
@@ -149,7 +149,7 @@ def scan(
 
 @dataclass
 class _Present:
-    """The profiles that one dump was found to hold."""
+    """Collects the digests and kinds of the profiles that were found in one dump."""
 
     digests: set[str] = field(default_factory=set)
     unlisted: set[str] = field(default_factory=set)  # the digests that its manifest has no path for
@@ -171,10 +171,11 @@ def _stand_ins(
     dumps_with_inputs: set[str],
     read_all: Callable[[list[Entry]], Iterator[Scanned]],
 ) -> Iterator[tuple[Entry, Scanned | None]]:
-    """Pairs each output whose input is gone with its reading, or with None if it does not count.
+    """Yields each earlier output whose input is gone, with its reading or None if it is ignored.
 
-    It counts if the manifest lists the input in its stamp, or if the dump consists of outputs, as
-    a ticket does. Beside other inputs it may be an older dump's, and bring a dead node back.
+    An output is read if the manifest lists the input that it was made from, or if the dump has only
+    outputs, as a ticket does. Otherwise it may be left from an older dump, and show a node that no
+    longer exists.
     """
     listed = {entry.output: entry.listed.sha256 for entry in inputs.unseen if entry.listed}
     dumps_with_inputs = dumps_with_inputs | {entry.dump for entry in inputs.unseen}
@@ -223,7 +224,7 @@ def _read_all(wanted: Wanted, progress: Progress, entries: Sequence[Entry]) -> I
 
 
 def _look_at(entry: Entry, kinds_of: Callable[[str], frozenset[str]]) -> int | Parsed:
-    """Estimates the work of reading a file. For unwanted goroutines it returns the result."""
+    """Estimates the work of parsing a file, or returns `Parsed` for unwanted goroutine dumps."""
     head = Content(entry.member.chunks(HEAD_BYTES)).head
     if goroutines.recognizes(head):
         is_leak = head.startswith(b"goroutineleak") or _kind_by_name(entry) == "goroutineleak"
@@ -243,7 +244,7 @@ def _kind_by_name(entry: Entry) -> str | None:
 
 
 def _is_worth_a_row(file: ScannedFile) -> bool:
-    """Returns False for a file that only began like a profile, and that nobody asked for."""
+    """Tells whether to report a file. One that was merely mistaken for a profile is not."""
     entry = file.entry
     is_other = any(problem.code is FormatProblem.NOT_A_PROFILE for problem in file.problems)
     is_expected = entry.named or entry.listed or paths.is_named_like_profile(entry.path)

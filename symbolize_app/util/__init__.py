@@ -1,1 +1,1 @@
-"""Small helpers that know nothing of profiles or binaries."""
+"""Holds small helpers that know nothing of profiles or binaries."""

@@ -116,7 +116,7 @@ def _extended_attributes(file: Path | int) -> dict[str, bytes]:
 
 @contextmanager
 def _partial_beside(path: Path) -> Iterator[Path]:
-    """Yields a temporary name, and removes what a killed writer of this path left behind."""
+    """Yields a temporary name beside `path`. It also removes any that a killed process left."""
     prefix = f".{path.name[:50]}."  # short enough for any file system, at four bytes a character
     for name, pid in _partials_in(path.parent).pop(prefix, ()):
         if not _is_running(pid):
@@ -134,7 +134,10 @@ def _partial_beside(path: Path) -> Iterator[Path]:
 
 @functools.lru_cache(maxsize=1024)
 def _partials_in(folder: Path) -> dict[str, list[tuple[str, int]]]:
-    """Lists a folder's temporary files once, since it may get thousands of outputs."""
+    """Returns the name and writer's PID of each temporary file in a folder, by the name's start.
+
+    The result is cached, because one folder may get thousands of outputs.
+    """
     partials: dict[str, list[tuple[str, int]]] = {}
     with suppress(OSError), os.scandir(folder) as scan:
         for match in filter(None, (_PARTIAL.fullmatch(entry.name) for entry in scan)):

@@ -120,7 +120,7 @@ def _new_pool(proxy: str, tls: ssl.SSLContext | None) -> urllib3.PoolManager:
 
 
 def _fallback_authorities() -> str | None:
-    """Returns certifi's file if the system has no CA store, as with python.org's macOS builds."""
+    """Returns certifi's CA file if the system has no CA store, as with python.org's for macOS."""
     paths = ssl.get_default_verify_paths()
     with suppress(OSError):
         if paths.cafile or (paths.capath and any(Path(paths.capath).iterdir())):

@@ -1,4 +1,4 @@
-"""Bounds on untrusted input, each well above what real dumps hold."""
+"""Sets the limits on untrusted input. Each is well above what real dumps hold."""
 
 from collections.abc import Iterable, Iterator
 

@@ -11,7 +11,7 @@ _T = TypeVar("_T")
 
 
 class Once(Generic[_T]):
-    """Calls a function once and keeps its result or its exception, so that 16 pods cost one try."""
+    """Calls a function on first use, and gives later callers the same result or error."""
 
     def __init__(self, attempt: Callable[[], _T]) -> None:
         self._attempt = attempt

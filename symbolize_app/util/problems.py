@@ -79,7 +79,7 @@ def describe(problem: Problem) -> str:
 
 
 def why_unnamed(problem: Problem | None) -> str:
-    """Returns the reason why a location has no lines."""
+    """Returns the reason to show for an address that got no function name."""
     return describe(problem) if problem else "the profile gives no name"
 
 

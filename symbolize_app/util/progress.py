@@ -30,15 +30,15 @@ class Progress:
     def transfer(
         self, label: str, total: int | None, done: int = 0, verbs: tuple[str, str] = FETCHING
     ) -> AbstractContextManager[Callable[[int], None]]:
-        """Shows work on `total` bytes, resumed at `done`. The result takes each chunk's size."""
+        """Shows a progress bar from `done` to `total` bytes. Call what it yields to add bytes."""
         return nullcontext(lambda count: None)
 
 
 @contextmanager
 def waiting(progress: Progress, what: str, total: int = 0) -> Iterator[Callable[[], None]]:
-    """Says what a step is doing once it has taken two seconds, and every few seconds after that.
+    """Reports that `what` is still running, after two seconds and then every five.
 
-    A step of `total` parts calls the result after each part.
+    It yields a function to call after each of the step's `total` parts.
     """
     ended, done = threading.Event(), 0
 

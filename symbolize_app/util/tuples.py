@@ -16,5 +16,5 @@ def from_columns(kind: type[_Named], *columns: Iterable[Any]) -> Iterator[_Named
 
 
 def regroup(items: Iterator[_Item], groups: Iterable[Sized]) -> Iterator[tuple[_Item, ...]]:
-    """Cuts `items` into tuples that are as long as each of `groups`."""
+    """Cuts `items` into one tuple for each group, with as many items as that group has."""
     return map(tuple, map(islice, repeat(items), map(len, groups)))

@@ -24,7 +24,7 @@ def is_url(url: str, schemes: Collection[str] = WEB) -> bool:
 
 
 def is_server(url: str, schemes: Collection[str] = WEB) -> bool:
-    """Works like `is_url`, but refuses an @ after the host, which would show as another host."""
+    """Works like `is_url`, but refuses an @ after the host, so that no label shows a wrong host."""
     if not is_url(url, schemes):
         return False
     parts = urlsplit(url)
@@ -32,7 +32,7 @@ def is_server(url: str, schemes: Collection[str] = WEB) -> bool:
 
 
 def is_shareable_server(url: str) -> bool:
-    """Tells whether a dump may name a server: http or https, with no room for a credential."""
+    """Tells whether a manifest may hold this URL: it is http or https, with no login or query."""
     return is_url(url) and set(url).isdisjoint("@?# ")
 
 

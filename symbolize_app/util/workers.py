@@ -27,7 +27,7 @@ _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as w; w.s
 
 
 def worker_count(size: int, size_per_worker: int) -> int:
-    """Returns how many workers a job of that size repays: 0, or 2 up to the usable cores."""
+    """Returns how many worker processes are worth starting for a job: none, or at least two."""
     affinity = getattr(os, "sched_getaffinity", None)  # not on macOS
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     count = min(cores, _MOST_WORKERS, size // size_per_worker)
@@ -145,7 +145,7 @@ class _Worker:
 
 
 def serve() -> None:
-    """Does the tasks in a worker, until Ctrl-C or until the parent closes the pipe."""
+    """Runs a worker's loop: it answers each task, until Ctrl-C or the parent closes the pipe."""
     tasks, results = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
     if sys.platform == "linux":  # megabytes take fewer turns through a wider pipe

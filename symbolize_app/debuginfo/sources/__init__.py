@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-SMALL_GAP = 4096  # bytes that are cheaper to fetch than to ask around
+SMALL_GAP = 4096  # fetching this many unneeded bytes is cheaper than a second request
 
 
 class Span(NamedTuple):
@@ -48,8 +48,8 @@ class Request(NamedTuple):
     build_id: str
     artifact: str  # "debuginfo", "executable" or "section/NAME"
     span: Span | None = None  # None asks for the whole file
-    version: Version | None = None  # that the span must come from
-    patience: float = 0  # a shorter timeout, after which the server is not given up on
+    version: Version | None = None  # the upload that the span must come from
+    patience: float = 0  # a shorter timeout in seconds; missing it does not rule the server out
 
     @property
     def path(self) -> str:
@@ -61,11 +61,11 @@ class Reply(NamedTuple):
     is_part: bool  # the body starts at the offset that was asked for; else it is the whole file
     chunks: Iterator[bytes]  # raises `SourceError`
     received: Callable[[], int]  # bytes so far, before any decompression
-    compressible: bool = False  # asked for whole, it might come compressed
+    compressible: bool = False  # the server may compress the file if all of it is asked for
 
     @property
     def is_resumable(self) -> bool:
-        """Tells whether more parts can be asked for. A validator shows that they are one file's."""
+        """Tells whether the server honours Range and identifies the file's version."""
         return self.is_part and bool(self.version.validator and self.version.size)
 
 

@@ -180,9 +180,9 @@ def _symbols(stream: BinaryIO, table: Span) -> Iterator[tuple[int, ...]]:
 def _sections_behind(
     symbols: Iterable[tuple[int, ...]], strings_size: int
 ) -> tuple[list[_SectionHeader], int]:
-    """Returns a header for each section index that the symbols use, and the count of local ones.
+    """Makes up the section headers that a symbol table refers to, and counts its local symbols.
 
-    Engines look an address up by its section, so the sections are made up from the symbols.
+    Engines look an address up by its section, but the server sent no section headers.
     """
     functions = (ENUM_ST_INFO_TYPE["STT_FUNC"], ENUM_ST_INFO_TYPE["STT_LOOS"])  # LOOS: IFUNC
     extents: dict[int, tuple[int, int]] = {}

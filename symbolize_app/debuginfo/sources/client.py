@@ -141,7 +141,10 @@ class Client:
 
 
 class RemoteFile(io.RawIOBase):
-    """Reading raises `SourceError`, which is `Changed` if the file was replaced on the server."""
+    """Reads a file on a server like a local one, by Range requests.
+
+    Reading raises `SourceError`, which is `Changed` if the file was replaced on the server.
+    """
 
     def __init__(self, client: Client, request: Request, head: bytes) -> None:
         """`request` names the file and its version, and `head` is the file's first bytes."""
@@ -200,7 +203,7 @@ class RemoteFile(io.RawIOBase):
             skip = max(skip - piece_size(piece), 0)
 
     def _fetch(self, span: Span) -> Iterator[bytes]:
-        """Yields the span, and resumes after a cut. Only a try that brings nothing is a failure."""
+        """Downloads a span, and resumes if cut off. A try that brought bytes costs no retry."""
         label, failures = self._client.server.label, 0
         while span.size:
             try:
@@ -229,7 +232,7 @@ def read_spans(elf: ElfFile, spans: Sequence[Span]) -> list[bytes]:
 
 
 def read_head(reply: Reply) -> bytes:
-    """Reads at least `HEAD`, if the file is that long. The rest stays in `reply.chunks`."""
+    """Reads a reply's first 16 KiB or more. The rest of it stays in `reply.chunks`."""
     head = b""
     for chunk in reply.chunks:
         head += chunk

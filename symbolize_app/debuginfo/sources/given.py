@@ -43,7 +43,7 @@ class GivenFile:
 
     @property
     def names(self) -> set[str]:
-        """Returns its own name and its link target's, each with and without `.debug`."""
+        """Returns the file's name and its symlink target's, each with and without `.debug`."""
         names = {self.path.name, Path(os.path.realpath(self.path)).name}
         return names | {_DEBUG_SUFFIX.sub("", name) for name in names}
 
@@ -64,7 +64,7 @@ class Argument:
 
 
 class GivenFiles:
-    """Reads the folders on first use. Raises `UsageError` for an absent path."""
+    """Indexes the ELF files under --symbols and --map on first use. Raises `UsageError`."""
 
     def __init__(self, symbols: Sequence[Path] = (), maps: Sequence[tuple[str, Path]] = ()) -> None:
         self._arguments = [Argument(path, name) for name, path in maps]
@@ -110,7 +110,7 @@ class GivenFiles:
         ]
 
     def linked(self, file: GivenFile) -> list[GivenFile]:
-        """Returns the files that its .gnu_debuglink may name: given ones, and where gdb looks."""
+        """Returns the files that a file's .gnu_debuglink may mean: given, or where gdb looks."""
         if file.link is None:
             return []
         found = [other for other in self.named(file.link.name) if other.path.name == file.link.name]

@@ -51,7 +51,7 @@ Failures = dict[Client, SourceError]
 
 
 class _Start(NamedTuple):
-    """Holds a reply and its first bytes. `elf` reads those, if they show the wanted build ID."""
+    """Holds a server's reply and its first bytes, parsed as `elf` if they show the build ID."""
 
     reply: Reply
     head: bytes
@@ -66,7 +66,10 @@ class _Start(NamedTuple):
 
 
 class ServerFile:
-    """Reads one artifact on one server. Call it under `recording_failure`."""
+    """Fetches a build's debug file or executable from one server.
+
+    Call its methods inside `recording_failure`, which catches their errors.
+    """
 
     def __init__(self, client: Client, store: Store, wanted: Wanted, artifact: str) -> None:
         self.client, self.artifact = client, artifact
@@ -83,7 +86,7 @@ class ServerFile:
 
     @contextmanager
     def recording_failure(self, failures: Failures) -> Iterator[None]:
-        """Catches a failure and stores it, unless the server has an earlier one that is no 404."""
+        """Catches a failure into `failures`. A server's first one is kept, unless it is a 404."""
         try:
             yield
         except (SourceError, BadElf, OSError) as error:
@@ -92,7 +95,7 @@ class ServerFile:
                 failures[self.client] = failure
 
     def find(self, detail: Detail, have: Contents) -> list[Candidate]:
-        """Returns checked files on disk that come closer to `detail` than `have` does.
+        """Returns cached or newly downloaded files that give more of `detail` than `have` does.
 
         Raises `BadIndex` for an index that is too large to download.
         """
@@ -170,7 +173,7 @@ class ServerFile:
         return offer.contents if offer.version == version and any(version) else None
 
     def _fetch(self, download: Download, have: Contents, span: Span | None) -> list[Candidate]:
-        """Fetches by Range if it can, else the index or symbols by section, else the whole file."""
+        """Downloads the needed sections by Range, else by `/section/`, else the whole file."""
         detail = download.detail
         with self._open(span) as start:
             reply = start.reply
@@ -198,7 +201,7 @@ class ServerFile:
         return [self.client.retrying(self._fetch_whole, download)]
 
     def _may_offer_index(self, reply: Reply, detail: Detail) -> bool:
-        """Tells whether to ask `/section/` for an index. With Range, the section headers say."""
+        """Tells whether to ask `/section/` for an index, which is needed only without Range."""
         if reply.is_resumable or detail < Detail.INLINES or not self._wanted.may_use_index:
             return False
         is_small = 0 < (reply.version.size or 0) < _SMALL_FILE_BYTES
@@ -356,7 +359,7 @@ class ServerFile:
                 raise
 
     def _tell_failure(self, artifact: str, error: SourceError | BadElf | OSError) -> SourceError:
-        """Shows the error under -v, and returns it as a failure of this source."""
+        """Shows an error under -v, and returns it as a `SourceError` that names the server."""
         if isinstance(error, BadElf):
             error = Declined.of(Fault.WRONG_FILE, self._label, what=str(error))
         elif isinstance(error, OSError):
@@ -472,7 +475,7 @@ class Download:
 
 
 def _cut_to_intact_start(output: BinaryIO, record: bytes, identity: bytes) -> tuple[int, int]:
-    """Cuts the file to what the journal's record vouches for. Returns that size and its CRC-32."""
+    """Truncates a partial download to its last journalled size, and returns that and its CRC."""
     recorded, size, crc = _JOURNAL.unpack(record.ljust(_JOURNAL.size, b"\0"))
     if recorded == identity and size <= output.seek(0, io.SEEK_END):
         output.truncate(size)  # a kill may have come between a chunk and its record

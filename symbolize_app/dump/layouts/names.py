@@ -1,10 +1,10 @@
-"""Reads one path, or a node's name. A path's words say a file's kind, its time, or whose it is.
+"""Works out from a file's path alone its kind, its node ("who") and its time ("when").
 
     web-1/2026-01-02T03-04-05Z/heap.prof    who: web-1         when: a time
     profile-db:9000-mem-before.pprof        who: db:9000       when: before the others
     heap_0002.prof                          who: nobody says   when: probably the second
 
-A number can say either who or when, so it is only given a leaning here. `rule.py` settles it.
+A number may identify a node or count snapshots. This module guesses, and `rule.py` decides.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _KIND_WORDS = {
     }.items()
     for word in words.split()
 }
-# These say nothing by themselves. The next set says nothing beside the word for a kind.
+# A filler is never a node's name. A qualifier is not one beside a kind, as in `inuse_space`.
 _FILLERS = _words(
     "profile profiles profiling pprof prof dump dumps debug pb proto gz zst bz2 xz txt folded"
     " collapsed mzfg"
@@ -57,7 +57,7 @@ _WEAK_ORDER = {
     **dict.fromkeys(_words("new end last final post second"), 1),
     "third": 2,
 }
-_STRONG = _FILLERS | _COUNTERS | frozenset(_ORDER)  # these never say who at a name's end
+_STRONG = _FILLERS | _COUNTERS | frozenset(_ORDER)  # never a part of a node's name, at its end
 _NOT_WHO = _STRONG | _QUALIFIERS | frozenset(_WEAK_ORDER) | frozenset(_KIND_WORDS)
 _ALSO_HOSTS = frozenset(_WEAK_ORDER) | _words("data go native full raw out delta leak")
 _IN_PLAIN_FILES = _NOT_WHO | _LONE_COUNTERS  # a name of only these says nothing of who
@@ -107,7 +107,7 @@ _MOMENT = "\0"  # stands where a time was, so that the words around it stay apar
 
 
 class Leaning(Enum):
-    """Whether a number in a path most likely tells nodes apart, or a node's snapshots."""
+    """Says whether a number in a path more likely identifies a node or counts its snapshots."""
 
     WHO = "who"  # web-2
     OPEN = "open"  # 2/heap.pprof, web.2.heap
@@ -116,7 +116,7 @@ class Leaning(Enum):
 
 
 class Part(NamedTuple):
-    """What one folder's or file's name says of whose the file is."""
+    """Holds the words of one folder's or file's name that may identify a node."""
 
     text: str
     rest: str = ""  # the text without its last number or random ID
@@ -130,7 +130,7 @@ class Part(NamedTuple):
 
 
 class Name(NamedTuple):
-    """What a path says, or what one folder's or file's name in it says."""
+    """Holds what was learned from a path: the words for its node, its kind and its time."""
 
     parts: tuple[Part, ...]  # the last is the file's own, and may have no text
     kind_words: tuple[str, ...] = ()  # those in the file's own name, else in a folder's
@@ -146,7 +146,7 @@ class Name(NamedTuple):
 
 
 def is_instance(name: str) -> bool:
-    """Tells whether a name picks one of many, as `web-2`, a pod's name or an address does."""
+    """Tells whether a name looks like one replica's, as `web-2`, a pod name or an address do."""
     return bool(_INSTANCE.search(name))
 
 
@@ -157,7 +157,10 @@ def without_instance(name: str) -> str:
 
 
 def with_counters_apart(paths: list[str]) -> list[str]:
-    """Rewrites `3.10.0.1.7` as a counter and an IP address, if only that makes them private."""
+    """Reads `3.10.0.1.7` as snapshot 3 of host 10.0.1.7, by rewriting it to `3-10.0.1.7`.
+
+    It does so only if all addresses are private ones in that reading, and not in the other.
+    """
     found = [match for match in map(_NUMBER_AND_ADDRESS.search, paths) if match]
     starts, ends = (all(_PRIVATE_ADDRESS.match(match[at]) for match in found) for at in (0, 2))
     is_counted = ends and not starts
@@ -189,7 +192,7 @@ def read(stem: str, is_log: bool = False) -> Name:
 
 
 def who_of_log(stem: str) -> tuple[str, ...]:
-    """Returns the parts of a log's path that say whose it is, without a rotated log's number."""
+    """Returns the parts of a log's path that identify its node, without any rotation number."""
     *folders, own = read(stem, is_log=True).parts
     is_rotated = own.leaning is not Leaning.WHO and (own.rest or folders)
     texts = (part.rest if part.leans_to_when else part.text for part in folders)
@@ -240,7 +243,7 @@ def _words_of(name: str) -> tuple[str, ...]:
 
 
 class _Token:
-    """One word or number of a name, with the separator before it."""
+    """Holds one word or number of a name, with the separator before it."""
 
     def __init__(self, separator: str, text: str) -> None:
         self.separator, self.text, self.word = separator, text, text.lower()
@@ -248,7 +251,7 @@ class _Token:
 
 
 class _Words:
-    """The words of one name. Those that do not say who are struck out one rule at a time."""
+    """Splits a name into words, and strikes out those that are no part of a node's name."""
 
     def __init__(self, text: str) -> None:
         self._order: list[int] = []
@@ -257,7 +260,7 @@ class _Words:
         self.struck = {i for i, token in enumerate(self.tokens) if token.text == _MOMENT}
 
     def strike_run(self, start: int, step: int, words: frozenset[str]) -> None:
-        """Strikes out a run of `words` from `start` on, passing over numbers that end the name."""
+        """Strikes out `words` from index `start`, in direction `step`, up to any other word."""
         index = start
         while 0 <= index < len(self.tokens):
             token = self.tokens[index]
@@ -349,7 +352,7 @@ class _Words:
 
 
 def _tokens(text: str) -> list[_Token]:
-    """Splits `heap2` and `heapprofile` in two, but not `web2`."""
+    """Splits a name into words. `heap2` gives `heap` and `2`, but the host `web2` stays whole."""
     tokens = []
     for separator, word in _TOKEN.findall(text):
         numbered = _WORD_AND_NUMBER.fullmatch(word)
@@ -411,7 +414,7 @@ def _read_file(text: str, folder_kind: str, is_log: bool) -> Name:
 
 
 def _kind_word(tokens: list[_Token]) -> int | None:
-    """Finds the word for the kind. A pod's name may hold one too, as in `cpu-worker-1.heap`."""
+    """Returns the index of the word for the profile's kind: `heap` in `cpu-worker-1.heap`."""
     found = [index for index, token in enumerate(tokens) if token.word in _KIND_WORDS]
     if not found:
         return None

@@ -77,7 +77,7 @@ def _replica_roles(nodes: list[str]) -> dict[str, str]:
 
 
 def _joined(by_name: dict[str, list[str]], entry_points: EntryPoints) -> dict[str, list[str]]:
-    """Joins the groups of nodes that do the same work under different names."""
+    """Merges groups of differently named nodes if their goroutines show the same work."""
     # Beside volume-1 and volume-2, `filer` names a role. Beside `beta` alone, `alpha` does not.
     numbered = sum(len(nodes) > 1 or is_instance(nodes[0]) for nodes in by_name.values())
     names_are_roles = any(len(nodes) > 1 for nodes in by_name.values()) or numbered == len(by_name)
@@ -105,7 +105,7 @@ def _joined(by_name: dict[str, list[str]], entry_points: EntryPoints) -> dict[st
 
 
 def _split_by_program(roles: dict[str, str], programs: Mapping[str, str]) -> dict[str, str]:
-    """Splits a role that runs several programs. A node with no samples gets the usual one."""
+    """Splits a role by program. A node whose program is unknown joins the commonest one."""
     seen: dict[str, Counter[str]] = defaultdict(Counter)
     for node, role in roles.items():
         seen[role].update(filter(None, [programs[node]]))

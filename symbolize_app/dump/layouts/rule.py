@@ -1,8 +1,8 @@
 """Decides which of a dump's files are of one process, and in what order they were taken.
 
 `names.py` reads each path alone. This module looks at them together, and asks `signs.py` about a
-few files where the paths leave a question open. Files whose names differ in who they are, and in
-nothing that says when, are different nodes. A log goes to the node of some profiles if it can.
+few files where the paths leave a question open. Two files are of different nodes if their paths
+differ in more than a kind, a time or a counter. A log joins a node that has profiles if it can.
 """
 
 from __future__ import annotations
@@ -24,12 +24,12 @@ from symbolize_app.profile.kinds import NATIVE_HEAP
 from symbolize_app.util.ordering import grouped
 from symbolize_app.util.problems import Problem
 
-Who = tuple[str, ...]  # the parts of a path that say whose the file is
+Who = tuple[str, ...]  # the parts of a path that identify the file's node
 
-# Each question reads this many files of this many groups, however large the dump is.
+# Each check of content reads at most this many files of this many groups, in any dump.
 _FILES_READ, _GROUPS_READ = 5, 3
 _MOST_READ = _FILES_READ * _GROUPS_READ
-# Such a name says which of a process's logs it is, and not whose.
+# A name such as `server.log` does not identify a node.
 _PLAIN_LOG = re.compile(
     r"(?:^|/)(?:log|server|app|output|console|std(?:err|out)|crash|panic)\b[^/]*$"
 )
@@ -37,7 +37,7 @@ _HOLDERS = {"pods", "pod", "hosts", "containers"}  # folders of processes' folde
 
 
 class _File:
-    """A profile whose node is being decided. Its `parts` shrink to those that name the node."""
+    """Holds a profile while its node is decided. `parts` shrinks to the words for that node."""
 
     def __init__(self, path: str, stem: str, member: Member) -> None:
         self.path, self.member = path, member
@@ -51,14 +51,14 @@ class _File:
         return tuple(part.text for part in self.parts if part.text)
 
     def take_number(self, position: int) -> None:
-        """Takes the number in one part of the path for the number of a snapshot."""
+        """Treats the number in one part of the path as a snapshot's, and not as a node's."""
         part = self.parts[position]
         self.numbers[:0] = [] if part.number is None else [part.number]
         self.parts[position] = Part(part.rest)
 
 
 class Placer:
-    """Gives each profile its node and time. `unnamed` names a node that no path names."""
+    """Gives each profile its node and time. A path with no node's name gets the node `unnamed`."""
 
     def __init__(self, members: Mapping[str, Member], unnamed: str) -> None:
         self.conflicts: dict[DumpProblem, Problem] = {}  # the first of each code
@@ -106,7 +106,7 @@ class Placer:
         }
 
     def place_logs(self, logs: Iterable[str]) -> dict[str, tuple[str, bool]]:
-        """Returns each log's node, and whether the path shows that this node is a process."""
+        """Returns each log's node, and False if that is a mere file name and may be no process."""
         owners, others = {}, {}
         for path in logs:
             who = names.who_of_log(paths.stem(path))
@@ -135,7 +135,7 @@ class Placer:
         return self._nodes[0] if len(self._nodes) == 1 and is_plain else None
 
     def _settle_numbers(self, files: list[_File], position: int) -> None:
-        """Decides whether the numbers at one position of the paths say who or when."""
+        """Decides whether the numbers in one part of the paths name nodes or count snapshots."""
 
         def without_number(file: _File) -> Who:
             texts = [part.text for part in file.parts]
@@ -169,7 +169,7 @@ class Placer:
                     file.take_number(position)
 
     def _are_snapshots(self, series: list[list[_File]], leaning: Leaning) -> bool:
-        """Tells whether files that differ in a number are snapshots. Content outranks `leaning`."""
+        """Tells whether files that differ in a number are one node's, by content or `leaning`."""
         if not series:
             return leaning is Leaning.WHEN
         pairs = (pair for files in series for pair in self._neighbours(files))
@@ -197,8 +197,8 @@ class Placer:
     def _join_unknown_kinds(self, files: list[_File]) -> None:
         """Gives `web-1/wall.pprof` and `web-1.wall.pprof` to the node web-1, if there is one.
 
-        The last word is then a kind that we have no word for. It is a node's name after all if
-        web-1 has that kind already, as beside `web.pprof` the file `web-canary.pprof` is.
+        `wall` is then taken as an unknown word for a kind. If the node already has a profile of the
+        file's kind, the word names another node, as in `web-canary.pprof` beside `web.pprof`.
         """
         known = grouped([file for file in files if file.form], lambda file: file.who)
         claims = defaultdict(list)
@@ -299,7 +299,7 @@ class Placer:
 
 
 def _short_names(whos: set[Who]) -> dict[Who, str]:
-    """Names each node by one part of its path, or by more if one does not tell them apart."""
+    """Gives each node a short, unique name, from as few parts of its path as will do."""
     shared = _shared_parts(whos)
     own = {who: [part for part in who if part not in shared] or list(who[-1:]) for who in whos}
     for naming in (_most_telling, "/".join):
@@ -375,7 +375,10 @@ def _processes_of_logs(whos: set[Who]) -> dict[Who, Who]:
 
 
 def _one_form(files: list[_File], key: Callable[[_File], Any]) -> list[_File]:
-    """Picks comparable files, one for each key. It prefers heaps, which tell processes apart."""
+    """Returns files of a single kind to compare, one for each `key`, and sorted by it.
+
+    It prefers heap profiles, because they tell processes apart best.
+    """
 
     def worth(own: list[_File]) -> tuple[bool, bool, bool, int]:
         count, kind = len(set(map(key, own))), own[0].name.kind

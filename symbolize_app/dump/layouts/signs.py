@@ -1,4 +1,4 @@
-"""Reads what a profile's content says of its process, for the questions that paths leave open."""
+"""Compares the content of two profiles, to tell whether one process wrote them both."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _FIXED_ADDRESSES = (0x5555_5555, 0xAAAA_AAAA)  # the top of a load address where
 
 
 class Relation(Enum):
-    """What two profiles of one kind say of the processes that they came from."""
+    """Says how likely it is that two profiles of one kind came from the same process."""
 
     SAME = "same"
     MAYBE_SAME = "maybe same"  # one random load address, which forked workers share too
@@ -32,7 +32,7 @@ class Relation(Enum):
 
 
 class Signs:
-    """The facts in one profile that tell its process from another, such as the load address."""
+    """Holds the facts in a profile that can identify its process, such as the load address."""
 
     def __init__(self, reading: Reading) -> None:
         profile = self._profile = reading.profile
@@ -80,7 +80,7 @@ class Signs:
 
     @cached_property
     def is_of_go(self) -> bool | None:
-        """Tells Go's heap from a C allocator's. It is None for a profile that cannot say."""
+        """Tells whether this heap profile is Go's and not a C allocator's, or None if unclear."""
         profile = self._profile
         if self._format == "jemalloc" or not profile.function:
             return False if profile.sample else None
@@ -121,7 +121,7 @@ class Signs:
 
 
 def signs_of(member: Member) -> Signs | None:
-    """Reads a profile's signs, or returns None if it is large or damaged, as `scan` will say."""
+    """Reads the facts that identify a profile's process. Returns None if it is large or bad."""
     try:
         content = Content(member.chunks())
         if member.size > (_MOST_PERF_BYTES if perf.recognizes(content.head) else _MOST_BYTES):

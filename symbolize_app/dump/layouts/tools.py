@@ -1,4 +1,4 @@
-"""Knows what only a dump tool's own layout can say, such as what its error files mean.
+"""Interprets the file names and error markers of CockroachDB's and Materialize's dump tools.
 
 CockroachDB's `debug zip` writes `nodes/<N>/heap.pprof`, as `collect` does, and older profiles in
 folders below a node's. It replaces a file that it could not collect by `<name>.err.txt`, and a
@@ -51,7 +51,7 @@ _NO_PODS = re.compile(
 
 
 def place(path: str) -> Placement | None:
-    """Places a profile or our output of it. Returns None for a path in no tool's layout."""
+    """Returns the node of a profile whose path follows a known tool's layout, or else None."""
     if match := _POD_PROFILE.fullmatch(path):
         return Placement(match["pod"])
     match = NODE_FILE.fullmatch(path)
@@ -64,7 +64,7 @@ def log_node(path: str) -> str | None:
 
 
 def path_from_top(folder: Path) -> str:
-    """Returns the layout's folders down to `folder`, where a part of a dump was named."""
+    """Returns a path such as `nodes/2/` if `folder` lies inside a dump's `nodes`, or else ""."""
     if folder.parent.name == NODES and any((folder / name).is_dir() for name in _SNAPSHOT_FOLDERS):
         return f"{NODES}/{folder.name}/"
     if folder.name in _SNAPSHOT_FOLDERS and folder.parent.parent.name == NODES:

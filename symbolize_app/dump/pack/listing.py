@@ -41,7 +41,7 @@ from symbolize_app.util.urls import is_shareable_server
 
 
 class Packing(NamedTuple):
-    """The options of `pack`, and the errors of a collection."""
+    """Holds the options of `pack`, and any errors from `collect` to store in the manifest."""
 
     out: Path | None = None  # None packs the dump in place
     servers: Sequence[str] = ()
@@ -54,7 +54,7 @@ class Packing(NamedTuple):
 
 
 def manifest_of(dump: Path, asked: Packing, earlier: Manifest, progress: Progress) -> Manifest:
-    """Makes the manifest of a zip or of the folder above `profiles/`, keeping earlier facts."""
+    """Makes a dump's manifest. It keeps what an `earlier` one said, unless `asked` replaces it."""
     profiles, mapped = [], _MappedFiles()
     with discover([dump], progress.detail, alone=True) as inputs:
         for file, reading in scan(replace(inputs, unseen=[])):
@@ -83,7 +83,7 @@ def manifest_of(dump: Path, asked: Packing, earlier: Manifest, progress: Progres
 
 
 class _MappedFiles:
-    """The files that the profiles map, with the evidence to check a binary that has no build ID."""
+    """Collects the binaries that profiles map, and the addresses in those with no build ID."""
 
     def __init__(self) -> None:
         self.files: dict[tuple[str, str], None] = {}  # each path and build ID, in the order found
@@ -92,7 +92,7 @@ class _MappedFiles:
         self._from_perf: set[Module] = set()
 
     def add(self, reading: Reading) -> tuple[str, ...]:
-        """Takes in the mappings that hold a location, and returns their GNU build IDs."""
+        """Records the binaries that a profile's addresses lie in, and returns their build IDs."""
         profile = reading.profile
         modules = dict(zip((mapping.id for mapping in profile.mapping), modules_of(profile)))
         keys = dict.fromkeys([location.mapping_id for location in profile.location])
@@ -116,7 +116,7 @@ class _MappedFiles:
         return tuple(dict.fromkeys(filter(None, build_ids)))
 
     def mismatch(self, mapped_path: str, file: Path) -> Problem | None:
-        """Checks `file` as a run would, and returns why no process that mapped the path fits it."""
+        """Returns why `file` cannot be the binary at `mapped_path`, or None if it fits."""
         queries = [
             Query(module, sorted(bare), sorted(self._steps[module]).copy, module in self._from_perf)
             for module, bare in self.bare_addresses.items()

@@ -144,7 +144,7 @@ def _mode_of(path: str) -> int:
 
 
 class _KeptEntry(zipfile.ZipInfo):
-    """An entry that keeps its name's bytes, which zipfile has no public way to do."""
+    """Writes a zip entry's name with its original bytes, which zipfile has no public way to do."""
 
     __slots__ = ()
 

@@ -118,7 +118,7 @@ def _archive(wheels: dict[Pin, Path], own: dict[str, bytes]) -> bytes:
 
 
 class Pin(NamedTuple):
-    """A line of wheels.txt."""
+    """Holds one line of wheels.txt: a package's version, its platform and its wheel's hash."""
 
     requirement: str
     platform: str

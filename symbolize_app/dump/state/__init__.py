@@ -124,13 +124,13 @@ def _text(chunks: list[bytes]) -> str:
 
 
 def _has_facts(text: str) -> bool:
-    """Searches the text for a pod or container, so that other objects need not be parsed."""
+    """Tells from a quick search whether the text may describe a pod, a container or a node."""
     is_pod = _POD_KIND.search(text) and _CONTAINERS.search(text)
     return bool(is_pod) or any(key in text for key in _TELLING_KEYS)
 
 
 class _Matcher:
-    """Decides which node a pod, a container or a nameless file belongs to."""
+    """Decides which node a pod, a container or a file of metrics belongs to."""
 
     def __init__(self, nodes: Mapping[str, Node], owners: Mapping[str, str]) -> None:
         self._nodes = nodes
@@ -146,7 +146,7 @@ class _Matcher:
                 self._in_folder[folder].add(name)
 
     def may_concern(self, text: str) -> bool:
-        """Tells whether this YAML could be a node's pod, or a dead one."""
+        """Tells from its text whether a YAML object may be a node's pod or a crashed pod."""
         may_be_dead = OOM_KILLED in text or producers.BACKING_OFF in text
         return _has_facts(text) and (
             may_be_dead
@@ -170,7 +170,7 @@ class _Matcher:
         return None
 
     def containers(self, records: list[Record]) -> dict[str, Record]:
-        """Returns the container of each node that has one, and shares it with no other node."""
+        """Returns each node's container. A container that fits several nodes goes to none."""
         names_in_file = Counter(path for path, _ in {(r.path, r.name) for r in records})
         offers: dict[str, list[Record]] = defaultdict(list)
         for record in records:
@@ -222,7 +222,10 @@ def _identity(record: Record) -> tuple[str, str, str]:
 
 
 def _joined(known: State, container: Record | None, process: Record | None) -> State:
-    """Joins a container's facts with its process's own, which win only for the start and size."""
+    """Merges a container's state with the process's own metrics.
+
+    The metrics win for the start time and the resident size, and the container for the rest.
+    """
     state = container.state if container else known
     own = process.state if process else State()
     rss, limit = own.rss or known.rss, state.memory_limit
@@ -236,7 +239,7 @@ def _joined(known: State, container: Record | None, process: Record | None) -> S
 
 
 def _other_dead(records: list[Record], taken: list[Record]) -> Iterator[Record]:
-    """Yields the containers that are no node's, and were OOM-killed or are in a crash loop."""
+    """Yields the OOM-killed and crash-looping containers that were matched to no node."""
     known = set(map(_identity, taken))
     for identity, record in {_identity(record): record for record in records}.items():
         state = record.state

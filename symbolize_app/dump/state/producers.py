@@ -2,7 +2,7 @@
 
 A JSON or YAML field that is not in `_FIELDS` is dropped with all that it holds, so a container's
 environment, or a Secret in the same list as the pods, never gets past this module. A value of the
-wrong type or out of range is unknown, and costs nothing else.
+wrong type or out of range counts as unknown, and the other values are still read.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ SAMPLE = re.compile(
 
 
 class Record(NamedTuple):
-    """What one object says about one process. Only a pod or a container has a name."""
+    """Holds the state that one pod, container or file of metrics gives for one process."""
 
     path: str
     state: State
@@ -85,13 +85,13 @@ class Record(NamedTuple):
     is_guess: bool = False  # it is taken as the main one only because it comes first
 
     def is_named_in(self, name: str) -> bool:
-        """Tells whether `name` has every word of the container's or of its image's name."""
+        """Tells whether `name` contains every word of the container's name, or of its image's."""
         own = (set(_NAME_WORD.findall(text)) for text in (self.container, self.image))
         return any(words and words <= set(_NAME_WORD.findall(name.lower())) for words in own)
 
 
 def read_objects(path: str, text: str, is_wanted: Callable[[str], bool]) -> Iterator[Record]:
-    """Reads pods, `docker inspect` and CockroachDB's status.json. Raises as `_objects` does."""
+    """Yields the processes in pod objects, `docker inspect` or CockroachDB's status.json."""
     for found in _objects(text, is_wanted):
         if field(found, "kind") in ("Pod", None) and field(found, "metadata"):  # a PodList has none
             yield from _pod(path, found)
