@@ -21,9 +21,9 @@ NAMES = [*SMALL, "heap"]
 @pytest.fixture(scope="module")
 def ranges(tmp_path_factory):
     root = tmp_path_factory.mktemp("www")
-    for each in map(binary, NAMES):
-        publish(root / "debug", each.build_id, debuginfo=each.debug)
-        publish(root / "unstripped", each.build_id, executable=each.path)
+    for build in map(binary, NAMES):
+        publish(root / "debug", build.build_id, debuginfo=build.debug)
+        publish(root / "unstripped", build.build_id, executable=build.path)
     with nginx(root) as port:
         yield f"http://127.0.0.1:{port}"
 
@@ -31,8 +31,8 @@ def ranges(tmp_path_factory):
 @pytest.fixture(scope="module")
 def sections(tmp_path_factory):
     root = tmp_path_factory.mktemp("scanned")
-    for each in map(binary, SMALL):
-        shutil.copy(each.debug, root)
+    for build in map(binary, SMALL):
+        shutil.copy(build.debug, root)
     with debuginfod(root) as url:
         yield url
 
@@ -49,7 +49,8 @@ def llvm_chains(path, addresses, tool="llvm-symbolizer-19"):
     flags = ["--no-demangle", "--output-style=JSON", f"--obj={path}"]
     return {
         int(reply["Address"], 16): tuple(
-            Frame(each["FunctionName"], each["FileName"], each["Line"]) for each in reply["Symbol"]
+            Frame(symbol["FunctionName"], symbol["FileName"], symbol["Line"])
+            for symbol in reply["Symbol"]
         )
         for reply in json.loads(output_of(tool, *flags, addresses=addresses))
     }
@@ -61,7 +62,10 @@ def symbols_at(path, addresses):
 
 
 def segments(layout):
-    return [(each.elf_address, each.memory_size, each.executable) for each in layout.segments]
+    return [
+        (segment.elf_address, segment.memory_size, segment.executable)
+        for segment in layout.segments
+    ]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -40,7 +40,7 @@ def test_only_binaries_with_samples_are_asked_for(tmp_path, server):
     server.offer(CPP, debuginfo=CPP.debug)
     record = record_of(*arguments(profiles.write(tmp_path / "a.pprof", profile), server))
     assert asked_ids(server) == {CPP.build_id, f"{100:040x}"}
-    (named,) = (each for each in record["binaries"] if each["build_id"] == CPP.build_id)
+    (named,) = (row for row in record["binaries"] if row["build_id"] == CPP.build_id)
     assert (named["source"], named["detail"]) == (server.url, "inlines")
     assert named["bytes_downloaded"] == server.sent - 2 * len("not found")
 

@@ -38,7 +38,7 @@ TWENTY = [Wanted(f"{number:040x}", f"lib{number}") for number in range(1, 21)]
 def dwarf(path):
     with open_elf(path) as elf:
         found = [elf.section(name) for name in (".debug_info", ".debug_str", ".symtab", ".strtab")]
-        return [elf.read(each.file_offset, each.size) for each in found]
+        return [elf.read(section.file_offset, section.size) for section in found]
 
 
 def assert_nothing_kept():
@@ -136,9 +136,9 @@ def test_a_long_retry_after_ends_the_asking(server, as_date):
     when = formatdate(time.time() + 3600, usegmt=True) if as_date else "3600"
     server.script["rest"] = answer(503, Retry_After=when)
     with locator(server.url) as run:
-        for each in TWENTY:
+        for build in TWENTY:
             with unavailable(r"asks for 3\d\d\d s"):
-                run.search(each, Detail.INLINES).debug_file()
+                run.search(build, Detail.INLINES).debug_file()
     assert len(server.requests) == 1
 
 
@@ -282,7 +282,7 @@ def test_an_unreachable_server_gives_way_to_the_next(heap_server):
 def test_stalled_system_libraries_hold_nothing_up(heap_server, monkeypatch):
     monkeypatch.setattr(jobs, "GRACE_SECONDS", 0.1)
     heap_server.script["rest"] = lambda h: h.serve() if HEAP.build_id in h.path else h.stall()
-    libraries = [Wanted(each.build_id, each.name, system=True) for each in TWENTY]
+    libraries = [Wanted(build.build_id, build.name, system=True) for build in TWENTY]
     with locator(heap_server.url) as run:
         searches = [run.search(library, Detail.INLINES) for library in libraries]
         for search in searches:

@@ -54,7 +54,7 @@ def assert_only_the_index_came(row, path):
     assert (row["engine"], row["detail"], row["reason"]) == ("index", "inlines", None)
     size = len(index_of(path))
     assert size < row["bytes_downloaded"] < size + 100_000 < path.stat().st_size / 2
-    assert [each.name[:6] for each in cached()] == ["index-"]
+    assert [file.name[:6] for file in cached()] == ["index-"]
 
 
 def test_from_a_local_file_unless_an_engine_is_named(tmp_path):
@@ -121,7 +121,7 @@ def test_by_range_it_costs_none(server):
             found.search(
                 Wanted(HEAP.build_id, "heap", may_use_index=may_use_index), Detail.INLINES
             ).debug_file()
-        asked.append([each.headers["Range"] for each in server.requests])
+        asked.append([request.headers["Range"] for request in server.requests])
     assert asked[0] == asked[1]
 
 
@@ -181,7 +181,7 @@ def passed_over(where):
     with pytest.MonkeyPatch.context() as patch, Symbolizer(Options(**where), Recorder()) as run:
         patch.setenv("PATH", "")  # so that builtin answers
         frames, found, *_ = run.symbolize(Module("heap", HEAP.build_id), addresses)
-    lines = [[line.line for line in each.lines] for each in frames]
+    lines = [[line.line for line in frame.lines] for frame in frames]
     assert lines == [[frame.line for frame in HEAP.expected[at]] for at in addresses]
     assert (found.engine, found.detail) == ("builtin", Detail.INLINES)
     (said,) = map(describe, found.problems)
@@ -197,7 +197,7 @@ def test_a_file_that_dwz_has_processed_needs_no_supplement(tmp_path):
         frames, found, *_ = symbolizer.symbolize(Module("server", ""), addresses)
     expected = dwarf.resolve(path, addresses, supplement).chains
     assert (found.engine, found.problems) == ("index", [])
-    assert [len(each.lines) for each in frames] == [len(expected[at]) for at in addresses]
+    assert [len(frame.lines) for frame in frames] == [len(expected[at]) for at in addresses]
 
 
 def test_its_call_sites_tell_a_rebuild_where_only_the_debug_file_is_at_hand(tmp_path):
@@ -212,7 +212,7 @@ def test_its_call_sites_tell_a_rebuild_where_only_the_debug_file_is_at_hand(tmp_
             indexed(program, program.with_name("indexed")), folder / "server"
         )
         record = record_of(profile, "--symbols", debug, "--out", tmp_path / "out")
-        rows += [each for each in record["binaries"] if each["name"] == "server"]
+        rows += [row for row in record["binaries"] if row["name"] == "server"]
     assert (rows[0]["engine"], rows[0]["status"]) == ("index", "OK")
     assert "it has no call at" in rows[1]["reason"]
 
@@ -255,7 +255,7 @@ def test_a_large_download_without_an_index_tells_what_the_publisher_can_do(
             found.search(
                 Wanted(HEAP.build_id, "heap", may_use_index=may_use_index), Detail.INLINES
             ).debug_file()
-        return sum("`symbolize index`" in str(each) for each in progress.steps)
+        return sum("`symbolize index`" in str(step) for step in progress.steps)
 
     assert hints(HEAP.path) == 0
     monkeypatch.setattr(server_source, "_WORTH_AN_INDEX_BYTES", 1000)

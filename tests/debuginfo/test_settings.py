@@ -26,7 +26,7 @@ FLAG, MZ, DUMP, PRESET = (f"https://{name}.invalid" for name in ("flag", "mz", "
 def test_order(monkeypatch, flag, mz, dump, name, first):
     monkeypatch.setenv("MZ_DEBUGINFO_URL", mz)
     monkeypatch.setenv("DEBUGINFOD_URLS", f" ima:enforcing {PRESET}/ ")
-    assert [each.url for each in Settings(flag, dump).servers(name)] == [*first, PRESET]
+    assert [server.url for server in Settings(flag, dump).servers(name)] == [*first, PRESET]
 
 
 def test_only_what_the_user_named_counts_as_the_users(monkeypatch):

@@ -93,12 +93,12 @@ def test_the_elfutils_cache_is_read_and_left_alone(private_home, monkeypatch, na
         monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(root))
     path = place(CPP.path, root / CPP.build_id / "executable")
     path.with_name("debuginfo").touch()  # how elfutils marks a miss
-    before = {each: each.stat().st_mtime_ns for each in root.rglob("*")}
+    before = {file: file.stat().st_mtime_ns for file in root.rglob("*")}
     with locator() as run:
         found = run.search(wanted(CPP), Detail.INLINES).debug_file()
         assert run.search(wanted(CPP), Detail.INLINES).code(SPANS) == CODE
     assert (found.path, found.source) == (path, "elfutils cache")
-    assert {each: each.stat().st_mtime_ns for each in root.rglob("*")} == before
+    assert {file: file.stat().st_mtime_ns for file in root.rglob("*")} == before
 
 
 def test_offline_uses_the_cache_and_file_urls_only(tmp_path, server):
@@ -281,8 +281,8 @@ def test_the_dwz_file_is_found_and_its_origin_taints_the_answer(dwz, server, oth
 @pytest.mark.parametrize("ranges", [True, False])
 def test_the_dwz_file_gives_the_names_and_counts_as_its_binarys_bytes(dwz, server, ranges):
     server.ranges, chains = ranges, dwarf.expected("gcc-5")
-    for each in dwz:
-        server.offer(each, debuginfo=each.path)
+    for build in dwz:
+        server.offer(build, debuginfo=build.path)
     with locator(server.url) as run:
         found = run.search(wanted(dwz[0]), Detail.INLINES).debug_file()
         assert run.search(wanted(dwz[0]), Detail.INLINES).bytes_downloaded == server.sent

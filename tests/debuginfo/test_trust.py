@@ -35,8 +35,8 @@ def test_the_users_server_gets_the_credentials_and_nothing_stored_holds_them(ser
     assert found.source == server.url
     assert "cret" not in str(vars(progress))
     stored = [path.read_bytes() for path in cached("*") if path.is_file()]
-    assert any(server.url.encode() in each for each in stored)
-    assert not any(b"cret" in each for each in stored)
+    assert any(server.url.encode() in content for content in stored)
+    assert not any(b"cret" in content for content in stored)
 
 
 @pytest.mark.parametrize("status", [403, 404, 500])

@@ -82,7 +82,7 @@ def test_tar_entries_cannot_lead_outside(tmp_path):
     (tmp_path / "a").mkdir()
     (tmp_path / "a/dump.tar").write_bytes(tarred(dict.fromkeys(names, profile()), *others))
     record = record_of(tmp_path / "a/dump.tar")
-    assert sorted(each["status"] for each in record["profiles"]) == ["OK", *["SKIPPED"] * 6]
+    assert sorted(row["status"] for row in record["profiles"]) == ["OK", *["SKIPPED"] * 6]
     written = {"a/dump.symbolized/ok.symbolized.pprof.gz"}
     assert set(dumps.files_under(tmp_path)) == {"outside.pprof", "a/dump.tar", *written}
 
@@ -120,7 +120,7 @@ def test_an_archive_for_each_node(outer, tmp_path):
             (dump / name).write_bytes(data)
     else:
         dump.write_bytes((zipped if outer == "zip" else tarred)(files))
-    assert [each["output"] for each in record_of(dump)["profiles"]] == [
+    assert [row["output"] for row in record_of(dump)["profiles"]] == [
         f"web-{number}.symbolized/heap.symbolized.pprof.gz" for number in (1, 2)
     ]
     found = answer("top", dump)
@@ -152,7 +152,7 @@ def test_an_inner_dumps_manifest_holds_for_its_own_files_only(tmp_path):
     (tmp_path / "theirs.zip").write_bytes(zipped(inner))
     (tmp_path / "b.pprof").write_bytes(profile())
     with discover([tmp_path], pytest.fail) as inputs:
-        assert [len(each.manifest.servers) for each in inputs.entries] == [0, 1]
+        assert [len(entry.manifest.servers) for entry in inputs.entries] == [0, 1]
         assert inputs.input_files == {tmp_path / "theirs.zip", tmp_path / "b.pprof"}
 
 

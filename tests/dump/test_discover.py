@@ -42,12 +42,12 @@ def found(*targets):
     ],
 )
 def test_output_names(inputs, stems):
-    assert paths.output_paths(inputs) == [f"{each}.symbolized.pprof.gz" for each in stems]
+    assert paths.output_paths(inputs) == [f"{stem}.symbolized.pprof.gz" for stem in stems]
 
 
 def test_a_named_file_leaves_its_namesakes_output_alone(tmp_path):
     heap, _ = make(tmp_path, "a.heap", "a.cpu")
-    assert [each.output for each in found(heap).entries] == ["a.heap.symbolized.pprof.gz"]
+    assert [entry.output for entry in found(heap).entries] == ["a.heap.symbolized.pprof.gz"]
 
 
 def test_nodes(tmp_path):
@@ -85,7 +85,7 @@ def test_what_cockroachdb_could_not_collect_is_an_error(tmp_path):
     (nodes / "3").mkdir()
     (nodes / "3" / "status.json").write_text("{}")
     inputs = found(tmp_path)
-    assert [(each.node, describe(each)) for each in inputs.problems] == [
+    assert [(problem.node, describe(problem)) for problem in inputs.problems] == [
         ("1", "cpu.pprof was not collected: context deadline exceeded"),
         ("2", "skipped when the dump was taken"),
         ("3", "its folder holds no profile"),
@@ -107,7 +107,7 @@ def test_an_output_beside_its_input_is_not_read(tmp_path):
     assert record_of(tmp_path) == first
 
     record = record_of(file, tmp_path / "heap.symbolized.pprof.gz", tmp_path / "renamed.pb.gz")
-    assert [each["status"] for each in record["profiles"]] == ["OK", "SKIPPED"]
+    assert [row["status"] for row in record["profiles"]] == ["OK", "SKIPPED"]
 
 
 def test_a_file_with_an_outputs_name_is_never_overwritten(tmp_path):
@@ -125,7 +125,7 @@ def test_a_zip_gets_a_folder_beside_it_and_out_mirrors_it(tmp_path):
 
     beside = dumps.files_under(tmp_path / "my dump: 1.symbolized")
     assert beside == dumps.files_under(tmp_path / "out")
-    assert (len(beside), {Path(each).parent.name for each in beside}) == (5, {"profiles"})
+    assert (len(beside), {Path(file).parent.name for file in beside}) == (5, {"profiles"})
     assert dump_zip.read_bytes() == before
     assert not list((tmp_path / dumps.TOP).rglob("*symbolize*"))
 
@@ -136,7 +136,7 @@ def test_a_bad_path_stops_no_other(tmp_path):
         dumps.zip_of(tmp_path / "a", tmp_path / "z").read_bytes()[:99]
     )
     record = record_of(tmp_path / "cut.zip", tmp_path / "typo.pprof", good)
-    assert [each["status"] for each in record["profiles"]] == ["FAILED", "FAILED", "OK"]
+    assert [row["status"] for row in record["profiles"]] == ["FAILED", "FAILED", "OK"]
     assert "cut short" in record["profiles"][0]["reason"]
     assert "no such file" in record["profiles"][1]["reason"]
 
@@ -154,7 +154,7 @@ def test_a_damaged_zip_member_costs_only_itself(tmp_path):
     data = bytearray(dump_zip.read_bytes())
     data[60] ^= 0xFF
     dump_zip.write_bytes(data)
-    assert [each["status"] for each in record_of(dump_zip)["profiles"]] == ["FAILED", "OK"]
+    assert [row["status"] for row in record_of(dump_zip)["profiles"]] == ["FAILED", "OK"]
 
 
 def test_the_profiles_outrank_the_manifest(tmp_path):
@@ -162,7 +162,7 @@ def test_the_profiles_outrank_the_manifest(tmp_path):
     listed = [ListedProfile(f"profiles/{n}.pprof", n, "heap", 1, "0" * 64, ()) for n in ("a", "b")]
     dumps.write_manifest(tmp_path, profiles=tuple(listed))
     record = record_of(tmp_path)
-    assert [(each["node"], each["status"]) for each in record["profiles"]] == [
+    assert [(row["node"], row["status"]) for row in record["profiles"]] == [
         ("a", "OK"),
         ("unlisted", "OK"),
         ("b", "FAILED"),
@@ -204,8 +204,8 @@ def test_a_dump_zipped_again_gives_the_same_result(system, tmp_path):
                 path = path.replace(":", "_").replace("/", "\\")
             again.writestr(zipfile.ZipInfo(path), data)
 
-    records = [record_of(each, *HEAP) for each in (original, tmp_path / "again.zip")]
-    assert [each["exit_code"] for each in records] == [0, 0]
+    records = [record_of(file, *HEAP) for file in (original, tmp_path / "again.zip")]
+    assert [run["exit_code"] for run in records] == [0, 0]
     assert "warning" not in records[1]["stderr"]
     first, second = (dumps.files_under(tmp_path / f"{n}.symbolized") for n in ("original", "again"))
     assert {name.replace(":", "_"): data for name, data in first.items()} == {

@@ -40,13 +40,13 @@ def test_every_compression_is_read_and_every_profiles_name_gets_a_row(tmp_path):
         (tmp_path / f"server.log.{suffix}").write_bytes(compress(b"started\n" * 1000))
     (tmp_path / "unnamed").write_bytes(bz2.compress(zstd(PROFILE)))
     (tmp_path / "x.pprof.lz4").write_bytes(b"\x04\x22\x4d\x18" + bytes(40))
-    rows = {each["path"]: each for each in record_of(tmp_path)["profiles"]}
+    rows = {row["path"]: row for row in record_of(tmp_path)["profiles"]}
     assert "lz4 data" in rows.pop("x.pprof.lz4")["reason"]
     assert set(rows) == {"unnamed", *(f"x.pprof.{suffix}" for suffix in COMPRESSORS)}
     assert {
-        profiles.read(tmp_path / each["output"]).sample[0].value[0] for each in rows.values()
+        profiles.read(tmp_path / row["output"]).sample[0].value[0] for row in rows.values()
     } == {3}
-    assert len({each["output"] for each in rows.values()}) == len(rows)
+    assert len({row["output"] for row in rows.values()}) == len(rows)
 
 
 @pytest.mark.parametrize("suffix", COMPRESSORS)
@@ -87,13 +87,13 @@ def test_mutex_and_block_are_never_added(tmp_path):
         files = sorted(dump.glob(f"nodes/*/{kind}.pprof"))
         found = answer("top", dump, "--kind", kind, "--sample-type", "delay")
         assert list(counted(found).values()) == [
-            each.relative_to(dump).as_posix() for each in files
+            file.relative_to(dump).as_posix() for file in files
         ]
-        assert found["total"] == sum(readings.totals(profiles.read(each))[1] for each in files)
+        assert found["total"] == sum(readings.totals(profiles.read(file))[1] for file in files)
     either = answer("top", dump, "--kind", "contention")
     assert len({path.rpartition("/")[2] for path in counted(either).values()}) == 1
     rows = record_of(dump / "nodes/1", "--symbols", SYMBOLS)["profiles"]
-    assert [each["kind"] for each in rows].count("contention") == 2
+    assert [row["kind"] for row in rows].count("contention") == 2
 
 
 def test_leaked_goroutines_are_read_and_never_added_to_the_full_list(tmp_path):
@@ -117,7 +117,7 @@ def test_a_profile_that_differs_from_the_manifest_says_so_everywhere(tmp_path):
     (dump / "nodes/2/stacks.txt").write_bytes(text[: text.rindex(b"\ngoroutine ")])
 
     rows = json.loads(symbolize(dump, "--json").stdout)["profiles"]
-    assert [words in (each["reason"] or "") for each in rows] == [False, True]
+    assert [words in (row["reason"] or "") for row in rows] == [False, True]
     assert words in (dump / paths.PROFILES / paths.REPORT_NAME).read_text()
     assert [node for node, message in errors(answer("top", dump)) if words in message] == ["2"]
     symbolize("ticket", dump, "-o", tmp_path / "ticket.zip")

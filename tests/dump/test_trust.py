@@ -46,7 +46,7 @@ def test_zip_entries_cannot_lead_outside(tmp_path):
         archive.writestr(link, str(tmp_path / "outside.pprof"))
 
     result = symbolize(tmp_path / "a/b/dump.zip", "--json")
-    statuses = sorted(each["status"] for each in json.loads(result.stdout)["profiles"])
+    statuses = sorted(row["status"] for row in json.loads(result.stdout)["profiles"])
     assert statuses == ["OK", *["SKIPPED"] * 4]
     assert set(dumps.files_under(tmp_path)) == {
         "outside.pprof",
@@ -61,7 +61,7 @@ def test_a_doubled_slash_under_the_top_folder_is_not_absolute(tmp_path):
         for name in ("top/profiles/a.pprof", f"top/{tmp_path}/outside/x.pprof"):
             archive.writestr(zipfile.ZipInfo(name), NAMED.SerializeToString())
     assert record_of(tmp_path / "dump.zip")["exit_code"] == 0
-    assert sorted(each.name for each in tmp_path.iterdir()) == ["dump.symbolized", "dump.zip"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["dump.symbolized", "dump.zip"]
 
 
 def test_a_dump_unzipped_inside_another_takes_nothing_from_it(tmp_path):
@@ -86,7 +86,7 @@ def test_links_in_a_folder_are_neither_read_nor_written_through(tmp_path):
     before = dumps.files_under(outside)
 
     rows = json.loads(symbolize(dump, "--json").stdout)["profiles"]
-    assert [each["status"] for each in rows] == ["SKIPPED", "SKIPPED", "OK"]
+    assert [row["status"] for row in rows] == ["SKIPPED", "SKIPPED", "OK"]
     packing = apps.execute(apps.BASE_PYTHON, apps.app(), "pack", dump)
     assert (packing.returncode, "symbolic link" in packing.stderr) == (1, True)
     assert dumps.files_under(outside) == before
@@ -105,7 +105,7 @@ def test_no_path_in_a_profile_or_manifest_is_opened(tmp_path):
         binaries=(ListedBinary(LLD.build_id, str(LLD.path)),),
     )
     record = record_of(tmp_path / "dump")
-    assert [each["status"] for each in record["profiles"]] == ["FAILED", "FAILED"]
+    assert [row["status"] for row in record["profiles"]] == ["FAILED", "FAILED"]
     assert "not plain http or https" in record["stderr"]
     assert not outside.with_name("outside.symbolized.pprof.gz").exists()
 
@@ -119,7 +119,7 @@ def test_one_dumps_server_names_nothing_for_another(tmp_path):
     with debuginfod(tmp_path / "served") as url:
         dumps.write_manifest(theirs, servers=(url,))
         together = record_of(theirs, ours, "--engine", "builtin")
-    assert [each["status"] for each in together["profiles"]] == ["OK", "FAILED"]
+    assert [row["status"] for row in together["profiles"]] == ["OK", "FAILED"]
     assert together["stderr"].index(f"{url}, which the dump names") < together["stderr"].index(
         "fetch"
     )

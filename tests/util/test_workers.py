@@ -68,7 +68,7 @@ def test_the_current_folder_is_not_imported_from(jobs, tmp_path, monkeypatch):
     dump.mkdir()
     (dump / "pickle.py").write_text("raise SystemExit")
     monkeypatch.chdir(dump)
-    monkeypatch.setattr(sys, "path", [each for each in sys.path if each])
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder])
     assert os.getpid() not in dict(map_in_order(jobs.where, range(4), 2)).values()
 
 

@@ -55,12 +55,12 @@ def test_from_running_processes_to_labelled_goroutines(go_service, node, tmp_pat
         )
     assert collected.returncode == 1, collected.stderr
     assert "9 profiles from 3 of 4 nodes" in collected.stdout
-    assert sorted(each.name for each in tmp_path.iterdir()) == ["dump.zip", "targets"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["dump.zip", "targets"]
     with zipfile.ZipFile(tmp_path / "dump.zip") as archive:
         archive.extractall(tmp_path / "unzipped")
     (dump,) = (tmp_path / "unzipped").iterdir()
     manifest = json.loads((dump / "profiles" / "manifest.json").read_bytes())
-    assert [(each["node"], each["message"][:32]) for each in manifest["errors"]] == [
+    assert [(error["node"], error["message"][:32]) for error in manifest["errors"]] == [
         ("go-3", "no whole answer in 5 s; if it is"),
         ("shop", "cpu.pprof was not collected: no "),
     ]
@@ -71,19 +71,19 @@ def test_from_running_processes_to_labelled_goroutines(go_service, node, tmp_pat
         return json.loads(execute(*packed, *options).stdout)
 
     record = run_packed()
-    assert {each["path"]: (each["node"], each["kind"]) for each in record["profiles"]} == {
+    assert {row["path"]: (row["node"], row["kind"]) for row in record["profiles"]} == {
         **{f"nodes/{n}/{f}": (n, kind) for n in ("go-1", "go-2") for f, kind in GO_FILES.items()},
         "nodes/shop/heap.pprof": ("shop", "heap"),
     }
     # An idle process's CPU profile may have no samples.
-    assert {each["status"] for each in record["profiles"] if each["kind"] != "cpu"} == {"OK"}
-    assert {"go-3", "shop"} == {each["node"] for each in record["errors"]}
+    assert {row["status"] for row in record["profiles"] if row["kind"] != "cpu"} == {"OK"}
+    assert {"go-3", "shop"} == {error["node"] for error in record["errors"]}
     shop = rows(read_output(dump / "nodes" / "shop" / "heap.symbolized.pprof.gz"))
     assert any("Shop" in str(frame) for frames, *_ in shop for frame in frames)
 
     found = run_packed("goroutines", "--label", "job=import")
-    (group,) = [group for each in found["nodes"] for group in each["groups"]]
-    assert {each["node"]: each["total"] for each in found["nodes"] if each["total"]} == {"go-2": 5}
+    (group,) = [group for row in found["nodes"] for group in row["groups"]]
+    assert {row["node"]: row["total"] for row in found["nodes"] if row["total"]} == {"go-2": 5}
     assert "main.worker" in [frame["name"] for frame in group["stack"]]
     assert "go-3" in found["absent"]
 
@@ -126,7 +126,7 @@ def test_with_no_profile_an_earlier_dump_is_kept(tmp_path):
     assert result.returncode == 2
     assert "a: cannot reach it: connection refused" in result.stderr
     assert "secret" not in result.stderr
-    assert [(each, each.read_bytes()) for each in tmp_path.iterdir()] == [(out, b"earlier")]
+    assert [(file, file.read_bytes()) for file in tmp_path.iterdir()] == [(out, b"earlier")]
 
 
 def test_profiles_and_missing_nodes_outlive_a_failure_to_pack(node, tmp_path):
@@ -135,7 +135,7 @@ def test_profiles_and_missing_nodes_outlive_a_failure_to_pack(node, tmp_path):
     assert result.returncode == 1 and "symbolize pack" in result.stderr
     assert symbolize("pack", out, "--app", app()).returncode == 0
     found = json.loads(symbolize("goroutines", out, "--offline", "--json").stdout)
-    assert ([each["node"] for each in found["nodes"]], found["absent"]) == (["a"], ["b"])
+    assert ([row["node"] for row in found["nodes"]], found["absent"]) == (["a"], ["b"])
 
 
 def test_an_interrupt_waits_for_no_cpu_profile_and_leaves_nothing(go_service, tmp_path):

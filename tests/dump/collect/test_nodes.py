@@ -55,7 +55,7 @@ def serving(routes):
 
 
 def failures(result):
-    return [each.message for each in result.failures]
+    return [error.message for error in result.failures]
 
 
 def collect(*urls, seconds=7, timeout=60, repeat=1, targets=None):
@@ -119,7 +119,7 @@ def test_a_server_with_no_profiles_says_what_was_tried():
     with serving({"GET /heap": (302, b"")}) as (url, seen):
         (failure,) = failures(collect(url))
     assert "debug/pprof/, prof/ or the URL itself" in failure and "redirects (302)" in failure
-    assert "/elsewhere" not in [each.path for each in seen]
+    assert "/elsewhere" not in [request.path for request in seen]
 
 
 def test_credentials_are_sent_and_never_recorded():
@@ -147,7 +147,7 @@ def trickle(handler):
 def test_a_slow_node_costs_one_timeout(slow):
     with serving({"GET /debug/pprof/heap?gc=1": slow}) as (url, seen):
         result = collect(url, f"{url}/other", timeout=0.5)
-    assert [each.path for each in seen] == ["/debug/pprof/heap?gc=1"]
+    assert [request.path for request in seen] == ["/debug/pprof/heap?gc=1"]
     assert failures(result) == ["no whole answer in 0.5 s; if it is only slow, raise --timeout"]
 
 

@@ -20,7 +20,7 @@ def write_pod(dump, pod, heap=100, cpu=True):
 
 def write_log(dump, *warnings):
     start = "2026-01-02T03:04:05.173000Z  WARN mz_debug::internal_http_dumper: "
-    (dump / "tracing.log").write_text("".join(f"{start}{each}\n" for each in warnings))
+    (dump / "tracing.log").write_text("".join(f"{start}{warning}\n" for warning in warnings))
 
 
 def test_a_pod_that_could_not_be_profiled_is_absent_with_the_reason(tmp_path):
@@ -64,7 +64,7 @@ def test_a_pod_without_a_cpu_profile_is_absent_for_that_kind_only(warning, tmp_p
 def test_which_warnings_are_about_profiles(warning, expected, tmp_path):
     write_log(tmp_path, warning)
     with discover([tmp_path], pytest.fail) as inputs:
-        assert [(each.node, each.kind) for each in inputs.problems] == expected
+        assert [(problem.node, problem.kind) for problem in inputs.problems] == expected
 
 
 def test_peers_are_the_pods_of_one_replica(tmp_path):
@@ -75,7 +75,7 @@ def test_peers_are_the_pods_of_one_replica(tmp_path):
         write_pod(tmp_path, pod, heap << 20, cpu=False)
     found = answer("top", tmp_path)
     assert totals(found) == {pod: heap << 20 for pod, heap in heaps.items()}
-    assert [each["node"] for each in found["outliers"]] == [POD.format(3)]
+    assert [row["node"] for row in found["outliers"]] == [POD.format(3)]
 
 
 def test_replicas_of_one_cluster_are_peers_if_they_have_as_many_pods(tmp_path):
@@ -105,4 +105,4 @@ def test_a_pod_with_only_a_log_and_a_service_with_no_pods_are_absent(tmp_path):
 def test_logs_belong_to_their_pods(tmp_path):
     dump = DUMPS["rust-leak"]
     with discover([dump.copy_zip_to(tmp_path)], pytest.fail) as inputs:
-        assert [each.node for each in inputs.logs if "logs/" in each.path] == dump.nodes
+        assert [log.node for log in inputs.logs if "logs/" in log.path] == dump.nodes

@@ -72,7 +72,7 @@ def test_a_folder_above_the_dump_names_no_node(tmp_path):
 def test_any_part_of_cockroachdbs_dump_keeps_its_node(part, tmp_path):
     make(tmp_path, {"nodes/2/heap.pprof": 1, "nodes/2/heapprof/x.pprof": 2})
     with discover([tmp_path / part], pytest.fail) as inputs:
-        assert {each.node for each in inputs.entries} == {"2"}
+        assert {entry.node for entry in inputs.entries} == {"2"}
         assert inputs.entries[-1].placement.is_snapshot
 
 
@@ -91,6 +91,6 @@ def test_which_files_are_logs_and_whose(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("started\n")
     with discover([tmp_path], pytest.fail) as inputs:
-        assert {each.path: each.node for each in inputs.logs} == logs
+        assert {log.path: log.node for log in inputs.logs} == logs
     with discover([tmp_path / "system.jobs.txt"], pytest.fail) as inputs:
-        assert [each.path for each in inputs.logs] == ["system.jobs.txt"]
+        assert [log.path for log in inputs.logs] == ["system.jobs.txt"]

@@ -54,7 +54,7 @@ def test_a_folder(tmp_path):
 
     assert (result.returncode, "cut.memprof.pprof.gz" in result.stderr) == (0, True)
     after = dumps.files_under(dump)
-    assert after == {**before, **{each: after[each] for each in ADDED}}
+    assert after == {**before, **{path: after[path] for path in ADDED}}
     assert (dump / paths.APP).stat().st_mode & 0o777 == 0o755
     assert hashlib.sha256(after[paths.APP]).hexdigest().encode() in after[paths.README]
     manifest = json.loads(after[paths.MANIFEST])
@@ -88,7 +88,7 @@ def test_a_zip_keeps_every_other_entry(zip_options, tmp_path):
 
     pack(dump_zip)
     once, after = dump_zip.read_bytes(), entries(dump_zip)
-    assert list(after) == [*before, *(f"{dumps.TOP}/{each}" for each in ADDED)]
+    assert list(after) == [*before, *(f"{dumps.TOP}/{path}" for path in ADDED)]
     assert {name: after[name] for name in before} == before
     assert dump_zip.stat().st_mode & 0o777 == 0o640
     assert execute(require("unzip"), "-q", dump_zip, "-d", tmp_path / "out").returncode == 0
@@ -199,7 +199,7 @@ def test_a_sysroot_supplies_the_build_id_and_the_headers(tmp_path):
     record = record_of(tmp_path / "dump", "--server", url, "--engine", "builtin")
     assert "when the dump was packed" in record["binaries"][0]["reason"]
     chains = profiles.chains(profiles.read(dumps.output_of(file)))
-    assert chains[:-1] == [LLD.expected[each] for each in LLD.call_sites]
+    assert chains[:-1] == [LLD.expected[address] for address in LLD.call_sites]
 
 
 def test_a_match_by_path_does_not_hold_for_a_replaced_profile(tmp_path):
@@ -236,7 +236,7 @@ def test_a_go_id_is_matched_against_the_binarys_note(tmp_path):
 
     def assert_named(*options):
         record = record_of(tmp_path / "dump", "--engine", "builtin", *options)
-        assert [each["status"] for each in record["profiles"]] == ["OK", "OK", "FAILED"]
+        assert [row["status"] for row in record["profiles"]] == ["OK", "OK", "FAILED"]
         output = profiles.read(tmp_path / "dump" / record["profiles"][1]["output"])
         assert profiles.chains(output)[0][0].linkage_name == "main.main"
 
@@ -253,8 +253,8 @@ def test_names_in_latin_1_keep_their_bytes(tmp_path):
     (tmp_path / top / "link").symlink_to(name)
     result = symbolize("pack", tmp_path / top, "-o", tmp_path / "x.zip", "--app", apps.app())
     assert result.returncode == 0
-    stored = [each.encode("cp437") for each in entries(tmp_path / "x.zip")]
-    assert stored == [os.fsencode(f"{top}/{each}") for each in (name, "link", *ADDED)]
+    stored = [path.encode("cp437") for path in entries(tmp_path / "x.zip")]
+    assert stored == [os.fsencode(f"{top}/{path}") for path in (name, "link", *ADDED)]
     (row,) = record_of(tmp_path / "x.zip")["profiles"]
     assert (row["status"], row["reason"]) == ("OK", None)
 
@@ -277,6 +277,6 @@ def test_the_next_pack_removes_what_a_killed_one_left(out, tmp_path):
         "runpy.run_module('symbolize_app', run_name='__main__')"
     )
     assert execute(sys.executable, "-c", killed_at_sync, *arguments, cwd=ROOT).returncode == -9
-    assert any(each.is_dir() for each in tmp_path.glob(".*"))
+    assert any(file.is_dir() for file in tmp_path.glob(".*"))
     assert symbolize(*arguments).returncode == 0
-    assert sorted(each.name for each in tmp_path.iterdir()) == sorted(["in", out])
+    assert sorted(file.name for file in tmp_path.iterdir()) == sorted(["in", out])

@@ -66,11 +66,11 @@ def test_each_platform_finds_native_code_for_its_processor(system, machine, tmp_
         "import backports, google._upb as upb; print(*backports.__path__, *upb.__path__, sep='\\n')"
     )
     folders = execute(BASE_PYTHON, "-S", "-c", pretend, cwd=tmp_path / "site-packages").stdout
-    libraries = [f for each in folders.splitlines() for f in (tmp_path / each).rglob("*.so")]
+    libraries = [f for folder in folders.splitlines() for f in (tmp_path / folder).rglob("*.so")]
     processor = {"arm64": b"\x0c\0\0\1", "aarch64": b"\3\0\xb7\0"}.get(machine)
     processor = processor or {"darwin": b"\7\0\0\1", "linux": b"\3\0\x3e\0"}[system]
-    headers = [each.read_bytes()[:48] for each in libraries]
-    assert [processor in each or processor[::-1] in each for each in headers] == [True, True]
+    headers = [file.read_bytes()[:48] for file in libraries]
+    assert [processor in header or processor[::-1] in header for header in headers] == [True, True]
 
 
 def test_it_packs_with_no_pip_and_no_network(tmp_path):
