@@ -347,6 +347,25 @@ def test_whose_metrics_they_are(tmp_path, path, is_taken):
     assert states == {"web-0": replace(HEALTHY, rss=GIB if is_taken else None)}
 
 
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        ("before/web-0.metrics", "after/web-0.metrics"),
+        ("old/web-0.metrics", "new/web-0.metrics"),
+        ("web-0/before/metrics.txt", "web-0/metrics.txt"),
+        ("web-0/metrics-before.txt", "web-0/metrics-after.txt"),
+        ("z-20260102T0300/web-0.metrics", "a-20260102T0400/web-0.metrics"),
+        ("web-0/metrics-20260102T030000Z.txt", "web-0/metrics.txt"),
+        ("9/web-0.metrics", "10/web-0.metrics"),
+    ],
+)
+def test_the_newest_metrics_win(tmp_path, older, newer):
+    sizes = {older: GIB, newer: 2 * GIB}
+    files = {path: f"process_resident_memory_bytes {size}\n" for path, size in sizes.items()}
+    states, _ = read(tmp_path, files, {"web-0/heap.pprof": "web-0"})
+    assert states["web-0"].rss == 2 * GIB
+
+
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
 POD_START = "kind: Pod\nmetadata:\n  name: web-1\n"
 

@@ -5,12 +5,14 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 
 from symbolize_app.dump import paths
+from symbolize_app.dump.layouts import names
 from symbolize_app.dump.members import Member
 from symbolize_app.dump.node import Node, State
 from symbolize_app.dump.problems import DumpProblem
@@ -32,7 +34,8 @@ _TELLING_KEYS = ("containerStatuses", '"HostConfig"', '"started_at"')
 _POD_NAME = re.compile(r"""(?:name|podIP): ["']?([\w.-]+)""")
 _SYSTEM_NAMESPACES = ("kube-", "openshift-")
 # What a part of a path says besides whose the file is: what it holds, and when it was taken.
-_CONTENT = r"metrics?|vars|status|inspect|\d{4}-?\d\d-?\d\d[\dTZ:_.+-]{0,24}(?<![_.-])"
+_DATE = r"\d{4}-?\d\d-?\d\d[\dTZ:_.+-]{0,24}(?<![_.-])"
+_CONTENT = rf"metrics?|vars|status|inspect|before|after|{_DATE}"
 _BEFORE_NAME = re.compile(rf"^(?:(?:{_CONTENT})[._-]){{1,3}}")
 _AFTER_NAME = re.compile(rf"(?<=.)(?:[._-](?:{_CONTENT})){{1,3}}$")
 _NAMELESS = re.compile(rf"pod|docker|(?:prom_|docker[._-])?(?:(?:{_CONTENT})[._-]?){{1,3}}\d*")
@@ -64,15 +67,15 @@ def with_states(
     matcher = _Matcher(nodes, owners)
     records: list[Record] = []
     problems = []
-    for path, member in files.items():
+    for path in sorted(files, key=_moment):
         try:
-            records.extend(_read(path, member, matcher))
+            records.extend(_read(path, files[path], matcher))
         except ProblemError as error:
             causes = (error.problem,)
             problems.append(Problem(DumpProblem.UNREAD_STATE, path=path, causes=causes))
 
     containers = matcher.containers([record for record in records if record.name])
-    # Of a series of such files, the last in natural order is the newest.
+    # Of a series of such files, the last is the newest, and it wins.
     processes = {matcher.node_of_file(record.path): record for record in records if not record.name}
     namespaces = {record.namespace for name, record in containers.items() if name not in bystanders}
 
@@ -94,6 +97,12 @@ def with_states(
             name = f"{record.namespace or 'container'}/{name}"
         result[name] = Node(name, state=record.state)
     return result, problems
+
+
+def _moment(path: str) -> tuple[float, ...]:
+    """Returns a key that sorts files from old to new by their paths, as snapshots are sorted."""
+    name = names.read(paths.stem(path))
+    return name.time_nanos or math.inf, *name.order, 0  # a file with no time is the current one
 
 
 def _read(path: str, member: Member, matcher: _Matcher) -> Iterator[Record]:
