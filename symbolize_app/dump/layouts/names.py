@@ -85,9 +85,11 @@ _NUMBERED_BY_JEMALLOC = re.compile(r"(.*\.(\d{1,10}))\.(\d{1,19})\.(?:[imu]\d+|f
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _TOKEN = re.compile(rf"([-_.,=()\s]*)({_UUID}|{_ADDRESS}|debug[=_-]?[012]\b|[^-_.,=()\s]+)")
 _DEBUG_LEVEL = re.compile(r"debug[=_-]?[012]")
-_NUMBER = re.compile(r"([0-9]{1,19})(s|sec|m|min|h)?")
+_UNIT = "s|secs?|seconds|m|min|h|hz"
+_NUMBER = re.compile(rf"([0-9]{{1,19}})({_UNIT})?")
 _SECONDS = {"m": 60, "min": 60, "h": 3600}
 _WORD_AND_NUMBER = re.compile(r"(.*[^\W\d_])([0-9]{1,19})")
+_WORD_AND_AMOUNT = re.compile(rf"(.*[^\W\d_])([0-9]{{1,19}}(?:{_UNIT})?)")
 # An ID such as 9f3ac1, but not a host such as server1.
 _RANDOM = re.compile(rf"{_UUID}|(?=.*\d)(?![a-z]{{3,}}\d{{1,3}}$)[0-9a-z]{{6,}}", re.I)
 # Kubernetes makes the ends of pods' names from these characters.
@@ -352,10 +354,10 @@ class _Words:
 
 
 def _tokens(text: str) -> list[_Token]:
-    """Splits a name into words. `heap2` gives `heap` and `2`, but the host `web2` stays whole."""
+    """Splits a name into words. `heap2` and `cpu5s` give two each, but the host `web2` one."""
     tokens = []
     for separator, word in _TOKEN.findall(text):
-        numbered = _WORD_AND_NUMBER.fullmatch(word)
+        numbered = _WORD_AND_AMOUNT.fullmatch(word)
         start = numbered[1].lower() if numbered else word.lower()
         if (shorter := start.removesuffix("profile").removesuffix("dump")) in _KIND_WORDS:
             start = shorter

@@ -97,6 +97,17 @@ def test_the_real_bundles_of_other_tools(bundle, snapshots):
         assert {log.node for log in inputs.logs} <= snapshots.keys()
 
 
+@pytest.mark.parametrize("name", ["{kind}_{node}", "{node}.{kind}", "{node}/{kind}"])
+@pytest.mark.parametrize("kind", ["cpu5s", "profile30s", "cpu30secs", "cpu_30s", "cpu99hz"])
+@pytest.mark.parametrize("nodes", [("registry-01", "registry-02"), ("alpha", "beta")])
+def test_a_length_beside_the_kind_names_no_node(tmp_path, name, kind, nodes):
+    for index, node in enumerate(nodes):
+        for word, profile in {"heap": go_heap(index, 0, 1), kind: cpu()}.items():
+            profiles.write(tmp_path / f"{name.format(kind=word, node=node)}.pb.gz", profile)
+    with discover([tmp_path], pytest.fail) as inputs:
+        assert sorted(entry.node for entry in inputs.entries) == sorted(nodes * 2)
+
+
 def when(style, step):
     moment = time.gmtime(START + 60 * step)
     number = {"n": step + 1, "zero": step, "unix": START + 60 * step}
