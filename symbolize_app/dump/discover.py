@@ -26,7 +26,7 @@ from symbolize_app.dump.members import Member, file_member
 from symbolize_app.dump.node import Placement
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.state import may_hold_state
-from symbolize_app.profile.formats import Content, could_be_profile, folded
+from symbolize_app.profile.formats import Content, could_be_profile, folded, perf, pprof
 from symbolize_app.util import limits
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import local_name
@@ -498,4 +498,6 @@ def _uses_of(member: Member) -> list[_Use]:
     elif may_hold_state(path, inflated):
         uses = ["state"]
     is_log = paths.is_named_like_log(path) or (not uses and _LOG_START.match(inflated))
-    return [*uses, "log"] if is_log and not (is_named_profile or member.refusal) else uses
+    # A log may start like a text profile, but a binary one is no log, even if it is named `*.out`.
+    is_profile = is_named_profile or pprof.recognizes(inflated) or perf.recognizes(inflated)
+    return [*uses, "log"] if is_log and not (is_profile or member.refusal) else uses

@@ -71,6 +71,13 @@ def test_a_quote_that_is_cut_inside_a_character_is_valid_text(tmp_path):
     assert found(tmp_path).problems[0].quote.endswith("é\ufffd")
 
 
+def test_a_profile_named_like_a_log_is_no_log(tmp_path):
+    make(tmp_path, "mem.out")
+    (tmp_path / "nohup.out").write_text("started")
+    inputs = found(tmp_path)
+    assert [file.path for file in (*inputs.entries, *inputs.logs)] == ["mem.out", "nohup.out"]
+
+
 def test_a_part_of_a_file_can_be_read_whole():
     file = io.BytesIO(bytes(3 * limits.MIB))
     assert len(part_of(file, 1, 2 * limits.MIB).read()) == 2 * limits.MIB
