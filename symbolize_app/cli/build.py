@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from symbolize_app.cli.arguments import add_dump_arguments
@@ -37,7 +38,8 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             kept = PACKAGE.parent / ".work" / "app"
             folder = kept if os.access(PACKAGE.parent, os.W_OK) else Path(scratch)
-            app = args.app or built_app(folder, (lambda _: None) if args.quiet else _say)
+            say = (lambda _: None) if args.quiet else partial(print, file=sys.stderr)
+            app = args.app or built_app(folder, say)
             if not app.is_file():
                 parser.error(f"--app {app}: no such file")
             if not args.app_only:
@@ -55,7 +57,3 @@ def main() -> int:
         return 130
     sys.stdout.write(f"{out}\n")
     return 0
-
-
-def _say(message: str) -> None:
-    sys.stderr.write(f"{message}\n")

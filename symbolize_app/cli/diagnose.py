@@ -16,7 +16,7 @@ from symbolize_app.cli.dispatch import COMMANDS
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.dump.discover import Inputs
 from symbolize_app.dump.paths import OUTPUT_SUFFIX, STALE_SUFFIX
-from symbolize_app.pipeline import outputs
+from symbolize_app.pipeline import RunOptions, outputs
 from symbolize_app.pipeline.outputs import Fate
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.stamp import Stamp, stamp_of_report
@@ -74,8 +74,8 @@ def symbolize(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 def _name_and_report(args: argparse.Namespace) -> int:
     progress = TerminalProgress(args)
-    with options.open_run(args, args.paths, for_outputs=True, reuse_outputs=False) as opened:
-        inputs, dump = opened
+    afresh = RunOptions(for_outputs=True, reuse_outputs=False)
+    with options.open_run(args, args.paths, afresh) as (inputs, dump):
         stamp = Stamp(())
         if not args.no_report or os.path.isfile(inputs.report_file):
             with waiting(progress, "taking the logs' digests"):
@@ -135,9 +135,7 @@ def _write_report(
 
 
 def _where_outputs_are(dump: Run) -> list[tuple[str, str]]:
-    written = [
-        row.entry.output_file.absolute() for row in dump.profiles if row.entry and row.output
-    ]
+    written = [p.entry.output_file.absolute() for p in dump.profiles if p.entry and p.output]
     if len(written) <= 1:
         return [("Named profile", _short(file)) for file in written]
     folder = Path(os.path.commonpath(written))

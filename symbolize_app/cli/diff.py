@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import glob
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from symbolize_app.dump.discover import STDIN
 from symbolize_app.dump.paths import is_named_like_archive, is_named_like_profile
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.nodes import ALL_NODES
-from symbolize_app.profile.table import Capture, SampleType, Table
+from symbolize_app.profile.table import SampleType, Table
 from symbolize_app.report.exports import diff_profile
 from symbolize_app.report.json.cluster import diff_json
 from symbolize_app.report.text.cluster import DIFF_ROWS, diff_text
@@ -44,8 +43,7 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add("new", metavar="NEW", help="the same, to compare with BASE")
     written = "also write a flame graph (FILE.html), or a profile that pprof shows as a diff"
     add("-o", dest="output", type=Path, metavar="FILE", help=written)
-    questions.add_limit(parser, f"rows to list each way (default: {DIFF_ROWS}; all with --json)")
-    questions.add_ranking(parser)
+    questions.add_ranking(parser, f"rows to list each way (default: {DIFF_ROWS}; all with --json)")
     args = questions.parse_question(parser, argv)
 
     sides, table = (_locate(args.base), _locate(args.new)), Table()
@@ -136,13 +134,9 @@ class _Side(NamedTuple):
     def cluster(self, question: Question, kind: str) -> Cluster:
         """Returns the captures that this side names."""
         file = self.file_in(question.run)
-
-        def that_file(series: Sequence[Capture]) -> Capture | None:
-            parts = file.captures if file else ()
-            return next((part for part in parts if part.node == series[0].node), None)
-
+        parts = {capture.node: capture for capture in file.captures} if file else {}
         by_time = self.moment.pick if self.moment else None
-        cluster = question.cluster(kind, that_file if file else by_time)
+        cluster = question.cluster(kind, (lambda own: parts.get(own[0].node)) if file else by_time)
         if node := (file.node if file and file.node != ALL_NODES else self.node):
             cluster = filters.only_nodes(cluster, [node])
         return question.require_nodes(cluster)
@@ -160,10 +154,7 @@ def _locate(written: str) -> _Side:
             raise UsageError(f"{written}: {error}") from None
         side = _locate(where) if where else _Side([])
         return side._replace(moment=moment)
-    return _inside_a_dump(written)
 
-
-def _inside_a_dump(written: str) -> _Side:
     path = Path(written)
     holder = next((folder for folder in path.parents if folder.exists()), path.parent)
     if holder.is_file() and (is_named_like_profile(written) or path.suffix == ".gz"):

@@ -16,9 +16,8 @@ from symbolize_app.dump import paths as dump_paths
 from symbolize_app.dump.discover import Inputs, discover
 from symbolize_app.dump.manifest import Manifest, read_manifests
 from symbolize_app.dump.members import file_member
-from symbolize_app.pipeline import symbolize_dump
-from symbolize_app.pipeline.run import Run, Select
-from symbolize_app.profile.table import Table
+from symbolize_app.pipeline import RunOptions, symbolize_dump
+from symbolize_app.pipeline.run import Run
 from symbolize_app.report.json import as_json
 from symbolize_app.symbolizer.engines.select import AUTO, ENGINES
 from symbolize_app.symbolizer.normalize import ELF, FILE_OFFSET
@@ -118,45 +117,30 @@ def require_profiles(run: Run, paths: Sequence[str]) -> None:
 
 @contextmanager
 def open_run(
-    args: argparse.Namespace,
-    paths: Sequence[str],
-    *,
-    selects: Sequence[Select | None] = (None,),
-    table: Table | None = None,
-    for_outputs: bool = False,
-    reuse_outputs: bool = True,
+    args: argparse.Namespace, paths: Sequence[str], *attempts: RunOptions
 ) -> Iterator[tuple[Inputs, Run]]:
-    """Symbolizes the paths. It tries each filter in `selects` until one leaves a usable profile.
+    """Symbolizes the paths. It tries each of `attempts` until one gives a usable profile.
 
-    With `reuse_outputs`, earlier outputs may supply names, and an empty dump is an error at once.
+    An empty dump is an error at once, except for the default command, which reuses no outputs.
     """
     progress, found = TerminalProgress(args), targets(paths)
     if output := getattr(args, "output", None):
         check_destination(output, paths)
     if not paths and not Path.cwd().is_relative_to(found[0].resolve()):
         progress.step(f"reading {found[0]}, the dump that this program lies in")
+    has_source, wants_logs = bool(vars(args).get("source")), not vars(args).get("no_logs")
     warn_once = cache(progress.warn)
     with (
         discover(found, warn_once, out=getattr(args, "out", None), progress=progress) as inputs,
         Symbolizer(options_from(args), progress) as symbolizer,
     ):
-        for select in selects:
-            run = symbolize_dump(
-                inputs,
-                symbolizer,
-                progress,
-                table=table,
-                select=select,
-                for_outputs=for_outputs,
-                reuse_outputs=reuse_outputs,
-                own=args.own,
-                peers=args.peers,
-                for_source=bool(getattr(args, "source", None)),
-                search_logs=not getattr(args, "no_logs", False),
-            )
+        for attempt in attempts or [RunOptions()]:
+            asked = attempt._replace(own=args.own, peers=args.peers)
+            asked = asked._replace(for_source=has_source, search_logs=wants_logs)
+            run = symbolize_dump(inputs, symbolizer, progress, asked)
             if run.captures:
                 break
-        if reuse_outputs:
+        if asked.reuse_outputs:
             require_profiles(run, paths)
         if output:
             check_destination(output, inputs.input_files)
@@ -184,10 +168,8 @@ def checkout_for(args: argparse.Namespace, run: Run) -> Checkout | None:
 
     checkout = Checkout(args.source, run)
     if checkout.is_unrelated:
-        TerminalProgress(args).warn(
-            f"no file under {args.source} fits a source path of the profiles; "
-            "`top --by file` lists those"
-        )
+        complaint = f"no file under {args.source} fits a source path of the profiles"
+        TerminalProgress(args).warn(f"{complaint}; `top --by file` lists those")
     return checkout
 
 

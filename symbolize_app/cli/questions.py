@@ -23,7 +23,8 @@ from symbolize_app.analysis.top import top as rank
 from symbolize_app.cli import options
 from symbolize_app.cli.arguments import parsed_by, pattern
 from symbolize_app.cli.progress import TerminalProgress
-from symbolize_app.pipeline.run import ProfileRecord, Select, exit_code
+from symbolize_app.pipeline import RunOptions
+from symbolize_app.pipeline.run import ProfileRecord, exit_code
 from symbolize_app.profile.kinds import KINDS, family
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import SampleType, Table
@@ -37,7 +38,7 @@ from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.progress import waiting
 
 _FRAME_OPTIONS = ("focus", "ignore", "hide", "show", "callers")
-_FIRST_KINDS = KINDS[: KINDS.index("goroutine")]
+_PREFERRED = KINDS[: KINDS.index("goroutine")]
 
 
 def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
@@ -53,8 +54,7 @@ def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize top dump.zip --kind cpu --node 'cluster-u1-*' --label 'annotation~^timely'
     """
     options.add_paths(parser)
-    add_limit(parser, f"rows to list (default: {layout.TOP_ROWS}; all with --json)")
-    add_ranking(parser)
+    add_ranking(parser, f"rows to list (default: {layout.TOP_ROWS}; all with --json)")
     over_time_help = "show each node's snapshots side by side"
     parser.add_argument("--over-time", action="store_true", help=over_time_help)
     options.add_checkout(parser, "under --by line")
@@ -131,7 +131,8 @@ def goroutines(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize goroutines debug.zip --node 3 --label job=7
     """
     options.add_paths(parser)
-    add_limit(parser, "stacks to list for each node (default: all)")
+    limit_help = "stacks to list for each node (default: all)"
+    parser.add_argument("--limit", type=_count, metavar="N", help=limit_help)
     order = "the most goroutines first, or the longest waits (default: count)"
     parser.add_argument("--sort", choices=("count", "wait"), default="count", help=order)
     parser.set_defaults(kind="goroutine")
@@ -161,12 +162,9 @@ def goroutines(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     return question.exit_code(cluster)
 
 
-def add_limit(parser: argparse.ArgumentParser, what: str) -> None:
-    parser.add_argument("--limit", type=_count, metavar="N", help=what)
-
-
-def add_ranking(parser: argparse.ArgumentParser) -> None:
+def add_ranking(parser: argparse.ArgumentParser, limit_help: str) -> None:
     add = parser.add_argument
+    add("--limit", type=_count, metavar="N", help=limit_help)
     add("--by", choices=GROUPINGS, default=GROUPINGS[0], help="what a row is (default: function)")
     add("--sort", choices=("flat", "cum"), default="flat", help="which weight ranks the rows")
     add("--callers", type=pattern, metavar="RE", help="rank the callers of such functions")
@@ -218,11 +216,12 @@ class Question:
     ) -> None:
         self.args, self.progress = args, TerminalProgress(args)
         self._node_globs = args.node, [node] if node else []
-        selects: list[Select] = [self._selects]
+        attempts = [RunOptions(self._selects, table)]
         if args.kind is None and table is None:
             # Goroutine dumps are slow to parse, and are shown only if no heap or CPU profile is.
-            selects.insert(0, lambda node, kind: kind in _FIRST_KINDS and self._selects(node, kind))
-        with options.open_run(args, paths, selects=selects, table=table) as (_, run):
+            quick = RunOptions(lambda node, kind: kind in _PREFERRED and self._selects(node, kind))
+            attempts.insert(0, quick)
+        with options.open_run(args, paths, *attempts) as (_, run):
             self.run = run
 
     def _selects(self, node: str, kind: str) -> bool:
@@ -328,11 +327,8 @@ class Question:
 
 def require_samples(before: Sequence[Cluster], after: Sequence[Cluster]) -> None:
     """Raises if the frame options leave no sample, as a mistyped name does."""
-
-    def has_samples(clusters: Sequence[Cluster]) -> bool:
-        return any(len(node.stacks) for cluster in clusters for node in cluster.nodes)
-
-    if has_samples(before) and not has_samples(after):
+    had, has = (any(n.stacks for side in sides for n in side.nodes) for sides in (before, after))
+    if had and not has:
         raise UsageError(
             f"no {after[0].kind} sample is left with {' and '.join(after[0].filters)}; these are "
             "regular expressions, so escape ( [ * and +, and `top --sort cum` lists the names"

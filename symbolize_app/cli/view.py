@@ -17,6 +17,7 @@ from symbolize_app.cli import options
 from symbolize_app.cli.dispatch import INTERRUPTED
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.debuginfo.cache import Cache
+from symbolize_app.pipeline import RunOptions
 from symbolize_app.pipeline.outputs import draft_of, frame_adder, write_outputs
 from symbolize_app.pipeline.run import Run, exit_code
 from symbolize_app.profile.stamp import Stamp
@@ -40,7 +41,7 @@ DEFAULT_PORT = 8080
 def view(args: argparse.Namespace, pprof_arguments: list[str]) -> int:
     progress = TerminalProgress(args)
     port = serve.claim_port(DEFAULT_PORT if args.port is None else args.port) if args.http else None
-    with options.open_run(args, args.paths, for_outputs=True) as (inputs, dump):
+    with options.open_run(args, args.paths, RunOptions(for_outputs=True)) as (inputs, dump):
         is_each_named = all(entry.named for entry in inputs.entries) and port is None
     write_outputs(dump, inputs, progress)
     if any(profile.status is not Status.OK or profile.doubts for profile in dump.profiles):

@@ -7,6 +7,7 @@ info is nearly all the cost, and the nodes of a cluster run the same build.
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from symbolize_app.dump.discover import Entry, Inputs, Log
 from symbolize_app.pipeline import outputs, status
@@ -23,36 +24,34 @@ from symbolize_app.util.patterns import untrusted_pattern
 from symbolize_app.util.progress import Progress, waiting
 
 
-def symbolize_dump(
-    inputs: Inputs,
-    symbolizer: Symbolizer,
-    progress: Progress,
-    *,
-    table: Table | None = None,
-    select: Select | None = None,
-    for_outputs: bool = False,
-    reuse_outputs: bool = False,
-    own: re.Pattern[str] | None = None,
-    peers: re.Pattern[str] | None = None,
-    for_source: bool = False,
-    search_logs: bool = False,
-) -> Run:
-    """Returns the run. A bad profile or binary never stops it, but gets a record that says why.
+class RunOptions(NamedTuple):
+    """Says which profiles a command needs, and what it will do with them."""
 
-    Runs that are to be compared share a `table`. Only the profiles that `select` takes are named.
-    `for_outputs` keeps what `outputs.py` needs. With `reuse_outputs`, an earlier run's outputs
-    stand in for debug info that is gone. `for_source` also reads the checksums of source files.
-    """
+    select: Select | None = None  # only these profiles are named
+    table: Table | None = None  # runs that are to be compared share one
+    for_outputs: bool = False  # keep what `outputs.py` needs to write each profile again
+    reuse_outputs: bool = True  # take names from earlier outputs where the debug info is gone
+    for_source: bool = False  # also read the checksums of the source files
+    search_logs: bool = True
+    own: re.Pattern[str] | None = None
+    peers: re.Pattern[str] | None = None
+
+
+def symbolize_dump(
+    inputs: Inputs, symbolizer: Symbolizer, progress: Progress, options: RunOptions
+) -> Run:
+    """Returns the run. A bad profile or binary never stops it, but gets a record that says why."""
 
     def keeps_message(entry: Entry) -> bool:
-        return for_outputs or (reuse_outputs and bool(entry.earlier_output))
+        return options.for_outputs or (options.reuse_outputs and bool(entry.earlier_output))
 
-    table, wanted = table or Table(), select or (lambda node, kind: True)
+    table, select = options.table or Table(), options.select
+    wanted = select or (lambda node, kind: True)
     loaded = load(inputs, table, progress, wanted, keeps_message)
     results = name_locations(loaded, symbolizer)
-    if reuse_outputs:
+    if options.reuse_outputs:
         outputs.take_missing_frames(loaded, results)
-    if for_outputs:
+    if options.for_outputs:
         outputs.note_namings(loaded, results)
 
     hidden = HiddenFrames(table)
@@ -60,15 +59,15 @@ def symbolize_dump(
         status.judge_profiles(loaded, results, hidden)
         binaries = status.judge_binaries(loaded, results)
     logs = Logs()
-    if search_logs and (to_search := _logs_to_search(inputs, loaded.records, select)):
+    if options.search_logs and (to_search := _logs_to_search(inputs, loaded.records, select)):
         from symbolize_app.pipeline.logs import LogSearch
 
         search = LogSearch(to_search, progress)
         search.name(loaded, symbolizer, inputs, select)
         search.add_profiles(loaded, wanted)
         logs = search.result
-    nodes = identify(inputs, loaded, logs, peers)
-    if search_logs and not select and any(node.state.ending for node in nodes.values()):
+    nodes = identify(inputs, loaded, logs, options.peers)
+    if options.search_logs and not select and any(node.state.ending for node in nodes.values()):
         from symbolize_app.pipeline.logs import add_endings
 
         add_endings(logs, nodes.values(), table)
@@ -80,9 +79,9 @@ def symbolize_dump(
         binaries,
         loaded.problems,
         symbolizer.unused_files(),
-        own or _own_in_manifest(inputs),
+        options.own or _own_in_manifest(inputs),
         logs,
-        source_md5s=symbolizer.source_md5s() if for_source else {},
+        source_md5s=symbolizer.source_md5s() if options.for_source else {},
         nodes=nodes,
         were_bare=[index for asked in loaded.asked.values() for index in asked],
         refused_builds=[build_id for result in results.values() for build_id in result.refused],

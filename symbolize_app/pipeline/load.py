@@ -40,8 +40,6 @@ class Loaded:
     problems: list[Problem] = field(default_factory=list)
     modules: dict[int, Module] = field(default_factory=lambda: {NO_MAPPING: Module("", "")})
     mappings_of: dict[ProfileRecord, list[int]] = field(default_factory=dict)
-    # Why a profile's format leaves no way to name its addresses, such as having no memory map.
-    unnameable: dict[ProfileRecord, list[Problem]] = field(default_factory=dict)
     asked: dict[int, list[int]] = field(default_factory=dict)  # unnamed locations, by mapping
     # Locations above a leaf that hold an interrupted instruction, and not a return address.
     exact: set[int] = field(default_factory=set)
@@ -117,7 +115,7 @@ class _Loader:
         if not all(map(untrusted_pattern, patterns)):
             record.problems.append(Problem(ProfileProblem.UNSAFE_DROP_FRAMES))
         self._loaded.problems += [problem for problem in reading.problems if problem.node]
-        self._loaded.unnameable[record] = [why for why in reading.problems if not why.node]
+        record.unnameable = [why for why in reading.problems if not why.node]
         if file.node == nodes.ALL_NODES:
             record.captures = list(nodes.split(table, capture))
             self._loaded.problems += _gaps_of_merge(capture)
@@ -174,15 +172,16 @@ class _Spool:
         return self._file.read(size)
 
 
-def _display_name(name: str) -> str:
-    """Demangles a name, since some producers, such as cgosymbolizer, write linkage names."""
-    return demangle.display_name(name) if demangle.is_mangled(name) else name
-
-
 def _gaps_of_merge(merge: Capture) -> list[Problem]:
+    """Returns the missing and incomplete nodes that a merged profile's comments list."""
     code = ProfileProblem.STATED_BY_MERGE
     return [
         Problem(code, None if node == nodes.ANY_NODE else node, merge.kind, merge.path, quote=why)
         for prefix in (nodes.ABSENT, nodes.INCOMPLETE)
         for node, why in nodes.statements(merge.comments, prefix)
     ]
+
+
+def _display_name(name: str) -> str:
+    """Demangles a name, since some producers, such as cgosymbolizer, write linkage names."""
+    return demangle.display_name(name) if demangle.is_mangled(name) else name

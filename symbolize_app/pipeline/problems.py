@@ -16,6 +16,7 @@ _MATCHES = {doubt.value: doubt for doubt in Doubt if doubt is not Doubt.EARLIER_
 
 class ProfileProblem(Code):
     UNNAMED_IN_BINARY = "unnamed-in-binary", "{binary}: {causes}"
+    IN_LIBRARY = "in-library", "it is a system library or an allocator, which needs no names"
     MORE_BINARIES = "more-binaries", "and {count} more binaries"
     DOUBT_IN_BINARY = "doubt-in-binary", "{binary}: {causes}"
     FRAMES_LOST = (

@@ -48,6 +48,7 @@ class ProfileRecord:
     message: KeptMessage | None = None
     sha256: str = ""  # empty where the file cannot be read to its end
     namings: dict[str, Naming] = field(default_factory=dict)  # by binary, for the stamps
+    unnameable: Sequence[Problem] = ()  # why its format allows no naming, as with no memory map
     is_from_log: bool = False  # made from a log's backtraces, so it has no output
 
     @property

@@ -36,8 +36,9 @@ def judge_profiles(loaded: Loaded, results: dict[int, Symbolized], hidden: Hidde
         if not is_all_named:
             lacking = _judge(record, table, classes, hidden)
             if record.status is not Status.OK:
-                by_format = loaded.unnameable[record]
-                record.problems += by_format or _why_unnamed(record, table, results, lacking)
+                record.problems += record.unnameable or _why_unnamed(
+                    record, table, results, lacking
+                )
         if any(_lost_its_frames(table, capture) for capture in record.captures):
             record.status = Status.PARTIAL
             record.problems.append(Problem(ProfileProblem.FRAMES_LOST))

@@ -89,7 +89,6 @@ class HiddenFrames:
 class _Cutter:
     def __init__(self, table: Table, kind: str, drop_frames: str, keep_frames: str) -> None:
         self._table, self._rule = table, _RULES.get(kind, _Rule())
-        self._skips_trampoline = kind == "cpu"
         self._keep = untrusted_pattern(keep_frames) if keep_frames else _NEVER
         self._drop = (drop_frames and self._keep and untrusted_pattern(drop_frames)) or _NEVER
         self._role, self._rest = cache(self._find_role), cache(self._find_rest)
@@ -155,7 +154,7 @@ class _Cutter:
     def _outermost_entry(self, locations: Sequence[int]) -> int:
         entries = self._entries.intersection(locations)
         depth = len(locations) - 1 - min(map(locations[::-1].index, entries))
-        if self._skips_trampoline and depth + 1 < len(locations):
+        if self._rule is _RULES["cpu"] and depth + 1 < len(locations):
             # The kernel calls a signal handler from a trampoline, which seldom has a name.
             entry, caller = (self._table.locations[index] for index in locations[depth : depth + 2])
             is_trampoline = not caller.lines or self._table.mappings[caller.mapping].is_system

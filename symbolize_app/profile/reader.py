@@ -168,17 +168,14 @@ class TableReader:
         return replace(columns.capture, stacks=stacks, labels=labels, program=program), locations
 
     def _add_locations(
-        self,
-        columns: Columns,
-        moves: Sequence[MappingMove],
-        find_move: Callable[[int], MappingMove],
+        self, columns: Columns, moves: Sequence[MappingMove], find: Callable[[int], MappingMove]
     ) -> array[int]:
         table, known, profile = self.table, self._known, columns.profile
         move_of = {entry.id: move for entry, move in zip(profile.mapping, moves)}
         functions = _Functions(profile, self._display_name)
         indexes = array("I")
         for mapping_id, address, line_count, line in columns.locations:
-            mapping, shift = move_of.get(mapping_id) or find_move(address)
+            mapping, shift = move_of.get(mapping_id) or find(address)
             if shift and address:
                 address = (address + shift) % _ADDRESS_SPACE
             # Within one build, locations with equal innermost frames have equal inlined callers.

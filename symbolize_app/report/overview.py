@@ -22,6 +22,7 @@ from symbolize_app.report.wording import Quote, format_change, format_cores, for
 from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.units import plural
 
+_Format = Callable[[int], str]
 CAME_NAMED = "names came with the profiles"
 WORD_COLUMNS = ("NODE", "STATE")  # the other columns of the node table hold numbers
 _MAIN_KINDS = ("heap", "cpu", "goroutine")
@@ -99,10 +100,7 @@ def _finding_entries(finding: Finding) -> list[Entry]:
 
 
 def _entries(
-    rows: Sequence[Row],
-    size: Callable[[int], str],
-    together: Sequence[Row] = (),
-    place: Place | None = None,
+    rows: Sequence[Row], size: _Format, together: Sequence[Row] = (), place: Place | None = None
 ) -> list[Entry]:
     marked = next((row for row in rows if row.place == place), None)
     return [Entry(row.place, row is marked, row, size(row.weight), row in together) for row in rows]

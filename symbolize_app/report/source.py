@@ -34,7 +34,7 @@ _CHECKSUM_NOTES = {
 class SourceFile(NamedTuple):
     path: str  # within the checkout
     checksum: str  # a key of _CHECKSUM_NOTES
-    note: str  # the same in words
+    note: str  # the checksum's result in words
     lines: list[bytes]  # empty where the checksum differs
 
     def line(self, number: int) -> str | None:

@@ -131,11 +131,9 @@ def sentence(finding: Finding, quote: Quote = str) -> str:
         return _outlier(finding, first, quote)
     if isinstance(first, Trend):
         return _growth(finding, first, quote)
-    if isinstance(first, Waiters):
-        return _blocked(finding, quote)
     if isinstance(first, Absence):
         return _missing(finding, first, quote)
-    return _crash(finding, quote)
+    return _blocked(finding, quote) if isinstance(first, Waiters) else _crash(finding, quote)
 
 
 def also_sentence(sign: Finding, lead: Finding, quote: Quote) -> str:
@@ -164,9 +162,8 @@ def nothing_found(diagnosis: Diagnosis, quote: Quote = str) -> str:
     if not diagnosis.run.captures:
         logs = diagnosis.run.logs.searched
         if logs and not diagnosis.run.profiles:
-            return (
-                "No findings in the logs. A program that exits with an ordinary error is not found."
-            )
+            limit = "A program that exits with an ordinary error is not found."
+            return f"No findings in the logs. {limit}"
         return f"No findings{' in the logs, and' if logs else ', as'} no profile could be used."
     if scope.compared:
         done.append(f"{plural(scope.compared, 'node')} against their peers")

@@ -458,3 +458,19 @@ def test_the_summary_lists_system_code_apart_from_the_builds(tmp_path):
     dump = DUMPS["rust-missing-pod"].copy_to(tmp_path)
     summary = ticket(dump, "--symbols", SYMBOLS, "--engine", "builtin")["SUMMARY.md"].decode()
     assert "linux-vdso.so.1: system code, left unnamed" in summary
+
+
+def test_the_summary_lists_a_library_once_and_gives_no_advice_on_naming_it(tmp_path):
+    program, library = binary("cpp-lld"), "/usr/lib/libc.so.6"
+    identified = bare_profile(program, "real")
+    unidentified = bare_profile(program, "real", build_id="")
+    for profile in (identified, unidentified):
+        for mapping in profile.mapping[: len(program.layout.segments)]:
+            mapping.filename = Strings(profile).index(library)
+    dump = pods(tmp_path / "dump", {"a": identified, "b": unidentified})
+    summary = ticket(dump, "--symbols", program.path, "--engine", "builtin")["SUMMARY.md"].decode()
+    assert re.search(r"(?m)^libc\.so\.6 .* OK: ", summary)
+    assert "\n  libjemalloc.so.2: system code, left unnamed" in summary
+    assert "[libjemalloc.so.2] is unnamed code: it is a system library" in summary
+    assert "--binary" not in summary
+    assert "symbolize reads the attachment like a dump" in summary

@@ -12,6 +12,7 @@ import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 
 from symbolize_app.binary.frames import Chain, Frame
@@ -253,6 +254,7 @@ _LABELS = "# labels: "
 _Record = tuple[list[int], list[int], list[Label]]  # numbers, locations from the leaf on, labels
 
 
+@dataclass
 class StackRecords:
     """Reads the records that the text formats share: numbers, `@`, and return addresses.
 
@@ -265,23 +267,18 @@ class StackRecords:
     Iteration stops before a line that starts with one of `ends`.
     """
 
-    def __init__(
-        self,
-        lines: Lines,
-        builder: Builder,
-        numbers: re.Pattern[str],
-        ends: tuple[str, ...] = ("---", *HEADINGS),
-        of_goroutines: bool = False,
-    ) -> None:
-        self.has_names = False
-        self._of_goroutines = of_goroutines
-        self._lines, self._builder, self._numbers, self._ends = lines, builder, numbers, ends
-        self._frames: dict[str, tuple[int, int]] = {}  # a line's address and location
-        self._goexit: int | None = None  # the one return address that gets no `#` line
+    _lines: Lines
+    _builder: Builder
+    _numbers: re.Pattern[str]  # matches what comes before the `@`
+    ends: tuple[str, ...] = ("---", *HEADINGS)
+    of_goroutines: bool = False
+    has_names: bool = False
+    _frames: dict[str, tuple[int, int]] = field(default_factory=dict)  # address, location by line
+    _goexit: int | None = None  # the one return address that gets no `#` line
 
     def __iter__(self) -> Iterator[_Record]:
         for line in filter(None, self._lines):
-            if line.startswith(self._ends):
+            if line.startswith(self.ends):
                 self._lines.put_back()
                 return
             if not line.startswith("#"):
@@ -296,7 +293,7 @@ class StackRecords:
             raise self._lines.unexpected("a stack")
         addresses = [address for word in stack.split() if (address := int(word, 16))]
         labels, named = self._annotations(addresses)
-        if self._of_goroutines and len(addresses) == 1 and not named:  # it has not started yet
+        if self.of_goroutines and len(addresses) == 1 and not named:  # it has not started yet
             named = [self._builder.named(Frame("runtime.goexit"), addresses[0] - 1)]
         return list(map(int, numbers.groups())), named or self._builder.callers(addresses), labels
 

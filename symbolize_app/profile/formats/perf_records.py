@@ -55,9 +55,8 @@ def read(source: ChunkReader, events: Events, take: Take) -> None:
     if _DIRECTORY_FEATURE in bits:
         raise Unsupported("recorded with --threads; join it with `perf inject -i DIR -o - > FILE`")
     if events_start >= data_start:
-        raise Unsupported(
-            "its events follow its samples; convert it with `perf inject -i FILE -o - > NEW`"
-        )
+        remedy = "convert it with `perf inject -i FILE -o - > NEW`"
+        raise Unsupported(f"its events follow its samples; {remedy}")
     front = bytes(source.position) + _section(source, source.position, data_start - source.position)
     _read_events(front, events_start, events_size, event_size, events)
     if not data_size:

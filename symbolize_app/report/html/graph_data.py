@@ -130,6 +130,7 @@ def packed_graph(
     cluster = sides[0].cluster
     table, records = cluster.table, {record.path: record for record in run.profiles} if run else {}
     nodes = [node for side in sides for node in _nodes(side, records)]
+    gaps = [(gap.node or "", side, describe(gap)) for side in sides for gap in side.cluster.absent]
     captures = [c for side in sides for n in side.cluster.nodes for c in side.series(n).values()]
     shown = run.hidden.cut(captures) if run else captures
     stacks, shortened = _stack_columns(table, shown)
@@ -152,7 +153,10 @@ def packed_graph(
     header.update(
         title=kind_title(cluster.kind),
         nodes=nodes,
-        absent=[absence for side in sides for absence in _absent(side)],
+        absent=[
+            {"name": printable(name), "isBase": side.is_base, "reason": printable(reason)}
+            for name, side, reason in gaps
+        ],
         types=types,
         defaultType=measures[default],
         judgedTypes=[types[measures[default]]["name"], LOCK_DELAY.name],
@@ -183,12 +187,6 @@ def _nodes(side: Side, records: Mapping[str, ProfileRecord]) -> Iterator[Header]
             "choices": [printable(f"{choice.path}: {describe(choice)}") for choice in choices],
             "captures": [_capture(*numbered, records) for numbered in series.items()],
         }
-
-
-def _absent(side: Side) -> Iterator[Header]:
-    for gap in side.cluster.absent:
-        name, reason = printable(gap.node or ""), printable(describe(gap))
-        yield {"name": name, "isBase": side.is_base, "reason": reason}
 
 
 def _capture(number: int, capture: Capture, records: Mapping[str, ProfileRecord]) -> Header:

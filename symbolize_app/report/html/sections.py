@@ -236,11 +236,15 @@ def top_functions(top: Top) -> Markup:
     """Lists the heaviest functions by flat weight. Cumulative ones would cost another pass."""
     flat, unit = top.overall.flat, top.sample_type.unit
     heaviest = heapq.nsmallest(_HEAVIEST, filter(flat.get, flat), key=lambda p: (-abs(flat[p]), p))
-    rows = []
+    rows, (shared, unnamed) = [], top.marks
     for place in heaviest:
+        name = tag("td", place.name, tag("small", "≡ shared code") if place in shared else None)
+        if place in unnamed:
+            why = tag("small", why_unnamed(unnamed[place]))
+            name = tag("td", tag("span.no-name", place.name), why)
         weight = tag("td.number", format_weight(flat[place], unit))
         share = tag("td.number.share", percent(flat[place] / top.overall.magnitude))
-        rows.append(tag("tr", _function(place, top), weight, share))
+        rows.append(tag("tr", name, weight, share))
     head = [tag("th", "Function"), tag("th.number", "Flat"), tag("th.number.share", "%")]
     measure = f"{top.cluster.kind} · {top.sample_type.name}"
     return _section("Top functions", measure, table(head, rows, "table.places"))
@@ -286,13 +290,6 @@ def profiles(records: Sequence[ProfileRecord]) -> Markup:
     has_failure = any(record.status is Status.FAILED for record in records)
     summary = tag("summary", "Profiles ", tag("span.muted", f"{len(records):,}"))
     return tag("details.card.profiles", summary, tag("div.scrolls", listed), open=has_failure)
-
-
-def _function(place: Place, top: Top) -> Markup:
-    name, (shared, unnamed) = place.name, top.marks
-    if place in unnamed:
-        return tag("td", tag("span.no-name", name), tag("small", why_unnamed(unnamed[place])))
-    return tag("td", name, tag("small", "≡ shared code") if place in shared else None)
 
 
 def _section(title: str, detail: str, *content: str | None, **attributes: str) -> Markup:

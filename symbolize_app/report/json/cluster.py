@@ -13,7 +13,14 @@ from symbolize_app.analysis.goroutines import GoroutineGroup
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import History, Top, TopRow
 from symbolize_app.profile.table import Capture, SampleType
-from symbolize_app.report.json import SCHEMA, Json, kind_json, place_json, problems_json
+from symbolize_app.report.json import (
+    SCHEMA,
+    Json,
+    fields_json,
+    kind_json,
+    place_json,
+    problems_json,
+)
 from symbolize_app.report.json.findings import breakdown_json
 from symbolize_app.report.source import Checkout
 from symbolize_app.report.wording import utc_time
@@ -35,8 +42,10 @@ def top_json(
     def cluster_row_json(row: TopRow) -> Json:
         place, (shared, unnamed) = row.place, top.marks
         reason = why_unnamed(unnamed[place]) if place in unnamed else None
-        source = {"source": _source(place, checkout)} if checkout else {}
-        return {**row_json(row), "shared": place in shared, "unnamed": reason, **source}
+        fields = {**row_json(row), "shared": place in shared, "unnamed": reason}
+        file = checkout.file(place.file) if checkout else None
+        code = file and fields_json(file, "path", "checksum") | {"text": file.line(place.line)}
+        return {**fields, "source": code} if checkout else fields
 
     result = cluster_json(top.cluster, top.sample_type)
     for node in result["nodes"]:
@@ -47,12 +56,6 @@ def top_json(
         "functions": list(map(cluster_row_json, top.overall.rows(limit, sort))),
         "outliers": [_outlier(top, finding) for finding in outliers],
     }
-
-
-def _source(place: Place, checkout: Checkout) -> Json | None:
-    if file := checkout.file(place.file):
-        return {"path": file.path, "text": file.line(place.line), "checksum": file.checksum}
-    return None
 
 
 def history_json(history: History, limit: int | None) -> Json:
@@ -78,14 +81,10 @@ def diff_json(diff: Diff, breakdown: Sequence[Row], limit: int | None, sort: str
         key: [{**entry, "side": side} for side, own in sides.items() for entry in own.pop(key)]
         for key in ("errors", "warnings")
     }
-    functions = [
-        {
-            **_located(diff.new if place in diff.new.overall.cumulative else diff.base, place),
-            "flat": _pair(flat),
-            "cumulative": _pair(cumulative),
-        }
-        for place, flat, cumulative in diff.changes(sort)[:limit]
-    ]
+    functions = []
+    for place, flat, cumulative in diff.changes(sort)[:limit]:
+        located = _located(diff.new if place in diff.new.overall.cumulative else diff.base, place)
+        functions.append({**located, "flat": _pair(flat), "cumulative": _pair(cumulative)})
     by_node = [
         {
             "node": change.node,
@@ -134,9 +133,8 @@ def _envelope(cluster: Cluster, sample_type: SampleType) -> Json:
 def _coverage(cluster: Cluster, sample_type: SampleType) -> Json:
     nodes = [
         {
-            "node": node.node,
+            **fields_json(node, "node", "path"),
             "program": cluster.table.program_of(node) or None,
-            "path": node.path,
             "total": node.total(sample_type),
             "time": _time(node),
             "duration_nanos": node.duration_nanos or None,

@@ -67,8 +67,7 @@ def _heading(trace: DistinctTrace) -> str:
 
 
 def _frame(frame: TraceFrame) -> str:
-    binary = frame.mapping.binary
     if frame.place is None:
         return frame.bare_text
-    text = place_text(frame.place, frame.is_inlined)
+    text, binary = place_text(frame.place, frame.is_inlined), frame.mapping.binary
     return f"{text} in {binary}" if binary and not frame.place.file else text

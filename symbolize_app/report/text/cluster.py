@@ -15,7 +15,7 @@ from symbolize_app.analysis.goroutines import GoroutineGroup, UnusualGroup
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import History, Marks, Top, Weights
 from symbolize_app.profile.kinds import family
-from symbolize_app.profile.table import NO_STACK, Capture, Labels, SampleType
+from symbolize_app.profile.table import NO_STACK, Capture, SampleType
 from symbolize_app.report import text, wording
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.overview import diff_card, finding_cards
@@ -190,7 +190,10 @@ def timeline_text(
         count = len(history.captures)
         shown = sorted({round(step * (count - 1) / steps) for step in range(steps + 1)})
         left_out = f"; {len(shown)} shown, all with --json" if len(shown) < count else ""
-        title = f"node {node}: {plural(count, 'snapshot')}{_span(history)}{left_out}"
+        known = [utc_time(capture.time_nanos) for capture in history.captures if capture.time_nanos]
+        ends = dict.fromkeys(f"{time:%Y-%m-%d %H:%M:%S}" for time in known[:1] + known[-1:])
+        span = f", {' to '.join(ends)} UTC" if known else ""
+        title = f"node {node}: {plural(count, 'snapshot')}{span}{left_out}"
         rows = []
         for place, weights in [(Place("all"), history.totals), *list(history.flat.items())[:limit]]:
             numbers = [format_weight(weights[at], unit) for at in shown]
@@ -200,12 +203,6 @@ def timeline_text(
         aligned = _place_table([*header, "+/-", ""], rows, width)
         lines += ["", printable(title), *map(str.rstrip, aligned)]
     return lines + gap_sections(cluster, width)
-
-
-def _span(history: History) -> str:
-    times = [utc_time(capture.time_nanos) for capture in history.captures if capture.time_nanos]
-    ends = dict.fromkeys(f"{time:%Y-%m-%d %H:%M:%S}" for time in times[:1] + times[-1:])
-    return f", {' to '.join(ends)} UTC" if times else ""
 
 
 def diff_text(
@@ -360,16 +357,12 @@ def _status(group: GoroutineGroup) -> str:
 
 def _label_lines(group: GoroutineGroup, unit: str) -> list[str]:
     largest = group.labels.most_common(_LABEL_SETS)
-    rows = [(format_weight(count, unit), f"with {_written(labels)}") for labels, count in largest]
+    rows = []
+    for labels, count in largest:
+        pairs = (f"{key}={shlex.quote(str(v)) if ' ' in str(v) else v}" for key, v, _ in labels)
+        rows.append((format_weight(count, unit), f"with {' '.join(pairs)}"))
     if others := len(group.labels) - len(largest):
         rest = sum(group.labels.values()) - sum(count for _, count in largest)
         more = f"with {plural(others, 'other set')} of labels (--json lists them)"
         rows.append((format_weight(rest, unit), more))
     return [2 * INDENT + line.replace("  with", " with", 1) for line in table(rows, [0])]
-
-
-def _written(labels: Labels) -> str:
-    pairs = ((label.key, str(label.value)) for label in labels)
-    return " ".join(
-        f"{key}={shlex.quote(value) if ' ' in value else value}" for key, value in pairs
-    )

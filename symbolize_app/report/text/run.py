@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow
@@ -71,19 +71,14 @@ def node_lines(
         texts = [(value or "-" * is_number) + ("*" if odd else padding) for value, odd in cells]
         columns.append([title + padding, *texts])
     names = columns[0][1:] if columns else []
-    prefix = _common_prefix(names)
+    words = zip(*(name.split("-")[:-1] for name in names))  # `db-eu-1` and `db-eu-2` share `db-eu`
+    prefix = "-".join(same[0] for same in takewhile(lambda column: len(set(column)) == 1, words))
     if prefix[3:] and names[1:] and max(map(len, table(list(zip(*columns))))) > width:
         notes.append(f"... is {prefix}")
         columns[0][1:] = [f"...{name.removeprefix(prefix)}" for name in names]
     if len(kept) < len(rows):
         notes.append(f"{rest_in} lists {plural(len(rows) - len(kept), 'more node')}")
     return [*table(list(zip(*columns)), numbers), *wrapped("; ".join(notes), width)]
-
-
-def _common_prefix(names: list[str]) -> str:
-    """Returns the whole words that all names start with, such as `db-eu` of `db-eu-1`."""
-    words = zip(*(name.split("-")[:-1] for name in names))
-    return "-".join(same[0] for same in takewhile(lambda column: len(set(column)) == 1, words))
 
 
 def entry_lines(card: overview.Card, width: int, indent: str = "") -> list[str]:
@@ -181,12 +176,10 @@ def _profiles(run: Run, every_row: bool) -> Iterator[str]:
 
 def _binaries(binaries: Sequence[BinaryRecord], is_whole: bool) -> Iterator[str]:
     blocks = (tuple(_binary(binary, is_whole)) for binary in binaries if not _is_quiet(binary))
-    for block in dict.fromkeys(blocks):
-        yield from block
+    yield from chain.from_iterable(dict.fromkeys(blocks))
     if names := ", ".join(dict.fromkeys(binary.name for binary in binaries if _is_quiet(binary))):
-        yield from _wrap(
-            f"No full debug info for {names}. System libraries do not affect the status.", ""
-        )
+        note = f"No full debug info for {names}. System libraries do not affect the status."
+        yield from _wrap(note, "")
 
 
 def _binary(binary: BinaryRecord, is_whole: bool) -> Iterator[str]:

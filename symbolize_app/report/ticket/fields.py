@@ -219,10 +219,13 @@ class _Copier:
             for is_from_log, more in ((False, ()), (True, crashes))
         )
         problem = cache(self._problem)  # many locations share a reason
+        libraries = {at for at, one in enumerate(old.mappings) if one.is_system or one.is_allocator}
         new.locations = [Location()] * len(old.locations)
         for index in sampled | logged:
             lines, binary, address, is_folded, why = old.locations[index]
             lines = lines if index in sampled else _logged(lines)
+            if why and index in sampled and binary in libraries:
+                why = Problem(ProfileProblem.IN_LIBRARY)  # in place of advice on naming it
             new.locations[index] = Location(lines, binary, address, is_folded, why and problem(why))
 
         of_profiles = {old.locations[i].mapping for i in sampled} | {c.program for c in captures}
@@ -242,15 +245,10 @@ class _Copier:
         details = dict(problem.details)
         if isinstance(problem.code, TraceProblem) and "name" in details:  # as a log spells it
             details["name"] = _word(str(details["name"])) or "its binary"
-        return Problem(
-            code=problem.code,
-            node=problem.node and self._node(problem.node),
-            kind=problem.kind,
-            path=problem.path and self._path(problem.path, problem.node, problem.kind),
-            details=details,
-            quote=self._text(problem.quote) if isinstance(problem.code, _QUOTING_THE_DUMP) else "",
-            causes=tuple(self._problems(problem.causes)),
-        )
+        node, path, kind = problem.node, problem.path, problem.kind
+        quote = self._text(problem.quote) if isinstance(problem.code, _QUOTING_THE_DUMP) else ""
+        where = node and self._node(node), kind, path and self._path(path, node, kind)
+        return Problem(problem.code, *where, details, quote, tuple(self._problems(problem.causes)))
 
     def _text(self, text: str) -> str:
         return _without_credentials(text) if self._sharing is Sharing.WITH_TEXT else ""

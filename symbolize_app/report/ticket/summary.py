@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from string import Template
 
 from symbolize_app import __version__
@@ -48,6 +47,17 @@ class Summary:
         self.diagnosis, self._run, self._sharing = diagnosis, diagnosis.run, sharing
         self.gaps, self._max_size = gaps_of(diagnosis.run, diagnosis.views), max_size
         self._tops = [view.top for view in diagnosis.views if view.whole.nodes]
+        nodes = node_lines(diagnosis.nodes, _WIDTH, _NODES, "run.json")
+        tables = {t.cluster.kind: heaviest_lines(t, _FUNCTIONS, "flat", _WIDTH) for t in self._tops}
+        kinds = (f"## {kind_title(kind)}\n\n{_block(lines)}\n\n" for kind, lines in tables.items())
+        self._sections = {
+            "title": _code(self._run.title),
+            "nodes": _block(nodes) + "\n\n" if nodes else "",
+            "coverage": "\n".join(self._coverage()),
+            "builds": self._builds(),
+            "kinds": "".join(kinds),
+            "version": __version__,
+        }
 
     def text(self, held: list[str], left_out: list[str]) -> str:
         """Returns the summary of a ticket that has the files `held`, and lacks `left_out`."""
@@ -56,20 +66,6 @@ class Summary:
         findings = "\n\n".join(self._findings(has_profiles))
         page = Template(template("SUMMARY.md"))
         return page.substitute(self._sections, findings=findings, files=files)
-
-    @cached_property
-    def _sections(self) -> dict[str, str]:
-        nodes = node_lines(self.diagnosis.nodes, _WIDTH, _NODES, "run.json")
-        tables = {t.cluster.kind: heaviest_lines(t, _FUNCTIONS, "flat", _WIDTH) for t in self._tops}
-        kinds = (f"## {kind_title(kind)}\n\n{_block(lines)}\n\n" for kind, lines in tables.items())
-        return {
-            "title": _code(self._run.title),
-            "nodes": _block(nodes) + "\n\n" if nodes else "",
-            "coverage": "\n".join(self._coverage()),
-            "builds": self._builds(),
-            "kinds": "".join(kinds),
-            "version": __version__,
-        }
 
     def _findings(self, with_commands: bool) -> Iterator[str]:
         findings = self.diagnosis.findings
@@ -115,9 +111,13 @@ class Summary:
 
     def _builds(self) -> str:
         rows, notes = [], []
-        for binary, count in overview.builds(self._run.binaries, [t.cluster for t in self._tops]):
+        builds = overview.builds(self._run.binaries, [top.cluster for top in self._tops])
+        # One profile may identify a library that another does not, which makes two records.
+        named = {binary.name for binary, _ in builds if binary.status is not Status.SKIPPED}
+        for binary, count in builds:
             if binary.status is Status.SKIPPED and binary.system:
-                notes.append((binary.name, "system code, left unnamed"))
+                if binary.name not in named:
+                    notes.append((binary.name, "system code, left unnamed"))
                 continue
             is_named = binary.source == overview.CAME_NAMED
             detail = binary.source if is_named else DETAILS.get(binary.detail, "none")
@@ -138,7 +138,7 @@ def _files(held: list[str], left_out: list[str], max_size: int) -> Iterator[str]
     if count := sum(name.startswith(f"{paths.PROFILES}/") for name in held):
         yield (
             f"- `{paths.PROFILES}/`: {plural(count, 'symbolized profile')} of single nodes. "
-            "Run symbolize's commands in the unzipped attachment."
+            "symbolize reads the attachment like a dump."
         )
     yield "- `run.json`: the findings, every frame of each crash, and the status of each profile."
     if left_out:
