@@ -245,7 +245,7 @@ def test_a_profile_far_older_than_its_peers_is_not_compared_with_them(tmp_path):
     found = answer("top", tmp_path)
     assert (list(totals(found)), found["absent"]) == (["web-1", "web-2", "web-3"], ["web-4"])
     assert "90 days older than the other nodes'" in errors(found)[0][1]
-    assert {each["type"] for each in answer("findings", tmp_path)["findings"]} <= {"missing"}
+    assert {finding["type"] for finding in answer("findings", tmp_path)["findings"]} <= {"missing"}
     assert len(totals(answer("top", *tmp_path.rglob("heap.pprof")))) == 4
 
 

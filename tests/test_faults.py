@@ -56,7 +56,7 @@ def test_killing_the_packing_leaves_the_original_or_the_result(tmp_path):
         killed_at(step, tmp_path, *pack)
         assert dump_zip.read_bytes() in (original, packed)
     assert symbolize(*pack).returncode == 0
-    assert (dump_zip.read_bytes(), sorted(each.name for each in tmp_path.iterdir())) == (
+    assert (dump_zip.read_bytes(), sorted(file.name for file in tmp_path.iterdir())) == (
         packed,
         ["dump.zip", "in"],
     )
@@ -85,7 +85,7 @@ def test_a_write_that_fails_half_way_leaves_the_zip(tmp_path):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20)),
     )
     assert (result.returncode, "cannot write" in result.stderr) == (1, True)
-    assert (dump_zip.read_bytes(), sorted(each.name for each in tmp_path.iterdir())) == (
+    assert (dump_zip.read_bytes(), sorted(file.name for file in tmp_path.iterdir())) == (
         original,
         ["dump.zip", "in"],
     )
@@ -143,7 +143,7 @@ def test_four_runs_at_once_on_one_dump_and_cache(tmp_path):
     url = dumps.server_folder(tmp_path / "server", heap.build_id, debuginfo=heap.path)
     command = [*PROGRAM, str(dump), "--server", url, "--engine=builtin", "-q"]
     runs = [subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL) for _ in "1234"]
-    assert [each.wait() for each in runs] == [0] * 4
+    assert [run.wait() for run in runs] == [0] * 4
     together = dumps.files_under(dump)
     assert record_of(dump, "--server", url, "--engine=builtin")["stderr"] == ""
     assert dumps.files_under(dump) == together

@@ -36,8 +36,8 @@ def test_it_names_an_arm64_program(on_arm64, tmp_path):
     file = dumps.one_pod(tmp_path, "cpp-aarch64", form="real")
     record = json.loads(on_arm64(tmp_path, "--symbols", program.path, "--json"))
 
-    assert [each["status"] for each in record["profiles"]] == ["OK"]
-    expected = [program.expected[each] for each in program.call_sites]
+    assert [row["status"] for row in record["profiles"]] == ["OK"]
+    expected = [program.expected[site] for site in program.call_sites]
     assert profiles.chains(profiles.read(dumps.output_of(file))) == expected
     assert (tmp_path / "profiles" / "symbolize-report.html").exists()
 

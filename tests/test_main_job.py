@@ -28,7 +28,7 @@ def pprof_total(file):
 def chains_in(profile, build_id):
     """The frames at each address of that binary."""
     own = {m.id for m in profile.mapping if profile.string_table[m.build_id] == build_id.encode()}
-    located = zip(sorted(profile.location, key=lambda each: each.id), profiles.chains(profile))
+    located = zip(sorted(profile.location, key=lambda entry: entry.id), profiles.chains(profile))
     return {location.address: chain for location, chain in located if location.mapping_id in own}
 
 
@@ -60,9 +60,9 @@ def test_real_heap_and_cpu_profiles_are_named_and_ranked(engine, tmp_path):
     with at_a_desk(dump_zip, services.SYMBOLS / "clusterd", engine, tmp_path) as (_, _, answer):
         record, top = answer(), answer("top", "--kind", "cpu")
 
-    statuses = Counter((each["kind"], each["status"]) for each in record["profiles"])
+    statuses = Counter((row["kind"], row["status"]) for row in record["profiles"])
     assert statuses == {("heap", "OK"): 6, ("cpu", "OK"): 6}
-    (program,) = (each for each in record["binaries"] if each["name"] == "clusterd-sample")
+    (program,) = (row for row in record["binaries"] if row["name"] == "clusterd-sample")
     assert (program["engine"], program["detail"]) == (engine, "inlines")
     parts = services.CPU_PARTS["rust"]
     rows = top["functions"][: len(parts)]
@@ -79,7 +79,7 @@ def test_a_packed_zip_names_its_own_profiles(engine, tmp_path):
     with at_a_desk(dump_zip, heap.path, engine, tmp_path) as (dump, url, answer):
         record = answer()
 
-    assert [each["status"] for each in record["profiles"]] == ["OK"] * 4
+    assert [row["status"] for row in record["profiles"]] == ["OK"] * 4
     shop = record["binaries"][0]
     assert (shop["name"], shop["engine"], shop["detail"]) == ("shop", engine, "inlines")
     assert (shop["source"], shop["bytes_downloaded"]) == (url, heap.path.stat().st_size)
@@ -113,12 +113,10 @@ def test_every_form_and_linker_gives_llvm_symbolizers_frames(engine, tmp_path):
     record = record_of(tmp_path / "dump", "--symbols", FIXTURES / "binaries", env={"PATH": path})
 
     assert record["exit_code"] == 0, record
-    assert {(each["engine"], each["detail"]) for each in record["binaries"]} == {
-        (engine, "inlines")
-    }
+    assert {(row["engine"], row["detail"]) for row in record["binaries"]} == {(engine, "inlines")}
     assert record["stderr"].count("resolving") == len(SMALL)  # once a binary, not once a profile
     for (name, form), file in files.items():
-        expected = [binary(name).expected[each] for each in binary(name).call_sites]
+        expected = [binary(name).expected[site] for site in binary(name).call_sites]
         assert any(len(chain) > 1 for chain in expected)
         assert profiles.chains(profiles.read(dumps.output_of(file))) == expected, (name, form)
 

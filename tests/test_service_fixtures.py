@@ -21,7 +21,7 @@ LOCAL_PATH = re.compile(rb"(?<![\w.])/(?:home|root|work|var/tmp|tmp(?!/go-build\
 def test_the_index_has_each_plan_with_the_lines_that_are_marked_now():
     index = json.loads((SERVICES / "dumps" / "index.json").read_text())
     assert index == json.loads(json.dumps({name: describe(plan) for name, plan in PLANS.items()}))
-    assert {each.stem for each in (SERVICES / "dumps").glob("*.zip")} == set(PLANS)
+    assert {file.stem for file in (SERVICES / "dumps").glob("*.zip")} == set(PLANS)
     assert len(HEALTHY) >= 20
 
 
@@ -30,7 +30,7 @@ def test_a_dump_names_only_the_paths_of_a_container(dump):
     with zipfile.ZipFile(dump.zip) as archive:
         files = [archive.read(name) for name in archive.namelist()]
     content = b"\n".join(
-        gzip.decompress(each) if each[:2] == b"\x1f\x8b" else each for each in files
+        gzip.decompress(file) if file[:2] == b"\x1f\x8b" else file for file in files
     )
     assert b"/usr/local/bin/" in content
     assert LOCAL_PATH.findall(content) == []
@@ -44,13 +44,15 @@ def test_a_binary_has_no_local_path_even_in_its_debug_sections(name, tmp_path):
     assert LOCAL_PATH.findall(inflated.read_bytes()) == []
 
 
-@pytest.mark.parametrize("dump", [each for each in INCIDENTS if each.incident.places], ids=str)
+@pytest.mark.parametrize(
+    "dump", [incident for incident in INCIDENTS if incident.incident.places], ids=str
+)
 def test_the_marked_lines_are_in_the_faulty_nodes_profiles(dump, tmp_path):
     top = dump.copy_to(tmp_path)
     record = record_of(top, "--symbols", SYMBOLS, "--engine", "builtin")
     for node in dump.incident.nodes:
         outputs = [top / row["output"] for row in record["profiles"] if row["node"] == node]
-        chains = [chain for each in outputs for chain in profiles.chains(profiles.read(each))]
+        chains = [chain for output in outputs for chain in profiles.chains(profiles.read(output))]
         frames = {frame for chain in chains for frame in chain}
         for function, file, line in dump.incident.places:
             names = [name for name, path, at in frames if at == line and path.endswith(file)]

@@ -58,7 +58,7 @@ def test_no_other_build_id_reaches_a_path(junk, tmp_path, private_home):
         (None, "FAILED"),
     ]
     assert junk not in record["stderr"]
-    assert {each.name for each in private_home.glob("symbolize-cache/*/*/*")} == {LLD.build_id}
+    assert {file.name for file in private_home.glob("symbolize-cache/*/*/*")} == {LLD.build_id}
 
 
 @pytest.mark.parametrize(
@@ -101,9 +101,13 @@ def test_everything_in_the_input_is_kept(tmp_path):
     assert (output.sample, output.comment) == (profile.sample, profile.comment)
     assert output.string_table[: len(profile.string_table)] == profile.string_table[:]
     assert output.location[::2] == profile.location[::2]
-    assert [each.address for each in output.location] == [x.address for x in profile.location]
-    assert profiles.chains(output)[1::2] == [LLD.expected[each] for each in LLD.call_sites[1::2]]
-    assert sorted(each.id for each in output.function) == list(range(1, len(output.function) + 1))
+    assert [location.address for location in output.location] == [
+        x.address for x in profile.location
+    ]
+    assert profiles.chains(output)[1::2] == [LLD.expected[site] for site in LLD.call_sites[1::2]]
+    assert sorted(function.id for function in output.function) == list(
+        range(1, len(output.function) + 1)
+    )
 
 
 def test_bad_files_get_their_statuses_and_the_rest_go_on(tmp_path):
@@ -148,7 +152,7 @@ def test_a_dump_large_enough_for_workers_gives_the_same_statuses(tmp_path):
     )
     (tmp_path / "page.pprof").write_bytes(b"<html>")
     rows = record_of(tmp_path, *LOCAL)["profiles"]
-    assert [each["status"] for each in rows] == ["OK"] * 3 + ["FAILED", "FAILED", "SKIPPED"]
+    assert [row["status"] for row in rows] == ["OK"] * 3 + ["FAILED", "FAILED", "SKIPPED"]
     for row, words in zip(rows[3:], ("truncated", "over the limit", "HTML")):
         assert words in row["reason"]
 
@@ -254,7 +258,7 @@ def test_a_profile_with_no_samples_is_ok(tmp_path):
 def test_large_outputs_that_share_their_functions_are_each_whole(tmp_path):
     """With labels of different lengths, so that the strings start at other indexes."""
     with open_elf(HEAP_PROGRAM) as elf:
-        addresses = sorted({each.start for each in read_symbols(elf)})[:1500]
+        addresses = sorted({symbol.start for symbol in read_symbols(elf)})[:1500]
     assert len(addresses) > 1200
     files = []
     for pod in range(3):

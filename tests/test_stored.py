@@ -24,8 +24,8 @@ def assert_holds(new, old):
             assert_holds(new[key], value)
     elif isinstance(old, list):
         assert len(new) == len(old)
-        for each, value in zip(new, old):
-            assert_holds(each, value)
+        for item, value in zip(new, old):
+            assert_holds(item, value)
     else:
         assert new == old
 
@@ -48,9 +48,9 @@ def test_the_dump_and_the_cache_give_the_same_record_and_frames(stored):
     for row in old["binaries"]:
         row["bytes_downloaded"] = 0
     assert_holds(record, old)
-    for row in filter(lambda each: each["output"], old["profiles"]):
+    for row in filter(lambda row: row["output"], old["profiles"]):
         folders = (stored / "dump.symbolized", stored / "outputs")
-        now, then = (profiles.chains(profiles.read(each / row["output"])) for each in folders)
+        now, then = (profiles.chains(profiles.read(folder / row["output"])) for folder in folders)
         assert now == then
 
 
@@ -91,9 +91,9 @@ def test_stamps_say_which_outputs_and_report_are_current(tmp_path):
 
 def test_the_cache_can_be_listed_and_cleared(stored):
     build_ids = [
-        each["build_id"] for each in json.loads((stored / "run.json").read_text())["binaries"]
+        row["build_id"] for row in json.loads((stored / "run.json").read_text())["binaries"]
     ]
     listing = symbolize("cache", "list", "--json", "--cache", stored / "cache").stdout
-    assert [each in listing for each in build_ids] == [True, True]
+    assert [build_id in listing for build_id in build_ids] == [True, True]
     assert symbolize("cache", "clear", "--cache", stored / "cache").returncode == 0
     assert not any(path.stat().st_size for path in (stored / "cache").rglob("*") if path.is_file())

@@ -6,7 +6,6 @@ Seastar's stall reports and Go's goroutine dumps also become profiles.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -31,6 +30,7 @@ from symbolize_app.profile.table import NO_MAPPING, Capture, Location, Mapping, 
 from symbolize_app.symbolizer.module import Module, is_system
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util import limits
+from symbolize_app.util.ordering import grouped
 from symbolize_app.util.problems import Problem, ProblemError, Status
 from symbolize_app.util.progress import Progress
 
@@ -228,11 +228,8 @@ def _reasons(frames: Iterable[NamedFrame]) -> list[Problem]:
 
 def _stall_profiles(backtraces: Sequence[Backtrace], table: Table) -> Iterator[ProfileRecord]:
     """Yields a profile of each node's Seastar reactor stalls, from all of its logs."""
-    by_node = defaultdict(list)
-    for backtrace in backtraces:
-        if backtrace.event == TraceEvent.STALL.value:
-            by_node[backtrace.node].append(backtrace)
-    for node, stalls in by_node.items():
+    every = (backtrace for backtrace in backtraces if backtrace.event == TraceEvent.STALL)
+    for node, stalls in grouped(every, lambda stall: stall.node).items():
         stacks = [tuple(table.stacks[stall.stack][stall.handler_frames :]) for stall in stalls]
         values = {
             _REPORTS: [stall.count for stall in stalls],

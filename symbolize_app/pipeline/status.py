@@ -14,8 +14,8 @@ from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord
 from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.table import CPU_TIME, Capture, Table
-from symbolize_app.symbolizer.build import Build
 from symbolize_app.symbolizer.symbolizer import Symbolized
+from symbolize_app.util.ordering import grouped
 from symbolize_app.util.problems import Problem, Status
 
 ENOUGH_NAMED = 0.99
@@ -49,9 +49,7 @@ def judge_profiles(loaded: Loaded, results: dict[int, Symbolized], hidden: Hidde
 
 def judge_binaries(loaded: Loaded, results: dict[int, Symbolized]) -> list[BinaryRecord]:
     """Returns a record for each binary that had unnamed samples, with system libraries last."""
-    mappings_of: dict[Build, list[int]] = defaultdict(list)
-    for mapping, result in results.items():
-        mappings_of[result.binary].append(mapping)
+    mappings_of = grouped(results, lambda mapping: results[mapping].binary)
     shares = None
     records = []
     for binary, mappings in mappings_of.items():

@@ -18,6 +18,7 @@ from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.text import printable
 from symbolize_app.util import utf8
+from symbolize_app.util.ordering import grouped
 
 _LARGEST_FILE = 16 << 20
 _LONGEST_LINE = 200
@@ -89,15 +90,13 @@ class Checkout:
 
 def _match(is_own: Mapping[str, bool], files: Iterator[str]) -> dict[str, str]:
     """Maps each source path to the checkout's file that shares its longest suffix, if unique."""
-    namesakes = defaultdict(list)
-    for file in files:
-        namesakes[posixpath.basename(file)].append(file)
+    namesakes = grouped(files, posixpath.basename)
     uses = Counter(_parts(path)[-1] for path in is_own)
     found: dict[str, tuple[str, int]] = {}
     best_fit: dict[str, int] = defaultdict(int)
     for path, own in is_own.items():
         parts = _parts(path)
-        fits = [(_fit(parts, file.split("/")), file) for file in namesakes[parts[-1]]]
+        fits = [(_fit(parts, file.split("/")), file) for file in namesakes.get(parts[-1], ())]
         fits.sort(reverse=True)
         if not fits or (fits[1:] and fits[1][0] == fits[0][0]):
             continue

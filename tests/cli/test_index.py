@@ -26,7 +26,7 @@ CPP = binary("cpp-lld")
 
 def section_names(path):
     with open_elf(path) as elf:
-        return [each.name for each in elf.sections]
+        return [section.name for section in elf.sections]
 
 
 def test_indexing_twice_gives_one_index_and_the_same_bytes(tmp_path):
@@ -127,11 +127,11 @@ def test_an_indexed_program_still_runs(tmp_path):
 
 @pytest.mark.parametrize("source", [CPP.debug, CPP.path], ids=["debug file", "executable"])
 def test_gdb_elfutils_and_llvm_read_it_as_before(tmp_path, source):
-    addresses = [f"{each:#x}" for each in CPP.call_sites]
+    addresses = [f"{site:#x}" for site in CPP.call_sites]
     path = tmp_path / "server"
 
     def answers():
-        lines = [f"--eval-command=info line *{each}" for each in addresses]
+        lines = [f"--eval-command=info line *{address}" for address in addresses]
         lint = subprocess.run([require("eu-elflint"), "-d", path], capture_output=True).stdout
         return (
             tool("gdb", "--batch", "--nx", *lines, path),

@@ -5,7 +5,7 @@ def test_a_shortened_stack_keeps_its_callers():
     stacks = Stacks()
     first, second = stacks.add([1, 2, 3, 4]), stacks.add([5, 6])
     cut = stacks.shortened([(first, 1, 7), (second, 1, 6), (first, 0, 8)])
-    assert [list(stacks[each]) for each in cut] == [[7, 3, 4], [6], [8, 2, 3, 4]]
+    assert [list(stacks[index]) for index in cut] == [[7, 3, 4], [6], [8, 2, 3, 4]]
 
 
 def test_a_new_leaf_may_be_the_first_location_past_16_bits():

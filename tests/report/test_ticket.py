@@ -61,7 +61,7 @@ def everything(held):
     ]
     packed = re.findall(rb">([A-Za-z0-9+/=]{100,})<", held[REPORT])
     assert packed or not any(name.startswith("merged/") for name in held)
-    parts += [zlib.decompress(base64.b64decode(each), wbits=47) for each in packed]
+    parts += [zlib.decompress(base64.b64decode(pack), wbits=47) for pack in packed]
     return b"\n".join(parts).decode(errors="replace")
 
 
@@ -81,7 +81,7 @@ def test_the_ticket_holds_the_findings_and_nothing_of_this_machine(tmp_path):
     assert "**4 of 5 nodes** can be read. Nothing from `gone`." in summary
     assert re.search(r"gen-0-3` has .* in `shop::store::SessionCache::remember`", summary)
     assert re.search(r"shop +[0-9a-f]{40} +4  OK: names, lines and inlined calls", summary)
-    outputs = [each["output"] for each in json.loads(held["run.json"])["profiles"]]
+    outputs = [row["output"] for row in json.loads(held["run.json"])["profiles"]]
     assert outputs == [*map(of_pod, range(4)), None]
     for secret in (tmp_path.name, "engineer's", "a private line"):
         assert secret not in everything(held)
@@ -293,10 +293,10 @@ def test_redaction_reaches_every_file(tmp_path):
     held = ticket(dump, "--redact")
     assert [secret for secret in secrets if secret in everything(held)] == []
     heap, cpu = (profile_in(held, f"merged/{kind}.pprof.gz") for kind in ("heap", "cpu"))
-    in_heap, in_cpu = (dict(labels_of(each, each.sample[0])) for each in (heap, cpu))
+    in_heap, in_cpu = (dict(labels_of(merged, merged.sample[0])) for merged in (heap, cpu))
     assert in_heap["node"] == in_cpu["node"] == "node-1"
     assert in_heap["tenant"] == in_cpu["customer"] != in_cpu["tenant"]
-    assert {text(heap, each.name) for each in heap.function} == {"main", "f"}
+    assert {text(heap, function.name) for function in heap.function} == {"main", "f"}
     assert "node-3: heap.pprof was skipped" in held["SUMMARY.md"].decode()
     assert "cpu.pprof was not collected\n" in held["SUMMARY.md"].decode()
     assert totals(answer("top", tmp_path / "ticket.zip")) == {"node-1": 5, "node-2": 5}
@@ -443,8 +443,8 @@ def test_a_redacted_ticket_of_a_real_dump_reads_back_with_the_same_numbers(tmp_p
         row.get("variant", row["kind"]) for row in json.loads(held["run.json"])["profiles"]
     }:
         before, after = (
-            answer("top", each, "--kind", kind, "--over-time", *local)
-            for each in (dump, dump.parent / "ticket.zip")
+            answer("top", source, "--kind", kind, "--over-time", *local)
+            for source in (dump, dump.parent / "ticket.zip")
         )
         assert (after["functions"], len(after["absent"])) == (
             before["functions"],

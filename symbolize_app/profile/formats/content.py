@@ -40,11 +40,8 @@ class Content:
         self.head = self._peek(HEAD_BYTES)  # shorter where a fault comes first
 
     def chunks(self, limit: int) -> Iterator[bytes]:
-        what, size = "the inflated size" if self.is_compressed else "the file's size", 0
-        for chunk in self._chunks:
-            size += len(chunk)
-            check_size(size, limit, what)
-            yield chunk
+        what = "the inflated size" if self.is_compressed else "the file's size"
+        return limits.bounded(self._chunks, limit, what)
 
     def whole(self) -> bytes:
         return b"".join(self.chunks(limits.PROFILE_BYTES))

@@ -88,7 +88,9 @@ def _read_records(source: ChunkReader, end: int | None, take: Take) -> None:
             else:
                 take(kind, misc, body)
 
-    for record in _records(ChunkReader(_inflated(ChunkReader(compressed_pieces()))), None):
+    chunks = _inflated(ChunkReader(compressed_pieces()))
+    inner = ChunkReader(limits.bounded(chunks, limits.STREAM_BYTES, "the inflated size"))
+    for record in _records(inner, None):
         take(*record)
 
 
@@ -138,13 +140,9 @@ def _exactly(source: ChunkReader, size: int, what: str) -> bytes:
 
 
 def _inflated(source: ChunkReader) -> Iterator[bytes]:
-    size = 0
     try:
         while source.peek(1):
-            for chunk in decoder_for("zstd").inflate(source, limits.MIB):
-                size += len(chunk)
-                check_size(size, limits.STREAM_BYTES, "the inflated size")
-                yield chunk
+            yield from decoder_for("zstd").inflate(source, limits.MIB)
     except CutStream:  # perf flushes its stream and never ends it
         return
     except BadStream:

@@ -78,7 +78,7 @@ def test_what_is_refused():
 def test_the_name_may_say_what_it_counts(tmp_path):
     (tmp_path / "stacks.folded").write_text("main;f 1\n")
     (tmp_path / "heap.folded").write_text("main;g 2\n")
-    assert [each["kind"] for each in record_of(tmp_path)["profiles"]] == ["heap", "cpu"]
+    assert [row["kind"] for row in record_of(tmp_path)["profiles"]] == ["heap", "cpu"]
     assert flat(answer("top", tmp_path / "heap.symbolized.pprof.gz", "--kind", "heap")) == {"g": 2}
 
 

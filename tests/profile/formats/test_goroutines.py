@@ -91,7 +91,7 @@ def test_the_cluster_wide_form_labels_nodes_and_names_the_missing():
         (["main.g"], [1], {"node": "1"}),
         (["main.f"], [5], {"job": "7", "node": "4"}),
     ]
-    assert tuple((each.node, describe(each)) for each in reading.problems) == (
+    assert tuple((problem.node, describe(problem)) for problem in reading.problems) == (
         ("2", "no goroutines collected"),
         ("3", "failed to collect goroutines: rpc error: connection refused"),
     )

@@ -44,11 +44,11 @@ def test_the_real_jeprofs_raw_output_gives_its_totals_without_the_binary(tmp_pat
     (tmp_path / "raw.heap").write_bytes(raw)
 
     found = answer("top", tmp_path / "raw.heap")
-    cumulative = {each["name"]: each["cumulative"] for each in found["functions"]}
+    cumulative = {row["name"]: row["cumulative"] for row in found["functions"]}
     assert (found["exit_code"], cumulative["load_rows"]) == (0, 2 << 20)
     assert found["total"] == answer("top", heap, "--symbols", tmp_path / "server")["total"]
     stacks = [";".join(names) for names, *_ in rows(read(raw).profile)]
-    assert sum(";grab;load_rows;main;" in each for each in stacks) == 2
+    assert sum(";grab;load_rows;main;" in stack for stack in stacks) == 2
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_wherever_the_cut_falls_only_whole_goroutines_count():
         reading = read(text)
         ((frames, values, _),) = rows(reading.profile)
         assert (frames[-1], values) == ("main.serve", [text.count(ONE)]), shift
-        assert [each.code for each in reading.problems] == [FormatProblem.CUT_BY_GO]
+        assert [problem.code for problem in reading.problems] == [FormatProblem.CUT_BY_GO]
 
 
 def test_a_cut_at_another_size_is_still_damage():
@@ -89,17 +89,17 @@ def one_sample_each(debug2):
     """The goroutines of that text as CockroachDB's stacks.pprof has them."""
     profile = read(debug2).profile
     index, groups, number = Strings(profile).index, rows(profile), 7000
-    stacks = [list(each.location_id) for each in profile.sample]
+    stacks = [list(sample.location_id) for sample in profile.sample]
     del profile.sample[:]
     for stack, (_, (count,), labels) in zip(stacks, groups):
         for _ in range(count):
             number += 1
-            each = profile.sample.add(location_id=stack, value=[1])
-            each.label.add(key=index("job"), str=index("backup"))
-            each.label.add(key=index("go::goroutine"), num=number)
-            each.label.add(key=index("go::goroutine_created_by"), num=number - 1)
-            each.label.add(key=index("go::goroutine_state"), str=index(labels["state"]))
-            each.label.add(key=index("go::goroutine_wait_minutes"), num=labels.get("wait", 0))
+            added = profile.sample.add(location_id=stack, value=[1])
+            added.label.add(key=index("job"), str=index("backup"))
+            added.label.add(key=index("go::goroutine"), num=number)
+            added.label.add(key=index("go::goroutine_created_by"), num=number - 1)
+            added.label.add(key=index("go::goroutine_state"), str=index(labels["state"]))
+            added.label.add(key=index("go::goroutine_wait_minutes"), num=labels.get("wait", 0))
     return profile
 
 
@@ -115,14 +115,14 @@ def test_cockroachdbs_stacks_pprof_gives_the_result_of_the_text(tmp_path):
 
     def groups(found):
         keys = ("count", "states", "longest_wait_minutes", "stack")
-        return [[each[key] for key in keys] for each in found["nodes"][0]["groups"]]
+        return [[group[key] for key in keys] for group in found["nodes"][0]["groups"]]
 
     found = answer("goroutines", tmp_path / "new")
     assert groups(found) == groups(answer("goroutines", tmp_path / "text"))
     assert counted(found) == {"1": "nodes/1/stacks.pprof", "2": snapshot.removeprefix("new/")}
     for group in found["nodes"][0]["groups"]:
         assert group["labels"] == [{"count": group["count"], "labels": {"job": "backup"}}]
-    assert {each["kind"] for each in record_of(tmp_path / "new")["profiles"]} == {"goroutine"}
+    assert {row["kind"] for row in record_of(tmp_path / "new")["profiles"]} == {"goroutine"}
 
     symbolize("ticket", tmp_path / "new", "--redact", "-o", tmp_path / "ticket.zip")
     assert groups(answer("goroutines", tmp_path / "ticket.zip")) == groups(found)

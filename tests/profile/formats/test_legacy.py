@@ -30,8 +30,13 @@ MAPPED_LIBRARIES:
 
 def mappings(profile):
     return [
-        (each.memory_start, each.memory_limit, each.file_offset, text(profile, each.filename))
-        for each in profile.mapping
+        (
+            mapping.memory_start,
+            mapping.memory_limit,
+            mapping.file_offset,
+            text(profile, mapping.filename),
+        )
+        for mapping in profile.mapping
     ]
 
 
@@ -66,7 +71,7 @@ def test_executable_mappings_are_kept_as_they_are():
         (0x500000, 0x501000, 0, ""),
         (0x600000, 0x601000, 0x3000, "/lib/old.so (deleted)"),
     ]
-    placed = [(each.address, each.mapping_id) for each in profile.location]
+    placed = [(location.address, location.mapping_id) for location in profile.location]
     assert placed == [(0x40100F, 1), (0x401FFF, 1), (0x402000, 2), (0x6FFFFF, 0)]
 
 

@@ -87,7 +87,7 @@ def test_each_bomb_is_refused_for_its_limit_and_the_rest_goes_on(tmp_path):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2 * limits.GIB,) * 2),
     )
     assert result.returncode == 1 and b"Traceback" not in result.stderr, result.stderr
-    profiles = {each["path"]: each for each in json.loads(result.stdout)["profiles"]}
+    profiles = {row["path"]: row for row in json.loads(result.stdout)["profiles"]}
     assert profiles.pop("whole.pprof")["status"] == "OK"
     for path, limit in expected.items():
         assert profiles[path]["status"] == "FAILED", path

@@ -10,7 +10,7 @@ HEAP = (SAMPLES / "heap.mzfg").read_bytes()
 
 
 def comments(profile):
-    return [model.text(profile, each) for each in profile.comment]
+    return [model.text(profile, index) for index in profile.comment]
 
 
 def test_annotations_inline_order_and_escapes():

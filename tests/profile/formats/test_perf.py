@@ -51,22 +51,23 @@ def recorded(programs):
 
 
 def symbols(programs):
-    return [word for each in programs for word in ("--symbols", each)]
+    return [word for program in programs for word in ("--symbols", program)]
 
 
 def stacks(data):
     """Each sample's (path, offset) pairs, leaf first, with its count."""
     profile = read(data).profile
     mappings = {
-        each.id: (text(profile, each.filename), each.memory_start) for each in profile.mapping
+        mapping.id: (text(profile, mapping.filename), mapping.memory_start)
+        for mapping in profile.mapping
     }
     places = {}
-    for each in profile.location:
-        path, start = mappings.get(each.mapping_id, ("", 0))
-        places[each.id] = (path, each.address - start)
+    for location in profile.location:
+        path, start = mappings.get(location.mapping_id, ("", 0))
+        places[location.id] = (path, location.address - start)
     found = Counter()
-    for each in profile.sample:
-        found[tuple(places[key] for key in each.location_id)] += each.value[0]
+    for entry in profile.sample:
+        found[tuple(places[key] for key in entry.location_id)] += entry.value[0]
     return found
 
 
@@ -145,7 +146,7 @@ def test_threads_are_labels_and_callers_are_kept(recorded, programs):
     assert by_thread == {name: count for name, count, _ in perf.report(recorded, "comm")}
     found = answer("top", recorded, *symbols(programs), "--label", "thread=compactor")
     assert max(flat(found), key=flat(found).get) == "compact"
-    callers = {each["name"]: each["cumulative"] for each in found["functions"]}
+    callers = {row["name"]: row["cumulative"] for row in found["functions"]}
     assert callers["compactor"] >= callers["compact"]
 
 
@@ -155,11 +156,11 @@ def test_binaries_are_found_by_build_id_and_pprof_reads_the_output(recorded, pro
     file = tmp_path / "web.perf.data.gz"
     file.write_bytes(gzip.compress(recorded.read_bytes()))
     record = record_of(file, "--symbols", tmp_path, *OFFLINE)
-    own = [each for each in record["binaries"] if not each["system"]]
+    own = [row for row in record["binaries"] if not row["system"]]
     assert [(b["name"], b["status"], b["reason"]) for b in own] == [
         (name, "OK", None) for name in ("work", "second")
     ]
-    assert not any("kernel" in each["name"] for each in record["binaries"])
+    assert not any("kernel" in row["name"] for row in record["binaries"])
     output = tmp_path / record["profiles"][0]["output"]
     assert pprof_totals(output) == totals(read(recorded.read_bytes()).profile)
 
@@ -179,7 +180,7 @@ def test_a_function_pointer_in_a_chain_is_no_sign_of_another_build(tmp_path):
     file = perf.record(tmp_path / "perf.data", [program], "-g", "-o", "-")  # with no build IDs
     found = answer("top", file, "--map", f"server={program}")
     assert max(flat(found), key=flat(found).get) == "spin"
-    assert "never_called" not in {each["name"] for each in found["functions"]}
+    assert "never_called" not in {row["name"] for row in found["functions"]}
 
 
 def test_the_advice_for_a_recording_made_with_threads_works(programs, tmp_path):
@@ -230,9 +231,9 @@ def test_kernel_frames_are_one_and_a_chain_ends_where_it_leaves_the_code():
 )
 def test_a_path_that_led_to_two_files_gets_no_build_id(inode, ids, expected):
     maps = (mmap(1, 1, 0x1000, 0x1000, "/a"), mmap(1, 2, 0x1000, 0x1000, "/a", inode))
-    listed = (build_id("/a", each * 20) for each in ids)
+    listed = (build_id("/a", key * 20) for key in ids)
     profile = read(pipe(*maps, sample(2, 1, USER, 0x1010), *listed)).profile
-    assert [text(profile, each.build_id) for each in profile.mapping] == [expected]
+    assert [text(profile, mapping.build_id) for mapping in profile.mapping] == [expected]
 
 
 def test_lost_samples_are_a_doubt():
@@ -258,14 +259,16 @@ def test_the_newest_mapping_of_an_address_holds_it(ranges):
         code = MappedCode(str(number), "", 0, 0, size)
         memory.add(start, code)
         expected.update({start + offset: (code, offset) for offset in range(size)})
-    assert [memory.find(each) for each in range(45)] == [expected.get(each) for each in range(45)]
+    assert [memory.find(number) for number in range(45)] == [
+        expected.get(number) for number in range(45)
+    ]
 
 
 @quick
 @given(st.data(), st.lists(st.lists(st.integers(1, 0xFFF), min_size=1, max_size=4), max_size=6))
 def test_the_order_within_a_round_changes_nothing(data, chains):
     records = [mmap(1, 1, 0x1000, 0x1000, "/a"), fork(2, 2, parent=1)]
-    records += [sample(3, 2, USER, *(0x1000 + each for each in chain)) for chain in chains]
+    records += [sample(3, 2, USER, *(0x1000 + frame for frame in chain)) for chain in chains]
     expected = Counter(
         (("/a", leaf), *(("/a", each - 1) for each in rest)) for leaf, *rest in chains
     )

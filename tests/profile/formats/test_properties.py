@@ -105,7 +105,7 @@ def test_every_goroutine_of_debug2_is_counted(stacks):
 @given(st.binary(min_size=1), printable)
 def test_any_label_comes_back(raw, text):
     escaped = "".join(f"\\x{byte:02x}" for byte in raw) + "!"
-    escaped += "".join(f"\\U{ord(each):08x}" for each in text)
+    escaped += "".join(f"\\U{ord(letter):08x}" for letter in text)
     data = f'goroutine profile: total 1\n1 @ 0x2\n# labels: {{"k":"{escaped}"}}\n\n'
     profile = read(data.encode()).profile
     assert profile.string_table[profile.sample[0].label[0].str] == raw + b"!" + text.encode()

@@ -33,7 +33,7 @@ def test_totals_equal_pprofs_wherever_it_reads_the_file():
 
 def test_heap_v2_totals_equal_jeprofs(tmp_path):
     path = SAMPLES / "jemalloc.txt"
-    expected = [jeprof_total(path, each, tmp_path) for each in ("inuse_objects", "inuse_space")]
+    expected = [jeprof_total(path, name, tmp_path) for name in ("inuse_objects", "inuse_space")]
     assert totals(read(path.read_bytes()).profile) == expected
 
 
@@ -53,12 +53,12 @@ def test_every_file_gets_its_status_and_keeps_its_totals(tmp_path):
     }
     folder = public_profiles()
     record = record_of(folder, "--offline", "--out", tmp_path)
-    assert {each["path"]: each["status"] for each in record["profiles"]} == {
+    assert {row["path"]: row["status"] for row in record["profiles"]} == {
         path.relative_to(folder).as_posix(): not_ok.get(path.name, "OK")
         for path in folder.glob("*/*")
     }
-    for each in record["profiles"]:
-        assert each["status"] == "OK" or each["reason"]
-        if each["output"]:
-            original = read((folder / each["path"]).read_bytes()).profile
-            assert totals(read_output(tmp_path / each["output"])) == totals(original)
+    for row in record["profiles"]:
+        assert row["status"] == "OK" or row["reason"]
+        if row["output"]:
+            original = read((folder / row["path"]).read_bytes()).profile
+            assert totals(read_output(tmp_path / row["output"])) == totals(original)

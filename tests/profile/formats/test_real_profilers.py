@@ -52,15 +52,15 @@ def heaviest_stacks(record, dump):
     """The program's own frames in each profile's heaviest stack."""
     ours = {"fill_cache", "crunch", "never_called", *CALLERS}
     found = {}
-    for each in record["profiles"]:
-        weights = weight_by_stack(profiles.read(dump / each["output"]))
+    for row in record["profiles"]:
+        weights = weight_by_stack(profiles.read(dump / row["output"]))
         stack = max(weights, key=weights.get)
-        found[each["path"].partition(".")[0]] = [frame for frame in stack if frame in ours]
+        found[row["path"].partition(".")[0]] = [frame for frame in stack if frame in ours]
     return found
 
 
 def program_in(record):
-    return next(each for each in record["binaries"] if each["name"] == "preloaded")
+    return next(row for row in record["binaries"] if row["name"] == "preloaded")
 
 
 def test_pack_records_the_binary_so_that_the_run_needs_only_debug_info(profiled, dump, tmp_path):

@@ -27,7 +27,7 @@ def open_report(browser):
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
         page.on(
-            "request", lambda each: each.url.partition("#")[0] == url or complaints.append(each.url)
+            "request", lambda sent: sent.url.partition("#")[0] == url or complaints.append(sent.url)
         )
         page.goto(url + fragment)
         report = Report(page)
@@ -98,6 +98,6 @@ def assert_equals_top(answer):
         assert report.places() == rows
         assert report.total() == top["total"]
         shown = {name.removeprefix("node "): total for name, total in report.nodes().items()}
-        assert {each["node"]: each["total"] for each in top["nodes"]}.items() <= shown.items()
+        assert {node["node"]: node["total"] for node in top["nodes"]}.items() <= shown.items()
 
     return check

@@ -41,7 +41,7 @@ def workers(make_report):
         "w4": heap(600),
         "big": heap(9000, "db"),
     }
-    return make_report({f"{node}.memprof.pprof.gz": each for node, each in heaps.items()})
+    return make_report({f"{node}.memprof.pprof.gz": heap for node, heap in heaps.items()})
 
 
 @pytest.fixture
@@ -136,7 +136,7 @@ def test_a_diffs_node_is_compared_with_its_namesake_else_the_mean(
     report, printed = diff_of(
         {"a": heap(50), "b": heap(70)}, dict(zip(names, [heap(90), heap(80)]))
     )
-    expected = {each["node"]: each["change"] for each in printed["by_node"]}
+    expected = {change["node"]: change["change"] for change in printed["by_node"]}
     assert expected == {node: size * MIB for node, size in zip(names, changed)}
     for node, change in expected.items():
         report.click(f'[data-node="{node}"] button')
@@ -213,13 +213,13 @@ def test_snapshots_are_thinned_out_and_the_page_says_so(
 
 def test_a_frame_is_as_wide_as_its_figures_whatever_one_peer_has(make_report, open_report):
     heaps = {"a": heap(10), "b": heap(10), "c": heap(10, steady=900), "d": heap(300)}
-    path = make_report({f"{node}.memprof.pprof.gz": each for node, each in heaps.items()})
+    path = make_report({f"{node}.memprof.pprof.gz": heap for node, heap in heaps.items()})
     report = open_report(path, "#show=d&vs=peers")
     assert [report.hover(share, 2)[0] for share in (0.74, 0.76)] == ["cache", "steady"]
 
 
 def test_rounding_is_not_among_the_first_changes(make_report, open_report):
     heaps = {"a": {"main;leak": 0, "main;same": MIB}, "b": {"main;leak": MIB, "main;same": MIB + 1}}
-    path = make_report({f"{node}.memprof.pprof.gz": each for node, each in heaps.items()})
+    path = make_report({f"{node}.memprof.pprof.gz": heap for node, heap in heaps.items()})
     report = open_report(path, "#show=b&vs=node:a")
     assert [name for name, *_ in report.rows("#places tbody tr")] == ["leak"]

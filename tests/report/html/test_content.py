@@ -71,8 +71,8 @@ def test_the_file_is_the_same_anywhere_and_holds_no_local_path(rust_dump, run_of
     program = shutil.copy(fixtures.HEAP_PROGRAM, tmp_path)
     run_offline(copy, "--symbols", program)
     first, second = (
-        (each / "profiles" / "symbolize-report.html").read_text("utf-8")
-        for each in (rust_dump, copy)
+        (source / "profiles" / "symbolize-report.html").read_text("utf-8")
+        for source in (rust_dump, copy)
     )
     assert first == second
     assert str(ROOT) not in first

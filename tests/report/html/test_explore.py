@@ -212,7 +212,7 @@ def test_it_fits_a_phone_and_follows_the_color_scheme(open_report, path):
 def test_frame_filters_have_tops_numbers(report, dump, assert_equals_top, filters):
     for field, pattern in filters.items():
         report.add(field, pattern)
-    assert_equals_top(report, dump, *(f"--{field}={each}" for field, each in filters.items()))
+    assert_equals_top(report, dump, *(f"--{field}={chosen}" for field, chosen in filters.items()))
     report.click("#reset")
     assert report.total() == 6000 * KIB
 
@@ -273,7 +273,7 @@ def test_a_stack_is_copied_as_text(open_report, path):
     report.page.wait_for_selector("text=Copied")
     heading, *frames = report.page.evaluate("navigator.clipboard.readText()").splitlines()
     assert heading == "c: 3.1 MiB inuse_space in this stack"
-    assert [each.split()[0] for each in frames] == ["remember", "serve", "main"]
+    assert [frame.split()[0] for frame in frames] == ["remember", "serve", "main"]
 
 
 def test_the_graph_is_saved_as_an_image(report):

@@ -9,7 +9,7 @@ from tests.support.clusters import files
 from tests.support.fixtures import FIXTURES
 from tests.support.services import DUMPS, INCIDENTS
 
-WITH_A_PLACE = [each for each in INCIDENTS if each.incident.places]
+WITH_A_PLACE = [incident for incident in INCIDENTS if incident.incident.places]
 
 
 @pytest.mark.parametrize("incident", WITH_A_PLACE, ids=str)
@@ -56,7 +56,9 @@ def test_each_tab_marks_the_nodes_that_top_does(name, service_report, open_repor
         report.click(f'nav a[data-kind="{kind}"]')
         rows = report.page.locator("#node-list li:has(.mark)")
         shown = set(rows.evaluate_all("(all) => all.map((row) => row.dataset.node)"))
-        assert shown == {each["node"] for each in answer("top", dump, "--kind", kind)["outliers"]}
+        assert shown == {
+            outlier["node"] for outlier in answer("top", dump, "--kind", kind)["outliers"]
+        }
         marked |= shown
     assert marked == marked_in_table(report) == set(DUMPS[name].incident.nodes if marked else ())
     assert bool(marked) == ("healthy" not in name)
