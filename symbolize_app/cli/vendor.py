@@ -114,7 +114,8 @@ def collect(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         raise SymbolizeError(complaint) from None
     nodes = f"{len(collected.profiles)} of {plural(len(targets), 'node')}"
     held = f"{plural(sum(collected.profiles.values()), 'profile')} from {nodes}"
-    print(printable(f"Wrote {args.out}: {held}. To name them, unzip it and run {packed.app}"))
+    ways = f"run `symbolize {args.out}`, or unzip it and run {packed.app}"
+    print(printable(f"Wrote {args.out}: {held}. To name them, {ways}"))
     if collected.is_interrupted:
         return INTERRUPTED
     return 1 if collected.errors else 0
