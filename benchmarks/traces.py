@@ -153,7 +153,8 @@ def llvm_frames(
     return [[(each["FunctionName"], each["Line"]) for each in row["Symbol"]] for row in rows]
 
 
-def return_addresses(executable: Path) -> list[int]:
-    """Of every call, as objdump decodes them."""
+def direct_calls(executable: Path) -> dict[int, int]:
+    """Returns the target of each direct call by its return address, as objdump decodes them."""
     listing = output("objdump", "-d", "--no-show-raw-insn", "-j", ".text", executable)
-    return [int(each, 16) for each in re.findall(r"\tcall .*\n +(\w+):\t", listing)]
+    found = re.findall(r"\tcall +([0-9a-f]+) <.*\n +(\w+):\t", listing)
+    return {int(return_address, 16): int(target, 16) for target, return_address in found}

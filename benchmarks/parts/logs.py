@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import random
-from collections.abc import Sequence
+from collections import defaultdict
 from pathlib import Path
 
 from benchmarks import measure, traces
@@ -13,6 +13,8 @@ from benchmarks.findings import MEGABYTES, SECONDS, SHARE, TIMES
 from benchmarks.tools import say, tool
 from symbolize_app.backtraces.scan import MARKERS
 from symbolize_app.backtraces.trace import PAGE, LoggedFrame, Trace, TraceEvent
+from symbolize_app.binary.elf import open_elf
+from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.util.units import format_size
 
 _FULL_ADDRESSES = 10_000  # the scale at which the log has a gigabyte and there are 1,000 traces
@@ -106,13 +108,13 @@ def _rebuilds(bench: Bench, count: int) -> None:
 
 
 def _real_programs(bench: Bench, count: int) -> None:
-    """Random calls make no chain, so this is the least evidence that so many frames can give."""
+    """Tries to name stacks that a large program could have, with no name and no load address."""
     programs = [bench.inputs(name).program for name in bench.scale.programs if name != "libc"]
-    title = f"{count:,} backtraces of 5 to 12 random calls, with no load address"
+    title = f"{count:,} random chains of 5 to 12 calls, with no load address"
     table = bench.findings.table(title, "Of", "Against", "Named")
     for program in programs:
-        calls = traces.return_addresses(program.executable)
-        logged = _random_traces(calls, count)
+        calls = traces.direct_calls(program.executable)
+        logged = _random_chains(calls, program.debug, count)
         for other in programs:
             found = traces.named(
                 logged, bench.scratch / "cache", other.executable, other.debug, quick=True
@@ -121,17 +123,28 @@ def _real_programs(bench: Bench, count: int) -> None:
             table.add(program.name, other.name, len(named))
             if other is program:
                 right = {frame.address + 1 for each in named for frame in each.frames} <= set(calls)
-                measured = f"Random calls of {program.name} that it names"
+                measured = f"Random chains of {program.name} that it names"
                 bench.findings.at_least(measured, 0.99, len(named) / count, SHARE, right)
             else:
-                measured = f"Random calls of {program.name} that {other.name} names"
+                measured = f"Random chains of {program.name} that {other.name} names"
                 bench.findings.at_most(measured, 0, len(named), "{:,}", True)
 
 
-def _random_traces(calls: Sequence[int], count: int) -> list[Trace]:
-    chance, result = random.Random(traces.SEED), []
-    for _ in range(count):
-        base = 0x55AA00000000 + PAGE * chance.randrange(1 << 20)
-        frames = [LoggedFrame(base + each) for each in chance.sample(calls, chance.randint(5, 12))]
-        result.append(Trace("rust", TraceEvent.CRASH, frames))
+def _random_chains(calls: dict[int, int], debug: Path, count: int) -> list[Trace]:
+    """Walks down from a random call, each time through a random call in the function called."""
+    with open_elf(debug) as elf:
+        symbols = read_symbols(elf)
+    calls_in = defaultdict(list)
+    for site in calls:
+        if function := symbols.at(site - 1):
+            calls_in[function.start].append(site)
+    chance, sites, result = random.Random(traces.SEED), list(calls), list[Trace]()
+    while len(result) < count:
+        chain = [chance.choice(sites)]
+        while len(chain) < 12 and (inner := calls_in.get(calls[chain[-1]])):
+            chain.append(chance.choice(inner))
+        if len(set(chain)) >= 5:
+            base = 0x55AA00000000 + PAGE * chance.randrange(1 << 20)
+            frames = [LoggedFrame(base + site) for site in reversed(chain)]
+            result.append(Trace("rust", TraceEvent.CRASH, frames))
     return result

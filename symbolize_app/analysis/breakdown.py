@@ -11,7 +11,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import takewhile
 from typing import NamedTuple
 
 from symbolize_app.analysis.own_code import OwnCode
@@ -290,12 +289,12 @@ class _Tree:
             samples, chain = _below(first, pool), [first]
             if is_own[first] or is_in_library:  # else it is the call that own code makes
                 callees = _outermost_first(samples, least)
-                nearly_all = _NEARLY_ALL * max([heavy[first], *callees.values()])
-                alike = (callee for callee in callees if is_own[callee] == is_own[first])
-                # It stops where the paths part, even if they meet again in a helper.
-                chain += takewhile(
-                    {f for f in callees if callees[f] >= nearly_all}.__contains__, alike
-                )
+                most = heavy[first]
+                for callee in (f for f in callees if is_own[f] == is_own[first]):
+                    if callees[callee] < _NEARLY_ALL * most:
+                        break  # the paths part here, even if they meet again in a helper
+                    chain.append(callee)
+                    most = max(most, callees[callee])
             on_node = [sample for sample in samples if sample.weight > 0]
             here = _excesses(on_node) | {first: sum(sample.weight for sample in on_node)}
             shared = {f for f in chain if self._is_shared(f, here[f])}

@@ -35,7 +35,8 @@ def growth_findings(comparison: Comparison) -> Iterator[Finding]:
             others = [node for node in risen if node not in found]
             rising = [node for node in others if node.series(function).is_rising(_KEPT)]
             if 2 * (len(others) - len(rising)) <= len(risen):
-                found.update({node: node.finding_at({function: 0}) for node in rising})
+                sure = [node for node in rising if node.series(function).has_slope(_DEVIATIONS)]
+                found.update({node: node.finding_at({function: 0}) for node in sure})
                 continue
             level = median(node.series(function).weights[-1] for node in others)
             for node in risen:  # most have levelled off, and one warm-up of many passes by chance
@@ -155,6 +156,10 @@ class Series(NamedTuple):
         """Says whether the last third's slope is at least `kept` times that of the whole series."""
         return self.last_third.slope >= kept * self.slope
 
+    def has_slope(self, errors: float) -> bool:
+        """Says whether the slope is at least that many of its standard errors."""
+        return self.slope >= errors * self.scatter / self.time_spread
+
     @property
     def scatter(self) -> float:
         """Returns the weights' standard deviation around the least-squares line."""
@@ -199,7 +204,7 @@ def _is_steady(series: Series) -> bool:
     count = len(series.times)
     needed = 4 + 16 / math.pow(count - 2, 1.5)
     by_number = Series(range(count), series.weights)
-    return any(s.slope >= needed * s.scatter / s.time_spread for s in (series, by_number))
+    return series.has_slope(needed) or by_number.has_slope(needed)
 
 
 def _still_rises(series: Series, kept: float, quantum: float) -> bool:

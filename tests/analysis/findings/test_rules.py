@@ -145,6 +145,12 @@ def snapshots(*nodes):
     }
 
 
+def test_a_peer_whose_noise_ends_high_does_not_join_a_node_that_grows(tmp_path):
+    growing, noisy = [100 + 30 * step for step in range(8)], [80, 120, 85, 115, 120, 80, 100, 118]
+    (finding,) = answer("findings", files(tmp_path, snapshots(growing, noisy)))["findings"]
+    assert (finding["type"], finding["nodes"]) == ("growth", ["1"])
+
+
 def test_growth_without_times_has_a_rate_per_snapshot(tmp_path):
     (finding,) = answer("findings", files(tmp_path, snapshots([2, 9, 16, 23, 30])))["findings"]
     assert finding["message"] == (
@@ -262,6 +268,12 @@ def test_no_row_has_much_less_than_the_rows_under_it(tmp_path):
     (finding,) = answer("findings", cluster(tmp_path, odd, peer, peer, peer))["findings"]
     rows = [(row["function"], row["weight"] >> 20, row["depth"]) for row in finding["breakdown"]]
     assert rows == [("store", 160, 0), ("keep", 90, 1), ("index", 70, 1)]
+
+
+def test_a_long_path_reaches_its_leaf_although_the_peers_are_heavier_beside_it(tmp_path):
+    path = ";".join(f"step{depth}" for depth in range(12))
+    peer, odd = heap({f"{path};read": 40}), heap({f"{path};keep": 200})
+    assert found(cluster(tmp_path, odd, peer, peer, peer)) == [("outlier", ["pod-0"], "keep")]
 
 
 def test_a_frozen_node_comes_before_a_heavy_one(tmp_path):
