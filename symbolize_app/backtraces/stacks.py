@@ -309,7 +309,7 @@ class _Markup:
 
 GOROUTINE = re.compile(rf"\b{go.HEADER_START}")
 _NEW_DUMP = re.compile(r"panic|fatal|SIG[A-Z]")
-_TOO_MANY = Goroutine("unknown", 0, False, (), (go.Call("[too many stacks]", "?"),), None)
+_TOO_MANY = Goroutine("unknown", 0, False, (), (go.GoCall("[too many stacks]", "?"),), None)
 
 
 class _GoLines(Sequence[str]):

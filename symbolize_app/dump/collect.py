@@ -201,7 +201,7 @@ class _Node:
                 return plan[1:]
             except NoRoute as error:
                 answers.append(str(error))
-            except Refused as error:
+            except NotServed as error:
                 refusals.append((plan, error))
         if refusals:
             plan, refusal = refusals[0]
@@ -213,22 +213,22 @@ class _Node:
         self._fail(why)
         return []
 
-    def _try(self, request: Request) -> None:
+    def _try(self, request: Fetch) -> None:
         try:
             self._take(request)
-        except Refused as error:
+        except NotServed as error:
             if not request.is_optional:
                 self._fail_at(request, error)
         except NodeDown:
             if not request.is_optional:
                 raise
 
-    def _take(self, request: Request) -> None:
+    def _take(self, request: Fetch) -> None:
         name, data = _download(self._network, request, self._schedule.timeout)
         self._archive.add(self.name, self._folder, name, data)
         self._taken += name != METRICS
 
-    def _fail_at(self, request: Request, why: Refused) -> None:
+    def _fail_at(self, request: Fetch, why: NotServed) -> None:
         message = f"{request.file or 'a profile'} was not collected: {why}"
         self._fail(message, kind_by_name(request.file))
 
@@ -281,7 +281,7 @@ def _parse(where: str, text: str) -> tuple[str, str]:
     return name, url
 
 
-class Request(NamedTuple):
+class Fetch(NamedTuple):
     file: str  # empty where the reply's content decides
     url: str
     seconds: int = 0  # how long the server samples before it answers
@@ -290,7 +290,7 @@ class Request(NamedTuple):
     is_repeated: bool = True  # False for what is costly, and is taken with the last snapshot only
 
 
-Plan = list[Request]  # for one kind of server; the first request shows whether it is that kind
+Plan = list[Fetch]  # for one kind of server; the first request shows whether it is that kind
 
 
 def plans_for(url: str, seconds: int) -> list[Plan]:
@@ -302,7 +302,7 @@ def plans_for(url: str, seconds: int) -> list[Plan]:
     path = parts.path.rstrip("/")
     base = parts._replace(path=path, fragment="").geturl()
     if path.endswith(("/metrics", "/_status/vars")):
-        return [[Request(METRICS, url)]]
+        return [[Fetch(METRICS, url)]]
     if parts.query:
         return [[_single(url)]]
     if path.endswith(_GO):
@@ -333,40 +333,40 @@ def _go(base: str, seconds: int) -> Plan:
     Without `gc=1`, the heap may be minutes old, and hold the buffers of our own earlier requests.
     """
     snapshots = [
-        Request(HEAP, f"{base}/heap?gc=1"),
+        Fetch(HEAP, f"{base}/heap?gc=1"),
         _metrics(base.removesuffix(_GO)),
-        Request(LABELLED_STACKS, f"{base}/goroutine?debug=1"),
-        Request(STACKS, f"{base}/goroutine?debug=2", is_repeated=False),  # it stops the world
+        Fetch(LABELLED_STACKS, f"{base}/goroutine?debug=1"),
+        Fetch(STACKS, f"{base}/goroutine?debug=2", is_repeated=False),  # it stops the world
     ]
-    cpu = Request(CPU, f"{base}/profile?seconds={seconds}", seconds, is_repeated=False)
+    cpu = Fetch(CPU, f"{base}/profile?seconds={seconds}", seconds, is_repeated=False)
     return [*snapshots, cpu] if seconds else snapshots
 
 
 def _materialize(base: str, seconds: int) -> Plan:
     """Asks for the heap first, because a CPU capture suspends heap profiling."""
-    snapshots = [Request(HEAP, f"{base}/heap"), _metrics(base.removesuffix(_MATERIALIZE))]
+    snapshots = [Fetch(HEAP, f"{base}/heap"), _metrics(base.removesuffix(_MATERIALIZE))]
     body = json.dumps({"seconds": seconds, "hz": _HERTZ}).encode()
-    cpu = Request(CPU, f"{base}/cpu", seconds, body, is_repeated=False)
+    cpu = Fetch(CPU, f"{base}/cpu", seconds, body, is_repeated=False)
     return [*snapshots, cpu] if seconds else snapshots
 
 
-def _metrics(root: str) -> Request:
-    return Request(METRICS, f"{root}/metrics", is_optional=True)
+def _metrics(root: str) -> Fetch:
+    return Fetch(METRICS, f"{root}/metrics", is_optional=True)
 
 
-def _single(url: str) -> Request:
+def _single(url: str) -> Fetch:
     parts = urlsplit(url)
     asked = parse_qs(parts.query).get("seconds", [""])[0]
     if re.fullmatch("[0-9]{1,6}", asked):
-        return Request("", url, int(asked))
-    return Request("", url, _GO_DEFAULT_SECONDS if parts.path.endswith("/profile") else 0)
+        return Fetch("", url, int(asked))
+    return Fetch("", url, _GO_DEFAULT_SECONDS if parts.path.endswith("/profile") else 0)
 
 
-class Refused(SymbolizeError):
+class NotServed(SymbolizeError):
     """The node answers, but not with this profile."""
 
 
-class NoRoute(Refused):
+class NoRoute(NotServed):
     """The server has no profiles at the requested path."""
 
 
@@ -374,8 +374,8 @@ class NodeDown(SymbolizeError):
     """The node is unreachable or too slow, so the rest of this snapshot is skipped."""
 
 
-def _download(connections: http.Network, request: Request, timeout: float) -> tuple[str, bytes]:
-    """Returns a file's name and its whole, valid content. Raises `Refused` or `NodeDown`."""
+def _download(connections: http.Network, request: Fetch, timeout: float) -> tuple[str, bytes]:
+    """Returns a file's name and its whole, valid content. Raises `NotServed` or `NodeDown`."""
     allowed = min(timeout, _OPTIONAL_TIMEOUT) if request.is_optional else timeout + request.seconds
     try:
         data = _fetch(connections, request, allowed)
@@ -386,12 +386,12 @@ def _download(connections: http.Network, request: Request, timeout: float) -> tu
         if isinstance(error, http.Stalled):
             raise _too_slow(allowed) from error
         if http.is_cut(error) or isinstance(error, http.Undecodable):  # as by a handler's panic
-            raise Refused(http.describe(error)) from error
+            raise NotServed(http.describe(error)) from error
         raise NodeDown(f"cannot reach it: {http.describe(error)}") from error
     except formats.NotAProfile as error:
         raise NoRoute(str(error)) from error
     except (FormatError, limits.OverLimit) as error:
-        raise Refused(str(error)) from error
+        raise NotServed(str(error)) from error
     return request.file or _file_for(reading), data
 
 
@@ -399,11 +399,11 @@ def _facts_in(metrics: bytes) -> bytes:
     """Keeps only the resident size, start time and version, as other metrics hold users' data."""
     facts = as_metrics(read_metrics(utf8.decode(metrics)))
     if not facts:
-        raise Refused("its metrics have no resident size, start time or version")
+        raise NotServed("its metrics have no resident size, start time or version")
     return facts.encode()
 
 
-def _fetch(connections: http.Network, request: Request, allowed: float) -> bytes:
+def _fetch(connections: http.Network, request: Fetch, allowed: float) -> bytes:
     deadline = time.monotonic() + allowed
     response = connections.request(
         "POST" if request.json_body else "GET",
@@ -427,7 +427,7 @@ def _too_slow(seconds: float) -> NodeDown:
     return NodeDown(f"no whole answer in {seconds:g} s; if it is only slow, raise --timeout")
 
 
-def _refusal(response: http.Response, request: Request) -> Refused:
+def _refusal(response: http.Response, request: Fetch) -> NotServed:
     status = response.status
     if status in (404, 405):
         advice = "; --seconds 0 leaves CPU profiles out" if request.json_body else ""
@@ -435,10 +435,10 @@ def _refusal(response: http.Response, request: Request) -> Refused:
     if 300 <= status < 400:  # not followed, so that credentials go only where the user sent them
         return NoRoute(f"it redirects ({status}); give the URL that it leads to")
     why = _ADVICE.get(status) or _quoted_reply(response, request)
-    return Refused(f"it answered {status}; {why}" if why else f"it answered {status}")
+    return NotServed(f"it answered {status}; {why}" if why else f"it answered {status}")
 
 
-def _quoted_reply(response: http.Response, request: Request) -> str:
+def _quoted_reply(response: http.Response, request: Fetch) -> str:
     """Returns the reply's first line of plain text, unless it could echo a credential."""
     parts = urlsplit(request.url)
     is_plain = response.headers.get("Content-Type", "").startswith("text/plain")

@@ -48,7 +48,7 @@ _LOG_START = re.compile(
 
 
 @dataclass(frozen=True)
-class Entry:
+class Input:
     """Describes a file that may be a profile, with its node and the place for its output."""
 
     member: Member
@@ -85,8 +85,8 @@ class Inputs:
     warn: Callable[[str], None]
     root: Path  # the folder that the first dump's paths start from
     is_whole: bool = True  # false where only some files or folders of a dump were named
-    entries: list[Entry] = field(default_factory=list)
-    unseen: list[Entry] = field(default_factory=list)  # listed in a manifest, but not found
+    entries: list[Input] = field(default_factory=list)
+    unseen: list[Input] = field(default_factory=list)  # listed in a manifest, but not found
     state_files: dict[str, Member] = field(default_factory=dict)  # by the run record's path
     logs: list[Log] = field(default_factory=list)  # by name, and any file that was named
     problems: list[Problem] = field(default_factory=list)  # missing nodes, files and folders
@@ -445,11 +445,11 @@ class _Lister:
         ]
         return list(dict.fromkeys(listed + own))
 
-    def _entry(self, member: Member, placement: Placement, output: str) -> Entry:
+    def _entry(self, member: Member, placement: Placement, output: str) -> Input:
         dump, path, file = self._dump, member.path, self._out / local_name(output)
         is_on_disk = os.path.isfile(file) and not file.is_symlink()
         earlier = file_member(file, output) if is_on_disk else dump.members.get(output)
-        return Entry(
+        return Input(
             member,
             self._label + path,
             placement,

@@ -31,7 +31,7 @@ _SEGMENT_COMMENT = re.compile(r"executableInfo=[0-9a-f]+;([0-9a-f]{1,16});([0-9a
 _LARGEST_PEEK = 16 * limits.MIB  # a peek checks no limits, and may take 16 times the file's size
 
 
-class Request(NamedTuple):
+class ParseTask(NamedTuple):
     member: Member
     kind_by_name: str | None
     wanted_kinds: frozenset[str]  # a file that covers several nodes is read whatever its kind
@@ -65,7 +65,7 @@ class Parsed:
     sha256: str = ""  # empty where the file was not read to its end
 
 
-def parse(request: Request) -> Parsed:
+def parse(request: ParseTask) -> Parsed:
     """Reads and hashes one file. A bad file gives a `failure`, and never raises."""
     parsed, digest = Parsed(request.kind_by_name), hashlib.sha256()
 
@@ -89,7 +89,7 @@ def parse(request: Request) -> Parsed:
     return parsed
 
 
-def _read(content: Content, request: Request, parsed: Parsed) -> None:
+def _read(content: Content, request: ParseTask, parsed: Parsed) -> None:
     if len(request.wanted_kinds) < len(kinds.KINDS) and pprof.recognizes(content.head):
         data = content.whole()
         with suppress(DecodeError, IndexError):  # reading it in full says what is wrong
@@ -111,7 +111,7 @@ def _read(content: Content, request: Request, parsed: Parsed) -> None:
     parsed.reading = reading._replace(message=b"", problems=others)
 
 
-def _unwanted_kind(header: Profile, request: Request) -> str | None:
+def _unwanted_kind(header: Profile, request: ParseTask) -> str | None:
     """Returns the kind of a pprof file if its header and strings show that it is not wanted."""
     kind = kinds.kind_of(header)
     may_span = kind == "goroutine" or model.is_output(header)

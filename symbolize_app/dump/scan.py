@@ -10,8 +10,8 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from symbolize_app.dump import paths
-from symbolize_app.dump.discover import Entry, Inputs
-from symbolize_app.dump.parse import Parsed, Request, parse
+from symbolize_app.dump.discover import Input, Inputs
+from symbolize_app.dump.parse import Parsed, ParseTask, parse
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile import kinds
 from symbolize_app.profile.formats import HEAD_BYTES, Content, Reading, goroutines, perf
@@ -36,7 +36,7 @@ _PASSED_OVER = {
 class ScannedFile:
     """Records the outcome of reading one file: its node, kind, status and problems."""
 
-    def __init__(self, entry: Entry, parsed: Parsed) -> None:
+    def __init__(self, entry: Input, parsed: Parsed) -> None:
         self.entry, self.kind, self.stamp = entry, parsed.kind, parsed.stamp
         self.node = ALL_NODES if parsed.spans_nodes else entry.node
         self.size, self.sha256, self.table_input = parsed.size, parsed.sha256, parsed.table_input
@@ -76,16 +76,16 @@ class ScannedFile:
 Scanned = tuple[ScannedFile, "Reading | None"]
 
 
-class Wanted(NamedTuple):
+class Needs(NamedTuple):
     """Says which of a dump's profiles a command needs, and in what form."""
 
     selects: Callable[[str, str], bool] = lambda node, kind: True
     for_table: bool = False  # each file's `table_input`, in place of its reading's samples
-    for_output: Callable[[Entry], bool] = lambda entry: False
+    for_output: Callable[[Input], bool] = lambda entry: False
 
 
 def scan(
-    inputs: Inputs, wanted: Wanted | None = None, progress: Progress | None = None
+    inputs: Inputs, wanted: Needs | None = None, progress: Progress | None = None
 ) -> Generator[Scanned, None, None]:
     """Yields the inputs, then our outputs that replace lost inputs, then the missing files.
 
@@ -93,7 +93,7 @@ def scan(
     those that are not the file's: the nodes that a cluster-wide file lacks, and why bare addresses
     can never be named.
     """
-    read_all = partial(_read_all, wanted or Wanted(), progress or Progress())
+    read_all = partial(_read_all, wanted or Needs(), progress or Progress())
     dumps: defaultdict[str, _Present] = defaultdict(_Present)
     copies = []
     for file, reading in read_all([e for e in inputs.entries if not _is_left_by_a_run(e)]):
@@ -162,15 +162,15 @@ class _Present:
             self.unlisted.add(file.sha256)
 
 
-def _is_left_by_a_run(entry: Entry) -> bool:
+def _is_left_by_a_run(entry: Input) -> bool:
     return paths.is_output(entry.path) and not entry.named
 
 
 def _stand_ins(
     inputs: Inputs,
     dumps_with_inputs: set[str],
-    read_all: Callable[[list[Entry]], Iterator[Scanned]],
-) -> Iterator[tuple[Entry, Scanned | None]]:
+    read_all: Callable[[list[Input]], Iterator[Scanned]],
+) -> Iterator[tuple[Input, Scanned | None]]:
     """Yields each earlier output whose input is gone, with its reading or None if it is ignored.
 
     An output is read if the manifest lists the input that it was made from, or if the dump has only
@@ -194,7 +194,7 @@ def _stand_ins(
         yield file.entry, None if is_other else (file, reading)
 
 
-def _read_all(wanted: Wanted, progress: Progress, entries: Sequence[Entry]) -> Iterator[Scanned]:
+def _read_all(wanted: Needs, progress: Progress, entries: Sequence[Input]) -> Iterator[Scanned]:
     kinds_of = cache(lambda node: frozenset(k for k in kinds.KINDS if wanted.selects(node, k)))
     looks = [_look_at(entry, kinds_of) for entry in entries]
     work = [look for look in looks if isinstance(look, int)]
@@ -203,7 +203,7 @@ def _read_all(wanted: Wanted, progress: Progress, entries: Sequence[Entry]) -> I
     can_be_sent = all(e.member.is_shared or e.member.size <= PROFILE_BYTES for e in entries)
     workers = worker_count(shared, _WORK_PER_WORKER) if can_be_sent else 0
     requests = (
-        Request(
+        ParseTask(
             entry.member.for_worker() if workers else entry.member,
             _kind_by_name(entry),
             kinds_of(entry.node),
@@ -223,7 +223,7 @@ def _read_all(wanted: Wanted, progress: Progress, entries: Sequence[Entry]) -> I
             advance()
 
 
-def _look_at(entry: Entry, kinds_of: Callable[[str], frozenset[str]]) -> int | Parsed:
+def _look_at(entry: Input, kinds_of: Callable[[str], frozenset[str]]) -> int | Parsed:
     """Estimates the work of parsing a file, or returns `Parsed` for unwanted goroutine dumps."""
     head = Content(entry.member.chunks(HEAD_BYTES)).head
     if goroutines.recognizes(head):
@@ -239,7 +239,7 @@ def _look_at(entry: Entry, kinds_of: Callable[[str], frozenset[str]]) -> int | P
     return _WORK_PER_FILE + entry.member.size
 
 
-def _kind_by_name(entry: Entry) -> str | None:
+def _kind_by_name(entry: Input) -> str | None:
     return entry.placement.kind or kinds.kind_by_name(entry.path)
 
 

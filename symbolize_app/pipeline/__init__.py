@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from symbolize_app.dump.discover import Entry, Inputs, Log
+from symbolize_app.dump.discover import Input, Inputs, Log
 from symbolize_app.pipeline import outputs, status
 from symbolize_app.pipeline.load import Loaded, load
 from symbolize_app.pipeline.naming import name_locations
@@ -42,7 +42,7 @@ def symbolize_dump(
 ) -> Run:
     """Returns the run. A bad profile or binary never stops it, but gets a record that says why."""
 
-    def keeps_message(entry: Entry) -> bool:
+    def keeps_message(entry: Input) -> bool:
         return options.for_outputs or (options.reuse_outputs and bool(entry.earlier_output))
 
     table, select = options.table or Table(), options.select
@@ -124,7 +124,7 @@ def _logs_to_search(
     return [log for log in unanswered if select(log.node, "goroutine") or select(log.node, STALL)]
 
 
-def _with_entries(inputs: Inputs, entries: list[Entry]) -> list[Log]:
+def _with_entries(inputs: Inputs, entries: list[Input]) -> list[Log]:
     logs = {log.path: log for log in inputs.logs}
     for entry in entries:
         logs.setdefault(entry.path, Log(entry.member, entry.path, entry.node, entry.manifest))

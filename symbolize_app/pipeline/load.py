@@ -11,8 +11,8 @@ from functools import cache, cached_property, partial
 from typing import IO
 
 from symbolize_app.debuginfo.build_id import gnu_build_id, go_build_id
-from symbolize_app.dump.discover import Entry, Inputs
-from symbolize_app.dump.scan import ScannedFile, Wanted, scan
+from symbolize_app.dump.discover import Input, Inputs
+from symbolize_app.dump.scan import Needs, ScannedFile, scan
 from symbolize_app.pipeline.problems import ProfileProblem, doubt_in, stated_doubts
 from symbolize_app.pipeline.run import KeptMessage, ProfileRecord, Select
 from symbolize_app.profile import nodes
@@ -51,12 +51,12 @@ def load(
     table: Table,
     progress: Progress,
     select: Select = lambda node, kind: True,
-    keeps_message: Callable[[Entry], bool] = lambda entry: False,
+    keeps_message: Callable[[Input], bool] = lambda entry: False,
 ) -> Loaded:
     loaded = Loaded(table, len(table.locations), len(table.stacks))
     loader = _Loader(loaded)
     table.stacks.drop_index()  # so that this run's stacks all follow `first_stack`
-    with closing(scan(inputs, Wanted(select, True, keeps_message), progress)) as files:
+    with closing(scan(inputs, Needs(select, True, keeps_message), progress)) as files:
         for file, reading in files:
             record = ProfileRecord(file.entry.path, file.node, file.kind, file.status)
             record.problems = list(file.problems)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from symbolize_app.dump.discover import Entry, Inputs
+from symbolize_app.dump.discover import Input, Inputs
 from symbolize_app.dump.layouts import roles
 from symbolize_app.dump.layouts.names import without_instance
 from symbolize_app.dump.layouts.signs import signs_of
@@ -31,7 +31,7 @@ _DAY = 24 * 3600 * 10**9
 _MOST_DAYS, _MOST_DAYS_FOR_SNAPSHOTS = 1, 30
 _COPYING_SECONDS = 60  # files that are copied together may get times this far apart
 
-_File = tuple[ProfileRecord, Entry, Capture]
+_File = tuple[ProfileRecord, Input, Capture]
 
 
 def identify(
@@ -124,7 +124,7 @@ def _mark_leftovers(records: Sequence[ProfileRecord]) -> set[str]:
 
 
 def _from_before_the_manifest(
-    files: list[_File], listed: list[Entry]
+    files: list[_File], listed: list[Input]
 ) -> Iterator[tuple[ProfileRecord, Problem]]:
     """Yields the unlisted files that predate the listed ones, or that the manifest says failed."""
     if not listed:

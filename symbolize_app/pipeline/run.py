@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from symbolize_app.backtraces.trace import Death
 from symbolize_app.binary.frames import Detail
-from symbolize_app.dump.discover import Entry
+from symbolize_app.dump.discover import Input
 from symbolize_app.dump.node import Node
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.stamp import Naming
@@ -44,7 +44,7 @@ class ProfileRecord:
     is_selected: bool = True  # False where a command's filter left it out
 
     captures: list[Capture] = field(default_factory=list)  # one for each node in it
-    entry: Entry | None = None
+    entry: Input | None = None
     message: KeptMessage | None = None
     sha256: str = ""  # empty where the file cannot be read to its end
     namings: dict[str, Naming] = field(default_factory=dict)  # by binary, for the stamps

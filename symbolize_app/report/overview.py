@@ -35,7 +35,7 @@ _STATES = {
 }
 
 
-class Entry(NamedTuple):
+class CardLine(NamedTuple):
     """Holds one line of evidence: a function with its weight, or a frame of a crash's stack."""
 
     place: Place
@@ -49,7 +49,7 @@ class Card(NamedTuple):
     """Holds the text of a finding, a summary or a diff, which each output then lays out."""
 
     sentence: str
-    entries: Sequence[Entry]
+    entries: Sequence[CardLine]
     notes: Sequence[str] = ()
     also: Sequence[str] = ()  # a sentence for each finding in `Finding.also`
     command: str = ""
@@ -84,13 +84,13 @@ def diff_card(rows: Sequence[Row], kind: str, unit: str) -> Card:
     return Card(f"Where it {'grew' if rows[0].weight > 0 else 'shrank'}", entries)
 
 
-def _finding_entries(finding: Finding) -> list[Entry]:
+def _finding_entries(finding: Finding) -> list[CardLine]:
     place, rows = finding.place, finding.breakdown
     if stack := finding.short_stack:
         # A crash's heading may give the place a line that its frame lacks.
         wanted = (place, Place(place.name)) if place else ()
         marked = next((depth for depth, frame in enumerate(stack) if frame in wanted), None)
-        return [Entry(frame, depth == marked) for depth, frame in enumerate(stack)]
+        return [CardLine(frame, depth == marked) for depth, frame in enumerate(stack)]
     is_change = finding.type in (FindingType.OUTLIER, FindingType.GROWTH)
 
     def size(weight: int) -> str:
@@ -101,9 +101,11 @@ def _finding_entries(finding: Finding) -> list[Entry]:
 
 def _entries(
     rows: Sequence[Row], size: _Format, together: Sequence[Row] = (), place: Place | None = None
-) -> list[Entry]:
+) -> list[CardLine]:
     marked = next((row for row in rows if row.place == place), None)
-    return [Entry(row.place, row is marked, row, size(row.weight), row in together) for row in rows]
+    return [
+        CardLine(row.place, row is marked, row, size(row.weight), row in together) for row in rows
+    ]
 
 
 def main_summaries(diagnosis: Diagnosis) -> list[Summary]:

@@ -43,7 +43,7 @@ _ESCAPE = re.compile(rb"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]
 _CONTROLS = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v"))
 
 
-class Call(NamedTuple):
+class GoCall(NamedTuple):
     """Describes one frame. Only C code has an address, and only C code may lack a name."""
 
     name: str
@@ -59,8 +59,8 @@ class Goroutine(NamedTuple):
     minutes: int  # how long it has waited; Go prints nothing under a minute
     is_locked: bool  # to its thread
     labels: tuple[tuple[str, str], ...]
-    calls: tuple[Call, ...]  # leaf first
-    creator: Call | None
+    calls: tuple[GoCall, ...]  # leaf first
+    creator: GoCall | None
 
 
 class Traceback(NamedTuple):
@@ -80,7 +80,7 @@ def parse_goroutine(lines: Sequence[str]) -> Traceback | None:
     labels = parse_labels(header[3] or header[4] or "{}") if header else None
     if not header or labels is None:
         return None
-    calls: list[Call] = []
+    calls: list[GoCall] = []
     creator = None
     is_ancestor = False
     strays: list[int] = []
@@ -118,24 +118,24 @@ def parse_labels(text: str) -> list[tuple[str, str]] | None:
     return labels if text[:1] + text[position:] == "{}" else None
 
 
-def _call_ending_at(lines: Sequence[str], start: int, last: int) -> tuple[int, Call | None]:
+def _call_ending_at(lines: Sequence[str], start: int, last: int) -> tuple[int, GoCall | None]:
     """Returns the call whose last line is at `last`, if any, after the index of its first line."""
     line = lines[last].strip()
     if line.startswith("...") and line.endswith(" frames elided..."):
-        return last, Call(ELIDED)
+        return last, GoCall(ELIDED)
     if bare := _C_BARE.fullmatch(line):
-        return last, Call("", address=int(bare[1], 16))
+        return last, GoCall("", address=int(bare[1], 16))
     for first in reversed(range(start, last)):
         if call := _call(lines[first].strip(), lines[last]):
             return first, call
     return last, None
 
 
-def _call(function: str, place: str) -> Call | None:
+def _call(function: str, place: str) -> GoCall | None:
     """Returns the call that these two lines describe, if they do. `place` has its indentation."""
     if in_c := _C_PLACE.fullmatch(place.strip()):
         name = "" if function == _C_UNNAMED else function
-        return Call(name, in_c[1] or "", int(in_c[2] or 0), int(in_c[3], 16))
+        return GoCall(name, in_c[1] or "", int(in_c[2] or 0), int(in_c[3], 16))
     in_go = _GO_PLACE.fullmatch(place.strip())
     named = in_go and (_CREATOR.fullmatch(function) or _CALL.fullmatch(function))
     if not (in_go and named):
@@ -144,7 +144,7 @@ def _call(function: str, place: str) -> Call | None:
     is_inlined = function.endswith("(...)")
     if not (place[0].isspace() or in_go[3] or is_inlined or in_go[1].endswith(_GO_FILES)):
         return None
-    return Call("runtime.gopanic" if named[1] == "panic" else named[1], in_go[1], int(in_go[2]))
+    return GoCall("runtime.gopanic" if named[1] == "panic" else named[1], in_go[1], int(in_go[2]))
 
 
 def _unquote(text: str) -> str:

@@ -163,7 +163,9 @@ class _Tally(dict[str, int]):
     def __init__(self) -> None:
         self.indexes: dict[go.Goroutine, int] = {}
         self.counts: Counter[int] = Counter()  # by index, as a goroutine is slow to hash
-        self._calls: dict[go.Call, go.Call] = {}  # so that stacks share one object for each call
+        self._calls: dict[
+            go.GoCall, go.GoCall
+        ] = {}  # so that stacks share one object for each call
         self._frames = self._held_bytes = 0
         self._stacks: dict[str, go.Goroutine] = {}  # by the text below the header
 
@@ -231,7 +233,7 @@ def _is_cut_by_go(lines: Lines) -> bool:
 
 def _add_goroutines(builder: Builder, counts: Mapping[go.Goroutine, int], own: list[Label]) -> None:
     @cache
-    def locations(calls: tuple[go.Call, ...]) -> tuple[int, ...]:
+    def locations(calls: tuple[go.GoCall, ...]) -> tuple[int, ...]:
         return tuple(
             builder.named(Frame(name, file, line), address) if name else builder.bare([address])[0]
             for name, file, line, address in calls

@@ -24,7 +24,7 @@ from symbolize_app.report.json import as_json
 from symbolize_app.report.json.findings import diagnosis_json, run_json
 from symbolize_app.report.source import Checkout
 from symbolize_app.report.ticket.fields import Sharing, shareable
-from symbolize_app.report.ticket.summary import Summary
+from symbolize_app.report.ticket.summary import Markdown
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.problems import Problem, describe
 from symbolize_app.util.units import format_size
@@ -57,7 +57,7 @@ def build_ticket(
     members = _members(diagnosis)
     per_node = ((members[r], rebuilt_profile(run.table, r, writer).gzipped()) for r in members)
     names = [*overall, *members.values()]
-    described = partial(_descriptions, Summary(diagnosis, sharing, max_size), members)
+    described = partial(_descriptions, Markdown(diagnosis, sharing, max_size), members)
 
     room = max_size - len(_zip(described(names, names)))  # the descriptions are never longer
     held, room = _take(overall.items(), room)
@@ -75,7 +75,7 @@ def build_ticket(
 
 
 def _descriptions(
-    summary: Summary, members: dict[ProfileRecord, str], held: list[str], left_out: list[str]
+    summary: Markdown, members: dict[ProfileRecord, str], held: list[str], left_out: list[str]
 ) -> Files:
     """Returns SUMMARY.md, run.json and the manifest for a zip whose other files are `held`."""
     present, lacking, run = set(held), set(left_out), summary.diagnosis.run

@@ -40,7 +40,7 @@ _LEFT_OUT = {
 }
 
 
-class Summary:
+class Markdown:
     """Writes the summary. It caches the sections that do not depend on which files fit the zip."""
 
     def __init__(self, diagnosis: Diagnosis, sharing: Sharing, max_size: int) -> None:

@@ -1,7 +1,7 @@
 import pytest
 
 from symbolize_app.profile.formats import DamagedProfile, read
-from symbolize_app.profile.formats.go_traceback import ELIDED, Call, Goroutine, parse_goroutine
+from symbolize_app.profile.formats.go_traceback import ELIDED, GoCall, Goroutine, parse_goroutine
 from symbolize_app.profile.model import text
 from symbolize_app.util.problems import describe
 from tests.support.readings import SAMPLES, rows, totals
@@ -132,7 +132,7 @@ def test_a_traceback_in_a_log_skips_other_writers_and_its_ancestors():
     lines = ["goroutine 7 [select, 3 minutes]:", *call, *CREATOR.decode().splitlines(), *ancestor]
     found = parse_goroutine([*lines, "exit status 2"])
     assert (found.number, found.length, found.strays) == (7, len(lines), [2])
-    calls, creator = (Call("main.f", "/src/m.go", 9),), Call("main.main", "/src/m.go", 4)
+    calls, creator = (GoCall("main.f", "/src/m.go", 9),), GoCall("main.main", "/src/m.go", 4)
     assert found.goroutine == Goroutine("select", 3, False, (), calls, creator)
 
 
