@@ -122,7 +122,7 @@ class Cache:
 
     @contextmanager
     def locked(self, scope: str, build_id: str) -> Iterator[None]:
-        """Keeps other runs from writing the entry's notes. If it cannot lock, it goes on."""
+        """Locks a build's small cached facts against other runs. If it cannot lock, it goes on."""
         with ExitStack() as stack:
             with suppress(OSError):
                 stack.enter_context(self.exclusive(scope, build_id, "notes"))

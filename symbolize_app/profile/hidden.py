@@ -163,7 +163,10 @@ class _Cutter:
         return depth
 
     def _classify(self) -> None:
-        """Notes the table's new locations that are hidden with all their callees, as malloc is."""
+        """Finds the locations that are hidden together with all that they call, as malloc is.
+
+        It looks only at those that were added to the sample table since it last ran.
+        """
         new = self._table.locations[self._classified :]
         names = {line.function.name for location in new for line in location.lines}
         entries = {name for name in names if self._role(name) is _Role.ENTRY}

@@ -118,7 +118,7 @@ def _load_libzstd() -> Any:
 
 
 class _Libzstd:
-    """Calls the system's libzstd, on a platform for which the zipapp has no zstd module."""
+    """Calls the system's libzstd, on a Python or a platform that has no zstd module."""
 
     def __init__(self, library: Any) -> None:
         self._library, self._stream = library, library.ZSTD_createDStream()
