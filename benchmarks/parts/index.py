@@ -18,7 +18,7 @@ from benchmarks.server import serving
 from benchmarks.tools import BenchmarkError, fresh, say
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.symbolizer.engines.select import AUTO, INDEX
-from symbolize_app.symbolizer.module import Module
+from symbolize_app.symbolizer.module import Module, Query, RuntimeAddress
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import format_size
@@ -63,7 +63,8 @@ def _compare_with_builtin(bench: Bench, plain: Program, indexed: Program) -> boo
         cache = fresh(bench.scratch / "compared")
         options = Options(engine=asked, offline=True, symbols=(debug,), cache=cache)
         with Symbolizer(options, Progress()) as symbolizer:
-            found = symbolizer.symbolize(Module(plain.name, plain.build_id), addresses)
+            query = Query(Module(plain.name, plain.build_id), list(map(RuntimeAddress, addresses)))
+            (found,) = symbolizer.symbolize_all([query])
         if found.binary.engine != engine:
             raise BenchmarkError(f"{engine} was to answer, and the run says {found.binary}")
         return list(found.frames)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 CALL_MACHINES = ("x86_64", "aarch64")
@@ -41,14 +40,10 @@ class Call(NamedTuple):
 
 
 def call_ends(machine: str, code: bytes) -> Iterator[int]:
-    """Yields the position past all bytes that can be read as a call, even where they overlap."""
+    """Yields the end of each run of bytes that decodes as a call. The runs may overlap."""
     if machine in CALL_MACHINES:
-        yield from (match.end(1) for match in _whole_call(machine).finditer(code))
-
-
-@cache
-def _whole_call(machine: str) -> re.Pattern[bytes]:
-    return re.compile(b"(?=(%s))" % _CALL_PATTERNS[machine], re.DOTALL | re.VERBOSE)
+        matches = re.finditer(b"(?sx)(?=(%s))" % _CALL_PATTERNS[machine], code)
+        yield from (match.end(1) for match in matches)
 
 
 def ends_in_call(machine: str, code: bytes) -> bool:
@@ -57,7 +52,7 @@ def ends_in_call(machine: str, code: bytes) -> bool:
 
 
 def call_before(machine: str, code: bytes, return_address: int) -> Call | None:
-    """Returns the call in which `code`, the `LONGEST_CALL` bytes before the address, ends."""
+    """Decodes the call that ends at `return_address`, from the `LONGEST_CALL` bytes before it."""
     if not ends_in_call(machine, code):
         return None
     word = int.from_bytes(code[-4:], "little", signed=True)

@@ -62,12 +62,6 @@ def is_zstd(elf: ElfFile) -> bool:
     )
 
 
-def zstd_decoder_name() -> str | None:
-    """Names the library that reads zstd here, such as `libzstd`, if there is one."""
-    decoder = find_decoder("zstd")
-    return decoder.name if decoder else None
-
-
 def find_stored(elf: ElfFile, name: str) -> StoredSection | None:
     """Finds a `.debug_*` section, which may be named `.zdebug_*`. Raises `BadSection`."""
     section = elf.section(name) or elf.section(".z" + name[1:])

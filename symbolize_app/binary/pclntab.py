@@ -13,6 +13,7 @@ import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -194,16 +195,13 @@ def restored_layout(elf: ElfFile) -> Layout:
 
 def _tables(elf: ElfFile) -> Iterator[tuple[int, Pclntab]]:
     """Yields each candidate for the table, with its address."""
-    for section in filter(None, map(elf.section, GO_TABLE_SECTIONS)):
+    if section := next(filter(None, map(elf.section, GO_TABLE_SECTIONS)), None):
         yield section.elf_address, Pclntab(_read(elf, section))
-        return
-    if shared := elf.section(_SHARED_SECTION):
+    elif shared := elf.section(_SHARED_SECTION):
         data = _read(elf, shared)
         for match in islice(_OPENING.finditer(data), _MOST_CANDIDATES):
-            try:
+            with suppress(*DAMAGE):
                 yield shared.elf_address + match.start(), Pclntab(data[match.start() :])
-            except DAMAGE:
-                continue
         if _OLD_OPENING.search(data):
             raise OldPclntab
 
@@ -232,7 +230,7 @@ def _at_pointers(data: bytearray, address: int) -> Iterator[list[int]]:
 
 
 def _find_trees(elf: ElfFile, table: Pclntab, words: list[int]) -> memoryview | None:
-    """Finds `gofunc` as the word that leads to valid trees, since Go's versions move it."""
+    """Returns the inlining trees. Go's versions move the pointer to them, so all are tried."""
     functions = map(table.function, range(len(table.entries) - 1))
     with_trees = (function for function in functions if function.inline_tree != _ABSENT)
     tested = list(islice(with_trees, _TREES_TESTED))
@@ -261,7 +259,7 @@ def _read(elf: ElfFile, section: Section) -> bytes:
 
 
 def find_chains(table: Pclntab, addresses: Iterable[ElfAddress]) -> tuple[_Chains, bool]:
-    """Returns the frames at the sorted addresses of Go code, and whether damage cost any."""
+    """Returns the frames at the sorted addresses, and whether a damaged function was skipped."""
     entries = table.entries
     chains: _Chains = {}
     damaged = False

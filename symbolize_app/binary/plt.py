@@ -16,9 +16,9 @@ _MOLD_PREFIX = 10  # bytes: endbr64, and a move of the stub's number
 _ARM64_BTI = 0xD503245F
 
 
-def stub_sections(elf: ElfFile) -> list[Section]:
-    """Returns the sections that hold stubs. A debug file has their addresses, but no bytes."""
-    return [section for section in elf.sections if section.name in _SECTIONS]
+def stub_spans(elf: ElfFile) -> tuple[tuple[int, int], ...]:
+    """Returns the address and size of each section of stubs. A debug file has these too."""
+    return tuple((part.elf_address, part.size) for part in elf.sections if part.name in _SECTIONS)
 
 
 def stub_targets(elf: ElfFile, elf_addresses: Iterable[int]) -> dict[int, str]:
@@ -28,8 +28,8 @@ def stub_targets(elf: ElfFile, elf_addresses: Iterable[int]) -> dict[int, str]:
     """
     jump_slot = {"x86_64": _x86_slot, "aarch64": _arm64_slot}.get(elf.layout.machine)
     slots = {}
-    for section in stub_sections(elf):
-        if jump_slot and section.has_bytes:
+    for section in elf.sections:
+        if jump_slot and section.name in _SECTIONS and section.has_bytes:
             code = elf.read(section.file_offset, section.size)
             for address in elf_addresses:
                 if 0 <= address - section.elf_address < section.size:

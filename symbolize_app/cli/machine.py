@@ -154,13 +154,13 @@ def _engines() -> Iterator[tuple[str, str, str]]:
 def _parts() -> Iterator[tuple[str, str, str]]:
     from google.protobuf.internal import api_implementation
 
-    from symbolize_app.binary.compression import zstd_decoder_name
     from symbolize_app.symbolizer import demangle
+    from symbolize_app.util.inflate import find_decoder
 
     native = "native" if api_implementation.Type() != "python" else None
-    limitation = demangle.limitation()
+    limitation, zstd = demangle.limitation(), find_decoder("zstd")
     for name, found, remedy in (
-        ("zstd", zstd_decoder_name(), "builtin needs it for lines; install libzstd or Python 3.14"),
+        ("zstd", zstd and zstd.name, "builtin needs it for lines; install libzstd or Python 3.14"),
         ("protobuf", native, "in pure Python here, so large profiles are slow"),
         ("demangler", None if limitation else "Rust and C++", limitation or ""),
         ("graphviz", shutil.which("dot"), "only pprof's graph view needs it; install graphviz"),

@@ -78,7 +78,7 @@ def symbolize_dump(
         loaded.records,
         binaries,
         loaded.problems,
-        symbolizer.unused_files(),
+        symbolizer.matcher.usage.unused(),
         options.own or _own_in_manifest(inputs),
         logs,
         source_md5s=symbolizer.source_md5s() if options.for_source else {},

@@ -1,9 +1,9 @@
-"""One build of a binary: its files, the frames at its ELF addresses, and what became of it."""
+"""One build of a binary: its files, the frames at its ELF addresses, and its status in the run."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from symbolize_app.binary.frames import Detail, Resolved
 from symbolize_app.binary.index.problems import BadIndex
 from symbolize_app.binary.layout import ElfAddress, Layout
 from symbolize_app.binary.pclntab import DAMAGE, restored_layout
-from symbolize_app.binary.plt import stub_sections, stub_targets
+from symbolize_app.binary.plt import stub_spans, stub_targets
 from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.debug_file import DebugFile, Wanted
@@ -44,7 +44,7 @@ _NO_FUNCTION = Resolved(())
 class Resources(NamedTuple):
     """Holds what all builds of a run share."""
 
-    detail: Detail  # that the run asks for
+    detail: Detail  # how much the run asks for
     engines: Engines
     cache: Cache
     progress: Progress
@@ -67,7 +67,7 @@ class Build:
         self.is_used = False  # a module has proved to be this build, and has given it its name
         self._wanted = Wanted(build_id, self.name, self.system, paths, shared.engines.allows(INDEX))
         self._servers, self._shared = module.servers, shared
-        self.engine: str | None = None  # this, `detail` and `source` are of its poorest frames
+        self.engine: str | None = None  # with the next two, describes its least detailed frames
         self.detail = Detail.NONE
         self.source: str | None = None
         self.bytes_downloaded = 0
@@ -118,25 +118,21 @@ class Build:
     @property
     def has_executable_at_hand(self) -> bool:
         """Tells whether the executable, or an index that was made from it, needs no download."""
-        return bool(self.search.executables_at_hand or self._from_indexed_code(lambda index: True))
+        return bool(self.search.executables_at_hand or self.from_indexed_code(lambda index: True))
 
     def cheapest_calls(self) -> Calls:
-        """Returns calls that are enough to refute the build, which an index can do by itself."""
-        return ListedCalls(self) if self._from_indexed_code(lambda index: True) else self.calls()
-
-    def indexed_calls_among(self, addresses: Collection[int]) -> set[int] | None:
-        """Returns the addresses at which a call ends, or None if no index stands for the code."""
-        return self._from_indexed_code(lambda index: index.calls_among(addresses))
+        """Returns the calls for a spot check. With an index, that needs no executable."""
+        return ListedCalls(self) if self.from_indexed_code(lambda index: True) else self.calls()
 
     def stubs_among(self, addresses: Sequence[ElfAddress]) -> list[ElfAddress]:
         """Returns the addresses that lie in the PLT."""
-        sections = self._stub_sections()
-        return [at for start, size in sections for at in addresses if 0 <= at - start < size]
+        spans = self._stub_spans()
+        return [at for start, size in spans for at in addresses if 0 <= at - start < size]
 
     def stub_targets(self, addresses: Sequence[int]) -> dict[int, str] | None:
         """Returns the symbols that PLT stubs jump to, or None without the executable."""
         with suppress(SymbolizeError, OSError):
-            targets = self._from_indexed_code(lambda index: index.stub_targets(addresses))
+            targets = self.from_indexed_code(lambda index: index.stub_targets(addresses))
             if targets is not None:
                 return targets
             return self.search.read_executable(lambda elf: stub_targets(elf, addresses))
@@ -161,10 +157,7 @@ class Build:
         self.has_all_symbols = self._table(
             lambda index: index.facts.has_all_symbols, lambda elf: elf.has_all_symbols
         )
-        self._stub_sections: Once[Sequence[tuple[int, int]]] = self._table(
-            lambda index: index.facts.plt,
-            lambda elf: [(section.elf_address, section.size) for section in stub_sections(elf)],
-        )
+        self._stub_spans = self._table(lambda index: index.facts.plt, stub_spans)
 
     def _find_debug_file(self) -> DebugFile:
         try:
@@ -194,8 +187,8 @@ class Build:
                 self._pass_over_index(error)
         return None
 
-    def _from_indexed_code(self, read: Callable[[Index], _T]) -> _T | None:
-        """Applies `read` to an index of the code, if one is at hand and the executable is not."""
+    def from_indexed_code(self, read: Callable[[Index], _T]) -> _T | None:
+        """Applies `read` to an index that can stand in for a missing executable, or gives None."""
         at_hand = None if self.search.executables_at_hand else self.search.debug_file_at_hand()
         if not (at_hand and at_hand.is_indexed):
             return None
@@ -217,7 +210,7 @@ class Build:
             return ListedCalls(self)
 
     def _read_executable_layouts(self) -> list[Layout]:
-        layout = self._from_indexed_code(lambda index: index.facts.layout)
+        layout = self.from_indexed_code(lambda index: index.facts.layout)
         return [layout] if layout else self.search.layouts()
 
     def _complete(self, addresses: set[ElfAddress]) -> None:
@@ -260,8 +253,14 @@ class Build:
         engines = self._shared.engines
         subject = f"{plural(len(addresses), 'address', 'addresses')} of {self.name}"
 
+        def ask_index(index: Index) -> Resolution:
+            from symbolize_app.symbolizer.engines.index import look_up
+
+            self._shared.progress.step(f"resolving {subject} with its {INDEX}")
+            return Resolution(INDEX, look_up(index, addresses), Detail.INLINES, (), ())
+
         def ask() -> Resolution:
-            indexed = self._from_index(lambda index: engines.look_up(index, addresses, subject))
+            indexed = self._from_index(ask_index)
             return indexed or engines.resolve(self.debug_file(), addresses, self.symbols, subject)
 
         try:

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 from symbolize_app.binary.calls import LONGEST_CALL, Call, branch_targets, call_before
 from symbolize_app.binary.layout import FileOffset, Layout, Segment
@@ -17,6 +17,8 @@ from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.util.once import Once
 
 if TYPE_CHECKING:
+    from symbolize_app.binary.dwarf.call_sites import Callee, FunctionCalls
+    from symbolize_app.binary.dwarf.names import RawName
     from symbolize_app.symbolizer.build import Build
 
 UNLISTED = Call(None, False)
@@ -35,14 +37,14 @@ class Calls(ABC):
 
     def __init__(self, build: Build, layout: Layout) -> None:
         self._build, self.layout = build, layout
-        self._reachable: dict[Symbol, set[Symbol | None]] = {}
+        self.reachable = cache(self._find_reachable)
 
     def symbols(self) -> SymbolTable:
         return self._build.symbols()
 
     @abstractmethod
     def prefetch(self, addresses: Iterable[int], margin: int = LONGEST_CALL) -> None:
-        """Loads what lies around all of the addresses at once, which is far cheaper than singly."""
+        """Loads the calls within `margin` bytes of the addresses in one go, to save requests."""
 
     @abstractmethod
     def ending_at(self, site: int) -> Call | None:
@@ -50,19 +52,17 @@ class Calls(ABC):
 
     @abstractmethod
     def callees(self, function: Symbol, by_jump: bool) -> Iterator[Symbol | None]:
-        """Yields the functions that it calls, or jumps to. None stands for an unknown one."""
+        """Yields the functions that `function` calls, or jumps to. None is an unknown target."""
 
-    def reachable(self, start: Symbol) -> set[Symbol | None]:
-        """Returns the functions in which a call to `start` can be, given its tail calls."""
-        if start not in self._reachable:
-            seen: set[Symbol | None] = {start}
-            pending = [start]
-            while pending and len(seen) <= _MOST_TAIL_CALLS:
-                further = set(self.callees(pending.pop(), by_jump=True)) - seen
-                pending += sorted(filter(None, further))
-                seen |= further
-            self._reachable[start] = seen | {None} if pending else seen
-        return self._reachable[start]
+    def _find_reachable(self, start: Symbol) -> set[Symbol | None]:
+        """Returns `start` and the functions that it reaches by tail calls. None means any other."""
+        seen: set[Symbol | None] = {start}
+        pending = [start]
+        while pending and len(seen) <= _MOST_TAIL_CALLS:
+            further = set(self.callees(pending.pop(), by_jump=True)) - seen
+            pending += sorted(filter(None, further))
+            seen |= further
+        return seen | {None} if pending else seen
 
     def segment_at(self, address: int) -> Segment | None:
         for segment in self.layout.segments:
@@ -178,15 +178,6 @@ class MachineCode(Calls):
             self._blocks.update(zip(missing, self._search.code(spans)))
 
 
-class _Listed(NamedTuple):
-    """Holds the calls and tail calls that DWARF lists for one function."""
-
-    targets: dict[int, int | None]  # of its calls, by their last byte
-    tail_targets: list[int | None]
-    has_all_calls: bool
-    has_all_tail_calls: bool
-
-
 class ListedCalls(Calls):
     """Reads the call sites in DWARF, which gcc and clang write for optimized code.
 
@@ -196,18 +187,23 @@ class ListedCalls(Calls):
 
     def __init__(self, build: Build) -> None:
         super().__init__(build, build.debug_layout())
-        self._functions: dict[Symbol, _Listed | None] = {}
-        self._no_calls: set[int] = set()  # by the index
+        self._functions: dict[Symbol, FunctionCalls | None] = {}
+        self._names: dict[RawName, str] = {}  # of their callees
+        self._no_calls: set[int] = set()  # addresses at which the index says that no call ends
 
     def prefetch(self, addresses: Iterable[int], margin: int = LONGEST_CALL) -> None:
         reach = margin & -16
         nearby = {at + shift for at in addresses for shift in range(-reach, reach + 1, 16)}
         nearby = set(filter(self.segment_at, nearby))
-        indexed = self._build.indexed_calls_among(nearby)
+        indexed = self._build.from_indexed_code(lambda index: index.calls_among(nearby))
         self._no_calls |= set() if indexed is None else nearby - indexed
         functions = set(filter(None, map(self.symbols().at, nearby))) - self._functions.keys()
         if functions:
-            found = self._read({function.start for function in functions})
+            from symbolize_app.symbolizer.engines.builtin import read_call_sites
+
+            starts = sorted({function.start for function in functions})
+            found, names = read_call_sites(self._build.debug_file(), starts)
+            self._names.update(names)
             self._functions.update({function: found.get(function.start) for function in functions})
 
     def ending_at(self, site: int) -> Call | None:
@@ -216,32 +212,23 @@ class ListedCalls(Calls):
             return UNLISTED if self.segment_at(site) and not self._build.has_all_symbols() else None
         listed = self._functions.get(function)
         site |= 3 if self.layout.machine == "aarch64" else 0
-        if listed and site in listed.targets:
-            return Call(listed.targets[site], listed.targets[site] is None)
+        if listed and site in listed.calls:
+            target = self._target(listed.calls[site])
+            return Call(target, target is None)
         return None if site in self._no_calls or (listed and listed.has_all_calls) else UNLISTED
 
     def callees(self, function: Symbol, by_jump: bool) -> Iterator[Symbol | None]:
         listed = self._functions.get(function)
         if listed:
-            for target in listed.tail_targets if by_jump else listed.targets.values():
+            for target in map(
+                self._target, listed.tail_calls if by_jump else listed.calls.values()
+            ):
                 yield None if target is None else self.symbols().at(target)
         if not (listed and (listed.has_all_tail_calls if by_jump else listed.has_all_calls)):
             yield None
 
-    def _read(self, starts: Collection[int]) -> dict[int, _Listed]:
-        from symbolize_app.symbolizer.engines.builtin import read_call_sites
-
-        found = {}
-        calls, names = read_call_sites(self._build.debug_file(), sorted(starts))
-        for start, (sites, *completeness) in calls.items():
-            listed = found[start] = _Listed({}, [], *completeness)
-            for return_address, target, name in sites:
-                target = target or self._start_of(names[name])
-                if return_address is None:
-                    listed.tail_targets.append(target)
-                else:
-                    listed.targets[return_address - 1] = target
-        return found
+    def _target(self, callee: Callee) -> int | None:
+        return callee if isinstance(callee, int) else self._start_of(self._names[callee])
 
 
 def _block_numbers(file_offset: FileOffset, size: int) -> range:

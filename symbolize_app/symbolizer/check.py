@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from enum import Enum, auto
 from itertools import accumulate
@@ -22,6 +21,7 @@ from symbolize_app.binary.symbols import Symbol
 from symbolize_app.symbolizer.calls import ELSEWHERE, UNLISTED, Calls
 from symbolize_app.symbolizer.demangle import display_name
 from symbolize_app.symbolizer.problems import Evidence
+from symbolize_app.util.ordering import grouped
 from symbolize_app.util.problems import Problem
 
 _SITES_PER_ODDITY = 50  # hand-written assembly and odd unwinders leave a few in the right build
@@ -93,9 +93,10 @@ class Check:
             self.broken = set()
 
     def rough_refutation(self) -> Problem | None:
-        """Does what `refutation` does for perf's stacks, which may hold words that are no callers.
+        """Returns what shows that perf's stacks are of another build, if anything does.
 
-        Such words are scattered, while a rebuild moves all of the code from some address on.
+        perf may take any word on the stack for a return address. Such misses are scattered,
+        while a rebuild moves all of the code from some address on.
         """
         calls = self._calls
         misses = {
@@ -113,8 +114,10 @@ class Check:
     ) -> dict[ElfAddress, Detail]:
         """Returns the addresses that must stay bare, or may get only their function's name.
 
-        A rebuild can pass as a whole and still have moved some of the code, so each address needs
-        evidence of its own: it is in a traced call, or the call sites around it fit.
+        A rebuild can pass the check as a whole and still have moved some code. So an address is
+        named only if a call links it to the next frame of its stack, or if the nearest return
+        addresses below and above it do follow calls. With `is_vouched` (--map or `pack` says that
+        this build ran), only the addresses that contradict the code are limited.
         """
         limits = dict.fromkeys({*self.misses, *(step.callee for step in self.broken)}, Detail.NONE)
         if is_vouched:
@@ -146,15 +149,14 @@ class Check:
     def _swappable(self, reached: set[Symbol | None]) -> dict[Symbol | None, Detail]:
         """Returns a limit for each function that would fit as well in the place of another.
 
-        No traced call leads to either, and they take the same room and make the same calls.
+        That is so if the two have the same size and make the same calls, and neither is in
+        `reached`, the functions that a call in the stacks is known to lead to.
         """
-        calls, symbols, sites = self._calls, self._calls.symbols(), defaultdict(list)
-        for site in self.fits:
-            if (function := symbols.at(site)) and function not in reached:
-                sites[function].append(site)
+        calls, symbols = self._calls, self._calls.symbols()
         rivals = [
             (function, other, {site: site - function.start + other.start for site in own})
-            for function, own in sites.items()
+            for function, own in grouped(self.fits, symbols.at).items()
+            if function and function not in reached
             for other in symbols.around(function, _NEIGHBOURS)
             if other not in reached and -other.size // 16 == -function.size // 16
         ]

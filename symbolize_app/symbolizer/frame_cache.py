@@ -9,10 +9,9 @@ from __future__ import annotations
 
 import json
 import struct
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import accumulate, chain, compress, count, repeat
+from itertools import accumulate, chain, compress, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar, Union
 
@@ -22,6 +21,7 @@ from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.engines.problems import DAMAGED_FILE, EngineProblem
 from symbolize_app.symbolizer.problems import Doubt, Reason
+from symbolize_app.util.ordering import numbering
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.tuples import from_columns
 from symbolize_app.util.utf8 import decode, encode
@@ -92,11 +92,8 @@ class FrameCache:
         self._stored = [provenance for note in self._notes for provenance in note.provenances]
         self.least_stored_detail = min((p.detail for p in self._stored), default=Detail.NONE)
         self._frames: Frames = {}
+        self.has_names = False  # whether any of them names a function
         self.provenances: Collection[Provenance] = ()  # of the frames that this run has used
-
-    @property
-    def has_names(self) -> bool:
-        return any(resolved.lines for _, resolved in self._frames.values())
 
     def load(self, addresses: set[ElfAddress], allows: Callable[[str], bool]) -> set[ElfAddress]:
         """Loads the stored frames of the allowed engines. Returns the addresses new to this run."""
@@ -157,13 +154,13 @@ class FrameCache:
         if self._is_uneven(named):
             named = {at: _outermost(resolved) for at, resolved in named.items()}
         elif any(line.function.name.startswith(demangle.LAMBDA) for line in lines):
-            named = {at: _with_lambdas_placed(resolved) for at, resolved in named.items()}
+            named = {at: demangle.place_lambdas(resolved) for at, resolved in named.items()}
         return {**answers, **named}
 
     def _is_uneven(self, named: Mapping[ElfAddress, Resolved]) -> bool:
         """Tells whether the cache gave lines for some addresses, and the rest have only names.
 
-        One place would then count as two, so all of them get only names.
+        One function would then appear both with and without lines, so all get only names.
         """
         if {Detail.NAMES, Detail.INLINES} - {p.detail for p in self.provenances if p.engine}:
             return False
@@ -175,9 +172,10 @@ class FrameCache:
         # There are few, and they are told apart by identity, as hashing each address's is slow.
         rows = list(map(itemgetter(0), self._frames.values()))
         self.provenances = dict(zip(map(id, rows), rows)).values()
+        self.has_names = any(resolved.lines for _, resolved in self._frames.values())
 
     def _read(self, scope: str) -> _Note | None:
-        """Returns None if the note is absent or damaged."""
+        """Returns the frames stored in one scope of the cache, or None if absent or damaged."""
         with suppress(*_DAMAGE):
             if data := self._cache.read_note(scope, self._build_id, _NOTE):
                 return _Note(data)
@@ -243,7 +241,7 @@ def _table(keys: Iterable[int] | None, values: Iterable[Any]) -> _Table:
 
 
 def limited(answers: Answers, limits: Mapping[ElfAddress, Detail]) -> Answers:
-    """Returns the answers, with no more at each address than the check of the build allows."""
+    """Cuts the frames at each address in `limits` down to a function's name, or to nothing."""
     lesser: Answers = {}
     for address, detail in limits.items():
         if isinstance(answer := answers.get(address), Resolved):
@@ -252,13 +250,8 @@ def limited(answers: Answers, limits: Mapping[ElfAddress, Detail]) -> Answers:
 
 
 def _outermost(resolved: Resolved) -> Resolved:
-    """Returns what a symbol table alone would give."""
+    """Drops the inlined calls, the file and the line, which leaves what a symbol table gives."""
     return resolved._replace(lines=(Line(Function(*resolved.lines[-1].function[:2])),))
-
-
-def _with_lambdas_placed(resolved: Resolved) -> Resolved:
-    lines = demangle.place_lambdas(resolved.lines)
-    return resolved if lines is resolved.lines else resolved._replace(lines=lines)
 
 
 def _merged(earlier: Frames, later: Frames) -> Frames:
@@ -307,7 +300,10 @@ def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) 
     )
     header = {
         "spelling": demangle.spelling() if spelling is None else spelling,
-        "provenances": list(map(_provenance_json, provenances)),
+        "provenances": [
+            {**row._asdict(), "detail": row.detail.label, "losses": _losses_json(row.losses)}
+            for row in provenances
+        ],
         "layout": layout.to_json() if layout else None,
         "lengths": list(map(len, columns)),
     }
@@ -318,18 +314,13 @@ def _encode(frames: Frames, layout: Layout | None, spelling: str | None = None) 
 
 def _numbered(values: Iterable[_Key]) -> tuple[list[_Key], list[int]]:
     """Returns the distinct values, and each value's index among them."""
-    numbers: dict[_Key, int] = defaultdict(count().__next__)
+    numbers = numbering()
     indexes = list(map(numbers.__getitem__, values))
     return list(numbers), indexes
 
 
-def _provenance_json(provenance: Provenance) -> dict[str, Any]:
-    losses = list(map(_loss_json, provenance.losses))
-    return {**provenance._asdict(), "detail": provenance.detail.label, "losses": losses}
-
-
-def _loss_json(loss: Problem) -> list[Any]:
-    return [loss.code.value, dict(loss.details), loss.quote, list(map(_loss_json, loss.causes))]
+def _losses_json(losses: Iterable[Problem]) -> list[Any]:
+    return [[p.code.value, dict(p.details), p.quote, _losses_json(p.causes)] for p in losses]
 
 
 def _provenance(row: dict[str, Any]) -> Provenance:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from symbolize_app.binary.index.format import IndexFacts, check_size
 from symbolize_app.binary.index.problems import IndexProblem
 from symbolize_app.binary.index.ranges import RangeTable, between_units, tabulate, tabulate_go
 from symbolize_app.binary.index.writer import call_bitmaps, stub_symbols, write_index
-from symbolize_app.binary.plt import stub_sections
+from symbolize_app.binary.plt import stub_spans
 from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo.build_id import unpadded
 from symbolize_app.debuginfo.debug_file import Wanted, accept
@@ -73,7 +74,7 @@ def make_index(elf: ElfFile, path: Path, supplement: Path | None, progress: Prog
         elf.layout,
         elf.has_code,
         elf.has_all_symbols,
-        tuple((section.elf_address, section.size) for section in stub_sections(elf)),
+        stub_spans(elf),
     )
     calls = call_bitmaps(elf) if elf.has_code else ()
     index = write_index(facts, tables, symbols, stubs, display_names, calls, source_md5s(elf))
@@ -90,10 +91,8 @@ def _supplement(elf: ElfFile, path: Path, named: Path | None) -> Path | None:
     beside = path.resolve().parent
     places = [beside / link.path, beside / Path(link.path).name, in_tree.with_suffix(".debug")]
     for place in [named] if named else places:
-        try:
+        with suppress(OSError, ValueError, BadElf):
             return accept(place, Wanted(unpadded(link.file_id), ""), "", "").path
-        except (OSError, ValueError, BadElf):
-            continue
     raise _refusal(Problem(IndexProblem.NO_SUPPLEMENT, details={"build_id": link.file_id}))
 
 

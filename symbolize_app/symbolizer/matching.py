@@ -50,7 +50,7 @@ class Matcher:
         return [match or next(by_name) for match in by_id]
 
     def _by_id(self, query: Query) -> Match | None:
-        """Returns None if no build ID decides, so that the module's name has to."""
+        """Matches a module by its build ID. Returns None if it must be matched by name instead."""
         module = query.module
         if modules.is_kernel(module):
             return self._no_match(query, Problem(Reason.KERNEL))
@@ -62,9 +62,8 @@ class Matcher:
             if any(file.build_id is None for file in maps) and not self._given.with_id(build_id):
                 return None
             self.usage.matched_by_id(module, build_id, maps)
-            return Match(
-                query, self._build(module, build_id), (), None, listed.layout if listed else None
-            )
+            layout = listed.layout if listed else None
+            return Match(query, self._build(module, build_id), (), None, layout)
         if go_id:
             self.usage.matched_by_id(module, go_id, maps)
             if matches := self._matches(query, self._given.with_id(go_id), None):
@@ -94,7 +93,7 @@ class Matcher:
         return self._namesakes(query)
 
     def all_given(self, servers: tuple[str, ...]) -> list[Match]:
-        """Returns each given build as the module that it probably was, with single files first."""
+        """Returns a match for each given build, named after its file. Those in folders are last."""
         names = {
             file: argument.mapped_name or min(file.names, key=lambda name: (len(name), name))
             for argument in sorted(self._given.arguments, key=lambda argument: argument.is_folder)
@@ -280,6 +279,7 @@ class FileUsage:
             self._rejections.setdefault(_real(file), (module.path, Problem(code, details=details)))
 
     def unused(self) -> list[Problem]:
+        """Returns why each file of --symbols and --map has served no query so far."""
         problems = []
         for argument in self._given.arguments:
             option = "--map" if argument.mapped_name else "--symbols"
@@ -298,8 +298,8 @@ class FileUsage:
         elif not argument.files:
             yield argument.path, Problem(Unused.EMPTY_FOLDER)
         elif argument.is_folder:
-            # A folder may hold many builds. The others are no news where one of them served, nor
-            # where a backtrace gives the reason itself.
+            # A folder may hold many builds. A rejected one is not reported if another served the
+            # same mapping, or if a backtrace already shows the reason.
             for file, mapped_path, reason in rejected:
                 if mapped_path not in self._served and reason.code is not Unused.NOT_FOR_BACKTRACE:
                     yield argument.path / file.path.relative_to(argument.path.absolute()), reason
@@ -319,7 +319,7 @@ def _real(file: GivenFile) -> str:
 
 
 def _refutation_key(match: Match) -> tuple[str, int, str]:
-    """Returns what a refusal holds for. A mapping of another size may be an upgraded binary."""
+    """Returns a key for sharing a refusal. It has the size, as an upgrade may keep the path."""
     module = match.query.module
     return module.path, module.limit - module.start, match.build.key
 
@@ -334,7 +334,7 @@ def _build_key(file: GivenFile) -> str:
 
 
 def _shared_folders(module: Module, files: Sequence[GivenFile]) -> int:
-    """Counts the folders above the mapped file that are also above one of the files."""
+    """Counts the parent folders, from the innermost out, that the module and a file share."""
     mapped = PurePosixPath(module.path).parent.parts[::-1]
     are_equal = (map(str.__eq__, mapped, file.path.parent.parts[::-1]) for file in files)
     return max((sum(takewhile(bool, flags)) for flags in are_equal), default=0)

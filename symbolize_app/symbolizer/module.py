@@ -1,4 +1,4 @@
-"""Describes a binary as one process mapped it, and what that shows without any file."""
+"""Describes a binary as one process mapped it, and classifies it by its path and addresses."""
 
 from __future__ import annotations
 
@@ -125,7 +125,7 @@ def steps_in(
 
 
 def base_name(path: str) -> str:
-    """Returns the file's name. It keeps " (deleted)", so that its replacement does not match."""
+    """Returns a path's last part. " (deleted)" stays, so that a newer file cannot match it."""
     return path.replace("\\", "/").rpartition("/")[2]
 
 
@@ -142,10 +142,6 @@ def listing_keys(listed: ListedBinary) -> list[str]:
         f"path:{listed.path}" if listed.matched_by_path else None,
     ]
     return [key for key in keys if key]
-
-
-def is_listed_as(listed: ListedBinary, path: str, build_id: str) -> bool:
-    return listing_key(path, build_id) in listing_keys(listed)
 
 
 def is_kernel(module: Module) -> bool:
@@ -179,7 +175,7 @@ def join_pieces(modules: Sequence[Module]) -> list[Module]:
     mapping that they were before.
     """
     joined = list(modules)
-    run: list[int] = []  # touching mappings, from a piece of a file on
+    run: list[int] = []  # the indexes of adjacent mappings, of which the first maps a file
     runs = [run]
     for index in sorted(range(len(modules)), key=lambda index: modules[index].start):
         module = modules[index]

@@ -28,8 +28,6 @@ from symbolize_app.util.problems import Problem, ProblemError
 ELF, FILE_OFFSET = "elf", "file-offset"  # the values of --addresses
 NOWHERE = ElfAddress(0)  # no code lies at ELF address 0
 _SMALLEST_PAGE = 0x1000
-_PAGE_SIZES = {"x86_64": (0x1000,)}
-_OTHER_PAGE_SIZES = (0x1000, 0x4000, 0x10000)
 _MOST_OFFSETS = 1024
 _T = TypeVar("_T")
 _MOST_CHECKED = 2000
@@ -215,7 +213,7 @@ class Match:
     def _confirm(
         self, conversion: Conversion, elf_addresses: Sequence[ElfAddress], is_piece: bool
     ) -> None:
-        """Requires the calls to confirm a match by name, unless the user or the packer vouches."""
+        """Checks a match that has no build ID. The calls must confirm it, or --map or `pack`."""
         is_packed = self.doubt is Doubt.MATCHED_AT_PACKING  # `pack` checked it against the code
         is_vouched = is_packed or self.doubt is Doubt.MATCHED_BY_MAP
         is_rough = is_vouched and self.query.is_from_perf
@@ -391,7 +389,7 @@ def possible_code(layout: Layout) -> list[Segment]:
 
 
 def _page_sizes(layout: Layout) -> Sequence[int]:
-    return _PAGE_SIZES.get(layout.machine, _OTHER_PAGE_SIZES)
+    return (0x1000,) if layout.machine == "x86_64" else (0x1000, 0x4000, 0x10000)
 
 
 def _failure(code: Reason, *causes: Problem, **details: str) -> ProblemError:

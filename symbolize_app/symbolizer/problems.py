@@ -201,11 +201,11 @@ FAILURES = (SymbolizeError, OSError, MemoryError)  # what reading a binary's fil
 
 
 def evidence_in(reason: Problem | None) -> Problem | None:
-    """Returns the evidence against a build, if the reason is that it is another one."""
+    """Returns the `Evidence` inside an `ANOTHER_BUILD` problem, and None for any other reason."""
     return reason.causes[0].causes[0] if reason and reason.code is Reason.ANOTHER_BUILD else None
 
 
-def reason_for(error: BaseException) -> Problem:
+def reason_for(error: Exception) -> Problem:
     """Turns one of `FAILURES` into the reason why addresses stay bare."""
     if isinstance(error, ProblemError):
         if isinstance(error.problem.code, Reason):
@@ -213,5 +213,4 @@ def reason_for(error: BaseException) -> Problem:
         return Problem(Reason.NO_DEBUG_INFO, causes=(error.problem,))
     if isinstance(error, MemoryError):
         return Problem(Reason.TOO_LARGE)
-    why = cause(error) if isinstance(error, OSError) else str(error)
-    return Problem(Reason.UNREADABLE, details={"why": why})
+    return Problem(Reason.UNREADABLE, details={"why": cause(error)})

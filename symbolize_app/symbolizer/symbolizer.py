@@ -7,14 +7,13 @@ Loading debug info is nearly all the cost, so each build is resolved once for al
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from symbolize_app.binary.frames import Detail, Resolved
 from symbolize_app.binary.layout import ElfAddress
@@ -26,9 +25,10 @@ from symbolize_app.symbolizer.build import Build, Resources
 from symbolize_app.symbolizer.engines.select import EngineOptions, Engines
 from symbolize_app.symbolizer.frame_cache import Answers, limited
 from symbolize_app.symbolizer.matching import Matcher
-from symbolize_app.symbolizer.module import Module, Query, RuntimeAddress, is_system
+from symbolize_app.symbolizer.module import Query, is_system
 from symbolize_app.symbolizer.normalize import NOWHERE, Match, common_limits
 from symbolize_app.symbolizer.problems import Evidence, Reason, evidence_in
+from symbolize_app.util.ordering import grouped
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
@@ -49,43 +49,32 @@ class Symbolized(NamedTuple):
     refused: tuple[str, ...] = ()  # if it stays bare, the IDs of the builds that it refuted
 
 
-class Symbolizer:
+class Symbolizer(ExitStack):
     """Names addresses within a `with` block. It raises for bad options, never for one binary."""
 
     def __init__(self, options: Options, progress: Progress) -> None:
+        super().__init__()
         self._options = options
         self._given = GivenFiles(options.symbols, options.maps)
         detail = Detail.NAMES if options.quick else Detail.INLINES
         engines, locator_for = Engines(options, progress), cache(self._open_locator)
         self._shared = Resources(detail, engines, Cache(options.cache), progress, locator_for)
         self.matcher = Matcher(self._given, self._shared, options.addresses)
-        self._open = ExitStack()
+        self.callback(self.matcher.builds.clear)  # they hold the symbol tables
         Settings(options.servers)  # so that a bad --server fails even where no name is missing
-
-    def __enter__(self) -> Symbolizer:
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        self._open.__exit__(*error)
-        self.matcher.builds.clear()  # they hold the symbol tables
-
-    def symbolize(self, module: Module, addresses: Sequence[int]) -> Symbolized:
-        return self.symbolize_all([Query(module, list(map(RuntimeAddress, addresses)))])[0]
 
     def symbolize_all(self, queries: Sequence[Query]) -> list[Symbolized]:
         """Returns a result for each query. System libraries are fetched and resolved last."""
         order = sorted(range(len(queries)), key=lambda at: is_system(queries[at].module))
         matches = dict(zip(order, self.matcher.match([queries[at] for at in order])))
-        by_build: defaultdict[Build, list[Match]] = defaultdict(list)
-        for match in matches.values():
-            by_build[match.build].append(match)
+        by_build = grouped(matches.values(), lambda match: match.build)
         results = dict(chain.from_iterable(map(self._resolve_together, by_build.values())))
         return [
             self._retry_by_name(query, results[matches[at]]) for at, query in enumerate(queries)
         ]
 
     def resolve(self, match: Match, addresses: set[ElfAddress]) -> Answers:
-        """Returns the frames. Call it only once the evidence shows that the match is right."""
+        """Returns the frames of a match that has been checked, and marks its files as used."""
         build, module = match.build, match.query.module
         self.matcher.usage.use(module, match.files)
         if not build.is_used:
@@ -93,17 +82,13 @@ class Symbolizer:
         return build.resolve(addresses)
 
     def mismatch(self, queries: Sequence[Query]) -> Problem | None:
-        """Returns why the calls of the file given for these modules confirm none of them."""
+        """Returns why the given file may not be the one that ran, or None if it is proved."""
         why = None
         for match in self.matcher.by_name(queries):
             if match.is_confirmed and not match.problem:
                 return None
             why = evidence_in(match.problem) or why or match.problem or Problem(Evidence.NONE)
         return why
-
-    def unused_files(self) -> list[Problem]:
-        """Returns why each file of --symbols and --map has served no query so far."""
-        return self.matcher.usage.unused()
 
     def source_md5s(self) -> dict[str, set[bytes]]:
         """Returns the digests that the debug files at hand record for each source path."""
@@ -131,7 +116,7 @@ class Symbolizer:
             yield match, Symbolized(frames, match.build, match.doubts(), match.refused)
 
     def _retry_by_name(self, query: Query, result: Symbolized) -> Symbolized:
-        """Matches by name where perf stored the ID of a file that replaced the one that ran."""
+        """Tries a refused module again by name, since perf may record a newer file's build ID."""
         if not (result.refused and query.is_from_perf and query.module.build_id):
             return result
         (other,) = self.symbolize_all([query._replace(module=replace(query.module, build_id=""))])
@@ -140,4 +125,4 @@ class Symbolizer:
     def _open_locator(self, manifest_servers: tuple[str, ...]) -> Locator:
         settings = Settings(self._options.servers, manifest_servers, self._options.offline)
         locator = Locator(settings, self._given, self._shared.cache, self._shared.progress)
-        return self._open.enter_context(locator)
+        return self.enter_context(locator)

@@ -56,7 +56,7 @@ def verify_chains(
 
 
 def _name_outermost(chain: Chain, symbol: str | None) -> Chain:
-    """Returns the chain with its outermost frame named by the symbol that holds the address.
+    """Returns the frames, with the outermost one named by the symbol that holds the address.
 
     A symbol's name is always qualified, and the same whichever engine ran. Outside every symbol
     the engine's name counts only if it has a line: without DWARF, addr2line and llvm-symbolizer

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from itertools import count
+from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
@@ -24,3 +26,8 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, 
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
+
+
+def numbering() -> dict[Any, int]:
+    """Returns a dictionary that gives each new key the next number, from 0."""
+    return defaultdict(count().__next__)

@@ -15,7 +15,7 @@ from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.index.format import Block
 from symbolize_app.debuginfo.debug_file import Wanted
 from symbolize_app.debuginfo.sources import server as server_source
-from symbolize_app.symbolizer.module import Module
+from symbolize_app.symbolizer.module import Module, Query
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from symbolize_app.util.problems import describe
 from tests.support import apps, dwarf, profiles, programs
@@ -29,6 +29,10 @@ from tests.support.tools import ROOT
 CPP, HEAP = binary("cpp-lld"), binary("heap")
 SECTION = "section/.symbolize_index"
 RELEASED = "6c7ec19"
+
+
+def ask(symbolizer, module, addresses):
+    return symbolizer.symbolize_all([Query(module, list(addresses))])[0]
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +100,7 @@ def test_the_index_of_a_dumps_server_serves_no_other_dump(heap, server):
     def frames(*servers):
         with Symbolizer(Options(), Recorder()) as symbolizer:
             module = Module("heap", HEAP.build_id, servers=servers)
-            return symbolizer.symbolize(module, HEAP.call_sites)
+            return ask(symbolizer, module, HEAP.call_sites)
 
     server.offer(HEAP, debuginfo=heap)
     assert frames(server.url).binary.engine == "index"
@@ -180,7 +184,7 @@ def passed_over(where):
     addresses = HEAP.call_sites[::20]
     with pytest.MonkeyPatch.context() as patch, Symbolizer(Options(**where), Recorder()) as run:
         patch.setenv("PATH", "")  # so that builtin answers
-        frames, found, *_ = run.symbolize(Module("heap", HEAP.build_id), addresses)
+        frames, found, *_ = ask(run, Module("heap", HEAP.build_id), addresses)
     lines = [[line.line for line in frame.lines] for frame in frames]
     assert lines == [[frame.line for frame in HEAP.expected[at]] for at in addresses]
     assert (found.engine, found.detail) == ("builtin", Detail.INLINES)
@@ -194,7 +198,7 @@ def test_a_file_that_dwz_has_processed_needs_no_supplement(tmp_path):
     supplement = dwarf.debug_file("dwz-supplement")
     copy = indexed(path, tmp_path / "symbols" / "server.debug", supplement)
     with Symbolizer(Options(maps=(("server", copy),)), Recorder()) as symbolizer:
-        frames, found, *_ = symbolizer.symbolize(Module("server", ""), addresses)
+        frames, found, *_ = ask(symbolizer, Module("server", ""), addresses)
     expected = dwarf.resolve(path, addresses, supplement).chains
     assert (found.engine, found.problems) == ("index", [])
     assert [len(frame.lines) for frame in frames] == [len(expected[at]) for at in addresses]
@@ -225,7 +229,7 @@ def test_its_symbols_tell_a_rebuild_where_it_is_all_that_is_at_hand(tmp_path):
     symbol_at = dwarf.symbols_of(debug).at
     between = [at for at in code_addresses(debug, 0) if not symbol_at(at)][-500::10]
     with Symbolizer(Options(symbols=(alone,)), Recorder()) as symbolizer:
-        found = symbolizer.symbolize(Module("server", ""), [*CPP.call_sites[:5], *between])
+        found = ask(symbolizer, Module("server", ""), [*CPP.call_sites[:5], *between])
     assert "lie outside its functions" in describe(found.frames[0])
 
 
@@ -237,9 +241,7 @@ def test_the_checksums_of_source_files_come_with_it(tmp_path, server):
         built = Binary(tmp_path / "app", elf.build_id, elf.layout, {})
     server.offer(built, debuginfo=indexed(built.path, tmp_path / "indexed"))
     with Symbolizer(Options(servers=(server.url,)), Recorder()) as symbolizer:
-        symbolizer.symbolize(
-            Module("app", built.build_id), programs.functions(built.path)["main"][:1]
-        )
+        ask(symbolizer, Module("app", built.build_id), programs.functions(built.path)["main"][:1])
         found = symbolizer.source_md5s()
     assert found == {str(tmp_path / "main.c"): {hashlib.md5(source).digest()}}
     assert not cached("debuginfo-*.elf")

@@ -9,7 +9,7 @@ import pytest
 
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.symbolizer import build
-from symbolize_app.symbolizer.module import Module
+from symbolize_app.symbolizer.module import Module, Query
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
 from tests.support import apps, dumps, profiles
 from tests.support.cli import record_of, symbolize
@@ -190,7 +190,7 @@ def test_older_frames_serve_until_the_debug_file_is_at_hand(tmp_path, format_nam
         progress = Recorder()
         options = Options(engine="builtin", cache=stored / "cache", offline=True)
         with Symbolizer(options, progress) as symbolizer:
-            frames = symbolizer.symbolize(module, rust.call_sites[:20]).frames
+            frames = symbolizer.symbolize_all([Query(module, rust.call_sites[:20])])[0].frames
         chains = [
             tuple((line.function.system_name, line.function.filename, line.line) for line in lines)
             for lines, _ in frames

@@ -7,10 +7,11 @@ import sys
 
 import pytest
 
-from symbolize_app.binary.compression import is_zstd, zstd_decoder_name
+from symbolize_app.binary.compression import is_zstd
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.util import inflate
+from symbolize_app.util.inflate import find_decoder
 from symbolize_app.util.streams import ChunkReader
 from tests.support.dwarf import debug_file, expected, names_only, resolve
 from tests.support.tools import missing
@@ -34,7 +35,7 @@ def decoder(request, hide):
     hide("_ZSTD_MODULES" if request.param == "libzstd" else "_ZSTD_LIBRARIES")
     if request.param == "libzstd" and not inflate.find_decoder("zstd"):
         missing("libzstd")
-    assert zstd_decoder_name() == request.param
+    assert find_decoder("zstd").name == request.param
     return inflate.find_decoder("zstd")
 
 
@@ -61,7 +62,7 @@ def test_damage(decoder):
 def test_with_no_decoder_symbols_answer_and_the_loss_says_what_to_install(hide):
     hide("_ZSTD_MODULES", "_ZSTD_LIBRARIES")
     answer = resolve(debug_file("zstd"), expected("gcc-5"))
-    assert zstd_decoder_name() is None
+    assert find_decoder("zstd") is None
     assert (answer.chains, answer.detail) == (names_only(expected("gcc-5")), Detail.NAMES)
     assert "install zstd" in answer.loss
 
@@ -82,5 +83,5 @@ def test_macos_is_never_asked_for_a_library_that_a_dump_could_hold(hide, monkeyp
     hide("_ZSTD_MODULES")
     monkeypatch.setattr(sys, "platform", "darwin")
     monkeypatch.setattr(ctypes, "CDLL", refuse)
-    assert zstd_decoder_name() is None
+    assert find_decoder("zstd") is None
     assert {name[0] for name in asked} == {"/"}

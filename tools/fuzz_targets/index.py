@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import struct
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,7 +58,8 @@ def _assembled(data: bytes) -> bytes:
     """From a directory alone, from blocks alone, or as it is."""
     if data.startswith(b"{"):
         blocks = b"".join(block.stored for name in TABLES for block in _TABLES[name])
-        return index_format.with_header(data, blocks)
+        checked = data + blocks
+        return _stored()[:12] + struct.pack("<II", zlib.crc32(checked), len(data)) + checked
     if not data.startswith(_NEXT_BLOCK):
         return data
     tables: dict[str, list[Block]] = {name: [] for name in TABLES}

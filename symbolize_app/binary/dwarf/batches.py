@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
+from itertools import filterfalse
 from typing import NamedTuple, TypeVar
 
 from symbolize_app.binary.dwarf import constants as dw
@@ -15,7 +16,7 @@ from symbolize_app.binary.dwarf.functions import ScopeSearch
 from symbolize_app.binary.dwarf.lines import PathParts, find_lines, line_table
 from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, follow
 from symbolize_app.binary.dwarf.package import DwarfPackage
-from symbolize_app.binary.dwarf.ranges import held_by, listed_addresses, take_out
+from symbolize_app.binary.dwarf.ranges import held_by, listed_addresses
 from symbolize_app.binary.dwarf.units import IN_PACKAGE, DwarfFile, Unit, UnitHeader, number
 from symbolize_app.util.limits import MIB
 
@@ -36,7 +37,7 @@ class UnitTask(NamedTuple):
 
 
 class Batches:
-    """Yields the batches once, inflating as it goes, until every address has its unit."""
+    """Reads .debug_info in one pass, and yields batches of the units that hold the addresses."""
 
     def __init__(self, file: DwarfFile, addresses: Sequence[int], faults: DwarfFaults) -> None:
         self._file = file
@@ -101,12 +102,14 @@ class Batches:
             # LLVM's LTO leaves thousands of units that only describe what was inlined.
             if not self._file.table(header)[read_uleb(data, header.root)[0]].has_code:
                 return []
-            unit = Unit(self._file, header, data)
-            inside = held_by(unit, unit.root, unit.root_values, self._unlisted)
+            unit, unlisted = Unit(self._file, header, data), self._unlisted
+            inside = held_by(unit, unit.root, unit.root_values, unlisted)
         except DAMAGE as error:
             self._faults.note(error)
             return []
-        take_out(self._unlisted, inside)
+        if inside:  # only this span is filtered, as thousands of units may each claim a few
+            span = slice(bisect_left(unlisted, inside[0]), bisect_right(unlisted, inside[-1]))
+            unlisted[span] = filterfalse(set(inside).__contains__, unlisted[span])
         return inside
 
 
@@ -125,7 +128,7 @@ class Batch:
         return self.gather(self.chains)
 
     def gather(self, search: Callable[[Unit, list[int]], dict[int, _Found]]) -> dict[int, _Found]:
-        """Joins what `search` finds at each unit's addresses, leaving out the damaged units."""
+        """Calls `search` on each unit with its addresses and merges the results. Skips damage."""
         found = {}
         for header, _, addresses in self._tasks:
             try:
@@ -164,7 +167,7 @@ class Batch:
         return chains
 
     def _completed(self, unit: Unit) -> Unit:
-        """Returns the package's unit for a skeleton. Failing that, the skeleton has the lines."""
+        """Returns a skeleton's full unit from the .dwp file, or else the unit that was given."""
         try:
             if unit.is_skeleton and isinstance(self._package, DwarfPackage):
                 return self._package.unit_for(unit) or unit

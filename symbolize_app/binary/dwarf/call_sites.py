@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
@@ -13,15 +13,17 @@ from symbolize_app.binary.dwarf.names import NAMELESS, RawName, entry_name, foll
 from symbolize_app.binary.dwarf.ranges import held_by
 from symbolize_app.binary.dwarf.units import Unit
 
+Callee = Union[int, RawName]
+"""The address of a function of the same unit, or else its name. A pointer has `NAMELESS`."""
 
-class CallSite(NamedTuple):
-    return_address: int | None  # None for a tail call
-    target: int | None  # the callee's address, where the same unit defines it
-    name: RawName  # the callee's name otherwise; `NAMELESS` for a call through a pointer
+_Site = tuple["int | None", Callee]  # the return address, which a tail call lacks, and the callee
 
 
 class FunctionCalls(NamedTuple):
-    sites: list[CallSite]
+    """Holds the calls that DWARF lists for one function, and whether it says that these are all."""
+
+    calls: dict[int, Callee]  # by the address of the call's last byte
+    tail_calls: list[Callee]
     has_all_calls: bool
     has_all_tail_calls: bool
 
@@ -44,10 +46,12 @@ def _calls(unit: Unit, start: int, entry: Abbreviation) -> FunctionCalls:
     # clang claims all too, but leaves out calls such as `new` and `memcpy`. Only gcc writes
     # sibling pointers.
     is_gcc = unit.abbreviations.has_siblings
-    return FunctionCalls(sites, claims_all and is_gcc, claims_all or claims_tails)
+    calls = {returns_to - 1: callee for returns_to, callee in sites if returns_to is not None}
+    tail_calls = [callee for returns_to, callee in sites if returns_to is None]
+    return FunctionCalls(calls, tail_calls, claims_all and is_gcc, claims_all or claims_tails)
 
 
-def _sites(unit: Unit, position: int, seen: set[int]) -> Iterator[CallSite]:
+def _sites(unit: Unit, position: int, seen: set[int]) -> Iterator[_Site]:
     """Yields the call sites under an entry, and under the abstract entries that it copies.
 
     gcc puts some of them there when it inlines a part of a function.
@@ -74,19 +78,19 @@ def _sites(unit: Unit, position: int, seen: set[int]) -> Iterator[CallSite]:
 
 def _site(
     unit: Unit, entry: Abbreviation, values: AttributeValues, returns_to: int, origin: int
-) -> CallSite:
+) -> _Site:
     is_tail = _has(entry, dw.AT_CALL_TAIL_CALL, dw.AT_GNU_TAIL_CALL) or not _has(entry, returns_to)
     return_address = None if is_tail else unit.address(entry, values, returns_to)
     place = unit.reference(entry, values, origin)
     if place is None or not unit.holding(place):
-        return CallSite(return_address, None, (None, place))
+        return return_address, (None, place)
     callee, values, _ = unit.entry_at(place - unit.start)
     if callee.tag != dw.TAG_SUBPROGRAM:  # the variable that holds a pointer
-        return CallSite(return_address, None, NAMELESS)
+        return return_address, NAMELESS
     start = unit.address(callee, values, dw.AT_LOW_PC) if _has(callee, dw.AT_LOW_PC) else 0
     if unit.code_start <= start < 1 << 63 and start:  # else the linker dropped this copy
-        return CallSite(return_address, start, NAMELESS)
-    return CallSite(return_address, None, follow(entry_name(unit, callee, values), unit.holding))
+        return return_address, start
+    return return_address, follow(entry_name(unit, callee, values), unit.holding)
 
 
 def _has(entry: Abbreviation, *attributes: int) -> bool:

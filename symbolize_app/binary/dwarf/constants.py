@@ -3,6 +3,8 @@
 They are plain integers, because the members of an enum are several times slower to look up.
 """
 
+ADDRESS_SIZE = 8  # we read 64-bit ELF only
+
 UT_COMPILE = 1
 UT_TYPE = 2
 UT_SKELETON = 4

@@ -40,7 +40,7 @@ def under_discarded_code(elf: ElfFile, addresses: Sequence[ElfAddress]) -> Seque
 
 
 def discarded_end(unit: Unit, ranges: Iterable[AddressRange]) -> int:
-    """Returns how far those of the unit's ranges reach that the linker moved to address 0."""
+    """Returns the highest end among the ranges of discarded code, which start below real code."""
     return max((end for start, end in ranges if start < unit.code_start), default=0)
 
 

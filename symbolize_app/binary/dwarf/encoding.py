@@ -7,7 +7,6 @@ import struct
 from symbolize_app.binary.compression import BadSection, SectionOverLimit
 from symbolize_app.util.errors import SymbolizeError
 
-ADDRESS_SIZE = 8  # we read 64-bit ELF only
 LEB_PATTERN = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 
 _LONGEST_LEB_BITS = 140  # gcc writes 128-bit constants

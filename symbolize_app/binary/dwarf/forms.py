@@ -1,4 +1,4 @@
-"""Reads attribute values by their forms, all those of an entry in a few steps."""
+"""Reads an entry's attribute values. Each has a form, which says how it is encoded."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.encoding import (
-    ADDRESS_SIZE,
     BadDwarf,
     read_sleb,
     read_string,
@@ -68,7 +67,7 @@ class UnitEncoding(NamedTuple):
     def size_of(self, form: int) -> int | None:
         """Returns a form's size in bytes, or None if it varies."""
         if form == dw.FORM_REF_ADDR:
-            return ADDRESS_SIZE if self.version == 2 else self.offset_size
+            return dw.ADDRESS_SIZE if self.version == 2 else self.offset_size
         if form in _OFFSETS or form in SUPPLEMENT_STRINGS:
             return self.offset_size
         return _SIZES.get(form)

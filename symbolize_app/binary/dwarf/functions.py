@@ -70,7 +70,7 @@ class ScopeSearch(Generic[_Scope]):
         return list(filterfalse(self._found.__contains__, addresses))
 
     def _walk_unit(self, addresses: list[int]) -> None:
-        """Walks as if gcc had written the unit, and again in full if that may have missed some."""
+        """Walks the unit with the shortcuts that suit gcc, and without them if it was not gcc's."""
         first, end = self.unit.first_child, len(self.unit.data)
         # gcc writes most functions after all the types, so the walk starts there and wraps around.
         start = _first_gcc_function(self.unit) or first

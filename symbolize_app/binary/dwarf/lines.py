@@ -18,11 +18,7 @@ from typing import TypeVar
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.encoding import DAMAGE, LEB_PATTERN, BadDwarf, read_uint, read_uleb
-from symbolize_app.binary.dwarf.forms import (
-    AttributeValues,
-    EntryFormat,
-    UnitEncoding,
-)
+from symbolize_app.binary.dwarf.forms import AttributeValues, EntryFormat, UnitEncoding
 from symbolize_app.binary.dwarf.sections import find_dwarf
 from symbolize_app.binary.dwarf.units import DwarfFile, RawString, Unit, number
 from symbolize_app.binary.elf import ElfFile

@@ -12,6 +12,7 @@ from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf
 from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.units import DwarfFile, RawString, SectionOffset, Unit
+from symbolize_app.util.ordering import grouped
 
 _MOST_REFERENCES = 16  # real chains have up to three; a loop has no end
 _FUNCTION_TAGS = (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE)
@@ -59,7 +60,7 @@ def follow(name: RawName, unit_holding: Callable[[SectionOffset], Unit | None]) 
 def finish_names(
     names: set[RawName], open_files: Callable[[], Iterable[DwarfFile]]
 ) -> dict[RawName, RawString | None]:
-    """Follows references that left their batch, as those of gcc's LTO, dwz and Go do."""
+    """Returns each name's string, following references to units outside its batch or its file."""
     strings = {name: name[0] for name in names}
     reached = {name: name for name in names if name[1] is not None}
     for _ in range(_MOST_REFERENCES):
@@ -75,11 +76,8 @@ def finish_names(
 
 def _follow_all(file: DwarfFile, names: set[RawName]) -> dict[RawName, RawName]:
     """Follows the names' references in one pass over a file's units."""
-    by_offset: dict[int, list[RawName]] = {}
-    for text, place in names:
-        if place is not None and 0 <= place - file.origin < file.info.size:
-            by_offset.setdefault(place - file.origin, []).append((text, place))
-    offsets = sorted(by_offset)
+    by_offset = grouped(names, lambda name: (name[1] or 0) - file.origin)
+    offsets = sorted(offset for offset in by_offset if 0 <= offset < file.info.size)
     further = {}
     for header in file.headers() if offsets else ():
         inside = offsets[bisect_left(offsets, header.offset) : bisect_left(offsets, header.end)]

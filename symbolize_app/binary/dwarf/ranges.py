@@ -9,13 +9,13 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import filterfalse
 
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
-from symbolize_app.binary.dwarf.encoding import ADDRESS_SIZE, DAMAGE, BadDwarf, read_uint, read_uleb
+from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf, read_uint, read_uleb
 from symbolize_app.binary.dwarf.forms import CONSTANTS, AttributeValues
 from symbolize_app.binary.dwarf.units import DwarfFile, Unit, number
+from symbolize_app.util.ordering import grouped
 
 AddressRange = tuple[int, int]  # the start, and the first address past it
 
@@ -38,13 +38,6 @@ def covered(ranges: Iterable[AddressRange], addresses: Sequence[int], code_start
         if end > lowest and code_start <= start <= highest:
             found += addresses[bisect_left(addresses, start) : bisect_left(addresses, end)]
     return sorted(set(found)) if len(found) > 1 else found
-
-
-def take_out(addresses: list[int], inside: list[int]) -> None:
-    """Takes `inside` out of the list `addresses`. Both are sorted."""
-    if inside:
-        span = slice(bisect_left(addresses, inside[0]), bisect_left(addresses, inside[-1] + 1))
-        addresses[span] = filterfalse(set(inside).__contains__, addresses[span])
 
 
 def held_by(
@@ -130,7 +123,7 @@ def _range_list(unit: Unit, offset: int) -> Iterator[AddressRange]:
 
 def _read_address(unit: Unit, data: bytes, position: int, indexed: bool) -> tuple[int, int]:
     if not indexed:
-        return read_uint(data, position, ADDRESS_SIZE)
+        return read_uint(data, position, dw.ADDRESS_SIZE)
     index, position = read_uleb(data, position)
     return unit.indexed_address(index), position
 
@@ -149,18 +142,15 @@ def listed_addresses(file: DwarfFile, addresses: Sequence[int]) -> dict[int, lis
     for unit_offset, ranges in listed_ranges(file) if addresses else ():
         for address in covered(ranges, addresses, file.code_start):
             owners[address] = min(unit_offset, owners.get(address, unit_offset))
-    listed: dict[int, list[int]] = {}
-    for address in sorted(owners):
-        listed.setdefault(owners[address], []).append(address)
-    return listed
+    return grouped(sorted(owners), owners.__getitem__)
 
 
 def listed_ranges(file: DwarfFile) -> Iterator[tuple[int, Iterator[AddressRange]]]:
-    """Yields each unit's offset with its ranges from .debug_aranges, as far as that is sound."""
+    """Yields each unit's offset with its ranges from .debug_aranges, up to the first damage."""
     with suppress(*DAMAGE):
         for data, offset_size, position in file.aranges.tables():
             unit_offset, position = read_uint(data, position + 2, offset_size)  # past the version
-            if data[position] == ADDRESS_SIZE:
+            if data[position] == dw.ADDRESS_SIZE:
                 position += 2  # the sizes of an address and of a segment
                 pairs = _PAIR.iter_unpack(data[position + -position % _PAIR.size :])
                 yield unit_offset, ((start, start + length) for start, length in pairs)

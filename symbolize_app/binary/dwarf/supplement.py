@@ -21,9 +21,9 @@ class SupplementLink(NamedTuple):
 def find_link(elf: ElfFile) -> SupplementLink | None:
     """Returns the file's link, if it has one. Raises `BadElf`."""
     path, _, build_id = _contents(elf, ".gnu_debugaltlink").partition(b"\0")
-    return (
-        SupplementLink(decode(path), build_id.hex()) if build_id else _read_sup(elf, _IN_MAIN_FILE)
-    )
+    if build_id:
+        return SupplementLink(decode(path), build_id.hex())
+    return _read_sup(elf, _IN_MAIN_FILE)
 
 
 def file_id(elf: ElfFile) -> str | None:

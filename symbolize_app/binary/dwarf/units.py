@@ -5,21 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import IO, NamedTuple, Union
 
 from symbolize_app.binary.compression import Codec, StoredSection
 from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf import forms
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation, AbbreviationTable
-from symbolize_app.binary.dwarf.encoding import (
-    ADDRESS_SIZE,
-    DAMAGE,
-    BadDwarf,
-    read_length,
-    read_uint,
-    read_uleb,
-)
+from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf, read_length, read_uint, read_uleb
 from symbolize_app.binary.dwarf.forms import AttributeValues, EntryFormat, UnitEncoding
 from symbolize_app.binary.dwarf.sections import SectionReader, StoredDwarf
 from symbolize_app.util.limits import MIB
@@ -65,11 +58,8 @@ def header_at(info: SectionReader, offset: int) -> UnitHeader | None:
         position += 8  # the ID of the .dwo file
     elif kind in (dw.UT_TYPE, dw.UT_SPLIT_TYPE):
         position += 8 + offset_size  # the type's signature and place
-    if (
-        2 <= version <= 5
-        and address_size == ADDRESS_SIZE
-        and position <= size <= info.size - offset
-    ):
+    fits = position <= size <= info.size - offset
+    if fits and 2 <= version <= 5 and address_size == dw.ADDRESS_SIZE:
         return UnitHeader(offset, size, UnitEncoding(version, offset_size), abbreviations, position)
     return None
 
@@ -157,7 +147,7 @@ class Unit:
         linked = self.skeleton or self
         is_gnu = dw.AT_GNU_ADDR_BASE in linked.root.slots
         base = linked.table_base(dw.AT_GNU_ADDR_BASE if is_gnu else dw.AT_ADDR_BASE)
-        return linked.file.addr.number(base + index * ADDRESS_SIZE, ADDRESS_SIZE)
+        return linked.file.addr.number(base + index * dw.ADDRESS_SIZE, dw.ADDRESS_SIZE)
 
     def text(self, row: EntryFormat, values: AttributeValues, attribute: int) -> RawString:
         """Returns a string attribute, which is empty if the entry lacks it."""
@@ -219,7 +209,7 @@ class DwarfFile:
         self.aranges, self.ranges, self.rnglists = map(reader, ("aranges", "ranges", "rnglists"))
         self.addr, self.line, self.line_str = map(reader, ("addr", "line", "line_str"))
         self.str, self.str_offsets = map(reader, ("str", "str_offsets"))
-        self._last_table: tuple[tuple[int, UnitEncoding], AbbreviationTable] | None = None
+        self._table = lru_cache(maxsize=1)(partial(AbbreviationTable, self.abbrev))
 
     def headers(self) -> Iterator[UnitHeader]:
         """Yields the headers of the units, and passes over any damage in silence."""
@@ -247,10 +237,7 @@ class DwarfFile:
 
     def table(self, header: UnitHeader) -> AbbreviationTable:
         """Returns a unit's abbreviations, which it often shares with the unit before it."""
-        key = header.abbreviations, header.encoding
-        if self._last_table is None or self._last_table[0] != key:
-            self._last_table = key, AbbreviationTable(self.abbrev, *key)
-        return self._last_table[1]
+        return self._table(header.abbreviations, header.encoding)
 
 
 def number(row: EntryFormat, values: AttributeValues, attribute: int) -> int | None:

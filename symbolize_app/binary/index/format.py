@@ -74,10 +74,7 @@ def pack(facts: IndexFacts, tables: Tables) -> bytes:
     listed = {name: [[b.first, b.size, len(b.stored)] for b in tables[name]] for name in TABLES}
     fields = {**facts._asdict(), "layout": facts.layout.to_json(), "tables": listed}
     directory = json.dumps(fields, separators=(",", ":")).encode()
-    return with_header(directory, b"".join(b.stored for name in TABLES for b in tables[name]))
-
-
-def with_header(directory: bytes, blocks: bytes) -> bytes:
+    blocks = b"".join(block.stored for name in TABLES for block in tables[name])
     checksum = zlib.crc32(blocks, zlib.crc32(directory))
     return _HEADER.pack(MAGIC, FORMAT_VERSION, checksum, len(directory)) + directory + blocks
 

@@ -1,4 +1,4 @@
-"""Works out the frames at every address of a unit, as ranges that a worker hands over.
+"""Works out the frames at every code address, as ranges of addresses with equal frames.
 
 Frames can change only at the ends of DWARF's ranges and at the rows of its line tables. So only
 these boundaries are looked up, and one too many costs only time.
@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from symbolize_app.binary.dwarf.batches import Batch, RawFrame
 from symbolize_app.binary.dwarf.encoding import DAMAGE
@@ -22,17 +22,9 @@ from symbolize_app.binary.dwarf.units import DwarfFile, Unit
 from symbolize_app.binary.elf import ElfFile
 from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.pclntab import BadPclntab, Pclntab, find_chains
+from symbolize_app.util.ordering import numbering
 
-_Key = TypeVar("_Key", bound=Hashable)
 _Frames = Sequence[tuple[Any, Any, int]]  # a `Chain`, or a list of `RawFrame`s
-
-
-class Numbering(dict[_Key, int], Generic[_Key]):
-    """Gives each new key the next number, from 0."""
-
-    def __missing__(self, key: _Key) -> int:
-        self[key] = number = len(self)
-        return number
 
 
 class RangeRun(NamedTuple):
@@ -55,8 +47,8 @@ class RangeTable:
         self.runs: list[RangeRun] = []
         self.starts = array("Q")
         self.scopes, self.files, self.lines = array("I"), array("I"), array("I")
-        names, paths = Numbering[Any](), Numbering[Any]()
-        scopes = Numbering[tuple[int, int, int, int]]()
+        names, paths = numbering(), numbering()
+        scopes = numbering()
         scopes[0, 0, 0, -1]  # scope 0 stands for no caller
         last: _Frames = ()
         last_scopes: list[int] = []  # outermost first

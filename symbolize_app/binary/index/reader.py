@@ -103,7 +103,7 @@ class Index:
         keys: Sequence[_Key],
         read: Callable[[Block, Sequence[_Key]], dict[_Key, _Found]],
     ) -> dict[_Key, _Found]:
-        """Asks each block for its share of the sorted keys. zlib lets threads use the cores."""
+        """Calls `read` on each block with the sorted keys that lie in it, in several threads."""
         blocks = self._tables[table]
         cuts = [*(bisect_left(keys, block.first) for block in blocks), len(keys)]
         work = [(b, keys[low:high]) for b, low, high in zip(blocks, cuts, cuts[1:]) if low < high]

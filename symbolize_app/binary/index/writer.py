@@ -13,10 +13,11 @@ from symbolize_app.binary.calls import LONGEST_CALL, call_ends
 from symbolize_app.binary.elf import ElfFile
 from symbolize_app.binary.index import format as index_format
 from symbolize_app.binary.index.format import GROUP_ROWS, SCOPE_MASK, Block, IndexFacts
-from symbolize_app.binary.index.ranges import Numbering, RangeTable
-from symbolize_app.binary.plt import stub_sections, stub_targets
+from symbolize_app.binary.index.ranges import RangeTable
+from symbolize_app.binary.plt import stub_spans, stub_targets
 from symbolize_app.binary.symbols import Symbol
 from symbolize_app.util.limits import MIB
+from symbolize_app.util.ordering import numbering
 from symbolize_app.util.utf8 import encode
 
 _BLOCK_ROWS = 1 << 15
@@ -61,7 +62,7 @@ class _RangeBlock:
         self._names, self._files = names, files
         self.starts: list[int] = []
         self.rows: list[tuple[int, int, int]] = []  # the scope, the file and the line
-        self.scopes = Numbering[tuple[int, int, int, int]]()
+        self.scopes = numbering()
         self.scopes[0, 0, 0, -1]  # scope 0 stands for a gap
         self.known: dict[int, int] = {}  # this block's numbers for the current table's scopes
 
@@ -144,8 +145,8 @@ def _differences(numbers: Sequence[int], before: int) -> list[int]:
 
 def stub_symbols(elf: ElfFile) -> Iterator[Symbol]:
     """Yields each PLT stub in order, under the name that it jumps to. Raises `BadElf`."""
-    sections = sorted((s.elf_address, s.size) for s in stub_sections(elf) if s.has_bytes)
-    addresses = [at for start, size in sections for at in range(start, start + min(size, elf.size))]
+    spans = sorted(stub_spans(elf)) if elf.has_code else []
+    addresses = [at for start, size in spans for at in range(start, start + min(size, elf.size))]
     targets = stub_targets(elf, addresses)
     # Addresses that follow each other have the same distance from their place in the list.
     keys = ((targets.get(address), address - place) for place, address in enumerate(addresses))

@@ -27,8 +27,9 @@ from symbolize_app.symbolizer.module import (
     Step,
     base_name,
     is_allocator,
-    is_listed_as,
     is_system,
+    listing_key,
+    listing_keys,
     steps_in,
 )
 from symbolize_app.symbolizer.problems import Unused
@@ -148,7 +149,7 @@ def _binaries(
         if match:
             row = replace(match, path=path, matched_by_path=by_path)
         else:
-            known = (binary for binary in earlier if is_listed_as(binary, path, build_id))
+            known = (row for row in earlier if listing_key(path, build_id) in listing_keys(row))
             row = next(known, ListedBinary(gnu_build_id(build_id), path, go_build_id(build_id)))
         if row.path or row.build_id:
             listed[row] = None

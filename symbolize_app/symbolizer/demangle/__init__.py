@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from symbolize_app import __version__
-from symbolize_app.binary.frames import Line
+from symbolize_app.binary.frames import Resolved
 from symbolize_app.symbolizer.demangle import cpp, rust
 from symbolize_app.util import limits, workers
 
@@ -40,7 +40,7 @@ def is_mangled(name: str) -> bool:
 
 
 def display_name(linkage_name: str, file: str = "") -> str:
-    """Demangles a name, or returns it unchanged if it is unreadable. `with_file` uses `file`."""
+    """Demangles a name, or returns it unchanged if unreadable. A lambda's name gets `file`."""
     if len(linkage_name) > limits.LINKAGE_NAME_CHARACTERS:
         return linkage_name
     try:
@@ -69,13 +69,14 @@ def with_file(shown: str, file: str) -> str:
     return shown
 
 
-def place_lambdas(lines: tuple[Line, ...]) -> tuple[Line, ...]:
+def place_lambdas(resolved: Resolved) -> Resolved:
     """Adds a line number to each `operator() [file]`, so that the lambdas of a file stay apart.
 
     It is the line at which the lambda's own function calls it or passes it on, which is the same
     for all of its code. That function is the caller nearest to it in the same file that is no
     template over a lambda. If it is not among these frames, the lambda's own line is used.
     """
+    lines = resolved.lines
     for depth, (function, line, _) in enumerate(lines):
         if function.name.startswith(LAMBDA):
             callers = (
@@ -87,7 +88,7 @@ def place_lambdas(lines: tuple[Line, ...]) -> tuple[Line, ...]:
             _, nearest = min(((abs(at - line), at) for at in callers), default=(0, line))
             placed = function._replace(name=f"{function.name[:-1]}:{nearest}]")
             lines = (*lines[:depth], lines[depth]._replace(function=placed), *lines[depth + 1 :])
-    return lines
+    return resolved if lines is resolved.lines else resolved._replace(lines=lines)
 
 
 def limitation() -> str | None:

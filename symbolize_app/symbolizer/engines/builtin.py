@@ -46,8 +46,7 @@ def resolve(
                 result = add_go_frames(result, elf, addresses)
             return result
     except (BadElf, OSError) as error:
-        why = cause(error) if isinstance(error, OSError) else str(error)
-        raise EngineError.of(EngineProblem.UNREADABLE_FILE, cause=why) from error
+        raise EngineError.of(EngineProblem.UNREADABLE_FILE, cause=cause(error)) from error
     except MemoryError as error:
         raise EngineError.of(EngineProblem.OUT_OF_MEMORY) from error
 
@@ -112,8 +111,10 @@ def read_call_sites(
         return {}, {}
     parts = reader.search(lambda batch: batch.gather(find_calls), addresses)
     found = {address: calls for part in parts for address, calls in part.items()}
-    names = {site.name for calls in found.values() for site in calls.sites}
-    return found, reader.fetch_strings(names, set())[0]
+    callees = {
+        callee for own in found.values() for callee in (*own.calls.values(), *own.tail_calls)
+    }
+    return found, reader.fetch_strings({c for c in callees if isinstance(c, tuple)}, set())[0]
 
 
 def describe_search(reader: DwarfReader, workers: int) -> str:
@@ -122,7 +123,7 @@ def describe_search(reader: DwarfReader, workers: int) -> str:
 
 
 def dwarf_losses(reader: DwarfReader) -> tuple[Problem, ...]:
-    """Returns the reasons why the reader has so far found less than the compiler described."""
+    """Returns why the reader's results so far lack frames, such as damage or a missing file."""
     faults, losses = reader.faults, []
     if faults.split and IN_PACKAGE in reader.files:
         losses.append(Problem(EngineProblem.WRONG_PACKAGE))

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from symbolize_app.binary.elf import INDEX_SECTION, ElfFile, open_elf
+from symbolize_app.binary.elf import INDEX_SECTION, open_elf
 from symbolize_app.binary.frames import Detail, Resolved
-from symbolize_app.binary.index.format import IndexFacts, check_size
+from symbolize_app.binary.index.format import check_size
 from symbolize_app.binary.index.problems import BadIndex, IndexProblem
 from symbolize_app.binary.index.reader import Index
 from symbolize_app.binary.layout import ElfAddress, Layout
@@ -30,7 +30,9 @@ def open_index(path: Path) -> Index:
             raise BadIndex.of(IndexProblem.DAMAGED)
         check_size(section.size)
         index = Index(elf.read(section.file_offset, section.size))
-        if not _describes(index.facts, elf):
+        build_id = elf.build_id or elf.go_build_id or ""
+        fits = build_id or _code_ends(index.facts.layout) == _code_ends(elf.layout)
+        if not fits or unpadded(index.facts.build_id) != unpadded(build_id):
             raise BadIndex.of(IndexProblem.FOREIGN)
     if index.facts.resolver < OLDEST_RESOLVER:
         raise BadIndex.of(IndexProblem.TOO_OLD)
@@ -41,16 +43,8 @@ def look_up(index: Index, addresses: Sequence[ElfAddress]) -> dict[ElfAddress, R
     """Returns the frames to show at the sorted addresses. Raises `BadIndex`."""
     chains, symbols = index.chains(addresses), index.symbols
     known = index.display_names if index.facts.spelling == demangle.spelling() else {}
-    return verify_chains(
-        EngineResult(chains, Detail.INLINES, (), lambda: known), addresses, symbols
-    )
-
-
-def _describes(facts: IndexFacts, elf: ElfFile) -> bool:
-    build_id = elf.build_id or elf.go_build_id or ""
-    if unpadded(facts.build_id) != unpadded(build_id):
-        return False
-    return bool(build_id) or _code_ends(facts.layout) == _code_ends(elf.layout)
+    result = EngineResult(chains, Detail.INLINES, display_names=lambda: known)
+    return verify_chains(result, addresses, symbols)
 
 
 def _code_ends(layout: Layout) -> list[int]:

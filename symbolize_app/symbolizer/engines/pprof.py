@@ -96,7 +96,7 @@ def obstacle(debug_file: DebugFile) -> Problem | None:
 
 
 def _query_for(debug_file: DebugFile, addresses: Sequence[ElfAddress]) -> bytes:
-    """Returns the question. Its one mapping spans all addresses, so pprof converts none of them."""
+    """Returns a profile of the addresses. Its mapping spans all memory, so pprof shifts none."""
     if why := obstacle(debug_file):
         raise EngineError(why)
     profile = Profile(string_table=[b"", b"samples", b"count", _BINARY.encode()])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from symbolize_app.binary.compression import is_zstd
 from symbolize_app.binary.elf import ElfFile, open_elf
@@ -20,9 +20,6 @@ from symbolize_app.util.once import Once
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.workers import in_background
-
-if TYPE_CHECKING:
-    from symbolize_app.binary.index.reader import Index
 
 AUTO = "auto"
 INDEX = "index"  # stands for the engine where a debug file's index answered
@@ -64,7 +61,7 @@ class Engines:
         self._options, self._progress = options, progress
         self._engines = {name: Once(partial(self._start, name)) for name in ENGINES}
         self._reported: set[Problem] = set()
-        if options.rebuild:  # asked for, so done even where nothing is left to resolve
+        if options.rebuild:  # the image is rebuilt even if no address needs an engine
             try:
                 self._engines["docker"]()
             except EngineError as error:
@@ -87,25 +84,6 @@ class Engines:
         `subject` names the job in progress lines.
         """
         symbol_table = in_background(symbols)
-        engine, result, passed_over = self._best_result(debug_file, addresses, subject)
-        table, losses = symbol_table(), result.losses
-        if table.damage:
-            losses += (Problem(EngineProblem.SYMBOLS_DAMAGED, details={"cause": table.damage}),)
-        frames = verify_chains(result, addresses, table)
-        detail = max(result.detail, Detail.NAMES if table else Detail.NONE)
-        return Resolution(engine, frames, detail, losses, tuple(passed_over))
-
-    def look_up(self, index: Index, addresses: Sequence[ElfAddress], subject: str) -> Resolution:
-        """Returns what `resolve` would, from a debug file's index. Raises `BadIndex`."""
-        from symbolize_app.symbolizer.engines.index import look_up
-
-        self._progress.step(f"resolving {subject} with its {INDEX}")
-        return Resolution(INDEX, look_up(index, addresses), Detail.INLINES, (), ())
-
-    def _best_result(
-        self, debug_file: DebugFile, addresses: Sequence[ElfAddress], subject: str
-    ) -> tuple[str, EngineResult, list[Problem]]:
-        """Returns the engine that gave the most, its result, and why others were passed over."""
         order = self._order(debug_file)
         passed_over: list[Problem] = []
         results: dict[str, EngineResult] = {}
@@ -118,41 +96,39 @@ class Engines:
                 causes = results[name].losses
             except EngineError as error:
                 causes = (error.problem,)
-            if not causes:
-                return name, results[name], passed_over
-            if not is_last:
-                problem = of_engine(EngineProblem.PASSED_OVER, name, *causes)
-                if problem not in self._reported:
-                    self._reported.add(problem)
-                    self._progress.step(problem)
-                if causes[0].code not in _ABSENT:
-                    passed_over.append(problem)
+            except OSError as error:
+                causes = (Problem(EngineProblem.SYSTEM_ERROR, details={"cause": cause(error)}),)
+            if is_last or not causes:
+                break
+            problem = of_engine(EngineProblem.PASSED_OVER, name, *causes)
+            if problem not in self._reported:
+                self._reported.add(problem)
+                self._progress.step(problem)
+            if causes[0].code not in _ABSENT:
+                passed_over.append(problem)
         if not results:
             is_auto = self._options.engine == AUTO
             code = EngineProblem.FAILED if is_auto else EngineProblem.CHOSEN_FAILED
             raise EngineError(of_engine(code, order[-1], *causes))
         # The symbol table gives names to any result. Among equals the later engine wins.
         best = max(reversed(results), key=lambda name: max(results[name].detail, Detail.NAMES))
-        return best, results[best], passed_over
+        table, losses = symbol_table(), results[best].losses
+        if table.damage:
+            losses += (Problem(EngineProblem.SYMBOLS_DAMAGED, details={"cause": table.damage}),)
+        frames = verify_chains(results[best], addresses, table)
+        detail = max(results[best].detail, Detail.NAMES if table else Detail.NONE)
+        return Resolution(best, frames, detail, losses, tuple(passed_over))
 
     def _ask(
         self, name: str, debug_file: DebugFile, addresses: Sequence[ElfAddress], subject: str
     ) -> EngineResult:
-        engine = self._engines[name]()
-        self._progress.step(f"resolving {subject} with {name}")
-        try:
-            if name == "builtin":
-                return engine(debug_file, addresses)
-            return self._without_discarded_code(engine, debug_file, addresses)
-        except OSError as error:
-            raise EngineError.of(EngineProblem.SYSTEM_ERROR, cause=cause(error)) from error
-
-    def _without_discarded_code(
-        self, engine: _Engine, debug_file: DebugFile, addresses: Sequence[ElfAddress]
-    ) -> EngineResult:
-        """Asks builtin where discarded code lies, because pprof's symbolizers take it for real."""
+        """Runs one engine. Where pprof would report code that the linker dropped, builtin runs."""
         from symbolize_app.binary.dwarf.discarded import under_discarded_code
 
+        engine = self._engines[name]()
+        self._progress.step(f"resolving {subject} with {name}")
+        if name == "builtin":
+            return engine(debug_file, addresses)
         search = partial(under_discarded_code, addresses=addresses)
         find_doubtful = in_background(lambda: _inspect(debug_file, search))
         result = engine(debug_file, addresses)
@@ -172,7 +148,7 @@ class Engines:
             return ["builtin"]  # a symbol table needs no tool, and no tool reads Go's table
         from symbolize_app.symbolizer.engines.pprof import obstacle
 
-        if why := obstacle(debug_file):  # asked first, so that no image is built in vain
+        if why := obstacle(debug_file):  # checked here, so that no image is built in vain
             self._progress.detail(of_engine(EngineProblem.PASSED_OVER, "pprof and docker", why))
             return ["builtin"]
         return ENGINES
