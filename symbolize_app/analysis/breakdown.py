@@ -1,4 +1,4 @@
-"""Where a weight lies: the call tree of own code that holds an excess over some baseline.
+"""Builds the small call tree that shows which code holds a profile's excess over a baseline.
 
 The baseline is a node's peers, its past, another dump, or nothing. The tree's shape is chosen from
 a few hundred stacks drawn by weight, and its rows are then weighed exactly.
@@ -20,11 +20,11 @@ from symbolize_app.profile.table import Table
 
 MOST_ROWS = 8
 _DRAWS = 300
-_LEAST_ROW = 0.15  # of the excess. A row that has no parent needs a third of that
+_LEAST_ROW = 0.15  # the share of the excess that a row needs; a top row needs a third of that
 _NEARLY_ALL = 0.9  # a callee with that much of a row is shown in its place
-_MUCH = 0.4  # of the heaviest row, for a callee to be the place
+_MUCH = 0.4  # the share of the heaviest row that a callee needs to be named as the place
 _NEGLIGIBLE = 0.03  # of the excess
-_CALLERS = 3  # the most that are shown above the main row
+_CALLERS = 3  # the most callers that are shown above the row that holds most of the excess
 # Frames that start a thread say nothing about its work.
 _THREAD_START = re.compile(r"runtime\.(goexit|main)$|\[|_|start_thread|clone|<?(std|core|alloc)::")
 
@@ -38,9 +38,9 @@ class Frames:
         self.table, self.own = table, own
         self.places: list[Place] = []  # by number. A function's place has no file or line
         self.is_own: list[bool] = []
-        self._numbers: dict[tuple[tuple[str, str, int], bool], int] = {}
+        self._number = cache(self._add)
         self._frames: list[list[tuple[int, int]]] = []  # each location's functions and lines
-        self.numbers_at: list[tuple[int, ...]] = []  # the same in a row, the outermost first
+        self.numbers_at: list[tuple[int, ...]] = []  # the same, flattened, the outermost first
         self._locations: dict[int, list[int]] = defaultdict(list)
 
     def through(self, weights: StackWeights) -> dict[int, float]:
@@ -67,9 +67,9 @@ class Frames:
         return {stack: weight for stack, weight in weights.items() if not lacks(stacks[stack])}
 
     def path(self, stack: int, with_library_calls: bool) -> dict[int, int]:
-        """Returns a stack's functions from its root, each with its line, and recursion folded.
+        """Maps a stack's functions, from the root on, to their lines. Recursion counts once.
 
-        These are its own code, and then the library code that the innermost of those calls.
+        It keeps the program's own functions, and on request the library calls below the last one.
         """
         frames = [frame for at in reversed(self.table.stacks[stack]) for frame in self._frames[at]]
         own = [depth for depth, (function, _) in enumerate(frames) if self.is_own[function]]
@@ -93,16 +93,14 @@ class Frames:
             for number in self.numbers_at[-1]:
                 self._locations[number].append(index)
 
-    def _number(self, place: tuple[str, str, int], is_own: bool) -> int:
-        number = self._numbers.setdefault((place, is_own), len(self.places))
-        if number == len(self.places):
-            self.places.append(Place(*place))
-            self.is_own.append(is_own)
-        return number
+    def _add(self, place: tuple[str, str, int], is_own: bool) -> int:
+        self.places.append(Place(*place))
+        self.is_own.append(is_own)
+        return len(self.places) - 1
 
 
 def thinned(weights: StackWeights) -> StackWeights:
-    """Returns a few hundred stacks that stand for all. The heavy ones keep their own weight."""
+    """Draws a few hundred stacks with about the same total. Heavy ones keep their exact weight."""
     if len(weights) <= _DRAWS:
         return weights
     step = sum(weights.values()) / _DRAWS
@@ -124,44 +122,36 @@ def added_up(parts: Iterable[StackWeights], factor: float = 1) -> StackWeights:
 
 
 class Row(NamedTuple):
-    """A function, with the excess that passes through it and through the rows that it is under."""
+    """Holds a function in the call tree, and its excess when called by the rows above it."""
 
-    place: Place  # with the line that holds the most of that
+    place: Place  # with the function's heaviest line
     weight: int
     share: float  # of the whole excess
     depth: int = 0
     function: int = -1  # as `Frames` numbers it
     is_shared: bool = False  # it is an allocator, or a helper that other code calls too
     is_own: bool = True
-
-
-class Site(NamedTuple):
-    """The row that a headline names."""
-
-    row: Row
-    line: int | None  # None where the function's excess is spread over several lines
-    stack: int  # the heaviest one that passes through it
-
-
-class Breakdown(NamedTuple):
-    rows: tuple[Row, ...] = ()  # in the order shown: each is followed by those under it
-    site: Site | None = None
+    main_line: int | None = None  # numbers the line with nearly all the excess, if any
+    stack: int = -1  # the heaviest one that passes through it
 
 
 def break_down(
     frames: Frames, new: StackWeights, base: StackWeights, kind: str, within: Collection[int] = ()
-) -> Breakdown:
-    """Returns where `new` has more than `base`. With `within`, only under those frames."""
+) -> tuple[tuple[Row, ...], Row | None]:
+    """Returns the call tree of `new` less `base`, callers first, and the row to name as the place.
+
+    With `within`, only the stacks that pass through those functions or lines count.
+    """
     tree = _Tree(frames, new, base, kind, within)
     tree.grow()
     tree.weigh_exactly()
-    rows, place = tuple(tree.site(branch).row for branch in _walk(tree.root)), tree.place()
-    return Breakdown(rows, tree.site(place) if place else None)
+    rows, place = tuple(tree.row(branch) for branch in _walk(tree.root)), tree.place()
+    return rows, tree.row(place) if place else None
 
 
 class _Sample(NamedTuple):
     stack: int
-    functions: list[int]  # the rest of its path
+    functions: list[int]  # the part of its path below the branch that holds it
     weight: float  # negative in the baseline
 
 
@@ -171,7 +161,7 @@ class _Branch:
     samples: list[_Sample]
     excess: float
     is_shared: bool = False
-    callers: Sequence[_Branch] = ()  # that it is shown in place of, outermost first
+    callers: Sequence[_Branch] = ()  # left out as they hold little more; outermost first
     depth: int = -1
     children: list[_Branch] = field(default_factory=list)
 
@@ -186,13 +176,13 @@ class _Tree:
         within: Collection[int],
     ) -> None:
         self._frames, self._within = frames, within
-        # Whether a function is shared, or new, depends on all the stacks and not on those within.
+        # Whether a function is shared or new is judged on all stacks, before `within` narrows them.
         self._in_new, self._usual = frames.through(thinned(new)), thinned(base)
         if within:
             locations = frames.locations_of(within)
             new, base = frames.only(new, locations), frames.only(base, locations)
         self._sides = (1, new), (-1, base)
-        # Below its own code, a goroutine is only ever waiting.
+        # A goroutine's library frames only show that it waits, so they are left out.
         self._path_of = cache(lambda stack: frames.path(stack, not kind.startswith("goroutine")))
         drawn = [(s, sign * w) for sign, side in self._sides for s, w in thinned(side).items()]
         net = sum(weight for _, weight in drawn)
@@ -202,15 +192,14 @@ class _Tree:
         self.root = _Branch(-1, samples, self._whole)
 
     def grow(self) -> None:
-        """Adds the heaviest branches as rows, and fills any room with the main row's callers."""
+        """Adds the heaviest branches as rows. Spare rows show the callers of the heaviest one."""
         tops, room = self.root.children, MOST_ROWS
         waiting = dict.fromkeys(self._split(self.root) if self._whole > 0 else (), self.root)
         main = next((branch for branch in tops if branch.excess > self._whole / 2), self.root)
         while waiting:
             branch = max(waiting, key=self._worth)
-            if room <= (
-                0 if self._worth(branch) >= _LEAST_ROW * self._whole else len(main.callers)
-            ):
+            is_heavy = self._worth(branch) >= _LEAST_ROW * self._whole
+            if room <= (0 if is_heavy else len(main.callers)):
                 break
             del waiting[branch]
             waiting.update(dict.fromkeys(self._split(branch), branch))
@@ -222,7 +211,7 @@ class _Tree:
             caller.children, main = [main], caller
 
     def weigh_exactly(self) -> None:
-        """Weighs the rows with all the stacks. A stack counts in only one of sibling rows."""
+        """Weighs the rows with all the stacks. Among sibling rows, a stack counts only once."""
         frames, branches = self._frames, list(_walk(self.root))
         wanted_in = frozenset(frames.locations_of([b.function for b in branches])).intersection
         by_locations: dict[frozenset[int], float] = defaultdict(float)
@@ -251,11 +240,11 @@ class _Tree:
             return tops[0] if is_named else None
         place = branch = own[0]
         while callees := [child for child in branch.children if frames.is_own[child.function]]:
-            # A function that is new on this node, and that spreads its excess, is itself the cause.
+            # If the baseline lacks a function and no one callee dominates it, it is the cause.
             usual = frames.only(self._usual, frames.locations_of([branch.function]))
             is_new = sum(usual.values()) < _NEGLIGIBLE * branch.excess
             is_spread = callees[1:] and callees[1].excess > (1 - _MUCH) * callees[0].excess
-            # The headline gives the size of an unusual function, so its callee needs most of that.
+            # The finding states the unusual function's weight, so a callee must hold most of it.
             much = 2 * _MUCH if self._is_within(branch) else _MUCH
             if callees[0].excess < much * own[0].excess or (is_new and is_spread):
                 break
@@ -265,18 +254,18 @@ class _Tree:
                 place = branch
         return place
 
-    def site(self, branch: _Branch) -> Site:
+    def row(self, branch: _Branch) -> Row:
         lines = [self._path_of(sample.stack)[branch.function] for sample in branch.samples]
         sums = added_up({line: sample.weight} for line, sample in zip(lines, branch.samples))
         line = max(sums, key=sums.__getitem__)
         _, stack = max((s.weight, s.stack) for s, at in zip(branch.samples, lines) if at == line)
         place, share = self._frames.places[line], min(branch.excess / self._whole, 1)
-        marks = branch.is_shared, self._frames.is_own[branch.function]
-        row = Row(place, round(branch.excess), share, branch.depth, branch.function, *marks)
-        return Site(row, line if sums[line] >= _NEARLY_ALL * sum(sums.values()) else None, stack)
+        main_line = line if sums[line] >= _NEARLY_ALL * sum(sums.values()) else None
+        details = branch.is_shared, self._frames.is_own[branch.function], main_line, stack
+        return Row(place, round(branch.excess), share, branch.depth, branch.function, *details)
 
     def _is_within(self, branch: _Branch) -> bool:
-        return branch.function in self._within or self.site(branch).line in self._within
+        return branch.function in self._within or self.row(branch).main_line in self._within
 
     def _split(self, parent: _Branch) -> list[_Branch]:
         """Divides a branch's samples among its heavy callees. Own code gets its samples first."""
@@ -311,7 +300,7 @@ class _Tree:
         return is_allocator or self._in_new[function] - weight_here > _NEGLIGIBLE * self._whole
 
     def _worth(self, branch: _Branch) -> float:
-        """Ranks a branch for a row. Calls inside a library rank low, as own code says more."""
+        """Returns a branch's priority for getting a row. Calls inside a library get a low one."""
         is_inside_library = branch.depth and not self._frames.is_own[branch.function]
         return branch.excess * (_LEAST_ROW if is_inside_library else 1)
 

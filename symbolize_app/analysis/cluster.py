@@ -1,19 +1,21 @@
-"""One kind of profile on every node, each node once. Every view is computed from a `Cluster`."""
+"""Defines the `Cluster`, which holds one profile of one kind, such as heap, for each node."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import CPU_TIME, Capture, SampleType, Table
 from symbolize_app.util.errors import UsageError
+from symbolize_app.util.ordering import grouped
 from symbolize_app.util.problems import Code, Problem
 
 
 class ClusterProblem(Code):
-    """Why a node is not counted or checked, or is counted with an unexpected file."""
+    """Lists why a node is not counted or checked, or is counted with an unexpected file."""
 
     ABSENT = "absent", "{causes}"
     NONE_TAKEN = "none-taken", "no {kind} profile"
@@ -61,9 +63,9 @@ class Cluster:
     table: Table
     nodes: list[Capture]
     absent: list[Problem] = field(default_factory=list)  # one for each node that is not counted
-    caveats: list[Problem] = field(default_factory=list)  # what else makes a number partial
+    caveats: list[Problem] = field(default_factory=list)  # other reasons why totals are incomplete
     doubts: list[Problem] = field(default_factory=list)  # what makes a name less certain
-    choices: list[Problem] = field(default_factory=list)  # where an unexpected file counts
+    choices: list[Problem] = field(default_factory=list)  # why a node's file was chosen over others
     filters: tuple[str, ...] = ()  # as the user wrote them
 
     @property
@@ -72,12 +74,12 @@ class Cluster:
 
     @property
     def names(self) -> list[str]:
-        """The names of all nodes, the absent ones included."""
+        """Returns the names of all nodes, the absent ones included."""
         return [node.node for node in self.nodes] + [gap.node for gap in self.absent if gap.node]
 
     @property
     def sample_types(self) -> list[SampleType]:
-        """The sample types that any node has."""
+        """Returns the sample types that any node has."""
         return list(dict.fromkeys(type_ for node in self.nodes for type_ in node.values))
 
     def with_nodes(self, nodes: Sequence[Capture]) -> Cluster:
@@ -85,14 +87,11 @@ class Cluster:
 
     def peer_groups(self) -> list[list[Capture]]:
         """Groups the nodes by role. `dump/layouts/roles.py` decided which do the same work."""
-        groups = defaultdict(list)
-        for node in self.nodes:
-            groups[node.peers].append(node)
-        return list(groups.values())
+        return list(grouped(self.nodes, lambda node: node.peers).values())
 
     def sample_type(self, name: str | None = None) -> SampleType:
         """Returns the sample type of that name, or the default one, or raises `UsageError`."""
-        known = self.sample_types
+        known = Counter(type_ for node in self.nodes for type_ in node.values)
         is_heap = family(self.kind) == "heap"
         if name is None and is_heap and any(type_.name == _HEAP_DEFAULT for type_ in known):
             name = _HEAP_DEFAULT
@@ -100,9 +99,8 @@ class Cluster:
         if not candidates:
             names = ", ".join(type_.name for type_ in known)
             raise UsageError(f"no {self.kind} profile has the sample type {name}; there is {names}")
-        having = Counter(type_ for node in self.nodes for type_ in node.values)
         declared = Counter(node.default_type for node in self.nodes)
-        return max(candidates, key=lambda type_: (having[type_], declared[type_]))
+        return max(candidates, key=lambda type_: (known[type_], declared[type_]))
 
     def having(self, sample_type: SampleType) -> Cluster:
         """Returns the cluster with the nodes that do not measure `sample_type` listed as absent."""
@@ -117,11 +115,11 @@ class Cluster:
         return replace(self, nodes=nodes, absent=absent)
 
 
-ALIKE = 1.1  # Go stops a capture up to 0.2 s late
+ALIKE = 1.1  # lengths within this ratio count as equal, as Go stops a capture up to 0.2 s late
 
 
 def accumulates(kind: str) -> bool:
-    """Says whether a longer capture of that kind has more weight."""
+    """Says whether a profile of that kind adds up over the time it runs, as CPU time does."""
     return family(kind) in ("cpu", "contention")
 
 
@@ -139,12 +137,9 @@ def scaled(capture: Capture, nanos: int) -> Capture:
     factor = nanos / capture.duration_nanos
     values: dict[SampleType, Sequence[int]] = {}
     for sample_type, column in capture.values.items():
-        exact = rounded = 0
-        values[sample_type] = scaled_column = []
-        for value in column:  # carrying each remainder on, so that the total stays right
-            exact += value
-            scaled_column.append(round(exact * factor) - rounded)
-            rounded += scaled_column[-1]
+        # Rounding the running sums, and not each value, keeps the total right.
+        sums = [0, *(round(total * factor) for total in accumulate(column))]
+        values[sample_type] = [after - before for before, after in zip(sums, sums[1:])]
     return replace(capture, values=values, duration_nanos=nanos)
 
 

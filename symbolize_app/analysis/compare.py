@@ -1,4 +1,4 @@
-"""The one rule for what is unusual: a profile's weights against those of its baseline.
+"""Decides what is unusual, by comparing each node's profile with those of its peers.
 
 docs/findings.md explains the rule with an example.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from statistics import median
 from typing import NamedTuple
@@ -30,10 +30,11 @@ from symbolize_app.util.limits import MIB
 from symbolize_app.util.problems import Problem
 
 TOTAL = -1  # stands for the whole profile among the numbers of frames
+_StacksOf = Callable[["Weighed"], StackWeights]
 
 
 class Tolerance(NamedTuple):
-    """How large an excess must be, for one kind of profile."""
+    """Says how large an excess must be to count, for one kind of profile."""
 
     least: float  # for an excess in own code that the baseline hardly has
     large: float  # for any other excess
@@ -51,7 +52,7 @@ _DEVIATIONS = 4  # of the sampling noise, and of the peers' spread
 _LEAST_CPU_SAMPLES = 50
 _ASSUMED_SECONDS = 2  # of a CPU capture that does not say how long it ran
 _MOST_PEERS = 200  # enough for a median; all pairs of 1,000 nodes would take seconds
-_FEW = 8  # the peers, and the snapshots of each, that give the usual peak
+_FEW = 8  # how many peers, and snapshots of each, are searched for the usual peak
 _TYPICAL = 3  # the peers nearest to the median, whose mean a breakdown subtracts
 _HEAP_INTERVAL = MIB // 2  # jemalloc's default; pprof_util does not record the interval
 _CUTS = {  # the file was read, and may lack samples or frames
@@ -64,7 +65,7 @@ _CUTS = {  # the file was read, and may lack samples or frames
 
 
 class Weighed:
-    """One capture as it is compared: without hidden frames, and scaled to a common length."""
+    """Prepares a capture for comparison: it drops hidden frames and scales to a common length."""
 
     def __init__(self, comparison: Comparison, whole: Capture, factor: float = 1) -> None:
         self._comparison, self._whole, self.factor = comparison, whole, factor
@@ -86,6 +87,12 @@ class Weighed:
             return weights
         return {stack: weight * self.factor for stack, weight in weights.items() if weight > 0}
 
+    def weight_at(self, locations: set[int], stacks_of: _StacksOf = weights) -> int:
+        """Returns the exact weight through the locations, or the total where there are none."""
+        if not locations:
+            return round(self.total)
+        return round(sum(self._comparison.frames.only(stacks_of(self), locations).values()))
+
     @cached_property
     def total(self) -> float:
         values = self.capture.values[self._comparison.sample_type]
@@ -99,12 +106,12 @@ class Weighed:
 
     @cached_property
     def through(self) -> dict[int, float]:
-        """Estimates the weight through each function and line that has 1% of the total."""
+        """Estimates the cumulative weight of each function and line that has 1% of the total."""
         frames, weights = self._comparison.frames, thinned(self.weights())
         sums = frames.through(weights)
         for stack, weight in weights.items() if self.capture.kind == "cpu" else ():
-            # Samples gather on other instructions of a loop in each process, so the leaf's line
-            # and what is inlined there are chance. Only its outermost function counts.
+            # Which instruction of a hot loop gets the samples differs by chance between processes.
+            # So the leaf counts only for its outermost function, not for its line or inlined calls.
             if locations := frames.table.stacks[stack]:
                 leaf, *callers = locations
                 outer, *rest = frames.numbers_at[leaf]
@@ -115,23 +122,21 @@ class Weighed:
         return heavy | {TOTAL: self.total}
 
 
-@dataclass
 class Comparison:
-    """One kind of profile on every node, each node against its peers."""
+    """Compares each node's profile of one kind with those of its peers."""
 
-    run: Run
-    cluster: Cluster  # with whole stacks. Every node has the sample type
-    sample_type: SampleType
-    frames: Frames
-    _weighed: dict[tuple[str, str], Weighed] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for node in self.cluster.nodes:  # or a series would bring its unfiltered capture first
+    def __init__(self, run: Run, cluster: Cluster, sample_type: SampleType, frames: Frames) -> None:
+        """The cluster's nodes must have the sample type, and stacks with no frame hidden."""
+        self.run, self.cluster, self.sample_type, self.frames = run, cluster, sample_type, frames
+        self.cut = {r.path for r in run.profiles if any(p.code in _CUTS for p in r.problems)}
+        self._length = common_length([node for node in cluster.nodes if len(node.stacks)])
+        self._weighed: dict[tuple[str, str], Weighed] = {}
+        for node in self.cluster.nodes:  # before `series` can cache their unfiltered captures
             self.weighed(node)
 
     @property
     def is_judged(self) -> bool:
-        """Says whether this measure can give findings. Object counts and allocated bytes cannot."""
+        """Says whether the sample type can give findings. Object counts and allocations cannot."""
         kind, (name, unit) = self.cluster.kind, self.sample_type
         units = {"heap": "bytes", "contention": "nanoseconds"}
         is_measure = units.get(family(kind), unit) == unit and not name.startswith("alloc")
@@ -168,7 +173,7 @@ class Comparison:
 
     @cached_property
     def series(self) -> dict[str, list[Weighed]]:
-        """Gives each node's snapshots that compare with its newest, oldest first."""
+        """Returns each node's snapshots that can be compared with its newest, oldest first."""
         if family(self.cluster.kind) not in ("heap", "goroutine"):
             return {}  # the other kinds count from the start of a process or of a capture
         series = {}
@@ -178,13 +183,8 @@ class Comparison:
         return series
 
     @cached_property
-    def cut(self) -> set[str]:
-        """The paths of the profiles that may lack samples."""
-        return {r.path for r in self.run.profiles if any(p.code in _CUTS for p in r.problems)}
-
-    @cached_property
     def shallow(self) -> list[Problem]:
-        """Names the CPU profiles whose stacks were not unwound, so that they show no callers."""
+        """Returns a caveat for each CPU profile whose stacks were not unwound to the callers."""
         table, found = self.run.table, []
         for node in self.cluster.nodes if self.cluster.kind == "cpu" else ():
             weights = thinned(node.weights(self.sample_type))
@@ -203,7 +203,7 @@ class Comparison:
         return None
 
     def compares(self, capture: Capture, base: Capture) -> bool:
-        """Says whether `base` is as complete and as well named. A gap would seem an excess."""
+        """Says whether `base` is as complete and as well named as `capture`, and so a fair peer."""
         (named, lacks, detail), (base_named, base_lacks, base_detail) = (
             self._naming[profile.path] for profile in (capture, base)
         )
@@ -211,7 +211,7 @@ class Comparison:
         is_whole = base.path not in self.cut and is_as_named and base_detail >= detail
         if not is_whole or self.run.table.program_of(capture) or family(base.kind) == "contention":
             return is_whole
-        # Profiles that name no program may be of any two, so they must share their functions.
+        # Profiles that name no program may be of two programs, so half their functions must match.
         fewer, more = sorted((self.weighed(c).functions for c in (capture, base)), key=len)
         return len(fewer & more) >= len(fewer) / 2
 
@@ -228,7 +228,7 @@ class Comparison:
         least, large = _TOLERANCES[family(capture.kind)]
         if capture.kind != "cpu":
             return Tolerance(least, large)
-        if self.unit == "nanoseconds":
+        if self.sample_type.unit == "nanoseconds":
             one_core = self._length or capture.duration_nanos or _ASSUMED_SECONDS * 10**9
         else:  # samples or cycles, taken to be at 100 Hz
             one_core = _ASSUMED_SECONDS * 100 * round(self.quantum)
@@ -236,34 +236,17 @@ class Comparison:
 
     @cached_property
     def quantum(self) -> float:
-        """The weight of one sample."""
+        """Returns the weight of one sample, which sets the size of the sampling noise."""
         nodes, kind = self.cluster.nodes, family(self.cluster.kind)
-        stated = [n.period for n in nodes if n.period_type and n.period_type.unit == self.unit]
+        unit = self.sample_type.unit
+        stated = [n.period for n in nodes if n.period_type and n.period_type.unit == unit]
         if kind in ("goroutine", "contention") or any(stated):
             return max([1, *stated])
         values = [sorted(filter((0).__lt__, node.values[self.sample_type]))[:3] for node in nodes]
         smallest = min((few[0] for few in values if few), default=1)
-        # Stacks that were sampled once weigh about one interval, so a long one shows in several.
+        # A stack that was sampled once weighs about one interval, so the least weight recurs.
         recurs = any(len(few) == 3 and few[2] < 1.05 * smallest for few in values)
         return smallest if kind == "cpu" or recurs else min(smallest, _HEAP_INTERVAL)
-
-    @property
-    def unit(self) -> str:
-        return self.sample_type.unit
-
-    def _exceeds(self, node: Weighed, number: int, usual: float, load: float, least: float) -> bool:
-        """Says whether the weight through a frame is too far above its usual weight.
-
-        `load` is how many times the baseline's weight the node has elsewhere.
-        """
-        weight, large = node.through[number], self.tolerance(node.capture).large
-        excess, quantum = weight - usual * load, self.quantum * node.factor
-        is_own = number != TOTAL and self.frames.is_own[number]
-        return (
-            excess >= (least if is_own else large)
-            and weight >= usual * load * _RATIO ** (1 if excess >= large else 2)
-            and 2 * (math.sqrt(weight) - math.sqrt(usual)) >= _DEVIATIONS * math.sqrt(quantum)
-        )
 
     def explained(
         self,
@@ -272,7 +255,7 @@ class Comparison:
         baseline: Sequence[Weighed],
         unusual: Collection[int],
     ) -> tuple[Finding, set[int]]:
-        """Returns a finding that lacks only its figures, and the locations of its place."""
+        """Returns a finding with a call tree but no figures yet, and its place's locations."""
         frames, table = self.frames, self.run.table
         is_total = TOTAL in unusual
         within = set() if is_total else set(unusual)
@@ -286,30 +269,19 @@ class Comparison:
             return finding, set()
         # Lines move from build to build, and names seldom do.
         builds = {table.mappings[w.capture.program].build_id for w in (node, *baseline)}
-        line = site.line if len(builds) == 1 and site.row.place.line else None
-        locations = frames.locations_of([site.row.function if line is None else line])
+        line = site.main_line if len(builds) == 1 and site.place.line else None
+        locations = frames.locations_of([site.function if line is None else line])
         is_folded = any(table.locations[at].is_folded for at in locations)
         return replace(
             finding,
-            place=site.row.place,
+            place=site.place,
             by="function" if line is None else "line",
             stack=places_in(table, site.stack),
             caveats=(Problem(ClusterProblem.FOLDED_PLACE),) if is_folded else (),
         ), locations
 
-    def weight_at(
-        self,
-        profile: Weighed,
-        locations: set[int],
-        stacks_of: Callable[[Weighed], StackWeights] = Weighed.weights,
-    ) -> int:
-        """Returns the exact weight through the locations, or the total where there are none."""
-        if not locations:
-            return round(profile.total)
-        return round(sum(self.frames.only(stacks_of(profile), locations).values()))
-
     def _unusual(self, capture: Capture) -> list[int]:
-        """Returns the frames at which a node stands out, with `TOTAL` if it does in all."""
+        """Returns the functions and lines where a node stands out, which may include `TOTAL`."""
         node, (least, large) = self.weighed(capture), self.tolerance(capture)
         peers = list(map(self.weighed, self.peers[capture.node]))
         usual_total = median(peer.total for peer in peers)
@@ -319,18 +291,23 @@ class Comparison:
         # Where stacks lack their callers, no one function adds up the parts of an excess.
         part = least / 4 if any(problem.node == node.node for problem in self.shallow) else least
         builds = {self.run.table.mappings[w.capture.program].build_id for w in (node, *peers)}
+        noise = math.sqrt(self.quantum * node.factor)
 
         def stands_out(number: int, weights: list[float]) -> bool:
             weight, usual = node.through[number], median(weights)
             rest, usual_rest = node.total - weight, usual_total - usual
             is_measurable = usual_rest > _LEAST_SHARE * usual_total
-            load = max(rest / usual_rest, 1) if is_measurable else 1
+            # A node that is busier elsewhere may be heavier here in the same proportion.
+            expected = usual * (max(rest / usual_rest, 1) if is_measurable else 1)
+            excess, is_own = weight - expected, number != TOTAL and self.frames.is_own[number]
             spread = median(abs(other - usual) for other in weights)
             return (
                 weight - usual >= max(part, _DEVIATIONS * spread if weights[2:] else 0)
                 # One of two peers may be low, and the node is then only like the other.
                 and (len(weights) != 2 or weight >= max(weights) * math.sqrt(_RATIO))
-                and self._exceeds(node, number, usual, load, part)
+                and excess >= (part if is_own else large)
+                and weight >= expected * _RATIO ** (1 if excess >= large else 2)
+                and 2 * (math.sqrt(weight) - math.sqrt(usual)) >= _DEVIATIONS * noise
             )
 
         def peak(peer: Weighed, number: int) -> float:
@@ -356,7 +333,7 @@ class Comparison:
     def _draft(
         self, capture: Capture, numbers: list[int], odd: Collection[str]
     ) -> tuple[Finding, set[int]]:
-        """Breaks down a node's excess over its most typical peers, leaving out the `odd` ones."""
+        """Breaks down a node's excess over its most typical peers. Outliers, `odd`, are avoided."""
         node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
         usual_total = median(peer.total for peer in peers)
         normal = [peer for peer in peers if peer.node not in odd] or peers
@@ -366,22 +343,18 @@ class Comparison:
         finding, locations = self.explained(FindingType.OUTLIER, node, baseline, numbers)
         if finding.is_total or not numbers[1:]:
             return finding, locations
-        if self.weight_at(node, locations) >= _RATIO * self.weight_at(baseline[0], locations):
+        if node.weight_at(locations) >= _RATIO * baseline[0].weight_at(locations):
             return finding, locations
-        # The unusual frames share only a caller that is as heavy on the peers, so it takes one.
+        # The unusual frames share only a caller that is as heavy on the peers. Explain one of them.
         heaviest = max(numbers, key=lambda n: node.through[n] - baseline[0].through.get(n, 0))
         return self._draft(capture, [heaviest], odd)
 
     def _with_figures(
-        self,
-        capture: Capture,
-        finding: Finding,
-        locations: set[int],
-        stacks_of: Callable[[Weighed], StackWeights],
+        self, capture: Capture, finding: Finding, locations: set[int], stacks_of: _StacksOf
     ) -> Finding | None:
         """Adds the exact weights to a finding. Returns None if they refute the sampled estimate."""
         node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
-        weight, *weights = (self.weight_at(p, locations, stacks_of) for p in (node, *peers))
+        weight, *weights = (profile.weight_at(locations, stacks_of) for profile in (node, *peers))
         usual, usual_total = median(weights), median(peer.total for peer in peers)
         if not finding.is_total and weight < math.sqrt(_RATIO) * usual:
             return None
@@ -430,12 +403,8 @@ class Comparison:
         return next((label for label in telling if label not in common), None)
 
     @cached_property
-    def _length(self) -> int:
-        return common_length([node for node in self.cluster.nodes if len(node.stacks)])
-
-    @cached_property
     def _naming(self) -> dict[str, tuple[float, set[object], Detail]]:
-        """Gives each profile's named share, what it lacks, and how much detail its names have."""
+        """Maps a profile's path to its named share, its problems, and the detail of its names."""
         details = {binary.build_id: binary.detail for binary in self.run.binaries if binary.engine}
         mappings = self.run.table.mappings
         return {

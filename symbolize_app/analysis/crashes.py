@@ -1,14 +1,13 @@
-"""Joins equal backtraces over all logs, places each, and makes a finding of each distinct crash."""
+"""Groups equal backtraces from all logs, finds the frame at fault, and makes crash findings."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from symbolize_app.analysis.findings.finding import Finding, FindingType
+from symbolize_app.analysis.findings.finding import Crashes, Finding, FindingType
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.backtraces.problems import ASIDE
@@ -16,53 +15,45 @@ from symbolize_app.backtraces.trace import PAGE, Cause, Death, TraceEvent, is_am
 from symbolize_app.binary.frames import Function
 from symbolize_app.pipeline.run import Backtrace, Run
 from symbolize_app.profile.table import Location, Mapping
-from symbolize_app.util.ordering import in_order
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.ordering import grouped, in_order
 
 _SHOWN_ABOVE, _SHOWN = 2, 7  # frames
 
 
 def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
-    """Yields the crash that is on the most nodes first."""
+    """Yields a finding for each distinct crash, starting with the one on the most nodes."""
     profiles = (capture for capture in run.captures if not capture.is_from_log)
     newest = max((capture.time_nanos for capture in profiles), default=0) / 1e9
     for trace in distinct_traces(run, own, TraceEvent.CRASH):
-        places = tuple(map(_place, trace.frames))
+        places = tuple(frame.place or Place(frame.bare_text) for frame in trace.frames)
         first = max(trace.cause, (trace.own or 0) - _SHOWN_ABOVE)
         last = max((at for at, frame in enumerate(trace.frames) if frame.is_own), default=0)
         end = last + 1 if last >= trace.cause and trace.place else None  # the rest is runtime
         yield Finding(
             FindingType.CRASH,
             None,
-            _by_node(trace, newest),
+            tuple(_by_node(trace, newest)),
             place=trace.place,
             stack=places[trace.cause :],
             short_stack=places[first:end][:_SHOWN],
-            caveats=tuple(trace.notes),
+            caveats=tuple(dict.fromkeys([*trace.latest.problems, *trace.latest.doubts])),
         )
 
 
-def _by_node(trace: DistinctTrace, newest: float) -> tuple[Crashes, ...]:
+def _by_node(trace: DistinctTrace, newest: float) -> Iterator[Crashes]:
     site = None if trace.own is None or trace.place else trace.frames[trace.own]
     callers = (frame.place for frame in trace.frames[trace.own :] if frame.is_own and frame.place)
     where = (site.bare_text, next(callers, None)) if site and site.mapping.path else ("", None)
-    rows: dict[str, Crashes] = {}
     assert trace.death
     is_looping = any(crash.death and crash.death.is_looping for crash in trace.backtraces)
     death = trace.death._replace(is_looping=is_looping)
-    for crash in trace.backtraces:
-        when = crash.seconds, crash.time, max(newest - crash.seconds, 0) if crash.seconds else 0
-        last = Crashes(crash.node, 0, *when, crash.path, crash.line, crash.message, death, *where)
-        known = rows.get(crash.node, last)
-        rows[crash.node] = known._replace(crashes=known.crashes + crash.count)
-    return tuple(rows.values())
+    for node, crashes in grouped(trace.backtraces, lambda crash: crash.node).items():
+        last = crashes[0]
+        age = max(newest - last.seconds, 0) if last.seconds else 0
+        yield Crashes(node, sum(crash.count for crash in crashes), last, age, death, *where)
 
 
-def _place(frame: TraceFrame) -> Place:
-    return frame.place or Place(frame.bare_text)
-
-
-# What ends a program or prints its stack. Nothing that these call is the cause.
+# These functions end a program or print its stack, so the fault lies in their callers.
 _REPORTING = re.compile(
     r"""(?:__GI_)?_*(?:abort|raise|gsignal|assert_fail\w*|restore_rt|kernel_rt_sigreturn)$
       | __cxa_(?:re)?throw$ | std::terminate | std::__throw_ | __clang_call_terminate
@@ -91,7 +82,7 @@ _FRAMEWORKS = ("seastar::",)
 
 
 class TraceFrame(NamedTuple):
-    """One function of a backtrace. Inlined calls share their `depth` and `location`."""
+    """Holds one function of a backtrace. Inlined calls share their `depth` and `location`."""
 
     depth: int
     location: Location
@@ -139,22 +130,14 @@ class DistinctTrace:
     def milliseconds(self) -> int:
         return sum(trace.milliseconds for trace in self.backtraces)
 
-    @property
-    def notes(self) -> list[Problem]:
-        """Returns why frames have no names, and what makes the names less certain."""
-        return list(dict.fromkeys([*self.latest.problems, *self.latest.doubts]))
-
 
 def distinct_traces(
     run: Run, own_code: OwnCode, event: TraceEvent | None = None
 ) -> list[DistinctTrace]:
-    """Returns crashes by their nodes and count, then stalls by their length, then the rest."""
-    groups: defaultdict[Hashable, list[DistinctTrace]] = defaultdict(list)
-    latest_first = sorted(run.logs.backtraces, key=lambda e: (e.seconds, e.line), reverse=True)
-    for backtrace in latest_first:
-        if event in (None, backtrace.event):
-            single = _single(run, own_code, backtrace)
-            groups[backtrace.event, _signature(single)].append(single)
+    """Groups equal backtraces. Crashes come first, then stalls, then the rest, worst first."""
+    latest_first = sorted(run.logs.backtraces, key=lambda b: (b.seconds, b.line), reverse=True)
+    singles = (_single(run, own_code, b) for b in latest_first if event in (None, b.event))
+    groups = grouped(singles, lambda trace: (trace.latest.event, _signature(trace)))
     joined = [replace(same[0], backtraces=[one.latest for one in same]) for same in groups.values()]
     joined.sort(key=lambda trace: (-trace.milliseconds, -len(trace.nodes), -trace.count))
     return sorted(joined, key=lambda trace: list(TraceEvent).index(TraceEvent(trace.latest.event)))
@@ -170,7 +153,7 @@ def _single(run: Run, own_code: OwnCode, backtrace: Backtrace) -> DistinctTrace:
     own = [at for at in range(cause, len(frames)) if frames[at].is_own]
     if death and death.file:
         named = (at for at in own if _is_at(frames[at].place, death))
-        if (at := next(named, None)) is not None:  # what lies above the heading's line is a logger
+        if (at := next(named, None)) is not None:  # the frames inside that one are a logger's
             cause, own = at if death.cause is Cause.FATAL else cause, [at]
         elif own and not own_code.is_own(Function("", "", death.file)):
             crate = re.search(r"([\w-]+)-\d[^/]*/src/", death.file)  # a dependency's, by its folder
@@ -228,19 +211,3 @@ def _signature(trace: DistinctTrace) -> Hashable:
         return tuple(dict.fromkeys(parts)), trace.place
     how = death and death._replace(is_looping=False)
     return how, "" if death and death.file else re.sub(r"\w*\d\w*", "", trace.latest.message)
-
-
-class Crashes(NamedTuple):
-    """One node's crashes with one stack. The other fields are of the last of them."""
-
-    node: str
-    crashes: int
-    seconds: float  # since 1970, or 0 where the death has no time of its own
-    time: str  # the same to show, or empty
-    age: float  # in seconds before the newest profile, or 0 if either time is unknown
-    path: str
-    line: int
-    message: str  # text from the log, and the only free text; empty in a ticket
-    death: Death
-    bare_site: str = ""  # the address where own code crashed, if it has no name
-    caller: Place | None = None  # the nearest named frame of own code outside `bare_site`

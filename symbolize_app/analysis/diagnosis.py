@@ -1,6 +1,7 @@
-"""What a run amounts to: its nodes, its findings in order of harm, and where its weight lies.
+"""Draws a run's conclusions: a table of nodes, findings in order of harm, and summaries.
 
-The terminal, the JSON, the ticket and the report all show one `Diagnosis`.
+The terminal, the JSON, the ticket and the report all show one `Diagnosis`. A *sign* is what one
+rule found. The signs on a node are joined into one finding, which the most harmful one leads.
 """
 
 from __future__ import annotations
@@ -15,11 +16,11 @@ from symbolize_app.analysis.breakdown import Frames, Row, added_up, break_down
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem, cores
 from symbolize_app.analysis.compare import Comparison
 from symbolize_app.analysis.findings.blocked import blocked_findings, captures_with_waits
-from symbolize_app.analysis.findings.finding import Absence, Finding, FindingType, Memory
+from symbolize_app.analysis.findings.finding import Absence, Crashes, Finding, FindingType, Memory
 from symbolize_app.analysis.findings.growth import LEAST_SNAPSHOTS, growth_findings
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.selection import cluster_of, is_unexplained
-from symbolize_app.analysis.top import Top, top
+from symbolize_app.analysis.top import Top
 from symbolize_app.dump.node import Node
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.kinds import KINDS, family
@@ -36,40 +37,16 @@ class KindView:
     frames: Frames  # shared by the run's views
 
     @cached_property
-    def visible(self) -> Cluster:
-        return self.whole.with_nodes(self.run.hidden.cut(self.whole.nodes))
-
-    @cached_property
     def comparison(self) -> Comparison:
-        """Compares the nodes by the default sample type. Needs a node."""
+        """Compares the nodes by the default sample type. The view must have a node."""
         sample_type = self.whole.sample_type()
         return Comparison(self.run, self.whole.having(sample_type), sample_type, self.frames)
 
     @cached_property
     def top(self) -> Top:
-        """Ranks the functions by the default sample type. It needs a node."""
-        return top(self.visible, self.visible.sample_type())
-
-
-def views_of(run: Run) -> list[KindView]:
-    """Returns at least one view, and one for a kind even if all its files failed."""
-    present = {record.kind for record in run.profiles}
-    kinds = [kind for kind in KINDS if kind in present] or KINDS[:1]
-    frames = Frames(run.table, OwnCode(run.table, run.own))
-    return [KindView(run, cluster_of(run, kind), frames) for kind in kinds]
-
-
-def gaps_of(run: Run, views: Sequence[KindView]) -> list[Problem]:
-    """Returns what is missing or incomplete in any kind, where the dump gives a reason."""
-    clusters = [view.top.cluster if view.whole.nodes else view.whole for view in views]
-    gaps = [
-        cause
-        for cluster in clusters
-        for gap in cluster.gaps
-        if not is_unexplained(gap)
-        for cause in (gap.causes if gap in cluster.absent and gap.causes else [gap])
-    ]
-    return list(dict.fromkeys([*gaps, *run.problems, *run.logs.problems]))
+        """Ranks the functions by the default sample type. The view must have a node."""
+        visible = self.whole.with_nodes(self.run.hidden.cut(self.whole.nodes))
+        return Top(visible, visible.sample_type())
 
 
 _NEAR_LIMIT = 0.9
@@ -80,7 +57,7 @@ _HARM = list(FindingType)
 
 
 class Total(NamedTuple):
-    """One node's weight of one kind. A lock profile's total leaves out the idle waits."""
+    """Holds one node's total for one kind of profile. That of a lock profile omits idle waits."""
 
     kind: str
     weight: int
@@ -97,7 +74,7 @@ class NodeRow(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """Where one kind's weight lies on the nodes of one role."""
+    """Shows which code holds the weight of one kind of profile, over the nodes of one role."""
 
     kind: str
     nodes: list[str]
@@ -120,8 +97,25 @@ class Scope(NamedTuple):
 
 class Diagnosis:
     def __init__(self, run: Run) -> None:
-        self.run, self.views = run, views_of(run)
+        """Makes at least one view, and one for a kind even if all its files failed."""
+        present = {record.kind for record in run.profiles}
+        kinds = [kind for kind in KINDS if kind in present] or KINDS[:1]
+        frames = Frames(run.table, OwnCode(run.table, run.own))
+        self.run, self.views = run, [KindView(run, cluster_of(run, kind), frames) for kind in kinds]
         self._shown = [view for view in self.views if view.whole.nodes]
+
+    @cached_property
+    def gaps(self) -> list[Problem]:
+        """Returns what is missing or incomplete in any kind, where the dump gives a reason."""
+        clusters = [view.top.cluster if view.whole.nodes else view.whole for view in self.views]
+        gaps = [
+            cause
+            for cluster in clusters
+            for gap in cluster.gaps
+            if not is_unexplained(gap)
+            for cause in (gap.causes if gap in cluster.absent and gap.causes else [gap])
+        ]
+        return list(dict.fromkeys([*gaps, *self.run.problems, *self.run.logs.problems]))
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -129,10 +123,9 @@ class Diagnosis:
 
         Nodes whose signs say the same share a finding. The most harmful finding comes first.
         """
-        signs = sorted(self._signs, key=self._harm)
-        crashes = [sign for sign in signs if sign.type is FindingType.CRASH]
+        signs = self._signs
         # A node's signs belong to its recent crash, or else to the most harmful of them.
-        leads = {node: c for c in reversed(crashes) if self._is_recent(c) for node in c.nodes}
+        leads = {node: s for s in reversed(signs) if _is_recent_crash(s) for node in s.nodes}
         others: dict[int, list[Finding]] = defaultdict(list)
         for sign in signs:
             if sign.type is not FindingType.CRASH:
@@ -140,7 +133,7 @@ class Diagnosis:
                 others[id(lead)] += [] if lead is sign else [sign]
         heads = (s for s in signs if s.type is FindingType.CRASH or leads[s.nodes[0]] is s)
         found = _joined(replace(head, also=tuple(others[id(head)])) for head in heads)
-        return [self._with_caveats(finding) for finding in sorted(found, key=self._rank)]
+        return [self._with_caveats(finding) for finding in sorted(found, key=_urgency)]
 
     @cached_property
     def nodes(self) -> list[NodeRow]:
@@ -148,11 +141,11 @@ class Diagnosis:
         for comparison in (view.comparison for view in self._shown):
             for capture in filter(_is_whole, comparison.cluster.nodes):
                 weighed = comparison.weighed(capture)
-                weight = round(weighed.total / weighed.factor)
+                weight, unit = round(weighed.total / weighed.factor), comparison.sample_type.unit
                 is_unusual = capture.node in comparison.outliers
-                total = Total(capture.kind, weight, comparison.unit, cores(capture), is_unusual)
+                total = Total(capture.kind, weight, unit, cores(capture), is_unusual)
                 totals[capture.node].append(total)
-        for sign in sorted(self._signs, key=self._harm):
+        for sign in self._signs:
             for name in sign.nodes:
                 signs[name].append(sign)
         shares: dict[str, float] = {}
@@ -209,7 +202,7 @@ class Diagnosis:
             from symbolize_app.analysis.crashes import crash_findings
 
             signs += crash_findings(self.run, self.views[0].frames.own)
-        return signs
+        return sorted(signs, key=lambda sign: (_HARM.index(sign.type), -sign.severity))
 
     def _near_limit(self) -> Iterator[Finding]:
         for name, node in self.run.nodes.items():
@@ -237,25 +230,6 @@ class Diagnosis:
                     reasons[absence.node, kind].update(dict.fromkeys(faults))
         for (node, kind), problems in reasons.items():
             yield Finding(FindingType.MISSING, kind, (Absence(node, tuple(problems)),))
-
-    def _harm(self, sign: Finding) -> tuple[int, float]:
-        return _HARM.index(sign.type), -sign.severity
-
-    def _rank(self, finding: Finding) -> tuple[int, int, float]:
-        """Puts a node that is down or dying now before one that is heavy."""
-        first = finding.figures[0]
-        if isinstance(first, Absence):
-            is_down = not finding.kind and any(r.code not in _UNREADABLE for r in first.reasons)
-            return (1 if is_down else 4, *self._harm(finding))
-        if finding.type is FindingType.CRASH:
-            return (0 if self._is_recent(finding) else 3, *self._harm(finding))
-        is_dying = finding.type in (FindingType.MEMORY_LIMIT, FindingType.BLOCKED)
-        return (1, *self._harm(finding)) if is_dying else (2, 0, -finding.severity)
-
-    def _is_recent(self, crash: Finding) -> bool:
-        from symbolize_app.analysis.crashes import Crashes
-
-        return any(isinstance(f, Crashes) and f.age <= _RECENT for f in crash.figures)
 
     def _summary(self, view: KindView, group: Sequence[Capture]) -> Summary:
         comparison, kind = view.comparison, view.whole.kind
@@ -297,13 +271,29 @@ class Diagnosis:
         return heaps
 
 
+def _urgency(finding: Finding) -> tuple[int, float]:
+    """Returns a sort key that puts a node that is down or dying before one that is heavy."""
+    first = finding.figures[0]
+    if isinstance(first, Absence):
+        is_down = not finding.kind and any(r.code not in _UNREADABLE for r in first.reasons)
+        return 1 if is_down else 4, 0
+    if finding.type is FindingType.CRASH:
+        return 0 if _is_recent_crash(finding) else 3, 0
+    is_dying = finding.type in (FindingType.MEMORY_LIMIT, FindingType.BLOCKED)
+    return (1, 0) if is_dying else (2, -finding.severity)
+
+
+def _is_recent_crash(finding: Finding) -> bool:
+    return any(isinstance(row, Crashes) and row.age <= _RECENT for row in finding.figures)
+
+
 def _is_whole(capture: Capture) -> bool:
-    """A panic may print only one goroutine, so a log's goroutines are not the node's total."""
+    """Says whether a capture covers its whole node. A panic may log just one goroutine."""
     return not (capture.is_from_log and capture.kind == "goroutine")
 
 
 def _joined(findings: Iterable[Finding]) -> list[Finding]:
-    """Makes one finding of those that say the same of different nodes. The first one leads."""
+    """Merges the findings that say the same of different nodes into the first of them."""
     joined: list[Finding] = []
     for finding in findings:
         at = next((at for at, known in enumerate(joined) if _say_the_same(known, finding)), None)

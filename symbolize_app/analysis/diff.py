@@ -1,4 +1,4 @@
-"""What grew and shrank between two clusters. Places match by name, so builds may differ."""
+"""Finds what grew and shrank between two clusters. Places match by name, so builds may differ."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class NodeChange(NamedTuple):
     node: str
     total: Pair
     has_namesake: bool  # else it is compared with the mean of the base's nodes
-    place: Place | None  # whose flat weight changed most in the same direction
+    place: Place | None  # where the flat weight moved furthest in the total's direction
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Diff:
         )
 
     def breakdown(self, own: OwnCode) -> tuple[Row, ...]:
-        """Returns where the total rose, or with negative weights where it fell."""
+        """Returns the call tree of the total's rise, or of its fall, with negative weights."""
         cluster, sign = self.new.cluster, -1 if self.total.change < 0 else 1
         new, base = (
             added_up(node.weights(side.sample_type) for node in side.cluster.nodes)

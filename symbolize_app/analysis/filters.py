@@ -1,9 +1,8 @@
-"""The options that choose nodes, samples and frames, such as --node, --label and --focus."""
+"""Applies the options that choose nodes, samples and frames, such as --node and --focus."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -16,9 +15,9 @@ from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.binary.frames import Function, Line
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.nodes import NODE_LABEL
-from symbolize_app.profile.table import Capture, Labels, Location, Table
+from symbolize_app.profile.table import Capture, Label, Labels, Location, Table
 from symbolize_app.util.errors import UsageError
-from symbolize_app.util.ordering import in_order
+from symbolize_app.util.ordering import grouped, in_order
 
 _LISTED = 30
 
@@ -27,9 +26,6 @@ class LabelFilter(NamedTuple):
     written: str
     key: str
     pattern: re.Pattern[str]
-
-    def accepts(self, value: str | int) -> bool:
-        return self.pattern.search(str(value)) is not None
 
 
 def parse_label(written: str) -> LabelFilter:
@@ -51,7 +47,7 @@ def node_matches(name: str, globs: Sequence[str]) -> bool:
 
 
 def only_nodes(cluster: Cluster, globs: Sequence[str]) -> Cluster:
-    """Raises `UsageError` for a glob that matches no node, present or absent."""
+    """Keeps the nodes that match a glob. Raises `UsageError` for a glob that matches none."""
     names = cluster.names
     for glob in globs:
         if not any(node_matches(name, [glob]) for name in names):
@@ -69,11 +65,10 @@ def only_labels(clusters: Sequence[Cluster], filters: Sequence[LabelFilter]) -> 
     kind = clusters[0].kind
     used = set[int]().union(*(node.labels for cluster in clusters for node in cluster.nodes))
     label_sets = {index: clusters[0].table.label_sets[index] for index in used}
-    values = _values(label_sets.values())
+    labels_of = grouped(set[Label]().union(*label_sets.values()), lambda label: label.key)
+    values = {key: {str(label.value) for label in labels} for key, labels in labels_of.items()}
     values[NODE_LABEL] = {name for cluster in clusters for name in cluster.names}
-    by_key = defaultdict(list)
-    for label_filter in filters:
-        by_key[label_filter.key].append(label_filter)
+    by_key = grouped(filters, lambda label_filter: label_filter.key)
     accepted = {key: _accepted(alike, values, kind) for key, alike in by_key.items()}
     names = accepted.pop(NODE_LABEL, values[NODE_LABEL])
     passing = {index for index, labels in label_sets.items() if _passes(labels, accepted)}
@@ -91,21 +86,13 @@ def listing(values: Iterable[str]) -> str:
     return ", ".join(ordered[:_LISTED]) + more
 
 
-def _values(label_sets: Iterable[Labels]) -> dict[str, set[str]]:
-    values = defaultdict(set)
-    for labels in label_sets:
-        for label in labels:
-            values[label.key].add(str(label.value))
-    return dict(values)
-
-
 def _accepted(filters: list[LabelFilter], values: dict[str, set[str]], kind: str) -> set[str]:
     """Returns the values that pass any of `filters`, which share a key."""
     key = filters[0].key
     if key not in values:
         lists = "".join(f"\n  {known}: {listing(values[known])}" for known in sorted(values))
         raise UsageError(f"no {kind} sample has the label {key}; there is{lists}")
-    accepted = {value for value in values[key] if any(one.accepts(value) for one in filters)}
+    accepted = {value for value in values[key] if any(f.pattern.search(value) for f in filters)}
     if not accepted:
         written = " or ".join(one.written for one in filters)
         raise UsageError(f"no {kind} sample has {written}; {key} is {listing(values[key])}")
@@ -132,13 +119,13 @@ def _keep_nodes(cluster: Cluster, names: set[str]) -> Cluster:
 
 
 _NO_CALLER = Location((Line(Function("[no caller]")),))
-_Flags = Callable[[int], Sequence[bool]]
-"""Gives one flag for each frame of a location."""
+_Flags = Callable[[int], Sequence[bool]]  # gives one flag for each frame of a location
+_Change = Callable[[int], "int | None"]  # gives a stack's replacement, or None to drop it
 
 
 @dataclass(frozen=True)
 class FrameFilters:
-    """The first four options are pprof's. Each searches a function's name, file and binary."""
+    """Filters stacks. As in pprof, the first four match a function's name, file or binary."""
 
     focus: re.Pattern[str] | None = None  # keeps the samples that have such a frame
     ignore: re.Pattern[str] | None = None  # drops them
@@ -150,50 +137,44 @@ class FrameFilters:
     def apply(
         self, table: Table, captures: Sequence[Capture], hidden: HiddenFrames | None
     ) -> list[Capture]:
-        """Samples are chosen by their whole stacks, before any frame is hidden."""
+        """Returns the filtered captures. Samples are chosen before any frame is hidden."""
         result = list(captures)
-        if self.focus or self.ignore:
-            result = table.restacked(result, self._chooser(table))
+        for pattern, is_wanted in (self.focus, True), (self.ignore, False):
+            if pattern:
+                result = table.restacked(result, _choosing(table, pattern, is_wanted))
         if self.callers:
             result = _cut_to_callers(table, result, self.callers, hidden)
         elif hidden:
             result = hidden.cut(result)
-        if self.hide or self.show:
-            result = table.restacked(result, _keeping(table, self._shown(table), or_whole=False))
+        for pattern, is_wanted in (self.show, True), (self.hide, False):
+            if pattern:
+                flags = _matcher(table, pattern, is_wanted)
+                result = table.restacked(result, _keeping(table, flags, or_whole=False))
         if self.own_code:
             result = table.restacked(result, _keeping(table, self.own_code.flags, or_whole=True))
         return result
 
-    def _chooser(self, table: Table) -> Callable[[int], int | None]:
-        def having(pattern: re.Pattern[str]) -> Callable[[int], bool]:
-            matches = _matcher(table, pattern)
-            return cache(lambda location: any(matches(location)))
 
-        is_focused = having(self.focus) if self.focus else lambda _: True
-        is_ignored = having(self.ignore) if self.ignore else lambda _: False
+def _choosing(table: Table, pattern: re.Pattern[str], is_wanted: bool) -> _Change:
+    """Returns a function that keeps only the stacks with a matching frame, or those without."""
+    matches = _matcher(table, pattern)
+    has_match = cache(lambda location: any(matches(location)))
 
-        def choose(stack: int) -> int | None:
-            locations = table.stacks[stack]
-            is_kept = any(map(is_focused, locations)) and not any(map(is_ignored, locations))
-            return stack if is_kept else None
+    def choose(stack: int) -> int | None:
+        locations = table.stacks[stack]
+        return stack if locations and any(map(has_match, locations)) == is_wanted else None
 
-        return choose
-
-    def _shown(self, table: Table) -> _Flags:
-        hidden = _matcher(table, self.hide or re.compile("(?!)"))
-        shown = _matcher(table, self.show or re.compile(""))
-        return lambda at: [
-            is_shown and not is_hidden for is_shown, is_hidden in zip(shown(at), hidden(at))
-        ]
+    return choose
 
 
-def _matcher(table: Table, pattern: re.Pattern[str]) -> _Flags:
+def _matcher(table: Table, pattern: re.Pattern[str], is_wanted: bool = True) -> _Flags:
+    """Returns a function that flags a location's matching frames, or those that do not match."""
     found = cache(lambda text: pattern.search(text) is not None)
 
     def matches(location: int) -> list[bool]:
         in_binary = found(table.mappings[table.locations[location].mapping].path)
         functions = [line.function for line in table.lines_at(location)]
-        return [in_binary or found(f.name) or found(f.filename) for f in functions]
+        return [(in_binary or found(f.name) or found(f.filename)) == is_wanted for f in functions]
 
     return matches
 
@@ -206,7 +187,7 @@ def _with_frames(table: Table, index: int, kept: Sequence[bool]) -> int | None:
     return table.add_location(location._replace(lines=tuple(compress(location.lines, kept))))
 
 
-def _keeping(table: Table, flags: _Flags, or_whole: bool) -> Callable[[int], int | None]:
+def _keeping(table: Table, flags: _Flags, or_whole: bool) -> _Change:
     """Returns a function that reduces a stack to its flagged frames.
 
     A stack with no such frame stays whole with `or_whole`, and is dropped without.
@@ -236,13 +217,12 @@ def _cut_to_callers(
     results = []
     for visible, past in zip(hidden.cut(kept), hidden.cut(table.restacked(kept, callers_of))):
         direct = zip(map(callers_of, visible.stacks), past.stacks)
-        results.append(
-            replace(past, stacks=[far if near is None else near for near, far in direct])
-        )
+        stacks = [far if near is None else near for near, far in direct]
+        results.append(replace(past, stacks=stacks))
     return results
 
 
-def _callers_of(table: Table, pattern: re.Pattern[str]) -> Callable[[int], int | None]:
+def _callers_of(table: Table, pattern: re.Pattern[str]) -> _Change:
     """Cuts each stack so that it ends at the caller of the innermost match, past any recursion."""
     matches = cache(lambda at: [bool(pattern.search(e.function.name)) for e in table.lines_at(at)])
 

@@ -1,4 +1,4 @@
-"""Goroutines grouped by stack, and what they wait for. Go's debug=2 dump alone has the waits."""
+"""Groups goroutines by stack, and finds what they wait for. Only Go's debug=2 dump has waits."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ LONGEST_WAIT = "longest_wait"  # of the goroutines with one stack, in minutes
 RUNTIME_LABELS = (STATE, WAIT, CREATED_BY, LONGEST_WAIT)
 FORMATS_WITH_WAITS = ("goroutine-debug2", "goroutine-pprof")
 
-# The two forms disagree on which of the runtime's frames they print, and on their names.
+# debug=1 and debug=2 disagree on which of the runtime's frames they print, and on their names.
 _RUNTIME = re.compile(r"runtime\.|internal/runtime/|panic$")
 _SAFE_DEPTH = 24  # before Go 1.23, debug=1 stops at 32 frames, the runtime's included
 _LOCK = re.compile(r"(internal/)?sync\.\(\*(RW)?Mutex\)\.(R?Lock|lockSlow)$")
@@ -53,18 +53,18 @@ def waits_for_file(table: Table, stack: int) -> bool:
 
 
 def is_lock_delay(table: Table, stack: int) -> bool:
-    """Tells a wait for a lock from the idle waits that a block profile records beside it."""
+    """Says whether a block profile's stack waits for a lock, and is not just idle on a channel."""
     return waits_for_lock(table, stack) or not any(map(_NO_LOCK.match, _leaf_calls(table, stack)))
 
 
 def _leaf_calls(table: Table, stack: int) -> Iterator[str]:
-    """Yields the functions of Go's runtime and system calls in which a whole stack ends."""
+    """Yields the runtime's functions and system calls at a stack's leaf, innermost first."""
     lines = (line for location in table.stacks[stack] for line in table.lines_at(location))
     return takewhile(_BELOW_PROGRAM.match, (line.function.name for line in lines))
 
 
 def with_waits(table: Table, counted: Capture, waits: Capture) -> Capture:
-    """Labels each stack of `counted` with what `waits` says of that stack. No count changes.
+    """Labels each stack of `counted` with its state and wait from `waits`, a debug=2 dump.
 
     debug=1 does not identify goroutines, so a wait belongs to a stack and not to a label.
     """
@@ -171,8 +171,5 @@ def group_by_stack(
         if count:
             group_of(stack).add(table.label_sets[labels], count)
 
-    def size(group: GoroutineGroup) -> tuple[int, int]:
-        wait = group.longest_wait or 0
-        return (wait, group.count) if waits_first else (group.count, wait)
-
-    return sorted(groups.values(), key=size, reverse=True)
+    by_size = sorted(groups.values(), key=lambda group: (-group.count, -(group.longest_wait or 0)))
+    return sorted(by_size, key=lambda group: -(group.longest_wait or 0)) if waits_first else by_size

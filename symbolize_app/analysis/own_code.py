@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from symbolize_app.analysis.places import package_of
 from symbolize_app.binary.frames import Function
 from symbolize_app.profile.hidden import ALLOCATOR
-from symbolize_app.profile.table import Location, Table
+from symbolize_app.profile.table import Table
 
 # Where toolchains and package managers keep source files.
 _LIBRARY_FOLDER = re.compile(
@@ -49,9 +49,9 @@ _MAIN = re.compile(r"main\.main$|\w+::main$")
 
 class OwnCode:
     def __init__(self, table: Table, pattern: re.Pattern[str] | None = None) -> None:
-        """With `pattern`, own code is what it finds in a function's name or file."""
+        """With `pattern`, own code is exactly the functions whose name or file it matches."""
         self._table, self._pattern = table, pattern
-        self._known: dict[Function, bool] = {}
+        self.is_own = cache(self._is_own)
         # Many functions share a file.
         self._release_of = cache(_RELEASE_FOLDER.match)
         self._library_folder_in = cache(_LIBRARY_FOLDER.search)
@@ -59,24 +59,17 @@ class OwnCode:
     def flags(self, index: int) -> tuple[bool, ...]:
         """Says whether each of `Table.lines_at(index)` is the program's own."""
         location = self._table.locations[index]
-        if self._pattern is None and self._is_in_library(location):
+        mapping = self._table.mappings[location.mapping]
+        is_unknown = not (location.lines or mapping.path)
+        if not self._pattern and (mapping.is_system or mapping.is_allocator or is_unknown):
             return (False,) * (len(location.lines) or 1)
         return tuple([self.is_own(line.function) for line in self._table.lines_at(index)])
 
-    def is_own(self, function: Function) -> bool:
+    def _is_own(self, function: Function) -> bool:
         """Judges a function by its name and file alone, whatever binary it is in."""
-        if function not in self._known:
-            search = self._pattern and self._pattern.search
-            self._known[function] = (
-                bool(search(function.name) or search(function.filename))
-                if search
-                else not self._is_library(function)
-            )
-        return self._known[function]
-
-    def _is_in_library(self, location: Location) -> bool:
-        mapping = self._table.mappings[location.mapping]
-        return mapping.is_system or mapping.is_allocator or not (location.lines or mapping.path)
+        if self._pattern:
+            return any(map(self._pattern.search, (function.name, function.filename)))
+        return not self._is_library(function)
 
     def _is_library(self, function: Function) -> bool:
         name, file = function.name, function.filename
@@ -118,7 +111,7 @@ class OwnCode:
 
     @cached_property
     def _own_repositories(self) -> set[str]:
-        """The Go repositories whose folders hold package `main`, or that a binary is named after.
+        """Returns the Go repositories that hold package `main`, or that a binary is named after.
 
         Paths alone do not tell them from dependencies in a build without modules, as Debian's are.
         """
@@ -136,13 +129,13 @@ class OwnCode:
 
     @cached_property
     def _own_packages(self) -> set[str]:
-        """The namespaces of the code that lies in no folder of dependencies."""
+        """Returns the namespaces of the own code outside folders such as `external/` or `deps/`."""
         outside = (f for f in self._functions if not _DOUBTFUL_FOLDER.search(f.filename))
         return {package_of(f) for f in outside if f.filename and self.is_own(f)} - {""}
 
     @cached_property
     def _crate_prefixes(self) -> tuple[str, ...]:
-        """The prefixes of own crates, for frames without paths. An empty one admits any crate.
+        """Returns the prefixes of own crates, for frames without paths. "" admits any crate.
 
         A workspace's crates often share a prefix that is not a crate itself, as `mz_` is not.
         """

@@ -1,4 +1,4 @@
-"""Chooses the capture that counts for each node, and puts a node's snapshots in order."""
+"""Chooses which of a node's profiles to use, and puts a node's snapshots in order."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.kinds import KINDS, STALL, family
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture, Table
-from symbolize_app.util.ordering import in_order, natural_order
+from symbolize_app.util.ordering import grouped, in_order, natural_order
 from symbolize_app.util.problems import Problem, Status
 
 _MOST_LISTED = 2
@@ -57,7 +57,7 @@ def _with_gaps(run: Run, kind: str, counted: list[Capture]) -> Cluster:
 
     own = {capture.node for capture in counted if not capture.spans_nodes}
     for problem in run.problems:
-        # What an earlier merge lacked matters only for the nodes that nothing else speaks of.
+        # A gap that a merged file records is ignored if the node has a file or problem of its own.
         is_old_news = problem.code is ProfileProblem.STATED_BY_MERGE and (
             problem.node in own or any(p.code is not problem.code for p in problems[problem.node])
         )
@@ -120,7 +120,7 @@ def kinds(run: Run) -> list[str]:
 
 
 def cluster_of(run: Run, kind: str, pick: Pick | None = None) -> Cluster:
-    """Takes each node's current profile, else its newest snapshot, or what `pick` chooses."""
+    """Builds a cluster of each node's current profile or newest snapshot, or `pick`'s choice."""
     nodes, choices = [], []
     for ranked in _ranked_by_node(run, kind, with_leftovers=pick is not None):
         chosen = pick(_series(run.table, ranked)) if pick else _current(run.table, ranked)
@@ -136,11 +136,9 @@ def series_of(run: Run, kind: str) -> dict[str, list[Capture]]:
 
 
 def _ranked_by_node(run: Run, kind: str, with_leftovers: bool = False) -> list[list[Capture]]:
-    """Returns each node's captures, with the one that counts first."""
-    by_node = defaultdict(list)
-    for capture in run.captures:
-        if capture.kind == kind and (with_leftovers or not capture.leftover):
-            by_node[capture.node].append(capture)
+    """Returns each node's captures of a kind, the preferred one first."""
+    captures = (c for c in run.captures if c.kind == kind and (with_leftovers or not c.leftover))
+    by_node = grouped(captures, lambda capture: capture.node)
     return [_ranked(by_node[node]) for node in in_order(by_node)]
 
 
@@ -225,7 +223,7 @@ def _series(table: Table, ranked: Sequence[Capture]) -> list[Capture]:
 
 
 def _why(chosen: Capture, ranked: Sequence[Capture], is_asked_for: bool) -> list[Problem]:
-    """Explains the choice, but only where a reader could expect another file to count."""
+    """Says why a node's file was chosen, but only where a user could expect another one."""
 
     def problem(code: ClusterProblem, *causes: Problem, count: int = 0) -> list[Problem]:
         return [Problem(code, chosen.node, chosen.kind, chosen.path, {"count": count}, "", causes)]

@@ -1,4 +1,4 @@
-"""Flat and cumulative weight by place: for the cluster, for each node, and over time."""
+"""Adds up flat and cumulative weights by place, for the cluster, for each node, and over time."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class TopRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Weights:
-    """The weights by place of one node or several. The flat weights add up to `total`."""
+    """Adds up the samples of one or more nodes by place. The flat weights add up to `total`."""
 
     places: Places
     nodes: Sequence[Capture]
@@ -39,7 +39,7 @@ class Weights:
 
     @cached_property
     def magnitude(self) -> int:
-        """Shares are of this sum, in which the negative samples of a diff count as positive."""
+        """Returns the sum that percentages are of. A diff's negative samples count as positive."""
         return sum(sum(map(abs, node.values[self.sample_type])) for node in self.nodes)
 
     @cached_property
@@ -52,7 +52,7 @@ class Weights:
 
     @cached_property
     def cumulative(self) -> dict[Place, int]:
-        """A place counts once in a stack, however often it recurs."""
+        """Returns the weight of the stacks that pass through each place. Recursion counts once."""
         return self._cumulative(None)
 
     def rows(self, limit: int | None = None, sort: str = "flat") -> list[TopRow]:
@@ -60,26 +60,29 @@ class Weights:
         heaviest = heapq.nlargest(limit or 0, filter(None, map(abs, self.flat.values())))
         if sort == "flat" and len(heaviest) == limit:  # only these few need the costly weight
             wanted = [place for place, flat in self.flat.items() if abs(flat) >= heaviest[-1]]
-            cumulative = self._cumulative(self.places.only(wanted))
+            cumulative = self._cumulative(wanted)
         else:
             cumulative = self.cumulative
         rows = (TopRow(place, self.flat.get(place, 0), sum_) for place, sum_ in cumulative.items())
         shown = (row for row in rows if row.flat or row.cumulative)
         return sorted(shown, key=lambda row: rank(sort, *row))[:limit]
 
-    def _cumulative(self, only: dict[int, list[int]] | None) -> dict[Place, int]:
-        """With `only`, which is a result of `Places.only`, it weighs just those places."""
-        stacks, sums = self.places.table.stacks, defaultdict[int, int](int)
-        places_at = self.places.__getitem__ if only is None else only.__getitem__
-        wanted_in = iter if only is None else set(only).intersection
+    def _cumulative(self, wanted: list[Place] | None) -> dict[Place, int]:
+        """Returns the cumulative weight of the wanted places, or with None that of every place."""
+        places, stacks, sums = self.places, self.places.table.stacks, defaultdict[int, int](int)
+        indexes = set(map(places.index, wanted or ()))
+        locations = range(len(places.table.locations) if wanted else 0)
+        only = {at: found for at in locations if (found := indexes.intersection(places[at]))}
+        places_at = only.__getitem__ if wanted else places.__getitem__
+        wanted_in = set(only).intersection if wanted else iter
         for stack, weight in self._by_stack():
             for index in set[int]().union(*map(places_at, wanted_in(stacks[stack]))):
                 sums[index] += weight
         empty = {place: weight for place, weight in self.flat.items() if place.name == NO_STACK}
-        return {self.places.found[index]: weight for index, weight in sums.items()} | empty
+        return {places.found[index]: weight for index, weight in sums.items()} | empty
 
     def _by_stack(self) -> Iterator[tuple[int, int]]:
-        """Computes these anew each time, as for 160 nodes they would be larger than the table."""
+        """Yields each stack with its weight. For 160 nodes these would be too large to keep."""
         return chain.from_iterable(node.weights(self.sample_type).items() for node in self.nodes)
 
 
@@ -90,19 +93,20 @@ def rank(sort: str, place: Place, flat: int, cumulative: int) -> tuple[int, int,
 
 
 class Marks(NamedTuple):
-    """The places whose rows need a footnote."""
+    """Lists the places whose rows need a footnote."""
 
     shared: set[Place]  # the linker folded them with other functions
     unnamed: dict[Place, Problem | None]  # they stand for a binary's unnamed code, with the reason
 
 
-@dataclass(frozen=True)
 class Top:
-    cluster: Cluster  # the nodes that lack the sample type are absent from it
-    sample_type: SampleType
-    by: str
-    overall: Weights
-    by_node: dict[str, Weights]
+    """Holds the weights of a cluster and of each node. Hide and filter the frames beforehand."""
+
+    def __init__(self, cluster: Cluster, sample_type: SampleType, by: str = "function") -> None:
+        self.cluster, self.sample_type, self.by = cluster.having(sample_type), sample_type, by
+        places, nodes = Places(cluster.table, by), self.cluster.nodes
+        self.overall = Weights(places, nodes, sample_type)
+        self.by_node = {node.node: Weights(places, [node], sample_type) for node in nodes}
 
     @cached_property
     def marks(self) -> Marks:
@@ -118,7 +122,7 @@ class Top:
 
     @cached_property
     def sources(self) -> dict[str, Place]:
-        """Gives each function's name its heaviest line, or else only its file."""
+        """Maps a function's name to its heaviest line, or to its file if it is never a leaf."""
         table = self.cluster.table
         lines: dict[Place, int] = defaultdict(int)
         for node in self.cluster.nodes:
@@ -131,15 +135,6 @@ class Top:
         return files | {place.name: place for place in sorted(lines, key=lines.__getitem__)}
 
 
-def top(cluster: Cluster, sample_type: SampleType, by: str = "function") -> Top:
-    """Ranks the stacks as they are, so hide and filter frames first."""
-    cluster, places = cluster.having(sample_type), Places(cluster.table, by)
-    by_node = {node.node: Weights(places, [node], sample_type) for node in cluster.nodes}
-    overall = Weights(places, cluster.nodes, sample_type)
-    return Top(cluster, sample_type, by, overall, by_node)
-
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _DAY = 86_400 * 10**9
 _TIME = re.compile(
     r"(?:(\d{4})-(\d\d)-(\d\d)(?:[T ]|$))?(?:(\d\d?)[:_](\d\d)(?:[:_]([0-5]\d(?:\.\d+)?))?)?"
@@ -148,9 +143,8 @@ _TIME = re.compile(
 
 
 class Moment(NamedTuple):
-    """The value of --at, which is a position in each node's series, or a time."""
+    """Holds the value of --at: a time, or a position among each node's snapshots."""
 
-    written: str
     position: int | None = None  # as a Python index
     nanos: int = 0  # since the epoch; since midnight UTC where there is no date
     has_date: bool = True
@@ -173,7 +167,7 @@ class Moment(NamedTuple):
 
 
 class History(NamedTuple):
-    """One node's totals and flat weights in each of its snapshots."""
+    """Holds one node's totals and flat weights in each of its snapshots."""
 
     captures: list[Capture]
     totals: list[int]
@@ -183,9 +177,9 @@ class History(NamedTuple):
 def parse_moment(written: str) -> Moment:
     """Parses the value of --at, or raises `ValueError`."""
     if written in ("first", "last"):
-        return Moment(written, 0 if written == "first" else -1)
+        return Moment(0 if written == "first" else -1)
     if re.fullmatch(r"-?[1-9][0-9]{0,5}", written):
-        return Moment(written, int(written) - (int(written) > 0))
+        return Moment(int(written) - (int(written) > 0))
     match = _TIME.fullmatch(written)
     if not match or not (match[1] or match[4]):
         raise ValueError(
@@ -195,12 +189,12 @@ def parse_moment(written: str) -> Moment:
     date = (int(year), int(month), int(day)) if year else (1970, 1, 1)
     time = datetime(*date, int(hour or 0), int(minute or 0), tzinfo=timezone.utc)
     offset = timedelta(hours=int(zone[0]), minutes=int(zone[1])) if sign else timedelta()
-    seconds = (time - _EPOCH + (offset if sign == "-" else -offset)).total_seconds()
-    return Moment(written, None, int(seconds) * 10**9 + int(float(second or 0) * 1e9), bool(year))
+    seconds = time.timestamp() + (offset if sign == "-" else -offset).total_seconds()
+    return Moment(None, int(seconds) * 10**9 + int(float(second or 0) * 1e9), bool(year))
 
 
 def history(table: Table, series: Sequence[Capture], sample_type: SampleType, by: str) -> History:
-    """Weighs the stacks as they are, and leaves out a capture that lacks the sample type."""
+    """Returns the weights in each snapshot that has the sample type. It hides no frames."""
     captures = [capture for capture in series if sample_type in capture.values]
     places = Places(table, by)
     flats = [Weights(places, [capture], sample_type).flat for capture in captures]

@@ -1,4 +1,4 @@
-"""Moves through a log of any size. It skips to each marker at C speed, and decodes only there."""
+"""Moves through a log of any size, and decodes only the lines near a marker such as `panic:`."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def compile_markers(markers: Iterable[str]) -> list[re.Pattern[bytes]]:
 
 
 class LogCursor:
-    """A position in a log. Between two seeks it sees only one stream, such as one container's."""
+    """Reads a log. Between two seeks it shows only one stream, such as one container's lines."""
 
     def __init__(self, chunks: Iterable[bytes], markers: Sequence[re.Pattern[bytes]]) -> None:
         self._blocks, self._markers = _whole_lines(_as_utf8(iter(chunks))), markers
@@ -54,7 +54,7 @@ class LogCursor:
         self._position = 0  # the number of the last line that was sought or passed
 
     def seek(self) -> Entry | None:
-        """Moves to the next line that may hold a marker. None at the end."""
+        """Moves to the next line that may hold a marker. Returns None at the log's end."""
         while not self._ahead and self._has_data():
             block = self._block
             for index, marker in enumerate(self._markers):
@@ -96,7 +96,7 @@ class LogCursor:
                 del self._ahead[self.stream]
 
     def text(self, distance: int = 0) -> str:
-        """Returns the text that `peek` finds, or "" if there is none or no frame is that long."""
+        """Returns the text that `peek` finds, or "" if it is missing or too long for a frame."""
         entry = self.peek(distance)
         return entry.text if entry and len(entry.text) <= limits.FRAME_CHARACTERS else ""
 
@@ -165,7 +165,7 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Undoes what PowerShell, an editor or a chat did to the text, as far as its start shows."""
+    """Converts UTF-16, no-break spaces and CR line ends, if the start of the log has them."""
     head = b""
     while len(head) < _BYTES_BEHIND and (chunk := next(chunks, None)) is not None:
         head += chunk

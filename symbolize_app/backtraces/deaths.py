@@ -1,7 +1,7 @@
 """Recognizes the lines that say that a process died. A false death is worse than a missed one.
 
-A row of `_RULES` is a way of saying so, and most rows serve many programs. The first row that
-matches a line decides, and an entry of the level FATAL needs none.
+Each row of `_RULES` matches one wording, and most rows serve many programs. The first row that
+matches a line decides. An entry of the level FATAL counts even if no row matches.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from symbolize_app.profile.formats.go_traceback import HEADER_START
 
 
 class Proof(Enum):
-    """What shows that the process did die."""
+    """Says what evidence a rule needs, beyond its matching line, that the process did die."""
 
     LINE = auto()  # the line alone
     WITNESS = auto()  # the line alone, which another process wrote
@@ -35,7 +35,7 @@ class Rule(NamedTuple):
 
 
 class Report(NamedTuple):
-    """One line's account of a death."""
+    """Holds what one line of a log says about a death."""
 
     rule: Rule
     death: Death
@@ -159,9 +159,9 @@ MARKERS = (
     *("n exceeded conf", "halting process", "FATA", "Fatal", "fatal", "PANIC", "FTL", '"F"'),
     *("F[0-9]{4,8} [0-9]", "xception in thread", "Software Failure", "failed, back trace"),
 )
-"""One of these is in each line of `_RULES` but those that explain an abort, or just above it."""
+"""One of these is in or just above each line that a rule matches, unless its proof is ABORT."""
 
-# Text before a match that shows that the line only speaks of a death.
+# After such text, as in `installing handler for SIGSEGV`, a match is no real death.
 _HEARSAY = re.compile(
     r"(?i:install|regist|handler for|ignor|sending|recover\w* from|\b(?:if|will|peer)\b"
     r"|\b(?:select|insert|query|statement|GET|POST)\b[ :=])"
@@ -219,7 +219,7 @@ def _report(rule: Rule, entry: Entry, start: int, fields: dict[str, str]) -> Rep
 
 
 def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
-    """Like `report_in`, for the cursor's entry, with what the next lines add to it."""
+    """Returns the death that the cursor's entry reports, with details from the next lines."""
     if not (report := report_in(entry)):
         return None
     if report.rule.proof is Proof.RUNTIME and not _is_runtimes(report, entry, cursor):

@@ -1,7 +1,7 @@
-"""Takes the wrapping off a log's line, and keeps what it says: the stream, level and time.
+"""Strips the prefixes or JSON around a log's line, and reads its stream, level and time there.
 
 A line has up to two layers. A carrier, such as kubectl or journald, wraps all that a process
-writes. The program's logger wraps only what goes through it, which a runtime's last words do not.
+writes. The program's logger wraps only what goes through it, and a crash report often does not.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ class Level(IntEnum):
 
 
 class Entry(NamedTuple):
-    """One line as the program wrote it. A line of JSON may hold several."""
+    """Holds one line as the program wrote it. A line of JSON may hold several."""
 
     text: str  # a prefix of an unknown form may remain
     number: int  # of the log's line
@@ -80,7 +80,7 @@ _HAS_CLOCK = re.compile(_CLOCK)
 _PREFIX_CHARACTERS = 1000
 _NOISE = re.compile(r"\x1b\[[0-9;]{0,20}m|[\u2039\u203a\ufeff\r\0]|\tthread=\d+$")
 
-# The keys of JSON lines. A program's own have none of the first two.
+# These are the keys of JSON lines. Only a log collector adds the pod and stream keys.
 _POD_KEYS = ("pod_name", "podName")
 _STREAM_KEYS = (*_POD_KEYS, "container_name", "containerName", "stream", "_HOSTNAME", "_PID")
 _LEVEL_KEYS = ("level", "lvl", "severity", "s", "@level", "log.level")

@@ -28,17 +28,17 @@ from symbolize_app.util.problems import Problem, ProblemError
 _CALL_BITS = {"x86_64": math.log2(24), "aarch64": math.log2(12)}
 _LINK_BITS = 6  # a call leads to the very function of the next frame, which may be a popular one
 _NAME_BITS = 8  # the log's own name for a frame is the build's
-_MARGIN_BITS = 10  # beyond what trying every load address and build uses up
+_MARGIN_BITS = 10  # needed on top of log2 of the number of load addresses and builds tried
 _LEAST_BITS = 13
 _LEAST_FRAMES = 3  # in a rebuild, the frame that prints the trace often stays in its place
-_LEAD_BITS = 6  # over any other load address
-_ENOUGH_CALLS = 5  # to do without a test of each small edit
+_LEAD_BITS = 6  # by which the best load address must beat the next
+_ENOUGH_CALLS = 5  # with fewer, a fit must also fail for each small edit in `_EDIT_SHIFTS`
 # In code that repeats itself, a rebuild can move the frames onto their neighbours' calls.
 _NEARBY_BYTES = 512
 _NEARBY_SHIFTS = [shift for shift in range(-_NEARBY_BYTES, _NEARBY_BYTES + 1, 16) if shift]
 _MOST_NEARBY_FITS = 2
 _EDIT_SHIFTS = [shift for shift in _NEARBY_SHIFTS if abs(shift) <= 96]
-_ANCHORS = 3  # as the last frames may be no return addresses
+_ANCHORS = 3  # frames that the search starts from; the very last may be no return address
 # How far before a return address a call can start, and the two bytes that it starts with.
 _OPCODES = {
     "x86_64": [(5, rb"\xe8."), *((size, X86_INDIRECT_CALL) for size in (2, 3, 4, 6, 7))],
@@ -53,11 +53,11 @@ class Misfit(ProblemError):
 
 
 class FrameGroup(NamedTuple):
-    """The frames of a trace that may be of one binary, by their positions in it."""
+    """Lists the positions of those frames of a trace that may belong to one binary."""
 
     frames: Sequence[LoggedFrame]  # all of the trace's
-    members: Collection[int]  # these must be in it
-    neighbours: Collection[int] = ()  # these are in it where they fall inside its code
+    members: Collection[int]  # these must be in the binary
+    neighbours: Collection[int] = ()  # these count only if they fall inside its code
     perhaps_exact: int = -1  # the frame after a signal's trampoline
     skips_frames: bool = False  # the unwinder may leave out the interrupted function's callers
 
@@ -72,7 +72,7 @@ class Fit(NamedTuple):
 
 
 class Fitter(NamedTuple):
-    """Fits one group of frames to one build. It raises `Misfit`, and what `Calls` does."""
+    """Fits one group of frames to one build. It raises `Misfit`, or an error of `Calls`."""
 
     calls: Calls
     name: str
@@ -81,11 +81,11 @@ class Fitter(NamedTuple):
     def fit(
         self, guesses: Iterable[int], builds: int, is_vouched: bool = False, is_mapped: bool = False
     ) -> Fit:
-        """Tries the load addresses in `guesses` first. `builds` is how many builds are being tried.
+        """Returns the fit, trying the load addresses in `guesses` first, among `builds` candidates.
 
-        A build that something else vouches for needs no evidence, as long as none is against it.
-        If its load address has to be searched, the odds must suffice all the same. After that,
-        only a build that --map names needs no evidence for each frame.
+        A build `is_vouched` if --map names it or it fits the crash that this trace adds to. It then
+        only must not be contradicted, unless its load address has to be searched. A frame that a
+        rebuild could have moved is named in full only if that still holds, or with `is_mapped`.
         """
         if self.calls.layout.machine not in CALL_MACHINES or not self.calls.layout.code:
             raise self._refusal(TraceProblem.NO_BASE)
@@ -172,7 +172,7 @@ class Fitter(NamedTuple):
         return best
 
     def _weigh(self, base: int, gives_up_early: bool = False) -> Fit:
-        """Raises `Misfit` if anything speaks against the build at that load address."""
+        """Adds up the evidence for one load address. Raises `Misfit` if any is against it."""
         calls, group, frames = self.calls, self.group, self.group.frames
         inside = [p for p in group.neighbours if calls.segment_at(frames[p].instruction - base)]
         positions = sorted({*group.members, *inside})
@@ -267,7 +267,7 @@ class Fitter(NamedTuple):
 
 
 def _bases_for(address: int, code: MachineCode) -> Iterator[int]:
-    """Yields the load addresses that put a return address after a call, by two bytes a page."""
+    """Yields the load addresses at which `address` follows a call. It scans two bytes per page."""
     for segment, data in code.whole():
         for distance, opcode in _OPCODES[code.layout.machine]:
             first = (address - distance - segment.elf_address) % PAGE

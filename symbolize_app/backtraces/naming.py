@@ -24,7 +24,7 @@ from symbolize_app.symbolizer.problems import FAILURES, Doubt, Reason, Unused, r
 from symbolize_app.symbolizer.symbolizer import Symbolizer
 from symbolize_app.util.problems import Problem
 
-_LOWEST_MAPPING = 0x10000  # below it are what a lost unwinder took for addresses
+_LOWEST_MAPPING = 0x10000  # a lower address is garbage from a failed unwinder
 _WITH_FRAME_POINTERS = ("abseil", "envoy", "sanitizer", "markup")
 _GIVEN_TIER = 2
 _MOST_BUILDS = 64  # that one group of frames is tried against
@@ -68,7 +68,7 @@ def _needs_binary(frame: LoggedFrame) -> bool:
 
 
 class Surroundings(NamedTuple):
-    """What a dump says of the binaries that may have written one log."""
+    """Lists the binaries that may have written one log, as far as its dump knows them."""
 
     own: tuple[Module, ...] = ()  # the mappings of its node's profiles
     others: tuple[Module, ...] = ()  # the other nodes', and the manifest's binaries
@@ -185,7 +185,7 @@ class _Placer:
         self._fitted: dict[tuple[int, str], _Fits] = {}  # by trace and path
 
     def place(self, named: NamedTrace, surroundings: Surroundings) -> Iterator[_Fits]:
-        """Yields the fits of each group that has any, and gives the others' frames the reason."""
+        """Yields the builds that fit each group of frames. Where none does, it records why."""
         taken: set[int] = set()
         has_program = any(
             frame.address >= PAGE and not is_among_libraries(frame.address)
@@ -248,11 +248,8 @@ class _Placer:
         def may_be(module: Module) -> bool:
             if name:
                 return module.name.removesuffix(" (deleted)") == name and not is_system(module)
-            return (
-                bool(module.path)
-                and _is_library(module.name) == is_library
-                and not is_system(module)
-            )
+            is_like = bool(module.path) and _is_library(module.name) == is_library
+            return is_like and not is_system(module)
 
         def matches(modules: Sequence[Module]) -> list[Match]:
             return [m for module in filter(may_be, modules) for m in self._matcher.possible(module)]

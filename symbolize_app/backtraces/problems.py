@@ -1,4 +1,4 @@
-"""Why a backtrace has no names, or a log was not read to its end."""
+"""Lists the reasons why a backtrace has no names, or a log was not read to its end."""
 
 from symbolize_app.util.problems import Code
 
@@ -62,13 +62,12 @@ class TraceProblem(Code):
         "panic-without-frames",
         "the panic printed no frames; run it with RUST_BACKTRACE=full",
     )
-    # A doubt.
+    # The next two are doubts: the frames have names, which may be wrong.
     FITS_BY_CODE = (
         "trace-fits-by-code",
         "matched to {name} by its code; without a build ID, its line numbers may be those of a "
         "close rebuild",
     )
-    # Another.
     FITS_BY_MAP = (
         "trace-fits-by-map",
         "matched to {name} by --map; its code does not contradict that, and no build ID confirms "
@@ -83,4 +82,4 @@ class TraceProblem(Code):
 
 
 ASIDE = (TraceProblem.IN_LIBRARY, TraceProblem.NOT_CODE)
-"""The reasons of frames that are not the program's."""
+"""A frame that is unnamed for one of these reasons is not the program's, and needs no warning."""

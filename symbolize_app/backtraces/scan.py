@@ -25,22 +25,22 @@ MARKERS = (*stacks.MARKERS, *deaths.MARKERS, "Reactor stalled for ")
 SAME_DEATH_SECONDS = 30  # between two reports of it, as writing a core file takes a while
 
 _COMPILED = compile_markers(MARKERS)
-_REPORT_LINES = 64  # of prose, between the parts of one report
-_REPORT_ENTRIES = 3  # of other threads, between them
-_LOG_LINES = 1000  # of all streams, between them
+_REPORT_LINES = 64  # the most lines between two parts of one crash report
+_REPORT_ENTRIES = 3  # the most entries of other threads between them
+_LOG_LINES = 1000  # the most lines of all streams between them
 _SAME_STALL_SECONDS = 0.005
 _STALL = re.compile(r"Reactor stalled for (\d{1,9}) ms(?: on shard (\d{1,5}))?")
 _SENT = re.compile(r"\b(?:si_code|sigcode)[:= ]+0\b|\bSI_USER\b|Killed by PID|[Ss]ent by kill")
 _HEADS_FAULT, _HEADS_THREAD = re.compile(r".*( \*|acktrace:)$"), re.compile(r"\d+ [\w.:-]+$")
 _LABEL = re.compile(r"\W*(?:stack )?(?:back ?)?trace\W*$|\W*$", re.IGNORECASE)
 _PRINTERS = ("runtime/debug.", "runtime/pprof.", "runtime.Stack")
-# A hook may print any heading, and the frames still show that the thread is panicking.
+# A Rust panic hook may print any heading, and the frames still show that the thread is panicking.
 _PANICKING = re.compile(r".*(?:rust_begin_unwind|panic_with_hook|panicking::panic_fmt)$")
 _UNDER_HOOK = Rule(Cause.PANIC, Proof.LINE, _PANICKING, "rust")
 
 
 class _Crash:
-    """What has been read of one death, while more may follow."""
+    """Collects the lines and the stack of one death, while more of its report may follow."""
 
     def __init__(self, first: Entry, report: Report, time: LogTime | None) -> None:
         self.first, self.time = first, time
@@ -50,7 +50,7 @@ class _Crash:
         self.pid = own_pid[1] if own_pid and not report.death.is_reported else report.pid
         self.is_survived = self.is_sent = False
         self.stack = Stack(report.rule.form, [])
-        self.rank = (False, False)  # of the stack: its heading marks it; it is no sketch
+        self.rank = (False, False)  # whether the stack is marked as at fault, and is in full
         self.parts: list[Trace] = []  # such as where a sanitizer saw the memory freed
         self.extend_to(first)
 
@@ -124,7 +124,7 @@ class _Crash:
 
 class LogScan:
     def __init__(self, written: float = 0) -> None:
-        """`written` is when the log was last changed."""
+        """`written` is when the log was last changed, which gives the year to times without one."""
         self.left_out = 0  # traces past the limits
         self.goroutines = Counter[Goroutine]()  # the last Go dump
         self.goroutines_time: LogTime | None = None
@@ -298,7 +298,7 @@ def _are_apart(first: LogTime | None, second: LogTime | None) -> bool:
 
 
 def _detail(report: Report) -> int:
-    """Ranks the lines about one death by how much they say. An abort only follows the cause."""
+    """Ranks a line about a death by how much it says. SIGABRT ranks below what caused it."""
     death = report.death
     if death.is_reported:
         return 2 if death.cause is Cause.OUT_OF_MEMORY else int(bool(death.signal))

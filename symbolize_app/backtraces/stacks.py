@@ -109,7 +109,7 @@ class StackReader:
         self._markup = defaultdict[str, _Markup](_Markup)  # by stream
 
     def read(self, entry: Entry) -> Stack | None:
-        """Takes the stack that starts at the cursor's entry, or leaves the cursor where it is."""
+        """Returns the stack that starts at the cursor's entry, if any, and moves past it."""
         cursor = self._cursor
         if "{{{" in entry.text:
             if len(self._markup) > limits.LOG_STREAMS:
@@ -164,7 +164,7 @@ class StackReader:
 
 
 def _match(text: str, like: str = "") -> tuple[str, dict[str, str]] | None:
-    """Returns the form and the fields of a frame. With `like`, it must be of that form's kin."""
+    """Returns the form and the fields of a frame. With `like`, only related forms match."""
     for form, pattern in _SHAPES:
         is_kin = not like or _KIN.get(form, form) == _KIN.get(like, like)
         if is_kin and (form != "glibc" or "[0x" in text[-24:]) and (match := pattern.search(text)):
@@ -245,7 +245,7 @@ _PROGRAM_ID = re.compile(r"(?i:build[ _]?id)(?:\[\w+\])?[:=] ?([0-9a-fA-F]{16,64
 
 
 def _with_headings(form: str, frames: list[LoggedFrame], cursor: LogCursor) -> list[LoggedFrame]:
-    """Adds what the lines above the frames say of them."""
+    """Adds the faulting address, paths and build IDs that the lines above a stack give."""
 
     def above(pattern: re.Pattern[str], count: int) -> Iterator[re.Match[str]]:
         texts = (entry.text[: limits.FRAME_CHARACTERS] for entry in cursor.before(count))
@@ -278,7 +278,7 @@ _MARKUP_MAPPING = re.compile(rf"\{{mmap:{_INTEGER}:{_INTEGER}:load:{_INTEGER}:\w
 
 
 class _Markup:
-    """The modules and mappings that one process has announced in LLVM's symbolizer markup."""
+    """Collects the modules and mappings that a process announces in LLVM's symbolizer markup."""
 
     def __init__(self) -> None:
         self.modules: dict[int, tuple[str, str]] = {}  # path and build ID
@@ -298,7 +298,7 @@ class _Markup:
 
     def placed(self, frame: LoggedFrame, number: int, mode: str) -> LoggedFrame:
         frame = frame._replace(is_exact=mode == "pc")
-        if self.is_sanitizers and not mode:  # against the format, they have taken 1 off
+        if self.is_sanitizers and not mode:  # contrary to the format, sanitizers subtract 1
             frame = LoggedFrame(frame.address + bool(number), is_exact=not number)
         for start, size, module, elf_address in reversed(self.mappings):
             if 0 <= frame.instruction - start < size and module in self.modules:
@@ -313,7 +313,7 @@ _TOO_MANY = Goroutine("unknown", 0, False, (), (go.GoCall("[too many stacks]", "
 
 
 class _GoLines(Sequence[str]):
-    """The lines from the cursor on, each without as long a prefix as the first one has."""
+    """Gives Go's traceback parser the lines from the cursor on, without their log prefix."""
 
     def __init__(self, cursor: LogCursor, prefix: str) -> None:
         self._cursor, self._prefix = cursor, prefix
@@ -327,7 +327,7 @@ class _GoLines(Sequence[str]):
 
 
 def _go_dump(cursor: LogCursor) -> Stack | None:
-    """Takes goroutines until the log goes on with something else, or another dump starts."""
+    """Reads goroutines until the log goes on with something else, or another dump starts."""
     goroutines, frame_count, first, distance = Counter[Goroutine](), 0, "", 0
     while distance <= (_FOREIGN_LINES if first else 0):
         text = cursor.text(distance)
@@ -359,7 +359,7 @@ _LIBRARY_SIZE = 0x200000  # libc is smaller than this, and Seastar programs' cod
 
 
 def _address_list(entry: Entry, cursor: LogCursor) -> Stack | None:
-    """Takes the addresses after a label, on its line or on the next ones."""
+    """Reads the addresses after a label such as `Backtrace:`, on its line or on the next ones."""
     if not (label := _LABEL.search(entry.text)):
         return None
     listed, length = entry.text[label.end() :].strip(), 1
@@ -397,7 +397,7 @@ _PIECES = 16  # container runtimes split a line every 16 KB
 
 
 def _json_frames(entry: Entry, cursor: LogCursor) -> Stack | None:
-    """Takes MongoDB's `{"backtrace":[{"b":..., "o":...}], "processInfo":{"somap":[...]}}`."""
+    """Reads MongoDB's `{"backtrace":[{"b":..., "o":...}], "processInfo":{"somap":[...]}}`."""
     if not (start := FRAMES_AS_JSON.search(entry.text)):
         return None
     text = entry.text[start.start() :]

@@ -1,4 +1,4 @@
-"""What a log reports, whatever its form: a stack, a death, or both, which make a crash."""
+"""Defines what is read from a log: a stack, a process's death, or both together."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _AREA_GAP = 1 << 36  # Linux leaves terabytes between a program and its librarie
 
 
 class TraceEvent(str, Enum):
-    """Why a backtrace was printed."""
+    """Says why a backtrace was printed."""
 
     CRASH = "crash"
     STALL = "stall"
@@ -30,7 +30,7 @@ class Cause(str, Enum):
 
 
 class Death(NamedTuple):
-    """How a process ended. It holds no free text, so a ticket can have all of it."""
+    """Says how a process ended. It holds no free text, so a ticket can have all of it."""
 
     cause: Cause
     signal: str = ""  # such as "SIGSEGV"
@@ -43,12 +43,12 @@ class Death(NamedTuple):
 
     @property
     def was_killed(self) -> bool:
-        """Tells whether it got SIGKILL or met the OOM killer, which a process cannot log itself."""
+        """Tells whether SIGKILL or the OOM killer ended the process, which it cannot log itself."""
         return self.signal == "SIGKILL" or (self.is_reported and self.cause is Cause.OUT_OF_MEMORY)
 
 
 class LogTime(NamedTuple):
-    """A time from a log. One without a zone counts as UTC, and one without a year as recent."""
+    """Holds a time from a log. One without a zone counts as UTC, one without a year as recent."""
 
     seconds: float  # since 1970
     text: str  # with no more than the log says, as `2026-03-01T12:00:05Z` or `Mar 1 12:00:05`
@@ -70,7 +70,7 @@ class LoggedFrame(NamedTuple):
 
     @property
     def instruction(self) -> int:
-        """The address to look up: a return address lies just past its call."""
+        """Returns the address to look up. A return address lies just past its call."""
         return self.address - (not self.is_exact)
 
 
@@ -113,7 +113,7 @@ def areas(addresses: Sequence[int]) -> dict[int, int]:
 
 
 def without_numbers(message: str) -> str:
-    """Returns what stays of a message when another process prints it."""
+    """Removes the numbers, such as addresses and PIDs, that differ between two processes."""
     return re.sub(r"\b(?:0x)?[0-9a-f]{6,16}\b|\d+", "", message)
 
 
@@ -122,5 +122,5 @@ def is_alike(first: str, second: str) -> bool:
 
 
 def is_among_libraries(address: int) -> bool:
-    """Tells whether it lies where Linux maps libraries on x86-64 or arm64."""
+    """Tells whether an address lies where Linux maps libraries on x86-64 or arm64."""
     return address >> 44 in (0x7, 0xE, 0xF) or address >> 32 == 0x7F

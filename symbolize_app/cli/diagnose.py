@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from symbolize_app import __version__
-from symbolize_app.analysis.diagnosis import Diagnosis, gaps_of
+from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.cli import options
 from symbolize_app.cli.arguments import parsed_by
 from symbolize_app.cli.dispatch import COMMANDS
@@ -172,8 +172,7 @@ def findings(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
     with options.open_run(args, args.paths) as (_, dump):
         diagnosis = Diagnosis(dump)
-    views, invocation = diagnosis.views, _invocation(args)
-    gaps = gaps_of(dump, views)
+    views, gaps, invocation = diagnosis.views, diagnosis.gaps, _invocation(args)
     doubts = list(dict.fromkeys(doubt for view in views for doubt in view.whole.doubts))
     for problem in dump.unused_files if gaps or doubts else ():
         TerminalProgress(args).warn(problem)

@@ -12,7 +12,7 @@ from symbolize_app.analysis import filters
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff, as_rates, in_common
 from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.analysis.top import Moment, parse_moment, top
+from symbolize_app.analysis.top import Moment, Top, parse_moment
 from symbolize_app.cli import options, questions
 from symbolize_app.cli.questions import Question
 from symbolize_app.dump.discover import STDIN
@@ -69,7 +69,7 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             if args.output.suffix.lower() in (".html", ".htm"):
                 from symbolize_app.report.html import render_diff
 
-                before, after = (top(cluster, sample_type) for cluster in shown)
+                before, after = (Top(cluster, sample_type) for cluster in shown)
                 drawn, runs = Diff(before, after, taken, scaled_to), (first.run, second.run)
                 data, what = render_diff(drawn, _title(args), runs), "a flame graph in HTML"
             else:
@@ -80,7 +80,7 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             options.write_destination(args.output, data)
         first.progress.step(f"wrote {args.output}, {what}")
 
-    before, after = (top(cluster, sample_type, args.by) for cluster in shown)
+    before, after = (Top(cluster, sample_type, args.by) for cluster in shown)
     change = Diff(before, after, taken, scaled_to)
     breakdown = change.breakdown(OwnCode(table, second.run.own))
     titles, rows = (args.base, args.new), args.limit or DIFF_ROWS

@@ -18,8 +18,7 @@ from symbolize_app.analysis.goroutines import group_by_stack, unusual_groups
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import GROUPINGS
 from symbolize_app.analysis.selection import concerns
-from symbolize_app.analysis.top import History, history, parse_moment
-from symbolize_app.analysis.top import top as rank
+from symbolize_app.analysis.top import History, Top, history, parse_moment
 from symbolize_app.cli import options
 from symbolize_app.cli.arguments import parsed_by, pattern
 from symbolize_app.cli.progress import TerminalProgress
@@ -70,7 +69,7 @@ def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     comparison = question.comparison(whole, sample_type)
     outliers = list(comparison.outliers.values())
     doubted = replace(cluster, doubts=cluster.doubts + comparison.shallow)
-    ranked = rank(doubted, sample_type, args.by)
+    ranked = Top(doubted, sample_type, args.by)
     histories = question.histories(whole, sample_type) if args.over_time else {}
 
     def text() -> list[str]:

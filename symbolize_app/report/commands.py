@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from symbolize_app.analysis.findings.finding import Finding, FindingType, Waiters
+from symbolize_app.analysis.findings.finding import Crashes, Finding, FindingType, Waiters
 from symbolize_app.analysis.places import Place
 from symbolize_app.report.shorten import without_import_path
 
@@ -44,7 +44,7 @@ def listing_command(invocation: Invocation) -> str:
 def _arguments(finding: Finding) -> list[str]:
     kind = ["--kind", finding.kind] if finding.kind else []
     if finding.type is FindingType.CRASH:  # one known only from Kubernetes has no log line
-        is_logged = any(getattr(row, "line", 0) for row in finding.figures)
+        is_logged = any(isinstance(row, Crashes) and row.backtrace.line for row in finding.figures)
         return ["backtraces" if is_logged else "findings"]
     if finding.type is FindingType.MISSING:
         return ["top", *kind]

@@ -14,7 +14,15 @@ from datetime import datetime, timedelta, timezone
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diagnosis import Diagnosis, Summary
-from symbolize_app.analysis.findings.finding import Absence, Excess, Finding, Memory, Trend, Waiters
+from symbolize_app.analysis.findings.finding import (
+    Absence,
+    Crashes,
+    Excess,
+    Finding,
+    Memory,
+    Trend,
+    Waiters,
+)
 from symbolize_app.analysis.places import Place
 from symbolize_app.backtraces.trace import Cause, Death
 from symbolize_app.binary.frames import Detail
@@ -226,14 +234,12 @@ def _nodes_by_text(problems: Iterable[Problem]) -> dict[str, list[str]]:
 
 
 def _crash(finding: Finding, quote: Quote) -> str:
-    from symbolize_app.analysis.crashes import Crashes  # a dump without logs does not load it
-
     rows = [row for row in finding.figures if isinstance(row, Crashes)]
-    last, count = rows[0], sum(row.crashes for row in rows)
-    death, place, nodes = last.death, finding.place, _nodes_phrase(finding.nodes, quote)
+    latest, count = rows[0], sum(row.crashes for row in rows)
+    death, place, nodes = latest.death, finding.place, _nodes_phrase(finding.nodes, quote)
     is_plural = len(finding.nodes) > 1
     # A supervisor or the kernel may log the death of any process on the node, not just the server.
-    if death.is_reported and last.line:
+    if death.is_reported and latest.backtrace.line:
         text = f"{'Processes' if is_plural else 'A process'} on {nodes}"
     else:
         text = nodes.replace("n", "N", 1)
@@ -245,16 +251,16 @@ def _crash(finding: Finding, quote: Quote) -> str:
         text += f" in {_place_phrase(place, quote)}"
     elif place:
         text += f" at {quote(f'{place.file}:{place.line}')}"
-    if last.bare_site:
-        text += f" at {quote(last.bare_site)}"
-        text += f", called from {_place_phrase(last.caller, quote)}" if last.caller else ""
-    if last.time:
-        text += f", {'last ' if count > 1 else ''}at {last.time}"
-    if last.age >= _DAY:
-        text += f", {plural(int(last.age // _DAY), 'day')} before the profiles"
+    if latest.bare_site:
+        text += f" at {quote(latest.bare_site)}"
+        text += f", called from {_place_phrase(latest.caller, quote)}" if latest.caller else ""
+    if latest.backtrace.time:
+        text += f", {'last ' if count > 1 else ''}at {latest.backtrace.time}"
+    if latest.age >= _DAY:
+        text += f", {plural(int(latest.age // _DAY), 'day')} before the profiles"
     if death.is_looping:
         text += f", and {'keep' if is_plural else 'keeps'} restarting"
-    if message := _SAID_BY_VERB.sub("", last.message):
+    if message := _SAID_BY_VERB.sub("", latest.backtrace.message):
         return f"{text}: {quote(message)}"
     has_signal = death.signal and death.cause is Cause.SIGNAL
     return f"{text}: {death.signal}." if has_signal else f"{text}."

@@ -252,3 +252,9 @@ def test_a_dump_without_logs_imports_no_reader_of_logs(tmp_path):
     result = symbolize(tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = set(re.findall(r"symbolize_app\.backtraces\.(\S+)", result.stderr))
     assert imported == {"problems", "trace"}
+
+
+def test_a_logged_crash_suggests_the_backtraces_command(tmp_path):
+    log = write(tmp_path / "stderr.log", f"panic: boom\n\n{GOROUTINES}")
+    (finding,) = json.loads(symbolize("findings", "--json", "--offline", log).stdout)["findings"]
+    assert " backtraces " in finding["command"]

@@ -1,1 +1,1 @@
-"""The types of finding. `analysis/diagnosis.py` joins and ranks them."""
+"""Holds the types of finding and their rules. `analysis/diagnosis.py` joins and ranks them."""

@@ -1,4 +1,4 @@
-"""Goroutines that have long waited for a lock or a file, and those that can never wake."""
+"""Finds goroutines that have long waited for a lock or a file, or that Go reports as leaked."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, places_in
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.table import Capture, Labels
+from symbolize_app.util.ordering import grouped
 
 
 def blocked_findings(run: Run, cluster: Cluster, own: OwnCode) -> Iterator[Finding]:
@@ -43,20 +44,13 @@ def captures_with_waits(run: Run, cluster: Cluster) -> list[Capture]:
     """Returns, for each node that has one, the current file that gives each goroutine's wait."""
     if cluster.kind != "goroutine":
         return []
-    listed = defaultdict(list)
-    for capture in run.captures:
-        if (
-            capture.kind == "goroutine"
-            and has_waits(capture)
-            and not (capture.is_snapshot or capture.is_from_log)
-        ):
-            listed[capture.node].append(capture)
+    current = (c for c in run.captures if not (c.is_snapshot or c.is_from_log))
+    listed = grouped((c for c in current if c.kind == "goroutine"), lambda capture: capture.node)
     found = []
     for node in cluster.nodes:
         folder = posixpath.dirname(node.path)
-        beside = [
-            c for c in listed[node.node] if node.spans_nodes or posixpath.dirname(c.path) == folder
-        ]
+        files = filter(has_waits, listed.get(node.node, ()))
+        beside = [c for c in files if node.spans_nodes or posixpath.dirname(c.path) == folder]
         found += [node] if has_waits(node) else beside[-1:]
     return found
 

@@ -1,18 +1,17 @@
-"""A finding, and the figures behind each of its types."""
+"""Defines a `Finding`, and the record of measurements that each type of finding has."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import TYPE_CHECKING, NamedTuple, Union
+from typing import NamedTuple, Union
 
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.places import Place
+from symbolize_app.backtraces.trace import Death
+from symbolize_app.pipeline.run import Backtrace
 from symbolize_app.profile.table import Capture, Label, SampleType
 from symbolize_app.util.problems import Problem
-
-if TYPE_CHECKING:  # a dump without logs does not load their readers
-    from symbolize_app.analysis.crashes import Crashes
 
 
 class FindingType(str, Enum):
@@ -26,8 +25,20 @@ class FindingType(str, Enum):
     MISSING = "missing"
 
 
+class Crashes(NamedTuple):
+    """Counts one node's crashes that have the same stack, and describes the last of them."""
+
+    node: str
+    crashes: int
+    backtrace: Backtrace
+    age: float  # in seconds before the newest profile, or 0 if either time is unknown
+    death: Death
+    bare_site: str  # the address where own code crashed, if it has no name
+    caller: Place | None  # the nearest named frame of own code outside `bare_site`
+
+
 class Excess(NamedTuple):
-    """One node against its peers. Without a place, `weight` and `median` are the totals."""
+    """Compares one node with its peers. Without a place, `weight` and `median` are the totals."""
 
     node: str
     baseline: tuple[str, ...]  # the peers
@@ -41,7 +52,7 @@ class Excess(NamedTuple):
 
 
 class Trend(NamedTuple):
-    """One node over its snapshots. Without a place, `before` and `after` are the totals."""
+    """Describes one node's growth. Without a place, `before` and `after` are the totals."""
 
     node: str
     first: Capture
@@ -55,7 +66,7 @@ class Trend(NamedTuple):
 
 
 class Waiters(NamedTuple):
-    """One node's goroutines that wait at one place."""
+    """Counts one node's goroutines that wait at the same line."""
 
     node: str
     place: Place
@@ -66,7 +77,7 @@ class Waiters(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """A node's resident size and its limit, in bytes."""
+    """Holds a node's resident size and its limit, in bytes."""
 
     node: str
     rss: int
@@ -78,7 +89,7 @@ class Absence(NamedTuple):
     reasons: tuple[Problem, ...]
 
 
-Figures = Union["Crashes", Memory, Waiters, Trend, Excess, Absence]
+Figures = Union[Crashes, Memory, Waiters, Trend, Excess, Absence]
 
 
 @dataclass(frozen=True)
@@ -92,12 +103,12 @@ class Finding:
     by: str = "line"  # "function" where the figures are of the place's whole function
     is_total: bool = False  # the node's total is unusual, and not only its weight at the place
     breakdown: tuple[Row, ...] = ()  # of the first figures' node
-    captures: tuple[Capture, ...] = ()  # that the breakdown weighs: the node's, then its baseline
-    label: Label | None = None  # that most of the excess has, such as a thread's name
+    captures: tuple[Capture, ...] = ()  # behind the breakdown: the node's, then its baseline
+    label: Label | None = None  # one that most of the excess has, such as a thread's name
     stack: tuple[Place, ...] = ()  # the heaviest through the place, leaf first, as views show it
     short_stack: tuple[Place, ...] = ()  # a crash's few frames that are worth printing
     caveats: tuple[Problem, ...] = ()  # what is incomplete or in doubt in the profiles behind it
-    also: tuple[Finding, ...] = ()  # the other signs on its nodes
+    also: tuple[Finding, ...] = ()  # the less harmful findings on the same nodes
 
     @property
     def nodes(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Weight that keeps rising over a node's snapshots, as against a warm-up, a sawtooth or noise."""
+"""Finds weight that keeps rising over a node's snapshots, and is no warm-up, sawtooth or noise."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LEAST_SHARE = 0.05  # of the node's total
 # gradually looks nearly straight, so a window that starts late must keep more.
 _KEPT, _KEPT_IN_LATE_WINDOW = 0.5, 0.8
 _DEVIATIONS = 2.5
-_AHEAD = 1.5  # times the weight at which the other nodes levelled off
+_AHEAD = 1.5  # where most peers have levelled off, a node needs this many times their weight
 
 
 def growth_findings(comparison: Comparison) -> Iterator[Finding]:
@@ -29,7 +29,7 @@ def growth_findings(comparison: Comparison) -> Iterator[Finding]:
         every = (comparison.series.get(node.node, []) for node in group)
         nodes = [_Growth(comparison, series) for series in every if len(series) >= LEAST_SNAPSHOTS]
         found = {node: finding for node in nodes if (finding := node.finding())}
-        # One node's snapshots are noisy, so the peers that rose at the same place settle it.
+        # One node's snapshots are noisy, so the peers that rose in the same function get a vote.
         for function in dict.fromkeys(map(_function_of, found.values())):
             risen = [node for node in nodes if node.has_risen(function)]
             others = [node for node in risen if node not in found]
@@ -116,8 +116,8 @@ class _Growth:
             first.capture,
             last.capture,
             len(window),
-            comparison.weight_at(first, locations),
-            comparison.weight_at(last, locations),
+            first.weight_at(locations),
+            last.weight_at(locations),
             round(first.total),
             round(last.total),
             last.time_nanos - first.time_nanos if _is_timed(window) else 0,
@@ -144,7 +144,7 @@ class Series(NamedTuple):
 
     @property
     def slope(self) -> float:
-        """The slope of the least-squares line."""
+        """Returns the slope of the least-squares line."""
         middle = fmean(self.times)
         return sum((time - middle) * weight for time, weight in zip(*self)) / self.time_spread**2
 
@@ -197,9 +197,9 @@ def _window_starts(count: int) -> list[int]:
 
 
 def _is_steady(series: Series) -> bool:
-    """Tests Student's t of the slope. A few points line up by chance, so they must fit closely.
+    """Says whether the slope passes a t-test, which is stricter the fewer points there are.
 
-    Snapshots that a rise itself sets off, as CockroachDB's are, line up by number and not by time.
+    CockroachDB takes a snapshot whenever the heap has grown, so a line by index counts as well.
     """
     count = len(series.times)
     needed = 4 + 16 / math.pow(count - 2, 1.5)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from symbolize_app.backtraces.trace import Death
 from symbolize_app.profile.kinds import family
 from symbolize_app.util.problems import Problem, describe
 
@@ -25,6 +26,10 @@ def fields_json(record: object, *names: str) -> Json:
 
 def problems_json(problems: Iterable[Problem]) -> list[Json]:
     return [{"node": p.node, "code": p.code.value, "message": describe(p)} for p in problems]
+
+
+def death_json(death: Death | None) -> Json:
+    return {"cause": death and death.cause.value, "signal": (death and death.signal) or None}
 
 
 def place_json(place: tuple[str, str, int] | None, key: str = "name") -> Json:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from symbolize_app.analysis.crashes import Crashes, DistinctTrace, TraceFrame, distinct_traces
-from symbolize_app.analysis.findings.finding import Finding
+from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame, distinct_traces
 from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.backtraces.trace import Death, TraceEvent
+from symbolize_app.backtraces.trace import TraceEvent
 from symbolize_app.pipeline.run import Run
-from symbolize_app.report.json import SCHEMA, Json, fields_json, place_json, problems_json
+from symbolize_app.report.json import (
+    SCHEMA,
+    Json,
+    death_json,
+    fields_json,
+    place_json,
+    problems_json,
+)
 from symbolize_app.util.problems import describe
 
 
@@ -35,7 +41,7 @@ def _trace(trace: DistinctTrace) -> Json:
     return {
         "type": latest.event,
         "form": latest.form or None,
-        **_death(trace.death),
+        **death_json(trace.death),
         "message": latest.message or None,
         "nodes": trace.nodes,
         "count": trace.count,
@@ -52,10 +58,6 @@ def _trace(trace: DistinctTrace) -> Json:
     }
 
 
-def _death(death: Death | None) -> Json:
-    return {"cause": death and death.cause.value, "signal": (death and death.signal) or None}
-
-
 def _frame(frame: TraceFrame, is_handlers: bool) -> Json:
     location = frame.location
     return {
@@ -68,20 +70,3 @@ def _frame(frame: TraceFrame, is_handlers: bool) -> Json:
         "build_id": frame.mapping.build_id or None,
         "reason": location.problem and describe(location.problem),
     }
-
-
-def crash_json(finding: Finding) -> Json:
-    """Returns a crash finding's `figures`, and the fields that only such a finding has."""
-    rows = [row for row in finding.figures if isinstance(row, Crashes)]
-    figures = [
-        {
-            "node": row.node,
-            "count": row.crashes,
-            "last_time": row.time or None,
-            "log": {"path": row.path, "line": row.line or None},
-            "message": row.message or None,
-        }
-        for row in rows
-    ]
-    totals = {"count": sum(row.crashes for row in rows), "last_time": rows[0].time or None}
-    return {"figures": figures, **totals, **_death(rows[0].death)}

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary
 from symbolize_app.analysis.findings import finding as figures
-from symbolize_app.analysis.findings.finding import Finding, FindingType
+from symbolize_app.analysis.findings.finding import Finding
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord, Run
 from symbolize_app.report.commands import Invocation, command_for
 from symbolize_app.report.json import (
     SCHEMA,
     Json,
+    death_json,
     fields_json,
     kind_json,
     place_json,
@@ -41,12 +42,10 @@ def breakdown_json(rows: Sequence[Row]) -> list[Json]:
 
 def _finding(finding: Finding, invocation: Invocation) -> Json:
     sample_type, label = finding.sample_type, finding.label
-    if finding.type is FindingType.CRASH:
-        from symbolize_app.report.json.backtraces import crash_json
-
-        measured = crash_json(finding)
-    else:
-        measured = {"figures": [{"node": row.node, **_figures(row)} for row in finding.figures]}
+    measured: Json = {"figures": [{"node": row.node, **_figures(row)} for row in finding.figures]}
+    if crashes := [row for row in finding.figures if isinstance(row, figures.Crashes)]:
+        measured["count"] = sum(row.crashes for row in crashes)
+        measured |= {"last_time": crashes[0].backtrace.time or None, **death_json(crashes[0].death)}
     return {
         "type": finding.type.value,
         **kind_json(finding.kind),
@@ -66,6 +65,13 @@ def _finding(finding: Finding, invocation: Invocation) -> Json:
 
 
 def _figures(row: figures.Figures) -> Json:
+    if isinstance(row, figures.Crashes):
+        return {
+            "count": row.crashes,
+            "last_time": row.backtrace.time or None,
+            "log": {"path": row.backtrace.path, "line": row.backtrace.line or None},
+            "message": row.backtrace.message or None,
+        }
     if isinstance(row, figures.Memory):
         return {"rss": row.rss, "memory_limit": row.limit}
     if isinstance(row, figures.Excess):

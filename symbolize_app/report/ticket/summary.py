@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from string import Template
 
 from symbolize_app import __version__
-from symbolize_app.analysis.diagnosis import Diagnosis, gaps_of
+from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.selection import known_nodes
 from symbolize_app.dump import paths
 from symbolize_app.profile.kinds import STALL
@@ -45,7 +45,7 @@ class Markdown:
 
     def __init__(self, diagnosis: Diagnosis, sharing: Sharing, max_size: int) -> None:
         self.diagnosis, self._run, self._sharing = diagnosis, diagnosis.run, sharing
-        self.gaps, self._max_size = gaps_of(diagnosis.run, diagnosis.views), max_size
+        self.gaps, self._max_size = diagnosis.gaps, max_size
         self._tops = [view.top for view in diagnosis.views if view.whole.nodes]
         nodes = node_lines(diagnosis.nodes, _WIDTH, _NODES, "run.json")
         tables = {t.cluster.kind: heaviest_lines(t, _FUNCTIONS, "flat", _WIDTH) for t in self._tops}
