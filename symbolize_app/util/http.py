@@ -150,8 +150,10 @@ def _in_networks(host: str | None, no_proxy: str | None) -> bool:
 
 def body(response: Response) -> Iterator[bytes]:
     """Yields the decompressed body as it arrives. Raises `RequestError`."""
+    size = 1 << 14  # small at first, as a caller may want only the start of a large file
     # `read` would wait for a full buffer, and drop it when the connection is cut.
-    while chunk := response.read1(MIB, decode_content=True):
+    while chunk := response.read1(size, decode_content=True):
+        size = min(size + len(chunk), MIB)
         yield chunk
 
 
