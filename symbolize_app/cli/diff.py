@@ -120,7 +120,7 @@ class _Side(NamedTuple):
     member: str | None = None  # a file inside an archive
 
     def file_in(self, run: Run) -> ProfileRecord | None:
-        """Returns the profile that `member` names, by its path in the archive or by its end."""
+        """Returns the profile in an archive that BASE or NEW names, by its path or a suffix."""
         if self.member is None:
             return None
         asked = f"/{self.member}"
@@ -132,7 +132,7 @@ class _Side(NamedTuple):
         return found[0]
 
     def cluster(self, question: Question, kind: str) -> Cluster:
-        """Returns the captures that this side names."""
+        """Returns the profile of each node that this argument, BASE or NEW, selects."""
         file = self.file_in(question.run)
         parts = {capture.node: capture for capture in file.captures} if file else {}
         by_time = self.moment.pick if self.moment else None

@@ -119,9 +119,9 @@ def require_profiles(run: Run, paths: Sequence[str]) -> None:
 def open_run(
     args: argparse.Namespace, paths: Sequence[str], *attempts: RunOptions
 ) -> Iterator[tuple[Inputs, Run]]:
-    """Symbolizes the paths. It tries each of `attempts` until one gives a usable profile.
+    """Symbolizes the paths with each set of options in `attempts`, until one gives a profile.
 
-    An empty dump is an error at once, except for the default command, which reuses no outputs.
+    A dump with no profile is an error here, unless `reuse_outputs` is off (the default command).
     """
     progress, found = TerminalProgress(args), targets(paths)
     if output := getattr(args, "output", None):

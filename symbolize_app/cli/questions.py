@@ -253,7 +253,7 @@ class Question:
         return kind
 
     def cluster(self, kind: str, pick: selection.Pick | None = None) -> Cluster:
-        """Returns the cluster that --node and --at select."""
+        """Returns one profile of this kind for each node, as --node and --at select."""
         pick = pick or (self.args.at.pick if self.args.at else None)
         return filters.only_nodes(selection.cluster_of(self.run, kind, pick), self.args.node)
 
@@ -266,7 +266,7 @@ class Question:
         raise (SymbolizeError if failed else UsageError)("\n".join(lines))
 
     def ask(self, *, for_file: bool = False) -> tuple[Cluster, Cluster, SampleType]:
-        """Returns the cluster before and after --focus, --hide and the like, and its measure."""
+        """Returns the profiles before and after --focus and the like, and the sample type."""
         cluster = self.require_nodes(self.cluster(self.choose_kind()))
         cluster = self.require_nodes(filters.only_labels([cluster], self.args.label)[0])
         sample_type = cluster.sample_type(self.args.sample_type)
@@ -276,7 +276,7 @@ class Question:
         return whole, shown, sample_type
 
     def with_frame_options(self, cluster: Cluster, *, for_file: bool = False) -> Cluster:
-        """Applies --focus, --hide and the like. `for_file` keeps the allocator's frames."""
+        """Applies --focus, --hide and the like. Hides allocator frames too, unless `for_file`."""
         args, run = self.args, self.run
         given = {name: regex for name in _FRAME_OPTIONS if (regex := getattr(args, name, None))}
         own_code = OwnCode(run.table, run.own) if args.own_code or args.own else None
@@ -288,14 +288,14 @@ class Question:
         return replace(cluster, nodes=nodes, filters=(*cluster.filters, *written))
 
     def comparison(self, whole: Cluster, of: SampleType) -> Comparison:
-        """Compares each node with its peers, after --focus and --ignore but with every frame."""
+        """Compares each node with its peers. --focus and --ignore apply, but no frame is hidden."""
         run = self.run
         nodes = FrameFilters(self.args.focus, self.args.ignore).apply(run.table, whole.nodes, None)
         frames = Frames(run.table, OwnCode(run.table, run.own))
         return Comparison(run, whole.with_nodes(nodes), of, frames)
 
     def histories(self, current: Cluster, of: SampleType) -> dict[str, History]:
-        """Returns how the rows of each node in `current` change over its snapshots."""
+        """Returns each node's total and flat weights, such as by function, in each snapshot."""
         series = selection.series_of(self.run, current.kind)
         every = current.with_nodes([part for node in current.nodes for part in series[node.node]])
         (every,) = filters.only_labels([every], self.args.label)

@@ -53,7 +53,6 @@ def pack(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 
 def _pack(dump: Path, args: argparse.Namespace, errors: Sequence[ListedError] = ()) -> Packed:
-    """Packs the dump as `-o` and the options of `add_packing_options` say."""
     from symbolize_app.dump.pack.pack import Packing, pack_dump
 
     asked = Packing(

@@ -96,7 +96,7 @@ class Cache:
         self.root = self.folder / _LAYOUT_VERSION
 
     def entry(self, scope: str, build_id: str) -> Path:
-        """Returns the entry's folder, which need not exist."""
+        """Returns the folder for a build's cached files, which need not exist."""
         if not (_SCOPE.fullmatch(scope) and _BUILD_ID.fullmatch(build_id)):
             raise ValueError(f"{scope!r} and {build_id!r} do not name a cache entry")
         return self.root / scope / build_id
@@ -331,7 +331,7 @@ class Notes(NamedTuple):
         self._write(f"offer-{key}", Offer(contents, version, time.time()))
 
     def layout(self) -> Layout | None:
-        """Returns the executable's program headers, if they were noted."""
+        """Returns the executable's program headers, if an earlier run cached them."""
         note = self._read("layout")
         return Layout.from_json(note) if note else None
 
@@ -347,7 +347,7 @@ class Notes(NamedTuple):
         self._write("code", rows[-_MOST_SPANS:])
 
     def whole_code(self) -> bytes | None:
-        """Returns the executable's code segments, joined, if they were noted."""
+        """Returns the executable's code segments, joined, if an earlier run cached them."""
         return self.cache.read_note(self.scope, self.build_id, "whole-code")
 
     def write_whole_code(self, code: bytes) -> None:

@@ -55,7 +55,7 @@ class Symbols(IntEnum):
 
 
 class Contents(NamedTuple):
-    """Says which sources of names an ELF file has: DWARF, a symbol table, code or an index."""
+    """Says whether an ELF file has DWARF, a symbol table, code, or a .symbolize_index section."""
 
     dwarf: bool = False  # or another source of lines and inlined calls for all of its code
     symbols: Symbols = Symbols.NONE
@@ -63,7 +63,7 @@ class Contents(NamedTuple):
     has_index: bool = False  # it has a usable index, which replaces DWARF and symbols
 
     def worth(self, detail: Detail) -> tuple[bool, Symbols]:
-        """Returns a sort key that is higher for a file that comes closer to giving `detail`."""
+        """Returns a sort key: having lines wins if `detail` asks for them, then more symbols."""
         has_lines = (self.dwarf or self.has_index) and detail >= Detail.INLINES
         return has_lines, Symbols.ALL if self.has_index else self.symbols
 
@@ -72,7 +72,7 @@ class Contents(NamedTuple):
         return has_lines if detail >= Detail.INLINES else symbols is Symbols.ALL
 
     def needs_index(self, detail: Detail) -> bool:
-        """Tells whether to read the index. For names alone, a symbol table is smaller."""
+        """Tells whether to read .symbolize_index. For names alone, a symbol table is smaller."""
         return self.has_index and (detail >= Detail.INLINES or self.symbols is not Symbols.ALL)
 
     def improves_on(self, other: Contents, detail: Detail) -> bool:

@@ -123,7 +123,7 @@ class Search:
         return sum(client.received[file] for client in clients for file in files)
 
     def without_index(self) -> Search:
-        """Returns a new search for the same build that ignores any index."""
+        """Returns a new search for the same build that ignores any .symbolize_index section."""
         return Search(self._locator, replace(self.wanted, may_use_index=False), self.detail)
 
     def start(self) -> None:
@@ -222,7 +222,7 @@ class Search:
 
     @property
     def _best(self) -> Candidate | None:
-        """Returns the file that gives the most of the wanted detail, or the first of equals."""
+        """Returns the first file with the most of the wanted debug info, or None if none helps."""
         best = max(self._found, key=lambda file: file.contents.worth(self.detail), default=None)
         return best if best and any(best.contents.worth(self.detail)) else None
 

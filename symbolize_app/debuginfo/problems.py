@@ -129,7 +129,7 @@ class SourceError(ProblemError):
 
 
 class Declined(SourceError):
-    """The server will not give this file, but may still give the build's other artifact."""
+    """The server refuses one of a build's debug file and executable, but may give the other."""
 
 
 class NotFound(Declined):

@@ -114,7 +114,7 @@ class Settings:
         return usable
 
     def _number(self, variable: str, default: float) -> float:
-        """Reads a variable. A negative value becomes 0, which means no limit, as in elfutils."""
+        """Reads an environment variable. As in elfutils, a negative number gives 0: no limit."""
         text = os.environ.get(variable, "").strip()
         if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text):
             return max(float(text), 0)

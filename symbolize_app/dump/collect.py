@@ -100,7 +100,7 @@ def collect(path: Path, targets: Targets, schedule: Schedule, progress: Progress
 
 
 def record_errors(path: Path, collected: Collected) -> None:
-    """Adds a manifest with only the errors to a zip that could not be packed, for a later pack."""
+    """Stores the collection's errors in a zip's manifest, so that a later `pack` keeps them."""
     with zipfile.ZipFile(path, "a") as archive:
         manifest = Manifest(errors=tuple(collected.errors))
         archive.writestr(f"{collected.top}/{MANIFEST}", manifest.to_bytes())
@@ -190,8 +190,8 @@ class _Node:
     def _start(self, plans: list[Plan]) -> Plan:
         """Finds out what kind of server a URL is, and returns the remaining requests for it.
 
-        It makes each plan's first request until one works, and then drops the other plans. If none
-        works, it follows the first plan whose route at least exists.
+        Each plan lists the requests for one kind. The first plan whose first request works is kept,
+        and the others are dropped. If none works, the first whose route exists is followed.
         """
         answers, refusals = [], []
         for plan in plans:
@@ -294,9 +294,9 @@ Plan = list[Fetch]  # for one kind of server; the first request shows whether it
 
 
 def plans_for(url: str, seconds: int) -> list[Plan]:
-    """Returns a plan for each kind of server that the URL may be, the most likely first.
+    """Returns a list of requests for each kind of server that the URL may be, likeliest first.
 
-    The plans take no CPU profile if `seconds` is 0.
+    No CPU profile is requested if `seconds` is 0.
     """
     parts = urlsplit(url)
     path = parts.path.rstrip("/")

@@ -112,9 +112,9 @@ def discover(
     alone: bool = False,
     progress: Progress | None = None,
 ) -> Iterator[Inputs]:
-    """Yields files that stay readable inside the block. Raises `UsageError` if no target exists.
+    """Yields the dumps' files, readable inside the block. Raises `UsageError` if no target exists.
 
-    With `alone`, a target is a dump of its own even inside a packed one.
+    With `alone`, a target is a dump of its own even if a folder above it has a manifest.
     """
     absent = [str(target) for target in targets if target != STDIN and not target.exists()]
     if len(absent) == len(targets):
@@ -181,7 +181,7 @@ class _Dump:
         return self.above + self.unpacked(path)
 
     def output_paths(self, files: Collection[str]) -> dict[str, str]:
-        """Returns each file's output. Those of an inner archive go into a folder beside it."""
+        """Returns each file's symbolized path, in a folder beside any inner archive it is in."""
         return paths.output_of_each(
             files, partial(self.unpacked, suffix=paths.OUTPUT_FOLDER_SUFFIX)
         )
@@ -377,7 +377,7 @@ class _Lister:
                 self.stated_nodes.update((top + path, node.name) for path in node.profiles)
 
     def placed_as(self, path: str) -> str:
-        """Returns the path that decides the file's node. A label keeps two dumps' nodes apart."""
+        """Returns the path to infer the file's node from, with a prefix that tells dumps apart."""
         return ("" if self._dump.above else self._label) + self._dump.in_layout(path)
 
     def report_file(self) -> Path:

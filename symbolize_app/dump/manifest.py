@@ -65,7 +65,7 @@ class ListedError:
 
 @dataclass(frozen=True)
 class ListedNode:
-    """Records a node in a ticket, which may rename or omit the files that it was inferred from."""
+    """Records a node in a support ticket's manifest, as the ticket may rename or omit its files."""
 
     name: str
     role: str
@@ -86,8 +86,8 @@ class Manifest:
     def binaries_for(self, sha256: str) -> tuple[ListedBinary, ...]:
         """Returns the binaries to use for the profile with this digest.
 
-        A binary that packing matched only by its path is left out for a profile that was not
-        packed.
+        A binary that was matched by path, and not by build ID, applies only to the profiles that
+        this manifest lists.
         """
         return self.binaries if sha256 in self._digests else self._binaries_by_id
 
@@ -219,7 +219,7 @@ def _error(row: dict[str, Any]) -> ListedError:
 
 
 def _kind_in(message: str) -> str | None:
-    """Infers an old error's kind from the words before its colon, as the rest may name a host."""
+    """Infers which kind of profile an error message is about, ignoring text after its colon."""
     first_word = message.partition(" ")[0]
     if is_named_like_profile(first_word) and (kind := kind_by_name(first_word)):
         return kind

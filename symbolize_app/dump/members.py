@@ -240,7 +240,7 @@ def zip_members(archive: zipfile.ZipFile, is_shared: bool = False) -> Iterator[M
 
 
 def zip_path(info: zipfile.ZipInfo) -> str:
-    """Returns an entry's path. zipfile decodes an unflagged name as DOS's, even from Unix."""
+    """Returns an entry's path, undoing zipfile's cp437 decoding of names with no UTF-8 flag."""
     name = info.filename
     if not info.flag_bits & UTF8_NAME and not name.isascii():
         with suppress(UnicodeError):
@@ -262,7 +262,7 @@ def _refusal(path: str, is_link: bool, is_file: bool) -> Problem | None:
 
 
 def _until_damage(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Yields the chunks up to a cut, which the tar reader reports. Corrupt data raises."""
+    """Yields decompressed chunks, and stops quietly if the file is cut short. Corruption raises."""
     try:
         yield from chunks
     except Truncated:

@@ -137,7 +137,7 @@ def _table_input(reading: Reading, for_output: bool) -> TableInput:
 
 
 def modules_of(profile: Profile) -> list[Module]:
-    """Returns a module for each of the profile's mappings, in their order."""
+    """Converts the profile's mappings, in order, to the `Module`s that the symbolizer takes."""
     modules = []
     for mapping, elf_address in zip(profile.mapping, _elf_addresses(profile)):
         file = text(profile, mapping.filename), text(profile, mapping.build_id)
@@ -150,7 +150,7 @@ def _elf_addresses(profile: Profile) -> list[ElfAddress | None]:
     """Returns each mapping's ELF address, from the comments that pprof_util wrote up to 0.7.
 
     The comments pair with the mappings by position. A merge by pprof drops and reorders both, so
-    they count only while every pair agrees.
+    the comments are used only if each fits its mapping's file offset and page alignment.
     """
     matches = (_SEGMENT_COMMENT.fullmatch(text(profile, index)) for index in profile.comment)
     segments = [(int(match[1], 16), int(match[2], 16)) for match in matches if match]

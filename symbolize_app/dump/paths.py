@@ -97,7 +97,7 @@ def stem(path: str) -> str:
 
 
 def output_paths(paths: Sequence[str]) -> list[str]:
-    """Returns a distinct output for each input, even where the file system ignores case."""
+    """Returns a distinct `*.symbolized.pprof.gz` path for each profile, even ignoring case."""
     stems = list(map(stem, paths))
     uses = Counter(map(str.casefold, stems))
     taken: set[str] = set()
@@ -114,6 +114,6 @@ def output_paths(paths: Sequence[str]) -> list[str]:
 
 
 def output_of_each(files: Collection[str], moved: Callable[[str], str] = str) -> dict[str, str]:
-    """Maps each input to the output of the path `moved(input)`, and each output to itself."""
+    """Maps each path to the symbolized file's path for `moved(path)`, or to itself if it is one."""
     inputs = [path for path in files if not is_output(path)]
     return {path: path for path in files} | dict(zip(inputs, output_paths([*map(moved, inputs)])))

@@ -4,7 +4,7 @@ from symbolize_app.util.problems import Code
 
 
 def _conflict(name: str, predicate: str) -> tuple[str, str, str]:
-    """Makes a sentence about "some files", and a second that quotes their paths."""
+    """Returns `name`, and the messages "some files PREDICATE" and "PATHS PREDICATE"."""
     return name, f"some files {predicate}", f"{{quote}} {predicate}"
 
 

@@ -61,7 +61,7 @@ class ScannedFile:
 
     @property
     def input_sha256(self) -> str:
-        """Returns the file's SHA-256, or that of the lost input if this file is its output."""
+        """Returns the file's SHA-256, or the lost original's if this is its symbolized copy."""
         is_stand_in = self.entry.path == self.entry.output
         if is_stand_in and self.stamp and len(self.stamp.inputs) == 1:
             return self.stamp.inputs[0]
@@ -87,10 +87,10 @@ class Needs(NamedTuple):
 def scan(
     inputs: Inputs, wanted: Needs | None = None, progress: Progress | None = None
 ) -> Generator[Scanned, None, None]:
-    """Yields the inputs, then our outputs that replace lost inputs, then the missing files.
+    """Yields the profiles, then symbolized copies whose originals are gone, then missing files.
 
-    A file whose status is OK has a reading, unless it is not wanted. The reading's `problems` are
-    those that are not the file's: the nodes that a cluster-wide file lacks, and why bare addresses
+    A file whose status is OK comes with its parsed `Reading`, unless it is not wanted. The
+    reading's `problems` are only the nodes that a cluster-wide file lacks, and why bare addresses
     can never be named.
     """
     read_all = partial(_read_all, wanted or Needs(), progress or Progress())
@@ -171,10 +171,10 @@ def _stand_ins(
     dumps_with_inputs: set[str],
     read_all: Callable[[list[Input]], Iterator[Scanned]],
 ) -> Iterator[tuple[Input, Scanned | None]]:
-    """Yields each earlier output whose input is gone, with its reading or None if it is ignored.
+    """Yields each symbolized profile whose original is gone: parsed, or with None if ignored.
 
-    An output is read if the manifest lists the input that it was made from, or if the dump has only
-    outputs, as a ticket does. Otherwise it may be left from an older dump, and show a node that no
+    It is read if the manifest lists its original, or if the dump has only symbolized profiles, as
+    a support ticket does. Otherwise it may be left from an older dump, and show a node that no
     longer exists.
     """
     listed = {entry.output: entry.listed.sha256 for entry in inputs.unseen if entry.listed}

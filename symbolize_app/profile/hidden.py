@@ -75,13 +75,13 @@ class _Role(Enum):
 
 
 class HiddenFrames:
-    """Removes the hidden frames from stacks. It caches its results, so make one for a table."""
+    """Removes allocator, profiler and Go runtime frames from the leaves of one table's stacks."""
 
     def __init__(self, table: Table) -> None:
         self._cutter = cache(partial(_Cutter, table))
 
     def cut(self, captures: Sequence[Capture]) -> list[Capture]:
-        """Returns the captures without their hidden frames. A wholly hidden stack stays whole."""
+        """Drops allocator and runtime frames from each stack's leaf, unless it has no others."""
         cutters = (self._cutter(family(c.kind), c.drop_frames, c.keep_frames) for c in captures)
         return [replace(c, stacks=cutter.cut(c.stacks)) for c, cutter in zip(captures, cutters)]
 
@@ -182,7 +182,7 @@ class _Cutter:
         return _Role.WRAPPER if self._rule.wrapper.match(name) else _Role.SHOWN
 
     def _find_rest(self, index: int) -> int | None:
-        """Returns a leaf location without its hidden inlined calls, or None if all is hidden."""
+        """Strips a leaf location's inlined allocator or runtime frames. None means none is left."""
         location = self._table.locations[index]
         mapping = self._table.mappings[location.mapping]
         if self._rule.in_libraries and (mapping.is_system or mapping.is_allocator):

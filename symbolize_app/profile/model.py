@@ -43,7 +43,6 @@ class Strings:
                 sample.label.add(key=self.index(key), num=value, num_unit=self.index(unit))
 
     def add_mapping(self, mapping: Mapping) -> int:
-        """Appends a mapping to the profile, and returns its ID."""
         return self._mappings.add(
             id=len(self._mappings) + 1,
             memory_start=mapping.start,

@@ -49,7 +49,7 @@ def without_node_label(table: Table, capture: Capture) -> Capture:
 
 
 def split(table: Table, whole: Capture) -> Iterator[Capture]:
-    """Yields a capture for each node of a profile, even for a merged node that has no samples."""
+    """Splits a profile by its `node` label. A node that only its comments list comes out empty."""
     node_of = {}
     for index in dict.fromkeys(whole.labels):
         names = (str(value) for key, value, _ in table.label_sets[index] if key == NODE_LABEL)

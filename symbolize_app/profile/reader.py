@@ -128,7 +128,7 @@ def _capture(profile: Profile, labels: array[int], rows: array[int]) -> Capture:
 
 
 class MappingMove(NamedTuple):
-    """Translates a profile's mapping into the table's, which may lie at another address."""
+    """Holds a mapping's index in the sample table, and the shift to its addresses there."""
 
     mapping: int = NO_MAPPING
     shift: int = 0  # from the profile's addresses to the table's
@@ -149,9 +149,9 @@ class TableReader:
         moves: Sequence[MappingMove] = (),
         find_move: Callable[[int], MappingMove] = lambda address: MappingMove(),
     ) -> tuple[Capture, array[int]]:
-        """Returns a capture, which has no node, kind or path yet, and the index of each location.
+        """Adds a profile to the table. Returns its samples, and each location's index there.
 
-        `moves` has one entry for each mapping. `find_move` is for an address that has none.
+        `moves` translates each mapping to the table's, and `find_move` an address with no mapping.
         """
         table, locations = self.table, self._add_locations(columns, moves, find_move)
         index_at, stacks, start = [0, *locations], array("I"), 0

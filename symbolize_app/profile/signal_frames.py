@@ -49,7 +49,10 @@ def correct_signal_frames(profile: Profile, is_system: Callable[[int], bool]) ->
 
 
 def _trampoline_depth(binaries: Sequence[object], stacks: Sequence[Sequence[int]]) -> int | None:
-    """Returns the signal trampoline's depth. `binaries` has those of the shared frames."""
+    """Returns the signal trampoline's depth from the leaf, or None if it is unclear.
+
+    `binaries` has the binary of each leaf frame that all the stacks have in common.
+    """
     for depth, binary in enumerate(binaries):
         if binary != binaries[0]:  # libc's, or the vDSO's on arm64
             return depth

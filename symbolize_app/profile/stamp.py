@@ -20,7 +20,7 @@ _IN_REPORT = re.compile(_COMMENT % rb"([^<>]*)" + rb"\Z")
 
 
 class Naming(NamedTuple):
-    """Says how the addresses of one binary were named."""
+    """Records which build named a binary's addresses, and how many got a function and a line."""
 
     build: str = ""  # the ID of the build that was used, or a digest of its names if it has none
     named: int = 0  # how many addresses have a function

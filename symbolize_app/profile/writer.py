@@ -84,7 +84,7 @@ class _FunctionTable:
         return Piece(_records(_STRING, map(encode, self._texts)), level=3)
 
     def functions(self, first_string: int) -> Piece:
-        """Returns the function records for a message that has `first_string` strings."""
+        """Encodes the functions, whose names start at `first_string` in the string table."""
         if first_string not in self._records:
             index = {text: varint(number) for number, text in enumerate(self._texts, first_string)}
             index[""] = b"\0"
@@ -107,7 +107,7 @@ def _line_fields(line: int, column: int) -> bytes:
 
 
 class Draft(NamedTuple):
-    """Holds a serialized profile that still lacks frames, and what is needed to add them."""
+    """Holds a serialized profile whose addresses still lack their function names and lines."""
 
     message: bytes
     mappings: Sequence[int]  # the table's index of each mapping in the message
@@ -117,10 +117,10 @@ class Draft(NamedTuple):
 
 
 class FrameAdder:
-    """Adds frames to drafts. It holds no samples, so it is quick to send to a worker process."""
+    """Adds function names and lines to serialized profiles. It is small, to send to a worker."""
 
     def __init__(self, locations: Mapping[int, Location], shares_functions: bool) -> None:
-        """Takes the locations whose frames the drafts lack, by their index in the table.
+        """Takes the symbolized locations to add to profiles, by their index in the sample table.
 
         With `shares_functions`, every large profile gets the same complete table of functions.
         That table is most of a file, and is then encoded and compressed only once.
@@ -170,7 +170,7 @@ class FrameAdder:
 
 
 class Writer:
-    """Writes captures as pprof files. They may use only the locations that the table has now."""
+    """Writes a sample table's profiles as pprof files. It knows no location that is added later."""
 
     def __init__(self, table: Table, shares_functions: bool = False) -> None:
         self._table = table

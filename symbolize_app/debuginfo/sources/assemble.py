@@ -75,7 +75,10 @@ class _SectionHeader(NamedTuple):
 
 
 def plan_slim_copy(elf: ElfFile, detail: Detail, only_index: bool = False) -> list[Piece]:
-    """Returns the pieces of a small file that gives `detail`, in order. Raises `BadElf`."""
+    """Plans a copy of an ELF file with only the sections that `detail` needs. Raises `BadElf`.
+
+    The plan lists the copy's pieces in order: literal bytes, and spans of the original to fetch.
+    """
     table = elf.read(elf.header.e_shoff, len(elf.sections) * _ROW.size)
     rows = [_SectionHeader(*fields) for fields in _ROW.iter_unpack(table)]
     kept = _needed_sections(elf, {INDEX_SECTION} if only_index else _needed_names(elf, detail))
@@ -182,7 +185,7 @@ def _sections_behind(
 ) -> tuple[list[_SectionHeader], int]:
     """Makes up the section headers that a symbol table refers to, and counts its local symbols.
 
-    Engines look an address up by its section, but the server sent no section headers.
+    Symbolizers look an address up by its section, but the server sent no section headers.
     """
     functions = (ENUM_ST_INFO_TYPE["STT_FUNC"], ENUM_ST_INFO_TYPE["STT_LOOS"])  # LOOS: IFUNC
     extents: dict[int, tuple[int, int]] = {}

@@ -193,7 +193,7 @@ class RemoteFile(io.RawIOBase):
         return [found[span] for span in spans]
 
     def assemble(self, plan: list[Piece], skip: int) -> Generator[bytes]:
-        """Yields the file that `plan` describes, without its first `skip` bytes."""
+        """Yields the plan's literal bytes and downloaded spans in order, after `skip` bytes."""
         for piece in plan:
             if skip < piece_size(piece):
                 if isinstance(piece, Span):

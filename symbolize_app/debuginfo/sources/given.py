@@ -85,7 +85,6 @@ class GivenFiles:
         return self._arguments
 
     def with_id(self, build_id: str) -> list[GivenFile]:
-        """Returns the files with this GNU or Go build ID."""
         return self._files.get(("id", build_id), [])
 
     def named(self, name: str) -> list[GivenFile]:

@@ -81,12 +81,12 @@ class ServerFile:
 
     @property
     def offered(self) -> Contents:
-        """Returns what the server's file held when it was last seen."""
+        """Tells whether the server's file had DWARF, symbols and so on when it was last seen."""
         return self._notes.offer(self._key).contents or Contents()
 
     @contextmanager
     def recording_failure(self, failures: Failures) -> Iterator[None]:
-        """Catches a failure into `failures`. A server's first one is kept, unless it is a 404."""
+        """Stores the block's error in `failures`, unless the server already has a non-404 one."""
         try:
             yield
         except (SourceError, BadElf, OSError) as error:
@@ -95,9 +95,9 @@ class ServerFile:
                 failures[self.client] = failure
 
     def find(self, detail: Detail, have: Contents) -> list[Candidate]:
-        """Returns cached or newly downloaded files that give more of `detail` than `have` does.
+        """Returns cached or downloaded files with better debug info than `have`, up to `detail`.
 
-        Raises `BadIndex` for an index that is too large to download.
+        Raises `BadIndex` for a .symbolize_index section that is too large to download.
         """
         if self._has_nothing_better(detail, have):
             return []
@@ -168,7 +168,7 @@ class ServerFile:
         return offer.contents if offer.is_fresh else None
 
     def _seen_before(self, version: Version) -> Contents | None:
-        """Returns what this version of the file held, if an earlier request saw it."""
+        """Returns which debug info this version of the file has, if an earlier request saw it."""
         offer = self._notes.offer(self._key)
         return offer.contents if offer.version == version and any(version) else None
 
@@ -201,7 +201,7 @@ class ServerFile:
         return [self.client.retrying(self._fetch_whole, download)]
 
     def _may_offer_index(self, reply: Reply, detail: Detail) -> bool:
-        """Tells whether to ask `/section/` for an index, which is needed only without Range."""
+        """Tells whether to try `/section/.symbolize_index`, which helps only if Range does not."""
         if reply.is_resumable or detail < Detail.INLINES or not self._wanted.may_use_index:
             return False
         is_small = 0 < (reply.version.size or 0) < _SMALL_FILE_BYTES
@@ -382,7 +382,7 @@ class Download:
         self._began = time.monotonic()
 
     def pieces(self, remote: RemoteFile, plan: list[assemble.Piece]) -> None:
-        """Fetches the plan by Range, resuming an earlier try at the same plan and version.
+        """Downloads the planned parts of a file by Range, and resumes an interrupted download.
 
         After each chunk, a journal beside the file records how much of the file can be trusted.
         """
@@ -445,7 +445,7 @@ class Download:
     def _copy(
         self, chunks: Iterable[bytes], total: int | None, write: _Write, done: int = 0
     ) -> None:
-        """Writes the rest of `total` bytes, of which `done` are there already."""
+        """Writes the chunks within the size and time limits. `done` of `total` bytes are there."""
         self._check_size(total or 0)
         if total and total - done > shutil.disk_usage(self.path.parent).free:
             self.discard()

@@ -161,7 +161,7 @@ def without_instance(name: str) -> str:
 def with_counters_apart(paths: list[str]) -> list[str]:
     """Reads `3.10.0.1.7` as snapshot 3 of host 10.0.1.7, by rewriting it to `3-10.0.1.7`.
 
-    It does so only if all addresses are private ones in that reading, and not in the other.
+    It does so only if the last four numbers are always a private IP, and the first four are not.
     """
     found = [match for match in map(_NUMBER_AND_ADDRESS.search, paths) if match]
     starts, ends = (all(_PRIVATE_ADDRESS.match(match[at]) for match in found) for at in (0, 2))
@@ -170,7 +170,7 @@ def with_counters_apart(paths: list[str]) -> list[str]:
 
 
 def without_counter(name: str) -> str:
-    """Drops a number that stands before an IP address."""
+    """Drops a snapshot's number from before an IP address: `3.10.0.1.7` gives `10.0.1.7`."""
     return _NUMBER_AND_ADDRESS.sub(r"\2", name)
 
 
@@ -323,7 +323,7 @@ class _Words:
         return len(token.text) >= 3 if stands_alone else len(token.text) >= 4 and is_apart
 
     def _starts_host(self, index: int) -> bool:
-        """Tells `data-1` and `new-2`, which are hosts, from `perf.data` and `heap-new`."""
+        """Tells whether this word begins a host's name, as in `data-1` but not in `perf.data`."""
         after = self.tokens[index + 1 : index + 2]
         is_numbered = any(token.separator == "-" and token.is_number for token in after)
         return is_numbered and self.tokens[index].word in _ALSO_HOSTS

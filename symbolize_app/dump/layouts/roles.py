@@ -35,7 +35,10 @@ def assign(
     entry_points: EntryPoints,
     peers: re.Pattern[str] | None = None,
 ) -> dict[str, str]:
-    """Returns the role of each node in `programs`, where "" stands for an unknown program."""
+    """Returns each node's role: the name of its group of nodes that do the same work, as `web`.
+
+    `programs` has each node's executable, or "" if that is unknown.
+    """
     asked = {
         node: (match[1] or "" if peers.groups else match[0])
         for node in programs
@@ -105,7 +108,7 @@ def _joined(by_name: dict[str, list[str]], entry_points: EntryPoints) -> dict[st
 
 
 def _split_by_program(roles: dict[str, str], programs: Mapping[str, str]) -> dict[str, str]:
-    """Splits a role by program. A node whose program is unknown joins the commonest one."""
+    """Splits each group of peers by executable. An unknown one counts as the group's commonest."""
     seen: dict[str, Counter[str]] = defaultdict(Counter)
     for node, role in roles.items():
         seen[role].update(filter(None, [programs[node]]))

@@ -51,7 +51,7 @@ class _File:
         return tuple(part.text for part in self.parts if part.text)
 
     def take_number(self, position: int) -> None:
-        """Treats the number in one part of the path as a snapshot's, and not as a node's."""
+        """Takes the number in one part of the path out of the node's name, to order snapshots."""
         part = self.parts[position]
         self.numbers[:0] = [] if part.number is None else [part.number]
         self.parts[position] = Part(part.rest)
@@ -106,7 +106,7 @@ class Placer:
         }
 
     def place_logs(self, logs: Iterable[str]) -> dict[str, tuple[str, bool]]:
-        """Returns each log's node, and False if that is a mere file name and may be no process."""
+        """Returns each log's node, and whether that is surely a process, not just a file's name."""
         owners, others = {}, {}
         for path in logs:
             who = names.who_of_log(paths.stem(path))
@@ -169,7 +169,10 @@ class Placer:
                     file.take_number(position)
 
     def _are_snapshots(self, series: list[list[_File]], leaning: Leaning) -> bool:
-        """Tells whether files that differ in a number are one node's, by content or `leaning`."""
+        """Tells whether numbered files are one node's snapshots, by content and by their names.
+
+        `leaning` is the guess from the names alone: snapshots, separate nodes, or undecided.
+        """
         if not series:
             return leaning is Leaning.WHEN
         pairs = (pair for files in series for pair in self._neighbours(files))
@@ -278,7 +281,7 @@ class Placer:
                 self._conflict(DumpProblem.COUNTED_TWICE, own)
 
     def _second_heaps(self, files: list[_File], nodes: dict[str, list[_File]]) -> set[Who]:
-        """Returns the kind words, such as `jeprof`, of the C heaps that lie beside Go's heap."""
+        """Returns the file-name words, such as `jeprof`, that mark a Go node's C heap profiles."""
         heaps = grouped((file for file in files if file.name.kind == "heap"), lambda f: f.form)
         together = {frozenset(heaps.keys() & {file.form for file in own}) for own in nodes.values()}
         is_of_go: dict[Who, bool | None] = {}
@@ -289,7 +292,7 @@ class Placer:
         return {form for forms in with_go for form in forms if is_of_go[form] is False}
 
     def _neighbours(self, files: list[_File]) -> Iterator[tuple[Signs | None, Signs | None]]:
-        """Reads a few files that are spread over a series, and pairs each with the next."""
+        """Samples a series of files, and yields the process identities of each adjacent pair."""
         sample = _spread(files)
         return ((self._signs(a), self._signs(b)) for a, b in zip(sample, sample[1:]))
 
@@ -338,7 +341,7 @@ def _role_folders(node_names: dict[Who, str]) -> dict[Who, str]:
 
 
 def _places_in_series(files: list[_File]) -> Iterator[tuple[bool, int, tuple[int, ...]]]:
-    """Yields whether each of one node's files is a snapshot, its time, and its sort key."""
+    """Yields for each of a node's files whether it is one of a series, its time and a sort key."""
     times = {file.name.time_nanos for file in files}
     newest = max((file.name.time_nanos for file in files if not file.name.is_marked), default=0)
     with_later = {f.name.kind for f in files if f.numbers or max(f.name.order, default=0) > 0}
@@ -359,7 +362,7 @@ def _places_in_series(files: list[_File]) -> Iterator[tuple[bool, int, tuple[int
 
 
 def _processes_of_logs(whos: set[Who]) -> dict[Who, Who]:
-    """Drops the ends of paths that tell one node's logs apart, as `app` in `web-0/app.log`."""
+    """Cuts each log's path down to the parts that name its process: `web-0` for `web-0/app.log`."""
     shared = _shared_parts(whos)
     folders_with = Counter(who[-1] for who in whos if who[1:])
     node_folders = {who[:-1] for who in whos if who[1:] and folders_with[who[-1]] > 1}
@@ -389,7 +392,6 @@ def _one_form(files: list[_File], key: Callable[[_File], Any]) -> list[_File]:
 
 
 def _first_few(groups: Iterable[list[_File]]) -> list[list[_File]]:
-    """Returns the first few groups that have more than one file, and so something to compare."""
     return [files for files in groups if len(files) > 1][:_GROUPS_READ]
 
 

@@ -132,7 +132,7 @@ class _MappedFiles:
 def _binaries(
     mapped: _MappedFiles, asked: Packing, earlier: Sequence[ListedBinary], progress: Progress
 ) -> tuple[ListedBinary, ...]:
-    """Returns the manifest's binaries. Rows of an `earlier` one stay if their files are gone."""
+    """Lists the profiles' binaries. One with no local file keeps its `earlier` manifest entry."""
     if asked.sysroot and not asked.sysroot.is_dir():
         raise UsageError(f"--sysroot {asked.sysroot}: no such folder")
     named = list(map(_read_named, asked.binaries))
@@ -207,7 +207,7 @@ def _read_named(file: Path) -> ListedBinary:
 
 
 def _read(file: Path) -> ListedBinary:
-    """Describes a local binary under its local path. A debug file gives no layout."""
+    """Reads a local binary's build IDs and, unless it is only debug info, its program headers."""
     with open_elf(file) as elf:
         layout = elf.layout if elf.has_code else None
         return ListedBinary(elf.build_id, str(file), elf.go_build_id, layout)

@@ -105,7 +105,6 @@ class _Packer(NamedTuple):
         return packed
 
     def pack_copy(self, dump: Path, target: Path) -> Packed:
-        """Packs a copy of a folder, as a new zip or a new folder."""
         as_zip = target.suffix.lower() == ".zip"
         if target.is_relative_to(dump) or (target.exists() and not as_zip):
             raise UsageError(f"-o {target}: name a zip or a new folder, outside the dump")
@@ -121,7 +120,7 @@ class _Packer(NamedTuple):
     def _additions(
         self, dump: Path, top: str, found: Mapping[str, members.Member]
     ) -> tuple[Packed, dict[str, bytes]]:
-        """Returns the result of packing, and the files to write by their paths."""
+        """Returns a summary, and the zipapp, manifest and README to add to the dump, by path."""
         old_manifest, old_readme = found.get(top + paths.MANIFEST), found.get(top + paths.README)
         try:
             earlier = read_manifest(old_manifest) if old_manifest else Manifest()
@@ -163,7 +162,7 @@ def _keeping_name_bytes(entry: zipfile.ZipInfo) -> zipfile.ZipInfo:
 
 
 def _zip_folder(folder: Path, target: Path, progress: Progress) -> None:
-    """Zips a folder under its own name, unless it holds a top folder. Links stay links."""
+    """Zips a folder, keeping links. Entries start with its name unless a subfolder is the dump."""
     found = sorted(members.folder_members(folder, progress.warn), key=lambda member: member.path)
     top = "" if paths.top_folder(member.path for member in found) else f"{folder.name}/"
     with zipfile.ZipFile(target, "w") as archive:

@@ -55,12 +55,12 @@ def with_states(
     owners: Mapping[str, str],
     bystanders: Container[str] = (),
 ) -> tuple[dict[str, Node], list[Problem]]:
-    """Returns the nodes with their states, and the reasons why some files could not be read.
+    """Returns the nodes with their restarts, limits and the like, and why some files are unread.
 
     `owners` has the node of each profile and log, by path. A container that was OOM-killed or is
-    in a crash loop often leaves neither, so it becomes a node here if it ran beside the others.
+    in a crash loop often leaves neither, so it becomes a node here if it shares a node's namespace.
     `bystanders` are the nodes with only a quiet log, of which a cluster-wide bundle has thousands.
-    They stay only if they ran beside the others too.
+    One whose pod is known stays only if it shares such a namespace too.
     """
     if not files:
         return dict(nodes), []
@@ -192,7 +192,7 @@ class _Matcher:
         return {name: record for name, record in best.items() if record and claims[record] == 1}
 
     def _best(self, name: str, offers: list[Record]) -> Record | None:
-        """Picks the container that fits the node best, or None if different ones fit as well."""
+        """Picks the container whose names best match the node's, or None if different ones tie."""
         words, program = _words(name), self._nodes[name].program
         own_parts = words | {part for folder in self._folders[name] for part in folder.split("/")}
 

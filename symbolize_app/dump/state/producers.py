@@ -122,7 +122,7 @@ def read_metrics(text: str) -> State:
 
 
 def as_metrics(state: State) -> str:
-    """Writes the facts that `read_metrics` reads, in the same format."""
+    """Writes a process's resident size, start time and version as Prometheus text."""
     lines = [
         state.rss and f"process_resident_memory_bytes {state.rss}\n",
         state.started and f"process_start_time_seconds {state.started}\n",
@@ -252,7 +252,7 @@ def _load(piece: str, first_line: int) -> Iterator[Any]:
 
 
 def field(value: Any, *keys: str) -> Any:
-    """Returns what lies under these keys, or None where the document has another shape."""
+    """Returns `value[key1][key2]...` of parsed JSON or YAML, or None if there is no such field."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -290,7 +290,7 @@ def _by_name(pod: Any, *keys: str) -> dict[str, Any]:
 
 
 def _container(path: str, spec: Any, status: Any, pod_spec: Any) -> State:
-    """Reads one container of a pod. The status's limit wins, as a resize changes the spec first."""
+    """Reads a pod's container. The memory limit in `status` wins, as `spec` may not apply yet."""
     quantities = (field(at, "resources", "limits", "memory") for at in (status, spec, pod_spec))
     endings = [
         Ending(

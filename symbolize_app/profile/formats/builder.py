@@ -62,7 +62,7 @@ class Builder:
         return key
 
     def bare(self, addresses: Sequence[int]) -> list[int]:
-        """Returns the ID of a location without a name for each address."""
+        """Returns the ID of each address's unsymbolized location, adding those that are new."""
         check_stack_depth(len(addresses))
         known = self._bare
         for address in addresses:

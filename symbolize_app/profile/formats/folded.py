@@ -74,7 +74,7 @@ def read(content: Content) -> Reading:
 
 
 def of_kind(reading: Reading, kind: str) -> Reading:
-    """Sets the kind that the file's name gives, as a sample type so that our output keeps it."""
+    """Labels folded stacks as `kind`, such as heap, in the sample type too so outputs keep it."""
     name = "delay" if family(kind) == "contention" else kind
     reading.profile.sample_type[0].type = Strings(reading.profile).index(name)
     return reading._replace(kind=kind)

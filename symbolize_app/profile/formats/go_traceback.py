@@ -119,7 +119,7 @@ def parse_labels(text: str) -> list[tuple[str, str]] | None:
 
 
 def _call_ending_at(lines: Sequence[str], start: int, last: int) -> tuple[int, GoCall | None]:
-    """Returns the call whose last line is at `last`, if any, after the index of its first line."""
+    """Parses the frame that ends at line `last`. Returns its first line's index, and it or None."""
     line = lines[last].strip()
     if line.startswith("...") and line.endswith(" frames elided..."):
         return last, GoCall(ELIDED)

@@ -158,7 +158,7 @@ def _count_tracebacks(lines: Lines, ends: tuple[str, ...]) -> dict[go.Goroutine,
 
 
 class _Tally(dict[str, int]):
-    """Counts goroutines by their text after `goroutine N [`. It maps each text to an index."""
+    """Counts equal goroutines. It maps the text after `goroutine N [` to a key of `counts`."""
 
     def __init__(self) -> None:
         self.indexes: dict[go.Goroutine, int] = {}
@@ -186,7 +186,7 @@ class _Tally(dict[str, int]):
         return self.setdefault(written, self.indexes.setdefault(goroutine, len(self.indexes)))
 
     def _parse(self, written: str) -> go.Goroutine:
-        """Parses one goroutine. Unlike in a log, every line must belong to it."""
+        """Parses one goroutine's traceback, and raises for any line that is not part of it."""
         status, _, stack = written.partition("\n")
         lines = (_ANY_HEADER + (status if stack in self._stacks else written)).split("\n")
         if not (traceback := go.parse_goroutine(lines)):

@@ -85,7 +85,6 @@ class Lines:
         return line
 
     def put_back(self) -> None:
-        """Undoes the reading of the current line, so that it is read again next."""
         self._again = True
 
     def blocks(self, ends: tuple[str, ...]) -> Iterator[str]:

@@ -356,7 +356,7 @@ def _words(feature: bytes) -> Iterator[bytes]:
 
 
 def _to_reading(recording: _Recording) -> Reading:
-    """Makes a column of each event that has samples. The column `samples` counts the main one."""
+    """Builds a profile with a sample type for each sampled event, and a count of the main one."""
     if not recording.events.all:
         raise Corrupt("it describes no event")
     sampled = {group.counter for group in recording.groups}
@@ -386,7 +386,7 @@ def _to_reading(recording: _Recording) -> Reading:
 
 
 def _add_locations(builder: Builder, recording: _Recording) -> dict[CodeAddress, int]:
-    """Adds the locations. A file that several processes mapped takes the first one's address."""
+    """Adds each sampled instruction's location, using one load address for each mapped file."""
     stacks, uses, weights = list(recording.stacks), Counter[CodeAddress](), Counter[MappedCode]()
     for group, (count, _) in recording.groups.items():
         for address in stacks[group.stack]:

@@ -86,7 +86,7 @@ def read(content: Content) -> Reading:
 
 
 def _check_counts(data: bytes) -> None:
-    """Checks the limits a piece at a time, since parsing the whole could take 40 times its size."""
+    """Refuses too many frames or labels before parsing, which could take 40 times the memory."""
     view = wire.view(
         Profile="sample location comment", Sample="location_id value label", Location="line"
     )
@@ -210,7 +210,7 @@ def _check_references(holder: str, what: str, column: Sequence[int], ids: set[in
 
 
 def _check_samples(profile: Profile, locations: set[int]) -> list[int]:
-    """Checks each sample and returns its depth. A column of all frames would double the memory."""
+    """Checks each sample's location IDs and number of values, and returns the stacks' depths."""
     types, depths = len(profile.sample_type), []
     for sample in profile.sample:
         stack = sample.location_id[:]
