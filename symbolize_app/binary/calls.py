@@ -65,7 +65,7 @@ def call_before(machine: str, code: bytes, return_address: int) -> Call | None:
 
 
 def branch_targets(machine: str, code: bytes, start: int, of_calls: bool) -> Iterator[int | None]:
-    """Yields the target of every jump, or of every call, in code that lies at `start`.
+    """Yields the target of every jump, or with `of_calls` every call, in code at address `start`.
 
     A branch through a register or memory gives None. x86-64 is searched and not decoded, so some
     targets are not real.

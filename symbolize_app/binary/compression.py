@@ -90,7 +90,7 @@ def find_stored(elf: ElfFile, name: str) -> StoredSection | None:
 def inflate(stream: IO[bytes], section: StoredSection) -> Iterator[bytes]:
     """Yields a section's inflated bytes, at most `CHUNK_BYTES` at a time. Raises `BadSection`.
 
-    Others may move the stream between chunks.
+    The caller may seek in `stream` between chunks.
     """
     decoder = find_decoder(section.codec.name.lower())
     source = ChunkReader(_blocks(stream, section))

@@ -142,7 +142,7 @@ class ElfFile:
 
     @property
     def detail(self) -> Detail:
-        """Returns the most that an engine could get from this file, for all of its code."""
+        """Returns what the file gives for all its code: inlined calls, only names, or nothing."""
         has_c_code = any(section.name == ".eh_frame" for section in self.sections)
         if self.has_dwarf or (self.has_go_table and not has_c_code):
             return Detail.INLINES

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Detail(IntEnum):
-    """Says how much an answer tells. A greater member tells more."""
+    """Ranks how much is known of an address: nothing, its function, or lines and inlining too."""
 
     NONE = 0
     NAMES = 1  # functions, from a symbol table

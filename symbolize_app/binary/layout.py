@@ -33,7 +33,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def from_json(cls, value: Any) -> Layout:
-        """Reads what `to_json` gives, and raises `ValueError` for anything else."""
+        """Builds a layout from its saved JSON form. Raises `ValueError` if that is malformed."""
         try:
             machine = str(value["machine"])
             rows = [[part[name] for name in Segment._fields] for part in value["segments"]]

@@ -230,7 +230,7 @@ def _at_pointers(data: bytearray, address: int) -> Iterator[list[int]]:
 
 
 def _find_trees(elf: ElfFile, table: Pclntab, words: list[int]) -> memoryview | None:
-    """Returns the inlining trees. Go's versions move the pointer to them, so all are tried."""
+    """Returns Go's trees of inlined calls, trying each word of moduledata as their address."""
     functions = map(table.function, range(len(table.entries) - 1))
     with_trees = (function for function in functions if function.inline_tree != _ABSENT)
     tested = list(islice(with_trees, _TREES_TESTED))

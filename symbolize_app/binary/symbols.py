@@ -81,7 +81,7 @@ class SymbolTable:
 
 
 def read_symbols(elf: ElfFile) -> SymbolTable:
-    """Reads .symtab, .gnu_debugdata and .dynsym. Each adds the starts that those before it lack.
+    """Reads the functions of .symtab, .gnu_debugdata and .dynsym. At one address the first wins.
 
     A damaged table is left out and named in `damage`. Raises `BadElf` for damaged headers.
     """
@@ -152,9 +152,9 @@ def _read_table(elf: ElfFile, table: Section, may_be_full: bool) -> tuple[list[_
 def _in_the_gaps(
     functions: list[_Extent], untyped: list[_Extent], sizeless: list[tuple[int, Section, int]]
 ) -> Iterator[_Extent]:
-    """Yields the untyped and sizeless symbols that start outside every function, unlike labels.
+    """Yields the symbols with no type or no size, except labels, which start inside a function.
 
-    One with no size, as assembly often has, reaches to the next symbol or its section's end.
+    A symbol with no size, common in assembly, reaches to the next symbol or its section's end.
     """
     if not (untyped or sizeless):
         return

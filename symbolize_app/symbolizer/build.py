@@ -54,14 +54,14 @@ class Resources(NamedTuple):
 class Build:
     """Owns one build's files and frames. It fetches and reads each thing once, on first need.
 
-    A table comes from the debug file's index if it has a usable one, and else from the ELF file.
-    What needs a file raises `Unavailable` without it, and `BadElf` or `OSError` for a bad one.
+    Symbols come from the debug file's .symbolize_index if it is usable, and else from ELF tables. A
+    method that needs a file raises `Unavailable` without it, `BadElf` or `OSError` for a bad one.
     """
 
     def __init__(
         self, key: str, module: Module, build_id: str, paths: tuple[Path, ...], shared: Resources
     ) -> None:
-        """`key` is empty if no build was matched. `paths` are the files of one that has no ID."""
+        """`key` identifies the build, or is empty if none matched. `paths` stand in for no ID."""
         self.key, self.build_id = key, build_id or None
         self.name, self.system = module.title, is_system(module)
         self.is_used = False  # a module has proved to be this build, and has given it its name
@@ -121,7 +121,7 @@ class Build:
         return bool(self.search.executables_at_hand or self.from_indexed_code(lambda index: True))
 
     def cheapest_calls(self) -> Calls:
-        """Returns the calls for a spot check. With an index, that needs no executable."""
+        """Returns a reader of the build's call sites, using the index if that spares a download."""
         return ListedCalls(self) if self.from_indexed_code(lambda index: True) else self.calls()
 
     def stubs_among(self, addresses: Sequence[ElfAddress]) -> list[ElfAddress]:
@@ -176,7 +176,7 @@ class Build:
         return Once(read)
 
     def _from_index(self, read: Callable[[Index], _T]) -> _T | None:
-        """Applies `read` to the index. Returns None if there is none, or it is unusable."""
+        """Calls `read` on the debug file's .symbolize_index. Returns None without a usable one."""
         if self.debug_file().is_indexed:
             from symbolize_app.symbolizer.engines.index import open_index
 
@@ -188,7 +188,7 @@ class Build:
         return None
 
     def from_indexed_code(self, read: Callable[[Index], _T]) -> _T | None:
-        """Applies `read` to an index that can stand in for a missing executable, or gives None."""
+        """Calls `read` on an index that replaces an absent executable. Without one, gives None."""
         at_hand = None if self.search.executables_at_hand else self.search.debug_file_at_hand()
         if not (at_hand and at_hand.is_indexed):
             return None
@@ -203,7 +203,7 @@ class Build:
         self._forget_debug_file()
 
     def _find_calls(self) -> Calls:
-        """Returns the executable's calls, or without it the debug file's, which prove less."""
+        """Returns a reader of call sites: from the executable if there is one, else from DWARF."""
         try:
             return MachineCode(self)
         except Unavailable:
@@ -214,7 +214,7 @@ class Build:
         return [layout] if layout else self.search.layouts()
 
     def _complete(self, addresses: set[ElfAddress]) -> None:
-        """Resolves the addresses that have no frames yet, or for which better ones can be had."""
+        """Resolves the addresses whose cached frames are missing, outdated or short of detail."""
         frames, detail, debug_file = self.frames, self._shared.detail, None
         if frames.lacking(addresses, detail):
             debug_file = self.debug_file()
@@ -249,7 +249,7 @@ class Build:
         return {at: (provenance, frame_cache.stub_frames(names[at])) for at in addresses}
 
     def _ask_engines(self, addresses: Sequence[ElfAddress]) -> Frames:
-        """Asks the index or an engine, and tries one other copy if the debug file is damaged."""
+        """Resolves the addresses by the index or an engine. Retries once if the file is damaged."""
         engines = self._shared.engines
         subject = f"{plural(len(addresses), 'address', 'addresses')} of {self.name}"
 

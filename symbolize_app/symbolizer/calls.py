@@ -55,7 +55,7 @@ class Calls(ABC):
         """Yields the functions that `function` calls, or jumps to. None is an unknown target."""
 
     def _find_reachable(self, start: Symbol) -> set[Symbol | None]:
-        """Returns `start` and the functions that it reaches by tail calls. None means any other."""
+        """Returns `start` and all that it reaches by tail calls, with None for unknown targets."""
         seen: set[Symbol | None] = {start}
         pending = [start]
         while pending and len(seen) <= _MOST_TAIL_CALLS:

@@ -35,7 +35,7 @@ _RUST_CLOSURE_CALL = "core::ops::function::"  # it holds the code of one of the 
 
 
 class ElfStep(NamedTuple):
-    """A `Step` whose addresses were converted for one build."""
+    """Holds a call site in a stack and the address in the frame it called, as ELF addresses."""
 
     site: ElfAddress
     callee: ElfAddress
@@ -85,9 +85,9 @@ class Check:
         return Problem(Evidence.TARGETS, details={"count": broken})
 
     def forget_chains(self) -> None:
-        """Ignores the calls' targets if every return address fits, but hardly any target does.
+        """Forgets the calls that miss the next frame's function, if nearly all direct calls do.
 
-        That points to an unwinder that left out many frames, and not to another build.
+        If every return address still follows a call, that points to an unwinder that drops frames.
         """
         if not self.misses and len(self.broken) >= _BROKEN_PER_DIRECT * max(len(self.direct), 1):
             self.broken = set()
@@ -112,7 +112,7 @@ class Check:
     def limits(
         self, addresses: Collection[ElfAddress], is_vouched: bool
     ) -> dict[ElfAddress, Detail]:
-        """Returns the addresses that must stay bare, or may get only their function's name.
+        """Maps each doubtful address to the most that may be shown: a function's name, or nothing.
 
         A rebuild can pass the check as a whole and still have moved some code. So an address is
         named only if a call links it to the next frame of its stack, or if the nearest return
@@ -147,10 +147,10 @@ class Check:
         return limits
 
     def _swappable(self, reached: set[Symbol | None]) -> dict[Symbol | None, Detail]:
-        """Returns a limit for each function that would fit as well in the place of another.
+        """Returns how much may be shown of each function that a rebuild may have swapped unseen.
 
-        That is so if the two have the same size and make the same calls, and neither is in
-        `reached`, the functions that a call in the stacks is known to lead to.
+        A swap is unseen if two functions have the same size and make the same calls, and neither is
+        in `reached`, the functions that a call in the stacks is known to lead to.
         """
         calls, symbols = self._calls, self._calls.symbols()
         rivals = [
@@ -172,7 +172,7 @@ class Check:
         return limits
 
     def _links(self, direct_calls: dict[ElfStep, Call]) -> dict[ElfStep, _Link]:
-        """Returns how each call reaches the next frame, where both have a function's symbol."""
+        """Says how each call leads to the next frame: directly, by tail calls, or not at all."""
         calls, ends = self._calls, {}
         if not direct_calls:
             return {}
@@ -193,7 +193,7 @@ class Check:
 
     def _link(self, called: Symbol, reached: Symbol, may_skip: bool, is_unclear: bool) -> _Link:
         def holds_it(functions: Iterable[Symbol | None]) -> bool:
-            """Tells whether the next frame is in one of them. `f.cold` counts as a part of `f`."""
+            """Tells whether `reached` is among `functions`. `f.cold` counts as a part of `f`."""
             return any(
                 f and (f == reached or reached.name.startswith(f"{f.name}.")) for f in functions
             )
@@ -219,7 +219,7 @@ class Check:
 
 
 def _detail_despite_swap(symbol: str, other: str) -> Detail:
-    """Returns how much may be shown of a function that could have changed places with `other`.
+    """Returns how much may be shown of `symbol`, given that a rebuild may have put `other` there.
 
     No edit of a program reorders Rust's standard library. Two instances of one template have the
     same name, but different code may be inlined into them.

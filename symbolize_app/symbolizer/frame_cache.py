@@ -83,7 +83,11 @@ _COLUMN_TYPES = "QIBIIIqqIIIq"
 
 
 class FrameCache:
-    """Holds one build's frames, read from `scopes`: the parts of the cache to trust, best first."""
+    """Holds one build's resolved frames, and loads and saves them in the disk cache.
+
+    `scopes` are the cache's partitions to read, best first. A server that only a dump's manifest
+    names has its own partition.
+    """
 
     def __init__(self, cache: Cache, scopes: list[str], build_id: str) -> None:
         self._cache, self._build_id = cache, build_id
@@ -96,7 +100,7 @@ class FrameCache:
         self.provenances: Collection[Provenance] = ()  # of the frames that this run has used
 
     def load(self, addresses: set[ElfAddress], allows: Callable[[str], bool]) -> set[ElfAddress]:
-        """Loads the stored frames of the allowed engines. Returns the addresses new to this run."""
+        """Loads cached frames of engines that `allows` accepts. Returns first-seen addresses."""
         new = addresses - self._frames.keys()
         found: Frames = {}
         for note in reversed(self._notes) if new else ():
@@ -108,13 +112,13 @@ class FrameCache:
         return new
 
     def add(self, frames: Frames) -> Frames:
-        """Keeps newly resolved frames, and returns those that differ from what it had."""
+        """Keeps newly resolved frames in memory, and returns the ones that are new or changed."""
         news = {at: row for at, row in frames.items() if self._frames.get(at) != row}
         self._merge(news)
         return news
 
     def save(self, scope: str, frames: Frames, debug_layout: Layout) -> None:
-        """Stores the frames for later runs, in the cache scope of their debug file's source."""
+        """Merges the frames into the build's file in cache partition `scope`, for later runs."""
         with self._cache.locked(scope, self._build_id):  # another run may have added to it
             if note := self._read(scope):
                 with suppress(*_DAMAGE):
@@ -139,7 +143,7 @@ class FrameCache:
         }
 
     def answers(self, addresses: set[ElfAddress], failure: Problem | None) -> Answers:
-        """Returns the frames to show. `failure` is why the others could not be resolved."""
+        """Maps each address to its frames, or to why it has none, such as the given `failure`."""
         answers: Answers = dict.fromkeys(addresses, failure) if failure else {}
         named = {}
         for address in addresses & self._frames.keys():
@@ -175,7 +179,7 @@ class FrameCache:
         self.has_names = any(resolved.lines for _, resolved in self._frames.values())
 
     def _read(self, scope: str) -> _Note | None:
-        """Returns the frames stored in one scope of the cache, or None if absent or damaged."""
+        """Returns this build's frames from one cache partition, or None if absent or damaged."""
         with suppress(*_DAMAGE):
             if data := self._cache.read_note(scope, self._build_id, _NOTE):
                 return _Note(data)
@@ -232,7 +236,6 @@ class _Note:
 
 
 def _pick(values: _Table, keys: Iterable[int] | None) -> Iterable[Any]:
-    """Returns the values at the keys, or all of them if `keys` is None."""
     return values if keys is None else map(values.__getitem__, keys)
 
 
@@ -273,7 +276,6 @@ def stub_frames(target: str) -> Resolved:
 
 
 def _display_name(system_name: str, filename: str = "") -> str:
-    """Returns the name to show for a function or for a PLT stub."""
     target = system_name.removesuffix(_STUB_SUFFIX)
     return demangle.display_name(target, filename) + system_name[len(target) :]
 
@@ -335,7 +337,7 @@ def _loss(row: list[Any]) -> Problem:
 
 
 def _from_first_format(note: dict[str, Any]) -> bytes:
-    """Converts a note of the first format: plain JSON, with losses as sentences and no version."""
+    """Converts cached frames from the oldest format, plain JSON, to the current binary one."""
     provenances = [
         Provenance(
             row["engine"],

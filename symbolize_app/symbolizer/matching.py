@@ -38,9 +38,9 @@ class Matcher:
         self._linked = cache(self._find_linked)
 
     def match(self, queries: Sequence[Query]) -> list[Match]:
-        """Returns a match for each query, in order. One with a `problem` can name nothing.
+        """Pairs each query's module with a build, in order. A failed match has `problem` set.
 
-        A match by build ID has only started its download, and is still to be checked.
+        A match by build ID has only started its download, and `Match.check` has not run on it yet.
         """
         by_id = list(map(self._by_id, queries))
         for match in filter(None, by_id):
@@ -76,9 +76,9 @@ class Matcher:
         return None
 
     def by_name(self, queries: Sequence[Query]) -> list[Match]:
-        """Returns the build that best fits each query's stacks.
+        """Matches modules without a build ID: each gets the candidate that best fits its stacks.
 
-        All are checked before any is chosen, as one profile's refusal of a build counts for others.
+        All are checked first, since a build that one profile rules out is suspect in the others.
         """
         candidates = list(map(self._namesakes, queries))
         for match in chain.from_iterable(candidates):
@@ -93,7 +93,7 @@ class Matcher:
         return self._namesakes(query)
 
     def all_given(self, servers: tuple[str, ...]) -> list[Match]:
-        """Returns a match for each given build, named after its file. Those in folders are last."""
+        """Returns a match for each build in --symbols and --map. Builds in folders come last."""
         names = {
             file: argument.mapped_name or min(file.names, key=lambda name: (len(name), name))
             for argument in sorted(self._given.arguments, key=lambda argument: argument.is_folder)
@@ -139,7 +139,7 @@ class Matcher:
         return passed[0]
 
     def _why_not(self, match: Match) -> Problem | None:
-        """Returns why a checked build cannot serve, and records what became of its files."""
+        """Returns any reason not to use a candidate build, and notes it for the build's files."""
         reason, refutation = match.problem, self._refutations.get(_refutation_key(match))
         if refutation and not (reason or match.is_dense):
             reason = match.refusal(refutation)
@@ -150,7 +150,7 @@ class Matcher:
         return reason
 
     def _by_code(self, query: Query, tried: set[Build]) -> Iterator[Match]:
-        """Yields the files given on their own whose code fits, as a renamed copy's does."""
+        """Yields a match for each single --symbols file whose code fits the stacks, by any name."""
         for match in self._matches(query, self._single_files, Doubt.MATCHED_BY_CODE):
             if match.build in tried:
                 continue
@@ -160,7 +160,7 @@ class Matcher:
                 self.usage.reject(match, Unused.UNCONFIRMED)
 
     def _namesakes(self, query: Query) -> list[Match]:
-        """Returns the builds that --map names, or else those of that name and the manifest's."""
+        """Returns a module's candidate builds: from --map, or else by file name and manifest."""
         module = query.module
         if maps := self._mapped_files(module):
             return self._matches(query, maps, Doubt.MATCHED_BY_MAP)
@@ -174,7 +174,7 @@ class Matcher:
         return list({match.build: match for match in matches}.values())
 
     def _no_match(self, query: Query, why: Problem, *refused: str) -> Match:
-        """Gives the module a build without files, so that the run record has a row for it."""
+        """Returns a failed match with a dummy build, so that the run record lists the module."""
         build = Build("", query.module, gnu_build_id(query.module.build_id) or "", (), self._shared)
         key = modules.listing_key(query.module.path, query.module.build_id)
         return Match(query, self._unmatched.setdefault(key, build), (), None, None, why, refused)
@@ -233,7 +233,7 @@ class Matcher:
         return self._given.mapped_as(path) or self._given.mapped_as(modules.base_name(path))
 
     def _listed(self, module: Module) -> ListedBinary | None:
-        """Returns the manifest's entry for the module. Each manifest is indexed only once."""
+        """Returns the entry for the module's binary in its dump's manifest, if there is one."""
         if id(module.listed) not in self._listings:
             rows = reversed(module.listed)
             index = {key: row for row in rows for key in modules.listing_keys(row)}
@@ -279,7 +279,7 @@ class FileUsage:
             self._rejections.setdefault(_real(file), (module.path, Problem(code, details=details)))
 
     def unused(self) -> list[Problem]:
-        """Returns why each file of --symbols and --map has served no query so far."""
+        """Returns a problem for each file of --symbols and --map not used so far, saying why."""
         problems = []
         for argument in self._given.arguments:
             option = "--map" if argument.mapped_name else "--symbols"
@@ -319,7 +319,7 @@ def _real(file: GivenFile) -> str:
 
 
 def _refutation_key(match: Match) -> tuple[str, int, str]:
-    """Returns a key for sharing a refusal. It has the size, as an upgrade may keep the path."""
+    """Returns the key under which a build is ruled out: mapped path, mapping size and build."""
     module = match.query.module
     return module.path, module.limit - module.start, match.build.key
 

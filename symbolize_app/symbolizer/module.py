@@ -51,7 +51,7 @@ class ListedBinary:
 
 @dataclass(frozen=True)
 class Module:
-    """One mapping of a process. With the default range, its addresses are ELF addresses already."""
+    """Describes one mapping of a process. If it spans all memory, its addresses are ELF ones."""
 
     path: str  # this and the build ID are as the profile or log spells them, and may be empty
     build_id: str
@@ -101,7 +101,7 @@ def steps_in(
     modules: Mapping[int, Module],
     exact: Container[int] = (),
 ) -> dict[int, list[Step]]:
-    """Returns the steps of each mapping, heaviest first, from stacks of locations with weights.
+    """Returns each mapping's caller-callee pairs from weighted stacks, the heaviest pair first.
 
     `place_of` gives a location's mapping and address. The locations in `exact` hold an interrupted
     instruction, as do a stack's first and the one above the kernel's frames.
@@ -135,7 +135,7 @@ def listing_key(path: str, build_id: str) -> str:
 
 
 def listing_keys(listed: ListedBinary) -> list[str]:
-    """Returns the `listing_key` of each mapping that this entry describes."""
+    """Returns the build IDs and the path by which a mapping can find this manifest entry."""
     keys = [
         gnu_build_id(listed.build_id or "") if listed.layout else None,
         listed.go_build_id,

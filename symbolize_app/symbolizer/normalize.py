@@ -57,7 +57,7 @@ _UNCHANGED: Conversion = (Window(0, ADDRESS_SPACE_END, 0),)
 
 @dataclass(eq=False)
 class Match:
-    """Pairs a module with a build that it may be. `check` sets the fields from `problem` on."""
+    """Pairs a module with a candidate build. `check` fills in the ELF addresses or a problem."""
 
     query: Query
     build: Build
@@ -84,7 +84,7 @@ class Match:
         return Problem(Reason.ANOTHER_BUILD, causes=(refused,))
 
     def check(self, stated_form: str | None) -> Match:
-        """Converts the addresses and tests them. `stated_form` is the value of --addresses."""
+        """Computes the ELF addresses, or sets `problem`. `stated_form` is from --addresses."""
         try:
             self.elf_addresses = self._normalize(stated_form)
         except FAILURES as error:
@@ -119,7 +119,7 @@ class Match:
         return converted
 
     def _runtime_conversion(self, module: Module) -> tuple[Conversion, bool]:
-        """Returns the conversion, and whether the mapping is only a piece of the code."""
+        """Returns the runtime-to-ELF shifts, and whether only a part of the code is mapped."""
         try:
             layout = self._any_layout()
         except Unavailable:
@@ -143,7 +143,7 @@ class Match:
         return conversion or self._by_executable(module, layout), has_one_segment
 
     def _by_executable(self, module: Module, layout: Layout) -> Conversion:
-        """Converts by the executable's offsets. All copies that fit the mapping must agree."""
+        """Derives runtime-to-ELF shifts from the executable's headers. Its copies must agree."""
 
         def fitting(executables: Sequence[Layout]) -> set[Conversion]:
             found = (
@@ -165,7 +165,7 @@ class Match:
         return min(conversions)
 
     def _unmarked_conversion(self, stated_form: str | None) -> Conversion:
-        """Tells pprof_util 0.8.0's file offsets from 0.8.1's ELF addresses. Neither is marked."""
+        """Decides if addresses are file offsets (pprof_util 0.8.0) or ELF addresses (0.8.1)."""
         possible = possible_code(self.build.debug_layout())
         candidates = [_UNCHANGED, *(_from_file_offsets([code]) for code in possible)]
         if possible and (decided := self._by_symbols(candidates)):
@@ -213,7 +213,10 @@ class Match:
     def _confirm(
         self, conversion: Conversion, elf_addresses: Sequence[ElfAddress], is_piece: bool
     ) -> None:
-        """Checks a match that has no build ID. The calls must confirm it, or --map or `pack`."""
+        """Raises unless the stacks fit this build's calls, for a match made without a build ID.
+
+        If too few calls can be tested, the word of --map or of `pack` is enough.
+        """
         is_packed = self.doubt is Doubt.MATCHED_AT_PACKING  # `pack` checked it against the code
         is_vouched = is_packed or self.doubt is Doubt.MATCHED_BY_MAP
         is_rough = is_vouched and self.query.is_from_perf
@@ -241,7 +244,7 @@ class Match:
         self.limits, self.is_dense = limits, bool(check and check.is_dense)
 
     def _check(self, conversion: Conversion, most: int | None) -> Check | None:
-        """Checks the `most` heaviest steps. Returns None if no file shows the build's calls."""
+        """Tests the `most` heaviest call sites against the build. Returns None if it cannot."""
         steps = self.query.steps()[:most]
         sites = self._convert(conversion, [step.site for step in steps])
         callees = self._convert(conversion, [step.callee for step in steps])
@@ -287,9 +290,9 @@ class Match:
 
 
 def common_limits(matches: Sequence[Match]) -> dict[ElfAddress, Detail]:
-    """Returns the limits for all modules of one build: what one confirms holds for the others.
+    """Returns how much may be shown at each doubtful address, over all modules of one build.
 
-    Nodes would otherwise seem to differ where only their evidence does.
+    The module with the best evidence decides, or nodes would seem to differ by evidence alone.
     """
     limits = {address: Detail.NONE for match in matches for address in match.limits}
     for match in matches if limits else ():
@@ -313,12 +316,11 @@ def convert(conversion: Conversion, addresses: Sequence[RuntimeAddress]) -> Sequ
 
 
 def _anchored(module: Module, elf_address: ElfAddress) -> Conversion:
-    """Returns the conversion for a mapping whose start is known to lie at `elf_address`."""
     return (Window(module.start, module.limit, elf_address - module.start),)
 
 
 def _from_file_offsets(code: Iterable[Segment]) -> Conversion:
-    """Converts file offsets. `code` must be the executable's, as a debug file has other offsets."""
+    """Returns the shifts from file offsets to ELF addresses. `code` must be the executable's."""
     return tuple(
         Window(s.file_offset, s.file_offset + s.memory_size, s.elf_address - s.file_offset)
         for s in code
@@ -326,7 +328,7 @@ def _from_file_offsets(code: Iterable[Segment]) -> Conversion:
 
 
 def _by_size(module: Module, layout: Layout) -> Conversion | None:
-    """Converts a mapping that is as long as the one code segment. A debug file is enough."""
+    """Returns the shift to ELF addresses, if the mapping is as long as the only code segment."""
     if len(layout.code) != 1:
         return None
     (code,) = layout.code
@@ -348,7 +350,7 @@ def _by_size(module: Module, layout: Layout) -> Conversion | None:
 def _by_offset(
     module: Module, layout: Layout, code: Iterable[Segment], may_be_longer: bool
 ) -> Conversion | None:
-    """Converts by the file offsets of `code`. Returns None if the mapping contradicts them.
+    """Returns the shifts to ELF addresses by `code`'s file offsets, or None if they do not fit.
 
     A mapping is a code segment or a piece of one. It may also hold a whole one and more, as pprof
     joins neighbours. Any other overlap means that the file which ran had other offsets.

@@ -113,7 +113,7 @@ class Reason(Code):
 
 
 class Refused(Code):
-    """Says which file proved to be another build. Its cause is the `Evidence`."""
+    """Says how a file that proved to be the wrong build had been chosen: by ID, name and so on."""
 
     BY_ID = "refused-by-id", "the file with its build ID is another build: {causes}"
     BY_NAME = "refused-by-name", "the file of that name is another build: {causes}"
@@ -159,7 +159,7 @@ class Doubt(Code):
 
 
 def _unused(name: str, why: str) -> tuple[str, str, str]:
-    """Makes a code's two sentences: one gives the file's base name, and the other its path."""
+    """Returns `name` with two "was not used" messages: one with a base name, one with a path."""
     return name, "{option} {name} was not used: " + why, "{option} {quote} was not used: " + why
 
 
@@ -201,7 +201,7 @@ FAILURES = (SymbolizeError, OSError, MemoryError)  # what reading a binary's fil
 
 
 def evidence_in(reason: Problem | None) -> Problem | None:
-    """Returns the `Evidence` inside an `ANOTHER_BUILD` problem, and None for any other reason."""
+    """Returns what proved a file to be the wrong build, or None if `reason` is something else."""
     return reason.causes[0].causes[0] if reason and reason.code is Reason.ANOTHER_BUILD else None
 
 

@@ -74,7 +74,7 @@ class Symbolizer(ExitStack):
         ]
 
     def resolve(self, match: Match, addresses: set[ElfAddress]) -> Answers:
-        """Returns the frames of a match that has been checked, and marks its files as used."""
+        """Returns the frames at the addresses in the matched build, and marks its files as used."""
         build, module = match.build, match.query.module
         self.matcher.usage.use(module, match.files)
         if not build.is_used:
@@ -82,7 +82,7 @@ class Symbolizer(ExitStack):
         return build.resolve(addresses)
 
     def mismatch(self, queries: Sequence[Query]) -> Problem | None:
-        """Returns why the given file may not be the one that ran, or None if it is proved."""
+        """Returns why the stacks do not confirm the user's binary as the one that ran, or None."""
         why = None
         for match in self.matcher.by_name(queries):
             if match.is_confirmed and not match.problem:
@@ -116,7 +116,7 @@ class Symbolizer(ExitStack):
             yield match, Symbolized(frames, match.build, match.doubts(), match.refused)
 
     def _retry_by_name(self, query: Query, result: Symbolized) -> Symbolized:
-        """Tries a refused module again by name, since perf may record a newer file's build ID."""
+        """Retries by file name if the stacks contradict the build ID, which perf can get wrong."""
         if not (result.refused and query.is_from_perf and query.module.build_id):
             return result
         (other,) = self.symbolize_all([query._replace(module=replace(query.module, build_id=""))])

@@ -134,7 +134,7 @@ def _partial_beside(path: Path) -> Iterator[Path]:
 
 @functools.lru_cache(maxsize=1024)
 def _partials_in(folder: Path) -> dict[str, list[tuple[str, int]]]:
-    """Returns the name and writer's PID of each temporary file in a folder, by the name's start.
+    """Lists a folder's `.NAME.PID.RANDOM.partial` files with their PIDs, grouped by `.NAME.`.
 
     The result is cached, because one folder may get thousands of outputs.
     """

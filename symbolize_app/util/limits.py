@@ -56,7 +56,7 @@ class LimitProblem(Code):
 
 
 class OverLimit(ProblemError):
-    """An input is past one of the bounds above. Only that input is refused."""
+    """An input exceeds one of this module's limits. Only that input is refused."""
 
     def __init__(self, what: str, limit: str) -> None:
         super().__init__(Problem(LimitProblem.OVER_LIMIT, details={"what": what, "limit": limit}))

@@ -19,11 +19,11 @@ class Status(str, Enum):
 
 
 class Code(Enum):
-    """Each package lists its problems in a subclass. A member has a short name and a sentence.
+    """Is the base of each package's enum of problems. A member has a short name and a message.
 
-    The sentence gives the cause and the next step. It is a format string over the problem's
-    `details`, `{path}`, `{file}` (its base name), `{causes}`, `{quote}` and `{any_quote}`, which
-    is a colon and the quote if there is one. A second sentence is for a problem that has a quote.
+    The message gives the cause and the next step. It is a format string over the problem's
+    `details`, `{path}`, `{file}` (its base name), `{causes}`, `{quote}` and `{any_quote}`, which is
+    a colon and the quote if there is one. A second message, if any, is used when there is a quote.
     """
 
     sentences: tuple[str, ...]
@@ -38,9 +38,9 @@ class Code(Enum):
 class Problem:
     """Describes one failure or doubt.
 
-    Every ticket includes `details`, so they hold only numbers, our own words, build IDs, servers
-    without credentials and the base names of binaries. Any other text from an input, a server or a
-    program goes in `quote`, which a ticket includes only with --with-text.
+    `details` go into every support ticket, so they hold only numbers, our own words, build IDs,
+    servers without credentials and the base names of binaries. Any other text from an input, a
+    server or a program goes in `quote`, which a ticket includes only with --with-text.
     """
 
     code: Code
@@ -84,7 +84,7 @@ def why_unnamed(problem: Problem | None) -> str:
 
 
 def _file_name(problem: Problem) -> str:
-    """Returns the file's name without its pod's, so that nodes with one problem share a message."""
+    """Returns the file's base name without a `NODE.` prefix, so that nodes can share a message."""
     name = (problem.path or "").rpartition("/")[2]
     rest = name.removeprefix(f"{problem.node}.")
     return rest if "." in rest.removesuffix(".gz") else name

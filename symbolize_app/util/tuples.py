@@ -16,5 +16,5 @@ def from_columns(kind: type[_Named], *columns: Iterable[Any]) -> Iterator[_Named
 
 
 def regroup(items: Iterator[_Item], groups: Iterable[Sized]) -> Iterator[tuple[_Item, ...]]:
-    """Cuts `items` into one tuple for each group, with as many items as that group has."""
+    """Cuts `items` into tuples as long as the `groups`: lengths 2 and 1 give (a, b) and (c,)."""
     return map(tuple, map(islice, repeat(items), map(len, groups)))

@@ -24,7 +24,7 @@ def is_url(url: str, schemes: Collection[str] = WEB) -> bool:
 
 
 def is_server(url: str, schemes: Collection[str] = WEB) -> bool:
-    """Works like `is_url`, but refuses an @ after the host, so that no label shows a wrong host."""
+    """Tells whether a URL is valid, with no @ after the host, which could disguise the host."""
     if not is_url(url, schemes):
         return False
     parts = urlsplit(url)

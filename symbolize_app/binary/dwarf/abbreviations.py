@@ -70,9 +70,9 @@ _abbreviation = lru_cache(maxsize=1 << 13)(Abbreviation)
 class AbbreviationTable(dict[int, Abbreviation]):
     """Maps codes to abbreviations, and parses each one when it is first used.
 
-    The lists are indexed by an entry's first byte, and let a loop step over most entries
-    without a call. They leave out functions, and only `siblings` has the entries with a sibling
-    pointer.
+    Its lists, such as `sizes`, are indexed by an entry's first byte, so that a loop can skip most
+    entries without a Python call. None covers functions, and only `siblings` covers entries that
+    have a sibling pointer.
     """
 
     def __init__(self, section: SectionReader, offset: int, encoding: UnitEncoding) -> None:

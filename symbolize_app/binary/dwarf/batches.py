@@ -97,7 +97,7 @@ class Batches:
         return [UnitTask(header, data, sorted(self._listed.pop(header.offset, []) + claimed))]
 
     def _claim_unlisted(self, header: UnitHeader, data: bytes) -> list[int]:
-        """Returns the unit's addresses that .debug_aranges does not list."""
+        """Returns the wanted addresses in this unit that .debug_aranges omits; marks them found."""
         try:
             # LLVM's LTO leaves thousands of units that only describe what was inlined.
             if not self._file.table(header)[read_uleb(data, header.root)[0]].has_code:
@@ -139,7 +139,7 @@ class Batch:
         return found
 
     def chains(self, unit: Unit, addresses: list[int]) -> dict[int, list[RawFrame]]:
-        """Returns the frames at the sorted addresses of one unit. Raises one of `DAMAGE`."""
+        """Returns the frames at a unit's sorted addresses. Bad DWARF raises one of `DAMAGE`."""
         table, linked = line_table(unit), unit.skeleton or unit
         built_in = linked.text(linked.root, linked.root_values, dw.AT_COMP_DIR)
         path = cache(partial(table.path, linked.text, built_in) if table else lambda index: ())

@@ -52,9 +52,9 @@ def _calls(unit: Unit, start: int, entry: Abbreviation) -> FunctionCalls:
 
 
 def _sites(unit: Unit, position: int, seen: set[int]) -> Iterator[_Site]:
-    """Yields the call sites under an entry, and under the abstract entries that it copies.
+    """Yields the call sites under a DWARF entry, and under the abstract origins that it refers to.
 
-    gcc puts some of them there when it inlines a part of a function.
+    gcc puts some call sites under the abstract origin when it inlines a part of a function.
     """
     seen.add(position)
     depth = 0

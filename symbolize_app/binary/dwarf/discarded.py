@@ -45,10 +45,10 @@ def discarded_end(unit: Unit, ranges: Iterable[AddressRange]) -> int:
 
 
 def live_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[int]]]:
-    """Yields the position of the real function at each address, where one can be told.
+    """Yields the entry offset of the function that the linker kept at each address, if it is clear.
 
-    A real function lies within one of the unit's live ranges. Of several that do, it is the one
-    that shares the most ends with that range.
+    A kept function lies within one of the unit's ranges of kept code. If several do, the one that
+    shares the most endpoints with that range wins.
     """
     live = [extent for extent in unit_ranges(unit) if extent[0] >= unit.code_start]
     candidates: dict[int, dict[AddressRange, tuple[int, int]]] = {}
@@ -77,7 +77,6 @@ def _end_in_unit(file: DwarfFile, header: UnitHeader, low_addresses: Sequence[in
 
 
 def _function_ranges(unit: Unit) -> Iterator[tuple[int, AddressRange]]:
-    """Yields each range of each function, with the position of the function's entry."""
     for position, entry, values, _ in all_functions(unit):
         for extent in entry_ranges(unit, entry, values):
             yield position, extent

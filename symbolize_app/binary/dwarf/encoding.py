@@ -31,7 +31,7 @@ class DwarfFaults:
     lost_name = False  # a function's name is in a file that is damaged or not at hand
 
     def note(self, error: BaseException) -> None:
-        """Records an error, which is one of `DAMAGE`."""
+        """Records that reading failed, because a section is too large or else because of damage."""
         if isinstance(error, SectionOverLimit):
             self.over_limit = error
         else:
@@ -80,7 +80,7 @@ def read_string(data: bytes, position: int) -> tuple[bytes, int]:
 
 
 def read_length(data: bytes) -> tuple[int, int, int]:
-    """Returns a unit's or table's size, the size of its offsets, and where its length ends."""
+    """Parses DWARF's initial length into the total size, the offset size and the field's size."""
     offset_size, start = (8, 4) if data.startswith(_IS_64_BIT) else (4, 0)
     length, position = read_uint(data, start, offset_size)
     return position + length, offset_size, position

@@ -15,7 +15,7 @@ _REF4 = struct.Struct("<I").unpack_from
 
 
 def all_functions(unit: Unit) -> Iterator[tuple[int, Abbreviation, AttributeValues, int]]:
-    """Yields the position of each function with code, and what `Unit.entry_at` gives for it."""
+    """Yields each function that has code: its entry's start, abbreviation, values and end."""
     end = unit.first_child
     while start := next_function(unit, end):
         entry, values, end = unit.entry_at(start)
@@ -23,10 +23,10 @@ def all_functions(unit: Unit) -> Iterator[tuple[int, Abbreviation, AttributeValu
 
 
 def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | None:
-    """Returns the position of the next function with code, or None at the unit's end.
+    """Returns the offset in the unit of the next function that has code, or None at the end.
 
-    `marked_by` is bytes that every function's entry holds. An entry with a sibling pointer is
-    passed over with all its children if those bytes are not among them.
+    `marked_by` is a byte string that every function's entry contains. A subtree that lacks the
+    string is skipped whole, if its root has a sibling pointer.
     """
     data, table = unit.data, unit.abbreviations
     sizes, shortcuts, siblings = table.sizes, table.shortcuts, table.siblings
@@ -67,9 +67,9 @@ def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | No
 
 
 def next_call(unit: Unit, position: int, depth: int) -> tuple[Abbreviation | None, int, int]:
-    """Finds the next inlined call in `depth` open lists of children, or in their lexical blocks.
+    """Finds the next inlined call, looking inside lexical blocks, until `depth` parent entries end.
 
-    Returns its kind, the position of its values and the depth; None once the lists have ended.
+    Returns the call's abbreviation (None if there is no call), its values' offset and the depth.
     """
     data, table = unit.data, unit.abbreviations
     sizes, nesting, transparent = table.sizes, table.nesting, table.transparent
@@ -97,7 +97,7 @@ def next_call(unit: Unit, position: int, depth: int) -> tuple[Abbreviation | Non
 
 
 def skip_children(unit: Unit, position: int, depth: int = 1) -> int:
-    """Returns the position past the end of `depth` open lists of children."""
+    """Skips DWARF entries until `depth` enclosing parents have ended, and returns that offset."""
     data, table = unit.data, unit.abbreviations
     sizes, shortcuts, nesting = table.sizes, table.shortcuts, table.nesting
     while depth:
@@ -124,7 +124,7 @@ def skip_children(unit: Unit, position: int, depth: int = 1) -> int:
 
 
 def sibling(entry: Abbreviation, values: AttributeValues, end: int) -> int:
-    """Returns the position of an entry's next sibling. The entry's own values stop at `end`."""
+    """Returns the offset that an entry's DW_AT_sibling points to, which must not precede `end`."""
     assert entry.sibling is not None
     target: int = values[entry.sibling]
     if target < end:

@@ -74,7 +74,7 @@ class UnitEncoding(NamedTuple):
 
 
 class ValueSlot(NamedTuple):
-    """Says which of the values that `EntryFormat.read` returns belongs to a field."""
+    """Holds an attribute's index in the result of `EntryFormat.read`, and its DWARF form."""
 
     position: int
     form: int
@@ -132,9 +132,9 @@ class EntryFormat:
         return position + self._tail.size
 
     def shortcut(self) -> tuple[int, int, int] | None:
-        """Returns `(at, size, scale)` if only one number or block's length varies in the row.
+        """Returns `(at, size, scale)` to skip an entry fast, if just one number or block varies.
 
-        If the byte `at` bytes into the row is below 128, the row takes `size + scale * byte`.
+        If byte `at` of the entry's values is below 128, they take `size + scale * byte` bytes.
         """
         if len(self._varying) != 1:
             return None
@@ -168,7 +168,7 @@ def _skip_block(read_size: _Reader, data: bytes, position: int) -> tuple[int, in
 
 
 def _read_index_and_offset(data: bytes, position: int) -> tuple[int, int]:
-    """Reads both as one number, with the index above the offset's 32 bits."""
+    """Reads a LEB128 index and a 4-byte offset, and returns `index << 32 | offset`."""
     index, position = read_uleb(data, position)
     offset, position = read_uint(data, position, 4)
     return index << 32 | offset, position

@@ -70,7 +70,7 @@ class ScopeSearch(Generic[_Scope]):
         return list(filterfalse(self._found.__contains__, addresses))
 
     def _walk_unit(self, addresses: list[int]) -> None:
-        """Walks the unit with the shortcuts that suit gcc, and without them if it was not gcc's."""
+        """Finds the addresses' functions, assuming gcc's layout first and retrying if not gcc's."""
         first, end = self.unit.first_child, len(self.unit.data)
         # gcc writes most functions after all the types, so the walk starts there and wraps around.
         start = _first_gcc_function(self.unit) or first
@@ -80,7 +80,7 @@ class ScopeSearch(Generic[_Scope]):
             self._walk(first, end, self._left(addresses), b"")
 
     def _walk(self, position: int, end: int, addresses: list[int], marked_by: bytes) -> bool:
-        """Searches the functions up to `end`. Returns whether one had `marked_by` as frame base."""
+        """Searches functions up to `end`. Tells if any DW_AT_frame_base equaled `marked_by`."""
         unit, data, met_mark = self.unit, self.unit.data, False
         left = len(addresses)  # counted, since taking each function's out of the list is quadratic
         while left and position < end and (start := next_function(unit, position, marked_by)):
@@ -108,9 +108,9 @@ class ScopeSearch(Generic[_Scope]):
         addresses: list[int],
         caller: _Scope | None,
     ) -> tuple[int, int]:
-        """Gives each address to the entry's scope, or to a call inlined into it.
+        """Records the innermost scope of each address: this entry, or a call inlined into it.
 
-        Stops when none is left for another call, and returns the position and the depth reached.
+        Stops once every address is placed, and returns the offset and the tree depth reached.
         """
         unit, scope = self.unit, self.describe(own_entry, own_values, caller)
         depth, left = own_entry.has_children, len(addresses)
@@ -136,7 +136,7 @@ class ScopeSearch(Generic[_Scope]):
 
 
 def _spot_rust_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[int]]]:
-    """Yields the position of each Rust function that its bytes reveal, with its addresses."""
+    """Finds Rust functions by byte pattern. Yields each one's entry offset and its addresses."""
     if unit.header.encoding.version != 4 or unit.root_number(dw.AT_LANGUAGE) != dw.LANG_RUST:
         return
     if unit.skeleton:  # a split unit has indexes in place of addresses
@@ -158,7 +158,7 @@ def _spot_rust_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int
 
 
 def _first_gcc_function(unit: Unit) -> int | None:
-    """Returns the position of the first function that is in one piece, if gcc wrote the unit."""
+    """Returns the entry offset of the first function with contiguous code, in a unit from gcc."""
     match = _GCC_SIZE_AND_BASE.search(unit.data, unit.first_child)
     position = match and _function_with(unit, dw.AT_HIGH_PC, match.start(1), _LONGEST_OPENING)
     if position is None:

@@ -50,7 +50,7 @@ _ReadText = Callable[[EntryFormat, AttributeValues, int], _Text]  # such as `Uni
 
 
 class LineTable:
-    """Parses a line table's header. The arguments are what `SectionReader.table_at` returns."""
+    """Parses the header of a line table, whose length field ends at `position` in `data`."""
 
     def __init__(self, data: bytes, offset_size: int, position: int) -> None:
         self.data = data
@@ -196,7 +196,7 @@ def row_addresses(table: LineTable) -> set[int]:
 
 
 def _sequence_starts(table: LineTable) -> dict[int, int]:
-    """Maps addresses to their sequences. Of folded functions, the linker kept the first."""
+    """Maps each sequence's first address to its offset. Of duplicates (ICF), the first wins."""
     first = _FIRST_SEQUENCE.match(table.data, table.program_start)
     starts = {int.from_bytes(first[1], "little"): table.program_start} if first else {}
     for match in _LATER_SEQUENCE.finditer(table.data, table.program_start):
@@ -212,9 +212,10 @@ def _run_sequence(
     found: _Lines,
     rows: set[int] | None = None,
 ) -> bool:
-    """Runs a sequence past the last address. Returns True if the sequence ended first.
+    """Runs one sequence of a line program, and puts each address's file and line in `found`.
 
-    Given `rows`, it only adds the address of each row to them.
+    Returns True if the sequence ended before the last address. Given the set `rows`, it only
+    collects the address of every row there.
     """
     opcode_base, instruction_size = table.opcode_base, table.instruction_size
     advances, line_steps = _special_opcodes(

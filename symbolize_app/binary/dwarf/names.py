@@ -26,7 +26,7 @@ NAMELESS: RawName = None, None  # where there is no function, or its name was lo
 def entry_name(
     unit: Unit, entry: Abbreviation, values: AttributeValues, plain: RawString | None = None
 ) -> RawName:
-    """Returns an entry's name, and the entry that may have a better one.
+    """Returns a function entry's name, and the offset of an entry that may have its linkage name.
 
     `plain` is the unmangled name from an entry that referred to this one.
     """
@@ -47,7 +47,7 @@ def entry_name(
 
 
 def follow(name: RawName, unit_holding: Callable[[SectionOffset], Unit | None]) -> RawName:
-    """Follows references for as long as they lead to units at hand."""
+    """Follows a name's DWARF references to its linkage name, while `unit_holding` has the unit."""
     for _ in range(_MOST_REFERENCES):
         text, place = name
         if place is None or not (unit := unit_holding(place)):
@@ -75,7 +75,7 @@ def finish_names(
 
 
 def _follow_all(file: DwarfFile, names: set[RawName]) -> dict[RawName, RawName]:
-    """Follows the names' references in one pass over a file's units."""
+    """Maps each name to what its references into this file lead to, in one pass over the units."""
     by_offset = grouped(names, lambda name: (name[1] or 0) - file.origin)
     offsets = sorted(offset for offset in by_offset if 0 <= offset < file.info.size)
     further = {}

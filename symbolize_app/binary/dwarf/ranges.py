@@ -129,7 +129,6 @@ def _read_address(unit: Unit, data: bytes, position: int, indexed: bool) -> tupl
 
 
 def _live(unit: Unit, base: int) -> int | None:
-    """Returns the base address, or None if it belongs to discarded code."""
     return None if base < unit.code_start or base in _TOMBSTONES else base
 
 

@@ -28,7 +28,7 @@ _join_path = lru_cache(maxsize=1 << 12)(partial(posixpath.join, ""))
 
 
 class DwarfReader:
-    """Finds the files, and gathers the faults of all that is read. Raises `BadSection`."""
+    """Reads a debug file with its dwz and .dwp files; notes damage. May raise `BadSection`."""
 
     def __init__(self, elf: ElfFile, path: Path, supplement: Path | None) -> None:
         self.link, self.faults = find_link(elf), DwarfFaults()
@@ -70,7 +70,7 @@ class DwarfReader:
         return {name: texts.get(raw, "") for name, raw in strings.items()}, joined
 
     def _run(self, work: Callable[[Batch], _T], tasks: list[UnitTask]) -> tuple[_T, DwarfFaults]:
-        """Keeps the files open for the next batch, so that each section is inflated only once."""
+        """Calls `work` on one batch of units. Files stay open, so a section is inflated once."""
         self._opened = self._opened or self._open(self._streams)
         batch = Batch(self._opened, tasks)
         return work(batch), batch.faults

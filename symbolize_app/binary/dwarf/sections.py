@@ -82,7 +82,7 @@ class SectionReader:
         return read_string(data, 0)[0]
 
     def table_at(self, offset: int) -> tuple[bytes, int, int]:
-        """Returns the table at `offset`, the size of its offsets, and where its length ends."""
+        """Returns a length-prefixed table's bytes, its offset size and its length field's size."""
         size, offset_size, position = read_length(self.read(offset, _LONGEST_LENGTH))
         if offset + size > self.size:
             raise BadDwarf(f"a table in {self._section.name} is cut short")

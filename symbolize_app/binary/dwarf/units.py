@@ -65,7 +65,7 @@ def header_at(info: SectionReader, offset: int) -> UnitHeader | None:
 
 
 def _find_header(info: SectionReader, start: int) -> int:
-    """Returns the offset of the next header whose length leads to another, else the end."""
+    """Scans past damage to a unit header that a header or the end follows, else to the end."""
     for offset in range(start, min(info.size, start + _LARGEST_LIKELY_UNIT), _SEARCH_BYTES):
         for match in _HEADER_SO_FAR.finditer(info.read(offset, _SEARCH_BYTES + _LONGEST_HEADER)):
             header = header_at(info, offset + max(match.start(1), match.start(2)))
@@ -114,7 +114,7 @@ class Unit:
         return abbreviation, values, position
 
     def holding(self, place: SectionOffset) -> Unit | None:
-        """Returns this unit if the offset lies in it."""
+        """Returns this unit if the .debug_info offset `place` lies in it, and otherwise None."""
         return self if self.start <= place < self.start + self.header.size else None
 
     @property

@@ -39,7 +39,7 @@ _ARRAY_TYPES = {1: "B", 2: "H", 3: "I", 4: "I", 5: "Q", 6: "Q", 7: "Q", 8: "Q"}
 
 
 class IndexFacts(NamedTuple):
-    """Holds what the directory says of the binary, and of the code that made the index."""
+    """Holds an index's metadata: facts about the binary, and the versions of the index's maker."""
 
     build_id: str  # GNU's, else Go's, else empty
     resolver: int  # the version of the code that read the DWARF
@@ -80,7 +80,7 @@ def pack(facts: IndexFacts, tables: Tables) -> bytes:
 
 
 def unpack(data: bytes) -> tuple[IndexFacts, Tables]:
-    """Parses the directory, and inflates no block. Raises `BadIndex` or one of `DAMAGE`."""
+    """Parses an index into metadata and compressed blocks. Raises `BadIndex` or one of `DAMAGE`."""
     magic, version, checksum, directory_size = _HEADER.unpack_from(data)
     if magic == MAGIC and version > FORMAT_VERSION:
         raise BadIndex.of(IndexProblem.TOO_NEW, version=version)

@@ -28,7 +28,7 @@ _Frames = Sequence[tuple[Any, Any, int]]  # a `Chain`, or a list of `RawFrame`s
 
 
 class RangeRun(NamedTuple):
-    """Spans rows of a `RangeTable` whose ranges follow each other with no gap."""
+    """Describes a gapless stretch of addresses, and the rows of a `RangeTable` that cover it."""
 
     start: int
     end: int
@@ -43,7 +43,7 @@ class RangeTable:
     """
 
     def __init__(self, boundaries: Iterable[int], chains: Mapping[Any, _Frames]) -> None:
-        """`chains` gives the frames from each boundary to the next. The last has none."""
+        """`chains` maps a boundary address to the frames up to the next. The last one has none."""
         self.runs: list[RangeRun] = []
         self.starts = array("Q")
         self.scopes, self.files, self.lines = array("I"), array("I"), array("I")
@@ -87,10 +87,10 @@ class RangeTable:
 
 
 def tabulate(cuts: Sequence[int], batch: Batch) -> RangeTable:
-    """Returns the ranges of a batch of units.
+    """Returns the address ranges of a batch of compile units, each range with its frames.
 
-    Each address in the batch is one of the sorted `cuts`, and stands for all the addresses up to
-    the next cut.
+    `cuts` are the sorted addresses where units start or end. Each address in the batch is a cut,
+    and stands for all the addresses up to the next cut.
     """
     boundaries: set[int] = set()
 
@@ -108,7 +108,7 @@ def tabulate(cuts: Sequence[int], batch: Batch) -> RangeTable:
 
 
 def between_units(elf: ElfFile) -> set[int]:
-    """Returns the addresses where units start or end. The look-up reports any damage later."""
+    """Returns the addresses where compile units' code starts or ends. Skips damaged units."""
     file, found = DwarfFile(elf.stream, find_dwarf(elf)), set[int]()
     for _, ranges in listed_ranges(file):
         found.update(*ranges)
@@ -136,7 +136,7 @@ def _within_unit(unit: Unit) -> set[int]:
 
 
 def tabulate_go(table: Pclntab, described: Iterable[RangeTable]) -> RangeTable:
-    """Returns the ranges of Go's table outside `described`. Raises one of pclntab's `DAMAGE`."""
+    """Returns Go's frames by range, for code not in `described`. May raise `pclntab.DAMAGE`."""
     edges = sorted(at for other in described for run in other.runs for at in (run.start, run.end))
     found = {*edges, *(table.text + entry for entry in table.entries)}
     for index, entry in enumerate(table.entries[:-1]):

@@ -141,7 +141,7 @@ def _frames_in(block: Block, addresses: Sequence[_Key]) -> dict[_Key, list[tuple
 
 
 def _names_in(block: Block, numbers: Sequence[int]) -> dict[int, tuple[str, str]]:
-    """Returns the linkage name and the display name for each number."""
+    """Maps each function name's number in the index to its linkage name and its display name."""
     strings, rows = _strings(block), [number - block.first for number in numbers]
     names = zip(map(strings[0::2].__getitem__, rows), map(strings[1::2].__getitem__, rows))
     return dict(zip(numbers, names))

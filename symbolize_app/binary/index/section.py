@@ -80,7 +80,7 @@ def _bytes_that_change_crc(crc: int, wanted: int) -> bytes:
 
 
 def _ends_with_index(elf: ElfFile, index_row: list[int], names_row: list[int]) -> bool:
-    """Tells whether the file ends as this module leaves it. Version 0.1 added no CRC bytes."""
+    """Tells whether the file ends with the index, section names, headers and optional CRC bytes."""
     return bool(
         names_row[_OFFSET] == index_row[_OFFSET] + index_row[_SIZE]
         and elf.header.e_shoff == _aligned(names_row[_OFFSET] + names_row[_SIZE])

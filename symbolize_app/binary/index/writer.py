@@ -56,7 +56,7 @@ def write_index(
 
 
 class _RangeBlock:
-    """Gathers a block of ranges with its own scopes, so that it can be read alone."""
+    """Gathers one block of address ranges with their functions and callers, to be read alone."""
 
     def __init__(self, names: dict[str, int], files: dict[str, int]) -> None:
         self._names, self._files = names, files

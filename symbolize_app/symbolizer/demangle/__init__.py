@@ -72,9 +72,9 @@ def with_file(shown: str, file: str) -> str:
 def place_lambdas(resolved: Resolved) -> Resolved:
     """Adds a line number to each `operator() [file]`, so that the lambdas of a file stay apart.
 
-    It is the line at which the lambda's own function calls it or passes it on, which is the same
-    for all of its code. That function is the caller nearest to it in the same file that is no
-    template over a lambda. If it is not among these frames, the lambda's own line is used.
+    The number is the line where the enclosing function calls the lambda or passes it on, so all of
+    a lambda's code gets the same one. Of the callers in the same file that are no template over a
+    lambda, the one on the nearest line is taken. Without any, the lambda's own line is used.
     """
     lines = resolved.lines
     for depth, (function, line, _) in enumerate(lines):

@@ -45,7 +45,10 @@ _LONGEST_PARSED = 8192  # that package's time can grow with the square of the le
 
 
 def read(linkage_name: str) -> str:
-    """Spells a name, or gives up with `ValueError`, `LookupError` or `RecursionError`."""
+    """Demangles a common C++ name to its qualified name: `_ZN1a1fEi` gives `a::f`.
+
+    Gives up on rarer forms with `ValueError`, `LookupError` or `RecursionError`.
+    """
     if not linkage_name.isascii():
         raise ValueError("lengths count bytes, not characters")
     # With a NUL at the end, there is always a next character to look at.
@@ -56,7 +59,7 @@ def read(linkage_name: str) -> str:
 
 
 def read_any(linkage_name: str) -> str:
-    """Spells any C++ name as `read` would. Raises `ValueError` or `RecursionError`."""
+    """Demangles any C++ name to `a::f` form, slowly. Raises `ValueError` or `RecursionError`."""
     import demangle  # late, since it takes a tenth of a second and most runs do not need it
 
     limits = demangle.Limits(max_input=_LONGEST_PARSED)
@@ -97,7 +100,7 @@ class _Reader:
         self._text, self._at = text, len("_Z")
 
     def name(self, is_last: bool = False) -> str:
-        """Reads a name. With `is_last`, it stops as soon as the spelling is known."""
+        """Demangles the next name. With `is_last`, trailing template arguments are left unread."""
         text = self._text
         tag = text[self._at]
         if tag == "N":
@@ -178,7 +181,7 @@ class _Reader:
             self._source_name()
 
     def _skip_list(self, opening: int = 1) -> None:
-        """Steps over `opening` characters, then types or template arguments, then their E."""
+        """Skips `opening` characters, then a list of types or template arguments and its end, E."""
         text, at, depth = self._text, self._at + opening, 1
         while depth:
             step = _NEXT_IN_LIST.match(text, at)

@@ -37,7 +37,7 @@ _ANGLES = re.compile(r"(<|(?<!-)>)")
 
 
 def read_legacy(path: str) -> str:
-    """Spells the path that `LEGACY` captures. Raises `ValueError` or `LookupError`."""
+    """Demangles a legacy path: `3foo3bar` is `foo::bar`. Raises `ValueError` or `LookupError`."""
     parts, at = [], 0
     while length := _LENGTH.match(path, at):
         at = length.end() + int(length[0])
@@ -72,14 +72,14 @@ def _without_generics(spelled: str) -> str:
 
 
 class V0Reader:
-    """Spells a v0 name in one pass. Raises `ValueError`, `LookupError` or `RecursionError`."""
+    """Demangles a Rust v0 name. Raises `ValueError`, `LookupError` or `RecursionError`."""
 
     def __init__(self, text: str) -> None:
         self._text, self._at = text, _PREFIX_LENGTH
         self._spelled: dict[int, str] = {}  # by where each began, for back-references
 
     def path(self, is_last: bool = False) -> str:
-        """Reads a path. With `is_last`, it stops as soon as the spelling is known."""
+        """Demangles the next path. With `is_last`, trailing generic arguments are left unread."""
         start = self._at
         tag = self._text[start]
         self._at = start + 1

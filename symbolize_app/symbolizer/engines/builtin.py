@@ -35,7 +35,7 @@ _BYTES_PER_WORKER = 12 * MIB  # of inflated .debug_info
 def resolve(
     progress: Progress, names_only: bool, debug_file: DebugFile, addresses: Sequence[ElfAddress]
 ) -> EngineResult:
-    """Returns what DWARF or Go's table says. `verify` then adds the symbol table's names."""
+    """Returns the frames at the addresses from DWARF or Go's pclntab, not from ELF symbols."""
     try:
         with open_elf(debug_file.path) as elf:
             result = EngineResult({}, Detail.NONE)

@@ -109,7 +109,7 @@ def _query_for(debug_file: DebugFile, addresses: Sequence[ElfAddress]) -> bytes:
 
 
 def _read_reply(reply: bytes, complaint: str, debug_file: DebugFile) -> EngineResult:
-    """Judges pprof's reply by what it names, because pprof exits 0 whatever happened."""
+    """Returns the frames in pprof's output. Raises for missing ones, as pprof exits 0 anyway."""
     try:
         profile = Profile.FromString(zlib.decompress(reply, _GZIP))
     except (zlib.error, DecodeError) as error:

@@ -122,7 +122,7 @@ class Engines:
     def _ask(
         self, name: str, debug_file: DebugFile, addresses: Sequence[ElfAddress], subject: str
     ) -> EngineResult:
-        """Runs one engine. Where pprof would report code that the linker dropped, builtin runs."""
+        """Runs one engine. The builtin one redoes addresses that dropped code's DWARF overlaps."""
         from symbolize_app.binary.dwarf.discarded import under_discarded_code
 
         engine = self._engines[name]()
