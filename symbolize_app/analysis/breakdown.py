@@ -44,7 +44,7 @@ class Frames:
         self._locations: dict[int, list[int]] = defaultdict(list)
 
     def through(self, weights: StackWeights) -> dict[int, float]:
-        """Returns the weight that passes through each function and each line."""
+        """Maps the number of each function and line to the weight of the stacks that have it."""
         self._catch_up()
         # Most stacks of a thinned profile have one weight, and counting is faster than adding.
         counts: dict[float, Counter[int]] = defaultdict(Counter)
@@ -100,7 +100,7 @@ class Frames:
 
 
 def thinned(weights: StackWeights) -> StackWeights:
-    """Draws a few hundred stacks with about the same total. Heavy ones keep their exact weight."""
+    """Samples a few hundred stacks by weight, keeping about the total. Heavy ones stay exact."""
     if len(weights) <= _DRAWS:
         return weights
     step = sum(weights.values()) / _DRAWS
@@ -122,7 +122,7 @@ def added_up(parts: Iterable[StackWeights], factor: float = 1) -> StackWeights:
 
 
 class Row(NamedTuple):
-    """Holds a function in the call tree, and its excess when called by the rows above it."""
+    """Holds a function in the call tree, and its weight over the baseline under its callers."""
 
     place: Place  # with the function's heaviest line
     weight: int
@@ -138,7 +138,7 @@ class Row(NamedTuple):
 def break_down(
     frames: Frames, new: StackWeights, base: StackWeights, kind: str, within: Collection[int] = ()
 ) -> tuple[tuple[Row, ...], Row | None]:
-    """Returns the call tree of `new` less `base`, callers first, and the row to name as the place.
+    """Returns the call tree of `new` less `base`, callers first, and the row most to blame.
 
     With `within`, only the stacks that pass through those functions or lines count.
     """
@@ -192,7 +192,7 @@ class _Tree:
         self.root = _Branch(-1, samples, self._whole)
 
     def grow(self) -> None:
-        """Adds the heaviest branches as rows. Spare rows show the callers of the heaviest one."""
+        """Adds rows for the heaviest branches, and if room is left, for the main one's callers."""
         tops, room = self.root.children, MOST_ROWS
         waiting = dict.fromkeys(self._split(self.root) if self._whole > 0 else (), self.root)
         main = next((branch for branch in tops if branch.excess > self._whole / 2), self.root)
@@ -232,7 +232,7 @@ class _Tree:
         self._whole = max(sum(by_locations.values()), sum(b.excess for b in self.root.children))
 
     def place(self) -> _Branch | None:
-        """Returns the innermost row of own code that holds much of the excess and is no helper."""
+        """Returns the row to blame: the deepest with much of the excess, in unshared own code."""
         frames, tops = self._frames, self.root.children
         own = [branch for branch in tops if frames.is_own[branch.function]]
         if not own or own[0].excess < _MUCH * tops[0].excess:
@@ -268,7 +268,7 @@ class _Tree:
         return branch.function in self._within or self.row(branch).main_line in self._within
 
     def _split(self, parent: _Branch) -> list[_Branch]:
-        """Divides a branch's samples among its heavy callees. Own code gets its samples first."""
+        """Divides a branch's samples among its heavy callees, the program's before libraries'."""
         least = self._whole * (_LEAST_ROW / 3 if parent is self.root else _LEAST_ROW)
         is_own, pool = self._frames.is_own, parent.samples
         is_in_library = parent is not self.root and not is_own[parent.function]
@@ -311,9 +311,10 @@ def _branch(pool: list[_Sample], function: int, is_shared: bool) -> _Branch:
 
 
 def _shown(branch: _Branch) -> list[_Branch]:
-    """Returns the branch, or its callees if it has much less excess than they do.
+    """Returns the branch, or its callees if they exceed the baseline by much more than it does.
 
-    That happens where the baseline is heavier in its other calls, and reads as a contradiction.
+    A caller's other calls may be lighter than in the baseline, but a row that is smaller than the
+    rows below it would look like an error.
     """
     is_offset = branch.excess < _NEARLY_ALL * sum(child.excess for child in branch.children)
     return branch.children if is_offset else [branch]

@@ -86,7 +86,7 @@ class Cluster:
         return replace(self, nodes=list(nodes))
 
     def peer_groups(self) -> list[list[Capture]]:
-        """Groups the nodes by role. `dump/layouts/roles.py` decided which do the same work."""
+        """Groups the nodes that do the same work, such as all replicas of one service."""
         return list(grouped(self.nodes, lambda node: node.peers).values())
 
     def sample_type(self, name: str | None = None) -> SampleType:

@@ -88,7 +88,7 @@ class Weighed:
         return {stack: weight * self.factor for stack, weight in weights.items() if weight > 0}
 
     def weight_at(self, locations: set[int], stacks_of: _StacksOf = weights) -> int:
-        """Returns the exact weight through the locations, or the total where there are none."""
+        """Returns the weight of the stacks with any of `locations`, or the total if it is empty."""
         if not locations:
             return round(self.total)
         return round(sum(self._comparison.frames.only(stacks_of(self), locations).values()))
@@ -126,7 +126,7 @@ class Comparison:
     """Compares each node's profile of one kind with those of its peers."""
 
     def __init__(self, run: Run, cluster: Cluster, sample_type: SampleType, frames: Frames) -> None:
-        """The cluster's nodes must have the sample type, and stacks with no frame hidden."""
+        """Every node of `cluster` must have `sample_type`, and stacks with no frame hidden yet."""
         self.run, self.cluster, self.sample_type, self.frames = run, cluster, sample_type, frames
         self.cut = {r.path for r in run.profiles if any(p.code in _CUTS for p in r.problems)}
         self._length = common_length([node for node in cluster.nodes if len(node.stacks)])
@@ -144,7 +144,7 @@ class Comparison:
 
     @cached_property
     def peers(self) -> dict[str, list[Capture]]:
-        """Gives each node the peers whose profiles are as complete and as well named as its own."""
+        """Maps each node to others that do the same work and are as fully profiled and named."""
         peers = {}
         for group in self.cluster.peer_groups():
             step = 1 + (len(group) - 1) // _MOST_PEERS
@@ -255,7 +255,7 @@ class Comparison:
         baseline: Sequence[Weighed],
         unusual: Collection[int],
     ) -> tuple[Finding, set[int]]:
-        """Returns a finding with a call tree but no figures yet, and its place's locations."""
+        """Breaks down `node` less `baseline` as a finding. Also returns the locations to blame."""
         frames, table = self.frames, self.run.table
         is_total = TOTAL in unusual
         within = set() if is_total else set(unusual)
@@ -281,7 +281,7 @@ class Comparison:
         ), locations
 
     def _unusual(self, capture: Capture) -> list[int]:
-        """Returns the functions and lines where a node stands out, which may include `TOTAL`."""
+        """Returns the numbers of the functions, lines or `TOTAL` where a node outweighs peers."""
         node, (least, large) = self.weighed(capture), self.tolerance(capture)
         peers = list(map(self.weighed, self.peers[capture.node]))
         usual_total = median(peer.total for peer in peers)
@@ -333,7 +333,7 @@ class Comparison:
     def _draft(
         self, capture: Capture, numbers: list[int], odd: Collection[str]
     ) -> tuple[Finding, set[int]]:
-        """Breaks down a node's excess over its most typical peers. Outliers, `odd`, are avoided."""
+        """Breaks down a node's excess over its most typical peers, avoiding the outliers `odd`."""
         node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
         usual_total = median(peer.total for peer in peers)
         normal = [peer for peer in peers if peer.node not in odd] or peers
@@ -404,7 +404,7 @@ class Comparison:
 
     @cached_property
     def _naming(self) -> dict[str, tuple[float, set[object], Detail]]:
-        """Maps a profile's path to its named share, its problems, and the detail of its names."""
+        """Maps a profile's path to its share of named frames, problems and debug-info level."""
         details = {binary.build_id: binary.detail for binary in self.run.binaries if binary.engine}
         mappings = self.run.table.mappings
         return {

@@ -112,7 +112,7 @@ class DistinctTrace:
 
     @property
     def place(self) -> Place | None:
-        """Returns the line at fault. Where the frames have no line, the log's message gives it."""
+        """Returns the function and line at fault. The log's message may supply a missing line."""
         place = None if self.own is None else self.frames[self.own].place
         if self.death and self.death.file and not (place and place.file):
             return Place(place.name if place else "", self.death.file, self.death.line)
@@ -194,7 +194,7 @@ def _is_in_program(location: Location, mapping: Mapping) -> bool:
 
 
 def _is_foreign(place: Place, location: Location, mapping: Mapping) -> bool:
-    """Tells whether a frame is libc's or a framework's. A log seldom names a frame's library."""
+    """Tells whether a frame is Seastar's, or libc's as guessed from a C name and its address."""
     is_c = "::" not in place.name and not place.file and not mapping.path
     return (is_c and is_among_libraries(location.address)) or place.name.startswith(_FRAMEWORKS)
 

@@ -57,7 +57,7 @@ _HARM = list(FindingType)
 
 
 class Total(NamedTuple):
-    """Holds one node's total for one kind of profile. That of a lock profile omits idle waits."""
+    """Holds a node's total weight in one kind of profile. Lock profiles omit idle waits."""
 
     kind: str
     weight: int
@@ -74,7 +74,7 @@ class NodeRow(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """Shows which code holds the weight of one kind of profile, over the nodes of one role."""
+    """Shows which code holds the weight of one kind of profile, on nodes that do the same work."""
 
     kind: str
     nodes: list[str]
@@ -97,7 +97,7 @@ class Scope(NamedTuple):
 
 class Diagnosis:
     def __init__(self, run: Run) -> None:
-        """Makes at least one view, and one for a kind even if all its files failed."""
+        """Makes a `KindView` for each kind of profile in the run, even if all its files failed."""
         present = {record.kind for record in run.profiles}
         kinds = [kind for kind in KINDS if kind in present] or KINDS[:1]
         frames = Frames(run.table, OwnCode(run.table, run.own))
@@ -106,7 +106,7 @@ class Diagnosis:
 
     @cached_property
     def gaps(self) -> list[Problem]:
-        """Returns what is missing or incomplete in any kind, where the dump gives a reason."""
+        """Returns the problems that explain why profiles or logs are missing or incomplete."""
         clusters = [view.top.cluster if view.whole.nodes else view.whole for view in self.views]
         gaps = [
             cause
@@ -119,9 +119,9 @@ class Diagnosis:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """Returns one finding for each distinct crash, and one for each other node with a sign.
+        """Returns one finding for each distinct crash, and one for each other node a rule flagged.
 
-        Nodes whose signs say the same share a finding. The most harmful finding comes first.
+        Nodes that are flagged for the same thing share a finding. The most harmful comes first.
         """
         signs = self._signs
         # A node's signs belong to its recent crash, or else to the most harmful of them.
@@ -159,7 +159,7 @@ class Diagnosis:
 
     @cached_property
     def summaries(self) -> list[Summary]:
-        """Returns one summary for each kind of profile and each role."""
+        """Returns a summary for each kind of profile and each group of nodes with the same work."""
         return [
             self._summary(view, group)
             for view in self._shown
@@ -217,7 +217,7 @@ class Diagnosis:
                 yield finding
 
     def _missing(self) -> Iterator[Finding]:
-        """Yields a sign for each node that failed to give a kind of profile that others gave."""
+        """Yields a finding for each node that failed to give a kind of profile that others gave."""
         present = {
             node.node for view in self._shown for node in view.whole.nodes if _is_whole(node)
         }

@@ -66,7 +66,7 @@ class Diff:
         )
 
     def breakdown(self, own: OwnCode) -> tuple[Row, ...]:
-        """Returns the call tree of the total's rise, or of its fall, with negative weights."""
+        """Returns the call tree of what grew or, if the total fell, of what shrank (negative)."""
         cluster, sign = self.new.cluster, -1 if self.total.change < 0 else 1
         new, base = (
             added_up(node.weights(side.sample_type) for node in side.cluster.nodes)
@@ -76,7 +76,7 @@ class Diff:
         return tuple(row._replace(weight=sign * row.weight) for row in rows)
 
     def by_node(self) -> list[NodeChange]:
-        """Returns the change of each new node, the largest first."""
+        """Returns how each node on the diff's newer side changed, the largest change first."""
         count, overall = len(self.base.by_node), self.base.overall
         mean = {place: weight // count for place, weight in overall.flat.items()}
         changes = []

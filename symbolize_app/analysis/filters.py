@@ -56,9 +56,9 @@ def only_nodes(cluster: Cluster, globs: Sequence[str]) -> Cluster:
 
 
 def only_labels(clusters: Sequence[Cluster], filters: Sequence[LabelFilter]) -> list[Cluster]:
-    """Keeps the samples that, for every key, pass one of its filters.
+    """Keeps the samples whose labels pass: filters on one key are ORed, and the keys are ANDed.
 
-    The clusters share a table. One side of a diff may be left empty, but not all of them.
+    The clusters share a sample table. Raises `UsageError` if none of them has such a sample.
     """
     if not filters:
         return list(clusters)
@@ -125,7 +125,7 @@ _Change = Callable[[int], "int | None"]  # gives a stack's replacement, or None 
 
 @dataclass(frozen=True)
 class FrameFilters:
-    """Filters stacks. As in pprof, the first four match a function's name, file or binary."""
+    """Filters stacks. As in pprof, focus, ignore, hide and show match a name, file or binary."""
 
     focus: re.Pattern[str] | None = None  # keeps the samples that have such a frame
     ignore: re.Pattern[str] | None = None  # drops them

@@ -64,9 +64,9 @@ def _leaf_calls(table: Table, stack: int) -> Iterator[str]:
 
 
 def with_waits(table: Table, counted: Capture, waits: Capture) -> Capture:
-    """Labels each stack of `counted` with its state and wait from `waits`, a debug=2 dump.
+    """Copies goroutine states and wait times from a debug=2 dump, `waits`, to `counted` as labels.
 
-    debug=1 does not identify goroutines, so a wait belongs to a stack and not to a label.
+    `counted` has no goroutine IDs, so its samples are matched by their stacks alone.
     """
     exact: dict[_Calls, set[Label]] = defaultdict(set)
     by_top: dict[_Calls, set[Label]] = defaultdict(set)
@@ -137,7 +137,7 @@ class UnusualGroup(NamedTuple):
 def unusual_groups(
     findings: Iterable[Finding], groups_of: Mapping[str, list[GoroutineGroup]]
 ) -> list[UnusualGroup]:
-    """Returns the groups behind the findings: the blocked ones, then the largest excesses."""
+    """Returns the goroutine stacks behind the findings: blocked, then more common than on peers."""
     blocked, excessive = [], []
     for figures in (figures for finding in findings for figures in finding.figures):
         groups = groups_of.get(figures.node, [])

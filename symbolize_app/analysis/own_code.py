@@ -57,7 +57,7 @@ class OwnCode:
         self._library_folder_in = cache(_LIBRARY_FOLDER.search)
 
     def flags(self, index: int) -> tuple[bool, ...]:
-        """Says whether each of `Table.lines_at(index)` is the program's own."""
+        """Says for each frame at a location, inlined ones too, whether it is the program's own."""
         location = self._table.locations[index]
         mapping = self._table.mappings[location.mapping]
         is_unknown = not (location.lines or mapping.path)
@@ -135,9 +135,9 @@ class OwnCode:
 
     @cached_property
     def _crate_prefixes(self) -> tuple[str, ...]:
-        """Returns the prefixes of own crates, for frames without paths. "" admits any crate.
+        """Returns the name prefixes of the program's own crates, or "" if any crate may be its own.
 
-        A workspace's crates often share a prefix that is not a crate itself, as `mz_` is not.
+        They judge frames that have no source path. A workspace's crates often share one, as `mz_`.
         """
         crates = Counter(package_of(f) for f in self._functions if "::" in f.name)
         crates = Counter({c: n for c, n in crates.items() if c not in _LIBRARY_NAMESPACES})

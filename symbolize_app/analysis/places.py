@@ -22,7 +22,10 @@ class Place(NamedTuple):
 
 
 class Places(dict[int, tuple[int, ...]]):
-    """Maps a location to its frames' places, innermost first, as indexes into `found`."""
+    """Maps a location to the function, line, file or package of each frame, innermost first.
+
+    The values are indexes into `found`.
+    """
 
     def __init__(self, table: Table, by: str = "function") -> None:
         self.table, self.by, self.found = table, by, list[Place]()

@@ -91,7 +91,7 @@ def file_problem(record: ProfileRecord) -> Problem | None:
 
 
 def _with_equal_failures_counted(problems: list[Problem]) -> list[Problem]:
-    """Counts equal failures, so that 100 snapshots that lack one binary are one problem."""
+    """Merges many equal file failures, such as 100 snapshots that lack one binary, into one."""
 
     def unplaced(problem: Problem) -> Problem:
         return replace(problem, path=None, causes=tuple(map(unplaced, problem.causes)))
@@ -120,7 +120,7 @@ def kinds(run: Run) -> list[str]:
 
 
 def cluster_of(run: Run, kind: str, pick: Pick | None = None) -> Cluster:
-    """Builds a cluster of each node's current profile or newest snapshot, or `pick`'s choice."""
+    """Builds a cluster of one profile per node: `pick`'s choice, or else the current or newest."""
     nodes, choices = [], []
     for ranked in _ranked_by_node(run, kind, with_leftovers=pick is not None):
         chosen = pick(_series(run.table, ranked)) if pick else _current(run.table, ranked)
@@ -143,9 +143,9 @@ def _ranked_by_node(run: Run, kind: str, with_leftovers: bool = False) -> list[l
 
 
 def _ranked(captures: list[Capture]) -> list[Capture]:
-    """Sorts by `rank`. Snapshots that were taken together all get the latest of their times.
+    """Sorts a node's captures, the preferred one first.
 
-    Their own times differ a little, and a text file has none.
+    Snapshots taken together all get the latest of their times, as a text file has no time.
     """
     times: dict[object, int] = defaultdict(int)
     for capture in captures:
@@ -193,7 +193,7 @@ def _current(table: Table, ranked: Sequence[Capture]) -> Capture:
 
 
 def _has_waits_for(counted: Capture, other: Capture) -> bool:
-    """Tells whether `other` lists the same goroutines with their waits, at the same moment."""
+    """Tells whether `other` is a goroutine dump taken with `counted` that adds its wait times."""
     # In another folder it may be from another dump.
     is_beside = posixpath.dirname(counted.path) == posixpath.dirname(other.path)
     is_complement = has_waits(other) and not has_waits(counted) and not other.is_from_log

@@ -82,7 +82,7 @@ class Weights:
         return {places.found[index]: weight for index, weight in sums.items()} | empty
 
     def _by_stack(self) -> Iterator[tuple[int, int]]:
-        """Yields each stack with its weight. For 160 nodes these would be too large to keep."""
+        """Yields each node's stacks with their weights. They are not cached, to save memory."""
         return chain.from_iterable(node.weights(self.sample_type).items() for node in self.nodes)
 
 
@@ -93,7 +93,7 @@ def rank(sort: str, place: Place, flat: int, cumulative: int) -> tuple[int, int,
 
 
 class Marks(NamedTuple):
-    """Lists the places whose rows need a footnote."""
+    """Lists the places that need a footnote in `top`: those linker-folded, and those unnamed."""
 
     shared: set[Place]  # the linker folded them with other functions
     unnamed: dict[Place, Problem | None]  # they stand for a binary's unnamed code, with the reason

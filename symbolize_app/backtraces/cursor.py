@@ -75,9 +75,9 @@ class LogCursor:
         return line
 
     def peek(self, distance: int = 0) -> Entry | None:
-        """Returns the current entry or a later one, or None where its stream has fallen silent.
+        """Returns the entry `distance` ahead in the current stream, or None if none follows soon.
 
-        `seek` stops at every entry that was peeked at, with or without a marker.
+        `seek` later stops at every entry that was peeked at, even one without a marker.
         """
         while len(lines := self._ahead.get(self.stream, ())) <= distance:
             gap = self._number - (lines[-1].number if lines else self._position)
@@ -96,7 +96,7 @@ class LogCursor:
                 del self._ahead[self.stream]
 
     def text(self, distance: int = 0) -> str:
-        """Returns the text that `peek` finds, or "" if it is missing or too long for a frame."""
+        """Returns the text of the entry `distance` ahead, or "" if none or too long for a frame."""
         entry = self.peek(distance)
         return entry.text if entry and len(entry.text) <= limits.FRAME_CHARACTERS else ""
 

@@ -180,7 +180,7 @@ _SEARCHED = 2000  # characters of a line
 
 
 def report_in(entry: Entry, explains_abort: bool = False) -> Report | None:
-    """Returns what the entry says of a death, which its rule's proof has yet to confirm."""
+    """Returns the process death that a log entry seems to report. Later lines may refute it."""
     text, is_fatal = entry.text[:_SEARCHED], entry.level is Level.FATAL
     for rule in _RULES:
         if rule.proof is Proof.ABORT and not (explains_abort or is_fatal):
@@ -244,7 +244,7 @@ def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
 def _is_runtimes(report: Report, entry: Entry, cursor: LogCursor) -> bool:
     """Tells whether Go's runtime printed this `panic:` line, and not a logger after `recover`.
 
-    The runtime uses no logger, so its heading has a prefix only if its stack has the same.
+    The runtime uses no logger, so a prefix on the line must also be on the stack's first line.
     """
     if not (entry.is_logged or report.prefix.strip()):
         same_line = takewhile(lambda above: above.number == entry.number, cursor.before(8))

@@ -25,7 +25,7 @@ class Level(IntEnum):
 
 
 class Entry(NamedTuple):
-    """Holds one line as the program wrote it. A line of JSON may hold several."""
+    """Holds one line that a program logged, less its prefixes. A JSON record may give several."""
 
     text: str  # a prefix of an unknown form may remain
     number: int  # of the log's line
@@ -162,7 +162,7 @@ def _flattened(value: object, key: str, depth: int) -> Iterator[tuple[str, str]]
 
 
 def _from_json(outer: Entry, fields: list[tuple[str, str]], depth: int) -> Iterator[Entry]:
-    """Yields the messages and then the stacks, as the program would have printed them."""
+    """Yields the lines of a JSON log record's message, and then those of its stack fields."""
 
     def values(keys: re.Pattern[str]) -> list[str]:
         return [value.removesuffix("\n") for key, value in fields if keys.fullmatch(key.lower())]

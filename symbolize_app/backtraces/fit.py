@@ -49,7 +49,7 @@ _PLAIN_NAME = re.compile(r"(?!std::)(?:[\w:~ ]*[: ~])?(\w+)(?: const)?")
 
 
 class Misfit(ProblemError):
-    """Is raised where the evidence is against a build, or too thin."""
+    """Says that a backtrace's addresses contradict a build's code, or are too few to confirm it."""
 
 
 class FrameGroup(NamedTuple):
@@ -72,7 +72,7 @@ class Fit(NamedTuple):
 
 
 class Fitter(NamedTuple):
-    """Fits one group of frames to one build. It raises `Misfit`, or an error of `Calls`."""
+    """Tests whether a backtrace's frames came from one build, by whether they follow its calls."""
 
     calls: Calls
     name: str
@@ -81,11 +81,12 @@ class Fitter(NamedTuple):
     def fit(
         self, guesses: Iterable[int], builds: int, is_vouched: bool = False, is_mapped: bool = False
     ) -> Fit:
-        """Returns the fit, trying the load addresses in `guesses` first, among `builds` candidates.
+        """Returns the load address at which the frames match the build's code, or raises `Misfit`.
 
-        A build `is_vouched` if --map names it or it fits the crash that this trace adds to. It then
-        only must not be contradicted, unless its load address has to be searched. A frame that a
-        rebuild could have moved is named in full only if that still holds, or with `is_mapped`.
+        `guesses` are tried first. The more `builds` are candidates, the more evidence is needed.
+        A build `is_vouched` if --map names it or it matches an earlier stack of the same crash.
+        Unless its load address has to be searched, it then passes if no frame contradicts it, and
+        frames that a rebuild could have moved are named too. `is_mapped` (--map) always names them.
         """
         if self.calls.layout.machine not in CALL_MACHINES or not self.calls.layout.code:
             raise self._refusal(TraceProblem.NO_BASE)
@@ -110,7 +111,7 @@ class Fitter(NamedTuple):
         return 0 if layout.segments[0].elf_address else None  # only a PIE starts at 0
 
     def _base_by_name(self) -> int | None:
-        """Returns the one load address at which a frame such as `abort+0xd3` has its name."""
+        """Returns the load address that puts a frame like `abort+0xd3` in its symbol, if unique."""
         code = [(segment.elf_address, segment.memory_size) for segment in self.calls.layout.code]
         for frame in map(self.group.frames.__getitem__, self.group.members):
             if frame.name_offset is not None:
@@ -172,7 +173,7 @@ class Fitter(NamedTuple):
         return best
 
     def _weigh(self, base: int, gives_up_early: bool = False) -> Fit:
-        """Adds up the evidence for one load address. Raises `Misfit` if any is against it."""
+        """Scores how well the frames match the build loaded at `base`, or raises `Misfit`."""
         calls, group, frames = self.calls, self.group, self.group.frames
         inside = [p for p in group.neighbours if calls.segment_at(frames[p].instruction - base)]
         positions = sorted({*group.members, *inside})
@@ -221,7 +222,7 @@ class Fitter(NamedTuple):
         return isinstance(calls, MachineCode) and calls.read(address, len(code)) == code
 
     def _has_name(self, frame: LoggedFrame, address: int, instruction: int) -> bool | None:
-        """Returns whether the log's name is the build's, or None where they cannot be compared."""
+        """Says whether a frame's logged name is the build's symbol there, or None if unknown."""
         symbols = self.calls.symbols()
         start = None if frame.name_offset is None else address - frame.name_offset
         symbol = symbols.at(instruction if start is None else start)
@@ -241,7 +242,7 @@ class Fitter(NamedTuple):
         return any(plain[1] in alias for alias in aliases)
 
     def _require_margin(self, fit: Fit, tries: int) -> None:
-        """Raises `Misfit` if the fit could be chance, or would hold as well for moved code."""
+        """Raises `Misfit` if the frames could match the build by chance, or match if shifted."""
         frames = [self.group.frames[p] for p in fit.instructions]
         is_pinned = all(f.is_exact or f.name_offset is not None for f in frames)  # by their names
         least = _LEAST_FRAMES - is_pinned
@@ -267,7 +268,7 @@ class Fitter(NamedTuple):
 
 
 def _bases_for(address: int, code: MachineCode) -> Iterator[int]:
-    """Yields the load addresses at which `address` follows a call. It scans two bytes per page."""
+    """Yields the load addresses at which the bytes before `address` look like a call opcode."""
     for segment, data in code.whole():
         for distance, opcode in _OPCODES[code.layout.machine]:
             first = (address - distance - segment.elf_address) % PAGE
@@ -282,7 +283,7 @@ def _bases_for(address: int, code: MachineCode) -> Iterator[int]:
 
 
 def _after_edits(group: FrameGroup, fit: Fit) -> Iterator[FrameGroup]:
-    """Yields the trace as it would be if a small edit had moved all code from one call on."""
+    """Yields copies of the frames, each with the addresses from one call on shifted a little."""
     addresses = {p: group.frames[p].address for p in fit.instructions}
     returns = {at for p, at in addresses.items() if at - fit.base != fit.instructions[p]}
     for first, shift in product(returns, _EDIT_SHIFTS):

@@ -34,7 +34,7 @@ _Fits = dict[Match, Fit]  # the builds that one group of frames fits, with the b
 def groups_of(trace: Trace) -> Iterator[tuple[str, FrameGroup]]:
     """Yields the groups of frames that may be of one binary, each with its path if the log has it.
 
-    A program lies far from all else, so frames near one another there must all be its own.
+    The executable is mapped far from the libraries, so a cluster of addresses there is all its own.
     Libraries lie side by side, so a frame without a path may be in any of them.
     """
     frames = trace.frames
@@ -90,7 +90,7 @@ class NamedTrace:
     doubts: list[Problem] = field(default_factory=list)
 
     def answer(self, position: int, answer: Resolved | Problem) -> None:
-        """Gives a frame what the binary says of it. A line that only the log has is kept."""
+        """Stores a frame's lookup result, but keeps the log's frame if only that has a line."""
         frame = self.frames[position]
         if isinstance(answer, Resolved):
             has_less = not answer.lines[0].line and any(line.line for line in frame.resolved.lines)
@@ -151,7 +151,7 @@ def _name_by_id(traces: Iterable[tuple[NamedTrace, Surroundings]], symbolizer: S
 
 
 def _take_answers(named: NamedTrace, fits: _Fits, answers: dict[Match, Answers]) -> None:
-    """Names one group of frames. Several builds may fit, as long as they give the same frames."""
+    """Names a group of frames from the builds that match it, unless those builds disagree."""
     found = []
     for match, fit in fits.items():
         own = {at: answers[match][at] for at in fit.instructions.values()}
@@ -185,7 +185,7 @@ class _Placer:
         self._fitted: dict[tuple[int, str], _Fits] = {}  # by trace and path
 
     def place(self, named: NamedTrace, surroundings: Surroundings) -> Iterator[_Fits]:
-        """Yields the builds that fit each group of frames. Where none does, it records why."""
+        """Yields the builds that match each binary's frames in a trace, or notes why none do."""
         taken: set[int] = set()
         has_program = any(
             frame.address >= PAGE and not is_among_libraries(frame.address)
@@ -221,7 +221,7 @@ class _Placer:
         own: Sequence[Module],
         vouched: list[Match],
     ) -> tuple[_Fits, Problem | None]:
-        """Returns the fits from the first tier that has any, or why the likeliest build fails."""
+        """Returns the builds that match the frames, from the first list with any, or why not."""
         reasons: list[Problem] = []
         for number, tier in enumerate(tiers):
             fits, tried = {}, len(reasons) + len(tier)
@@ -243,7 +243,7 @@ class _Placer:
         return {}, next(iter(reasons), None)
 
     def _candidates(self, name: str, is_library: bool, around: Surroundings) -> list[list[Match]]:
-        """Returns the builds to try, in tiers, so that other nodes' are fetched only if needed."""
+        """Returns lists of builds to try in turn: the node's, other nodes', then other files."""
 
         def may_be(module: Module) -> bool:
             if name:
@@ -268,7 +268,6 @@ class _Placer:
         return tiers
 
     def _distinct(self, tiers: list[list[Match]]) -> list[list[Match]]:
-        """Keeps each build only in the first tier that has it."""
         seen: set[str] = set()
         result: list[list[Match]] = [[] for _ in tiers]
         for kept, tier in zip(result, tiers):
@@ -284,7 +283,7 @@ def _is_library(name: str) -> bool:
 
 
 def _bases(fitter: Fitter, mapped: Sequence[Module]) -> set[int]:
-    """Returns the load addresses in the node's profiles, as a process may outlive its trace."""
+    """Returns the binary's load addresses in the node's profiles, as guesses for a backtrace."""
     addresses = [fitter.group.frames[position].address for position in fitter.group.members]
     return {
         module.start - module.offset + segment.file_offset - segment.elf_address

@@ -62,7 +62,7 @@ class _Crash:
         return is_near and entry.number - self.last_line <= _LOG_LINES
 
     def is_work(self, entry: Entry) -> bool:
-        """Tells whether the entry shows a program at work, and is not more of this report."""
+        """Tells whether an entry is ordinary logging, and not another line of the crash report."""
         is_report = entry.level is Level.FATAL or entry.level is self.first.level is Level.ERROR
         return bool(entry.level) and not is_report
 
@@ -102,7 +102,7 @@ class _Crash:
         return not is_warning or heading.number <= self.last_line or "trace" in heading.text
 
     def take(self, stack: Stack, trace: Trace, line_above: str) -> None:
-        """Keeps the stack if it is that of the thread at fault. A report may list every thread."""
+        """Keeps `stack` for the crash if it is the likeliest yet to be the faulting thread's."""
         rank = bool(_HEADS_FAULT.match(line_above)), not stack.is_sketch
         if self.stack.frames and stack.form in ("sanitizer", "numbered", "markup"):
             self.parts = [*self.parts[:_REPORT_LINES], trace]
@@ -110,9 +110,9 @@ class _Crash:
             self.stack, self.rank = stack, rank
 
     def was_recovered(self, stack: Stack) -> bool:
-        """Tells whether a deferred function printed this Go stack, as its frames then come first.
+        """Tells whether this Go panic's stack was printed by a deferred function that recovered.
 
-        The runtime prints such frames only after a second panic, which has a heading of its own.
+        That function's frames then come first. The runtime prints them only on a second panic.
         """
         is_single = len(self.rules) == 1 and "[recovered" not in self.report.message
         if not (stack.frames and is_single and self.report.message.startswith("panic: ")):
@@ -154,7 +154,7 @@ class LogScan:
     def _may_matter(self, entry: Entry) -> bool:
         """Tells whether an entry may belong to a death or a stack.
 
-        It also peeks ahead, so that the cursor stops at what follows a marker or an open crash.
+        It also peeks ahead, so that the cursor does not skip the lines after a crash or a `panic:`.
         """
         data = entry.text.encode(errors="replace")
         is_marked = entry.level is Level.FATAL or any(marker.search(data) for marker in _COMPILED)

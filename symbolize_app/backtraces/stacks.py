@@ -127,7 +127,7 @@ class StackReader:
         return Stack(form, frames, is_sketch=form == "go")
 
     def _run(self, first_form: str) -> tuple[list[LoggedFrame], set[str], int]:
-        """Returns the frames from the cursor on, their forms, and how many entries they span."""
+        """Reads a stack at the cursor. Returns its frames, their formats, and its entry count."""
         cursor, frames, forms = self._cursor, list[LoggedFrame](), set[str]()
         length, last = 0, -1
         for distance in range(limits.TRACE_FRAMES * 4):
@@ -164,7 +164,7 @@ class StackReader:
 
 
 def _match(text: str, like: str = "") -> tuple[str, dict[str, str]] | None:
-    """Returns the form and the fields of a frame. With `like`, only related forms match."""
+    """Parses a line as a frame: its format's name and fields. `like` limits the formats tried."""
     for form, pattern in _SHAPES:
         is_kin = not like or _KIN.get(form, form) == _KIN.get(like, like)
         if is_kin and (form != "glibc" or "[0x" in text[-24:]) and (match := pattern.search(text)):
@@ -194,7 +194,7 @@ def _frame(form: str, fields: dict[str, str]) -> LoggedFrame:
 
 
 def _with_source(frame: LoggedFrame, fields: dict[str, str]) -> LoggedFrame:
-    """Adds the printed file and line. Inlined calls share an address, so a named frame drops it."""
+    """Adds the logged file and line. A named frame may be inlined, so loses a runtime address."""
     if not fields["file"]:
         return frame._replace(path=fields["path"])
     frame = LoggedFrame(name=frame.name) if frame.name and frame.base is None else frame

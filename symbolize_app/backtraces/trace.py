@@ -102,7 +102,7 @@ class Trace:
 
 
 def areas(addresses: Sequence[int]) -> dict[int, int]:
-    """Groups runtime addresses that lie near each other, and gives each its group's lowest page."""
+    """Clusters nearby runtime addresses, and maps each address to its cluster's lowest page."""
     starts: dict[int, int] = {}
     start = previous = -_AREA_GAP
     for address in sorted(addresses):

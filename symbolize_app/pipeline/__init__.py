@@ -107,7 +107,7 @@ def backtraces_of(
 def _logs_to_search(
     inputs: Inputs, records: list[ProfileRecord], select: Select | None
 ) -> list[Log]:
-    """Returns every log or, under `select`, those that may replace a node's missing profile."""
+    """Returns all logs or, with `select`, those that may supply a goroutine or stall profile."""
     others = [  # such as a stacks.txt that starts with a panic
         record.entry
         for record in records

@@ -31,7 +31,7 @@ _IN_MEMORY_BYTES = 8 * MIB
 
 @dataclass
 class Loaded:
-    """Holds what one run has added to a table, which it may share with an earlier run."""
+    """Holds a run's loaded profiles, and where their entries start in a shared sample table."""
 
     table: Table
     first_location: int
@@ -146,7 +146,7 @@ class _Loader:
 
 
 class _Spool:
-    """Keeps the first few megabytes of messages in memory, and the rest in a temporary file."""
+    """Stores serialized profiles: the first few megabytes in memory, the rest in a temp file."""
 
     _size = 0
 

@@ -186,7 +186,7 @@ def _surroundings(log: Log, loaded: Loaded) -> Surroundings:
 
 
 class _Stacks:
-    """Puts traces in the sample table, so that what works on a profile's stack works on them."""
+    """Adds backtraces to the sample table, so that code for profiles' stacks handles them too."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
@@ -264,7 +264,7 @@ def _goroutine_profile(log: Log, scan: LogScan, table: Table) -> ProfileRecord:
 
 
 def _record(path: str, node: str, kind: str, capture: Capture) -> ProfileRecord:
-    """Returns a record that is OK even with unnamed frames, as logs never change the exit code."""
+    """Wraps a profile made from a log in a record. It is always OK, so as not to fail the run."""
     capture = replace(capture, node=node, kind=kind, path=path, is_from_log=True)
     return ProfileRecord(
         path, node, kind, Status.OK, named_share=1.0, captures=[capture], is_from_log=True

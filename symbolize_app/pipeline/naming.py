@@ -15,7 +15,7 @@ from symbolize_app.util.problems import Problem
 
 
 def name_locations(loaded: Loaded, symbolizer: Symbolizer) -> dict[int, Symbolized]:
-    """Names the unnamed locations, and returns the result for each mapping that had any."""
+    """Symbolizes the loaded profiles' bare addresses in place. Returns the results by mapping."""
     locations = loaded.table.locations
     unnamed = loaded.asked
     bare = (at for at in range(loaded.first_location, len(locations)) if not locations[at].lines)

@@ -37,7 +37,7 @@ _File = tuple[ProfileRecord, Input, Capture]
 def identify(
     inputs: Inputs, loaded: Loaded, logs: Logs, peers: re.Pattern[str] | None
 ) -> dict[str, Node]:
-    """Returns the nodes by name. Sets each capture's peer group, and reports unprofiled nodes."""
+    """Returns the nodes by name, groups those that do the same work, and notes any unprofiled."""
     records = [record for record in loaded.records if not record.is_from_log]
     programs = {record.node: "" for record in records if record.node != ALL_NODES}
     for capture in (capture for record in records for capture in record.captures):
@@ -105,8 +105,8 @@ def _roles(
 def _mark_leftovers(records: Sequence[ProfileRecord]) -> set[str]:
     """Marks the captures that an older dump left behind, so that no comparison counts them.
 
-    A file that the user names or that the manifest lists is never one of them. Returns the folders
-    that hold no other profiles, because the metrics in those are the older dump's too.
+    A file that the user names or that the manifest lists is never marked. Returns the folders whose
+    profiles are all left over, because their metrics files are the older dump's too.
     """
     by_dump = defaultdict(list)
     for record in records:
@@ -126,7 +126,7 @@ def _mark_leftovers(records: Sequence[ProfileRecord]) -> set[str]:
 def _from_before_the_manifest(
     files: list[_File], listed: list[Input]
 ) -> Iterator[tuple[ProfileRecord, Problem]]:
-    """Yields the unlisted files that predate the listed ones, or that the manifest says failed."""
+    """Yields profiles the manifest omits that predate its own, or that it says were not fetched."""
     if not listed:
         return
     manifest = listed[0].manifest

@@ -57,7 +57,7 @@ class Fate(Enum):
 
 
 def frame_adder(run: Run) -> FrameAdder:
-    """Returns the object that adds the frames which this run found to a profile's draft."""
+    """Returns the object that writes the frames that this run named into an input's pprof data."""
     locations = run.table.locations
     named = {index: locations[index] for index in run.were_bare if locations[index].lines}
     return FrameAdder(named, shares_functions=True)
@@ -70,7 +70,7 @@ def draft_of(record: ProfileRecord, stamp: Stamp) -> Draft:
 
 
 def write_outputs(run: Run, inputs: Inputs, progress: Progress) -> None:
-    """Writes the outputs, notes each in its record, and sets aside those that are not current.
+    """Writes each symbolized profile, and renames earlier runs' outdated ones to `*.stale`.
 
     Workers only make the bytes, so one that is killed leaves no half-written file.
     """
@@ -112,7 +112,7 @@ def write_outputs(run: Run, inputs: Inputs, progress: Progress) -> None:
 def _write_output(
     record: ProfileRecord, data: bytes | None, stamp: Stamp, run: Run
 ) -> tuple[Fate, Stamp | None]:
-    """Returns the fate of the record's earlier output, and its stamp. Raises `OSError`."""
+    """Writes a profile unless the old output is better. Returns the old one's fate and stamp."""
     assert record.entry is not None
     file, fate, old = record.entry.output_file, Fate.REPLACE, None
     exists = file.is_file() and not file.is_symlink()
@@ -163,7 +163,7 @@ def fate_of_report(
 
 
 def _fate_by_names(old: Stamp, new: Stamp, has_successor: bool, run: Run) -> Fate:
-    """Decides an old file's fate when the inputs are unchanged, by which file has more names."""
+    """Decides whether to keep, replace or rename an old output, by whether it has more names."""
     pairs = [(naming, new.builds.get(binary, Naming())) for binary, naming in old.builds.items()]
     if has_successor and not any(before.has_more_than(now) for before, now in pairs):
         return Fate.REPLACE
@@ -173,7 +173,7 @@ def _fate_by_names(old: Stamp, new: Stamp, has_successor: bool, run: Run) -> Fat
 
 
 def _is_refuted(old: Stamp, new: Stamp, run: Run) -> bool:
-    """Returns whether this run refused a build that named the old file, or used another one."""
+    """Tells whether this run rejected or replaced a build that an old output's names came from."""
     for binary, before in old.builds.items():
         now = new.builds.get(binary, Naming())
         # Refusing some other build does not count, but without build IDs it may be the same one.
@@ -198,8 +198,8 @@ def set_aside(file: Path) -> None:
 def _left_behind(inputs: Inputs, replaced_runs: set[str]) -> Iterator[Path]:
     """Yields the outputs that an older dump left, for profiles that this dump does not have.
 
-    An `--out` folder may serve several dumps. There, an output counts as left over only if it was
-    written in the same run as one whose input has since changed.
+    An `--out` folder may serve several dumps. There, a file counts only if the run that wrote it
+    also wrote an output whose input has since changed, as listed in `replaced_runs`.
     """
     ours = {entry.output_file for entry in inputs.entries if entry.output != entry.path}
     for folder, is_for_one_dump in inputs.output_folders.items():
@@ -213,7 +213,7 @@ def _left_behind(inputs: Inputs, replaced_runs: set[str]) -> Iterator[Path]:
 
 
 def note_namings(loaded: Loaded, results: Mapping[int, Symbolized]) -> None:
-    """Records for the stamps which build named each binary of each profile, and how fully."""
+    """Notes in each profile's record which build named each binary, and how many addresses."""
     table = loaded.table
     details = [(location.mapping, location.detail) for location in table.locations]
     used = {}
@@ -300,7 +300,7 @@ def _parsed(message: bytes) -> Profile | None:
 
 
 def _earlier_stamp(record: ProfileRecord, file: Member, table: Table) -> Stamp | None:
-    """Returns the stamp of a record's earlier output.
+    """Returns the stamp of a profile's earlier output: the inputs and builds it was made from.
 
     Release 0.1 wrote no stamps, so one is made up if the output has the input's samples and
     addresses. That needs build IDs for all names, since 0.1 matched binaries by file name alone.
@@ -333,7 +333,7 @@ def _locations_of(output: Profile) -> Sequence[Location]:
 
 
 def take_missing_frames(loaded: Loaded, results: dict[int, Symbolized]) -> None:
-    """Copies frames from current outputs to the addresses whose debug file was not found."""
+    """Names addresses that lack a debug file from an earlier run's output for the same input."""
     locations = loaded.table.locations
     lacking = {
         mapping

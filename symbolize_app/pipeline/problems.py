@@ -69,7 +69,7 @@ def doubts_as_comments(doubts: Iterable[Problem]) -> list[str]:
 
 
 def stated_doubts(comments: Iterable[str], binaries: Collection[str]) -> list[tuple[str, Problem]]:
-    """Returns each doubt that the comments state about one of `binaries`, with that binary."""
+    """Reads (binary, warning) pairs from a profile's comments, where its names may be wrong."""
     return [
         (match[1], Problem(_MATCHES[match[2]], details={"name": "a file of another name"}))
         for match in map(_COMMENT_PATTERN.fullmatch, comments)

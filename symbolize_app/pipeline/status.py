@@ -25,7 +25,7 @@ _NAMED, _UNNAMED, _LIBRARY_NAMED, _LIBRARY_UNNAMED = range(4)
 
 
 def judge_profiles(loaded: Loaded, results: dict[int, Symbolized], hidden: HiddenFrames) -> None:
-    """Sets each record's status, named share, problems and doubts."""
+    """Sets each profile's status and share of named frames, and notes missing or unsure names."""
     table = loaded.table
     classes = bytes(_class_of(table, index) for index in range(len(table.locations)))
     is_all_named = all(location.lines for location in table.locations[loaded.first_location :])
@@ -82,7 +82,7 @@ def _class_of(table: Table, index: int) -> int:
 
 
 def _judge(record: ProfileRecord, table: Table, classes: bytes, hidden: HiddenFrames) -> int:
-    """Sets the record's status and named share. Returns which unnamed class explains it."""
+    """Sets a profile's status. Returns whether its bare frames are the program's or libraries'."""
     weights = [0.0] * 4  # of each class's frames
     unnamed_leaves = 0.0  # the share of the samples that end in unnamed code of the program
     for capture in record.captures:
@@ -112,7 +112,7 @@ def _judge(record: ProfileRecord, table: Table, classes: bytes, hidden: HiddenFr
 def _why_unnamed(
     record: ProfileRecord, table: Table, results: dict[int, Symbolized], wanted: int
 ) -> list[Problem]:
-    """Returns a problem for each binary and reason, ordered by their unnamed frames."""
+    """Returns why a profile's frames lack names, by binary and reason, the commonest first."""
     counts = Counter[int]()
     for stack in {stack for capture in record.captures for stack in capture.stacks}:
         counts.update(table.stacks[stack])

@@ -26,7 +26,7 @@ class Invocation(NamedTuple):
 
 
 def command_for(finding: Finding, invocation: Invocation) -> str:
-    """Returns the finding's command, or nothing if it needs a file that a ticket lacks."""
+    """Returns the command that shows more of a finding, or "" if a ticket lacks its files."""
     command, *options = _arguments(finding)
     is_from_log = any(capture.is_from_log for capture in finding.captures)
     if invocation.in_ticket and (is_from_log or command in ("backtraces", "findings")):

@@ -73,7 +73,7 @@ def _comments(cluster: Cluster) -> list[str]:
 
 
 def _annotated(cluster: Cluster, capture: Capture) -> Capture:
-    """Sets the annotation, which is the only label of .mzfg, to `NODE` or `NODE: THREAD`."""
+    """Replaces each sample's labels with the one that .mzfg allows: `NODE` or `NODE: THREAD`."""
 
     def annotation(labels: Labels) -> Labels:
         threads = [str(label.value) for label in labels if label.key == _ANNOTATION]

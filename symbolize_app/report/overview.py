@@ -62,7 +62,7 @@ class Card(NamedTuple):
 def finding_cards(
     findings: Sequence[Finding], invocation: Invocation, quote: Quote = str
 ) -> Iterator[Card]:
-    """Yields a card for each finding. A caveat that concerns all nodes is shown only once."""
+    """Yields the text of each finding. A caveat that concerns all nodes is shown only once."""
     said: set[str] = set()
     for finding in findings:
         notes = wording.notes((c for c in finding.caveats if describe(c) not in said), quote)
@@ -161,9 +161,9 @@ def _state(row: NodeRow) -> str:
 def builds(
     recorded: Sequence[BinaryRecord], clusters: Iterable[Cluster]
 ) -> list[tuple[BinaryRecord, int]]:
-    """Returns each binary with the number of nodes whose program it is.
+    """Returns each binary with the number of nodes that run it as their main program.
 
-    A run records only the binaries that it had to symbolize, so this adds the other programs.
+    `recorded` has only the binaries that needed symbolizing, so this adds the other programs.
     """
     nodes = defaultdict(set)
     for cluster in clusters:

@@ -109,7 +109,7 @@ def _match(is_own: Mapping[str, bool], files: Iterator[str]) -> dict[str, str]:
 
 
 def _fit(one: list[str], other: list[str]) -> tuple[int, bool]:
-    """Returns how many last parts two paths share, and whether that is all of either."""
+    """Returns how many trailing components two paths share, and whether one ends with the other."""
     shared = sum(takewhile(bool, map(eq, reversed(one), reversed(other))))
     return shared, shared == min(len(one), len(other))
 

@@ -145,7 +145,7 @@ def sentence(finding: Finding, quote: Quote = str) -> str:
 
 
 def also_sentence(sign: Finding, lead: Finding, quote: Quote) -> str:
-    """Returns the sentence for a finding listed under `lead`, less the code that `lead` names."""
+    """Words a finding shown under the main one, `lead`, without repeating the code `lead` names."""
     is_placed = sign.kind == lead.kind and lead.breakdown and sign.is_total
     return sentence(replace(sign, breakdown=(), label=None) if is_placed else sign, quote)
 
@@ -202,7 +202,7 @@ def together(rows: Sequence[Row], kind: str | None) -> list[Row]:
 
 
 def weight_text(subject: Finding | Summary, weight: int) -> str:
-    """Formats a weight in the subject's unit. CPU time over a known length becomes cores."""
+    """Formats a weight in a finding's or summary's unit. CPU time becomes cores where it can."""
     measured = subject.figures[0] if isinstance(subject, Finding) else subject
     nanos = measured.nanos if isinstance(measured, (Excess, Summary)) else 0
     unit = subject.sample_type.unit if subject.sample_type else ""
@@ -325,7 +325,7 @@ def _where(finding: Finding, change: str, quote: Quote) -> str:
 
 
 def _rate(finding: Finding, trend: Trend, rise: int) -> str:
-    """Gives the rise per day, hour, minute or second: the longest that the snapshots cover."""
+    """Returns growth like `3 MiB per hour`, in the longest time unit that the snapshots span."""
     if trend.nanos:
         nanos, period = next((p for p in _PERIODS if p[0] <= trend.nanos), (_SECOND, "second"))
         rate = rise * nanos / trend.nanos

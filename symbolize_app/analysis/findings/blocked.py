@@ -41,7 +41,7 @@ def blocked_findings(run: Run, cluster: Cluster, own: OwnCode) -> Iterator[Findi
 
 
 def captures_with_waits(run: Run, cluster: Cluster) -> list[Capture]:
-    """Returns, for each node that has one, the current file that gives each goroutine's wait."""
+    """Returns each node's current goroutine dump that has wait times (debug=2), if it has one."""
     if cluster.kind != "goroutine":
         return []
     current = (c for c in run.captures if not (c.is_snapshot or c.is_from_log))

@@ -38,7 +38,7 @@ class Crashes(NamedTuple):
 
 
 class Excess(NamedTuple):
-    """Compares one node with its peers. Without a place, `weight` and `median` are the totals."""
+    """Compares a node's weight with its peers', in the finding's function or line, or in total."""
 
     node: str
     baseline: tuple[str, ...]  # the peers
@@ -52,7 +52,7 @@ class Excess(NamedTuple):
 
 
 class Trend(NamedTuple):
-    """Describes one node's growth. Without a place, `before` and `after` are the totals."""
+    """Describes a node's growth over snapshots, in the finding's function or line, or in total."""
 
     node: str
     first: Capture

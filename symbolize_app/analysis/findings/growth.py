@@ -87,7 +87,7 @@ class _Growth:
         return weights[-1] - weights[0] >= self._least
 
     def _rising(self) -> dict[int, int]:
-        """Returns the frames that keep growing, each with the snapshot from which it does."""
+        """Maps the number of each growing function or line to the snapshot its rise starts at."""
         firsts = (self._indexes[start] for start in _window_starts(len(self._indexes)))
         earlier = [self._snapshots[first].through for first in firsts]
         starts = {}
@@ -169,7 +169,7 @@ class Series(NamedTuple):
 
     @property
     def time_spread(self) -> float:
-        """Returns the root of the times' squared deviations, for the slope's standard error."""
+        """Returns sqrt(sum((time - mean time) ** 2)), the divisor in the slope's standard error."""
         middle = fmean(self.times)
         return math.sqrt(sum((time - middle) ** 2 for time in self.times))
 
@@ -199,7 +199,7 @@ def _window_starts(count: int) -> list[int]:
 def _is_steady(series: Series) -> bool:
     """Says whether the slope passes a t-test, which is stricter the fewer points there are.
 
-    CockroachDB takes a snapshot whenever the heap has grown, so a line by index counts as well.
+    The x-axis may be time or the snapshot's number, as CockroachDB takes one when its heap grows.
     """
     count = len(series.times)
     needed = 4 + 16 / math.pow(count - 2, 1.5)

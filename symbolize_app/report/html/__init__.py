@@ -90,7 +90,7 @@ def render_diff(diff: Diff, title: str, runs: Sequence[Run]) -> bytes:
 
 
 def _page(graphs: Mapping[str, str], **parts: str) -> bytes:
-    """Fills in page.html. `graphs` has each kind's packed data. A part left out is empty."""
+    """Fills in page.html. `graphs` maps each kind of profile to its encoded flame graph data."""
     script = "const modules = {};\n" + _module("main", set()) if graphs else ""
     style = "".join(map(template, _STYLE_SHEETS))
     tabs = (tag("a", kind_title(kind), href=f"#kind={kind}", data_kind=kind) for kind in graphs)

@@ -76,7 +76,7 @@ class Side(NamedTuple):
 
 
 def side_of(view: KindView, findings: Sequence[Finding]) -> Side:
-    """Picks what to draw for a kind: the snapshots that findings cite, and others that fit."""
+    """Picks the flame graph's profiles: each node's, snapshots in findings, and more that fit."""
     cluster = view.whole.with_nodes(list(_with_counted_samples(view)))
     current = {(node.node, node.path): node for node in cluster.nodes}
     figures = [f for lead in findings for sign in (lead, *lead.also) for f in sign.figures]
@@ -97,7 +97,7 @@ def side_of(view: KindView, findings: Sequence[Finding]) -> Side:
 
 
 def _with_counted_samples(view: KindView) -> Iterator[Capture]:
-    """Yields the nodes with an extra column, BLOCKED or LOCK_DELAY, that findings link to."""
+    """Yields each node's profile, adding a sample type for blocked goroutines or lock delay."""
     table, kind, measure = view.run.table, view.whole.kind, view.comparison.sample_type
     waiting = {
         capture.node: blocked_samples(view.run, capture)
@@ -222,7 +222,7 @@ def _thinned_out(shortened: int, side: Side) -> Iterator[str]:
 def _frame_columns(
     table: Table, locations: Sequence[int], own_code: OwnCode, checkout: Checkout | None
 ) -> tuple[Header, Columns]:
-    """Returns the locations' frames, outermost first. A location keeps its index in the table."""
+    """Encodes the locations' frames, outermost first, as string tables and arrays of numbers."""
     sizes, mappings = [0] * len(table.locations), [0] * len(table.locations)
     lines: list[Line] = []
     flags: list[int] = []
@@ -281,10 +281,10 @@ def _sources(checkout: Checkout, lines: Iterable[Line], files: dict[str, int]) -
 
 
 def _stack_columns(table: Table, captures: Sequence[Capture]) -> tuple[Columns, int]:
-    """Returns the distinct stacks, root first, and in `sampleStack` the index of each sample's.
+    """Encodes the distinct stacks, root first, and in `sampleStack` each sample's stack number.
 
-    It also returns how many were cut to their leaf to stay within MAX_LOCATIONS.
-    A large dump has millions of stacks, so what is kept for each is in arrays.
+    It also returns how many stacks were cut down to their leaf to stay within MAX_LOCATIONS.
+    A large dump has millions of stacks, so this uses arrays and not an object for each.
     """
     empty, cut = (
         table.stacks.add((table.add_location(Location((Line(Function(name)),))),))
@@ -317,7 +317,7 @@ def _stack_columns(table: Table, captures: Sequence[Capture]) -> tuple[Columns, 
 
 
 def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int]) -> bytearray:
-    """Flags the stacks to cut to stay in MAX_LOCATIONS: those with least share of their node."""
+    """Flags the lightest stacks, which must be cut to keep all within MAX_LOCATIONS locations."""
     is_light = bytearray(len(table.stacks))
     depths = array("I", map(len, map(table.stacks.__getitem__, stacks)))
     if sum(depths) <= MAX_LOCATIONS:
@@ -359,9 +359,9 @@ def _path_columns(ordered: Iterable[bytes], typecode: str) -> Columns:
 
 
 def _hidden_columns(table: Table, wholes: Sequence[Capture], cuts: Sequence[Capture]) -> Columns:
-    """Lists the locations that were cut from each sample, since Focus and Ignore match those too.
+    """Encodes each sample's hidden frames, since the page's Focus and Ignore filters match them.
 
-    `sampleHidden` has the number of each sample's list. List 0 is empty.
+    `sampleHidden` has the number of each sample's list of hidden locations. List 0 is empty.
     """
     numbers = {b"": 0}
     of_samples, sizes, locations = array("I"), array("I", [0]), array("I")
@@ -393,7 +393,7 @@ def _pack(header: Header, columns: Mapping[str, array[int] | array[float]]) -> s
 
 
 def _narrowest(*parts: Sequence[int]) -> array[int] | array[float]:
-    """Joins numbers in the smallest type of array. Negative and huge numbers become doubles."""
+    """Concatenates integers into an array of the narrowest unsigned type, or else of doubles."""
     for typecode in "BHI":
         with suppress(OverflowError):
             return array(typecode, b"".join(array(typecode, part) for part in parts))

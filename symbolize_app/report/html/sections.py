@@ -81,7 +81,7 @@ def _first_few(items: Sequence[Markup], noun: str) -> list[Markup]:
 
 
 def _item(badge: str, card: Card, said: list[str], evidence: list[Markup], is_open: bool) -> Markup:
-    """Renders a card: its sentences `said`, its notes, and its evidence in a part that folds."""
+    """Renders a finding or summary: the sentences `said`, its notes, and collapsible evidence."""
     notes = (tag("small.reason", note.replace(_MARK, "")) for note in card.notes)
     details = tag("details.evidence", tag("summary", "Details"), *evidence, open=is_open)
     return tag(
@@ -129,7 +129,7 @@ def _marked(text: str) -> str:
 
 
 def _statement(sentence: str, view: View) -> Markup:
-    """Renders a sentence as a link to its view, with the marked text in bold."""
+    """Renders a sentence as a link to a flame graph view, with text from the dump in bold."""
     parts = [tag("b", part) if at % 2 else part for at, part in enumerate(sentence.split(_MARK))]
     return tag("a" if view else "span", *parts, href=_link(view))
 

@@ -20,7 +20,7 @@ def as_json(value: object) -> str:
 
 
 def fields_json(record: object, *names: str) -> Json:
-    """Returns the record's attributes of these names, for those that JSON shows unchanged."""
+    """Returns a dict of the record's attributes with these names, their values unchanged."""
     return {name: getattr(record, name) for name in names}
 
 
@@ -39,6 +39,6 @@ def place_json(place: tuple[str, str, int] | None, key: str = "name") -> Json:
 
 
 def kind_json(kind: str | None) -> Json:
-    """Returns the family as `kind`, and any finer kind, such as mutex or block, as `variant`."""
+    """Returns a profile kind's JSON fields, like `{"kind": "contention", "variant": "mutex"}`."""
     public = kind and family(kind)
     return {"kind": public} if public == kind else {"kind": public, "variant": kind}

@@ -60,7 +60,7 @@ def terminal_width() -> int | None:
 
 
 def screen_width() -> int:
-    """Returns the width of the first screen, which is also pasted into tickets."""
+    """Returns the width for a run's overview: the terminal's, between 60 and `SCREEN_WIDTH`."""
     return max(min(terminal_width() or SCREEN_WIDTH, SCREEN_WIDTH), 60)
 
 
@@ -86,7 +86,7 @@ def problem_lines(problems: Iterable[Problem], width: int | None) -> list[str]:
 
 
 def note_lines(notes: Iterable[tuple[str | None, str]], width: int | None) -> list[str]:
-    """Formats pairs of a subject and a message. The subjects of one message share a line."""
+    """Formats (subject, message) pairs as lines like `a, b: message`, one for each message."""
     subjects: dict[str, dict[str, None]] = {}
     for name, message in notes:
         subjects.setdefault(message, {}).update({name: None} if name else {})

@@ -31,7 +31,7 @@ _COLOURS = {Status.OK: 32, Status.PARTIAL: 33, Status.FAILED: 31, Status.SKIPPED
 def first_screen(
     diagnosis: Diagnosis, invocation: Invocation, width: int, *, is_whole: bool
 ) -> list[str]:
-    """Returns the node table and the findings, or else the summaries.
+    """Returns a run's overview: the node table, then the findings or, if none, the summaries.
 
     Without `is_whole`, it has only the first few of each.
     """
@@ -82,7 +82,7 @@ def node_lines(
 
 
 def entry_lines(card: overview.Card, width: int, indent: str = "") -> list[str]:
-    """Lists a card's functions under their callers. `>` marks the one that its sentence names."""
+    """Lists a finding's or summary's functions under their callers. `>` marks the one to blame."""
     no_bracket = "  " * any(entry.rose_together for entry in card.entries)
     cells = [
         (size, f"{row.share:.0%}{' |' if rose_together else no_bracket}") if row else ()
@@ -124,7 +124,7 @@ def _command_lines(command: str, width: int) -> list[str]:
 
 
 def run_text(run: Run, results: Sequence[tuple[str, str]], *, every_row: bool) -> str:
-    """Lists the files that are not OK, with their causes, and `results` as (what, path)."""
+    """Lists the files that are not OK and why, then the outputs' (label, path) in `results`."""
     missing = text.problem_lines(run.problems, screen_width())
     blocks = [
         _profiles(run, every_row),

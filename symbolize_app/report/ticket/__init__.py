@@ -109,7 +109,7 @@ def _descriptions(
 
 
 def _members(diagnosis: Diagnosis) -> dict[ProfileRecord, str]:
-    """Returns each profile's path in the zip, which follows the dump's and so tells its node.
+    """Returns each profile's path in the zip. It mirrors the dump's path, which names the node.
 
     The most useful come first: nodes with a finding, then other nodes, then older snapshots.
     """

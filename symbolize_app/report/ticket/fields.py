@@ -86,7 +86,7 @@ def shareable(run: Run, sharing: Sharing) -> tuple[Run, dict[str, str]]:
 
 
 def _copy(record: _Record, **cleaned: Any) -> _Record:
-    """Returns a record with only its safe fields and the `cleaned` ones. The rest are defaults."""
+    """Copies a record's `_SAFE_FIELDS` and sets those in `cleaned`. Other fields get defaults."""
     safe = {name: getattr(record, name) for name in _SAFE_FIELDS[type(record)].split()}
     return type(record)(**safe, **cleaned)
 
@@ -209,7 +209,7 @@ class _Copier:
                 yield Label(key, self._value_aliases[str(value)])
 
     def _copy_frames(self, profiles: Sequence[ProfileRecord], crashes: Iterable[int]) -> None:
-        """Fills the table with the frames that the kept stacks have. Each keeps its index."""
+        """Copies the locations that the stacks use to the ticket's table, at the same indexes."""
         old, new = self._run.table, self._table
         captures = [capture for record in profiles for capture in record.captures]
         sampled, logged = (
@@ -263,7 +263,7 @@ class _Copier:
     def _path(
         self, path: str, node: str | None, kind: str | None = None, *captures: Capture
     ) -> str:
-        """Returns the path, or for --redact an invented one from which we can read the node."""
+        """Returns the path, or with --redact an invented one such as `nodes/node-1/heap.pprof`."""
         if not self._is_redacted:
             return path
         if path not in self._paths:
@@ -279,7 +279,7 @@ class _Copier:
 
 
 def _in_naming_order(records: Sequence[ProfileRecord]) -> list[ProfileRecord]:
-    """Sorts the files for numbering, so that a command run on the ticket picks the same ones.
+    """Orders files for --redact's numbered names, so that the ticket is read as the dump was.
 
     Each node's preferred profile gets the name without a number, and snapshots are in time order.
     """
