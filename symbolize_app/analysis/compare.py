@@ -6,7 +6,7 @@ docs/findings.md explains the rule with an example.
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -30,7 +30,6 @@ from symbolize_app.util.limits import MIB
 from symbolize_app.util.problems import Problem
 
 TOTAL = -1  # stands for the whole profile among the numbers of frames
-_StacksOf = Callable[["Weighed"], StackWeights]
 
 
 class Tolerance(NamedTuple):
@@ -87,11 +86,18 @@ class Weighed:
             return weights
         return {stack: weight * self.factor for stack, weight in weights.items() if weight > 0}
 
-    def weight_at(self, locations: set[int], stacks_of: _StacksOf = weights) -> int:
-        """Returns the weight of the stacks with any of `locations`, or the total if it is empty."""
-        if not locations:
-            return round(self.total)
-        return round(sum(self._comparison.frames.only(stacks_of(self), locations).values()))
+    def weights_at(self, *places: set[int]) -> list[int]:
+        """Returns the weight through each set of locations, or the total for an empty set."""
+        places_at, stacks = defaultdict(list), self._comparison.run.table.stacks
+        for number, place in enumerate(places):
+            for location in place:
+                places_at[location].append(number)
+        wanted_in, sums = set(places_at).intersection, [0.0] * len(places)
+        for stack, weight in self.weights().items():
+            if found := wanted_in(stacks[stack]):
+                for number in set[int]().union(*map(places_at.__getitem__, found)):
+                    sums[number] += weight
+        return [round(sum_ if place else self.total) for place, sum_ in zip(places, sums)]
 
     @cached_property
     def total(self) -> float:
@@ -166,9 +172,13 @@ class Comparison:
         nodes = (node for node in self.cluster.nodes if node.node in unusual)
         drafts = [(node, *self._draft(node, unusual[node.node], unusual)) for node in nodes]
         # One pass over each peer's stacks serves the places of all the findings.
-        places = set[int]().union(*(locations for _, _, locations in drafts))
-        near = cache(lambda profile: self.frames.only(profile.weights(), places))
-        found = filter(None, (self._with_figures(*draft, near) for draft in drafts))
+        places = [locations for _, _, locations in drafts]
+        weights = cache(lambda profile: profile.weights_at(*places))
+        found = [
+            final
+            for number, (node, draft, _) in enumerate(drafts)
+            if (final := self._with_figures(node, draft, number, weights))
+        ]
         return {f.nodes[0]: f for f in sorted(found, key=lambda finding: -finding.severity)}
 
     @cached_property
@@ -320,12 +330,12 @@ class Comparison:
             for number, weight in (node.through.items() if node.total >= least else ())
             if weight >= part
             if number == TOTAL or len(builds) == 1 or not self.frames.places[number].line
-            if stands_out(number, [peer.through.get(number, 0) for peer in peers])
             if stands_out(number, [peak(peer, number) for peer in peers[:_FEW]])
+            if stands_out(number, [peer.through.get(number, 0) for peer in peers])
         ]
         # A small excess that is mostly spread over ordinary work, as a leader's is, is no finding.
         excesses = (node.through[n] - median(p.through.get(n, 0) for p in peers) for n in unusual)
-        if not unusual or max(excesses) >= large:
+        if not unusual or any(excess >= large for excess in excesses):
             return unusual
         held = self.frames.only(thinned(node.weights()), self.frames.locations_of(unusual))
         return unusual if sum(held.values()) >= max((node.total - usual_total) / 2, least) else []
@@ -343,18 +353,18 @@ class Comparison:
         finding, locations = self.explained(FindingType.OUTLIER, node, baseline, numbers)
         if finding.is_total or not numbers[1:]:
             return finding, locations
-        if node.weight_at(locations) >= _RATIO * baseline[0].weight_at(locations):
+        if node.weights_at(locations)[0] >= _RATIO * baseline[0].weights_at(locations)[0]:
             return finding, locations
         # The unusual frames share only a caller that is as heavy on the peers. Explain one of them.
         heaviest = max(numbers, key=lambda n: node.through[n] - baseline[0].through.get(n, 0))
         return self._draft(capture, [heaviest], odd)
 
     def _with_figures(
-        self, capture: Capture, finding: Finding, locations: set[int], stacks_of: _StacksOf
+        self, capture: Capture, finding: Finding, place: int, sums: Callable[[Weighed], list[int]]
     ) -> Finding | None:
         """Adds the exact weights to a finding. Returns None if they refute the sampled estimate."""
         node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
-        weight, *weights = (profile.weight_at(locations, stacks_of) for profile in (node, *peers))
+        weight, *weights = (sums(profile)[place] for profile in (node, *peers))
         usual, usual_total = median(weights), median(peer.total for peer in peers)
         if not finding.is_total and weight < math.sqrt(_RATIO) * usual:
             return None
