@@ -29,13 +29,22 @@ def compile_markers(markers: Iterable[str]) -> list[re.Pattern[bytes]]:
     So a marker must start with a literal that has one of `_RARE_LETTERS`. It is searched for from
     that letter on, in the same pass as the other markers that have it.
     """
-    by_letter = defaultdict(list)
+    by_letter: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for marker in markers:
         literal = next(_LITERAL.finditer(marker))[0]
         letter = next(letter for letter in _RARE_LETTERS if letter in literal)
-        tail = literal.partition(letter)[2]
-        by_letter[letter].append(f"{tail}(?<={literal}){marker[len(literal) :]}")
-    return [re.compile(f"{key}(?:{'|'.join(rest)})".encode()) for key, rest in by_letter.items()]
+        # Looking behind is slow, so markers that end in the same three characters share a test.
+        ending = re.findall(r"\\?.", literal)[-3:]
+        start = literal.partition(letter)[2] or f"(?<={''.join(ending)})"
+        by_letter[letter][start].append(f"(?<={literal}){marker[len(literal) :]}")
+    return [
+        re.compile((letter + _any_of(s + _any_of(rest) for s, rest in starts.items())).encode())
+        for letter, starts in by_letter.items()
+    ]
+
+
+def _any_of(patterns: Iterable[str]) -> str:
+    return f"(?:{'|'.join(patterns)})"
 
 
 class LogCursor:
