@@ -214,10 +214,10 @@ class _Tree:
         """Weighs the rows with all the stacks. Among sibling rows, a stack counts only once."""
         frames, branches = self._frames, list(_walk(self.root))
         wanted_in = frozenset(frames.locations_of([b.function for b in branches])).intersection
-        by_locations: dict[frozenset[int], float] = defaultdict(float)
+        by_locations: dict[tuple[int, ...], float] = defaultdict(float)
         for sign, weights in self._sides if branches else ():
             for stack, weight in weights.items():
-                by_locations[wanted_in(frames.table.stacks[stack])] += sign * weight
+                by_locations[tuple(wanted_in(frames.table.stacks[stack]))] += sign * weight
         for branch in branches:
             branch.excess = 0
         for locations, weight in by_locations.items():

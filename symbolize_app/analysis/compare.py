@@ -6,6 +6,8 @@ docs/findings.md explains the rule with an example.
 from __future__ import annotations
 
 import math
+from array import array
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -63,6 +65,19 @@ _CUTS = {  # the file was read, and may lack samples or frames
 }
 
 
+class Estimates:
+    """Holds a profile's weight by frame number, or 0. Arrays take a sixth of a dict's memory."""
+
+    def __init__(self, total: float, weights: dict[int, float]) -> None:
+        heavy = sorted(number for number, weight in weights.items() if weight >= total / 100)
+        self.numbers = array("i", [TOTAL, *heavy])
+        self.weights = array("d", [total, *map(weights.__getitem__, heavy)])
+
+    def __getitem__(self, number: int) -> float:
+        at = bisect(self.numbers, number) - 1
+        return self.weights[at] if self.numbers[at] == number else 0
+
+
 class Weighed:
     """Prepares a capture for comparison: it drops hidden frames and scales to a common length."""
 
@@ -111,7 +126,7 @@ class Weighed:
         return {line.function.name for location in used for line in location.lines}
 
     @cached_property
-    def through(self) -> dict[int, float]:
+    def through(self) -> Estimates:
         """Estimates the cumulative weight of each function and line that has 1% of the total."""
         frames, weights = self._comparison.frames, thinned(self.weights())
         sums = frames.through(weights)
@@ -124,8 +139,7 @@ class Weighed:
                 above = (frames.numbers_at[location] for location in callers)
                 for number in set(rest).difference([outer], *above):
                     sums[number] -= weight
-        heavy = {number: weight for number, weight in sums.items() if weight >= self.total / 100}
-        return heavy | {TOTAL: self.total}
+        return Estimates(self.total, sums)
 
 
 class Comparison:
@@ -323,18 +337,18 @@ class Comparison:
         def peak(peer: Weighed, number: int) -> float:
             """Returns the peer's recent peak, as a buffer may just have been flushed there."""
             snapshots = self.series.get(peer.node, [])[-_FEW:]
-            return max(snapshot.through.get(number, 0) for snapshot in (peer, *snapshots))
+            return max(snapshot.through[number] for snapshot in (peer, *snapshots))
 
         unusual = [
             number
-            for number, weight in (node.through.items() if node.total >= least else ())
-            if weight >= part
+            for number in (node.through.numbers if node.total >= least else ())
+            if node.through[number] >= part
             if number == TOTAL or len(builds) == 1 or not self.frames.places[number].line
             if stands_out(number, [peak(peer, number) for peer in peers[:_FEW]])
-            if stands_out(number, [peer.through.get(number, 0) for peer in peers])
+            if stands_out(number, [peer.through[number] for peer in peers])
         ]
         # A small excess that is mostly spread over ordinary work, as a leader's is, is no finding.
-        excesses = (node.through[n] - median(p.through.get(n, 0) for p in peers) for n in unusual)
+        excesses = (node.through[n] - median(p.through[n] for p in peers) for n in unusual)
         if not unusual or any(excess >= large for excess in excesses):
             return unusual
         held = self.frames.only(thinned(node.weights()), self.frames.locations_of(unusual))
@@ -356,7 +370,7 @@ class Comparison:
         if node.weights_at(locations)[0] >= _RATIO * baseline[0].weights_at(locations)[0]:
             return finding, locations
         # The unusual frames share only a caller that is as heavy on the peers. Explain one of them.
-        heaviest = max(numbers, key=lambda n: node.through[n] - baseline[0].through.get(n, 0))
+        heaviest = max(numbers, key=lambda n: node.through[n] - baseline[0].through[n])
         return self._draft(capture, [heaviest], odd)
 
     def _with_figures(

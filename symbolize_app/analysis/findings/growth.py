@@ -91,8 +91,8 @@ class _Growth:
         firsts = (self._indexes[start] for start in _window_starts(len(self._indexes)))
         earlier = [self._snapshots[first].through for first in firsts]
         starts = {}
-        for number, weight in self._last.through.items():
-            if weight - min(through.get(number, 0) for through in earlier) >= self._least:
+        for number, weight in zip(self._last.through.numbers, self._last.through.weights):
+            if weight - min(through[number] for through in earlier) >= self._least:
                 series = self.series(number)
                 start = start_of_rise(series, self._least, self._comparison.quantum)
                 # A small rise counts only in own code, and only where it adds half as much again.
@@ -104,8 +104,7 @@ class _Growth:
         return starts
 
     def series(self, number: int) -> Series:
-        weights = [self._snapshots[at].through.get(number, 0) for at in self._indexes]
-        return Series(self._times, weights)
+        return Series(self._times, [self._snapshots[at].through[number] for at in self._indexes])
 
     def finding_at(self, starts: Mapping[int, int]) -> Finding:
         comparison, window = self._comparison, self._snapshots[min(starts.values()) :]
