@@ -46,9 +46,15 @@ def test_it_names_every_profile_and_shows_the_leak(demo):
     assert f"{place.file}:{place.line}" in findings
 
 
+def without_named_shares(screen):
+    """They are higher on a machine that has the debug file of the pods' libc."""
+    return re.sub(r"(?m) +[\d.]+%$", "", screen)
+
+
 def test_it_prints_the_finding_that_the_readme_shows(demo):
     for page in (README, (ROOT / "docs/guide.md").read_text()):
-        assert page.split("```text\n")[1].partition("```")[0] in demo[0]
+        shown = page.split("```text\n")[1].partition("```")[0]
+        assert without_named_shares(shown) in without_named_shares(demo[0])
     assert LEAK.places[0].function in README
 
 
