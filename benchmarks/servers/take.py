@@ -54,7 +54,8 @@ def take_cases(name: str, program: type[Server], folder: Path, app: Path) -> Non
                 site = Site(Path(scratch), cleanup)
                 _run([program(node, prefix, site, cleanup) for node in names], plan, incident, dump)
             if issubclass(program, NativeServer):
-                _name_profiles(app, dump, prefix / program.executable, prefix / "lib")
+                libraries = (file for file in prefix.glob("lib/*.so*") if not file.is_symlink())
+                _name_profiles(app, dump, prefix / program.executable, *libraries)
             shutil.move(dump, fresh(folder / case))
         (folder / case / "truth.json").write_text(json.dumps(truth, indent=1) + "\n")
 
@@ -149,7 +150,8 @@ def _name_profiles(app: Path, dump: Path, *binaries: Path) -> None:
     """Replaces each profile with its symbolized output, so that the case needs no binaries."""
     out = dump.with_name("named")
     command = [sys.executable, str(app), str(dump), *OPTIONS, f"--out={out}", f"--cache={out}.d"]
-    command += [f"--symbols={path}" for path in binaries]
+    # Some have neither a build ID nor frame pointers, so no profile can show that they ran.
+    command += [f"--map={path.name}={path}" for path in binaries]
     done = subprocess.run(command, capture_output=True, text=True)
     if not done.stdout:
         raise BenchmarkError(f"the profiles were not named: {done.stderr[-500:]}")
