@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import repeat
 from operator import itemgetter
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class EngineResult(NamedTuple):
     chains: dict[ElfAddress, Chain]  # an unknown address may be left out
     detail: Detail
     losses: tuple[Problem, ...] = ()  # why it has less than the file holds
-    display_names: Callable[[], Mapping[str, str]] = dict  # waits for any that are being made
+    display_names: Mapping[str, str] = {}  # by linkage name, where an index has stored them
 
 
 def verify_chains(
@@ -45,8 +45,7 @@ def verify_chains(
     frames = list(itertools.chain.from_iterable(checked.values()))
     keys = list(map(itemgetter(0, 1), frames))  # the linkage name and the file
     distinct = dict.fromkeys(keys)
-    known = result.display_names()
-    shown = {name: known[name] for name, _ in distinct if name in known}
+    shown = dict(result.display_names)
     shown |= demangle.display_names(name for name, _ in distinct if name not in shown)
     functions = {key: Function(demangle.with_file(shown[key[0]], key[1]), *key) for key in distinct}
     lines = from_columns(Line, map(functions.get, keys), map(itemgetter(2), frames), repeat(0))

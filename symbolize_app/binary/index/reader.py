@@ -6,7 +6,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, chain
 from operator import itemgetter
 from typing import TypeVar
@@ -20,11 +20,9 @@ from symbolize_app.binary.symbols import SymbolTable
 from symbolize_app.util import limits
 from symbolize_app.util.tuples import from_columns, regroup
 from symbolize_app.util.utf8 import decode
-from symbolize_app.util.workers import in_background, worker_count
 
 _Found = TypeVar("_Found")
 _Key = TypeVar("_Key", bound=int)  # an address, or the number of a string
-_BLOCKS_PER_THREAD = 4
 
 
 class Index:
@@ -103,17 +101,11 @@ class Index:
         keys: Sequence[_Key],
         read: Callable[[Block, Sequence[_Key]], dict[_Key, _Found]],
     ) -> dict[_Key, _Found]:
-        """Calls `read` on each block with the sorted keys that lie in it, in several threads."""
+        """Calls `read` on each block with the sorted keys that lie in it."""
         blocks = self._tables[table]
         cuts = [*(bisect_left(keys, block.first) for block in blocks), len(keys)]
-        work = [(b, keys[low:high]) for b, low, high in zip(blocks, cuts, cuts[1:]) if low < high]
-        threads = worker_count(len(work), _BLOCKS_PER_THREAD) or 1
-
-        def read_share(number: int) -> list[dict[_Key, _Found]]:
-            return [read(block, inside) for block, inside in work[number::threads]]
-
-        others = [in_background(partial(read_share, number)) for number in range(1, threads)]
-        parts = chain(read_share(0), *(wait() for wait in others))
+        spans = zip(blocks, cuts, cuts[1:])
+        parts = (read(block, keys[low:high]) for block, low, high in spans if low < high)
         return dict(chain.from_iterable(part.items() for part in parts))
 
 

@@ -18,7 +18,6 @@ from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Chain, Detail, Frame
 from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
 from symbolize_app.symbolizer.verify import EngineResult
 from symbolize_app.util.files import cause
@@ -27,7 +26,7 @@ from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.tuples import from_columns, regroup
 from symbolize_app.util.units import format_size, plural
-from symbolize_app.util.workers import in_background, worker_count
+from symbolize_app.util.workers import worker_count
 
 _BYTES_PER_WORKER = 12 * MIB  # of inflated .debug_info
 
@@ -66,13 +65,11 @@ def _read_dwarf(
     raw_frames = list(chain.from_iterable(found.values()))
     raw_names, raw_paths, lines = (list(map(itemgetter(at), raw_frames)) for at in range(3))
     names, paths = reader.fetch_strings(set(raw_names), set(raw_paths))
-    # Worker processes demangle the names while this one puts the frames together.
-    display_names = in_background(lambda: demangle.display_names(names.values()))
     frames = from_columns(Frame, map(names.get, raw_names), map(paths.get, raw_paths), lines)
     chains = dict(zip(cast(Iterable[ElfAddress], found), regroup(frames, found.values())))
     losses = dwarf_losses(reader)
     lost_all = losses and len(chains) <= reader.faults.split
-    return EngineResult(chains, Detail.NONE if lost_all else Detail.INLINES, losses, display_names)
+    return EngineResult(chains, Detail.NONE if lost_all else Detail.INLINES, losses)
 
 
 def add_go_frames(

@@ -43,7 +43,7 @@ def look_up(index: Index, addresses: Sequence[ElfAddress]) -> dict[ElfAddress, R
     """Returns the frames to show at the sorted addresses. Raises `BadIndex`."""
     chains, symbols = index.chains(addresses), index.symbols
     known = index.display_names if index.facts.spelling == demangle.spelling() else {}
-    result = EngineResult(chains, Detail.INLINES, display_names=lambda: known)
+    result = EngineResult(chains, Detail.INLINES, display_names=known)
     return verify_chains(result, addresses, symbols)
 
 
