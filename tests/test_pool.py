@@ -1,5 +1,6 @@
 """Worker processes read and write a dump's files. They change no result, and leave nothing."""
 
+import json
 import os
 import re
 import resource
@@ -29,10 +30,10 @@ WITH_WORKERS = """
 import os, sys
 from symbolize_app.cli import main
 from symbolize_app.dump import parse, scan
-from symbolize_app.pipeline import outputs
+from symbolize_app.pipeline import logs, outputs
 from symbolize_app.profile.writer import FrameAdder
 os.sched_getaffinity = lambda pid: range(3)
-scan._WORK_PER_WORKER = outputs._BYTES_PER_WORKER = 1
+scan._WORK_PER_WORKER = outputs._BYTES_PER_WORKER = logs._BYTES_PER_WORKER = 1
 %s
 sys.exit(main())
 """
@@ -99,6 +100,23 @@ def test_several_workers_give_the_same_bytes_as_none(form, dump, tmp_path):
     assert len(alone[1]) == 6
     alone = results(PROGRAM, dump, tmp_path / "again")
     assert results(with_workers(ONLY_IN_WORKERS), dump, tmp_path / "several") == alone
+
+
+def test_workers_search_a_log_and_find_the_same_crashes(tmp_path):
+    noise = "2026-03-01T11:00:00Z INFO served GET /index in 3 ms\n" * 9000
+    crashes = (f"{noise}panic: slot {word}\n\n{GOROUTINE % 1}" for word in "abcdefgh")
+    log = tmp_path / "server.log"
+    log.write_text("".join(crashes))
+    # This breaks `with_hits` in the main process alone.
+    only_in_workers = "import symbolize_app.backtraces.cursor as cursor; cursor.sorted = None"
+
+    def found(program):
+        command = [*program, "backtraces", log, "--offline", "--json"]
+        return json.loads(subprocess.check_output(command, env=environment()))["backtraces"]
+
+    alone = found(PROGRAM)
+    assert sum(crash["count"] for crash in alone) == 8
+    assert found(with_workers(only_in_workers)) == alone
 
 
 def test_a_small_dump_starts_no_worker(dump, tmp_path):

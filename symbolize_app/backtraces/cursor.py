@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, starmap
 from operator import attrgetter
 
@@ -47,13 +47,24 @@ def _any_of(patterns: Iterable[str]) -> str:
     return f"(?:{'|'.join(patterns)})"
 
 
+def with_hits(markers: list[re.Pattern[bytes]], block: bytes) -> tuple[bytes, list[int]]:
+    """Returns a block of whole lines, and the offsets of its markers from last to first."""
+    hits = []
+    for marker in markers:
+        at = block.find(marker.pattern[:1])  # far quicker than `search`
+        while at >= 0 and (match := marker.search(block, at)):
+            hits.append(match.start())
+            at = block.index(b"\n", match.start())
+    return block, sorted(hits, reverse=True)
+
+
 class LogCursor:
     """Reads a log. Between two seeks it shows only one stream, such as one container's lines."""
 
-    def __init__(self, chunks: Iterable[bytes], markers: Sequence[re.Pattern[bytes]]) -> None:
-        self._blocks, self._markers = _whole_lines(_as_utf8(iter(chunks))), markers
+    def __init__(self, blocks: Iterator[tuple[bytes, list[int]]]) -> None:
+        self._blocks = blocks
         self._block, self._at, self._number = b"", 0, 0  # `_number` lines lie before `_at`
-        self._hits: list[int] = []  # each marker's next one in the block
+        self._hits: list[int] = []  # the block's markers, with the next one last
         self.stream = self._last_stream = self.first_text = ""
         self._ahead: dict[str, deque[Entry]] = {}  # by stream; none is empty
         self._held = 0  # lines in `_ahead`
@@ -65,15 +76,9 @@ class LogCursor:
     def seek(self) -> Entry | None:
         """Moves to the next line that may hold a marker. Returns None at the log's end."""
         while not self._ahead and self._has_data():
-            block = self._block
-            for index, marker in enumerate(self._markers):
-                if self._hits[index] < self._at:
-                    start = block.find(marker.pattern[:1], self._at)  # far quicker than `search`
-                    match = marker.search(block, start) if start >= 0 else None
-                    self._hits[index] = match.start() if match else len(block)
-            hit = min(self._hits)
-            self._skip_to(max(block.rfind(b"\n", self._at, hit) + 1, self._at))
-            if hit < len(block):
+            hit = self._hits.pop() if self._hits else len(self._block)
+            self._skip_to(max(self._block.rfind(b"\n", self._at, hit) + 1, self._at))
+            if self._at <= hit < len(self._block):
                 self._read_line()
         if not self._ahead:
             return None
@@ -129,8 +134,7 @@ class LogCursor:
 
     def _has_data(self) -> bool:
         if self._at == len(self._block):
-            self._block, self._at = next(self._blocks, b""), 0
-            self._hits = [-1] * len(self._markers)
+            (self._block, self._hits), self._at = next(self._blocks, (b"", [])), 0
             if not self._number:
                 head = self._block[:_BYTES_BEHIND]
                 self._has_pods = has_pods(head)
@@ -160,10 +164,10 @@ class LogCursor:
         self._ahead.setdefault(self._last_stream, deque()).extend(lines)
 
 
-def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Yields blocks that end in a newline. What a line has past `RECORD_BYTES` is dropped."""
     rest = b""
-    for chunk in chunks:
+    for chunk in _as_utf8(iter(chunks)):
         if end := chunk.rfind(b"\n") + 1:
             yield b"".join((rest, memoryview(chunk)[:end]))
             rest = chunk[end:]

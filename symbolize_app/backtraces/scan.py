@@ -9,10 +9,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from symbolize_app.backtraces import deaths, stacks
-from symbolize_app.backtraces.cursor import LogCursor, compile_markers
+from symbolize_app.backtraces.cursor import LogCursor, compile_markers, whole_lines, with_hits
 from symbolize_app.backtraces.deaths import FATAL_ENTRY, Proof, Report, Rule
 from symbolize_app.backtraces.entries import Entry, Level, time_in
 from symbolize_app.backtraces.signals import with_signal_frame
@@ -20,6 +22,7 @@ from symbolize_app.backtraces.stacks import Stack
 from symbolize_app.backtraces.trace import Cause, Death, LogTime, Trace, TraceEvent, is_alike
 from symbolize_app.profile.formats.go_traceback import Goroutine
 from symbolize_app.util import limits
+from symbolize_app.util.workers import map_in_order
 
 MARKERS = (*stacks.MARKERS, *deaths.MARKERS, "Reactor stalled for ")
 SAME_DEATH_SECONDS = 30  # between two reports of it, as writing a core file takes a while
@@ -140,14 +143,16 @@ class LogScan:
         """Returns the distinct traces in the order of their last appearances in the log."""
         return sorted(self._traces.values(), key=lambda trace: trace.line)
 
-    def read(self, chunks: Iterable[bytes]) -> None:
-        cursor = self._cursor = LogCursor(chunks, _COMPILED)
-        self._stacks = stacks.StackReader(cursor, deaths.report_in)
-        while entry := cursor.seek():
-            if self._may_matter(entry) and entry.text:
-                self._visit(entry)
-            if cursor.peek() is entry:
-                cursor.advance()
+    def read(self, chunks: Iterable[bytes], workers: int = 0) -> None:
+        blocks = map_in_order(partial(with_hits, _COMPILED), whole_lines(chunks), workers)
+        with closing(blocks):
+            cursor = self._cursor = LogCursor(blocks)
+            self._stacks = stacks.StackReader(cursor, deaths.report_in)
+            while entry := cursor.seek():
+                if self._may_matter(entry) and entry.text:
+                    self._visit(entry)
+                if cursor.peek() is entry:
+                    cursor.advance()
         for stream in list(self._crashes):
             self._close(stream)
 

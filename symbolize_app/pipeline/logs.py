@@ -33,9 +33,11 @@ from symbolize_app.util import limits
 from symbolize_app.util.ordering import grouped
 from symbolize_app.util.problems import Problem, ProblemError, Status
 from symbolize_app.util.progress import Progress
+from symbolize_app.util.workers import worker_count
 
 _MOST_COMPARED = 1000  # of the latest backtraces, with each crash
 _WORTH_SHOWING = 64 * limits.MIB
+_BYTES_PER_WORKER, _MOST_WORKERS = 32 * limits.MIB, 3  # one process cannot feed more
 _SANITIZER = re.compile(r"lib(?:a|hwa|l|t|ub)san\.so|libclang_rt\.")
 _NOT_GIVEN = (TraceProblem.NO_BINARY, TraceProblem.NO_NAMESAKE)
 _ORDERLY_EXITS = (0, 130, 143)  # the last two follow SIGINT and SIGTERM
@@ -159,7 +161,7 @@ def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> 
             problems.append(Problem(TraceProblem.LOG_UNREADABLE, path=log.path, causes=(cause,)))
 
     scan = LogScan(log.member.modified)
-    scan.read(until_fault())
+    scan.read(until_fault(), min(worker_count(log.member.size, _BYTES_PER_WORKER), _MOST_WORKERS))
     if scan.left_out:
         count = {"count": scan.left_out}
         problems.append(Problem(TraceProblem.TOO_MANY, path=log.path, details=count))
