@@ -148,9 +148,9 @@ class StackReader:
                 is_in_order = (is_next or may_jump) and not 0 <= number <= last
                 if not is_in_order or any(map(self._ends_stack, skipped)):
                     break
-                frame = _frame(form, fields)
+                frame, mode = _frame(form, fields), fields.get("mode", "ra")
                 if form == "markup":
-                    frame = self._markup[cursor.stream].placed(frame, number, fields["mode"])
+                    frame = self._markup[cursor.stream].placed(frame, number, mode)
                 if int(fields.get("address") or "1", 16):  # an unwinder's last address may be 0
                     frames.append(frame)
                 forms.add(form)

@@ -375,3 +375,9 @@ def test_goroutines_past_the_limit_are_still_counted(monkeypatch):
     monkeypatch.setattr(limits, "LOG_FRAMES", 5)
     stacks = scanned(LOGS["go"]).goroutines
     assert [stack.calls[0].name for stack in stacks] == ["runtime.gopanic", "[too many stacks]"]
+
+
+def test_a_frame_of_another_form_may_continue_markup():
+    markup = "{{{bt:0:0x55aa1004a21e:pc}}}\n{{{bt:1:0x55aa1004b01d:ra}}}\n"
+    trace = only(markup + "    @     0x55aa1004c007         64  Server::Handle()\n")
+    assert looked_up(trace) == [0x55AA1004A21E, 0x55AA1004B01C, 0x55AA1004C006]
