@@ -63,10 +63,11 @@ def test_label_filters(tmp_path, ours, theirs):
     assert rows(*paths, *(f"--label={each}" for each in ours)) == expected
 
 
-def test_one_go_process_at_two_times():
-    pair = sorted(public_profiles().glob("parca/16445*"))
+def test_one_go_process_at_two_times_is_two_snapshots_and_not_their_sum():
+    first, last = pair = sorted(public_profiles().glob("parca/16445*"))
     column = "-sample_index=inuse_space"
-    assert rows(*pair) == pprof_top(column, *pair)
+    assert rows(*pair) == pprof_top(column, last)
+    assert rows(*pair, "--at", "first") == pprof_top(column, first)
     assert changes(*pair) == pprof_top(column, "-diff_base", *pair)
 
 
