@@ -155,7 +155,7 @@ def validate(profile: Profile) -> bytes:
     mappings = _ids("mapping", used.mapping.id, len(profile.mapping))
     depths = _check_samples(profile, locations)
     _check_references("a location", "function", used.location.line.function_id[:], functions)
-    lines = [len(entry.line) for entry in profile.location if used.location.HasField("line")]
+    lines = [len(at.line) for at in profile.location] if used.location.HasField("line") else []
     if len(used.location.line.function_id) != sum(lines):
         raise Corrupt("a location has a line without a function")
     check_depth(profile, depths, max([1, *lines]))
