@@ -16,8 +16,8 @@ _LINES_BEHIND = 64
 _OTHERS_LINES = 300  # of other streams, between two lines of a trace
 _MOST_HELD = 50_000
 _BYTES_BEHIND = 1 << 15
-_RARE_LETTERS = "xkFSAKgfp"
-_LITERAL = re.compile(r"""(?:\\\W|[\w :@#=,"'-])*(?![?*+{])""")
+_RARE_LETTERS = "xkFSAKgfpBEj"
+_LITERAL = re.compile(r"""\^?(?:\\\W|[\w :@#=,"'\]-])*(?![?*+{])""")
 _number_of = attrgetter("number")
 _NO_BREAK_SPACE = "\xa0".encode()
 
@@ -38,7 +38,7 @@ def compile_markers(markers: Iterable[str]) -> list[re.Pattern[bytes]]:
         start = literal.partition(letter)[2] or f"(?<={''.join(ending)})"
         by_letter[letter][start].append(f"(?<={literal}){marker[len(literal) :]}")
     return [
-        re.compile((letter + _any_of(s + _any_of(rest) for s, rest in starts.items())).encode())
+        re.compile((letter + _any_of(s + _any_of(on) for s, on in starts.items())).encode(), re.M)
         for letter, starts in by_letter.items()
     ]
 

@@ -12,7 +12,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from symbolize_app.backtraces.cursor import LogCursor
-from symbolize_app.backtraces.entries import Entry, Level
+from symbolize_app.backtraces.entries import Entry, Level, time_in
 from symbolize_app.backtraces.trace import Cause, Death, is_alike
 from symbolize_app.profile.formats.go_traceback import HEADER_START
 
@@ -51,7 +51,7 @@ def _rules(proof: Proof, *rows: tuple[Cause, str] | tuple[Cause, str, str]) -> l
 
 SIGNAL, PANIC, ASSERTION, FATAL, OUT_OF_MEMORY, EXIT = Cause
 _SIGNALS = {  # Linux's numbers, and what programs call them
-    "SIGSEGV": (11, "segmentation (?:fault|violation)|segfault|general protection"),
+    "SIGSEGV": (11, "segment(?:ation)? (?:fault|violation)|segfault|general protection"),
     "SIGABRT": (6, "abort(?:ed|ing)"),
     "SIGBUS": (7, "bus error"),
     "SIGILL": (4, "(?:illegal|invalid) (?:instruction|opcode)"),
@@ -66,7 +66,8 @@ _SIGNAL_IN = [
     (name, re.compile(rf"\b(?:SIG)?{name[3:]}\b|(?i:{words}|signal(?: number)?\W+{number}\b)"))
     for name, (number, words) in _SIGNALS.items()
 ]
-_DESCRIBED = "(?:Segmentation fault|Bus error|Illegal instruction|Floating point exception)"
+_SEGV = "egment(ation)? ([fF]ault|[vV]iolation)"
+_DESCRIBED = f"(?:S{_SEGV}|Bus error|Illegal instruction|Floating point exception)"
 _BY_SHELL = rf"(?:{_DESCRIBED}|Aborted|Killed|Trace/breakpoint trap)"
 _FAULT = rf"(?:SIG(?:SEGV|ABRT|BUS|ILL|FPE)\b|(?i:{_DESCRIBED})|Aborted\b(?! \w))"
 _SIGNAL = r"(?i:signal)(?: number)?[ :=#(\[']+"
@@ -75,6 +76,7 @@ _PID = r"\W{0,3}(?i:pid\W{0,2})?(?P<pid>\d{1,9})\b"
 _PROCESS = r"(?i:process|child|worker|backend|pid)"
 _SITE = r"(?P<file>[\w./@+-]+\.[a-z]{1,4})(?::| ?,? (?:at )?line:? |: )(?P<line>\d{1,9})"
 _NO_MEMORY = r"(?i:out ?of ?memory|(?:failed to|unable to|cannot) allocate (?:\d|mem)|bad_alloc)"
+_CHILD = r"(?i:process|child|\bpid|\b\w+(?= \d+ died unexpectedly))"
 _RUST_PANIC = r"panicked at (?:'|\S+\.rs:\d)"
 _WHO, _CODE = r"(?P<who>\S+?)(?:\.service)?", r"(?P<code>\d{1,3})"
 _UNIT_EXITED = rf"(?:^{_WHO}: )?Main process exited, code=\w+, status="
@@ -96,6 +98,7 @@ _RULES = (
             r"\b(?:exit(?:ed)?|terminated|killed|died|crashed|was sent)\b[\w ,:(]{0,24}?"
             rf"(?:{_BY_SIGNAL}|{_SIGNAL}9\b|SIGKILL)",
         ),
+        (EXIT, rf"{_CHILD}{_PID}\W+(?:died|returned error {_CODE})\b"),
         (SIGNAL, rf"{_SHELLS_PREFIX}{_BY_SHELL}(?= \(core|  |$)"),
     ),
     *_rules(
@@ -103,7 +106,10 @@ _RULES = (
         (PANIC, rf"thread '(?!main')[^']*' (?:\(\d+\) )?{_RUST_PANIC}", "rust"),  # may be caught
         (OUT_OF_MEMORY, r"memory \w+ exceeded configured limits"),
         (EXIT, r"halting process: "),
-        (FATAL, r'^Exception in thread "main" |(?<=\d\] )fatal error: '),
+        (FATAL, r'^Exception in thread "main" |(?<=\d\] )fatal error: |^Fatal error ?: '),
+        # These lines are printed only for an exception that reached the bottom of the main thread.
+        (FATAL, r"^  File .*, in _run_module_as_main$|^    sys\.exit\(\w+\(\)\)$", "exception"),
+        (FATAL, r"^\tfrom \S+:in .<main>'$|^Node\.js v[\d.]+$", "exception"),
     ),
     *_rules(
         Proof.RUNTIME,
@@ -121,16 +127,19 @@ _RULES = (
         (FATAL, r"[fF]atal (?:runtime|Python) error: |A fatal error has been detected by"),
         (FATAL, r"(?:(?<=ERROR: )(?!Leak)|(?<=WARNING: )(?=Memory))\w+Sanitizer: "),
         (FATAL, r"terminate called (?:after|without)|libc\+\+abi: terminating"),
+        (FATAL, r"^(?:free|malloc|realloc|munmap_chunk)\(\): |^double free or corruption"),
+        (FATAL, r"^corrupted (?:double-linked list|size vs)|^\*\*\* [\w ]+ detected \*\*\*"),
         (FATAL, r"Guru Meditation: .* #\S+:\d+$"),
         (ASSERTION, r"(?<=: )(?:Assertion [`'].*' failed\.$|[A-Z]+\(.*\) failed, back trace)"),
         (ASSERTION, r"==> \S+:\d+ '.*' is not true|Assert failure: \(|TRAP: [fF]ailed"),
+        (ASSERTION, r"^Assertion failed: .* \(\S+: \w+: \d+\)$"),
         (ASSERTION, r"(?<![^\s/\"])[^\s/\"]+: \d+: (?:FAILED \w*assert|\w*abort\w*)\("),
         (
             SIGNAL,
             r"(?:\b[\w-]+ (?=got ))?\b(?i:caught|got|received|fatal|crashed|dying|died|handling)"
             rf"[ :]+(?:(?:a|by|with|on|from|fatal|deadly|unexpected) )*{_BY_SIGNAL}",
         ),
-        (SIGNAL, rf"{_FAULT}(?: \(\S*\))?(?= received| at pc=)|{_SIGNAL}\d+\W+{_FAULT}"),
+        (SIGNAL, rf"{_FAULT}(?: \(\S*\))?(?= received| at pc=| at 0x)|{_SIGNAL}\d+\W+{_FAULT}"),
         (SIGNAL, rf"(?:{_DESCRIBED}|Invalid instruction|Aborting)\b.{{0,99}} on shard \d"),
         (SIGNAL, rf"^{_DESCRIBED}(?! (?!at |in |on )\w)"),
     ),
@@ -144,20 +153,25 @@ _RULES = (
 )
 FATAL_ENTRY = Rule(FATAL, Proof.SILENCE, re.compile(r"(?!.*: #).*[A-Za-z]"))  # but not a ruler
 _GIVING_UP = re.compile(
-    r"(?i)\b(?:fatal|unrecoverable)\b.*\b(?:exiting|aborting)(?: now)?[.!]*$"
+    r"(?i)\b(?:fatal|unrecoverable|startup failed|(?:failed|unable) to start)\b"
+    r".*\b(?:exiting|aborting)(?: now)?[.!]*$"
     r"|^exiting \(due to|^aborting$|^(?:msg=.)?fatal error\b"
 )
 MARKERS = (
     *("ignal[ :=#('[]+[0-9A-Zs]", "ignal number", "SIG(SEGV|ABRT|BUS|ILL|FPE|TRAP|SYS|QUIT|KILL)"),
-    *("egmentation fault", "segfault at", "general protection", "traps: ", "dumped( core|[)])"),
+    *(_SEGV, "Bus [eE]rror", "segfault at", "general protection", "traps: ", "dumped( core|[)])"),
     *("Abort(ed($|[^ ]|  )|ing)", "xiting([.!]|$|\r|\n| [(n])", "borting([.!]|$|\r|\n| now)"),
-    *("Killed( process|  |$|\r|\n)", "gal instruction", "point exception", "kpoint trap"),
-    *("OOM killer", r"exited(, code=|: | with (exit )?(code|status):? 13)"),
+    *("Killed( process|  |$|\r|\n)", "gal [iI]nstruction", "loating [pP]oint [eE]", "kpoint trap"),
+    *("OOM killer", r"exited(, code=|: | with (exit )?(code|status):? 13)", "died unexp"),
+    *("process.{0,12} died", "pid.{0,12} died", "runpy", r"sys\.exit\(", "from [^ ]+:in .<main>"),
     *(r"panicked at ('|\\|[^ ]+:[0-9])", 'panic(:|"|]|\t| msg| occurred)', "occurred in file"),
     *("allocation of [0-9]", "OutOfMemory", "overflowed its", "Sanitizer: ", "called after"),
-    *("terminating (due|with)", "Assert(ion [`']| failure)", "FAILED", "TRAP: ", r"ceph_abort"),
+    *("terminating (due|with)", "Assert(ion [`'f]| failure)", "FAILED", "TRAP: ", "ceph_abort"),
     *("n exceeded conf", "halting process", "FATA", "Fatal", "fatal", "PANIC", "FTL", '"F"'),
     *("F[0-9]{4,8} [0-9]", "xception in thread", "Software Failure", "failed, back trace"),
+    *(r"free(\(\): | or corr)", "corrupted (top|size|double)", "invalid pointer", "next size"),
+    *("chunk detected", "smashing det", "overflow det", "active exce", r"Node\.js v", "^Error: "),
+    *(f"{head}Error: " for head in ("F ", "Z ", r"\| ", "]: ", 'log": ?"', "pod/[^ ]+ ", "1m")),
 )
 """One of these is in or just above each line that a rule matches, unless its proof is ABORT."""
 
@@ -172,6 +186,7 @@ _RUST_MESSAGE = re.compile(r"panicked at (?:'(.*?)(?:', (\S+:\d+):\d+)?|(\S+:\d+
 _MESSAGE_END = re.compile(
     r"\.? \S*[bB]acktrace[:=].*| (?:at pc|\(pc|received (?:at|by)) .*|[ ;.*]+$"
 )
+_THROWN = re.compile(r"[\w.]+(?: \[\w+\])?(?:: |$)|\S+:\d+:in ")
 _END_OR_START = re.compile(
     r"(?i)\b(?:(?:re)?start(?:ing|ed|up)\b|version|listening|initiali[sz]|exit|shut(?:ting)? ?down)"
 )
@@ -188,8 +203,8 @@ def report_in(entry: Entry, explains_abort: bool = False) -> Report | None:
         match = rule.pattern.search(text)
         if match and not _HEARSAY.search(text, 0, match.start()):
             is_own_signal = rule.cause is SIGNAL and (rule.proof is Proof.LINE or " " not in text)
-            if is_own_signal and entry.level is Level.INFO:
-                continue  # no handler takes its death so lightly
+            if entry.level is Level.INFO and (is_own_signal or match[0].endswith("died")):
+                continue  # no handler takes its death so lightly, and workers also end by plan
             if is_fatal and rule.proof is Proof.ABORT:
                 return _report(FATAL_ENTRY._replace(cause=rule.cause), entry, 0, {})
             return _report(rule, entry, match.start(), match.groupdict(""))
@@ -221,7 +236,12 @@ def _report(rule: Rule, entry: Entry, start: int, fields: dict[str, str]) -> Rep
 def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
     """Returns the death that the cursor's entry reports, with details from the next lines."""
     if not (report := report_in(entry)):
-        return None
+        return _report(FATAL_ENTRY, entry, 0, {}) if _is_from_main(entry, cursor) else None
+    if report.rule.form == "exception":
+        below = filter(None, map(cursor.peek, range(1, _LINES_AHEAD)))
+        near = below if entry.text.startswith(" ") else cursor.before(_LINES_AHEAD)
+        thrown = next((line.text for line in near if _THROWN.match(line.text)), "")
+        return None if "Interrupt" in thrown else report._replace(message=thrown)
     if report.rule.proof is Proof.RUNTIME and not _is_runtimes(report, entry, cursor):
         return _report(FATAL_ENTRY, entry, 0, {}) if entry.level is Level.FATAL else None
     following = filter(None, map(cursor.peek, range(1, 6)))
@@ -239,6 +259,16 @@ def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
     site = panic[2] or panic[3] or ""
     death = _report(report.rule, Entry(site, 0), 0, {}).death
     return report._replace(message=f"panicked{site and ' at '}{site}: {reason}", death=death)
+
+
+def _is_from_main(entry: Entry, cursor: LogCursor) -> bool:
+    """Tells whether Rust or Go printed the error that `main` returned, which bypasses the logger.
+
+    Under a logged error it may be that entry's next line, and JavaScript's errors have frames.
+    """
+    is_bare = entry.text.startswith("Error: ") and not entry.is_logged
+    is_apart = (above.level is Level.INFO and above.text[-1:] != ":" for above in cursor.before(1))
+    return is_bare and all(is_apart) and not cursor.text(1).lstrip().startswith("at ")
 
 
 def _is_runtimes(report: Report, entry: Entry, cursor: LogCursor) -> bool:
@@ -267,6 +297,9 @@ def went_on(cursor: LogCursor, entry: Entry) -> bool | None:
     work = list(islice((later for later in logged if "TRACE" not in later.text), _ENTRIES_AHEAD))
     if not work:
         return None
+    first, second = (time_in(line.head, 0) for line in (entry, work[0]))
+    if first and second and second.seconds - first.seconds > 1 and "shut" in work[0].text.lower():
+        return True  # a dying process starts to shut down at once, so this one was stopped later
     # A new process has another ID, and says again what the log began with.
     old_ids, new_ids = (re.findall(r"\[\d+\]", line.head) for line in (entry, work[0]))
     is_new = old_ids != new_ids and is_alike(work[0].text, cursor.first_text)

@@ -60,7 +60,7 @@ _LEVELS = {
 _LEVEL_OF = {word: level for level, words in _LEVELS.items() for word in words.split()}
 _WORD = "|".join(sorted((word for word in _LEVEL_OF if word[2:]), key=len, reverse=True))
 _LEVEL = re.compile(
-    rf"(?<![\w./-])({_WORD.upper()})\b(?![./-])"
+    rf"(?<![\w./-])({_WORD.upper()}|(?:{_WORD.title()})(?=:))\b(?![./-])"
     rf"|(?:[\[<\t:]|level=\"?)((?i:{_WORD}))(?=[\]>\t \"]|$)"
 )
 _SITE = r"[\w./@-]+\.[a-z]+:\d+"
@@ -69,8 +69,9 @@ _GLOG = re.compile(
     rf"([IWEF])\d{{4,8}} {_CLOCK}(?:[+-]\d{{6}})? +\d+ \S+:\d+"
     r"(?:\] ?| ⋮? ?(?:\[.*?\] )?(?:\d* (?:([+!|])|[ =]))?)"
 )
-_FIELD = rf"""(?:\d{{4}}[-/.]\d\d[-/.]\d\d|\d\d?[ -](?:{_MONTH})[ -]\d{{4}}|\d{{6}})(?:T|[ ]+)
-        {_CLOCK}(?:Z|[ ]?[+-]\d\d:?\d\d|[ ][A-Z]{{2}}[TC]\b)?
+_FIELD = rf"""(?:\d{{4}}[-/.]\d\d[-/.]\d\d|\d\d?[ -](?:{_MONTH})[ -]\d{{4}}|\d{{6}}
+        |(?:{_MONTH})[ ]+\d\d?)(?:T|[ ]+){_CLOCK}(?:Z|[ ]?[+-]\d\d:?\d\d|[ ][A-Z]{{2}}[TC]\b)?[|:]?
+    | (?<=\d[ ])\S{{1,80}}[|:][ ](?:{_WORD.upper()}|{_WORD.title()}):  # the writer, after the time
     | (?:\[(?!0x)[^\]"]{{0,200}}\])+:? | <\w+> | \{{[\w:-]*\}}
     | \(\d+\)[ ]: | \d+:[A-Z] | \d+\#\d+: | \d+(?=[ ]\[)
     | (?:{_WORD.upper()})(?::|\[\w+\])? | (?<=\t)(?:{_WORD})(?:\t[^\t]*{_SITE})?

@@ -63,7 +63,7 @@ _VERBS = {
     Cause.OUT_OF_MEMORY: "ran out of memory",
     Cause.EXIT: "exited",
 }
-_SAID_BY_VERB = re.compile(r"^panic(?:ked(?: at \S+)?)?: ")
+_SAID_BY_VERB = re.compile(r"^(?:panic(?:ked(?: at \S+)?)?|fatal error): ")
 
 
 def format_weight(weight: int, unit: str) -> str:

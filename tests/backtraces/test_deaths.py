@@ -1,22 +1,33 @@
 """Which lines tell of a death, how often it counts, and what the finding says."""
 
 import json
+import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from symbolize_app.backtraces.cursor import compile_markers, with_hits
+from symbolize_app.backtraces.scan import MARKERS
 from tests.backtraces.test_dumps import write
 from tests.backtraces.test_forms import NOISE, WRAPPERS, only, scanned
 from tests.support import compiled, crashing
 from tests.support.cli import record_of, symbolize
+from tests.support.tools import require
 from tools.fuzz_targets._backtraces import DEATHS, LOGS, STALL, SURVIVED
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 REAL = sorted((FIXTURES / "logs").glob("*/truth.json"))
-MISSED = ("influxdb-corrupt", "nginx-config")  # a server that lives on prints the same lines
+MISSED = (  # a server that lives on prints the same kind of lines
+    *("condure-memory-cap", "dnsmasq-port-taken", "influxdb-corrupt", "json-server-file-size-cap"),
+    *("kea-leases-corrupt", "knot-confdb-corrupt", "lighttpd-port-taken", "nginx-config"),
+    *("mdbook-output-disk-full", "memcached-memory-cap", "nsd-memory-cap", "openldap-db-corrupt"),
+    *("powerdns-missing-backend-loop", "syncthing-db-disk-full", "uvicorn-worker-sigbus"),
+    "uwsgi-missing-module",
+)
 AT = "2026-03-01T12:00:05Z"
 
 
@@ -56,6 +67,20 @@ def test_deaths_far_apart_are_all_counted_under_any_carrier(texts, wrapper):
     assert sum(trace.count for trace in found) == sum(text in DEATHS for text in texts)
 
 
+@pytest.mark.parametrize(
+    "wrapper", ["kubectl --timestamps", "kubectl --prefix", "containerd", "journald", "docker"]
+)
+def test_the_error_that_main_returned_is_found_under_a_carrier(wrapper):
+    (trace,) = deaths_in(WRAPPERS[wrapper](f"{NOISE}Error: no store\n"))
+    assert trace.message == "Error: no store"
+
+
+def test_an_error_inside_a_line_is_not_worth_decoding():
+    # A log can have one on every line, and a decoded line costs far more than a skipped one.
+    block = f"{AT} INFO TypeError: no key\n{AT} imap(7): Error: no mailbox\n".encode()
+    assert with_hits(compile_markers(MARKERS), block) == (block, [])
+
+
 @pytest.mark.parametrize("truth", REAL, ids=lambda path: path.parent.name)
 def test_real_servers(truth):
     found = deaths_in((truth.parent / "dump/server.log").read_bytes())
@@ -71,6 +96,34 @@ def test_a_signal_from_outside_has_no_place(case):
     assert (
         finding["function"] is None and "was killed by a signal from outside" in finding["message"]
     )
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ([sys.executable, "-m", "zipfile", "-l", "absent.zip"], "FileNotFoundError: [Errno 2]"),
+        (["node", "-e", "require('fs').readFileSync('absent')"], "Error: ENOENT: no such file"),
+    ],
+    ids=["python", "node"],
+)
+def test_an_uncaught_exception_is_a_death_with_its_message(command, said, tmp_path):
+    ended = subprocess.run([require(command[0]), *command[1:]], cwd=tmp_path, capture_output=True)
+    (trace,) = deaths_in(NOISE.encode() + ended.stderr * 2)
+    assert (trace.count, trace.death.cause.value) == (2, "fatal")
+    assert trace.message.startswith(said)
+
+
+@pytest.mark.parametrize("fault", ["free(p); free(p);", "free(p + 1);", "memset(b, 1, n * 99);"])
+def test_an_abort_by_libc_needs_no_shell_to_report_it(fault, tmp_path):
+    (tmp_path / "a.c").write_text(
+        "#include <stdlib.h>\n#include <string.h>\n"
+        f"int main(int n, char **v) {{ char b[8], *p = malloc(9); {fault} return 0; }}"
+    )
+    build = [require("gcc"), "-w", "-fno-builtin", "-fstack-protector-all", "a.c", "-o", "a"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    ended = subprocess.run([tmp_path / "a"], cwd=tmp_path, capture_output=True, text=True)
+    (trace,) = deaths_in(NOISE + ended.stderr)
+    assert (ended.returncode, trace.message) == (-signal.SIGABRT, ended.stderr.strip())
 
 
 def test_the_process_the_kernel_and_systemd_tell_of_one_death():
