@@ -79,7 +79,6 @@ class Cluster:
 
     @property
     def sample_types(self) -> list[SampleType]:
-        """Returns the sample types that any node has."""
         return list(dict.fromkeys(type_ for node in self.nodes for type_ in node.values))
 
     def with_nodes(self, nodes: Sequence[Capture]) -> Cluster:

@@ -84,10 +84,8 @@ class Diff:
             old = self.base.by_node.get(node)
             total = Pair(old.total if old else overall.total // count, new.total)
             before, sign = old.flat if old else mean, 1 if total.change > 0 else -1
-            moves = {
-                p: sign * (new.flat.get(p, 0) - before.get(p, 0)) for p in {*before, *new.flat}
-            }
-            place = max(sorted(moves), key=moves.__getitem__) if total.change else None
+            moves = {p: new.flat.get(p, 0) - before.get(p, 0) for p in {*before, *new.flat}}
+            place = max(sorted(moves), key=lambda p: sign * moves[p]) if total.change else None
             changes.append(NodeChange(node, total, old is not None, place))
         return sorted(changes, key=lambda change: -abs(change.total.change))
 

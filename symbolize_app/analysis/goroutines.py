@@ -145,9 +145,7 @@ def unusual_groups(
             waiting = (g for g in groups if figures.place in g.stack and g.longest_wait)
             blocked += [UnusualGroup(figures.node, group, None) for group in waiting]
         elif isinstance(figures, Excess):
-            peers = [
-                {g.stack: g.count for g in groups_of.get(peer, ())} for peer in figures.baseline
-            ]
+            peers = [{g.stack: g.count for g in groups_of.get(p, ())} for p in figures.baseline]
             least = _LEAST_SHARE * max(figures.total - figures.median_total, figures.weight)
             for group in (group for group in groups if group.count >= least):
                 usual = round(median(peer.get(group.stack, 0) for peer in peers))

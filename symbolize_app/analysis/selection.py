@@ -69,11 +69,9 @@ def _with_gaps(run: Run, kind: str, counted: list[Capture]) -> Cluster:
         if old.leftover and old.kind == kind and old.node not in nodes:
             why = old.leftover.about(old.node, kind, None)
             problems[old.node] = list(dict.fromkeys([*problems[old.node], why]))
-    none_taken = [Problem(ClusterProblem.NONE_TAKEN, details={"kind": kind})]
+    no_file = [Problem(ClusterProblem.NONE_TAKEN, details={"kind": kind})]
     absent = [
-        Problem(
-            ClusterProblem.ABSENT, node, kind, causes=(*(problems.pop(node, ()) or none_taken),)
-        )
+        Problem(ClusterProblem.ABSENT, node, kind, causes=tuple(problems.pop(node, ()) or no_file))
         for node in known_nodes(run)
         if node not in nodes and kind != STALL  # a node without stalls lacks nothing
     ]

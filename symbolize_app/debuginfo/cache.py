@@ -273,10 +273,8 @@ def _read_entry(folder: Path) -> CachedBuild:
     for path in folder.iterdir():
         with suppress(FileNotFoundError):
             files[path.name] = path.lstat()
-    origins = (
-        _read_origin(folder / name) for name in sorted(files) if _STORED_FILE.fullmatch(name)
-    )
-    origin = next(filter(None, origins), None)
+    stored = (folder / name for name in sorted(files) if _STORED_FILE.fullmatch(name))
+    origin = next(filter(None, map(_read_origin, stored)), None)
     return CachedBuild(
         scope=folder.parent.name,
         build_id=folder.name,

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -182,9 +182,7 @@ class _Dump:
 
     def output_paths(self, files: Collection[str]) -> dict[str, str]:
         """Returns each file's symbolized path, in a folder beside any inner archive it is in."""
-        return paths.output_of_each(
-            files, partial(self.unpacked, suffix=paths.OUTPUT_FOLDER_SUFFIX)
-        )
+        return paths.output_of_each(files, lambda at: self.unpacked(at, paths.OUTPUT_FOLDER_SUFFIX))
 
 
 class _Opener:

@@ -53,7 +53,7 @@ def load(
     select: Select = lambda node, kind: True,
     keeps_message: Callable[[Input], bool] = lambda entry: False,
 ) -> Loaded:
-    loaded = Loaded(table, len(table.locations), len(table.stacks))
+    loaded = Loaded(table, len(table.locations), len(table.stacks), problems=[*inputs.problems])
     loader = _Loader(loaded)
     table.stacks.drop_index()  # so that this run's stacks all follow `first_stack`
     with closing(scan(inputs, Needs(select, True, keeps_message), progress)) as files:
@@ -66,7 +66,6 @@ def load(
                 record.is_selected = select(file.node, file.kind or "other")
                 if reading and record.is_selected:
                     loader.add(record, file, reading)
-    loaded.problems[:0] = inputs.problems
     table.stacks.drop_index()
     return loaded
 

@@ -37,7 +37,7 @@ from symbolize_app.util.workers import worker_count
 
 _MOST_COMPARED = 1000  # of the latest backtraces, with each crash
 _WORTH_SHOWING = 64 * limits.MIB
-_BYTES_PER_WORKER, _MOST_WORKERS = 32 * limits.MIB, 3  # one process cannot feed more
+_BYTES_PER_WORKER, _MOST_WORKERS = 32 * limits.MIB, 3  # about what one reader can feed
 _SANITIZER = re.compile(r"lib(?:a|hwa|l|t|ub)san\.so|libclang_rt\.")
 _NOT_GIVEN = (TraceProblem.NO_BINARY, TraceProblem.NO_NAMESAKE)
 _ORDERLY_EXITS = (0, 130, 143)  # the last two follow SIGINT and SIGTERM

@@ -11,16 +11,16 @@ from symbolize_app.pipeline.load import Loaded
 from symbolize_app.profile.table import Capture, Location
 from symbolize_app.symbolizer.module import Query, RuntimeAddress, Step, steps_in
 from symbolize_app.symbolizer.symbolizer import Symbolized, Symbolizer
+from symbolize_app.util.ordering import grouped
 from symbolize_app.util.problems import Problem
 
 
 def name_locations(loaded: Loaded, symbolizer: Symbolizer) -> dict[int, Symbolized]:
     """Symbolizes the loaded profiles' bare addresses in place. Returns the results by mapping."""
     locations = loaded.table.locations
-    unnamed = loaded.asked
     bare = (at for at in range(loaded.first_location, len(locations)) if not locations[at].lines)
-    for index in loaded.table.stacks.used_among(bare, loaded.first_stack):
-        unnamed.setdefault(locations[index].mapping, []).append(index)
+    used = loaded.table.stacks.used_among(bare, loaded.first_stack)
+    unnamed = loaded.asked = grouped(used, lambda index: locations[index].mapping)
 
     @cache
     def steps() -> dict[int, list[Step]]:

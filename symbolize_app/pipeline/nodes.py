@@ -21,7 +21,7 @@ from symbolize_app.pipeline.run import Logs, ProfileRecord
 from symbolize_app.profile.kinds import kind_by_name
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture
-from symbolize_app.util.ordering import in_order
+from symbolize_app.util.ordering import grouped, in_order
 from symbolize_app.util.patterns import untrusted_pattern
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.units import plural
@@ -108,10 +108,7 @@ def _mark_leftovers(records: Sequence[ProfileRecord]) -> set[str]:
     A file that the user names or that the manifest lists is never marked. Returns the folders whose
     profiles are all left over, because their metrics files are the older dump's too.
     """
-    by_dump = defaultdict(list)
-    for record in records:
-        if record.entry:
-            by_dump[record.entry.dump, id(record.entry.manifest)].append(record)
+    by_dump = grouped(records, lambda r: r.entry and (r.entry.dump, id(r.entry.manifest)))
     left = set()
     for own in by_dump.values():
         files = [(r, r.entry, r.captures[0]) for r in own if r.entry and r.captures]

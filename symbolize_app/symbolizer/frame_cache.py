@@ -30,7 +30,6 @@ _STUB_SUFFIX = "@plt"
 _NOTE, _FIRST_NOTE = "frames-2", "frames-1"  # the number is the format's
 _DAMAGE = (ValueError, LookupError, TypeError, struct.error)
 _LOSSES = {code.value: code for code in chain(EngineProblem, Doubt)}
-_Table = Union[Sequence[Any], dict[int, Any]]
 _Key = TypeVar("_Key")
 _OUTSIDE_SYMBOLS = Problem(Reason.OUTSIDE_SYMBOLS)
 _OUTSIDE_FUNCTIONS = Problem(Reason.OUTSIDE_FUNCTIONS)
@@ -203,24 +202,22 @@ class _Note:
             rows = list(compress(rows, map(wanted.__contains__, columns.addresses)))
         spans = map(slice, _pick((0, *columns.ends), rows), _pick(columns.ends, rows))
         runs = list(map(columns.lines.__getitem__, spans))
-        # Where most addresses are wanted, making every line costs less than picking them out.
-        is_most = 2 * len(rows) > len(columns.addresses)
-        line_ids = None if is_most else list(set(chain.from_iterable(runs)))
-        function_ids = None if is_most else list(set(_pick(columns.functions, line_ids)))
+        line_ids = list(set(chain.from_iterable(runs)))
+        function_ids = list(set(_pick(columns.functions, line_ids)))
 
         named = columns.names, columns.system_names, columns.filenames
         fields = [_pick(strings, _pick(column, function_ids)) for column in named]
         functions = from_columns(Function, *fields, _pick(columns.start_lines, function_ids))
         if self._spelling != demangle.spelling():  # another version made the display names
             functions = (f._replace(name=_display_name(*f[1:3])) for f in functions)
-        function = _table(function_ids, functions)
+        function = dict(zip(function_ids, functions))
         lines = from_columns(
             Line,
             _pick(function, _pick(columns.functions, line_ids)),
             _pick(columns.line_numbers, line_ids),
             _pick(columns.column_numbers, line_ids),
         )
-        line = _table(line_ids, lines)
+        line = dict(zip(line_ids, lines))
         chains = map(tuple, map(map, repeat(line.__getitem__), runs))
         resolved = from_columns(Resolved, chains, map(bool, _pick(columns.folded, rows)))
         provenances = _pick(self.provenances, _pick(columns.provenances, rows))
@@ -235,12 +232,8 @@ class _Note:
         return _Columns(*columns), decode(self._data[position:]).split("\0")
 
 
-def _pick(values: _Table, keys: Iterable[int] | None) -> Iterable[Any]:
-    return values if keys is None else map(values.__getitem__, keys)
-
-
-def _table(keys: Iterable[int] | None, values: Iterable[Any]) -> _Table:
-    return list(values) if keys is None else dict(zip(keys, values))
+def _pick(values: Sequence[Any] | dict[int, Any], keys: Iterable[int]) -> Iterable[Any]:
+    return map(values.__getitem__, keys)
 
 
 def limited(answers: Answers, limits: Mapping[ElfAddress, Detail]) -> Answers:

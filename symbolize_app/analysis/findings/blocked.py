@@ -24,9 +24,7 @@ def blocked_findings(run: Run, cluster: Cluster, own: OwnCode) -> Iterator[Findi
     for capture in cluster.nodes if is_leak else captures_with_waits(run, cluster):
         if groups := _waiters(run, own, capture if is_leak else blocked_samples(run, capture)):
             count = sum(group.goroutines for group in groups)
-            rows = [
-                Row(group.place, group.goroutines, group.goroutines / count) for group in groups
-            ]
+            rows = (Row(g.place, g.goroutines, g.goroutines / count) for g in groups[:MOST_ROWS])
             yield Finding(
                 FindingType.BLOCKED,
                 capture.kind,
@@ -34,7 +32,7 @@ def blocked_findings(run: Run, cluster: Cluster, own: OwnCode) -> Iterator[Findi
                 count,
                 cluster.sample_type(),
                 groups[0].place,
-                breakdown=tuple(rows[:MOST_ROWS]),
+                breakdown=tuple(rows),
                 captures=(capture,),
                 stack=groups[0].stack,
             )

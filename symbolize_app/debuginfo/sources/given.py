@@ -103,7 +103,6 @@ class GivenFiles:
         return [*dict.fromkeys(file.path for file in files), *unreadable]
 
     def mapped_as(self, name: str) -> list[GivenFile]:
-        """Returns the files that --map gives for this name."""
         return [
             file for option in self.arguments if option.mapped_name == name for file in option.files
         ]

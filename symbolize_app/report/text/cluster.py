@@ -73,11 +73,8 @@ def gap_sections(cluster: Cluster, width: int | None, side: str = "") -> list[st
     lines, titles = [], ("Absent", "Incomplete", "Uncertain")
     for title, problems in zip(titles, (cluster.absent, cluster.caveats, cluster.doubts)):
         if problems:
-            lines += [
-                "",
-                f"{title} in {side}" if side else title,
-                *text.problem_lines(problems, width),
-            ]
+            lines += ["", f"{title} in {side}" if side else title]
+            lines += text.problem_lines(problems, width)
     return lines
 
 
@@ -209,11 +206,8 @@ def diff_text(
     diff: Diff, breakdown: Sequence[Row], titles: tuple[str, str], limit: int, sort: str
 ) -> list[str]:
     """Shows where the total changed, `limit` rows that grew and that shrank, and each node."""
-    lines, unit, width = (
-        _diff_totals(diff, titles),
-        diff.new.sample_type.unit,
-        text.terminal_width(),
-    )
+    unit, width = diff.new.sample_type.unit, text.terminal_width()
+    lines = _diff_totals(diff, titles)
     if breakdown:
         card = diff_card(breakdown, diff.new.cluster.kind, unit)
         lines += ["", card.sentence, *entry_lines(card, width or SCREEN_WIDTH)]
@@ -268,9 +262,7 @@ def _diff_by_node(diff: Diff, limit: int, width: int | None) -> list[str]:
     if len(diff.new.by_node) < 2 or not changes:
         return []
     unit, shown = diff.new.sample_type.unit, changes[:limit]
-    names = [
-        text.node_title(change.node) + ("" if change.has_namesake else " *") for change in shown
-    ]
+    names = [text.node_title(one.node) + ("" if one.has_namesake else " *") for one in shown]
     column = max(map(len, [*names, "NODE"]))
     rows = [
         _Row([*_pair_cells(change.total, unit), f"{name:{column}}"], change.place or Place(""))
