@@ -171,7 +171,7 @@ MARKERS = (
     *("F[0-9]{4,8} [0-9]", "xception in thread", "Software Failure", "failed, back trace"),
     *(r"free(\(\): | or corr)", "corrupted (top|size|double)", "invalid pointer", "next size"),
     *("chunk detected", "smashing det", "overflow det", "active exce", r"Node\.js v", "^Error: "),
-    *(f"{head}Error: " for head in ("F ", "Z ", r"\| ", "]: ", 'log": ?"', "pod/[^ ]+ ", "1m")),
+    *(f"{s}Error: " for s in ("F ", "Z ", r"\| ", "]: ", 'log": ?"', r"\[pod/[^ []+ ", "1m")),
 )
 """One of these is in or just above each line that a rule matches, unless its proof is ABORT."""
 

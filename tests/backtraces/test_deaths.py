@@ -81,6 +81,11 @@ def test_an_error_inside_a_line_is_not_worth_decoding():
     assert with_hits(compile_markers(MARKERS), block) == (block, [])
 
 
+@pytest.mark.parametrize("start", ["pod/", "[pod/", "from ", "panicked at ", "process"])
+def test_a_line_that_only_repeats_the_start_of_a_marker_is_passed(start):
+    assert deaths_in(f"{start * 500_000}\n") == []  # this hangs if each start searches the rest
+
+
 @pytest.mark.parametrize("truth", REAL, ids=lambda path: path.parent.name)
 def test_real_servers(truth):
     found = deaths_in((truth.parent / "dump/server.log").read_bytes())
