@@ -47,11 +47,8 @@ class ChunkReader:
             count -= len(data)
 
     def put_back(self, data: bytes) -> None:
-        """Undoes the reading of `data`, which must be the last bytes read."""
-        if len(data) <= self._start:
-            self._start -= len(data)
-        else:
-            self._held, self._start = data + self._held[self._start :], 0
+        """Undoes the reading of `data`, which must end the last read. No `peek` may lie between."""
+        self._start -= len(data)
         self.position -= len(data)
 
 
