@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from symbolize_app.cli.arguments import add_own_and_peers, add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
@@ -19,6 +18,7 @@ from symbolize_app.dump.members import file_member
 from symbolize_app.pipeline import RunOptions, symbolize_dump
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.json import as_json
+from symbolize_app.report.source import Checkout
 from symbolize_app.symbolizer.engines.select import AUTO, ENGINES
 from symbolize_app.symbolizer.normalize import ELF, FILE_OFFSET
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
@@ -26,9 +26,6 @@ from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause, write_atomically
 from symbolize_app.util.progress import Progress, waiting
 from symbolize_app.util.resources import running_zipapp
-
-if TYPE_CHECKING:  # imported where it is used, so that a run without --source starts sooner
-    from symbolize_app.report.source import Checkout
 
 
 def add_paths(parser: argparse.ArgumentParser) -> None:
@@ -164,8 +161,6 @@ def checkout_for(args: argparse.Namespace, run: Run) -> Checkout | None:
     """Returns the checkout of --source, and warns if it has none of the profiles' files."""
     if not args.source:
         return None
-    from symbolize_app.report.source import Checkout
-
     checkout = Checkout(args.source, run)
     if checkout.is_unrelated:
         complaint = f"no file under {args.source} fits a source path of the profiles"

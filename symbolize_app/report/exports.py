@@ -15,7 +15,6 @@ from symbolize_app.report.wording import coverage
 from symbolize_app.util.problems import describe
 
 FORMATS = ("pprof", "folded", "mzfg")
-_ANNOTATION = "annotation"
 
 
 def merged_profile(
@@ -76,7 +75,7 @@ def _annotated(cluster: Cluster, capture: Capture) -> Capture:
     """Replaces each sample's labels with the one that .mzfg allows: `NODE` or `NODE: THREAD`."""
 
     def annotation(labels: Labels) -> Labels:
-        threads = [str(label.value) for label in labels if label.key == _ANNOTATION]
-        return (Label(_ANNOTATION, ": ".join([capture.node, *threads])),)
+        threads = [str(label.value) for label in labels if label.key == mzfg.ANNOTATION]
+        return (Label(mzfg.ANNOTATION, ": ".join([capture.node, *threads])),)
 
     return cluster.table.relabelled(capture, annotation)

@@ -23,7 +23,7 @@ def is_url(url: str, schemes: Collection[str] = WEB) -> bool:
         return False
 
 
-def is_server(url: str, schemes: Collection[str] = WEB) -> bool:
+def is_server(url: str, schemes: Collection[str]) -> bool:
     """Tells whether a URL is valid, with no @ after the host, which could disguise the host."""
     if not is_url(url, schemes):
         return False

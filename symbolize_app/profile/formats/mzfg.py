@@ -26,10 +26,10 @@ from symbolize_app.util.limits import check_count, check_stack_depth
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.utf8 import encode
 
+ANNOTATION = "annotation"  # the key of the one label that the format holds
 _VERSION, _BYTES, _TYPE, _WRITER = "mz_fg_version", "display_bytes", "sample_type", "written_by"
 _US = "symbolize"
 _OUR_COMMENT = re.compile(r"comment [0-9]+")
-_ANNOTATION = "annotation"
 
 recognizes = starts_with(rf"(?:[^:\n]+: .*\n)*{_VERSION}: ")
 _STACK = re.compile(rf"((?:{ADDRESS};)*) ?(-?{NUMBER})(\.[0-9]*)?(?: (.*))?")
@@ -89,7 +89,7 @@ def _read_stacks(lines: Lines, builder: Builder) -> None:
         stack, whole, fraction, annotation = match.groups()
         addresses = [int(word, 16) for word in stack.split(";")[-2::-1]]
         value = rounded(float(whole + fraction)) if fraction else int(whole)
-        labels = [Label(_ANNOTATION, annotation)] if annotation else []
+        labels = [Label(ANNOTATION, annotation)] if annotation else []
         builder.sample(builder.bare(addresses), [value], labels)
 
 
@@ -155,6 +155,6 @@ def _distinct_addresses(profile: Profile, names: dict[int, list[str]]) -> dict[i
 
 def _annotation(profile: Profile, sample: Sample) -> str:
     for label in sample.label:
-        if label.str and model.text(profile, label.key) == _ANNOTATION:
+        if label.str and model.text(profile, label.key) == ANNOTATION:
             return f" {one_line(model.text(profile, label.str))}"
     return ""

@@ -35,9 +35,7 @@ _IMPORT = re.compile(r'^import (\{[\w\s,]+\}) from "\./(\w+)\.js";$', re.MULTILI
 _EXPORT = re.compile(r"^export ((?:async )?\w+ (\w+))", re.MULTILINE)
 
 
-def render(
-    diagnosis: Diagnosis, checkout: Checkout | None = None, *, in_ticket: bool = False
-) -> bytes:
+def render(diagnosis: Diagnosis, checkout: Checkout | None, *, in_ticket: bool = False) -> bytes:
     """Makes the report of a run, with a flame graph for each kind of profile."""
     run, views = diagnosis.run, diagnosis.views
     sides, graphs, tables, notices = {}, {}, [], [sections.log_notice(run.logs.problems)]

@@ -38,7 +38,6 @@ from symbolize_app.report.shorten import name_parts
 from symbolize_app.report.source import Checkout
 from symbolize_app.report.text import printable
 from symbolize_app.report.wording import kind_title, utc_time
-from symbolize_app.util import utf8
 from symbolize_app.util.problems import describe, why_unnamed
 from symbolize_app.util.units import plural
 
@@ -383,7 +382,7 @@ def _pack(header: Header, columns: Mapping[str, array[int] | array[float]]) -> s
     listing = [(name, column.typecode, len(column)) for name, column in columns.items()]
     text = json.dumps({**header, "columns": listing}, separators=(",", ":"))
     deflater = zlib.compressobj(_LEVEL)
-    parts = [deflater.compress(utf8.encode(f"{text}\0"))]
+    parts = [deflater.compress(f"{text}\0".encode())]
     for column in columns.values():
         if sys.byteorder == "big":
             column.byteswap()

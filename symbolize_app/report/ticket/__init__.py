@@ -41,9 +41,7 @@ class Ticket(NamedTuple):
     aliases: dict[str, str]  # by node; not in the zip
 
 
-def build_ticket(
-    dump: Run, sharing: Sharing, max_size: int, checkout: Checkout | None = None
-) -> Ticket:
+def build_ticket(dump: Run, sharing: Sharing, max_size: int, checkout: Checkout | None) -> Ticket:
     """Builds a ticket of at most `max_size` bytes. Raises `UsageError` if nothing fits."""
     run, aliases = shareable(dump, sharing)
     diagnosis = Diagnosis(run)
