@@ -18,6 +18,8 @@ DEAD = "connection refused"
 REPORT = "profiles/symbolize-report.html"
 LLD = binary("cpp-lld")
 LOCAL = ("--symbols", LLD.debug, "--engine", "builtin", "--offline")
+GOROUTINE = "goroutine 1 [running]:\nmain.main()\n\t/src/main.go:5 +0x1d\n\n"
+METRICS = "# TYPE process_resident_memory_bytes gauge\nprocess_resident_memory_bytes {}\n"
 MIB, DAY = 1 << 20, 24 * 3600 * 10**9
 
 
@@ -329,12 +331,69 @@ def test_an_unlisted_profile_from_just_before_the_manifest_does_not_count(eviden
     assert (sorted(totals(found)), found["absent"]) == (["1", "3", "added"], ["2"])
     assert "the manifest does not list" in str(errors(found))
 
-    (tmp_path / "nodes/2/metrics.txt").write_text(
-        "# TYPE process_resident_memory_bytes gauge\nprocess_resident_memory_bytes 1000\n"
-    )
+    (tmp_path / "nodes/2/metrics.txt").write_text(METRICS.format(MIB))
     assert {node["rss"] for node in answer("findings", tmp_path)["nodes"]} == {None}
     symbolize("ticket", tmp_path, "-o", tmp_path / "ticket.zip")
     assert answer("top", tmp_path / "ticket.zip")["absent"] == ["2"]
+
+
+def write_round(folder, minute, weights):
+    """Writes each node's heap, goroutines and resident size, as `collect` does. Lists the heaps."""
+    for node, weight in weights.items():
+        profile = profiles.named_profile({"main;f": weight})
+        profile.time_nanos = 20_000 * DAY + minute * 60 * 10**9
+        file = profiles.write(folder(node) / "heap.pprof", profile)
+        file.with_name("stacks.txt").write_text(GOROUTINE * weight)
+        file.with_name("metrics.txt").write_text(METRICS.format(weight * MIB))
+        yield file
+
+
+def list_files(dump, files, errors=()):
+    (dump / "profiles").mkdir()
+    listed = [
+        ListedProfile(path.as_posix(), path.parts[1], None, 0, "", ())
+        for heap in files
+        for path in (heap.relative_to(dump), heap.relative_to(dump).with_name("stacks.txt"))
+    ]
+    dumps.write_manifest(dump, profiles=tuple(listed), errors=errors)
+
+
+def test_an_older_dumps_text_files_are_as_old_as_the_profiles_beside_them(tmp_path):
+    list(write_round(lambda node: tmp_path / "nodes" / node, 0, {"a": 1}))
+    newer = write_round(lambda node: tmp_path / "nodes" / node / "20241004T000500Z", 5, {"a": 3})
+    list_files(tmp_path, list(newer))
+    (node,) = answer("findings", tmp_path)["nodes"]
+    assert (node["rss"], [total["weight"] for total in node["totals"]]) == (3 * MIB, [3, 3])
+
+
+def test_an_older_dumps_profile_without_names_is_no_fault_of_the_newer_dump(tmp_path):
+    dump, bare = tmp_path / "dump", profiles.read(dumps.one_pod(tmp_path / "old"))
+    list_files(dump, list(write_round(lambda node: dump / "nodes" / node, 5, {"a": 3})))
+    bare.time_nanos = 20_000 * DAY
+    profiles.write(dump / "nodes/a/heap.1.pprof", bare)
+    shown = symbolize(dump, "--offline")
+    assert shown.returncode == 0
+    assert "2 OK, 1 SKIPPED" in shown.stdout and "left from an older dump" in shown.stdout
+    assert shown.stdout.splitlines()[1].endswith("100%")
+
+
+@pytest.mark.parametrize("is_one_dump", [True, False])
+@pytest.mark.parametrize("failed", [0, 1, 2])
+def test_a_node_that_missed_the_last_round_is_outdated(failed, is_one_dump, tmp_path):
+    errors, files = (ListedError("c", DEAD),), []
+    for minute in range(3):
+        time, nodes = f"20241004T000{minute}00Z", "ab" if minute == failed else "abc"
+        folder = f"nodes/{{}}/{time}" if is_one_dump else f"dump-{time}/nodes/{{}}"
+        homes = {node: tmp_path / folder.format(node) for node in nodes}
+        written = list(write_round(homes.get, minute, dict.fromkeys(nodes, 1)))
+        files += written
+        if not is_one_dump:
+            list_files(tmp_path / f"dump-{time}", written, errors * (minute == failed))
+    if is_one_dump:
+        list_files(tmp_path, files, errors)
+    said = [finding["message"] for finding in answer("findings", tmp_path)["findings"]]
+    assert said == [f"There is no current profile of node c: {DEAD}."] * (failed == 2)
+    assert ("outdated" in symbolize("findings", tmp_path).stdout) == (failed == 2)
 
 
 def test_a_ticket_that_lies_in_the_dump_says_nothing_of_a_newer_one(tmp_path):

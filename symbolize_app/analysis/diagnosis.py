@@ -19,7 +19,7 @@ from symbolize_app.analysis.findings.blocked import blocked_findings, captures_w
 from symbolize_app.analysis.findings.finding import Absence, Crashes, Finding, FindingType, Memory
 from symbolize_app.analysis.findings.growth import LEAST_SNAPSHOTS, growth_findings
 from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.analysis.selection import cluster_of, is_unexplained
+from symbolize_app.analysis.selection import cluster_of, is_unexplained, outdated_nodes
 from symbolize_app.analysis.top import Top
 from symbolize_app.dump.node import Node
 from symbolize_app.pipeline.run import Run
@@ -150,7 +150,7 @@ class Diagnosis:
                 signs[name].append(sign)
         shares: dict[str, float] = {}
         for record in self.run.profiles:
-            for name in {capture.node for capture in filter(_is_whole, record.captures)}:
+            for name in {c.node for c in record.captures if _is_whole(c) and not c.leftover}:
                 if record.named_share is not None and any(len(c.stacks) for c in record.captures):
                     shares[name] = min(shares.get(name, 1), record.named_share)
         names = in_order({*self.run.nodes, *totals, *signs})
@@ -230,6 +230,8 @@ class Diagnosis:
                     reasons[absence.node, kind].update(dict.fromkeys(faults))
         for (node, kind), problems in reasons.items():
             yield Finding(FindingType.MISSING, kind, (Absence(node, tuple(problems)),))
+        for node, why in outdated_nodes(self.run).items():
+            yield Finding(FindingType.MISSING, None, (Absence(node, tuple(why), is_outdated=True),))
 
     def _summary(self, view: KindView, group: Sequence[Capture]) -> Summary:
         comparison, kind = view.comparison, view.whole.kind
@@ -310,7 +312,8 @@ def _say_the_same(one: Finding, other: Finding) -> bool:
         return False
     first, second = one.figures[0], other.figures[0]
     if isinstance(first, Absence) and isinstance(second, Absence):
-        return list(map(_reason, first.reasons)) == list(map(_reason, second.reasons))
+        ours, theirs = ([row.is_outdated, *map(_reason, row.reasons)] for row in (first, second))
+        return ours == theirs
     if not (one.place and other.place):
         return one.place == other.place
     # Sampling may choose another row of the same breakdown as the place.

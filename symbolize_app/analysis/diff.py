@@ -95,7 +95,9 @@ def in_common(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster]:
 
     Sides with no name in common, such as two nodes or two sets of pods, stay whole.
     """
-    shared = {capture.node for capture in base.nodes} & {capture.node for capture in new.nodes}
+    # A crash log lists the runtime's own goroutines too, so it is not compared with a profile.
+    before, after = ({(c.node, c.is_from_log) for c in side.nodes} for side in (base, new))
+    shared = {node for node, _ in before & after}
 
     def narrowed(side: Cluster) -> Cluster:
         alone = [capture.node for capture in side.nodes if capture.node not in shared]

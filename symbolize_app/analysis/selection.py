@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem
 from symbolize_app.analysis.goroutines import has_waits, with_waits
+from symbolize_app.dump.problems import NOT_GIVEN
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.kinds import KINDS, STALL, family
@@ -131,6 +132,22 @@ def cluster_of(run: Run, kind: str, pick: Pick | None = None) -> Cluster:
 def series_of(run: Run, kind: str) -> dict[str, list[Capture]]:
     """Returns each node's snapshots and its current profile, oldest first."""
     return {ranked[0].node: _series(run.table, ranked) for ranked in _ranked_by_node(run, kind)}
+
+
+def outdated_nodes(run: Run) -> dict[str, list[Problem]]:
+    """Maps each node that stopped answering, while others gave a later profile, to the reasons."""
+    failures = grouped((p for p in run.problems if p.code in NOT_GIVEN), lambda p: p.node or "")
+    series = (own for kind in kinds(run)[:1] if failures for own in series_of(run, kind).values())
+    # Nodes are asked one after another, so the last round begins halfway from the one before.
+    rounds = (own[-2:] for own in series if own[1:] and own[0].node not in failures)
+    began = min(((a.time_nanos + b.time_nanos) / 2 for a, b in rounds if a.time_nanos), default=0)
+    timed = (c for c in run.captures if c.node in failures and c.time_nanos and not c.leftover)
+    return {
+        node: failures[node]
+        for node, own in grouped(timed, lambda capture: capture.node).items()
+        if all(capture.time_nanos < began for capture in own)
+        if all(any(concerns(capture.kind, p.kind) for p in failures[node]) for capture in own)
+    }
 
 
 def _ranked_by_node(run: Run, kind: str, with_leftovers: bool = False) -> list[list[Capture]]:

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from posixpath import dirname
 
 from symbolize_app.dump.discover import Input, Inputs
 from symbolize_app.dump.layouts import roles
@@ -23,7 +24,7 @@ from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture
 from symbolize_app.util.ordering import grouped, in_order
 from symbolize_app.util.patterns import untrusted_pattern
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.units import plural
 
 _DAY = 24 * 3600 * 10**9
@@ -67,7 +68,7 @@ def identify(
         known[name] = Node(name, program=programs.get(name, ""), state=listed[name].state)
     owners = {log.path: log.node for log in inputs.logs} | {r.path: r.node for r in records}
     left = _mark_leftovers(records)
-    files = {p: file for p, file in inputs.state_files.items() if p.rpartition("/")[0] not in left}
+    files = {p: file for p, file in inputs.state_files.items() if dirname(p) not in left}
     nodes, unread = with_states(known, files, owners, bystanders)
     loaded.problems += unread
     for name in in_order(nodes.keys() - programs.keys() - listed.keys()):
@@ -116,8 +117,9 @@ def _mark_leftovers(records: Sequence[ProfileRecord]) -> set[str]:
         for record, why in [*_from_before_the_manifest(files, listed), *_far_older(files)]:
             record.captures = [replace(capture, leftover=why) for capture in record.captures]
             left.add(record)
-    current = {record.path.rpartition("/")[0] for record in records if record not in left}
-    return {record.path.rpartition("/")[0] for record in left} - current
+            if why.code is ProfileProblem.NOT_LISTED and record.status is not Status.OK:
+                record.status, record.problems = Status.SKIPPED, [why]  # this dump lacks nothing
+    return {dirname(r.path) for r in left} - {dirname(r.path) for r in records if r not in left}
 
 
 def _from_before_the_manifest(
@@ -135,16 +137,18 @@ def _from_before_the_manifest(
     # Snapshots may go back weeks, so the dump began with its first current profile if it has one.
     _, began = min(times, default=(False, 0))
     written = min((e.member.modified for e in listed if not e.member.refusal), default=0)
+    files = [(r, e, c) for r, e, c in files if not (e.listed or e.named or r.sha256 in moved)]
+    beside = {dirname(record.path): c.time_nanos for record, _, c in files if c.time_nanos}
     for record, entry, capture in files:
-        if not (entry.listed or entry.named or record.sha256 in moved):
-            if began and capture.time_nanos:
-                is_older, is_newer = capture.time_nanos < began, capture.time_nanos > began
-            else:
-                later = entry.member.modified - written
-                is_older, is_newer = later < -_COPYING_SECONDS, later > _COPYING_SECONDS
-            has_failed = failed & {(capture.node, None), (capture.node, capture.kind)}
-            if is_older or (has_failed and not is_newer):
-                yield record, Problem(ProfileProblem.NOT_LISTED, details={"kind": capture.kind})
+        later = entry.member.modified - written
+        is_older, is_newer = later < -_COPYING_SECONDS, later > _COPYING_SECONDS
+        # Text has no time of its own, so it takes that of the unlisted profiles in its folder.
+        time = capture.time_nanos or (0 if is_newer else beside.get(dirname(record.path), 0))
+        if began and time:
+            is_older, is_newer = time < began, time > began
+        has_failed = failed & {(capture.node, None), (capture.node, capture.kind)}
+        if is_older or (has_failed and not is_newer):
+            yield record, Problem(ProfileProblem.NOT_LISTED)
 
 
 def _far_older(files: list[_File]) -> Iterator[tuple[ProfileRecord, Problem]]:

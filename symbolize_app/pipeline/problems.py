@@ -50,8 +50,7 @@ class ProfileProblem(Code):
     )
     NOT_LISTED = (
         "not-listed",
-        "its {kind} profile is an older dump's, which the manifest does not list; "
-        "name the file to read it",
+        "a file is left from an older dump, and the manifest does not list it; name it to read it",
     )
 
 

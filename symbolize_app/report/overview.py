@@ -155,7 +155,8 @@ def _total_cell(total: Total | None) -> Cell:
 def _state(row: NodeRow) -> str:
     states = [_STATES[sign.type] for sign in row.signs if sign.type in _STATES]
     is_missing = any(sign.type is FindingType.MISSING and not sign.kind for sign in row.signs)
-    return ", ".join(dict.fromkeys(states + ["no profile"] * is_missing))
+    absence = "outdated" if row.totals else "no profile"
+    return ", ".join(dict.fromkeys(states + [absence] * is_missing))
 
 
 def builds(

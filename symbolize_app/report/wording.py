@@ -310,11 +310,11 @@ def _growth(finding: Finding, first: Trend, quote: Quote) -> str:
 
 
 def _where(finding: Finding, change: str, quote: Quote) -> str:
-    """Says where the change is: in stacks that rose together, in one place, or under a label."""
+    """Says where the change is: in stacks of equal excess, in one place, or under a label."""
     text, equal = "", together(finding.breakdown, finding.kind)
     row = next((row for row in finding.breakdown if row.place == finding.place), None)
     if equal:
-        text = f" {len(equal)} stacks rose together, by about {equal[0].weight:,} each"
+        text = f" {len(equal)} stacks go together, with about {equal[0].weight:,} each"
         is_among = finding.is_total and finding.place and row in equal
         text += f", one of them{_at(finding, quote)}." if is_among else "."
     if finding.is_total and row and row not in equal:
@@ -355,7 +355,8 @@ def _blocked(finding: Finding, quote: Quote) -> str:
 def _missing(finding: Finding, first: Absence, quote: Quote) -> str:
     what = f"{finding.kind} profile" if finding.kind else "profile"
     reasons = "; ".join(dict.fromkeys(map(describe, first.reasons)))
-    return f"There is no usable {what} of {_nodes_phrase(finding.nodes, quote)}: {quote(reasons)}."
+    which = "current" if first.is_outdated else "usable"
+    return f"There is no {which} {what} of {_nodes_phrase(finding.nodes, quote)}: {quote(reasons)}."
 
 
 def _others(finding: Finding, opening: str, quote: Quote) -> str:

@@ -87,6 +87,7 @@ class Memory(NamedTuple):
 class Absence(NamedTuple):
     node: str
     reasons: tuple[Problem, ...]
+    is_outdated: bool = False  # it has profiles, but none as recent as the other nodes'
 
 
 Figures = Union[Crashes, Memory, Waiters, Trend, Excess, Absence]

@@ -40,7 +40,7 @@ def test_the_first_screen_has_the_nodes_and_then_the_cause(name, tmp_path, monke
 def test_stacks_that_rise_together_are_shown_together():
     dump = FOLDER / "real/etcd-watch/dump"
     said = " ".join(ask("findings", dump).out.split())
-    assert "6 stacks rose together, by about 2,500 each" in said
+    assert "6 stacks go together, with about 2,500 each" in said
     assert said.count("17% |") == 6
     first = ask("goroutines", dump).out.splitlines()[2:5]
     assert first[0] == "Unusual" and first[2].startswith("  2,5") and "on node e2" in first[2]
