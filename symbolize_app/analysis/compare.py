@@ -66,11 +66,11 @@ _CUTS = {  # the file was read, and may lack samples or frames
 
 
 class Estimates:
-    """Holds a profile's weight by frame number, or 0. Arrays take a sixth of a dict's memory."""
+    """Holds the total, and the weight of each frame that has 1% of it. Other frames read as 0."""
 
     def __init__(self, total: float, weights: dict[int, float]) -> None:
         heavy = sorted(number for number, weight in weights.items() if weight >= total / 100)
-        self.numbers = array("i", [TOTAL, *heavy])
+        self.numbers = array("i", [TOTAL, *heavy])  # arrays take a sixth of a dict's memory
         self.weights = array("d", [total, *map(weights.__getitem__, heavy)])
 
     def __getitem__(self, number: int) -> float:

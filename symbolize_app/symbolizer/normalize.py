@@ -215,7 +215,7 @@ class Match:
     ) -> None:
         """Raises unless the stacks fit this build's calls, for a match made without a build ID.
 
-        If too few calls can be tested, the word of --map or of `pack` is enough.
+        Where few calls can be tested, --map or `pack` may vouch, unless only a piece was mapped.
         """
         is_packed = self.doubt is Doubt.MATCHED_AT_PACKING  # `pack` checked it against the code
         is_vouched = is_packed or self.doubt is Doubt.MATCHED_BY_MAP

@@ -174,7 +174,7 @@ class Series(NamedTuple):
 
 
 def start_of_rise(series: Series, least: float, quantum: float) -> int | None:
-    """Returns the index from which a series rises by `least` and is still rising, or None."""
+    """Returns where a steady, ongoing rise of `least` starts. One sample weighs `quantum`."""
     for start in _window_starts(len(series.times)):
         window = series.since(start)
         first, last, half = window.weights[0], window.weights[-1], len(window.weights) // 2
