@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
 from operator import attrgetter
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
@@ -29,6 +29,7 @@ _LARGEST_NOTE = 1 << 16
 _IN_FIRST_SECTION = 0xFFFF  # SHN_XINDEX
 _PF_X = 1
 _SECTION_FIELDS = attrgetter("sh_type", "sh_flags", "sh_addr", "sh_offset", "sh_size", "sh_link")
+_T = TypeVar("_T")
 
 
 class BadElf(SymbolizeError):
@@ -216,3 +217,9 @@ def open_elf(path: Path) -> Iterator[ElfFile]:
     """Opens the file for the length of the block. Raises `OSError` or `BadElf`."""
     with path.open("rb") as stream:
         yield ElfFile(stream)
+
+
+def read_elf(path: Path, read: Callable[[ElfFile], _T]) -> _T:
+    """Calls `read` on the file, and then closes it. Raises `OSError` or `BadElf`."""
+    with open_elf(path) as elf:
+        return read(elf)

@@ -42,10 +42,6 @@ class DebugFile:
     shortfall: tuple[Problem, ...] = ()  # why nothing better was found, if it gives too little
     is_indexed: bool = False  # its index is to be read, and it may hold nothing else
 
-    @property
-    def is_given(self) -> bool:
-        return self.source == GIVEN_SOURCE
-
 
 class Symbols(IntEnum):
     NONE = 0

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
-from symbolize_app.binary.elf import BadElf, ElfFile, open_elf
+from symbolize_app.binary.elf import BadElf, ElfFile, read_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo.build_id import gnu_build_id
@@ -175,7 +175,7 @@ class Search:
     def layouts(self) -> list[Layout]:
         """Returns the program headers of each local copy of the executable, or a server's."""
         if paths := self.executables_at_hand:
-            return [_read(path, lambda elf: elf.layout) for path in paths]
+            return [read_elf(path, lambda elf: elf.layout) for path in paths]
         noted = next(filter(None, map(Notes.layout, self._notes)), None)
         return [noted or self._ask(ServerFile.layout)]
 
@@ -183,7 +183,7 @@ class Search:
         """Returns the executable's bytes at each (file offset, size), up to the file's end."""
         asked = [Span(*span) for span in spans]
         if paths := self.executables_at_hand:
-            return _read(paths[0], lambda elf: read_spans(elf, asked))
+            return read_elf(paths[0], lambda elf: read_spans(elf, asked))
         for noted in map(Notes.code, self._notes):
             if all(span in noted for span in asked):
                 return [noted[span] for span in asked]
@@ -192,7 +192,7 @@ class Search:
     def whole_code(self) -> list[memoryview]:
         """Returns the bytes of each code segment, and fetches no other part of the file."""
         if paths := self.executables_at_hand:
-            return _read(paths[0], _mapped_code)
+            return read_elf(paths[0], _mapped_code)
         return self.noted_whole_code() or self._as_segments(self._ask(ServerFile.whole_code))
 
     def noted_whole_code(self) -> list[memoryview] | None:
@@ -203,7 +203,7 @@ class Search:
     def read_executable(self, read: Callable[[ElfFile], T]) -> T | None:
         """Calls `read` on the executable, or returns None if that would need a whole download."""
         if paths := self.executables_at_hand:
-            return _read(paths[0], read)
+            return read_elf(paths[0], read)
         return self._ask(lambda source: source.read_in_place(read))
 
     @cached_property
@@ -375,8 +375,3 @@ def _elfutils_caches() -> list[Path]:
 def _mapped_code(elf: ElfFile) -> list[memoryview]:
     whole = memoryview(mmap.mmap(elf.stream.fileno(), 0, access=mmap.ACCESS_READ))
     return [whole[segment.file_offset :][: segment.file_size] for segment in elf.layout.code]
-
-
-def _read(path: Path, read: Callable[[ElfFile], T]) -> T:
-    with open_elf(path) as elf:
-        return read(elf)

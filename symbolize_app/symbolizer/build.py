@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from symbolize_app.binary.elf import ElfFile, open_elf
+from symbolize_app.binary.elf import ElfFile, open_elf, read_elf
 from symbolize_app.binary.frames import Detail, Resolved
 from symbolize_app.binary.index.problems import BadIndex
 from symbolize_app.binary.layout import ElfAddress, Layout
@@ -17,7 +17,7 @@ from symbolize_app.binary.pclntab import DAMAGE, restored_layout
 from symbolize_app.binary.plt import stub_spans, stub_targets
 from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo.cache import Cache
-from symbolize_app.debuginfo.debug_file import DebugFile, Wanted
+from symbolize_app.debuginfo.debug_file import GIVEN_SOURCE, DebugFile, Wanted
 from symbolize_app.debuginfo.locator import Locator, Search
 from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.symbolizer import frame_cache
@@ -146,8 +146,7 @@ class Build:
             if debug_file := self.search.debug_file_at_hand():
                 if debug_file.is_indexed and (found := self._from_index(lambda i: i.source_md5s())):
                     return found
-                with open_elf(debug_file.path) as elf:
-                    return source_md5s(elf)
+                return read_elf(debug_file.path, source_md5s)
         return {}
 
     def _forget_debug_file(self) -> None:
@@ -170,8 +169,7 @@ class Build:
         def read() -> _T:
             if (table := self._from_index(of_index)) is not None:
                 return table
-            with open_elf(self.debug_file().path) as elf:
-                return of_elf(elf)
+            return read_elf(self.debug_file().path, of_elf)
 
         return Once(read)
 
@@ -298,7 +296,7 @@ class Build:
 
 def _stamp(debug_file: DebugFile) -> str:
     """Returns the size and time of a file that the user gave, to notice when it changes."""
-    if debug_file.is_given:
+    if debug_file.source == GIVEN_SOURCE:
         with suppress(OSError):
             status = debug_file.path.stat()
             return f"{status.st_size} {status.st_mtime_ns}"

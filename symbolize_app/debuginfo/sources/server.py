@@ -14,7 +14,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple, TypeVar, cast
 
-from symbolize_app.binary.elf import INDEX_SECTION, BadElf, ElfFile, open_elf, parse_notes
+from symbolize_app.binary.elf import INDEX_SECTION, BadElf, ElfFile, parse_notes, read_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.index.format import MAGIC as INDEX_MAGIC
 from symbolize_app.binary.index.format import check_size as check_index_size
@@ -312,8 +312,7 @@ class ServerFile:
             if debug_file.check_whole(elf, self._wanted).code:
                 return read(elf)
         elif path := self._whole_executable(start.reply.version):
-            with open_elf(path) as elf:
-                return read(elf)
+            return read_elf(path, read)
         raise BadElf("a debug file in place of the executable")
 
     def _whole_executable(self, version: Version) -> Path | None:

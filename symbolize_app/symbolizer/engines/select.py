@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from symbolize_app.binary.compression import is_zstd
-from symbolize_app.binary.elf import ElfFile, open_elf
+from symbolize_app.binary.elf import read_elf
 from symbolize_app.binary.frames import Detail, Resolved
 from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.symbols import SymbolTable
@@ -29,7 +29,6 @@ _ABSENT = (EngineProblem.NOT_INSTALLED, EngineProblem.ONLY_GO_PPROF, EngineProbl
 
 # An engine gives the frames at sorted, distinct addresses, or raises `EngineError`.
 _Engine = Callable[[DebugFile, Sequence[ElfAddress]], EngineResult]
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class Engines:
         results: dict[str, EngineResult] = {}
         for name in order:
             is_last = name == order[-1]
-            if results and not is_last and not _inspect(debug_file, is_zstd):
+            if results and not is_last and not read_elf(debug_file.path, is_zstd):
                 continue  # the image's symbolizer would give the same, after minutes of building
             try:
                 results[name] = self._ask(name, debug_file, addresses, subject)
@@ -130,7 +129,7 @@ class Engines:
         if name == "builtin":
             return engine(debug_file, addresses)
         search = partial(under_discarded_code, addresses=addresses)
-        find_doubtful = in_background(lambda: _inspect(debug_file, search))
+        find_doubtful = in_background(lambda: read_elf(debug_file.path, search))
         result = engine(debug_file, addresses)
         if result.detail is Detail.INLINES and (doubtful := find_doubtful()):
             self._progress.detail(
@@ -144,7 +143,7 @@ class Engines:
     def _order(self, debug_file: DebugFile) -> Sequence[str]:
         if self._options.engine != AUTO:
             return [self._options.engine]
-        if self._options.quick or not _inspect(debug_file, lambda elf: elf.has_dwarf):
+        if self._options.quick or not read_elf(debug_file.path, lambda elf: elf.has_dwarf):
             return ["builtin"]  # a symbol table needs no tool, and no tool reads Go's table
         from symbolize_app.symbolizer.engines.pprof import obstacle
 
@@ -164,8 +163,3 @@ class Engines:
             return pprof.PprofEngine().resolve
         client = docker.prepare(self._progress, self._options.may_build, self._options.rebuild)
         return partial(pprof.resolve_in_container, client)
-
-
-def _inspect(debug_file: DebugFile, read: Callable[[ElfFile], _T]) -> _T:
-    with open_elf(debug_file.path) as elf:
-        return read(elf)
