@@ -391,7 +391,10 @@ def test_a_node_that_missed_the_last_round_is_outdated(failed, is_one_dump, tmp_
             list_files(tmp_path / f"dump-{time}", written, errors * (minute == failed))
     if is_one_dump:
         list_files(tmp_path, files, errors)
-    said = [finding["message"] for finding in answer("findings", tmp_path)["findings"]]
+    for home in homes.values():  # only the last round has CPU profiles
+        profiles.write(home / "cpu.pprof", profiles.named_profile({"f": 1}, ("cpu", "nanoseconds")))
+    found = answer("findings", tmp_path)["findings"]
+    said = [sign["message"] for lead in found for sign in (lead, *lead["also"])]
     assert said == [f"There is no current profile of node c: {DEAD}."] * (failed == 2)
     assert ("outdated" in symbolize("findings", tmp_path).stdout) == (failed == 2)
 

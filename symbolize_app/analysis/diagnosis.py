@@ -218,10 +218,11 @@ class Diagnosis:
 
     def _missing(self) -> Iterator[Finding]:
         """Yields a finding for each node that failed to give a kind of profile that others gave."""
-        present = {
-            node.node for view in self._shown for node in view.whole.nodes if _is_whole(node)
-        }
+        outdated = outdated_nodes(self.run)
+        counted = (node for view in self._shown for node in view.whole.nodes if _is_whole(node))
+        present = {capture.node for capture in counted} - outdated.keys()
         reasons: dict[tuple[str, str | None], dict[Problem, None]] = defaultdict(dict)
+        reasons.update({(node, None): dict.fromkeys(why) for node, why in outdated.items()})
         for cluster in (view.whole for view in self._shown):
             for absence in cluster.absent:
                 faults = [cause for cause in absence.causes if cause.code not in _NO_FAULT]
@@ -229,9 +230,8 @@ class Diagnosis:
                     kind = cluster.kind if absence.node in present else None
                     reasons[absence.node, kind].update(dict.fromkeys(faults))
         for (node, kind), problems in reasons.items():
-            yield Finding(FindingType.MISSING, kind, (Absence(node, tuple(problems)),))
-        for node, why in outdated_nodes(self.run).items():
-            yield Finding(FindingType.MISSING, None, (Absence(node, tuple(why), is_outdated=True),))
+            figures = (Absence(node, tuple(problems), node in outdated),)
+            yield Finding(FindingType.MISSING, kind, figures)
 
     def _summary(self, view: KindView, group: Sequence[Capture]) -> Summary:
         comparison, kind = view.comparison, view.whole.kind
