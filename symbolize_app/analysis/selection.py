@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem
 from symbolize_app.analysis.goroutines import has_waits, with_waits
-from symbolize_app.dump.problems import NOT_GIVEN
+from symbolize_app.dump.problems import CONFLICTS
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.kinds import KINDS, STALL, family
@@ -136,7 +136,7 @@ def series_of(run: Run, kind: str) -> dict[str, list[Capture]]:
 
 def outdated_nodes(run: Run) -> dict[str, list[Problem]]:
     """Maps each node that stopped answering, while others gave a later profile, to the reasons."""
-    failures = grouped((p for p in run.problems if p.code in NOT_GIVEN), lambda p: p.node or "")
+    failures = grouped((p for p in run.problems if p.code not in CONFLICTS), lambda p: p.node)
     series = (own for kind in kinds(run)[:1] if failures for own in series_of(run, kind).values())
     # Nodes are asked one after another, so the last round begins halfway from the one before.
     rounds = (own[-2:] for own in series if own[1:] and own[0].node not in failures)

@@ -78,9 +78,6 @@ class Locator:
             with suppress(OSError):
                 self.store.cache.prune()
 
-    def search(self, wanted: Wanted, detail: Detail) -> Search:
-        return Search(self, wanted, detail)
-
 
 class Search:
     """Finds one build's debug file and executable, on first use. Use it from one thread.

@@ -101,7 +101,3 @@ CONFLICTS = (
     *(DumpProblem.TAKEN_AS_SNAPSHOTS, DumpProblem.TAKEN_AS_NODES),
     *(DumpProblem.MIXED_SNAPSHOTS, DumpProblem.COUNTED_TWICE),
 )
-NOT_GIVEN = (  # the dump tool asked a node for a profile, or skipped it, and so has none
-    *(DumpProblem.NOT_COLLECTED, DumpProblem.NOT_PROFILED),
-    *(DumpProblem.NODE_SKIPPED, DumpProblem.IN_MANIFEST),
-)

@@ -78,7 +78,7 @@ class Build:
 
     @cached_property
     def search(self) -> Search:
-        return self._shared.locator_for(self._servers).search(self._wanted, self._shared.detail)
+        return Search(self._shared.locator_for(self._servers), self._wanted, self._shared.detail)
 
     @cached_property
     def frames(self) -> FrameCache:

@@ -9,6 +9,7 @@ import pytest
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail, Frame
 from symbolize_app.binary.symbols import read_symbols
+from symbolize_app.debuginfo.locator import Search
 from symbolize_app.symbolizer.engines.pprof import PprofEngine
 from tests.support.fetching import Recorder, find, locator, nginx, publish, wanted
 from tests.support.fixtures import SMALL, binary
@@ -141,9 +142,9 @@ def test_bytes_fall_with_what_is_asked_for(ranges):
     built, counts = binary("heap"), []
     for detail in (Detail.NAMES, Detail.INLINES, Detail.INLINES, Detail.NAMES):
         with locator(f"{ranges}/unstripped") as run:
-            assert run.search(wanted(built), detail).debug_file().detail is detail
-            assert run.search(wanted(built), Detail.INLINES).layouts()[0] == built.layout
-            counts.append(run.search(wanted(built), Detail.INLINES).bytes_downloaded)
+            assert Search(run, wanted(built), detail).debug_file().detail is detail
+            assert Search(run, wanted(built), Detail.INLINES).layouts()[0] == built.layout
+            counts.append(Search(run, wanted(built), Detail.INLINES).bytes_downloaded)
     size = built.path.stat().st_size
     assert 0 < counts[0] < size * 0.3 < counts[1] < size * 0.8
     assert counts[2:] == [0, 0]

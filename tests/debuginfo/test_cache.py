@@ -15,6 +15,7 @@ import pytest
 
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache
+from symbolize_app.debuginfo.locator import Search
 from symbolize_app.util.errors import UsageError
 from tests.support.cli import environment, symbolize
 from tests.support.fetching import Recorder, cached, cut, find, locator, wanted, why_not
@@ -141,7 +142,7 @@ def test_a_file_in_use_outlives_clear_and_prune(server, monkeypatch):
     find(CPP, server.url)
     monkeypatch.setenv("SYMBOLIZE_CACHE_SIZE", "1")
     with locator(server.url) as run:
-        path = run.search(wanted(CPP), Detail.INLINES).debug_file().path
+        path = Search(run, wanted(CPP), Detail.INLINES).debug_file().path
         assert "Kept 1 build" in symbolize("cache", "clear").stdout
         assert Cache(None).prune().removed == []
         assert path.exists()

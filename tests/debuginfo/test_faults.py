@@ -14,6 +14,7 @@ from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo import jobs
 from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.locator import Search
 from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.debuginfo.sources.client import RemoteFile
 from tests.support.fetching import (
@@ -138,15 +139,15 @@ def test_a_long_retry_after_ends_the_asking(server, as_date):
     with locator(server.url) as run:
         for build in TWENTY:
             with unavailable(r"asks for 3\d\d\d s"):
-                run.search(build, Detail.INLINES).debug_file()
+                Search(run, build, Detail.INLINES).debug_file()
     assert len(server.requests) == 1
 
 
 def test_cuts_resume_and_fetch_nothing_twice(heap_server):
     heap_server.script["rest"] = cut(100_000)
     with locator(heap_server.url) as run:
-        path = run.search(wanted(HEAP), Detail.INLINES).debug_file().path
-        assert run.search(wanted(HEAP), Detail.INLINES).bytes_downloaded == heap_server.sent
+        path = Search(run, wanted(HEAP), Detail.INLINES).debug_file().path
+        assert Search(run, wanted(HEAP), Detail.INLINES).bytes_downloaded == heap_server.sent
     assert dwarf(path) == dwarf(HEAP.path)
     assert len(heap_server.requests) > 10
     assert heap_server.sent < path.stat().st_size + 100_000
@@ -233,8 +234,8 @@ def test_an_object_that_is_stored_compressed(server, ranges):
         part = {"Content_Range": f"bytes 0-99/{len(packed)}", "ETag": '"1"'}
         server.script[1] = answer(206, packed[:100], Content_Encoding="gzip", **part)
     with locator(server.url) as run:
-        found = run.search(wanted(CPP), Detail.INLINES).debug_file()
-        assert run.search(wanted(CPP), Detail.INLINES).bytes_downloaded == len(packed)
+        found = Search(run, wanted(CPP), Detail.INLINES).debug_file()
+        assert Search(run, wanted(CPP), Detail.INLINES).bytes_downloaded == len(packed)
     assert found.path.read_bytes() == CPP.debug.read_bytes()
 
 
@@ -251,10 +252,10 @@ def test_twenty_builds_cost_a_silent_server_one_round_of_requests(
     monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "0.5")
     server.script["rest"] = never_answer
     with locator(server.url) as run:
-        searches = [run.search(build, Detail.INLINES) for build in TWENTY]
+        searches = [Search(run, build, Detail.INLINES) for build in TWENTY]
         for search in searches:
             search.start()
-        assert run.search(wanted(CPP), Detail.INLINES).debug_file().source == other_server.url
+        assert Search(run, wanted(CPP), Detail.INLINES).debug_file().source == other_server.url
         for search in searches:
             with unavailable("sent nothing"):
                 search.debug_file()
@@ -284,10 +285,10 @@ def test_stalled_system_libraries_hold_nothing_up(heap_server, monkeypatch):
     heap_server.script["rest"] = lambda h: h.serve() if HEAP.build_id in h.path else h.stall()
     libraries = [Wanted(build.build_id, build.name, system=True) for build in TWENTY]
     with locator(heap_server.url) as run:
-        searches = [run.search(library, Detail.INLINES) for library in libraries]
+        searches = [Search(run, library, Detail.INLINES) for library in libraries]
         for search in searches:
             search.start()
-        assert run.search(wanted(HEAP), Detail.INLINES).debug_file().detail is Detail.INLINES
+        assert Search(run, wanted(HEAP), Detail.INLINES).debug_file().detail is Detail.INLINES
         for search in searches:
             with unavailable("too slow to wait for"):
                 search.debug_file()
@@ -298,15 +299,15 @@ def test_a_system_library_that_is_asked_about_late_still_gets_its_time(server, m
     monkeypatch.setattr(jobs, "time", clock)
     server.offer(CPP, debuginfo=CPP.debug, executable=CPP.stripped)
     with locator(server.url) as run:
-        run.search(wanted(CPP, system=True), Detail.INLINES).debug_file()
+        Search(run, wanted(CPP, system=True), Detail.INLINES).debug_file()
         clock.monotonic = lambda: 1000.0  # an engine ran meanwhile
-        assert run.search(wanted(CPP, system=True), Detail.INLINES).layouts()[0] == CPP.layout
+        assert Search(run, wanted(CPP, system=True), Detail.INLINES).layouts()[0] == CPP.layout
 
 
 def test_the_end_of_a_run_stops_a_stalled_download(heap_server):
     heap_server.script["rest"] = cut(300_000, stall=True)
     with locator(heap_server.url) as run:
-        run.search(wanted(HEAP), Detail.INLINES).start()
+        Search(run, wanted(HEAP), Detail.INLINES).start()
         assert heap_server.stalling.wait(60)
     heap_server.script.clear()
     assert dwarf(find(HEAP, heap_server.url).path) == dwarf(HEAP.path)  # its lock is free again

@@ -14,6 +14,7 @@ from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.index.format import Block
 from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.locator import Search
 from symbolize_app.debuginfo.sources import server as server_source
 from symbolize_app.symbolizer.module import Module, Query
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
@@ -122,8 +123,8 @@ def test_by_range_it_costs_none(server):
         symbolize("cache", "clear")
         server.requests.clear()
         with locator(server.url) as found:
-            found.search(
-                Wanted(HEAP.build_id, "heap", may_use_index=may_use_index), Detail.INLINES
+            Search(
+                found, Wanted(HEAP.build_id, "heap", may_use_index=may_use_index), Detail.INLINES
             ).debug_file()
         asked.append([request.headers["Range"] for request in server.requests])
     assert asked[0] == asked[1]
@@ -145,8 +146,8 @@ def test_a_server_that_takes_one_request_at_a_time(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as single:
         Thread(target=single.handle_request, daemon=True).start()
         with locator(f"http://127.0.0.1:{single.server_port}") as found:
-            file = found.search(
-                Wanted(HEAP.build_id, "heap", may_use_index=True), Detail.INLINES
+            file = Search(
+                found, Wanted(HEAP.build_id, "heap", may_use_index=True), Detail.INLINES
             ).debug_file()
             assert file.path.read_bytes() == HEAP.path.read_bytes()
 
@@ -254,8 +255,8 @@ def test_a_large_download_without_an_index_tells_what_the_publisher_can_do(
         symbolize("cache", "clear")
         server.offer(HEAP, debuginfo=file)
         with locator(server.url, progress=(progress := Recorder())) as found:
-            found.search(
-                Wanted(HEAP.build_id, "heap", may_use_index=may_use_index), Detail.INLINES
+            Search(
+                found, Wanted(HEAP.build_id, "heap", may_use_index=may_use_index), Detail.INLINES
             ).debug_file()
         return sum("`symbolize index`" in str(step) for step in progress.steps)
 

@@ -7,6 +7,7 @@ import certifi
 import pytest
 
 from symbolize_app.binary.frames import Detail
+from symbolize_app.debuginfo.locator import Search
 from symbolize_app.util import http
 from tests.support.fetching import find, locator, nginx, publish, wanted, why_not
 from tests.support.fixtures import binary
@@ -90,10 +91,10 @@ def test_a_server_without_range_is_asked_to_compress(tmp_path):
     directives = "max_ranges 0; gzip on; gzip_types *; gzip_vary on;"
     with nginx(tmp_path, directives) as port, locator(f"http://127.0.0.1:{port}") as run:
         assert (
-            run.search(wanted(CPP), Detail.INLINES).debug_file().path.read_bytes()
+            Search(run, wanted(CPP), Detail.INLINES).debug_file().path.read_bytes()
             == padded.read_bytes()
         )
-        assert run.search(wanted(CPP), Detail.INLINES).bytes_downloaded < 3_000_000
+        assert Search(run, wanted(CPP), Detail.INLINES).bytes_downloaded < 3_000_000
 
 
 def test_http_through_a_proxy(server, proxy, monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 
 from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
+from symbolize_app.debuginfo.locator import Search
 from tests.support import profiles
 from tests.support.cli import record_of
 from tests.support.fetching import answer, find, locator, wanted, why_not
@@ -59,9 +60,9 @@ def s3_error(status, code):
 
 def test_a_private_bucket_is_read_by_range(moto):
     with locator(BUCKET) as run:
-        found = run.search(wanted(CPP), Detail.INLINES).debug_file()
-        assert run.search(wanted(CPP), Detail.INLINES).layouts()[0] == CPP.layout
-        assert run.search(wanted(CPP), Detail.INLINES).bytes_downloaded > 0
+        found = Search(run, wanted(CPP), Detail.INLINES).debug_file()
+        assert Search(run, wanted(CPP), Detail.INLINES).layouts()[0] == CPP.layout
+        assert Search(run, wanted(CPP), Detail.INLINES).bytes_downloaded > 0
     assert found.source == BUCKET
     with open_elf(found.path) as copy, open_elf(CPP.path) as original:
         assert not copy.has_code

@@ -14,6 +14,7 @@ from symbolize_app.binary.elf import open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.symbols import read_symbols
 from symbolize_app.debuginfo.debug_file import Wanted
+from symbolize_app.debuginfo.locator import Search
 from symbolize_app.debuginfo.sources import given
 from symbolize_app.symbolizer.engines.pprof import obstacle
 from symbolize_app.util.problems import describe
@@ -65,10 +66,10 @@ def test_a_symbols_tree_is_searched_by_build_id(tmp_path, server):
     (tmp_path / "notes.txt").write_text("not ELF")
     progress = Recorder()
     with locator(server.url, symbols=[tmp_path], progress=progress) as run:
-        found = run.search(wanted(CPP), Detail.INLINES).debug_file()
+        found = Search(run, wanted(CPP), Detail.INLINES).debug_file()
         assert (
-            run.search(wanted(CPP), Detail.INLINES).layouts()[0],
-            run.search(wanted(CPP), Detail.INLINES).code(SPANS),
+            Search(run, wanted(CPP), Detail.INLINES).layouts()[0],
+            Search(run, wanted(CPP), Detail.INLINES).code(SPANS),
         ) == (CPP.layout, CODE)
     assert (found.path, found.source) == (path, "--symbols")
     assert not progress.warnings and not server.requests
@@ -95,8 +96,8 @@ def test_the_elfutils_cache_is_read_and_left_alone(private_home, monkeypatch, na
     path.with_name("debuginfo").touch()  # how elfutils marks a miss
     before = {file: file.stat().st_mtime_ns for file in root.rglob("*")}
     with locator() as run:
-        found = run.search(wanted(CPP), Detail.INLINES).debug_file()
-        assert run.search(wanted(CPP), Detail.INLINES).code(SPANS) == CODE
+        found = Search(run, wanted(CPP), Detail.INLINES).debug_file()
+        assert Search(run, wanted(CPP), Detail.INLINES).code(SPANS) == CODE
     assert (found.path, found.source) == (path, "elfutils cache")
     assert {file: file.stat().st_mtime_ns for file in root.rglob("*")} == before
 
@@ -172,7 +173,7 @@ def test_program_headers_cost_one_short_read_even_without_range(server):
     server.script[1] = cut(20_000, stall=True)
     for _ in range(2):
         with locator(server.url) as run:
-            assert run.search(wanted(HEAP), Detail.INLINES).layouts()[0] == HEAP.layout
+            assert Search(run, wanted(HEAP), Detail.INLINES).layouts()[0] == HEAP.layout
     assert server.asked == ["executable"] and cached() == []
 
 
@@ -183,8 +184,8 @@ def test_a_go_program_is_not_downloaded_for_its_headers_or_symbols(tmp_path):
     progress = Recorder()
     with open_elf(path) as elf, debuginfod(tmp_path) as url, locator(url, progress=progress) as run:
         program = Wanted(elf.build_id, "program")
-        assert (run.search(program, Detail.INLINES).layouts()[0], cached()) == (elf.layout, [])
-        found = run.search(program, Detail.NAMES).debug_file()
+        assert (Search(run, program, Detail.INLINES).layouts()[0], cached()) == (elf.layout, [])
+        found = Search(run, program, Detail.NAMES).debug_file()
         assert found.path.name.startswith("symbols") and not progress.warnings
         with open_elf(found.path) as slim:
             entry = elf.header.e_entry
@@ -211,15 +212,15 @@ def test_a_debug_file_never_passes_for_the_executable(server, ranges, name):
     built, server.ranges = binary(name), ranges
     server.offer(built, debuginfo=built.debug, executable=built.debug)
     with locator(server.url) as run:
-        run.search(wanted(built), Detail.INLINES).debug_file()
+        Search(run, wanted(built), Detail.INLINES).debug_file()
         with unavailable("a debug file in place of the executable"):
-            run.search(wanted(built), Detail.INLINES).layouts()[0]
+            Search(run, wanted(built), Detail.INLINES).layouts()[0]
 
 
 def test_a_missing_executable_is_named(server):
     server.offer(CPP, debuginfo=CPP.debug)
     with locator(server.url) as run, unavailable("no executable on"):
-        run.search(wanted(CPP), Detail.INLINES).layouts()[0]
+        Search(run, wanted(CPP), Detail.INLINES).layouts()[0]
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -229,20 +230,20 @@ def test_code_is_read_once(server, ranges, artifact):
     server.offer(CPP, **{artifact: CPP.path if artifact == "debuginfo" else CPP.stripped})
     with locator(server.url) as run:
         if artifact == "debuginfo":
-            run.search(wanted(CPP), Detail.INLINES).debug_file()
-        assert run.search(wanted(CPP), Detail.INLINES).code(SPANS) == CODE
+            Search(run, wanted(CPP), Detail.INLINES).debug_file()
+        assert Search(run, wanted(CPP), Detail.INLINES).code(SPANS) == CODE
     assert any(path.name.startswith("executable") for path in cached()) == (
         artifact == "executable" and not ranges
     )
     with locator(server.url, offline=True) as run:
-        assert run.search(wanted(CPP), Detail.INLINES).code(SPANS) == CODE
+        assert Search(run, wanted(CPP), Detail.INLINES).code(SPANS) == CODE
 
 
 def test_without_ranges_more_code_costs_no_more_requests(server):
     server.ranges = False
     server.offer(CPP, executable=CPP.stripped)
     with locator(server.url) as run:
-        search = run.search(wanted(CPP), Detail.INLINES)
+        search = Search(run, wanted(CPP), Detail.INLINES)
         assert search.layouts() == [CPP.layout]
         assert [search.code([span])[0] for span in SPANS] == CODE
     assert len(server.requests) == 2  # one for the first bytes, and one for the whole file
@@ -284,8 +285,8 @@ def test_the_dwz_file_gives_the_names_and_counts_as_its_binarys_bytes(dwz, serve
     for build in dwz:
         server.offer(build, debuginfo=build.path)
     with locator(server.url) as run:
-        found = run.search(wanted(dwz[0]), Detail.INLINES).debug_file()
-        assert run.search(wanted(dwz[0]), Detail.INLINES).bytes_downloaded == server.sent
+        found = Search(run, wanted(dwz[0]), Detail.INLINES).debug_file()
+        assert Search(run, wanted(dwz[0]), Detail.INLINES).bytes_downloaded == server.sent
     answer = dwarf.resolve(found.path, chains, found.supplement)
     assert (answer.chains, answer.loss) == (chains, "")
     assert dwz[1].build_id in dwarf.resolve(found.path, chains).loss
@@ -301,7 +302,7 @@ def test_a_damaged_dwz_file_is_replaced(dwz, server):
     server.offer(main, debuginfo=main.path)
     server.offer(common, debuginfo=intact[:at] + b"damage" + intact[at + 6 :])
     with locator(server.url) as run:
-        search = run.search(wanted(main), Detail.INLINES)
+        search = Search(run, wanted(main), Detail.INLINES)
         assert search.debug_file().supplement.read_bytes() != intact
         server.offer(common, debuginfo=intact)
         assert search.replace_damaged()

@@ -15,7 +15,7 @@ import pytest
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.cache import Cache
 from symbolize_app.debuginfo.debug_file import Wanted
-from symbolize_app.debuginfo.locator import Locator
+from symbolize_app.debuginfo.locator import Locator, Search
 from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.debuginfo.settings import Settings
 from symbolize_app.debuginfo.sources.given import GivenFiles
@@ -52,7 +52,7 @@ def locator(*servers, progress=None, symbols=(), **settings):
 def find(binary, *servers, detail=Detail.INLINES, **options):
     """One whole run."""
     with locator(*servers, **options) as run:
-        return run.search(wanted(binary), detail).debug_file()
+        return Search(run, wanted(binary), detail).debug_file()
 
 
 def why_not(binary, *servers, **options):
