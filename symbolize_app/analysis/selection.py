@@ -137,11 +137,11 @@ def series_of(run: Run, kind: str) -> dict[str, list[Capture]]:
 def outdated_nodes(run: Run) -> dict[str, list[Problem]]:
     """Maps each node that stopped answering, while others gave a later profile, to the reasons."""
     failures = grouped((p for p in run.problems if p.code not in CONFLICTS), lambda p: p.node)
-    series = (own for kind in kinds(run)[:1] if failures for own in series_of(run, kind).values())
+    timed = [c for c in run.captures if c.node in failures and c.time_nanos and not c.leftover]
+    series = series_of(run, kinds(run)[0]) if timed else {}
     # Nodes are asked one after another, so the last round begins halfway from the one before.
-    rounds = (own[-2:] for own in series if own[1:] and own[0].node not in failures)
+    rounds = (own[-2:] for node, own in series.items() if own[1:] and node not in failures)
     began = min(((a.time_nanos + b.time_nanos) / 2 for a, b in rounds if a.time_nanos), default=0)
-    timed = (c for c in run.captures if c.node in failures and c.time_nanos and not c.leftover)
     return {
         node: failures[node]
         for node, own in grouped(timed, lambda capture: capture.node).items()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary, Total
-from symbolize_app.analysis.findings.finding import Finding, FindingType
+from symbolize_app.analysis.findings.finding import Absence, Finding, FindingType
 from symbolize_app.analysis.places import Place
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.pipeline.run import BinaryRecord
@@ -154,9 +154,9 @@ def _total_cell(total: Total | None) -> Cell:
 
 def _state(row: NodeRow) -> str:
     states = [_STATES[sign.type] for sign in row.signs if sign.type in _STATES]
-    is_missing = any(sign.type is FindingType.MISSING and not sign.kind for sign in row.signs)
-    absence = "outdated" if row.totals else "no profile"
-    return ", ".join(dict.fromkeys(states + [absence] * is_missing))
+    absences = (s.figures[0] for s in row.signs if isinstance(s.figures[0], Absence) and not s.kind)
+    states += ("outdated" if absence.is_outdated else "no profile" for absence in absences)
+    return ", ".join(dict.fromkeys(states))
 
 
 def builds(

@@ -108,13 +108,13 @@ def test_it_says_which_format_it_wrote(tmp_path):
 def test_a_crash_logs_goroutines_are_not_compared_with_a_profile(tmp_path):
     goroutine = "goroutine {} [select]:\nmain.main()\n\t/src/main.go:5 +0x1d\n\n".format
     texts = {
-        **dict.fromkeys(
-            ("old/nodes/1", "old/nodes/2", "new/nodes/1"), ("stacks.txt", goroutine(1))
-        ),
-        "new/nodes/2": ("stderr.log", "SIGQUIT: quit\n\n" + "".join(map(goroutine, range(1, 7)))),
+        "old/nodes/1/stacks.txt": goroutine(1),
+        "old/nodes/2/stacks.txt": goroutine(1),
+        "new/nodes/1/stacks.txt": goroutine(1),
+        "new/nodes/2/stderr.log": "SIGQUIT: quit\n\n" + "".join(map(goroutine, range(1, 7))),
     }
-    for folder, (name, text) in texts.items():
-        (tmp_path / folder).mkdir(parents=True)
-        (tmp_path / folder / name).write_text(text)
+    for path, text in texts.items():
+        (tmp_path / path).parent.mkdir(parents=True)
+        (tmp_path / path).write_text(text)
     assert answer("top", tmp_path / "new", "--kind", "goroutine")["total"] == 7
     assert changes(tmp_path / "old", tmp_path / "new", "--kind", "goroutine") == {}
