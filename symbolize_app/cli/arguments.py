@@ -5,29 +5,44 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
 
-def add_dump_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
-    add, count = parser.add_argument, "?" if optional else None
-    add("dump", metavar="DUMP", type=Path, nargs=count, help="a folder or a zip")
-    add("-o", dest="out", metavar="OUT", type=Path, help="write here, and leave DUMP as it is")
+def add_option(parser: argparse._ActionsContainer, usage: str, help: str, **settings: Any) -> None:
+    """Adds a flag such as `--json`, or an option with a value, such as `--out DIR`.
+
+    An option that is written like `--server URL...` may be repeated, and gives a list.
+    """
+    flag, _, value = usage.partition(" ")
+    if value.endswith("..."):
+        settings |= {"action": "append", "default": []}
+        help += "; repeatable"
+    if value:
+        settings["metavar"] = value.removesuffix("...")
+    elif not settings:
+        settings["action"] = "store_true"
+    parser.add_argument(flag, help=help, **settings)
+
+
+def add_dump_arguments(parser: argparse.ArgumentParser, count: str | None = None) -> None:
+    add = partial(add_option, parser)
+    add("dump DUMP", "a folder or a zip", type=Path, nargs=count)
+    add("-o OUT", "write here, and leave DUMP as it is", dest="out", type=Path)
     add_packing_options(parser)
 
 
 def add_packing_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("packing")
-    add = group.add_argument
-    server_help = "a debuginfod server that has these builds; repeatable"
-    add("--server", action="append", default=[], metavar="URL", help=server_help)
-    binary_help = "a profiled binary, for profiles without a build ID; repeatable"
-    add("--binary", action="append", default=[], metavar="FILE", type=Path, help=binary_help)
-    add("--sysroot", metavar="DIR", type=Path, help="the root under which those binaries lie")
+    add = partial(add_option, group)
+    add("--server URL...", "a debuginfod server that has these builds")
+    add("--binary FILE...", "a profiled binary, for profiles without a build ID", type=Path)
+    add("--sysroot DIR", "the root under which those binaries lie", type=Path)
     add_own_and_peers(group)
-    add("--app", metavar="PYZ", type=Path, help="pack this symbolize.pyz")
+    add("--app PYZ", "pack this symbolize.pyz", type=Path)
     add_verbosity(parser)
 
 
@@ -38,10 +53,15 @@ def add_verbosity(parser: argparse.ArgumentParser) -> None:
 
 
 def add_own_and_peers(parser: argparse._ActionsContainer) -> None:
-    meaning = "own code is where this matches a function or file (default: told by source path)"
-    parser.add_argument("--own", type=pattern, metavar="RE", help=meaning)
-    meaning = "nodes are peers if this RE's first group matches the same text in their names"
-    parser.add_argument("--peers", type=pattern, metavar="RE", help=meaning)
+    add = partial(add_option, parser, type=pattern)
+    add(
+        "--own RE",
+        "own code is where this matches a function or file (default: told by source path)",
+    )
+    add(
+        "--peers RE",
+        "nodes are peers if this RE's first group matches the same text in their names",
+    )
 
 
 def parsed_by(parse: Callable[[str], _T]) -> Callable[[str], _T]:

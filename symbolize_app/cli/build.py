@@ -29,7 +29,7 @@ def main() -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    add_dump_arguments(parser, optional=True)
+    add_dump_arguments(parser, "?")
     parser.add_argument("--app-only", action="store_true", help="only build the zipapp, to -o")
     args = parser.parse_args()
     if args.app_only == bool(args.dump):

@@ -6,12 +6,13 @@ import argparse
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from symbolize_app import __version__
 from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.cli import options
-from symbolize_app.cli.arguments import parsed_by
+from symbolize_app.cli.arguments import add_option, parsed_by
 from symbolize_app.cli.dispatch import COMMANDS
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.dump.discover import Inputs
@@ -44,15 +45,16 @@ def symbolize(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize --http heap.pprof                pprof's web UI
       symbolize heap.pprof -- -top -cum          pprof itself, with these arguments
     """
-    add = parser.add_argument
-    paths_help = "a profile, a folder, a zip, a tar or - (default: this dump, else this folder)"
-    add("paths", nargs="*", metavar="PATH", help=paths_help)
-    add("--out", metavar="DIR", type=Path, help="default: beside each profile, or beside a zip")
-    add("--no-report", action="store_true", help="write no HTML report")
-    add("--json", action="store_true", help="print the run record")
-    add("--http", action="store_true", help="serve pprof's web UI, or the report, on 127.0.0.1")
-    add("--port", type=_port, metavar="N", help="for --http (default: 8080)")
-    add("--version", action="version", version=f"symbolize {__version__}")
+    options.add_paths(
+        parser, "a profile, a folder, a zip, a tar or - (default: this dump, else this folder)"
+    )
+    add = partial(add_option, parser)
+    add("--out DIR", "default: beside each profile, or beside a zip", type=Path)
+    add("--no-report", "write no HTML report")
+    add("--json", "print the run record")
+    add("--http", "serve pprof's web UI, or the report, on 127.0.0.1")
+    add("--port N", "for --http (default: 8080)", type=_port)
+    parser.add_argument("--version", action="version", version=f"symbolize {__version__}")
     options.add_no_logs(parser)
     options.add_checkout(parser, "in the report")
     split = argv.index("--") if "--" in argv else len(argv)
@@ -166,7 +168,7 @@ def findings(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize findings dump.zip --own '^github.com/acme/' --json
     """
     options.add_paths(parser)
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add_option(parser, "--json", "print the result as JSON")
     options.add_no_logs(parser)
     args = options.parse(parser, argv)
 
@@ -206,18 +208,24 @@ def ticket(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     from symbolize_app.report.ticket.fields import Sharing
 
     options.add_paths(parser)
-    add, name = parser.add_argument, "symbolize-ticket.zip"
-    output_help = "the file to write (default: %(default)s)"
-    add("-o", dest="output", type=Path, default=name, metavar="FILE.zip", help=output_help)
-    size_help = "leave files out to stay under this, single nodes' first (default: %(default)s)"
-    add("--max-size", type=parsed_by(parse_size), default="25MB", metavar="SIZE", help=size_help)
-    add_level = parser.add_mutually_exclusive_group().add_argument
-    for flag, level, explanation in (
-        ("--with-text", Sharing.WITH_TEXT, "add the logs' messages and the label values"),
-        ("--redact", Sharing.REDACTED, "also replace the names of nodes, threads and files"),
-    ):
-        add_level(flag, dest="sharing", action="store_const", const=level, help=explanation)
-    parser.set_defaults(sharing=Sharing.DEFAULT)
+    add = partial(add_option, parser)
+    add(
+        "-o FILE.zip",
+        "the file to write (default: %(default)s)",
+        dest="output",
+        type=Path,
+        default="symbolize-ticket.zip",
+    )
+    add(
+        "--max-size SIZE",
+        "leave files out to stay under this, single nodes' first (default: %(default)s)",
+        type=parsed_by(parse_size),
+        default="25MB",
+    )
+    levels = parser.add_mutually_exclusive_group()
+    add = partial(add_option, levels, dest="sharing", action="store_const", default=Sharing.DEFAULT)
+    add("--with-text", "add the logs' messages and the label values", const=Sharing.WITH_TEXT)
+    add("--redact", "also replace the names of nodes, threads and files", const=Sharing.REDACTED)
     options.add_no_logs(parser)
     options.add_checkout(parser, "in the ticket's report")
     args = options.parse(parser, argv)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import glob
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from symbolize_app.analysis.diff import Diff, as_rates, in_common
 from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.top import Moment, Top, parse_moment
 from symbolize_app.cli import options, questions
+from symbolize_app.cli.arguments import add_option
 from symbolize_app.cli.questions import Question
 from symbolize_app.dump.discover import STDIN
 from symbolize_app.dump.paths import is_named_like_archive, is_named_like_profile
@@ -38,11 +40,15 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize diff debug.zip@first debug.zip@last --by line
       symbolize diff debug.zip/1 debug.zip/3 --kind cpu -o diff.pprof.gz
     """
-    add = parser.add_argument
-    add("base", metavar="BASE", help="a profile, a dump or a node")
-    add("new", metavar="NEW", help="the same, to compare with BASE")
-    written = "also write a flame graph (FILE.html), or a profile that pprof shows as a diff"
-    add("-o", dest="output", type=Path, metavar="FILE", help=written)
+    add = partial(add_option, parser)
+    add("base BASE", "a profile, a dump or a node")
+    add("new NEW", "the same, to compare with BASE")
+    add(
+        "-o FILE",
+        "also write a flame graph (FILE.html), or a profile that pprof shows as a diff",
+        dest="output",
+        type=Path,
+    )
     questions.add_ranking(parser, f"rows to list each way (default: {DIFF_ROWS}; all with --json)")
     args = questions.parse_question(parser, argv)
 

@@ -6,6 +6,7 @@ import argparse
 import re
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from symbolize_app.analysis.crashes import distinct_traces
@@ -15,6 +16,7 @@ from symbolize_app.binary.elf import BadElf
 from symbolize_app.binary.frames import Resolved
 from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.cli import options
+from symbolize_app.cli.arguments import add_option
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.debuginfo.sources.given import read_given
@@ -47,12 +49,12 @@ def backtraces(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize backtraces dump.zip
       kubectl logs --previous my-pod | symbolize backtraces - --symbols ./server
     """
-    add = parser.add_argument
-    paths_help = "a log, a folder, a dump or - (default: stdin if it is piped, else this dump)"
-    add("paths", nargs="*", metavar="PATH", help=paths_help)
-    all_help = f"print every stall and non-fatal backtrace, and not {_MOST_OF_OTHERS} of each"
-    add("--all", action="store_true", help=all_help)
-    add("--json", action="store_true", help="print all of them as JSON")
+    options.add_paths(
+        parser, "a log, a folder, a dump or - (default: stdin if it is piped, else this dump)"
+    )
+    add = partial(add_option, parser)
+    add("--all", f"print every stall and non-fatal backtrace, and not {_MOST_OF_OTHERS} of each")
+    add("--json", "print all of them as JSON")
     args = options.parse(parser, argv)
 
     progress = TerminalProgress(args)
@@ -88,11 +90,11 @@ def addr(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize addr ./server 0x4a21e 0x51b07
       symbolize addr 4edbf81e7411ae185c3dbf664499b1c305c841d0 --server URL < addresses.txt
     """
-    add = parser.add_argument
-    add("binary", metavar="FILE|BUILD_ID", help="a binary or debug file, or a GNU build ID")
-    add("wanted", nargs="*", metavar="ADDRESS", help="as 0x4a21e or 4a21e")
-    add("--return-addresses", action="store_true", help="name the call just before each address")
-    add("--json", action="store_true", help="print JSON")
+    add = partial(add_option, parser)
+    add("binary FILE|BUILD_ID", "a binary or debug file, or a GNU build ID")
+    add("wanted ADDRESS", "as 0x4a21e or 4a21e", nargs="*")
+    add("--return-addresses", "name the call just before each address")
+    add("--json", "print JSON")
     args = options.parse(parser, argv)
 
     progress, settings = TerminalProgress(args), options.options_from(args)

@@ -10,10 +10,11 @@ import platform
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 
 from symbolize_app import __version__
-from symbolize_app.cli.arguments import add_verbosity
+from symbolize_app.cli.arguments import add_option, add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache, CachedBuild, Removal
 from symbolize_app.report.json import SCHEMA, as_json, fields_json
@@ -34,17 +35,14 @@ def cache(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize cache
       SYMBOLIZE_CACHE_SIZE=5GB symbolize cache prune
     """
-    add = parser.add_argument
-    actions = ("list", "prune", "clear")
-    add("action", nargs="?", choices=actions, default="list", help="default: list")
-    cache_help = "the cache folder (default: $SYMBOLIZE_CACHE, else the user's)"
-    add("--cache", type=Path, metavar="DIR", help=cache_help)
-    add("--json", action="store_true", help="print JSON")
+    add = partial(add_option, parser)
+    add("action", "default: list", nargs="?", choices=("list", "prune", "clear"), default="list")
+    add("--cache DIR", "the cache folder (default: $SYMBOLIZE_CACHE, else the user's)", type=Path)
+    add("--json", "print JSON")
     args = parser.parse_intermixed_args(argv)
 
     store = Cache(args.cache)
-    removers = {"prune": store.prune, "clear": store.clear}
-    removal = removers[args.action]() if args.action in removers else Removal([], [])
+    removal = Removal([], []) if args.action == "list" else store.prune(args.action == "clear")
     removed, in_use, entries = (
         [build for build in builds if build.holds]
         for builds in (removal.removed, removal.in_use, store.entries())
@@ -107,9 +105,8 @@ def doctor(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     from symbolize_app.debuginfo.settings import Settings
     from symbolize_app.symbolizer.engines.select import AUTO
 
-    add = parser.add_argument
-    add("--server", action="append", default=[], metavar="URL", help="as in a run")
-    add("--cache", metavar="DIR", type=Path, help="as in a run")
+    parser.add_argument("--server", action="append", default=[], metavar="URL", help="as in a run")
+    add_option(parser, "--cache DIR", "as in a run", type=Path)
     add_verbosity(parser)
     args = parser.parse_intermixed_args(argv)
 

@@ -6,10 +6,10 @@ import argparse
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from symbolize_app.cli.arguments import add_own_and_peers, add_verbosity
+from symbolize_app.cli.arguments import add_option, add_own_and_peers, add_verbosity
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.dump import paths as dump_paths
 from symbolize_app.dump.discover import Inputs, discover
@@ -27,37 +27,37 @@ from symbolize_app.util.files import cause, write_atomically
 from symbolize_app.util.progress import Progress, waiting
 from symbolize_app.util.resources import running_zipapp
 
+_ENGINES = (AUTO, *ENGINES)
+_PATHS_HELP = "a profile, a folder or a dump (default: this dump, else the current folder)"
 
-def add_paths(parser: argparse.ArgumentParser) -> None:
-    where = "a profile, a folder or a dump (default: this dump, else the current folder)"
-    parser.add_argument("paths", nargs="*", metavar="PATH", help=where)
+
+def add_paths(parser: argparse.ArgumentParser, help: str = _PATHS_HELP) -> None:
+    parser.add_argument("paths", nargs="*", metavar="PATH", help=help)
 
 
 def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
     """Adds the options of every command that names addresses, and parses the arguments."""
-    add = parser.add_argument_group("finding debug info").add_argument
-    server_help = "a debuginfod server, file:// or s3://; repeatable"
-    add("--server", action="append", default=[], metavar="URL", help=server_help)
-    symbols_help = "a local binary, debug file or folder of them; repeatable"
-    add("--symbols", action="append", default=[], metavar="PATH", type=Path, help=symbols_help)
-    map_help = "the mapped file of that name or path is this binary; repeatable"
-    add("--map", action="append", default=[], metavar="NAME=FILE", type=_mapping, help=map_help)
-    engine_help = "default: $SYMBOLIZE_ENGINE, else the first that works"
-    add("--engine", choices=[AUTO, *ENGINES], help=engine_help)
-    add("--rebuild", action="store_true", help="rebuild the Docker image")
-    add("--offline", action="store_true", help="use no network at all")
-    add("--quick", action="store_true", help="function names only, from symbol tables")
-    cache_help = "default: $SYMBOLIZE_CACHE, or your cache folder"
-    add("--cache", metavar="DIR", type=Path, help=cache_help)
-    addresses_help = "what an unmarked profile's addresses are, where the evidence does not say"
-    add("--addresses", choices=[ELF, FILE_OFFSET], help=addresses_help)
+    add = partial(add_option, parser.add_argument_group("finding debug info"))
+    add("--server URL...", "a debuginfod server, file:// or s3://")
+    add("--symbols PATH...", "a local binary, debug file or folder of them", type=Path)
+    add("--map NAME=FILE...", "the mapped file of that name or path is this binary", type=_mapping)
+    add("--engine", "default: $SYMBOLIZE_ENGINE, else the first that works", choices=_ENGINES)
+    add("--rebuild", "rebuild the Docker image")
+    add("--offline", "use no network at all")
+    add("--quick", "function names only, from symbol tables")
+    add("--cache DIR", "default: $SYMBOLIZE_CACHE, or your cache folder", type=Path)
+    add(
+        "--addresses",
+        "what an unmarked profile's addresses are, where the evidence does not say",
+        choices=[ELF, FILE_OFFSET],
+    )
     add_own_and_peers(parser)
     add_verbosity(parser)
     return parser.parse_intermixed_args(argv)
 
 
 def add_no_logs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--no-logs", action="store_true", help="do not search logs for backtraces")
+    add_option(parser, "--no-logs", "do not search logs for backtraces")
 
 
 def _mapping(text: str) -> tuple[str, Path]:
@@ -69,7 +69,7 @@ def _mapping(text: str) -> tuple[str, Path]:
 
 def default_engine() -> str:
     engine = os.environ.get("SYMBOLIZE_ENGINE") or AUTO
-    if engine not in (AUTO, *ENGINES):
+    if engine not in _ENGINES:
         raise UsageError(f"$SYMBOLIZE_ENGINE is {engine!r}; use {AUTO}, {' or '.join(ENGINES)}")
     return engine
 
@@ -125,15 +125,18 @@ def open_run(
         check_destination(output, paths)
     if not paths and not Path.cwd().is_relative_to(found[0].resolve()):
         progress.step(f"reading {found[0]}, the dump that this program lies in")
-    has_source, wants_logs = bool(vars(args).get("source")), not vars(args).get("no_logs")
     warn_once = cache(progress.warn)
     with (
         discover(found, warn_once, out=getattr(args, "out", None), progress=progress) as inputs,
         Symbolizer(options_from(args), progress) as symbolizer,
     ):
         for attempt in attempts or [RunOptions()]:
-            asked = attempt._replace(own=args.own, peers=args.peers)
-            asked = asked._replace(for_source=has_source, search_logs=wants_logs)
+            asked = attempt._replace(
+                own=args.own,
+                peers=args.peers,
+                for_source=bool(getattr(args, "source", None)),
+                search_logs=not getattr(args, "no_logs", False),
+            )
             run = symbolize_dump(inputs, symbolizer, progress, asked)
             if run.captures:
                 break

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from symbolize_app.analysis.places import GROUPINGS
 from symbolize_app.analysis.selection import concerns
 from symbolize_app.analysis.top import History, Top, history, parse_moment
 from symbolize_app.cli import options
-from symbolize_app.cli.arguments import parsed_by, pattern
+from symbolize_app.cli.arguments import add_option, parsed_by, pattern
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.pipeline import RunOptions
 from symbolize_app.pipeline.run import ProfileRecord, exit_code
@@ -54,8 +55,7 @@ def top(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     """
     options.add_paths(parser)
     add_ranking(parser, f"rows to list (default: {layout.TOP_ROWS}; all with --json)")
-    over_time_help = "show each node's snapshots side by side"
-    parser.add_argument("--over-time", action="store_true", help=over_time_help)
+    add_option(parser, "--over-time", "show each node's snapshots side by side")
     options.add_checkout(parser, "under --by line")
     args = parse_question(parser, argv)
 
@@ -99,9 +99,9 @@ def merge(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize merge dump.zip --kind cpu --label job=7 -o cpu.folded
     """
     options.add_paths(parser)
-    add = parser.add_argument
-    add("-o", dest="output", type=Path, required=True, metavar="FILE", help="the file to write")
-    add("--format", choices=FORMATS, help="default: by a .folded or .mzfg name, else pprof")
+    add = partial(add_option, parser)
+    add("-o FILE", "the file to write", dest="output", type=Path, required=True)
+    add("--format", "default: by a .folded or .mzfg name, else pprof", choices=FORMATS)
     args = parse_question(parser, argv)
 
     question = Question(args, args.paths)
@@ -130,10 +130,14 @@ def goroutines(parser: argparse.ArgumentParser, argv: list[str]) -> int:
       symbolize goroutines debug.zip --node 3 --label job=7
     """
     options.add_paths(parser)
-    limit_help = "stacks to list for each node (default: all)"
-    parser.add_argument("--limit", type=_count, metavar="N", help=limit_help)
-    order = "the most goroutines first, or the longest waits (default: count)"
-    parser.add_argument("--sort", choices=("count", "wait"), default="count", help=order)
+    add = partial(add_option, parser)
+    add("--limit N", "stacks to list for each node (default: all)", type=_count)
+    add(
+        "--sort",
+        "the most goroutines first, or the longest waits (default: count)",
+        choices=("count", "wait"),
+        default="count",
+    )
     parser.set_defaults(kind="goroutine")
     args = parse_question(parser, argv)
 
@@ -162,35 +166,41 @@ def goroutines(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 
 def add_ranking(parser: argparse.ArgumentParser, limit_help: str) -> None:
-    add = parser.add_argument
-    add("--limit", type=_count, metavar="N", help=limit_help)
-    add("--by", choices=GROUPINGS, default=GROUPINGS[0], help="what a row is (default: function)")
-    add("--sort", choices=("flat", "cum"), default="flat", help="which weight ranks the rows")
-    add("--callers", type=pattern, metavar="RE", help="rank the callers of such functions")
+    add = partial(add_option, parser)
+    add("--limit N", limit_help, type=_count)
+    add("--by", "what a row is (default: function)", choices=GROUPINGS, default=GROUPINGS[0])
+    add("--sort", "which weight ranks the rows", choices=("flat", "cum"), default="flat")
+    add("--callers RE", "rank the callers of such functions", type=pattern)
 
 
 def parse_question(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
     """Adds the options that choose samples and frames, and parses the arguments."""
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    add = parser.add_argument_group("choosing samples").add_argument
-    add("--kind", choices=KINDS, metavar="KIND", help=f"one of {', '.join(KINDS)}")
-    add("--node", action="append", default=[], metavar="GLOB", help="only these nodes; repeatable")
-    label = parsed_by(parse_label)
-    label_help = "only samples with this label, or KEY~REGEX; repeatable"
-    add("--label", action="append", default=[], type=label, metavar="KEY=VALUE", help=label_help)
-    at_help = "each node's snapshot nearest to 2026-01-02T03:04 or 03:04 (UTC); or first, last, N"
-    add("--at", type=parsed_by(parse_moment), metavar="TIME", help=at_help)
-    add("--sample-type", metavar="TYPE", help="what to weigh by (a heap's default: inuse_space)")
-    add("--focus", type=pattern, metavar="RE", help="only samples with such a function or file")
-    add("--ignore", type=pattern, metavar="RE", help="only samples without one")
+    add_option(parser, "--json", "print the result as JSON")
+    add = partial(add_option, parser.add_argument_group("choosing samples"))
+    add("--kind KIND", f"one of {', '.join(KINDS)}", choices=KINDS)
+    add("--node GLOB...", "only these nodes")
+    add(
+        "--label KEY=VALUE...",
+        "only samples with this label, or KEY~REGEX",
+        type=parsed_by(parse_label),
+    )
+    add(
+        "--at TIME",
+        "each node's snapshot nearest to 2026-01-02T03:04 or 03:04 (UTC); or first, last, N",
+        type=parsed_by(parse_moment),
+    )
+    add("--sample-type TYPE", "what to weigh by (a heap's default: inuse_space)")
+    add("--focus RE", "only samples with such a function or file", type=pattern)
+    add("--ignore RE", "only samples without one", type=pattern)
 
-    add = parser.add_argument_group("choosing frames").add_argument
-    add("--hide", type=pattern, metavar="RE", help="leave out such functions or files")
-    add("--show", type=pattern, metavar="RE", help="leave out all others")
-    own_help = "give libraries' weight to the code that calls them"
-    add("--own-code", action="store_true", help=own_help)
-    all_help = "show the allocator's and profiler's own frames; files that are written always do"
-    add("--all-frames", action="store_true", help=all_help)
+    add = partial(add_option, parser.add_argument_group("choosing frames"))
+    add("--hide RE", "leave out such functions or files", type=pattern)
+    add("--show RE", "leave out all others", type=pattern)
+    add("--own-code", "give libraries' weight to the code that calls them")
+    add(
+        "--all-frames",
+        "show the allocator's and profiler's own frames; files that are written always do",
+    )
     return options.parse(parser, argv)
 
 

@@ -7,10 +7,16 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from symbolize_app.cli.arguments import add_dump_arguments, add_packing_options, add_verbosity
+from symbolize_app.cli.arguments import (
+    add_dump_arguments,
+    add_option,
+    add_packing_options,
+    add_verbosity,
+)
 from symbolize_app.cli.dispatch import INTERRUPTED
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.report.text import printable
@@ -81,17 +87,25 @@ def collect(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     """
     from symbolize_app.dump import collect as collecting
 
-    add = parser.add_argument
-    add("nodes", nargs="*", metavar="NAME=URL", help="a node; repeat a name to add URLs to it")
-    add("-o", dest="out", metavar="FILE.zip", type=Path, required=True, help="the dump to write")
-    add("--targets", metavar="FILE", type=Path, help="a file with one NAME=URL a line")
-    seconds_help = "length of the CPU profile; 0 takes none (default: 10)"
-    add("--seconds", metavar="N", type=int, default=10, help=seconds_help)
-    timeout_help = "seconds to wait for a profile, besides its length (default: 30)"
-    add("--timeout", metavar="N", type=float, default=30, help=timeout_help)
-    add("--repeat", metavar="N", type=int, help="take N snapshots; Ctrl-C keeps them")
-    every_help = f"time from one snapshot's start to the next's (default: {_DEFAULT_EVERY})"
-    add("--every", metavar="SECONDS", type=float, help=every_help)
+    add = partial(add_option, parser)
+    add("nodes NAME=URL", "a node; repeat a name to add URLs to it", nargs="*")
+    add("-o FILE.zip", "the dump to write", dest="out", type=Path, required=True)
+    add("--targets FILE", "a file with one NAME=URL a line", type=Path)
+    add(
+        "--seconds N", "length of the CPU profile; 0 takes none (default: 10)", type=int, default=10
+    )
+    add(
+        "--timeout N",
+        "seconds to wait for a profile, besides its length (default: 30)",
+        type=float,
+        default=30,
+    )
+    add("--repeat N", "take N snapshots; Ctrl-C keeps them", type=int)
+    add(
+        "--every SECONDS",
+        f"time from one snapshot's start to the next's (default: {_DEFAULT_EVERY})",
+        type=float,
+    )
     add_packing_options(parser)
     args = parser.parse_intermixed_args(argv)
 
@@ -174,11 +188,10 @@ def index(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     from symbolize_app.binary.index.section import copy_with_index
     from symbolize_app.symbolizer.indexing import make_index
 
-    add = parser.add_argument
-    add("file", metavar="FILE", type=Path, help="a debug file, or a binary that is not stripped")
-    add("-o", dest="out", metavar="OUT", type=Path, help="write here, and leave FILE as it is")
-    dwz_help = "the supplementary file, where it is not at the path that FILE names"
-    add("--dwz", metavar="FILE", type=Path, help=dwz_help)
+    add = partial(add_option, parser, type=Path)
+    add("file FILE", "a debug file, or a binary that is not stripped")
+    add("-o OUT", "write here, and leave FILE as it is", dest="out")
+    add("--dwz FILE", "the supplementary file, where it is not at the path that FILE names")
     add_verbosity(parser)
     args = parser.parse_intermixed_args(argv)
 

@@ -173,20 +173,14 @@ class Cache:
                     found.append(_read_entry(folder))
         return sorted(found, key=lambda entry: entry.last_used, reverse=True)
 
-    def prune(self) -> Removal:
-        """Removes the least recently used entries until the cache fits its limit."""
+    def prune(self, everything: bool = False) -> Removal:
+        """Removes the least recently used entries until the cache fits its limit or is empty."""
         removal, found = Removal([], []), self.entries()
         excess = sum(entry.size for entry in found) - self.limit
-        for entry in reversed(found):
+        for entry in found if everything else reversed(found):
             is_expired = not entry.holds and entry.last_used < time.time() - _REMEMBERED_SECONDS
-            if (excess > 0 or is_expired) and self._remove(entry, removal):
+            if (everything or excess > 0 or is_expired) and self._remove(entry, removal):
                 excess -= entry.size
-        return removal
-
-    def clear(self) -> Removal:
-        removal = Removal([], [])
-        for entry in self.entries():
-            self._remove(entry, removal)
         return removal
 
     def _remove(self, entry: CachedBuild, removal: Removal) -> bool:

@@ -170,7 +170,7 @@ def test_kills_leave_nothing_that_the_next_run_trusts(server, ranges):
     server.ranges = ranges
     server.offer(HEAP, debuginfo=HEAP.path)
     whole = find(HEAP, server.url).path.read_bytes()
-    Cache(None).clear()
+    Cache(None).prune(everything=True)
     for point in random.Random(1).sample(range(40_000, 300_000), 2):
         server.stalling.clear()
         server.script["rest"] = cut(point, stall=True)
@@ -180,7 +180,7 @@ def test_kills_leave_nothing_that_the_next_run_trusts(server, ranges):
         assert cached() == []
     server.script.clear()
     assert find(HEAP, server.url).path.read_bytes() == whole
-    assert Cache(None).clear().in_use == []
+    assert Cache(None).prune(everything=True).in_use == []
 
 
 def test_the_command_lists_and_clears_only_what_is_ours(server, tmp_path, monkeypatch):
