@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
 from symbolize_app.profile.hidden import OWN_ALLOCATOR
-from symbolize_app.profile.table import Table
+from symbolize_app.profile.own_code import OwnCode
+from symbolize_app.util.ordering import sums_by_key
 
 MOST_ROWS = 8
 _DRAWS = 300
@@ -34,8 +34,8 @@ StackWeights = Mapping[int, float]
 class Frames:
     """Gives each function and each source line of a run a number, and weighs stacks by them."""
 
-    def __init__(self, table: Table, own: OwnCode) -> None:
-        self.table, self.own = table, own
+    def __init__(self, own: OwnCode) -> None:
+        self.table, self._own = own.table, own
         self.places: list[Place] = []  # by number. A function's place has no file or line
         self.is_own: list[bool] = []
         self._number = cache(self._add)
@@ -51,11 +51,11 @@ class Frames:
         for stack, weight in weights.items():
             numbers = map(self.numbers_at.__getitem__, self.table.stacks[stack])
             counts[weight].update(set[int]().union(*numbers))
-        sums: dict[int, float] = defaultdict(float)
-        for weight, counted in counts.items():
-            for number, count in counted.items():
-                sums[number] += weight * count
-        return sums
+        return sums_by_key(
+            (number, weight * count)
+            for weight, counted in counts.items()
+            for number, count in counted.items()
+        )
 
     def locations_of(self, numbers: Collection[int]) -> set[int]:
         self._catch_up()
@@ -84,7 +84,7 @@ class Frames:
         """Numbers the locations that the table has gained, as hiding frames adds some."""
         for index in range(len(self._frames), len(self.table.locations)):
             is_named, frames = bool(self.table.locations[index].lines), []
-            for line, is_own in zip(self.table.lines_at(index), self.own.flags(index)):
+            for line, is_own in zip(self.table.lines_at(index), self._own.flags(index)):
                 function = self._number((line.function.name, "", 0), is_own and is_named)
                 place = line.function.name, line.function.filename, line.line
                 frames.append((function, self._number(place, is_own and is_named)))
@@ -256,7 +256,7 @@ class _Tree:
 
     def row(self, branch: _Branch) -> Row:
         lines = [self._path_of(sample.stack)[branch.function] for sample in branch.samples]
-        sums = added_up({line: sample.weight} for line, sample in zip(lines, branch.samples))
+        sums = sums_by_key(zip(lines, (sample.weight for sample in branch.samples)))
         line = max(sums, key=sums.__getitem__)
         _, stack = max((s.weight, s.stack) for s, at in zip(branch.samples, lines) if at == line)
         place, share = self._frames.places[line], min(branch.excess / self._whole, 1)

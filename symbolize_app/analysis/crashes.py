@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from symbolize_app.analysis.findings.finding import Crashes, Finding, FindingType
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.backtraces.problems import ASIDE
 from symbolize_app.backtraces.trace import PAGE, Cause, Death, TraceEvent, is_among_libraries
@@ -20,11 +19,11 @@ from symbolize_app.util.ordering import grouped, in_order
 _SHOWN_ABOVE, _SHOWN = 2, 7  # frames
 
 
-def crash_findings(run: Run, own: OwnCode) -> Iterator[Finding]:
+def crash_findings(run: Run) -> Iterator[Finding]:
     """Yields a finding for each distinct crash, starting with the one on the most nodes."""
     profiles = (capture for capture in run.captures if not capture.is_from_log)
     newest = max((capture.time_nanos for capture in profiles), default=0) / 1e9
-    for trace in distinct_traces(run, own, TraceEvent.CRASH):
+    for trace in distinct_traces(run, TraceEvent.CRASH):
         places = tuple(frame.place or Place(frame.bare_text) for frame in trace.frames)
         first = max(trace.cause, (trace.own or 0) - _SHOWN_ABOVE)
         last = max((at for at, frame in enumerate(trace.frames) if frame.is_own), default=0)
@@ -131,20 +130,18 @@ class DistinctTrace:
         return sum(trace.milliseconds for trace in self.backtraces)
 
 
-def distinct_traces(
-    run: Run, own_code: OwnCode, event: TraceEvent | None = None
-) -> list[DistinctTrace]:
+def distinct_traces(run: Run, event: TraceEvent | None = None) -> list[DistinctTrace]:
     """Groups equal backtraces. Crashes come first, then stalls, then the rest, worst first."""
     latest_first = sorted(run.logs.backtraces, key=lambda b: (b.seconds, b.line), reverse=True)
-    singles = (_single(run, own_code, b) for b in latest_first if event in (None, b.event))
+    singles = (_single(run, b) for b in latest_first if event in (None, b.event))
     groups = grouped(singles, lambda trace: (trace.latest.event, _signature(trace)))
     joined = [replace(same[0], backtraces=[one.latest for one in same]) for same in groups.values()]
     joined.sort(key=lambda trace: (-trace.milliseconds, -len(trace.nodes), -trace.count))
     return sorted(joined, key=lambda trace: list(TraceEvent).index(TraceEvent(trace.latest.event)))
 
 
-def _single(run: Run, own_code: OwnCode, backtrace: Backtrace) -> DistinctTrace:
-    frames = list(_frames(run, own_code, backtrace.stack))
+def _single(run: Run, backtrace: Backtrace) -> DistinctTrace:
+    frames = list(_frames(run, backtrace.stack))
     cause = sum(frame.depth < backtrace.handler_frames for frame in frames)
     for position, frame in enumerate(frames[:-1]):
         if position >= cause and frame.place and _REPORTING.match(frame.place.name):
@@ -155,7 +152,7 @@ def _single(run: Run, own_code: OwnCode, backtrace: Backtrace) -> DistinctTrace:
         named = (at for at in own if _is_at(frames[at].place, death))
         if (at := next(named, None)) is not None:  # the frames inside that one are a logger's
             cause, own = at if death.cause is Cause.FATAL else cause, [at]
-        elif own and not own_code.is_own(Function("", "", death.file)):
+        elif own and not run.own_code.is_own(Function("", "", death.file)):
             crate = re.search(r"([\w-]+)-\d[^/]*/src/", death.file)  # a dependency's, by its folder
             theirs = re.compile(rf"<?{crate[1].replace('-', '_')}::" if crate else "$^")
             own = [at for at in own if not theirs.match((frames[at].place or Place("?")).name)]
@@ -173,7 +170,7 @@ def _is_at(place: Place | None, death: Death) -> bool:
     return bool(place and (place.file.rpartition("/")[2], place.line) == (file_name, death.line))
 
 
-def _frames(run: Run, own_code: OwnCode, stack: int) -> Iterator[TraceFrame]:
+def _frames(run: Run, stack: int) -> Iterator[TraceFrame]:
     table = run.table
     for depth, index in enumerate(table.stacks[stack]):
         location = table.locations[index]
@@ -181,7 +178,7 @@ def _frames(run: Run, own_code: OwnCode, stack: int) -> Iterator[TraceFrame]:
         if not location.lines:
             is_own = _is_in_program(location, mapping)
             yield TraceFrame(depth, location, mapping, None, False, is_own)
-        for count, (line, is_own) in enumerate(zip(location.lines, own_code.flags(index)), 1):
+        for count, (line, is_own) in enumerate(zip(location.lines, run.own_code.flags(index)), 1):
             place = line_place(line)
             is_own = is_own and (run.own is not None or not _is_foreign(place, location, mapping))
             yield TraceFrame(depth, location, mapping, place, count < len(location.lines), is_own)

@@ -18,7 +18,6 @@ from symbolize_app.analysis.compare import Comparison
 from symbolize_app.analysis.findings.blocked import blocked_findings, captures_with_waits
 from symbolize_app.analysis.findings.finding import Absence, Crashes, Finding, FindingType, Memory
 from symbolize_app.analysis.findings.growth import LEAST_SNAPSHOTS, growth_findings
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.selection import cluster_of, is_unexplained, outdated_nodes
 from symbolize_app.analysis.top import Top
 from symbolize_app.dump.node import Node
@@ -100,7 +99,7 @@ class Diagnosis:
         """Makes a `KindView` for each kind of profile in the run, even if all its files failed."""
         present = {record.kind for record in run.profiles}
         kinds = [kind for kind in KINDS if kind in present] or KINDS[:1]
-        frames = Frames(run.table, OwnCode(run.table, run.own))
+        frames = Frames(run.own_code)
         self.run, self.views = run, [KindView(run, cluster_of(run, kind), frames) for kind in kinds]
         self._shown = [view for view in self.views if view.whole.nodes]
 
@@ -197,11 +196,11 @@ class Diagnosis:
         for view in self._shown:
             signs += view.comparison.outliers.values()
             signs += growth_findings(view.comparison)
-            signs += blocked_findings(self.run, view.whole, view.frames.own)
+            signs += blocked_findings(self.run, view.whole)
         if self.run.logs.backtraces:
             from symbolize_app.analysis.crashes import crash_findings
 
-            signs += crash_findings(self.run, self.views[0].frames.own)
+            signs += crash_findings(self.run)
         return sorted(signs, key=lambda sign: (_HARM.index(sign.type), -sign.severity))
 
     def _near_limit(self) -> Iterator[Finding]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from symbolize_app.analysis.breakdown import Frames, Row, added_up, break_down
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem, common_length, scaled
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Top, rank
+from symbolize_app.profile.own_code import OwnCode
 from symbolize_app.profile.table import Capture, Label, Table
 from symbolize_app.util.problems import Problem
 
@@ -72,7 +72,7 @@ class Diff:
             added_up(node.weights(side.sample_type) for node in side.cluster.nodes)
             for side in (self.new, self.base)[::sign]
         )
-        rows, _ = break_down(Frames(cluster.table, own), new, base, cluster.kind)
+        rows, _ = break_down(Frames(own), new, base, cluster.kind)
         return tuple(row._replace(weight=sign * row.weight) for row in rows)
 
     def by_node(self) -> list[NodeChange]:

@@ -11,10 +11,10 @@ from itertools import compress
 from typing import NamedTuple
 
 from symbolize_app.analysis.cluster import Cluster
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.binary.frames import Function, Line
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.nodes import NODE_LABEL
+from symbolize_app.profile.own_code import OwnCode
 from symbolize_app.profile.table import Capture, Label, Labels, Location, Table
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.ordering import grouped, in_order

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from functools import cache
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Function, Line
+from symbolize_app.profile.own_code import package_of
 from symbolize_app.profile.table import Table
 
 GROUPINGS = ("function", "line", "file", "package")
-
-_RUST_OR_CPP = re.compile(r"(?:[<&*\[(]|mut |dyn |const )*(?:\w+ as )?([A-Za-z_]\w*)::")
-_GO = re.compile(r"((?:[\w.~%-]+/)*[\w%-]+)\.[\w(]")
 
 
 class Place(NamedTuple):
@@ -62,11 +59,3 @@ def line_place(line: Line) -> Place:
 def places_in(table: Table, stack: int) -> tuple[Place, ...]:
     """Returns each frame of a stack with its file and line, leaf first."""
     return tuple(map(line_place, table.lines(stack)))
-
-
-def package_of(function: Function) -> str:
-    """Returns the crate, the outermost namespace or the import path. A C function has none."""
-    match = _RUST_OR_CPP.match(function.name)
-    if match is None and not function.filename.endswith((".c", ".h", ".cc", ".cpp")):
-        match = _GO.match(function.name)
-    return match[1] if match else ""

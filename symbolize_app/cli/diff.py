@@ -12,7 +12,6 @@ from typing import NamedTuple
 from symbolize_app.analysis import filters
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff, as_rates, in_common
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.top import Moment, Top, parse_moment
 from symbolize_app.cli import options, questions
 from symbolize_app.cli.arguments import add_option
@@ -88,7 +87,7 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
     before, after = (Top(cluster, sample_type, args.by) for cluster in shown)
     change = Diff(before, after, taken, scaled_to)
-    breakdown = change.breakdown(OwnCode(table, second.run.own))
+    breakdown = change.breakdown(second.run.own_code)
     titles, rows = (args.base, args.new), args.limit or DIFF_ROWS
     options.show(
         args,

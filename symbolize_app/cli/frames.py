@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 from symbolize_app.analysis.crashes import distinct_traces
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import line_place
 from symbolize_app.binary.elf import BadElf
 from symbolize_app.binary.frames import Resolved
@@ -75,7 +74,7 @@ def backtraces(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     if not logs.backtraces:
         raise UsageError(f"no backtrace found in {plural(logs.searched, 'log')}")
     if not args.json:
-        traces = distinct_traces(dump, OwnCode(dump.table, dump.own))
+        traces = distinct_traces(dump)
         print("\n".join(backtraces_text(traces, None if args.all else _MOST_OF_OTHERS)).rstrip())
     return int(bool(logs.problems) or any(backtrace.problems for backtrace in logs.backtraces))
 

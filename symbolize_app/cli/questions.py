@@ -16,7 +16,6 @@ from symbolize_app.analysis.compare import Comparison
 from symbolize_app.analysis.filters import FrameFilters, parse_label
 from symbolize_app.analysis.findings.blocked import blocked_findings
 from symbolize_app.analysis.goroutines import group_by_stack, unusual_groups
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import GROUPINGS
 from symbolize_app.analysis.selection import concerns
 from symbolize_app.analysis.top import History, Top, history, parse_moment
@@ -156,9 +155,8 @@ def goroutines(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         return result
 
     def text() -> list[str]:
-        comparison = question.comparison(whole, sample_type)
-        blocked = blocked_findings(question.run, whole, comparison.frames.own)
-        unusual = unusual_groups([*blocked, *comparison.outliers.values()], groups)
+        outliers = question.comparison(whole, sample_type).outliers.values()
+        unusual = unusual_groups([*blocked_findings(question.run, whole), *outliers], groups)
         return layout.goroutines_text(cluster, sample_type, groups, unusual, args.limit)
 
     options.show(args, text, json)
@@ -289,7 +287,7 @@ class Question:
         """Applies --focus, --hide and the like. Hides allocator frames too, unless `for_file`."""
         args, run = self.args, self.run
         given = {name: regex for name in _FRAME_OPTIONS if (regex := getattr(args, name, None))}
-        own_code = OwnCode(run.table, run.own) if args.own_code or args.own else None
+        own_code = run.own_code if args.own_code or args.own else None
         hidden = None if for_file or args.all_frames else run.hidden
         with waiting(self.progress, "filtering the stacks"):
             nodes = FrameFilters(**given, own_code=own_code).apply(run.table, cluster.nodes, hidden)
@@ -301,8 +299,7 @@ class Question:
         """Compares each node with its peers. --focus and --ignore apply, but no frame is hidden."""
         run = self.run
         nodes = FrameFilters(self.args.focus, self.args.ignore).apply(run.table, whole.nodes, None)
-        frames = Frames(run.table, OwnCode(run.table, run.own))
-        return Comparison(run, whole.with_nodes(nodes), of, frames)
+        return Comparison(run, whole.with_nodes(nodes), of, Frames(run.own_code))
 
     def histories(self, current: Cluster, of: SampleType) -> dict[str, History]:
         """Returns each node's total and flat weights, such as by function, in each snapshot."""

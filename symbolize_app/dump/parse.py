@@ -54,7 +54,9 @@ class Parsed:
 
     kind: str | None
     failure: Problem | None = None
-    reading: Reading | None = None  # None after a failure, and for a kind that is not wanted
+    # None after a failure, and for a kind that is not wanted. Its `problems` are only the nodes
+    # that a cluster-wide file lacks, and why bare addresses can never be named.
+    reading: Reading | None = None
     table_input: TableInput | None = None  # with it, the reading's profile has no samples
     doubts: tuple[Problem, ...] = ()  # about this file's numbers
     time_nanos: int = 0

@@ -14,7 +14,7 @@ from symbolize_app.dump.discover import Input, Inputs
 from symbolize_app.dump.parse import Parsed, ParseTask, parse
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.profile import kinds
-from symbolize_app.profile.formats import HEAD_BYTES, Content, Reading, goroutines, perf
+from symbolize_app.profile.formats import HEAD_BYTES, Content, goroutines, perf
 from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.nodes import ALL_NODES, NODE_LABEL
 from symbolize_app.util.limits import MIB, PROFILE_BYTES
@@ -37,14 +37,11 @@ class ScannedFile:
     """Records the outcome of reading one file: its node, kind, status and problems."""
 
     def __init__(self, entry: Input, parsed: Parsed) -> None:
-        self.entry, self.kind, self.stamp = entry, parsed.kind, parsed.stamp
+        self.entry, self.parsed, self.kind = entry, parsed, parsed.kind
         self.node = ALL_NODES if parsed.spans_nodes else entry.node
-        self.size, self.sha256, self.table_input = parsed.size, parsed.sha256, parsed.table_input
-        self.is_snapshot, self.sequence = entry.placement.is_snapshot, entry.placement.sequence
-        self.time_nanos = entry.placement.time_nanos or parsed.time_nanos
-        self.listed_binaries = entry.manifest.binaries_for(parsed.sha256)
         # The name counts too, or a file that pprof saved under such a name would be overwritten.
         self.is_output = parsed.is_output or paths.is_output(entry.path)
+        self.made_from = parsed.stamp.inputs if parsed.stamp else ()  # the digests of its inputs
         self.status = Status.OK  # if it was read, even with no samples
         self.problems: list[Problem] = []  # why it was not, or doubts about its numbers
         for doubt in parsed.doubts:
@@ -55,25 +52,20 @@ class ScannedFile:
             is_passed_over = failure.code in _PASSED_OVER and not entry.named
             is_skipped = is_passed_over or failure.code is FormatProblem.NOT_A_PROFILE
             self.add(failure, Status.SKIPPED if is_skipped else Status.FAILED)
-        elif parsed.reading and entry.listed and entry.listed.sha256 not in ("", self.sha256):
-            sizes = {"packed": entry.listed.size, "found": self.size}
+        elif parsed.reading and entry.listed and entry.listed.sha256 not in ("", parsed.sha256):
+            sizes = {"packed": entry.listed.size, "found": parsed.size}
             self.add(Problem(DumpProblem.CHANGED, details=sizes))
 
     @property
     def input_sha256(self) -> str:
         """Returns the file's SHA-256, or the lost original's if this is its symbolized copy."""
         is_stand_in = self.entry.path == self.entry.output
-        if is_stand_in and self.stamp and len(self.stamp.inputs) == 1:
-            return self.stamp.inputs[0]
-        return self.sha256
+        return self.made_from[0] if is_stand_in and len(self.made_from) == 1 else self.parsed.sha256
 
     def add(self, problem: Problem, status: Status | None = None) -> None:
         node = None if self.node == ALL_NODES else self.node
         self.problems.append(problem.about(node, self.kind, self.entry.path))
         self.status = status or self.status
-
-
-Scanned = tuple[ScannedFile, "Reading | None"]
 
 
 class Needs(NamedTuple):
@@ -85,66 +77,59 @@ class Needs(NamedTuple):
 
 
 def scan(
-    inputs: Inputs, wanted: Needs | None = None, progress: Progress | None = None
-) -> Generator[Scanned, None, None]:
-    """Yields the profiles, then symbolized copies whose originals are gone, then missing files.
-
-    A file whose status is OK comes with its parsed `Reading`, unless it is not wanted. The
-    reading's `problems` are only the nodes that a cluster-wide file lacks, and why bare addresses
-    can never be named.
-    """
-    read_all = partial(_read_all, wanted or Needs(), progress or Progress())
+    inputs: Inputs, progress: Progress, needs: Needs | None = None
+) -> Generator[ScannedFile, None, None]:
+    """Yields the profiles, then symbolized copies whose originals are gone, then missing files."""
+    read_all = partial(_read_all, needs or Needs(), progress)
     dumps: defaultdict[str, _Present] = defaultdict(_Present)
     copies = []
-    for file, reading in read_all([e for e in inputs.entries if not _is_left_by_a_run(e)]):
+    for file in read_all([entry for entry in inputs.entries if not _is_left_by_a_run(entry)]):
         if file.is_output and not file.entry.listed:
-            copies.append((file, reading))
+            copies.append(file)
         elif _is_worth_a_row(file):
             dumps[file.entry.dump].add(file)
-            yield file, reading
+            yield file
 
     gone = {entry.output: entry for entry in inputs.unseen}
     stale = []
-    for entry, scanned in _stand_ins(inputs, set(dumps), read_all):
-        if scanned:
+    for entry, stand_in in _stand_ins(inputs, set(dumps), read_all):
+        if stand_in:
             gone.pop(entry.path, None)
-            dumps[entry.dump].add(scanned[0])
-            yield scanned
-        elif not entry.is_in_inner_archive:  # a ticket that was saved in the dump
+            dumps[entry.dump].add(stand_in)
+            yield stand_in
+        else:
             stale.append(entry)
 
-    for file, reading in copies:
+    for file in copies:
         entry, present = file.entry, dumps[file.entry.dump]
-        made_from = file.stamp.inputs if file.stamp else ()
-        is_single = len(made_from) == 1 and file.node != ALL_NODES
-        has_input = not present.digests.isdisjoint(made_from)
+        is_merge = file.node == ALL_NODES
+        is_single = len(file.made_from) == 1 and not is_merge
+        has_input = not present.digests.isdisjoint(file.made_from)
         if entry.named and is_single and has_input:
             file.node = ALL_NODES  # so that it is no absent node
             file.add(Problem(DumpProblem.ALREADY_OUTPUT), Status.SKIPPED)
-            yield file, None
-        elif entry.named or not (has_input or (file.kind in present.kinds and not is_single)):
-            yield file, reading
-        else:
-            is_merge = file.node == ALL_NODES
-            # The input may be among the files that a question did not read.
-            may_have_input = has_input or "" in present.digests or (is_merge and not file.stamp)
-            if not (may_have_input or entry.is_in_inner_archive):
-                stale.append(entry)
-            if entry.member.file and not is_single:  # an earlier merge, which -o may replace
-                inputs.input_files.discard(entry.member.file)
-    if stale:
+        if entry.named or not (has_input or (file.kind in present.kinds and not is_single)):
+            yield file
+            continue
+        # The input may be among the files that a question did not read.
+        if not (has_input or "" in present.digests or (is_merge and not file.parsed.stamp)):
+            stale.append(entry)
+        if entry.member.file and not is_single:  # an earlier merge, which -o may replace
+            inputs.input_files.discard(entry.member.file)
+
+    # The outputs in an inner archive are those of a ticket that was saved in the dump.
+    if stale := [entry for entry in stale if not entry.is_in_inner_archive]:
         inputs.warn(
             f"left out {plural(len(stale), 'output')} of an earlier run with no input in this "
             f"dump, such as {stale[0].path}; name an output to read it"
         )
-
     for entry in gone.values():
         # Unzipping on Windows renames files with colons, so it may be here all the same.
         if entry.listed and entry.listed.sha256 not in dumps[entry.dump].unlisted:
             kind = _kind_by_name(entry)
             if entry.listed.kind in kinds.KINDS:
                 kind = kinds.finer_kind(entry.listed.kind, kind)
-            yield ScannedFile(entry, Parsed(kind, Problem(DumpProblem.GONE))), None
+            yield ScannedFile(entry, Parsed(kind, Problem(DumpProblem.GONE)))
 
 
 @dataclass
@@ -159,7 +144,7 @@ class _Present:
         self.digests.add(file.input_sha256)
         self.kinds.add(file.kind)
         if not (file.entry.listed or file.is_output):
-            self.unlisted.add(file.sha256)
+            self.unlisted.add(file.parsed.sha256)
 
 
 def _is_left_by_a_run(entry: Input) -> bool:
@@ -169,8 +154,8 @@ def _is_left_by_a_run(entry: Input) -> bool:
 def _stand_ins(
     inputs: Inputs,
     dumps_with_inputs: set[str],
-    read_all: Callable[[list[Input]], Iterator[Scanned]],
-) -> Iterator[tuple[Input, Scanned | None]]:
+    read_all: Callable[[list[Input]], Iterator[ScannedFile]],
+) -> Iterator[tuple[Input, ScannedFile | None]]:
     """Yields each symbolized profile whose original is gone: parsed, or with None if ignored.
 
     It is read if the manifest lists its original, or if the dump has only symbolized profiles, as
@@ -188,13 +173,13 @@ def _stand_ins(
             wanted.append(entry)
         else:
             yield entry, None
-    for file, reading in read_all(wanted):
+    for file in read_all(wanted):
         expected = listed.get(file.entry.path)
-        is_other = expected and file.stamp and expected not in file.stamp.inputs
-        yield file.entry, None if is_other else (file, reading)
+        is_other = expected and file.parsed.stamp and expected not in file.made_from
+        yield file.entry, None if is_other else file
 
 
-def _read_all(wanted: Needs, progress: Progress, entries: Sequence[Input]) -> Iterator[Scanned]:
+def _read_all(wanted: Needs, progress: Progress, entries: Sequence[Input]) -> Iterator[ScannedFile]:
     kinds_of = cache(lambda node: frozenset(k for k in kinds.KINDS if wanted.selects(node, k)))
     looks = [_look_at(entry, kinds_of) for entry in entries]
     work = [look for look in looks if isinstance(look, int)]
@@ -218,8 +203,7 @@ def _read_all(wanted: Needs, progress: Progress, entries: Sequence[Input]) -> It
         closing(map_in_order(parse, requests, workers)) as results,
     ):
         for entry, look in zip(entries, looks):
-            parsed = next(results) if isinstance(look, int) else look
-            yield ScannedFile(entry, parsed), parsed.reading
+            yield ScannedFile(entry, next(results) if isinstance(look, int) else look)
             advance()
 
 

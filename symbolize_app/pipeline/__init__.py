@@ -10,8 +10,9 @@ import re
 from typing import NamedTuple
 
 from symbolize_app.dump.discover import Input, Inputs, Log
+from symbolize_app.dump.scan import Needs
 from symbolize_app.pipeline import outputs, status
-from symbolize_app.pipeline.load import Loaded, load
+from symbolize_app.pipeline.load import Loaded
 from symbolize_app.pipeline.naming import name_locations
 from symbolize_app.pipeline.nodes import identify
 from symbolize_app.pipeline.run import Logs, ProfileRecord, Run, Select
@@ -47,7 +48,8 @@ def symbolize_dump(
 
     table, select = options.table or Table(), options.select
     wanted = select or (lambda node, kind: True)
-    loaded = load(inputs, table, progress, wanted, keeps_message)
+    loaded = Loaded(table)
+    loaded.read(inputs, progress, Needs(wanted, for_table=True, for_output=keeps_message))
     results = name_locations(loaded, symbolizer)
     if options.reuse_outputs:
         outputs.take_missing_frames(loaded, results)
@@ -98,7 +100,9 @@ def backtraces_of(
     named = [entry for entry in inputs.entries if entry.named]
     search = LogSearch(_with_entries(inputs, named), progress)
     table = Table()
-    loaded = load(inputs, table, progress) if search.needs_profiles else Loaded(table, 0, 0)
+    loaded = Loaded(table)
+    if search.needs_profiles:
+        loaded.read(inputs, progress, Needs(for_table=True))
     search.name(loaded, symbolizer, inputs)
     own = own or _own_in_manifest(inputs)
     return Run(inputs.title, table, HiddenFrames(table), [], [], [], own=own, logs=search.result)

@@ -6,6 +6,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from symbolize_app.backtraces.trace import Death
@@ -13,6 +14,7 @@ from symbolize_app.binary.frames import Detail
 from symbolize_app.dump.discover import Input
 from symbolize_app.dump.node import Node
 from symbolize_app.profile.hidden import HiddenFrames
+from symbolize_app.profile.own_code import OwnCode
 from symbolize_app.profile.stamp import Naming
 from symbolize_app.profile.table import Capture, Table
 from symbolize_app.util.problems import Problem, Status
@@ -114,6 +116,10 @@ class Run:
     nodes: dict[str, Node] = field(default_factory=dict)  # every process, by name
     were_bare: Sequence[int] = ()  # the locations that had no names in the input
     refused_builds: Sequence[str] = ()  # IDs of the files that did not fit; "" for one without
+
+    @cached_property
+    def own_code(self) -> OwnCode:
+        return OwnCode(self.table, self.own)
 
     @property
     def captures(self) -> list[Capture]:

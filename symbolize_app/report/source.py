@@ -14,7 +14,6 @@ from operator import eq
 from pathlib import Path
 from typing import NamedTuple
 
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.text import printable
 from symbolize_app.util import utf8
@@ -51,9 +50,8 @@ class Checkout:
 
     def __init__(self, folder: Path, run: Run) -> None:
         self._folder, self._md5s = folder.resolve(), run.source_md5s
-        own_code = OwnCode(run.table, run.own)
         functions = {line.function for location in run.table.locations for line in location.lines}
-        own = {function.filename for function in functions if own_code.is_own(function)}
+        own = {function.filename for function in functions if run.own_code.is_own(function)}
         is_own = {f.filename: f.filename in own for f in functions if f.filename}
         self._matches = _match(is_own, self._files({_parts(path)[-1] for path in is_own}))
         self.is_unrelated = not self._matches

@@ -13,6 +13,7 @@ from symbolize_app.dump import manifest, paths
 from symbolize_app.dump.discover import discover
 from symbolize_app.dump.scan import scan
 from symbolize_app.util import limits
+from symbolize_app.util.progress import Progress
 from tests.support import apps, dumps, profiles, readings
 from tests.support.cli import record_of, symbolize
 from tests.support.questions import answer, counted, errors
@@ -31,7 +32,7 @@ COMPRESSORS = {"gz": gzip.compress, "zst": zstd, "bz2": bz2.compress, "xz": lzma
 
 def kinds_in(*targets):
     with discover(targets, pytest.fail) as inputs:
-        return {file.entry.path: file.kind for file, _ in scan(inputs)}
+        return {file.entry.path: file.kind for file in scan(inputs, Progress())}
 
 
 def test_every_compression_is_read_and_every_profiles_name_gets_a_row(tmp_path):
@@ -129,7 +130,7 @@ def test_only_the_quote_of_a_problem_holds_the_inputs_text(tmp_path):
         "goroutine profile: total 1\n1 @ 0x2\n# labels: {secret\n\n"
     )
     with discover([tmp_path], pytest.fail) as inputs:
-        ((file, _),) = scan(inputs)
+        (file,) = scan(inputs, Progress())
     assert "secret" in file.problems[0].quote
     assert "secret" not in str(file.problems[0].details)
 

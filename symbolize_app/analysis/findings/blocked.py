@@ -11,18 +11,17 @@ from symbolize_app.analysis.breakdown import MOST_ROWS, Row
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.findings.finding import Finding, FindingType, Waiters
 from symbolize_app.analysis.goroutines import WAIT, has_waits, waits_for_file, waits_for_lock
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.analysis.places import Place, places_in
 from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.table import Capture, Labels
 from symbolize_app.util.ordering import grouped
 
 
-def blocked_findings(run: Run, cluster: Cluster, own: OwnCode) -> Iterator[Finding]:
+def blocked_findings(run: Run, cluster: Cluster) -> Iterator[Finding]:
     """Yields at most one finding for a node, as a single stuck lock stops callers at many lines."""
     is_leak = cluster.kind == "goroutineleak"
     for capture in cluster.nodes if is_leak else captures_with_waits(run, cluster):
-        if groups := _waiters(run, own, capture if is_leak else blocked_samples(run, capture)):
+        if groups := _waiters(run, capture if is_leak else blocked_samples(run, capture)):
             count = sum(group.goroutines for group in groups)
             rows = (Row(g.place, g.goroutines, g.goroutines / count) for g in groups[:MOST_ROWS])
             yield Finding(
@@ -62,7 +61,7 @@ def blocked_samples(run: Run, capture: Capture) -> Capture:
     return capture.only([minutes_of(labels) > 0 and is_stuck(stack) for stack, labels in samples])
 
 
-def _waiters(run: Run, own: OwnCode, capture: Capture) -> list[Waiters]:
+def _waiters(run: Run, capture: Capture) -> list[Waiters]:
     """Groups a capture's goroutines by their innermost line of own code, the largest first."""
     table, counts = run.table, capture.values[capture.default_type or min(capture.values)]
     goroutines, longest = Counter[int](), defaultdict[int, int](int)
@@ -77,7 +76,7 @@ def _waiters(run: Run, own: OwnCode, capture: Capture) -> list[Waiters]:
         is_for_file = waits_for_file(table, stack)
         if table.stacks[stack]:
             places = places_in(table, shown[stack])
-            flags = (flag for at in table.stacks[shown[stack]] for flag in own.flags(at))
+            flags = (flag for at in table.stacks[shown[stack]] for flag in run.own_code.flags(at))
             place = next((place for place, is_own in zip(places, flags) if is_own), places[0])
             group = groups.get(place, Waiters(capture.node, place, places, 0, 0, is_for_file))
             groups[place] = group._replace(

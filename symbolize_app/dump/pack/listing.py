@@ -56,14 +56,21 @@ class Packing(NamedTuple):
 
 def manifest_of(dump: Path, asked: Packing, earlier: Manifest, progress: Progress) -> Manifest:
     """Makes a dump's manifest. It keeps what an `earlier` one said, unless `asked` replaces it."""
-    profiles, mapped = [], _MappedFiles()
+    mapped = _MappedFiles()
     with discover([dump], progress.detail, alone=True) as inputs:
-        for file, reading in scan(replace(inputs, unseen=[])):
-            if not (file.is_output or paths.escapes(file.entry.path)):
-                about = file.entry.path, file.node, file.kind and family(file.kind)
-                build_ids = mapped.add(reading) if reading else ()
-                error = None if file.status is Status.OK else describe(file.problems[-1])
-                profiles.append(ListedProfile(*about, file.size, file.sha256, build_ids, error))
+        profiles = [
+            ListedProfile(
+                file.entry.path,
+                file.node,
+                file.kind and family(file.kind),
+                file.parsed.size,
+                file.parsed.sha256,
+                mapped.add(file.parsed.reading) if file.parsed.reading else (),
+                None if file.status is Status.OK else describe(file.problems[-1]),
+            )
+            for file in scan(replace(inputs, unseen=[]), Progress())
+            if not (file.is_output or paths.escapes(file.entry.path))
+        ]
     found_errors = [
         ListedError(problem.node, describe(problem), problem.kind, problem.code.value)
         for problem in inputs.problems

@@ -12,7 +12,6 @@ from string import Template
 from symbolize_app import __version__
 from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.analysis.diff import Diff
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.html import sections
@@ -45,7 +44,7 @@ def render(diagnosis: Diagnosis, checkout: Checkout | None, *, in_ticket: bool =
             notices.append(sections.notice(view.whole))
             continue
         side = sides[kind] = side_of(view, diagnosis.findings)
-        graphs[kind] = packed_graph([side], view.top.sample_type, view.frames.own, run, checkout)
+        graphs[kind] = packed_graph([side], view.top.sample_type, run.own_code, run, checkout)
         # The script shows this notice only while its kind's tab is open.
         notices.append(tag("div", sections.notice(view.top.cluster), data_kind=kind))
         tables.append(sections.top_functions(view.top))
@@ -67,7 +66,7 @@ def render(diagnosis: Diagnosis, checkout: Checkout | None, *, in_ticket: bool =
 def render_diff(diff: Diff, title: str, runs: Sequence[Run]) -> bytes:
     """Makes the page for a diff by function. `runs` has the base's run, and then the new one."""
     base, new = diff.base.cluster, diff.new.cluster
-    own_code = OwnCode(new.table, runs[1].own)
+    own_code = runs[1].own_code
     sides = {"New": Side(new), "Base": Side(base, is_base=True)}
     notices = (sections.notice(side.cluster, name) for name, side in sides.items())
     summary = f"What changed in the {new.kind} profiles"

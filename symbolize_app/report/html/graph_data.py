@@ -27,12 +27,11 @@ from symbolize_app.analysis.diagnosis import KindView
 from symbolize_app.analysis.findings.blocked import blocked_samples, captures_with_waits
 from symbolize_app.analysis.findings.finding import Finding, Trend
 from symbolize_app.analysis.goroutines import is_lock_delay
-from symbolize_app.analysis.own_code import OwnCode
-from symbolize_app.analysis.places import package_of
 from symbolize_app.analysis.selection import file_problem, series_of
 from symbolize_app.binary.frames import Function, Line
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.kinds import family
+from symbolize_app.profile.own_code import OwnCode, package_of
 from symbolize_app.profile.table import NO_STACK, Capture, Location, SampleType, Table
 from symbolize_app.report.shorten import name_parts
 from symbolize_app.report.source import Checkout

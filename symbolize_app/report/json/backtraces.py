@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame, distinct_traces
-from symbolize_app.analysis.own_code import OwnCode
 from symbolize_app.backtraces.trace import TraceEvent
 from symbolize_app.pipeline.run import Run
 from symbolize_app.report.json import (
@@ -22,13 +21,13 @@ def backtraces_json(run: Run) -> Json:
         "schema": SCHEMA,
         "errors": problems_json(run.logs.problems),
         "logs": run.logs.searched,
-        "backtraces": list(map(_trace, distinct_traces(run, OwnCode(run.table, run.own)))),
+        "backtraces": list(map(_trace, distinct_traces(run))),
     }
 
 
 def logs_json(run: Run) -> Json:
     """Returns the run record's `logs`, which lists the crashes and no other backtrace."""
-    crashes = distinct_traces(run, OwnCode(run.table, run.own), TraceEvent.CRASH)
+    crashes = distinct_traces(run, TraceEvent.CRASH)
     return {
         "searched": run.logs.searched,
         "errors": problems_json(run.logs.problems),

@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from functools import cache, cached_property
 
-from symbolize_app.analysis.places import package_of
 from symbolize_app.binary.frames import Function
 from symbolize_app.profile.hidden import ALLOCATOR
 from symbolize_app.profile.table import Table
@@ -44,13 +43,15 @@ _GO_STANDARD = {
     *("vendor", "weak"),
 }
 _GLUE = re.compile(r"_start$|__libc_|start_thread$|__clone|clone3?$|__rust_|_cgo_|.*\._Cfunc_")
+_RUST_OR_CPP = re.compile(r"(?:[<&*\[(]|mut |dyn |const )*(?:\w+ as )?([A-Za-z_]\w*)::")
+_GO = re.compile(r"((?:[\w.~%-]+/)*[\w%-]+)\.[\w(]")
 _MAIN = re.compile(r"main\.main$|\w+::main$")
 
 
 class OwnCode:
     def __init__(self, table: Table, pattern: re.Pattern[str] | None = None) -> None:
         """With `pattern`, own code is exactly the functions whose name or file it matches."""
-        self._table, self._pattern = table, pattern
+        self.table, self._pattern = table, pattern
         self.is_own = cache(self._is_own)
         # Many functions share a file.
         self._release_of = cache(_RELEASE_FOLDER.match)
@@ -58,12 +59,12 @@ class OwnCode:
 
     def flags(self, index: int) -> tuple[bool, ...]:
         """Says for each frame at a location, inlined ones too, whether it is the program's own."""
-        location = self._table.locations[index]
-        mapping = self._table.mappings[location.mapping]
+        location = self.table.locations[index]
+        mapping = self.table.mappings[location.mapping]
         is_unknown = not (location.lines or mapping.path)
         if not self._pattern and (mapping.is_system or mapping.is_allocator or is_unknown):
             return (False,) * (len(location.lines) or 1)
-        return tuple([self.is_own(line.function) for line in self._table.lines_at(index)])
+        return tuple([self.is_own(line.function) for line in self.table.lines_at(index)])
 
     def _is_own(self, function: Function) -> bool:
         """Judges a function by its name and file alone, whatever binary it is in."""
@@ -98,7 +99,7 @@ class OwnCode:
 
     @cached_property
     def _functions(self) -> set[Function]:
-        return {line.function for location in self._table.locations for line in location.lines}
+        return {line.function for location in self.table.locations for line in location.lines}
 
     @cached_property
     def _own_releases(self) -> set[str]:
@@ -116,7 +117,7 @@ class OwnCode:
         Paths alone do not tell them from dependencies in a build without modules, as Debian's are.
         """
         mains = {function.filename for function in self._functions if function.name[:5] == "main."}
-        binaries = {mapping.binary for mapping in self._table.mappings if mapping.is_program}
+        binaries = {mapping.binary for mapping in self.table.mappings if mapping.is_program}
         own = set()
         for function in self._functions:
             if repository := _GO_REPOSITORY.match(package := package_of(function)):
@@ -148,3 +149,11 @@ class OwnCode:
             if family[1:] and (is_most or not set(family).isdisjoint(mains)):
                 return (f"{start}_", *mains)
         return ("",)
+
+
+def package_of(function: Function) -> str:
+    """Returns the crate, the outermost namespace or the import path. A C function has none."""
+    match = _RUST_OR_CPP.match(function.name)
+    if match is None and not function.filename.endswith((".c", ".h", ".cc", ".cpp")):
+        match = _GO.match(function.name)
+    return match[1] if match else ""
