@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from array import array
 from bisect import bisect
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -29,6 +29,7 @@ from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import Capture, Label, SampleType
 from symbolize_app.util.limits import MIB
+from symbolize_app.util.ordering import values_by_key
 from symbolize_app.util.problems import Problem
 
 TOTAL = -1  # stands for the whole profile among the numbers of frames
@@ -103,10 +104,10 @@ class Weighed:
 
     def weights_at(self, *places: set[int]) -> list[int]:
         """Returns the weight through each set of locations, or the total for an empty set."""
-        places_at, stacks = defaultdict(list), self._comparison.run.table.stacks
-        for number, place in enumerate(places):
-            for location in place:
-                places_at[location].append(number)
+        stacks = self._comparison.run.table.stacks
+        places_at = values_by_key(
+            (at, number) for number, place in enumerate(places) for at in place
+        )
         wanted_in, sums = set(places_at).intersection, [0.0] * len(places)
         for stack, weight in self.weights().items():
             if found := wanted_in(stacks[stack]):
@@ -287,8 +288,16 @@ class Comparison:
         rows, site = break_down(frames, node.weights(), base, self.cluster.kind, within)
         label = self._label(node, baseline, frames.locations_of(within) if within else None)
         captures = tuple(profile.capture for profile in (node, *baseline))
-        finding = Finding(type_, self.cluster.kind, (), 0, self.sample_type, is_total=is_total)
-        finding = replace(finding, breakdown=rows, captures=captures, label=label)
+        finding = Finding(
+            type_,
+            self.cluster.kind,
+            (),
+            sample_type=self.sample_type,
+            is_total=is_total,
+            breakdown=rows,
+            captures=captures,
+            label=label,
+        )
         if not site:
             return finding, set()
         # Lines move from build to build, and names seldom do.

@@ -25,7 +25,7 @@ from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.kinds import KINDS, family
 from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.util.limits import MIB
-from symbolize_app.util.ordering import in_order
+from symbolize_app.util.ordering import in_order, values_by_key
 from symbolize_app.util.problems import Problem
 
 
@@ -101,7 +101,7 @@ class Diagnosis:
         kinds = [kind for kind in KINDS if kind in present] or KINDS[:1]
         frames = Frames(run.own_code)
         self.run, self.views = run, [KindView(run, cluster_of(run, kind), frames) for kind in kinds]
-        self._shown = [view for view in self.views if view.whole.nodes]
+        self.shown = [view for view in self.views if view.whole.nodes]  # those with a node
 
     @cached_property
     def gaps(self) -> list[Problem]:
@@ -136,17 +136,15 @@ class Diagnosis:
 
     @cached_property
     def nodes(self) -> list[NodeRow]:
-        totals, signs = defaultdict(list), defaultdict(list)
-        for comparison in (view.comparison for view in self._shown):
+        totals = defaultdict(list)
+        for comparison in (view.comparison for view in self.shown):
             for capture in filter(_is_whole, comparison.cluster.nodes):
                 weighed = comparison.weighed(capture)
                 weight, unit = round(weighed.total / weighed.factor), comparison.sample_type.unit
                 is_unusual = capture.node in comparison.outliers
                 total = Total(capture.kind, weight, unit, cores(capture), is_unusual)
                 totals[capture.node].append(total)
-        for sign in self._signs:
-            for name in sign.nodes:
-                signs[name].append(sign)
+        signs = values_by_key((name, sign) for sign in self._signs for name in sign.nodes)
         shares: dict[str, float] = {}
         for record in self.run.profiles:
             for name in {c.node for c in record.captures if _is_whole(c) and not c.leftover}:
@@ -161,13 +159,13 @@ class Diagnosis:
         """Returns a summary for each kind of profile and each group of nodes with the same work."""
         return [
             self._summary(view, group)
-            for view in self._shown
+            for view in self.shown
             for group in view.comparison.cluster.peer_groups()
         ]
 
     @cached_property
     def scope(self) -> Scope:
-        judged = [view.comparison for view in self._shown if view.comparison.is_judged]
+        judged = [view.comparison for view in self.shown if view.comparison.is_judged]
         compared, followed, unchecked, with_waits = set(), set(), [], 0
         for comparison in judged:
             for node in comparison.cluster.nodes:
@@ -178,7 +176,7 @@ class Diagnosis:
                     compared.add(node.node)
                 if len(comparison.series.get(node.node, ())) >= LEAST_SNAPSHOTS:
                     followed.add(node.node)
-        goroutines = [view for view in self._shown if view.whole.kind == "goroutine"]
+        goroutines = [view for view in self.shown if view.whole.kind == "goroutine"]
         for view in goroutines:
             for capture in captures_with_waits(self.run, view.whole):
                 if capture.path in view.comparison.cut:
@@ -193,7 +191,7 @@ class Diagnosis:
     def _signs(self) -> list[Finding]:
         """Returns what each rule found, before the signs on one node are joined into a finding."""
         signs = [*self._near_limit(), *self._missing()]
-        for view in self._shown:
+        for view in self.shown:
             signs += view.comparison.outliers.values()
             signs += growth_findings(view.comparison)
             signs += blocked_findings(self.run, view.whole)
@@ -218,11 +216,11 @@ class Diagnosis:
     def _missing(self) -> Iterator[Finding]:
         """Yields a finding for each node that failed to give a kind of profile that others gave."""
         outdated = outdated_nodes(self.run)
-        counted = (node for view in self._shown for node in view.whole.nodes if _is_whole(node))
+        counted = (node for view in self.shown for node in view.whole.nodes if _is_whole(node))
         present = {capture.node for capture in counted} - outdated.keys()
         reasons: dict[tuple[str, str | None], dict[Problem, None]] = defaultdict(dict)
         reasons.update({(node, None): dict.fromkeys(why) for node, why in outdated.items()})
-        for cluster in (view.whole for view in self._shown):
+        for cluster in (view.whole for view in self.shown):
             for absence in cluster.absent:
                 faults = [cause for cause in absence.causes if cause.code not in _NO_FAULT]
                 if absence.node and faults and not is_unexplained(absence):
@@ -245,7 +243,7 @@ class Diagnosis:
         """Adds what is incomplete or in doubt in the profiles behind a finding."""
         caveats = list(finding.caveats)
         for sign in (finding, *finding.also):
-            for view in self._shown if sign.type is not FindingType.MISSING else ():
+            for view in self.shown if sign.type is not FindingType.MISSING else ():
                 if view.whole.kind == sign.kind:
                     problems = view.whole.caveats + view.whole.doubts
                     caveats += (p for p in problems if p.node in (None, *sign.nodes))
@@ -264,12 +262,12 @@ class Diagnosis:
 
     @cached_property
     def _heaps(self) -> dict[str, list[tuple[KindView, Capture]]]:
-        heaps = defaultdict(list)
-        for view in self._shown:
-            if family(view.whole.kind) == "heap" and view.comparison.is_judged:
-                for capture in view.comparison.cluster.nodes:
-                    heaps[capture.node].append((view, capture))
-        return heaps
+        return values_by_key(
+            (capture.node, (view, capture))
+            for view in self.shown
+            if family(view.whole.kind) == "heap" and view.comparison.is_judged
+            for capture in view.comparison.cluster.nodes
+        )
 
 
 def _urgency(finding: Finding) -> tuple[int, float]:

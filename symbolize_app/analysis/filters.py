@@ -18,6 +18,7 @@ from symbolize_app.profile.own_code import OwnCode
 from symbolize_app.profile.table import Capture, Label, Labels, Location, Table
 from symbolize_app.util.errors import UsageError
 from symbolize_app.util.ordering import grouped, in_order
+from symbolize_app.util.units import listing
 
 _LISTED = 30
 
@@ -51,7 +52,7 @@ def only_nodes(cluster: Cluster, globs: Sequence[str]) -> Cluster:
     names = cluster.names
     for glob in globs:
         if not any(node_matches(name, [glob]) for name in names):
-            raise UsageError(f"no node matches {glob}; there is {listing(names)}")
+            raise UsageError(f"no node matches {glob}; there is {choices(names)}")
     return _keep_nodes(cluster, {name for name in names if node_matches(name, globs)})
 
 
@@ -75,27 +76,25 @@ def only_labels(clusters: Sequence[Cluster], filters: Sequence[LabelFilter]) -> 
     written = " and ".join(" or ".join(one.written for one in same) for same in by_key.values())
     kept = [_keep_samples(_keep_nodes(cluster, names), passing, written) for cluster in clusters]
     if accepted and not any(node.stacks for cluster in kept for node in cluster.nodes):
-        lists = "".join(f"\n  {key}: {listing(values[key])}" for key in by_key)
+        lists = "".join(f"\n  {key}: {choices(values[key])}" for key in by_key)
         raise UsageError(f"no {kind} sample has {written} together; there is{lists}")
     return kept
 
 
-def listing(values: Iterable[str]) -> str:
-    ordered = in_order(values)
-    more = f" and {len(ordered) - _LISTED:,} more" if len(ordered) > _LISTED else ""
-    return ", ".join(ordered[:_LISTED]) + more
+def choices(values: Iterable[str]) -> str:
+    return listing(in_order(values), _LISTED)
 
 
 def _accepted(filters: list[LabelFilter], values: dict[str, set[str]], kind: str) -> set[str]:
     """Returns the values that pass any of `filters`, which share a key."""
     key = filters[0].key
     if key not in values:
-        lists = "".join(f"\n  {known}: {listing(values[known])}" for known in sorted(values))
+        lists = "".join(f"\n  {known}: {choices(values[known])}" for known in sorted(values))
         raise UsageError(f"no {kind} sample has the label {key}; there is{lists}")
     accepted = {value for value in values[key] if any(f.pattern.search(value) for f in filters)}
     if not accepted:
         written = " or ".join(one.written for one in filters)
-        raise UsageError(f"no {kind} sample has {written}; {key} is {listing(values[key])}")
+        raise UsageError(f"no {kind} sample has {written}; {key} is {choices(values[key])}")
     return accepted
 
 

@@ -16,6 +16,7 @@ from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.places import Place, Places, line_place
 from symbolize_app.profile.table import NO_STACK, Capture, SampleType, Table
 from symbolize_app.util.errors import UsageError
+from symbolize_app.util.ordering import sums_by_key
 from symbolize_app.util.problems import Problem
 
 
@@ -45,7 +46,7 @@ class Weights:
     @cached_property
     def flat(self) -> dict[Place, int]:
         places, sums = self.places, defaultdict[int, int](int)
-        for stack, weight in self._by_stack():
+        for stack, weight in self.by_stack():
             leaf = places.table.stacks.leaf(stack)
             sums[places.index(Place(NO_STACK)) if leaf is None else places[leaf][0]] += weight
         return {places.found[index]: weight for index, weight in sums.items()}
@@ -75,13 +76,13 @@ class Weights:
         only = {at: found for at in locations if (found := indexes.intersection(places[at]))}
         places_at = only.__getitem__ if wanted else places.__getitem__
         wanted_in = set(only).intersection if wanted else iter
-        for stack, weight in self._by_stack():
+        for stack, weight in self.by_stack():
             for index in set[int]().union(*map(places_at, wanted_in(stacks[stack]))):
                 sums[index] += weight
         empty = {place: weight for place, weight in self.flat.items() if place.name == NO_STACK}
         return {places.found[index]: weight for index, weight in sums.items()} | empty
 
-    def _by_stack(self) -> Iterator[tuple[int, int]]:
+    def by_stack(self) -> Iterator[tuple[int, int]]:
         """Yields each node's stacks with their weights. They are not cached, to save memory."""
         return chain.from_iterable(node.weights(self.sample_type).items() for node in self.nodes)
 
@@ -124,11 +125,11 @@ class Top:
     def sources(self) -> dict[str, Place]:
         """Maps a function's name to its heaviest line, or to its file if it is never a leaf."""
         table = self.cluster.table
-        lines: dict[Place, int] = defaultdict(int)
-        for node in self.cluster.nodes:
-            for stack, weight in node.weights(self.sample_type).items():
-                if (leaf := table.stacks.leaf(stack)) is not None:
-                    lines[line_place(table.lines_at(leaf)[0])] += abs(weight)
+        lines = sums_by_key(
+            (line_place(table.lines_at(leaf)[0]), abs(weight))
+            for stack, weight in self.overall.by_stack()
+            if (leaf := table.stacks.leaf(stack)) is not None
+        )
         used = table.stacks.locations_in(s for node in self.cluster.nodes for s in node.stacks)
         functions = sorted({line.function for at in used for line in table.locations[at].lines})
         files = {function.name: Place(function.name, function.filename) for function in functions}

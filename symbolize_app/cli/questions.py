@@ -246,11 +246,11 @@ class Question:
         allowed = [kind for kind in KINDS if asked in (None, kind, family(kind))]
         for kinds in filter(None, listed):
             if kinds.isdisjoint(allowed):
-                there_is = filters.listing(kinds)
+                there_is = filters.choices(kinds)
                 raise UsageError(f"there is no {asked} profile; --kind can be {there_is}")
         present = [kind for kind in allowed if all(kind in kinds for kinds in listed)]
         if not present and all(listed):
-            both = " with ".join(map(filters.listing, listed))
+            both = " with ".join(map(filters.choices, listed))
             raise UsageError(f"cannot compare {both} profiles")
         readable = [kind for kind in present if all(side._can_show(kind) for side in sides)]
         kind = (readable or present or allowed)[0]

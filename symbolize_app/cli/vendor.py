@@ -54,7 +54,7 @@ def pack(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     if not profiles:
         progress.warn(f"{args.dump} holds no profile")
     held = f"{plural(len(profiles), 'profile')} of {plural(len(binaries), 'binary', 'binaries')}"
-    print(printable(f"Packed {packed.dump}: {held}. To name them, run {packed.app}"))
+    print(printable(f"Packed {args.out or args.dump}: {held}. To name them, run {packed.app}"))
     return 0
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import cache, partial
 from operator import attrgetter
 from typing import cast
@@ -11,7 +10,7 @@ from symbolize_app.pipeline.load import Loaded
 from symbolize_app.profile.table import Capture, Location
 from symbolize_app.symbolizer.module import Query, RuntimeAddress, Step, steps_in
 from symbolize_app.symbolizer.symbolizer import Symbolized, Symbolizer
-from symbolize_app.util.ordering import grouped
+from symbolize_app.util.ordering import grouped, sums_by_key
 from symbolize_app.util.problems import Problem
 
 
@@ -55,16 +54,10 @@ def stack_shares(capture: Capture) -> dict[int, float]:
     if not any(values):
         values = [1] * len(values)
     total = sum(values)
-    shares: dict[int, float] = defaultdict(float)
-    for stack, value in zip(capture.stacks, values):
-        shares[stack] += value / total
-    return shares
+    return sums_by_key(zip(capture.stacks, (value / total for value in values)))
 
 
 def summed_shares(loaded: Loaded) -> dict[int, float]:
     """Returns each stack's share summed over the captures, so that all captures weigh the same."""
-    summed: dict[int, float] = defaultdict(float)
-    for capture in (capture for record in loaded.records for capture in record.captures):
-        for stack, share in stack_shares(capture).items():
-            summed[stack] += share
-    return summed
+    captures = (capture for record in loaded.records for capture in record.captures)
+    return sums_by_key(pair for capture in captures for pair in stack_shares(capture).items())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from posixpath import dirname
@@ -22,7 +21,7 @@ from symbolize_app.pipeline.run import Logs, ProfileRecord
 from symbolize_app.profile.kinds import kind_by_name
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture
-from symbolize_app.util.ordering import grouped, in_order
+from symbolize_app.util.ordering import grouped, in_order, values_by_key
 from symbolize_app.util.patterns import untrusted_pattern
 from symbolize_app.util.problems import Problem, Status
 from symbolize_app.util.units import plural
@@ -153,12 +152,10 @@ def _from_before_the_manifest(
 
 def _far_older(files: list[_File]) -> Iterator[tuple[ProfileRecord, Problem]]:
     """Yields the files of each node whose newest is far older than the newest of its kind."""
-    by_node = defaultdict(list)
-    newest: defaultdict[str, int] = defaultdict(int)
-    for record, entry, capture in files:
-        if not capture.spans_nodes:
-            by_node[capture.kind, capture.node].append((record, entry, capture))
-            newest[capture.kind] = max(newest[capture.kind], capture.time_nanos)
+    files = [(r, e, c) for r, e, c in files if not c.spans_nodes]
+    by_node = values_by_key(((c.kind, c.node), (r, e, c)) for r, e, c in files)
+    times = values_by_key((capture.kind, capture.time_nanos) for _, _, capture in files)
+    newest = {kind: max(0, *times[kind]) for kind in times}
     for (kind, _), own in by_node.items():
         if all(capture.time_nanos and not (e.listed or e.named) for _, e, capture in own):
             time, is_snapshot = max((c.time_nanos, c.is_snapshot) for _, _, c in own)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from symbolize_app.profile.formats.problems import FormatProblem
 from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.table import CPU_TIME, Capture, Table
 from symbolize_app.symbolizer.symbolizer import Symbolized
-from symbolize_app.util.ordering import grouped
+from symbolize_app.util.ordering import grouped, sums_by_key
 from symbolize_app.util.problems import Problem, Status
 
 ENOUGH_NAMED = 0.99
@@ -147,10 +147,8 @@ def _shares_by_mapping(loaded: Loaded) -> dict[tuple[int, bool], float]:
     for stack, share in summed_shares(loaded).items():
         for location in loaded.table.stacks[stack]:
             weights[location] += share
-    shares: dict[tuple[int, bool], float] = defaultdict(float)
-    for (lines, mapping, *_), weight in zip(loaded.table.locations, weights):
-        shares[mapping, bool(lines)] += weight
-    return shares
+    keys = ((location.mapping, bool(location.lines)) for location in loaded.table.locations)
+    return sums_by_key(zip(keys, weights))
 
 
 def _distinct(problems: Iterable[Problem]) -> list[Problem]:

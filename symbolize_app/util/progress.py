@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from symbolize_app.util.problems import Problem
+from symbolize_app.util.workers import in_background
 
 FETCHING = ("fetching", "fetched")
 _QUIET_SECONDS, _SECONDS_BETWEEN_LINES = 2.0, 5.0
@@ -52,12 +53,9 @@ def waiting(progress: Progress, what: str, total: int = 0) -> Iterator[Callable[
             progress.step(f"{what}: {done:,} of {total:,} done" if total > 1 else f"{what}...")
             seconds = _SECONDS_BETWEEN_LINES
 
-    thread = threading.Thread(target=tell, daemon=True)
-    with suppress(RuntimeError):  # no thread can start
-        thread.start()
+    finish_telling = in_background(tell)
     try:
         yield advance
     finally:
         ended.set()
-        if thread.is_alive():
-            thread.join()
+        finish_telling()

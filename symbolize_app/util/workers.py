@@ -12,8 +12,10 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import IO, Any, TypeVar
 
 Task = TypeVar("Task")
@@ -51,39 +53,37 @@ def map_in_order(
     from queue import SimpleQueue
 
     idle: SimpleQueue[_Worker] = SimpleQueue()
-    running: dict[Future[Result], tuple[int, Task]] = {}
-    finished: dict[int, Result] = {}  # by the task's number, until those before it are there
-    due = 0
+    due: deque[Future[Callable[[], Result]]] = deque()
 
-    def run_in_worker(task: Task) -> Any:
+    def run_in_worker(task: Task) -> Callable[[], Result]:
+        """Returns a function that gives the worker's result, or else runs the task when called."""
         worker = idle.get()
         try:
-            return worker.run(task)
+            result = worker.run(task)
+            return lambda: result
+        except Exception:
+            return partial(function, task)
         finally:
             idle.put(worker)
-
-    def finish(most_running: int) -> Iterator[Result]:
-        nonlocal due
-        while due in finished or len(running) > most_running:
-            if due in finished:
-                yield finished.pop(due)
-                due += 1
-                continue
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                number, task = running.pop(future)
-                finished[number] = function(task) if future.exception() else future.result()
 
     with ExitStack() as cleanup:
         threads = cleanup.enter_context(ThreadPoolExecutor(workers))
         for _ in range(workers):  # they are closed first, which ends the threads' waits
             idle.put(cleanup.enter_context(closing(_Worker(pickle.dumps(function)))))
-        for number, task in enumerate(tasks):
+        for task in tasks:
             try:
-                running[threads.submit(run_in_worker, task)] = number, task
+                due.append(threads.submit(run_in_worker, task))
             except RuntimeError:  # no thread can start
-                finished[number] = function(task)
-            yield from finish(workers + _WAITING_TASKS - 1)
-        yield from finish(0)
+                yield from (future.result()() for future in due)
+                due.clear()
+                yield function(task)
+            running = [future for future in due if not future.done()]
+            if len(running) >= workers + _WAITING_TASKS:
+                wait(running, return_when=FIRST_COMPLETED)
+            while due and due[0].done():
+                yield due.popleft().result()()
+        while due:
+            yield due.popleft().result()()
 
 
 def in_background(step: Callable[[], Result]) -> Callable[[], Result]:
@@ -124,7 +124,7 @@ class _Worker:
                 stderr=subprocess.DEVNULL,  # a failed task fails again here, where it is reported
             )
 
-    def run(self, task: object) -> object:
+    def run(self, task: object) -> Any:
         process = self._process
         if not (process and process.stdin and process.stdout) or process.poll() is not None:
             raise ChildProcessError

@@ -18,7 +18,7 @@ from symbolize_app.dump import members, paths
 from symbolize_app.dump.manifest import BadManifest, Manifest, read_manifest
 from symbolize_app.dump.pack.listing import Packing as Packing
 from symbolize_app.dump.pack.listing import manifest_of
-from symbolize_app.dump.pack.zipapp import EXECUTABLE, built_app, new_entry
+from symbolize_app.dump.pack.zipapp import EXECUTABLE, NO_TIME, built_app, new_entry
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.util import files, limits, utf8
 from symbolize_app.util.errors import SymbolizeError, UsageError
@@ -30,7 +30,6 @@ from symbolize_app.util.urls import is_shareable_server, without_credentials
 
 
 class Packed(NamedTuple):
-    dump: Path
     app: str  # the zipapp's path in the dump
     manifest: Manifest
 
@@ -54,10 +53,10 @@ def pack_dump(dump: Path, asked: Packing, progress: Progress) -> Packed:
     target = Path(os.path.realpath(out))
     try:
         if is_zip:
-            return packer.pack_zip(dump, target)._replace(dump=out)
+            return packer.pack_zip(dump, target)
         if target == dump.resolve():
-            return packer.pack_folder(dump)._replace(dump=out)
-        return packer.pack_copy(dump.resolve(), target)._replace(dump=out)
+            return packer.pack_folder(dump)
+        return packer.pack_copy(dump.resolve(), target)
     except OSError as error:
         why = files.cause(error)
         raise SymbolizeError(f"cannot write {out}: {why}; use -o to write elsewhere") from error
@@ -135,7 +134,7 @@ class _Packer(NamedTuple):
             facts = {"version": __version__, "sha256": hashlib.sha256(self.app).hexdigest()}
             readme = string.Template(template("README.txt")).substitute(facts)
             new[top + paths.README] = readme.encode()
-        return Packed(dump, top + paths.APP, manifest), new
+        return Packed(top + paths.APP, manifest), new
 
 
 def _mode_of(path: str) -> int:
@@ -198,6 +197,6 @@ def _copy_zip(source: zipfile.ZipFile, target: IO[bytes], new: Mapping[str, byte
             entry.__class__, entry.header_offset = _KeptEntry, moved[entry.header_offset]
             archive.filelist.append(entry)
         # The dump's own time, so that packing twice gives the same bytes.
-        time = max((entry.date_time for entry in kept), default=(1980, 1, 1, 0, 0, 0))
+        time = max((entry.date_time for entry in kept), default=NO_TIME)
         for name, data in new.items():
             archive.writestr(_keeping_name_bytes(new_entry(name, _mode_of(name), time)), data)

@@ -26,6 +26,7 @@ from symbolize_app.util.resources import PACKAGE, template, templates
 EXECUTABLE = 0o755
 _INTERPRETER = "/usr/bin/env python3"
 _START = "_symbolize_start"
+NO_TIME = (1980, 1, 1, 0, 0, 0)  # a zip's earliest, so that equal content gives equal bytes
 _UNIX = 3  # a zip entry's system
 _DOWNLOAD = (
     *("download", "--quiet", "--disable-pip-version-check", "--no-deps", "--only-binary=:all:"),
@@ -59,7 +60,9 @@ def built_app(folder: Path, announce: Callable[[str], None]) -> Path:
     return app
 
 
-def new_entry(name: str, mode: int, time: tuple[int, int, int, int, int, int]) -> zipfile.ZipInfo:
+def new_entry(
+    name: str, mode: int = 0o644, time: tuple[int, int, int, int, int, int] = NO_TIME
+) -> zipfile.ZipInfo:
     """Makes the entry of a deflated file whose mode `unzip` restores, on any system."""
     entry = zipfile.ZipInfo(name, time)
     entry.create_system, entry.external_attr = _UNIX, (stat.S_IFREG | mode) << 16
@@ -113,7 +116,7 @@ def _archive(wheels: dict[Pin, Path], own: dict[str, bytes]) -> bytes:
     app.write(f"#!{_INTERPRETER}\n".encode())
     with zipfile.ZipFile(app, "w") as archive:
         for name, data in sorted(entries.items()):
-            archive.writestr(new_entry(name, 0o644, (1980, 1, 1, 0, 0, 0)), data, compresslevel=9)
+            archive.writestr(new_entry(name), data, compresslevel=9)
     return app.getvalue()
 
 

@@ -21,6 +21,7 @@ from symbolize_app.dump.state.producers import OOM_KILLED, Record
 from symbolize_app.profile.formats import Content
 from symbolize_app.profile.formats.lines import head_text
 from symbolize_app.util import limits, utf8
+from symbolize_app.util.ordering import values_by_key
 from symbolize_app.util.problems import Problem, ProblemError
 
 _METRICS_HEAD = re.compile(r"^# (?:HELP|TYPE) \w+ ", re.MULTILINE)
@@ -143,10 +144,7 @@ class _Matcher:
 
     def __init__(self, nodes: Mapping[str, Node], owners: Mapping[str, str]) -> None:
         self._nodes = nodes
-        self._by_word: dict[str, list[str]] = defaultdict(list)
-        for name in nodes:
-            for word in _words(name):
-                self._by_word[word].append(name)
+        self._by_word = values_by_key((word, name) for name in nodes for word in _words(name))
         self._folders: dict[str, set[str]] = defaultdict(set)  # that hold a node's files
         self._in_folder: dict[str, set[str]] = defaultdict(set)
         for path, name in owners.items():

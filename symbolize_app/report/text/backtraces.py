@@ -8,7 +8,7 @@ from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame
 from symbolize_app.analysis.places import Place
 from symbolize_app.report.text import printable
 from symbolize_app.util.problems import describe
-from symbolize_app.util.units import plural
+from symbolize_app.util.units import listing, plural
 
 _TITLES = {"crash": "Crash", "stall": "Stall", "other": "Backtrace"}
 _NODES_NAMED = 6
@@ -53,9 +53,7 @@ def place_text(place: Place, is_inlined: bool) -> str:
 
 def _heading(trace: DistinctTrace) -> str:
     latest, nodes = trace.latest, trace.nodes
-    names = ", ".join(nodes[:_NODES_NAMED])
-    if nodes[_NODES_NAMED:]:
-        names += f" and {len(nodes) - _NODES_NAMED:,} more"
+    names = listing(nodes, _NODES_NAMED)
     text = f"{_TITLES[latest.event]} on {'node' if len(nodes) == 1 else 'nodes'} {names}"
     if trace.count > 1:
         text += f", {trace.count:,} times"

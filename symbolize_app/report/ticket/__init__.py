@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import re
 import zipfile
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from symbolize_app.analysis.cluster import ClusterProblem
 from symbolize_app.analysis.diagnosis import Diagnosis
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError, ListedNode, Manifest
+from symbolize_app.dump.pack.zipapp import new_entry
 from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.writer import Writer
 from symbolize_app.report import html
@@ -26,6 +26,7 @@ from symbolize_app.report.source import Checkout
 from symbolize_app.report.ticket.fields import Sharing, shareable
 from symbolize_app.report.ticket.summary import Markdown
 from symbolize_app.util.errors import UsageError
+from symbolize_app.util.ordering import values_by_key
 from symbolize_app.util.problems import Problem, describe
 from symbolize_app.util.units import format_size
 
@@ -45,11 +46,10 @@ def build_ticket(dump: Run, sharing: Sharing, max_size: int, checkout: Checkout 
     """Builds a ticket of at most `max_size` bytes. Raises `UsageError` if nothing fits."""
     run, aliases = shareable(dump, sharing)
     diagnosis = Diagnosis(run)
-    clusters = [view.whole for view in diagnosis.views if view.whole.nodes]
     writer = Writer(run.table, shares_functions=True)
     merges = {
-        f"merged/{cluster.kind}.pprof.gz": merged_profile(cluster, writer=writer).gzipped()
-        for cluster in clusters
+        f"merged/{view.whole.kind}.pprof.gz": merged_profile(view.whole, writer=writer).gzipped()
+        for view in diagnosis.shown
     }
     overall = {paths.REPORT_NAME: html.render(diagnosis, checkout, in_ticket=True), **merges}
     members = _members(diagnosis)
@@ -85,7 +85,7 @@ def _descriptions(
         "left_out": left_out,
     }
     omitted = {record.path for record, member in members.items() if member in lacking}
-    gaps = summary.gaps + [
+    gaps = summary.diagnosis.gaps + [
         Problem(ClusterProblem.LEFT_OUT_OF_TICKET, n.node, n.kind, details={"kind": n.kind})
         for view in summary.diagnosis.views
         for n in view.whole.nodes
@@ -93,9 +93,7 @@ def _descriptions(
     ]
     # Without these, a command that reads the ticket would take the nodes in it for all there are.
     errors = tuple(ListedError(gap.node, describe(gap), gap.kind) for gap in gaps)
-    files = defaultdict[str, list[str]](list)
-    for profile in profiles:
-        files[profile.node] += [profile.output] if profile.output else []
+    files = values_by_key((profile.node, profile.output) for profile in profiles if profile.output)
     nodes = tuple(
         ListedNode(name, node.role, (*files[name],), node.state) for name, node in run.nodes.items()
     )
@@ -137,8 +135,6 @@ def _zip(files: Files) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in files.items():
-            info = zipfile.ZipInfo(name)  # with no time: equal runs give equal bytes
-            info.create_system, info.external_attr = 3, 0o100644 << 16
             method = zipfile.ZIP_STORED if name.endswith(".gz") else zipfile.ZIP_DEFLATED
-            archive.writestr(info, data, method)
+            archive.writestr(new_entry(name), data, method)
     return buffer.getvalue()

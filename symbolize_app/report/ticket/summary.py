@@ -23,7 +23,7 @@ from symbolize_app.report.ticket.fields import Sharing
 from symbolize_app.report.wording import DETAILS, coverage, kind_title
 from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.resources import template
-from symbolize_app.util.units import format_size, plural
+from symbolize_app.util.units import format_size, listing, plural
 
 _WIDTH = 100
 _FUNCTIONS = 10
@@ -45,8 +45,8 @@ class Markdown:
 
     def __init__(self, diagnosis: Diagnosis, sharing: Sharing, max_size: int) -> None:
         self.diagnosis, self._run, self._sharing = diagnosis, diagnosis.run, sharing
-        self.gaps, self._max_size = diagnosis.gaps, max_size
-        self._tops = [view.top for view in diagnosis.views if view.whole.nodes]
+        self._max_size = max_size
+        self._tops = [view.top for view in diagnosis.shown]
         nodes = node_lines(diagnosis.nodes, _WIDTH, _NODES, "run.json")
         tables = {t.cluster.kind: heaviest_lines(t, _FUNCTIONS, "flat", _WIDTH) for t in self._tops}
         kinds = (f"## {kind_title(kind)}\n\n{_block(lines)}\n\n" for kind, lines in tables.items())
@@ -90,9 +90,8 @@ class Markdown:
         readable = f"{len(present):,} of {plural(len(present) + len(absent), 'node')}"
         yield f"- {wording.run_tally(self._run)}."
         if absent:
-            names = ", ".join(map(_code, absent[:_ABSENT_NAMED]))
-            more = f" and {len(absent) - _ABSENT_NAMED:,} more" if absent[_ABSENT_NAMED:] else ""
-            yield f"- **{readable}** can be read. Nothing from {names}{more}."
+            names = listing(list(map(_code, absent)), _ABSENT_NAMED)
+            yield f"- **{readable}** can be read. Nothing from {names}."
         elif present:
             yield f"- {readable} can be read."
         yield from (f"- {tally}." for tally in wording.logs_tally(self._run.logs))
@@ -102,7 +101,8 @@ class Markdown:
         if any(top.cluster.doubts for top in self._tops):
             yield "- Some names are less than certain: see Builds."
         yield f"- {_LEFT_OUT[self._sharing]}"
-        lines = ["Missing or incomplete", *problem_lines(self.gaps, _WIDTH)] if self.gaps else []
+        gaps = self.diagnosis.gaps
+        lines = ["Missing or incomplete", *problem_lines(gaps, _WIDTH)] if gaps else []
         if choices := [choice for top in self._tops for choice in top.cluster.choices]:
             notes = ((node_title(c.node or ""), f"{c.path}: {describe(c)}") for c in choices)
             lines += ["Counted", *note_lines(notes, _WIDTH)]
