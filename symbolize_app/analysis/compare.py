@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from symbolize_app.analysis.breakdown import Frames, StackWeights, added_up, break_down, thinned
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem, common_length
-from symbolize_app.analysis.findings.finding import Excess, Finding, FindingType
+from symbolize_app.analysis.findings import Excess, Finding, FindingType
 from symbolize_app.analysis.goroutines import RUNTIME_LABELS, is_lock_delay
 from symbolize_app.analysis.places import places_in
 from symbolize_app.analysis.selection import series_of

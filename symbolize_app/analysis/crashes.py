@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from symbolize_app.analysis.findings.finding import Crashes, Finding, FindingType
+from symbolize_app.analysis.findings import Crashes, Finding, FindingType
 from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.backtraces.problems import ASIDE
 from symbolize_app.backtraces.trace import PAGE, Cause, Death, TraceEvent, is_among_libraries

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from symbolize_app.analysis.breakdown import Frames, Row, added_up, break_down
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem, cores
 from symbolize_app.analysis.compare import Comparison
+from symbolize_app.analysis.findings import Absence, Crashes, Finding, FindingType, Memory
 from symbolize_app.analysis.findings.blocked import blocked_findings, captures_with_waits
-from symbolize_app.analysis.findings.finding import Absence, Crashes, Finding, FindingType, Memory
 from symbolize_app.analysis.findings.growth import LEAST_SNAPSHOTS, growth_findings
 from symbolize_app.analysis.selection import cluster_of, is_unexplained, outdated_nodes
 from symbolize_app.analysis.top import Top

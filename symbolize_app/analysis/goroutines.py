@@ -12,7 +12,7 @@ from itertools import takewhile
 from statistics import median
 from typing import NamedTuple
 
-from symbolize_app.analysis.findings.finding import Excess, Finding, Waiters
+from symbolize_app.analysis.findings import Excess, Finding, Waiters
 from symbolize_app.analysis.places import Place, places_in
 from symbolize_app.profile.table import Capture, Label, Labels, SampleType, Table
 

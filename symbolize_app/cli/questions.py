@@ -16,9 +16,8 @@ from symbolize_app.analysis.compare import Comparison
 from symbolize_app.analysis.filters import FrameFilters, parse_label
 from symbolize_app.analysis.findings.blocked import blocked_findings
 from symbolize_app.analysis.goroutines import group_by_stack, unusual_groups
-from symbolize_app.analysis.places import GROUPINGS
 from symbolize_app.analysis.selection import concerns
-from symbolize_app.analysis.top import History, Top, history, parse_moment
+from symbolize_app.analysis.top import GROUPINGS, History, Top, history, parse_moment
 from symbolize_app.cli import options
 from symbolize_app.cli.arguments import add_option, parsed_by, pattern
 from symbolize_app.cli.progress import TerminalProgress

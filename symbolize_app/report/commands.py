@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from symbolize_app.analysis.findings.finding import Crashes, Finding, FindingType, Waiters
+from symbolize_app.analysis.findings import Crashes, Finding, FindingType, Waiters
 from symbolize_app.analysis.places import Place
 from symbolize_app.report.shorten import without_import_path
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary, Total
-from symbolize_app.analysis.findings.finding import Absence, Finding, FindingType
+from symbolize_app.analysis.findings import Absence, Finding, FindingType
 from symbolize_app.analysis.places import Place
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.pipeline.run import BinaryRecord

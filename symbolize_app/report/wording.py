@@ -14,7 +14,7 @@ from datetime import datetime, timedelta, timezone
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diagnosis import Diagnosis, Summary
-from symbolize_app.analysis.findings.finding import (
+from symbolize_app.analysis.findings import (
     Absence,
     Crashes,
     Excess,

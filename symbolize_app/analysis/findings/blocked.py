@@ -9,7 +9,7 @@ from functools import cache
 
 from symbolize_app.analysis.breakdown import MOST_ROWS, Row
 from symbolize_app.analysis.cluster import Cluster
-from symbolize_app.analysis.findings.finding import Finding, FindingType, Waiters
+from symbolize_app.analysis.findings import Finding, FindingType, Waiters
 from symbolize_app.analysis.goroutines import WAIT, has_waits, waits_for_file, waits_for_lock
 from symbolize_app.analysis.places import Place, places_in
 from symbolize_app.pipeline.run import Run

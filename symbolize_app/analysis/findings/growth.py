@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.compare import TOTAL, Comparison, Weighed
-from symbolize_app.analysis.findings.finding import Finding, FindingType, Trend
+from symbolize_app.analysis.findings import Finding, FindingType, Trend
 
 LEAST_SNAPSHOTS = 3
 _MOST_SNAPSHOTS = 32  # of a longer series, that many evenly spaced ones show the trend

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import base64
 import json
-import math
 import sys
 import zlib
 from array import array
@@ -24,8 +23,8 @@ from typing import NamedTuple, TypeVar
 from symbolize_app.analysis.cluster import ALIKE, Cluster, accumulates
 from symbolize_app.analysis.compare import Comparison
 from symbolize_app.analysis.diagnosis import KindView
+from symbolize_app.analysis.findings import Finding, Trend
 from symbolize_app.analysis.findings.blocked import blocked_samples, captures_with_waits
-from symbolize_app.analysis.findings.finding import Finding, Trend
 from symbolize_app.analysis.goroutines import is_lock_delay
 from symbolize_app.analysis.selection import file_problem, series_of
 from symbolize_app.binary.frames import Function, Line
@@ -48,7 +47,6 @@ _INLINED, _SHARED, _OWN = 1, 2, 4  # as in data.js
 _CONTEXT = 2  # lines of source on each side of a sampled one
 LEFT_OUT = "[callers left out]"
 _CUT_DEPTH = 2  # LEFT_OUT and the leaf
-_GRADES_PER_DOUBLING = 64
 _LEVEL = 3  # the last of zlib's fast levels
 
 Header = dict[str, object]
@@ -317,8 +315,7 @@ def _stack_columns(table: Table, captures: Sequence[Capture]) -> tuple[Columns, 
 def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int]) -> bytearray:
     """Flags the lightest stacks, which must be cut to keep all within MAX_LOCATIONS locations."""
     is_light = bytearray(len(table.stacks))
-    depths = array("I", map(len, map(table.stacks.__getitem__, stacks)))
-    if sum(depths) <= MAX_LOCATIONS:
+    if sum(map(len, map(table.stacks.__getitem__, stacks))) <= MAX_LOCATIONS:
         return is_light
     shares = array("f", [0]) * len(table.stacks)
     for capture in captures:
@@ -327,17 +324,11 @@ def _too_light(table: Table, captures: Sequence[Capture], stacks: Sequence[int])
             for stack, weight in zip(capture.stacks, weights):
                 shares[stack] += abs(weight) / total
 
-    # This buckets the shares by logarithm, since a sort would need an object for each stack.
-    grades = array("i", (int(math.log2(shares[s] or 1e-30) * _GRADES_PER_DOUBLING) for s in stacks))
-    needed = Counter[int]()
-    for grade, depth in zip(grades, depths):
-        needed[grade] += depth
-    room, left = {}, MAX_LOCATIONS
-    for grade in sorted(needed, reverse=True):
-        room[grade], left = left, left - needed[grade]
-    for stack, grade, depth in zip(stacks, grades, depths):
-        room[grade] -= depth
-        is_light[stack] = room[grade] < 0 and depth > _CUT_DEPTH
+    room = MAX_LOCATIONS
+    for stack in sorted(stacks, key=shares.__getitem__, reverse=True):
+        depth = len(table.stacks[stack])
+        room -= depth
+        is_light[stack] = room < 0 and depth > _CUT_DEPTH
     return is_light
 
 

@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary
 from symbolize_app.analysis.diff import Diff
-from symbolize_app.analysis.findings.finding import Excess, Finding, FindingType, Trend, Waiters
+from symbolize_app.analysis.findings import Excess, Finding, FindingType, Trend, Waiters
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Top
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord

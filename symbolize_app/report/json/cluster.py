@@ -8,7 +8,7 @@ from statistics import median
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.cluster import Cluster, cores
 from symbolize_app.analysis.diff import Diff, Pair
-from symbolize_app.analysis.findings.finding import Excess, Finding
+from symbolize_app.analysis.findings import Excess, Finding
 from symbolize_app.analysis.goroutines import GoroutineGroup
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import History, Top, TopRow

@@ -6,8 +6,16 @@ from collections.abc import Sequence
 
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary
-from symbolize_app.analysis.findings import finding as figures
-from symbolize_app.analysis.findings.finding import Finding
+from symbolize_app.analysis.findings import (
+    Absence,
+    Crashes,
+    Excess,
+    Figures,
+    Finding,
+    Memory,
+    Trend,
+    Waiters,
+)
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord, Run
 from symbolize_app.report.commands import Invocation, command_for
 from symbolize_app.report.json import (
@@ -43,7 +51,7 @@ def breakdown_json(rows: Sequence[Row]) -> list[Json]:
 def _finding(finding: Finding, invocation: Invocation) -> Json:
     sample_type, label = finding.sample_type, finding.label
     measured: Json = {"figures": [{"node": row.node, **_figures(row)} for row in finding.figures]}
-    if crashes := [row for row in finding.figures if isinstance(row, figures.Crashes)]:
+    if crashes := [row for row in finding.figures if isinstance(row, Crashes)]:
         measured["count"] = sum(row.crashes for row in crashes)
         measured |= {"last_time": crashes[0].backtrace.time or None, **death_json(crashes[0].death)}
     return {
@@ -64,20 +72,20 @@ def _finding(finding: Finding, invocation: Invocation) -> Json:
     }
 
 
-def _figures(row: figures.Figures) -> Json:
-    if isinstance(row, figures.Crashes):
+def _figures(row: Figures) -> Json:
+    if isinstance(row, Crashes):
         return {
             "count": row.crashes,
             "last_time": row.backtrace.time or None,
             "log": {"path": row.backtrace.path, "line": row.backtrace.line or None},
             "message": row.backtrace.message or None,
         }
-    if isinstance(row, figures.Memory):
+    if isinstance(row, Memory):
         return {"rss": row.rss, "memory_limit": row.limit}
-    if isinstance(row, figures.Excess):
+    if isinstance(row, Excess):
         fields = {name: value for name, value in row._asdict().items() if name != "nanos"}
         return {**fields, "scaled_to_nanos": row.scaled_to_nanos or None}
-    if isinstance(row, figures.Trend):
+    if isinstance(row, Trend):
         rise, seconds = row.after - row.before, row.nanos / 1e9
         return {
             "snapshots": row.snapshots,
@@ -87,14 +95,14 @@ def _figures(row: figures.Figures) -> Json:
             "per_second": rise / seconds if seconds else None,
             "per_snapshot": rise / (row.snapshots - 1),
         }
-    if isinstance(row, figures.Waiters):
+    if isinstance(row, Waiters):
         return {
             "goroutines": row.goroutines,
             "longest_wait_minutes": row.minutes or None,
             **place_json(row.place, "function"),
             "stack": list(map(place_json, row.stack)),
         }
-    assert isinstance(row, figures.Absence)
+    assert isinstance(row, Absence)
     return {"reasons": list(dict.fromkeys(map(describe, row.reasons)))}
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.cluster import Cluster, cores
 from symbolize_app.analysis.diff import Diff, Pair
-from symbolize_app.analysis.findings.finding import Finding
+from symbolize_app.analysis.findings import Finding
 from symbolize_app.analysis.goroutines import GoroutineGroup, UnusualGroup
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import History, Marks, Top, Weights
