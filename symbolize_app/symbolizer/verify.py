@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping, Sequence
-from itertools import repeat
-from operator import itemgetter
+from functools import cache, partial
 from typing import NamedTuple
 
 from symbolize_app.binary.frames import Chain, Detail, Frame, Function, Line, Resolved
@@ -13,7 +11,6 @@ from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.symbols import Symbol, SymbolTable
 from symbolize_app.symbolizer import demangle
 from symbolize_app.util.problems import Problem
-from symbolize_app.util.tuples import from_columns, regroup
 
 FRAMES_VERSION = 2
 """Stored with cached frames. Raise it when a change to an engine or to these rules alters any.
@@ -35,26 +32,29 @@ def verify_chains(
     result: EngineResult, elf_addresses: Sequence[ElfAddress], symbols: SymbolTable
 ) -> dict[ElfAddress, Resolved]:
     """Returns the frames to show at each address. One that lies in no function is left out."""
-    chains, checked = result.chains, {}
-    holders: list[Symbol | None] = []
-    for address in elf_addresses:
-        symbol = symbols.at(address)
-        if chain := _name_outermost(chains.get(address, ()), symbol.name if symbol else None):
-            checked[address] = chain
-            holders.append(symbol)
-    frames = list(itertools.chain.from_iterable(checked.values()))
-    keys = list(map(itemgetter(0, 1), frames))  # the linkage name and the file
-    distinct = dict.fromkeys(keys)
+    chains = {
+        address: _name_outermost(result.chains.get(address, ()), symbols.at(address))
+        for address in elf_addresses
+    }
+    keys = dict.fromkeys((name, file) for chain in chains.values() for name, file, _ in chain)
     shown = dict(result.display_names)
-    shown |= demangle.display_names(name for name, _ in distinct if name not in shown)
-    functions = {key: Function(demangle.with_file(shown[key[0]], key[1]), *key) for key in distinct}
-    lines = from_columns(Line, map(functions.get, keys), map(itemgetter(2), frames), repeat(0))
-    folded = {s: s is not None and _is_folded(s, symbols, shown) for s in set(holders)}
-    resolved = from_columns(Resolved, regroup(lines, checked.values()), map(folded.get, holders))
-    return dict(zip(checked, resolved))
+    shown |= demangle.display_names(name for name, _ in keys if name not in shown)
+    functions = {
+        (name, file): Function(demangle.with_file(shown[name], file), name, file)
+        for name, file in keys
+    }
+    is_folded = cache(partial(_is_folded, symbols, shown))
+    return {
+        address: Resolved(
+            tuple(Line(functions[name, file], line) for name, file, line in chain),
+            is_folded(symbols.at(address)),
+        )
+        for address, chain in chains.items()
+        if chain
+    }
 
 
-def _name_outermost(chain: Chain, symbol: str | None) -> Chain:
+def _name_outermost(chain: Chain, symbol: Symbol | None) -> Chain:
     """Returns the frames, with the outermost one named by the symbol that holds the address.
 
     A symbol's name is always qualified, and the same whichever engine ran. Outside every symbol
@@ -65,24 +65,25 @@ def _name_outermost(chain: Chain, symbol: str | None) -> Chain:
         if not any(frame.line for frame in chain):
             return ()
     elif not chain or (len(chain) == 1 and not chain[0].line and "/" not in chain[0].file):
-        return (Frame(symbol),)  # without a line, LLVM's file is only the symbol table's STT_FILE
-    elif chain[-1].linkage_name != symbol:
-        chain = (*chain[:-1], Frame(symbol, chain[-1].file, chain[-1].line))
+        # Without a line, LLVM's file is only the symbol table's STT_FILE.
+        return (Frame(symbol.name),)
+    elif chain[-1].linkage_name != symbol.name:
+        chain = (*chain[:-1], Frame(symbol.name, chain[-1].file, chain[-1].line))
     for index in reversed(range(len(chain))):
         if not chain[index].linkage_name:
             return chain[index + 1 :]
     return chain
 
 
-def _is_folded(symbol: Symbol, symbols: SymbolTable, shown: dict[str, str]) -> bool:
+def _is_folded(symbols: SymbolTable, shown: dict[str, str], symbol: Symbol | None) -> bool:
     """Tells whether the symbols at one address are different functions that the linker merged.
 
     A constructor's two symbols have one display name, and C's aliases contain each other, as
     `free` and `__libc_free` do.
     """
-    aliases = symbols.aliases(symbol)
-    if len(aliases) == 1:
+    if symbol is None:
         return False
+    aliases = symbols.aliases(symbol)
     names = (shown.get(alias) or demangle.display_name(alias) for alias in aliases)
     if any(map(demangle.is_mangled, aliases)):
         return any(name != shown[symbol.name] for name in names)

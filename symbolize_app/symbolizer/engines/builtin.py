@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from operator import itemgetter
-from typing import cast
+from collections.abc import Sequence
 
 from symbolize_app.binary import pclntab
 from symbolize_app.binary.compression import BadSection, NoZstdDecoder, SectionOverLimit
@@ -24,7 +21,6 @@ from symbolize_app.util.files import cause
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
-from symbolize_app.util.tuples import from_columns, regroup
 from symbolize_app.util.units import format_size, plural
 from symbolize_app.util.workers import worker_count
 
@@ -62,11 +58,16 @@ def _read_dwarf(
     found: dict[int, list[RawFrame]] = {}
     for part in reader.search(Batch.look_up, addresses, workers):
         found.update(part)
-    raw_frames = list(chain.from_iterable(found.values()))
-    raw_names, raw_paths, lines = (list(map(itemgetter(at), raw_frames)) for at in range(3))
-    names, paths = reader.fetch_strings(set(raw_names), set(raw_paths))
-    frames = from_columns(Frame, map(names.get, raw_names), map(paths.get, raw_paths), lines)
-    chains = dict(zip(cast(Iterable[ElfAddress], found), regroup(frames, found.values())))
+    names, paths = reader.fetch_strings(
+        {name for frames in found.values() for name, _, _ in frames},
+        {path for frames in found.values() for _, path, _ in frames},
+    )
+    chains = {
+        ElfAddress(address): tuple(
+            Frame(names[name], paths[path], line) for name, path, line in frames
+        )
+        for address, frames in found.items()
+    }
     losses = dwarf_losses(reader)
     lost_all = losses and len(chains) <= reader.faults.split
     return EngineResult(chains, Detail.NONE if lost_all else Detail.INLINES, losses)
