@@ -34,7 +34,6 @@ class Matcher:
         self._unmatched: dict[str, Build] = {}
         self._listings: dict[int, tuple[object, dict[str, ListedBinary]]] = {}
         self._refutations: dict[tuple[str, int, str], Problem] = {}
-        self._key = cache(_build_key)
         self._linked = cache(self._find_linked)
 
     def match(self, queries: Sequence[Query]) -> list[Match]:
@@ -210,7 +209,7 @@ class Matcher:
                 groups[file.build_id] = self._given.with_id(file.build_id)
             # Where a binary links to a debug file of that name, only the checksum can pair them.
             elif file.has_code or file.path.name not in link_names:
-                groups.setdefault(self._key(file), []).extend([file, *self._linked(file)])
+                groups.setdefault(_build_key(file), []).extend([file, *self._linked(file)])
         return groups
 
     def _find_linked(self, file: GivenFile) -> list[GivenFile]:
@@ -250,7 +249,6 @@ class FileUsage:
         self._used: set[str] = set()  # real paths
         self._rejections: dict[str, tuple[str, Problem]] = {}  # for which mapped path, and why
         self._served: set[str] = set()  # the mapped paths that got a given file
-        self._seen: set[tuple[str, str]] = set()
 
     def use(self, module: Module, files: Sequence[GivenFile]) -> None:
         self._used.update(map(_real, files))
@@ -268,9 +266,6 @@ class FileUsage:
 
     def matched_by_id(self, module: Module, build_id: str, maps: Sequence[GivenFile]) -> None:
         """Marks the files with this ID as used, and rejects the others of its name or in `maps`."""
-        if not self._given or (module.path, build_id) in self._seen:
-            return
-        self._seen.add((module.path, build_id))
         self.use(module, self._given.with_id(build_id))
         for file in (*maps, *self._given.named(module.name)):
             found = file.go_build_id if "/" in build_id else file.build_id
@@ -314,6 +309,7 @@ class FileUsage:
             yield argument.path, Problem(Unused.UNRELATED)
 
 
+@cache
 def _real(file: GivenFile) -> str:
     return os.path.realpath(file.path)
 
@@ -324,6 +320,7 @@ def _refutation_key(match: Match) -> tuple[str, int, str]:
     return module.path, module.limit - module.start, match.build.key
 
 
+@cache
 def _build_key(file: GivenFile) -> str:
     """Identifies a file without a GNU ID by its code, which stripping does not change."""
     with suppress(OSError, BadElf), open_elf(file.path) as elf:
