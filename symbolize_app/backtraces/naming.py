@@ -11,7 +11,7 @@ from typing import NamedTuple
 from symbolize_app.backtraces.fit import Fit, Fitter, FrameGroup, Misfit
 from symbolize_app.backtraces.problems import TraceProblem
 from symbolize_app.backtraces.trace import PAGE, LoggedFrame, Trace, areas, is_among_libraries
-from symbolize_app.binary.frames import Function, Line, Resolved
+from symbolize_app.binary.frames import Detail, Function, Line, Resolved
 from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.symbolizer import demangle
@@ -107,8 +107,10 @@ def name_traces(
     traces: Sequence[tuple[Trace, Surroundings]], symbolizer: Symbolizer
 ) -> list[NamedTrace]:
     """Names all traces, and resolves each build only once. A frame that stays bare has a reason."""
-    results = [NamedTrace(t, list(map(_as_logged, t.frames)), t.handler_frames) for t, _ in traces]
-    pairs = [(named, surroundings) for named, (_, surroundings) in zip(results, traces)]
+    pairs = [
+        (NamedTrace(trace, list(map(_as_logged, trace.frames)), trace.handler_frames), surroundings)
+        for trace, surroundings in traces
+    ]
     _name_by_id(pairs, symbolizer)
     placer = _Placer(symbolizer.matcher)
     placed = [(named, fits) for named, around in pairs for fits in placer.place(named, around)]
@@ -118,7 +120,7 @@ def name_traces(
     answers = {match: symbolizer.resolve(match, addresses) for match, addresses in asked.items()}
     for named, fits in placed:
         _take_answers(named, fits, answers)
-    return results
+    return [named for named, _ in pairs]
 
 
 def _as_logged(frame: LoggedFrame) -> NamedFrame:
@@ -152,11 +154,13 @@ def _name_by_id(traces: Iterable[tuple[NamedTrace, Surroundings]], symbolizer: S
 
 def _take_answers(named: NamedTrace, fits: _Fits, answers: dict[Match, Answers]) -> None:
     """Names a group of frames from the builds that match it, unless those builds disagree."""
-    found = []
-    for match, fit in fits.items():
-        own = {at: answers[match][at] for at in fit.instructions.values()}
-        own = limited(own, fit.limits)
-        found.append({position: own[at] for position, at in fit.instructions.items()})
+    found = [
+        {
+            position: limited(answers[match][at], fit.limits.get(at, Detail.INLINES))
+            for position, at in fit.instructions.items()
+        }
+        for match, fit in fits.items()
+    ]
     match, fit = next(iter(fits.items()))
     details = {"name": match.query.module.name}
     if any(frames != found[0] for frames in found):

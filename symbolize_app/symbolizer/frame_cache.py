@@ -1,17 +1,17 @@
 """Keeps the frames that this run and earlier ones resolved for a build, so none is done twice.
 
 On disk they are a note in the cache: a JSON header, columns of numbers and a block of strings.
-Objects are made only for the addresses that are asked for, and by `map` and `zip`, which is what
-keeps a warm run short.
+Objects are made only for the addresses that are asked for, which keeps a warm run short.
 """
 
 from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from itertools import accumulate, chain, compress, repeat
+from functools import cache
+from itertools import accumulate, chain
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar, Union
 
@@ -23,7 +23,6 @@ from symbolize_app.symbolizer.engines.problems import DAMAGED_FILE, EngineProble
 from symbolize_app.symbolizer.problems import Doubt, Reason
 from symbolize_app.util.ordering import numbering
 from symbolize_app.util.problems import Problem
-from symbolize_app.util.tuples import from_columns
 from symbolize_app.util.utf8 import decode, encode
 
 _STUB_SUFFIX = "@plt"
@@ -92,11 +91,18 @@ class FrameCache:
         self._cache, self._build_id = cache, build_id
         self._notes = list(filter(None, map(self._read, scopes)))
         self.debug_layout = next((note.layout for note in self._notes if note.layout), None)
-        self._stored = [provenance for note in self._notes for provenance in note.provenances]
-        self.least_stored_detail = min((p.detail for p in self._stored), default=Detail.NONE)
+        details = (provenance.detail for note in self._notes for provenance in note.provenances)
+        self.least_stored_detail = min(details, default=Detail.NONE)
         self._frames: Frames = {}
-        self.has_names = False  # whether any of them names a function
-        self.provenances: Collection[Provenance] = ()  # of the frames that this run has used
+
+    @property
+    def provenances(self) -> list[Provenance]:
+        """Lists the distinct provenances of the frames that this run has used."""
+        return list(dict.fromkeys(provenance for provenance, _ in self._frames.values()))
+
+    @property
+    def has_names(self) -> bool:
+        return any(resolved.lines for _, resolved in self._frames.values())
 
     def load(self, addresses: set[ElfAddress], allows: Callable[[str], bool]) -> set[ElfAddress]:
         """Loads cached frames of engines that `allows` accepts. Returns first-seen addresses."""
@@ -105,15 +111,15 @@ class FrameCache:
         for note in reversed(self._notes) if new else ():
             with suppress(*_DAMAGE):
                 found = _merged(found, note.frames(new))
-        if barred := {p.engine for p in self._stored if p.engine and not allows(p.engine)}:
-            found = {at: row for at, row in found.items() if row[0].engine not in barred}
-        self._merge(found)
+        for address, (provenance, resolved) in found.items():
+            if not provenance.engine or allows(provenance.engine):
+                self._frames[address] = provenance, resolved
         return new
 
     def add(self, frames: Frames) -> Frames:
         """Keeps newly resolved frames in memory, and returns the ones that are new or changed."""
         news = {at: row for at, row in frames.items() if self._frames.get(at) != row}
-        self._merge(news)
+        self._frames = _merged(self._frames, news)
         return news
 
     def save(self, scope: str, frames: Frames, debug_layout: Layout) -> None:
@@ -129,7 +135,7 @@ class FrameCache:
     ) -> set[ElfAddress]:
         """Returns the addresses that have no answer, an outdated one, or one with less detail."""
         good = {
-            id(provenance)
+            provenance
             for provenance in self.provenances
             if provenance.quality >= (detail, detail >= Detail.INLINES)
             if not (shows_damage(provenance.losses) or provenance in outdated)
@@ -138,44 +144,37 @@ class FrameCache:
             address
             for address, (provenance, resolved) in self._frames.items()
             # What one symbol table lacks another may have: a stripped file keeps only its exports.
-            if id(provenance) in good and (resolved.lines or provenance.detail >= Detail.INLINES)
+            if provenance in good and (resolved.lines or provenance.detail >= Detail.INLINES)
         }
 
     def answers(self, addresses: set[ElfAddress], failure: Problem | None) -> Answers:
         """Maps each address to its frames, or to why it has none, such as the given `failure`."""
         answers: Answers = dict.fromkeys(addresses, failure) if failure else {}
-        named = {}
+        is_uneven = self._is_uneven(addresses)
         for address in addresses & self._frames.keys():
             provenance, resolved = self._frames[address]
             if resolved.lines:
-                named[address] = resolved
+                answers[address] = (
+                    _outermost(resolved) if is_uneven else demangle.place_lambdas(resolved)
+                )
             elif provenance.detail >= Detail.INLINES:
                 answers[address] = _OUTSIDE_FUNCTIONS
             else:
                 answers.setdefault(address, _OUTSIDE_SYMBOLS)
-        lines = chain.from_iterable(map(itemgetter(0), named.values()))
-        if self._is_uneven(named):
-            named = {at: _outermost(resolved) for at, resolved in named.items()}
-        elif any(line.function.name.startswith(demangle.LAMBDA) for line in lines):
-            named = {at: demangle.place_lambdas(resolved) for at, resolved in named.items()}
-        return {**answers, **named}
+        return answers
 
-    def _is_uneven(self, named: Mapping[ElfAddress, Resolved]) -> bool:
+    def _is_uneven(self, addresses: set[ElfAddress]) -> bool:
         """Tells whether the cache gave lines for some addresses, and the rest have only names.
 
         One function would then appear both with and without lines, so all get only names.
         """
-        if {Detail.NAMES, Detail.INLINES} - {p.detail for p in self.provenances if p.engine}:
-            return False
-        lesser = [row for at, row in named.items() if self._frames[at][0].detail is Detail.NAMES]
-        return bool(lesser) and not any(resolved.lines[0].line for resolved in lesser)
-
-    def _merge(self, frames: Frames) -> None:
-        self._frames = _merged(self._frames, frames)
-        # There are few, and they are told apart by identity, as hashing each address's is slow.
-        rows = list(map(itemgetter(0), self._frames.values()))
-        self.provenances = dict(zip(map(id, rows), rows)).values()
-        self.has_names = any(resolved.lines for _, resolved in self._frames.values())
+        lesser = [
+            resolved.lines[0]
+            for address, (provenance, resolved) in self._frames.items()
+            if provenance.detail is Detail.NAMES and resolved.lines and address in addresses
+        ]
+        has_lines = any(p.engine and p.detail is Detail.INLINES for p in self.provenances)
+        return has_lines and bool(lesser) and not any(line.line for line in lesser)
 
     def _read(self, scope: str) -> _Note | None:
         """Returns this build's frames from one cache partition, or None if absent or damaged."""
@@ -197,31 +196,30 @@ class _Note:
 
     def frames(self, wanted: Collection[ElfAddress] | None) -> Frames:
         columns, strings = self._unpack()
-        rows: Sequence[int] = range(len(columns.addresses))
-        if wanted is not None:
-            rows = list(compress(rows, map(wanted.__contains__, columns.addresses)))
-        spans = map(slice, _pick((0, *columns.ends), rows), _pick(columns.ends, rows))
-        runs = list(map(columns.lines.__getitem__, spans))
-        line_ids = list(set(chain.from_iterable(runs)))
-        function_ids = list(set(_pick(columns.functions, line_ids)))
+        is_stale = self._spelling != demangle.spelling()  # another version made the display names
 
-        named = columns.names, columns.system_names, columns.filenames
-        fields = [_pick(strings, _pick(column, function_ids)) for column in named]
-        functions = from_columns(Function, *fields, _pick(columns.start_lines, function_ids))
-        if self._spelling != demangle.spelling():  # another version made the display names
-            functions = (f._replace(name=_display_name(*f[1:3])) for f in functions)
-        function = dict(zip(function_ids, functions))
-        lines = from_columns(
-            Line,
-            _pick(function, _pick(columns.functions, line_ids)),
-            _pick(columns.line_numbers, line_ids),
-            _pick(columns.column_numbers, line_ids),
-        )
-        line = dict(zip(line_ids, lines))
-        chains = map(tuple, map(map, repeat(line.__getitem__), runs))
-        resolved = from_columns(Resolved, chains, map(bool, _pick(columns.folded, rows)))
-        provenances = _pick(self.provenances, _pick(columns.provenances, rows))
-        return dict(zip(_pick(columns.addresses, rows), zip(provenances, resolved)))
+        @cache
+        def function(row: int) -> Function:
+            system_name = strings[columns.system_names[row]]
+            filename = strings[columns.filenames[row]]
+            name = _display_name(system_name, filename) if is_stale else strings[columns.names[row]]
+            return Function(name, system_name, filename, columns.start_lines[row])
+
+        @cache
+        def line(row: int) -> Line:
+            return Line(
+                function(columns.functions[row]),
+                columns.line_numbers[row],
+                columns.column_numbers[row],
+            )
+
+        frames: Frames = {}
+        for row, address in enumerate(columns.addresses):
+            if wanted is None or address in wanted:
+                run = columns.lines[columns.ends[row - 1] if row else 0 : columns.ends[row]]
+                resolved = Resolved(tuple(map(line, run)), bool(columns.folded[row]))
+                frames[address] = self.provenances[columns.provenances[row]], resolved
+        return frames
 
     def _unpack(self) -> tuple[_Columns, list[str]]:
         position, columns = self._body, []
@@ -232,17 +230,11 @@ class _Note:
         return _Columns(*columns), decode(self._data[position:]).split("\0")
 
 
-def _pick(values: Sequence[Any] | dict[int, Any], keys: Iterable[int]) -> Iterable[Any]:
-    return map(values.__getitem__, keys)
-
-
-def limited(answers: Answers, limits: Mapping[ElfAddress, Detail]) -> Answers:
-    """Cuts the frames at each address in `limits` down to a function's name, or to nothing."""
-    lesser: Answers = {}
-    for address, detail in limits.items():
-        if isinstance(answer := answers.get(address), Resolved):
-            lesser[address] = _outermost(answer) if detail else _NOT_CONFIRMED
-    return answers | lesser if lesser else answers
+def limited(answer: Resolved | Problem, detail: Detail) -> Resolved | Problem:
+    """Cuts an address's frames down to `detail`: all of them, a function's name, or nothing."""
+    if detail is Detail.INLINES or isinstance(answer, Problem):
+        return answer
+    return _outermost(answer) if detail is Detail.NAMES else _NOT_CONFIRMED
 
 
 def _outermost(resolved: Resolved) -> Resolved:
@@ -251,8 +243,6 @@ def _outermost(resolved: Resolved) -> Resolved:
 
 
 def _merged(earlier: Frames, later: Frames) -> Frames:
-    if not earlier:
-        return later
     both = earlier.keys() & later.keys()
     kept = {at: earlier[at] for at in both if not later[at][0].replaces(earlier[at][0])}
     return {**earlier, **later, **kept}
@@ -343,7 +333,7 @@ def _from_first_format(note: dict[str, Any]) -> bytes:
     functions = [Function(*row) for row in note["functions"]]
     frames = {}
     for address, origin, is_folded, *numbers in note["addresses"]:
-        lines = tuple(map(Line, _pick(functions, numbers[::2]), numbers[1::2]))
+        lines = tuple(Line(functions[row], line) for row, line in zip(numbers[::2], numbers[1::2]))
         frames[address] = provenances[origin], Resolved(lines, bool(is_folded))
     layout = Layout.from_json(note["debug_layout"]) if note["debug_layout"] else None
     return _encode(frames, layout, spelling="")  # so that the display names are made anew

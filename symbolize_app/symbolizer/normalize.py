@@ -240,7 +240,6 @@ class Match:
                 has_code = isinstance(self.build.calls(), MachineCode)
                 reason = Reason.TOO_FEW_CALLS if has_code else Reason.UNCONFIRMED
                 raise _failure(reason, name=self.query.module.name)
-        limits.pop(NOWHERE, None)
         self.limits, self.is_dense = limits, bool(check and check.is_dense)
 
     def _check(self, conversion: Conversion, most: int | None) -> Check | None:
@@ -295,10 +294,10 @@ def common_limits(matches: Sequence[Match]) -> dict[ElfAddress, Detail]:
     The module with the best evidence decides, or nodes would seem to differ by evidence alone.
     """
     limits = {address: Detail.NONE for match in matches for address in match.limits}
-    for match in matches if limits else ():
+    for match in matches:
         for address in limits.keys() & match.elf_addresses:
             limits[address] = max(limits[address], match.limits.get(address, Detail.INLINES))
-    return {address: detail for address, detail in limits.items() if detail < Detail.INLINES}
+    return limits
 
 
 def convert(conversion: Conversion, addresses: Sequence[RuntimeAddress]) -> Sequence[ElfAddress]:

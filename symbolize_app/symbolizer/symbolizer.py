@@ -7,11 +7,10 @@ Loading debug info is nearly all the cost, so each build is resolved once for al
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,10 +67,9 @@ class Symbolizer(ExitStack):
         order = sorted(range(len(queries)), key=lambda at: is_system(queries[at].module))
         matches = dict(zip(order, self.matcher.match([queries[at] for at in order])))
         by_build = grouped(matches.values(), lambda match: match.build)
-        results = dict(chain.from_iterable(map(self._resolve_together, by_build.values())))
-        return [
-            self._retry_by_name(query, results[matches[at]]) for at, query in enumerate(queries)
-        ]
+        answers = {build: self._resolve_together(its) for build, its in by_build.items()}
+        in_order = (matches[at] for at in range(len(queries)))
+        return [self._result(match, answers[match.build]) for match in in_order]
 
     def resolve(self, match: Match, addresses: set[ElfAddress]) -> Answers:
         """Returns the frames at the addresses in the matched build, and marks its files as used."""
@@ -99,8 +97,8 @@ class Symbolizer(ExitStack):
                     found.setdefault(path, set()).update(digests)
         return found
 
-    def _resolve_together(self, matches: list[Match]) -> Iterator[tuple[Match, Symbolized]]:
-        """Yields a result for each module of one build."""
+    def _resolve_together(self, matches: list[Match]) -> Answers:
+        """Returns what to show at the ELF addresses of all the modules of one build."""
         for match in matches:
             if match.query.addresses and not (match.is_by_name or match.problem):
                 match.check(self._options.addresses)
@@ -108,19 +106,26 @@ class Symbolizer(ExitStack):
         needed.discard(NOWHERE)
         answers = self.resolve(matches[0], needed)
         answers[NOWHERE] = Problem(Reason.OUTSIDE_CODE)
-        answers = limited(answers, common_limits(matches))
-        for match in matches:
-            frames = list(map(answers.__getitem__, match.elf_addresses))
-            if match.problem:
-                frames = [match.problem] * len(match.query.addresses)
-            yield match, Symbolized(frames, match.build, match.doubts(), match.refused)
+        for address, detail in common_limits(matches).items():
+            if address in answers:
+                answers[address] = limited(answers[address], detail)
+        return answers
 
-    def _retry_by_name(self, query: Query, result: Symbolized) -> Symbolized:
-        """Retries by file name if the stacks contradict the build ID, which perf can get wrong."""
-        if not (result.refused and query.is_from_perf and query.module.build_id):
-            return result
-        (other,) = self.symbolize_all([query._replace(module=replace(query.module, build_id=""))])
-        return other if other.doubts else result
+    def _result(self, match: Match, answers: Answers) -> Symbolized:
+        """Returns one module's frames.
+
+        If the stacks contradict a build ID from perf, which can be wrong, it retries by file name.
+        """
+        query = match.query
+        if match.refused and query.is_from_perf and query.module.build_id:
+            by_name = query._replace(module=replace(query.module, build_id=""))
+            (other,) = self.symbolize_all([by_name])
+            if other.doubts:
+                return other
+        frames = list(map(answers.__getitem__, match.elf_addresses))
+        if match.problem:
+            frames = [match.problem] * len(query.addresses)
+        return Symbolized(frames, match.build, match.doubts(), match.refused)
 
     def _open_locator(self, manifest_servers: tuple[str, ...]) -> Locator:
         settings = Settings(self._options.servers, manifest_servers, self._options.offline)
