@@ -6,7 +6,7 @@ import heapq
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, starmap
+from itertools import chain, islice
 from operator import attrgetter
 
 from symbolize_app.backtraces.entries import Entry, has_pods, unwrap
@@ -116,17 +116,16 @@ class LogCursor:
 
     def before(self, count: int) -> Iterator[Entry]:
         """Yields the stream's entries before the current one, nearest first."""
-        decoded = chain.from_iterable(starmap(self._backwards, reversed(self._skipped)))
-        own = (entry for entry in islice(decoded, _OTHERS_LINES) if entry.stream == self.stream)
+        skipped = islice(self._skipped_entries(), _OTHERS_LINES)
+        own = (entry for entry in skipped if entry.stream == self.stream)
         passed = reversed(self._behind.get(self.stream, ()))
         return islice(heapq.merge(passed, own, key=_number_of, reverse=True), count)
 
-    def _backwards(self, data: bytes, number: int) -> Iterator[Entry]:
-        end = len(data)
-        while end >= 0:
-            start = data.rfind(b"\n", 0, end) + 1
-            yield from reversed(unwrap(data[start:end], number, self._has_pods))
-            end, number = start - 1, number - 1
+    def _skipped_entries(self) -> Iterator[Entry]:
+        """Decodes the lines that `seek` has passed over, nearest first."""
+        for data, last_number in reversed(self._skipped):
+            for back, line in enumerate(reversed(data.split(b"\n"))):
+                yield from reversed(unwrap(line, last_number - back, self._has_pods))
 
     def _forget(self) -> None:
         self._behind.clear()

@@ -206,17 +206,20 @@ def report_in(entry: Entry, explains_abort: bool = False) -> Report | None:
             if entry.level is Level.INFO and (is_own_signal or match[0].endswith("died")):
                 continue  # no handler takes its death so lightly, and workers also end by plan
             if is_fatal and rule.proof is Proof.ABORT:
-                return _report(FATAL_ENTRY._replace(cause=rule.cause), entry, 0, {})
-            return _report(rule, entry, match.start(), match.groupdict(""))
+                return _report(FATAL_ENTRY._replace(cause=rule.cause), entry)
+            return _report(rule, entry, match.start(), **match.groupdict(""))
     gives_up = entry.is_logged and entry.level is not Level.INFO and _GIVING_UP.search(text)
     if (is_fatal or gives_up) and FATAL_ENTRY.pattern.match(text):
-        return _report(FATAL_ENTRY, entry, 0, {})
+        return _report(FATAL_ENTRY, entry)
     return None
 
 
-def _report(rule: Rule, entry: Entry, start: int, fields: dict[str, str]) -> Report:
-    message, code = entry.text[start:_SEARCHED].strip(), int(fields.get("code") or 0)
-    signal = SIGNAL_NAMES.get(code - 128, "")
+def _report(
+    rule: Rule, entry: Entry, start: int = 0, code: str = "", pid: str = "", who: str = ""
+) -> Report:
+    """Describes the death whose message is at `start`. The rest are the groups of its match."""
+    message, exit_code = entry.text[start:_SEARCHED].strip(), int(code or 0)
+    signal = SIGNAL_NAMES.get(exit_code - 128, "")
     if not signal and (rule.cause in (SIGNAL, EXIT) or re.search("Sanitizer|Python", message)):
         signal = next((name for name, pattern in _SIGNAL_IN if pattern.search(message)), "")
     is_oom = rule.cause is FATAL and re.search(_NO_MEMORY, message)
@@ -226,29 +229,28 @@ def _report(rule: Rule, entry: Entry, start: int, fields: dict[str, str]) -> Rep
         site = site or _SITE_IN.search(entry.text, 0, _SEARCHED)
     file, line = (site["file"], int(site["line"])) if site else ("", 0)
     is_sent, is_reported = signal in ("SIGKILL", "SIGQUIT"), rule.proof is Proof.WITNESS
-    death = Death(cause, signal, code or None, file, line, is_sent, is_reported)
+    death = Death(cause, signal, exit_code or None, file, line, is_sent, is_reported)
     if rule.form not in ("go", "rust") or "acktrace" in message:
         message = _MESSAGE_END.sub("", message)
-    pid, who = fields.get("pid", ""), fields.get("who", "")
     return Report(rule, death, message, entry.text[:start], pid, who)
 
 
 def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
     """Returns the death that the cursor's entry reports, with details from the next lines."""
     if not (report := report_in(entry)):
-        return _report(FATAL_ENTRY, entry, 0, {}) if _is_from_main(entry, cursor) else None
+        return _report(FATAL_ENTRY, entry) if _is_from_main(entry, cursor) else None
     if report.rule.form == "exception":
         below = filter(None, map(cursor.peek, range(1, _LINES_AHEAD)))
         near = below if entry.text.startswith(" ") else cursor.before(_LINES_AHEAD)
         thrown = next((line.text for line in near if _THROWN.match(line.text)), "")
         return None if "Interrupt" in thrown else report._replace(message=thrown)
     if report.rule.proof is Proof.RUNTIME and not _is_runtimes(report, entry, cursor):
-        return _report(FATAL_ENTRY, entry, 0, {}) if entry.level is Level.FATAL else None
+        return _report(FATAL_ENTRY, entry) if entry.level is Level.FATAL else None
     following = filter(None, map(cursor.peek, range(1, 6)))
     alike = (later for later in following if entry.is_logged or not later.is_logged)
     reason = next((later.text[:_SEARCHED].strip() for later in alike), "")
     if report.message.startswith("terminate called") and reason.startswith("what():"):
-        return _report(report.rule, Entry(f"{report.message}: {reason}", 0), 0, {})
+        return _report(report.rule, Entry(f"{report.message}: {reason}", 0))
     if not (panic := _RUST_MESSAGE.search(report.message)):
         return report
     reason = panic[1] if panic[1] is not None else panic[4].strip() or reason
@@ -257,7 +259,7 @@ def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
     if inner and inner.death.signal and not inner.death.is_reported:
         return report._replace(message=reason, death=inner.death)
     site = panic[2] or panic[3] or ""
-    death = _report(report.rule, Entry(site, 0), 0, {}).death
+    death = _report(report.rule, Entry(site, 0)).death
     return report._replace(message=f"panicked{site and ' at '}{site}: {reason}", death=death)
 
 

@@ -112,8 +112,7 @@ def unwrap(data: bytes, number: int, has_pod: bool = False) -> list[Entry]:
 
 def _unwrapped(entry: Entry, depth: int) -> Iterator[Entry]:
     text, number, head, stream, pod, level, is_logged = entry
-    if not (text.isascii() and text.isprintable()):
-        text = _NOISE.sub("", text).replace("\xa0", " ")
+    text = _NOISE.sub("", text).replace("\xa0", " ")
     for _ in range(_DEEPEST):
         if not (carrier := _CARRIER.match(text, 0, _PREFIX_CHARACTERS)):
             break

@@ -147,7 +147,7 @@ class LogScan:
         blocks = map_in_order(partial(with_hits, _COMPILED), whole_lines(chunks), workers)
         with closing(blocks):
             cursor = self._cursor = LogCursor(blocks)
-            self._stacks = stacks.StackReader(cursor, deaths.report_in)
+            self._stacks = stacks.StackReader(cursor)
             while entry := cursor.seek():
                 if self._may_matter(entry) and entry.text:
                     self._visit(entry)
@@ -228,8 +228,16 @@ class LogScan:
         heading = next((line for line in above if not _LABEL.match(line.text)), entry)
         heading = entry if entry.is_logged and stack.form in ("seastar", "addresses") else heading
         time = time_in(entry.head, self._written) or time_in(heading.head, self._written)
-        trace = Trace(stack.form, TraceEvent.OTHER, stack.frames, heading.text, entry.number, time)
-        trace.pod, line_above = entry.pod, above[0].text if above else ""
+        trace = Trace(
+            stack.form,
+            TraceEvent.OTHER,
+            stack.frames,
+            heading.text,
+            entry.number,
+            time,
+            pod=entry.pod,
+        )
+        line_above = above[0].text if above else ""
         stall = _STALL.search(entry.text if "acktrace" in line_above else line_above + entry.text)
         if stall and stack.form == "seastar":
             self._add(self._as_stall(trace, stall))
@@ -260,11 +268,20 @@ class LogScan:
         crash = self._crashes.pop(stream, None)
         if not crash or crash.is_survived:
             return
-        (_, death, message, *_), (form, frames, *_) = crash.report, crash.stack
-        trace = Trace(form, TraceEvent.CRASH, frames, message, crash.first.number, crash.time)
+        death = crash.report.death
         is_sent = death.is_sent or (crash.is_sent and death.cause is Cause.SIGNAL)
-        trace.pod, trace.who = crash.first.pod, crash.report.who
-        kept = self._add(replace(trace, death=death._replace(is_sent=is_sent)))
+        trace = Trace(
+            crash.stack.form,
+            TraceEvent.CRASH,
+            crash.stack.frames,
+            crash.report.message,
+            crash.first.number,
+            crash.time,
+            death=death._replace(is_sent=is_sent),
+            pod=crash.first.pod,
+            who=crash.report.who,
+        )
+        kept = self._add(trace)
         for part in crash.parts:
             self._add(replace(part, follows=kept))
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from symbolize_app.backtraces.cursor import LogCursor
+from symbolize_app.backtraces.deaths import report_in
 from symbolize_app.backtraces.entries import FRAMES_AS_JSON, Entry, Level
 from symbolize_app.backtraces.trace import LoggedFrame, is_alike, is_among_libraries
 from symbolize_app.profile.formats import go_traceback as go
@@ -104,8 +105,8 @@ _FILE_NAME = re.compile(r"[\w./+-]*[A-Za-z][\w./+-]*")
 
 
 class StackReader:
-    def __init__(self, cursor: LogCursor, ends_stack: Callable[[Entry], object]) -> None:
-        self._cursor, self._ends_stack = cursor, ends_stack
+    def __init__(self, cursor: LogCursor) -> None:
+        self._cursor = cursor
         self._markup = defaultdict[str, _Markup](_Markup)  # by stream
 
     def read(self, entry: Entry) -> Stack | None:
@@ -146,7 +147,7 @@ class StackReader:
                 # Rust's short form leaves numbers out, and `worker 12: alice` is no frame.
                 may_jump = not skipped and (not frames or "0x" in text or "::" in text)
                 is_in_order = (is_next or may_jump) and not 0 <= number <= last
-                if not is_in_order or any(map(self._ends_stack, skipped)):
+                if not is_in_order or any(map(report_in, skipped)):
                     break
                 frame, mode = _frame(form, fields), fields.get("mode", "ra")
                 if form == "markup":
@@ -255,21 +256,29 @@ def _with_headings(form: str, frames: list[LoggedFrame], cursor: LogCursor) -> l
         # The frames may start with the handler's, and have or lack the interrupted one.
         after = next((at for at, frame in enumerate(frames, 1) if frame.address == address), 0)
         return [LoggedFrame(address, True, name=_function(pc[2])), *frames[after:]]
-    known: dict[LoggedFrame, LoggedFrame] = {}
     if form == "envoy" and (mapping := next(above(_MAPPING, 4), None)):
         start, end = int(mapping[1], 16), int(mapping[2], 16)
-        inside = (frame for frame in frames if start < frame.address <= end)
-        known = {frame: frame._replace(path=mapping[3], code_start=start) for frame in inside}
-    elif form == "systemd":
+        return [
+            frame._replace(path=mapping[3], code_start=start)
+            if start < frame.address <= end
+            else frame
+            for frame in frames
+        ]
+    if form == "systemd":
         ids = {base_name(module[1]): module[2] for module in above(_MODULE_ID, 64)}
-        known = {one: one._replace(build_id=ids.get(base_name(one.path), "")) for one in frames}
-    elif form in ("clickhouse", "numbered", "addresses"):
-        build_id = next((found[1] for found in above(_PROGRAM_ID, 12)), "")
-        for frame in frames if build_id else ():
-            if frame.address and not is_among_libraries(frame.address) and ".so" not in frame.path:
-                base = 0 if frame.address < _FIXED_BELOW else None
-                known[frame] = frame._replace(build_id=build_id, base=base)
-    return [known.get(frame, frame) for frame in frames]
+        return [frame._replace(build_id=ids.get(base_name(frame.path), "")) for frame in frames]
+    if form in ("clickhouse", "numbered", "addresses") and (
+        found := next(above(_PROGRAM_ID, 12), None)
+    ):
+        return [_with_program_id(frame, found[1]) for frame in frames]
+    return frames
+
+
+def _with_program_id(frame: LoggedFrame, build_id: str) -> LoggedFrame:
+    """Adds the program's build ID to a frame, unless the frame lies in a library."""
+    if not frame.address or is_among_libraries(frame.address) or ".so" in frame.path:
+        return frame
+    return frame._replace(build_id=build_id, base=0 if frame.address < _FIXED_BELOW else None)
 
 
 _INTEGER = rf"(0x{_HEX}|0|[1-9]\d{{0,18}})"
