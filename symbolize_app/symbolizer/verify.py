@@ -25,19 +25,24 @@ class EngineResult(NamedTuple):
     chains: dict[ElfAddress, Chain]  # an unknown address may be left out
     detail: Detail
     losses: tuple[Problem, ...] = ()  # why it has less than the file holds
-    display_names: Mapping[str, str] = {}  # by linkage name, where an index has stored them
 
 
 def verify_chains(
-    result: EngineResult, elf_addresses: Sequence[ElfAddress], symbols: SymbolTable
+    found: Mapping[ElfAddress, Chain],
+    elf_addresses: Sequence[ElfAddress],
+    symbols: SymbolTable,
+    stored_names: Mapping[str, str],
 ) -> dict[ElfAddress, Resolved]:
-    """Returns the frames to show at each address. One that lies in no function is left out."""
+    """Returns the frames to show at each address. One that lies in no function is left out.
+
+    `stored_names` holds the display names, by linkage name, that an index has made already.
+    """
     chains = {
-        address: _name_outermost(result.chains.get(address, ()), symbols.at(address))
+        address: _name_outermost(found.get(address, ()), symbols.at(address))
         for address in elf_addresses
     }
     keys = dict.fromkeys((name, file) for chain in chains.values() for name, file, _ in chain)
-    shown = dict(result.display_names)
+    shown = dict(stored_names)
     shown |= demangle.display_names(name for name, _ in keys if name not in shown)
     functions = {
         (name, file): Function(demangle.with_file(shown[name], file), name, file)

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from symbolize_app.binary.elf import INDEX_SECTION, open_elf
-from symbolize_app.binary.frames import Detail, Resolved
+from symbolize_app.binary.frames import Resolved
 from symbolize_app.binary.index.format import check_size
 from symbolize_app.binary.index.problems import BadIndex, IndexProblem
 from symbolize_app.binary.index.reader import Index
 from symbolize_app.binary.layout import ElfAddress, Layout
 from symbolize_app.debuginfo.build_id import unpadded
 from symbolize_app.symbolizer import demangle
-from symbolize_app.symbolizer.verify import EngineResult, verify_chains
+from symbolize_app.symbolizer.verify import verify_chains
 
 OLDEST_RESOLVER = 2
 """Raise it to `FRAMES_VERSION` when a change to the builtin engine corrects a wrong frame.
@@ -43,8 +43,7 @@ def look_up(index: Index, addresses: Sequence[ElfAddress]) -> dict[ElfAddress, R
     """Returns the frames to show at the sorted addresses. Raises `BadIndex`."""
     chains, symbols = index.chains(addresses), index.symbols
     known = index.display_names if index.facts.spelling == demangle.spelling() else {}
-    result = EngineResult(chains, Detail.INLINES, display_names=known)
-    return verify_chains(result, addresses, symbols)
+    return verify_chains(chains, addresses, symbols, known)
 
 
 def _code_ends(layout: Layout) -> list[int]:

@@ -114,7 +114,7 @@ class Engines:
         table, losses = symbol_table(), results[best].losses
         if table.damage:
             losses += (Problem(EngineProblem.SYMBOLS_DAMAGED, details={"cause": table.damage}),)
-        frames = verify_chains(results[best], addresses, table)
+        frames = verify_chains(results[best].chains, addresses, table, stored_names={})
         detail = max(results[best].detail, Detail.NAMES if table else Detail.NONE)
         return Resolution(best, frames, detail, losses, tuple(passed_over))
 
