@@ -160,9 +160,11 @@ class Fitter(NamedTuple):
         for base in sorted(bases):
             try:
                 fit = self._weigh(base, gives_up_early=True)
-                fits += [fit] if members or len(fit.instructions) > 1 else []
+                if members or len(fit.instructions) > 1:
+                    fits.append(fit)
             except Misfit as error:
-                refusals += [error] if error.problem.code is not TraceProblem.NO_BASE else []
+                if error.problem.code is not TraceProblem.NO_BASE:
+                    refusals.append(error)
         if not fits:
             is_telling = len(refusals) == 1 and members
             raise refusals[0] if is_telling else self._refusal(TraceProblem.NO_BASE)

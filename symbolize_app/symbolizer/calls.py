@@ -196,7 +196,8 @@ class ListedCalls(Calls):
         nearby = {at + shift for at in addresses for shift in range(-reach, reach + 1, 16)}
         nearby = set(filter(self.segment_at, nearby))
         indexed = self._build.from_indexed_code(lambda index: index.calls_among(nearby))
-        self._no_calls |= set() if indexed is None else nearby - indexed
+        if indexed is not None:
+            self._no_calls |= nearby - indexed
         functions = set(filter(None, map(self.symbols().at, nearby))) - self._functions.keys()
         if functions:
             from symbolize_app.symbolizer.engines.builtin import read_call_sites
@@ -211,7 +212,8 @@ class ListedCalls(Calls):
         if function is None:
             return UNLISTED if self.segment_at(site) and not self._build.has_all_symbols() else None
         listed = self._functions.get(function)
-        site |= 3 if self.layout.machine == "aarch64" else 0
+        if self.layout.machine == "aarch64":
+            site |= 3
         if listed and site in listed.calls:
             target = self._target(listed.calls[site])
             return Call(target, target is None)

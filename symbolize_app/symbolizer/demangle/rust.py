@@ -144,7 +144,9 @@ class V0Reader(Reader):
             spelled = self._back_reference()
         else:
             spelled = _BASIC_TYPES.get(tag) or self._compound_type(tag)
-        self._spelled[start] = spelled = spelled if len(spelled) <= _LONGEST_TYPE else "_"
+        if len(spelled) > _LONGEST_TYPE:
+            spelled = "_"
+        self._spelled[start] = spelled
         return spelled
 
     def _compound_type(self, tag: str) -> str:
