@@ -185,7 +185,7 @@ class _Placer:
         self._matcher = matcher
         self._tiers: dict[tuple[int, str, bool], list[list[Match]]] = {}
         self._first_matches: dict[Build, Match] = {}  # so that a build has one name in all traces
-        self._mapped: dict[str, list[Match]] = {}  # by --map, for a base name
+        self._mapped: dict[tuple[int, str], list[Match]] = {}  # by --map, for a log and a name
         self._fitted: dict[tuple[int, str], _Fits] = {}  # by trace and path
 
     def place(self, named: NamedTrace, surroundings: Surroundings) -> Iterator[_Fits]:
@@ -203,7 +203,7 @@ class _Placer:
             if (key := (id(surroundings), name, is_library)) not in self._tiers:
                 self._tiers[key] = self._candidates(name, is_library, surroundings)
             vouched = [*self._fitted.get((id(named.trace.follows), path), ())]
-            vouched += self._mapped.get(name, ())
+            vouched += self._mapped.get((id(surroundings), name), ())
             fits, why = self._best(group, path, self._tiers[key], surroundings.own, vouched)
             if fits:
                 self._fitted[id(named.trace), path] = fits
@@ -267,8 +267,8 @@ class _Placer:
             first, last = [], [match for match in given if may_be(match.query.module)]
         tiers = self._distinct([first + matches(around.own), matches(around.others), last])
         if first and first[0].doubt is Doubt.MATCHED_BY_MAP:
-            self._mapped[name] = tiers[0][: len(first)]
-            return [self._mapped[name]]
+            mapped = self._mapped[id(around), name] = tiers[0][: len(first)]
+            return [mapped]
         return tiers
 
     def _distinct(self, tiers: list[list[Match]]) -> list[list[Match]]:

@@ -195,6 +195,21 @@ def test_a_short_trace_needs_map_which_a_rebuild_still_fails(tmp_path, glibc):
     }
 
 
+def test_map_vouches_in_each_of_two_dumps_that_name_different_servers(tmp_path, glibc):
+    short = "".join(glibc.log.splitlines(keepends=True)[1:4])
+    for dump, nodes in (("monday", "12"), ("tuesday", "1")):
+        (tmp_path / dump / "profiles").mkdir(parents=True)
+        manifest = {"schema": 1, "servers": [f"http://127.0.0.1:9/{dump}"]}
+        (tmp_path / dump / "profiles" / "manifest.json").write_text(json.dumps(manifest))
+        for node in nodes:
+            (tmp_path / dump / "nodes" / node).mkdir(parents=True)
+            (tmp_path / dump / "nodes" / node / "srv.log").write_text(short)
+    dumps, mapped = (tmp_path / "monday", tmp_path / "tuesday"), f"srv={glibc.unstripped}"
+    traces, _ = crashing.backtraces(*dumps, "--map", mapped, "--offline")
+    assert [trace["stack"][0]["name"] for trace in traces] == ["on_signal"]
+    assert len(traces[0]["seen"]) == 3
+
+
 TWIN_CLOSURES = """use std::hint::black_box;
 #[inline(never)] fn fail(n: u32) -> u32 { if n > 0 { panic!("no") } n }
 fn main() {
