@@ -13,7 +13,6 @@ from symbolize_app.binary.dwarf.forms import CONSTANTS, AttributeSpec, EntryForm
 from symbolize_app.binary.dwarf.sections import SectionReader
 
 _ATTRIBUTES = frozenset(value for name, value in vars(dw).items() if name.startswith("AT_"))
-_BLOCKS = (dw.TAG_LEXICAL_BLOCK, dw.TAG_TRY_BLOCK, dw.TAG_CATCH_BLOCK)
 _FIRST_BLOCK_BYTES = 128  # often only a unit's own entry is wanted, and LLVM declares it first
 _BLOCK_BYTES = 1 << 14
 _DECLARATION = re.compile(
@@ -38,21 +37,12 @@ class Abbreviation(EntryFormat):
         super().__init__(list(fields), _ATTRIBUTES, encoding)
         self.has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
         self.is_function = self.has_code and self.tag == dw.TAG_SUBPROGRAM
-        # Whether a search for inlined calls goes on right after the entry's own values.
-        is_leaf = not self.has_children and self.tag != dw.TAG_INLINED_SUBROUTINE
-        self.is_transparent = is_leaf or self.tag in _BLOCKS
 
         # The usual way to cover code, an address and a size, as positions among the values.
         self.extent: tuple[int, int] | None = None
         low, high = self.slots.get(dw.AT_LOW_PC), self.slots.get(dw.AT_HIGH_PC)
         if low and high and low.form == dw.FORM_ADDR and high.form in CONSTANTS:
             self.extent = low.position, high.position
-
-        # The usual way to say where a call was inlined, a file and a line, likewise.
-        self.call_site: tuple[int, int] | None = None
-        file, line = self.slots.get(dw.AT_CALL_FILE), self.slots.get(dw.AT_CALL_LINE)
-        if file and line and file.form in CONSTANTS and line.form in CONSTANTS:
-            self.call_site = file.position, line.position
 
         self.sibling: int | None = None  # the pointer's position among the values
         self.sibling_at: int | None = None  # and among the bytes, if that is fixed
@@ -82,7 +72,6 @@ class AbbreviationTable(dict[int, Abbreviation]):
         self.sizes = [1] + [0] * 255  # of the whole entry, if that is fixed
         self.shortcuts: list[tuple[int, int, int] | None] = [None] * 256  # as in `EntryFormat`
         self.nesting = [-1] + [0] * 255  # the change of depth; a zero byte ends a list of children
-        self.transparent = [True] + [False] * 255
         self.siblings = [0] * 256  # where a 4-byte sibling pointer is, if that is fixed
         self.has_siblings = False  # whether any entry met so far has a sibling pointer
 
@@ -100,7 +89,6 @@ class AbbreviationTable(dict[int, Abbreviation]):
             self.siblings[code] = 1 + found.sibling_at
         if code < 0x80 and not found.is_function and found.sibling is None:
             self.nesting[code] = found.has_children
-            self.transparent[code] = found.is_transparent
             if found.size is not None:
                 self.sizes[code] = 1 + found.size
             elif shortcut := found.shortcut():

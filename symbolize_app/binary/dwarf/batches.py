@@ -149,11 +149,8 @@ class Batch:
             name = self._names.get(own) or self._names.setdefault(own, self._follow(unit, own))
             if caller is None:
                 return name, []
-            if entry.call_site:
-                file_index, line = values[entry.call_site[0]], values[entry.call_site[1]]
-            else:
-                file_index = number(entry, values, dw.AT_CALL_FILE)
-                line = number(entry, values, dw.AT_CALL_LINE) or 0
+            file_index = number(entry, values, dw.AT_CALL_FILE)
+            line = number(entry, values, dw.AT_CALL_LINE) or 0
             return name, [(caller[0], path(file_index), line & _LINE_MASK), *caller[1]]
 
         scopes = ScopeSearch(unit, describe).find(addresses)

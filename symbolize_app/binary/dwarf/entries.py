@@ -5,12 +5,13 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
+from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
-from symbolize_app.binary.dwarf.constants import TAG_INLINED_SUBROUTINE
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
 from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.units import Unit
 
+_BLOCKS = (dw.TAG_LEXICAL_BLOCK, dw.TAG_TRY_BLOCK, dw.TAG_CATCH_BLOCK)
 _REF4 = struct.Struct("<I").unpack_from
 
 
@@ -46,9 +47,7 @@ def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | No
                 if byte < 0x80:
                     position += size + scale * byte
                     continue
-            start = position + 1
-            if code >= 0x80:
-                code, start = read_uleb(data, position)
+            code, start = read_uleb(data, position)
             entry = table[code]
             if entry.is_function:
                 return position
@@ -59,7 +58,7 @@ def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | No
                 if target <= mark or target > len(data):  # past the end, it is damage
                     position = target
                     continue
-            position = entry.skip(data, start) if entry.size is None else start + entry.size
+            position = entry.skip(data, start)
     except IndexError:
         if position != len(data):
             raise
@@ -72,27 +71,21 @@ def next_call(unit: Unit, position: int, depth: int) -> tuple[Abbreviation | Non
     Returns the call's abbreviation (None if there is no call), its values' offset and the depth.
     """
     data, table = unit.data, unit.abbreviations
-    sizes, nesting, transparent = table.sizes, table.nesting, table.transparent
     while depth:
-        code = data[position]
-        if transparent[code] and (size := sizes[code]):
-            position += size
-            depth += nesting[code]
+        if not data[position]:  # a zero ends a list of children
+            position, depth = position + 1, depth - 1
             continue
-        position += 1
-        if code >= 0x80:
-            code, position = read_uleb(data, position - 1)
+        code, position = read_uleb(data, position)
         entry = table[code]
-        if entry.tag == TAG_INLINED_SUBROUTINE:
+        if entry.tag == dw.TAG_INLINED_SUBROUTINE:
             return entry, position, depth
-        if entry.sibling is not None and not entry.is_transparent:
-            position = sibling(entry, *entry.read(data, position))
-            continue
-        position = entry.skip(data, position) if entry.size is None else position + entry.size
-        if entry.is_transparent:
+        if entry.tag in _BLOCKS or not entry.has_children:
+            position = entry.skip(data, position)
             depth += entry.has_children
+        elif entry.sibling is None:
+            position = skip_children(unit, entry.skip(data, position))
         else:
-            position = skip_children(unit, position)
+            position = sibling(entry, *entry.read(data, position))
     return None, position, 0
 
 
