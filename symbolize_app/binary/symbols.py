@@ -8,8 +8,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate, compress
+from itertools import accumulate
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -20,13 +19,11 @@ from symbolize_app.util.inflate import BadStream, CutStream, find_decoder
 from symbolize_app.util.streams import ChunkReader
 from symbolize_app.util.utf8 import decode
 
-_SYMBOL = struct.Struct("<I2xHQQ")  # Elf64_Sym: name, section, address, size
-_INFO_AT, _VISIBILITY_AT = 4, 5
-# Tables by st_info, whose high half is the binding and whose low half is the type.
-_IS_FUNCTION = bytes(info & 0xF in (2, 10) for info in range(256))  # STT_FUNC, STT_GNU_IFUNC
-_HAS_NO_TYPE = bytes(info & 0xF == 0 for info in range(256))
-_MAY_START_CODE = bytes(_IS_FUNCTION[info] or info in (0x10, 0x20) for info in range(256))
-_IS_LOCAL_FUNCTION = bytes(info == 2 for info in range(256))
+_SYMBOL = struct.Struct("<IBBHQQ")  # Elf64_Sym: name, info, visibility, section, address, size
+# The high half of a symbol's info is its binding, and the low half is its type.
+_FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
+_LOCAL_FUNCTION = 0x02
+_EXPORTED_LABELS = (0x10, 0x20)  # global or weak, with no type
 _SECTION_MARKERS = (b"__start_", b"__stop_")
 
 _Extent = tuple[int, int, int]  # start, size, the name's offset
@@ -75,8 +72,6 @@ class SymbolTable:
         """Returns every distinct name with the symbol's start, its own included."""
         first = bisect_left(self.starts, symbol.start)
         end = bisect_right(self.starts, symbol.start, first)
-        if end == first + 1:
-            return [symbol.name]
         return list(dict.fromkeys(filter(None, map(self.name, range(first, end)))))
 
 
@@ -99,9 +94,8 @@ def read_symbols(elf: ElfFile) -> SymbolTable:
         except (BadElf, SectionOverLimit) as error:
             damage = f"{name} cannot be read: {error}"
             continue
-        if known := set(map(itemgetter(0), extents)):
-            shift = len(names)
-            more = [(start, size, shift + at) for start, size, at in more if start not in known]
+        known, shift = set(map(itemgetter(0), extents)), len(names)
+        more = [(start, size, shift + at) for start, size, at in more if start not in known]
         if more:
             extents += more
             names += more_names
@@ -123,30 +117,27 @@ def _read_table(elf: ElfFile, table: Section, may_be_full: bool) -> tuple[list[_
     if not names.endswith(b"\0"):
         raise BadElf("its names are cut short")
     symbols = elf.read(table.file_offset, table.size - table.size % _SYMBOL.size)
-    infos, rows = symbols[_INFO_AT :: _SYMBOL.size], partial(_SYMBOL.iter_unpack, symbols)
     code = {index: section for index, section in enumerate(elf.sections) if section.is_code}
-    extents = [
-        (start, size, name)
-        for name, section, start, size in compress(rows(), infos.translate(_IS_FUNCTION))
-        if size and section and 0 < name < len(names)
-    ]
-    # clang's -fbasic-block-sections gives the parts of a function a size and no type.
-    untyped = [
-        (start, size, name)
-        for name, section, start, size in compress(rows(), infos.translate(_HAS_NO_TYPE))
-        if size and section in code and 0 < name < len(names)
-    ]
+    functions, untyped, sizeless = [], [], []
+    has_static_functions = False
+    for name, info, visibility, section, start, size in _SYMBOL.iter_unpack(symbols):
+        has_static_functions |= info == _LOCAL_FUNCTION and not visibility
+        is_function = info & 0xF in _FUNCTION_TYPES
+        if not 0 < name < len(names):
+            continue
+        if size and section and is_function:
+            functions.append((start, size, name))
+        elif size and section in code and not info & 0xF:
+            # clang's -fbasic-block-sections gives the parts of a function a size and no type.
+            untyped.append((start, size, name))
+        elif not size and section in code:
+            may_start_code = is_function or info in _EXPORTED_LABELS
+            if may_start_code and not names.startswith(_SECTION_MARKERS, name):
+                sizeless.append((start, code[section], name))
     # Without its static functions, a table cannot tell where a function with no size ends.
-    visibilities = symbols[_VISIBILITY_AT :: _SYMBOL.size]
-    sizeless = []
-    if may_be_full and 0 in compress(visibilities, infos.translate(_IS_LOCAL_FUNCTION)):
-        sizeless = [
-            (start, code[section], name)
-            for name, section, start, size in compress(rows(), infos.translate(_MAY_START_CODE))
-            if not size and section in code and 0 < name < len(names)
-            if not names.startswith(_SECTION_MARKERS, name)
-        ]
-    return extents + list(_in_the_gaps(extents, untyped, sizeless)), names
+    if not (may_be_full and has_static_functions):
+        sizeless = []
+    return functions + list(_in_the_gaps(functions, untyped, sizeless)), names
 
 
 def _in_the_gaps(
