@@ -51,7 +51,6 @@ class RangeTable:
         scopes = numbering()
         scopes[0, 0, 0, -1]  # scope 0 stands for no caller
         last: _Frames = ()
-        last_scopes: list[int] = []  # outermost first
         first_row = 0
         for address in boundaries:
             chain = chains.get(address, ())
@@ -62,23 +61,16 @@ class RangeTable:
                 self.runs.append(RangeRun(self.starts[first_row], address, rows))
                 first_row, last = rows.stop, ()
                 continue
-            # A neighbour mostly has the same callers, whose scopes need not be looked up again.
-            kept, most = 0, min(len(chain), len(last)) - 1
-            while kept < most and chain[~kept] == last[~kept]:
-                kept += 1
-            del last_scopes[kept:]
-            for depth in range(kept, len(chain)):
-                name = names[chain[~depth][0]]
-                if depth:
-                    _, path, line = chain[-depth]
-                    last_scopes.append(scopes[name, last_scopes[-1], paths[path], line])
-                else:
-                    last_scopes.append(scopes[name, 0, 0, 0])
+            # An inlined call's file and line are those of its caller's frame.
+            scope = file = line = 0
+            for name, path, own_line in reversed(chain):
+                scope = scopes[names[name], scope, file, line]
+                file, line = paths[path], own_line
             last = chain
             self.starts.append(address)
-            self.scopes.append(last_scopes[-1])
-            self.files.append(paths[chain[0][1]])
-            self.lines.append(chain[0][2])
+            self.scopes.append(scope)
+            self.files.append(file)
+            self.lines.append(line)
         self.names, self.paths = list(names), list(paths)
         columns = zip((0, 0, 0, 0), *list(scopes)[1:])
         self.scope_names, self.callers, self.call_files, self.call_lines = (

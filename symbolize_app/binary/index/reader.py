@@ -104,9 +104,11 @@ class Index:
         """Calls `read` on each block with the sorted keys that lie in it."""
         blocks = self._tables[table]
         cuts = [*(bisect_left(keys, block.first) for block in blocks), len(keys)]
-        spans = zip(blocks, cuts, cuts[1:])
-        parts = (read(block, keys[low:high]) for block, low, high in spans if low < high)
-        return dict(chain.from_iterable(part.items() for part in parts))
+        found = {}
+        for block, low, high in zip(blocks, cuts, cuts[1:]):
+            if low < high:
+                found.update(read(block, keys[low:high]))
+        return found
 
 
 def _frames_in(block: Block, addresses: Sequence[_Key]) -> dict[_Key, list[tuple[int, int, int]]]:
@@ -134,9 +136,9 @@ def _frames_in(block: Block, addresses: Sequence[_Key]) -> dict[_Key, list[tuple
 
 def _names_in(block: Block, numbers: Sequence[int]) -> dict[int, tuple[str, str]]:
     """Maps each function name's number in the index to its linkage name and its display name."""
-    strings, rows = _strings(block), [number - block.first for number in numbers]
-    names = zip(map(strings[0::2].__getitem__, rows), map(strings[1::2].__getitem__, rows))
-    return dict(zip(numbers, names))
+    strings = _strings(block)
+    pairs = list(zip(strings[0::2], strings[1::2]))
+    return {number: pairs[number - block.first] for number in numbers}
 
 
 def _files_in(block: Block, numbers: Sequence[int]) -> dict[int, str]:

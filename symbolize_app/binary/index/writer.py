@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, groupby
-from operator import itemgetter, sub
+from operator import sub
 
 from symbolize_app.binary.calls import LONGEST_CALL, call_ends
 from symbolize_app.binary.elf import ElfFile
@@ -145,15 +145,12 @@ def _differences(numbers: Sequence[int], before: int) -> list[int]:
 
 def stub_symbols(elf: ElfFile) -> Iterator[Symbol]:
     """Yields each PLT stub in order, under the name that it jumps to. Raises `BadElf`."""
-    spans = sorted(stub_spans(elf)) if elf.has_code else []
-    addresses = [at for start, size in spans for at in range(start, start + min(size, elf.size))]
-    targets = stub_targets(elf, addresses)
-    # Addresses that follow each other have the same distance from their place in the list.
-    keys = ((targets.get(address), address - place) for place, address in enumerate(addresses))
-    for (name, _), run in groupby(zip(keys, addresses), itemgetter(0)):
-        inside = [address for _, address in run]
-        if name:
-            yield Symbol(name, inside[0], len(inside))
+    for start, size in sorted(stub_spans(elf)) if elf.has_code else ():
+        addresses = range(start, start + min(size, elf.size))
+        for name, run in groupby(addresses, stub_targets(elf, addresses).get):
+            inside = list(run)
+            if name:
+                yield Symbol(name, inside[0], len(inside))
 
 
 def call_bitmaps(elf: ElfFile) -> Iterator[tuple[int, bytes]]:
