@@ -7,7 +7,6 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from enum import Enum, auto
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -68,12 +67,6 @@ _RULES = {
 }
 
 
-class _Role(Enum):
-    SHOWN = auto()
-    WRAPPER = auto()
-    ENTRY = auto()
-
-
 class HiddenFrames:
     """Removes allocator, profiler and Go runtime frames from the leaves of one table's stacks."""
 
@@ -89,9 +82,10 @@ class HiddenFrames:
 class _Cutter:
     def __init__(self, table: Table, kind: str, drop_frames: str, keep_frames: str) -> None:
         self._table, self._rule = table, _RULES.get(kind, _Rule())
+        self._drop = untrusted_pattern(drop_frames) if drop_frames else None
         self._keep = untrusted_pattern(keep_frames) if keep_frames else _NEVER
-        self._drop = (drop_frames and self._keep and untrusted_pattern(drop_frames)) or _NEVER
-        self._role, self._rest = cache(self._find_role), cache(self._find_rest)
+        self._is_entry, self._rest = cache(self._find_is_entry), cache(self._find_rest)
+        self._is_wrapper = cache(self._rule.wrapper.match)
         self._own_allocators: set[str] = set()
         self._entries: set[int] = set()  # the locations that have an entry among their frames
         self._classified = 0
@@ -108,8 +102,7 @@ class _Cutter:
             if known[stack] != _NOT_YET:
                 continue
             known[stack], locations = stack, table[stack]
-            first = 0 if self._entries.isdisjoint(locations) else self._outermost_entry(locations)
-            for depth in range(first, len(locations)):
+            for depth in range(self._outermost_entry(locations), len(locations)):
                 if (rest := rest_of(locations[depth])) is not None:
                     if depth or rest != locations[0]:
                         cuts.append((stack, depth, rest))
@@ -122,7 +115,7 @@ class _Cutter:
         """Finds the functions that are named like an allocator, and that several others call."""
         table = self._table
         names = {line.function.name for location in table.locations for line in location.lines}
-        named = {n for n in filter(OWN_ALLOCATOR.search, names) if self._role(n) is _Role.SHOWN}
+        named = {n for n in filter(OWN_ALLOCATOR.search, names) if self._is_shown(n)}
         self._classify()
         callers = defaultdict(set)
         leaves = list(map(table.stacks.leaf, range(len(table.stacks) if named else 0)))
@@ -147,11 +140,13 @@ class _Cutter:
 
     def _shown_lines(self, stack: int) -> Iterator[Line]:
         locations = self._table.stacks[stack]
-        first = 0 if self._entries.isdisjoint(locations) else self._outermost_entry(locations)
-        for rest in map(self._rest, locations[first:]):
+        for rest in map(self._rest, locations[self._outermost_entry(locations) :]):
             yield from () if rest is None else self._table.lines_at(rest)
 
     def _outermost_entry(self, locations: Sequence[int]) -> int:
+        """Returns the depth before which all of a stack is hidden, which is 0 without an entry."""
+        if self._entries.isdisjoint(locations):
+            return 0
         entries = self._entries.intersection(locations)
         depth = len(locations) - 1 - min(map(locations[::-1].index, entries))
         if self._rule is _RULES["cpu"] and depth + 1 < len(locations):
@@ -167,19 +162,21 @@ class _Cutter:
 
         It looks only at those that were added to the sample table since it last ran.
         """
-        new = self._table.locations[self._classified :]
-        names = {line.function.name for location in new for line in location.lines}
-        entries = {name for name in names if self._role(name) is _Role.ENTRY}
-        for index, location in enumerate(new if entries else (), self._classified):
-            if not entries.isdisjoint([line.function.name for line in location.lines]):
+        locations = self._table.locations
+        for index in range(self._classified, len(locations)):
+            if any(self._is_entry(line.function.name) for line in locations[index].lines):
                 self._entries.add(index)
-        self._classified += len(new)
+        self._classified = len(locations)
 
-    def _find_role(self, name: str) -> _Role:
-        is_dropped = self._drop.fullmatch(name) and not (self._keep or _NEVER).fullmatch(name)
-        if is_dropped or self._rule.entry.match(name):
-            return _Role.ENTRY
-        return _Role.WRAPPER if self._rule.wrapper.match(name) else _Role.SHOWN
+    def _find_is_entry(self, name: str) -> bool:
+        """Tells whether a function is hidden with all that it calls."""
+        # The profile's own rule is not used if either of its patterns was refused as unsafe.
+        drop, keep = self._drop, self._keep
+        is_dropped = drop and keep and drop.fullmatch(name) and not keep.fullmatch(name)
+        return bool(is_dropped or self._rule.entry.match(name))
+
+    def _is_shown(self, name: str) -> bool:
+        return not (self._is_entry(name) or self._is_wrapper(name) or name in self._own_allocators)
 
     def _find_rest(self, index: int) -> int | None:
         """Strips a leaf location's inlined allocator or runtime frames. None means none is left."""
@@ -188,9 +185,9 @@ class _Cutter:
         if self._rule.in_libraries and (mapping.is_system or mapping.is_allocator):
             return None
         names = [line.function.name for line in location.lines]
-        ends = (depth + 1 for depth, name in enumerate(names) if self._role(name) is _Role.ENTRY)
+        ends = (depth + 1 for depth, name in enumerate(names) if self._is_entry(name))
         for depth in range(max(ends, default=0), len(names)):
-            if self._role(names[depth]) is _Role.SHOWN and names[depth] not in self._own_allocators:
+            if self._is_shown(names[depth]):
                 rest = location._replace(lines=location.lines[depth:])
                 return self._table.add_location(rest) if depth else index
         return None if names else index
