@@ -12,7 +12,6 @@ from symbolize_app.binary.dwarf.encoding import LEB_PATTERN, BadDwarf, read_sleb
 from symbolize_app.binary.dwarf.forms import CONSTANTS, AttributeSpec, EntryFormat, UnitEncoding
 from symbolize_app.binary.dwarf.sections import SectionReader
 
-_ATTRIBUTES = frozenset(value for name, value in vars(dw).items() if name.startswith("AT_"))
 _FIRST_BLOCK_BYTES = 128  # often only a unit's own entry is wanted, and LLVM declares it first
 _BLOCK_BYTES = 1 << 14
 _DECLARATION = re.compile(
@@ -31,26 +30,27 @@ _DECLARATION = re.compile(
 
 class Abbreviation(EntryFormat):
     def __init__(self, declaration: bytes, encoding: UnitEncoding) -> None:
-        self.tag, position = read_uleb(declaration, 0)
+        tag, position = read_uleb(declaration, 0)
+        self.tag = dw.TAGS[tag]
         self.has_children = declaration[position]
         fields = _fields(declaration + b"\0", position + 1)  # see `_DECLARATION` for the zero
-        super().__init__(list(fields), _ATTRIBUTES, encoding)
-        self.has_code = dw.AT_HIGH_PC in self.slots or dw.AT_RANGES in self.slots
-        self.is_function = self.has_code and self.tag == dw.TAG_SUBPROGRAM
+        super().__init__(list(fields), encoding)
+        self.has_code = "DW_AT_high_pc" in self.slots or "DW_AT_ranges" in self.slots
+        self.is_function = self.has_code and self.tag == "DW_TAG_subprogram"
 
         # The usual way to cover code, an address and a size, as positions among the values.
         self.extent: tuple[int, int] | None = None
-        low, high = self.slots.get(dw.AT_LOW_PC), self.slots.get(dw.AT_HIGH_PC)
-        if low and high and low.form == dw.FORM_ADDR and high.form in CONSTANTS:
+        low, high = self.slots.get("DW_AT_low_pc"), self.slots.get("DW_AT_high_pc")
+        if low and high and low.form == "DW_FORM_addr" and high.form in CONSTANTS:
             self.extent = low.position, high.position
 
         self.sibling: int | None = None  # the pointer's position among the values
         self.sibling_at: int | None = None  # and among the bytes, if that is fixed
-        slot = self.slots.get(dw.AT_SIBLING)
+        slot = self.slots.get("DW_AT_sibling")
         if slot and self.has_children and slot.form in forms.UNIT_REFERENCES:
             self.sibling = slot.position
-            if slot.form == dw.FORM_REF4:
-                self.sibling_at = self.offsets.get(dw.AT_SIBLING)
+            if slot.form == "DW_FORM_ref4":
+                self.sibling_at = self.offsets.get("DW_AT_sibling")
 
 
 # Units repeat one another's declarations under other codes.
@@ -121,6 +121,6 @@ def _fields(declaration: bytes, position: int) -> Iterator[AttributeSpec]:
         attribute, position = read_uleb(declaration, position)
         form, position = read_uleb(declaration, position)
         constant = 0
-        if form == dw.FORM_IMPLICIT_CONST:
+        if dw.FORMS[form] == "DW_FORM_implicit_const":
             constant, position = read_sleb(declaration, position)
-        yield attribute, form, constant
+        yield dw.ATTRIBUTES[attribute], dw.FORMS[form], constant

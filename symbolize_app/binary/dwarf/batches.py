@@ -8,7 +8,6 @@ from functools import cache, partial
 from itertools import filterfalse
 from typing import NamedTuple, TypeVar
 
-from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf, DwarfFaults, read_uleb
 from symbolize_app.binary.dwarf.forms import AttributeValues
@@ -141,7 +140,7 @@ class Batch:
     def chains(self, unit: Unit, addresses: list[int]) -> dict[int, list[RawFrame]]:
         """Returns the frames at a unit's sorted addresses. Bad DWARF raises one of `DAMAGE`."""
         table, linked = line_table(unit), unit.skeleton or unit
-        built_in = linked.text(linked.root, linked.root_values, dw.AT_COMP_DIR)
+        built_in = linked.text(linked.root, linked.root_values, "DW_AT_comp_dir")
         path = cache(partial(table.path, linked.text, built_in) if table else lambda index: ())
 
         def describe(entry: Abbreviation, values: AttributeValues, caller: _Scope | None) -> _Scope:
@@ -149,8 +148,8 @@ class Batch:
             name = self._names.get(own) or self._names.setdefault(own, self._follow(unit, own))
             if caller is None:
                 return name, []
-            file_index = number(entry, values, dw.AT_CALL_FILE)
-            line = number(entry, values, dw.AT_CALL_LINE) or 0
+            file_index = number(entry, values, "DW_AT_call_file")
+            line = number(entry, values, "DW_AT_call_line") or 0
             return name, [(caller[0], path(file_index), line & _LINE_MASK), *caller[1]]
 
         scopes = ScopeSearch(unit, describe).find(addresses)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, Union
 
-from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.entries import all_functions
 from symbolize_app.binary.dwarf.forms import AttributeValues
@@ -41,8 +40,8 @@ def find_calls(unit: Unit, addresses: list[int]) -> dict[int, FunctionCalls]:
 
 def _calls(unit: Unit, start: int, entry: Abbreviation) -> FunctionCalls:
     sites = list(_sites(unit, start, set()))
-    claims_all = _has(entry, dw.AT_CALL_ALL_CALLS, dw.AT_GNU_ALL_CALL_SITES)
-    claims_tails = _has(entry, dw.AT_CALL_ALL_TAIL_CALLS, dw.AT_GNU_ALL_TAIL_CALL_SITES)
+    claims_all = _has(entry, "DW_AT_call_all_calls", "DW_AT_GNU_all_call_sites")
+    claims_tails = _has(entry, "DW_AT_call_all_tail_calls", "DW_AT_GNU_all_tail_call_sites")
     # clang claims all too, but leaves out calls such as `new` and `memcpy`. Only gcc writes
     # sibling pointers.
     is_gcc = unit.abbreviations.has_siblings
@@ -62,12 +61,12 @@ def _sites(unit: Unit, position: int, seen: set[int]) -> Iterator[_Site]:
         if unit.data[position]:
             entry, values, position = unit.entry_at(position)
             depth += entry.has_children
-            if entry.tag == dw.TAG_CALL_SITE:
-                yield _site(unit, entry, values, dw.AT_CALL_RETURN_PC, dw.AT_CALL_ORIGIN)
-            elif entry.tag == dw.TAG_GNU_CALL_SITE:
-                yield _site(unit, entry, values, dw.AT_LOW_PC, dw.AT_ABSTRACT_ORIGIN)
-            elif entry.tag in (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE):
-                place = unit.reference(entry, values, dw.AT_ABSTRACT_ORIGIN)
+            if entry.tag == "DW_TAG_call_site":
+                yield _site(unit, entry, values, "DW_AT_call_return_pc", "DW_AT_call_origin")
+            elif entry.tag == "DW_TAG_GNU_call_site":
+                yield _site(unit, entry, values, "DW_AT_low_pc", "DW_AT_abstract_origin")
+            elif entry.tag in ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine"):
+                place = unit.reference(entry, values, "DW_AT_abstract_origin")
                 if place and unit.holding(place) and place - unit.start not in seen:
                     yield from _sites(unit, place - unit.start, seen)
         else:
@@ -77,21 +76,23 @@ def _sites(unit: Unit, position: int, seen: set[int]) -> Iterator[_Site]:
 
 
 def _site(
-    unit: Unit, entry: Abbreviation, values: AttributeValues, returns_to: int, origin: int
+    unit: Unit, entry: Abbreviation, values: AttributeValues, returns_to: str, origin: str
 ) -> _Site:
-    is_tail = _has(entry, dw.AT_CALL_TAIL_CALL, dw.AT_GNU_TAIL_CALL) or not _has(entry, returns_to)
+    is_tail = _has(entry, "DW_AT_call_tail_call", "DW_AT_GNU_tail_call") or not _has(
+        entry, returns_to
+    )
     return_address = None if is_tail else unit.address(entry, values, returns_to)
     place = unit.reference(entry, values, origin)
     if place is None or not unit.holding(place):
         return return_address, (None, place)
     callee, values, _ = unit.entry_at(place - unit.start)
-    if callee.tag != dw.TAG_SUBPROGRAM:  # the variable that holds a pointer
+    if callee.tag != "DW_TAG_subprogram":  # the variable that holds a pointer
         return return_address, NAMELESS
-    start = unit.address(callee, values, dw.AT_LOW_PC) if _has(callee, dw.AT_LOW_PC) else 0
+    start = unit.address(callee, values, "DW_AT_low_pc") if _has(callee, "DW_AT_low_pc") else 0
     if unit.code_start <= start < 1 << 63 and start:  # else the linker dropped this copy
         return return_address, start
     return return_address, follow(entry_name(unit, callee, values), unit.holding)
 
 
-def _has(entry: Abbreviation, *attributes: int) -> bool:
+def _has(entry: Abbreviation, *attributes: str) -> bool:
     return any(attribute in entry.slots for attribute in attributes)

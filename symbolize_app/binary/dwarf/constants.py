@@ -1,118 +1,32 @@
-"""Lists the numbers that we use from the DWARF standard, without their `DW_` prefix.
+"""Maps the DWARF standard's numbers to its names, such as `DW_AT_low_pc`, by pyelftools' tables.
 
-They are plain integers, because the members of an enum are several times slower to look up.
+A number is translated where it is read, so that all other code uses the standard's names.
 """
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from elftools.dwarf import enums
 
 ADDRESS_SIZE = 8  # we read 64-bit ELF only
 
-UT_COMPILE = 1
-UT_TYPE = 2
-UT_SKELETON = 4
-UT_SPLIT_COMPILE = 5
-UT_SPLIT_TYPE = 6
 
-TAG_LEXICAL_BLOCK = 0x0B
-TAG_COMPILE_UNIT = 0x11
-TAG_INLINED_SUBROUTINE = 0x1D
-TAG_CATCH_BLOCK = 0x25
-TAG_SUBPROGRAM = 0x2E
-TAG_TRY_BLOCK = 0x32
-TAG_PARTIAL_UNIT = 0x3C
-TAG_TYPE_UNIT = 0x41
-TAG_CALL_SITE = 0x48
-TAG_SKELETON_UNIT = 0x4A
-TAG_GNU_CALL_SITE = 0x4109
+class Names(dict[int, str]):
+    """Gives the name of each number in one table. A number without a name is spelled in hex."""
 
-AT_SIBLING = 0x01
-AT_NAME = 0x03
-AT_STMT_LIST = 0x10
-AT_LOW_PC = 0x11
-AT_HIGH_PC = 0x12
-AT_LANGUAGE = 0x13
-AT_COMP_DIR = 0x1B
-AT_ABSTRACT_ORIGIN = 0x31
-AT_FRAME_BASE = 0x40
-AT_SPECIFICATION = 0x47
-AT_RANGES = 0x55
-AT_CALL_FILE = 0x58
-AT_CALL_LINE = 0x59
-AT_LINKAGE_NAME = 0x6E
-AT_STR_OFFSETS_BASE = 0x72
-AT_ADDR_BASE = 0x73
-AT_RNGLISTS_BASE = 0x74
-AT_DWO_NAME = 0x76
-AT_CALL_ALL_CALLS = 0x7A
-AT_CALL_ALL_TAIL_CALLS = 0x7C
-AT_CALL_RETURN_PC = 0x7D
-AT_CALL_ORIGIN = 0x7F
-AT_CALL_TAIL_CALL = 0x82
-AT_MIPS_LINKAGE_NAME = 0x2007
-AT_GNU_TAIL_CALL = 0x2115
-AT_GNU_ALL_TAIL_CALL_SITES = 0x2116
-AT_GNU_ALL_CALL_SITES = 0x2117
-AT_GNU_DWO_NAME = 0x2130
-AT_GNU_DWO_ID = 0x2131
-AT_GNU_RANGES_BASE = 0x2132
-AT_GNU_ADDR_BASE = 0x2133
+    def __init__(self, numbers: Mapping[str, Any]) -> None:
+        super().__init__((number, name) for name, number in numbers.items())
 
-LANG_RUST = 0x1C
+    def __missing__(self, number: int) -> str:
+        return hex(number)
 
-FORM_ADDR = 0x01
-FORM_BLOCK2 = 0x03
-FORM_BLOCK4 = 0x04
-FORM_DATA2 = 0x05
-FORM_DATA4 = 0x06
-FORM_DATA8 = 0x07
-FORM_STRING = 0x08
-FORM_BLOCK = 0x09
-FORM_BLOCK1 = 0x0A
-FORM_DATA1 = 0x0B
-FORM_FLAG = 0x0C
-FORM_SDATA = 0x0D
-FORM_STRP = 0x0E
-FORM_UDATA = 0x0F
-FORM_REF_ADDR = 0x10
-FORM_REF1 = 0x11
-FORM_REF2 = 0x12
-FORM_REF4 = 0x13
-FORM_REF8 = 0x14
-FORM_REF_UDATA = 0x15
-FORM_INDIRECT = 0x16
-FORM_SEC_OFFSET = 0x17
-FORM_EXPRLOC = 0x18
-FORM_FLAG_PRESENT = 0x19
-FORM_STRX = 0x1A
-FORM_ADDRX = 0x1B
-FORM_REF_SUP4 = 0x1C
-FORM_STRP_SUP = 0x1D
-FORM_DATA16 = 0x1E
-FORM_LINE_STRP = 0x1F
-FORM_REF_SIG8 = 0x20
-FORM_IMPLICIT_CONST = 0x21
-FORM_LOCLISTX = 0x22
-FORM_RNGLISTX = 0x23
-FORM_REF_SUP8 = 0x24
-FORM_STRX1 = 0x25
-FORM_STRX2 = 0x26
-FORM_STRX3 = 0x27
-FORM_STRX4 = 0x28
-FORM_ADDRX1 = 0x29
-FORM_ADDRX2 = 0x2A
-FORM_ADDRX3 = 0x2B
-FORM_ADDRX4 = 0x2C
-FORM_GNU_ADDR_INDEX = 0x1F01
-FORM_GNU_STR_INDEX = 0x1F02
-FORM_GNU_REF_ALT = 0x1F20
-FORM_GNU_STRP_ALT = 0x1F21
-FORM_LLVM_ADDRX_OFFSET = 0x2001
 
-RLE_END_OF_LIST = 0
-RLE_BASE_ADDRESSX = 1
-RLE_STARTX_LENGTH = 3
-RLE_OFFSET_PAIR = 4
-RLE_BASE_ADDRESS = 5
-RLE_START_LENGTH = 7
-
-LNCT_PATH = 1
-LNCT_DIRECTORY_INDEX = 2
-LNCT_MD5 = 5
+UNIT_TYPES = Names(enums.ENUM_DW_UT)
+TAGS = Names(enums.ENUM_DW_TAG)
+ATTRIBUTES = Names(enums.ENUM_DW_AT)
+FORMS = Names({**enums.ENUM_DW_FORM, "DW_FORM_LLVM_addrx_offset": 0x2001})
+LANGUAGES = Names(enums.ENUM_DW_LANG)
+RANGE_LIST_ENTRIES = Names(enums.ENUM_DW_RLE)
+LINE_TABLE_CONTENTS = Names(enums.ENUM_DW_LNCT)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
 from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.units import Unit
 
-_BLOCKS = (dw.TAG_LEXICAL_BLOCK, dw.TAG_TRY_BLOCK, dw.TAG_CATCH_BLOCK)
+_BLOCKS = ("DW_TAG_lexical_block", "DW_TAG_try_block", "DW_TAG_catch_block")
 _REF4 = struct.Struct("<I").unpack_from
 
 
@@ -77,7 +76,7 @@ def next_call(unit: Unit, position: int, depth: int) -> tuple[Abbreviation | Non
             continue
         code, position = read_uleb(data, position)
         entry = table[code]
-        if entry.tag == dw.TAG_INLINED_SUBROUTINE:
+        if entry.tag == "DW_TAG_inlined_subroutine":
             return entry, position, depth
         if entry.tag in _BLOCKS or not entry.has_children:
             position = entry.skip(data, position)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,44 +18,68 @@ from symbolize_app.binary.dwarf.encoding import (
 
 AttributeValues = tuple[Any, ...]  # an `int` each, but `bytes` for DW_FORM_string
 # An attribute or a line table's content type, its form, and the value of DW_FORM_implicit_const.
-AttributeSpec = tuple[int, int, int]
+AttributeSpec = tuple[str, str, int]
 _Reader = Callable[[bytes, int], tuple[Any, int]]
 
-CONSTANTS = frozenset(
-    {dw.FORM_DATA1, dw.FORM_DATA2, dw.FORM_DATA4, dw.FORM_DATA8}
-    | {dw.FORM_UDATA, dw.FORM_SDATA, dw.FORM_IMPLICIT_CONST}
-)
-ADDRESS_INDEXES = frozenset(
-    {dw.FORM_ADDRX1, dw.FORM_ADDRX2, dw.FORM_ADDRX3, dw.FORM_ADDRX4}
-    | {dw.FORM_ADDRX, dw.FORM_GNU_ADDR_INDEX}
-)
-STRING_INDEXES = frozenset(
-    {dw.FORM_STRX1, dw.FORM_STRX2, dw.FORM_STRX3, dw.FORM_STRX4}
-    | {dw.FORM_STRX, dw.FORM_GNU_STR_INDEX}
-)
-UNIT_REFERENCES = frozenset(
-    {dw.FORM_REF1, dw.FORM_REF2, dw.FORM_REF4, dw.FORM_REF8, dw.FORM_REF_UDATA}
-)
-SUPPLEMENT_REFERENCES = frozenset({dw.FORM_GNU_REF_ALT, dw.FORM_REF_SUP4, dw.FORM_REF_SUP8})
-SUPPLEMENT_STRINGS = frozenset({dw.FORM_GNU_STRP_ALT, dw.FORM_STRP_SUP})
+CONSTANTS = {
+    "DW_FORM_data1",
+    "DW_FORM_data2",
+    "DW_FORM_data4",
+    "DW_FORM_data8",
+    "DW_FORM_udata",
+    "DW_FORM_sdata",
+    "DW_FORM_implicit_const",
+}
+ADDRESS_INDEXES = {
+    "DW_FORM_addrx1",
+    "DW_FORM_addrx2",
+    "DW_FORM_addrx3",
+    "DW_FORM_addrx4",
+    "DW_FORM_addrx",
+    "DW_FORM_GNU_addr_index",
+}
+STRING_INDEXES = {
+    "DW_FORM_strx1",
+    "DW_FORM_strx2",
+    "DW_FORM_strx3",
+    "DW_FORM_strx4",
+    "DW_FORM_strx",
+    "DW_FORM_GNU_str_index",
+}
+UNIT_REFERENCES = {
+    "DW_FORM_ref1",
+    "DW_FORM_ref2",
+    "DW_FORM_ref4",
+    "DW_FORM_ref8",
+    "DW_FORM_ref_udata",
+}
+SUPPLEMENT_REFERENCES = {"DW_FORM_GNU_ref_alt", "DW_FORM_ref_sup4", "DW_FORM_ref_sup8"}
+SUPPLEMENT_STRINGS = {"DW_FORM_GNU_strp_alt", "DW_FORM_strp_sup"}
 
-_OFFSETS = {dw.FORM_STRP, dw.FORM_LINE_STRP, dw.FORM_SEC_OFFSET, dw.FORM_GNU_REF_ALT}
+_OFFSETS = {"DW_FORM_strp", "DW_FORM_line_strp", "DW_FORM_sec_offset", "DW_FORM_GNU_ref_alt"}
 _FORMS_BY_SIZE = {
-    0: (dw.FORM_FLAG_PRESENT,),
-    1: (dw.FORM_DATA1, dw.FORM_REF1, dw.FORM_STRX1, dw.FORM_ADDRX1, dw.FORM_FLAG),
-    2: (dw.FORM_DATA2, dw.FORM_REF2, dw.FORM_STRX2, dw.FORM_ADDRX2),
-    3: (dw.FORM_STRX3, dw.FORM_ADDRX3),
-    4: (dw.FORM_DATA4, dw.FORM_REF4, dw.FORM_STRX4, dw.FORM_ADDRX4, dw.FORM_REF_SUP4),
-    8: (dw.FORM_DATA8, dw.FORM_REF8, dw.FORM_REF_SIG8, dw.FORM_REF_SUP8, dw.FORM_ADDR),
-    16: (dw.FORM_DATA16,),
+    0: ("DW_FORM_flag_present",),
+    1: ("DW_FORM_data1", "DW_FORM_ref1", "DW_FORM_strx1", "DW_FORM_addrx1", "DW_FORM_flag"),
+    2: ("DW_FORM_data2", "DW_FORM_ref2", "DW_FORM_strx2", "DW_FORM_addrx2"),
+    3: ("DW_FORM_strx3", "DW_FORM_addrx3"),
+    4: ("DW_FORM_data4", "DW_FORM_ref4", "DW_FORM_strx4", "DW_FORM_addrx4", "DW_FORM_ref_sup4"),
+    8: ("DW_FORM_data8", "DW_FORM_ref8", "DW_FORM_ref_sig8", "DW_FORM_ref_sup8", "DW_FORM_addr"),
+    16: ("DW_FORM_data16",),
 }
 _SIZES = {form: size for size, forms in _FORMS_BY_SIZE.items() for form in forms}
+_TAKE_NO_BYTES = ("DW_FORM_implicit_const", "DW_FORM_flag_present")
 _STRUCT_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _ULEBS = (
-    *(dw.FORM_UDATA, dw.FORM_REF_UDATA, dw.FORM_STRX, dw.FORM_ADDRX, dw.FORM_LOCLISTX),
-    *(dw.FORM_RNGLISTX, dw.FORM_GNU_ADDR_INDEX, dw.FORM_GNU_STR_INDEX),
+    "DW_FORM_udata",
+    "DW_FORM_ref_udata",
+    "DW_FORM_strx",
+    "DW_FORM_addrx",
+    "DW_FORM_loclistx",
+    "DW_FORM_rnglistx",
+    "DW_FORM_GNU_addr_index",
+    "DW_FORM_GNU_str_index",
 )
-_BLOCKS_WITH_BYTE_LENGTH = (dw.FORM_EXPRLOC, dw.FORM_BLOCK, dw.FORM_BLOCK1)
+_BLOCKS_WITH_BYTE_LENGTH = ("DW_FORM_exprloc", "DW_FORM_block", "DW_FORM_block1")
 
 
 class UnitEncoding(NamedTuple):
@@ -64,9 +88,9 @@ class UnitEncoding(NamedTuple):
     version: int
     offset_size: int  # 8 in 64-bit DWARF
 
-    def size_of(self, form: int) -> int | None:
+    def size_of(self, form: str) -> int | None:
         """Returns a form's size in bytes, or None if it varies."""
-        if form == dw.FORM_REF_ADDR:
+        if form == "DW_FORM_ref_addr":
             return dw.ADDRESS_SIZE if self.version == 2 else self.offset_size
         if form in _OFFSETS or form in SUPPLEMENT_STRINGS:
             return self.offset_size
@@ -77,7 +101,7 @@ class ValueSlot(NamedTuple):
     """Holds an attribute's index in the result of `EntryFormat.read`, and its DWARF form."""
 
     position: int
-    form: int
+    form: str
 
 
 class EntryFormat:
@@ -86,23 +110,18 @@ class EntryFormat:
     Each run of fixed-size fields is read by one `struct` call.
     """
 
-    def __init__(
-        self, fields: list[AttributeSpec], wanted: Container[int], encoding: UnitEncoding
-    ) -> None:
-        implicit = [field for field in fields if field[1] == dw.FORM_IMPLICIT_CONST]
+    def __init__(self, fields: list[AttributeSpec], encoding: UnitEncoding) -> None:
+        implicit = [field for field in fields if field[1] in _TAKE_NO_BYTES]
         self._constants: AttributeValues = tuple(constant for _, _, constant in implicit)
         self.slots = {name: ValueSlot(at, form) for at, (name, form, _) in enumerate(implicit)}
         self._steps: list[tuple[struct.Struct, _Reader]] = []  # a fixed run, then a varying field
-        self._varying: list[int] = []
-        self.offsets: dict[int, int] = {}  # of the wanted fields that precede all varying ones
+        self._varying: list[str] = []
+        self.offsets: dict[str, int] = {}  # of the fields that precede all varying ones
         count, run = len(implicit), "<"
         for name, form, _ in fields:
+            if form in _TAKE_NO_BYTES:
+                continue
             size = encoding.size_of(form)
-            if form == dw.FORM_IMPLICIT_CONST:
-                continue
-            if size is not None and name not in wanted:
-                run += f"{size}x"
-                continue
             if size in _STRUCT_CODES:
                 if not self._steps:
                     self.offsets[name] = struct.calcsize(run)
@@ -138,26 +157,26 @@ class EntryFormat:
             return None
         (form,) = self._varying
         is_block = form in _BLOCKS_WITH_BYTE_LENGTH
-        if not (is_block or form in _ULEBS or form == dw.FORM_SDATA):
+        if not (is_block or form in _ULEBS or form == "DW_FORM_sdata"):
             return None
         at = self._steps[0][0].size
         return at, at + 1 + self._tail.size, int(is_block)
 
 
-def _reader(form: int, encoding: UnitEncoding) -> _Reader:
+def _reader(form: str, encoding: UnitEncoding) -> _Reader:
     size = encoding.size_of(form)
     if size is not None:
         return partial(read_uint, size=size)
-    if form == dw.FORM_INDIRECT:
+    if form == "DW_FORM_indirect":
         return partial(_read_indirect, encoding=encoding)
     if form not in _READERS:
-        raise BadDwarf(f"form {form:#x} is unknown")
+        raise BadDwarf(f"form {form} is unknown")
     return _READERS[form]
 
 
 def _read_indirect(data: bytes, position: int, encoding: UnitEncoding) -> tuple[Any, int]:
     form, position = read_uleb(data, position)
-    return _reader(form, encoding)(data, position)
+    return _reader(dw.FORMS[form], encoding)(data, position)
 
 
 def _skip_block(read_size: _Reader, data: bytes, position: int) -> tuple[int, int]:
@@ -172,14 +191,14 @@ def _read_index_and_offset(data: bytes, position: int) -> tuple[int, int]:
     return index << 32 | offset, position
 
 
-_READERS: dict[int, _Reader] = {
+_READERS: dict[str, _Reader] = {
     **dict.fromkeys(_ULEBS, read_uleb),
-    dw.FORM_SDATA: read_sleb,
-    dw.FORM_STRING: read_string,
-    dw.FORM_LLVM_ADDRX_OFFSET: _read_index_and_offset,
-    dw.FORM_EXPRLOC: partial(_skip_block, read_uleb),
-    dw.FORM_BLOCK: partial(_skip_block, read_uleb),
-    dw.FORM_BLOCK1: partial(_skip_block, partial(read_uint, size=1)),
-    dw.FORM_BLOCK2: partial(_skip_block, partial(read_uint, size=2)),
-    dw.FORM_BLOCK4: partial(_skip_block, partial(read_uint, size=4)),
+    "DW_FORM_sdata": read_sleb,
+    "DW_FORM_string": read_string,
+    "DW_FORM_LLVM_addrx_offset": _read_index_and_offset,
+    "DW_FORM_exprloc": partial(_skip_block, read_uleb),
+    "DW_FORM_block": partial(_skip_block, read_uleb),
+    "DW_FORM_block1": partial(_skip_block, partial(read_uint, size=1)),
+    "DW_FORM_block2": partial(_skip_block, partial(read_uint, size=2)),
+    "DW_FORM_block4": partial(_skip_block, partial(read_uint, size=4)),
 }

@@ -87,7 +87,7 @@ class ScopeSearch(Generic[_Scope]):
             if start >= end:
                 break
             entry, values, position = unit.entry_at(start)
-            if not met_mark and (frame_base := entry.slots.get(dw.AT_FRAME_BASE)):
+            if not met_mark and (frame_base := entry.slots.get("DW_AT_frame_base")):
                 is_one_byte = values[frame_base.position] == 1
                 met_mark = is_one_byte and data.find(marked_by, start, position) >= 0
             inside = held_by(unit, entry, values, addresses)
@@ -137,7 +137,9 @@ class ScopeSearch(Generic[_Scope]):
 
 def _spot_rust_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[int]]]:
     """Finds Rust functions by byte pattern. Yields each one's entry offset and its addresses."""
-    if unit.header.encoding.version != 4 or unit.root_number(dw.AT_LANGUAGE) != dw.LANG_RUST:
+    if unit.header.encoding.version != 4:
+        return
+    if dw.LANGUAGES[unit.root_number("DW_AT_language") or 0] != "DW_LANG_Rust":
         return
     if unit.skeleton:  # a split unit has indexes in place of addresses
         return
@@ -150,7 +152,7 @@ def _spot_rust_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int
             wanted[_EXTENT.pack(start, end - start)] = inside
     searches = (pattern.finditer(unit.data, unit.first_child) for pattern in _FRAME_BASES)
     for match in chain.from_iterable(searches):
-        position = match[1] in wanted and _function_with(unit, dw.AT_LOW_PC, match.start(1), 2)
+        position = match[1] in wanted and _function_with(unit, "DW_AT_low_pc", match.start(1), 2)
         if position:
             yield position, wanted.pop(match[1])
         if not wanted:
@@ -160,7 +162,7 @@ def _spot_rust_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int
 def _first_gcc_function(unit: Unit) -> int | None:
     """Returns the entry offset of the first function with contiguous code, in a unit from gcc."""
     match = _GCC_SIZE_AND_BASE.search(unit.data, unit.first_child)
-    position = match and _function_with(unit, dw.AT_HIGH_PC, match.start(1), _LONGEST_OPENING)
+    position = match and _function_with(unit, "DW_AT_high_pc", match.start(1), _LONGEST_OPENING)
     if position is None:
         return None
     entry, values, _ = unit.entry_at(position)
@@ -171,7 +173,7 @@ def _first_gcc_function(unit: Unit) -> int | None:
     return position if size and is_real else None
 
 
-def _function_with(unit: Unit, attribute: int, value_at: int, reach: int) -> int | None:
+def _function_with(unit: Unit, attribute: str, value_at: int, reach: int) -> int | None:
     """Returns the position of the function whose attribute is at `value_at`, if only one fits.
 
     Its entry starts at most `reach` bytes before that.

@@ -42,11 +42,14 @@ LNE_SET_ADDRESS = 2
 _CODING = struct.Struct("<xbBB")  # default_is_stmt, line_base, line_range, opcode_base
 # Up to DWARF 4, a file has a name, a folder, a time and a size. A folder has only a name.
 _OLD_FILE = re.compile(rb"([^\x00]+)\x00(N)NN|.+".replace(b"N", LEB_PATTERN), re.DOTALL)
-_OLD_FIELDS = [(dw.LNCT_PATH, dw.FORM_STRING, 0), (dw.LNCT_DIRECTORY_INDEX, dw.FORM_UDATA, 0)]
-_OLD_ROW = EntryFormat(_OLD_FIELDS, (), UnitEncoding(4, 4))
+_OLD_FIELDS = [
+    ("DW_LNCT_path", "DW_FORM_string", 0),
+    ("DW_LNCT_directory_index", "DW_FORM_udata", 0),
+]
+_OLD_ROW = EntryFormat(_OLD_FIELDS, UnitEncoding(4, 4))
 
 _Text = TypeVar("_Text", bound=RawString)
-_ReadText = Callable[[EntryFormat, AttributeValues, int], _Text]  # such as `Unit.text`
+_ReadText = Callable[[EntryFormat, AttributeValues, str], _Text]  # such as `Unit.text`
 
 
 class LineTable:
@@ -85,16 +88,16 @@ class LineTable:
         """Returns a file's path in parts, or none for a bad index. `base` is the build folder."""
         if index is None or not 0 <= index < len(self.files) or not (file := self.files[index]):
             return ()
-        folder_index = number(self.file_row, file, dw.LNCT_DIRECTORY_INDEX) or 0
-        folder = text(self.folder_row, self.folders[folder_index], dw.LNCT_PATH)
-        name = text(self.file_row, file, dw.LNCT_PATH)
+        folder_index = number(self.file_row, file, "DW_LNCT_directory_index") or 0
+        folder = text(self.folder_row, self.folders[folder_index], "DW_LNCT_path")
+        name = text(self.file_row, file, "DW_LNCT_path")
         # In DWARF 5, folder 0 is itself the one that the unit was built in.
         return (base, folder, name) if folder_index or self._version < 5 else (folder, name)
 
 
 def line_table(unit: Unit) -> LineTable | None:
     unit = unit.skeleton or unit
-    offset = unit.root_number(dw.AT_STMT_LIST)
+    offset = unit.root_number("DW_AT_stmt_list")
     return None if offset is None else LineTable(*unit.file.line.table_at(offset))
 
 
@@ -107,8 +110,8 @@ def _read_rows(
     for _ in range(field_count):
         content, position = read_uleb(data, position)
         form, position = read_uleb(data, position)
-        fields.append((content, form, 0))
-    row = EntryFormat(fields, (dw.LNCT_PATH, dw.LNCT_DIRECTORY_INDEX, dw.LNCT_MD5), encoding)
+        fields.append((dw.LINE_TABLE_CONTENTS[content], dw.FORMS[form], 0))
+    row = EntryFormat(fields, encoding)
     count, position = read_uleb(data, position)
     if count > len(data):
         raise BadDwarf("a line table has more files than bytes")
@@ -136,15 +139,15 @@ def source_md5s(elf: ElfFile) -> dict[str, set[bytes]]:
 
 
 def _digests(file: DwarfFile, table: LineTable) -> Iterator[tuple[str, bytes]]:
-    def text(row: EntryFormat, values: AttributeValues, content: int) -> bytes:
+    def text(row: EntryFormat, values: AttributeValues, content: str) -> bytes:
         slot = row.slots.get(content)
-        if slot and slot.form == dw.FORM_LINE_STRP:
+        if slot and slot.form == "DW_FORM_line_strp":
             return file.line_str.string(values[slot.position])
-        return values[slot.position] if slot and slot.form == dw.FORM_STRING else b""
+        return values[slot.position] if slot and slot.form == "DW_FORM_string" else b""
 
-    md5 = table.file_row.slots.get(dw.LNCT_MD5)
-    if md5 and md5.form == dw.FORM_DATA16 and table.files:
-        compiled_in = text(table.folder_row, table.folders[0], dw.LNCT_PATH)
+    md5 = table.file_row.slots.get("DW_LNCT_MD5")
+    if md5 and md5.form == "DW_FORM_data16" and table.files:
+        compiled_in = text(table.folder_row, table.folders[0], "DW_LNCT_path")
         for index, values in enumerate(table.files):
             path = posixpath.join(*table.path(text, compiled_in, index))
             yield decode(path), values[md5.position].to_bytes(16, "little")

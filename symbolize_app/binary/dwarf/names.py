@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Optional
 
-from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import Abbreviation
 from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf
 from symbolize_app.binary.dwarf.forms import AttributeValues
@@ -15,7 +14,7 @@ from symbolize_app.binary.dwarf.units import DwarfFile, RawString, SectionOffset
 from symbolize_app.util.ordering import grouped
 
 _MOST_REFERENCES = 16  # real chains have up to three; a loop has no end
-_FUNCTION_TAGS = (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE)
+_FUNCTION_TAGS = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
 
 RawName = tuple[Optional[RawString], Optional[SectionOffset]]
 """Holds the name found so far, and the entry that may have a better one: a linkage name."""
@@ -33,13 +32,13 @@ def entry_name(
     slots = entry.slots
     if entry.tag not in _FUNCTION_TAGS:
         raise BadDwarf("a function refers to something that is no function")
-    if dw.AT_LINKAGE_NAME in slots:
-        return unit.text(entry, values, dw.AT_LINKAGE_NAME), None
-    if dw.AT_MIPS_LINKAGE_NAME in slots:
-        return unit.text(entry, values, dw.AT_MIPS_LINKAGE_NAME), None
-    if plain is None and dw.AT_NAME in slots:
-        plain = unit.text(entry, values, dw.AT_NAME)
-    refers_by = dw.AT_SPECIFICATION if dw.AT_SPECIFICATION in slots else dw.AT_ABSTRACT_ORIGIN
+    if "DW_AT_linkage_name" in slots:
+        return unit.text(entry, values, "DW_AT_linkage_name"), None
+    if "DW_AT_MIPS_linkage_name" in slots:
+        return unit.text(entry, values, "DW_AT_MIPS_linkage_name"), None
+    if plain is None and "DW_AT_name" in slots:
+        plain = unit.text(entry, values, "DW_AT_name")
+    refers_by = "DW_AT_specification" if "DW_AT_specification" in slots else "DW_AT_abstract_origin"
     reference = unit.reference(entry, values, refers_by)
     if plain is None and reference is None:
         return b"", None  # no fault: gcc writes a few inlined calls with no origin

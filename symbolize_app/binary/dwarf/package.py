@@ -12,7 +12,6 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.encoding import DAMAGE, BadDwarf, read_uint
 from symbolize_app.binary.dwarf.sections import find_dwarf
 from symbolize_app.binary.dwarf.units import DwarfFile, Unit, header_at
@@ -59,9 +58,9 @@ class DwarfPackage(DwarfFile):
         version, offset_size = header.encoding
         # DWARF 5 opens each table with a length and 4 more bytes; range lists, with 8.
         table_header = (4 if offset_size == 4 else 12) + 4 if version >= 5 else 0
-        unit.bases[dw.AT_STR_OFFSETS_BASE] = offsets.get(_STR_OFFSETS, 0) + table_header
-        unit.bases[dw.AT_RNGLISTS_BASE] = offsets.get(_RNGLISTS, 0) + table_header + 4
-        gnu_base = skeleton.root_number(dw.AT_GNU_RANGES_BASE) or 0
+        unit.bases["DW_AT_str_offsets_base"] = offsets.get(_STR_OFFSETS, 0) + table_header
+        unit.bases["DW_AT_rnglists_base"] = offsets.get(_RNGLISTS, 0) + table_header + 4
+        gnu_base = skeleton.root_number("DW_AT_GNU_ranges_base") or 0
         unit.ranges_base = offsets.get(_RNGLISTS, 0) if version >= 5 else gnu_base
         if _unit_id(unit) != _unit_id(skeleton):  # offsets wrap around in a package over 4 GB
             raise BadDwarf("a package's index leads to another unit")
@@ -88,4 +87,4 @@ class DwarfPackage(DwarfFile):
 def _unit_id(unit: Unit) -> int | None:
     if unit.header.encoding.version >= 5:
         return read_uint(unit.data, unit.header.root - 8, 8)[0]  # the header ends with it
-    return unit.root_number(dw.AT_GNU_DWO_ID)
+    return unit.root_number("DW_AT_GNU_dwo_id")

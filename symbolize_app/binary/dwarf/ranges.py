@@ -24,6 +24,7 @@ _ALL_ONES = (1 << 64) - 1
 _TOMBSTONES = (_ALL_ONES, _ALL_ONES - 1)
 _BLOCK_BYTES = 256
 _LONGEST_ENTRY = 41
+_WITH_INDEXES = ("DW_RLE_base_addressx", "DW_RLE_startx_endx", "DW_RLE_startx_length")
 
 
 def covered(ranges: Iterable[AddressRange], addresses: Sequence[int], code_start: int) -> list[int]:
@@ -62,20 +63,20 @@ def entry_ranges(
     unit: Unit, entry: Abbreviation, values: AttributeValues
 ) -> Iterable[AddressRange]:
     slots = entry.slots
-    if dw.AT_HIGH_PC in slots and dw.AT_LOW_PC in slots:
-        start = unit.address(entry, values, dw.AT_LOW_PC)
-        at, form = slots[dw.AT_HIGH_PC]
+    if "DW_AT_high_pc" in slots and "DW_AT_low_pc" in slots:
+        start = unit.address(entry, values, "DW_AT_low_pc")
+        at, form = slots["DW_AT_high_pc"]
         if form in CONSTANTS:
             return ((start, start + values[at]),)
-        return ((start, unit.address(entry, values, dw.AT_HIGH_PC)),)
-    if dw.AT_RANGES not in slots:
+        return ((start, unit.address(entry, values, "DW_AT_high_pc")),)
+    if "DW_AT_ranges" not in slots:
         return ()
-    at, form = slots[dw.AT_RANGES]
-    if form == dw.FORM_RNGLISTX:
-        base, size = unit.table_base(dw.AT_RNGLISTS_BASE), unit.header.encoding.offset_size
+    at, form = slots["DW_AT_ranges"]
+    if form == "DW_FORM_rnglistx":
+        base, size = unit.table_base("DW_AT_rnglists_base"), unit.header.encoding.offset_size
         return _range_list(unit, base + unit.file.rnglists.number(base + values[at] * size, size))
     read = _range_list if unit.header.encoding.version >= 5 else _address_pairs
-    return read(unit, unit.ranges_base + (number(entry, values, dw.AT_RANGES) or 0))
+    return read(unit, unit.ranges_base + (number(entry, values, "DW_AT_ranges") or 0))
 
 
 def _address_pairs(unit: Unit, offset: int) -> Iterator[AddressRange]:
@@ -97,32 +98,32 @@ def _range_list(unit: Unit, offset: int) -> Iterator[AddressRange]:
     """Reads a list in .debug_rnglists, of DWARF 5."""
     base: int | None = unit.base_address
     data, position = unit.file.rnglists.read(offset, _BLOCK_BYTES), 0
-    while (kind := data[position]) != dw.RLE_END_OF_LIST:
-        if kind == dw.RLE_OFFSET_PAIR:
+    while (kind := dw.RANGE_LIST_ENTRIES[data[position]]) != "DW_RLE_end_of_list":
+        if kind == "DW_RLE_offset_pair":
             start, position = read_uleb(data, position + 1)
             end, position = read_uleb(data, position)
             if base is not None:  # Go 1.26 reaches below the base by wrapping around
                 yield base + start & _ALL_ONES, base + end & _ALL_ONES
-        elif kind > dw.RLE_START_LENGTH:
-            raise BadDwarf(f"range list entry {kind:#x} is unknown")
+        elif kind in ("DW_RLE_base_address", "DW_RLE_base_addressx"):
+            start, position = _read_address(unit, data, position + 1, kind)
+            base = _live(unit, start)
+        elif kind in ("DW_RLE_start_length", "DW_RLE_startx_length"):
+            start, position = _read_address(unit, data, position + 1, kind)
+            size, position = read_uleb(data, position)
+            yield start, start + size
+        elif kind in ("DW_RLE_start_end", "DW_RLE_startx_endx"):
+            start, position = _read_address(unit, data, position + 1, kind)
+            end, position = _read_address(unit, data, position, kind)
+            yield start, end
         else:
-            indexed = kind < dw.RLE_OFFSET_PAIR
-            start, position = _read_address(unit, data, position + 1, indexed)
-            if kind in (dw.RLE_BASE_ADDRESS, dw.RLE_BASE_ADDRESSX):
-                base = _live(unit, start)
-            elif kind in (dw.RLE_START_LENGTH, dw.RLE_STARTX_LENGTH):
-                size, position = read_uleb(data, position)
-                yield start, start + size
-            else:  # DW_RLE_start_end or DW_RLE_startx_endx
-                end, position = _read_address(unit, data, position, indexed)
-                yield start, end
+            raise BadDwarf(f"range list entry {kind} is unknown")
         if position > _BLOCK_BYTES - _LONGEST_ENTRY:
             offset += position
             data, position = unit.file.rnglists.read(offset, _BLOCK_BYTES), 0
 
 
-def _read_address(unit: Unit, data: bytes, position: int, indexed: bool) -> tuple[int, int]:
-    if not indexed:
+def _read_address(unit: Unit, data: bytes, position: int, kind: str) -> tuple[int, int]:
+    if kind not in _WITH_INDEXES:
         return read_uint(data, position, dw.ADDRESS_SIZE)
     index, position = read_uleb(data, position)
     return unit.indexed_address(index), position

@@ -46,17 +46,17 @@ def header_at(info: SectionReader, offset: int) -> UnitHeader | None:
         size, offset_size, position = read_length(data)
         version, position = read_uint(data, position, 2)
         if version >= 5:
-            kind, address_size = data[position], data[position + 1]
+            kind, address_size = dw.UNIT_TYPES[data[position]], data[position + 1]
             abbreviations, position = read_uint(data, position + 2, offset_size)
         else:
             abbreviations, position = read_uint(data, position, offset_size)
-            kind, address_size = dw.UT_COMPILE, data[position]
+            kind, address_size = "DW_UT_compile", data[position]
             position += 1
     except (BadDwarf, IndexError):
         return None
-    if kind in (dw.UT_SKELETON, dw.UT_SPLIT_COMPILE):
+    if kind in ("DW_UT_skeleton", "DW_UT_split_compile"):
         position += 8  # the ID of the .dwo file
-    elif kind in (dw.UT_TYPE, dw.UT_SPLIT_TYPE):
+    elif kind in ("DW_UT_type", "DW_UT_split_type"):
         position += 8 + offset_size  # the type's signature and place
     fits = position <= size <= info.size - offset
     if fits and 2 <= version <= 5 and address_size == dw.ADDRESS_SIZE:
@@ -76,8 +76,13 @@ def _find_header(info: SectionReader, start: int) -> int:
     return info.size
 
 
-_UNIT_TAGS = (dw.TAG_COMPILE_UNIT, dw.TAG_PARTIAL_UNIT, dw.TAG_TYPE_UNIT, dw.TAG_SKELETON_UNIT)
-_NUMBERS = forms.CONSTANTS | {dw.FORM_SEC_OFFSET}
+_UNIT_TAGS = (
+    "DW_TAG_compile_unit",
+    "DW_TAG_partial_unit",
+    "DW_TAG_type_unit",
+    "DW_TAG_skeleton_unit",
+)
+_NUMBERS = forms.CONSTANTS | {"DW_FORM_sec_offset"}
 
 # An offset in a section, plus its file's origin, which is 0 for the debug file or one of these.
 SectionOffset = int
@@ -99,7 +104,7 @@ class Unit:
         self.data = data
         self.file = file
         self.code_start = file.code_start
-        self.bases: dict[int, int] = {}  # what `table_base` found, or a package's index says
+        self.bases: dict[str, int] = {}  # what `table_base` found, or a package's index says
         self.start: SectionOffset = file.origin + header.offset
         self.abbreviations = file.table(header)
         self.root, self.root_values, self.first_child = self.entry_at(header.root)
@@ -120,57 +125,59 @@ class Unit:
     @property
     def is_skeleton(self) -> bool:
         """Tells whether split DWARF moved the unit's functions into a .dwo file."""
-        names_a_file = dw.AT_DWO_NAME in self.root.slots or dw.AT_GNU_DWO_NAME in self.root.slots
+        names_a_file = (
+            "DW_AT_dwo_name" in self.root.slots or "DW_AT_GNU_dwo_name" in self.root.slots
+        )
         return names_a_file and self.skeleton is None
 
     @cached_property
     def base_address(self) -> int:
         """Returns the address from which the unit's range lists count."""
-        has_base = dw.AT_LOW_PC in self.root.slots
-        return self.address(self.root, self.root_values, dw.AT_LOW_PC) if has_base else 0
+        has_base = "DW_AT_low_pc" in self.root.slots
+        return self.address(self.root, self.root_values, "DW_AT_low_pc") if has_base else 0
 
-    def root_number(self, attribute: int) -> int | None:
+    def root_number(self, attribute: str) -> int | None:
         return number(self.root, self.root_values, attribute)
 
-    def address(self, row: EntryFormat, values: AttributeValues, attribute: int) -> int:
+    def address(self, row: EntryFormat, values: AttributeValues, attribute: str) -> int:
         at, form = row.slots[attribute]
         value: int = values[at]
-        if form == dw.FORM_ADDR:
+        if form == "DW_FORM_addr":
             return value
         if form in forms.ADDRESS_INDEXES:
             return self.indexed_address(value)
-        if form == dw.FORM_LLVM_ADDRX_OFFSET:
+        if form == "DW_FORM_LLVM_addrx_offset":
             return self.indexed_address(value >> 32) + (value & 0xFFFFFFFF)
         raise BadDwarf("an address has the wrong form")
 
     def indexed_address(self, index: int) -> int:
         linked = self.skeleton or self
-        is_gnu = dw.AT_GNU_ADDR_BASE in linked.root.slots
-        base = linked.table_base(dw.AT_GNU_ADDR_BASE if is_gnu else dw.AT_ADDR_BASE)
+        is_gnu = "DW_AT_GNU_addr_base" in linked.root.slots
+        base = linked.table_base("DW_AT_GNU_addr_base" if is_gnu else "DW_AT_addr_base")
         return linked.file.addr.number(base + index * dw.ADDRESS_SIZE, dw.ADDRESS_SIZE)
 
-    def text(self, row: EntryFormat, values: AttributeValues, attribute: int) -> RawString:
+    def text(self, row: EntryFormat, values: AttributeValues, attribute: str) -> RawString:
         """Returns a string attribute, which is empty if the entry lacks it."""
         if attribute not in row.slots:
             return b""
         at, form = row.slots[attribute]
         value: int = values[at]
-        if form == dw.FORM_STRP:
+        if form == "DW_FORM_strp":
             return self.file.origin + value
-        if form == dw.FORM_STRING:
+        if form == "DW_FORM_string":
             return bytes(values[at])
-        if form == dw.FORM_LINE_STRP:
+        if form == "DW_FORM_line_strp":
             return self.file.line_str.string(value)
         if form in forms.SUPPLEMENT_STRINGS:
             return IN_SUPPLEMENT + value
         if form in forms.STRING_INDEXES:
             size = self.header.encoding.offset_size
-            offset = self.table_base(dw.AT_STR_OFFSETS_BASE) + value * size
+            offset = self.table_base("DW_AT_str_offsets_base") + value * size
             return self.file.origin + self.file.str_offsets.number(offset, size)
         raise BadDwarf("a string has the wrong form")
 
     def reference(
-        self, row: EntryFormat, values: AttributeValues, attribute: int
+        self, row: EntryFormat, values: AttributeValues, attribute: str
     ) -> SectionOffset | None:
         """Returns the offset in .debug_info of the entry that an attribute refers to."""
         if attribute not in row.slots:
@@ -181,13 +188,13 @@ class Unit:
             if value >= self.header.size:
                 raise BadDwarf("a reference leaves its unit")
             return self.start + value
-        if form == dw.FORM_REF_ADDR:
+        if form == "DW_FORM_ref_addr":
             return self.file.origin + value
         if form in forms.SUPPLEMENT_REFERENCES:
             return IN_SUPPLEMENT + value
         raise BadDwarf("a reference has the wrong form")
 
-    def table_base(self, attribute: int) -> int:
+    def table_base(self, attribute: str) -> int:
         """Returns where the unit's part of a section starts, for DWARF 5's indexed forms."""
         if attribute not in self.bases:
             if (base := self.root_number(attribute)) is None:
@@ -240,7 +247,7 @@ class DwarfFile:
         return self._table(header.abbreviations, header.encoding)
 
 
-def number(row: EntryFormat, values: AttributeValues, attribute: int) -> int | None:
+def number(row: EntryFormat, values: AttributeValues, attribute: str) -> int | None:
     """Returns a constant or a section offset, or None if the entry lacks the attribute."""
     if attribute not in row.slots:
         return None

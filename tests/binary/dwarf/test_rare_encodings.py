@@ -5,11 +5,11 @@ import struct
 from types import SimpleNamespace
 
 import pytest
+from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_FORM, ENUM_DW_TAG
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from symbolize_app.binary.compression import Codec, StoredSection
-from symbolize_app.binary.dwarf import constants as dw
 from symbolize_app.binary.dwarf.abbreviations import AbbreviationTable
 from symbolize_app.binary.dwarf.encoding import BadDwarf, read_sleb, read_uleb
 from symbolize_app.binary.dwarf.forms import EntryFormat, UnitEncoding
@@ -18,6 +18,7 @@ from symbolize_app.binary.dwarf.ranges import entry_ranges
 from symbolize_app.binary.dwarf.sections import StoredDwarf
 from symbolize_app.binary.dwarf.units import DwarfFile
 
+NUMBERS = ENUM_DW_TAG | ENUM_DW_AT | ENUM_DW_FORM
 CODE_START = 0x1000
 ALL_ONES = 2**64 - 1
 seeded = settings(max_examples=60, derandomize=True, deadline=None)
@@ -58,27 +59,34 @@ def test_a_number_without_end():
 @pytest.mark.parametrize(
     ("form", "stored"),
     [
-        (dw.FORM_INDIRECT, bytes([dw.FORM_DATA2, 1, 2])),
-        (dw.FORM_STRX3, b"abc"),
-        (dw.FORM_DATA16, bytes(16)),
-        (dw.FORM_BLOCK2, b"\x03\0abc"),
-        (dw.FORM_BLOCK4, b"\x03\0\0\0abc"),
-        (dw.FORM_EXPRLOC, leb(200) + bytes(200)),
-        (dw.FORM_REF_SUP8, bytes(8)),
+        ("DW_FORM_indirect", bytes([NUMBERS["DW_FORM_data2"], 1, 2])),
+        ("DW_FORM_flag_present", b""),
+        ("DW_FORM_strx3", b"abc"),
+        ("DW_FORM_data16", bytes(16)),
+        ("DW_FORM_block2", b"\x03\0abc"),
+        ("DW_FORM_block4", b"\x03\0\0\0abc"),
+        ("DW_FORM_exprloc", leb(200) + bytes(200)),
+        ("DW_FORM_ref_sup8", bytes(8)),
     ],
 )
-@pytest.mark.parametrize("wanted", [(1, 2), (2,)])
-def test_the_field_after_a_rare_form(form, stored, wanted):
-    row = EntryFormat([(1, form, 0), (2, dw.FORM_DATA1, 0)], wanted, UnitEncoding(5, 4))
+def test_the_field_after_a_rare_form(form, stored):
+    row = EntryFormat([("rare", form, 0), ("next", "DW_FORM_data1", 0)], UnitEncoding(5, 4))
     values, end = row.read(stored + b"\x07", 0)
-    assert values[row.slots[2].position] == 7
+    assert values[row.slots["next"].position] == 7
     assert end == row.skip(stored + b"\x07", 0) == len(stored) + 1
 
 
 @seeded
 @given(st.lists(st.sampled_from([0, 1, 33, 64, -1, 128, 8192]), min_size=1, max_size=200))
 def test_implicit_constants_that_look_like_the_end_of_a_declaration(lines):
-    opening = bytes([dw.TAG_INLINED_SUBROUTINE, 0, dw.AT_CALL_LINE, dw.FORM_IMPLICIT_CONST])
+    opening = bytes(
+        [
+            NUMBERS["DW_TAG_inlined_subroutine"],
+            0,
+            NUMBERS["DW_AT_call_line"],
+            NUMBERS["DW_FORM_implicit_const"],
+        ]
+    )
     declared = b"".join(
         leb(code) + opening + leb(line, signed=True) + b"\0\0" for code, line in enumerate(lines, 1)
     )
@@ -91,13 +99,18 @@ def test_implicit_constants_that_look_like_the_end_of_a_declaration(lines):
 
 def ranges_of(version, stored):
     """Of a unit whose base address is 0x2000."""
-    fields = [dw.AT_LOW_PC, dw.FORM_ADDR, dw.AT_RANGES, dw.FORM_SEC_OFFSET]
-    fields += [dw.AT_ADDR_BASE, dw.FORM_SEC_OFFSET]
+    fields = [
+        NUMBERS["DW_AT_low_pc"],
+        NUMBERS["DW_FORM_addr"],
+        NUMBERS["DW_AT_ranges"],
+        NUMBERS["DW_FORM_sec_offset"],
+    ]
+    fields += [NUMBERS["DW_AT_addr_base"], NUMBERS["DW_FORM_sec_offset"]]
     header = b"\5\0\1\x08\0\0\0\0" if version == 5 else b"\4\0\0\0\0\0\x08"
     body = header + b"\1" + u64(0x2000) + bytes(8)
     file = sections(
         info=struct.pack("<I", len(body)) + body,
-        abbrev=bytes([1, dw.TAG_COMPILE_UNIT, 0, *fields, 0, 0]),
+        abbrev=bytes([1, NUMBERS["DW_TAG_compile_unit"], 0, *fields, 0, 0]),
         addr=u64(0x3000, 0x3010, 0, ALL_ONES),
         rnglists=stored + b"\0",
         ranges=stored + u64(0, 0),
