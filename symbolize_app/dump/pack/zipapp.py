@@ -37,7 +37,7 @@ _UNUSED = re.compile(
     r".*\.(dist-info|data)/.*|.*\.pyi|.*/|shiv/.*"
     r"|backports/zstd/(zipfile/|tarfile|_cffi/|_shutil).*"
     r"|demangle/schemes/(?!itanium/|__init__).*"
-    r"|elftools/(dwarf|ehabi)/.*"
+    r"|elftools/(dwarf/(?!enums|__init__)|ehabi/).*"
     r"|_yaml/.*|yaml/(_yaml\..*|cyaml\.py)"
 )
 _NATIVE_PACKAGES = ("google/_upb/", "backports/")
