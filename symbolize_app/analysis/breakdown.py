@@ -61,9 +61,9 @@ class Frames:
         self._catch_up()
         return set[int]().union(*map(self._locations.__getitem__, numbers))
 
-    def only(self, weights: StackWeights, locations: set[int]) -> StackWeights:
-        """Returns the stacks that pass through any of the locations."""
-        lacks, stacks = locations.isdisjoint, self.table.stacks
+    def only(self, weights: StackWeights, numbers: Collection[int]) -> StackWeights:
+        """Returns the stacks that pass through any of these functions or lines."""
+        lacks, stacks = self.locations_of(numbers).isdisjoint, self.table.stacks
         return {stack: weight for stack, weight in weights.items() if not lacks(stacks[stack])}
 
     def path(self, stack: int, with_library_calls: bool) -> dict[int, int]:
@@ -179,8 +179,7 @@ class _Tree:
         # Whether a function is shared or new is judged on all stacks, before `within` narrows them.
         self._in_new, self._usual = frames.through(thinned(new)), thinned(base)
         if within:
-            locations = frames.locations_of(within)
-            new, base = frames.only(new, locations), frames.only(base, locations)
+            new, base = frames.only(new, within), frames.only(base, within)
         self._sides = (1, new), (-1, base)
         # A goroutine's library frames only show that it waits, so they are left out.
         self._path_of = cache(lambda stack: frames.path(stack, not kind.startswith("goroutine")))
@@ -241,7 +240,7 @@ class _Tree:
         place = branch = own[0]
         while callees := [child for child in branch.children if frames.is_own[child.function]]:
             # If the baseline lacks a function and no one callee dominates it, it is the cause.
-            usual = frames.only(self._usual, frames.locations_of([branch.function]))
+            usual = frames.only(self._usual, [branch.function])
             is_new = sum(usual.values()) < _NEGLIGIBLE * branch.excess
             is_spread = callees[1:] and callees[1].excess > (1 - _MUCH) * callees[0].excess
             # The finding states the unusual function's weight, so a callee must hold most of it.

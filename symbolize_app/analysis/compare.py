@@ -82,29 +82,30 @@ class Estimates:
 class Weighed:
     """Prepares a capture for comparison: it drops hidden frames and scales to a common length."""
 
-    def __init__(self, comparison: Comparison, whole: Capture, factor: float = 1) -> None:
-        self._comparison, self._whole, self.factor = comparison, whole, factor
+    def __init__(self, comparison: Comparison, whole: Capture) -> None:
+        self.comparison, self.whole = comparison, whole
         self.node, self.time_nanos = whole.node, whole.time_nanos
+        is_scaled = comparison.length and whole.duration_nanos
+        self.factor = comparison.length / whole.duration_nanos if is_scaled else 1
 
     @cached_property
     def capture(self) -> Capture:
-        run = self._comparison.run
-        (capture,) = run.hidden.cut([self._whole])
+        run = self.comparison.run
+        (capture,) = run.hidden.cut([self.whole])
         if family(capture.kind) != "contention":
             return capture
-        counts = cache(lambda stack: is_lock_delay(run.table, stack))
-        return capture.only(list(map(counts, self._whole.stacks)))
+        return capture.only([is_lock_delay(run.table, stack) for stack in self.whole.stacks])
 
     def weights(self) -> StackWeights:
         """Returns the weight of each stack. It is not kept, as it is larger than the samples."""
-        weights = self.capture.weights(self._comparison.sample_type)
+        weights = self.capture.weights(self.comparison.sample_type)
         if self.factor == 1 and min(weights.values(), default=1) > 0:
             return weights
         return {stack: weight * self.factor for stack, weight in weights.items() if weight > 0}
 
     def weights_at(self, *places: set[int]) -> list[int]:
         """Returns the weight through each set of locations, or the total for an empty set."""
-        stacks = self._comparison.run.table.stacks
+        stacks = self.comparison.run.table.stacks
         places_at = values_by_key(
             (at, number) for number, place in enumerate(places) for at in place
         )
@@ -117,19 +118,19 @@ class Weighed:
 
     @cached_property
     def total(self) -> float:
-        values = self.capture.values[self._comparison.sample_type]
+        values = self.capture.values[self.comparison.sample_type]
         return self.factor * sum(value for value in values if value > 0)
 
     @cached_property
     def functions(self) -> set[str]:
-        table = self._comparison.run.table
-        used = (table.locations[at] for at in table.stacks.locations_in(self._whole.stacks))
+        table = self.comparison.run.table
+        used = (table.locations[at] for at in table.stacks.locations_in(self.whole.stacks))
         return {line.function.name for location in used for line in location.lines}
 
     @cached_property
     def through(self) -> Estimates:
         """Estimates the cumulative weight of each function and line that has 1% of the total."""
-        frames, weights = self._comparison.frames, thinned(self.weights())
+        frames, weights = self.comparison.frames, thinned(self.weights())
         sums = frames.through(weights)
         for stack, weight in weights.items() if self.capture.kind == "cpu" else ():
             # Which instruction of a hot loop gets the samples differs by chance between processes.
@@ -144,16 +145,14 @@ class Weighed:
 
 
 class Comparison:
-    """Compares each node's profile of one kind with those of its peers."""
-
     def __init__(self, run: Run, cluster: Cluster, sample_type: SampleType, frames: Frames) -> None:
         """Every node of `cluster` must have `sample_type`, and stacks with no frame hidden yet."""
         self.run, self.cluster, self.sample_type, self.frames = run, cluster, sample_type, frames
         self.cut = {r.path for r in run.profiles if any(p.code in _CUTS for p in r.problems)}
-        self._length = common_length([node for node in cluster.nodes if len(node.stacks)])
-        self._weighed: dict[tuple[str, str], Weighed] = {}
-        for node in self.cluster.nodes:  # before `series` can cache their unfiltered captures
-            self.weighed(node)
+        self.length = common_length([node for node in cluster.nodes if len(node.stacks)])
+        self.nodes = [Weighed(self, node) for node in cluster.nodes]
+        by_name = {node.node: node for node in self.nodes}
+        self.peer_groups = [[by_name[c.node] for c in group] for group in cluster.peer_groups()]
 
     @property
     def is_judged(self) -> bool:
@@ -164,10 +163,10 @@ class Comparison:
         return family(kind) in _TOLERANCES and kind != "goroutineleak" and is_measure
 
     @cached_property
-    def peers(self) -> dict[str, list[Capture]]:
+    def peers(self) -> dict[str, list[Weighed]]:
         """Maps each node to others that do the same work and are as fully profiled and named."""
         peers = {}
-        for group in self.cluster.peer_groups():
+        for group in self.peer_groups:
             step = 1 + (len(group) - 1) // _MOST_PEERS
             spread = [node for first in range(step) for node in group[first::step]]
             for node in group:
@@ -179,13 +178,12 @@ class Comparison:
     def outliers(self) -> dict[str, Finding]:
         """Returns a finding for each node that stands out from its peers, the furthest first."""
         unusual = {
-            node.node: numbers
-            for node in self.cluster.nodes
+            node: numbers
+            for node in self.nodes
             if self.is_judged and not self.why_unchecked(node)
             if (numbers := self._unusual(node))
         }
-        nodes = (node for node in self.cluster.nodes if node.node in unusual)
-        drafts = [(node, *self._draft(node, unusual[node.node], unusual)) for node in nodes]
+        drafts = [(node, *self._draft(node, unusual[node], unusual)) for node in unusual]
         # One pass over each peer's stacks serves the places of all the findings.
         places = [locations for _, _, locations in drafts]
         weights = cache(lambda profile: profile.weights_at(*places))
@@ -201,10 +199,12 @@ class Comparison:
         """Returns each node's snapshots that can be compared with its newest, oldest first."""
         if family(self.cluster.kind) not in ("heap", "goroutine"):
             return {}  # the other kinds count from the start of a process or of a capture
-        series = {}
+        # The cluster's own captures may be filtered, so they replace those of the series.
+        series, current = {}, {(node.node, node.whole.path): node for node in self.nodes}
         for node, captures in series_of(self.run, self.cluster.kind).items():
             whole = [c for c in captures if self.sample_type in c.values and c.path not in self.cut]
-            series[node] = [self.weighed(c) for c in whole if self.compares(whole[-1], c)]
+            snapshots = [current.get((node, c.path)) or Weighed(self, c) for c in whole]
+            series[node] = [base for base in snapshots if self.compares(snapshots[-1], base)]
         return series
 
     @cached_property
@@ -219,34 +219,26 @@ class Comparison:
                 found.append(Problem(ClusterProblem.NO_CALLERS, node.node, node.kind))
         return found
 
-    def why_unchecked(self, node: Capture) -> ClusterProblem | None:
+    def why_unchecked(self, node: Weighed) -> ClusterProblem | None:
         if not self.peers[node.node]:
             return ClusterProblem.NO_PEER
-        enough = _LEAST_CPU_SAMPLES * self.quantum if node.kind == "cpu" else 0
-        if all(c.total(self.sample_type) < enough for c in (node, *self.peers[node.node])):
+        enough = _LEAST_CPU_SAMPLES * self.quantum if self.cluster.kind == "cpu" else 0
+        if all(w.whole.total(self.sample_type) < enough for w in (node, *self.peers[node.node])):
             return ClusterProblem.FEW_SAMPLES
         return None
 
-    def compares(self, capture: Capture, base: Capture) -> bool:
-        """Says whether `base` is as complete and as well named as `capture`, and so a fair peer."""
-        (named, lacks, detail), (base_named, base_lacks, base_detail) = (
-            self._naming[profile.path] for profile in (capture, base)
-        )
+    def compares(self, node: Weighed, base: Weighed) -> bool:
+        """Says whether `base` is as complete and as well named as `node`, and so a fair peer."""
+        named, lacks, detail = self._naming[node.whole.path]
+        base_named, base_lacks, base_detail = self._naming[base.whole.path]
         is_as_named = base_lacks <= lacks or base_named >= named - _LEAST_SHARE / 2
-        is_whole = base.path not in self.cut and is_as_named and base_detail >= detail
-        if not is_whole or self.run.table.program_of(capture) or family(base.kind) == "contention":
+        is_whole = base.whole.path not in self.cut and is_as_named and base_detail >= detail
+        has_program = self.run.table.program_of(node.whole)
+        if not is_whole or has_program or family(self.cluster.kind) == "contention":
             return is_whole
         # Profiles that name no program may be of two programs, so half their functions must match.
-        fewer, more = sorted((self.weighed(c).functions for c in (capture, base)), key=len)
+        fewer, more = sorted((node.functions, base.functions), key=len)
         return len(fewer & more) >= len(fewer) / 2
-
-    def weighed(self, capture: Capture) -> Weighed:
-        key = capture.node, capture.path
-        if key not in self._weighed:
-            is_scaled = self._length and capture.duration_nanos
-            factor = self._length / capture.duration_nanos if is_scaled else 1
-            self._weighed[key] = Weighed(self, capture, factor)
-        return self._weighed[key]
 
     def tolerance(self, capture: Capture) -> Tolerance:
         """Returns the kind's tolerance in the unit of the sample type."""
@@ -254,7 +246,7 @@ class Comparison:
         if capture.kind != "cpu":
             return Tolerance(least, large)
         if self.sample_type.unit == "nanoseconds":
-            one_core = self._length or capture.duration_nanos or _ASSUMED_SECONDS * 10**9
+            one_core = self.length or capture.duration_nanos or _ASSUMED_SECONDS * 10**9
         else:  # samples or cycles, taken to be at 100 Hz
             one_core = _ASSUMED_SECONDS * 100 * round(self.quantum)
         return Tolerance(least * one_core, large * one_core)
@@ -286,8 +278,6 @@ class Comparison:
         within = set() if is_total else set(unusual)
         base = added_up([other.weights() for other in baseline], 1 / len(baseline))
         rows, site = break_down(frames, node.weights(), base, self.cluster.kind, within)
-        label = self._label(node, baseline, frames.locations_of(within) if within else None)
-        captures = tuple(profile.capture for profile in (node, *baseline))
         finding = Finding(
             type_,
             self.cluster.kind,
@@ -295,8 +285,8 @@ class Comparison:
             sample_type=self.sample_type,
             is_total=is_total,
             breakdown=rows,
-            captures=captures,
-            label=label,
+            is_from_log=any(profile.whole.is_from_log for profile in (node, *baseline)),
+            label=self._label(node, baseline, frames.locations_of(within)),
         )
         if not site:
             return finding, set()
@@ -313,13 +303,13 @@ class Comparison:
             caveats=(Problem(ClusterProblem.FOLDED_PLACE),) if is_folded else (),
         ), locations
 
-    def _unusual(self, capture: Capture) -> list[int]:
+    def _unusual(self, node: Weighed) -> list[int]:
         """Returns the numbers of the functions, lines or `TOTAL` where a node outweighs peers."""
-        node, (least, large) = self.weighed(capture), self.tolerance(capture)
-        peers = list(map(self.weighed, self.peers[capture.node]))
+        least, large = self.tolerance(node.whole)
+        peers = self.peers[node.node]
         usual_total = median(peer.total for peer in peers)
         # Idle peers do not show what ordinary work is, and one peer's heap may be low by chance.
-        is_weak = usual_total < _FEW * self.quantum if capture.kind == "cpu" else not peers[1:]
+        is_weak = usual_total < _FEW * self.quantum if node.whole.kind == "cpu" else not peers[1:]
         least = max(least * (_RATIO if is_weak else 1), _LEAST_SHARE * node.total)
         # Where stacks lack their callers, no one function adds up the parts of an excess.
         part = least / 4 if any(problem.node == node.node for problem in self.shallow) else least
@@ -360,16 +350,16 @@ class Comparison:
         excesses = (node.through[n] - median(p.through[n] for p in peers) for n in unusual)
         if not unusual or any(excess >= large for excess in excesses):
             return unusual
-        held = self.frames.only(thinned(node.weights()), self.frames.locations_of(unusual))
+        held = self.frames.only(thinned(node.weights()), unusual)
         return unusual if sum(held.values()) >= max((node.total - usual_total) / 2, least) else []
 
     def _draft(
-        self, capture: Capture, numbers: list[int], odd: Collection[str]
+        self, node: Weighed, numbers: list[int], odd: Collection[Weighed]
     ) -> tuple[Finding, set[int]]:
         """Breaks down a node's excess over its most typical peers, avoiding the outliers `odd`."""
-        node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
+        peers = self.peers[node.node]
         usual_total = median(peer.total for peer in peers)
-        normal = [peer for peer in peers if peer.node not in odd] or peers
+        normal = [peer for peer in peers if peer not in odd] or peers
         baseline = sorted(normal, key=lambda peer: abs(peer.total - usual_total))[:_TYPICAL]
         if node.total >= _RATIO * usual_total:  # the total then says best how large the excess is
             numbers = [TOTAL]
@@ -380,34 +370,32 @@ class Comparison:
             return finding, locations
         # The unusual frames share only a caller that is as heavy on the peers. Explain one of them.
         heaviest = max(numbers, key=lambda n: node.through[n] - baseline[0].through[n])
-        return self._draft(capture, [heaviest], odd)
+        return self._draft(node, [heaviest], odd)
 
     def _with_figures(
-        self, capture: Capture, finding: Finding, place: int, sums: Callable[[Weighed], list[int]]
+        self, node: Weighed, finding: Finding, place: int, sums: Callable[[Weighed], list[int]]
     ) -> Finding | None:
         """Adds the exact weights to a finding. Returns None if they refute the sampled estimate."""
-        node, peers = self.weighed(capture), list(map(self.weighed, self.peers[capture.node]))
+        peers = self.peers[node.node]
         weight, *weights = (sums(profile)[place] for profile in (node, *peers))
         usual, usual_total = median(weights), median(peer.total for peer in peers)
         if not finding.is_total and weight < math.sqrt(_RATIO) * usual:
             return None
         excess = Excess(
-            capture.node,
+            node.node,
             tuple(peer.node for peer in peers),
             weight,
             round(usual),
             round(node.total),
             round(usual_total),
             median(part / (peer.total or 1) for part, peer in zip(weights, peers)),
-            self._length,
-            self._length or capture.duration_nanos,
+            self.length,
+            self.length or node.whole.duration_nanos,
         )
         size = node.total - usual_total if finding.is_total else weight - usual
-        return replace(finding, figures=(excess,), severity=size / self.tolerance(capture).large)
+        return replace(finding, figures=(excess,), severity=size / self.tolerance(node.whole).large)
 
-    def _label(
-        self, node: Weighed, baseline: Sequence[Weighed], within: set[int] | None
-    ) -> Label | None:
+    def _label(self, node: Weighed, baseline: Sequence[Weighed], within: set[int]) -> Label | None:
         """Returns a label that most of the excess has, and that the baseline mostly lacks."""
         table, excesses, usual = self.run.table, Counter[int](), Counter[int]()
         for profile in (node, *baseline) if any(node.capture.labels) else ():
@@ -416,7 +404,7 @@ class Comparison:
             columns = capture.stacks, capture.labels, capture.values[self.sample_type]
             for stack, labels, weight in zip(*columns):
                 usual[labels] += weight * (profile is not node)
-                if within is None or not within.isdisjoint(table.stacks[stack]):
+                if not within or not within.isdisjoint(table.stacks[stack]):
                     excesses[labels] += round(weight * factor)
 
         def held_by_most(weights: Counter[int], share: float) -> list[Label]:

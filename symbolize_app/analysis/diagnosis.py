@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from symbolize_app.analysis.breakdown import Frames, Row, added_up, break_down
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem, cores
-from symbolize_app.analysis.compare import Comparison
+from symbolize_app.analysis.compare import Comparison, Weighed
 from symbolize_app.analysis.findings import Absence, Crashes, Finding, FindingType, Memory
 from symbolize_app.analysis.findings.blocked import blocked_findings, captures_with_waits
 from symbolize_app.analysis.findings.growth import LEAST_SNAPSHOTS, growth_findings
@@ -25,7 +25,7 @@ from symbolize_app.pipeline.run import Run
 from symbolize_app.profile.kinds import KINDS, family
 from symbolize_app.profile.table import Capture, SampleType
 from symbolize_app.util.limits import MIB
-from symbolize_app.util.ordering import in_order, values_by_key
+from symbolize_app.util.ordering import grouped, in_order, values_by_key
 from symbolize_app.util.problems import Problem
 
 
@@ -122,28 +122,25 @@ class Diagnosis:
 
         Nodes that are flagged for the same thing share a finding. The most harmful comes first.
         """
-        signs = self._signs
         # A node's signs belong to its recent crash, or else to the most harmful of them.
-        leads = {node: s for s in reversed(signs) if _is_recent_crash(s) for node in s.nodes}
-        others: dict[int, list[Finding]] = defaultdict(list)
-        for sign in signs:
-            if sign.type is not FindingType.CRASH:
-                lead = leads.setdefault(sign.nodes[0], sign)
-                others[id(lead)] += [] if lead is sign else [sign]
-        heads = (s for s in signs if s.type is FindingType.CRASH or leads[s.nodes[0]] is s)
-        found = _joined(replace(head, also=tuple(others[id(head)])) for head in heads)
+        signs = self._signs[::-1]  # the most harmful comes last, and so stays in `leads`
+        leads = {sign.nodes[0]: sign for sign in signs if sign.type is not FindingType.CRASH}
+        leads |= {node: sign for sign in signs if _is_recent_crash(sign) for node in sign.nodes}
+        by_lead = grouped(
+            self._signs, lambda s: id(s if s.type is FindingType.CRASH else leads[s.nodes[0]])
+        )
+        found = _joined(replace(lead, also=tuple(rest)) for lead, *rest in by_lead.values())
         return [self._with_caveats(finding) for finding in sorted(found, key=_urgency)]
 
     @cached_property
     def nodes(self) -> list[NodeRow]:
         totals = defaultdict(list)
         for comparison in (view.comparison for view in self.shown):
-            for capture in filter(_is_whole, comparison.cluster.nodes):
-                weighed = comparison.weighed(capture)
-                weight, unit = round(weighed.total / weighed.factor), comparison.sample_type.unit
-                is_unusual = capture.node in comparison.outliers
-                total = Total(capture.kind, weight, unit, cores(capture), is_unusual)
-                totals[capture.node].append(total)
+            for node in (node for node in comparison.nodes if _is_whole(node.whole)):
+                weight, unit = round(node.total / node.factor), comparison.sample_type.unit
+                is_unusual = node.node in comparison.outliers
+                total = Total(node.whole.kind, weight, unit, cores(node.whole), is_unusual)
+                totals[node.node].append(total)
         signs = values_by_key((name, sign) for sign in self._signs for name in sign.nodes)
         shares: dict[str, float] = {}
         for record in self.run.profiles:
@@ -158,9 +155,7 @@ class Diagnosis:
     def summaries(self) -> list[Summary]:
         """Returns a summary for each kind of profile and each group of nodes with the same work."""
         return [
-            self._summary(view, group)
-            for view in self.shown
-            for group in view.comparison.cluster.peer_groups()
+            self._summary(group) for view in self.shown for group in view.comparison.peer_groups
         ]
 
     @cached_property
@@ -168,10 +163,10 @@ class Diagnosis:
         judged = [view.comparison for view in self.shown if view.comparison.is_judged]
         compared, followed, unchecked, with_waits = set(), set(), [], 0
         for comparison in judged:
-            for node in comparison.cluster.nodes:
-                is_cut = node.path in comparison.cut
+            for node in comparison.nodes:
+                is_cut = node.whole.path in comparison.cut
                 if code := ClusterProblem.CUT if is_cut else comparison.why_unchecked(node):
-                    unchecked.append(Problem(code, node.node, node.kind))
+                    unchecked.append(Problem(code, node.node, node.whole.kind))
                 else:
                     compared.add(node.node)
                 if len(comparison.series.get(node.node, ())) >= LEAST_SNAPSHOTS:
@@ -207,7 +202,7 @@ class Diagnosis:
             if rss and limit and rss >= _NEAR_LIMIT * limit:
                 figures = (Memory(name, rss, limit),)
                 finding = Finding(FindingType.MEMORY_LIMIT, None, figures, rss / limit)
-                heaps = [self._summary(view, [capture]) for view, capture in self._heaps[name]]
+                heaps = [self._summary([heap]) for heap in self._heaps[name]]
                 if heap := max(heaps, key=lambda summary: summary.weight, default=None):
                     finding = replace(finding, kind=heap.kind, sample_type=heap.sample_type)
                     finding = replace(finding, breakdown=heap.breakdown)
@@ -218,25 +213,25 @@ class Diagnosis:
         outdated = outdated_nodes(self.run)
         counted = (node for view in self.shown for node in view.whole.nodes if _is_whole(node))
         present = {capture.node for capture in counted} - outdated.keys()
-        reasons: dict[tuple[str, str | None], dict[Problem, None]] = defaultdict(dict)
-        reasons.update({(node, None): dict.fromkeys(why) for node, why in outdated.items()})
+        reasons: dict[tuple[str, str | None], list[Problem]] = values_by_key(
+            ((node, None), problem) for node, why in outdated.items() for problem in why
+        )
         for cluster in (view.whole for view in self.shown):
             for absence in cluster.absent:
                 faults = [cause for cause in absence.causes if cause.code not in _NO_FAULT]
                 if absence.node and faults and not is_unexplained(absence):
                     kind = cluster.kind if absence.node in present else None
-                    reasons[absence.node, kind].update(dict.fromkeys(faults))
+                    reasons[absence.node, kind] += faults
         for (node, kind), problems in reasons.items():
-            figures = (Absence(node, tuple(problems), node in outdated),)
+            figures = (Absence(node, tuple(dict.fromkeys(problems)), node in outdated),)
             yield Finding(FindingType.MISSING, kind, figures)
 
-    def _summary(self, view: KindView, group: Sequence[Capture]) -> Summary:
-        comparison, kind = view.comparison, view.whole.kind
-        nodes = [comparison.weighed(capture) for capture in group]
-        rows, _ = break_down(view.frames, added_up(node.weights() for node in nodes), {}, kind)
+    def _summary(self, nodes: Sequence[Weighed]) -> Summary:
+        comparison, kind = nodes[0].comparison, nodes[0].whole.kind
+        rows, _ = break_down(comparison.frames, added_up(n.weights() for n in nodes), {}, kind)
         names, weight = [node.node for node in nodes], round(sum(node.total for node in nodes))
         nanos = round(max(node.capture.duration_nanos * node.factor for node in nodes))
-        caveats = tuple(self._limits_of(view, names))
+        caveats = tuple(self._limits_of(comparison, names))
         return Summary(kind, names, comparison.sample_type, weight, nanos, rows, caveats)
 
     def _with_caveats(self, finding: Finding) -> Finding:
@@ -247,26 +242,26 @@ class Diagnosis:
                 if view.whole.kind == sign.kind:
                     problems = view.whole.caveats + view.whole.doubts
                     caveats += (p for p in problems if p.node in (None, *sign.nodes))
-                    caveats += self._limits_of(view, sign.nodes)
+                    caveats += self._limits_of(view.comparison, sign.nodes)
         return replace(finding, caveats=tuple(dict.fromkeys(caveats)))
 
-    def _limits_of(self, view: KindView, nodes: Sequence[str]) -> Iterator[Problem]:
+    def _limits_of(self, comparison: Comparison, nodes: Sequence[str]) -> Iterator[Problem]:
         """Yields a caveat for stacks without callers, and for a heap far below resident size."""
-        yield from (problem for problem in view.comparison.shallow if problem.node in nodes)
-        for name in nodes if family(view.whole.kind) == "heap" else ():
+        yield from (problem for problem in comparison.shallow if problem.node in nodes)
+        for name in nodes if family(comparison.cluster.kind) == "heap" else ():
             rss = self.run.nodes.get(name, Node(name)).state.rss
-            heap = sum(capture.total(v.comparison.sample_type) for v, capture in self._heaps[name])
+            heap = sum(n.whole.total(n.comparison.sample_type) for n in self._heaps[name])
             if rss and self._heaps[name] and heap < rss / 2:
                 sizes = {"heap": heap / MIB, "rss": rss / MIB}
                 yield Problem(ClusterProblem.HEAP_UNDER_RSS, name, details=sizes)
 
     @cached_property
-    def _heaps(self) -> dict[str, list[tuple[KindView, Capture]]]:
+    def _heaps(self) -> dict[str, list[Weighed]]:
         return values_by_key(
-            (capture.node, (view, capture))
+            (node.node, node)
             for view in self.shown
             if family(view.whole.kind) == "heap" and view.comparison.is_judged
-            for capture in view.comparison.cluster.nodes
+            for node in view.comparison.nodes
         )
 
 

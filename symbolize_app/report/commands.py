@@ -28,8 +28,7 @@ class Invocation(NamedTuple):
 def command_for(finding: Finding, invocation: Invocation) -> str:
     """Returns the command that shows more of a finding, or "" if a ticket lacks its files."""
     command, *options = _arguments(finding)
-    is_from_log = any(capture.is_from_log for capture in finding.captures)
-    if invocation.in_ticket and (is_from_log or command in ("backtraces", "findings")):
+    if invocation.in_ticket and (finding.is_from_log or command in ("backtraces", "findings")):
         return ""
     if invocation.own and ("--own-code" in options or command == "backtraces"):
         options.append(f"--own={invocation.own}")  # elsewhere it would hide frames unasked

@@ -107,7 +107,7 @@ class Finding:
     by: str = "line"  # "function" where the figures are of the place's whole function
     is_total: bool = False  # the node's total is unusual, and not only its weight at the place
     breakdown: tuple[Row, ...] = ()  # of the first figures' node
-    captures: tuple[Capture, ...] = ()  # behind the breakdown: the node's, then its baseline
+    is_from_log: bool = False  # a profile behind the breakdown was made from a log
     label: Label | None = None  # one that most of the excess has, such as a thread's name
     stack: tuple[Place, ...] = ()  # the heaviest through the place, leaf first, as views show it
     short_stack: tuple[Place, ...] = ()  # a crash's few frames that are worth printing

@@ -32,7 +32,7 @@ def blocked_findings(run: Run, cluster: Cluster) -> Iterator[Finding]:
                 cluster.sample_type(),
                 groups[0].place,
                 breakdown=tuple(rows),
-                captures=(capture,),
+                is_from_log=capture.is_from_log,
                 stack=groups[0].stack,
             )
 

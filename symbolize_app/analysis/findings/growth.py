@@ -25,7 +25,7 @@ _AHEAD = 1.5  # where most peers have levelled off, a node needs this many times
 
 def growth_findings(comparison: Comparison) -> Iterator[Finding]:
     """Yields a finding for each node whose heap or goroutines keep growing."""
-    for group in comparison.cluster.peer_groups() if comparison.is_judged else ():
+    for group in comparison.peer_groups if comparison.is_judged else ():
         every = (comparison.series.get(node.node, []) for node in group)
         nodes = [_Growth(comparison, series) for series in every if len(series) >= LEAST_SNAPSHOTS]
         found = {node: finding for node in nodes if (finding := node.finding())}
