@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from symbolize_app.analysis.breakdown import Frames, Row, added_up, break_down
@@ -10,7 +11,7 @@ from symbolize_app.analysis.cluster import Cluster, ClusterProblem, common_lengt
 from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Top, rank
 from symbolize_app.profile.own_code import OwnCode
-from symbolize_app.profile.table import Capture, Label, Table
+from symbolize_app.profile.table import Capture, Label, SampleType, Table
 from symbolize_app.util.problems import Problem
 
 BASE_LABEL = Label("pprof::base", "true")  # how `pprof -diff_base` marks what it subtracts
@@ -38,18 +39,17 @@ class NodeChange(NamedTuple):
     place: Place | None  # where the flat weight moved furthest in the total's direction
 
 
-@dataclass(frozen=True)
 class Diff:
-    base: Top
-    new: Top
-    taken: tuple[Cluster, ...] = ()  # both sides before `as_rates`
-    scaled_to_nanos: int = 0
+    def __init__(
+        self, shown: Sequence[Cluster], taken: Sequence[Cluster], sample_type: SampleType, by: str
+    ) -> None:
+        """`shown` has the base and the new side, and `taken` has both before `as_rates`."""
+        self.base, self.new = (Top(side, sample_type, by) for side in shown)
+        self.total = Pair(self.base.overall.total, self.new.overall.total)
+        self.taken = taken
+        self.scaled_to_nanos = common_length([*taken[0].nodes, *taken[1].nodes])
 
-    @property
-    def total(self) -> Pair:
-        return Pair(self.base.overall.total, self.new.overall.total)
-
-    def changes(self, sort: str = "flat") -> list[Change]:
+    def changes(self, sort: str) -> list[Change]:
         """Returns the places that differ, the largest change first, whatever its sign."""
         base, new = self.base.overall, self.new.overall
         every = (
@@ -108,17 +108,13 @@ def in_common(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster]:
     return (narrowed(base), narrowed(new)) if shared else (base, new)
 
 
-def as_rates(base: Cluster, new: Cluster) -> tuple[Cluster, Cluster, int]:
-    """Scales both sides to one length. Also returns its nanoseconds, or 0 if nothing was scaled."""
+def as_rates(base: Cluster, new: Cluster) -> Iterator[Cluster]:
+    """Yields both sides, scaled to one length if their lengths differ."""
     length = common_length([*base.nodes, *new.nodes])
-
-    def levelled(cluster: Cluster) -> Cluster:
-        is_unknown = cluster.kind == "cpu" and not all(n.duration_nanos for n in cluster.nodes)
-        caveats = cluster.caveats + is_unknown * [Problem(ClusterProblem.LENGTH_UNKNOWN)]
-        nodes = [scaled(node, length) for node in cluster.nodes]
-        return replace(cluster, nodes=nodes, caveats=caveats)
-
-    return levelled(base), levelled(new), length
+    for side in base, new:
+        is_unknown = side.kind == "cpu" and not all(node.duration_nanos for node in side.nodes)
+        caveats = side.caveats + is_unknown * [Problem(ClusterProblem.LENGTH_UNKNOWN)]
+        yield replace(side, nodes=[scaled(node, length) for node in side.nodes], caveats=caveats)
 
 
 def subtracted(table: Table, capture: Capture) -> Capture:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import compress
@@ -122,36 +122,35 @@ _Flags = Callable[[int], Sequence[bool]]  # gives one flag for each frame of a l
 _Change = Callable[[int], "int | None"]  # gives a stack's replacement, or None to drop it
 
 
-@dataclass(frozen=True)
-class FrameFilters:
-    """Filters stacks. As in pprof, focus, ignore, hide and show match a name, file or binary."""
+def filter_stacks(
+    table: Table,
+    captures: list[Capture],
+    hidden: HiddenFrames | None = None,
+    own_code: OwnCode | None = None,  # drops library frames
+    focus: re.Pattern[str] | None = None,  # keeps the samples that have such a frame
+    ignore: re.Pattern[str] | None = None,  # drops them
+    hide: re.Pattern[str] | None = None,  # drops such frames
+    show: re.Pattern[str] | None = None,  # drops all other frames
+    callers: re.Pattern[str] | None = None,  # cuts stacks down to the callers of such functions
+) -> list[Capture]:
+    """Returns the filtered captures. Samples are chosen before any frame is hidden.
 
-    focus: re.Pattern[str] | None = None  # keeps the samples that have such a frame
-    ignore: re.Pattern[str] | None = None  # drops them
-    hide: re.Pattern[str] | None = None  # drops such frames
-    show: re.Pattern[str] | None = None  # drops all other frames
-    callers: re.Pattern[str] | None = None  # cuts stacks down to the callers of such functions
-    own_code: OwnCode | None = None  # drops library frames
-
-    def apply(
-        self, table: Table, captures: Sequence[Capture], hidden: HiddenFrames | None
-    ) -> list[Capture]:
-        """Returns the filtered captures. Samples are chosen before any frame is hidden."""
-        result = list(captures)
-        for pattern, is_wanted in (self.focus, True), (self.ignore, False):
-            if pattern:
-                result = table.restacked(result, _choosing(table, pattern, is_wanted))
-        if self.callers:
-            result = _cut_to_callers(table, result, self.callers, hidden)
-        elif hidden:
-            result = hidden.cut(result)
-        for pattern, is_wanted in (self.show, True), (self.hide, False):
-            if pattern:
-                flags = _matcher(table, pattern, is_wanted)
-                result = table.restacked(result, _keeping(table, flags, or_whole=False))
-        if self.own_code:
-            result = table.restacked(result, _keeping(table, self.own_code.flags, or_whole=True))
-        return result
+    As in pprof, focus, ignore, hide and show match a name, file or binary.
+    """
+    for pattern, is_wanted in (focus, True), (ignore, False):
+        if pattern:
+            captures = table.restacked(captures, _choosing(table, pattern, is_wanted))
+    if callers:
+        captures = _cut_to_callers(table, captures, callers, hidden)
+    elif hidden:
+        captures = hidden.cut(captures)
+    for pattern, is_wanted in (show, True), (hide, False):
+        if pattern:
+            flags = _matcher(table, pattern, is_wanted)
+            captures = table.restacked(captures, _keeping(table, flags, or_whole=False))
+    if own_code:
+        captures = table.restacked(captures, _keeping(table, own_code.flags, or_whole=True))
+    return captures
 
 
 def _choosing(table: Table, pattern: re.Pattern[str], is_wanted: bool) -> _Change:
@@ -209,23 +208,11 @@ def _cut_to_callers(
 
     For a hidden function such as `malloc`, the caller is the nearest frame that is not hidden.
     """
-    callers_of = cache(_callers_of(table, pattern))
-    if not hidden:
-        return table.restacked(captures, callers_of)
-    kept = [c.only([callers_of(stack) is not None for stack in c.stacks]) for c in captures]
-    results = []
-    for visible, past in zip(hidden.cut(kept), hidden.cut(table.restacked(kept, callers_of))):
-        direct = zip(map(callers_of, visible.stacks), past.stacks)
-        stacks = [far if near is None else near for near, far in direct]
-        results.append(replace(past, stacks=stacks))
-    return results
-
-
-def _callers_of(table: Table, pattern: re.Pattern[str]) -> _Change:
-    """Cuts each stack so that it ends at the caller of the innermost match, past any recursion."""
     matches = cache(lambda at: [bool(pattern.search(e.function.name)) for e in table.lines_at(at)])
 
-    def change(stack: int) -> int | None:
+    @cache
+    def callers_of(stack: int) -> int | None:
+        """Returns the stack from the caller of the innermost match on, past any recursion."""
         locations, is_inside = table.stacks[stack], False
         for depth, location in enumerate(locations):
             flags = matches(location)
@@ -237,4 +224,12 @@ def _callers_of(table: Table, pattern: re.Pattern[str]) -> _Change:
                 is_inside = is_inside or is_match
         return table.stacks.add([table.add_location(_NO_CALLER)]) if is_inside else None
 
-    return change
+    if not hidden:
+        return table.restacked(captures, callers_of)
+    kept = [c.only([callers_of(stack) is not None for stack in c.stacks]) for c in captures]
+    results = []
+    for visible, past in zip(hidden.cut(kept), hidden.cut(table.restacked(kept, callers_of))):
+        direct = zip(map(callers_of, visible.stacks), past.stacks)
+        stacks = [far if near is None else near for near, far in direct]
+        results.append(replace(past, stacks=stacks))
+    return results

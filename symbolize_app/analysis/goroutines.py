@@ -155,7 +155,7 @@ def unusual_groups(
 
 
 def group_by_stack(
-    table: Table, capture: Capture, sample_type: SampleType, waits_first: bool = False
+    table: Table, capture: Capture, sample_type: SampleType, waits_first: bool
 ) -> list[GoroutineGroup]:
     """Orders the groups by size and then by wait, or with `waits_first` by wait and then size."""
     groups: dict[tuple[Place, ...], GoroutineGroup] = {}

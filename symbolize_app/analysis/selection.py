@@ -6,6 +6,7 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem
 from symbolize_app.analysis.goroutines import has_waits, with_waits
@@ -15,7 +16,7 @@ from symbolize_app.pipeline.run import ProfileRecord, Run
 from symbolize_app.profile.kinds import KINDS, STALL, family
 from symbolize_app.profile.nodes import ALL_NODES
 from symbolize_app.profile.table import Capture, Table
-from symbolize_app.util.ordering import grouped, in_order, natural_order
+from symbolize_app.util.ordering import grouped, in_order, natural_order, values_by_key
 from symbolize_app.util.problems import Problem, Status
 
 _MOST_LISTED = 2
@@ -162,12 +163,9 @@ def _ranked(captures: list[Capture]) -> list[Capture]:
 
     Snapshots taken together all get the latest of their times, as a text file has no time.
     """
-    times: dict[object, int] = defaultdict(int)
-    for capture in captures:
-        times[_moment(capture)] = max(times[_moment(capture)], capture.time_nanos)
+    times = values_by_key((_moment(capture), capture.time_nanos) for capture in captures)
     timed = [
-        replace(capture, time_nanos=times[_moment(capture)]) if capture.is_snapshot else capture
-        for capture in captures
+        replace(c, time_nanos=max(times[_moment(c)])) if c.is_snapshot else c for c in captures
     ]
     return sorted(timed, key=rank, reverse=True)
 
@@ -239,15 +237,13 @@ def _series(table: Table, ranked: Sequence[Capture]) -> list[Capture]:
 
 def _why(chosen: Capture, ranked: Sequence[Capture], is_asked_for: bool) -> list[Problem]:
     """Says why a node's file was chosen, but only where a user could expect another one."""
-
-    def problem(code: ClusterProblem, *causes: Problem, count: int = 0) -> list[Problem]:
-        return [Problem(code, chosen.node, chosen.kind, chosen.path, {"count": count}, "", causes)]
-
+    choice = partial(Problem, node=chosen.node, kind=chosen.kind, path=chosen.path)
     if is_asked_for:
-        return problem(ClusterProblem.ASKED_SNAPSHOT)
+        return [choice(ClusterProblem.ASKED_SNAPSHOT)]
     if chosen.is_snapshot:
-        is_alone = len(ranked) == 1
-        return problem(ClusterProblem.ONLY_SNAPSHOT if is_alone else ClusterProblem.NEWEST_SNAPSHOT)
+        return [
+            choice(ClusterProblem.NEWEST_SNAPSHOT if ranked[1:] else ClusterProblem.ONLY_SNAPSHOT)
+        ]
     rivals = [
         other
         for other in ranked[1:]
@@ -257,4 +253,5 @@ def _why(chosen: Capture, ranked: Sequence[Capture], is_asked_for: bool) -> list
     if not rivals:
         return []
     code = ClusterProblem.IN_PLACE_OF_SEVERAL if rivals[1:] else ClusterProblem.IN_PLACE_OF
-    return problem(code, Problem(ClusterProblem.A_FILE, path=rivals[0].path), count=len(rivals) - 1)
+    rival = Problem(ClusterProblem.A_FILE, path=rivals[0].path)
+    return [choice(code, details={"count": len(rivals) - 1}, causes=(rival,))]

@@ -30,7 +30,7 @@ class Places(dict[int, tuple[int, ...]]):
     The values are indexes into `found`.
     """
 
-    def __init__(self, table: Table, by: str = "function") -> None:
+    def __init__(self, table: Table, by: str) -> None:
         self.table, self.by, self.found = table, by, list[Place]()
         self.index, self._index_of_frame = cache(self._add), cache(self._add_frame)
 
@@ -94,7 +94,7 @@ class Weights:
         """Returns the weight of the stacks that pass through each place. Recursion counts once."""
         return self._cumulative(None)
 
-    def rows(self, limit: int | None = None, sort: str = "flat") -> list[TopRow]:
+    def rows(self, limit: int | None, sort: str) -> list[TopRow]:
         """Ranks the places by the absolute `sort` weight, then by the other one, then by name."""
         heaviest = heapq.nlargest(limit or 0, filter(None, map(abs, self.flat.values())))
         if sort == "flat" and len(heaviest) == limit:  # only these few need the costly weight

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from symbolize_app.analysis import filters
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diff import Diff, as_rates, in_common
-from symbolize_app.analysis.top import Moment, Top, parse_moment
+from symbolize_app.analysis.top import Moment, parse_moment
 from symbolize_app.cli import options, questions
 from symbolize_app.cli.arguments import add_option
 from symbolize_app.cli.questions import Question
@@ -64,7 +64,7 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     base, new = map(Question.require_nodes, asked, filters.only_labels(loaded, args.label))
     sample_type = _shared_type(base, new, args.sample_type)
     taken = in_common(base.having(sample_type), new.having(sample_type))
-    *whole, scaled_to = as_rates(*taken)
+    whole = list(as_rates(*taken))
     shown = list(map(Question.with_frame_options, asked, whole))
     questions.require_samples(whole, shown)
     for question, cluster in zip(asked, shown):
@@ -74,8 +74,7 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             if args.output.suffix.lower() in (".html", ".htm"):
                 from symbolize_app.report.html import render_diff
 
-                before, after = (Top(cluster, sample_type) for cluster in shown)
-                drawn, runs = Diff(before, after, taken, scaled_to), (first.run, second.run)
+                drawn, runs = Diff(shown, taken, sample_type, "function"), (first.run, second.run)
                 data, what = render_diff(drawn, _title(args), runs), "a flame graph in HTML"
             else:
                 base = first.with_frame_options(whole[0], for_file=True)
@@ -85,8 +84,7 @@ def diff(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             options.write_destination(args.output, data)
         first.progress.step(f"wrote {args.output}, {what}")
 
-    before, after = (Top(cluster, sample_type, args.by) for cluster in shown)
-    change = Diff(before, after, taken, scaled_to)
+    change = Diff(shown, taken, sample_type, args.by)
     breakdown = change.breakdown(second.run.own_code)
     titles, rows = (args.base, args.new), args.limit or DIFF_ROWS
     options.show(

@@ -13,7 +13,7 @@ from symbolize_app.analysis import filters, selection
 from symbolize_app.analysis.breakdown import Frames
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.compare import Comparison
-from symbolize_app.analysis.filters import FrameFilters, parse_label
+from symbolize_app.analysis.filters import filter_stacks, parse_label
 from symbolize_app.analysis.findings.blocked import blocked_findings
 from symbolize_app.analysis.goroutines import group_by_stack, unusual_groups
 from symbolize_app.analysis.selection import concerns
@@ -32,6 +32,7 @@ from symbolize_app.report.json.cluster import cluster_json, group_json, history_
 from symbolize_app.report.text import cluster as layout
 from symbolize_app.report.text import printable, problem_lines, table, terminal_width
 from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.ordering import grouped
 from symbolize_app.util.problems import Status, describe
 from symbolize_app.util.progress import waiting
 
@@ -289,15 +290,15 @@ class Question:
         own_code = run.own_code if args.own_code or args.own else None
         hidden = None if for_file or args.all_frames else run.hidden
         with waiting(self.progress, "filtering the stacks"):
-            nodes = FrameFilters(**given, own_code=own_code).apply(run.table, cluster.nodes, hidden)
+            nodes = filter_stacks(run.table, cluster.nodes, hidden, own_code, **given)
         written = [f"--{name} {regex.pattern}" for name, regex in given.items()]
         written += ["--own-code"] if own_code else []
         return replace(cluster, nodes=nodes, filters=(*cluster.filters, *written))
 
     def comparison(self, whole: Cluster, of: SampleType) -> Comparison:
         """Compares each node with its peers. --focus and --ignore apply, but no frame is hidden."""
-        run = self.run
-        nodes = FrameFilters(self.args.focus, self.args.ignore).apply(run.table, whole.nodes, None)
+        args, run = self.args, self.run
+        nodes = filter_stacks(run.table, whole.nodes, focus=args.focus, ignore=args.ignore)
         return Comparison(run, whole.with_nodes(nodes), of, Frames(run.own_code))
 
     def histories(self, current: Cluster, of: SampleType) -> dict[str, History]:
@@ -305,9 +306,7 @@ class Question:
         series = selection.series_of(self.run, current.kind)
         every = current.with_nodes([part for node in current.nodes for part in series[node.node]])
         (every,) = filters.only_labels([every], self.args.label)
-        series = {node.node: [] for node in current.nodes}
-        for capture in self.with_frame_options(every).nodes:
-            series[capture.node].append(capture)
+        series = grouped(self.with_frame_options(every).nodes, lambda capture: capture.node)
         return {node: history(every.table, own, of, self.args.by) for node, own in series.items()}
 
     def tell_choices(self, cluster: Cluster, always: bool = False) -> None:
