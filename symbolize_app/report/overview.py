@@ -59,6 +59,19 @@ class Card(NamedTuple):
         return [*(f"Also: {sentence}" for sentence in self.also), *self.notes]
 
 
+def opening_cards(diagnosis: Diagnosis, invocation: Invocation, quote: Quote = str) -> list[Card]:
+    """Returns the findings or, if there is none, the summaries of heap, CPU and goroutines.
+
+    A dump with none of those three kinds gets all its summaries.
+    """
+    if diagnosis.findings:
+        return list(finding_cards(diagnosis.findings, invocation, quote))
+    every = [summary for summary in diagnosis.summaries if summary.weight]
+    main = [summary for summary in every if family(summary.kind) in _MAIN_KINDS] or every
+    main.sort(key=lambda summary: (KINDS.index(summary.kind), -summary.weight))
+    return [summary_card(summary, quote) for summary in main]
+
+
 def finding_cards(
     findings: Sequence[Finding], invocation: Invocation, quote: Quote = str
 ) -> Iterator[Card]:
@@ -72,7 +85,7 @@ def finding_cards(
         yield Card(sentence, _finding_entries(finding), notes, also, command)
 
 
-def summary_card(summary: Summary, quote: Quote = str) -> Card:
+def summary_card(summary: Summary, quote: Quote) -> Card:
     entries = _entries(summary.breakdown, partial(wording.weight_text, summary))
     notes = wording.notes(summary.caveats, quote)
     return Card(wording.summary_sentence(summary, quote), entries, notes)
@@ -106,13 +119,6 @@ def _entries(
     return [
         CardLine(row.place, row is marked, row, size(row.weight), row in together) for row in rows
     ]
-
-
-def main_summaries(diagnosis: Diagnosis) -> list[Summary]:
-    """Returns the summaries of heap, CPU and goroutines, or all if the dump has none of those."""
-    every = [summary for summary in diagnosis.summaries if summary.weight]
-    main = [summary for summary in every if family(summary.kind) in _MAIN_KINDS] or every
-    return sorted(main, key=lambda summary: (KINDS.index(summary.kind), -summary.weight))
 
 
 class Cell(NamedTuple):

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
+from typing import Any
 
 from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.cluster import Cluster
@@ -30,7 +31,7 @@ from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
 from symbolize_app.profile.kinds import NATIVE_HEAP, family
 from symbolize_app.report.shorten import shorten, without_import_path
 from symbolize_app.report.text import printable
-from symbolize_app.util.ordering import in_order
+from symbolize_app.util.ordering import grouped, in_order
 from symbolize_app.util.problems import Problem, Status, describe
 from symbolize_app.util.units import plural
 
@@ -133,15 +134,7 @@ def reason(problems: Iterable[Problem]) -> str | None:
 def sentence(finding: Finding, quote: Quote = str) -> str:
     """Returns the finding's sentence. All text from the dump passes through `quote`."""
     first = finding.figures[0]
-    if isinstance(first, Memory):
-        return _near_limit(finding, first, quote)
-    if isinstance(first, Excess):
-        return _outlier(finding, first, quote)
-    if isinstance(first, Trend):
-        return _growth(finding, first, quote)
-    if isinstance(first, Absence):
-        return _missing(finding, first, quote)
-    return _blocked(finding, quote) if isinstance(first, Waiters) else _crash(finding, quote)
+    return _SENTENCES[type(first)](finding, first, quote)
 
 
 def also_sentence(sign: Finding, lead: Finding, quote: Quote) -> str:
@@ -166,24 +159,23 @@ def notes(caveats: Iterable[Problem], quote: Quote) -> list[str]:
 
 def nothing_found(diagnosis: Diagnosis, quote: Quote = str) -> str:
     """Says that there is no finding, and what was and was not checked."""
-    scope, done, undone = diagnosis.scope, list[str](), list[str]()
     if not diagnosis.run.captures:
         logs = diagnosis.run.logs.searched
         if logs and not diagnosis.run.profiles:
             limit = "A program that exits with an ordinary error is not found."
             return f"No findings in the logs. {limit}"
         return f"No findings{' in the logs, and' if logs else ', as'} no profile could be used."
-    if scope.compared:
-        done.append(f"{plural(scope.compared, 'node')} against their peers")
-    if scope.followed:
-        done.append(f"the snapshots of {plural(scope.followed, 'node')}")
-    if scope.with_waits:
-        done.append(f"the waits for locks on {plural(scope.with_waits, 'node')}")
-    kinds = defaultdict(list)
-    for kind in dict.fromkeys(problem.kind for problem in scope.unchecked):
-        for why, names in _nodes_by_text(p for p in scope.unchecked if p.kind == kind).items():
-            kinds[_nodes_phrase(names, quote), why].append(str(kind))
-    undone += (f"{', '.join(names)} of {nodes} ({why})" for (nodes, why), names in kinds.items())
+    scope, kinds = diagnosis.scope, defaultdict(list)
+    checks = {
+        "{} against their peers": scope.compared,
+        "the snapshots of {}": scope.followed,
+        "the waits for locks on {}": scope.with_waits,
+    }
+    done = [check.format(plural(count, "node")) for check, count in checks.items() if count]
+    for kind, problems in grouped(scope.unchecked, lambda problem: str(problem.kind)).items():
+        for why, names in _nodes_by_text(problems).items():
+            kinds[_nodes_phrase(names, quote), why].append(kind)
+    undone = [f"{', '.join(names)} of {nodes} ({why})" for (nodes, why), names in kinds.items()]
     if not scope.followed:
         undone.append("growth, which takes three snapshots or more")
     if scope.with_goroutines and not scope.with_waits:
@@ -227,15 +219,12 @@ def _place_phrase(place: Place, quote: Quote) -> str:
 
 
 def _nodes_by_text(problems: Iterable[Problem]) -> dict[str, list[str]]:
-    nodes: dict[str, list[str]] = {}
-    for problem in problems:
-        nodes.setdefault(describe(problem), []).extend([problem.node] if problem.node else [])
-    return nodes
+    by_text = grouped(problems, describe)
+    return {text: [p.node for p in same if p.node] for text, same in by_text.items()}
 
 
-def _crash(finding: Finding, quote: Quote) -> str:
-    rows = [row for row in finding.figures if isinstance(row, Crashes)]
-    latest, count = rows[0], sum(row.crashes for row in rows)
+def _crash(finding: Finding, latest: Crashes, quote: Quote) -> str:
+    count = sum(row.crashes for row in finding.figures if isinstance(row, Crashes))
     death, place, nodes = latest.death, finding.place, _nodes_phrase(finding.nodes, quote)
     is_plural = len(finding.nodes) > 1
     # A supervisor or the kernel may log the death of any process on the node, not just the server.
@@ -335,10 +324,10 @@ def _rate(finding: Finding, trend: Trend, rise: int) -> str:
     return f"{number} per {period}"
 
 
-def _blocked(finding: Finding, quote: Quote) -> str:
+def _blocked(finding: Finding, first: Waiters, quote: Quote) -> str:
     groups = [group for group in finding.figures if isinstance(group, Waiters)]
     count = sum(group.goroutines for group in groups)
-    here = sum(group.goroutines for group in groups if group.place == finding.place)
+    here = sum(group.goroutines for group in groups if group.place == first.place)
     who = f"{plural(count, 'goroutine')} on {_nodes_phrase(finding.nodes, quote)}"
     where = _at(finding, quote)
     where = f", {here:,} of them{where}" if here < count else where
@@ -381,3 +370,13 @@ def _amount(finding: Finding, weight: int) -> str:
     if kind == "contention":
         return f"{number} of {'waiting for locks' if finding.kind == 'block' else 'lock delay'}"
     return f"{number} of {_heap(finding)}" if kind == "heap" else number
+
+
+_SENTENCES: dict[type, Callable[[Finding, Any, Quote], str]] = {
+    Crashes: _crash,
+    Memory: _near_limit,
+    Waiters: _blocked,
+    Trend: _growth,
+    Excess: _outlier,
+    Absence: _missing,
+}

@@ -306,9 +306,8 @@ def _stack_columns(table: Table, captures: Sequence[Capture]) -> tuple[Columns, 
         index_of[stack] = ordered[path]
     del paths
     columns = _path_columns(ordered, typecode)
-    columns["sampleStack"] = sample_stacks = array("I")
-    for capture in captures:
-        sample_stacks.extend(map(index_of.__getitem__, capture.stacks))
+    sampled = chain.from_iterable(capture.stacks for capture in captures)
+    columns["sampleStack"] = array("I", map(index_of.__getitem__, sampled))
     return columns, sum(is_light)
 
 
@@ -352,8 +351,7 @@ def _hidden_columns(table: Table, wholes: Sequence[Capture], cuts: Sequence[Capt
 
     `sampleHidden` has the number of each sample's list of hidden locations. List 0 is empty.
     """
-    numbers = {b"": 0}
-    of_samples, sizes, locations = array("I"), array("I", [0]), array("I")
+    numbers, of_samples = {b"": 0}, array("I")
     for whole, cut in zip(wholes, cuts):
         for stack, rest in zip(whole.stacks, cut.stacks):
             if stack == rest:
@@ -361,10 +359,9 @@ def _hidden_columns(table: Table, wholes: Sequence[Capture], cuts: Sequence[Capt
                 continue
             hidden = table.stacks[stack]
             del hidden[len(hidden) - len(table.stacks[rest]) + 1 :]  # the last may be cut in part
-            of_samples.append(numbers.setdefault(hidden.tobytes(), len(sizes)))
-            if of_samples[-1] == len(sizes):
-                sizes.append(len(hidden))
-                locations.extend(iter(hidden))
+            of_samples.append(numbers.setdefault(hidden.tobytes(), len(numbers)))
+    locations = array(table.stacks[0].typecode, b"".join(numbers))
+    sizes = [len(packed) // locations.itemsize for packed in numbers]
     return {"sampleHidden": of_samples, "hiddenSize": sizes, "hiddenLocation": locations}
 
 

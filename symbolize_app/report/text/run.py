@@ -36,22 +36,15 @@ def first_screen(
     Without `is_whole`, it has only the first few of each.
     """
     lines = [*node_lines(diagnosis.nodes, width, None if is_whole else _FIRST_NODES), ""]
-    limit = None if is_whole else _FIRST_FEW
-    if findings := diagnosis.findings:
-        lines.append(plural(len(findings), "finding"))
-        for number, card in enumerate(overview.finding_cards(findings[:limit], invocation), 1):
-            lines += ["", *wrapped(f"{number}. {card.sentence}", width, "", _INDENT)]
-            lines += _card_body(card, width)
-        more = len(findings[limit:]) if limit else 0
-        rest = f"{more:,} more"
-    else:
-        lines += wrapped(wording.nothing_found(diagnosis), width, "", "")
-        summaries = overview.main_summaries(diagnosis)
-        for card in map(overview.summary_card, summaries[:limit]):
-            lines += ["", *wrapped(card.sentence, width), *_card_body(card, width)]
-        more = len(summaries[limit:]) if limit else 0
-        rest = plural(more, "more summary", "more summaries")
-    if more:
+    findings, cards = diagnosis.findings, overview.opening_cards(diagnosis, invocation)
+    shown = cards if is_whole else cards[:_FIRST_FEW]
+    title = plural(len(findings), "finding") if findings else wording.nothing_found(diagnosis)
+    lines += wrapped(title, width, "", "")
+    for number, card in enumerate(shown, 1):
+        label, indent = (f"{number}. ", _INDENT) if findings else ("", None)
+        lines += ["", *wrapped(label + card.sentence, width, "", indent), *_card_body(card, width)]
+    if more := len(cards) - len(shown):
+        rest = f"{more:,} more" if findings else plural(more, "more summary", "more summaries")
         lines += ["", f"and {rest}:", *_command_lines(listing_command(invocation), width)]
     return lines
 

@@ -69,12 +69,10 @@ class Markdown:
 
     def _findings(self, with_commands: bool) -> Iterator[str]:
         findings = self.diagnosis.findings
-        cards = overview.finding_cards(findings[:_FINDINGS], Invocation(in_ticket=True), _code)
+        cards = overview.opening_cards(self.diagnosis, Invocation(in_ticket=True), _code)
         if not findings:
             yield wording.nothing_found(self.diagnosis, _code)
-            summaries = overview.main_summaries(self.diagnosis)[:_FINDINGS]
-            cards = (overview.summary_card(summary, _code) for summary in summaries)
-        for number, card in enumerate(cards, 1):
+        for number, card in enumerate(cards[:_FINDINGS], 1):
             yield f"**{number}.** {card.sentence}" if findings else card.sentence
             command = [f"$ {printable(card.command)}"] if card.command and with_commands else []
             if lines := entry_lines(card, _WIDTH) + command:
