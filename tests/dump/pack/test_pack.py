@@ -141,7 +141,8 @@ def test_out_leaves_the_dump_alone(source, out, tmp_path):
     before = dumps.files_under(tmp_path / "in")
     packed = pack(dump, out=tmp_path / out)
     assert dumps.files_under(tmp_path / "in") == before
-    inside = entries(packed.dump) if packed.dump.is_file() else dumps.files_under(packed.dump)
+    written = tmp_path / out
+    inside = entries(written) if written.is_file() else dumps.files_under(written)
     assert (packed.app in inside, len(inside)) == (True, 9)
 
 
