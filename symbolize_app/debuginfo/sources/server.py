@@ -22,7 +22,7 @@ from symbolize_app.binary.layout import Layout
 from symbolize_app.debuginfo import debug_file
 from symbolize_app.debuginfo.build_id import unpadded
 from symbolize_app.debuginfo.cache import PARTIAL_SUFFIX, Notes, Store
-from symbolize_app.debuginfo.debug_file import Candidate, Contents, Wanted
+from symbolize_app.debuginfo.debug_file import Candidate, Contents, Symbols, Wanted
 from symbolize_app.debuginfo.problems import (
     Changed,
     Declined,
@@ -43,6 +43,7 @@ DEBUGINFO, EXECUTABLE = "debuginfo", "executable"  # debuginfod's names for a bu
 _SMALL_FILE_BYTES = 1 << 16  # this much arrives sooner than the reply to another request
 _WORTH_AN_INDEX_BYTES = 100_000_000
 _INDEX_SECONDS = 10
+_UNSEEN = Contents(True, Symbols.ALL, True)  # a file that has not been seen may hold everything
 _JOURNAL = struct.Struct("<32sQI")  # a hash of what is being fetched; bytes so far; their CRC-32
 
 T = TypeVar("T")
@@ -99,14 +100,14 @@ class ServerFile:
 
         Raises `BadIndex` for a .symbolize_index section that is too large to download.
         """
-        if self._has_nothing_better(detail, have):
+        if not self._recently_seen().improves_on(have, detail):
             return []
         with self._locked_download(detail.label, detail) as download:
             # Another run may have fetched it meanwhile.
             cached = self._store.files(self._scope, self._wanted)
             if better := [file for file in cached if file.contents.improves_on(have, detail)]:
                 have = max((file.contents for file in better), key=lambda c: c.worth(detail))
-            if have.suffices(detail) or self._has_nothing_better(detail, have):
+            if have.suffices(detail) or not self._recently_seen().improves_on(have, detail):
                 return better
             # Mirrors behind one name may disagree on the ETag. One whole reply cannot.
             for _ in range(2):
@@ -156,21 +157,18 @@ class ServerFile:
         start = self._peek()
         return self._read_executable(start, read) if start.reply.is_resumable else None
 
-    def _has_nothing_better(self, detail: Detail, have: Contents) -> bool:
-        recent = self._recently_seen()
-        return bool(recent and not recent.improves_on(have, detail))
-
-    def _recently_seen(self) -> Contents | None:
+    def _recently_seen(self) -> Contents:
         """Returns what the server had a few minutes ago. Raises `NotFound` if that was a 404."""
         offer = self._notes.offer(self._key)
-        if offer.is_fresh and offer.contents is None:
+        contents = offer.contents if offer.is_fresh else _UNSEEN
+        if contents is None:
             raise NotFound.of(Fault.NOT_FOUND, self._label)
-        return offer.contents if offer.is_fresh else None
+        return contents
 
-    def _seen_before(self, version: Version) -> Contents | None:
+    def _seen_before(self, version: Version) -> Contents:
         """Returns which debug info this version of the file has, if an earlier request saw it."""
-        offer = self._notes.offer(self._key)
-        return offer.contents if offer.version == version and any(version) else None
+        contents, seen_version, _ = self._notes.offer(self._key)
+        return contents if contents and seen_version == version and any(version) else _UNSEEN
 
     def _fetch(self, download: Download, have: Contents, span: Span | None) -> list[Candidate]:
         """Downloads the needed sections by Range, else by `/section/`, else the whole file."""
@@ -180,7 +178,7 @@ class ServerFile:
             if start.layout:
                 self._notes.write_layout(start.layout)
             seen = self._seen_before(reply.version)
-            if seen and not seen.improves_on(have, detail):
+            if not seen.improves_on(have, detail):
                 self._notes.write_offer(self._key, seen, reply.version)
                 return []
             if self._may_offer_index(reply, detail) and self._fetch_index(download, start.head):
@@ -317,8 +315,8 @@ class ServerFile:
 
     def _whole_executable(self, version: Version) -> Path | None:
         with self._locked_download("whole", Detail.NONE) as download:
-            files, seen = self._store.files(self._scope, self._wanted), self._seen_before(version)
-            if not any(file.contents.code for file in files) and (seen is None or seen.code):
+            files = self._store.files(self._scope, self._wanted)
+            if not any(file.contents.code for file in files) and self._seen_before(version).code:
                 files = [self.client.retrying(self._fetch_whole, download)]
             return next((file.path for file in files if file.contents.code), None)
 
@@ -350,12 +348,9 @@ class ServerFile:
 
         name, cache = f"{self.artifact}-{purpose}", self._store.cache
         with cache.exclusive(self._scope, self._wanted.build_id, name, on_wait) as entry:
-            download = Download(self.client, self._wanted, entry / (name + PARTIAL_SUFFIX), detail)
-            try:
+            path = entry / (name + PARTIAL_SUFFIX)
+            with Download(self.client, self._wanted, path, detail) as download:
                 yield download
-            except OSError:  # on a full disk, the space is worth more than the head start
-                download.discard()
-                raise
 
     def _tell_failure(self, artifact: str, error: SourceError | BadElf | OSError) -> SourceError:
         """Shows an error under -v, and returns it as a `SourceError` that names the server."""
@@ -368,7 +363,7 @@ class ServerFile:
         return error
 
 
-class Download:
+class Download(AbstractContextManager["Download"]):
     """Writes a server's file to disk a megabyte at a time, within the user's limits.
 
     Its methods raise `SourceError`, `BadElf` or `OSError`.
@@ -379,6 +374,11 @@ class Download:
         self._client, self._wanted = client, wanted
         self._label, self._journal = client.server.label, path.with_suffix(".journal")
         self._began = time.monotonic()
+
+    def __exit__(self, _type: object, error: object, _trace: object) -> None:
+        """Keeps only what can be resumed. On a full disk, the space is worth more even so."""
+        if isinstance(error, OSError) or not self._journal.exists():
+            self.discard()
 
     def pieces(self, remote: RemoteFile, plan: list[assemble.Piece]) -> None:
         """Downloads the planned parts of a file by Range, and resumes an interrupted download.
@@ -430,16 +430,10 @@ class Download:
             with suppress(OSError):
                 file.unlink()
 
-    @contextmanager
-    def _fresh_file(self) -> Iterator[BinaryIO]:
-        """Opens the file for a download that cannot be resumed, and removes it on a failure."""
+    def _fresh_file(self) -> BinaryIO:
+        """Opens the file for a download that has no journal, and so cannot be resumed."""
         self.discard()
-        try:
-            with self.path.open("w+b") as output:
-                yield output
-        except BaseException:
-            self.discard()
-            raise
+        return self.path.open("w+b")
 
     def _copy(
         self, chunks: Iterable[bytes], total: int | None, write: _Write, done: int = 0
