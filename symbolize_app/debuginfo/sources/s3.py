@@ -11,7 +11,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from tempfile import TemporaryFile
 from typing import IO
 from urllib.parse import urlsplit
@@ -29,19 +29,11 @@ from symbolize_app.debuginfo.settings import Server, Settings
 from symbolize_app.debuginfo.sources import Reply, Request, Span, Version
 from symbolize_app.util.limits import MIB
 from symbolize_app.util.progress import Progress
+from symbolize_app.util.streams import ChunkReader
 from symbolize_app.util.utf8 import decode
 
 _START_SECONDS = 15  # on top of the timeout, as `aws` is slow to load
 _SETTINGS = {"AWS_MAX_ATTEMPTS": "1", "AWS_PAGER": ""}  # the `Client` does the retrying
-
-
-@dataclass
-class _Call:
-    process: subprocess.Popen[bytes]
-    body: IO[bytes]
-    output: IO[bytes]
-    log: IO[bytes]
-    received: int = 0
 
 
 class S3Transport:
@@ -55,14 +47,16 @@ class S3Transport:
     def open(self, request: Request) -> Iterator[Reply]:
         span, version = request.span, request.version
         if version is None:  # `aws` tells the version only after the body
-            with self._run(request._replace(span=span or Span(0, 1))) as call:
-                head = b"".join(self._chunks(call))
-                version = self._version(call)
+            with self._run(request._replace(span=span or Span(0, 1))) as (chunks, output):
+                head = b"".join(chunks)
+                version = self._version(output)
             if span:
                 yield Reply(version, True, iter([head]), lambda: len(head))
                 return
-        with self._run(request._replace(version=version)) as call:
-            yield Reply(version, bool(span), self._chunks(call), lambda: call.received)
+        with self._run(request._replace(version=version)) as (chunks, _):
+            body = ChunkReader(chunks)
+            counted = iter(partial(body.read_some, MIB), b"")
+            yield Reply(version, bool(span), counted, lambda: body.position)
 
     def close(self) -> None:
         for process in self._running.copy():
@@ -81,8 +75,8 @@ class S3Transport:
         return command
 
     @contextmanager
-    def _run(self, request: Request) -> Iterator[_Call]:
-        """Runs `aws`. The body comes through its own pipe, as standard output has the metadata."""
+    def _run(self, request: Request) -> Iterator[tuple[Iterator[bytes], IO[bytes]]]:
+        """Runs `aws`, and yields the body, which comes through its own pipe, and the metadata."""
         read_end, write_end = os.pipe()
         with (
             os.fdopen(read_end, "rb", 0) as body,
@@ -104,34 +98,35 @@ class S3Transport:
                 os.close(write_end)
             self._running.add(process)
             try:
-                yield _Call(process, body, output, log)
+                yield self._chunks(process, body, log), output
             finally:
                 self._running.remove(process)
                 process.kill()
                 process.wait()
 
-    def _chunks(self, call: _Call) -> Iterator[bytes]:
+    def _chunks(
+        self, process: subprocess.Popen[bytes], body: IO[bytes], log: IO[bytes]
+    ) -> Iterator[bytes]:
         with selectors.DefaultSelector() as selector:
-            selector.register(call.body, selectors.EVENT_READ)
+            selector.register(body, selectors.EVENT_READ)
             while True:
                 if not selector.select(self._timeout and self._timeout + _START_SECONDS):
                     raise Unreachable.of(Fault.STALLED, self._label, seconds=self._timeout or 0)
-                if not (chunk := call.body.read(MIB)):
+                if not (chunk := body.read(MIB)):
                     break
-                call.received += len(chunk)
                 yield chunk
-        if call.process.wait() > 0:
-            call.log.seek(0)
-            said = " ".join(decode(call.log.read()).split())
+        if process.wait() > 0:
+            log.seek(0)
+            said = " ".join(decode(log.read()).split())
             self._progress.detail(f"aws: {said}")
             raise self._error(said)
-        if call.process.returncode:
+        if process.returncode:
             raise Transient.of(Fault.CUT, self._label)
 
-    def _version(self, call: _Call) -> Version:
+    def _version(self, output: IO[bytes]) -> Version:
         try:
-            call.output.seek(0)
-            answer = json.load(call.output)
+            output.seek(0)
+            answer = json.load(output)
             return Version(answer["ETag"], int(answer["ContentRange"].rpartition("/")[2]))
         except (ValueError, KeyError, TypeError) as error:
             raise SourceError.of(Fault.AWS_FAILED, self._label) from error
