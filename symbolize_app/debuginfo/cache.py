@@ -311,9 +311,7 @@ class Notes(NamedTuple):
     build_id: str
 
     def offer(self, key: str) -> Offer:
-        if not (note := self._read(f"offer-{key}")):
-            return Offer()
-        held, version, seen = note
+        held, version, seen = self._read(f"offer-{key}") or Offer()
         if held and len(held) == 3 and not held[0]:  # its writer did not know Go's table
             return Offer()
         contents = held and Contents(held[0], Symbols(held[1]), *held[2:4])
@@ -323,7 +321,6 @@ class Notes(NamedTuple):
         self._write(f"offer-{key}", Offer(contents, version, time.time()))
 
     def layout(self) -> Layout | None:
-        """Returns the executable's program headers, if an earlier run cached them."""
         note = self._read("layout")
         return Layout.from_json(note) if note else None
 
@@ -331,7 +328,6 @@ class Notes(NamedTuple):
         self._write("layout", layout.to_json())
 
     def code(self) -> dict[Span, bytes]:
-        """Returns the spans of the executable that earlier runs fetched."""
         return {Span(at, size): bytes.fromhex(data) for at, size, data in self._read("code") or ()}
 
     def write_code(self, code: dict[Span, bytes]) -> None:

@@ -28,7 +28,7 @@ class Wanted:
     build_id: str  # cleaned by `gnu_build_id`; empty for a build that has none
     name: str  # the mapping's base name
     system: bool = False  # a system library, which is not worth a long wait
-    files: tuple[Path, ...] = ()  # the files that the user gave for a build that has no ID
+    files: tuple[Path, ...] = ()  # given for a build with no ID, or named by a link to a dwz file
     may_use_index: bool = False  # whether an index may replace the DWARF
 
 

@@ -43,7 +43,6 @@ from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 
 T = TypeVar("T")
-_Place = tuple[str, Path]  # the label for the run record, and a path to try
 _TOO_SLOW = Problem(Missing.TOO_SLOW)
 
 
@@ -85,9 +84,9 @@ class Search:
     A method raises `Unavailable` if the file that it needs is nowhere to be found.
     """
 
-    def __init__(self, locator: Locator, wanted: Wanted, detail: Detail, *first: _Place) -> None:
+    def __init__(self, locator: Locator, wanted: Wanted, detail: Detail) -> None:
         self.wanted, self.detail = wanted, detail
-        self._locator, self._first_places = locator, first
+        self._locator = locator
         self._servers = locator.settings.servers(wanted.name) if wanted.build_id else []
         self._scopes = locator.scopes if wanted.build_id else []
         self._notes = [Notes(locator.store.cache, scope, wanted.build_id) for scope in self._scopes]
@@ -104,7 +103,6 @@ class Search:
 
     @property
     def is_given(self) -> bool:
-        """Tells whether the user gave a file of this build."""
         return bool(self._locator.given.with_id(self.wanted.build_id))
 
     @property
@@ -120,7 +118,6 @@ class Search:
         return sum(client.received[file] for client in clients for file in files)
 
     def without_index(self) -> Search:
-        """Returns a new search for the same build that ignores any .symbolize_index section."""
         return Search(self._locator, replace(self.wanted, may_use_index=False), self.detail)
 
     def start(self) -> None:
@@ -207,7 +204,7 @@ class Search:
     def _found(self) -> list[Candidate]:
         """Lists the build's usable files: local ones, then cached ones, then any downloads."""
         found, wanted, locator = [], self.wanted, self._locator
-        for label, path in (*self._first_places, *_local_places(wanted, locator)):
+        for label, path in _local_places(wanted, locator):
             try:
                 if path.is_file() and path.stat().st_size:  # elfutils marks a miss as empty
                     found.append(accept(path, wanted, label, TRUSTED_SCOPE))
@@ -237,12 +234,12 @@ class Search:
             return None
         if main.path not in self._supplements:
             self._locator.first_users.setdefault(build_id, self.wanted.build_id)
-            wanted = replace(self.wanted, build_id=build_id, files=(), may_use_index=False)
             # A downloaded file's link is not followed: a server must not choose a local path.
             linked = main.path.resolve().parent / main.supplement.path
             is_download = main.path.is_relative_to(self._locator.store.cache.root)
-            first = [] if is_download else [(main.source, linked)]
-            self._supplements[main.path] = Search(self._locator, wanted, self.detail, *first)
+            files = () if is_download else (linked,)
+            wanted = replace(self.wanted, build_id=build_id, files=files, may_use_index=False)
+            self._supplements[main.path] = Search(self._locator, wanted, self.detail)
         return self._supplements[main.path]
 
     def _replace_best_of(self, suspect: Search) -> bool:
@@ -339,10 +336,10 @@ class Search:
         return Problem(Missing.SEVERAL, causes=(*faults, *outcomes))
 
 
-def _local_places(wanted: Wanted, locator: Locator) -> Iterator[_Place]:
-    """Yields the places on this machine where a build's files may lie, in the order to try them."""
+def _local_places(wanted: Wanted, locator: Locator) -> Iterator[tuple[str, Path]]:
+    """Yields the paths on this machine to try, in order, each with its label for the run record."""
     build_id = wanted.build_id
-    for path in locator.given.paths_for(build_id) if build_id else wanted.files:
+    for path in (*wanted.files, *(locator.given.paths_for(build_id) if build_id else ())):
         yield GIVEN_SOURCE, path
     if not build_id:
         return
