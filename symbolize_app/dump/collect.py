@@ -15,7 +15,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -69,19 +69,44 @@ class Schedule(NamedTuple):
     every: float = 0  # at least 1 in a series, as a snapshot's folder is named for its second
 
 
-@dataclass
 class Collected:
-    top: str  # the folder that holds it all
-    profiles: Counter[str] = field(default_factory=Counter)  # by node
-    errors: list[ListedError] = field(default_factory=list)
-    is_interrupted: bool = False
+    """Stores each file in a zip as it arrives, so that the profiles are never all in memory.
+
+    Only the nodes' threads write. Ctrl-C reaches the main thread, so it never cuts a file short.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.top = time.strftime(f"dump-{_TIME}", time.gmtime())  # the folder that holds it all
+        self.profiles: Counter[str] = Counter()  # by node
+        self.errors: list[ListedError] = []
+        self.is_interrupted = self.is_closed = False
+        self._zip, self._lock = zipfile.ZipFile(path, "w"), threading.Lock()
+
+    def add(self, node: str, folder: str, name: str, data: bytes) -> None:
+        start = f"{self.top}/nodes/{node}/{folder}"
+        stem, _, extension = name.partition(".")
+        with self._lock:
+            if self.is_closed:
+                return
+            path, number = start + name, 1
+            while path in self._zip.NameToInfo:
+                number += 1
+                path = f"{start}{stem}.{number}.{extension}"
+            self._zip.writestr(new_entry(path, 0o644, time.localtime()[:6]), data)
+            if name != METRICS:
+                self.profiles[node] += 1
+
+    def close(self) -> None:
+        with self._lock:
+            self.is_closed = True
+            self._zip.close()
 
 
 def collect(path: Path, targets: Targets, schedule: Schedule, progress: Progress) -> Collected:
     """Writes the zip. Ctrl-C ends a series early, with every profile that has arrived."""
     turns = threading.Semaphore(NODES_AT_ONCE)
-    with closing(http.Network()) as network, closing(_Archive(path)) as archive:
-        nodes = [_Node(name, urls, schedule, network, archive) for name, urls in targets.items()]
+    with closing(http.Network()) as network, closing(Collected(path)) as collected:
+        nodes = [_Node(name, urls, schedule, network, collected) for name, urls in targets.items()]
         tasks = [partial(node.take_snapshots, turns, progress) for node in nodes]
         try:
             for wait in list(map(in_background, tasks)):
@@ -89,8 +114,7 @@ def collect(path: Path, targets: Targets, schedule: Schedule, progress: Progress
         except KeyboardInterrupt:
             if schedule.repeat == 1:
                 raise
-            archive.collected.is_interrupted = True
-    collected = archive.collected
+            collected.is_interrupted = True
     for node in sorted(nodes, key=lambda node: natural_order(node.name)):
         errors = node.errors()
         if not (errors or collected.profiles[node.name]) and collected.is_interrupted:
@@ -106,42 +130,11 @@ def record_errors(path: Path, collected: Collected) -> None:
         archive.writestr(f"{collected.top}/{MANIFEST}", manifest.to_bytes())
 
 
-class _Archive:
-    """Stores each file as it arrives, so that a cluster's profiles are never all in memory.
-
-    Only the nodes' threads write. Ctrl-C reaches the main thread, so it never cuts a file short.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self.collected = Collected(time.strftime(f"dump-{_TIME}", time.gmtime()))
-        self.is_closed = False
-        self._zip, self._lock = zipfile.ZipFile(path, "w"), threading.Lock()
-
-    def add(self, node: str, folder: str, name: str, data: bytes) -> None:
-        start = f"{self.collected.top}/nodes/{node}/{folder}"
-        stem, _, extension = name.partition(".")
-        with self._lock:
-            if self.is_closed:
-                return
-            path, number = start + name, 1
-            while path in self._zip.NameToInfo:
-                number += 1
-                path = f"{start}{stem}.{number}.{extension}"
-            self._zip.writestr(new_entry(path, 0o644, time.localtime()[:6]), data)
-            if name != METRICS:
-                self.collected.profiles[node] += 1
-
-    def close(self) -> None:
-        with self._lock:
-            self.is_closed = True
-            self._zip.close()
-
-
 class _Node:
     """Takes one node's snapshots, one profile at a time."""
 
     def __init__(
-        self, name: str, urls: list[str], schedule: Schedule, web: http.Network, archive: _Archive
+        self, name: str, urls: list[str], schedule: Schedule, web: http.Network, archive: Collected
     ) -> None:
         self.name, self._schedule, self._network, self._archive = name, schedule, web, archive
         self._plans = [plans_for(url, schedule.seconds) for url in urls]
@@ -163,7 +156,7 @@ class _Node:
                 return
             which = f"snapshot {number} of {repeat}, " if repeat > 1 else ""
             progress.step(f"{self.name}: {which}{plural(self._taken, 'profile')}")
-            if not self._archive.collected.profiles[self.name]:
+            if not self._archive.profiles[self.name]:
                 return
 
     def errors(self) -> list[ListedError]:
@@ -193,21 +186,19 @@ class _Node:
         Each plan lists the requests for one kind. The first plan whose first request works is kept,
         and the others are dropped. If none works, the first whose route exists is followed.
         """
-        answers, refusals = [], []
+        errors = []
         for plan in plans:
             try:
                 self._take(plan[0])
                 plans[:] = [plan]
                 return plan[1:]
-            except NoRoute as error:
-                answers.append(str(error))
             except NotServed as error:
-                refusals.append((plan, error))
-        if refusals:
-            plan, refusal = refusals[0]
-            self._fail_at(plan[0], refusal)
-            return plan[1:]
-        why = "; ".join(dict.fromkeys(answers))
+                errors.append(error)
+        for plan, refusal in zip(plans, errors):
+            if not isinstance(refusal, NoRoute):
+                self._fail_at(plan[0], refusal)
+                return plan[1:]
+        why = "; ".join(dict.fromkeys(map(str, errors)))
         if len(plans) > 1:
             why = f"no profiles under debug/pprof/, prof/ or the URL itself: {why}; check the port"
         self._fail(why)
@@ -382,9 +373,10 @@ def _download(connections: http.Network, request: Fetch, timeout: float) -> tupl
         if request.file == METRICS:
             return METRICS, _facts_in(data)
         reading = formats.read(data)
+    except (http.Stalled, TimeoutError) as error:
+        why = f"no whole answer in {allowed:g} s; if it is only slow, raise --timeout"
+        raise NodeDown(why) from error
     except http.RequestError as error:
-        if isinstance(error, http.Stalled):
-            raise _too_slow(allowed) from error
         if http.is_cut(error) or isinstance(error, http.Undecodable):  # as by a handler's panic
             raise NotServed(http.describe(error)) from error
         raise NodeDown(f"cannot reach it: {http.describe(error)}") from error
@@ -419,12 +411,8 @@ def _fetch(connections: http.Network, request: Fetch, allowed: float) -> bytes:
         for chunk in limits.bounded(http.body(response), limits.PROFILE_BYTES, "the reply's size"):
             data += chunk
             if time.monotonic() > deadline:  # a trickle never trips the socket's timeout
-                raise _too_slow(allowed)
+                raise TimeoutError
         return bytes(data)
-
-
-def _too_slow(seconds: float) -> NodeDown:
-    return NodeDown(f"no whole answer in {seconds:g} s; if it is only slow, raise --timeout")
 
 
 def _refusal(response: http.Response, request: Fetch) -> NotServed:
