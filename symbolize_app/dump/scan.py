@@ -34,8 +34,6 @@ _PASSED_OVER = {
 
 
 class ScannedFile:
-    """Records the outcome of reading one file: its node, kind, status and problems."""
-
     def __init__(self, entry: Input, parsed: Parsed) -> None:
         self.entry, self.parsed, self.kind = entry, parsed, parsed.kind
         self.node = ALL_NODES if parsed.spans_nodes else entry.node
@@ -91,14 +89,16 @@ def scan(
             yield file
 
     gone = {entry.output: entry for entry in inputs.unseen}
-    stale = []
-    for entry, stand_in in _stand_ins(inputs, set(dumps), read_all):
-        if stand_in:
-            gone.pop(entry.path, None)
-            dumps[entry.dump].add(stand_in)
-            yield stand_in
+    stand_ins, stale = _outputs_without_input(inputs, set(dumps))
+    for file in read_all(stand_ins):
+        original = gone.get(file.entry.path)
+        expected = original and original.listed and original.listed.sha256
+        if expected and file.parsed.stamp and expected not in file.made_from:
+            stale.append(file.entry)
         else:
-            stale.append(entry)
+            gone.pop(file.entry.path, None)
+            dumps[file.entry.dump].add(file)
+            yield file
 
     for file in copies:
         entry, present = file.entry, dumps[file.entry.dump]
@@ -151,32 +151,27 @@ def _is_left_by_a_run(entry: Input) -> bool:
     return paths.is_output(entry.path) and not entry.named
 
 
-def _stand_ins(
-    inputs: Inputs,
-    dumps_with_inputs: set[str],
-    read_all: Callable[[list[Input]], Iterator[ScannedFile]],
-) -> Iterator[tuple[Input, ScannedFile | None]]:
-    """Yields each symbolized profile whose original is gone: parsed, or with None if ignored.
+def _outputs_without_input(
+    inputs: Inputs, dumps_with_inputs: set[str]
+) -> tuple[list[Input], list[Input]]:
+    """Divides the symbolized profiles whose original is gone into those to read and to ignore.
 
-    It is read if the manifest lists its original, or if the dump has only symbolized profiles, as
+    One is read if the manifest lists its original, or if the dump has only symbolized profiles, as
     a support ticket does. Otherwise it may be left from an older dump, and show a node that no
     longer exists.
     """
-    listed = {entry.output: entry.listed.sha256 for entry in inputs.unseen if entry.listed}
+    listed = {entry.output for entry in inputs.unseen}
     dumps_with_inputs = dumps_with_inputs | {entry.dump for entry in inputs.unseen}
     # A ticket's manifest also has errors about profiles that are there.
     absent = {(p.node, p.kind) for p in inputs.problems if p.code is not DumpProblem.IN_MANIFEST}
-    wanted = []
+    wanted, ignored = [], []
     for entry in filter(_is_left_by_a_run, inputs.entries):
         is_absent = absent & {(entry.node, None), (entry.node, kinds.kind_by_name(entry.path))}
         if not is_absent and (entry.path in listed or entry.dump not in dumps_with_inputs):
             wanted.append(entry)
         else:
-            yield entry, None
-    for file in read_all(wanted):
-        expected = listed.get(file.entry.path)
-        is_other = expected and file.parsed.stamp and expected not in file.made_from
-        yield file.entry, None if is_other else file
+            ignored.append(entry)
+    return wanted, ignored
 
 
 def _read_all(wanted: Needs, progress: Progress, entries: Sequence[Input]) -> Iterator[ScannedFile]:
