@@ -40,8 +40,6 @@ class ParseTask(NamedTuple):
 
 
 class TableInput(NamedTuple):
-    """Holds the parts of a profile that are needed to add it to the sample table."""
-
     columns: Columns
     modules: list[Module]  # one for each mapping
     exact: int  # this many locations at the end hold interrupted instructions

@@ -132,8 +132,6 @@ class Part(NamedTuple):
 
 
 class Name(NamedTuple):
-    """Holds what was learned from a path: the words for its node, its kind and its time."""
-
     parts: tuple[Part, ...]  # the last is the file's own, and may have no text
     kind_words: tuple[str, ...] = ()  # those in the file's own name, else in a folder's
     time_nanos: int = 0  # the innermost time in the path; 0 if it has none
@@ -245,8 +243,6 @@ def _words_of(name: str) -> tuple[str, ...]:
 
 
 class _Token:
-    """Holds one word or number of a name, with the separator before it."""
-
     def __init__(self, separator: str, text: str) -> None:
         self.separator, self.text, self.word = separator, text, text.lower()
         self.is_number = bool(_NUMBER.fullmatch(text))
@@ -276,9 +272,18 @@ class _Words:
                 return
             index += step
 
-    def name(self, kind_words: tuple[str, ...] = ()) -> Name:
+    def kind_index(self) -> int | None:
+        """Returns the index of the word for the profile's kind: `heap` in `cpu-worker-1.heap`."""
+        found = [index for index, token in enumerate(self.tokens) if token.word in _KIND_WORDS]
+        if not found:
+            return None
+        ends_name = self._ends_name(found[-1]) or self.tokens[found[-1] - 1].is_number
+        return found[0] if found[0] == 0 and not ends_name else found[-1]
+
+    def name(self) -> Name:
         steps = {**_ORDER, **_WEAK_ORDER}
-        struck = (self.tokens[index].word for index in sorted(self.struck))
+        struck = [self.tokens[index].word for index in sorted(self.struck)]
+        kind_words = tuple(word for word in struck if word in _KIND_WORDS)
         order = (*self._order, *(steps[word] for word in struck if word in steps))
         return Name((self._part(),), kind_words, self._nanos, self._is_exact, order)
 
@@ -398,7 +403,7 @@ def _read_file(text: str, folder_kind: str, is_log: bool) -> Name:
         return words.name()
     if all(token.word in _IN_PLAIN_FILES or token.is_number for token in words.tokens):
         words.strike_run(0, 1, _IN_PLAIN_FILES)
-    anchor = _kind_word(words.tokens)
+    anchor = words.kind_index()
     if anchor == 0 and folder_kind not in ("", _KIND_WORDS[words.tokens[0].word]):
         anchor = None  # as in heap/cpu-worker-1.pprof
     if anchor is not None:
@@ -411,19 +416,7 @@ def _read_file(text: str, folder_kind: str, is_log: bool) -> Name:
     # `profile-` starts the names of pods too. It does not start those of hosts with a port.
     is_pod = anchor is not None and re.match(r"[a-z]+-[a-z-]+\d*(?:[._-]|$)", text)
     words.strike_run(0, 1, frozenset(_ORDER) if is_pod and ":" not in text else _STRONG)
-    struck = (words.tokens[index].word for index in sorted(words.struck))
-    return words.name(tuple(word for word in struck if word in _KIND_WORDS))
-
-
-def _kind_word(tokens: list[_Token]) -> int | None:
-    """Returns the index of the word for the profile's kind: `heap` in `cpu-worker-1.heap`."""
-    found = [index for index, token in enumerate(tokens) if token.word in _KIND_WORDS]
-    if not found:
-        return None
-    after = tokens[found[-1] + 1 :]
-    ends_name = all(token.word in _NOT_WHO or token.text == _MOMENT for token in after)
-    ends_name = ends_name or tokens[found[-1] - 1].is_number
-    return found[0] if found[0] == 0 and not ends_name else found[-1]
+    return words.name()
 
 
 def _nanos(time: re.Match[str]) -> int:
