@@ -249,6 +249,8 @@ def test_a_profile_far_older_than_its_peers_is_not_compared_with_them(tmp_path):
     assert "90 days older than the other nodes'" in errors(found)[0][1]
     assert {finding["type"] for finding in answer("findings", tmp_path)["findings"]} <= {"missing"}
     assert len(totals(answer("top", *tmp_path.rglob("heap.pprof")))) == 4
+    over_time = answer("top", tmp_path, "--over-time", "--at", "last")["nodes"]
+    assert [len(node["snapshots"]) for node in over_time] == [1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("member", ["profiles/nodes/1/heap.symbolized", "merged/heap"])

@@ -71,7 +71,7 @@ def _with_gaps(run: Run, kind: str, counted: list[Capture]) -> Cluster:
         if old.leftover and old.kind == kind and old.node not in nodes:
             why = old.leftover.about(old.node, kind, None)
             problems[old.node] = list(dict.fromkeys([*problems[old.node], why]))
-    no_file = [Problem(ClusterProblem.NONE_TAKEN, details={"kind": kind})]
+    no_file = [Problem.of(ClusterProblem.NONE_TAKEN, kind=kind)]
     absent = [
         Problem(ClusterProblem.ABSENT, node, kind, causes=tuple(problems.pop(node, ()) or no_file))
         for node in known_nodes(run)
@@ -130,9 +130,10 @@ def cluster_of(run: Run, kind: str, pick: Pick | None = None) -> Cluster:
     return replace(_with_gaps(run, kind, nodes), choices=choices)
 
 
-def series_of(run: Run, kind: str) -> dict[str, list[Capture]]:
+def series_of(run: Run, kind: str, with_leftovers: bool = False) -> dict[str, list[Capture]]:
     """Returns each node's snapshots and its current profile, oldest first."""
-    return {ranked[0].node: _series(run.table, ranked) for ranked in _ranked_by_node(run, kind)}
+    by_node = _ranked_by_node(run, kind, with_leftovers)
+    return {ranked[0].node: _series(run.table, ranked) for ranked in by_node}
 
 
 def outdated_nodes(run: Run) -> dict[str, list[Problem]]:

@@ -266,7 +266,7 @@ class Fitter(NamedTuple):
             return False
 
     def _refusal(self, code: TraceProblem, *causes: Problem) -> Misfit:
-        return Misfit(Problem(code, details={"name": self.name}, causes=causes))
+        return Misfit.of(code, *causes, name=self.name)
 
 
 def _bases_for(address: int, code: MachineCode) -> Iterator[int]:

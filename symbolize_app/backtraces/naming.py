@@ -96,8 +96,9 @@ class NamedTrace:
             has_less = not answer.lines[0].line and any(line.line for line in frame.resolved.lines)
             frame = frame._replace(resolved=frame.resolved if has_less else answer, problem=None)
         elif answer.code is Reason.OUTSIDE_SYMBOLS:
-            details = {"name": frame.module.name or "its binary"}
-            frame = frame._replace(problem=Problem(TraceProblem.STRIPPED, details=details))
+            frame = frame._replace(
+                problem=Problem.of(TraceProblem.STRIPPED, name=frame.module.name or "its binary")
+            )
         else:
             frame = frame._replace(problem=answer)
         self.frames[position] = frame
@@ -162,10 +163,10 @@ def _take_answers(named: NamedTrace, fits: _Fits, answers: dict[Match, Answers])
         for match, fit in fits.items()
     ]
     match, fit = next(iter(fits.items()))
-    details = {"name": match.query.module.name}
+    name = match.query.module.name
     if any(frames != found[0] for frames in found):
         for position in fit.instructions:
-            named.answer(position, Problem(TraceProblem.SEVERAL_BUILDS, details=details))
+            named.answer(position, Problem.of(TraceProblem.SEVERAL_BUILDS, name=name))
         return
     for position, address in fit.instructions.items():
         frame = named.frames[position]
@@ -175,7 +176,7 @@ def _take_answers(named: NamedTrace, fits: _Fits, answers: dict[Match, Answers])
     named.handler_frames = named.handler_frames or fit.handler_frames
     is_mapped = match.doubt is Doubt.MATCHED_BY_MAP
     doubt = TraceProblem.FITS_BY_MAP if is_mapped else TraceProblem.FITS_BY_CODE
-    named.doubts.append(Problem(doubt, details=details))
+    named.doubts.append(Problem.of(doubt, name=name))
 
 
 class _Placer:
@@ -211,7 +212,7 @@ class _Placer:
                 yield fits
             elif not is_library:
                 code = TraceProblem.NO_NAMESAKE if path else TraceProblem.NO_BINARY
-                why = why or Problem(code, details={"name": name})
+                why = why or Problem.of(code, name=name)
                 if why.code is TraceProblem.TOO_FEW and (not path or vouched):
                     why = replace(why, code=TraceProblem.TOO_FEW_FOR_BASE)  # --map cannot help
                 for position in group.members or group.neighbours:
@@ -242,7 +243,7 @@ class _Placer:
                 return dict(sorted(fits.items(), key=lambda pair: -pair[1].bits)), None
             # Of several files that were merely given, none is likelier than another.
             if number == _GIVEN_TIER and len(reasons) == len(tier) > 1:
-                none_fits = Problem(TraceProblem.NONE_FITS, details={"count": len(tier)})
+                none_fits = Problem.of(TraceProblem.NONE_FITS, count=len(tier))
                 return {}, None if path else none_fits
         return {}, next(iter(reasons), None)
 

@@ -303,7 +303,7 @@ class Question:
 
     def histories(self, current: Cluster, of: SampleType) -> dict[str, History]:
         """Returns each node's total and flat weights, such as by function, in each snapshot."""
-        series = selection.series_of(self.run, current.kind)
+        series = selection.series_of(self.run, current.kind, with_leftovers=bool(self.args.at))
         every = current.with_nodes([part for node in current.nodes for part in series[node.node]])
         (every,) = filters.only_labels([every], self.args.label)
         series = grouped(self.with_frame_options(every).nodes, lambda capture: capture.node)

@@ -151,8 +151,9 @@ class Search:
         if (search := self._supplement()) is None:
             return found
         if (supplement := search._best) is None:
-            details, why = {"build_id": search.wanted.build_id}, search._shortfall()
-            problem = Problem(Missing.NO_SUPPLEMENT, details=details, causes=(why,))
+            problem = Problem.of(
+                Missing.NO_SUPPLEMENT, search._shortfall(), build_id=search.wanted.build_id
+            )
             return replace(found, shortfall=(problem,))
         # Frames that rest on a dump's server are cached only under that server.
         untrusted = {best.scope, supplement.scope} - {TRUSTED_SCOPE}
@@ -313,7 +314,7 @@ class Search:
         """Explains why no debug file was found, or none with more detail."""
         is_on_no_server = all(isinstance(error, NotFound) for error in self._failures.values())
         if not self._found and self._rejections and is_on_no_server:
-            return Problem(Missing.UNUSABLE, details={"why": self._rejections[0]})
+            return Problem.of(Missing.UNUSABLE, why=self._rejections[0])
         has_answer = any(source.client not in self._failures for source in self._remote)
         return self._explain(self._failures, "debug file", bool(self._found) or has_answer)
 
@@ -331,9 +332,8 @@ class Search:
             codes.append(Missing.NOT_IN_FOLDER if self._servers else Missing.NO_SERVER)
         if codes or not faults or any(fault.code is Fault.TOO_LARGE_TO_SEND for fault in faults):
             codes.append(Missing.NOT_AMONG_GIVEN if self._locator.given else Missing.NONE_GIVEN)
-        details = {"what": what, "servers": " or ".join(lacking)}
-        outcomes = [Problem(code, details=details) for code in codes]
-        return Problem(Missing.SEVERAL, causes=(*faults, *outcomes))
+        outcomes = [Problem.of(code, what=what, servers=" or ".join(lacking)) for code in codes]
+        return Problem.of(Missing.SEVERAL, *faults, *outcomes)
 
 
 def _local_places(wanted: Wanted, locator: Locator) -> Iterator[tuple[str, Path]]:

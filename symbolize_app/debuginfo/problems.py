@@ -5,12 +5,9 @@ The code says what happened, and the class of the error says what to do next.
 
 from __future__ import annotations
 
-from typing import TypeVar
-
 from symbolize_app.util.errors import SymbolizeError
-from symbolize_app.util.problems import Code, Problem, ProblemError
+from symbolize_app.util.problems import Code, ProblemError
 
-_Error = TypeVar("_Error", bound="SourceError")
 _DISK_FULL = "cannot write to the cache: the disk is full"
 _MAKE_ROOM = "free some space, run `symbolize cache clear` or name another folder with --cache"
 _LOG_IN = "run `aws sso login` or set new ones, and check $AWS_PROFILE"
@@ -122,10 +119,6 @@ class Cancelled(SymbolizeError):
 
 class SourceError(ProblemError):
     """One server failed to give a file, so the next server is asked."""
-
-    @classmethod
-    def of(cls: type[_Error], code: Fault, server: str, **details: str | float) -> _Error:
-        return cls(Problem(code, details={"server": server, **details}))
 
 
 class Declined(SourceError):

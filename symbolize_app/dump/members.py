@@ -65,7 +65,7 @@ class Member:
         except OSError as error:
             raise Unreadable(_os_problem(DumpProblem.UNREADABLE, error)) from error
         except ARCHIVE_FAULTS as error:
-            raise Unreadable(Problem(DumpProblem.DAMAGED_MEMBER)) from error
+            raise Unreadable.of(DumpProblem.DAMAGED_MEMBER) from error
 
     def for_worker(self) -> Member:
         """Returns a copy that can be pickled. It holds the bytes if only this process has them."""
@@ -219,7 +219,7 @@ def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
     try:
         archive = _Zip(cast("IO[bytes]", watched))
     except (*ARCHIVE_FAULTS, struct.error, OSError) as error:
-        raise Unreadable(Problem(DumpProblem.DAMAGED_ARCHIVE)) from error
+        raise Unreadable.of(DumpProblem.DAMAGED_ARCHIVE) from error
     watched.check = None
     return archive
 
@@ -268,7 +268,7 @@ def _until_damage(chunks: Iterator[bytes]) -> Iterator[bytes]:
     except Truncated:
         return
     except DamagedProfile as error:
-        raise Unreadable(Problem(DumpProblem.DAMAGED_ARCHIVE)) from error
+        raise Unreadable.of(DumpProblem.DAMAGED_ARCHIVE) from error
 
 
 def _read_tar(file: IO[bytes]) -> Archive:

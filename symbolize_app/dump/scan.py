@@ -51,8 +51,7 @@ class ScannedFile:
             is_skipped = is_passed_over or failure.code is FormatProblem.NOT_A_PROFILE
             self.add(failure, Status.SKIPPED if is_skipped else Status.FAILED)
         elif parsed.reading and entry.listed and entry.listed.sha256 not in ("", parsed.sha256):
-            sizes = {"packed": entry.listed.size, "found": parsed.size}
-            self.add(Problem(DumpProblem.CHANGED, details=sizes))
+            self.add(Problem.of(DumpProblem.CHANGED, packed=entry.listed.size, found=parsed.size))
 
     @property
     def input_sha256(self) -> str:

@@ -161,6 +161,5 @@ def _far_older(files: list[_File]) -> Iterator[tuple[ProfileRecord, Problem]]:
             time, is_snapshot = max((c.time_nanos, c.is_snapshot) for _, _, c in own)
             days = (newest[kind] - time) / _DAY
             if days > (_MOST_DAYS_FOR_SNAPSHOTS if is_snapshot else _MOST_DAYS):
-                age = {"kind": kind, "age": plural(round(days), "day")}
-                why = Problem(ProfileProblem.TOO_OLD, details=age)
+                why = Problem.of(ProfileProblem.TOO_OLD, kind=kind, age=plural(round(days), "day"))
                 yield from ((record, why) for record, _, _ in own)

@@ -137,7 +137,7 @@ def _write_output(
 
 def cannot_write(what: str, error: OSError) -> Problem:
     code = ProfileProblem.DISK_FULL if files.is_disk_full(error) else ProfileProblem.CANNOT_WRITE
-    return Problem(code, details={"what": what, "cause": files.cause(error)})
+    return Problem.of(code, what=what, cause=files.cause(error))
 
 
 def fate_of_report(

@@ -55,7 +55,7 @@ class ProfileProblem(Code):
 
 
 def doubt_in(binary: str, doubt: Problem) -> Problem:
-    return Problem(ProfileProblem.DOUBT_IN_BINARY, details={"binary": binary}, causes=(doubt,))
+    return Problem.of(ProfileProblem.DOUBT_IN_BINARY, doubt, binary=binary)
 
 
 def doubts_as_comments(doubts: Iterable[Problem]) -> list[str]:
@@ -70,7 +70,7 @@ def doubts_as_comments(doubts: Iterable[Problem]) -> list[str]:
 def stated_doubts(comments: Iterable[str], binaries: Collection[str]) -> list[tuple[str, Problem]]:
     """Reads (binary, warning) pairs from a profile's comments, where its names may be wrong."""
     return [
-        (match[1], Problem(_MATCHES[match[2]], details={"name": "a file of another name"}))
+        (match[1], Problem.of(_MATCHES[match[2]], name="a file of another name"))
         for match in map(_COMMENT_PATTERN.fullmatch, comments)
         if match and match[1] in binaries and match[2] in _MATCHES
     ]

@@ -122,11 +122,11 @@ def _why_unnamed(
         if location.problem and _class_of(table, index) == wanted:
             reasons[results[location.mapping].binary.name, location.problem] += count
     problems = [
-        Problem(ProfileProblem.UNNAMED_IN_BINARY, details={"binary": name}, causes=(reason,))
+        Problem.of(ProfileProblem.UNNAMED_IN_BINARY, reason, binary=name)
         for (name, reason), _ in reasons.most_common()
     ]
     if more := len(problems[_MOST_BINARIES:]):
-        problems[_MOST_BINARIES:] = [Problem(ProfileProblem.MORE_BINARIES, details={"count": more})]
+        problems[_MOST_BINARIES:] = [Problem.of(ProfileProblem.MORE_BINARIES, count=more)]
     return problems
 
 

@@ -22,7 +22,7 @@ from symbolize_app.debuginfo.locator import Locator, Search
 from symbolize_app.debuginfo.problems import Unavailable
 from symbolize_app.symbolizer import frame_cache
 from symbolize_app.symbolizer.calls import Calls, ListedCalls, MachineCode
-from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem, of_engine
+from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
 from symbolize_app.symbolizer.engines.select import INDEX, Engines, Resolution
 from symbolize_app.symbolizer.frame_cache import Answers, FrameCache, Frames, Provenance
 from symbolize_app.symbolizer.module import Module, is_system
@@ -99,7 +99,7 @@ class Build:
             if new := self.frames.load(addresses, self._shared.engines.allows):
                 self._complete(new)
         except EngineError as error:
-            failure = Problem(Reason.ENGINE_FAILED, causes=(error.problem,))
+            failure = Problem.of(Reason.ENGINE_FAILED, error.problem)
         except FAILURES as error:
             failure = reason_for(error)
         self._update_status([failure] if failure else [])
@@ -193,7 +193,7 @@ class Build:
 
     def _pass_over_index(self, error: BadIndex) -> None:
         engine = f"the index of {self._wanted.name}"
-        problem = of_engine(EngineProblem.PASSED_OVER, engine, error.problem)
+        problem = Problem.of(EngineProblem.PASSED_OVER, error.problem, engine=engine)
         self._shared.progress.step(problem)
         self._note([problem])
         self.search = self.search.without_index()

@@ -82,7 +82,7 @@ class Check:
             return None
         if self.misses:
             return self._missed_calls()
-        return Problem(Evidence.TARGETS, details={"count": broken})
+        return Problem.of(Evidence.TARGETS, count=broken)
 
     def forget_chains(self) -> None:
         """Forgets the calls that miss the next frame's function, if nearly all direct calls do.
@@ -214,8 +214,9 @@ class Check:
         return _Link.POSSIBLE if is_possible else _Link.BROKEN
 
     def _missed_calls(self) -> Problem:
-        details = {"misses": len(self.misses), "count": len(self.fits) + len(self.misses)}
-        return Problem(Evidence.CALLS, details=details)
+        return Problem.of(
+            Evidence.CALLS, misses=len(self.misses), count=len(self.fits) + len(self.misses)
+        )
 
 
 def _detail_despite_swap(symbol: str, other: str) -> Detail:

@@ -132,7 +132,7 @@ class Matcher:
         for match in passed[not is_tied :]:
             self.usage.reject(match, Unused.TIED if is_tied else Unused.OUTRANKED)
         if is_tied:
-            several = Problem(Reason.SEVERAL_BUILDS, details={"name": module.name})
+            several = Problem.of(Reason.SEVERAL_BUILDS, name=module.name)
             return self._no_match(query, several)
         self.usage.use(module, passed[0].files)
         return passed[0]
@@ -183,10 +183,10 @@ class Matcher:
             return Problem(Reason.ANONYMOUS)
         if module.name.startswith("["):
             return Problem(Reason.VDSO)
-        details = {"name": module.name.removesuffix(DELETED)}
+        name = module.name.removesuffix(DELETED)
         if module.name.endswith(DELETED):
-            return Problem(Reason.DELETED, details=details)
-        return Problem(Reason.NO_NAMESAKE if self._given else Reason.NO_BUILD_ID, details=details)
+            return Problem.of(Reason.DELETED, name=name)
+        return Problem.of(Reason.NO_NAMESAKE if self._given else Reason.NO_BUILD_ID, name=name)
 
     def _matches(self, query: Query, files: list[GivenFile], doubt: Doubt | None) -> list[Match]:
         groups = self._group_by_build(files).items()
@@ -256,12 +256,12 @@ class FileUsage:
             self._served.add(module.path)
 
     def reject(self, match: Match, code: Unused, *causes: Problem) -> None:
-        why = Problem(code, details={"mapped": match.query.module.name}, causes=causes)
+        why = Problem.of(code, *causes, mapped=match.query.module.name)
         for file in match.files:
             self._rejections.setdefault(_real(file), (match.query.module.path, why))
 
     def reject_link(self, debug_file: GivenFile, binary: GivenFile) -> None:
-        why = Problem(Unused.WRONG_CRC, details={"linked_by": binary.path.name})
+        why = Problem.of(Unused.WRONG_CRC, linked_by=binary.path.name)
         self._rejections[_real(debug_file)] = "", why
 
     def matched_by_id(self, module: Module, build_id: str, maps: Sequence[GivenFile]) -> None:
@@ -270,8 +270,13 @@ class FileUsage:
         for file in (*maps, *self._given.named(module.name)):
             found = file.go_build_id if "/" in build_id else file.build_id
             code = Unused.OTHER_BUILD_ID if found else Unused.LACKS_BUILD_ID
-            details = {"mapped": module.name, "wanted": build_id, "found": found or ""}
-            self._rejections.setdefault(_real(file), (module.path, Problem(code, details=details)))
+            self._rejections.setdefault(
+                _real(file),
+                (
+                    module.path,
+                    Problem.of(code, mapped=module.name, wanted=build_id, found=found or ""),
+                ),
+            )
 
     def unused(self) -> list[Problem]:
         """Returns a problem for each file of --symbols and --map not used so far, saying why."""
@@ -289,7 +294,7 @@ class FileUsage:
         rejected = [(f, *why) for f in unused if (why := self._rejections.get(_real(f)))]
         if argument.unreadable and not argument.files:
             path, error = next(iter(argument.unreadable.items()))
-            yield path, Problem(Unused.NOT_ELF, details={"why": error})
+            yield path, Problem.of(Unused.NOT_ELF, why=error)
         elif not argument.files:
             yield argument.path, Problem(Unused.EMPTY_FOLDER)
         elif argument.is_folder:
@@ -303,8 +308,10 @@ class FileUsage:
         elif rejected:
             yield argument.path, rejected[0][-1]
         elif unused and argument.mapped_name:
-            details = {"mapped": modules.base_name(argument.mapped_name)}
-            yield argument.path, Problem(Unused.NO_SUCH_MAPPING, details=details)
+            yield (
+                argument.path,
+                Problem.of(Unused.NO_SUCH_MAPPING, mapped=modules.base_name(argument.mapped_name)),
+            )
         elif unused:
             yield argument.path, Problem(Unused.UNRELATED)
 

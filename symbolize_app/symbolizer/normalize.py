@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from symbolize_app.binary.calls import CALL_MACHINES
 from symbolize_app.binary.frames import Detail
@@ -77,11 +77,11 @@ class Match:
 
     def doubts(self) -> tuple[Problem, ...]:
         details = {"name": self.files[0].path.name} if self.doubt is Doubt.MATCHED_BY_CODE else {}
-        return (Problem(self.doubt, details=details),) if self.doubt else ()
+        return (Problem.of(self.doubt, **details),) if self.doubt else ()
 
     def refusal(self, evidence: Problem) -> Problem:
-        refused = Problem(_REFUSED.get(self.doubt, Refused.BY_NAME), causes=(evidence,))
-        return Problem(Reason.ANOTHER_BUILD, causes=(refused,))
+        refused = Problem.of(_REFUSED.get(self.doubt, Refused.BY_NAME), evidence)
+        return Problem.of(Reason.ANOTHER_BUILD, refused)
 
     def check(self, stated_form: str | None) -> Match:
         """Computes the ELF addresses, or sets `problem`. `stated_form` is from --addresses."""
@@ -161,7 +161,7 @@ class Match:
             raise self._another_build(Evidence.CODE_SIZE)
         if len({tuple(window.shift for window in windows) for windows in conversions}) != 1:
             evidence = Evidence.COPIES_DIFFER if conversions else Evidence.MAPPING_DIFFERS
-            raise _failure(Reason.HEADERS_CONFLICT, Problem(evidence))
+            raise ProblemError.of(Reason.HEADERS_CONFLICT, Problem(evidence))
         return min(conversions)
 
     def _unmarked_conversion(self, stated_form: str | None) -> Conversion:
@@ -175,7 +175,7 @@ class Match:
         need = Reason.NEEDS_EXECUTABLE if stated_form else Reason.UNMARKED_NEEDS_EXECUTABLE
         layout = self.listed_layout or self._executable_layouts(need)[0]
         if not _has_same_code(layout, self.build.debug_layout()):
-            raise _failure(Reason.HEADERS_CONFLICT, Problem(Evidence.DEBUG_FILE_DIFFERS))
+            raise ProblemError.of(Reason.HEADERS_CONFLICT, Problem(Evidence.DEBUG_FILE_DIFFERS))
         candidates = [_UNCHANGED, _from_file_offsets(layout.code)]
         decided = self._by_symbols(candidates)
         if not decided and stated_form == FILE_OFFSET:
@@ -183,7 +183,7 @@ class Match:
         with suppress(Unavailable):
             decided = decided or self._by_calls(candidates)
         if not decided:
-            raise _failure(Reason.UNMARKED)
+            raise ProblemError.of(Reason.UNMARKED)
         return decided
 
     def _by_symbols(self, candidates: list[Conversion]) -> Conversion | None:
@@ -239,7 +239,7 @@ class Match:
             if not is_vouched:
                 has_code = isinstance(self.build.calls(), MachineCode)
                 reason = Reason.TOO_FEW_CALLS if has_code else Reason.UNCONFIRMED
-                raise _failure(reason, name=self.query.module.name)
+                raise ProblemError.of(reason, name=self.query.module.name)
         self.limits, self.is_dense = limits, bool(check and check.is_dense)
 
     def _check(self, conversion: Conversion, most: int | None) -> Check | None:
@@ -282,10 +282,10 @@ class Match:
         try:
             return self.build.executable_layouts()
         except Unavailable as error:
-            raise _failure(need, reason_for(error)) from error
+            raise ProblemError.of(need, reason_for(error)) from error
 
-    def _another_build(self, evidence: Evidence, **details: int) -> ProblemError:
-        return ProblemError(self.refusal(Problem(evidence, details=details)))
+    def _another_build(self, evidence: Evidence, **details: Any) -> ProblemError:
+        return ProblemError(self.refusal(Problem.of(evidence, **details)))
 
 
 def common_limits(matches: Sequence[Match]) -> dict[ElfAddress, Detail]:
@@ -391,10 +391,6 @@ def possible_code(layout: Layout) -> list[Segment]:
 
 def _page_sizes(layout: Layout) -> Sequence[int]:
     return (0x1000,) if layout.machine == "x86_64" else (0x1000, 0x4000, 0x10000)
-
-
-def _failure(code: Reason, *causes: Problem, **details: str) -> ProblemError:
-    return ProblemError(Problem(code, details=details, causes=causes))
 
 
 def _has_same_code(executable: Layout, debug: Layout) -> bool:

@@ -210,7 +210,7 @@ def reason_for(error: Exception) -> Problem:
     if isinstance(error, ProblemError):
         if isinstance(error.problem.code, Reason):
             return error.problem
-        return Problem(Reason.NO_DEBUG_INFO, causes=(error.problem,))
+        return Problem.of(Reason.NO_DEBUG_INFO, error.problem)
     if isinstance(error, MemoryError):
         return Problem(Reason.TOO_LARGE)
-    return Problem(Reason.UNREADABLE, details={"why": cause(error)})
+    return Problem.of(Reason.UNREADABLE, why=cause(error))

@@ -59,7 +59,7 @@ class OverLimit(ProblemError):
     """An input exceeds one of this module's limits. Only that input is refused."""
 
     def __init__(self, what: str, limit: str) -> None:
-        super().__init__(Problem(LimitProblem.OVER_LIMIT, details={"what": what, "limit": limit}))
+        super().__init__(Problem.of(LimitProblem.OVER_LIMIT, what=what, limit=limit))
 
 
 def check_count(count: int, limit: int, things: str) -> None:

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from typing import Any, TypeVar
 
 from symbolize_app.util.errors import SymbolizeError
+
+_Error = TypeVar("_Error", bound="ProblemError")
 
 
 class Status(str, Enum):
@@ -51,6 +54,11 @@ class Problem:
     quote: str = ""
     causes: tuple[Problem, ...] = ()
 
+    @classmethod
+    def of(cls, code: Code, /, *causes: Problem, quote: str = "", **details: Any) -> Problem:
+        """Makes a problem that concerns no one node or file, from the details in its sentence."""
+        return cls(code, details=details, quote=quote, causes=causes)
+
     def about(self, node: str | None, kind: str | None, path: str | None) -> Problem:
         return replace(self, node=node, kind=kind, path=path)
 
@@ -61,6 +69,10 @@ class ProblemError(SymbolizeError):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.problem = problem
+
+    @classmethod
+    def of(cls: type[_Error], code: Code, /, *causes: Problem, **details: Any) -> _Error:
+        return cls(Problem.of(code, *causes, **details))
 
     def __str__(self) -> str:
         return describe(self.problem)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from symbolize_app.util.problems import Code, Problem, ProblemError
+from symbolize_app.util.problems import Code, ProblemError
 
 
 class IndexProblem(Code):
@@ -42,7 +42,3 @@ class IndexProblem(Code):
 
 class BadIndex(ProblemError):
     """The index is of no use. The DWARF beside it may be."""
-
-    @classmethod
-    def of(cls, code: IndexProblem, **details: str | int) -> BadIndex:
-        return cls(Problem(code, details=details))

@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 from operator import itemgetter
 from typing import TypeVar
 
@@ -18,7 +18,6 @@ from symbolize_app.binary.index.problems import BadIndex, IndexProblem
 from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.symbols import SymbolTable
 from symbolize_app.util import limits
-from symbolize_app.util.tuples import from_columns, regroup
 from symbolize_app.util.utf8 import decode
 
 _Found = TypeVar("_Found")
@@ -43,8 +42,8 @@ class Index:
                 raise ValueError("a line has more than 32 bits")
             names = self._linkage_names(name_numbers)
             files = self._search("files", sorted(set(file_numbers)), _files_in)
-            frames = from_columns(Frame, names, map(files.__getitem__, file_numbers), lines)
-            return dict(zip(found, regroup(frames, found.values())))
+            frames = map(Frame, names, map(files.__getitem__, file_numbers), lines)
+            return {address: tuple(islice(frames, len(own))) for address, own in found.items()}
 
     @cached_property
     def symbols(self) -> SymbolTable:

@@ -88,8 +88,9 @@ class Client:
         if time.monotonic() + seconds - since > max(self.settings.timeout or 0, _LEAST_PATIENCE):
             self._given_up = fault.problem
             if fault.retry_after:
-                details = {"seconds": fault.retry_after}
-                self._given_up = Problem(Fault.LONG_WAIT, details=details, causes=(fault.problem,))
+                self._given_up = Problem.of(
+                    Fault.LONG_WAIT, fault.problem, seconds=fault.retry_after
+                )
             raise Unreachable(self._given_up)
         if failures > self.settings.retries:
             raise SourceError(fault.problem)
@@ -209,15 +210,15 @@ class RemoteFile(io.RawIOBase):
             try:
                 with self._client.open(self.request._replace(span=span)) as reply:
                     if not reply.is_part or reply.version != self.request.version:
-                        raise Changed.of(Fault.CHANGED, label)
+                        raise Changed.of(Fault.CHANGED, server=label)
                     before = span
                     for chunk in reply.chunks:
                         if len(chunk) > span.size:
-                            raise Changed.of(Fault.CHANGED, label)
+                            raise Changed.of(Fault.CHANGED, server=label)
                         span, failures = Span(span.offset + len(chunk), span.size - len(chunk)), 0
                         yield chunk
                     if span == before:
-                        raise Transient.of(Fault.CUT, label)
+                        raise Transient.of(Fault.CUT, server=label)
             except Transient as fault:
                 failures += 1
                 self._client.back_off(fault, failures)

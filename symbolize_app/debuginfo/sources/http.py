@@ -84,7 +84,7 @@ class HttpTransport:
             _finish(response)
             url, stays = self._redirect(url, location)
             is_same_server = is_same_server and stays
-        raise SourceError.of(Fault.ENDLESS_REDIRECTS, self._label)
+        raise SourceError.of(Fault.ENDLESS_REDIRECTS, server=self._label)
 
     def _redirect(self, url: str, location: str) -> tuple[str, bool]:
         """Returns the next URL, and whether it is on the same server."""
@@ -93,26 +93,26 @@ class HttpTransport:
             if new.hostname and new.scheme in ("https", old.scheme):
                 same_port = old.port == new.port and (old.scheme == new.scheme or not old.port)
                 return new.geturl(), old.hostname == new.hostname and same_port
-        raise SourceError.of(Fault.INSECURE_REDIRECT, self._label)
+        raise SourceError.of(Fault.INSECURE_REDIRECT, server=self._label)
 
     def _check_status(self, response: http.Response) -> None:
         label, status = self._label, response.status
         if status in (200, 206):
             return
         if status == 404:
-            raise NotFound.of(Fault.NOT_FOUND, label)
+            raise NotFound.of(Fault.NOT_FOUND, server=label)
         if status == 407:
-            raise Unreachable.of(Fault.PROXY_LOGIN, label)
+            raise Unreachable.of(Fault.PROXY_LOGIN, server=label)
         if status in (408, 429) or status >= 500:
             code = Fault.RATE_LIMITED if status == 429 else Fault.FAILING
-            error = Transient.of(code, label, status=status)
+            error = Transient.of(code, server=label, status=status)
             error.retry_after = http.retry_after(response)
             raise error
         if status in (401, 403):
             code = Fault.REFUSED if self._is_users else Fault.REFUSED_WITHOUT_HEADERS
         else:
             code = Fault.TOO_LARGE_TO_SEND if status in (406, 413) else Fault.ODD_STATUS
-        raise Declined.of(code, label, status=status)
+        raise Declined.of(code, server=label, status=status)
 
     def _reply(self, response: http.Response, span: Span | None) -> Reply:
         headers = response.headers
@@ -120,7 +120,7 @@ class HttpTransport:
         if response.status == 206:
             match = _CONTENT_RANGE.fullmatch(headers.get("Content-Range", ""))
             if not (match and span and int(match[1]) == span.offset) or _is_encoded(response):
-                raise Changed.of(Fault.CHANGED, self._label)
+                raise Changed.of(Fault.CHANGED, server=self._label)
             size = match[2]
         elif not _is_encoded(response):
             size = headers.get("Content-Length", size)
@@ -146,16 +146,16 @@ class HttpTransport:
             yield
         except http.RequestError as error:
             if http.is_cut(error):
-                raise Transient.of(Fault.CUT, self._label) from error
+                raise Transient.of(Fault.CUT, server=self._label) from error
             if isinstance(error, http.Stalled):
                 waited = max(int(time.monotonic() - began), 1)  # a TLS handshake gets less time
                 seconds = min(self._timeout or waited, waited)
-                raise Unreachable.of(Fault.STALLED, self._label, seconds=seconds) from error
+                raise Unreachable.of(Fault.STALLED, server=self._label, seconds=seconds) from error
             if isinstance(error, http.Undecodable):
                 what = http.describe(error)
-                raise Declined.of(Fault.WRONG_FILE, self._label, what=what) from error
+                raise Declined.of(Fault.WRONG_FILE, server=self._label, what=what) from error
             why = http.describe(error, "check the URL, the network and any VPN")
-            raise Unreachable.of(Fault.UNREACHABLE, self._label, cause=why) from error
+            raise Unreachable.of(Fault.UNREACHABLE, server=self._label, cause=why) from error
 
 
 def _is_encoded(response: http.Response) -> bool:

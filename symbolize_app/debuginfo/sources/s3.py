@@ -36,6 +36,31 @@ _START_SECONDS = 15  # on top of the timeout, as `aws` is slow to load
 _SETTINGS = {"AWS_MAX_ATTEMPTS": "1", "AWS_PAGER": ""}  # the `Client` does the retrying
 
 
+_NO_CREDENTIALS = (
+    "locate credentials|profile .* not be found|SSO Token|InvalidAccessKeyId|InvalidToken"
+    "|SignatureDoesNotMatch"
+)
+_MEANINGS: list[tuple[str, type[SourceError], Fault, dict[str, str]]] = [
+    (r"\(NoSuchKey\)", NotFound, Fault.NOT_FOUND, {}),
+    (r"\(PreconditionFailed\)", Changed, Fault.CHANGED, {}),
+    (r"\(InvalidRange\)", Declined, Fault.WRONG_FILE, {"what": "an empty file"}),
+    (r"\(NoSuchBucket\)", Unreachable, Fault.NO_BUCKET, {}),
+    (r"(?i)expired|TokenRefreshRequired", Unreachable, Fault.AWS_EXPIRED, {}),
+    (_NO_CREDENTIALS, Unreachable, Fault.AWS_NO_CREDENTIALS, {}),
+    (r"\((AccessDenied|403)\)", Declined, Fault.AWS_REFUSED, {}),
+    (r"\((SlowDown|429)\)", Transient, Fault.RATE_LIMITED, {"status": "SlowDown"}),
+    (r"\((InternalError|ServiceUnavailable|5\d\d)\)", Transient, Fault.FAILING, {"status": "5xx"}),
+    (r"Read timeout", Unreachable, Fault.STALLED, {}),
+    (r"Connection (was closed|broken)|Incomplete|expected is", Transient, Fault.CUT, {}),
+    (
+        r"(not|Failed to) connect|Connect timeout|SSL validation",
+        Unreachable,
+        Fault.AWS_UNREACHABLE,
+        {},
+    ),
+]
+
+
 class S3Transport:
     def __init__(self, server: Server, settings: Settings, progress: Progress) -> None:
         parts = urlsplit(server.label)
@@ -65,7 +90,7 @@ class S3Transport:
     def _command(self, request: Request) -> list[str]:
         program = shutil.which("aws")
         if program is None:
-            raise Unreachable.of(Fault.NO_AWS, self._label)
+            raise Unreachable.of(Fault.NO_AWS, server=self._label)
         seconds = max(round(self._timeout), 1) if self._timeout else 0
         command = [program, "s3api", "get-object", "--output=json", f"--bucket={self._bucket}"]
         command.append(f"--key={posixpath.join(self._prefix, request.path)}")
@@ -93,7 +118,7 @@ class S3Transport:
                     env=os.environ | _SETTINGS,
                 )
             except OSError as error:
-                raise Unreachable.of(Fault.AWS_BROKEN, self._label) from error
+                raise Unreachable.of(Fault.AWS_BROKEN, server=self._label) from error
             finally:
                 os.close(write_end)
             self._running.add(process)
@@ -111,7 +136,9 @@ class S3Transport:
             selector.register(body, selectors.EVENT_READ)
             while True:
                 if not selector.select(self._timeout and self._timeout + _START_SECONDS):
-                    raise Unreachable.of(Fault.STALLED, self._label, seconds=self._timeout or 0)
+                    raise Unreachable.of(
+                        Fault.STALLED, server=self._label, seconds=self._timeout or 0
+                    )
                 if not (chunk := body.read(MIB)):
                     break
                 yield chunk
@@ -121,7 +148,7 @@ class S3Transport:
             self._progress.detail(f"aws: {said}")
             raise self._error(said)
         if process.returncode:
-            raise Transient.of(Fault.CUT, self._label)
+            raise Transient.of(Fault.CUT, server=self._label)
 
     def _version(self, output: IO[bytes]) -> Version:
         try:
@@ -129,31 +156,11 @@ class S3Transport:
             answer = json.load(output)
             return Version(answer["ETag"], int(answer["ContentRange"].rpartition("/")[2]))
         except (ValueError, KeyError, TypeError) as error:
-            raise SourceError.of(Fault.AWS_FAILED, self._label) from error
+            raise SourceError.of(Fault.AWS_FAILED, server=self._label) from error
 
     def _error(self, said: str) -> SourceError:
         """Interprets what `aws` said. The error quotes none of it, as it may name an account."""
-        label = self._label
-        meanings = {
-            r"\(NoSuchKey\)": NotFound.of(Fault.NOT_FOUND, label),
-            r"\(PreconditionFailed\)": Changed.of(Fault.CHANGED, label),
-            r"\(InvalidRange\)": Declined.of(Fault.WRONG_FILE, label, what="an empty file"),
-            r"\(NoSuchBucket\)": Unreachable.of(Fault.NO_BUCKET, label),
-            r"(?i)expired|TokenRefreshRequired": Unreachable.of(Fault.AWS_EXPIRED, label),
-            r"locate credentials|profile .* not be found|SSO Token|InvalidAccessKeyId"
-            r"|InvalidToken|SignatureDoesNotMatch": Unreachable.of(Fault.AWS_NO_CREDENTIALS, label),
-            r"\((AccessDenied|403)\)": Declined.of(Fault.AWS_REFUSED, label),
-            r"\((SlowDown|429)\)": Transient.of(Fault.RATE_LIMITED, label, status="SlowDown"),
-            r"\((InternalError|ServiceUnavailable|5\d\d)\)": Transient.of(
-                Fault.FAILING, label, status="5xx"
-            ),
-            r"Read timeout": Unreachable.of(Fault.STALLED, label, seconds=self._timeout or 0),
-            r"Connection (was closed|broken)|Incomplete|expected is": Transient.of(
-                Fault.CUT, label
-            ),
-            r"(not|Failed to) connect|Connect timeout|SSL validation": Unreachable.of(
-                Fault.AWS_UNREACHABLE, label
-            ),
-        }
-        found = (error for pattern, error in meanings.items() if re.search(pattern, said))
-        return next(found, SourceError.of(Fault.AWS_FAILED, label))
+        for pattern, kind, code, details in _MEANINGS:
+            if re.search(pattern, said):
+                return kind.of(code, server=self._label, seconds=self._timeout or 0, **details)
+        return SourceError.of(Fault.AWS_FAILED, server=self._label)

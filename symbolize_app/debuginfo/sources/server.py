@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import IO, BinaryIO, NamedTuple, TypeVar, cast
+from typing import IO, Any, BinaryIO, NamedTuple, TypeVar, cast
 
 from symbolize_app.binary.elf import INDEX_SECTION, BadElf, ElfFile, parse_notes, read_elf
 from symbolize_app.binary.frames import Detail
@@ -162,7 +162,7 @@ class ServerFile:
         offer = self._notes.offer(self._key)
         contents = offer.contents if offer.is_fresh else _UNSEEN
         if contents is None:
-            raise NotFound.of(Fault.NOT_FOUND, self._label)
+            raise NotFound.of(Fault.NOT_FOUND, server=self._label)
         return contents
 
     def _seen_before(self, version: Version) -> Contents:
@@ -241,7 +241,7 @@ class ServerFile:
                 for name in (".symtab", ".strtab"):
                     with self._open_section(name) as reply:
                         if reply.version.validator != note.version.validator:
-                            raise Changed.of(Fault.CHANGED, self._label)
+                            raise Changed.of(Fault.CHANGED, server=self._label)
                         save(name, reply)
         except Unreachable:
             raise
@@ -355,10 +355,10 @@ class ServerFile:
     def _tell_failure(self, artifact: str, error: SourceError | BadElf | OSError) -> SourceError:
         """Shows an error under -v, and returns it as a `SourceError` that names the server."""
         if isinstance(error, BadElf):
-            error = Declined.of(Fault.WRONG_FILE, self._label, what=str(error))
+            error = Declined.of(Fault.WRONG_FILE, server=self._label, what=str(error))
         elif isinstance(error, OSError):
             code = Fault.CACHE_FULL if is_disk_full(error) else Fault.CACHE_UNWRITABLE
-            error = SourceError.of(code, self._label, cause=cause(error))
+            error = SourceError.of(code, server=self._label, cause=cause(error))
         self.client.progress.detail(f"{self._wanted.name}: {artifact}: {error}")
         return error
 
@@ -442,7 +442,9 @@ class Download(AbstractContextManager["Download"]):
         self._check_size(total or 0)
         if total and total - done > shutil.disk_usage(self.path.parent).free:
             self.discard()
-            raise SourceError.of(Fault.CACHE_TOO_SMALL, self._label, size=format_size(total - done))
+            raise SourceError.of(
+                Fault.CACHE_TOO_SMALL, server=self._label, size=format_size(total - done)
+            )
         seconds = self._client.settings.max_time
         with self._client.progress.transfer(self._wanted.name, total, done) as advance:
             for chunk in chunks:
@@ -453,18 +455,21 @@ class Download(AbstractContextManager["Download"]):
                 if seconds and time.monotonic() - self._began > seconds:
                     raise SourceError(self._over_limit(Fault.OVER_MAX_TIME, seconds=seconds))
         if total and done < total:
-            raise Transient.of(Fault.CUT, self._label)
+            raise Transient.of(Fault.CUT, server=self._label)
 
     def _check_size(self, size: int) -> None:
         limit = self._client.settings.max_size or limits.DOWNLOAD_BYTES
         if size > limit:
-            sizes = {"size": format_size(size), "limit": format_size(limit)}
-            raise Declined(self._over_limit(Fault.OVER_MAX_SIZE, **sizes))
+            raise Declined(
+                self._over_limit(
+                    Fault.OVER_MAX_SIZE, size=format_size(size), limit=format_size(limit)
+                )
+            )
 
-    def _over_limit(self, code: Fault, **details: str | float) -> Problem:
-        problem = Problem(code, details={"server": self._label, **details})
+    def _over_limit(self, code: Fault, **details: Any) -> Problem:
+        problem = Problem.of(code, server=self._label, **details)
         is_full_run = self.detail >= Detail.INLINES
-        return Problem(Fault.TRY_QUICK, causes=(problem,)) if is_full_run else problem
+        return Problem.of(Fault.TRY_QUICK, problem) if is_full_run else problem
 
 
 def _cut_to_intact_start(output: BinaryIO, record: bytes, identity: bytes) -> tuple[int, int]:

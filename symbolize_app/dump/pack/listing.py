@@ -150,8 +150,7 @@ def _binaries(
         match, by_path = _match(path, build_id, named, asked.sysroot), not _has_id(build_id)
         used.add(match)
         if match and by_path and (evidence := mapped.mismatch(path, Path(match.path))):
-            details = {"name": base_name(match.path)}
-            progress.warn(Problem(Unused.NOT_PACKED, details=details, causes=(evidence,)))
+            progress.warn(Problem.of(Unused.NOT_PACKED, evidence, name=base_name(match.path)))
             match = None
         if match:
             row = replace(match, path=path, matched_by_path=by_path)

@@ -23,7 +23,6 @@ from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.util import files, limits, utf8
 from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.patterns import untrusted_pattern
-from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.resources import running_zipapp, template
 from symbolize_app.util.urls import is_shareable_server, without_credentials
@@ -190,7 +189,7 @@ def _copy_zip(source: zipfile.ZipFile, target: IO[bytes], new: Mapping[str, byte
             entry_bytes = members.part_of(cast("IO[bytes]", source.fp), start, ends[start] - start)
             shutil.copyfileobj(entry_bytes, target, limits.MIB)
         if not 0 < target.tell() - moved[start] == ends[start] - start:
-            raise members.Unreadable(Problem(DumpProblem.DAMAGED_ARCHIVE))
+            raise members.Unreadable.of(DumpProblem.DAMAGED_ARCHIVE)
     with zipfile.ZipFile(target, "w") as archive:
         archive.comment = source.comment
         for entry in kept:

@@ -167,7 +167,7 @@ def _objects(text: str, is_wanted: Callable[[str], bool]) -> Iterator[Any]:
             items = document.get("items", [document]) if isinstance(document, dict) else document
             yield from items if isinstance(items, list) else ()
     except RecursionError:
-        raise Unreadable(Problem(DumpProblem.TOO_DEEP)) from None
+        raise Unreadable.of(DumpProblem.TOO_DEEP) from None
 
 
 def _json(text: str) -> Iterator[Any]:
@@ -182,7 +182,7 @@ def _json(text: str) -> Iterator[Any]:
         try:
             document, end = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            problem = Problem(DumpProblem.BAD_JSON, details={"line": error.lineno})
+            problem = Problem.of(DumpProblem.BAD_JSON, line=error.lineno)
             raise Unreadable(problem) from None
         yield document
         following = _NEXT_JSON.search(text, end)
@@ -248,7 +248,7 @@ def _load(piece: str, first_line: int) -> Iterator[Any]:
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two from `"\U..."`
         mark = getattr(error, "problem_mark", None)
         line = first_line + (mark.line if mark else 0)
-        raise Unreadable(Problem(DumpProblem.BAD_YAML, details={"line": line})) from None
+        raise Unreadable.of(DumpProblem.BAD_YAML, line=line) from None
 
 
 def field(value: Any, *keys: str) -> Any:

@@ -111,8 +111,9 @@ def _read_process(lines: Lines, builder: Builder, own: list[Label], problems: li
     if re.match(go.HEADER_START, lines.peek()):
         _add_goroutines(builder, _count_tracebacks(lines, ends), own)
         if _is_cut_by_go(lines):
-            size = {"mebibytes": lines.source.position // limits.MIB}
-            problems.append(Problem(FormatProblem.CUT_BY_GO, details=size))
+            problems.append(
+                Problem.of(FormatProblem.CUT_BY_GO, mebibytes=lines.source.position // limits.MIB)
+            )
         return _DEBUG2
     total = found = 0
     if header := legacy.COUNTS_HEADER.fullmatch(lines.peek()):

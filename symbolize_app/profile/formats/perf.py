@@ -379,9 +379,9 @@ def _to_reading(recording: _Recording) -> Reading:
         builder.sample([locations[address] for address in stacks[group.stack]], values, labels)
     problems = []
     if main.unwinder:
-        problems.append(Problem(FormatProblem.NO_USER_STACKS, details={"method": main.unwinder}))
+        problems.append(Problem.of(FormatProblem.NO_USER_STACKS, method=main.unwinder))
     if lost := max(recording.lost.values()):
-        problems.append(Problem(FormatProblem.LOST_SAMPLES, details={"count": lost}))
+        problems.append(Problem.of(FormatProblem.LOST_SAMPLES, count=lost))
     return builder.finish("perf", problems=problems)
 
 

@@ -54,7 +54,7 @@ class FormatError(ProblemError):
     code: FormatProblem
 
     def __init__(self, what: str, quote: str = "") -> None:
-        super().__init__(Problem(self.code, details={"what": what}, quote=quote))
+        super().__init__(Problem.of(self.code, quote=quote, what=what))
 
 
 class NotAProfile(FormatError):

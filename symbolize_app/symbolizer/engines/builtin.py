@@ -129,7 +129,7 @@ def dwarf_losses(reader: DwarfReader) -> tuple[Problem, ...]:
         losses.append(Problem(EngineProblem.SPLIT_DWARF))
     link = None if IN_SUPPLEMENT in reader.files else reader.link
     if link:
-        losses.append(Problem(EngineProblem.NO_SUPPLEMENT, details={"build_id": link.file_id}))
+        losses.append(Problem.of(EngineProblem.NO_SUPPLEMENT, build_id=link.file_id))
     if faults.over_limit:
         losses.append(section_problem(faults.over_limit))
     if faults.damaged or (faults.lost_name and not (link or faults.over_limit)):
@@ -142,7 +142,7 @@ def section_problem(error: BadSection) -> Problem:
         return Problem(EngineProblem.NO_ZSTD_DECODER)
     if isinstance(error, SectionOverLimit):
         return _over_limit(EngineProblem.DWARF_OVER_LIMIT, error)
-    return Problem(EngineProblem.DWARF_UNREADABLE, details={"cause": str(error)})
+    return Problem.of(EngineProblem.DWARF_UNREADABLE, cause=str(error))
 
 
 def go_problem(error: BaseException) -> Problem:
@@ -153,4 +153,4 @@ def go_problem(error: BaseException) -> Problem:
 
 
 def _over_limit(code: EngineProblem, error: SectionOverLimit) -> Problem:
-    return Problem(code, details={"what": error.what, "limit": format_size(error.limit)})
+    return Problem.of(code, what=error.what, limit=format_size(error.limit))

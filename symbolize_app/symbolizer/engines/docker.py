@@ -84,7 +84,7 @@ def _build_image(client: ContainerClient, progress: Progress, *, afresh: bool) -
         command = [client.command, "build", "--force-rm", "--tag", image_tag(), *options, context]
         result = run_tool(command, _BUILD_SECONDS)
     if result.exit_code:
-        raise EngineError.of(EngineProblem.IMAGE_BUILD_FAILED, result.complaint)
+        raise EngineError.of(EngineProblem.IMAGE_BUILD_FAILED, quote=result.complaint)
 
 
 def _build_arguments() -> list[str]:

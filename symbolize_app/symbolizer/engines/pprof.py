@@ -62,7 +62,7 @@ class PprofEngine:
             result = run_tool(command, _ENGINE_SECONDS, cwd=folder, env=environment)
         if result.exit_code:
             raise EngineError.of(
-                EngineProblem.PPROF_FAILED, result.complaint, exit_code=result.exit_code
+                EngineProblem.PPROF_FAILED, quote=result.complaint, exit_code=result.exit_code
             )
         return _read_reply(result.output, result.complaint, debug_file)
 
@@ -81,7 +81,7 @@ def resolve_in_container(
     if result.exit_code == _KILLED:
         raise EngineError.of(EngineProblem.CONTAINER_KILLED)
     if result.exit_code:
-        raise EngineError.of(EngineProblem.CONTAINER_FAILED, result.complaint)
+        raise EngineError.of(EngineProblem.CONTAINER_FAILED, quote=result.complaint)
     return _read_reply(result.output, result.complaint, debug_file)
 
 
@@ -113,7 +113,7 @@ def _read_reply(reply: bytes, complaint: str, debug_file: DebugFile) -> EngineRe
     try:
         profile = Profile.FromString(zlib.decompress(reply, _GZIP))
     except (zlib.error, DecodeError) as error:
-        raise EngineError.of(EngineProblem.NO_REPLY, complaint) from error
+        raise EngineError.of(EngineProblem.NO_REPLY, quote=complaint) from error
     table = ["" if text in _UNKNOWN else text for text in map(decode, profile.string_table)]
     functions = {f.id: (table[f.system_name], table[f.filename]) for f in profile.function}
     chains = {
@@ -124,7 +124,7 @@ def _read_reply(reply: bytes, complaint: str, debug_file: DebugFile) -> EngineRe
     # An address that the symbolizer does not know still gets a line, so none means that it died.
     if len(chains) < len(profile.location):
         unanswered = len(profile.location) - len(chains)
-        raise EngineError.of(EngineProblem.UNANSWERED, complaint, count=unanswered)
+        raise EngineError.of(EngineProblem.UNANSWERED, quote=complaint, count=unanswered)
     if any(frame.line for chain in chains.values() for frame in chain):
         return EngineResult(chains, Detail.INLINES)
     return EngineResult(chains, Detail.NAMES, _why_no_lines(debug_file))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from symbolize_app.util.problems import Code, Problem, ProblemError
+from symbolize_app.util.problems import Code, ProblemError
 
 
 class EngineProblem(Code):
@@ -139,11 +139,3 @@ DAMAGED_FILE = frozenset(
 
 class EngineError(ProblemError):
     """The engine is absent, or answered for no address. The next one is tried."""
-
-    @classmethod
-    def of(cls, code: EngineProblem, quote: str = "", **details: str | int) -> EngineError:
-        return cls(Problem(code, details=details, quote=quote))
-
-
-def of_engine(code: EngineProblem, engine: str, *causes: Problem) -> Problem:
-    return Problem(code, details={"engine": engine}, causes=causes)

@@ -13,7 +13,7 @@ from symbolize_app.binary.frames import Detail, Resolved
 from symbolize_app.binary.layout import ElfAddress
 from symbolize_app.binary.symbols import SymbolTable
 from symbolize_app.debuginfo.debug_file import DebugFile
-from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem, of_engine
+from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
 from symbolize_app.symbolizer.verify import EngineResult, verify_chains
 from symbolize_app.util.files import cause
 from symbolize_app.util.once import Once
@@ -64,7 +64,7 @@ class Engines:
             try:
                 self._engines["docker"]()
             except EngineError as error:
-                progress.warn(of_engine(EngineProblem.FAILED, "docker", error.problem))
+                progress.warn(Problem.of(EngineProblem.FAILED, error.problem, engine="docker"))
 
     def allows(self, engine: str) -> bool:
         """Tells whether frames that this engine gave earlier may be taken from the cache."""
@@ -96,10 +96,10 @@ class Engines:
             except EngineError as error:
                 causes = (error.problem,)
             except OSError as error:
-                causes = (Problem(EngineProblem.SYSTEM_ERROR, details={"cause": cause(error)}),)
+                causes = (Problem.of(EngineProblem.SYSTEM_ERROR, cause=cause(error)),)
             if is_last or not causes:
                 break
-            problem = of_engine(EngineProblem.PASSED_OVER, name, *causes)
+            problem = Problem.of(EngineProblem.PASSED_OVER, *causes, engine=name)
             if problem not in self._reported:
                 self._reported.add(problem)
                 self._progress.step(problem)
@@ -108,12 +108,12 @@ class Engines:
         if not results:
             is_auto = self._options.engine == AUTO
             code = EngineProblem.FAILED if is_auto else EngineProblem.CHOSEN_FAILED
-            raise EngineError(of_engine(code, order[-1], *causes))
+            raise EngineError.of(code, *causes, engine=order[-1])
         # The symbol table gives names to any result. Among equals the later engine wins.
         best = max(reversed(results), key=lambda name: max(results[name].detail, Detail.NAMES))
         table, losses = symbol_table(), results[best].losses
         if table.damage:
-            losses += (Problem(EngineProblem.SYMBOLS_DAMAGED, details={"cause": table.damage}),)
+            losses += (Problem.of(EngineProblem.SYMBOLS_DAMAGED, cause=table.damage),)
         frames = verify_chains(results[best].chains, addresses, table, stored_names={})
         detail = max(results[best].detail, Detail.NAMES if table else Detail.NONE)
         return Resolution(best, frames, detail, losses, tuple(passed_over))
@@ -148,7 +148,9 @@ class Engines:
         from symbolize_app.symbolizer.engines.pprof import obstacle
 
         if why := obstacle(debug_file):  # checked here, so that no image is built in vain
-            self._progress.detail(of_engine(EngineProblem.PASSED_OVER, "pprof and docker", why))
+            self._progress.detail(
+                Problem.of(EngineProblem.PASSED_OVER, why, engine="pprof and docker")
+            )
             return ["builtin"]
         return ENGINES
 

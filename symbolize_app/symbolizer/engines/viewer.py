@@ -11,7 +11,7 @@ from pathlib import Path
 
 from symbolize_app.symbolizer.engines import docker
 from symbolize_app.symbolizer.engines.pprof import find_pprof
-from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem, of_engine
+from symbolize_app.symbolizer.engines.problems import EngineError, EngineProblem
 from symbolize_app.symbolizer.engines.select import AUTO, EngineOptions
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
@@ -29,16 +29,16 @@ def find_viewer(options: EngineOptions, progress: Progress, *, for_web: bool) ->
         try:
             return partial(_local, [str(find_pprof())])
         except EngineError as error:
-            reasons.append(of_engine(EngineProblem.FAILED, "pprof", error.problem))
+            reasons.append(Problem.of(EngineProblem.FAILED, error.problem, engine="pprof"))
     if options.engine in (AUTO, "docker"):
         try:
             return partial(_in_container, docker.prepare(progress, options.may_build))
         except EngineError as error:
-            reasons.append(of_engine(EngineProblem.FAILED, "docker", error.problem))
+            reasons.append(Problem.of(EngineProblem.FAILED, error.problem, engine="docker"))
     go = shutil.which("go")
     if go and options.engine != "docker" and not for_web:
         return partial(_local, [go, "tool", "pprof"])  # it cannot symbolize, but it can show
-    raise EngineError(Problem(EngineProblem.NO_VIEWER, causes=tuple(reasons)))
+    raise EngineError.of(EngineProblem.NO_VIEWER, *reasons)
 
 
 def _local(
