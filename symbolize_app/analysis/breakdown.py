@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from symbolize_app.analysis.places import Place
 from symbolize_app.profile.hidden import OWN_ALLOCATOR
 from symbolize_app.profile.own_code import OwnCode
+from symbolize_app.profile.table import Place
 from symbolize_app.util.ordering import sums_by_key
 
 MOST_ROWS = 8
@@ -260,8 +260,17 @@ class _Tree:
         _, stack = max((s.weight, s.stack) for s, at in zip(branch.samples, lines) if at == line)
         place, share = self._frames.places[line], min(branch.excess / self._whole, 1)
         main_line = line if sums[line] >= _NEARLY_ALL * sum(sums.values()) else None
-        details = branch.is_shared, self._frames.is_own[branch.function], main_line, stack
-        return Row(place, round(branch.excess), share, branch.depth, branch.function, *details)
+        return Row(
+            place,
+            round(branch.excess),
+            share,
+            branch.depth,
+            branch.function,
+            branch.is_shared,
+            self._frames.is_own[branch.function],
+            main_line,
+            stack,
+        )
 
     def _is_within(self, branch: _Branch) -> bool:
         return branch.function in self._within or self.row(branch).main_line in self._within

@@ -9,9 +9,8 @@ from itertools import accumulate
 
 from symbolize_app.profile.kinds import family
 from symbolize_app.profile.table import CPU_TIME, Capture, SampleType, Table
-from symbolize_app.util.errors import UsageError
 from symbolize_app.util.ordering import grouped
-from symbolize_app.util.problems import Code, Problem
+from symbolize_app.util.problems import Code, Problem, UsageError
 
 
 class ClusterProblem(Code):

@@ -19,7 +19,6 @@ from symbolize_app.analysis.breakdown import Frames, StackWeights, added_up, bre
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem, common_length
 from symbolize_app.analysis.findings import Excess, Finding, FindingType
 from symbolize_app.analysis.goroutines import RUNTIME_LABELS, is_lock_delay
-from symbolize_app.analysis.places import places_in
 from symbolize_app.analysis.selection import series_of
 from symbolize_app.binary.frames import Detail
 from symbolize_app.dump.problems import DumpProblem
@@ -299,7 +298,7 @@ class Comparison:
             finding,
             place=site.place,
             by="function" if line is None else "line",
-            stack=places_in(table, site.stack),
+            stack=table.places(site.stack),
             caveats=(Problem(ClusterProblem.FOLDED_PLACE),) if is_folded else (),
         ), locations
 

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from symbolize_app.analysis.findings import Crashes, Finding, FindingType
-from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.backtraces.problems import ASIDE
 from symbolize_app.backtraces.trace import PAGE, Cause, Death, TraceEvent, is_among_libraries
 from symbolize_app.binary.frames import Function
 from symbolize_app.pipeline.run import Backtrace, Run
-from symbolize_app.profile.table import Location, Mapping
+from symbolize_app.profile.table import Location, Mapping, Place, line_place
 from symbolize_app.util.ordering import grouped, in_order
 
 _SHOWN_ABOVE, _SHOWN = 2, 7  # frames

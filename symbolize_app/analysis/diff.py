@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from symbolize_app.analysis.breakdown import Frames, Row, added_up, break_down
 from symbolize_app.analysis.cluster import Cluster, ClusterProblem, common_length, scaled
-from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Top, rank
 from symbolize_app.profile.own_code import OwnCode
-from symbolize_app.profile.table import Capture, Label, SampleType, Table
+from symbolize_app.profile.table import Capture, Label, Place, SampleType, Table
 from symbolize_app.util.problems import Problem
 
 BASE_LABEL = Label("pprof::base", "true")  # how `pprof -diff_base` marks what it subtracts

@@ -16,8 +16,8 @@ from symbolize_app.profile.hidden import HiddenFrames
 from symbolize_app.profile.nodes import NODE_LABEL
 from symbolize_app.profile.own_code import OwnCode
 from symbolize_app.profile.table import Capture, Label, Labels, Location, Table
-from symbolize_app.util.errors import UsageError
 from symbolize_app.util.ordering import grouped, in_order
+from symbolize_app.util.problems import UsageError
 from symbolize_app.util.units import listing
 
 _LISTED = 30

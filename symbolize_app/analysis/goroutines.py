@@ -13,8 +13,7 @@ from statistics import median
 from typing import NamedTuple
 
 from symbolize_app.analysis.findings import Excess, Finding, Waiters
-from symbolize_app.analysis.places import Place, places_in
-from symbolize_app.profile.table import Capture, Label, Labels, SampleType, Table
+from symbolize_app.profile.table import Capture, Label, Labels, Place, SampleType, Table
 
 STATE = "state"
 WAIT = "wait"  # one goroutine's, in minutes
@@ -162,7 +161,7 @@ def group_by_stack(
 
     @cache
     def group_of(stack: int) -> GoroutineGroup:
-        places = places_in(table, stack)
+        places = table.places(stack)
         return groups.setdefault(places, GoroutineGroup(places))
 
     for stack, labels, count in zip(capture.stacks, capture.labels, capture.values[sample_type]):

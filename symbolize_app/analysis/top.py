@@ -13,13 +13,11 @@ from itertools import chain
 from typing import NamedTuple
 
 from symbolize_app.analysis.cluster import Cluster
-from symbolize_app.analysis.places import Place, line_place
 from symbolize_app.binary.frames import Function
 from symbolize_app.profile.own_code import package_of
-from symbolize_app.profile.table import NO_STACK, Capture, SampleType, Table
-from symbolize_app.util.errors import UsageError
+from symbolize_app.profile.table import NO_STACK, Capture, Place, SampleType, Table, line_place
 from symbolize_app.util.ordering import sums_by_key
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, UsageError
 
 GROUPINGS = ("function", "line", "file", "package")
 

@@ -9,8 +9,8 @@ from typing import IO, NamedTuple
 
 from symbolize_app.binary.elf import ElfFile
 from symbolize_app.util import limits
-from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.inflate import BadStream, CutStream, find_decoder
+from symbolize_app.util.problems import SymbolizeError
 from symbolize_app.util.streams import ChunkReader
 from symbolize_app.util.units import format_size
 

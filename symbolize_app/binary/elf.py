@@ -16,7 +16,7 @@ from elftools.elf.constants import SH_FLAGS
 
 from symbolize_app.binary.frames import Detail
 from symbolize_app.binary.layout import ElfAddress, FileOffset, Layout, Segment
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import SymbolizeError
 from symbolize_app.util.utf8 import decode
 
 MAGIC = b"\x7fELF"

@@ -23,7 +23,7 @@ from symbolize_app.binary.elf import GO_TABLE_SECTIONS, ElfFile, Section
 from symbolize_app.binary.frames import Chain, Frame
 from symbolize_app.binary.layout import ElfAddress, Layout
 from symbolize_app.util import limits
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import SymbolizeError
 from symbolize_app.util.utf8 import decode
 
 # The magic number, two zeros, the size of the shortest instruction, and that of a pointer.

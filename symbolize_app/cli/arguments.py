@@ -80,5 +80,6 @@ def pattern(written: str) -> re.Pattern[str]:
     try:
         return re.compile(written)
     except (re.error, OverflowError) as error:
-        complaint = f"{written!r} is not a regular expression: {error}"
-        raise argparse.ArgumentTypeError(complaint) from None
+        raise argparse.ArgumentTypeError(
+            f"{written!r} is not a regular expression: {error}"
+        ) from None

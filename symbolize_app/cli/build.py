@@ -17,8 +17,8 @@ from pathlib import Path
 
 from symbolize_app.cli.arguments import add_dump_arguments
 from symbolize_app.dump.pack.zipapp import EXECUTABLE, built_app
-from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.files import cause, write_atomically
+from symbolize_app.util.problems import SymbolizeError
 from symbolize_app.util.resources import PACKAGE
 
 

@@ -29,7 +29,7 @@ from symbolize_app.report.text import problem_lines, screen_width
 from symbolize_app.report.text.run import first_screen, run_text
 from symbolize_app.symbolizer import demangle
 from symbolize_app.util import files
-from symbolize_app.util.errors import UsageError
+from symbolize_app.util.problems import UsageError
 from symbolize_app.util.progress import Progress, waiting
 from symbolize_app.util.resources import running_zipapp
 from symbolize_app.util.units import format_size, parse_size

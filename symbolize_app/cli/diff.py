@@ -24,7 +24,7 @@ from symbolize_app.profile.table import SampleType, Table
 from symbolize_app.report.exports import diff_profile
 from symbolize_app.report.json.cluster import diff_json
 from symbolize_app.report.text.cluster import DIFF_ROWS, diff_text
-from symbolize_app.util.errors import UsageError
+from symbolize_app.util.problems import UsageError
 from symbolize_app.util.progress import waiting
 
 

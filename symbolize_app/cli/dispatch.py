@@ -18,8 +18,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from symbolize_app.report.text import printable
-from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.files import cause
+from symbolize_app.util.problems import SymbolizeError
 
 COMMANDS = {  # each with its module and its summary
     "findings": ("diagnose", "what is unusual, the most important first, with its node and line"),

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 from symbolize_app.analysis.crashes import distinct_traces
-from symbolize_app.analysis.places import line_place
 from symbolize_app.binary.elf import BadElf
 from symbolize_app.binary.frames import Resolved
 from symbolize_app.binary.layout import ElfAddress
@@ -21,14 +20,14 @@ from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.debuginfo.sources.given import read_given
 from symbolize_app.dump.discover import discover
 from symbolize_app.pipeline import backtraces_of
+from symbolize_app.profile.table import line_place
 from symbolize_app.report.json import SCHEMA, Json, as_json, place_json
 from symbolize_app.report.json.backtraces import backtraces_json
 from symbolize_app.report.text import printable
 from symbolize_app.report.text.backtraces import backtraces_text, place_text
 from symbolize_app.symbolizer.module import Module
 from symbolize_app.symbolizer.symbolizer import Symbolizer
-from symbolize_app.util.errors import UsageError
-from symbolize_app.util.problems import Problem, describe
+from symbolize_app.util.problems import Problem, UsageError, describe
 from symbolize_app.util.streams import has_piped_input
 from symbolize_app.util.units import plural
 from symbolize_app.util.utf8 import decode

@@ -22,8 +22,8 @@ from symbolize_app.report.source import Checkout
 from symbolize_app.symbolizer.engines.select import AUTO, ENGINES
 from symbolize_app.symbolizer.normalize import ELF, FILE_OFFSET
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
-from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause, write_atomically
+from symbolize_app.util.problems import SymbolizeError, UsageError
 from symbolize_app.util.progress import Progress, waiting
 from symbolize_app.util.resources import running_zipapp
 
@@ -156,8 +156,12 @@ def show(
 
 
 def add_checkout(parser: argparse.ArgumentParser, where: str) -> None:
-    meaning = f"show the text of the hot lines {where}, from this checkout"
-    parser.add_argument("--source", metavar="DIR", type=_folder, help=meaning)
+    add_option(
+        parser,
+        "--source DIR",
+        f"show the text of the hot lines {where}, from this checkout",
+        type=_folder,
+    )
 
 
 def checkout_for(args: argparse.Namespace, run: Run) -> Checkout | None:
@@ -166,15 +170,18 @@ def checkout_for(args: argparse.Namespace, run: Run) -> Checkout | None:
         return None
     checkout = Checkout(args.source, run)
     if checkout.is_unrelated:
-        complaint = f"no file under {args.source} fits a source path of the profiles"
-        TerminalProgress(args).warn(f"{complaint}; `top --by file` lists those")
+        TerminalProgress(args).warn(
+            f"no file under {args.source} fits a source path of the profiles; "
+            "`top --by file` lists those"
+        )
     return checkout
 
 
 def _folder(written: str) -> Path:
     if not os.access(written, os.R_OK) or not Path(written).is_dir():
-        complaint = f"{written} is not a folder that can be read; name the program's checkout"
-        raise argparse.ArgumentTypeError(complaint)
+        raise argparse.ArgumentTypeError(
+            f"{written} is not a folder that can be read; name the program's checkout"
+        )
     return Path(written)
 
 

@@ -31,9 +31,8 @@ from symbolize_app.report.json import as_json
 from symbolize_app.report.json.cluster import cluster_json, group_json, history_json, top_json
 from symbolize_app.report.text import cluster as layout
 from symbolize_app.report.text import printable, problem_lines, table, terminal_width
-from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.ordering import grouped
-from symbolize_app.util.problems import Status, describe
+from symbolize_app.util.problems import Status, SymbolizeError, UsageError, describe
 from symbolize_app.util.progress import waiting
 
 _FRAME_OPTIONS = ("focus", "ignore", "hide", "show", "callers")

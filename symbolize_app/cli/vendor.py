@@ -20,9 +20,8 @@ from symbolize_app.cli.arguments import (
 from symbolize_app.cli.dispatch import INTERRUPTED
 from symbolize_app.cli.progress import TerminalProgress
 from symbolize_app.report.text import printable
-from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause, replacing_like, scratch_folder
-from symbolize_app.util.problems import ProblemError
+from symbolize_app.util.problems import ProblemError, SymbolizeError, UsageError
 from symbolize_app.util.units import format_size, plural
 
 if TYPE_CHECKING:
@@ -123,8 +122,9 @@ def collect(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             collected = collecting.collect(unpacked, targets, schedule, progress)
             packed = _pack_collected(unpacked, collected, args)
     except OSError as error:
-        complaint = f"cannot write {args.out}: {cause(error)}; choose another -o"
-        raise SymbolizeError(complaint) from None
+        raise SymbolizeError(
+            f"cannot write {args.out}: {cause(error)}; choose another -o"
+        ) from None
     nodes = f"{len(collected.profiles)} of {plural(len(targets), 'node')}"
     held = f"{plural(sum(collected.profiles.values()), 'profile')} from {nodes}"
     ways = f"run `symbolize {args.out}`, or unzip it and run {packed.app}"

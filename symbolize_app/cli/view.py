@@ -30,8 +30,7 @@ from symbolize_app.report.wording import coverage
 from symbolize_app.symbolizer.engines.problems import EngineError
 from symbolize_app.symbolizer.engines.processes import child_environment, started
 from symbolize_app.symbolizer.engines.viewer import Viewer, find_viewer
-from symbolize_app.util.errors import SymbolizeError
-from symbolize_app.util.problems import Status, describe
+from symbolize_app.util.problems import Status, SymbolizeError, describe
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.utf8 import decode
 

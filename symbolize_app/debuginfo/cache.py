@@ -37,8 +37,8 @@ from symbolize_app.debuginfo.debug_file import (
     checksum,
 )
 from symbolize_app.debuginfo.sources import Span, Version
-from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause, is_disk_full, write_atomically
+from symbolize_app.util.problems import UsageError
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import parse_size
 

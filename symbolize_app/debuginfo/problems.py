@@ -5,8 +5,7 @@ The code says what happened, and the class of the error says what to do next.
 
 from __future__ import annotations
 
-from symbolize_app.util.errors import SymbolizeError
-from symbolize_app.util.problems import Code, ProblemError
+from symbolize_app.util.problems import Code, ProblemError, SymbolizeError
 
 _DISK_FULL = "cannot write to the cache: the disk is full"
 _MAKE_ROOM = "free some space, run `symbolize cache clear` or name another folder with --cache"

@@ -12,8 +12,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE
-from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause
+from symbolize_app.util.problems import UsageError
 from symbolize_app.util.urls import WEB, is_server, without_credentials
 
 MATERIALIZE_SERVER = "https://debuginfo.dev.materialize.com"

@@ -30,9 +30,9 @@ from symbolize_app.profile.formats.lines import Lines
 from symbolize_app.profile.formats.problems import FormatError
 from symbolize_app.profile.kinds import kind_by_name
 from symbolize_app.util import http, limits, utf8
-from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.files import cause
 from symbolize_app.util.ordering import natural_order
+from symbolize_app.util.problems import SymbolizeError, UsageError
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
 from symbolize_app.util.urls import is_url, without_credentials

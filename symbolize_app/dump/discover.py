@@ -28,11 +28,10 @@ from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.dump.state import may_hold_state
 from symbolize_app.profile.formats import Content, could_be_profile, folded, perf, pprof
 from symbolize_app.util import limits
-from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import local_name
 from symbolize_app.util.limits import check_count, check_size
 from symbolize_app.util.ordering import grouped, in_order
-from symbolize_app.util.problems import Problem, ProblemError
+from symbolize_app.util.problems import Problem, ProblemError, UsageError
 from symbolize_app.util.progress import Progress, waiting
 
 STDIN = Path("-")

@@ -20,8 +20,7 @@ from symbolize_app.dump.state.producers import from_stored
 from symbolize_app.profile.kinds import KINDS, kind_by_name
 from symbolize_app.symbolizer.module import ListedBinary as ListedBinary
 from symbolize_app.util import limits
-from symbolize_app.util.errors import SymbolizeError
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, SymbolizeError
 from symbolize_app.util.urls import is_shareable_server
 
 SCHEMA = 1

@@ -138,11 +138,17 @@ def _table_input(reading: Reading, for_output: bool) -> TableInput:
 
 def modules_of(profile: Profile) -> list[Module]:
     """Converts the profile's mappings, in order, to the `Module`s that the symbolizer takes."""
-    modules = []
-    for mapping, elf_address in zip(profile.mapping, _elf_addresses(profile)):
-        file = text(profile, mapping.filename), text(profile, mapping.build_id)
-        place = mapping.memory_start, mapping.memory_limit, mapping.file_offset
-        modules.append(Module(*file, *place, elf_address))
+    modules = [
+        Module(
+            text(profile, mapping.filename),
+            text(profile, mapping.build_id),
+            mapping.memory_start,
+            mapping.memory_limit,
+            mapping.file_offset,
+            elf_address,
+        )
+        for mapping, elf_address in zip(profile.mapping, _elf_addresses(profile))
+    ]
     return join_pieces(modules)
 
 

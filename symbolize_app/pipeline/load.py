@@ -130,8 +130,15 @@ class Loaded:
             index = self._mappings.setdefault((key, shared_by), len(self.table.mappings))
             if index == len(self.table.mappings):
                 self.modules[index] = module
-                place = module.path, module.build_id, module.start, module.limit, module.offset
-                mapping = Mapping(*place, is_system(module), is_allocator(module))
+                mapping = Mapping(
+                    module.path,
+                    module.build_id,
+                    module.start,
+                    module.limit,
+                    module.offset,
+                    is_system(module),
+                    is_allocator(module),
+                )
                 self.table.mappings.append(mapping)
             moves.append(MappingMove(index, self.table.mappings[index].start - module.start))
         return moves

@@ -103,11 +103,18 @@ def add_endings(logs: Logs, nodes: Iterable[Node], table: Table) -> None:
         if is_oom or node.state.is_crash_looping or code not in _ORDERLY_EXITS:
             signal = SIGNAL_NAMES.get(code - 128, "")
             cause = Cause.OUT_OF_MEMORY if is_oom else Cause.SIGNAL if signal else Cause.EXIT
-            death = Death(cause, signal, ending.exit_code, is_sent=signal == "SIGKILL")
-            death = death._replace(is_reported=True, is_looping=node.state.is_crash_looping)
+            death = Death(
+                cause,
+                signal,
+                ending.exit_code,
+                is_sent=signal == "SIGKILL",
+                is_reported=True,
+                is_looping=node.state.is_crash_looping,
+            )
             time = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime(ending.seconds)) if ending.seconds else ""
-            where = node.name, ending.path, 0, table.stacks.add(())
-            _count_once(Backtrace(*where, ending.seconds, time, death), logs.backtraces)
+            no_stack = table.stacks.add(())
+            backtrace = Backtrace(node.name, ending.path, 0, no_stack, ending.seconds, time, death)
+            _count_once(backtrace, logs.backtraces)
 
 
 def _node_of(trace: Trace, log: Log, inputs: Inputs) -> str:
@@ -157,14 +164,16 @@ def _scan(log: Log, advance: Callable[[int], None], problems: list[Problem]) -> 
         try:
             yield from formats.Content(counted()).chunks(limits.LOG_BYTES)
         except ProblemError as error:
-            cause = error.problem
-            problems.append(Problem(TraceProblem.LOG_UNREADABLE, path=log.path, causes=(cause,)))
+            problems.append(
+                Problem(TraceProblem.LOG_UNREADABLE, path=log.path, causes=(error.problem,))
+            )
 
     scan = LogScan(log.member.modified)
     scan.read(until_fault(), min(worker_count(log.member.size, _BYTES_PER_WORKER), _MOST_WORKERS))
     if scan.left_out:
-        count = {"count": scan.left_out}
-        problems.append(Problem(TraceProblem.TOO_MANY, path=log.path, details=count))
+        problems.append(
+            Problem(TraceProblem.TOO_MANY, path=log.path, details={"count": scan.left_out})
+        )
     return scan
 
 
@@ -204,10 +213,23 @@ class _Stacks:
         if trace.form == "rust" and not trace.frames:
             reasons.append(Problem(TraceProblem.NO_FRAMES))
         seconds, time, _ = trace.time or LogTime(0, "")
-        where = log.node, log.path, trace.line, stack, seconds, time
-        what = trace.death, trace.event.value, trace.form, trace.message, named.handler_frames
-        doubts = [*refusals, *named.doubts]
-        return Backtrace(*where, *what, trace.count, trace.milliseconds, reasons, doubts)
+        return Backtrace(
+            log.node,
+            log.path,
+            trace.line,
+            stack,
+            seconds,
+            time,
+            trace.death,
+            trace.event.value,
+            trace.form,
+            trace.message,
+            named.handler_frames,
+            trace.count,
+            trace.milliseconds,
+            problems=reasons,
+            doubts=[*refusals, *named.doubts],
+        )
 
     def _location(self, frame: NamedFrame) -> int:
         module, table = frame.module, self._table
@@ -217,8 +239,10 @@ class _Stacks:
             table.mappings.append(mapping)
         lines, is_folded = frame.resolved
         problem = None if lines else frame.problem
-        where = self._mappings[module], frame.address % (1 << 64)
-        return table.add_location(Location(lines, *where, is_folded, problem))
+        location = Location(
+            lines, self._mappings[module], frame.address % (1 << 64), is_folded, problem
+        )
+        return table.add_location(location)
 
 
 def _reasons(frames: Iterable[NamedFrame]) -> list[Problem]:
@@ -233,12 +257,17 @@ def _stall_profiles(backtraces: Sequence[Backtrace], table: Table) -> Iterator[P
     every = (backtrace for backtrace in backtraces if backtrace.event == TraceEvent.STALL)
     for node, stalls in grouped(every, lambda stall: stall.node).items():
         stacks = [tuple(table.stacks[stall.stack][stall.handler_frames :]) for stall in stalls]
-        values = {
+        values: dict[SampleType, Sequence[int]] = {
             _REPORTS: [stall.count for stall in stalls],
             _STALLED: [min(stall.milliseconds * 10**6, 1 << 48) for stall in stalls],
         }
-        capture = Capture(list(map(table.stacks.add, stacks)), [0] * len(stalls), {**values})
-        capture = replace(capture, format="seastar-stalls", default_type=_STALLED)
+        capture = Capture(
+            list(map(table.stacks.add, stacks)),
+            [0] * len(stalls),
+            values,
+            format="seastar-stalls",
+            default_type=_STALLED,
+        )
         record = _record(stalls[-1].path, node, STALL, capture)
         pairs = zip(stalls, stacks)
         weights = [(one.milliseconds, table.locations[at]) for one, stack in pairs for at in stack]
@@ -255,8 +284,9 @@ def _goroutine_profile(log: Log, scan: LogScan, table: Table) -> ProfileRecord:
         reading = from_goroutines(scan.goroutines)
     except ProblemError as error:
         problems = [error.problem.about(log.node, "goroutine", log.path)]
-        where = log.path, log.node, "goroutine"
-        return ProfileRecord(*where, Status.SKIPPED, problems, is_from_log=True)
+        return ProfileRecord(
+            log.path, log.node, "goroutine", Status.SKIPPED, problems, is_from_log=True
+        )
     capture, _ = TableReader(table).add(take_columns(reading.profile))
     seconds = scan.goroutines_time.seconds if scan.goroutines_time else 0
     nanos = int(seconds * 10**9) if 0 < seconds < 1 << 33 else 0

@@ -35,9 +35,8 @@ from symbolize_app.profile.writer import Draft, FrameAdder
 from symbolize_app.symbolizer.problems import Reason
 from symbolize_app.symbolizer.symbolizer import Symbolized
 from symbolize_app.util import files
-from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.limits import MIB
-from symbolize_app.util.problems import Problem, Status
+from symbolize_app.util.problems import Problem, Status, SymbolizeError
 from symbolize_app.util.progress import Progress, waiting
 from symbolize_app.util.units import plural
 from symbolize_app.util.utf8 import encode

@@ -66,9 +66,17 @@ def judge_binaries(loaded: Loaded, results: dict[int, Symbolized]) -> list[Binar
             unnamed = sum(shares[mapping, False] for mapping in mappings)
             status = Status.OK if named >= ENOUGH_NAMED * (named + unnamed) else Status.PARTIAL
         problems = [*doubts, *binary.problems, *([] if status is Status.OK else reasons)]
-        record = BinaryRecord(binary.build_id, binary.name, status, binary.engine, detail)
-        record.source, record.bytes_downloaded = binary.source, binary.bytes_downloaded
-        record.problems, record.system = _distinct(problems), is_library
+        record = BinaryRecord(
+            binary.build_id,
+            binary.name,
+            status,
+            binary.engine,
+            detail,
+            binary.source,
+            binary.bytes_downloaded,
+            _distinct(problems),
+            system=is_library,
+        )
         records.append(record)
     return sorted(records, key=lambda record: record.system)
 

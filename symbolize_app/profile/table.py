@@ -63,6 +63,18 @@ class Location(NamedTuple):
         return Detail.INLINES if self.lines[-1].line else Detail.NAMES
 
 
+class Place(NamedTuple):
+    """Names what a weight belongs to: a function, a line, a file or a package."""
+
+    name: str
+    file: str = ""
+    line: int = 0
+
+
+def line_place(line: Line) -> Place:
+    return Place(line.function.name, line.function.filename, line.line)
+
+
 class SampleType(NamedTuple):
     name: str
     unit: str  # every size is in `bytes` and every time in `nanoseconds`
@@ -249,6 +261,9 @@ class Table:
     def lines(self, stack: int) -> list[Line]:
         """Returns a stack's frames with their inlined calls, leaf first."""
         return [line for location in self.stacks[stack] for line in self.lines_at(location)]
+
+    def places(self, stack: int) -> tuple[Place, ...]:
+        return tuple(map(line_place, self.lines(stack)))
 
     def program_of(self, capture: Capture) -> str:
         return self.mappings[capture.program].binary

@@ -19,7 +19,7 @@ from symbolize_app.profile.model import INT64, OUTPUT_MARK, Profile, Sample, Str
 from symbolize_app.profile.stamp import Stamp
 from symbolize_app.profile.table import NO_MAPPING, Capture, Location, SampleType, Table
 from symbolize_app.profile.wire import field, record, varint, view
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import SymbolizeError
 from symbolize_app.util.utf8 import encode
 
 _SAMPLE, _LOCATION, _FUNCTION, _STRING = b"\x12", b"\x22", b"\x2a", b"\x32"  # tags in Profile

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from symbolize_app.analysis.findings import Crashes, Finding, FindingType, Waiters
-from symbolize_app.analysis.places import Place
+from symbolize_app.profile.table import Place
 from symbolize_app.report.shorten import without_import_path
 
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")

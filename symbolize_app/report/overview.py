@@ -11,10 +11,10 @@ from symbolize_app.analysis.breakdown import Row
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary, Total
 from symbolize_app.analysis.findings import Absence, Finding, FindingType
-from symbolize_app.analysis.places import Place
 from symbolize_app.debuginfo.build_id import gnu_build_id
 from symbolize_app.pipeline.run import BinaryRecord
 from symbolize_app.profile.kinds import KINDS, family
+from symbolize_app.profile.table import Place
 from symbolize_app.report import wording
 from symbolize_app.report.commands import Invocation, command_for
 from symbolize_app.report.text import percent

@@ -10,7 +10,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import SymbolizeError
 
 _ADDRESS = "127.0.0.1"
 # Requests must name this machine, or a web page could read the report through DNS rebinding.

@@ -24,11 +24,11 @@ from symbolize_app.analysis.findings import (
     Trend,
     Waiters,
 )
-from symbolize_app.analysis.places import Place
 from symbolize_app.backtraces.trace import Cause, Death
 from symbolize_app.binary.frames import Detail
 from symbolize_app.pipeline.run import Logs, ProfileRecord, Run
 from symbolize_app.profile.kinds import NATIVE_HEAP, family
+from symbolize_app.profile.table import Place
 from symbolize_app.report.shorten import shorten, without_import_path
 from symbolize_app.report.text import printable
 from symbolize_app.util.ordering import grouped, in_order
@@ -162,8 +162,9 @@ def nothing_found(diagnosis: Diagnosis, quote: Quote = str) -> str:
     if not diagnosis.run.captures:
         logs = diagnosis.run.logs.searched
         if logs and not diagnosis.run.profiles:
-            limit = "A program that exits with an ordinary error is not found."
-            return f"No findings in the logs. {limit}"
+            return (
+                "No findings in the logs. A program that exits with an ordinary error is not found."
+            )
         return f"No findings{' in the logs, and' if logs else ', as'} no profile could be used."
     scope, kinds = diagnosis.scope, defaultdict(list)
     checks = {

@@ -28,9 +28,8 @@ from symbolize_app.symbolizer.frame_cache import Answers, FrameCache, Frames, Pr
 from symbolize_app.symbolizer.module import Module, is_system
 from symbolize_app.symbolizer.problems import FAILURES, Reason, reason_for
 from symbolize_app.symbolizer.verify import FRAMES_VERSION
-from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.once import Once
-from symbolize_app.util.problems import Problem
+from symbolize_app.util.problems import Problem, SymbolizeError
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.units import plural
 

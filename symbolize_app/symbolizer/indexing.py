@@ -50,8 +50,7 @@ def make_index(elf: ElfFile, path: Path, supplement: Path | None, progress: Prog
         raise _refusal(Problem(IndexProblem.NO_DWARF))
     symbol_table = read_symbols(elf)
     if symbol_table.damage:
-        details = {"cause": symbol_table.damage}
-        raise _refusal(Problem(EngineProblem.SYMBOLS_DAMAGED, details=details))
+        raise _refusal(Problem.of(EngineProblem.SYMBOLS_DAMAGED, cause=symbol_table.damage))
     tables = _from_dwarf(elf, path, supplement, progress) if elf.has_dwarf else []
     try:
         if elf.has_go_table:
@@ -93,7 +92,7 @@ def _supplement(elf: ElfFile, path: Path, named: Path | None) -> Path | None:
     for place in [named] if named else places:
         with suppress(OSError, ValueError, BadElf):
             return accept(place, Wanted(unpadded(link.file_id), ""), "", "").path
-    raise _refusal(Problem(IndexProblem.NO_SUPPLEMENT, details={"build_id": link.file_id}))
+    raise _refusal(Problem.of(IndexProblem.NO_SUPPLEMENT, build_id=link.file_id))
 
 
 def _from_dwarf(
@@ -137,4 +136,4 @@ def _nameless_calls(table: RangeTable) -> int:
 
 
 def _refusal(*causes: Problem) -> ProblemError:
-    return ProblemError(Problem(IndexProblem.NOT_MADE, causes=causes))
+    return ProblemError.of(IndexProblem.NOT_MADE, *causes)

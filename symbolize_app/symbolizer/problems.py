@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.files import cause
-from symbolize_app.util.problems import Code, Problem, ProblemError
+from symbolize_app.util.problems import Code, Problem, ProblemError, SymbolizeError
 
 
 class Reason(Code):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import SymbolizeError
 
 _T = TypeVar("_T")
 

@@ -1,4 +1,8 @@
-"""Records what went wrong or is in doubt, as a code with a sentence and the facts to fill it in."""
+"""Defines the errors that reach the user, and the `Problem`, which records a failure or a doubt.
+
+A problem is a code with a sentence, and the facts to fill it in. Each sentence names the cause and
+the next step.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +11,19 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, TypeVar
 
-from symbolize_app.util.errors import SymbolizeError
-
 _Error = TypeVar("_Error", bound="ProblemError")
+
+
+class SymbolizeError(Exception):
+    """The failure is an expected one, so it is shown as one message and never as a traceback."""
+
+    exit_code = 1
+
+
+class UsageError(SymbolizeError):
+    """The command line is wrong, or there is nothing to work on."""
+
+    exit_code = 2
 
 
 class Status(str, Enum):

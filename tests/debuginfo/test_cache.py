@@ -16,7 +16,7 @@ import pytest
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.cache import TRUSTED_SCOPE, Cache
 from symbolize_app.debuginfo.locator import Search
-from symbolize_app.util.errors import UsageError
+from symbolize_app.util.problems import UsageError
 from tests.support.cli import environment, symbolize
 from tests.support.fetching import Recorder, cached, cut, find, locator, wanted, why_not
 from tests.support.fixtures import binary

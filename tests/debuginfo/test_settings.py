@@ -4,7 +4,7 @@ import pytest
 
 from symbolize_app.debuginfo.settings import MATERIALIZE_SERVER, NamedBy, Settings
 from symbolize_app.debuginfo.sources.given import GivenFiles
-from symbolize_app.util.errors import UsageError
+from symbolize_app.util.problems import UsageError
 
 FLAG, MZ, DUMP, PRESET = (f"https://{name}.invalid" for name in ("flag", "mz", "dump", "preset"))
 

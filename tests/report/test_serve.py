@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from symbolize_app.report.serve import serve
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import SymbolizeError
 
 SERVER = """
 from symbolize_app.report.serve import serve

@@ -10,10 +10,9 @@ from enum import Enum
 from typing import NamedTuple, Union
 
 from symbolize_app.analysis.breakdown import Row
-from symbolize_app.analysis.places import Place
 from symbolize_app.backtraces.trace import Death
 from symbolize_app.pipeline.run import Backtrace
-from symbolize_app.profile.table import Capture, Label, SampleType
+from symbolize_app.profile.table import Capture, Label, Place, SampleType
 from symbolize_app.util.problems import Problem
 
 

@@ -11,9 +11,8 @@ from symbolize_app.analysis.breakdown import MOST_ROWS, Row
 from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.findings import Finding, FindingType, Waiters
 from symbolize_app.analysis.goroutines import WAIT, has_waits, waits_for_file, waits_for_lock
-from symbolize_app.analysis.places import Place, places_in
 from symbolize_app.pipeline.run import Run
-from symbolize_app.profile.table import Capture, Labels
+from symbolize_app.profile.table import Capture, Labels, Place
 from symbolize_app.util.ordering import grouped
 
 
@@ -75,7 +74,7 @@ def _waiters(run: Run, capture: Capture) -> list[Waiters]:
     for stack, count in goroutines.most_common():
         is_for_file = waits_for_file(table, stack)
         if table.stacks[stack]:
-            places = places_in(table, shown[stack])
+            places = table.places(shown[stack])
             flags = (flag for at in table.stacks[shown[stack]] for flag in run.own_code.flags(at))
             place = next((place for place, is_own in zip(places, flags) if is_own), places[0])
             group = groups.get(place, Waiters(capture.node, place, places, 0, 0, is_for_file))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 
 from symbolize_app.binary.compression import BadSection, SectionOverLimit
-from symbolize_app.util.errors import SymbolizeError
+from symbolize_app.util.problems import SymbolizeError
 
 LEB_PATTERN = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 

@@ -16,8 +16,8 @@ from symbolize_app.binary.dwarf.supplement import file_id
 from symbolize_app.binary.elf import MAGIC, BadElf, ElfFile, open_elf
 from symbolize_app.binary.frames import Detail
 from symbolize_app.debuginfo.build_id import unpadded
-from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause
+from symbolize_app.util.problems import UsageError
 from symbolize_app.util.utf8 import decode
 
 SYSTEM_DEBUG_FOLDER = Path("/usr/lib/debug")

@@ -91,8 +91,13 @@ def missing(
             rivals = [members[profile] for profile in in_home.get(skipped["home"], ())]
         elif failed != path and paths.is_named_like_profile(failed):
             why = utf8.first_line(marker.head(_QUOTED_BYTES))
-            about = _folder_node(failed), kind_by_name(failed), failed
-            problem = Problem(DumpProblem.NOT_COLLECTED, *about, quote=why)
+            problem = Problem(
+                DumpProblem.NOT_COLLECTED,
+                _folder_node(failed),
+                kind_by_name(failed),
+                failed,
+                quote=why,
+            )
             rivals = [members[failed]] if failed in members else []
         else:
             continue

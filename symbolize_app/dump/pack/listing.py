@@ -34,9 +34,8 @@ from symbolize_app.symbolizer.module import (
 )
 from symbolize_app.symbolizer.problems import Unused
 from symbolize_app.symbolizer.symbolizer import Options, Symbolizer
-from symbolize_app.util.errors import UsageError
 from symbolize_app.util.files import cause
-from symbolize_app.util.problems import Problem, Status, describe
+from symbolize_app.util.problems import Problem, Status, UsageError, describe
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.urls import is_shareable_server
 

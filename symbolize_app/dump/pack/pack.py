@@ -21,8 +21,8 @@ from symbolize_app.dump.pack.listing import manifest_of
 from symbolize_app.dump.pack.zipapp import EXECUTABLE, NO_TIME, built_app, new_entry
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.util import files, limits, utf8
-from symbolize_app.util.errors import SymbolizeError, UsageError
 from symbolize_app.util.patterns import untrusted_pattern
+from symbolize_app.util.problems import SymbolizeError, UsageError
 from symbolize_app.util.progress import Progress
 from symbolize_app.util.resources import running_zipapp, template
 from symbolize_app.util.urls import is_shareable_server, without_credentials

@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from symbolize_app import __version__
-from symbolize_app.util.errors import SymbolizeError
 from symbolize_app.util.files import write_atomically
+from symbolize_app.util.problems import SymbolizeError
 from symbolize_app.util.resources import PACKAGE, template, templates
 
 EXECUTABLE = 0o755

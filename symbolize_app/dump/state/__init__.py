@@ -72,8 +72,7 @@ def with_states(
         try:
             records.extend(_read(path, files[path], matcher))
         except ProblemError as error:
-            causes = (error.problem,)
-            problems.append(Problem(DumpProblem.UNREAD_STATE, path=path, causes=causes))
+            problems.append(Problem(DumpProblem.UNREAD_STATE, path=path, causes=(error.problem,)))
 
     containers = matcher.containers([record for record in records if record.name])
     # Of a series of such files, the last is the newest, and it wins.

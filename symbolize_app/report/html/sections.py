@@ -14,10 +14,10 @@ from symbolize_app.analysis.cluster import Cluster
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow, Summary
 from symbolize_app.analysis.diff import Diff
 from symbolize_app.analysis.findings import Excess, Finding, FindingType, Trend, Waiters
-from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import Top
 from symbolize_app.pipeline.run import BinaryRecord, ProfileRecord
 from symbolize_app.profile.own_code import OwnCode
+from symbolize_app.profile.table import Place
 from symbolize_app.report import overview, wording
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.html.graph_data import BLOCKED, LOCK_DELAY, Side

@@ -10,9 +10,8 @@ from symbolize_app.analysis.cluster import Cluster, cores
 from symbolize_app.analysis.diff import Diff, Pair
 from symbolize_app.analysis.findings import Excess, Finding
 from symbolize_app.analysis.goroutines import GoroutineGroup
-from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import History, Top, TopRow
-from symbolize_app.profile.table import Capture, SampleType
+from symbolize_app.profile.table import Capture, Place, SampleType
 from symbolize_app.report.json import (
     SCHEMA,
     Json,
@@ -126,8 +125,12 @@ def _located(top: Top, place: Place) -> Json:
 
 
 def _envelope(cluster: Cluster, sample_type: SampleType) -> Json:
-    measure = {"sample_type": sample_type.name, "unit": sample_type.unit}
-    return {"schema": SCHEMA, **kind_json(cluster.kind), **measure}
+    return {
+        "schema": SCHEMA,
+        **kind_json(cluster.kind),
+        "sample_type": sample_type.name,
+        "unit": sample_type.unit,
+    }
 
 
 def _coverage(cluster: Cluster, sample_type: SampleType) -> Json:

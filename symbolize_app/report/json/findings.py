@@ -151,12 +151,18 @@ def run_json(run: Run) -> Json:
 
 
 def _profile(record: ProfileRecord) -> Json:
-    file = fields_json(record, "path", "node") | kind_json(record.kind)
-    outcome = fields_json(record, "status", "output", "named_share")
-    return {**file, **outcome, "reason": reason(record.problems)}
+    return {
+        **fields_json(record, "path", "node"),
+        **kind_json(record.kind),
+        **fields_json(record, "status", "output", "named_share"),
+        "reason": reason(record.problems),
+    }
 
 
 def _binary(record: BinaryRecord) -> Json:
-    names = "build_id", "name", "status", "engine", "source", "bytes_downloaded", "system"
-    worded = {"detail": record.detail.label, "reason": reason(record.problems)}
-    return fields_json(record, *names) | worded
+    return {
+        **fields_json(record, "build_id", "name", "status", "engine", "source", "bytes_downloaded"),
+        "system": record.system,
+        "detail": record.detail.label,
+        "reason": reason(record.problems),
+    }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from symbolize_app.analysis.crashes import DistinctTrace, TraceFrame
-from symbolize_app.analysis.places import Place
+from symbolize_app.profile.table import Place
 from symbolize_app.report.text import printable
 from symbolize_app.util.problems import describe
 from symbolize_app.util.units import listing, plural

@@ -12,10 +12,9 @@ from symbolize_app.analysis.cluster import Cluster, cores
 from symbolize_app.analysis.diff import Diff, Pair
 from symbolize_app.analysis.findings import Finding
 from symbolize_app.analysis.goroutines import GoroutineGroup, UnusualGroup
-from symbolize_app.analysis.places import Place
 from symbolize_app.analysis.top import History, Marks, Top, Weights
 from symbolize_app.profile.kinds import family
-from symbolize_app.profile.table import NO_STACK, Capture, SampleType
+from symbolize_app.profile.table import NO_STACK, Capture, Place, SampleType
 from symbolize_app.report import text, wording
 from symbolize_app.report.commands import Invocation
 from symbolize_app.report.overview import diff_card, finding_cards

@@ -10,9 +10,9 @@ from itertools import chain, takewhile
 from pathlib import Path
 
 from symbolize_app.analysis.diagnosis import Diagnosis, NodeRow
-from symbolize_app.analysis.places import Place
 from symbolize_app.pipeline.problems import ProfileProblem
 from symbolize_app.pipeline.run import BinaryRecord, Run
+from symbolize_app.profile.table import Place
 from symbolize_app.report import overview, text, wording
 from symbolize_app.report.commands import Invocation, listing_command
 from symbolize_app.report.shorten import shorten, without_import_path

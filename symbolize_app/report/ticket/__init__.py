@@ -25,9 +25,8 @@ from symbolize_app.report.json.findings import diagnosis_json, run_json
 from symbolize_app.report.source import Checkout
 from symbolize_app.report.ticket.fields import Sharing, shareable
 from symbolize_app.report.ticket.summary import Markdown
-from symbolize_app.util.errors import UsageError
 from symbolize_app.util.ordering import values_by_key
-from symbolize_app.util.problems import Problem, describe
+from symbolize_app.util.problems import Problem, UsageError, describe
 from symbolize_app.util.units import format_size
 
 SUMMARY = "SUMMARY.md"

@@ -247,8 +247,15 @@ class _Copier:
             details["name"] = _word(str(details["name"])) or "its binary"
         node, path, kind = problem.node, problem.path, problem.kind
         quote = self._text(problem.quote) if isinstance(problem.code, _QUOTING_THE_DUMP) else ""
-        where = node and self._node(node), kind, path and self._path(path, node, kind)
-        return Problem(problem.code, *where, details, quote, tuple(self._problems(problem.causes)))
+        return Problem(
+            problem.code,
+            node and self._node(node),
+            kind,
+            path and self._path(path, node, kind),
+            details,
+            quote,
+            tuple(self._problems(problem.causes)),
+        )
 
     def _text(self, text: str) -> str:
         return _without_credentials(text) if self._sharing is Sharing.WITH_TEXT else ""

@@ -1,7 +1,7 @@
 import pytest
 
 from symbolize_app.dump.collect import plans_for, read_targets
-from symbolize_app.util.errors import UsageError
+from symbolize_app.util.problems import UsageError
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -14,7 +14,7 @@ import pytest
 from symbolize_app.dump import paths
 from symbolize_app.dump.manifest import ListedError
 from symbolize_app.dump.pack.pack import Packing, pack_dump
-from symbolize_app.util.errors import SymbolizeError, UsageError
+from symbolize_app.util.problems import SymbolizeError, UsageError
 from symbolize_app.util.progress import Progress
 from tests.support import apps, dumps, profiles
 from tests.support.apps import execute
