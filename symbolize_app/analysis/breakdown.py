@@ -51,11 +51,11 @@ class Frames:
         for stack, weight in weights.items():
             numbers = map(self.numbers_at.__getitem__, self.table.stacks[stack])
             counts[weight].update(set[int]().union(*numbers))
-        return sums_by_key(
-            (number, weight * count)
-            for weight, counted in counts.items()
-            for number, count in counted.items()
-        )
+        sums: dict[int, float] = defaultdict(float)
+        for weight, counted in counts.items():
+            for number, count in counted.items():
+                sums[number] += weight * count
+        return sums
 
     def locations_of(self, numbers: Collection[int]) -> set[int]:
         self._catch_up()

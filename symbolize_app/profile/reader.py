@@ -7,8 +7,9 @@ columns to the table.
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import count
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -200,15 +201,20 @@ class _Functions(dict[int, Function]):
     """Maps a profile's function IDs to functions, and decodes each when it is first needed."""
 
     def __init__(self, profile: Profile, display_name: Callable[[str], str]) -> None:
-        self._strings, self._display_name = profile.string_table, display_name
-        self._entries = {entry.id: entry for entry in profile.function}
+        self._profile, self._display_name = profile, display_name
 
     def lines(self, location: Any) -> tuple[Line, ...]:
         lines = [Line(self[line.function_id], line.line, line.column) for line in location.line]
         return tuple([line for line in lines if line.function.name not in ("", "??")])
 
+    @cached_property
+    def _positions(self) -> Mapping[int, int]:
+        return {entry.id: position for position, entry in enumerate(self._profile.function)}
+
     def __missing__(self, key: int) -> Function:
-        entry, strings = self._entries[key], self._strings
+        entries, strings = self._profile.function, self._profile.string_table
+        is_in_place = key <= len(entries) and entries[key - 1].id == key
+        entry = entries[key - 1 if is_in_place else self._positions[key]]
         system_name = decode(strings[entry.system_name])
         name = decode(strings[entry.name])
         name = system_name or name if name in ("", "??") else name

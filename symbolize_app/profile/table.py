@@ -209,10 +209,13 @@ class Stacks:
         return self._locations
 
     def locations_in(self, stacks: Iterable[int]) -> set[int]:
-        """Returns all locations of these stacks."""
-        found: set[int] = set()
-        for stack in set(stacks):
-            found.update(self[stack])
+        """Returns all locations of these stacks. Consecutive stacks are read in one step."""
+        found, flat, ends = set[int](), self._locations, self._ends
+        wanted = set(stacks)
+        firsts = sorted(stack for stack in wanted if stack - 1 not in wanted)
+        lasts = sorted(stack for stack in wanted if stack + 1 not in wanted)
+        for first, last in zip(firsts, lasts):
+            found.update(flat[ends[first] : ends[last + 1]])
         return found
 
     def used_among(self, locations: Iterable[int], first_stack: int) -> list[int]:
@@ -284,4 +287,6 @@ class Table:
     def relabelled(self, capture: Capture, change: Callable[[Labels], Labels]) -> Capture:
         distinct = dict.fromkeys(capture.labels)
         changed = {old: self.add_labels(change(self.label_sets[old])) for old in distinct}
+        if all(old == new for old, new in changed.items()):
+            return capture
         return replace(capture, labels=array("I", map(changed.__getitem__, capture.labels)))

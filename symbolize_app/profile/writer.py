@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, count, filterfalse, repeat
 from operator import add
 from typing import NamedTuple
@@ -75,7 +75,7 @@ class _FunctionTable:
             fields = _IS_FOLDED * location.is_folded
             for function, line, column in location.lines:
                 key = known.get(function) or known.setdefault(function, b"\x08" + varint(next(ids)))
-                fields += record(_LINE, key + field(b"\x10", line) + field(b"\x18", column))
+                fields += record(_LINE, key + _line_fields(line, column))
             self.fields[index] = fields
         self._texts = list(dict.fromkeys(text for entry in known for text in entry[:3] if text))
 
@@ -99,6 +99,11 @@ class _FunctionTable:
 
 def _records(tag: bytes, contents: Iterable[bytes]) -> bytes:
     return b"".join([record(tag, content) for content in contents])
+
+
+@lru_cache(maxsize=1 << 14)
+def _line_fields(line: int, column: int) -> bytes:
+    return field(b"\x10", line) + field(b"\x18", column)
 
 
 class Draft(NamedTuple):

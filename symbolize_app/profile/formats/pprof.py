@@ -102,7 +102,8 @@ def _check_counts(data: bytes) -> None:
 def _pieces(data: bytes) -> Iterator[bytes]:
     first = 0
     for count, (tag, start, end) in enumerate(wire.fields(data), 1):
-        check_count(count, limits.PROFILE_RECORDS, "records")
+        if count > limits.PROFILE_RECORDS:
+            check_count(count, limits.PROFILE_RECORDS, "records")
         if end - first > limits.MIB and end <= len(data):
             check_size(end - start, limits.RECORD_BYTES, f"the size of {_name(tag)}")
             yield data[first:end]

@@ -30,7 +30,7 @@ _UNMANGLED = re.compile(
 # An operator, or what else gcc writes for a lambda: its constructor, destructor and static invoker.
 # The operators of the global scope, such as `operator new` and `operator==`, are left alone.
 _NEEDS_SCOPE = re.compile(r"(?:operator(?:\(\)|\[\]|->|=)|_FUN|~?<lambda>)$")
-_LAMBDA = "operator() ["
+LAMBDA = "operator() ["
 _OF_A_LAMBDA = re.compile(r"<lambda\(|Ul\w+E\d*_(?!cl)")  # as gcc spells and mangles its type
 
 
@@ -76,9 +76,9 @@ def place_lambdas(resolved: Resolved) -> Resolved:
     a lambda's code gets the same one. Of the callers in the same file that are no template over a
     lambda, the one on the nearest line is taken. Without any, the lambda's own line is used.
     """
-    lines = list(resolved.lines)
+    lines = resolved.lines
     for depth, (function, line, _) in enumerate(lines):
-        if function.name.startswith(_LAMBDA):
+        if function.name.startswith(LAMBDA):
             callers = (
                 caller.line
                 for caller in lines[depth + 1 :]
@@ -87,8 +87,8 @@ def place_lambdas(resolved: Resolved) -> Resolved:
             )
             _, nearest = min(((abs(at - line), at) for at in callers), default=(0, line))
             placed = function._replace(name=f"{function.name[:-1]}:{nearest}]")
-            lines[depth] = lines[depth]._replace(function=placed)
-    return Resolved(tuple(lines), resolved.is_folded)
+            lines = (*lines[:depth], lines[depth]._replace(function=placed), *lines[depth + 1 :])
+    return resolved if lines is resolved.lines else resolved._replace(lines=lines)
 
 
 def limitation() -> str | None:
@@ -125,4 +125,6 @@ def _read_cpp(linkage_name: str) -> str:
     try:
         return cpp.read(linkage_name)
     except _UNREADABLE:
-        return linkage_name if limitation() else cpp.read_any(linkage_name)
+        if limitation():
+            raise
+    return cpp.read_any(linkage_name)

@@ -9,8 +9,6 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from symbolize_app.symbolizer.demangle.reader import Reader
-
 _OPERATORS = {
     "nw": " new", "na": " new[]", "dl": " delete", "da": " delete[]", "ps": "+", "ng": "-",
     "ad": "&", "de": "*", "co": "~", "pl": "+", "mi": "-", "ml": "*", "dv": "/", "rm": "%",
@@ -24,8 +22,8 @@ _STANDARD = {
     "St": "std", "Sa": "std::allocator", "Sb": "std::basic_string", "Ss": "std::basic_string",
     "Si": "std::basic_istream", "So": "std::basic_ostream", "Sd": "std::basic_iostream",
 }  # fmt: skip
-_LENGTH = re.compile(r"[1-9][0-9]{0,5}")
-_QUALIFIERS = re.compile(r"r?V?K?[RO]?")
+_LENGTH = re.compile(r"[LB]?([1-9][0-9]{0,5})")
+_QUALIFIERS = re.compile(r"Nr?V?K?[RO]?")
 _REFERENCE = re.compile(r"S[0-9A-Z]*_|T[0-9]*_")
 _CLOSURE_NUMBER = re.compile(r"([0-9]{0,9})_")
 _DISCRIMINATOR = re.compile(r"(?:_[0-9]|__[0-9]+_)?")
@@ -53,7 +51,8 @@ def read(linkage_name: str) -> str:
     """
     if not linkage_name.isascii():
         raise ValueError("lengths count bytes, not characters")
-    spelled = _CppReader(linkage_name).name(is_last=True)
+    # With a NUL at the end, there is always a next character to look at.
+    spelled = _Reader(linkage_name + "\0").name(is_last=True)
     if _NOT_SPELLED in spelled:
         raise ValueError("the name refers to an earlier part")
     return spelled
@@ -96,47 +95,57 @@ def _closure_name(is_lambda: bool, digits: str) -> str:
     return f"{{{'lambda' if is_lambda else 'unnamed type'}#{int(digits or -1) + 2}}}"
 
 
-class _CppReader(Reader):
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._text, self._at = text, len("_Z")
+
     def name(self, is_last: bool = False) -> str:
         """Demangles the next name. With `is_last`, trailing template arguments are left unread."""
-        if self._accept("N"):
+        text = self._text
+        tag = text[self._at]
+        if tag == "N":
             return self._nested_name()
-        if self._accept("Z"):
+        if tag == "Z":
             return self._local_name(is_last)
-        scope = "std::" if self._accept("St") else ""
+        scope = ""
+        if text.startswith("St", self._at):
+            scope = "std::"
+            self._at += 2
         spelled = scope + self._part("")
-        while self._accept("B"):  # an ABI tag
-            self._source_name()
-        if not is_last and self._accept("I"):
+        self._skip_abi_tags()
+        if text[self._at] == "I" and not is_last:
             self._skip_list()
         return spelled
 
     def _nested_name(self) -> str:
         self._take(_QUALIFIERS)
-        parts = [""]
-        while len(parts) < _MOST_PARTS and not self._accept("E"):
-            if self._accept("I"):
+        text, parts = self._text, [""]
+        while (tag := text[self._at]) != "E" and len(parts) < _MOST_PARTS:
+            if tag == "I":
                 self._skip_list()
-            elif self._accept("B"):
-                self._source_name()
+            elif tag == "B":
+                self._skip_abi_tags()
             else:
                 parts.append(self._part(parts[-1]))
+        self._at += 1
         if not 1 < len(parts) < _MOST_PARTS:
             raise ValueError("an empty or absurd name")
         return "::".join(parts[1:])
 
     def _local_name(self, is_last: bool) -> str:
+        self._at += 1
         function = self.name()
-        self._skip_list()
+        self._skip_list(opening=0)
         entity = self.name(is_last)
         self._take(_DISCRIMINATOR)
         return f"{function}::{entity}"
 
     def _part(self, scope: str) -> str:
-        if self._accept("L") or self._text[self._at].isdigit():  # L marks internal linkage
+        text, at = self._text, self._at
+        if text[at] in "123456789L":
             name = self._source_name()
             return "(anonymous namespace)" if name.startswith("_GLOBAL__N") else name
-        code = self._text[self._at : self._at + 2]
+        code = text[at : at + 2]
         if code[0] in "ST" and code not in _STANDARD:
             self._take(_REFERENCE)
             return _NOT_SPELLED
@@ -145,7 +154,7 @@ class _CppReader(Reader):
             return _STANDARD[code]
         if code in ("Ul", "Ut"):
             if code == "Ul":
-                self._skip_list()
+                self._skip_list(opening=0)
             return _closure_name(code == "Ul", self._take(_CLOSURE_NUMBER)[1])
         if code in ("C1", "C2", "C3", "C4", "C5", "D0", "D1", "D2", "D4", "D5"):
             owner = scope.rpartition("::")[2]
@@ -154,34 +163,58 @@ class _CppReader(Reader):
         return "operator" + _OPERATORS[code]
 
     def _source_name(self) -> str:
-        return self._characters(int(self._take(_LENGTH)[0]))
+        length = int(self._take(_LENGTH)[1])
+        self._at += length
+        if self._at > len(self._text):
+            raise ValueError("the name is cut short")
+        return self._text[self._at - length : self._at]
 
-    def _skip_list(self) -> None:
-        """Skips a list of types or template arguments, and its end, E."""
-        depth = 1
+    def _take(self, pattern: re.Pattern[str]) -> re.Match[str]:
+        match = pattern.match(self._text, self._at)
+        if match is None:
+            raise ValueError("unexpected text")
+        self._at = match.end()
+        return match
+
+    def _skip_abi_tags(self) -> None:
+        while self._text[self._at] == "B":
+            self._source_name()
+
+    def _skip_list(self, opening: int = 1) -> None:
+        """Skips `opening` characters, then a list of types or template arguments and its end, E."""
+        text, at, depth = self._text, self._at + opening, 1
         while depth:
-            length, tag = self._take(_NEXT_IN_LIST).groups()
+            step = _NEXT_IN_LIST.match(text, at)
+            if step is None:
+                raise ValueError("the name is cut short")
+            length, tag = step.groups()
+            at = step.end()
             if length:
-                self._at += int(length)
+                at += int(length)
             elif tag == "E":
                 depth -= 1
             elif tag in "INJF":
                 depth += 1
             else:
-                self._at -= 1
+                self._at = at - 1
                 self._skip_rare_argument()
+                at = self._at
+        self._at = at
 
     def _skip_rare_argument(self) -> None:
-        if self._accept("Z"):
+        ahead = self._text[self._at : self._at + 3]
+        if ahead[0] == "Z":
             self._local_name(is_last=False)
-        elif self._text.startswith("Ul", self._at):
+        elif ahead[:2] == "Ul":
             self._part("")
-        elif self._accept("Xad"):  # the address of a function or an object
-            self._skip_list()
-        elif self._accept("L_Z"):
+        elif ahead == "Xad":  # the address of a function or an object
+            self._skip_list(opening=3)
+        elif ahead == "L_Z":
+            self._at += 3
             self.name()
-            self._skip_list()
-        elif self._accept("L"):  # an enum's value
+            self._skip_list(opening=0)
+        elif ahead[0] == "L":  # an enum's value
+            self._at += 1
             self.name()
             self._take(_LITERAL_VALUE)
         else:

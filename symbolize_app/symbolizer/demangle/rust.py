@@ -8,8 +8,6 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from symbolize_app.symbolizer.demangle.reader import PREFIX_LENGTH, Reader
-
 _BASIC_TYPES = {
     "a": "i8", "b": "bool", "c": "char", "d": "f64", "e": "str", "f": "f32", "h": "u8",
     "i": "isize", "j": "usize", "l": "i32", "m": "u32", "n": "i128", "o": "u128", "p": "_",
@@ -18,11 +16,13 @@ _BASIC_TYPES = {
 _POINTERS = {"R": "&", "Q": "&mut ", "P": "*const ", "O": "*mut "}
 _NAMESPACES = {"C": "closure", "S": "shim"}
 _BASE_62 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_DIGITS = {digit: value for value, digit in enumerate(_BASE_62)}
 _IDENTIFIER = re.compile(r"(?:s([0-9a-zA-Z]{0,20}_))?(u?)(0|[1-9][0-9]{0,5})_?")
 _SCALAR = re.compile(r"[a-z]n?([0-9a-f]*)_")
-_NUMBER = re.compile(r"([0-9a-zA-Z]{0,20})_")
+_LONGEST_NUMBER = 21
 _LONGEST_TYPE = 1000
 _LONGEST_PATH = 4000
+_PREFIX_LENGTH = 2  # of _R
 # The compiler writes these anew for each type, so the type is part of the name.
 _DROP_GLUE = ("core::ptr::drop_in_place", "core::ptr::drop_glue")
 
@@ -71,11 +71,11 @@ def _without_generics(spelled: str) -> str:
     return kept
 
 
-class V0Reader(Reader):
+class V0Reader:
     """Demangles a Rust v0 name. Raises `ValueError`, `LookupError` or `RecursionError`."""
 
     def __init__(self, text: str) -> None:
-        super().__init__(text)
+        self._text, self._at = text, _PREFIX_LENGTH
         self._spelled: dict[int, str] = {}  # by where each began, for back-references
 
     def path(self, is_last: bool = False) -> str:
@@ -84,8 +84,8 @@ class V0Reader(Reader):
         tag = self._text[start]
         self._at = start + 1
         if tag == "N":
-            spelled = self._nested()
-        elif tag == "B":
+            return self._nested(start)
+        if tag == "B":
             spelled = self._back_reference()
         elif tag == "C":
             spelled = self._identifier()[1]
@@ -102,17 +102,26 @@ class V0Reader(Reader):
         self._spelled[start] = spelled
         return spelled
 
-    def _nested(self) -> str:
-        """Reads `a::b`, which is stored as the namespace of b, then a, then b."""
-        namespace = self._text[self._at]
-        self._at += 1
-        scope = self.path()
-        disambiguator, name = self._identifier()
-        if namespace >= "a":
-            return f"{scope}::{name}" if name else scope
-        kind = _NAMESPACES.get(namespace, namespace)
-        number = _base_62(disambiguator[:-1]) + 1 if disambiguator else 0
-        return f"{scope}::{{{kind}{':' if name else ''}{name}#{number}}}"
+    def _nested(self, start: int) -> str:
+        """Reads `a::b::c`, stored as an N and a namespace for c, the same for b, then a, b, c."""
+        text, known = self._text, self._spelled
+        end = start + 2
+        while text[end] == "N":
+            end += 2
+        self._at = end
+        spelled = self.path()
+        for at in range(end - 2, start - 1, -2):
+            disambiguator, name = self._identifier()
+            if (namespace := text[at + 1]) < "a":
+                kind = _NAMESPACES.get(namespace, namespace)
+                number = _base_62(disambiguator[:-1]) + 1 if disambiguator else 0
+                spelled = f"{spelled}::{{{kind}{':' if name else ''}{name}#{number}}}"
+            elif name:
+                spelled = f"{spelled}::{name}"
+            if len(spelled) > _LONGEST_PATH:
+                raise ValueError("the path is too long")
+            known[at] = spelled
+        return spelled
 
     def _impl(self, tag: str) -> str:
         if tag not in "MXY":
@@ -144,9 +153,7 @@ class V0Reader(Reader):
             spelled = self._back_reference()
         else:
             spelled = _BASIC_TYPES.get(tag) or self._compound_type(tag)
-        if len(spelled) > _LONGEST_TYPE:
-            spelled = "_"
-        self._spelled[start] = spelled
+        self._spelled[start] = spelled = spelled if len(spelled) <= _LONGEST_TYPE else "_"
         return spelled
 
     def _compound_type(self, tag: str) -> str:
@@ -212,9 +219,12 @@ class V0Reader(Reader):
             self._fields("T")
         elif self._accept("V"):
             self.path()
-            self._fields(self._characters(1))
+            self._at += 1
+            self._fields(self._text[self._at - 1])
         elif not self._accept("p"):
-            digits = self._take(_SCALAR)[1]
+            if not (scalar := _SCALAR.match(self._text, self._at)):
+                raise ValueError("not a constant")
+            digits, self._at = scalar[1], scalar.end()
             spelled = str(int(digits or "0", 16)) if len(digits) <= 16 else "_"
         self._spelled[start] = spelled
         return spelled
@@ -228,8 +238,15 @@ class V0Reader(Reader):
 
     def _identifier(self) -> tuple[str | None, str]:
         """Returns an identifier's disambiguator, which is not decoded, and its name."""
-        disambiguator, is_punycode, length = self._take(_IDENTIFIER).groups()
-        name = self._characters(int(length))
+        match = _IDENTIFIER.match(self._text, self._at)  # a third of the time is spent here
+        if match is None:
+            raise ValueError("not an identifier")
+        disambiguator, is_punycode, length = match.groups()
+        start = match.end()
+        self._at = start + int(length)
+        name = self._text[start : self._at]
+        if self._at > len(self._text):
+            raise ValueError("the name is cut short")
         if is_punycode:
             name = "-".join(name.rsplit("_", 1)).encode("ascii").decode("punycode")
             if not name.isprintable():  # half a surrogate pair could not even be written
@@ -237,14 +254,21 @@ class V0Reader(Reader):
         return disambiguator, name
 
     def _back_reference(self) -> str:
-        return self._spelled[PREFIX_LENGTH + self._number()]
+        return self._spelled[_PREFIX_LENGTH + self._number()]
 
     def _number(self) -> int:
-        return _base_62(self._take(_NUMBER)[1])
+        start = self._at
+        self._at = self._text.index("_", start, start + _LONGEST_NUMBER) + 1
+        return _base_62(self._text[start : self._at - 1])
 
     def _skip_number(self, tag: str) -> None:
         if self._accept(tag):
             self._number()
+
+    def _accept(self, tag: str) -> bool:
+        found = self._text[self._at] == tag
+        self._at += found
+        return found
 
 
 @lru_cache(maxsize=1 << 12)
@@ -252,5 +276,5 @@ def _base_62(digits: str) -> int:
     """Decodes a number. The empty string is 0, so any digits mean one more than they say."""
     value = 0
     for digit in digits:
-        value = value * 62 + _BASE_62.index(digit)
+        value = value * 62 + _DIGITS[digit]
     return value + 1 if digits else 0
