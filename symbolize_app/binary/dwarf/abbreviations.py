@@ -12,6 +12,7 @@ from symbolize_app.binary.dwarf.encoding import LEB_PATTERN, BadDwarf, read_sleb
 from symbolize_app.binary.dwarf.forms import CONSTANTS, AttributeSpec, EntryFormat, UnitEncoding
 from symbolize_app.binary.dwarf.sections import SectionReader
 
+_BLOCKS = ("DW_TAG_lexical_block", "DW_TAG_try_block", "DW_TAG_catch_block")
 _FIRST_BLOCK_BYTES = 128  # often only a unit's own entry is wanted, and LLVM declares it first
 _BLOCK_BYTES = 1 << 14
 _DECLARATION = re.compile(
@@ -37,12 +38,21 @@ class Abbreviation(EntryFormat):
         super().__init__(list(fields), encoding)
         self.has_code = "DW_AT_high_pc" in self.slots or "DW_AT_ranges" in self.slots
         self.is_function = self.has_code and self.tag == "DW_TAG_subprogram"
+        # Whether a search for inlined calls goes on right after the entry's own values.
+        is_leaf = not self.has_children and self.tag != "DW_TAG_inlined_subroutine"
+        self.is_transparent = is_leaf or self.tag in _BLOCKS
 
         # The usual way to cover code, an address and a size, as positions among the values.
         self.extent: tuple[int, int] | None = None
         low, high = self.slots.get("DW_AT_low_pc"), self.slots.get("DW_AT_high_pc")
         if low and high and low.form == "DW_FORM_addr" and high.form in CONSTANTS:
             self.extent = low.position, high.position
+
+        # The usual way to say where a call was inlined, a file and a line, likewise.
+        self.call_site: tuple[int, int] | None = None
+        file, line = self.slots.get("DW_AT_call_file"), self.slots.get("DW_AT_call_line")
+        if file and line and file.form in CONSTANTS and line.form in CONSTANTS:
+            self.call_site = file.position, line.position
 
         self.sibling: int | None = None  # the pointer's position among the values
         self.sibling_at: int | None = None  # and among the bytes, if that is fixed
@@ -72,6 +82,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
         self.sizes = [1] + [0] * 255  # of the whole entry, if that is fixed
         self.shortcuts: list[tuple[int, int, int] | None] = [None] * 256  # as in `EntryFormat`
         self.nesting = [-1] + [0] * 255  # the change of depth; a zero byte ends a list of children
+        self.transparent = [True] + [False] * 255
         self.siblings = [0] * 256  # where a 4-byte sibling pointer is, if that is fixed
         self.has_siblings = False  # whether any entry met so far has a sibling pointer
 
@@ -89,6 +100,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
             self.siblings[code] = 1 + found.sibling_at
         if code < 0x80 and not found.is_function and found.sibling is None:
             self.nesting[code] = found.has_children
+            self.transparent[code] = found.is_transparent
             if found.size is not None:
                 self.sizes[code] = 1 + found.size
             elif shortcut := found.shortcut():

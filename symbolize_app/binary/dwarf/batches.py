@@ -148,8 +148,11 @@ class Batch:
             name = self._names.get(own) or self._names.setdefault(own, self._follow(unit, own))
             if caller is None:
                 return name, []
-            file_index = number(entry, values, "DW_AT_call_file")
-            line = number(entry, values, "DW_AT_call_line") or 0
+            if entry.call_site:
+                file_index, line = values[entry.call_site[0]], values[entry.call_site[1]]
+            else:
+                file_index = number(entry, values, "DW_AT_call_file")
+                line = number(entry, values, "DW_AT_call_line") or 0
             return name, [(caller[0], path(file_index), line & _LINE_MASK), *caller[1]]
 
         scopes = ScopeSearch(unit, describe).find(addresses)

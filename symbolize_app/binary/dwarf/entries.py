@@ -10,7 +10,6 @@ from symbolize_app.binary.dwarf.encoding import BadDwarf, read_uleb
 from symbolize_app.binary.dwarf.forms import AttributeValues
 from symbolize_app.binary.dwarf.units import Unit
 
-_BLOCKS = ("DW_TAG_lexical_block", "DW_TAG_try_block", "DW_TAG_catch_block")
 _REF4 = struct.Struct("<I").unpack_from
 
 
@@ -46,7 +45,9 @@ def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | No
                 if byte < 0x80:
                     position += size + scale * byte
                     continue
-            code, start = read_uleb(data, position)
+            start = position + 1
+            if code >= 0x80:
+                code, start = read_uleb(data, position)
             entry = table[code]
             if entry.is_function:
                 return position
@@ -57,7 +58,7 @@ def next_function(unit: Unit, position: int, marked_by: bytes = b"") -> int | No
                 if target <= mark or target > len(data):  # past the end, it is damage
                     position = target
                     continue
-            position = entry.skip(data, start)
+            position = entry.skip(data, start) if entry.size is None else start + entry.size
     except IndexError:
         if position != len(data):
             raise
@@ -70,21 +71,27 @@ def next_call(unit: Unit, position: int, depth: int) -> tuple[Abbreviation | Non
     Returns the call's abbreviation (None if there is no call), its values' offset and the depth.
     """
     data, table = unit.data, unit.abbreviations
+    sizes, nesting, transparent = table.sizes, table.nesting, table.transparent
     while depth:
-        if not data[position]:  # a zero ends a list of children
-            position, depth = position + 1, depth - 1
+        code = data[position]
+        if transparent[code] and (size := sizes[code]):
+            position += size
+            depth += nesting[code]
             continue
-        code, position = read_uleb(data, position)
+        position += 1
+        if code >= 0x80:
+            code, position = read_uleb(data, position - 1)
         entry = table[code]
         if entry.tag == "DW_TAG_inlined_subroutine":
             return entry, position, depth
-        if entry.tag in _BLOCKS or not entry.has_children:
-            position = entry.skip(data, position)
-            depth += entry.has_children
-        elif entry.sibling is None:
-            position = skip_children(unit, entry.skip(data, position))
-        else:
+        if entry.sibling is not None and not entry.is_transparent:
             position = sibling(entry, *entry.read(data, position))
+            continue
+        position = entry.skip(data, position) if entry.size is None else position + entry.size
+        if entry.is_transparent:
+            depth += entry.has_children
+        else:
+            position = skip_children(unit, position)
     return None, position, 0
 
 

@@ -137,6 +137,8 @@ class EntryFormat:
 
     def read(self, data: bytes, position: int) -> tuple[AttributeValues, int]:
         values = self._constants
+        if self.size is not None:
+            return values + self._tail.unpack_from(data, position), position + self.size
         for run, read_varying in self._steps:
             value, end = read_varying(data, position + run.size)
             values += (*run.unpack_from(data, position), value)

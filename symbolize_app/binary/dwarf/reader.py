@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -24,6 +24,7 @@ from symbolize_app.util.utf8 import decode
 from symbolize_app.util.workers import map_in_order
 
 _T = TypeVar("_T")
+_join_path = lru_cache(maxsize=1 << 12)(partial(posixpath.join, ""))
 
 
 class DwarfReader:
@@ -65,9 +66,7 @@ class DwarfReader:
             texts = _read_strings(wanted, self._open(streams))
         needed = (raw for name, raw in strings.items() if name != NAMELESS)
         self.faults.lost_name |= not all(map(texts.__contains__, needed))
-        joined = {
-            path: posixpath.join("", *[texts.get(part, "") for part in path]) for path in paths
-        }
+        joined = {path: _join_path(*[texts.get(part, "") for part in path]) for path in paths}
         return {name: texts.get(raw, "") for name, raw in strings.items()}, joined
 
     def _run(self, work: Callable[[Batch], _T], tasks: list[UnitTask]) -> tuple[_T, DwarfFaults]:

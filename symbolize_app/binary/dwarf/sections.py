@@ -73,6 +73,9 @@ class SectionReader:
         return read_uint(self.read(offset, size), 0, size)[0]
 
     def string(self, offset: int) -> bytes:
+        position = offset - self._last_start
+        if 0 <= position < len(self._last) and (end := self._last.find(0, position)) >= 0:
+            return self._last[position:end]
         size = _USUAL_STRING_BYTES
         while 0 not in (data := self.read(offset, size)) and len(data) == size < limits.MIB:
             size *= 4
