@@ -51,7 +51,7 @@ def verify_chains(
     is_folded = cache(partial(_is_folded, symbols, shown))
     return {
         address: Resolved(
-            tuple(Line(functions[name, file], line) for name, file, line in chain),
+            tuple([Line(functions[name, file], line) for name, file, line in chain]),
             is_folded(symbols.at(address)),
         )
         for address, chain in chains.items()
