@@ -293,6 +293,7 @@ class _Tree:
                     chain.append(callee)
                     most = max(most, callees[callee])
             on_node = [sample for sample in samples if sample.weight > 0]
+            chain[1:] = _in_call_order(set(chain[1:]), on_node)
             here = _excesses(on_node) | {first: sum(sample.weight for sample in on_node)}
             shared = {f for f in chain if self._is_shared(f, here[f])}
             last = max((at for at, f in enumerate(chain, 1) if f not in shared), default=len(chain))
@@ -353,6 +354,15 @@ def _outermost_first(samples: list[_Sample], least: float) -> dict[int, float]:
                 depths[function].append(depth)
     order = sorted(depths, key=lambda f: (sum(depths[f]) / len(depths[f]), -excesses[f]))
     return {function: excesses[function] for function in order}
+
+
+def _in_call_order(functions: set[int], samples: list[_Sample]) -> list[int]:
+    """Orders functions as one real stack does: the heaviest of those that have most of them.
+
+    Their mean depths would put a helper above its caller, if shallow stacks call it too.
+    """
+    typical = max(samples, key=lambda s: (len(functions.intersection(s.functions)), s.weight))
+    return [function for function in typical.functions if function in functions]
 
 
 def _below(function: int, samples: list[_Sample]) -> list[_Sample]:
