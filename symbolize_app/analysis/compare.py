@@ -271,7 +271,10 @@ class Comparison:
         baseline: Sequence[Weighed],
         unusual: Collection[int],
     ) -> tuple[Finding, set[int]]:
-        """Breaks down `node` less `baseline` as a finding. Also returns the locations to blame."""
+        """Breaks down `node` less `baseline` as a finding. Also returns the locations to blame.
+
+        Only stacks through the frames numbered `unusual` count, or all if `TOTAL` is among them.
+        """
         frames, table = self.frames, self.run.table
         is_total = TOTAL in unusual
         within = set() if is_total else set(unusual)

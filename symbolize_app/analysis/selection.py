@@ -29,7 +29,7 @@ _FILE_CODES = {
 
 
 def known_nodes(run: Run) -> list[str]:
-    """Returns the nodes that have a profile, or that the dump gives a reason for lacking one."""
+    """Returns the nodes that have a profile file, or a stated reason for lacking one."""
     profiles = [record for record in run.profiles if not record.is_from_log]
     names = {record.node for record in profiles} | {problem.node for problem in run.problems}
     names.update(capture.node for record in profiles for capture in record.captures)

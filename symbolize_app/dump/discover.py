@@ -378,7 +378,7 @@ class _Lister:
         return ("" if self._dump.above else self._label) + self._dump.in_layout(path)
 
     def report_file(self) -> Path:
-        """Puts the report in the dump's `profiles/`, or in the folder that loose profiles share."""
+        """Returns the report's path: in `profiles/`, or beside loose profiles in one folder."""
         dump, suffix = self._dump, paths.OUTPUT_FOLDER_SUFFIX
         inside = [dump.unpacked(path, suffix) for path in self.profiles if not paths.escapes(path)]
         folders = {path.rpartition("/")[0] for path in inside}

@@ -83,7 +83,7 @@ _BLOCKS_WITH_BYTE_LENGTH = ("DW_FORM_exprloc", "DW_FORM_block", "DW_FORM_block1"
 
 
 class UnitEncoding(NamedTuple):
-    """Holds the fields of a unit's header that decide the sizes of forms."""
+    """Holds a unit's DWARF version and offset size, which decide the sizes of forms."""
 
     version: int
     offset_size: int  # 8 in 64-bit DWARF

@@ -91,7 +91,10 @@ class Record(NamedTuple):
 
 
 def read_objects(path: str, text: str, is_wanted: Callable[[str], bool]) -> Iterator[Record]:
-    """Yields the processes in pod objects, `docker inspect` or CockroachDB's status.json."""
+    """Yields the processes in pod objects, `docker inspect` or CockroachDB's status.json.
+
+    An item of YAML is parsed only if `is_wanted` accepts its text.
+    """
     for found in _objects(text, is_wanted):
         if field(found, "kind") in ("Pod", None) and field(found, "metadata"):  # a PodList has none
             yield from _pod(path, found)
