@@ -57,7 +57,7 @@ def is_lock_delay(table: Table, stack: int) -> bool:
 
 
 def _leaf_calls(table: Table, stack: int) -> Iterator[str]:
-    """Yields the runtime's functions and system calls at a stack's leaf, innermost first."""
+    """Yields names from the leaf outward while they are of Go's runtime, sync or system calls."""
     lines = (line for location in table.stacks[stack] for line in table.lines_at(location))
     return takewhile(_BELOW_PROGRAM.match, (line.function.name for line in lines))
 
@@ -85,7 +85,7 @@ def with_waits(table: Table, counted: Capture, waits: Capture) -> Capture:
 
 
 def _calls(table: Table, stack: int) -> _Calls:
-    """Identifies a stack by its lines, as the two dumps spell a generic function differently."""
+    """Keys a stack by its lines outside the runtime, which debug=1 and debug=2 spell alike."""
     lines = table.lines(stack)
     own = [line for line in lines if not _RUNTIME.match(line.function.name)]
     return tuple((function.filename or function.name, line) for function, line, _ in own or lines)

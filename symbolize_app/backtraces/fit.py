@@ -72,7 +72,7 @@ class Fit(NamedTuple):
 
 
 class Fitter(NamedTuple):
-    """Tests whether a backtrace's frames came from one build, by whether they follow its calls."""
+    """Finds the load address at which a backtrace follows a build's calls, or refuses the build."""
 
     calls: Calls
     name: str

@@ -174,7 +174,7 @@ class Series(NamedTuple):
 
 
 def start_of_rise(series: Series, least: float, quantum: float) -> int | None:
-    """Returns where a steady, ongoing rise of `least` starts. One sample weighs `quantum`."""
+    """Returns the first window's start from which it keeps rising by `least` or more, or None."""
     for start in _window_starts(len(series.times)):
         window = series.since(start)
         first, last, half = window.weights[0], window.weights[-1], len(window.weights) // 2
@@ -191,7 +191,7 @@ def start_of_rise(series: Series, least: float, quantum: float) -> int | None:
 
 
 def _window_starts(count: int) -> list[int]:
-    """Returns where a rise may start: at the first point, or in the last half or quarter."""
+    """Returns 0, and the starts of the last half and quarter if they hold five points or more."""
     return [0, *(start for start in (count // 2, 3 * count // 4) if count - start >= 5)]
 
 

@@ -165,7 +165,7 @@ def _zoomed_to(place: Place, by_line: bool) -> View:
 
 
 def _view_of(finding: Finding, sides: Sides) -> View:
-    """Returns the URL parameters that show a finding's node and its baseline in the graph."""
+    """Returns the URL parameters that show a finding against any baseline, or {} if none can."""
     first, side = finding.figures[0], sides.get(finding.kind or "")
     if side is None or not (finding.breakdown or isinstance(first, (Excess, Trend))):
         return {}
