@@ -67,9 +67,10 @@ class Frames:
         return {stack: weight for stack, weight in weights.items() if not lacks(stacks[stack])}
 
     def path(self, stack: int, with_library_calls: bool) -> dict[int, int]:
-        """Maps a stack's functions, from the root on, to their lines. Recursion counts once.
+        """Maps a stack's function numbers, root first, to the `Frames` numbers of their lines.
 
         It keeps the program's own functions, and on request the library calls below the last one.
+        A stack without own code gives its library frames, or only the first. Recursion counts once.
         """
         frames = [frame for at in reversed(self.table.stacks[stack]) for frame in self._frames[at]]
         own = [depth for depth, (function, _) in enumerate(frames) if self.is_own[function]]
@@ -140,7 +141,8 @@ def break_down(
 ) -> tuple[tuple[Row, ...], Row | None]:
     """Returns the call tree of `new` less `base`, callers first, and the row most to blame.
 
-    With `within`, only the stacks that pass through those functions or lines count.
+    With `within`, only the stacks through the functions or lines with those numbers count. The row
+    is None if the tree is empty, as it is without an excess, or if the code to blame has no name.
     """
     tree = _Tree(frames, new, base, kind, within)
     tree.grow()
@@ -231,7 +233,7 @@ class _Tree:
         self._whole = max(sum(by_locations.values()), sum(b.excess for b in self.root.children))
 
     def place(self) -> _Branch | None:
-        """Returns the row to blame: the deepest with much of the excess, in unshared own code."""
+        """Returns the row to blame, preferring deep own code, or None if no named row fits."""
         frames, tops = self._frames, self.root.children
         own = [branch for branch in tops if frames.is_own[branch.function]]
         if not own or own[0].excess < _MUCH * tops[0].excess:
@@ -276,7 +278,7 @@ class _Tree:
         return branch.function in self._within or self.row(branch).main_line in self._within
 
     def _split(self, parent: _Branch) -> list[_Branch]:
-        """Divides a branch's samples among its heavy callees, the program's before libraries'."""
+        """Gives `parent` a child for each heavy callee, own code first. Returns the children."""
         least = self._whole * (_LEAST_ROW / 3 if parent is self.root else _LEAST_ROW)
         is_own, pool = self._frames.is_own, parent.samples
         is_in_library = parent is not self.root and not is_own[parent.function]
@@ -357,7 +359,7 @@ def _outermost_first(samples: list[_Sample], least: float) -> dict[int, float]:
 
 
 def _in_call_order(functions: set[int], samples: list[_Sample]) -> list[int]:
-    """Orders functions as one real stack does: the heaviest of those that have most of them.
+    """Orders functions as the stack with most of them does, and drops those that it lacks.
 
     Their mean depths would put a helper above its caller, if shallow stacks call it too.
     """

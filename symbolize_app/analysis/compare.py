@@ -96,7 +96,7 @@ class Weighed:
         return capture.only([is_lock_delay(run.table, stack) for stack in self.whole.stacks])
 
     def weights(self) -> StackWeights:
-        """Returns the weight of each stack. It is not kept, as it is larger than the samples."""
+        """Returns the scaled weight of each stack that has a positive one. It is not cached."""
         weights = self.capture.weights(self.comparison.sample_type)
         if self.factor == 1 and min(weights.values(), default=1) > 0:
             return weights
@@ -163,7 +163,7 @@ class Comparison:
 
     @cached_property
     def peers(self) -> dict[str, list[Weighed]]:
-        """Maps each node to others that do the same work and are as fully profiled and named."""
+        """Maps each node to up to 200 that do the same work and are as well profiled and named."""
         peers = {}
         for group in self.peer_groups:
             step = 1 + (len(group) - 1) // _MOST_PEERS
@@ -195,7 +195,7 @@ class Comparison:
 
     @cached_property
     def series(self) -> dict[str, list[Weighed]]:
-        """Returns each node's snapshots that can be compared with its newest, oldest first."""
+        """Maps nodes to comparable snapshots, oldest first. It is empty for CPU and contention."""
         if family(self.cluster.kind) not in ("heap", "goroutine"):
             return {}  # the other kinds count from the start of a process or of a capture
         # The cluster's own captures may be filtered, so they replace those of the series.
@@ -271,9 +271,10 @@ class Comparison:
         baseline: Sequence[Weighed],
         unusual: Collection[int],
     ) -> tuple[Finding, set[int]]:
-        """Breaks down `node` less `baseline` as a finding. Also returns the locations to blame.
+        """Breaks down `node` less the mean of `baseline` as a finding that has no figures yet.
 
         Only stacks through the frames numbered `unusual` count, or all if `TOTAL` is among them.
+        It also returns the locations to blame, which are empty if the finding has no place.
         """
         frames, table = self.frames, self.run.table
         is_total = TOTAL in unusual
@@ -358,7 +359,10 @@ class Comparison:
     def _draft(
         self, node: Weighed, numbers: list[int], odd: Collection[Weighed]
     ) -> tuple[Finding, set[int]]:
-        """Breaks down a node's excess over its most typical peers, avoiding the outliers `odd`."""
+        """Returns a finding for a node's excess over typical peers, and the locations to blame.
+
+        `numbers` has the node's unusual frames. `odd` has the outliers, which the baseline avoids.
+        """
         peers = self.peers[node.node]
         usual_total = median(peer.total for peer in peers)
         normal = [peer for peer in peers if peer not in odd] or peers
@@ -377,7 +381,7 @@ class Comparison:
     def _with_figures(
         self, node: Weighed, finding: Finding, place: int, sums: Callable[[Weighed], list[int]]
     ) -> Finding | None:
-        """Adds the exact weights to a finding. Returns None if they refute the sampled estimate."""
+        """Adds exact weights, `sums(node)[place]`, to a finding. Returns None if they refute it."""
         peers = self.peers[node.node]
         weight, *weights = (sums(profile)[place] for profile in (node, *peers))
         usual, usual_total = median(weights), median(peer.total for peer in peers)
@@ -398,7 +402,7 @@ class Comparison:
         return replace(finding, figures=(excess,), severity=size / self.tolerance(node.whole).large)
 
     def _label(self, node: Weighed, baseline: Sequence[Weighed], within: set[int]) -> Label | None:
-        """Returns a label that most of the excess has, and that the baseline mostly lacks."""
+        """Returns a label that most of the excess has and the baseline mostly lacks, or None."""
         table, excesses, usual = self.run.table, Counter[int](), Counter[int]()
         for profile in (node, *baseline) if any(node.capture.labels) else ():
             capture, factor = profile.capture, profile.factor

@@ -110,7 +110,7 @@ class DistinctTrace:
 
     @property
     def place(self) -> Place | None:
-        """Returns the function and line at fault. The log's message may supply a missing line."""
+        """Returns the function and line at fault, from the stack or the log's message, or None."""
         place = None if self.own is None else self.frames[self.own].place
         if self.death and self.death.file and not (place and place.file):
             return Place(place.name if place else "", self.death.file, self.death.line)

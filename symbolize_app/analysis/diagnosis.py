@@ -184,7 +184,7 @@ class Diagnosis:
 
     @cached_property
     def _signs(self) -> list[Finding]:
-        """Returns what each rule found, before the signs on one node are joined into a finding."""
+        """Returns every rule's findings, most harmful first, before those of a node are joined."""
         signs = [*self._near_limit(), *self._missing()]
         for view in self.shown:
             signs += view.comparison.outliers.values()
@@ -209,7 +209,7 @@ class Diagnosis:
                 yield finding
 
     def _missing(self) -> Iterator[Finding]:
-        """Yields a finding for each node that failed to give a kind of profile that others gave."""
+        """Yields a finding for each node that lacks a current profile through a stated fault."""
         outdated = outdated_nodes(self.run)
         counted = (node for view in self.shown for node in view.whole.nodes if _is_whole(node))
         present = {capture.node for capture in counted} - outdated.keys()

@@ -48,7 +48,7 @@ def node_matches(name: str, globs: Sequence[str]) -> bool:
 
 
 def only_nodes(cluster: Cluster, globs: Sequence[str]) -> Cluster:
-    """Keeps the nodes that match a glob. Raises `UsageError` for a glob that matches none."""
+    """Keeps the nodes that match, or all without globs. Raises `UsageError` if a glob fits none."""
     names = cluster.names
     for glob in globs:
         if not any(node_matches(name, [glob]) for name in names):
@@ -86,7 +86,7 @@ def choices(values: Iterable[str]) -> str:
 
 
 def _accepted(filters: list[LabelFilter], values: dict[str, set[str]], kind: str) -> set[str]:
-    """Returns the values that pass any of `filters`, which share a key."""
+    """Returns the values that pass any of `filters`, all for one key. Raises if there is none."""
     key = filters[0].key
     if key not in values:
         lists = "".join(f"\n  {known}: {choices(values[known])}" for known in sorted(values))
@@ -154,7 +154,7 @@ def filter_stacks(
 
 
 def _choosing(table: Table, pattern: re.Pattern[str], is_wanted: bool) -> _Change:
-    """Returns a function that keeps only the stacks with a matching frame, or those without."""
+    """Returns a filter that keeps stacks with a match if `is_wanted`, and else those without."""
     matches = _matcher(table, pattern)
     has_match = cache(lambda location: any(matches(location)))
 
@@ -166,7 +166,7 @@ def _choosing(table: Table, pattern: re.Pattern[str], is_wanted: bool) -> _Chang
 
 
 def _matcher(table: Table, pattern: re.Pattern[str], is_wanted: bool = True) -> _Flags:
-    """Returns a function that flags a location's matching frames, or those that do not match."""
+    """Returns a function that flags a location's matching frames; `is_wanted=False` inverts it."""
     found = cache(lambda text: pattern.search(text) is not None)
 
     def matches(location: int) -> list[bool]:
@@ -204,7 +204,7 @@ def _keeping(table: Table, flags: _Flags, or_whole: bool) -> _Change:
 def _cut_to_callers(
     table: Table, captures: Sequence[Capture], pattern: re.Pattern[str], hidden: HiddenFrames | None
 ) -> list[Capture]:
-    """Cuts each stack that has a matching function so that it ends at that function's caller.
+    """Cuts each stack so that it ends at a matching function's caller, and drops those with none.
 
     For a hidden function such as `malloc`, the caller is the nearest frame that is not hidden.
     """
@@ -212,7 +212,7 @@ def _cut_to_callers(
 
     @cache
     def callers_of(stack: int) -> int | None:
-        """Returns the stack from the caller of the innermost match on, past any recursion."""
+        """Returns the stack of the innermost match's callers, or None if nothing matches."""
         locations, is_inside = table.stacks[stack], False
         for depth, location in enumerate(locations):
             flags = matches(location)

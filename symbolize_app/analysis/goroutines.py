@@ -92,7 +92,7 @@ def _calls(table: Table, stack: int) -> _Calls:
 
 
 def _summary(seen: set[Label]) -> Labels:
-    """Returns the labels that all goroutines of one stack share, and their longest wait."""
+    """Returns a stack's state and creator, where its goroutines agree, and their longest wait."""
     found = ([label for label in seen if label.key == key] for key in (STATE, CREATED_BY))
     summary = tuple(labels[0] for labels in found if len(labels) == 1)
     waits = [value for key, value, _ in seen if key == WAIT and isinstance(value, int)]
@@ -156,7 +156,7 @@ def unusual_groups(
 def group_by_stack(
     table: Table, capture: Capture, sample_type: SampleType, waits_first: bool
 ) -> list[GoroutineGroup]:
-    """Orders the groups by size and then by wait, or with `waits_first` by wait and then size."""
+    """Groups goroutines by stack, and sorts the groups by size, or with `waits_first` by wait."""
     groups: dict[tuple[Place, ...], GoroutineGroup] = {}
 
     @cache

@@ -82,7 +82,7 @@ def _with_gaps(run: Run, kind: str, counted: list[Capture]) -> Cluster:
 
 
 def file_problem(record: ProfileRecord) -> Problem | None:
-    """Gathers all that is wrong with a file's samples into one problem."""
+    """Returns one problem with all that is wrong with a file's samples, or None if nothing is."""
     causes = [p for p in record.problems if p.code is not ProfileProblem.KEPT_EARLIER_OUTPUT]
     if not causes:
         return None
@@ -131,7 +131,7 @@ def cluster_of(run: Run, kind: str, pick: Pick | None = None) -> Cluster:
 
 
 def series_of(run: Run, kind: str, with_leftovers: bool = False) -> dict[str, list[Capture]]:
-    """Returns each node's snapshots and its current profile, oldest first."""
+    """Returns each node's profiles, oldest first. `with_leftovers` adds those of an older dump."""
     by_node = _ranked_by_node(run, kind, with_leftovers)
     return {ranked[0].node: _series(run.table, ranked) for ranked in by_node}
 
@@ -216,7 +216,7 @@ def _has_waits_for(counted: Capture, other: Capture) -> bool:
 
 
 def _moment(capture: Capture) -> object:
-    """Returns a key that is equal for files taken together, as heap_2.prof and allocs_2.prof."""
+    """Returns a key that snapshots taken together share, or None for a current profile."""
     return (capture.sequence or capture.path) if capture.is_snapshot else None
 
 

@@ -93,7 +93,7 @@ class Weights:
         return self._cumulative(None)
 
     def rows(self, limit: int | None, sort: str) -> list[TopRow]:
-        """Ranks the places by the absolute `sort` weight, then by the other one, then by name."""
+        """Returns up to `limit` rows with any weight, largest first by `sort`: "flat" or "cum"."""
         heaviest = heapq.nlargest(limit or 0, filter(None, map(abs, self.flat.values())))
         if sort == "flat" and len(heaviest) == limit:  # only these few need the costly weight
             wanted = [place for place, flat in self.flat.items() if abs(flat) >= heaviest[-1]]

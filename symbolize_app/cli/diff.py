@@ -123,7 +123,7 @@ class _Side(NamedTuple):
     member: str | None = None  # a file inside an archive
 
     def file_in(self, run: Run) -> ProfileRecord | None:
-        """Returns the profile in an archive that BASE or NEW names, by its path or a suffix."""
+        """Returns the archive member that BASE or NEW names, or None if it names no member."""
         if self.member is None:
             return None
         asked = f"/{self.member}"

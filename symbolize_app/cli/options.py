@@ -116,9 +116,9 @@ def require_profiles(run: Run, paths: Sequence[str]) -> None:
 def open_run(
     args: argparse.Namespace, paths: Sequence[str], *attempts: RunOptions
 ) -> Iterator[tuple[Inputs, Run]]:
-    """Symbolizes the paths with each set of options in `attempts`, until one gives a profile.
+    """Yields the inputs and the run, trying each of `attempts` until one gives a profile.
 
-    A dump with no profile is an error here, unless `reuse_outputs` is off (the default command).
+    A dump with no profile or log raises `UsageError`, unless `reuse_outputs` is off.
     """
     progress, found = TerminalProgress(args), targets(paths)
     if output := getattr(args, "output", None):
@@ -165,7 +165,7 @@ def add_checkout(parser: argparse.ArgumentParser, where: str) -> None:
 
 
 def checkout_for(args: argparse.Namespace, run: Run) -> Checkout | None:
-    """Returns the checkout of --source, and warns if it has none of the profiles' files."""
+    """Returns the --source checkout, or None without one. Warns if no profile's file is in it."""
     if not args.source:
         return None
     checkout = Checkout(args.source, run)

@@ -148,7 +148,6 @@ class _Spool:
     """Keeps serialized profiles in a temporary file, or in memory if that has no room."""
 
     def keep(self, data: bytes) -> Callable[[], bytes]:
-        """Stores the data, and returns a function that reads it back."""
         with suppress(OSError):
             offset = self._file.seek(0, 2)
             if self._file.write(data) == len(data):

@@ -65,7 +65,7 @@ class LogSearch:
     def name(
         self, loaded: Loaded, symbolizer: Symbolizer, inputs: Inputs, select: Select | None = None
     ) -> None:
-        """Names the backtraces' frames. With `select`, it keeps only the selected nodes' stalls."""
+        """Names the backtraces and adds them to `result`. With `select`, only stalls are kept."""
         traces = [
             (log._replace(node=_node_of(trace, log, inputs)), trace)
             for log, scan in self._found
@@ -95,7 +95,7 @@ class LogSearch:
 
 
 def add_endings(logs: Logs, nodes: Iterable[Node], table: Table) -> None:
-    """Adds the deaths that Kubernetes or Docker recorded, unless a log has them already."""
+    """Adds the deaths that Kubernetes or Docker recorded, except clean exits and logged ones."""
     for node in nodes:
         if not (ending := node.state.ending):
             continue
@@ -136,7 +136,7 @@ def _count_once(new: Backtrace, known: list[Backtrace]) -> None:
 
 
 def _witnesses_last(backtrace: Backtrace) -> tuple[int, float]:
-    """Sorts a process's own account of its death before a supervisor's, so that it is kept."""
+    """Returns a sort key that puts a process's own report of its death before a supervisor's."""
     return 1 + backtrace.death.is_reported if backtrace.death else 0, backtrace.seconds
 
 
@@ -279,7 +279,7 @@ def _stall_profiles(backtraces: Sequence[Backtrace], table: Table) -> Iterator[P
 
 
 def _goroutine_profile(log: Log, scan: LogScan, table: Table) -> ProfileRecord:
-    """Makes the profile of the log's last Go dump."""
+    """Returns a record of the log's last goroutine dump. It is SKIPPED if that cannot be read."""
     try:
         reading = from_goroutines(scan.goroutines)
     except ProblemError as error:

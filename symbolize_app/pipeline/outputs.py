@@ -162,7 +162,7 @@ def fate_of_report(
 
 
 def _fate_by_names(old: Stamp, new: Stamp, has_successor: bool, run: Run) -> Fate:
-    """Decides whether to keep, replace or rename an old output, by whether it has more names."""
+    """Decides an old output's fate by its names. `has_successor` says that there is a new file."""
     pairs = [(naming, new.builds.get(binary, Naming())) for binary, naming in old.builds.items()]
     if has_successor and not any(before.has_more_than(now) for before, now in pairs):
         return Fate.REPLACE
@@ -244,7 +244,7 @@ def _is_refused(locations: Iterable[Location]) -> bool:
 
 
 def _digest_of(locations: Iterable[Location]) -> str:
-    """Identifies a build that has no ID by the functions that it names."""
+    """Returns a digest of the names, to identify a build without an ID, or "" if there are none."""
     names = {f"{at.address} {at.lines[-1].function.system_name}" for at in locations if at.lines}
     return _digest(names) if names else ""
 
@@ -299,7 +299,7 @@ def _parsed(message: bytes) -> Profile | None:
 
 
 def _earlier_stamp(record: ProfileRecord, file: Member, table: Table) -> Stamp | None:
-    """Returns the stamp of a profile's earlier output: the inputs and builds it was made from.
+    """Returns the inputs and builds that an earlier output was made from, or None if unknown.
 
     Release 0.1 wrote no stamps, so one is made up if the output has the input's samples and
     addresses. That needs build IDs for all names, since 0.1 matched binaries by file name alone.

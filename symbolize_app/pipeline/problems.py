@@ -68,7 +68,7 @@ def doubts_as_comments(doubts: Iterable[Problem]) -> list[str]:
 
 
 def stated_doubts(comments: Iterable[str], binaries: Collection[str]) -> list[tuple[str, Problem]]:
-    """Reads (binary, warning) pairs from a profile's comments, where its names may be wrong."""
+    """Returns the (binary, warning) pairs that a profile's comments state about `binaries`."""
     return [
         (match[1], Problem.of(_MATCHES[match[2]], name="a file of another name"))
         for match in map(_COMMENT_PATTERN.fullmatch, comments)

@@ -48,7 +48,7 @@ def judge_profiles(loaded: Loaded, results: dict[int, Symbolized], hidden: Hidde
 
 
 def judge_binaries(loaded: Loaded, results: dict[int, Symbolized]) -> list[BinaryRecord]:
-    """Returns a record for each binary that had unnamed samples, with system libraries last."""
+    """Returns a record for each binary whose addresses came unnamed, with system libraries last."""
     mappings_of = grouped(results, lambda mapping: results[mapping].binary)
     shares = None
     records = []
@@ -90,7 +90,7 @@ def _class_of(table: Table, index: int) -> int:
 
 
 def _judge(record: ProfileRecord, table: Table, classes: bytes, hidden: HiddenFrames) -> int:
-    """Sets a profile's status. Returns whether its bare frames are the program's or libraries'."""
+    """Sets a profile's status. Returns the class to explain: `_UNNAMED` or `_LIBRARY_UNNAMED`."""
     weights = [0.0] * 4  # of each class's frames
     unnamed_leaves = 0.0  # the share of the samples that end in unnamed code of the program
     for capture in record.captures:
@@ -120,7 +120,7 @@ def _judge(record: ProfileRecord, table: Table, classes: bytes, hidden: HiddenFr
 def _why_unnamed(
     record: ProfileRecord, table: Table, results: dict[int, Symbolized], wanted: int
 ) -> list[Problem]:
-    """Returns why a profile's frames lack names, by binary and reason, the commonest first."""
+    """Returns why frames of the class `wanted`, such as `_UNNAMED`, lack names, commonest first."""
     counts = Counter[int]()
     for stack in {stack for capture in record.captures for stack in capture.stacks}:
         counts.update(table.stacks[stack])

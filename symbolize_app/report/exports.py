@@ -39,7 +39,6 @@ def merged_file(cluster: Cluster, sample_type: SampleType, file_format: str) -> 
 
 
 def rebuilt_profile(table: Table, record: ProfileRecord, writer: Writer) -> PprofFile:
-    """Turns one file's captures back into a profile."""
     captures, first = record.captures, record.captures[0]
     assert first.default_type is not None
     if first.spans_nodes:

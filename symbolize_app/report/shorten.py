@@ -26,7 +26,7 @@ _MOST_NESTED = 8
 
 
 def shorten(name: str, width: int | None) -> str:
-    """Returns the longest spelling that fits in `width`, or else a piece of the shortest."""
+    """Shortens a function's name to `width`, dropping arguments and then scopes. None keeps all."""
     name = printable(name)
     if width is None or len(name) <= width:
         return name

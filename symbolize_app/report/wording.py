@@ -144,7 +144,6 @@ def also_sentence(sign: Finding, lead: Finding, quote: Quote) -> str:
 
 
 def summary_sentence(summary: Summary, quote: Quote) -> str:
-    """Returns a line like `Heap: 1.2 GiB on nodes 1 and 2`."""
     size = weight_text(summary, summary.weight)
     return f"{kind_title(summary.kind)}: {size} on {_nodes_phrase(summary.nodes, quote)}"
 
@@ -187,7 +186,7 @@ def nothing_found(diagnosis: Diagnosis, quote: Quote = str) -> str:
 
 
 def together(rows: Sequence[Row], kind: str | None) -> list[Row]:
-    """Returns the goroutine stacks that grew by equal counts, which suggests a single leak."""
+    """Returns the top goroutine rows that grew about equally, as in one leak, or [] if none did."""
     tops = [row for row in rows if not row.depth and family(kind or "") == "goroutine"]
     groups = ([r for r in tops if abs(r.weight - t.weight) <= _EQUAL * t.weight] for t in tops)
     largest = max(groups, key=lambda group: sum(row.weight for row in group), default=[])
@@ -205,7 +204,6 @@ def weight_text(subject: Finding | Summary, weight: int) -> str:
 
 
 def _nodes_phrase(names: Sequence[str], quote: Quote) -> str:
-    """Returns text like `nodes 1, 2 and 3`."""
     if len(names) == 1:
         return f"node {quote(names[0])}"
     listed = list(map(quote, in_order(names)[:_NODES_NAMED]))

@@ -17,7 +17,7 @@ from symbolize_app.util.ordering import grouped
 
 
 def blocked_findings(run: Run, cluster: Cluster) -> Iterator[Finding]:
-    """Yields at most one finding for a node, as a single stuck lock stops callers at many lines."""
+    """Yields one finding for each node whose goroutines are leaked or stuck on a lock or file."""
     is_leak = cluster.kind == "goroutineleak"
     for capture in cluster.nodes if is_leak else captures_with_waits(run, cluster):
         if groups := _waiters(run, capture if is_leak else blocked_samples(run, capture)):

@@ -174,7 +174,7 @@ class Series(NamedTuple):
 
 
 def start_of_rise(series: Series, least: float, quantum: float) -> int | None:
-    """Returns the first window's start from which it keeps rising by `least` or more, or None."""
+    """Returns where a steady rise of `least` starts, or None. `quantum` is one sample's weight."""
     for start in _window_starts(len(series.times)):
         window = series.since(start)
         first, last, half = window.weights[0], window.weights[-1], len(window.weights) // 2

@@ -67,7 +67,7 @@ class Side(NamedTuple):
         return self.snapshots.get(node.node) or {1: node}
 
     def view_of(self, counted: SampleType) -> dict[str, str]:
-        """Returns the URL parameter that selects this sample type, if the nodes have the type."""
+        """Returns the URL parameter that selects this sample type, or {} if no node has it."""
         return {"type": counted.name} if counted in self.cluster.sample_types else {}
 
 

@@ -204,7 +204,7 @@ def _cell(title: str, cell: overview.Cell) -> Markup:
 
 
 def notice(cluster: Cluster, side: str = "") -> Markup:
-    """Renders a warning that lists absent nodes, incomplete data and uncertain names, if any."""
+    """Renders a warning of any absent nodes, gaps and doubts. `side` names a diff's side."""
     warnings = [*cluster.caveats, *cluster.doubts]
     if not (cluster.absent or warnings):
         return Markup()

@@ -20,7 +20,6 @@ def as_json(value: object) -> str:
 
 
 def fields_json(record: object, *names: str) -> Json:
-    """Returns a dict of the record's attributes with these names, their values unchanged."""
     return {name: getattr(record, name) for name in names}
 
 

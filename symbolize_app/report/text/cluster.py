@@ -57,7 +57,7 @@ def _subject(cluster: Cluster, sample_type: SampleType) -> str:
 
 
 def _capture_length(captures: Sequence[Capture]) -> str:
-    """Returns text like `captured for 10.0 s, 1.25 cores in use`, for CPU profiles."""
+    """Returns text like `captured for 10.0 s, 1.25 cores in use`, or "" unless CPU was timed."""
     lengths = sorted(capture.duration_nanos for capture in captures)
     if not (lengths and lengths[0] and captures[0].kind == "cpu"):
         return ""

@@ -52,7 +52,7 @@ def first_screen(
 def node_lines(
     rows: Sequence[NodeRow], width: int, limit: int | None, rest_in: str = "-v"
 ) -> list[str]:
-    """Returns the table of at most `limit` nodes. Those with a finding are kept first."""
+    """Tabulates `limit` nodes, preferring those with findings. `rest_in` says what lists all."""
     kept = sorted(sorted(range(len(rows)), key=lambda at: not rows[at].signs)[:limit])
     columns, numbers, notes = [], [], []
     for at, (title, cells) in enumerate(overview.node_table([rows[at] for at in kept]).items()):

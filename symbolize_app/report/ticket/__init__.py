@@ -42,7 +42,7 @@ class Ticket(NamedTuple):
 
 
 def build_ticket(dump: Run, sharing: Sharing, max_size: int, checkout: Checkout | None) -> Ticket:
-    """Builds a ticket of at most `max_size` bytes. Raises `UsageError` if nothing fits."""
+    """Builds a zip, leaving files out to fit `max_size` bytes. Raises `UsageError` if it cannot."""
     run, aliases = shareable(dump, sharing)
     diagnosis = Diagnosis(run)
     writer = Writer(run.table, shares_functions=True)
@@ -120,7 +120,6 @@ def _members(diagnosis: Diagnosis) -> dict[ProfileRecord, str]:
 
 
 def _take(files: Iterable[tuple[str, bytes]], room: int) -> tuple[Files, int]:
-    """Returns the files that fit, and the room that is left."""
     taken = {}
     for name, data in files:
         size = len(_zip({name: data}))

@@ -301,7 +301,7 @@ def _in_naming_order(records: Sequence[ProfileRecord]) -> list[ProfileRecord]:
 
 
 def _thread_keys(table: Table, capture: Capture) -> set[str]:
-    """Returns the label keys that hold thread names. Go has none: programs set all its labels."""
+    """Returns the label keys that hold thread names. The set is empty for a Go profile."""
     labels = {(key, unit) for at in set(capture.labels) for key, _, unit in table.label_sets[at]}
     if ("tid", "id") in labels:  # perf's, in whatever format they were saved
         return {"thread", "process", "tid"}
@@ -328,7 +328,7 @@ def _death(death: Death) -> Death:
 
 
 def _logged(lines: tuple[Line, ...]) -> tuple[Line, ...]:
-    """Drops any name or file from a log that does not look like code, as it may be a message."""
+    """Returns no frames if a logged name may be a message, and drops a file that is no source."""
     functions = [line.function for line in lines]
     if not all(_is_symbol(f.name) and _is_symbol(f.system_name) for f in functions):
         return ()
