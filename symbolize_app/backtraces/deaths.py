@@ -195,7 +195,10 @@ _SEARCHED = 2000  # characters of a line
 
 
 def report_in(entry: Entry, explains_abort: bool = False) -> Report | None:
-    """Returns the process death that a log entry seems to report. Later lines may refute it."""
+    """Returns the death that a log entry seems to report, or None. Later lines may refute it.
+
+    Pass `explains_abort` if an abort follows. A line such as a failed check then counts too.
+    """
     text, is_fatal = entry.text[:_SEARCHED], entry.level is Level.FATAL
     for rule in _RULES:
         if rule.proof is Proof.ABORT and not (explains_abort or is_fatal):
@@ -236,7 +239,7 @@ def _report(
 
 
 def report_at(cursor: LogCursor, entry: Entry) -> Report | None:
-    """Returns the death that the cursor's entry reports, with details from the next lines."""
+    """Returns the death that the cursor's entry reports, with nearby lines' details, or None."""
     if not (report := report_in(entry)):
         return _report(FATAL_ENTRY, entry) if _is_from_main(entry, cursor) else None
     if report.rule.form == "exception":

@@ -201,7 +201,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
 def time_in(head: str, written: float) -> LogTime | None:
-    """Returns the first time in a prefix. A missing year is taken from when the log was written."""
+    """Returns a prefix's first time, or None. A missing year comes from the Unix time `written`."""
     found = filter(None, (pattern.search(head, 0, _PREFIX_CHARACTERS) for pattern in _DATES))
     if date := min(found, key=re.Match.start, default=None):
         with suppress(ValueError, OverflowError):

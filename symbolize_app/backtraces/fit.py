@@ -134,7 +134,7 @@ class Fitter(NamedTuple):
         return fit
 
     def _search(self, guesses: Iterable[int], builds: int) -> Fit:
-        """Finds the load address among the guesses, or else by trying every page of the code."""
+        """Fits the frames at a guessed load address, or else at any page, or raises `Misfit`."""
         for guess in guesses:
             with suppress(Misfit):
                 return self._fit_at(guess, builds)

@@ -32,8 +32,9 @@ _Fits = dict[Match, Fit]  # the builds that one group of frames fits, with the b
 
 
 def groups_of(trace: Trace) -> Iterator[tuple[str, FrameGroup]]:
-    """Yields the groups of frames that may be of one binary, each with its path if the log has it.
+    """Yields the groups of frames that may be of one binary, each with its path, or "" if unknown.
 
+    It leaves out the frames that have both a build ID and a load address, or no usable address.
     The executable is mapped far from the libraries, so a cluster of addresses there is all its own.
     Libraries lie side by side, so a frame without a path may be in any of them.
     """
@@ -226,7 +227,10 @@ class _Placer:
         own: Sequence[Module],
         vouched: list[Match],
     ) -> tuple[_Fits, Problem | None]:
-        """Returns the builds that match the frames, from the first list with any, or why not."""
+        """Returns the builds that fit, from the first of `tiers` with any, or {} and any reason.
+
+        The node's `own` mappings suggest load addresses. A build in `vouched` needs less evidence.
+        """
         reasons: list[Problem] = []
         for number, tier in enumerate(tiers):
             fits, tried = {}, len(reasons) + len(tier)

@@ -165,7 +165,7 @@ class StackReader:
 
 
 def _match(text: str, like: str = "") -> tuple[str, dict[str, str]] | None:
-    """Parses a line as a frame: its format's name and fields. `like` limits the formats tried."""
+    """Returns a frame line's format and fields, or None. `like` limits it to related formats."""
     for form, pattern in _SHAPES:
         is_kin = not like or _KIN.get(form, form) == _KIN.get(like, like)
         if is_kin and (form != "glibc" or "[0x" in text[-24:]) and (match := pattern.search(text)):
@@ -195,7 +195,7 @@ def _frame(form: str, fields: dict[str, str]) -> LoggedFrame:
 
 
 def _with_source(frame: LoggedFrame, fields: dict[str, str]) -> LoggedFrame:
-    """Adds the logged file and line. A named frame may be inlined, so loses a runtime address."""
+    """Adds the file and line. A named frame may be inlined, so it loses its runtime address."""
     if not fields["file"]:
         return frame._replace(path=fields["path"])
     frame = LoggedFrame(name=frame.name) if frame.name and frame.base is None else frame
@@ -215,7 +215,7 @@ def _function(text: str) -> str:
 
 
 def _path_in(title: str) -> str:
-    """Returns the program in `argv[0]`, which a server may have changed to `postgres: alice db`."""
+    """Returns the program in an `argv[0]` such as `./srv` or `postgres: alice db`, or else ""."""
     words = [word for word in title.split() if _FILE_NAME.fullmatch(word.rstrip(":"))]
     if len(words) > 1 and title.startswith(words[0]) and re.fullmatch(r"[a-z-]+:", words[0]):
         return words[0][:-1]
@@ -336,7 +336,7 @@ class _GoLines(Sequence[str]):
 
 
 def _go_dump(cursor: LogCursor) -> Stack | None:
-    """Reads goroutines until the log goes on with something else, or another dump starts."""
+    """Reads one dump of goroutines and moves past it. Returns None if none starts at the cursor."""
     goroutines, frame_count, first, distance = Counter[Goroutine](), 0, "", 0
     while distance <= (_FOREIGN_LINES if first else 0):
         text = cursor.text(distance)
@@ -368,7 +368,7 @@ _LIBRARY_SIZE = 0x200000  # libc is smaller than this, and Seastar programs' cod
 
 
 def _address_list(entry: Entry, cursor: LogCursor) -> Stack | None:
-    """Reads the addresses after a label such as `Backtrace:`, on its line or on the next ones."""
+    """Reads and moves past the addresses after a label such as `Backtrace:`, or returns None."""
     if not (label := _LABEL.search(entry.text)):
         return None
     listed, length = entry.text[label.end() :].strip(), 1
@@ -406,7 +406,7 @@ _PIECES = 16  # container runtimes split a line every 16 KB
 
 
 def _json_frames(entry: Entry, cursor: LogCursor) -> Stack | None:
-    """Reads MongoDB's `{"backtrace":[{"b":..., "o":...}], "processInfo":{"somap":[...]}}`."""
+    """Reads and moves past MongoDB's `{"backtrace":[{"b":..., "o":...}]}`, or returns None."""
     if not (start := FRAMES_AS_JSON.search(entry.text)):
         return None
     text = entry.text[start.start() :]

@@ -25,7 +25,7 @@ def unpadded(build_id: str) -> str:
 
 
 def go_build_id(field: str) -> str | None:
-    """Returns Go's own ID, which Parca writes in hex. Servers cannot be asked for such an ID."""
+    """Returns Go's own build ID, which Parca writes in hex, or None. Servers do not know it."""
     cleaned = field.strip(_PADDING)
     if "/" not in cleaned:
         try:

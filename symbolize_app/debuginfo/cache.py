@@ -174,7 +174,7 @@ class Cache:
         return sorted(found, key=lambda entry: entry.last_used, reverse=True)
 
     def prune(self, everything: bool = False) -> Removal:
-        """Removes the least recently used entries until the cache fits its limit or is empty."""
+        """Removes the oldest entries until the cache fits, or all. It keeps any that is in use."""
         removal, found = Removal([], []), self.entries()
         excess = sum(entry.size for entry in found) - self.limit
         for entry in found if everything else reversed(found):
@@ -184,7 +184,7 @@ class Cache:
         return removal
 
     def _remove(self, entry: CachedBuild, removal: Removal) -> bool:
-        """Deletes an entry unless a running command uses it, and records which in `removal`."""
+        """Deletes an entry and returns True, or False if it is in use. `removal` records which."""
         folder = self.entry(entry.scope, entry.build_id)
         with self._lease_lock():
             if any(map(_is_held, folder.glob("*.lease"))):

@@ -51,8 +51,6 @@ class Symbols(IntEnum):
 
 
 class Contents(NamedTuple):
-    """Says whether an ELF file has DWARF, a symbol table, code, or a .symbolize_index section."""
-
     dwarf: bool = False  # or another source of lines and inlined calls for all of its code
     symbols: Symbols = Symbols.NONE
     code: bool = False

@@ -1,6 +1,6 @@
 """Gets a build's debug file, program headers and code, from whichever source has them.
 
-The `Locator` holds what a run's builds share, and makes a `Search` for each of them. A search
+The `Locator` holds what a run's builds share, and each build has its own `Search`. A search
 looks on this machine, then asks the servers, and can say why none of them had enough.
 """
 
@@ -47,7 +47,7 @@ _TOO_SLOW = Problem(Missing.TOO_SLOW)
 
 
 class Locator:
-    """Starts a `Search` for each build. Files that are found last until its `with` block ends."""
+    """Holds what every `Search` shares. Files that are found last until its `with` block ends."""
 
     def __init__(
         self, settings: Settings, given: given.GivenFiles, cache: Cache, progress: Progress
@@ -128,7 +128,7 @@ class Search:
                 self._job = self._locator.jobs.submit(self._download_both, self.wanted.system)
 
     def debug_file(self) -> DebugFile:
-        """Returns the best debug file, and waits for its download if need be."""
+        """Returns the best debug file, after waiting for any download, or raises `Unavailable`."""
         self.start()
         is_late = self._job and not self._locator.jobs.wait(self._job)
         if found := self.debug_file_at_hand():
@@ -136,7 +136,7 @@ class Search:
         raise Unavailable(_TOO_SLOW if is_late else self._shortfall())
 
     def debug_file_at_hand(self) -> DebugFile | None:
-        """Returns the best debug file that is already on this machine."""
+        """Returns the best debug file that is already on this machine, or None if none helps."""
         if (best := self._best) is None:
             return None
         has_lines, _ = best.contents.worth(self.detail)
@@ -292,7 +292,7 @@ class Search:
         self._failures = failures
 
     def _ask(self, read: Callable[[ServerFile], T]) -> T:
-        """Calls `read` on the first server that has the executable."""
+        """Calls `read` on the first server that has the executable, or raises `Unavailable`."""
 
         def ask_in_turn() -> T:
             failures: Failures = {}

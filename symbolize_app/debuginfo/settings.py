@@ -114,7 +114,7 @@ class Settings:
         return usable
 
     def _number(self, variable: str, default: float) -> float:
-        """Reads an environment variable. As in elfutils, a negative number gives 0: no limit."""
+        """Returns an environment variable's number, or else `default`. A negative one gives 0."""
         text = os.environ.get(variable, "").strip()
         if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text):
             return max(float(text), 0)

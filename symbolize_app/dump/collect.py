@@ -103,7 +103,7 @@ class Collected:
 
 
 def collect(path: Path, targets: Targets, schedule: Schedule, progress: Progress) -> Collected:
-    """Writes the zip. Ctrl-C ends a series early, with every profile that has arrived."""
+    """Fetches profiles into a zip, and records each failure. Ctrl-C ends a series early."""
     turns = threading.Semaphore(NODES_AT_ONCE)
     with closing(http.Network()) as network, closing(Collected(path)) as collected:
         nodes = [_Node(name, urls, schedule, network, collected) for name, urls in targets.items()]
@@ -184,7 +184,8 @@ class _Node:
         """Finds out what kind of server a URL is, and returns the remaining requests for it.
 
         Each plan lists the requests for one kind. The first plan whose first request works is kept,
-        and the others are dropped. If none works, the first whose route exists is followed.
+        and the others are dropped. If none works, the first whose route exists is followed. If no
+        route exists, it records the failure and returns an empty list.
         """
         errors = []
         for plan in plans:
@@ -334,7 +335,7 @@ def _go(base: str, seconds: int) -> Plan:
 
 
 def _materialize(base: str, seconds: int) -> Plan:
-    """Asks for the heap first, because a CPU capture suspends heap profiling."""
+    """Returns Materialize's requests, heap first, as a CPU capture suspends heap profiling."""
     snapshots = [Fetch(HEAP, f"{base}/heap"), _metrics(base.removesuffix(_MATERIALIZE))]
     body = json.dumps({"seconds": seconds, "hz": _HERTZ}).encode()
     cpu = Fetch(CPU, f"{base}/cpu", seconds, body, is_repeated=False)
@@ -427,7 +428,7 @@ def _refusal(response: http.Response, request: Fetch) -> NotServed:
 
 
 def _quoted_reply(response: http.Response, request: Fetch) -> str:
-    """Returns the reply's first line of plain text, unless it could echo a credential."""
+    """Returns a reply's first line, or "" if it is not plain text or could echo a credential."""
     parts = urlsplit(request.url)
     is_plain = response.headers.get("Content-Type", "").startswith("text/plain")
     has_users_query = bool(parts.query) and request.file in ("", METRICS)

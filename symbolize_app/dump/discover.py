@@ -48,8 +48,6 @@ _LOG_START = re.compile(
 
 @dataclass(frozen=True)
 class Input:
-    """Describes a file that may be a profile, with its node and the place for its output."""
-
     member: Member
     path: str  # as the run record gives it
     placement: Placement
@@ -77,8 +75,6 @@ class Log(NamedTuple):
 
 @dataclass
 class Inputs:
-    """Lists the profiles, logs and other files of all the dumps that one command was given."""
-
     title: str
     report_file: Path
     warn: Callable[[str], None]
@@ -254,7 +250,7 @@ class _Opener:
                     dump.problems.append(problem)
 
     def _add_inner_archive(self, dump: _Dump, member: Member, depth: int) -> None:
-        """Adds the files of an archive in a dump. All such archives share one set of limits."""
+        """Adds an inner archive's files, unless they lie beside it too. Raises `ProblemError`."""
         check_count(depth, limits.ARCHIVE_DEPTH, "archives inside one another")
         check_count(len(dump.inner_archives) + 1, limits.INNER_ARCHIVES, "archives in the dump")
         archive = members.open_archive(member, self._stack, self._count_inner_bytes)
@@ -483,7 +479,7 @@ def _manifests_of(
 
 
 def _uses_of(member: Member) -> list[_Use]:
-    """Says what a file may be good for, from its name and its first bytes."""
+    """Lists a file's possible uses, from its name and first bytes. The list may be empty."""
     path = member.path
     if paths.is_output(path):
         return ["output"]

@@ -218,7 +218,7 @@ def _error(row: dict[str, Any]) -> ListedError:
 
 
 def _kind_in(message: str) -> str | None:
-    """Infers which kind of profile an error message is about, ignoring text after its colon."""
+    """Returns the kind of profile that a message names before its colon, or None if unclear."""
     first_word = message.partition(" ")[0]
     if is_named_like_profile(first_word) and (kind := kind_by_name(first_word)):
         return kind

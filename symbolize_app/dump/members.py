@@ -77,7 +77,7 @@ class Member:
             return Member(self.path, refusal=error.problem)
 
     def head(self, count: int = HEAD_BYTES) -> bytes:
-        """Returns at most `count` bytes, or none if the file cannot be read."""
+        """Returns the first `count` bytes, not inflated, or b"" if the file cannot be read."""
         with suppress(Unreadable):
             return next(self.chunks(count), b"")
         return b""
@@ -112,7 +112,7 @@ def file_member(file: Path, path: str, refusal: Problem | None = None) -> Member
 def folder_members(
     folder: Path, report: Callable[[Problem], None], prefix: str = ""
 ) -> Iterator[Member]:
-    """Yields every file under `folder/prefix`, with paths relative to `folder`."""
+    """Yields the files under `folder/prefix`, relative to `folder`. `report` gets any error."""
     pending = [prefix]
     while pending:
         current = pending.pop()

@@ -48,8 +48,6 @@ class TableInput(NamedTuple):
 
 @dataclass
 class Parsed:
-    """Holds the result of parsing one file, which a worker process can send back."""
-
     kind: str | None
     failure: Problem | None = None
     # None after a failure, and for a kind that is not wanted. Its `problems` are only the nodes
@@ -112,7 +110,7 @@ def _read(content: Content, request: ParseTask, parsed: Parsed) -> None:
 
 
 def _unwanted_kind(header: Profile, request: ParseTask) -> str | None:
-    """Returns the kind of a pprof file if its header and strings show that it is not wanted."""
+    """Returns a pprof file's kind if it is not wanted, or None if it must be read in full."""
     kind = kinds.kind_of(header)
     may_span = kind == "goroutine" or model.is_output(header)
     may_span = may_span and NODE_LABEL.encode() in header.string_table[:]
@@ -156,7 +154,7 @@ def _elf_addresses(profile: Profile) -> list[ElfAddress | None]:
     """Returns each mapping's ELF address, from the comments that pprof_util wrote up to 0.7.
 
     The comments pair with the mappings by position. A merge by pprof drops and reorders both, so
-    the comments are used only if each fits its mapping's file offset and page alignment.
+    every address is None unless each comment fits its mapping's file offset and page alignment.
     """
     matches = (_SEGMENT_COMMENT.fullmatch(text(profile, index)) for index in profile.comment)
     segments = [(int(match[1], 16), int(match[2], 16)) for match in matches if match]

@@ -114,6 +114,6 @@ def output_paths(paths: Sequence[str]) -> list[str]:
 
 
 def output_of_each(files: Collection[str], moved: Callable[[str], str] = str) -> dict[str, str]:
-    """Maps each path to the symbolized file's path for `moved(path)`, or to itself if it is one."""
+    """Maps each path to its output's path, after `moved` renames it. An output maps to itself."""
     inputs = [path for path in files if not is_output(path)]
     return {path: path for path in files} | dict(zip(inputs, output_paths([*map(moved, inputs)])))

@@ -66,8 +66,6 @@ class ScannedFile:
 
 
 class Needs(NamedTuple):
-    """Says which of a dump's profiles a command needs, and in what form."""
-
     selects: Callable[[str, str], bool] = lambda node, kind: True
     for_table: bool = False  # each file's `table_input`, in place of its reading's samples
     for_output: Callable[[Input], bool] = lambda entry: False
@@ -133,8 +131,6 @@ def scan(
 
 @dataclass
 class _Present:
-    """Collects the digests and kinds of the profiles that were found in one dump."""
-
     digests: set[str] = field(default_factory=set)
     unlisted: set[str] = field(default_factory=set)  # the digests that its manifest has no path for
     kinds: set[str | None] = field(default_factory=set)

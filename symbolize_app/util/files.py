@@ -60,7 +60,7 @@ def replacing_like(path: Path, original: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def scratch_folder(path: Path) -> Iterator[Path]:
-    """Makes a hidden folder beside `path` for building its replacement. Raises `OSError`."""
+    """Yields a new hidden folder beside `path`, and deletes it afterwards. Raises `OSError`."""
     with _partial_beside(path) as folder:
         folder.mkdir(0o700)
         yield folder

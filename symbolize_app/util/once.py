@@ -11,7 +11,7 @@ _T = TypeVar("_T")
 
 
 class Once(Generic[_T]):
-    """Calls a function on first use, and gives later callers the same result or error."""
+    """Calls a function on first use, and gives later callers its result or `SymbolizeError`."""
 
     def __init__(self, attempt: Callable[[], _T]) -> None:
         self._attempt = attempt

@@ -32,6 +32,6 @@ def plural(count: int, noun: str, several: str = "") -> str:
 
 
 def listing(names: Sequence[str], most: int) -> str:
-    """Returns text like `a, b and 3 more`."""
+    """Joins the first `most` names and counts the rest, as in `a, b and 3 more`."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

@@ -50,7 +50,7 @@ def without_credentials(url: str) -> str:
 
 
 def basic_credentials(url: str, header: str) -> dict[str, str]:
-    """Returns the URL's user and password as the given header, if it has any."""
+    """Returns the URL's user and password as a Basic header of that name, or {} if it has none."""
     parts = urlsplit(url)
     if parts.username is None:
         return {}

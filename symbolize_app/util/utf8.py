@@ -21,7 +21,7 @@ def first_line(raw: bytes) -> str:
 
 
 def is_utf8(first_bytes: bytes) -> bool:
-    """Tells whether a file is UTF-8, as it is unless its byte-order mark names another codec."""
+    """Tells whether a file lacks a UTF-16 byte-order mark. It does not validate the bytes."""
     return not first_bytes.startswith(_UTF16_MARKS)
 
 

@@ -78,6 +78,7 @@ def plan_slim_copy(elf: ElfFile, detail: Detail, only_index: bool = False) -> li
     """Plans a copy of an ELF file with only the sections that `detail` needs. Raises `BadElf`.
 
     The plan lists the copy's pieces in order: literal bytes, and spans of the original to fetch.
+    With `only_index`, the copy has .symbolize_index in place of the symbols and the DWARF.
     """
     table = elf.read(elf.header.e_shoff, len(elf.sections) * _ROW.size)
     rows = [_SectionHeader(*fields) for fields in _ROW.iter_unpack(table)]

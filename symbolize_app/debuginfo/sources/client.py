@@ -131,7 +131,7 @@ class Client:
             return self._transport
 
     def _new_transport(self) -> Transport:
-        """Imports the transport only now, so that a run from the cache does not load urllib3."""
+        """Makes the S3 or HTTP transport. It imports late, so a cached run loads no urllib3."""
         if self.server.scheme == "s3":
             from symbolize_app.debuginfo.sources.s3 import S3Transport
 
@@ -159,7 +159,7 @@ class RemoteFile(io.RawIOBase):
         return self._position
 
     def read(self, size: int = -1) -> bytes:
-        """Fetches whole blocks and keeps them, because an ELF file's tables lie close together."""
+        """Reads up to `size` bytes. It fetches and keeps whole blocks, as ELF tables lie close."""
         start, self._position = self._position, min(self._position + size, self.size)
         numbers = _block_numbers(Span(start, self._position - start))
         if (len(self._blocks) + len(numbers)) * _BLOCK > _MOST_HELD:

@@ -169,14 +169,14 @@ def _read_argument(argument: Argument) -> None:
 
 
 def _head(path: Path) -> bytes:
-    """Returns a file's first page, which is where linkers put the build ID."""
+    """Returns a file's first page, where linkers put the build ID, or b"" if it is unreadable."""
     with suppress(OSError), path.open("rb") as stream:
         return stream.read(4096)
     return b""
 
 
 def _files_under(root: Path) -> Iterator[Path]:
-    """Yields the files. It follows links, which fill build trees, but enters no folder twice."""
+    """Yields all files but `.o` and `.dwo` ones. It follows links, but enters no folder twice."""
     seen = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)

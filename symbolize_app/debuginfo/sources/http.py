@@ -87,7 +87,7 @@ class HttpTransport:
         raise SourceError.of(Fault.ENDLESS_REDIRECTS, server=self._label)
 
     def _redirect(self, url: str, location: str) -> tuple[str, bool]:
-        """Returns the next URL, and whether it is on the same server."""
+        """Returns the next URL and whether it is on the same server. An insecure one raises."""
         with suppress(ValueError):
             old, new = urlsplit(url), urlsplit(urljoin(url, location))
             if new.hostname and new.scheme in ("https", old.scheme):

@@ -60,7 +60,7 @@ class _Start(NamedTuple):
 
     @property
     def layout(self) -> Layout | None:
-        """Returns the program headers, or None for a debug file, whose code has no bytes in it."""
+        """Returns the program headers, or None for a debug file or if no build ID was seen."""
         if self.elf is None or not (code := self.elf.layout.code):
             return None
         return self.elf.layout if all(s.file_size == s.memory_size for s in code) else None
@@ -82,7 +82,7 @@ class ServerFile:
 
     @property
     def offered(self) -> Contents:
-        """Tells whether the server's file had DWARF, symbols and so on when it was last seen."""
+        """Returns what the server's file held when last seen, or nothing if it was never seen."""
         return self._notes.offer(self._key).contents or Contents()
 
     @contextmanager
@@ -158,7 +158,7 @@ class ServerFile:
         return self._read_executable(start, read) if start.reply.is_resumable else None
 
     def _recently_seen(self) -> Contents:
-        """Returns what the server had a few minutes ago. Raises `NotFound` if that was a 404."""
+        """Returns what the file held lately, or everything if unknown. A recent 404 raises."""
         offer = self._notes.offer(self._key)
         contents = offer.contents if offer.is_fresh else _UNSEEN
         if contents is None:
@@ -166,12 +166,12 @@ class ServerFile:
         return contents
 
     def _seen_before(self, version: Version) -> Contents:
-        """Returns which debug info this version of the file has, if an earlier request saw it."""
+        """Returns what this version of the file holds, or assumes everything if it is unseen."""
         contents, seen_version, _ = self._notes.offer(self._key)
         return contents if contents and seen_version == version and any(version) else _UNSEEN
 
     def _fetch(self, download: Download, have: Contents, span: Span | None) -> list[Candidate]:
-        """Downloads the needed sections by Range, else by `/section/`, else the whole file."""
+        """Downloads a file by Range, by `/section/` or whole. Returns [] if `have` is as good."""
         detail = download.detail
         with self._open(span) as start:
             reply = start.reply
@@ -473,7 +473,7 @@ class Download(AbstractContextManager["Download"]):
 
 
 def _cut_to_intact_start(output: BinaryIO, record: bytes, identity: bytes) -> tuple[int, int]:
-    """Truncates a partial download to its last journalled size, and returns that and its CRC."""
+    """Cuts a partial download to its journalled size, and returns that and its CRC, or (0, 0)."""
     recorded, size, crc = _JOURNAL.unpack(record.ljust(_JOURNAL.size, b"\0"))
     if recorded == identity and size <= output.seek(0, io.SEEK_END):
         output.truncate(size)  # a kill may have come between a chunk and its record

@@ -213,13 +213,13 @@ class NodeIndex:
         self._shorter = {words: node for words, node in shorter if words and uses[words] == 1}
 
     def named(self, name: str) -> str | None:
-        """Finds a node by its name. `web-1` also finds `web-1.prod:6060` or `prod-web-1`."""
+        """Returns the one node of that name, or None. `web-1` also finds `web-1.prod:6060`."""
         words = _words_of(name)
         is_number = "".join(words).isdecimal()
         return self._exact.get(words) or (None if is_number else self._shorter.get(words))
 
     def find(self, who: tuple[str, ...]) -> str | None:
-        """Finds the node that a path names, as `etcd-e1` and `e1.stderr` both name e1."""
+        """Returns the node that a path's parts name, or None. `etcd-e1` names the node e1."""
         for text in ("/".join(who), *reversed(who)):
             if node := self.named(text) or self._inside(text):
                 return node
@@ -273,7 +273,7 @@ class _Words:
             index += step
 
     def kind_index(self) -> int | None:
-        """Returns the index of the word for the profile's kind: `heap` in `cpu-worker-1.heap`."""
+        """Returns the index of the word for a profile kind, as `heap` in `cpu-1.heap`, or None."""
         found = [index for index, token in enumerate(self.tokens) if token.word in _KIND_WORDS]
         if not found:
             return None

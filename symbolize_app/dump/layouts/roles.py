@@ -37,7 +37,9 @@ def assign(
 ) -> dict[str, str]:
     """Returns each node's role: the name of its group of nodes that do the same work, as `web`.
 
-    `programs` has each node's executable, or "" if that is unknown.
+    The role is "" if all nodes are peers. `programs` has each node's executable, or "" if unknown,
+    and `folders` has the folder above its own. `entry_points` gives the functions that a node's
+    goroutines start in. If `peers` matches a name, the match or its first group is the role.
     """
     asked = {
         node: (match[1] or "" if peers.groups else match[0])

@@ -135,7 +135,7 @@ class Placer:
         return self._nodes[0] if len(self._nodes) == 1 and is_plain else None
 
     def _settle_numbers(self, files: list[_File], position: int) -> None:
-        """Decides whether the numbers in one part of the paths name nodes or count snapshots."""
+        """Takes the numbers in one part of the paths out of node names if they count snapshots."""
 
         def without_number(file: _File) -> Who:
             texts = [part.text for part in file.parts]
@@ -292,7 +292,7 @@ class Placer:
         return {form for forms in with_go for form in forms if is_of_go[form] is False}
 
     def _neighbours(self, files: list[_File]) -> Iterator[tuple[Signs | None, Signs | None]]:
-        """Samples a series of files, and yields the process identities of each adjacent pair."""
+        """Samples the files, and yields adjacent pairs of `Signs`. A bad or big file has None."""
         sample = _spread(files)
         return ((self._signs(a), self._signs(b)) for a, b in zip(sample, sample[1:]))
 
@@ -331,7 +331,7 @@ def _keep_names_whole(files: list[_File]) -> None:
 
 
 def _role_folders(node_names: dict[Who, str]) -> dict[Who, str]:
-    """Returns the folder above each node's, as `server` in `server/a` beside `client/b`."""
+    """Returns the folder above each node's, as `server` in `server/a`, or {} if all are alike."""
     above = {
         who: names.without_instance(who[who.index(name) - 1])
         for who, name in node_names.items()

@@ -89,7 +89,7 @@ class Signs:
 
     @cached_property
     def entry_points(self) -> frozenset[str]:
-        """Returns the functions that the stacks start in, below those of Go's runtime."""
+        """Returns the outermost function of each stack, not counting those of Go's runtime."""
         starts = set()
         for stack in {tuple(sample.location_id) for sample in self._profile.sample}:
             names = (name for location in stack[::-1] for name in self._names[location][::-1])
@@ -98,7 +98,7 @@ class Signs:
 
     @cached_property
     def _allocated(self) -> Counter[tuple[object, ...]]:
-        """Returns the bytes that each stack allocated since the process started."""
+        """Returns the bytes that each stack has ever allocated. It is empty without such totals."""
         profile, sizes = self._profile, Counter[tuple[object, ...]]()
         columns = [name for name, _ in sample_types(profile)]
         if "alloc_space" in columns and not self._duration_nanos:  # else it is a difference

@@ -146,7 +146,7 @@ def _not_profiled(members: Mapping[str, Member], inputs: list[str]) -> Iterator[
 
 
 def _failures(text: str) -> dict[tuple[str, str | None], str]:
-    """Returns the first reason for each pod and kind. The kind is None for an unreached pod."""
+    """Maps each (pod, kind) to its first error in mz-debug's log. An unreached pod has no kind."""
     failures: dict[tuple[str, str | None], str] = {}
     for match in _FAILURE.finditer(text):
         if match["pod"] or match["kind"]:

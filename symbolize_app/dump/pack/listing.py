@@ -181,7 +181,7 @@ def _has_id(build_id: str) -> bool:
 def _match(
     path: str, build_id: str, named: list[ListedBinary], sysroot: Path | None
 ) -> ListedBinary | None:
-    """Finds a mapping's local file by build ID, or by name where the profile has no ID."""
+    """Finds a mapping's local file by build ID, or by name if it has no ID, or returns None."""
     in_sysroot = _under_sysroot(sysroot, path)
     if gnu_id := gnu_build_id(build_id):
         return next((file for file in named + in_sysroot if file.build_id == gnu_id), None)
@@ -194,7 +194,7 @@ def _match(
 
 
 def _under_sysroot(sysroot: Path | None, path: str) -> list[ListedBinary]:
-    """Reads the file at that path in the sysroot, unless `..` or a link leads out of there."""
+    """Lists the ELF file at `path` in the sysroot, or nothing if it is absent, bad or outside."""
     if sysroot is None or not path.startswith("/"):
         return []
     try:

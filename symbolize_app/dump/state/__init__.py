@@ -161,7 +161,7 @@ class _Matcher:
         )
 
     def node_of_file(self, path: str) -> str | None:
-        """Returns the node in a name like `web-1.metrics.txt`, or else the one in its folder."""
+        """Returns the node in a name like `web-1.metrics.txt`, or its folder's node, or None."""
         stem = paths.stem(path)
         for part, folder in zip(stem.split("/")[::-1], paths.folders_of(stem)[::-1]):
             beside, is_nameless = self._in_folder.get(folder, ()), _NAMELESS.fullmatch(part)

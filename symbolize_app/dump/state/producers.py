@@ -125,7 +125,7 @@ def read_metrics(text: str) -> State:
 
 
 def as_metrics(state: State) -> str:
-    """Writes a process's resident size, start time and version as Prometheus text."""
+    """Returns the resident size, start time and version as Prometheus text, or "" if unknown."""
     lines = [
         state.rss and f"process_resident_memory_bytes {state.rss}\n",
         state.started and f"process_start_time_seconds {state.started}\n",
@@ -358,7 +358,7 @@ def _version(image: Any) -> str | None:
 
 
 def _amount(value: Any) -> float | None:
-    """Reads a number, or a Kubernetes quantity such as `1.5Gi`, `512M` or `1288490188800m`."""
+    """Parses a string such as `12` or Kubernetes' `1.5Gi` or `500m`. Anything else gives None."""
     if not (quantity := _match(_QUANTITY, value)):
         return None
     number, prefix, is_binary, is_milli = quantity.groups()
@@ -367,7 +367,7 @@ def _amount(value: Any) -> float | None:
 
 
 def _bytes(value: Any) -> int | None:
-    """Reads a size. One under a mebibyte is unknown, as it means "no limit" or was cut short."""
+    """Parses a size. Returns None if it is invalid or under 1 MiB, which may mean "no limit"."""
     amount = _amount(value) or 0
     return round(amount) if limits.MIB <= amount < 1 << 60 else None
 
@@ -377,7 +377,7 @@ def _integer(value: Any) -> int | None:
 
 
 def _seconds(seconds: float | None) -> float | None:
-    """Returns None for a time that is not set, which Go writes as year 1 and Kubernetes as 1970."""
+    """Returns the Unix time, or None if it is unset (year 1 or 1970) or far in the future."""
     return seconds if seconds and 0 < seconds < _LAST_SECOND else None
 
 
