@@ -40,7 +40,7 @@ class Call(NamedTuple):
 
 
 def call_ends(machine: str, code: bytes) -> Iterator[int]:
-    """Yields the end of each run of bytes that decodes as a call. The runs may overlap."""
+    """Yields the offset past every possible call in `code`. It knows only x86-64 and arm64."""
     if machine in CALL_MACHINES:
         matches = re.finditer(b"(?sx)(?=(%s))" % _CALL_PATTERNS[machine], code)
         yield from (match.end(1) for match in matches)
@@ -52,7 +52,7 @@ def ends_in_call(machine: str, code: bytes) -> bool:
 
 
 def call_before(machine: str, code: bytes, return_address: int) -> Call | None:
-    """Decodes the call that ends at `return_address`, from the `LONGEST_CALL` bytes before it."""
+    """Decodes a call from the `LONGEST_CALL` bytes before `return_address`, or returns None."""
     if not ends_in_call(machine, code):
         return None
     word = int.from_bytes(code[-4:], "little", signed=True)

@@ -63,7 +63,7 @@ def is_zstd(elf: ElfFile) -> bool:
 
 
 def find_stored(elf: ElfFile, name: str) -> StoredSection | None:
-    """Finds a `.debug_*` section, which may be named `.zdebug_*`. Raises `BadSection`."""
+    """Returns how a `.debug_*` or `.zdebug_*` section is stored, or None. Raises `BadSection`."""
     section = elf.section(name) or elf.section(".z" + name[1:])
     if section is None:
         return None

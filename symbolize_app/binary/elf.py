@@ -116,7 +116,7 @@ class ElfFile:
 
     @property
     def has_code(self) -> bool:
-        """Tells whether this is an executable or a library, and so has true file offsets."""
+        """Tells whether the file holds machine code, which a separate debug file does not."""
         if code := [section for section in self.sections if section.is_code]:
             return any(section.has_bytes for section in code)
         return not self.has_go_table and any(segment.file_size for segment in self.layout.code)
@@ -132,7 +132,7 @@ class ElfFile:
 
     @property
     def has_all_symbols(self) -> bool:
-        """Tells whether the file was never stripped."""
+        """Tells whether the file has both DWARF and .symtab, and so was never stripped."""
         return self.has_dwarf and bool(self.section(".symtab"))
 
     @property
@@ -152,7 +152,7 @@ class ElfFile:
 
     @property
     def build_id(self) -> str | None:
-        """Returns the GNU build ID, in lowercase hex."""
+        """Returns the GNU build ID in lowercase hex, or None if the file has none."""
         return self._notes.get(_GNU_BUILD_ID, b"").hex() or None
 
     @property

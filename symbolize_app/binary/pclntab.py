@@ -230,7 +230,7 @@ def _at_pointers(data: bytearray, address: int) -> Iterator[list[int]]:
 
 
 def _find_trees(elf: ElfFile, table: Pclntab, words: list[int]) -> memoryview | None:
-    """Returns Go's trees of inlined calls, trying each word of moduledata as their address."""
+    """Returns Go's trees of inlined calls, or None if none of moduledata's `words` points there."""
     functions = map(table.function, range(len(table.entries) - 1))
     with_trees = (function for function in functions if function.inline_tree != _ABSENT)
     tested = list(islice(with_trees, _TREES_TESTED))
@@ -259,7 +259,7 @@ def _read(elf: ElfFile, section: Section) -> bytes:
 
 
 def find_chains(table: Pclntab, addresses: Iterable[ElfAddress]) -> tuple[_Chains, bool]:
-    """Returns the frames at the sorted addresses, and whether a damaged function was skipped."""
+    """Returns frames for the sorted addresses that have any, and whether it skipped damage."""
     entries = table.entries
     chains: _Chains = {}
     damaged = False

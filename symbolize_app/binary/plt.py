@@ -39,7 +39,7 @@ def stub_targets(elf: ElfFile, elf_addresses: Iterable[int]) -> dict[int, str]:
 
 
 def _x86_slot(section: Section, code: bytes, offset: int) -> int | None:
-    """Decodes a stub's `jmp *slot(%rip)`. A stub has 16 bytes, or 8 in a plain .plt.got."""
+    """Returns the address of the GOT slot that the PLT stub at `offset` jumps through, or None."""
     size = 8 if section.name == ".plt.got" and code.startswith((b"\xff", b"\xf2")) else 16
     start = offset - offset % size
     stub = code[start : start + size]
@@ -52,7 +52,7 @@ def _x86_slot(section: Section, code: bytes, offset: int) -> int | None:
 
 
 def _arm64_slot(section: Section, code: bytes, offset: int) -> int | None:
-    """Decodes a stub's `adrp x16, page` and `ldr x17, [x16, #rest]`, which may follow `bti c`."""
+    """Returns the GOT slot's address from the stub's `adrp x16` and `ldr x17`, or else None."""
 
     def word(at: int) -> int:
         return int.from_bytes(code[at : at + 4], "little")

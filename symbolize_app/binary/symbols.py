@@ -51,7 +51,7 @@ class SymbolTable:
         return map(Symbol, map(self.name, range(len(self))), self.starts, self.sizes)
 
     def at(self, elf_address: int) -> Symbol | None:
-        """Returns the function that holds the address within its size.
+        """Returns the function that holds the address within its size, or None if there is none.
 
         Of several with one start it is the largest, then the last in the file, as in LLVM.
         """

@@ -144,7 +144,7 @@ class _Cutter:
             yield from () if rest is None else self._table.lines_at(rest)
 
     def _outermost_entry(self, locations: Sequence[int]) -> int:
-        """Returns the depth before which all of a stack is hidden, which is 0 without an entry."""
+        """Counts the leaf locations hidden beneath an allocator or signal handler. It may be 0."""
         if self._entries.isdisjoint(locations):
             return 0
         entries = self._entries.intersection(locations)
@@ -179,7 +179,7 @@ class _Cutter:
         return not (self._is_entry(name) or self._is_wrapper(name) or name in self._own_allocators)
 
     def _find_rest(self, index: int) -> int | None:
-        """Strips a leaf location's inlined allocator or runtime frames. None means none is left."""
+        """Returns the index of the location without its hidden frames, or None if all are."""
         location = self._table.locations[index]
         mapping = self._table.mappings[location.mapping]
         if self._rule.in_libraries and (mapping.is_system or mapping.is_allocator):

@@ -75,14 +75,14 @@ def kind_of(profile: Profile) -> str:
 
 
 def kind_by_name(path: str) -> str | None:
-    """Returns the kind that a file's name suggests. In `heap-0.cpu.pprof`, the last word wins."""
+    """Returns the kind that a file's name suggests, or None. `heap-0.cpu.pprof` gives `cpu`."""
     name = path.rpartition("/")[2].lower()
     last_seen = {kind: m.start() for kind, word in _WORDS.items() for m in word.finditer(name)}
     return max(last_seen, key=last_seen.__getitem__, default=None)
 
 
 def finer_kind(kind: str, by_name: str | None) -> str:
-    """Returns `by_name` if it is a special case of `kind`, as mutex is of contention."""
+    """Returns `by_name` if it refines `kind`, as mutex does contention, and otherwise `kind`."""
     is_finer = by_name in ("mutex", "block", NATIVE_HEAP) and family(by_name) == kind
     return by_name if by_name and is_finer else kind
 

@@ -82,7 +82,7 @@ def split(table: Table, whole: Capture) -> Iterator[Capture]:
 def statements(
     comments: Iterable[str], prefix: str, known: Iterable[str] = ()
 ) -> Iterator[tuple[str, str]]:
-    """Parses the comments `PREFIX NODE: TEXT`. A node whose name has `: ` must be in `known`."""
+    """Yields (NODE, TEXT) for each comment `PREFIX NODE: TEXT`. `known` lists names with `: `."""
     awkward = [name for name in known if ": " in name]
     for comment in comments:
         if comment.startswith(prefix):

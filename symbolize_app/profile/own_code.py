@@ -152,7 +152,7 @@ class OwnCode:
 
 
 def package_of(function: Function) -> str:
-    """Returns the crate, the outermost namespace or the import path. A C function has none."""
+    """Returns the crate, the outermost namespace or the import path, or "" as for a C function."""
     match = _RUST_OR_CPP.match(function.name)
     if match is None and not function.filename.endswith((".c", ".h", ".cc", ".cpp")):
         match = _GO.match(function.name)

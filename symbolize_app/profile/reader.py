@@ -49,7 +49,7 @@ class Columns(NamedTuple):
 
 
 def drop_empty_names(profile: Profile) -> bool:
-    """Removes the nameless frames, such as `??`, that pprof adds. Tells whether it found any."""
+    """Clears locations whose frames are all `??` or blank. Tells if any function is so named."""
     blank = {index for index, raw in enumerate(profile.string_table[:]) if raw in _NO_NAMES}
     empty = {f.id for f in profile.function if f.name in blank and f.system_name in blank}
     for location in profile.location if empty else ():

@@ -58,7 +58,7 @@ def stamp_of(profile: Profile) -> Stamp | None:
 
 
 def stamp_at_end(message: bytes) -> Stamp | None:
-    """Reads the stamp from the last bytes of one of our outputs, without parsing the rest."""
+    """Returns the stamp that ends an uncompressed pprof output, or None if it has no valid one."""
     last = b"\x32%c%b" % (len(OUTPUT_MARK), OUTPUT_MARK)  # a string's tag and size
     is_ours = message.endswith(last)
     return _parse(message[max(message.rfind(_PREFIX), 0) : -len(last)]) if is_ours else None

@@ -192,7 +192,7 @@ class Stacks:
         return stacks
 
     def shortened(self, cuts: Sequence[tuple[int, int, int]]) -> array[int]:
-        """For each (stack, depth, leaf), adds the stack `[leaf, *frames[depth + 1:]]`."""
+        """Adds `[leaf, *frames[depth + 1:]]` for each (stack, depth, leaf). Returns the indexes."""
         flat, ends = self._locations, self._ends
         if max((leaf for _, _, leaf in cuts), default=0) >> 8 * flat.itemsize:
             flat = self._widen()

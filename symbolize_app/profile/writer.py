@@ -50,8 +50,6 @@ class Piece:
 
 
 class PprofFile(list[Piece]):
-    """Holds a serialized profile as a list of pieces."""
-
     def gzipped(self) -> bytes:
         """Joins the pieces into one gzip member. Equal profiles give equal bytes."""
         checksum = size = 0
@@ -170,7 +168,7 @@ class FrameAdder:
 
 
 class Writer:
-    """Writes a sample table's profiles as pprof files. It knows no location that is added later."""
+    """Writes a table's profiles as pprof files. Create it after the table has all its locations."""
 
     def __init__(self, table: Table, shares_functions: bool = False) -> None:
         self._table = table

@@ -41,8 +41,6 @@ _NO_FUNCTION = Resolved(())
 
 
 class Resources(NamedTuple):
-    """Holds what all builds of a run share."""
-
     detail: Detail  # how much the run asks for
     engines: Engines
     cache: Cache
@@ -60,7 +58,7 @@ class Build:
     def __init__(
         self, key: str, module: Module, build_id: str, paths: tuple[Path, ...], shared: Resources
     ) -> None:
-        """`key` identifies the build, or is empty if none matched. `paths` stand in for no ID."""
+        """`key` is empty if no build matched. `paths` are its files if it has no build ID."""
         self.key, self.build_id = key, build_id or None
         self.name, self.system = module.title, is_system(module)
         self.is_used = False  # a module has proved to be this build, and has given it its name
@@ -90,7 +88,7 @@ class Build:
             self.search.start()
 
     def resolve(self, addresses: set[ElfAddress]) -> Answers:
-        """Returns the frames at each address. A failure is not raised, but given as the reason."""
+        """Maps each address to its frames or to why it has none. An unmatched build gives {}."""
         if not self.key:
             return {}
         failure = None
@@ -129,7 +127,7 @@ class Build:
         return [at for start, size in spans for at in addresses if 0 <= at - start < size]
 
     def stub_targets(self, addresses: Sequence[int]) -> dict[int, str] | None:
-        """Returns the symbols that PLT stubs jump to, or None without the executable."""
+        """Maps each known PLT stub to its target's name. Returns None without the executable."""
         with suppress(SymbolizeError, OSError):
             targets = self.from_indexed_code(lambda index: index.stub_targets(addresses))
             if targets is not None:
@@ -138,7 +136,7 @@ class Build:
         return None
 
     def source_md5s(self) -> dict[str, set[bytes]]:
-        """Returns the source files' digests, if the debug file is at hand and can be read."""
+        """Maps source paths to their MD5s. It is empty if no readable debug file is local."""
         from symbolize_app.binary.dwarf.lines import source_md5s
 
         with suppress(SymbolizeError, OSError):
@@ -184,7 +182,7 @@ class Build:
         return None
 
     def from_indexed_code(self, read: Callable[[Index], _T]) -> _T | None:
-        """Calls `read` on an index that replaces an absent executable. Without one, gives None."""
+        """Returns `read(index)` if a local index replaces an absent executable, else None."""
         at_hand = None if self.search.executables_at_hand else self.search.debug_file_at_hand()
         if not (at_hand and at_hand.is_indexed):
             return None
@@ -293,7 +291,7 @@ class Build:
 
 
 def _stamp(debug_file: DebugFile) -> str:
-    """Returns the size and time of a file that the user gave, to notice when it changes."""
+    """Returns the size and mtime of a debug file that the user gave, or "" for any other file."""
     if debug_file.source == GIVEN_SOURCE:
         with suppress(OSError):
             status = debug_file.path.stat()

@@ -75,7 +75,10 @@ class Calls(ABC):
         return bool(symbol and symbol.start == address)
 
     def behind_stubs(self, addresses: Collection[int]) -> dict[int, int | None]:
-        """Returns the target of each address that is a stub in the PLT."""
+        """Maps PLT stubs to the addresses that they jump to. It is empty without machine code.
+
+        A target is `ELSEWHERE` if this binary does not define it, and None if it is unknown.
+        """
         return {}
 
     def _start_of(self, name: str) -> int | None:

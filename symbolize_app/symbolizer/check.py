@@ -172,7 +172,6 @@ class Check:
         return limits
 
     def _links(self, direct_calls: dict[ElfStep, Call]) -> dict[ElfStep, _Link]:
-        """Says how each call leads to the next frame: directly, by tail calls, or not at all."""
         calls, ends = self._calls, {}
         if not direct_calls:
             return {}

@@ -105,7 +105,10 @@ class FrameCache:
         return any(resolved.lines for _, resolved in self._frames.values())
 
     def load(self, addresses: set[ElfAddress], allows: Callable[[str], bool]) -> set[ElfAddress]:
-        """Loads cached frames of engines that `allows` accepts. Returns first-seen addresses."""
+        """Loads cached frames into memory, if `allows` accepts the name of their engine.
+
+        Returns the addresses that were not in memory before, whether or not the cache had them.
+        """
         new = addresses - self._frames.keys()
         found: Frames = {}
         for note in reversed(self._notes) if new else ():
@@ -231,7 +234,7 @@ class _Note:
 
 
 def limited(answer: Resolved | Problem, detail: Detail) -> Resolved | Problem:
-    """Cuts an address's frames down to `detail`: all of them, a function's name, or nothing."""
+    """Cuts an address's frames down to `detail`. `Detail.NONE` gives a `Problem` in their place."""
     if detail is Detail.INLINES or isinstance(answer, Problem):
         return answer
     return _outermost(answer) if detail is Detail.NAMES else _NOT_CONFIRMED

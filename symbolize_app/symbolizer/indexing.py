@@ -82,7 +82,7 @@ def make_index(elf: ElfFile, path: Path, supplement: Path | None, progress: Prog
 
 
 def _supplement(elf: ElfFile, path: Path, named: Path | None) -> Path | None:
-    """Finds the supplementary file (dwz), if the DWARF needs one."""
+    """Returns the dwz file's path, or None if none is needed. Raises if it is needed but absent."""
     link = find_link(elf)
     if link is None:
         return None

@@ -86,7 +86,7 @@ class Matcher:
         return list(map(self._choose, queries, candidates))
 
     def possible(self, module: Module) -> list[Match]:
-        """Returns, unchecked, the build with the module's ID, or those that its name suggests."""
+        """Returns unchecked matches for the module, by build ID or else by name. It may be []."""
         if match := self._by_id(query := Query(module, ())):
             return [] if match.problem else [match]
         return self._namesakes(query)
@@ -138,7 +138,7 @@ class Matcher:
         return passed[0]
 
     def _why_not(self, match: Match) -> Problem | None:
-        """Returns any reason not to use a candidate build, and notes it for the build's files."""
+        """Returns why a candidate build cannot be used, or None if it can. It updates `usage`."""
         reason, refutation = match.problem, self._refutations.get(_refutation_key(match))
         if refutation and not (reason or match.is_dense):
             reason = match.refusal(refutation)

@@ -171,8 +171,8 @@ def is_anonymous(module: Module) -> bool:
 def join_pieces(modules: Sequence[Module]) -> list[Module]:
     """Returns a process's mappings in their order, with code that moved to huge pages rejoined.
 
-    Such a move leaves anonymous memory between two pieces of a file. All three become the one
-    mapping that they were before.
+    Such a move leaves anonymous memory between two pieces of a file. Each of the three is replaced
+    by the one mapping that they were before, so the list keeps its length.
     """
     joined = list(modules)
     run: list[int] = []  # the indexes of adjacent mappings, of which the first maps a file
@@ -202,7 +202,7 @@ def _continues(first: Module, piece: Module) -> bool:
 
 
 def without_signature(address: int, module: Module) -> RuntimeAddress | None:
-    """Removes arm64's pointer authentication bits, if that puts the address in `module`."""
+    """Strips arm64's pointer authentication bits. Returns None if the result is not in `module`."""
     for bits in _ARM64_ADDRESS_BITS:
         if module.start <= (plain := address & (1 << bits) - 1) < module.limit:
             return RuntimeAddress(plain)
@@ -210,7 +210,7 @@ def without_signature(address: int, module: Module) -> RuntimeAddress | None:
 
 
 def find_signed(address: int, modules: Sequence[Module]) -> int | None:
-    """Returns the index of the module that holds the address once its signature is removed."""
+    """Returns the index of the module that an arm64 authenticated pointer points into, or None."""
     if address >> min(_ARM64_ADDRESS_BITS) and not address >> 55 & 1:  # that bit is the kernel's
         for index, module in enumerate(modules):
             if module.has_range and without_signature(address, module) is not None:

@@ -243,7 +243,7 @@ class Match:
         self.limits, self.is_dense = limits, bool(check and check.is_dense)
 
     def _check(self, conversion: Conversion, most: int | None) -> Check | None:
-        """Tests the `most` heaviest call sites against the build. Returns None if it cannot."""
+        """Tests the `most` heaviest call sites (None means all). Returns None if it cannot."""
         steps = self.query.steps()[:most]
         sites = self._convert(conversion, [step.site for step in steps])
         callees = self._convert(conversion, [step.callee for step in steps])
@@ -260,7 +260,7 @@ class Match:
         return None
 
     def _check_functions(self, sample: Sequence[ElfAddress]) -> None:
-        """Refuses a build if many addresses lie outside its functions. It needs all symbols."""
+        """Raises if many addresses lie outside all functions. A stripped build is not tested."""
         with suppress(Unavailable):
             if self.build.has_all_symbols():
                 stubs = set(self.build.stubs_among(sample))

@@ -7,8 +7,6 @@ from symbolize_app.util.problems import Code, Problem, ProblemError, SymbolizeEr
 
 
 class Reason(Code):
-    """Says why an address has no name."""
-
     NO_MAPPING = "no-mapping", "the profile does not say which binary these addresses belong to"
     ANONYMOUS = (
         "anonymous-memory",

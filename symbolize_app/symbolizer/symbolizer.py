@@ -72,7 +72,7 @@ class Symbolizer(ExitStack):
         return [self._result(match, answers[match.build]) for match in in_order]
 
     def resolve(self, match: Match, addresses: set[ElfAddress]) -> Answers:
-        """Returns the frames at the addresses in the matched build, and marks its files as used."""
+        """Maps each address to its frames or to why it has none. Marks the match's files used."""
         build, module = match.build, match.query.module
         self.matcher.usage.use(module, match.files)
         if not build.is_used:
@@ -80,7 +80,7 @@ class Symbolizer(ExitStack):
         return build.resolve(addresses)
 
     def mismatch(self, queries: Sequence[Query]) -> Problem | None:
-        """Returns why the stacks do not confirm the user's binary as the one that ran, or None."""
+        """Returns None if any query's stacks confirm the user's binary, or else why none does."""
         why = None
         for match in self.matcher.by_name(queries):
             if match.is_confirmed and not match.problem:

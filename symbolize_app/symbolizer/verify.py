@@ -1,4 +1,4 @@
-"""Checks an engine's frames against the symbol table, so that all engines give the same names."""
+"""Turns an engine's frames into those shown. The symbol table names only the outermost function."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ class AbbreviationTable(dict[int, Abbreviation]):
     """Maps codes to abbreviations, and parses each one when it is first used.
 
     Its lists, such as `sizes`, are indexed by an entry's first byte, so that a loop can skip most
-    entries without a Python call. None covers functions, and only `siblings` covers entries that
+    entries without a Python call. No list covers functions, and only `siblings` covers entries that
     have a sibling pointer.
     """
 

@@ -123,7 +123,7 @@ class Batch:
         self._names: dict[RawName, RawName] = {}
 
     def look_up(self) -> dict[int, list[RawFrame]]:
-        """Returns the frames at the batch's addresses, innermost first."""
+        """Maps the batch's addresses to frames, innermost first. Unknown ones are left out."""
         return self.gather(self.chains)
 
     def gather(self, search: Callable[[Unit, list[int]], dict[int, _Found]]) -> dict[int, _Found]:

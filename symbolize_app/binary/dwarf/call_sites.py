@@ -19,8 +19,6 @@ _Site = tuple["int | None", Callee]  # the return address, which a tail call lac
 
 
 class FunctionCalls(NamedTuple):
-    """Holds the calls that DWARF lists for one function, and whether it says that these are all."""
-
     calls: dict[int, Callee]  # by the address of the call's last byte
     tail_calls: list[Callee]
     has_all_calls: bool
@@ -28,7 +26,7 @@ class FunctionCalls(NamedTuple):
 
 
 def find_calls(unit: Unit, addresses: list[int]) -> dict[int, FunctionCalls]:
-    """Returns the calls of the function at each of a unit's sorted addresses."""
+    """Maps each sorted address to its function's calls. One in no function is left out."""
     found: dict[int, FunctionCalls] = {}
     for start, entry, values, _ in all_functions(unit):
         if inside := [at for at in held_by(unit, entry, values, addresses) if at not in found]:

@@ -83,8 +83,6 @@ _BLOCKS_WITH_BYTE_LENGTH = ("DW_FORM_exprloc", "DW_FORM_block", "DW_FORM_block1"
 
 
 class UnitEncoding(NamedTuple):
-    """Holds a unit's DWARF version and offset size, which decide the sizes of forms."""
-
     version: int
     offset_size: int  # 8 in 64-bit DWARF
 
@@ -151,7 +149,7 @@ class EntryFormat:
         return position + self._tail.size
 
     def shortcut(self) -> tuple[int, int, int] | None:
-        """Returns `(at, size, scale)` to skip an entry fast, if just one number or block varies.
+        """Returns `(at, size, scale)` to skip an entry, or None unless one number or block varies.
 
         If byte `at` of the entry's values is below 128, they take `size + scale * byte` bytes.
         """

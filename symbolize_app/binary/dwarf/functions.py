@@ -54,7 +54,7 @@ class ScopeSearch(Generic[_Scope]):
         self._found: dict[int, _Scope] = {}
 
     def find(self, addresses: list[int]) -> dict[int, _Scope]:
-        """Returns the innermost scope at each of the sorted addresses."""
+        """Maps each sorted address in a function to `describe`'s result for its innermost scope."""
         unit, located = self.unit, []
         if (unit.skeleton or unit).file.is_gold:
             overlapped = bisect_left(addresses, discarded_end(unit, unit_ranges(unit)))
@@ -160,7 +160,7 @@ def _spot_rust_functions(unit: Unit, addresses: list[int]) -> Iterator[tuple[int
 
 
 def _first_gcc_function(unit: Unit) -> int | None:
-    """Returns the entry offset of the first function with contiguous code, in a unit from gcc."""
+    """Returns the entry offset of a gcc unit's first contiguous function, or None if not found."""
     match = _GCC_SIZE_AND_BASE.search(unit.data, unit.first_child)
     position = match and _function_with(unit, "DW_AT_high_pc", match.start(1), _LONGEST_OPENING)
     if position is None:

@@ -85,7 +85,10 @@ class LineTable:
             self.files = [(), *((name, read_uleb(folder, 0)[0]) for name, folder in files if name)]
 
     def path(self, text: _ReadText[_Text], base: _Text, index: int | None) -> tuple[_Text, ...]:
-        """Returns a file's path in parts, or none for a bad index. `base` is the build folder."""
+        """Returns the parts of file `index`'s path, or () for a bad index.
+
+        `text` reads a string field, as `Unit.text` does. `base` is the compilation directory.
+        """
         if index is None or not 0 <= index < len(self.files) or not (file := self.files[index]):
             return ()
         folder_index = number(self.file_row, file, "DW_LNCT_directory_index") or 0
@@ -171,7 +174,7 @@ _LATER_SEQUENCE = re.compile(
 
 
 def find_lines(table: LineTable, addresses: Sequence[int], code_start: int) -> _Lines:
-    """Returns the file and line of each of the sorted addresses that has them."""
+    """Maps the sorted addresses to (file index, line), omitting unknown ones and discarded code."""
     found: _Lines = {}
     program = memoryview(table.data)
     starts = _sequence_starts(table)

@@ -59,7 +59,7 @@ def follow(name: RawName, unit_holding: Callable[[SectionOffset], Unit | None]) 
 def finish_names(
     names: set[RawName], open_files: Callable[[], Iterable[DwarfFile]]
 ) -> dict[RawName, RawString | None]:
-    """Returns each name's string, following references to units outside its batch or its file."""
+    """Maps each name to its string or .debug_str offset, across units, or to None if it is lost."""
     strings = {name: name[0] for name in names}
     reached = {name: name for name in names if name[1] is not None}
     for _ in range(_MOST_REFERENCES):

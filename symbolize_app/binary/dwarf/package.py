@@ -34,7 +34,7 @@ def has_skeleton_units(elf: ElfFile) -> bool:
 
 
 def package_paths(debug_file: Path) -> list[Path]:
-    """Lists where a package may be: for `server.debug`, server.debug.dwp and server.dwp."""
+    """Lists the .dwp files that exist: for `server.debug`, server.debug.dwp and server.dwp."""
     files = debug_file, debug_file.resolve()
     names = (file.with_name(f"{name}.dwp") for file in files for name in (file.name, file.stem))
     return [path for path in dict.fromkeys(names) if path.is_file()]

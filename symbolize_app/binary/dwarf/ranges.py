@@ -28,10 +28,10 @@ _WITH_INDEXES = ("DW_RLE_base_addressx", "DW_RLE_startx_endx", "DW_RLE_startx_le
 
 
 def covered(ranges: Iterable[AddressRange], addresses: Sequence[int], code_start: int) -> list[int]:
-    """Returns the sorted addresses that lie in the ranges.
+    """Returns the `addresses` that lie in the ranges. They must be sorted and not empty.
 
-    A linker leaves the ranges of discarded code at 0 or 1, from where a long one would reach
-    into real code, or at a tombstone near 2^64, which reaches nothing.
+    Ranges that start below `code_start` are ignored: a linker leaves those of discarded code at 0
+    or 1, from where a long one would reach into real code. A tombstone near 2^64 reaches nothing.
     """
     found: list[int] = []
     lowest, highest = addresses[0], addresses[-1]
@@ -44,7 +44,7 @@ def covered(ranges: Iterable[AddressRange], addresses: Sequence[int], code_start
 def held_by(
     unit: Unit, entry: Abbreviation, values: AttributeValues, addresses: list[int]
 ) -> list[int]:
-    """Returns the sorted addresses that an entry covers."""
+    """Returns the `addresses` that a DWARF entry covers. They must be sorted and not empty."""
     if entry.extent is None:
         return covered(entry_ranges(unit, entry, values), addresses, unit.code_start)
     start = values[entry.extent[0]]

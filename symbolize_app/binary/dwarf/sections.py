@@ -54,7 +54,7 @@ class SectionReader:
         self._start_again()
 
     def read(self, offset: int, size: int) -> bytes:
-        """Reads up to the section's end. Raises `BadDwarf` for an offset outside it."""
+        """Reads `size` bytes, or fewer at the section's end. A bad offset raises `BadDwarf`."""
         position = offset - self._last_start
         if position >= 0 and position + size <= len(self._last):
             return self._last[position : position + size]

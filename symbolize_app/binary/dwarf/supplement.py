@@ -19,7 +19,7 @@ class SupplementLink(NamedTuple):
 
 
 def find_link(elf: ElfFile) -> SupplementLink | None:
-    """Returns the file's link, if it has one. Raises `BadElf`."""
+    """Returns the path and ID of the dwz file that `elf` needs, or None. Raises `BadElf`."""
     path, _, build_id = _contents(elf, ".gnu_debugaltlink").partition(b"\0")
     if build_id:
         return SupplementLink(decode(path), build_id.hex())
@@ -27,7 +27,7 @@ def find_link(elf: ElfFile) -> SupplementLink | None:
 
 
 def file_id(elf: ElfFile) -> str | None:
-    """Returns the GNU build ID, or a DWARF 5 supplement's checksum. Raises `BadElf`."""
+    """Returns the GNU build ID, else a DWARF 5 supplement's checksum, or None. Raises `BadElf`."""
     if elf.build_id:
         return elf.build_id
     own = _read_sup(elf, _IN_SUPPLEMENT)

@@ -65,7 +65,7 @@ def header_at(info: SectionReader, offset: int) -> UnitHeader | None:
 
 
 def _find_header(info: SectionReader, start: int) -> int:
-    """Scans past damage to a unit header that a header or the end follows, else to the end."""
+    """Returns the offset of the next credible unit header after damage, or the section's size."""
     for offset in range(start, min(info.size, start + _LARGEST_LIKELY_UNIT), _SEARCH_BYTES):
         for match in _HEADER_SO_FAR.finditer(info.read(offset, _SEARCH_BYTES + _LONGEST_HEADER)):
             header = header_at(info, offset + max(match.start(1), match.start(2)))
@@ -157,7 +157,7 @@ class Unit:
         return linked.file.addr.number(base + index * dw.ADDRESS_SIZE, dw.ADDRESS_SIZE)
 
     def text(self, row: EntryFormat, values: AttributeValues, attribute: str) -> RawString:
-        """Returns a string attribute, which is empty if the entry lacks it."""
+        """Returns a string attribute as bytes or as a .debug_str offset, and b"" if absent."""
         if attribute not in row.slots:
             return b""
         at, form = row.slots[attribute]
@@ -179,7 +179,7 @@ class Unit:
     def reference(
         self, row: EntryFormat, values: AttributeValues, attribute: str
     ) -> SectionOffset | None:
-        """Returns the offset in .debug_info of the entry that an attribute refers to."""
+        """Returns the .debug_info offset that an attribute refers to, or None if it is absent."""
         if attribute not in row.slots:
             return None
         at, form = row.slots[attribute]

@@ -33,7 +33,7 @@ class Index:
         self.display_names: dict[str, str] = {}  # of every linkage name that was handed out
 
     def chains(self, elf_addresses: Sequence[ElfAddress]) -> dict[ElfAddress, Chain]:
-        """Returns the frames at the sorted addresses, as the debug info states them."""
+        """Maps the sorted addresses to the debug info's frames. One with none is left out."""
         with _as_bad_index():
             found = self._search("ranges", elf_addresses, _frames_in)
             rows = list(chain.from_iterable(found.values()))

@@ -144,7 +144,7 @@ def _differences(numbers: Sequence[int], before: int) -> list[int]:
 
 
 def stub_symbols(elf: ElfFile) -> Iterator[Symbol]:
-    """Yields each PLT stub in order, under the name that it jumps to. Raises `BadElf`."""
+    """Yields each PLT stub under its target's name. A debug file has none. Raises `BadElf`."""
     for start, size in sorted(stub_spans(elf)) if elf.has_code else ():
         addresses = range(start, start + min(size, elf.size))
         for name, run in groupby(addresses, stub_targets(elf, addresses).get):

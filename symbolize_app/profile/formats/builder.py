@@ -71,7 +71,7 @@ class Builder:
         return [known[address] for address in addresses]
 
     def callers(self, return_addresses: Iterable[int]) -> list[int]:
-        """Returns the location of the call before each return address. Zeros are padding."""
+        """Returns the location ID of the call before each return address, and skips any zero."""
         return self.bare([address - 1 for address in return_addresses if address])
 
     def named(self, frame: Frame, address: int = 0) -> int:

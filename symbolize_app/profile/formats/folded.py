@@ -93,7 +93,7 @@ def _location(builder: Builder, name: str) -> int:
 
 
 def write(profile: Profile, column: int) -> bytes:
-    """Writes a sorted line for each stack. The format has no escapes, so `;` becomes `:`."""
+    """Returns the folded stacks of value column `column`. It omits zero totals; `;` becomes `:`."""
     names = names_by_location(profile)
     frames = {
         location.id: ";".join(name.replace(";", ":") for name in names[location.id])
@@ -114,7 +114,7 @@ def one_line(name: str) -> str:
 
 
 def names_by_location(profile: Profile) -> dict[int, list[str]]:
-    """Returns each location's function names, outermost first."""
+    """Maps each location's ID to its function names, outermost first. An unnamed one has []."""
     names = {
         function.id: one_line(text(profile, function.name) or text(profile, function.system_name))
         for function in profile.function

@@ -109,7 +109,7 @@ def parse_goroutine(lines: Sequence[str]) -> Traceback | None:
 
 
 def parse_labels(text: str) -> list[tuple[str, str]] | None:
-    """Parses `{"job":"7", "n":"1"}`, which is quoted by Go's rules and not by JSON's."""
+    """Parses `{"job":"7", "n":"1"}`, quoted by Go's rules. Returns None if it is malformed."""
     labels = []
     position = 1
     while pair := _LABEL.match(text, position):

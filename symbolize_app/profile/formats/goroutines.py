@@ -76,7 +76,7 @@ def from_goroutines(counts: Mapping[go.Goroutine, int]) -> Reading:
 
 
 def only_leaked(reading: Reading) -> Reading:
-    """Keeps the goroutines marked as leaked, since Go's `goroutineleak?debug=2` lists all."""
+    """Keeps only the leaked goroutines of a `debug=2` reading. Other formats are left unchanged."""
     if reading.format != _DEBUG2:
         return reading
     profile = reading.profile

@@ -88,7 +88,7 @@ class Lines:
         self._again = True
 
     def blocks(self, ends: tuple[str, ...]) -> Iterator[str]:
-        """Yields the text from the current line to one that starts with `ends`, as it was written.
+        """Yields the raw text from the current line, stopping before one that starts with `ends`.
 
         Each block holds many whole lines. That is much faster than reading them one by one.
         """

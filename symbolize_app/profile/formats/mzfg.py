@@ -107,7 +107,7 @@ def _read_symbols(lines: Lines, builder: Builder) -> None:
 
 
 def write(profile: Profile, column: int) -> bytes:
-    """Writes one sample type as .mzfg text, which keeps no label other than `annotation`."""
+    """Returns value column `column` as .mzfg text, without zeros or any label but `annotation`."""
     names = names_by_location(profile)
     addresses = _distinct_addresses(profile, names)
     frames = {location: f"{address:#x};" for location, address in addresses.items()}

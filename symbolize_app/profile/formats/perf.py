@@ -326,7 +326,7 @@ class _Recording:
 
 
 def _stack_of(chain: bytes, memory: MemoryMap) -> tuple[CodeAddress, ...]:
-    """Looks a call chain up in a map. All but the first user address are return addresses."""
+    """Converts a call chain to a stack. It merges kernel frames and stops at unmapped callers."""
     stack: list[CodeAddress] = []
     in_process = is_first = False
     for (address,) in U64.iter_unpack(chain):

@@ -260,7 +260,7 @@ class Events:
         raise Corrupt("a sample is of an event that the file does not describe")
 
     def time_of(self, body: bytes) -> int:
-        """Returns the time of a record other than a sample, or 0 if perf synthesized the record."""
+        """Returns the time of a record other than a sample, or 0 if the record carries none."""
         if not self.all:
             return 0
         event = self.all[0]

@@ -92,7 +92,7 @@ def place_lambdas(resolved: Resolved) -> Resolved:
 
 
 def limitation() -> str | None:
-    """Says which names stay mangled on this Python, if any do."""
+    """Returns a message on which names stay mangled on this Python, or None if none do."""
     if importlib.util.find_spec("demangle"):
         return None
     return (

@@ -30,7 +30,7 @@ _BYTES_PER_WORKER = 12 * MIB  # of inflated .debug_info
 def resolve(
     progress: Progress, names_only: bool, debug_file: DebugFile, addresses: Sequence[ElfAddress]
 ) -> EngineResult:
-    """Returns the frames at the addresses from DWARF or Go's pclntab, not from ELF symbols."""
+    """Returns frames from DWARF or Go's pclntab, never ELF symbols. `names_only` skips DWARF."""
     try:
         with open_elf(debug_file.path) as elf:
             result = EngineResult({}, Detail.NONE)

@@ -40,7 +40,7 @@ def open_index(path: Path) -> Index:
 
 
 def look_up(index: Index, addresses: Sequence[ElfAddress]) -> dict[ElfAddress, Resolved]:
-    """Returns the frames to show at the sorted addresses. Raises `BadIndex`."""
+    """Maps the sorted addresses to frames, omitting those in no function. Raises `BadIndex`."""
     chains, symbols = index.chains(addresses), index.symbols
     known = index.display_names if index.facts.spelling == demangle.spelling() else {}
     return verify_chains(chains, addresses, symbols, known)

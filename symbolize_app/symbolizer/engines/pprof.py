@@ -86,7 +86,7 @@ def resolve_in_container(
 
 
 def obstacle(debug_file: DebugFile) -> Problem | None:
-    """Returns why pprof's symbolizers would silently lose frames of this file, if they would."""
+    """Returns why pprof would lose frames of this file (dwz or split DWARF), or else None."""
     with open_elf(debug_file.path) as elf:
         if find_link(elf):
             return Problem(EngineProblem.CANNOT_READ_SUPPLEMENT)

@@ -27,7 +27,7 @@ class ToolResult(NamedTuple):
 
 
 def child_environment(**extra: str) -> dict[str, str]:
-    """Leaves out variables such as $DEBUGINFOD_URLS, which a tool obeys even under --offline."""
+    """Returns our environment plus `extra`, without tool settings such as $DEBUGINFOD_URLS."""
     return {k: v for k, v in os.environ.items() if not k.startswith(_MISLEADING)} | extra
 
 
@@ -55,7 +55,7 @@ def started(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen
 def run_tool(
     command: Sequence[str], seconds: float, feed: bytes = b"", **options: Any
 ) -> ToolResult:
-    """Runs a program to its end. Raises `EngineError` if it cannot start or takes too long."""
+    """Runs a program with `feed` as stdin. Raises `EngineError` only on timeout or failed start."""
     pipe = subprocess.PIPE
     with started(command, stdin=pipe, stdout=pipe, stderr=pipe, **options) as process:
         try:

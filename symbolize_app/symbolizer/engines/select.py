@@ -44,8 +44,6 @@ class EngineOptions:
 
 
 class Resolution(NamedTuple):
-    """Holds the best answer that any engine gave for one debug file."""
-
     engine: str
     frames: dict[ElfAddress, Resolved]  # an address that lies in no function is left out
     detail: Detail
@@ -121,7 +119,7 @@ class Engines:
     def _ask(
         self, name: str, debug_file: DebugFile, addresses: Sequence[ElfAddress], subject: str
     ) -> EngineResult:
-        """Runs one engine. The builtin one redoes addresses that dropped code's DWARF overlaps."""
+        """Runs one engine, and asks the builtin one where discarded code's DWARF misleads it."""
         from symbolize_app.binary.dwarf.discarded import under_discarded_code
 
         engine = self._engines[name]()
