@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import socket
 import sys
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
+from symbolize_app.util.files import cause
 from symbolize_app.util.problems import SymbolizeError
 
 _ADDRESS = "127.0.0.1"
@@ -20,12 +22,18 @@ _OWN_NAMES = (_ADDRESS, "localhost")
 
 def claim_port(port: int) -> int:
     """Returns the port, or a free one for 0. Raises `SymbolizeError` if it is taken."""
-    with socket.socket() as probe, socket.socket() as knock, suppress(OSError):
+    with socket.socket() as probe, socket.socket() as knock:
         # macOS lets 127.0.0.1 be bound beside a listener on all addresses, so try to connect first.
         if not port or knock.connect_ex((_ADDRESS, port)):
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind((_ADDRESS, port))
-            return int(probe.getsockname()[1])
+            try:
+                probe.bind((_ADDRESS, port))
+                return int(probe.getsockname()[1])
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise SymbolizeError(
+                        f"cannot use port {port}: {cause(error)}; choose another with --port"
+                    ) from error
     raise SymbolizeError(f"port {port} is taken; choose another with --port")
 
 

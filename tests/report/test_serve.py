@@ -1,3 +1,4 @@
+import errno
 import http.client
 import socket
 import subprocess
@@ -7,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from symbolize_app.report.serve import serve
+from symbolize_app.report.serve import claim_port, serve
 from symbolize_app.util.problems import SymbolizeError
 
 SERVER = """
@@ -57,3 +58,12 @@ def test_a_port_in_use_is_named():
         port = taken.getsockname()[1]
         with pytest.raises(SymbolizeError, match=f"port {port} is taken.*--port"):
             serve(b"", port, pytest.fail)
+
+
+def test_a_port_that_needs_root_is_not_called_taken(monkeypatch):
+    def refuse(self, address):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(socket.socket, "bind", refuse)
+    with pytest.raises(SymbolizeError, match="port 0: permission denied"):
+        claim_port(0)
