@@ -1,7 +1,8 @@
 """Draws a run's conclusions: a table of nodes, findings in order of harm, and summaries.
 
 The terminal, the JSON, the ticket and the report all show one `Diagnosis`. A *sign* is what one
-rule found. The signs on a node are joined into one finding, which the most harmful one leads.
+rule found. Each distinct crash is a finding. A node's other signs join its recent crash, or else
+the most harmful of them.
 """
 
 from __future__ import annotations

@@ -113,7 +113,10 @@ def _name_and_report(args: argparse.Namespace) -> int:
 def _write_report(
     dump: Run, page: bytes | None, stamp: Stamp, inputs: Inputs, progress: Progress
 ) -> bool:
-    """Writes `page`, if any, unless a current report has more names or inputs. Tells if it did."""
+    """Writes `page`, if any, unless a current report has more names or inputs. Tells if it did.
+
+    Even without a page, it renames an outdated report to `*.stale`.
+    """
     file = inputs.report_file
     if os.path.isfile(file) and not file.is_symlink():
         earlier = file.read_bytes()

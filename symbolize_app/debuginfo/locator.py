@@ -81,7 +81,7 @@ class Locator:
 class Search:
     """Finds one build's debug file and executable, on first use. Use it from one thread.
 
-    A method raises `Unavailable` if the file that it needs is nowhere to be found.
+    A method raises `Unavailable` if the file that it needs cannot be obtained.
     """
 
     def __init__(self, locator: Locator, wanted: Wanted, detail: Detail) -> None:

@@ -109,7 +109,7 @@ class Missing(Code):
 
 
 class Unavailable(ProblemError):
-    """The file is neither on this machine nor on any server."""
+    """The file could not be obtained. It may still exist, as when a server fails."""
 
 
 class Cancelled(SymbolizeError):

@@ -126,7 +126,7 @@ def _node_of(trace: Trace, log: Log, inputs: Inputs) -> str:
 
 
 def _count_once(new: Backtrace, known: list[Backtrace]) -> None:
-    """Adds a backtrace to `known`, unless another of its node's files reports the same death."""
+    """Adds a backtrace to `known`, or merges it with another file's report of the same death."""
     for at in range(len(known) if new.death else 0)[:-_MOST_COMPARED:-1]:
         if (death := known[at].death) and new.death and _is_same(known[at], new):
             death = death._replace(is_looping=new.death.is_looping)

@@ -150,7 +150,7 @@ def _lost_its_frames(table: Table, capture: Capture) -> bool:
 
 
 def _shares_by_mapping(loaded: Loaded) -> dict[tuple[int, bool], float]:
-    """Returns the weight of each mapping's named frames, and of its unnamed ones."""
+    """Returns a weight for each mapping's named and unnamed frames. Only their ratio matters."""
     weights = [0.0] * len(loaded.table.locations)
     for stack, share in summed_shares(loaded).items():
         for location in loaded.table.stacks[stack]:

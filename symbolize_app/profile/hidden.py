@@ -74,7 +74,7 @@ class HiddenFrames:
         self._cutter = cache(partial(_Cutter, table))
 
     def cut(self, captures: Sequence[Capture]) -> list[Capture]:
-        """Drops allocator and runtime frames from each stack's leaf, unless it has no others."""
+        """Drops the leaf frames that `_RULES` or `drop_frames` hide, unless no others remain."""
         cutters = (self._cutter(family(c.kind), c.drop_frames, c.keep_frames) for c in captures)
         return [replace(c, stacks=cutter.cut(c.stacks)) for c, cutter in zip(captures, cutters)]
 

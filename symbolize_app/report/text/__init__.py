@@ -65,7 +65,7 @@ def screen_width() -> int:
 
 
 def wrapped(text: str, width: int | None, indent: str = "", rest: str | None = None) -> list[str]:
-    """Wraps text into printable lines. `rest` is the indent of the lines after the first."""
+    """Wraps text at `width`, or else at 100. Later lines start with `rest`, or a deeper indent."""
     return textwrap.wrap(
         printable(text),
         width or SCREEN_WIDTH,
