@@ -253,6 +253,20 @@ def test_a_profile_far_older_than_its_peers_is_not_compared_with_them(tmp_path):
     assert [len(node["snapshots"]) for node in over_time] == [1, 1, 1, 1]
 
 
+def test_at_does_not_put_an_older_dumps_profile_into_a_timeline(tmp_path):
+    write_heaps(tmp_path, {"web-1": 1})
+    current = next(tmp_path.rglob("heap.pprof"))
+    write_heaps(tmp_path / "old", {"web-1": 900}, days_ago=90)
+    next((tmp_path / "old").rglob("heap.pprof")).rename(current.with_name("heap.2.pprof"))
+    data, path = current.read_bytes(), current.relative_to(tmp_path).as_posix()
+    digest = hashlib.sha256(data).hexdigest()
+    (tmp_path / "profiles").mkdir(exist_ok=True)
+    listed = ListedProfile(path, "web-1", "heap", len(data), digest, (), None)
+    dumps.write_manifest(tmp_path, profiles=(listed,))
+    (node,) = answer("top", tmp_path, "--over-time", "--at", "last")["nodes"]
+    assert [snapshot["path"] for snapshot in node["snapshots"]] == [path]
+
+
 @pytest.mark.parametrize("member", ["profiles/nodes/1/heap.symbolized", "merged/heap"])
 def test_a_profile_saved_from_a_ticket_is_read_unless_its_input_is_there(member, tmp_path):
     dump = write_dump(tmp_path / "dump", {1: 5})

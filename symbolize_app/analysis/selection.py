@@ -130,10 +130,9 @@ def cluster_of(run: Run, kind: str, pick: Pick | None = None) -> Cluster:
     return replace(_with_gaps(run, kind, nodes), choices=choices)
 
 
-def series_of(run: Run, kind: str, with_leftovers: bool = False) -> dict[str, list[Capture]]:
-    """Returns each node's profiles, oldest first. `with_leftovers` adds those of an older dump."""
-    by_node = _ranked_by_node(run, kind, with_leftovers)
-    return {ranked[0].node: _series(run.table, ranked) for ranked in by_node}
+def series_of(run: Run, kind: str) -> dict[str, list[Capture]]:
+    """Returns each node's snapshots and its current profile, oldest first."""
+    return {ranked[0].node: _series(run.table, ranked) for ranked in _ranked_by_node(run, kind)}
 
 
 def outdated_nodes(run: Run) -> dict[str, list[Problem]]:

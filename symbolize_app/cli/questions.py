@@ -302,9 +302,10 @@ class Question:
 
     def histories(self, current: Cluster, of: SampleType) -> dict[str, History]:
         """Returns each node's total and flat weights, such as by function, in each snapshot."""
-        series = selection.series_of(self.run, current.kind, with_leftovers=bool(self.args.at))
-        every = current.with_nodes([part for node in current.nodes for part in series[node.node]])
-        (every,) = filters.only_labels([every], self.args.label)
+        series = selection.series_of(self.run, current.kind)
+        # --at can pick an older dump's profile, which is in no series.
+        parts = [part for node in current.nodes for part in series.get(node.node, [node])]
+        (every,) = filters.only_labels([current.with_nodes(parts)], self.args.label)
         series = grouped(self.with_frame_options(every).nodes, lambda capture: capture.node)
         return {node: history(every.table, own, of, self.args.by) for node, own in series.items()}
 
