@@ -165,7 +165,7 @@ def _ranked(captures: list[Capture]) -> list[Capture]:
     """
     times = values_by_key((_moment(capture), capture.time_nanos) for capture in captures)
     timed = [
-        replace(c, time_nanos=max(times[_moment(c)])) if c.is_snapshot else c for c in captures
+        replace(c, time_nanos=max(0, *times[_moment(c)])) if c.is_snapshot else c for c in captures
     ]
     return sorted(timed, key=rank, reverse=True)
 

@@ -28,6 +28,7 @@ _LOWEST_MAPPING = 0x10000  # a lower address is garbage from a failed unwinder
 _WITH_FRAME_POINTERS = ("abseil", "envoy", "sanitizer", "markup")
 _GIVEN_TIER = 2
 _MOST_BUILDS = 64  # that one group of frames is tried against
+_Candidates = tuple[list[list[Match]], list[Match]]  # lists to try in turn, and those of --map
 _Fits = dict[Match, Fit]  # the builds that one group of frames fits, with the best first
 
 
@@ -185,9 +186,8 @@ class _Placer:
 
     def __init__(self, matcher: Matcher) -> None:
         self._matcher = matcher
-        self._tiers: dict[tuple[int, str, bool], list[list[Match]]] = {}
+        self._choices: dict[tuple[int, str, bool], _Candidates] = {}
         self._first_matches: dict[Build, Match] = {}  # so that a build has one name in all traces
-        self._mapped: dict[tuple[int, str], list[Match]] = {}  # by --map, for a log and a name
         self._fitted: dict[tuple[int, str], _Fits] = {}  # by trace and path
 
     def place(self, named: NamedTrace, surroundings: Surroundings) -> Iterator[_Fits]:
@@ -202,11 +202,11 @@ class _Placer:
             if not (group.members or len(group.neighbours) > 1):
                 continue
             name, is_library = base_name(path), has_program and not group.members
-            if (key := (id(surroundings), name, is_library)) not in self._tiers:
-                self._tiers[key] = self._candidates(name, is_library, surroundings)
-            vouched = [*self._fitted.get((id(named.trace.follows), path), ())]
-            vouched += self._mapped.get((id(surroundings), name), ())
-            fits, why = self._best(group, path, self._tiers[key], surroundings.own, vouched)
+            if (key := (id(surroundings), name, is_library)) not in self._choices:
+                self._choices[key] = self._candidates(name, is_library, surroundings)
+            tiers, mapped = self._choices[key]
+            vouched = [*self._fitted.get((id(named.trace.follows), path), ()), *mapped]
+            fits, why = self._best(group, path, tiers, surroundings.own, vouched)
             if fits:
                 self._fitted[id(named.trace), path] = fits
                 taken.update(next(iter(fits.values())).instructions)
@@ -251,7 +251,7 @@ class _Placer:
                 return {}, None if path else none_fits
         return {}, next(iter(reasons), None)
 
-    def _candidates(self, name: str, is_library: bool, around: Surroundings) -> list[list[Match]]:
+    def _candidates(self, name: str, is_library: bool, around: Surroundings) -> _Candidates:
         """Returns lists of builds to try in turn: the node's, other nodes', then other files."""
 
         def may_be(module: Module) -> bool:
@@ -272,9 +272,9 @@ class _Placer:
             first, last = [], [match for match in given if may_be(match.query.module)]
         tiers = self._distinct([first + matches(around.own), matches(around.others), last])
         if first and first[0].doubt is Doubt.MATCHED_BY_MAP:
-            mapped = self._mapped[id(around), name] = tiers[0][: len(first)]
-            return [mapped]
-        return tiers
+            mapped = tiers[0][: len(first)]
+            return [mapped], mapped
+        return tiers, []
 
     def _distinct(self, tiers: list[list[Match]]) -> list[list[Match]]:
         seen: set[str] = set()

@@ -28,9 +28,9 @@ def add_option(parser: argparse._ActionsContainer, usage: str, help: str, **sett
     parser.add_argument(flag, help=help, **settings)
 
 
-def add_dump_arguments(parser: argparse.ArgumentParser, count: str | None = None) -> None:
+def add_dump_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
     add = partial(add_option, parser)
-    add("dump DUMP", "a folder or a zip", type=Path, nargs=count)
+    add("dump DUMP", "a folder or a zip", type=Path, nargs="?" if optional else None)
     add("-o OUT", "write here, and leave DUMP as it is", dest="out", type=Path)
     add_packing_options(parser)
 

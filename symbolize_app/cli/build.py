@@ -15,7 +15,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from symbolize_app.cli.arguments import add_dump_arguments
+from symbolize_app.cli.arguments import add_dump_arguments, add_option
 from symbolize_app.dump.pack.zipapp import EXECUTABLE, built_app
 from symbolize_app.util.files import cause, write_atomically
 from symbolize_app.util.problems import SymbolizeError
@@ -29,8 +29,8 @@ def main() -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    add_dump_arguments(parser, "?")
-    parser.add_argument("--app-only", action="store_true", help="only build the zipapp, to -o")
+    add_dump_arguments(parser, optional=True)
+    add_option(parser, "--app-only", "only build the zipapp, to -o")
     args = parser.parse_args()
     if args.app_only == bool(args.dump):
         parser.error("name a DUMP, or give --app-only")

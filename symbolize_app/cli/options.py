@@ -32,7 +32,7 @@ _PATHS_HELP = "a profile, a folder or a dump (default: this dump, else the curre
 
 
 def add_paths(parser: argparse.ArgumentParser, help: str = _PATHS_HELP) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help=help)
+    add_option(parser, "paths PATH", help, nargs="*")
 
 
 def parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:

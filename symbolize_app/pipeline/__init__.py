@@ -49,7 +49,7 @@ def symbolize_dump(
     table, select = options.table or Table(), options.select
     wanted = select or (lambda node, kind: True)
     loaded = Loaded(table)
-    loaded.read(inputs, progress, Needs(wanted, for_table=True, for_output=keeps_message))
+    loaded.read(inputs, progress, Needs(wanted, for_output=keeps_message))
     results = name_locations(loaded, symbolizer)
     if options.reuse_outputs:
         outputs.take_missing_frames(loaded, results)
@@ -102,7 +102,7 @@ def backtraces_of(
     table = Table()
     loaded = Loaded(table)
     if search.needs_profiles:
-        loaded.read(inputs, progress, Needs(for_table=True))
+        loaded.read(inputs, progress, Needs())
     search.name(loaded, symbolizer, inputs)
     own = own or _own_in_manifest(inputs)
     return Run(inputs.title, table, HiddenFrames(table), [], [], [], own=own, logs=search.result)

@@ -21,9 +21,12 @@ from symbolize_app.profile.reader import MappingMove, TableReader
 from symbolize_app.profile.table import NO_MAPPING, Capture, Mapping, Table
 from symbolize_app.symbolizer import demangle
 from symbolize_app.symbolizer.module import Module, find_signed, is_allocator, is_system
+from symbolize_app.util.limits import MIB
 from symbolize_app.util.patterns import untrusted_pattern
 from symbolize_app.util.problems import Problem
 from symbolize_app.util.progress import Progress
+
+_IN_MEMORY_BYTES = 8 * MIB
 
 
 class Loaded:
@@ -47,7 +50,7 @@ class Loaded:
         reader = TableReader(self.table, cache(_display_name))
         self.problems += inputs.problems
         self.table.stacks.drop_index()  # so that this run's stacks all follow `first_stack`
-        with closing(scan(inputs, progress, needs)) as files:
+        with closing(scan(inputs, progress, needs._replace(for_table=True))) as files:
             for file in files:
                 record = ProfileRecord(
                     file.entry.path,
@@ -70,10 +73,8 @@ class Loaded:
     ) -> None:
         assert file.parsed.table_input is not None
         table, (columns, own_modules, exact, message) = self.table, file.parsed.table_input
-        servers, listed = (
-            file.entry.manifest.servers,
-            file.entry.manifest.binaries_for(file.parsed.sha256),
-        )
+        manifest = file.entry.manifest
+        servers, listed = manifest.servers, manifest.binaries_for(file.parsed.sha256)
         modules = [replace(module, servers=servers, listed=listed) for module in own_modules]
         moves = self._add_mappings(modules, file.node, trusts_ids=reading.format != "perf")
         mappings = self.mappings_of[record] = [move.mapping for move in moves]
@@ -145,13 +146,17 @@ class Loaded:
 
 
 class _Spool:
-    """Keeps serialized profiles in a temporary file, or in memory if that has no room."""
+    """Keeps serialized profiles: the first few megabytes in memory, the rest in a temp file."""
+
+    _size = 0
 
     def keep(self, data: bytes) -> Callable[[], bytes]:
-        with suppress(OSError):
-            offset = self._file.seek(0, 2)
-            if self._file.write(data) == len(data):
-                return partial(self._read, offset, len(data))
+        self._size += len(data)
+        if self._size > _IN_MEMORY_BYTES:
+            with suppress(OSError):  # without room for a temporary file, memory has to do
+                offset = self._file.seek(0, 2)
+                if self._file.write(data) == len(data):
+                    return partial(self._read, offset, len(data))
         return lambda: data
 
     @cached_property

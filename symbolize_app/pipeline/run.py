@@ -128,7 +128,7 @@ class Run:
 
     @property
     def exit_code(self) -> int:
-        """Returns 1 if a selected profile is partial or failed, else 0 if one is OK, else 2."""
+        """Returns 1 for a partial or failed profile, 2 with no usable profile or log, else 0."""
         is_empty = all(record.status is Status.SKIPPED for record in self.profiles)
         has_logs = self.logs.backtraces or (self.logs.searched and not self.profiles)
         return 0 if is_empty and has_logs else exit_code(self.profiles)

@@ -59,17 +59,21 @@ class Card(NamedTuple):
         return [*(f"Also: {sentence}" for sentence in self.also), *self.notes]
 
 
-def opening_cards(diagnosis: Diagnosis, invocation: Invocation, quote: Quote = str) -> list[Card]:
-    """Returns the findings or, if there is none, the summaries of heap, CPU and goroutines.
+def opening_cards(
+    diagnosis: Diagnosis, invocation: Invocation, limit: int | None, quote: Quote = str
+) -> tuple[list[Card], int]:
+    """Returns the first `limit` findings or, if there is none, summaries, and how many remain.
 
-    A dump with none of those three kinds gets all its summaries.
+    The summaries are of heap, CPU and goroutines, or of all kinds if the dump has none of those.
     """
-    if diagnosis.findings:
-        return list(finding_cards(diagnosis.findings, invocation, quote))
+    if findings := diagnosis.findings:
+        cards = list(finding_cards(findings[:limit], invocation, quote))
+        return cards, len(findings) - len(cards)
     every = [summary for summary in diagnosis.summaries if summary.weight]
     main = [summary for summary in every if family(summary.kind) in _MAIN_KINDS] or every
     main.sort(key=lambda summary: (KINDS.index(summary.kind), -summary.weight))
-    return [summary_card(summary, quote) for summary in main]
+    cards = [summary_card(summary, quote) for summary in main[:limit]]
+    return cards, len(main) - len(cards)
 
 
 def finding_cards(

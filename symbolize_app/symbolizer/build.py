@@ -123,7 +123,7 @@ class Build:
 
     def stubs_among(self, addresses: Sequence[ElfAddress]) -> list[ElfAddress]:
         """Returns the addresses that lie in the PLT."""
-        spans = self._table(lambda index: index.facts.plt, stub_spans)
+        spans = self._stub_spans()
         return [at for start, size in spans for at in addresses if 0 <= at - start < size]
 
     def stub_targets(self, addresses: Sequence[int]) -> dict[int, str] | None:
@@ -149,12 +149,11 @@ class Build:
     def _forget_debug_file(self) -> None:
         self.debug_file = Once(self._find_debug_file)
         self._index: Index | None = None
-        self.symbols = Once(lambda: self._table(lambda index: index.symbols, read_symbols))
-        self.has_all_symbols = Once(
-            lambda: self._table(
-                lambda index: index.facts.has_all_symbols, lambda elf: elf.has_all_symbols
-            )
+        self.symbols = self._table(lambda index: index.symbols, read_symbols)
+        self.has_all_symbols = self._table(
+            lambda index: index.facts.has_all_symbols, lambda elf: elf.has_all_symbols
         )
+        self._stub_spans = self._table(lambda index: index.facts.plt, stub_spans)
 
     def _find_debug_file(self) -> DebugFile:
         try:
@@ -163,11 +162,13 @@ class Build:
             self._pass_over_index(error)
             return self.debug_file()
 
-    def _table(self, of_index: Callable[[Index], _T], of_elf: Callable[[ElfFile], _T]) -> _T:
-        """Reads a table from the debug file's index if that is usable, and else from its ELF."""
-        if (table := self._from_index(of_index)) is not None:
-            return table
-        return read_elf(self.debug_file().path, of_elf)
+    def _table(self, of_index: Callable[[Index], _T], of_elf: Callable[[ElfFile], _T]) -> Once[_T]:
+        def read() -> _T:
+            if (table := self._from_index(of_index)) is not None:
+                return table
+            return read_elf(self.debug_file().path, of_elf)
+
+        return Once(read)
 
     def _from_index(self, read: Callable[[Index], _T]) -> _T | None:
         """Calls `read` on the debug file's .symbolize_index. Returns None without a usable one."""

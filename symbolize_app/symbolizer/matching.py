@@ -270,13 +270,8 @@ class FileUsage:
         for file in (*maps, *self._given.named(module.name)):
             found = file.go_build_id if "/" in build_id else file.build_id
             code = Unused.OTHER_BUILD_ID if found else Unused.LACKS_BUILD_ID
-            self._rejections.setdefault(
-                _real(file),
-                (
-                    module.path,
-                    Problem.of(code, mapped=module.name, wanted=build_id, found=found or ""),
-                ),
-            )
+            why = Problem.of(code, mapped=module.name, wanted=build_id, found=found or "")
+            self._rejections.setdefault(_real(file), (module.path, why))
 
     def unused(self) -> list[Problem]:
         """Returns a problem for each file of --symbols and --map not used so far, saying why."""
@@ -308,10 +303,8 @@ class FileUsage:
         elif rejected:
             yield argument.path, rejected[0][-1]
         elif unused and argument.mapped_name:
-            yield (
-                argument.path,
-                Problem.of(Unused.NO_SUCH_MAPPING, mapped=modules.base_name(argument.mapped_name)),
-            )
+            name = modules.base_name(argument.mapped_name)
+            yield argument.path, Problem.of(Unused.NO_SUCH_MAPPING, mapped=name)
         elif unused:
             yield argument.path, Problem(Unused.UNRELATED)
 

@@ -155,20 +155,16 @@ def finish_elf(output: BinaryIO, start: ElfFile, placed: dict[str, Span]) -> Non
         if output.read(1) != b"\0":
             raise BadElf("a table of names that is cut short")
         rows, local_count = _sections_behind(_symbols(output, placed[".symtab"]), strings.size)
-    kinds = {
-        BUILD_ID_NOTE: _SectionHeader(type=_TYPES["SHT_NOTE"], alignment=4),
-        INDEX_SECTION: _SectionHeader(type=_TYPES["SHT_PROGBITS"]),
-        ".symtab": _SectionHeader(
-            type=_TYPES["SHT_SYMTAB"],
-            link=len(rows) + 2,  # its names follow the note and itself
-            info=local_count,
-            alignment=8,
-            entry_size=_SYMBOL.size,
-        ),
-    }
-    for name, (offset, size) in placed.items():
-        row = kinds.get(name, _SectionHeader(type=_TYPES["SHT_STRTAB"]))
-        rows.append(row._replace(name=_NAMES.index(name.encode()), file_offset=offset, size=size))
+    for name, span in placed.items():
+        row = _SectionHeader(_NAMES.index(name.encode()), _TYPES["SHT_STRTAB"], 0, 0, *span)
+        if name == BUILD_ID_NOTE:
+            row = row._replace(type=_TYPES["SHT_NOTE"], alignment=4)
+        elif name == INDEX_SECTION:
+            row = row._replace(type=_TYPES["SHT_PROGBITS"])
+        elif name == ".symtab":  # its names are in the next section
+            row = row._replace(type=_TYPES["SHT_SYMTAB"], link=len(rows) + 1, info=local_count)
+            row = row._replace(alignment=8, entry_size=_SYMBOL.size)
+        rows.append(row)
     end = output.seek(placed[".shstrtab"].end)
     table_offset = end + output.write(bytes(-end % 8))
     output.write(_pack(rows))

@@ -19,7 +19,6 @@ from symbolize_app.dump.node import Ending, State
 from symbolize_app.dump.problems import DumpProblem
 from symbolize_app.util import limits
 from symbolize_app.util.limits import check_count, check_size
-from symbolize_app.util.problems import Problem
 
 OOM_KILLED = "OOMKilled"
 BACKING_OFF = "CrashLoopBackOff"
@@ -185,8 +184,7 @@ def _json(text: str) -> Iterator[Any]:
         try:
             document, end = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            problem = Problem.of(DumpProblem.BAD_JSON, line=error.lineno)
-            raise Unreadable(problem) from None
+            raise Unreadable.of(DumpProblem.BAD_JSON, line=error.lineno) from None
         yield document
         following = _NEXT_JSON.search(text, end)
         position = following.start() if following else None

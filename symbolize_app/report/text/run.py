@@ -36,14 +36,14 @@ def first_screen(
     Without `is_whole`, it has only the first few of each.
     """
     lines = [*node_lines(diagnosis.nodes, width, None if is_whole else _FIRST_NODES), ""]
-    findings, cards = diagnosis.findings, overview.opening_cards(diagnosis, invocation)
-    shown = cards if is_whole else cards[:_FIRST_FEW]
+    findings = diagnosis.findings
+    cards, more = overview.opening_cards(diagnosis, invocation, None if is_whole else _FIRST_FEW)
     title = plural(len(findings), "finding") if findings else wording.nothing_found(diagnosis)
     lines += wrapped(title, width, "", "")
-    for number, card in enumerate(shown, 1):
+    for number, card in enumerate(cards, 1):
         label, indent = (f"{number}. ", _INDENT) if findings else ("", None)
         lines += ["", *wrapped(label + card.sentence, width, "", indent), *_card_body(card, width)]
-    if more := len(cards) - len(shown):
+    if more:
         rest = f"{more:,} more" if findings else plural(more, "more summary", "more summaries")
         lines += ["", f"and {rest}:", *_command_lines(listing_command(invocation), width)]
     return lines

@@ -69,16 +69,17 @@ class Markdown:
 
     def _findings(self, with_commands: bool) -> Iterator[str]:
         findings = self.diagnosis.findings
-        cards = overview.opening_cards(self.diagnosis, Invocation(in_ticket=True), _code)
+        invocation = Invocation(in_ticket=True)
+        cards, more = overview.opening_cards(self.diagnosis, invocation, _FINDINGS, _code)
         if not findings:
             yield wording.nothing_found(self.diagnosis, _code)
-        for number, card in enumerate(cards[:_FINDINGS], 1):
+        for number, card in enumerate(cards, 1):
             yield f"**{number}.** {card.sentence}" if findings else card.sentence
             command = [f"$ {printable(card.command)}"] if card.command and with_commands else []
             if lines := entry_lines(card, _WIDTH) + command:
                 yield _block(lines)
             yield from card.remarks
-        if more := len(findings[_FINDINGS:]):
+        if findings and more:
             yield f"`run.json` has {plural(more, 'more finding')}."
 
     def _coverage(self) -> Iterator[str]:
